@@ -1,0 +1,67 @@
+"""JSON that has one meaning: UTF-8, no duplicate key, no NaN, and bounded nesting."""
+
+import json
+import re
+from typing import Any
+
+import orjson
+
+MAX_DEPTH = 64
+_C1_CONTROL = re.compile(rb"\xc2([\x80-\x9f])")
+
+
+def loads(text: bytes) -> Any:
+    """Parse strictly, or raise ValueError."""
+    value = orjson.loads(text)
+    if text.count(b"{") + text.count(b"[") > MAX_DEPTH:
+        _limit_depth(value, MAX_DEPTH)
+    # Bytes that survive a round trip had no duplicate key. Others take the slow, exact way.
+    if orjson.dumps(value) != text:
+        return json.loads(text, object_pairs_hook=unique_keys)
+    return value
+
+
+def dumps(value: Any) -> bytes:
+    text = orjson.dumps(value)
+    return text if text.isascii() else escape_controls(text)
+
+
+def escape_controls(text: bytes) -> bytes:
+    """JSON lets the C1 controls stand bare, and terminals obey them."""
+    return _C1_CONTROL.sub(lambda match: b"\\u00%02x" % match[1][0], text)
+
+
+def plain(value: Any) -> Any:
+    """A caller's value as plain JSON data that fits inside an entry, or ValueError."""
+    try:
+        copy = json.loads(json.dumps(value, allow_nan=False, default=_from_array))
+        _limit_depth(copy, MAX_DEPTH - 8)
+        orjson.dumps(copy)
+    except (TypeError, RecursionError) as error:
+        raise ValueError(str(error)) from None
+    return copy
+
+
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f'the key "{key}" appears twice in one object')
+        found[key] = value
+    return found
+
+
+def _from_array(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"a {type(value).__name__} is not JSON")
+
+
+def _limit_depth(value: Any, most: int) -> None:
+    level = [value]
+    for _ in range(most + 1):
+        boxes = [item for item in level if isinstance(item, dict | list)]
+        if not boxes:
+            return
+        level = [item for box in boxes for item in (box.values() if isinstance(box, dict) else box)]
+    raise ValueError(f"JSON is nested more than {most} deep")

@@ -1,0 +1,1 @@
+"""What the commands do: the log and the rules, put to work."""

@@ -1,0 +1,130 @@
+"""Finding a few cases' events without reading the others. No verdict or score rests on this.
+
+    topic   the hash of the case's group, so that a case always comes with those that give it away
+    aspect  which side of the case an event is about, so that a command skips what it does not need
+    member  the hash of a declared case's id, or of the request behind a saved reply
+    part    the hash of a split, on its declarations and on its reveals; negative on events that are counted
+
+A collision loads a little more than was asked for, which does no harm.
+"""
+
+import json
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from hashlib import blake2b
+from typing import Any
+from zlib import crc32
+
+from ledger.core import events as ev
+from ledger.core.state import State
+from ledger.log.store import Row, Store
+
+STUDY_WIDE, NEVER_LOADED = -1, -2  # topics
+CORE, SEALS, EVIDENCE, UNNEEDED = range(4)  # aspects; each run's answers have one of their own
+_WIDE = (ev.Created, ev.Granted, ev.Revoked, ev.Started, ev.Nominated, ev.Closed)
+_VALUES = "(SELECT value FROM json_each(?))"
+# The first event of each part: one case of every split, and one reveal of every split that has any.
+_LANDMARKS = """
+    WITH RECURSIVE parts (part) AS (
+        SELECT 0 UNION ALL
+        SELECT (SELECT min(e.part) FROM events e WHERE e.part > parts.part) FROM parts WHERE part IS NOT NULL)
+    SELECT (SELECT topic FROM events e WHERE e.part = parts.part LIMIT 1) FROM parts WHERE part > 0
+"""
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The cases that a command touches. Their declarations, voids and outcomes are always loaded."""
+
+    cases: Collection[str] = ()
+    groups: Collection[str] = ()
+    splits: Collection[str] = ()
+    every_case: bool = False
+    seals: bool = False
+    evidence: bool = False
+    runs: Collection[str] = ()  # whose answers to load
+
+    def aspects(self) -> list[int]:
+        return [CORE, *[SEALS] * self.seals, *[EVIDENCE] * self.evidence, *map(_answers, self.runs)]
+
+
+@lru_cache(maxsize=256)
+def _part(*names: str) -> int:
+    return 1 + int.from_bytes(blake2b(json.dumps(names).encode(), digest_size=6).digest(), "big")
+
+
+def _hash(name: str) -> int:
+    return crc32(name.encode(errors="replace"))
+
+
+def _answers(run: str) -> int:
+    return _part("answers", run)
+
+
+def request_key(source: str, query: str, as_of: str, k: int, recency: str | None) -> str:
+    return f"{source}\0{query}\0{as_of}\0{k}\0{recency or ''}"
+
+
+def columns(state: State, data: Any) -> tuple[int | None, ...]:
+    """The lookup columns of an event that has just been applied."""
+    model = type(data)
+    if not hasattr(data, "case"):
+        return (STUDY_WIDE, CORE, None, None) if model in _WIDE else (NEVER_LOADED, UNNEEDED, None, None)
+    case = state.cases[data.case]
+    topic, split = _hash(case.group.name), case.split.name
+    if model is ev.Declared:
+        return topic, CORE, _hash(case.id), _part("cases", split)
+    if model is ev.Committed:
+        return topic, _answers(data.run), None, -_part("done", data.run, split)
+    if model is ev.Sealed:
+        return topic, SEALS, None, None
+    if model is ev.Fetched:
+        key = data.reply and request_key(data.source, data.query, data.as_of, data.k, data.recency)
+        return topic, EVIDENCE, _hash(key) if key else None, None
+    if model is ev.Revealed:
+        return topic, CORE, None, _part("reveals", split)
+    if model is ev.Voided:
+        return topic, CORE, None, -_part("voids", split)
+    return topic, CORE if model is ev.Corrected else _answers(data.run), None, None
+
+
+def usable(store: Store) -> bool:
+    """False where another program has rebuilt the events, which then have to be read in full."""
+    return store.has_lookups and not store.query("SELECT 1 FROM events WHERE topic IS NULL LIMIT 1")
+
+
+def rows(store: Store, scope: Scope, first: int, last: int) -> Iterator[list[Row]]:
+    """The events from `first` to `last` that a scope needs. A tail is not narrowed to its cases."""
+    if not usable(store):
+        return store.events(last, first)
+    aspects = f"aspect IN ({','.join(map(str, scope.aspects()))})"
+    if first or scope.every_case or len(scope.cases) > last:
+        return store.events(last, first, aspects)
+    sql = f"""
+        SELECT seq FROM events WHERE {aspects} AND topic IN (
+            SELECT value FROM json_each(?)
+            UNION ALL SELECT topic FROM events WHERE member IN {_VALUES}
+            UNION ALL SELECT topic FROM events WHERE part IN {_VALUES}
+            UNION ALL SELECT * FROM ({_LANDMARKS}))
+    """
+    parts = [_part("cases", split) for split in scope.splits]
+    wanted = [STUDY_WIDE, *map(_hash, scope.groups)], [*map(_hash, scope.cases)], parts
+    found = store.query(sql, [json.dumps(values) for values in wanted])
+    return store.events_at(sorted(seq for (seq,) in found if seq <= last))
+
+
+def replies(store: Store, key: str, last: int) -> Iterator[list[Row]]:
+    """Events among which are all the saved replies to a request."""
+    if not usable(store):
+        return store.events(last)
+    return store.events_at([seq for (seq,) in store.query("SELECT seq FROM events WHERE member = ?", [_hash(key)])])
+
+
+def may_finish(store: Store, run: str, split: str, more: int) -> bool:
+    """False if a run will surely still lack predictions after `more` of them."""
+    if not usable(store):
+        return True
+    parts = -_part("done", run, split), -_part("voids", split)
+    done = store.query("SELECT count(*) FROM events WHERE part IN (?, ?)", parts)[0][0] + more
+    return not store.query("SELECT 1 FROM events WHERE part = ? LIMIT 1 OFFSET ?", (_part("cases", split), done))
