@@ -110,6 +110,12 @@ class Case:
         return self.spec.queries or (self.spec.question,)
 
     @property
+    def progress(self) -> str:
+        if self.voided or self.outcomes:
+            return "voided" if self.voided else "withdrawn" if self.outcome is None else "revealed"
+        return "sealed" if self.sealed else "unresolved"
+
+    @property
     def voided_late(self) -> bool:
         return 0 < self.split.first_run < self.voided
 
@@ -169,6 +175,10 @@ class Stint:
     def ranked(self) -> bool:
         """Whether it has a score and a place on leaderboards."""
         return bool(self.closed) and not self.abandoned and self.mode != "training"
+
+    @property
+    def progress(self) -> str:
+        return "abandoned" if self.abandoned else "closed" if self.closed else "open"
 
     def current(self, kind: ev.Kind) -> bool:
         return self.scores.get(kind, 0) > self.split.changed

@@ -1,5 +1,6 @@
 """Rows on their way into a ledger. A reader supplies them, and keeps the knowledge of where each came from."""
 
+import dataclasses
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
@@ -23,12 +24,15 @@ class Rows(Generic[T]):
     field: str
     skip_unknown: bool = False
     edition_of: str | None = None  # the rows speak for every case whose id starts with this
+    published: bool = False  # a benchmark's file, which also has outcomes that are new
     cites: bool = False
+    notes: list[str] = dataclasses.field(default_factory=list)
 
     def known(self, state: State, result: Result, code: str) -> Iterator[tuple[int, Case, T]]:
         """Each declared case once, with its row and value. `code` is for an id with two different values."""
         seen: dict[str, tuple[int, T]] = {}
         unknown = 0
+        result.notes += self.notes
         for row, name in enumerate(self.ids):
             case = state.cases.get(name)
             if case is None:

@@ -245,7 +245,7 @@ def correct(site: Site, rows: Outcomes, reason: str) -> Result:
             dropped = (c for c in tx.state.cases.values() if c.id.startswith(rows.edition_of) and c.id not in listed)
             wanted += [(0, case, (None, None)) for case in dropped if case.outcomes]
         for row, case, (value, resolved_on) in wanted:
-            if not case.outcomes and (value is None or rows.edition_of):
+            if not case.outcomes and (value is None or rows.published):
                 result.counts["unrevealed"] += value is not None
             elif case.outcomes and _same(case.outcomes[-1][1:], value, resolved_on):
                 result.counts["skipped"] += 1

@@ -51,9 +51,11 @@ class Transaction:
             raise RuleBroken("not-authorised", roles.refusal(self.state, self._actor, model))
 
     def add(self, model: type[ev.Data], /, **data: Any) -> None:
-        """Fields that are None are left out. After an InputError the transaction can go on."""
+        """Fields that are None are left out, except a score's. After an InputError the transaction can go on."""
         try:
-            entry = self.log.entry(model.TYPE, {name: value for name, value in data.items() if value is not None})
+            if None in data.values() and model is not ev.Scored:
+                data = {name: value for name, value in data.items() if value is not None}
+            entry = self.log.entry(model.TYPE, data)
             # The rules judge the very bytes that a verifier will read.
             event = ev.decode(entry)
         except (TypeError, ValueError) as error:

@@ -1,0 +1,1 @@
+"""Rows, statistics and exports, all drawn from a verified replay."""

@@ -1,0 +1,1 @@
+"""One reader for cases, outcomes, predictions and corpora, however they were saved."""

@@ -1,0 +1,140 @@
+"""One cell as text, a number or a list. An empty cell is None, and a bad one raises ValueError."""
+
+import json
+import math
+import re
+import unicodedata
+from datetime import date
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+from ledger import jsontext
+
+_NUMBER = re.compile(r"([+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]{1,3})?) ?(%?)")
+_WHOLE = re.compile(r"[0-9]+[.,]0")
+_MANGLED = re.compile(r"[0-9]([.,][0-9]+)?E\+[0-9]{2}")
+_ERRORS = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|FORMULA-WITH-NO-SAVED-VALUE)")
+_NOTHING = {"n/a", "na", "null", "none"}
+_TRUTH = dict.fromkeys(("yes", "y", "true", "wahr", "vrai"), 1.0) | dict.fromkeys(("no", "n", "false", "falsch", "faux"), 0.0)
+
+
+def text(cell: Any) -> str | None:
+    if type(cell) is not str:
+        if cell is None or isinstance(cell, date):
+            return cell and cell.isoformat()
+        if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
+            return str(int(cell))
+        cell = json.dumps(cell, ensure_ascii=False, default=str) if isinstance(cell, dict | list | bool) else str(cell)
+    found: str = cell.strip()
+    if not found.isascii():
+        found = unicodedata.normalize("NFC", found).replace("\xa0", " ").encode().decode()
+    if found[:1] == "#" and _ERRORS.fullmatch(found):
+        raise ValueError(f"{found} is a spreadsheet's error. Mend the cell and save the file again")
+    return found or None
+
+
+def label(cell: Any) -> str | None:
+    """An id or another name. A spreadsheet's 17.0 is 17, and its 1.23457E+15 has lost digits."""
+    found = text(cell)
+    if found and found[0].isdigit():
+        if _WHOLE.fullmatch(found):
+            return found[:-2]
+        if _MANGLED.fullmatch(found) or (isinstance(cell, float) and abs(cell) >= 1e15):
+            raise ValueError(f"a spreadsheet has rounded this id to {found}. Format the column as text")
+    return found
+
+
+def is_nothing(found: str | None) -> bool:
+    return found is None or found.casefold() in _NOTHING
+
+
+def equals(cell: Any, wanted: object) -> bool:
+    try:
+        found, goal = label(cell) or "", label(wanted) or ""
+    except ValueError:
+        return False
+    return found == goal or _TRUTH.get(found.casefold(), found) == _TRUTH.get(goal.casefold(), goal) or (
+        {found.casefold(), goal.casefold()} in ({"1", "true"}, {"0", "false"})
+    )
+
+
+def number(cell: Any, percent: bool = False) -> float | None:
+    """A number from 0 to 1. With `percent`, a bare number is a percentage."""
+    if type(cell) is str and not percent and len(cell) < 40 and cell[:2] == "0." and cell[2:].isdecimal():
+        return float(cell)
+    found = repr(float(cell)) if isinstance(cell, Real) and not isinstance(cell, int) else text(cell)
+    if found is None or is_nothing(found):
+        return None
+    match = _NUMBER.fullmatch(unicodedata.normalize("NFKC", found))
+    if not match:
+        raise ValueError(f'"{found:.60}" is not a number from 0 to 1')
+    # In decimal, so that 7% is exactly the float that 0.07 is.
+    value = float(Decimal(match[1].replace(",", ".")).scaleb(-2 if percent or match[2] else 0)) + 0.0
+    if not 0 <= value <= 1:
+        hint = ". If it is a percentage, write it with % or pass --percent" if 1 < value <= 100 and not percent else ""
+        raise ValueError(f"{found} is not a number from 0 to 1{hint}")
+    return value
+
+
+def truth(cell: Any) -> float | None:
+    """The outcome of a binary case."""
+    found = text(cell)
+    if found and found.casefold() in _TRUTH:
+        return _TRUTH[found.casefold()]
+    try:
+        return number(cell)
+    except ValueError:
+        raise ValueError(f'"{found:.60}" is not yes, no or a number from 0 to 1') from None
+
+
+def option(cell: Any, options: tuple[str, ...]) -> str | None:
+    found = text(cell)
+    if found is None or found in options:
+        return found
+    alike = [name for name in options if name.casefold() == (label(found) or "").casefold()]
+    if len(alike) != 1 and not is_nothing(found):
+        raise ValueError(f'"{found:.60}" is not one of the options {list(options)}')
+    return alike[0] if alike else None
+
+
+def structure(cell: Any) -> Any:
+    """A list or an object, where a cell holds one as JSON text."""
+    if isinstance(cell, str) and cell.lstrip()[:1] in ("[", "{"):
+        try:
+            return jsontext.loads(cell.encode())
+        except ValueError:
+            return cell
+    return cell.tolist() if hasattr(cell, "tolist") else cell
+
+
+def listing(cell: Any, separator: str | None = "|") -> tuple[str, ...] | None:
+    value = structure(cell)
+    if not isinstance(value, list | tuple):
+        value = (text(value) or "").split(separator) if separator else [value]
+    return tuple(name for item in value if (name := text(item))) or None
+
+
+def anything(cell: Any) -> Any:
+    """A custom value. In a table, a cell that reads as JSON is that JSON; any other is free text."""
+    if not isinstance(cell, str):
+        if isinstance(cell, float) and not math.isfinite(cell):
+            raise ValueError(f"{cell} is not a finite number")
+        return text(cell) if isinstance(cell, date) else jsontext.plain(cell)
+    found = text(cell)
+    try:
+        return found and jsontext.plain(jsontext.loads(found.encode()))
+    except ValueError:
+        if found and (found[0] in "[{" or re.fullmatch(r"[+-]?[0-9]+,[0-9]+|nan|-?inf(inity)?", found, re.IGNORECASE)):
+            raise ValueError(f'"{found:.60}" is neither JSON nor plain text. Write it as JSON') from None
+        return found
+
+
+def follow(cell: Any, path: list[str]) -> Any:
+    for step in path:
+        cell = structure(cell)
+        if isinstance(cell, list) and step.isdecimal() and int(step) < len(cell):
+            cell = cell[int(step)]
+        else:
+            cell = cell.get(step) if isinstance(cell, dict) else None
+    return cell

@@ -1,0 +1,127 @@
+"""Dates and times as people write them. Nothing here depends on the machine's locale or time zone."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from ledger.errors import InputError
+from ledger.files import cells
+
+Moment = date | datetime  # a datetime is in UTC
+
+_NAMES = "january february march april may june july august september october november december".split()
+_MONTHS = {name[:size]: n for n, name in enumerate(_NAMES, 1) for size in (3, 9)} | {"sept": 9}
+_CLOCK = re.compile(
+    r"(?:t|,? +(?:at )?)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?([ap])?(?:\.?m\.?)? ?"
+    r"(z|utc|gmt|(?:utc|gmt)?[+-]\d{1,2}(?::?\d\d)?|[a-z]{2,5})?$"
+)
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +")
+_YEAR_FIRST = re.compile(r"(\d{4})([-/.]?)(\d{1,2})\2(\d{1,2})")
+_YEAR_LAST = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d\d)")
+_DAY_NAME = re.compile(r"(\d{1,2})(?:st|nd|rd|th|\.)?[ -](?:of )?([a-z]+)\.?,?[ -](\d{4}|\d\d)")
+_NAME_DAY = re.compile(r"([a-z]+)\.?[ -](\d{1,2})(?:st|nd|rd|th)?,?[ -](\d{4})")
+_EXCEL_ZERO = datetime(1899, 12, 30)  # noqa: DTZ001
+
+
+def _zone(name: str) -> tzinfo:
+    if match := re.fullmatch(r"(?:utc|gmt)?([+-])(\d{1,2}?):?(\d\d)?", name.lower()):
+        hours, minutes = (match[2], match[3]) if match[2] else (match[3], None)
+        return timezone(int(match[1] + "1") * timedelta(hours=int(hours), minutes=int(minutes or 0)))
+    return UTC if name.lower() in ("z", "utc", "gmt") else ZoneInfo(name)
+
+
+def _clean(cell: Any) -> str | None:
+    found = cells.text(cell)
+    if found is None or cells.is_nothing(found):
+        return None
+    return _WEEKDAY.sub("", " ".join(unicodedata.normalize("NFKC", found).lower().split()))
+
+
+class Dates:
+    """Reads the dates of one file. One that shows whether the day or the month leads settles it for all."""
+
+    def __init__(self, columns: Iterable[list[Any] | None], order: str | None, zone: str | None) -> None:
+        try:
+            self._zone = _zone(zone) if zone else None
+        except (KeyError, ValueError, OSError):
+            raise InputError(f'there is no time zone "{zone}". Try UTC, +01:00 or America/New_York.') from None
+        if order not in (None, "dmy", "mdy"):
+            raise InputError("the date order is dmy or mdy.")
+        self._known: dict[str, Moment | None] = {}
+        shown = set()
+        for cell in {cell for column in columns for cell in column or () if isinstance(cell, str) and cell[4:5] != "-"}:
+            if match := _YEAR_LAST.match(_WEEKDAY.sub("", cell.strip().lower())):
+                first, second = int(match[1]), int(match[3])
+                shown |= {"dmy"} if second <= 12 < first <= 31 else {"mdy"} if first <= 12 < second <= 31 else set()
+        self._order = order or (shown.pop() if len(shown) == 1 else None)
+
+    def read(self, cell: Any) -> Moment | None:
+        if type(cell) is not str:
+            return self._read(cell)
+        if cell not in self._known:
+            self._known[cell] = self._read(cell)
+        return self._known[cell]
+
+    def _read(self, cell: Any) -> Moment | None:
+        if (text := _clean(cell)) is None:
+            return None
+        try:
+            day, clock, zone = self._parts(text)
+            if clock is None or (clock == time() and zone is None):
+                return day  # spreadsheets write a date as its zoneless midnight
+            if (zone or self._zone) is None:
+                raise ValueError("has a time of day but no zone. Pass --timezone, such as --timezone UTC")
+            return datetime.combine(day, clock, zone or self._zone).astimezone(UTC)
+        except (ValueError, OverflowError) as error:
+            explained = str(error).startswith(("has ", "could ", "is "))
+            problem = error if explained else "is not a real date. Write it as YYYY-MM-DD"
+            raise ValueError(f'"{cells.text(cell):.60}" {problem}') from None
+
+    def _parts(self, text: str) -> tuple[date, time | None, tzinfo | None]:
+        if re.fullmatch(r"[2-7]\d{4}([.,]\d+)?", text):  # Excel's days, from 1954 to 2119
+            moment = _EXCEL_ZERO + timedelta(seconds=round(float(text.replace(",", ".")) * 86400))
+            return moment.date(), moment.time(), None
+        if re.fullmatch(r"1\d{9}(\d{3}|\.\d+)?", text):  # Unix time, in seconds or milliseconds
+            moment = datetime.fromtimestamp(int(text[:10]), UTC)
+            return moment.date(), moment.time(), UTC
+        if not (match := _CLOCK.search(text)):
+            return self._day(text), None, None
+        hour, minute, second, fraction, half, zone = match.groups()
+        if zone and zone not in ("z", "utc", "gmt") and zone.isalpha():
+            raise ValueError("has a zone's abbreviation, which can mean several. Use an offset such as -05:00")
+        hours = int(hour) % 12 + 12 * (half == "p") if half and int(hour) <= 12 else int(hour)
+        clock = time(hours, int(minute), int(second or 0), int((fraction or "").ljust(6, "0")[:6]))
+        return self._day(text[: match.start()]), clock, _zone(zone) if zone else None
+
+    def _day(self, text: str) -> date:
+        if (match := _YEAR_FIRST.fullmatch(text)) and (match[2] or len(text) == 8):
+            return date(int(match[1]), int(match[3]), int(match[4]))
+        if match := _YEAR_LAST.fullmatch(text):
+            first, second, year = int(match[1]), int(match[3]), _year(match[4])
+            if self._order is None and first != second and min(first, second) <= 12 and first <= 31 >= second:
+                date(year, min(first, second), max(first, second))
+                raise ValueError("could be day first or month first. Pass --date-order dmy or --date-order mdy")
+            return date(year, first, second) if self._order == "mdy" else date(year, second, first)
+        if (match := _DAY_NAME.fullmatch(text)) and match[2] in _MONTHS:
+            return date(_year(match[3]), _MONTHS[match[2]], int(match[1]))
+        if (match := _NAME_DAY.fullmatch(text)) and match[1] in _MONTHS:
+            return date(int(match[3]), _MONTHS[match[1]], int(match[2]))
+        raise ValueError("is not a date. Write it as YYYY-MM-DD")
+
+    def day(self, cell: Any) -> str | None:
+        """The UTC day in which a moment falls."""
+        moment = self.read(cell)
+        return moment and moment.isoformat()[:10]
+
+    def instant(self, cell: Any) -> str | None:
+        """A bare day is taken at its start."""
+        moment = self.read(cell)
+        return moment and (moment.isoformat()[:19] if isinstance(moment, datetime) else f"{moment}T00:00:00") + "Z"
+
+
+def _year(digits: str) -> int:
+    """Two digits are 1970 to 2069."""
+    return int(digits) if len(digits) == 4 else int(digits) + (1900 if int(digits) >= 70 else 2000)

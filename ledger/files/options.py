@@ -1,0 +1,22 @@
+"""How to read a file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """Each field is the command-line option with the same name; docs/files.md explains them."""
+
+    map: Mapping[str, str] = field(default_factory=dict)
+    set: Mapping[str, str] = field(default_factory=dict)
+    where: Mapping[str, str] | Sequence[tuple[str, str]] = ()
+    skip_unknown: bool = False
+    date_order: Literal["dmy", "mdy"] | None = None
+    timezone: str | None = None
+    percent: bool = False
+    encoding: str | None = None
+    sheet: str | None = None
+    aggregate: Literal["median", "mean"] | None = None
+    score_unresolved: bool = False

@@ -1,0 +1,87 @@
+"""A release gate on one run's score, built so that no picking of cases, runs or outcomes helps to pass it."""
+
+from typing import Any
+
+from ledger.core import events as ev
+from ledger.core import scoring
+from ledger.core.state import Case, State, Stint
+from ledger.errors import some
+from ledger.workflow.claims import blind_stints
+from ledger.workflow.policy import Policy
+
+
+def judge(state: State, policy: Policy) -> dict[str, Any]:
+    """Without `split`, the run must pass on every held-out split that it took on."""
+    run = state.runs.get(policy.run or "")
+    stints = [s for s in run.stints.values() if policy.split in (None, s.split.name)] if run else []
+    held_out = [stint for stint in stints if stint.split.role == "held-out"]
+    problems, scores = [], []
+    if not stints:
+        problems.append(f'there is no run "{policy.run}"' + f' on "{policy.split}"' * bool(policy.split))
+    for stint in held_out or stints:
+        problems += _ineligible(stint, policy)
+        for kind in stint.split.kinds() if stint.ranked else ():
+            scores.append(figures := _figures(state, stint, kind, policy))
+            problems += _missed(stint, figures, policy)
+    return {"run": policy.run, "passed": not problems, "problems": problems, "scores": scores}
+
+
+def _ineligible(stint: Stint, policy: Policy) -> list[str]:
+    if not stint.ranked:
+        return [f"{stint} is {'abandoned' if stint.abandoned else 'not a closed evaluation'}"]
+    rivals = _rivals(stint) if stint.mode == "blind" else []
+    contested = stint.split.primary != stint.run.name or any(rival.nominated for rival in rivals)
+    names = some(sorted({rival.run.name for rival in rivals}))
+    faults = {
+        "any-split": stint.split.role != "held-out" and "is not held out",
+        "unblinded": stint.mode != "blind" and "is unblinded",
+        "stale": not all(map(stint.current, stint.split.kinds())) and "has no current recorded score",
+        "not-primary": rivals and contested and f"is not the one primary run, and these ran blind too: {names}",
+    }
+    return [f"{stint} {fault} (--allow {lift})" for lift, fault in faults.items() if fault and lift not in policy.allow]
+
+
+def _rivals(stint: Stint) -> list[Stint]:
+    """Other blind runs over the same questions, even where those were declared again in another split."""
+    groups = {case.group for case in stint.split.cases if not case.voided}
+    shared = {split for group in groups for split in group.unvoided}
+    # A copy that was voided before its split's first run was never predicted.
+    splits = [s for s in shared if any(c.group in groups and (not c.voided or c.voided_late) for c in s.cases)]
+    return [rival for split in splits for rival in blind_stints(split) if rival.run is not stint.run]
+
+
+def _figures(state: State, stint: Stint, kind: ev.Kind, policy: Policy) -> dict[str, Any]:
+    metric, allow, tag = scoring.metric_for(state, kind), policy.allow, state.plan.average_over
+    scores: list[tuple[Case, float]] = []
+    answered = 0
+    for case, status, prediction, score in scoring.marks(stint, kind, metric):
+        if status == "voided" and (not case.voided_late or "late-voids" in allow):
+            continue
+        if status == "unresolved" and (case.pending(policy.due) or "unresolved" in allow):
+            continue
+        if score is not None and "corrections" not in allow:
+            score = max(metric.of(case, prediction, o.value) for o in case.outcomes if o.value is not None)
+        scores.append((case, metric.worst if score is None else score))
+        answered += status == "answered"
+    # Cases that are not yet due may be revealed selectively, so they can only count against the run.
+    due = scoring.average((item for item in scores if not item[0].scheduled_after(policy.due)), tag)
+    value = None if due is None or metric.function is None else max(due, scoring.average(scores, tag) or due)
+    return {
+        "split": stint.split.name,
+        "kind": kind,
+        "metric": metric.name,
+        "value": value,
+        "coverage": answered / len(scores) if scores else None,
+        "cases": len(scores),
+    }
+
+
+def _missed(stint: Stint, figures: dict[str, Any], policy: Policy) -> list[str]:
+    value, coverage, problems = figures["value"], figures["coverage"], []
+    if value is None:
+        return [f"{stint} has no {figures['kind']} score: no case is due, or the metric needs --scorer"]
+    if policy.max_score is not None and not value <= policy.max_score:
+        problems.append(f"{stint} scores {value:.6g} as a gate counts it, above {policy.max_score:g}")
+    if policy.min_coverage is not None and not coverage >= policy.min_coverage:
+        problems.append(f"{stint} has coverage {coverage:.4g}, below {policy.min_coverage:g}")
+    return problems
