@@ -68,3 +68,10 @@ def some(names: Iterable[object], most: int = 5) -> str:
 
 def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def at_least(least: float, **values: float | None) -> None:
+    """Refuse a numeric argument that is too small, or no finite number. None stands for a default."""
+    for name, value in values.items():
+        if value is not None and not (isinstance(value, int | float) and least <= value < float("inf")):
+            raise InputError(f"{name.replace('_', '-')} must be a number of at least {least:g}, not {value!r}.")

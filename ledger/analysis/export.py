@@ -47,15 +47,12 @@ def _cell(value: Any) -> Any:
     return "'" * bool(_FORMULA.match(value)) + visible(value)
 
 
-def write(file: TextIO, form: str, columns: list[str], found: Iterable[Row]) -> int:
-    size = 0
+def write(file: TextIO, form: str, columns: list[str], found: Iterable[Row]) -> None:
     writer = csv.writer(file)
     if form == "csv":
         writer.writerow(columns)
     for row in found:
-        size += 1
         if form == "csv":
             writer.writerow(map(_cell, row.values()))
         else:
             file.write(jsontext.dumps(row).decode() + "\n")
-    return size

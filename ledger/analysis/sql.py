@@ -55,8 +55,8 @@ def write(replay: Replay, path: Path) -> None:
         raise Unavailable("storage", f"cannot write the export: {error}. Check the disk.") from None
 
 
-def query(replay: Replay, sql: str) -> tuple[list[str], list[Row]]:
-    """The columns and rows. Only the tables that the query names are filled."""
+def query(replay: Replay, sql: str) -> list[Row]:
+    """Only the tables that the query names are filled."""
 
     def authorise(action: int, table: str | None, *_: str | None) -> int:
         # SQLite asks this of its own schema when a query first uses a function such as json_each.
@@ -75,7 +75,7 @@ def query(replay: Replay, sql: str) -> tuple[list[str], list[Row]]:
         except (sqlite3.Error, ValueError) as error:
             advice = f"Give one SELECT over: {', '.join(TABLES)}."
             raise InputError(f"the query failed: {error}. {advice}") from None
-    return columns, rows
+    return rows
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -33,6 +33,16 @@ def checkpoint(store: Store, state: State, size: int) -> bytes:
     return log_key(head.origin, state.keys[commit.signer.decode()]).note(head.text(), commit.signature)
 
 
+def describe(session: Session) -> dict[str, Any]:
+    size = session.store.snapshot().size
+    state = session.state
+    note = checkpoint(session.store, state, size)
+    origin, _, root = Note.parse(note).checkpoint()
+    signer = state.keys[next(session.store.commits(size, size)).signer.decode()]
+    vkeys = {"vkey": str(log_key(origin, signer)), "creator_vkey": str(log_key(origin, state.created.creator))}
+    return {"origin": origin, "size": size, "root": root.hex(), "note": note.decode()} | vkeys
+
+
 def anchor(site: Site, kind: str, where: str, obtain: Callable[[Session, Replay], bytes]) -> Result:
     """Record the receipt that `obtain` gets for a verified history. Others may write meanwhile."""
     with Session(site) as session:
@@ -42,7 +52,7 @@ def anchor(site: Site, kind: str, where: str, obtain: Callable[[Session, Replay]
             raise RuleBroken("not-authorised", "a witness knows a ledger by its creator's key. Pass that with --key.")
         replay = session.verified()
         head, anchors = replay.head, replay.state.anchors
-        result = Result({"anchored": 0, "size": head.size}, details={"kind": kind, "root": head.root.hex()})
+        result = Result({"anchored": 0}, details={"kind": kind, "size": head.size, "root": head.root.hex()})
         needed = _last_work(replay) + 1
         if any((a.kind, (a.meta or {}).get("url")) == (kind, where) and a.size >= needed for _, a in anchors):
             result.notes.append("Skipped: nothing but anchors has been added since its last receipt.")

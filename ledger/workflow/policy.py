@@ -72,10 +72,13 @@ class Policy:
     @classmethod
     def from_pyproject(cls, path: str | Path, **overrides: Any) -> "Policy":
         """The table [tool.ledger.verify], if there is one. Its paths are relative to its file."""
-        return cls(**settings_in(Path(path)) | overrides)
+        settings = _settings_in(Path(path))
+        if "require" in settings and "require" in overrides:  # a demand is added to, never replaced
+            overrides["require"] = (*cls(require=settings["require"]).require, *overrides["require"])
+        return cls(**settings | overrides)
 
 
-def settings_in(path: Path) -> dict[str, Any]:
+def _settings_in(path: Path) -> dict[str, Any]:
     try:
         table = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {}).get("ledger", {}).get("verify", {})
         settings = {name.replace("-", "_"): value for name, value in table.items()}

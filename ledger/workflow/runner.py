@@ -1,7 +1,7 @@
 """Running an agent over a split, so that every case ends with a prediction or a recorded failure."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import CancelledError, Executor, Future
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -12,13 +12,13 @@ from ledger.core import events as ev
 from ledger.core.state import Case, Split, State, Stint
 from ledger.errors import InputError, LedgerError, count
 from ledger.workflow import runs
-from ledger.workflow.briefs import Brief, brief_of, gaps
+from ledger.workflow.briefs import Brief, answer_fields, brief_of, gaps
 from ledger.workflow.evidence import Finder, OwnSearches
 from ledger.workflow.lookup import Scope
 from ledger.workflow.pump import Pump
 from ledger.workflow.redact import Redactor
 from ledger.workflow.result import Result, counting
-from ledger.workflow.session import Session, Transaction, split_named
+from ledger.workflow.session import Session, Transaction, decoded, split_named
 from ledger.workflow.site import Site
 from ledger.workflow.sources import BudgetSpent, Searching
 
@@ -37,6 +37,13 @@ def failure(cause: str, message: str, transcript: dict[str, Any] | None = None, 
     return Answer({"cause": cause, "message": message, **fields}, transcript or {})
 
 
+def checked(brief: Brief, value: Any, transcript: dict[str, Any] | None = None) -> Answer:
+    try:
+        return Answer(answer_fields(brief, value), transcript or {})
+    except ValueError as error:
+        return failure("invalid", str(error), transcript)
+
+
 class Agent:
     """An agent reports its failures as answers. It raises only to stop the run, as for a bad key."""
 
@@ -45,6 +52,8 @@ class Agent:
     concurrency = 1
     timeout: float | None = None  # for the runner to enforce, where the agent cannot
     baseline = False  # a baseline reads the ledger, not the evidence, and so runs in the caller's process
+    can_search = False
+    keeps_work = False  # whether `answer` wants the transcript of the case's last failure
     reads_training = False
     reads_runs: Sequence[str] = ()
 
@@ -52,7 +61,7 @@ class Agent:
         """Raise if it cannot take on the split. Returns whether its answers can be blind."""
         return True
 
-    def answer(self, brief: Brief) -> Answer:
+    def answer(self, brief: Brief, earlier: Any = None) -> Answer:
         raise NotImplementedError
 
     def close(self) -> None:
@@ -150,18 +159,24 @@ class _Runner:
     def work(self, case: Case) -> tuple[str, Answer | None]:
         evidence = None if self.agent.baseline else self.stint.run.evidence
         brief = brief_of(self.session.store, case, evidence, self.stint.started)
+        earlier = self.last_transcript(case) if self.agent.keeps_work and case.id in self.stint.failures else None
         if self.executor:
-            return case.id, self.remotely(self.executor.submit, brief)
-        answer = self.agent.answer(self.searches.attach(brief) if self.searches else brief)
+            return case.id, self.remotely(self.executor, brief, earlier)
+        answer = self.agent.answer(self.searches.attach(brief) if self.searches else brief, earlier)
         if self.searches and self.searches.fatal:
             self.pump.stop()
             if "cause" in answer.fields and not answer.fields.get("usage"):
                 return case.id, None  # not the agent's failure: the case is left for the resume
         return case.id, answer
 
-    def remotely(self, submit: Callable[..., Future[Answer]], brief: Brief) -> Answer:
+    def last_transcript(self, case: Case) -> Any:
+        store = self.session.store
+        _, event = next(decoded(store.events_at([self.stint.failures[case.id]])))
+        return event["data"].transcript and jsontext.loads(store.blob(event["data"].transcript))
+
+    def remotely(self, executor: Executor, brief: Brief, earlier: Any) -> Answer:
         try:
-            future = submit(self.agent.answer, brief)
+            future = executor.submit(self.agent.answer, brief, earlier)
             self.futures.add(future)
             try:
                 return future.result()

@@ -4,7 +4,7 @@ import threading
 import time
 from dataclasses import dataclass, field
 from hashlib import sha256
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ledger.errors import Unavailable
 
@@ -105,6 +105,10 @@ class Searching:
     meter: Meter
     k: int
     recency: str | None
+
+    def pins(self, most: int | None) -> dict[str, Any]:
+        """What a run that searches for itself must keep."""
+        return {"search": {"source": self.source.name, "k": self.k, "recency": self.recency, "most": most}}
 
     def request(self, query: str, as_of: str) -> Request:
         return Request(query, as_of, self.k, self.recency)

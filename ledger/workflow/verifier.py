@@ -15,11 +15,11 @@ from typing import Any
 from ledger.core.state import Scorer, State
 from ledger.errors import Finding, Unverified
 from ledger.log import keys
-from ledger.log.disk import staged
 from ledger.log.store import Store
 from ledger.workflow import anchors, claims, code, gate
 from ledger.workflow.cautions import cautions
 from ledger.workflow.claims import Claim
+from ledger.workflow.output import output_file
 from ledger.workflow.policy import CLAIMS, Policy
 from ledger.workflow.replay import Replay, replay
 from ledger.workflow.session import Session
@@ -135,5 +135,5 @@ def _untrusted(state: State, creators: list[str], custodians: list[str]) -> list
 
 def _remember(done: Replay, path: Path) -> None:
     note = anchors.checkpoint(done.store, done.state, done.head.size)
-    with staged(path, replace=True) as draft:
+    with output_file(path) as draft:
         draft.write_bytes(note)

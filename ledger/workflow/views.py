@@ -50,8 +50,7 @@ def show(site: Site, name: str) -> dict[str, Any]:
     }
 
 
-def entries(site: Site, case: str | None, run: str | None, kind: str | None, start: int) -> Iterator[tuple[bytes, Any]]:
-    """Each matching entry, as stored and parsed. A negative `start` counts from the end."""
+def entries(site: Site, case: str | None, run: str | None, kind: str | None, start: int) -> Iterator[str]:
     with Store(site.path) as store:
         last = store.snapshot().seq
         for rows in store.events(last, max(0, last + 1 + start) if start < 0 else start):
@@ -62,4 +61,14 @@ def entries(site: Site, case: str | None, run: str | None, kind: str | None, sta
                 except (ValueError, KeyError, TypeError, AttributeError):
                     raise Unverified("invalid-event", f"event {seq} is malformed. Run `ledger verify`.") from None
                 if all(wanted in (None, value) for wanted, value in zip((case, run, kind), found, strict=True)):
-                    yield entry, event
+                    yield entry.decode()
+
+
+def blob(site: Site, name: str) -> bytes:
+    with Store(site.path) as store:
+        try:
+            return store.blob(name)
+        except Unverified as error:
+            if error.code == "blob-missing":
+                raise InputError(f'there is no blob "{name:.64}". Give the whole hash from an event.') from None
+            raise

@@ -1,0 +1,92 @@
+"""The command group, and what becomes of a failure."""
+
+import gc
+import io
+import os
+import signal
+import sys
+from typing import NoReturn
+
+import click
+
+from ledger import __version__
+from ledger.errors import InputError, LedgerError, Unavailable
+from ledger_cli import checking, keys, reading, running, study
+from ledger_cli.output import emit, say
+
+SECTIONS = {
+    "Set up": (study.demo, study.init, study.declare, study.seal, running.fetch, study.fork, keys.key),
+    "Predict": (running.brief, running.run, running.predict, running.close),
+    "Resolve": (study.reveal, study.void, study.correct, reading.score),
+    "Analyse": (reading.replay, reading.compare, checking.report, reading.export, reading.sql),
+    "Check": (checking.verify, checking.audit, checking.checkpoint, checking.anchor),
+    "Look": (reading.status, reading.log, reading.show, reading.blob),
+}
+
+
+class Sections(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{command.name:10}", command.get_short_help_str(66)) for command in commands])
+
+
+@click.group(
+    cls=Sections,
+    commands=[command for commands in SECTIONS.values() for command in commands],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__, prog_name="eval-ledger")
+def cli() -> None:
+    """Backtest prediction agents on a signed, append-only ledger.
+
+    \b
+    init -> declare (+ seal) -> fetch -> run / predict -> reveal -> score -> verify
+
+    Try `ledger demo` first. `ledger status` names the next step.
+    """
+
+
+def _fail(error: LedgerError, status: int) -> NoReturn:
+    say(str(error))
+    if "--json" in sys.argv:
+        emit({"ok": False, "error": {"code": error.code, "message": error.message, "cases": error.cases}})
+    sys.exit(status)
+
+
+def _interrupt(*_: object) -> None:
+    raise KeyboardInterrupt
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+    signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        try:
+            status = cli.main(prog_name="ledger", standalone_mode=False)
+        finally:
+            gc.freeze()  # the process is ending, and a large state would take seconds to collect
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except (click.Abort, KeyboardInterrupt):
+        say("Interrupted. Finished work is in the ledger; repeat the command to go on.")
+        sys.exit(130)
+    except LedgerError as error:
+        _fail(error, 2 if isinstance(error, InputError) else 3 if isinstance(error, Unavailable) else 1)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except UnicodeError:
+        _fail(InputError("an argument is not valid Unicode text. Check the terminal's encoding."), 2)
+    except OSError as error:
+        _fail(Unavailable("storage", f"{error}. Check the path, the disk and the permissions."), 3)
+    except Exception as error:
+        if os.environ.get("LEDGER_DEBUG"):
+            raise
+        message = f"{type(error).__name__}: {error}. This is a bug; LEDGER_DEBUG=1 shows where."
+        _fail(Unavailable("internal-error", message), 3)
+    sys.exit(status or 0)

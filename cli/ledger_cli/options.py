@@ -1,0 +1,143 @@
+"""Options that several commands share, and their way into the library's arguments."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from ledger_cli.output import Bar
+
+if TYPE_CHECKING:
+    from ledger import Ledger, Reading, Search
+
+F = TypeVar("F", bound=Callable[..., Any])
+Options = dict[str, Any]
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    def apply(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def flag(name: str, help: str) -> Callable[[F], F]:
+    return click.option(name, is_flag=True, help=help)
+
+
+def _pairs(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[tuple[str, str]]:
+    pairs = [(name.strip(), value) for name, sign, value in (text.partition("=") for text in values) if sign]
+    if len(pairs) < len(values):
+        raise click.BadParameter(f"write it as {option.metavar}.")
+    if option.name != "where" and len(dict(pairs)) < len(pairs):
+        raise click.BadParameter("a field is given twice.")
+    return pairs
+
+
+def pairs(*names: str, metavar: str, help: str) -> Callable[[F], F]:
+    return click.option(*names, multiple=True, metavar=metavar, callback=_pairs, help=help)
+
+
+def _json(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    try:
+        return None if text is None else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"it is not JSON ({error}).") from None
+
+
+common = together(
+    click.option("--db", envvar="LEDGER_DB", default="ledger.db", metavar="PATH", help="The ledger. Default: $LEDGER_DB, or ledger.db."),
+    click.option("--key", metavar="FILE", help="The key to write with. Default: $LEDGER_KEY, or your own."),
+    click.option("--json", "as_json", is_flag=True, help="Print JSON."),
+)
+file = together(
+    pairs("--map", metavar="FIELD=COLUMN", help="Take a field from this column or dotted path; FIELD= ignores it."),
+    pairs("--set", metavar="FIELD=TEXT", help='Make a field from a constant or a template: "{a} at {b}".'),
+    pairs("--where", metavar="COLUMN=VALUE", help="Keep only the rows that match."),
+    click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read 03/04/2026."),
+    click.option("--timezone", metavar="ZONE", help="The zone of times that have none."),
+    click.option("--encoding", metavar="NAME", help="The encoding, if it is not detected."),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
+)
+_skip_unknown = flag("--skip-unknown", "Skip, and count, rows about other cases.")
+outcome_file = together(file, _skip_unknown, flag("--score-unresolved", "ForecastBench: take an open market's price as its outcome."))
+prediction_file = together(
+    file,
+    _skip_unknown,
+    flag("--percent", "Read bare probabilities as percentages."),
+    click.option("--aggregate", type=click.Choice(["median", "mean"]), help="Combine several rows for one case."),
+)
+skip_sealed = flag("--skip-sealed", "Leave cases that are already sealed alone.")
+one_split = click.option("--split", metavar="NAME", help="Default: the only held-out split.")
+scorers = click.option("--scorer", "scorers", multiple=True, metavar="FILE.py:FUNCTION", help="Run this pinned metric or reward function.")
+entrant = together(
+    one_split,
+    click.option("--evidence", metavar="SET", help="The evidence set that the agent is shown."),
+    click.option("--config", metavar="JSON", callback=_json, help="Settings to pin. An agent receives them."),
+    flag("--unblinded", "Record an exploratory run, after outcomes are known."),
+    flag("--primary", "Name this the one run that the study is about."),
+    click.option("--trained-by", metavar="RUN", help="The training run that produced this policy."),
+    click.option("--knowledge-cutoff", metavar="DATE", help="The end of the model's training data."),
+)
+search = together(
+    click.option("--k", type=int, default=5, help="Documents for each search. Default: 5."),
+    click.option("--recency", metavar="7d", help="Only documents indexed this long before the cutoff's end."),
+    pairs("--field", "fields", metavar="FIELD=NAME", help="Where a hit has its text, title, url, id or indexed_at."),
+    click.option("--max-requests", type=int, metavar="N", help="A hard budget of search requests, retries included."),
+    click.option("--rate", type=float, metavar="N", help="At most N requests a second to a server."),
+    click.option("--retries", type=int, metavar="N", help="Further attempts after a passing failure. Default: 3."),
+    click.option("--timeout", type=float, metavar="SECONDS", help="Default: 60 for a search, 600 for an agent."),
+    click.option("--concurrency", type=int, metavar="N", help="How many at once."),
+    click.option("--limit", type=int, metavar="N", help="Do N cases, and leave the rest to resume."),
+    file,
+)
+
+
+def given(options: Options) -> Options:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def take(options: Options, model: Any) -> Options:
+    """Remove and return the options that are fields of a dataclass."""
+    return {field.name: options.pop(field.name) for field in fields(model) if field.name in options}
+
+
+def reading(options: Options) -> "Reading":
+    from ledger import Reading
+
+    found = take(options, Reading)
+    return Reading(**found | {"map": dict(found["map"]), "set": dict(found["set"])})
+
+
+def searching(options: Options) -> "Search":
+    from ledger import Search
+
+    read, found = reading(options), take(options, Search)
+    return Search(**{"source": None} | given(found) | {"fields": dict(found["fields"]), "reading": read})
+
+
+@contextmanager
+def working() -> Iterator[Bar]:
+    """Users' code may print. That goes to stderr, so that stdout stays data."""
+    bar = Bar()
+    try:
+        with redirect_stdout(sys.stderr):
+            yield bar
+    finally:
+        bar.close()
+
+
+@contextmanager
+def opened(options: Options) -> Iterator["Ledger"]:
+    """The ledger that the options name. They are left with the arguments for the call."""
+    from ledger import Ledger
+
+    db, path, key = options.pop("db"), options.pop("path", None), options.pop("key")
+    with working() as bar:
+        yield Ledger.open(path or db, key=key, progress=bar)

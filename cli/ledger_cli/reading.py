@@ -1,0 +1,152 @@
+"""Commands that score a ledger and look into it."""
+
+import json
+import sys
+from typing import Any
+
+import click
+
+from ledger.text import visible
+from ledger_cli import options as opt
+from ledger_cli import output, render
+
+_averaging = click.option("--average-over", metavar="TAG|none", help="Instead of the plan's averaging.")
+_pooling = click.option("--split", multiple=True, metavar="NAME", help="Only this split. Several of one role are pooled.")
+
+
+@click.command()
+@opt.scorers
+@opt.common
+def score(as_json: bool, **options: Any) -> None:
+    """Record the plan's score for each closed run."""
+    with opt.opened(options) as ledger:
+        result = ledger.score(**options)
+    render.show(result.to_dict(), as_json, render.scores)
+
+
+@click.command()
+@click.argument("path", required=False)
+@click.option("--at", type=int, metavar="SEQ", help="As of this event.")
+@click.option("--metric", multiple=True, metavar="M", help="brier, log, accuracy, auc, ece or decomposition. Default: the plan's.")
+@_averaging
+@click.option("--by", metavar="TAG", help="One row for each value of this tag.")
+@_pooling
+@opt.flag("--per-case", "Also give each case's score.")
+@opt.scorers
+@opt.common
+def replay(as_json: bool, **options: Any) -> None:
+    """Recompute scores from the verified events."""
+    with opt.opened(options) as ledger:
+        found = ledger.replay(**options)
+    render.show(found, as_json, render.scores)
+
+
+@click.command()
+@click.argument("runs", nargs=-1)
+@_pooling
+@click.option("--kind", type=click.Choice(["binary", "categorical", "custom"]), help="Where the cases are of several kinds.")
+@click.option("--metric", type=click.Choice(["brier", "log"]), help="Default: the plan's.")
+@_averaging
+@click.option("--baseline", metavar="RUN", help="For skill. Default: a base-rate run, else uniform answers.")
+@opt.flag("--different-evidence", "The difference in saved evidence is the experiment.")
+@opt.scorers
+@opt.common
+def compare(runs: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Test two runs against each other, or rank several."""
+    with opt.opened(options) as ledger:
+        found = ledger.compare(*runs, **options)
+    render.show(found, as_json, render.comparison)
+
+
+@click.command()
+@click.argument("what", metavar="WHAT")
+@click.option("--format", type=click.Choice(["csv", "jsonl"]), help="Default: csv, or jsonl for --json or such a FILE.")
+@click.option("-o", "--output", "file", metavar="FILE", help="Default: stdout.")
+@click.option("--split", metavar="NAME", help="Only this split.")
+@click.option("--evidence", default="default", metavar="SET", help="The evidence in briefs. Default: default.")
+@opt.scorers
+@opt.common
+def export(file: str | None, format: Any, as_json: bool, **options: Any) -> None:
+    """Write rows for other programs.
+
+    WHAT is briefs, cases, predictions, scores, events or another audit table; or sqlite, for all the tables.
+    """
+    stdout, file = sys.stdout, None if file == "-" else file
+    format = format or ("jsonl" if as_json or (file or "").lower().endswith((".jsonl", ".ndjson")) else "csv")
+    with opt.opened(options) as ledger:
+        ledger.export(output=file or stdout, format=format, **options)
+    if file:
+        render.show({"output": file}, as_json, lambda _: output.say(f"Wrote {file}"))
+
+
+@click.command()
+@click.argument("query")
+@opt.scorers
+@opt.common
+def sql(as_json: bool, **options: Any) -> None:
+    """Query the tables that a verified replay fills.
+
+    They are cases, evidence, runs, predictions, outcomes, scores, case_timeline and accounting.
+    """
+    with opt.opened(options) as ledger:
+        rows = ledger.sql(**options)
+    if as_json:
+        output.emit(rows)
+    elif rows:
+        output.records(rows)
+    else:
+        output.say("No rows.")
+
+
+@click.command()
+@opt.common
+def status(as_json: bool, **options: Any) -> None:
+    """Say where the study stands, and what to do next."""
+    with opt.opened(options) as ledger:
+        found = ledger.status()
+    render.show(found, as_json, render.status)
+
+
+@click.command()
+@click.option("--case", metavar="CASE", help="Only this case's events.")
+@click.option("--run", metavar="NAME", help="Only this run's events.")
+@click.option("--type", metavar="TYPE", help="Only events of this type.")
+@click.option("--start", type=int, default=0, metavar="SEQ", help="From this event; -20 gives the last twenty.")
+@opt.common
+def log(as_json: bool, **options: Any) -> None:
+    """List the events; with --json, the entries as stored."""
+    from ledger.jsontext import escape_controls
+
+    with opt.opened(options) as ledger:
+        entries = ledger.log(**options)
+    for entry in entries:
+        if as_json:  # white space is the only place for a bare line end in valid JSON
+            print(escape_controls(entry.encode()).decode().replace("\n", " ").replace("\r", " "))
+        else:
+            event = json.loads(entry)
+            print(f"{output.cell(event.get('seq')):>6}  {'  '.join(map(output.cell, render.event(event)))}")
+
+
+@click.command()
+@click.argument("case")
+@opt.common
+def show(as_json: bool, **options: Any) -> None:
+    """Print one case and its history."""
+    with opt.opened(options) as ledger:
+        found = ledger.show(**options)
+    render.show(found, as_json, render.case)
+
+
+@click.command()
+@click.argument("name", metavar="HASH")
+@opt.common
+def blob(as_json: bool, **options: Any) -> None:
+    """Print a transcript, saved reply or receipt."""
+    with opt.opened(options) as ledger:
+        body = ledger.blob(**options)
+    if as_json:
+        output.emit({"hash": options["name"], "text": body.decode(errors="replace")})
+    elif sys.stdout.isatty():
+        print(visible(body.decode(errors="backslashreplace")))
+    else:
+        sys.stdout.buffer.write(body)

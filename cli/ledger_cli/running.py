@@ -1,0 +1,113 @@
+"""Commands for evidence and runs."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ledger_cli import options as opt
+from ledger_cli import output
+
+if TYPE_CHECKING:
+    from ledger import Result
+
+_SOURCES = "ariselabs, corpus:PATH, saved:DIR or MODULE:OBJECT."
+
+
+@click.command()
+@click.option("--source", required=True, metavar="SOURCE", help=_SOURCES)
+@click.option("--name", default="default", metavar="SET", help="The evidence set to fill. Default: default.")
+@click.option("--split", metavar="NAME", help="Default: every split.")
+@click.option("--base-url", metavar="URL", help="Another scheme and host for ariselabs.")
+@opt.flag("--dry-run", "Count the requests, and send none.")
+@click.option("--price", type=float, metavar="X", help="The price of one request, to give the cost.")
+@opt.search
+@opt.common
+def fetch(as_json: bool, **options: Any) -> None:
+    """Search for each case's evidence as of its cutoff."""
+    with opt.opened(options) as ledger:
+        result = ledger.fetch(opt.searching(options), **options)
+    cost = result.details["cost"]
+    output.result(result, as_json, f"Evidence set {result.details['set']}" + ("" if cost is None else f", cost {cost:g}"))
+
+
+@click.command()
+@click.argument("case")
+@click.option("--evidence", default="default", metavar="SET", help="Default: default.")
+@opt.common
+def brief(as_json: bool, **options: Any) -> None:
+    """Print all that an agent is shown for a case."""
+    notes: list[str] = []
+    with opt.opened(options) as ledger:
+        found = ledger.brief(notes=notes, **options).to_dict()
+    if as_json:
+        output.emit(found)
+    else:
+        documents = found.pop("evidence")
+        output.table(("field", "value"), [(name, value) for name, value in found.items() if value])
+        for document in documents:
+            about = (f"[{document['id']}]", document["indexed_at"] or "no index time", document["title"], document["url"])
+            output.line(f"\n{'  '.join(filter(None, about))}\n{document['text']}")
+    output.notes(notes)
+
+
+def _ran(result: "Result", as_json: bool) -> None:
+    about = result.details
+    output.result(result, as_json, f"Run {about['run']} on {about['split']} ({about['mode']}, {'closed' if about['closed'] else 'open'})")
+
+
+@click.command()
+@click.argument("name")
+@click.option(
+    "--agent",
+    required=True,
+    metavar="SPEC",
+    help="FILE.py:FUNCTION, MODULE:FUNCTION, cmd:COMMAND, openai:MODEL, uniform, base-rate, column:NAME or mean:RUN,RUN.",
+)
+@opt.entrant
+@click.option("--base-url", metavar="URL", help="The model's server; for other agents, the source's.")
+@click.option("--prompt", metavar="FILE", help="The model's instructions or template.")
+@click.option("--samples", type=int, metavar="N", help="Ask the model N times, and commit the mean.")
+@click.option("--pass-env", multiple=True, metavar="NAME", help="Let a cmd: agent have this withheld variable.")
+@click.option("--cluster", metavar="ADDRESS", help="Run the agent on this Dask scheduler's workers.")
+@click.option("--source", metavar="SOURCE", help=f"Let the agent search {_SOURCES}")
+@click.option("--source-url", metavar="URL", help="Another scheme and host for ariselabs.")
+@click.option("--max-searches", type=int, metavar="N", help="For each case. Default: 3 for a model, else no limit.")
+@opt.search
+@opt.common
+def run(as_json: bool, source_url: str | None, **options: Any) -> None:
+    """Ask an agent about each case. Repeat it to resume."""
+    shared = {name: options[name] for name in ("base_url", "retries", "rate", "timeout")}
+    search, is_model = opt.searching(options), options["agent"].startswith("openai:")
+    search = replace(search, base_url=source_url or (None if is_model else search.base_url), timeout=min(search.timeout, 60))
+    if search.source:
+        options["source"] = search
+        shared = shared if is_model else {"timeout": shared["timeout"]}
+    with opt.opened(options) as ledger:
+        result = ledger.run(**options, **opt.given(shared))
+    _ran(result, as_json)
+
+
+@click.command()
+@click.argument("name")
+@click.argument("predictions", metavar="FILE")
+@opt.entrant
+@opt.prediction_file
+@opt.common
+def predict(as_json: bool, **options: Any) -> None:
+    """Commit predictions from a file, as a run."""
+    with opt.opened(options) as ledger:
+        result = ledger.predict(reading=opt.reading(options), **options)
+    _ran(result, as_json)
+
+
+@click.command()
+@click.argument("name")
+@click.option("--split", metavar="NAME", help="Default: every split on which it is open.")
+@opt.flag("--abandon", "Also keep it off leaderboards. Audits still count it.")
+@opt.common
+def close(as_json: bool, **options: Any) -> None:
+    """Close a run, recording unanswered cases as failed."""
+    with opt.opened(options) as ledger:
+        result = ledger.close(**options)
+    output.result(result, as_json, f"Run {options['name']}")

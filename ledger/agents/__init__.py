@@ -1,0 +1,1 @@
+"""Agents: Python functions, programs, language models and baselines."""

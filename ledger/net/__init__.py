@@ -1,0 +1,1 @@
+"""Talking to outside services."""

@@ -1,0 +1,73 @@
+"""Reading hits out of a saved exchange: {"request": ..., "response": {"data": [...]}}."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from ledger.errors import InputError, some
+from ledger.files import cells
+from ledger.files.dates import Dates
+from ledger.workflow.redact import Redactor
+from ledger.workflow.sources import Hit, Reply, content_id
+
+# No other name is tried for the index time: a publication date says nothing of when a text was captured.
+USUAL = {
+    "text": ("text", "content", "indexed_text", "snippet", "body", "passage", "excerpt", "summary", "description"),
+    "title": ("title", "headline", "name"),
+    "url": ("url", "link", "uri", "source_url", "href"),
+    "id": ("id", "doc_id", "document_id"),
+    "indexed_at": ("indexed_at",),
+    "hits": ("data", "data.results", "data.sources", "data.hits", "data.documents", "data.items"),
+}
+
+
+class Parser:
+    def __init__(self, fields: Mapping[str, str]) -> None:
+        if unknown := fields.keys() - USUAL.keys():
+            raise InputError(f"a hit has no field {some(unknown)}. Its fields are {', '.join(USUAL)}.")
+        self._names = USUAL | {field: (name,) for field, name in fields.items()}
+        self._timed = "indexed_at" in fields
+        self._dates = Dates([], None, "UTC")
+        self._redact = Redactor()
+
+    def _get(self, item: Any, field: str, kinds: Any) -> Any:
+        found = (cells.follow(item, name.split(".")) for name in self._names[field])
+        return next((v for v in found if isinstance(v, kinds) and (not isinstance(v, str) or v.strip())), None)
+
+    def _text(self, item: Any, field: str) -> str | None:
+        value = self._get(item, field, str | int if field == "id" else str)
+        return None if value is None else self._redact.text(str(value).strip())
+
+    def parse(self, raw: bytes) -> Reply:
+        response = json.loads(raw).get("response")
+        items = self._get(response, "hits", list)
+        if items is None:
+            return Reply(problem="the reply has no list of hits. Name it with --field hits=PATH", raw=raw)
+        reply = Reply(raw=raw)
+        if response.get("error") or response.get("degraded") is True or response.get("status") == "degraded":
+            reply.problem = f"the source reports trouble: {response.get('error') or 'degraded'}"
+        for item in items:
+            try:
+                reply.hits.append(self._hit(item))
+            except ValueError as error:
+                reply.problem = reply.problem or str(error)
+        return reply
+
+    def _hit(self, item: Any) -> Hit:
+        text, title, url = (self._text(item, field) for field in ("text", "title", "url"))
+        if text is None:
+            has = some(item, 12) if isinstance(item, dict) else "no fields"
+            raise ValueError(f"a hit has no text; it has {has}. Name the field with --field text=NAME")
+        try:
+            time = self._dates.instant(self._get(item, "indexed_at", str | int | float | dict | list))
+        except ValueError as error:
+            raise ValueError(f"a hit's index time cannot be read, so it is not shown: {error}") from None
+        if time is None and self._timed:
+            raise ValueError(f'a hit has no "{self._names["indexed_at"][0]}", so it is not shown')
+        return Hit((self._text(item, "id") or content_id(text, url))[:300], text, time, title, url)
+
+
+def exchange(request: Any, response: str | None, is_json: bool, **more: Any) -> bytes:
+    """What is saved of a search. A reply in JSON is kept as the text that came."""
+    opening = json.dumps({"request": request, **more})[:-1]
+    return f'{opening}, "response": {response if is_json else json.dumps(response)}}}'.encode(errors="replace")
