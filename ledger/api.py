@@ -205,7 +205,9 @@ class Ledger:
         at_least(1, concurrency=concurrency)
         searching = _searching(source)
         with closing(searching.source):
-            return fetch(self._site, searching, name, split, limit=limit, concurrency=concurrency, dry_run=dry_run, price=price)
+            return fetch(
+                self._site, searching, name, split, limit=limit, concurrency=concurrency, dry_run=dry_run, price=price
+            )
 
     def brief(self, case: str, *, evidence: str = DEFAULT_SET, notes: list[str] | None = None) -> Brief:
         """What a run that started now would be shown. A warning of missing evidence is added to `notes`."""
@@ -253,7 +255,9 @@ class Ledger:
             raise InputError("workers get briefs only, and cannot search. Use one of source, executor and cluster.")
         if source is not None and max_searches is None and str(agent).startswith("openai:"):
             max_searches = 3
-        setup = Setup(runs.pinned_config(config), timeout, max_searches, prompt, samples, base_url, retries, rate, pass_env)
+        setup = Setup(
+            runs.pinned_config(config), timeout, max_searches, prompt, samples, base_url, retries, rate, pass_env
+        )
         player = agent_for(agent, setup, self._site)
         if source is not None and not player.can_search:
             raise InputError("only Python and openai: agents can search. Drop --source, and use `ledger fetch`.")
@@ -272,7 +276,9 @@ class Ledger:
             evidence = evidence or (None if player.baseline else DEFAULT_SET)
             meta = (player.meta or {}) | {"concurrency": concurrency}
             load = runner.Workload(limit, concurrency, executor, searching, max_searches)
-            return runner.run(self._site, runs.Entrant(name, pins, evidence, unblinded, primary, meta), player, split, load)
+            return runner.run(
+                self._site, runs.Entrant(name, pins, evidence, unblinded, primary, meta), player, split, load
+            )
 
     def predict(
         self,
@@ -330,7 +336,9 @@ class Ledger:
             pin, functions[found.sha256, found.name] = found.pin(worst_reward), found.function()
         searching = None if source is None else _searching(source)
         settings = searching.pins(max_searches) if searching else None
-        pins = ev.Agent(kind="training", name="training", config=runs.pinned_config(config), settings=settings, reward=pin)
+        pins = ev.Agent(
+            kind="training", name="training", config=runs.pinned_config(config), settings=settings, reward=pin
+        )
         return Training(self._site, runs.Entrant(name, pins, evidence), functions, searching, max_searches)
 
     # Scores
@@ -374,13 +382,22 @@ class Ledger:
 
         with verifier.verified(self._site, _many(scorers), detail=True) as replay:
             return compare(
-                replay, runs, _many(split), kind=kind, metric=metric, average_over=average_over, baseline=baseline, different_evidence=different_evidence
+                replay,
+                runs,
+                _many(split),
+                kind=kind,
+                metric=metric,
+                average_over=average_over,
+                baseline=baseline,
+                different_evidence=different_evidence,
             )
 
     # Checking
 
     @contextmanager
-    def _verifying(self, policy: Policy, scorers: Sequence[Spec], detail: bool) -> Iterator[tuple[Verification, Replay | None]]:
+    def _verifying(
+        self, policy: Policy, scorers: Sequence[Spec], detail: bool
+    ) -> Iterator[tuple[Verification, Replay | None]]:
         trusted = anchors.Trusted.of(policy)
         if policy.ask_witness:
             from ledger.net.receipts import latest
@@ -398,7 +415,12 @@ class Ledger:
             return verdict
 
     def audit(
-        self, policy: Policy = _NO_DEMANDS, *, run: str | None = None, case: str | None = None, scorers: Sequence[Spec] = ()
+        self,
+        policy: Policy = _NO_DEMANDS,
+        *,
+        run: str | None = None,
+        case: str | None = None,
+        scorers: Sequence[Spec] = (),
     ) -> dict[str, Any]:
         """The verification, and for each run and case: did it precede outcome access, and how did it end?"""
         from ledger.analysis.audit import audit
@@ -414,14 +436,17 @@ class Ledger:
     def anchor(self, *, tsa: str | None = None, witness: str | None = None, witness_key: Sequence[str] = ()) -> Result:
         """Record a receipt for the present history, from a time-stamping authority or a witness."""
         from ledger.net import receipts
+        from ledger.net.http import checked_url
         from ledger.workflow.redact import address
 
         if (tsa is None) == (witness is None):
             raise InputError("pass either --tsa URL or --witness URL.")
-        url, trusted = receipts.checked_url(tsa or witness or ""), [*map(anchors.witness_key, _many(witness_key))]
+        url, trusted = checked_url(tsa or witness or ""), [*map(anchors.witness_key, _many(witness_key))]
         if tsa:
             return anchors.anchor(self._site, "tsa", address(url), lambda _, replay: receipts.time_stamp(tsa, replay))
-        result = anchors.anchor(self._site, "witness", address(url), lambda *held: receipts.cosignature(url, trusted, *held))
+        result = anchors.anchor(
+            self._site, "witness", address(url), lambda *held: receipts.cosignature(url, trusted, *held)
+        )
         result.notes += ["The cosignature was stored unchecked. Pass --witness-key to check it."] * (not trusted)
         return result
 
@@ -434,7 +459,9 @@ class Ledger:
         with verifier.verified(self._site) as replay:
             return status(replay)
 
-    def log(self, *, case: str | None = None, run: str | None = None, type: str | None = None, start: int = 0) -> Iterator[str]:
+    def log(
+        self, *, case: str | None = None, run: str | None = None, type: str | None = None, start: int = 0
+    ) -> Iterator[str]:
         """The stored entries, each a line of JSON. A negative `start` counts from the end."""
         return views.entries(self._site, case, run, type, start)
 
@@ -484,7 +511,9 @@ class Ledger:
                 return sql.write(replay, stack.enter_context(output_file(Path(output))))
             columns, rows = export.rows(replay, what, split, evidence)
             if isinstance(output, str | os.PathLike):
-                output = stack.enter_context(stack.enter_context(output_file(Path(output))).open("w", encoding="utf-8", newline=""))
+                output = stack.enter_context(
+                    stack.enter_context(output_file(Path(output))).open("w", encoding="utf-8", newline="")
+                )
             export.write(output, format, columns, rows)
 
     def report(self, output: StrPath, policy: Policy = _NO_DEMANDS, *, scorers: Sequence[Spec] = ()) -> Verification:

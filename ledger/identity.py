@@ -1,7 +1,7 @@
 """How keys are named, in the log and in the rules.
 
-    public key = "lpk1-" || hex(Ed25519 key[32] || X25519 key[32])
-    actor      = hex(SHA-256("eval-ledger/key/v1" || 0x00 || Ed25519 key || X25519 key))
+public key = "lpk1-" || hex(Ed25519 key[32] || X25519 key[32])
+actor      = hex(SHA-256("eval-ledger/key/v1" || 0x00 || Ed25519 key || X25519 key))
 """
 
 import re

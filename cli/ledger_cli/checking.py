@@ -18,7 +18,9 @@ _trust = opt.together(
     click.option("--checkpoint", multiple=True, metavar="FILE", help="The ledger must extend this checkpoint."),
     click.option("--tsa-root", multiple=True, metavar="FILE", help="Trust time stamps that chain to this certificate."),
     _witness_key,
-    click.option("--ask-witness", multiple=True, metavar="URL", help="The ledger must extend this witness's latest checkpoint."),
+    click.option(
+        "--ask-witness", multiple=True, metavar="URL", help="The ledger must extend this witness's latest checkpoint."
+    ),
     click.option("--due-by", metavar="DATE", help="Cases scheduled after this day are pending, not incomplete."),
     opt.scorers,
 )
@@ -27,7 +29,11 @@ _trust = opt.together(
 def _policy(options: opt.Options, settings: bool = False) -> "Policy":
     from ledger import Policy
 
-    given = {name: value for name, value in opt.take(options, Policy).items() if value is not None and value is not False and value != ()}
+    given = {
+        name: value
+        for name, value in opt.take(options, Policy).items()
+        if value is not None and value is not False and value != ()
+    }
     files = (folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents))
     if not settings or not (file := next(filter(Path.is_file, files), None)):
         return Policy(**given)

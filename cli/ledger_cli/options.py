@@ -52,7 +52,13 @@ def _json(context: click.Context, option: click.Parameter, text: str | None) -> 
 
 
 common = together(
-    click.option("--db", envvar="LEDGER_DB", default="ledger.db", metavar="PATH", help="The ledger. Default: $LEDGER_DB, or ledger.db."),
+    click.option(
+        "--db",
+        envvar="LEDGER_DB",
+        default="ledger.db",
+        metavar="PATH",
+        help="The ledger. Default: $LEDGER_DB, or ledger.db.",
+    ),
     click.option("--key", metavar="FILE", help="The key to write with. Default: $LEDGER_KEY, or your own."),
     click.option("--json", "as_json", is_flag=True, help="Print JSON."),
 )
@@ -66,7 +72,9 @@ file = together(
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
 )
 _skip_unknown = flag("--skip-unknown", "Skip, and count, rows about other cases.")
-outcome_file = together(file, _skip_unknown, flag("--score-unresolved", "ForecastBench: take an open market's price as its outcome."))
+outcome_file = together(
+    file, _skip_unknown, flag("--score-unresolved", "ForecastBench: take an open market's price as its outcome.")
+)
 prediction_file = together(
     file,
     _skip_unknown,
@@ -75,7 +83,9 @@ prediction_file = together(
 )
 skip_sealed = flag("--skip-sealed", "Leave cases that are already sealed alone.")
 one_split = click.option("--split", metavar="NAME", help="Default: the only held-out split.")
-scorers = click.option("--scorer", "scorers", multiple=True, metavar="FILE.py:FUNCTION", help="Run this pinned metric or reward function.")
+scorers = click.option(
+    "--scorer", "scorers", multiple=True, metavar="FILE.py:FUNCTION", help="Run this pinned metric or reward function."
+)
 entrant = together(
     one_split,
     click.option("--evidence", metavar="SET", help="The evidence set that the agent is shown."),
@@ -112,14 +122,14 @@ def reading(options: Options) -> "Reading":
     from ledger import Reading
 
     found = take(options, Reading)
-    return Reading(**found | {"map": dict(found["map"]), "set": dict(found["set"])})
+    return Reading(map=dict(found.pop("map")), set=dict(found.pop("set")), **found)
 
 
 def searching(options: Options) -> "Search":
     from ledger import Search
 
     read, found = reading(options), take(options, Search)
-    return Search(**{"source": None} | given(found) | {"fields": dict(found["fields"]), "reading": read})
+    return Search(found.pop("source"), fields=dict(found.pop("fields")), reading=read, **given(found))
 
 
 @contextmanager

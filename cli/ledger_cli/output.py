@@ -71,7 +71,9 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
     grid = Table(box=None, pad_edge=False)
     for at, (header, right) in enumerate(zip(texts[0], numeric, strict=True)):
-        grid.add_column(Text(header), justify="right" if right else "left", no_wrap=at < len(widths) - 1, overflow="fold")
+        grid.add_column(
+            Text(header), justify="right" if right else "left", no_wrap=at < len(widths) - 1, overflow="fold"
+        )
     for row in texts[1:]:
         grid.add_row(*(Text(text, _STYLES.get(text, "")) for text in row))
     Console().print(grid)

@@ -11,7 +11,9 @@ from ledger_cli import options as opt
 from ledger_cli import output, render
 
 _averaging = click.option("--average-over", metavar="TAG|none", help="Instead of the plan's averaging.")
-_pooling = click.option("--split", multiple=True, metavar="NAME", help="Only this split. Several of one role are pooled.")
+_pooling = click.option(
+    "--split", multiple=True, metavar="NAME", help="Only this split. Several of one role are pooled."
+)
 
 
 @click.command()
@@ -27,7 +29,9 @@ def score(as_json: bool, **options: Any) -> None:
 @click.command()
 @click.argument("path", required=False)
 @click.option("--at", type=int, metavar="SEQ", help="As of this event.")
-@click.option("--metric", multiple=True, metavar="M", help="brier, log, accuracy, auc, ece or decomposition. Default: the plan's.")
+@click.option(
+    "--metric", multiple=True, metavar="M", help="brier, log, accuracy, auc, ece or decomposition. Default: the plan's."
+)
 @_averaging
 @click.option("--by", metavar="TAG", help="One row for each value of this tag.")
 @_pooling
@@ -44,7 +48,9 @@ def replay(as_json: bool, **options: Any) -> None:
 @click.command()
 @click.argument("runs", nargs=-1)
 @_pooling
-@click.option("--kind", type=click.Choice(["binary", "categorical", "custom"]), help="Where the cases are of several kinds.")
+@click.option(
+    "--kind", type=click.Choice(["binary", "categorical", "custom"]), help="Where the cases are of several kinds."
+)
 @click.option("--metric", type=click.Choice(["brier", "log"]), help="Default: the plan's.")
 @_averaging
 @click.option("--baseline", metavar="RUN", help="For skill. Default: a base-rate run, else uniform answers.")

@@ -30,7 +30,7 @@ def scores(found: Found) -> None:
 
 
 def _interval(ci: list[float] | None) -> str | None:
-    return ci and f"[{ci[0]:.6f}, {ci[1]:.6f}]" or None
+    return (ci and f"[{ci[0]:.6f}, {ci[1]:.6f}]") or None
 
 
 def leaderboard(found: Found) -> None:
@@ -97,12 +97,36 @@ def audit(found: Found, by_case: bool) -> None:
     if found["runs"]:
         rows = [row | row["counts"] for row in found["runs"]]
         line("Did predictions precede outcome access?")
-        records(rows, ["run", "split", "mode", "state", "before_access", "after_access", "last_prediction_seq", "first_access_seq"])
+        records(
+            rows,
+            [
+                "run",
+                "split",
+                "mode",
+                "state",
+                "before_access",
+                "after_access",
+                "last_prediction_seq",
+                "first_access_seq",
+            ],
+        )
         line("\nWhere did the declared cases end up?")
-        records([row for row in rows if row["mode"] != "training"], ["run", "split", "mode", *found["runs"][0]["counts"]])
+        records(
+            [row for row in rows if row["mode"] != "training"], ["run", "split", "mode", *found["runs"][0]["counts"]]
+        )
         line()
     if by_case and found["cases"]:
-        names = ["case_id", "run", "mode", "predicted_seq", "access_seq", "before_access", "ended_as", "counted_as", "state"]
+        names = [
+            "case_id",
+            "run",
+            "mode",
+            "predicted_seq",
+            "access_seq",
+            "before_access",
+            "ended_as",
+            "counted_as",
+            "state",
+        ]
         records(found["cases"], names)
         line()
     verification(found)

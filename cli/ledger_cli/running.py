@@ -28,7 +28,9 @@ def fetch(as_json: bool, **options: Any) -> None:
     with opt.opened(options) as ledger:
         result = ledger.fetch(opt.searching(options), **options)
     cost = result.details["cost"]
-    output.result(result, as_json, f"Evidence set {result.details['set']}" + ("" if cost is None else f", cost {cost:g}"))
+    output.result(
+        result, as_json, f"Evidence set {result.details['set']}" + ("" if cost is None else f", cost {cost:g}")
+    )
 
 
 @click.command()
@@ -46,14 +48,23 @@ def brief(as_json: bool, **options: Any) -> None:
         documents = found.pop("evidence")
         output.table(("field", "value"), [(name, value) for name, value in found.items() if value])
         for document in documents:
-            about = (f"[{document['id']}]", document["indexed_at"] or "no index time", document["title"], document["url"])
+            about = (
+                f"[{document['id']}]",
+                document["indexed_at"] or "no index time",
+                document["title"],
+                document["url"],
+            )
             output.line(f"\n{'  '.join(filter(None, about))}\n{document['text']}")
     output.notes(notes)
 
 
 def _ran(result: "Result", as_json: bool) -> None:
     about = result.details
-    output.result(result, as_json, f"Run {about['run']} on {about['split']} ({about['mode']}, {'closed' if about['closed'] else 'open'})")
+    output.result(
+        result,
+        as_json,
+        f"Run {about['run']} on {about['split']} ({about['mode']}, {'closed' if about['closed'] else 'open'})",
+    )
 
 
 @click.command()
@@ -62,7 +73,8 @@ def _ran(result: "Result", as_json: bool) -> None:
     "--agent",
     required=True,
     metavar="SPEC",
-    help="FILE.py:FUNCTION, MODULE:FUNCTION, cmd:COMMAND, openai:MODEL, uniform, base-rate, column:NAME or mean:RUN,RUN.",
+    help="FILE.py:FUNCTION, MODULE:FUNCTION, cmd:COMMAND, openai:MODEL, "
+    "uniform, base-rate, column:NAME or mean:RUN,RUN.",
 )
 @opt.entrant
 @click.option("--base-url", metavar="URL", help="The model's server; for other agents, the source's.")
@@ -79,7 +91,9 @@ def run(as_json: bool, source_url: str | None, **options: Any) -> None:
     """Ask an agent about each case. Repeat it to resume."""
     shared = {name: options[name] for name in ("base_url", "retries", "rate", "timeout")}
     search, is_model = opt.searching(options), options["agent"].startswith("openai:")
-    search = replace(search, base_url=source_url or (None if is_model else search.base_url), timeout=min(search.timeout, 60))
+    search = replace(
+        search, base_url=source_url or (None if is_model else search.base_url), timeout=min(search.timeout, 60)
+    )
     if search.source:
         options["source"] = search
         shared = shared if is_model else {"timeout": shared["timeout"]}

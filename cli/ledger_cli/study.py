@@ -34,14 +34,23 @@ def demo(folder: str, db: str, key: str | None, as_json: bool) -> int:
 def _made(ledger: Any, as_json: bool) -> None:
     head = ledger.checkpoint()
     if as_json:
-        output.emit({"path": str(ledger.path), "created": ledger.created, "origin": head["origin"], "size": head["size"]})
+        output.emit(
+            {"path": str(ledger.path), "created": ledger.created, "origin": head["origin"], "size": head["size"]}
+        )
     else:
-        output.line(f"{'Created' if ledger.created else 'Skipped, as it exists already:'} {ledger.path} ({head['origin']})")
+        output.line(
+            f"{'Created' if ledger.created else 'Skipped, as it exists already:'} {ledger.path} ({head['origin']})"
+        )
 
 
 @click.command()
 @click.option("--metric", type=click.Choice(["brier", "log"]), default="brier", help="Default: brier.")
-@click.option("--missing", type=click.Choice(["uniform", "worst"]), default="uniform", help="How a missing answer counts. Default: uniform.")
+@click.option(
+    "--missing",
+    type=click.Choice(["uniform", "worst"]),
+    default="uniform",
+    help="How a missing answer counts. Default: uniform.",
+)
 @click.option("--average-over", metavar="TAG", help="Give each value of this tag the same weight.")
 @click.option("--custodian", metavar="PUBLIC_KEY", help="The key that alone seals and reveals. Default: yours.")
 @click.option("--custom-metric", metavar="FILE.py:FUNCTION", help="The metric for custom cases.")
@@ -70,7 +79,11 @@ def fork(new: str, as_json: bool, **options: Any) -> None:
 
 @click.command()
 @click.argument("cases", metavar="FILE")
-@click.option("--split", metavar="NAME", help="train, train-*, dev and dev-* have those roles; others are held out. Default: test.")
+@click.option(
+    "--split",
+    metavar="NAME",
+    help="train, train-*, dev and dev-* have those roles; others are held out. Default: test.",
+)
 @click.option("--split-at", metavar="DATE", help="Split by time into train, dev-straddle and test.")
 @click.option("--show", multiple=True, metavar="COLUMN", help="Put this column in the brief's context.")
 @click.option("--tag", multiple=True, metavar="COLUMN", help="Keep this column for grouping, hidden from agents.")

@@ -54,10 +54,17 @@ class BaseRate(Baseline):
         super().prepare(state, split)
         seen: dict[frozenset[str], list[Any]] = {}
         for case in state.cases.values():
-            if case.split.role == "train" and case.outcome is not None and not case.voided and case.spec.kind != "custom":
+            if (
+                case.split.role == "train"
+                and case.outcome is not None
+                and not case.voided
+                and case.spec.kind != "custom"
+            ):
                 seen.setdefault(frozenset(case.spec.options), []).append(case.outcome)
         if not seen.keys() & {frozenset(case.spec.options) for case in split.cases}:
-            raise InputError("base-rate needs revealed training outcomes like these. Run `ledger reveal --split train`.")
+            raise InputError(
+                "base-rate needs revealed training outcomes like these. Run `ledger reveal --split train`."
+            )
         self.rates: dict[frozenset[str], Any] = {}
         for options, outcomes in seen.items():
             times = Counter(outcomes)
@@ -77,7 +84,9 @@ class Column(Baseline):
 
     def prepare(self, state: State, split: Split) -> bool:
         if all(self._cell(case) is None for case in split.cases):
-            raise InputError(f'no case of "{split.name}" has "{self.argument}". Declare cases with --tag {self.argument}.')
+            raise InputError(
+                f'no case of "{split.name}" has "{self.argument}". Declare cases with --tag {self.argument}.'
+            )
         return super().prepare(state, split)
 
     def predict(self, case: Case) -> Any:

@@ -81,10 +81,18 @@ class Command(Agent):
             given.seek(0)
             try:
                 process = subprocess.Popen(
-                    self._words, stdin=given, stdout=out, stderr=err, cwd=folder, env=self._environment(folder), start_new_session=True
+                    self._words,
+                    stdin=given,
+                    stdout=out,
+                    stderr=err,
+                    cwd=folder,
+                    env=self._environment(folder),
+                    start_new_session=True,
                 )
             except OSError as error:
-                raise Unavailable("no-service", f"cannot start {self._words[0]}: {error.strerror}. Mend that.") from None
+                raise Unavailable(
+                    "no-service", f"cannot start {self._words[0]}: {error.strerror}. Mend that."
+                ) from None
         self._running.add(process)
         try:
             return process.wait(self._limit)

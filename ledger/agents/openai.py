@@ -125,7 +125,11 @@ class Model(Agent):
             messages = [*messages, {"role": "assistant", "content": text}, {"role": "user", "content": response}]
 
     def _ask(self, brief: Brief, messages: Any, talk: _Talk, number: int, may_search: bool) -> tuple[str, bool]:
-        body = {"model": self._model, "messages": messages, "response_format": prompts.response_format(brief, may_search)}
+        body = {
+            "model": self._model,
+            "messages": messages,
+            "response_format": prompts.response_format(brief, may_search),
+        }
         body = {name: value for name, value in (body | self._config).items() if value is not None}
         if isinstance(body.get("seed"), int):
             body["seed"] += number  # or every sample would be the same

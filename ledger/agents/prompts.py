@@ -46,7 +46,8 @@ def messages(template: str, brief: Brief, searches: int = 0) -> list[dict[str, s
         f'documents that you relied on), {_ANSWER[brief.kind]} and "confidence" (in your own estimate, from 0 to 1).'
     )
     if searches:
-        form += f'\nYou may first search the archive, up to {searches} times: put a query in "search". To answer, make it null.'
+        form += f'\nYou may first search the archive, up to {searches} times: put a query in "search". '
+        form += "To answer, make it null."
     if "{question}" in template:
         return [{"role": "user", "content": f"{text}\n\n{form}"}]
     titles = {"question": "Question", "cutoff": "Today", "resolves": "Resolves on", "options": "Options"}
@@ -67,7 +68,9 @@ def response_format(brief: Brief, may_search: bool) -> dict[str, Any]:
     # The limits stop a small model from running on for ever.
     fields["rationale"] = {"type": "string", "maxLength": 1000}
     fields["cites"] = {"type": "array", "items": {"type": "string", "maxLength": 300}, "maxItems": 10}
-    fields |= {"probabilities": strict(dict.fromkeys(brief.options, share))} if brief.options else {"probability": share}
+    fields |= (
+        {"probabilities": strict(dict.fromkeys(brief.options, share))} if brief.options else {"probability": share}
+    )
     schema = strict(fields | {"confidence": share})
     return {"type": "json_schema", "json_schema": {"name": "forecast", "strict": True, "schema": schema}}
 

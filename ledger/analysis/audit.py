@@ -21,7 +21,9 @@ def audit(verdict: Verification, replay: Replay | None, run: str | None, case: s
         case_named(replay.state, case)
     ends = {(row["run"], row["case_id"]): row for row in TABLES["accounting"].rows(replay)}
     rows = []
-    tallies: dict[tuple[str, str], Counter[str]] = {(s.run.name, s.split.name): Counter() for s in replay.state.stints()}
+    tallies: dict[tuple[str, str], Counter[str]] = {
+        (s.run.name, s.split.name): Counter() for s in replay.state.stints()
+    }
     last: dict[tuple[str, str], int] = {}
     first: dict[tuple[str, str], int] = {}
     for row in TABLES["case_timeline"].rows(replay):
@@ -33,8 +35,8 @@ def audit(verdict: Verification, replay: Replay | None, run: str | None, case: s
             tallies[key].update((row["counted_as"], {True: "before", False: "after", None: ""}[row["before_access"]]))
             if row["predicted_seq"]:
                 last[key] = max(last.get(key, 0), row["predicted_seq"])
-                if row["access_seq"]:
-                    first[key] = min(first.get(key, row["access_seq"]), row["access_seq"])
+                if access := int(row["access_seq"] or 0):
+                    first[key] = min(first.get(key, access), access)
         if run in (None, row["run"]) and case in (None, row["case_id"]):
             rows.append(row)
     for row in TABLES["runs"].rows(replay):

@@ -48,7 +48,9 @@ def differing_evidence(entries: Sequence[Entry]) -> list[str]:
     for stints in zip(*(entry.stints for entry in readers), strict=True):
         for case in stints[0].split.cases:
             briefs = {
-                tuple((s.ids, s.data and s.data.texts) for s in case.briefed(stint.run.evidence, stint.started) if s.ids)
+                tuple(
+                    (s.ids, s.data and s.data.texts) for s in case.briefed(stint.run.evidence, stint.started) if s.ids
+                )
                 for stint in stints
             }
             if len(briefs) > 1 and not case.voided:
@@ -123,8 +125,8 @@ class Contest:
         pairs = [self.difference(worse["run"], better["run"]) for better, worse in combinations(rows, 2)]
         for pair, adjusted in zip(pairs, holm([pair["p_value"] for pair in pairs]), strict=True):
             pair["p_holm"] = adjusted
-        for row, pair in zip(rows, [None, *pairs], strict=False):  # the leader's pairs come first
-            row["behind"], row["p_holm"] = (pair["difference"], pair["p_holm"]) if pair else (None, None)
+        for row, pair in zip(rows, [{}, *pairs], strict=False):  # the leader's pairs come first
+            row["behind"], row["p_holm"] = pair.get("difference"), pair.get("p_holm")
         plan = self.replay.state.plan
         planned = scoring.metric_for(self.replay.state, self.kind).name, plan.average_over
         return {
@@ -142,7 +144,9 @@ def _default_splits(state: State, runs: Sequence[str]) -> list[Split]:
     """The splits of the most guarded role that the runs have scores on."""
     taken = [[s.split for s in state.runs[name].stints.values() if s.ranked] for name in runs or state.runs]
     for role in ("held-out", "dev", "train"):
-        if splits := [split for split in state.splits.values() if split.role == role and any(split in t for t in taken)]:
+        if splits := [
+            split for split in state.splits.values() if split.role == role and any(split in t for t in taken)
+        ]:
             return splits
     raise InputError("no run is closed, so there is nothing to compare. See `ledger status`.")
 
@@ -183,7 +187,9 @@ def compare(
     kinds = [found for found in entries[0].kinds() if kind in (None, found)]
     if len(kinds) != 1:
         raise InputError(f"kinds are never averaged together. Pass --kind with one of {some(entries[0].kinds())}.")
-    contest = Contest(replay, entries, kinds[0], scoring.metric_for(state, kinds[0], metric), averaging(state, average_over))
+    contest = Contest(
+        replay, entries, kinds[0], scoring.metric_for(state, kinds[0], metric), averaging(state, average_over)
+    )
     if contest.metric.function is None:
         raise scores.needs_scorer(state)
     found = contest.board(baseline)

@@ -72,12 +72,17 @@ def _tag(state: State, name: str) -> str:
 
 
 def recompute(
-    state: State, splits: Sequence[str], metrics: Sequence[str], average_over: str | None, by: str | None, per_case: bool
+    state: State,
+    splits: Sequence[str],
+    metrics: Sequence[str],
+    average_over: str | None,
+    by: str | None,
+    per_case: bool,
 ) -> dict[str, Any]:
     if unknown := set(metrics) - set(METRICS):
         raise InputError(f"there is no metric {some(unknown)}. Choose from {', '.join(METRICS)}.")
     tag, by = averaging(state, average_over), by and _tag(state, by)
-    entries, notes = [Entry(stint.run, [stint]) for stint in state.stints() if stint.ranked], []
+    entries, notes = [Entry(stint.run, [stint]) for stint in state.stints() if stint.ranked], list[str]()
     if splits:
         entries, notes = entries_on(state, pooled_splits(state, splits))
     rows: list[dict[str, Any]] = []

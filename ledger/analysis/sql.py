@@ -71,7 +71,9 @@ def query(replay: Replay, sql: str) -> list[Row]:
         try:
             cursor = connection.execute(sql)
             columns = _distinct([column[0] for column in cursor.description or ()])
-            rows = [dict(zip(columns, [v.hex() if isinstance(v, bytes) else v for v in r], strict=True)) for r in cursor]
+            rows = [
+                dict(zip(columns, [v.hex() if isinstance(v, bytes) else v for v in r], strict=True)) for r in cursor
+            ]
         except (sqlite3.Error, ValueError) as error:
             advice = f"Give one SELECT over: {', '.join(TABLES)}."
             raise InputError(f"the query failed: {error}. {advice}") from None

@@ -175,8 +175,7 @@ _DEFINITIONS: dict[str, tuple[str, Callable[[Replay], _Values]]] = {
     "outcomes": ("seq time case_id outcome resolved_on is_correction reason is_current", _outcomes),
     "scores": (" ".join(("seq", *_SCORE, *_COUNTS, "is_current")), _scores),
     "case_timeline": (
-        "case_id split case_group run mode declared_seq sealed_seq predicted_seq revealed_seq access_seq "
-        "before_access",
+        "case_id split case_group run mode declared_seq sealed_seq predicted_seq revealed_seq access_seq before_access",
         _timeline,
     ),
     "accounting": ("run split mode run_state case_id ended_as seq cause counted_as score", _accounting),

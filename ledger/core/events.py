@@ -8,7 +8,7 @@ from functools import reduce
 from operator import or_
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import ConfigDict, Field, StringConstraints, TypeAdapter, ValidationError
+from pydantic import ConfigDict, Field, StringConstraints, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
 from ledger import identity
@@ -342,9 +342,7 @@ MODELS: dict[str, type[Data]] = {
 
 def _envelope(model: type[Data]) -> Any:
     fields = {"seq": int, "prev": str, "time": Time, "actor": str, "type": Literal[model.TYPE], "data": model}
-    envelope: Any = TypedDict(model.TYPE, fields)  # type: ignore[misc]
-    envelope.__pydantic_config__ = _STRICT
-    return envelope
+    return with_config(_STRICT)(TypedDict(model.TYPE, fields))  # type: ignore[operator]
 
 
 _UNION: Any = reduce(or_, map(_envelope, MODELS.values()))

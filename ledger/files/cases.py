@@ -58,7 +58,9 @@ def read_cases(source: Input, reading: Reading, layout: Layout) -> Cases:
         "question": questions,
         "cutoff": cutoffs,
         "split": _splits(table, layout.split),
-        "kind": [k or ("categorical" if o else "binary") for k, o in zip(table.optional("kind", _kind), options, strict=True)],
+        "kind": [
+            k or ("categorical" if o else "binary") for k, o in zip(table.optional("kind", _kind), options, strict=True)
+        ],
     }
     optional: dict[str, list[Any]] = {
         "resolves": resolves,
@@ -107,7 +109,9 @@ def _splits(table: Table, split: str | None) -> list[str]:
     column = table.optional("split", cells.label)
     for row, name in enumerate(column if split else ()):
         if name not in (None, split):
-            problem = f'this row is in "{name}", not "{split}". Pass --where split={split}, or --map split= to ignore it'
+            problem = (
+                f'this row is in "{name}", not "{split}". Pass --where split={split}, or --map split= to ignore it'
+            )
             raise table.fail(row, "split", problem)
     names = [name or split or "test" for name in column]
     for name in set(names):
@@ -141,7 +145,9 @@ def _kept(table: Table, names: Sequence[str], parse: Any) -> list[dict[str, Any]
             raise InputError(f'"{name}" belongs to the outcome, which is sealed. It cannot be shown or tagged.')
         columns[name] = table.parse(name, table.column(name), parse)
     rows = zip(*columns.values(), strict=True)
-    return [{name: value for name, value in zip(columns, row, strict=True) if value is not None} or None for row in rows]
+    return [
+        {name: value for name, value in zip(columns, row, strict=True) if value is not None} or None for row in rows
+    ]
 
 
 def _overlaps(table: Table, one: str, other: str) -> bool:

@@ -16,13 +16,15 @@ _WHOLE = re.compile(r"[0-9]+[.,]0")
 _MANGLED = re.compile(r"[0-9]([.,][0-9]+)?E\+[0-9]{2}")
 _ERRORS = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|FORMULA-WITH-NO-SAVED-VALUE)")
 _NOTHING = {"n/a", "na", "null", "none"}
-_TRUTH = dict.fromkeys(("yes", "y", "true", "wahr", "vrai"), 1.0) | dict.fromkeys(("no", "n", "false", "falsch", "faux"), 0.0)
+_TRUTH = dict.fromkeys(("yes", "y", "true", "wahr", "vrai"), 1.0) | dict.fromkeys(
+    ("no", "n", "false", "falsch", "faux"), 0.0
+)
 
 
 def text(cell: Any) -> str | None:
     if type(cell) is not str:
         if cell is None or isinstance(cell, date):
-            return cell and cell.isoformat()
+            return cell.isoformat() if cell else None
         if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
             return str(int(cell))
         cell = json.dumps(cell, ensure_ascii=False, default=str) if isinstance(cell, dict | list | bool) else str(cell)
@@ -54,8 +56,10 @@ def equals(cell: Any, wanted: object) -> bool:
         found, goal = label(cell) or "", label(wanted) or ""
     except ValueError:
         return False
-    return found == goal or _TRUTH.get(found.casefold(), found) == _TRUTH.get(goal.casefold(), goal) or (
-        {found.casefold(), goal.casefold()} in ({"1", "true"}, {"0", "false"})
+    return (
+        found == goal
+        or _TRUTH.get(found.casefold(), found) == _TRUTH.get(goal.casefold(), goal)
+        or ({found.casefold(), goal.casefold()} in ({"1", "true"}, {"0", "false"}))
     )
 
 

@@ -36,7 +36,9 @@ def read_corpus(source: Input, reading: Reading) -> tuple[list[Version], list[st
     ):
         if end and end < time:
             raise table.fail(row, "superseded_at", f"{end} is before the document was indexed. Mend one of the two")
-        rows.setdefault(Version(Hit(name or content_id(text, time, title, url), text, time, title, url), time, end), row)
+        rows.setdefault(
+            Version(Hit(name or content_id(text, time, title, url), text, time, title, url), time, end), row
+        )
     versions = sorted(rows, key=lambda version: (version.indexed_at, version.hit.id, version.superseded_at or "9"))
     last: dict[str, Version | None] = defaultdict(lambda: None)
     for version in versions:

@@ -114,12 +114,14 @@ class Dates:
     def day(self, cell: Any) -> str | None:
         """The UTC day in which a moment falls."""
         moment = self.read(cell)
-        return moment and moment.isoformat()[:10]
+        return moment.isoformat()[:10] if moment else None
 
     def instant(self, cell: Any) -> str | None:
         """A bare day is taken at its start."""
         moment = self.read(cell)
-        return moment and (moment.isoformat()[:19] if isinstance(moment, datetime) else f"{moment}T00:00:00") + "Z"
+        if isinstance(moment, datetime):
+            return moment.isoformat()[:19] + "Z"
+        return f"{moment}T00:00:00Z" if moment else None
 
 
 def _year(digits: str) -> int:

@@ -103,7 +103,11 @@ def outcomes(sheet: Sheet, score_unresolved: bool) -> Sheet:
 def forecasts(sheet: Sheet) -> Sheet:
     due = sheet.envelope["forecast_due_date"]
     found = [
-        (number, row | {"id": _id(due, key, market, row), "probability": row.get("forecast"), "rationale": row.get("reasoning")})
+        (
+            number,
+            row
+            | {"id": _id(due, key, market, row), "probability": row.get("forecast"), "rationale": row.get("reasoning")},
+        )
         for number, key, market, row in _rows(sheet)
     ]
     return _sheet(sheet, found, "forecasts.")

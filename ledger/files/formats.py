@@ -114,7 +114,9 @@ def _delimited(name: str, text: str, expected: set[str]) -> list[Any]:
         start = text[: 1 << 16]
 
         def fit(separator: str) -> tuple[int, int]:
-            rows = list(islice(csv.reader(io.StringIO(start), delimiter=separator, skipinitialspace=True), _HEADER_WITHIN))
+            rows = list(
+                islice(csv.reader(io.StringIO(start), delimiter=separator, skipinitialspace=True), _HEADER_WITHIN)
+            )
             best = max(rows, key=lambda row: _matches(row, expected))
             return _matches(best, expected), len(best)
 
@@ -140,7 +142,7 @@ def _workbook(raw: bytes, name: str, wanted: str | None, expected: set[str]) -> 
         found = {}
         for sheet in book.worksheets:
             if sheet.title == wanted or (wanted is None and sheet.sheet_state == "visible"):
-                sheet.reset_dimensions()  # type: ignore[attr-defined]
+                sheet.reset_dimensions()
                 found[sheet.title] = [list(row) for row in sheet.iter_rows(values_only=True)]
         return found
 
@@ -163,7 +165,9 @@ def _excel_cell(value: Any, written: Any) -> Any:
         return "#FORMULA-WITH-NO-SAVED-VALUE"
     if isinstance(value, str):
         return text_of(value.encode(errors="replace"), "", "utf-8", [])
-    return str(value) if isinstance(value, time | timedelta) else value.isoformat() if isinstance(value, date) else value
+    return (
+        str(value) if isinstance(value, time | timedelta) else value.isoformat() if isinstance(value, date) else value
+    )
 
 
 def _filled(row: Sequence[Any]) -> bool:
@@ -188,7 +192,9 @@ def _from_grid(name: str, grid: list[Any], expected: set[str]) -> Sheet:
         rows.append(row)
         numbers.append(number)
     sheet = Sheet(name, {}, numbers)
-    for position, (title, cells) in enumerate(zip(header, zip(*rows, strict=True) if rows else [()] * width, strict=True)):
+    for position, (title, cells) in enumerate(
+        zip(header, zip(*rows, strict=True) if rows else [()] * width, strict=True)
+    ):
         if title in sheet.columns:
             sheet.repeated.add(title)
         elif title or _filled(cells):

@@ -58,7 +58,9 @@ class Table:
         if title is not None:
             self.used.add(title)
             path = name.split(".")[title.count(".") + 1 :]
-            values = [cells.follow(cell, path) for cell in self.sheet.columns[title]] if path else self.sheet.columns[title]
+            values = (
+                [cells.follow(cell, path) for cell in self.sheet.columns[title]] if path else self.sheet.columns[title]
+            )
             if not path or any(value is not None for value in values):
                 return values
         raise InputError(f'{self.sheet.name} has no column "{name}". It has {some(self.sheet.columns, 30)}.')

@@ -20,7 +20,7 @@ class Memory:
     def __init__(self, db: sqlite3.Connection, origin: str) -> None:
         self._db, self._origin = db, origin
         row = db.execute("SELECT size, root, next_size, next_root FROM reveals WHERE origin = ?", (origin,))
-        size, root, next_size, next_root = row.fetchone() or (None,) * 4
+        size, root, next_size, next_root = row.fetchone() or (0, b"", 0, b"")
         self.known = Checkpoint(origin, size, root) if size else None
         self.attempt = Checkpoint(origin, next_size, next_root) if next_size else None
 

@@ -47,6 +47,8 @@ def trusted_time(reply: bytes, text: bytes, trusted: list[x509.Certificate]) -> 
         VerifierBuilder(roots=trusted).build().verify_message(response, text)
     except VerificationError:
         return None
+    time: datetime = response.tst_info.gen_time
     accuracy = response.tst_info.accuracy
+    slack: int = (accuracy and accuracy.seconds) or 0
     # The extra second covers the fraction that the stamp's time or its accuracy may drop.
-    return response.tst_info.gen_time + timedelta(seconds=1 + ((accuracy and accuracy.seconds) or 0))
+    return time + timedelta(seconds=1 + slack)

@@ -20,7 +20,13 @@ from ledger.workflow.sources import Meter
 
 MAX_REPLY = 8 * 1024 * 1024
 LONGEST_WAIT = 300  # seconds; a server that asks for more stops the command
-_NO_CREDIT = ("insufficient_quota", "credit_balance_exhausted", "billing_not_active", "spend_limit_exceeded", "usage_limit_exceeded")
+_NO_CREDIT = (
+    "insufficient_quota",
+    "credit_balance_exhausted",
+    "billing_not_active",
+    "spend_limit_exceeded",
+    "usage_limit_exceeded",
+)
 _BAD_KEY = ("invalid_api_key", "authentication_error")
 
 
@@ -124,7 +130,12 @@ def _judge(exchange: Exchange, url: str, needs: str, asked: float | None) -> boo
         exchange.json = json.loads(exchange.text or "")
     reply = exchange.json if isinstance(exchange.json, dict) else {}
     status, error = exchange.status or 0, reply.get("error")
-    if needs == "choices" and isinstance(choices := reply.get(needs), list) and choices and isinstance(choices[0], dict):
+    if (
+        needs == "choices"
+        and isinstance(choices := reply.get(needs), list)
+        and choices
+        and isinstance(choices[0], dict)
+    ):
         error = error or choices[0].get("error") or choices[0].get("finish_reason") == "error"
     if status == 200 and reply and not (error and (needs == "choices" or not reply.get(needs))):
         return False
@@ -152,4 +163,6 @@ def _judge(exchange: Exchange, url: str, needs: str, asked: float | None) -> boo
 
 
 def _stop(code: str, url: str, exchange: Exchange, advice: str) -> Unavailable:
-    return Unavailable(code, f"{address(url)} answered {exchange.problem.rstrip('.')}. {advice}, then repeat the command.")
+    return Unavailable(
+        code, f"{address(url)} answered {exchange.problem.rstrip('.')}. {advice}, then repeat the command."
+    )

@@ -55,7 +55,9 @@ def cosignature(url: str, keys: Sequence[Verifier], session: Session, replay: Re
     head, leaves = replay.head, memoryview(replay.log.leaves)
     verifier = log_key(head.origin, session.key.public)
     note = verifier.note(head.text(), session.key.signing.sign(head.text()))
-    earlier = [a.size for _, a in replay.state.anchors if a.kind == "witness" and (a.meta or {}).get("url") == address(url)]
+    earlier = [
+        a.size for _, a in replay.state.anchors if a.kind == "witness" and (a.meta or {}).get("url") == address(url)
+    ]
     old = max(earlier, default=0)
     for _ in range(_ATTEMPTS):
         proof = "".join(f"{b64(item)}\n" for item in merkle.consistency_proof(leaves, old))

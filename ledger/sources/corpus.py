@@ -32,7 +32,9 @@ class Corpus(Source):
         self._lock = threading.Lock()
         self._now = ""
         self._db = sqlite3.connect(":memory:", check_same_thread=False)
-        self._db.execute("CREATE VIRTUAL TABLE docs USING fts5(body, tokenize = 'porter unicode61 remove_diacritics 2')")
+        self._db.execute(
+            "CREATE VIRTUAL TABLE docs USING fts5(body, tokenize = 'porter unicode61 remove_diacritics 2')"
+        )
 
     def warnings(self, days: list[str]) -> list[str]:
         early = bool(days) and min(days) < self._starts[0][:10]
@@ -49,7 +51,9 @@ class Corpus(Source):
         changed = sorted(row for row in rows if self._visible(row, now) != self._visible(row, self._now))
         hits = [(row, self._versions[row].hit) for row in changed if self._visible(row, now)]
         with self._db:
-            self._db.executemany("DELETE FROM docs WHERE rowid = ?", [(r,) for r in changed if not self._visible(r, now)])
+            self._db.executemany(
+                "DELETE FROM docs WHERE rowid = ?", [(r,) for r in changed if not self._visible(r, now)]
+            )
             self._db.executemany(
                 "INSERT INTO docs (rowid, body) VALUES (?, ?)", [(r, f"{h.title or ''}\n{h.text}") for r, h in hits]
             )

@@ -28,7 +28,7 @@ class Plugin(Source):
         target = found.load()
         try:
             target = target() if inspect.isclass(target) else target
-            self._search = getattr(target, "search", target)
+            self._search: Any = getattr(target, "search", target)
             inspect.signature(self._search).bind("query", as_of="", k=1, recency=None)
         except Exception as error:
             raise InputError(f"{found.label} must be callable as search(query, as_of, k, recency): {error}.") from None

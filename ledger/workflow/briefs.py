@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from numbers import Real
@@ -45,6 +46,10 @@ class Brief(BaseModel, frozen=True):
         if self._search is None:
             raise InputError("this brief cannot search: it takes a run that was given a source (--source).")
         return self._search(query)
+
+    def _searching(self, search: Callable[[str], list[Document]]) -> "Brief":
+        self._search = search  # type: ignore[misc]  # frozen covers the fields alone
+        return self
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
@@ -114,7 +119,9 @@ def _number(value: Any) -> Any:
     if type(value) is float or isinstance(value, bool):
         return value
     value = value.item() if getattr(value, "shape", None) == () else value
-    return float(value) if isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e300 else value
+    with suppress(OverflowError):
+        return float(value) if isinstance(value, Real) and not isinstance(value, bool) else value
+    return value
 
 
 def answer_fields(case: values.Shape, answer: Any) -> dict[str, Any]:

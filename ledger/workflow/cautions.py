@@ -102,7 +102,9 @@ def _outcomes(state: State, live: list[Case], outside: Outside) -> Iterator[Find
     for split, last in {case.split: seq for case, seq in sorted(corrected, key=lambda hit: hit[1])}.items():
         if stale := [seq for seq in split.scores if seq < last]:
             where = ", ".join(map(str, stale[:20])) + ", …" * (len(stale) > 20)
-            yield _warn("stale-score", f'a correction in "{split.name}" outdated the scores at events {where}', stale[0])
+            yield _warn(
+                "stale-score", f'a correction in "{split.name}" outdated the scores at events {where}', stale[0]
+            )
 
 
 def _run(run: Run) -> Iterator[Finding]:

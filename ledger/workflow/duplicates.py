@@ -26,7 +26,7 @@ def near_duplicates(cases: Iterable[Case]) -> list[tuple[Case, Case]]:
     by_numbers = defaultdict(list)
     for case in cases:
         by_numbers[" ".join(_NUMBER.findall(case.spec.question))].append(case)
-    pairs = []
+    pairs: list[tuple[Case, Case]] = []
     for alike in by_numbers.values():
         if len(alike) > 1 and len({case.split for case in alike}) > 1:
             pairs += _pairs(alike)

@@ -153,7 +153,9 @@ def _wanted(finder: Finder, cases: list[Case], limit: int | None, result: Result
             todo.append((bool(case.briefed(finder.set)), case.spec.cutoff, case.seq, case.id, queries))
     if foreign:
         advice = "To use this source throughout, start a new set with --name."
-        result.notes.append(f"Warning: the set keeps {count(foreign, 'search', 'searches')} from another source. {advice}")
+        result.notes.append(
+            f"Warning: the set keeps {count(foreign, 'search', 'searches')} from another source. {advice}"
+        )
     todo.sort()  # cases never tried come first, so that --limit makes progress past a failure
     limit = len(todo) if limit is None else limit
     result.counts["remaining"] = sum(len(item[-1]) for item in todo[limit:])
@@ -171,7 +173,8 @@ def _other_settings(searching: Searching, earlier: ev.Fetched) -> bool:
 
 
 def _fetch_all(finder: Finder, wanted: dict[Request, list[str]], concurrency: int, result: Result) -> None:
-    counts, total, problems = result.counts, sum(map(len, wanted.values())), []
+    counts, total = result.counts, sum(map(len, wanted.values()))
+    problems: list[str] = []
     saved: set[Request] = set()
 
     def work(request: Request) -> tuple[Request, Reply] | None:
@@ -243,8 +246,7 @@ class OwnSearches:
             used += 1
             return self._search(brief.id, Redactor().text(query.strip()), brief.cutoff.isoformat())
 
-        brief._search = search
-        return brief
+        return brief._searching(search)
 
     def _search(self, case: str, query: str, cutoff: str) -> list[Document]:
         if cutoff >= today():

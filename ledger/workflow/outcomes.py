@@ -174,7 +174,9 @@ def _openings(
         elif value is None:
             continue
         elif case.outcomes or case.id in found:
-            record = case.outcomes[-1][1:] if case.outcomes else astuple(values.read_opening(found[case.id][1].decode()))
+            record = (
+                case.outcomes[-1][1:] if case.outcomes else astuple(values.read_opening(found[case.id][1].decode()))
+            )
             if not _same(record, value, resolved_on):
                 differing.append(case.id)
         else:

@@ -27,6 +27,8 @@ def _precious(path: Path) -> bool:
 def output_file(path: Path) -> Iterator[Path]:
     """Yield a draft that replaces `path` once it is whole. A ledger or a key is never replaced."""
     if path.exists() and (not path.is_file() or _precious(path)):
-        raise InputError(f"{path} is a ledger, a key or no plain file, and will not be overwritten. Choose another.", "exists")
+        raise InputError(
+            f"{path} is a ledger, a key or no plain file, and will not be overwritten. Choose another.", "exists"
+        )
     with staged(path, replace=True) as draft:
         yield draft

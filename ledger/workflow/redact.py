@@ -18,7 +18,9 @@ class Redactor:
     def __init__(self) -> None:
         found = {v.strip() for n, v in os.environ.items() if _VARIABLE.search(n) and len(v.strip()) >= _SHORTEST}
         escaped = {json.dumps(value)[1:-1] for value in found}
-        forms = found | escaped | {v.replace("/", "\\/") for v in escaped} | {quote(v, "", errors="replace") for v in found}
+        forms = (
+            found | escaped | {v.replace("/", "\\/") for v in escaped} | {quote(v, "", errors="replace") for v in found}
+        )
         self._forms = sorted(forms, key=len, reverse=True)
 
     def text(self, text: str) -> str:

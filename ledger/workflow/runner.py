@@ -82,7 +82,9 @@ def run(site: Site, entrant: runs.Entrant, agent: Agent, split_name: str | None,
     with Session(site, detail=not agent.baseline) as session:
         name = split_named(session.state, split_name).name
         training = [s.name for s in session.state.splits.values() if s.role == "train" and agent.reads_training]
-        session.focus(Scope(splits=[name, *training], evidence=not agent.baseline, runs=[entrant.name, *agent.reads_runs]))
+        session.focus(
+            Scope(splits=[name, *training], evidence=not agent.baseline, runs=[entrant.name, *agent.reads_runs])
+        )
         with session.transaction() as tx:
             resumed = tx.state.stint(entrant.name, name)
             if not agent.prepare(tx.state, tx.state.splits[name]) and not tx.state.splits[name].exposed:

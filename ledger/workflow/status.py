@@ -56,7 +56,11 @@ def _steps(state: State) -> Iterator[str]:
         if not stint.closed:
             run = shlex.quote(stint.run.name)
             again = "predict" if stint.run.agent.kind == "imported" else "run"
-            yield f"ledger close {run}" if stint.run.training else f"ledger {again} {run} ... again, or ledger close {run}"
+            yield (
+                f"ledger close {run}"
+                if stint.run.training
+                else f"ledger {again} {run} ... again, or ledger close {run}"
+            )
     for split in sorted(state.splits.values(), key=lambda split: split.role != "train"):
         flag = f"--split {shlex.quote(split.name)}"
         sealed = any(case.sealed and not case.outcomes for case in split.cases)

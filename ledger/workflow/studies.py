@@ -5,12 +5,11 @@ from collections.abc import Callable
 from dataclasses import asdict, fields
 from typing import Any
 
-from ledger import jsontext
 from ledger.core import events as ev
 from ledger.core import values
 from ledger.core.state import State
-from ledger.errors import InputError, LedgerError, RuleBroken
-from ledger.log import keys, merkle, schema
+from ledger.errors import InputError, LedgerError
+from ledger.log import keys, schema
 from ledger.log.append import Appender, locked
 from ledger.log.disk import staged
 from ledger.log.store import Store

@@ -111,9 +111,14 @@ def _judge(
         for name in dict.fromkeys(policy.require)
         if judged[name].status != "proved"
     ]
-    passed = None
+    passed: dict[str, Any] | None = None
     if policy.run is not None:
-        unsound = {"run": policy.run, "passed": False, "problems": ["the ledger has errors"], "scores": []}
+        unsound: dict[str, Any] = {
+            "run": policy.run,
+            "passed": False,
+            "problems": ["the ledger has errors"],
+            "scores": [],
+        }
         passed = unsound if errors else gate.judge(state, policy)
         demands += [Finding("gate-failed", problem) for problem in passed["problems"]]
     if policy.strict and warnings:

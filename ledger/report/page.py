@@ -1,0 +1,50 @@
+"""One page that needs no network. Its policy forbids every request, and any script but its own."""
+
+from base64 import b64encode
+from hashlib import sha256
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
+
+from ledger import __version__, jsontext
+from ledger.report import figures
+from ledger.report.cases import case_data
+from ledger.text import visible
+from ledger.workflow.replay import Replay
+from ledger.workflow.verifier import LIMITS, Verification
+
+
+def _own(name: str) -> str:
+    return files(__package__).joinpath(name).read_text("utf-8")
+
+
+def _number(value: float | None, form: str = ".4f") -> str:
+    return "\N{EN DASH}" if value is None else format(value, form)
+
+
+def _shown(value: Any) -> Any:
+    return visible(value) if type(value) is str else value
+
+
+def render(verdict: Verification, replay: Replay | None, name: str) -> str:
+    """A ledger whose own events fail gets no figures, since they could not be trusted."""
+    study = None
+    if replay and not replay.errors:
+        # Inside a script element, only "<" could end the data early.
+        data = jsontext.dumps(case_data(replay)).decode().replace("<", "\\u003c")
+        study = figures.of(replay) | {"state": replay.state, "data": Markup(data)}
+    environment = Environment(autoescape=True, undefined=StrictUndefined, finalize=_shown, trim_blocks=True)
+    environment.filters["number"] = _number
+    script = _own("cases.js")
+    return environment.from_string(_own("page.html")).render(
+        name=name,
+        verdict=verdict,
+        study=study,
+        limits=LIMITS,
+        version=__version__,
+        style=Markup(_own("page.css")),
+        script=Markup(script),
+        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
+    )
