@@ -40,6 +40,13 @@ def _clean(cell: Any) -> str | None:
     return _WEEKDAY.sub("", " ".join(unicodedata.normalize("NFKC", found).lower().split()))
 
 
+def _order_shown(cell: str) -> str | None:
+    if not (match := _YEAR_LAST.match(_WEEKDAY.sub("", cell.strip().lower()))):
+        return None
+    first, second = int(match[1]), int(match[3])
+    return "dmy" if second <= 12 < first <= 31 else "mdy" if first <= 12 < second <= 31 else None
+
+
 class Dates:
     """Reads the dates of one file. One that shows whether the day or the month leads settles it for all."""
 
@@ -51,12 +58,8 @@ class Dates:
         if order not in (None, "dmy", "mdy"):
             raise InputError("the date order is dmy or mdy.")
         self._known: dict[str, Moment | None] = {}
-        shown = set()
-        for cell in {cell for column in columns for cell in column or () if isinstance(cell, str) and cell[4:5] != "-"}:
-            if match := _YEAR_LAST.match(_WEEKDAY.sub("", cell.strip().lower())):
-                first, second = int(match[1]), int(match[3])
-                shown |= {"dmy"} if second <= 12 < first <= 31 else {"mdy"} if first <= 12 < second <= 31 else set()
-        self._order = order or (shown.pop() if len(shown) == 1 else None)
+        texts = dict.fromkeys(cell for column in columns for cell in column or () if isinstance(cell, str))
+        self._order = order or next(filter(None, map(_order_shown, texts)), None)
 
     def read(self, cell: Any) -> Moment | None:
         if type(cell) is not str:
@@ -101,9 +104,10 @@ class Dates:
             return date(int(match[1]), int(match[3]), int(match[4]))
         if match := _YEAR_LAST.fullmatch(text):
             first, second, year = int(match[1]), int(match[3]), _year(match[4])
-            if self._order is None and first != second and min(first, second) <= 12 and first <= 31 >= second:
-                date(year, min(first, second), max(first, second))
+            if self._order is None and first != second and max(first, second) <= 12:
                 raise ValueError("could be day first or month first. Pass --date-order dmy or --date-order mdy")
+            if _order_shown(text) not in (None, self._order):
+                raise ValueError(f"is not in the order {self._order}, unlike the other dates. Write all in one way")
             return date(year, first, second) if self._order == "mdy" else date(year, second, first)
         if (match := _DAY_NAME.fullmatch(text)) and match[2] in _MONTHS:
             return date(_year(match[3]), _MONTHS[match[2]], int(match[1]))

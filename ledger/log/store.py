@@ -81,6 +81,10 @@ class Store:
             self._connect("rw" if writable else "ro")
         try:
             self.has_lookups = schema.check(path, self.query)
+            pages, size = self.query("SELECT * FROM pragma_page_count, pragma_page_size")[0]
+            # SQLite reads a partial last page as if it ended in zeros. In WAL mode, pages lie elsewhere too.
+            if 0 < pages * size - self.file.stat().st_size < size:
+                raise Unverified("damaged-file", f"{path} was cut short. Get an intact copy.")
         except BaseException:
             self.close()
             raise

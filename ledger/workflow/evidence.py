@@ -233,6 +233,7 @@ class OwnSearches:
         self._finder, self._run, self._most = finder, run, most
         self._asking: dict[Request, threading.Lock] = defaultdict(threading.Lock)
         self.fatal: LedgerError | None = None  # stops the run, even if the agent catches it
+        self.hindered: set[str] = set()  # the cases that met it
 
     def attach(self, brief: Brief) -> Brief:
         used = 0
@@ -257,6 +258,7 @@ class OwnSearches:
                 data = self._recorded(case, request).data
         except LedgerError as error:
             self.fatal = self.fatal or error
+            self.hindered.add(case)
             raise
         assert data
         if data.status == "failed":

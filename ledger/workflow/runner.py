@@ -165,10 +165,10 @@ class _Runner:
         if self.executor:
             return case.id, self.remotely(self.executor, brief, earlier)
         answer = self.agent.answer(self.searches.attach(brief) if self.searches else brief, earlier)
-        if self.searches and self.searches.fatal:
+        if self.searches and case.id in self.searches.hindered:
             self.pump.stop()
-            if "cause" in answer.fields and not answer.fields.get("usage"):
-                return case.id, None  # not the agent's failure: the case is left for the resume
+            if not answer.fields.get("usage"):  # what a model was paid for is always recorded
+                return case.id, None  # the fault is not the agent's, so the case is left for the resume
         return case.id, answer
 
     def last_transcript(self, case: Case) -> Any:

@@ -162,7 +162,7 @@ class _Presence:
     def leave(self) -> bool:
         """Whether this was the last. Callers hold the ledger's write lock, so they leave one at a time."""
         try:
-            self._db.executescript("ROLLBACK; PRAGMA busy_timeout = 0; BEGIN EXCLUSIVE")
+            self._db.executescript("PRAGMA busy_timeout = 0; BEGIN EXCLUSIVE")  # it ends the shared lock first
         except sqlite3.OperationalError:
             return False
         finally:

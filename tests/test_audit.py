@@ -1,0 +1,163 @@
+"""Audit answers, warnings and SQL."""
+
+import re
+import sqlite3
+from contextlib import closing
+
+import independent_verifier
+import pytest
+from forgery import forge, tamper
+from pytest import approx
+from servers import chat
+from studies import BRIER, CASES, PREDICTIONS, ROOT, Study, case, cli, cli_json
+
+from ledger import Ledger
+
+
+def test_the_audit_gives_both_event_numbers_and_every_ending(study):
+    study.declare([case("E"), case("idle", split="dev")])
+    study.predict("r", [*PREDICTIONS[:2], {"id": "E", "probability": 0.5}])
+    study.void("D", reason="unclear")
+    study.reveal(close_runs=True)
+    study.run("later", "uniform", unblinded=True)
+    found = cli_json("audit")
+    rows = {(row["run"], row["case_id"]): row for row in found["cases"]}
+    first = rows["r", "A"]
+    assert [first["predicted_seq"], first["access_seq"]] == [
+        study.events(t)[0]["seq"] for t in ("prediction.committed", "outcome.revealed")
+    ]
+    assert (first["before_access"], rows["later", "A"]["before_access"], rows[None, "idle"]["state"]) == (
+        True,
+        False,
+        "unresolved",
+    )
+    assert [(rows["r", name]["ended_as"], rows["r", name]["counted_as"]) for name in "ACDE"] == [
+        ("predicted", "answered"),
+        ("failed", "imputed"),
+        ("voided", "voided"),
+        ("predicted", "unresolved"),
+    ]
+    assert "unblinded" in cli("audit", "--case", "A").stdout
+
+
+def late_training(study):
+    study.declare([case("T", split="train", outcome=1)])
+    study.reveal(split="train")
+
+
+def early_outcome(study):
+    study.declare([case("E", outcome=1, resolved_on="2025-03-01")])
+    study.reveal(force=True)
+
+
+def unsealed(study):
+    study.declare([case("E")])
+    study.run("u", "uniform")
+    study.reveal([{"id": "E", "outcome": 1}])
+
+
+def similar(study):
+    study.declare([case("E", question="Will the Fed cut interest rates in 2025?")])
+    study.declare([case("F", question="In 2025, will the US Fed cut interest rates")], split="dev")
+
+
+WARNINGS = {
+    "no-resolves": lambda s: s.declare([case("E", resolves=None)]),
+    "outside-information": lambda s: s.run("own", lambda brief: 0.5),
+    "knowledge-cutoff": lambda s: s.run("u", "uniform", knowledge_cutoff="2025-04-01"),
+    "early-outcome": early_outcome,
+    "late-training-outcome": late_training,
+    "unsealed-outcome": unsealed,
+    "late-void": lambda s: (s.run("u", "uniform"), s.void("A", reason="r")),
+    "corrected-outcome": lambda s: s.finish().correct([{"id": "A", "outcome": 0}], reason="r"),
+    "stale-score": lambda s: s.finish().correct([{"id": "A", "outcome": 0}], reason="r"),
+    "unseen-citation": lambda s: s.predict("r", [{"id": "A", "probability": 1, "cites": "late"}]),
+    "near-duplicate": similar,
+    "many-runs": lambda s: [s.run(f"u{n}", "uniform") for n in range(5)],
+}
+
+
+@pytest.mark.parametrize("code", WARNINGS)
+def test_each_warning(study, code):
+    assert study.audit()["findings"] == []
+    WARNINGS[code](study)
+    found = study.audit()
+    assert found["ok"]
+    assert code in [finding["code"] for finding in found["findings"] if finding["severity"] == "warning"]
+
+
+def test_a_model_on_saved_evidence_with_an_early_cutoff_draws_no_warning(study, serve):
+    url = serve(lambda request: chat({"probability": 0.5})).url
+    study.run("dated", "openai:m", base_url=url, knowledge_cutoff="2025-03")
+    assert study.codes(severity="warning") == []
+    study.run("undated", "openai:m", base_url=url)
+    assert study.codes(severity="warning") == ["knowledge-cutoff"]
+
+
+def test_a_template_with_other_dates_is_no_duplicate(study):
+    days = {"test": "4 March 2014", "dev": "4 April 2014", "train": "5 March 2014"}
+    study.declare(
+        [
+            case(s, question=f"Will it rain hard at the main Seattle airport on {day}?", split=s)
+            for s, day in days.items()
+        ]
+    )
+    assert study.codes(severity="warning") == []
+
+
+def test_an_unmarked_citation_is_found_anyway(study):
+    WARNINGS["unseen-citation"](study)
+    assert "unseen-citation" in forge(study, lambda e: e.data("prediction.committed").pop("unseen")).codes(
+        severity="warning"
+    )
+
+
+def test_sql_reads_the_replay_and_can_change_nothing(finished, tmp_path):
+    assert cli_json("sql", "SELECT avg(score) AS brier FROM accounting") == [{"brier": approx(BRIER)}]
+    assert finished.sql("SELECT value FROM cases, json_each('[1]') WHERE cases.id = 'A'") == [{"value": 1}]
+    attacks = ["DELETE FROM cases", f"ATTACH '{finished.path}' AS real", "VACUUM INTO 'x.db'", "PRAGMA query_only = 0"]
+    for query in [*attacks, "SELECT 1; DROP TABLE cases", "SELECT * FROM events", "UPDATE sqlite_master SET sql = ''"]:
+        with finished.refuses("bad-input"):
+            finished.sql(query)
+    assert not (tmp_path / "x.db").exists()
+
+
+def test_nothing_is_answered_from_a_ledger_that_fails(finished):
+    tamper(finished, "DELETE FROM events WHERE seq = 3")
+    for command in (
+        ["sql", "SELECT 1"],
+        ["replay"],
+        ["compare"],
+        ["export", "cases"],
+        ["score"],
+        ["reveal"],
+        ["status"],
+    ):
+        assert cli(*command, "--db", "tampered.db", status=1).stdout == ""
+    assert cli_json("audit", "tampered.db", status=1)["runs"] == []
+    cli("fork", "tampered.db", "new.db", status=1)
+
+
+def test_the_documented_proofs(finished):
+    order, accounting, raw_order, raw_accounting = re.findall(
+        r"(?s)```sql\n(.*?)```", (ROOT / "docs/audit.md").read_text()
+    )
+
+    def raw(study, query):
+        with closing(sqlite3.connect(study.path)) as db:
+            return db.execute(query).fetchall()
+
+    for honest in (finished, Ledger.open(ROOT / "ledger.db.example"), Ledger.open(ROOT / "tests/fixtures/format-1.db")):
+        assert (
+            honest.sql(order) == honest.sql(accounting) == raw(honest, raw_order) == raw(honest, raw_accounting) == []
+        )
+    peeked = forge(finished, lambda e: e.move(e.at("outcome.revealed"), e.at("run.started")))
+    assert (len(raw(peeked, raw_order)), independent_verifier.verify(peeked.path)["order"]) == (1, False)
+    assert len(raw(forge(finished, lambda e: e.pop(e.at("prediction.committed"))), raw_accounting)) == 1
+
+    other = Study.init("other.db")
+    other.declare(CASES)
+    other.reveal(force=True)
+    other.predict("r", PREDICTIONS[:3], unblinded=True)
+    assert len(other.sql(order.replace("'blind'", "'unblinded'"))) == 3
+    assert len(other.sql(accounting.replace("<> 'open'", "= 'open'"))) == 1

@@ -1,0 +1,58 @@
+"""Cases of any format, under a user's own metric."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from forgery import forge
+from pytest import approx
+from studies import ROOT, Study, case, cli, cli_json, jsonl, write
+
+SCORER = "quantiles.py:pinball"
+
+
+@pytest.fixture
+def custom():
+    source = (ROOT / "docs/examples/quantiles.py").read_text()
+    write("quantiles.py", source + "\nopen('ran', 'w').close()\n")
+    cli("init", "--custom-metric", SCORER, "--worst", 10)
+    cli("declare", jsonl("cases.jsonl", [case(name, outcome=7) for name in "ABCD"]), "--set", "kind=custom")
+    forecasts = {"A": {"0.1": 4, "0.5": 7, "0.9": 13}, "B": "no idea", "C": {"0.1": 900, "0.5": 900, "0.9": 900}}
+    cli("predict", "q", jsonl("p.jsonl", [{"id": name, "prediction": value} for name, value in forecasts.items()]))
+    cli("reveal", "--close-runs")
+    return Study.open()
+
+
+def test_the_metric_runs_only_when_it_is_given(custom):
+    cli("score", status=2)
+    (row,) = cli_json("score", "--scorer", SCORER)["scores"]
+    assert (row["metric"], row["value"]) == ("pinball", approx((0.3 + 30) / 4))
+    Path("ran").unlink()
+    assert cli_json("verify")["claims"]["scores"]["status"] == "unproved"
+    cli("verify", "--run", "q", "--max-score", 99, status=1)
+    assert cli_json("replay")["scores"] == []
+    cli("report")
+    assert not Path("ran").exists()
+    cli("verify", "--scorer", f"{shutil.copy('quantiles.py', 'moved.py')}:pinball", "--require", "scores")
+    assert cli_json("replay", "--scorer", SCORER)["scores"][0]["value"] == row["value"]
+
+
+def test_an_edited_metric_is_not_run(custom):
+    Path("ran").unlink()
+    write("quantiles.py", Path("quantiles.py").read_text() + "# edited\n")
+    assert "scorer-mismatch" in cli("verify", "--scorer", SCORER, status=2).stderr
+    assert not Path("ran").exists()
+
+
+def test_a_forged_custom_score_is_never_proved(custom):
+    custom.score(scorers=[SCORER])
+    forged = forge(custom, lambda events: events.data("score.computed").update(value=0.1))
+    assert (forged.claim("scores"), forged.codes(scorers=[SCORER])) == ("unproved", ["score-mismatch"])
+
+
+def test_free_text_is_sealed_without_its_length():
+    study = Study.init(custom_metric=lambda prediction, outcome: float(prediction != outcome), worst=1)
+    study.declare([case("A", kind="custom", outcome="no"), case("B", kind="custom", outcome="word " * 400)])
+    assert len({len(data["ciphertext"]) for data in study.data("outcome.sealed")}) == 1
+    study.run("r", lambda brief: {"prediction": "no", "rationale": "a guess"})
+    assert [data["value"] for data in study.data("prediction.committed")] == ["no", "no"]

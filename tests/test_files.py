@@ -1,0 +1,221 @@
+"""Files as people really save them."""
+
+import gzip
+from datetime import date, datetime
+from itertools import count
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from openpyxl import Workbook
+from studies import Study, case, cli, cli_json, jsonl, write
+
+from ledger import Reading
+
+PLAIN = 'id,question,cutoff,resolves,outcome,probability\n1,"Café, open?",2025-03-04,2025-03-14,yes,0.07\n2,Snow?,2025-03-20,2025-04-01,no,0.5\n'
+NUMBERS = count()
+
+
+def read(source, **options):
+    study, reading = Study.init(f"{next(NUMBERS)}.db"), Reading(**options)
+    study.declare(source, reading=reading)
+    study.predict("r", source, reading=reading)
+    study.reveal(source, reading=reading)
+    rows = zip(study.rows("cases"), study.rows("predictions"), strict=True)
+    return [(c["id"], c["question"], c["cutoff"], c["resolves"], c["outcome"], p["probability"]) for c, p in rows]
+
+
+EXPECTED = [
+    ("1", "Café, open?", "2025-03-04", "2025-03-14", 1, 0.07),
+    ("2", "Snow?", "2025-03-20", "2025-04-01", 0, 0.5),
+]
+
+
+def dated(form):
+    text = PLAIN
+    for day in ("2025-03-04", "2025-03-14", "2025-03-20", "2025-04-01"):
+        text = text.replace(day, form(date.fromisoformat(day)))
+    return text
+
+
+SEMICOLONS = PLAIN.replace(",", ";").replace("é;", "é,")
+VARIANTS = {
+    "plain": PLAIN,
+    "BOM": PLAIN.encode("utf-8-sig"),
+    "UTF-16": PLAIN.encode("utf-16"),
+    "UTF-16 with no BOM": PLAIN.encode("utf-16-be"),
+    "Windows-1252": PLAIN.encode("cp1252"),
+    "decomposed accents": PLAIN.replace("é", "e\u0301"),
+    "gzip": gzip.compress(PLAIN.encode()),
+    "CRLF": PLAIN.replace("\n", "\r\n"),
+    "CR": PLAIN.replace("\n", "\r"),
+    "decimal commas": SEMICOLONS.replace("0.", "0,"),
+    "sep line": "sep=;\n" + SEMICOLONS,
+    "tabs": SEMICOLONS.replace(";", "\t"),
+    "percentages": PLAIN.replace("0.07", "7%").replace("0.5", "50 %"),
+    "exponents": PLAIN.replace("0.07", "7.0E-02"),
+    "TRUE": PLAIN.replace("yes", "TRUE").replace(",no,", ",False,"),
+    "ones": PLAIN.replace("yes", "1").replace(",no,", ",0.0,"),
+    "headers": PLAIN.replace("id,question,cutoff", " ID ,Question , CUTOFF"),
+    "spaces": PLAIN.replace(",", " , ").replace("é ,", "é,").replace(",  open", ", open"),
+    "title": "Questions; as exported, today\n\n" + PLAIN,
+    "empty rows": PLAIN.replace("\n2", "\n\n , ,\n2") + ",,,,,\n",
+    "numeric ids": PLAIN.replace("\n1,", "\n1.0,"),
+    "repeated header and row": PLAIN + PLAIN,
+    "day first": dated(lambda day: f"{day:%d/%m/%Y}"),
+    "month first": dated(lambda day: f"{day.month}/{day.day}/{day:%y}"),
+    "dots": dated(lambda day: f"{day:%d.%m.%Y}"),
+    "spelled out": dated(lambda day: f'"{day:%A, %B} {day.day}, 2025"'),
+    "short months": dated(lambda day: f"{day:%d-%b-%y}"),
+    "serial days": dated(lambda day: str((day - date(1899, 12, 30)).days)),
+    "midnight": dated(lambda day: f"{day} 00:00:00"),
+}
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_the_same_result_however_it_was_saved(name):
+    content = VARIANTS[name]
+    Path("file.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    assert read("file.csv") == EXPECTED
+
+
+def test_json_data_frames_and_stdin():
+    frame = pd.read_csv(write("file.csv", PLAIN))
+    frame.to_json("array.json", orient="records", indent=2)
+    frame.to_json("lines.txt", orient="records", lines=True)
+    assert read(frame) == read("array.json") == read("lines.txt") == EXPECTED
+    cli("init")
+    assert cli_json("declare", "-", input=PLAIN)["sealed"] == 2
+
+
+def test_a_workbook(study):
+    book = Workbook()
+    book.active.append(["Notes"])
+    sheet = book.create_sheet("Data")
+    for row in (["Forecasts"], [], ["Id", "Question", "Cutoff", "Resolves", "Outcome", "Probability"]):
+        sheet.append(row)
+    for name, question, cutoff, resolves, outcome, p in EXPECTED:
+        sheet.append(
+            [float(name), question, datetime.fromisoformat(cutoff), date.fromisoformat(resolves), bool(outcome), p]
+        )
+    book.save("book.xlsx")
+    assert read("book.xlsx") == EXPECTED
+    sheet["E5"] = "=1+0"
+    book.save("book.xlsx")
+    with study.refuses("invalid-value", 'row 5, column "outcome"'):
+        study.declare("book.xlsx")
+
+
+def test_no_result_depends_on_the_locale_or_the_time_zone():
+    write("c.csv", "id,question,cutoff\nÅ,Café?,2025-03-04T23:30:00-05:00\n")
+    env = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "TZ": "Pacific/Kiritimati"}
+    cli("init", env=env)
+    assert "last UTC day completed" in cli("declare", "c.csv", env=env).stderr
+    assert "Å,test,held-out,binary,Café?,2025-03-04," in cli("export", "cases", env=env).stdout
+
+
+@pytest.mark.parametrize(
+    ("cutoff", "option", "settled"),
+    [
+        ("03/04/2026", {"date_order": "dmy"}, "2026-04-03"),
+        ("03/04/2026", {"date_order": "mdy"}, "2026-03-04"),
+        ("2026-03-04 21:00", {"timezone": "America/New_York"}, "2026-03-04"),
+        ("2026-03-04 9:00 PM", {"timezone": "+01:00"}, "2026-03-03"),
+    ],
+)
+def test_an_ambiguous_date_names_the_option_that_settles_it(study, cutoff, option, settled):
+    rows = [case("E", cutoff=cutoff, resolves=None)]
+    with study.refuses("bad-input", "--" + next(iter(option)).replace("_", "-")):
+        study.declare(rows)
+    study.declare(rows, reading=Reading(**option))
+    assert study.show("E")["cutoff"] == settled
+
+
+def test_75_is_a_probability_only_with_percent(study):
+    write("p.csv", "id,probability\nA,75\nB,1\n")
+    assert "--percent" in cli("predict", "r", "p.csv", status=2).stderr
+    cli("predict", "r", "p.csv", "--percent")
+    assert [data["probability"] for data in study.data("prediction.committed")] == [0.75, 0.01]
+
+
+@pytest.mark.parametrize(
+    ("command", "text", "column"),
+    [
+        ("predict r", "id,probability\nA,0.5\nB,1.2\n", "probability"),
+        ("predict r", "id,probability\nA,0.5\nB,NaN\n", "probability"),
+        ("predict r", "id,probability\nA,0.5\nB,#DIV/0!\n", "probability"),
+        ("predict r", '{"id":"A","probability":0.5}\n\n{"id":"B","probability":NaN}\n', "probability"),
+        ("predict r", '{"id":"A","probability":0.5}\n\n{"id":"B","probability":true}\n', "probability"),
+        ("predict r", "id,probability\nA,0.5\nZ,0.5\n", "id"),
+        ("predict r", "id,probability\nA,0.5\nA,0.6\n", "probability"),
+        ("reveal --force", "id,outcome\nA,yes\nB,maybe\n", "outcome"),
+        ("declare", "id,question,cutoff\nE,q,2025-01-01\nE,other,2025-01-01\n", "id"),
+        ("declare", "id,question,cutoff\nE,q,2025-01-01\nF,r,2025-02-30\n", "cutoff"),
+        ("declare", "id,question,cutoff\nE,q,2025-01-01\nF,,2025-01-01\n", "question"),
+        ("declare", "id,question,cutoff\nE,q,2025-01-01\n1.23457E+15,r,2025-01-01\n", "id"),
+        ("declare", "id,question,cutoff\nE,q,25/03/2025\nF,r,03/25/2025\n", "cutoff"),
+        ("declare", "id,question,cutoff,split\nE,q,2025-01-01,test\nF,r,2025-01-01,Train\n", "split"),
+    ],
+)
+def test_bad_input_names_file_row_and_column_and_changes_nothing(study, command, text, column):
+    before = study.path.read_bytes()
+    assert f'input.txt, row 3, column "{column}"' in cli(*command.split(), write("input.txt", text), status=2).stderr
+    assert study.path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "empty"),
+        (b"id,probability\n", "no rows"),
+        (b"id,p\nA,0.5\n", "--map probability=COLUMN"),
+        (b"id,probability\nA,0,5\n", "3 cells"),
+        (b'id,probability,rationale\nA,0.5,"open\nB,0.5,x\n', "quote"),
+        (b"id,probability,probability\nA,0.5,0.6\n", "more than one"),
+        (b'{"id":"A","probability":0.5,"probability":0.6}', "twice"),
+        (b'[{"id":"A","probability":0.5},]', "not JSON"),
+        (b'{"a":' * 100_000, "cannot be used"),
+        (b'{"id":"\\ud800","probability":0.5}', "row 1"),
+        ("id,probability,rationale\nA,0.5,Привет\n".encode("cp1251"), "--encoding"),
+        (b"PK\x03\x04junk", "xlsx"),
+        (b"\x1f\x8bjunk", "gzip"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_malformed_file_is_refused_whole(study, content, cause):
+    Path("input").write_bytes(content)
+    with study.refuses("bad-input", cause):
+        study.predict("r", "input")
+
+
+def test_map_set_where_and_dropped_columns():
+    rows = [
+        {"key": n, "game": {"home": "X", "day": "2025-05-01"}, "keep": n > 0, "spare": 1, "group": "F"}
+        for n in range(3)
+    ]
+    study = Study.init()
+    found = cli_json(
+        *("declare", jsonl("games.jsonl", rows), "--map", "resolves=game.day", "--map", "group=", "--lead-days", 2),
+        *("--set", "question=Will {game.home} win {{game}} {key}?", "--where", "keep=true", "--where", "key=2"),
+    )
+    (declared,) = study.data("case.declared")
+    assert (declared["question"], declared["cutoff"], "group" in declared) == (
+        "Will X win {game} 2?",
+        "2025-04-29",
+        False,
+    )
+    assert found["dropped"] == ["keep", "spare", "group"]
+
+
+def test_skip_unknown_counts_what_it_skips(study):
+    counts = study.predict(
+        "r", write("p.csv", "id,probability\nA,0.5\nZ,0.5\nB,\n"), reading=Reading(skip_unknown=True)
+    ).counts
+    assert (counts["committed"], counts["unknown"], counts["empty"]) == (1, 1, 1)
+
+
+def test_a_corpus_goes_through_the_same_reader(study):
+    Path("c.csv").write_bytes("Archive\r\nText;Indexed At\r\nIt may happen, café;28.02.2025 10:00\r\n".encode("utf-16"))
+    assert "--timezone" in cli("fetch", "--source", "corpus:c.csv", status=2).stderr
+    cli("fetch", "--source", "corpus:c.csv", "--timezone", "Europe/Paris")
+    assert study.brief("A").to_dict()["evidence"][0]["indexed_at"] == "2025-02-28T09:00:00Z"

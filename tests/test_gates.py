@@ -1,0 +1,141 @@
+"""Release checks, and the ways of picking that they do not reward."""
+
+import pytest
+from pytest import approx
+from studies import BRIER, CASES, PREDICTIONS, Study, case, cli, cli_json, write
+
+from ledger import Policy
+
+
+def gate(study, *allow, run="r", **demands):
+    study.score()
+    return study.verify(Policy(run=run, allow=allow, **demands)).gate
+
+
+def value(study, *allow, **demands):
+    return gate(study, *allow, **demands)["scores"][0]["value"]
+
+
+def unsealed(**last):
+    study = Study.init()
+    study.declare([*map(case, "ABC"), case("D", **last)])
+    study.predict("r", PREDICTIONS)
+    return study
+
+
+def test_a_gate_passes_and_fails_by_the_score(finished):
+    assert cli_json("verify", "--run", "r", "--max-score", 0.12, "--min-coverage", 1)["gate"]["scores"][0][
+        "value"
+    ] == approx(BRIER)
+    assert "gate-failed" in cli("verify", "--run", "r", "--max-score", 0.11, status=1).stdout
+    cli("verify", "--run", "absent", status=1)
+    for usage in (["--max-score", 1], ["--run", "r", "--max-score", "nan"], ["--require", "all"], ["--due-by", "soon"]):
+        cli("verify", *usage, status=2)
+
+
+def test_a_claim_with_nothing_to_check_is_unproved(study):
+    assert [name for name, claim in study.verify().claims.items() if claim.status == "proved"] == ["integrity"]
+    cli("verify", "--require", "order", status=1)
+    cli("verify", "--strict")
+    study.finish()
+    cli("verify", "--require", "order", "--require", "complete")
+    cli("verify", "--strict", status=1)
+
+
+def test_a_late_void_counts_as_the_worst(finished):
+    finished.void("D", reason="it went badly")
+    assert (value(finished), value(finished, "late-voids")) == approx((1.21 / 4, 0.07))
+    assert finished.claim("complete") == "unproved"
+
+
+def test_an_early_void_does_not_count(study):
+    study.void("D", reason="ambiguous")
+    (figures,) = gate(study.finish())["scores"]
+    assert (figures["value"], figures["coverage"], study.claim("complete")) == (approx(0.07), 1, "proved")
+
+
+def test_revealing_only_the_good_ones_gains_nothing():
+    study = unsealed()
+    study.reveal(CASES[:2])
+    assert (value(study), value(study, "unresolved")) == approx((2.05 / 4, 0.025))
+    assert study.claim("complete") == "unproved"
+
+
+def test_cases_scheduled_later_are_pending():
+    study, due = unsealed(resolves="2026-01-01"), {"due_by": "2025-12-31"}
+    study.reveal(CASES[:3])
+    assert (value(study, **due), gate(study, **due)["scores"][0]["coverage"]) == approx((0.07, 1))
+    assert (study.claim("complete", Policy(**due)), study.claim("complete", Policy(due_by="2026-01-01"))) == (
+        "proved",
+        "unproved",
+    )
+    study.reveal([{"id": "D", "outcome": 0.5}])  # a perfect score, revealed before it is due
+    assert value(study, **due) == approx(0.07)
+
+
+def test_a_correction_cannot_help(finished):
+    finished.correct([{"id": "A", "outcome": 0}, {"id": "D", "outcome": 0.5}], reason="second thoughts")
+    assert (value(finished), value(finished, "corrections")) == approx((1.26 / 4, 1.01 / 4))
+    finished.correct([{"id": "C", "outcome": None}], reason="withdrawn")
+    assert value(finished, due_by="2025-01-01") is None
+    assert value(finished) == approx(2.1 / 4)
+
+
+def test_coverage_counts_skipped_cases(study):
+    study.predict("r", PREDICTIONS[:3])
+    study.reveal(close_runs=True)
+    assert [gate(study, min_coverage=share)["passed"] for share in (None, 0.75, 0.76)] == [True, True, False]
+
+
+def test_only_the_primary_of_several_blind_runs_passes(study):
+    study.run("lucky", "uniform")
+    study.predict("r", PREDICTIONS)
+    study.predict("r", PREDICTIONS, primary=True)
+    study.reveal()
+    assert [gate(study, run=run)["passed"] for run in ("r", "lucky")] == [True, False]
+    assert gate(study, "not-primary", run="lucky")["passed"]
+
+
+def test_an_abandoned_run_is_still_a_rival(study):
+    study.run("first", "uniform", limit=1)
+    study.close("first", abandon=True)
+    study.finish()
+    assert [row["run"] for row in study.compare()["leaderboard"]] == ["r"]
+    assert not gate(study)["passed"]
+    assert [row["state"] for row in study.audit()["runs"]] == ["abandoned", "closed"]
+
+
+def test_copying_the_cases_to_a_second_split_gives_no_second_chance(study):
+    study.declare([row | {"id": row["id"] * 2} for row in CASES], split="again")
+    study.predict("r", PREDICTIONS, split="test", primary=True)
+    study.run("other", "uniform", split="again", primary=True)
+    study.reveal(split="test")
+    assert not gate(study)["passed"]
+
+
+@pytest.mark.parametrize("lift", ["unblinded", "any-split", "stale"])
+def test_only_a_blind_current_held_out_score_passes(lift):
+    study, split = Study.init(), "dev" if lift == "any-split" else "test"
+    study.declare(CASES, split=split)
+    study.predict("r", PREDICTIONS, split=split, unblinded=lift == "unblinded")
+    study.score()
+    study.reveal(split=split)
+    if lift != "stale":
+        study.score()
+    assert [study.verify(Policy(run="r", allow=allow)).ok for allow in ([], [lift])] == [False, True]
+
+
+def test_settings_come_from_pyproject(finished):
+    write(
+        "pyproject.toml",
+        '[tool.ledger.verify]\nrequire = ["signer"]\nrun = "r"\nmax-score = 0.01\ndue-by = 2026-01-01\n',
+    )
+    done = cli("verify", "--require", "order", status=1)
+    assert ("gate-failed" in done.stdout, "claim-unproved" in done.stdout, "pyproject.toml" in done.stderr) == (
+        True,
+    ) * 3
+    assert "gate-failed" not in cli("verify", "--max-score", 0.5, status=1).stdout
+    cli("verify", "--no-config")
+    for setting in ('scorer = "evil.py:f"', 'remember = "x"', "max-scor = 1", 'strict = "no"', "require = 3"):
+        write("pyproject.toml", f"[tool.ledger.verify]\n{setting}\n")
+        cli("verify", status=2)
