@@ -10,6 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
 from studies import Study
 
 

@@ -16,10 +16,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from pytest import approx
+
+from ledger import Prediction, Unavailable
 from servers import chat, hits
 from studies import CORPUS, LEDGER, PREDICTIONS, Study, case, cli, cli_json, jsonl, wait_for, write
-
-from ledger import Prediction, Search, Unavailable
 
 KEY = "sk-model-0123456789"
 

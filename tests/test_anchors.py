@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
+
 from authorities import Tsa, Witness
 from forgery import forge
-from studies import PREDICTIONS, Study, case, cli, cli_json, write
-
 from ledger import Ledger, Policy
+from studies import PREDICTIONS, Study, case, cli, cli_json, write
 
 
 def drop_the_hard_case(events):

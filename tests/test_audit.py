@@ -4,14 +4,14 @@ import re
 import sqlite3
 from contextlib import closing
 
-import independent_verifier
 import pytest
-from forgery import forge, tamper
 from pytest import approx
+
+import independent_verifier
+from forgery import forge, tamper
+from ledger import Ledger
 from servers import chat
 from studies import BRIER, CASES, PREDICTIONS, ROOT, Study, case, cli, cli_json
-
-from ledger import Ledger
 
 
 def test_the_audit_gives_both_event_numbers_and_every_ending(study):

@@ -4,8 +4,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from forgery import forge
 from pytest import approx
+
+from forgery import forge
 from studies import ROOT, Study, case, cli, cli_json, jsonl, write
 
 SCORER = "quantiles.py:pinball"

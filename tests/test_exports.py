@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from studies import CORPUS, LEDGER, PREDICTIONS, Study, case, cli, jsonl
 
 from ledger import Ledger
+from studies import CORPUS, LEDGER, PREDICTIONS, Study, case, cli, jsonl
 
 HOSTILE = [
     "=cmd()",

@@ -12,9 +12,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
-from studies import CASES, LEDGER, PREDICTIONS, Study, cli, jsonl
 
 from ledger import RuleBroken
+from studies import CASES, LEDGER, PREDICTIONS, Study, cli, jsonl
 
 CALLS = "openat,pwrite64,fsync,fdatasync,unlink"
 FAULTS = {"kill": "signal=KILL", "io error": "error=EIO", "full disk": "error=ENOSPC"}

@@ -8,9 +8,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from openpyxl import Workbook
-from studies import Study, case, cli, cli_json, jsonl, write
 
 from ledger import Reading
+from studies import Study, case, cli, cli_json, jsonl, write
 
 PLAIN = 'id,question,cutoff,resolves,outcome,probability\n1,"Café, open?",2025-03-04,2025-03-14,yes,0.07\n2,Snow?,2025-03-20,2025-04-01,no,0.5\n'
 NUMBERS = count()

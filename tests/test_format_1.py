@@ -5,12 +5,12 @@ Never regenerate these files. The keys in fixtures/ protect nothing, and are for
 
 import shutil
 
-import independent_verifier
 from pytest import approx
-from studies import ROOT, Study
 
+import independent_verifier
 from ledger import Ledger, Policy
 from ledger.core import events
+from studies import ROOT, Study
 
 FIXTURES = ROOT / "tests/fixtures"
 SCORERS = [f"{FIXTURES / 'scorers.py'}:{name}" for name in ("distance", "closeness")]

@@ -2,9 +2,9 @@
 
 import pytest
 from pytest import approx
-from studies import BRIER, CASES, PREDICTIONS, Study, case, cli, cli_json, write
 
 from ledger import Policy
+from studies import BRIER, CASES, PREDICTIONS, Study, case, cli, cli_json, write
 
 
 def gate(study, *allow, run="r", **demands):

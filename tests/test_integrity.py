@@ -10,15 +10,15 @@ from contextlib import closing
 from itertools import combinations
 from pathlib import Path
 
-import independent_verifier
 import pytest
-from forgery import tamper
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from studies import LEDGER, Study, case, cli, cli_json
 
+import independent_verifier
+from forgery import tamper
 from ledger import Ledger, LedgerError, Policy
 from ledger.log import check
+from studies import LEDGER, Study, case, cli, cli_json
 
 FUZZ = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 READERS = ["verify", "replay", "status", "log", "show A", "brief A", "audit", "checkpoint", "compare", "export cases"]

@@ -3,12 +3,12 @@
 import csv
 import json
 
-import independent_verifier
 import pytest
 from pytest import approx
-from studies import Study, cli, cli_json, jsonl
 
+import independent_verifier
 from ledger import Reading, Search
+from studies import Study, cli, cli_json, jsonl
 
 
 def six(value):

@@ -5,12 +5,12 @@ import shutil
 from pathlib import Path
 
 import pytest
-from forgery import tamper
 from playwright.sync_api import expect, sync_playwright
+
+from forgery import tamper
+from ledger import Ledger
 from studies import ROOT, Study, case, cli
 from test_exports import HOSTILE, hostile_study
-
-from ledger import Ledger
 
 
 @pytest.fixture(scope="module")

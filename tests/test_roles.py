@@ -4,12 +4,12 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
-from forgery import forge, load
-from studies import CASES, PREDICTIONS, Study, case, cli
 
+from forgery import forge, load
 from ledger import Ledger, Policy
 from ledger.log.keys import find
 from ledger.log.sealing import Envelope
+from studies import CASES, PREDICTIONS, Study, case, cli
 
 
 @pytest.fixture

@@ -3,13 +3,13 @@
 import re
 
 import pytest
-from forgery import forge, load
-from studies import BRIER, CASES, CORPUS, PREDICTIONS, ROOT, Study, case, cli, cli_json, jsonl
 
+from forgery import forge, load
 from ledger import Ledger, Search
 from ledger.core import events as ev
 from ledger.workflow.lookup import Scope
 from ledger.workflow.session import Session
+from studies import BRIER, CASES, CORPUS, PREDICTIONS, ROOT, Study, case, cli, cli_json, jsonl
 
 
 def add(study, model, **data):

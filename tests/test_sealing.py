@@ -8,9 +8,9 @@ from hashlib import sha256
 from pathlib import Path
 
 import pytest
-from studies import CASES, PREDICTIONS, Study, case, cli, jsonl
 
 from ledger import Reading
+from studies import CASES, PREDICTIONS, Study, case, cli, jsonl
 
 
 def shape(text):

@@ -10,10 +10,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
-from servers import hits
-from studies import Study, case, cli, cli_json, jsonl, write
 
 from ledger import Search, Unavailable
+from servers import hits
+from studies import Study, case, cli, cli_json, jsonl, write
 
 KEY = "sk-arise/0123456789"
 

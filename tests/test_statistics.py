@@ -11,9 +11,9 @@ from scipy import stats
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 from statsmodels.stats.multitest import multipletests
-from studies import CASES, CORPUS, PREDICTIONS, Study, case, cli, cli_json, jsonl
 
 from ledger.analysis.compare import estimate
+from studies import CASES, CORPUS, PREDICTIONS, Study, case, cli, cli_json, jsonl
 
 
 def random_study(seed, size=300, **plan):

@@ -9,11 +9,11 @@ from hashlib import sha256
 from multiprocessing import get_context
 
 import pytest
-from forgery import forge, tamper
 from pytest import approx
-from studies import CORPUS, ROOT, Study, case, cli, cli_json, jsonl
 
+from forgery import forge, tamper
 from ledger import InputError, Ledger, Policy, trl
+from studies import CORPUS, ROOT, Study, case, cli, cli_json, jsonl
 
 
 @pytest.fixture

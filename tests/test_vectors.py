@@ -4,10 +4,10 @@ import json
 from base64 import b64decode
 from hashlib import sha256
 
-import forgery
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+import forgery
 from ledger.log import merkle
 from ledger.log.notes import Checkpoint, Note, Verifier, b64
 

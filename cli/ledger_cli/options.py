@@ -1,5 +1,6 @@
 """Options that several commands share, and their way into the library's arguments."""
 
+import gc
 import json
 import sys
 from collections.abc import Callable, Iterator
@@ -149,5 +150,7 @@ def opened(options: Options) -> Iterator["Ledger"]:
     from ledger import Ledger
 
     db, path, key = options.pop("db"), options.pop("path", None), options.pop("key")
+    if "concurrency" not in options:
+        gc.disable()  # only agents and sources leave garbage; other commands build one state and end
     with working() as bar:
         yield Ledger.open(path or db, key=key, progress=bar)

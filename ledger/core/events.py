@@ -369,20 +369,3 @@ def is_newer(error: ValidationError) -> bool:
         or (problem["type"] == "less_than_equal" and problem["loc"] == (Created.TYPE, "data", "format"))
         for problem in error.errors(include_url=False)
     )
-
-
-def blobs_of(data: Data) -> list[str]:
-    """The blobs that an event names."""
-    names: tuple[str | None, ...]
-    match data:
-        case Fetched():
-            names = data.texts, data.reply
-        case Committed() | Failed():
-            names = (data.transcript,)
-        case Rewarded():
-            names = (data.batch,)
-        case Anchored():
-            names = (data.receipt,)
-        case _:
-            names = ()
-    return [name for name in names if name]

@@ -6,6 +6,7 @@ give its group away, or the blind predictions after it would pass. A writer disc
 
 from collections.abc import Callable, Sequence
 from math import fsum
+from operator import itemgetter
 from typing import Any
 
 from ledger import jsontext
@@ -124,7 +125,7 @@ def _declared(state: State, seq: int, data: ev.Declared) -> None:
     key = data.group or default_group(data.question, data.resolves)
     group = state.groups.get(key)
     if group is None:
-        group = state.groups[key] = Group(key, split.role, {split: 1})
+        group = state.groups[key] = Group(key, seq, split.role, {split: 1})
     else:
         group.unvoided[split] = group.unvoided.get(split, 0) + 1
         if group.revealed:
@@ -243,7 +244,7 @@ def _fetched(state: State, seq: int, data: ev.Fetched) -> None:
     cutoff = case.spec.cutoff
     if data.as_of != cutoff:
         _flag(state, "late-evidence", f'"{case.id}" has cutoff {cutoff}, but was searched as of {data.as_of}.')
-    times = [time for document in data.documents if (time := document["indexed_at"])]
+    times = [*filter(None, map(_TIME, data.documents))]
     if times and is_late(max(times), cutoff):
         message = f'"{case.id}" has cutoff {cutoff}, but is shown a document indexed at {max(times)}.'
         _flag(state, "late-evidence", message)
@@ -252,7 +253,7 @@ def _fetched(state: State, seq: int, data: ev.Fetched) -> None:
     if case.searches and (earlier := case.search(data.set, data.query)) and earlier.settled:
         error = already_saved(case, earlier)
         _flag(state, error.code, error.message)
-    ids = "\0".join([document["id"] for document in data.documents])
+    ids = "\0".join(map(_ID, data.documents))
     timeless = len(times) < len(data.documents)
     search = Search(seq, data.set, data.query, data.status, ids, timeless, data if state.detail else None)
     case.searches += (search,)
@@ -263,6 +264,7 @@ def _fetched(state: State, seq: int, data: ev.Fetched) -> None:
             _flag(state, "run-changed", f'{stint} does not use the evidence set "{data.set}".')
 
 
+_ID, _TIME = itemgetter("id"), itemgetter("indexed_at")
 _STATUSES = {True: ("ok", "degraded"), False: ("empty", "degraded", "failed")}
 
 

@@ -75,6 +75,7 @@ class Split:
 @dataclass(slots=True, eq=False)
 class Group:
     name: str
+    seq: int  # of its first case
     role: Role
     unvoided: dict[Split, int]
     revealed: int = 0

@@ -128,7 +128,8 @@ def _kind(cell: Any) -> str | None:
 
 
 def _queries(cell: Any) -> tuple[str, ...] | None:
-    return tuple(dict.fromkeys(cells.listing(cell, None) or ())) or None
+    found = cells.listing(cell, None)
+    return found if not found or len(found) == 1 else tuple(dict.fromkeys(found))
 
 
 def _shown(cell: Any) -> Any:

@@ -114,8 +114,10 @@ def structure(cell: Any) -> Any:
 
 def listing(cell: Any, separator: str | None = "|") -> tuple[str, ...] | None:
     value = structure(cell)
-    if not isinstance(value, list | tuple):
-        value = (text(value) or "").split(separator) if separator else [value]
+    if not isinstance(value, (list, tuple)):
+        if not (whole := text(value)) or not separator:
+            return (whole,) if whole else None
+        value = whole.split(separator)
     return tuple(name for item in value if (name := text(item))) or None
 
 

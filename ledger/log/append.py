@@ -2,9 +2,11 @@
 
 import zlib
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from hashlib import sha256
+from itertools import chain
 from typing import Any
 
 from ledger import identity, jsontext
@@ -13,6 +15,8 @@ from ledger.log import merkle, schema
 from ledger.log.keys import Key
 from ledger.log.notes import Checkpoint, signed_by
 from ledger.log.store import MAX_BLOB, MAX_ENTRY, Commit, Snapshot, Store
+
+_ROWS_AT_ONCE = 4000  # SQLite takes 32,766 values in a statement
 
 
 @contextmanager
@@ -23,6 +27,8 @@ def locked(store: Store) -> Iterator[None]:
         store.query("PRAGMA synchronous = EXTRA")  # FULL, and the journal's removal is synced too
         store.query("PRAGMA fullfsync = ON")
         store.query("PRAGMA cache_size = -65536")
+        store.query("PRAGMA cache_spill = OFF")  # readers are shut out only while the commit is written
+        store.query("PRAGMA temp_store = MEMORY")
         try:
             store.query("BEGIN IMMEDIATE")
             triggers = store.query("SELECT sql FROM sqlite_master WHERE type = 'trigger'")
@@ -59,13 +65,14 @@ class Appender:
         self._time = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         self._rows: list[tuple[Any, ...]] = []
         self._leaves = bytearray()
+        self._pool: ThreadPoolExecutor | None = None
+        self._sent: Future[None] | None = None
         self.blobs: dict[str, bytes] = {}
 
     def entry(self, kind: str, data: dict[str, Any]) -> bytes:
         """The bytes of the next event, which `append` then adds."""
-        fields = {"seq": self.size, "prev": self.prev, "time": self._time, "actor": self._key.actor}
-        fields["type"], fields["data"] = kind, data
-        entry = jsontext.dumps(fields)
+        seq, prev, time, actor = self.size, self.prev, self._time, self._key.actor
+        entry = jsontext.dumps({"seq": seq, "prev": prev, "time": time, "actor": actor, "type": kind, "data": data})
         if len(entry) > MAX_ENTRY:
             raise InputError(f"this {kind} takes {len(entry):,} bytes, over the limit of 256 KiB. Shorten it.")
         return entry
@@ -76,6 +83,8 @@ class Appender:
         self.prev = leaf.hex()
         self._rows.append((self.size, entry.decode(), self.prev, *lookups))
         self.size += 1
+        if len(self._rows) == _ROWS_AT_ONCE:
+            self._send()
 
     def blob(self, plain: bytes) -> str:
         if len(plain) > MAX_BLOB:
@@ -90,23 +99,45 @@ class Appender:
         self._leaves.clear()
         return Checkpoint(self._origin, self.size, self._tree.root())
 
+    def _insert(self, rows: list[tuple[Any, ...]]) -> None:
+        """One statement for all the rows, so that SQLite works through them without the interpreter's lock."""
+        columns = schema.COLUMNS["events"] + schema.LOOKUPS * self._store.has_lookups
+        values = ",".join([f"({','.join('?' * len(columns))})"] * len(rows))
+        cells = chain.from_iterable(rows if self._store.has_lookups else (row[:3] for row in rows))
+        self._store.db.execute(f"INSERT INTO events ({','.join(columns)}) VALUES {values}", [*cells])
+
+    def _send(self) -> None:
+        """A long batch is inserted on another core as it grows. It is still one transaction."""
+        self._wait()
+        self._pool = self._pool or ThreadPoolExecutor(1)
+        self._sent, self._rows = self._pool.submit(self._insert, self._rows), []
+
+    def _wait(self) -> None:
+        if self._sent:
+            with self._store.errors():
+                self._sent.result()
+
     def discard(self) -> None:
-        self._rows = []
+        """Let go of what is not committed. Call it before `locked` ends."""
+        if self._pool:
+            self._pool.shutdown()
+        self._rows, self._sent, self._pool = [], None, None
 
     def commit(self) -> None:
-        if not self._rows:
+        if not self._rows and not self._sent:
             return
         signature = self._key.signing.sign(self.head().text())
-        columns = schema.COLUMNS["events"] + schema.LOOKUPS * self._store.has_lookups
-        rows = self._rows if self._store.has_lookups else [row[:3] for row in self._rows]
+        bodies = [{"hash": name, "body": zlib.compress(plain)} for name, plain in self.blobs.items()]
+        self._wait()
         db = self._store.db
         with self._store.errors():
+            if self._rows:
+                self._insert(self._rows)
             db.executemany(
                 "INSERT INTO blobs (hash, body) SELECT :hash, :body "
                 "WHERE NOT EXISTS (SELECT 1 FROM blobs WHERE hash = :hash)",
-                ({"hash": name, "body": zlib.compress(plain)} for name, plain in self.blobs.items()),
+                bodies,
             )
-            db.executemany(f"INSERT INTO events ({','.join(columns)}) VALUES ({','.join('?' * len(columns))})", rows)
             db.execute(
                 "INSERT INTO commits (size, signer, signature, frontier) VALUES (?, ?, ?, ?)",
                 (self.size, self._key.actor, signature, bytes(self._tree)),

@@ -3,7 +3,7 @@
 1. Events are numbered from 0, and each entry is strict JSON within the limits.
 2. Each stored hash is the hash of its entry, and each entry names the hash before it.
 3. Commits cover every event. Each has the tree's frontier, and is signed by its events' actor.
-4. Each blob inflates to bytes with its hash.
+4. Each blob inflates to bytes with its hash, and none that an event names is missing.
 
 A large log is checked in a second process, while the first applies the rules.
 """
@@ -15,7 +15,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
@@ -25,11 +25,19 @@ from ledger import identity, jsontext
 from ledger.errors import Finding, Unverified
 from ledger.log import merkle
 from ledger.log.notes import Checkpoint, signed_by
-from ledger.log.store import MAX_ENTRY, Commit, Row, Snapshot, Store, inflate
+from ledger.log.store import MAX_ENTRY, Commit, Snapshot, Store, inflate
 
 MAX_FINDINGS = 10_000
 SECOND_PROCESS_FROM = 30_000  # events; below this, starting a process costs more than it saves
 _KEY_FIELDS = {"ledger.created": ("creator", "custodian"), "key.granted": ("key",)}
+
+BLOB_FIELDS = {
+    "evidence.fetched": ("texts", "reply"),
+    "prediction.committed": ("transcript",),
+    "prediction.failed": ("transcript",),
+    "batch.rewarded": ("batch",),
+    "anchor.recorded": ("receipt",),
+}
 
 _Signed = tuple[int, bytes, bytes, bytes]  # size, public key, signature, text
 
@@ -40,8 +48,8 @@ class Fingerprint:
     def __init__(self) -> None:
         self._hash = sha256()
 
-    def add(self, rows: list[Row]) -> None:
-        self._hash.update(b"\0".join([row[1] for row in rows]) + b"\0")
+    def add(self, rows: list[Any]) -> None:
+        self._hash.update(b"\0".join([row[1] for row in rows]))
 
     def digest(self) -> bytes:
         return self._hash.digest()
@@ -53,7 +61,6 @@ class Checked:
     origin: str | None = None
     leaves: bytearray = field(default_factory=bytearray)
     root: bytes = b""
-    blobs: set[str] = field(default_factory=set)
     fingerprint: bytes = b""
 
 
@@ -65,6 +72,7 @@ class _Checker:
         self.diverged = False
         self.keys: dict[bytes, bytes] = {}
         self.actors: list[tuple[int, object]] = []  # where the actor changes, since the last commit
+        self.wanted: dict[str, int] = {}  # blobs, with an event that names each
         self.unsent: list[_Signed] = []
         self.jobs: deque[Future[list[int]]] = deque()
 
@@ -96,9 +104,13 @@ class _Checker:
                         self.flag("chain-broken", seq, f"event {seq} does not follow the event before it.")
                     if not actors or event["actor"] != actors[-1][1]:
                         actors.append((seq, event["actor"]))
-                    if event["type"] in _KEY_FIELDS:
+                    if (kind := event["type"]) in BLOB_FIELDS:
+                        for name in BLOB_FIELDS[kind]:
+                            if blob := event["data"].get(name):
+                                self.wanted[blob] = seq
+                    elif kind in _KEY_FIELDS:
                         self.learn(seq, event)
-                except (ValueError, KeyError, TypeError) as error:
+                except (ValueError, KeyError, TypeError, AttributeError) as error:
                     problem = error if isinstance(error, ValueError) else "it lacks the fields of an event"
                     self.flag("invalid-event", seq, f"event {seq} cannot be read: {problem!s:.200}.")
                 size, prev = seq + 1, digest
@@ -152,11 +164,13 @@ class _Checker:
 
     def blobs(self) -> None:
         for name, body in self.store.blobs(self.at.blob):
-            self.result.blobs.add(name)
+            seq = self.wanted.pop(name, None)
             try:
                 inflate(name, body)
             except Unverified as error:
-                self.flag(error.code, None, error.message)
+                self.flag(error.code, seq, error.message)
+        for name, seq in self.wanted.items():
+            self.flag("blob-missing", seq, f"blob {name!s:.64}, which event {seq} names, is missing.")
 
 
 def check(store: Store, at: Snapshot) -> Checked:
@@ -184,9 +198,11 @@ def checking(store: Store, at: Snapshot) -> Iterator[Callable[[], Checked]]:
             child = None
 
     def wait() -> Checked:
-        output = child.communicate()[0] if child else b""
-        result: Checked = pickle.loads(output) if child and child.returncode == 0 else check(store, at)
-        return result
+        if child and child.stdout:
+            with suppress(EOFError, pickle.UnpicklingError):  # if it died, the check is done here
+                result: Checked = pickle.load(child.stdout)
+                return result
+        return check(store, at)
 
     try:
         yield wait
@@ -198,4 +214,4 @@ def checking(store: Store, at: Snapshot) -> Iterator[Callable[[], Checked]]:
 
 def serve() -> None:
     with Store(Path(sys.argv[1])) as store:
-        pickle.dump(check(store, Snapshot(*map(int, sys.argv[2:]))), sys.stdout.buffer)
+        pickle.dump(check(store, Snapshot(*map(int, sys.argv[2:]))), sys.stdout.buffer, protocol=5)

@@ -13,16 +13,17 @@ COLUMNS = {
     "blobs": ("hash", "body"),
 }
 # Numbers by which a writer finds events again. The log stores them and gives them no meaning.
-LOOKUPS = ("topic", "aspect", "member", "part")
+LOOKUPS = ("topic", "aspect", "member", "part", "kin")
 
 _TABLES = """
 CREATE TABLE events (seq INTEGER PRIMARY KEY, entry TEXT, hash TEXT,
-                     topic INTEGER, aspect INTEGER, member INTEGER, part INTEGER);
+                     topic INTEGER, aspect INTEGER, member INTEGER, part INTEGER, kin INTEGER);
 CREATE TABLE commits (size INTEGER PRIMARY KEY, signer TEXT, signature BLOB, frontier BLOB);
 CREATE TABLE blobs (hash TEXT PRIMARY KEY, body BLOB);
 CREATE INDEX events_topic ON events (topic, aspect);
 CREATE INDEX events_member ON events (member) WHERE member IS NOT NULL;
 CREATE INDEX events_part ON events (part) WHERE part IS NOT NULL;
+CREATE INDEX events_kin ON events (kin) WHERE kin IS NOT NULL;
 """
 _REFUSED = {
     "events": "NEW.seq IS NOT coalesce((SELECT max(seq) FROM events), -1) + 1",

@@ -174,6 +174,10 @@ class Store:
     def events(self, last: int, first: int = -(2**63), where: str = "1") -> Iterator[list[Row]]:
         return self._scan(_EVENT, "events", first, last, where)
 
+    def entries(self, last: int) -> Iterator[list[tuple[int, bytes]]]:
+        """All the events, without their stored hashes."""
+        return self._scan(f"seq, {_bytes('entry', MAX_ENTRY)}", "events", -(2**63), last)
+
     def events_at(self, seqs: Sequence[int]) -> Iterator[list[Row]]:
         for at in range(0, len(seqs), CHUNK):
             chunk = seqs[at : at + CHUNK]

@@ -1,9 +1,10 @@
 """Finding a few cases' events without reading the others. No verdict or score rests on this.
 
-    topic   the hash of the case's group, so that a case always comes with those that give it away
+    topic   the first event of the case's group, so that a case always comes with those that give it away
     aspect  which side of the case an event is about, so that a command skips what it does not need
     member  the hash of a declared case's id, or of the request behind a saved reply
     part    the hash of a split, on its declarations and on its reveals; negative on events that are counted
+    kin     the hash of a group, on its first event
 
 A collision loads a little more than was asked for, which does no harm.
 """
@@ -59,7 +60,7 @@ def _hash(name: str) -> int:
 
 
 def _answers(run: str) -> int:
-    return _part("answers", run)
+    return UNNEEDED + 1 + _hash(run)
 
 
 def request_key(source: str, query: str, as_of: str, k: int, recency: str | None) -> str:
@@ -70,23 +71,23 @@ def columns(state: State, data: Any) -> tuple[int | None, ...]:
     """The lookup columns of an event that has just been applied."""
     model = type(data)
     if not hasattr(data, "case"):
-        return (STUDY_WIDE, CORE, None, None) if model in _WIDE else (NEVER_LOADED, UNNEEDED, None, None)
+        return (STUDY_WIDE, CORE, None, None, None) if model in _WIDE else (NEVER_LOADED, UNNEEDED, None, None, None)
     case = state.cases[data.case]
-    topic, split = _hash(case.group.name), case.split.name
+    topic, split = case.group.seq, case.split.name
     if model is ev.Declared:
-        return topic, CORE, _hash(case.id), _part("cases", split)
+        return topic, CORE, _hash(case.id), _part("cases", split), _hash(case.group.name) if topic == case.seq else None
     if model is ev.Committed:
-        return topic, _answers(data.run), None, -_part("done", data.run, split)
+        return topic, _answers(data.run), None, -_part("done", data.run, split), None
     if model is ev.Sealed:
-        return topic, SEALS, None, None
+        return topic, SEALS, None, None, None
     if model is ev.Fetched:
         key = data.reply and request_key(data.source, data.query, data.as_of, data.k, data.recency)
-        return topic, EVIDENCE, _hash(key) if key else None, None
+        return topic, EVIDENCE, _hash(key) if key else None, None, None
     if model is ev.Revealed:
-        return topic, CORE, None, _part("reveals", split)
+        return topic, CORE, None, _part("reveals", split), None
     if model is ev.Voided:
-        return topic, CORE, None, -_part("voids", split)
-    return topic, CORE if model is ev.Corrected else _answers(data.run), None, None
+        return topic, CORE, None, -_part("voids", split), None
+    return topic, CORE if model is ev.Corrected else _answers(data.run), None, None, None
 
 
 def usable(store: Store) -> bool:
@@ -99,17 +100,19 @@ def rows(store: Store, scope: Scope, first: int, last: int) -> Iterator[list[Row
     if not usable(store):
         return store.events(last, first)
     aspects = f"aspect IN ({','.join(map(str, scope.aspects()))})"
-    if first or scope.every_case or len(scope.cases) > last:
+    parts = [_part("cases", split) for split in scope.splits]
+    many = max(last // 6, 100)  # cases, from which a scan is quicker than finding each
+    if first or scope.every_case or len(scope.cases) > many or any(_exceeds(store, part, many) for part in parts):
         return store.events(last, first, aspects)
     sql = f"""
         SELECT seq FROM events WHERE {aspects} AND topic IN (
-            SELECT value FROM json_each(?)
+            SELECT {STUDY_WIDE}
+            UNION ALL SELECT topic FROM events WHERE kin IN {_VALUES}
             UNION ALL SELECT topic FROM events WHERE member IN {_VALUES}
             UNION ALL SELECT topic FROM events WHERE part IN {_VALUES}
             UNION ALL SELECT * FROM ({_LANDMARKS}))
     """
-    parts = [_part("cases", split) for split in scope.splits]
-    wanted = [STUDY_WIDE, *map(_hash, scope.groups)], [*map(_hash, scope.cases)], parts
+    wanted = [*map(_hash, scope.groups)], [*map(_hash, scope.cases)], parts
     found = store.query(sql, [json.dumps(values) for values in wanted])
     return store.events_at(sorted(seq for (seq,) in found if seq <= last))
 
@@ -127,4 +130,8 @@ def may_finish(store: Store, run: str, split: str, more: int) -> bool:
         return True
     parts = -_part("done", run, split), -_part("voids", split)
     done = store.query("SELECT count(*) FROM events WHERE part IN (?, ?)", parts)[0][0] + more
-    return not store.query("SELECT 1 FROM events WHERE part = ? LIMIT 1 OFFSET ?", (_part("cases", split), done))
+    return not _exceeds(store, _part("cases", split), done)
+
+
+def _exceeds(store: Store, part: int, size: int) -> bool:
+    return bool(store.query("SELECT 1 FROM events WHERE part = ? LIMIT 1 OFFSET ?", (part, size)))

@@ -14,8 +14,6 @@ from ledger.log.notes import Checkpoint
 from ledger.log.store import Snapshot, Store
 from ledger.workflow.site import Site, building
 
-_WITH_BLOBS = frozenset({ev.Fetched, ev.Committed, ev.Failed, ev.Rewarded, ev.Anchored})
-
 
 @dataclass
 class Replay:
@@ -70,13 +68,6 @@ def replay(
         log = checked()
     if not log.findings and fingerprint != log.fingerprint:
         log.findings.append(Finding("damaged-file", "the events changed while they were being read."))
-    if not any(found.code == "damaged-file" for found in log.findings):
-        missing = [(seq, name) for name, seq in fold.blobs.items() if name not in log.blobs]
-        log.findings += [
-            Finding("blob-missing", f"blob {name}, which event {seq} names, is missing.", seq)
-            for seq, name in missing[: check.MAX_FINDINGS]
-        ]
-    log.findings = [_placed(found, fold.blobs) for found in log.findings]
     unreadable = {found.seq for found in log.findings if found.code == "invalid-event"}
     broken = [found for found in fold.broken if not (found.code == "invalid-event" and found.seq in unreadable)]
     done = Replay(store, fold.state, log, broken)
@@ -85,24 +76,16 @@ def replay(
     return done
 
 
-def _placed(found: Finding, blobs: dict[str, int]) -> Finding:
-    """The log knows a bad blob by its name. Add the event that names it."""
-    if found.code != "blob-mismatch":
-        return found
-    return Finding(found.code, found.message, blobs.get(found.message.split()[1]))
-
-
 class _Fold:
     def __init__(self, state: State, last: int) -> None:
         self.state, self.last = state, last
         self.broken: list[Finding] = []
-        self.blobs: dict[str, int] = {}
         self.newer: int | None = None
 
     def run(self, site: Site, store: Store, at: Snapshot) -> bytes:
         fingerprint = check.Fingerprint()
         try:
-            for rows in store.events(at.seq):
+            for rows in store.entries(at.seq):
                 fingerprint.add(rows)
                 self.fold(rows)
                 site.report("Verifying", rows[-1][0] + 1, at.seq + 1)
@@ -110,9 +93,9 @@ class _Fold:
             return b""  # the log's own check meets the same damage, and reports it
         return fingerprint.digest()
 
-    def fold(self, rows: list[tuple[int, bytes, bytes]]) -> None:
+    def fold(self, rows: list[tuple[int, bytes]]) -> None:
         state, decode = self.state, ev.decode
-        for seq, entry, _ in rows:
+        for seq, entry in rows:
             if seq > self.last:
                 return
             try:
@@ -124,9 +107,6 @@ class _Fold:
                 state.genesis = merkle.leaf(entry)
             if broken := apply(state, event):
                 self.flag(seq, *broken)
-            if type(event["data"]) in _WITH_BLOBS:
-                for name in ev.blobs_of(event["data"]):
-                    self.blobs[name] = seq
 
     def undecodable(self, seq: int, error: ValidationError) -> None:
         if ev.is_newer(error):

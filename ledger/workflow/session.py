@@ -153,6 +153,7 @@ class Session:
             self._state = None  # it holds events that were not stored
             raise
         finally:
+            appender.discard()
             self._pending = {}
 
     def verified(self) -> Replay:

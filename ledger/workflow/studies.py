@@ -28,11 +28,13 @@ def _create(site: Site, fill: Callable[[Transaction], None] | None = None, **cre
         schema.create(draft)
         with Store(draft, writable=True) as store, locked(store), building():
             tx = Transaction(State(store.blob), Appender(store, key, origin, None), key.actor)
-            tx.add(ev.Created, format=ev.FORMAT, origin=origin, creator=key.public, **created)
-            tx.state.genesis = bytes.fromhex(tx.log.prev)
-            if fill:
-                fill(tx)
-            tx.log.commit()
+            try:
+                tx.add(ev.Created, format=ev.FORMAT, origin=origin, creator=key.public, **created)
+                if fill:
+                    fill(tx)
+                tx.log.commit()
+            finally:
+                tx.log.discard()
 
 
 def create(site: Site, plan: ev.Plan, custodian: str | None) -> bool:
@@ -65,7 +67,7 @@ def fork(source: Replay, site: Site) -> None:
         for case in state.cases.values():
             tx.add(ev.Declared, **_fields(case.spec) | {"inherited": True})
         for _, search in state.kept(ev.Fetched):
-            for name in ev.blobs_of(search):
+            for name in filter(None, (search.texts, search.reply)):
                 tx.blob(source.store.blob(name))
             tx.add(ev.Fetched, **_fields(search) | {"run": None, "documents": search.documents})
         for _, void in state.kept(ev.Voided):

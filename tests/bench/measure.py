@@ -1,0 +1,49 @@
+"""Timing whole commands, with the peak memory of all their processes."""
+
+import os
+import platform
+import sqlite3
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+LEDGER = str(Path(sys.executable).with_name("ledger"))
+
+
+def machine():
+    cpu = platform.processor()
+    with suppress(OSError, StopIteration):
+        cpu = next(line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line).split(": ")[
+            1
+        ]
+    return f"{cpu}, {os.cpu_count()} cores, Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}"
+
+
+def timed(work):
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def command(*words):
+    return timed(lambda: subprocess.run([LEDGER, *map(str, words)], check=True, capture_output=True))
+
+
+def peak_megabytes(*words):
+    process, peak = subprocess.Popen([LEDGER, *map(str, words)], stdout=subprocess.DEVNULL), 0
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            parent = psutil.Process(process.pid)
+            peak = max(peak, sum(each.memory_info().rss for each in [parent, *parent.children()]))
+        threading.Event().wait(0.01)
+    assert process.returncode == 0
+    return peak / 1e6
+
+
+def row(name, value, unit=""):
+    print(f"{name:58} {value:12,.2f} {unit}", flush=True)

@@ -1,0 +1,116 @@
+"""A ledger of a million events, beside its peers: python tests/bench/million.py [CASES]
+
+Each case is declared, sealed, fetched (five documents of its own), predicted and revealed, all by the
+commands. The same study is also built at a tenth of the size, and at a thousand events.
+"""
+
+import csv
+import os
+import random
+import shutil
+import sys
+import tempfile
+from datetime import date, timedelta
+from pathlib import Path
+from statistics import median
+
+import peers
+from measure import command, machine, peak_megabytes, row
+
+from ledger import Ledger
+
+WORDS = [f"{a}{b}{c}" for a in ("ra", "mo", "ti", "su", "ke") for b in ("ven", "lor", "pat", "dis") for c in "aeiou"]
+
+
+def write(name, rows):
+    with open(name, "w", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def write_inputs(cases):
+    chance, rows, documents = random.Random(0), [], []
+    for n in range(cases):
+        cutoff = date(2020, 1, 1) + timedelta(n * 2000 // cases)
+        question = (
+            f"Will the {' '.join(chance.choices(WORDS, k=6))} index {n} close higher by {cutoff + timedelta(30)}?"
+        )
+        rows.append({"id": f"case-{n:07}", "question": question, "cutoff": cutoff, "resolves": cutoff + timedelta(30)})
+        rows[-1] |= {"query": f"index{n}", "cluster": f"c{n // 8}"}
+        for k in range(5):
+            text = f"index{n} {' '.join(chance.choices(WORDS, k=25))}"
+            documents.append({"id": f"doc-{n}-{k}", "indexed_at": f"{cutoff - timedelta(k)}T08:30:00Z", "text": text})
+    write("cases.csv", rows)
+    write("corpus.csv", documents)
+    write("outcomes.csv", [{"id": case["id"], "outcome": chance.choice(["yes", "no"])} for case in rows])
+    write("predictions.csv", [{"id": case["id"], "probability": round(chance.random(), 3)} for case in rows])
+    for n in range(8):
+        write(f"one-{n}.csv", [{"id": rows[n * cases // 8]["id"], "probability": 0.5}])
+    Path("agent.py").write_text("def agent(brief):\n    return 0.5\n")
+
+
+def study(cases):
+    """Seconds for each command, at one size."""
+    os.makedirs(f"{cases}")
+    os.chdir(f"{cases}")
+    write_inputs(cases)
+    command("init")
+    seconds = {"declare": command("declare", "cases.csv"), "seal": command("seal", "outcomes.csv")}
+    seconds["fetch"] = command("fetch", "--source", "corpus:corpus.csv")
+    shutil.copy("ledger.db", "copy.db")
+    seconds["run"] = command("run", "instant", "--agent", "agent.py:agent", "--db", "copy.db")
+    os.remove("copy.db")
+    seconds["predict"] = command("predict", "bulk", "predictions.csv")
+    seconds |= {name: command(name) for name in ("reveal", "score", "replay", "status", "compare", "audit", "report")}
+    seconds["export"] = command("export", "predictions", "-o", "export.csv")
+    seconds["verify"] = median(command("verify") for _ in range(3))
+    seconds["verify MB"] = peak_megabytes("verify")
+    seconds["events"] = Ledger.open().checkpoint()["size"]
+    seconds["starting a run"] = command("predict", "single", "one-0.csv", "--unblinded")
+    seconds["one-row predict"] = median(command("predict", "single", f"one-{n}.csv") for n in range(1, 8))
+    seconds |= {name: median(command(name, "case-0000100") for _ in range(7)) for name in ("show", "brief")}
+    os.chdir("..")
+    return seconds
+
+
+def one_event_a_commit(events):
+    ledger = Ledger.init("single.db")
+    rows = ([{"id": n, "question": f"Question {n}?", "cutoff": "2025-01-01"}] for n in range(events))
+    row("one event a commit: declare", 1e6 * peers.timed(lambda: [*map(ledger.declare, rows)]) / events, "µs an event")
+    row("one event a commit: verify, in process", 1e6 * peers.timed(ledger.verify) / events, "µs an event")
+
+
+def main(cases):
+    print(machine())
+    small, tenth, large = study(200), study(cases // 10), study(cases)
+    events = large.pop("events")
+    row(f"the ledger of {events:,} events", os.path.getsize(f"{cases}/ledger.db") / 1e6, "MB")
+    appending, replaying = peers.eventsourcing(cases)
+    row("verify", 1e6 * large["verify"] / events, "µs an event")
+    row("verify: peak memory of both processes", large.pop("verify MB"), "MB")
+    row("  eventsourcing replay", replaying, "µs an event")
+    row("  preregister verify", peers.preregister(cases // 4), "µs an event")
+    row("  bare scan and SHA-256", peers.bare_scan(f"{cases}/ledger.db", events), "µs an event")
+    for name in ("declare", "predict"):
+        row(f"bulk {name}", 1e6 * large[name] / cases, "µs an event")
+    row("  eventsourcing append", appending, "µs an event")
+    row("run with an instant agent", 1e6 * large["run"] / cases, "µs a case")
+    row("  Inspect AI", peers.inspect_ai(2000), "µs a case")
+    for name in ("show", "brief", "one-row predict"):
+        row(
+            f"{name}: {large[name]:.3f} s, over {small[name]:.3f} s at 1,000 events",
+            large.pop(name) / small[name],
+            "times",
+        )
+    for name, seconds in large.items():
+        row(f"{name}: {seconds:.1f} s, over {tenth[name]:.1f} s at a tenth", seconds / tenth[name], "times")
+    row("--help", 1000 * median(command("--help") for _ in range(11)), "ms")
+    one_event_a_commit(5000)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        os.environ["LEDGER_HOME"] = folder
+        main(int(sys.argv[1]) if len(sys.argv) > 1 else 200_000)

@@ -1,0 +1,79 @@
+"""What other libraries take for like work, in microseconds for each event or case."""
+
+import sqlite3
+from hashlib import sha256
+
+from measure import timed
+
+PAYLOAD = {
+    "case": "case-0001234",
+    "question": "Will index 1234 close higher?",
+    "cutoff": "2025-03-01",
+    "probability": 0.25,
+}
+
+
+def bare_scan(path, events):
+    def scan():
+        for (entry,) in sqlite3.connect(path).execute("SELECT CAST(entry AS BLOB) FROM events"):
+            sha256(entry).digest()
+
+    return 1e6 * timed(scan) / events
+
+
+def eventsourcing(events):
+    """Appending to SQLite, 1,000 events a commit, and replaying them into one aggregate."""
+    from eventsourcing.application import Application
+    from eventsourcing.domain import Aggregate, event
+
+    global Study  # it finds the class again by its name, so this runs once in a process
+
+    class Study(Aggregate):
+        @event("Noted")
+        def note(self, data):
+            self.last = data
+
+    settings = {"PERSISTENCE_MODULE": "eventsourcing.sqlite", "SQLITE_DBNAME": f"eventsourcing-{events}.db"}
+    application, study = Application(env=settings), Study()
+
+    def append():
+        for _ in range(events // 1000):
+            for _ in range(1000):
+                study.note(PAYLOAD)
+            application.save(study)
+
+    appending = timed(append)
+    replaying = min(timed(lambda: application.repository.get(study.id)) for _ in range(3))
+    return 1e6 * appending / events, 1e6 * replaying / events
+
+
+def preregister(events):
+    from preregister.ledger import Ledger
+
+    chain = Ledger(f"preregister-{events}.jsonl")
+    chain.append_many([("init", {}), *[("link", PAYLOAD)] * (events - 1)], author="bench")
+    assert chain.verify().ok
+    return 1e6 * timed(chain.verify) / events
+
+
+def inspect_ai(cases):
+    """A solver that answers at once, with no model call."""
+    import inspect_ai
+    from inspect_ai.dataset import Sample
+    from inspect_ai.solver import solver
+
+    @solver
+    def instant():
+        async def solve(state, generate):
+            state.output.completion = "0.5"
+            return state
+
+        return solve
+
+    def run(size):
+        task = inspect_ai.Task(dataset=[Sample(input=f"Question {n}") for n in range(size)], solver=instant())
+        (log,) = inspect_ai.eval(task, model="mockllm/model", display="none", log_dir="inspect")
+        assert log.status == "success"
+
+    run(1)  # its imports are not counted
+    return 1e6 * timed(lambda: run(cases)) / cases
