@@ -169,7 +169,8 @@ def test_a_program_gets_the_brief_and_nothing_else(study):
         "if brief['id'] == 'B': sys.exit('no luck')\n"
         "if brief['id'] == 'C': time.sleep(600)\n"
         "print('thinking')\n"
-        "if brief['id'] == 'A': print(json.dumps({'probability': 0.7, 'rationale': json.dumps([os.listdir(), {**os.environ}])}))\n",
+        "seen = json.dumps([os.listdir(), {**os.environ}])\n"
+        "if brief['id'] == 'A': print(json.dumps({'probability': 0.7, 'rationale': seen}))\n",
     )
     env = {
         "LEDGER_DB": str(study.path),

@@ -89,9 +89,8 @@ def hostile_study():
         for text in HOSTILE
     ]
     study.declare(rows, show="note", tag="note")
-    study.fetch(
-        f"corpus:{jsonl('c.jsonl', [CORPUS[0] | {'id': text, 'title': text, 'url': 'javascript:alert(1)'} for text in HOSTILE])}"
-    )
+    documents = [CORPUS[0] | {"id": text, "title": text, "url": "javascript:alert(1)"} for text in HOSTILE]
+    study.fetch(f"corpus:{jsonl('c.jsonl', documents)}")
     for name in HOSTILE[2:4]:
         study.predict(name, rows)
     study.void(HOSTILE[1], reason=HOSTILE[3])

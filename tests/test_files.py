@@ -12,7 +12,10 @@ from openpyxl import Workbook
 from ledger import Reading
 from studies import Study, case, cli, cli_json, jsonl, write
 
-PLAIN = 'id,question,cutoff,resolves,outcome,probability\n1,"Café, open?",2025-03-04,2025-03-14,yes,0.07\n2,Snow?,2025-03-20,2025-04-01,no,0.5\n'
+PLAIN = """id,question,cutoff,resolves,outcome,probability
+1,"Café, open?",2025-03-04,2025-03-14,yes,0.07
+2,Snow?,2025-03-20,2025-04-01,no,0.5
+"""
 NUMBERS = count()
 
 

@@ -210,6 +210,7 @@ def test_a_later_format_asks_for_an_upgrade(finished, change):
 def test_an_unknown_event_does_not_excuse_an_earlier_fault(finished):
     forged = forge(finished, lambda e: (e.pop(e.at("prediction.committed")), e.add(len(e), "later.thing")))
     assert "unaccounted-case" in forged.codes()
+    assert forged.claim("order") == "unproved"
 
 
 def test_voiding_what_is_given_away_lets_the_next_round_start_blind(finished):

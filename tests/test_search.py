@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from ledger import Search, Unavailable
+from ledger import Reading, Search, Unavailable
 from servers import hits
 from studies import Study, case, cli, cli_json, jsonl, write
 
@@ -157,7 +157,7 @@ def test_every_kind_of_trouble_is_recorded_and_the_key_never_is(serve):
 def test_a_publication_date_is_never_an_index_time(study, serve):
     server = serve(lambda request: {"data": [{"text": "t", "published_at": "2025-01-01", "crawl": {"at": 1735776000}}]})
     study.fetch(arise(server))
-    study.fetch(arise(server, fields={"indexed_at": "crawl.at"}), name="timed")
+    study.fetch(arise(server, reading=Reading(map={"indexed_at": "crawl.at"})), name="timed")
     assert study.brief("A").evidence[0].indexed_at is None
     assert study.brief("A", evidence="timed").evidence[0].indexed_at == datetime(2025, 1, 2, tzinfo=UTC)
     assert len(server.requests) == 4
@@ -169,8 +169,8 @@ def test_a_wrong_field_name_costs_nothing_to_mend(study, serve, monkeypatch):
     assert study.fetch(arise(server)).counts["requests"] == 4  # still degraded, so it is sent again
     monkeypatch.delenv("ARISELABS_API_KEY")
     for name in ("default", "another"):
-        assert study.fetch(arise(server, fields={"text": "prose"}), name=name).counts["ok"] == 4
-    assert study.fetch(arise(server, fields={"text": "typo"}), name="third").counts["degraded"] == 4
+        assert study.fetch(arise(server, reading=Reading(map={"text": "prose"})), name=name).counts["ok"] == 4
+    assert study.fetch(arise(server, reading=Reading(map={"text": "typo"})), name="third").counts["degraded"] == 4
     assert len(server.requests) == 8
 
 
@@ -261,7 +261,8 @@ def test_a_users_own_source(study):
         "class Archive:\n"
         "    def search(self, query, as_of, k, recency):\n"
         "        assert 'B' not in query\n"
-        "        return [{'id': 'in', 'text': query, 'indexed_at': as_of}, {'text': 'x', 'indexed_at': '2030-01-01'}]\n",
+        "        return [{'id': 'in', 'text': query, 'indexed_at': as_of}, "
+        "{'text': 'x', 'indexed_at': '2030-01-01'}]\n",
     )
     counts = cli_json("fetch", "--source", "own_source:Archive")
     assert (counts["ok"], counts["failed"], counts["withheld"], shown(study)) == (3, 1, 3, ["in"])

@@ -97,9 +97,8 @@ entrant = together(
     click.option("--knowledge-cutoff", metavar="DATE", help="The end of the model's training data."),
 )
 search = together(
-    click.option("--k", type=int, default=5, help="Documents for each search. Default: 5."),
+    click.option("--k", type=int, help="Documents for each search. Default: 5."),
     click.option("--recency", metavar="7d", help="Only documents indexed this long before the cutoff's end."),
-    pairs("--field", "fields", metavar="FIELD=NAME", help="Where a hit has its text, title, url, id or indexed_at."),
     click.option("--max-requests", type=int, metavar="N", help="A hard budget of search requests, retries included."),
     click.option("--rate", type=float, metavar="N", help="At most N requests a second to a server."),
     click.option("--retries", type=int, metavar="N", help="Further attempts after a passing failure. Default: 3."),
@@ -130,7 +129,7 @@ def searching(options: Options) -> "Search":
     from ledger import Search
 
     read, found = reading(options), take(options, Search)
-    return Search(found.pop("source"), fields=dict(found.pop("fields")), reading=read, **given(found))
+    return Search(found.pop("source"), reading=read, **given(found))
 
 
 @contextmanager

@@ -89,6 +89,9 @@ def _ran(result: "Result", as_json: bool) -> None:
 @opt.common
 def run(as_json: bool, source_url: str | None, **options: Any) -> None:
     """Ask an agent about each case. Repeat it to resume."""
+    for_searches = {name: options[name] for name in ("k", "recency", "max_requests")} | {"source_url": source_url}
+    if not options["source"] and (idle := opt.given(for_searches)):
+        raise click.UsageError(f"--{min(idle).replace('_', '-')} is for the agent's own searches. Pass --source too.")
     shared = {name: options[name] for name in ("base_url", "retries", "rate", "timeout")}
     search, is_model = opt.searching(options), options["agent"].startswith("openai:")
     search = replace(

@@ -5,6 +5,7 @@ give its group away, or the blind predictions after it would pass. A writer disc
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from math import fsum
 from operator import itemgetter
 from typing import Any
@@ -136,6 +137,8 @@ def _declared(state: State, seq: int, data: ev.Declared) -> None:
                 "Keep a group in splits of one role."
             )
             _flag(state, "split-overlap", message)
+    if data.context and state.lean:
+        data = replace(data, context=None)
     state.cases[name] = case = Case(name, seq, data, split, group)
     split.cases.append(case)
     if data.inherited:

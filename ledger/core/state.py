@@ -200,11 +200,13 @@ class State:
     """`blob` and `scorers` are all that the rules get from outside.
 
     With `detail`, each event is also kept whole in `history`, at several times the memory.
+    With `lean`, not even a case's context is kept, which no rule or score reads.
     """
 
     blob: Callable[[str], bytes]
     scorers: dict[tuple[str, str], Scorer] = field(default_factory=dict)  # by source hash and name
     detail: bool = False
+    lean: bool = False
     created: ev.Created = field(init=False)
     genesis: bytes = b""  # the hash of event 0, which the log supplies
     allowed: dict[str, frozenset[type]] = field(default_factory=dict)  # event models, by actor

@@ -21,7 +21,7 @@ class AriseLabs(Source):
         base = urlsplit(checked_url(search.base_url or os.environ.get("ARISELABS_BASE_URL") or HOST))
         self._url = f"{base.scheme}://{base.netloc}/v1/search"
         self._http = Http(search.timeout, search.retries, meter)
-        self._parser = Parser(search.fields)
+        self._parser = Parser(search.reading)
 
     def prepare(self) -> None:
         bearer("ARISELABS_API_KEY", required=True)

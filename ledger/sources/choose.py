@@ -43,9 +43,9 @@ def _source(search: Search, meter: Meter) -> Source:
     if kind == "saved" and where:
         from ledger.sources.saved import Saved
 
-        return Saved(where, search.fields)
+        return Saved(where, search.reading)
     if where:
         from ledger.sources.plugin import Plugin
 
-        return Plugin(search.source, search.fields, meter)
+        return Plugin(search.source, search.reading, meter)
     raise InputError(f'there is no source "{search.source}". Use ariselabs, corpus:PATH, saved:DIR or MODULE:OBJECT.')

@@ -1,12 +1,12 @@
 """Reading hits out of a saved exchange: {"request": ..., "response": {"data": [...]}}."""
 
 import json
-from collections.abc import Mapping
 from typing import Any
 
 from ledger.errors import InputError, some
 from ledger.files import cells
 from ledger.files.dates import Dates
+from ledger.files.options import Reading
 from ledger.workflow.redact import Redactor
 from ledger.workflow.sources import Hit, Reply, content_id
 
@@ -22,12 +22,15 @@ USUAL = {
 
 
 class Parser:
-    def __init__(self, fields: Mapping[str, str]) -> None:
+    def __init__(self, reading: Reading) -> None:
+        fields = reading.map
+        if reading.set or reading.where or reading.encoding or reading.sheet or reading.date_order:
+            raise InputError("of the options for files, only --map and --timezone apply to this source.")
         if unknown := fields.keys() - USUAL.keys():
             raise InputError(f"a hit has no field {some(unknown)}. Its fields are {', '.join(USUAL)}.")
         self._names = USUAL | {field: (name,) for field, name in fields.items()}
         self._timed = "indexed_at" in fields
-        self._dates = Dates([], None, "UTC")
+        self._dates = Dates([], None, reading.timezone or "UTC")
         self._redact = Redactor()
 
     def _get(self, item: Any, field: str, kinds: Any) -> Any:
@@ -42,7 +45,7 @@ class Parser:
         response = json.loads(raw).get("response")
         items = self._get(response, "hits", list)
         if items is None:
-            return Reply(problem="the reply has no list of hits. Name it with --field hits=PATH", raw=raw)
+            return Reply(problem="the reply has no list of hits. Name it with --map hits=PATH", raw=raw)
         reply = Reply(raw=raw)
         if response.get("error") or response.get("degraded") is True or response.get("status") == "degraded":
             reply.problem = f"the source reports trouble: {response.get('error') or 'degraded'}"
@@ -57,7 +60,7 @@ class Parser:
         text, title, url = (self._text(item, field) for field in ("text", "title", "url"))
         if text is None:
             has = some(item, 12) if isinstance(item, dict) else "no fields"
-            raise ValueError(f"a hit has no text; it has {has}. Name the field with --field text=NAME")
+            raise ValueError(f"a hit has no text; it has {has}. Name the field with --map text=NAME")
         try:
             time = self._dates.instant(self._get(item, "indexed_at", str | int | float | dict | list))
         except ValueError as error:

@@ -1,6 +1,5 @@
 """Where and how to search."""
 
-from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -11,7 +10,8 @@ from ledger.files.options import Reading
 class Search:
     """`source` is "ariselabs", "corpus:PATH", "saved:DIR", "MODULE:OBJECT", or such an object itself.
 
-    The other fields are the options of `ledger fetch` with the same names. `reading` is for a corpus.
+    The other fields are the options of `ledger fetch` with the same names. `reading` says how to read a
+    corpus; for the other sources, its `map` and `timezone` say how to read a hit.
     """
 
     source: Any
@@ -19,7 +19,6 @@ class Search:
     k: int = 5
     recency: str | None = None
     base_url: str | None = None
-    fields: Mapping[str, str] = field(default_factory=dict)
     rate: float | None = None
     max_requests: int | None = None
     timeout: float = 60

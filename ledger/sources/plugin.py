@@ -2,10 +2,10 @@
 
 import inspect
 import json
-from collections.abc import Mapping
 from typing import Any
 
 from ledger.errors import InputError, Unavailable
+from ledger.files.options import Reading
 from ledger.sources.hits import Parser, exchange
 from ledger.workflow import code
 from ledger.workflow.redact import Redactor
@@ -21,10 +21,10 @@ class Plugin(Source):
 
     paid = True
 
-    def __init__(self, spec: Any, fields: Mapping[str, str], meter: Meter) -> None:
+    def __init__(self, spec: Any, reading: Reading, meter: Meter) -> None:
         found = code.find(spec)
         self.name = f"{found.label}@{found.sha256[:12]}"
-        self._parser, self._meter, self._redact = Parser(fields), meter, Redactor()
+        self._parser, self._meter, self._redact = Parser(reading), meter, Redactor()
         target = found.load()
         try:
             target = target() if inspect.isclass(target) else target

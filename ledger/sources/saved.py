@@ -1,12 +1,12 @@
 """Searches that AriseLabs' sample script saved, as files of {"request": ..., "response": ...}."""
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ledger.errors import InputError, some
 from ledger.files.decode import read_bytes, text_of
+from ledger.files.options import Reading
 from ledger.sources.hits import Parser
 from ledger.workflow.redact import Redactor
 from ledger.workflow.sources import Reply, Request, Source
@@ -22,8 +22,8 @@ class Saved(Source):
     name = "saved"
     own_settings = True
 
-    def __init__(self, folder: str, fields: Mapping[str, str]) -> None:
-        self._parser, self._redact = Parser(fields), Redactor()
+    def __init__(self, folder: str, reading: Reading) -> None:
+        self._parser, self._redact = Parser(reading), Redactor()
         self._files: dict[str, dict[str, tuple[Path, Request]]] = {}
         for path in sorted(Path(folder).rglob("*.[jJ][sS][oO][nN]")):
             saved = self._read(path)[1]

@@ -72,7 +72,7 @@ def declare(site: Site, cases: Cases, *, dry_run: bool, skip_sealed: bool) -> Re
 
 def _declare_new(tx: Transaction, cases: Cases, result: Result) -> None:
     first_row: dict[str, int] = {}
-    for row, fields in enumerate(cases.fields):
+    for row, fields in tx.tracked("Declaring", enumerate(cases.fields), len(cases.fields)):
         name = fields["case"]
         if (first := first_row.setdefault(name, row)) != row and cases.fields[first] != fields:
             raise twice(name, cases.place(first, "id"), "case-redeclared").at(cases.place(row, "id"))

@@ -95,7 +95,7 @@ def _seal_batch(tx: Transaction, key: Key, rows: Outcomes, batch: list[_New]) ->
     envelope = Envelope.new(key, genesis, len(batch))
     longest = max((len(opening) for _, case, opening in batch if case.spec.kind == "custom"), default=0)
     widths = {"binary": _NUMBER_WIDTH, "custom": max(1024, 1 << longest.bit_length())}
-    for row, case, opening in batch:
+    for row, case, opening in tx.tracked("Sealing", batch, len(batch)):
         width = widths.get(case.spec.kind) or max(len(values.opening_of(o, "2000-01-01")) for o in case.spec.options)
         salt = os.urandom(_SALT)
         try:
@@ -138,7 +138,7 @@ def reveal(
                     )
                 if close_runs:
                     result.counts["closed_runs"] = _close_runs(tx, split, [case for case, _, _ in openings])
-                for case, opening, salt in openings:
+                for case, opening, salt in tx.tracked("Revealing", openings, len(openings)):
                     tx.add(ev.Revealed, case=case.id, opening=opening.decode(), salt=salt and salt.hex())
                 if openings or forked:
                     # Until an override is durable, the history that it gives up stays the known one.

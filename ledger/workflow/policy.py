@@ -48,6 +48,8 @@ class Policy:
             value = (value,) if isinstance(value, str | Path) else value
             if not isinstance(value, list | tuple) or not all(isinstance(item, str | Path) for item in value):
                 raise InputError(f"{name} must be a list of texts.")
+            if name in ("require", "allow"):
+                value = [word.strip() for words in value for word in str(words).split(",")]
             object.__setattr__(self, name, tuple(value))
         for name, known in (("require", CLAIMS), ("allow", LIFTS)):
             if unknown := set(getattr(self, name)) - set(known):

@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 
 J = TypeVar("J")
 R = TypeVar("R")
+MAX_THREADS = 1024
 SAVE_EVERY = 0.25  # seconds
 
 
@@ -44,7 +45,7 @@ class Pump(Generic[J, R]):
     def run(self, jobs: Iterable[J]) -> None:
         queue = list(jobs)
         self._jobs = zip(count(), queue)
-        self._workers = min(self._concurrency, len(queue))
+        self._workers = min(self._concurrency, len(queue), MAX_THREADS)
         try:
             for _ in range(self._workers):
                 self._spawn()

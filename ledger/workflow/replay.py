@@ -62,7 +62,7 @@ def replay(
     at = store.snapshot()
     if until is not None and not 0 <= until <= at.seq:
         raise InputError(f"there is no event {until}: they run from 0 to {at.seq}.")
-    fold = _Fold(State(store.blob, dict(scorers or {}), detail), at.seq if until is None else until)
+    fold = _Fold(State(store.blob, dict(scorers or {}), detail, lean=not detail), at.seq if until is None else until)
     with building(), check.checking(store, at) as checked:
         fingerprint = fold.run(site, store, at)
         log = checked()
@@ -71,8 +71,11 @@ def replay(
     unreadable = {found.seq for found in log.findings if found.code == "invalid-event"}
     broken = [found for found in fold.broken if not (found.code == "invalid-event" and found.seq in unreadable)]
     done = Replay(store, fold.state, log, broken)
-    if fold.newer is not None and not done.errors:
-        raise upgrade_needed(fold.newer)
+    if fold.newer is not None:
+        error = upgrade_needed(fold.newer)
+        if not done.errors:
+            raise error
+        broken.append(Finding(error.code, error.message, fold.newer))  # so that nothing passes for proved
     return done
 
 

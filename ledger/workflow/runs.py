@@ -125,8 +125,12 @@ def predict(site: Site, entrant: Entrant, rows: Predictions, split_name: str | N
     with Session(site) as session, session.locked():
         name = split_named(session.state, split_name).name
         before = session.state.stint(entrant.name, name)
-        whole = not before or entrant.primary
-        if before and not before.closed:
+        # The whole split is read only to see that nothing in it is given away, or that the run is done.
+        revealed = any(split.first_reveal for split in session.state.splits.values())
+        whole = bool(revealed or session.state.created.forked_from) and (
+            entrant.primary or not (before or entrant.unblinded)
+        )
+        if not (before and before.closed):
             whole = whole or lookup.may_finish(session.store, entrant.name, name, len(rows.ids))
         state = session.focus(Scope(cases=rows.ids, splits=[name] * whole, evidence=rows.cites, runs=[entrant.name]))
         with session.writing(state) as tx:
@@ -155,7 +159,8 @@ _SKIPPED = {
 
 def _import(tx: Transaction, stint: Stint, rows: Predictions, result: Result) -> None:
     counts = result.counts
-    for row, case, fields in rows.known(tx.state, result, "duplicate-prediction"):
+    known = rows.known(tx.state, result, "duplicate-prediction")
+    for row, case, fields in tx.tracked("Committing", known, len(rows.ids)):
         earlier = stint.answers.get(case.id)
         if case.split is not stint.split:
             if not rows.skip_unknown:

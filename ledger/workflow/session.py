@@ -42,9 +42,9 @@ def decoded(chunks: Iterable[list[Row]]) -> Iterator[tuple[bytes, ev.Event]]:
 class Transaction:
     """Events that are stored together or not at all. Each passes the rules as it is added."""
 
-    def __init__(self, state: State, appender: Appender, actor: str) -> None:
+    def __init__(self, site: Site, state: State, appender: Appender, actor: str) -> None:
         self.state, self.log, self._actor = state, appender, actor
-        self.blob = appender.blob
+        self.blob, self.tracked = appender.blob, site.tracked
 
     def require(self, model: type[ev.Data]) -> None:
         if model not in self.state.allowed.get(self._actor, ()):
@@ -146,7 +146,7 @@ class Session:
         appender = Appender(self.store, self.key, origin, last)
         self._pending, self._state = appender.blobs, state
         try:
-            yield Transaction(state, appender, self.key.actor)
+            yield Transaction(self.site, state, appender, self.key.actor)
             appender.commit()
             self.size = appender.size
         except BaseException:

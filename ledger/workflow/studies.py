@@ -27,7 +27,7 @@ def _create(site: Site, fill: Callable[[Transaction], None] | None = None, **cre
     with staged(site.path, replace=False) as draft:
         schema.create(draft)
         with Store(draft, writable=True) as store, locked(store), building():
-            tx = Transaction(State(store.blob), Appender(store, key, origin, None), key.actor)
+            tx = Transaction(site, State(store.blob), Appender(store, key, origin, None), key.actor)
             try:
                 tx.add(ev.Created, format=ev.FORMAT, origin=origin, creator=key.public, **created)
                 if fill:

@@ -15,9 +15,8 @@ from pathlib import Path
 from statistics import median
 
 import peers
-from measure import command, machine, peak_megabytes, row
-
 from ledger import Ledger
+from measure import command, machine, peak_megabytes, row
 
 WORDS = [f"{a}{b}{c}" for a in ("ra", "mo", "ti", "su", "ke") for b in ("ven", "lor", "pat", "dis") for c in "aeiou"]
 

@@ -8,9 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from measure import command, machine, row, timed
-
 from ledger import Ledger
+from measure import command, machine, row, timed
 
 sys.path.append(str(Path(__file__).parent.parent))
 from servers import Server, chat

@@ -1,0 +1,129 @@
+"""The docs stay true: their examples run, and they name everything."""
+
+import dataclasses
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import ledger
+import reference
+from authorities import Tsa, Witness
+from ledger.analysis.tables import TABLES
+from ledger.core import events
+from ledger.workflow.policy import CLAIMS, LIFTS
+from servers import chat, hits
+from studies import ROOT, Study, cli, cli_json, write
+
+PAGES = [ROOT / "README.md", ROOT / "ledger/demo/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"(?ms)^```(sh|python)\n(.*?)^```")
+
+
+def text(name):
+    return (ROOT / "docs" / name).read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: str(p.relative_to(ROOT))
+)
+def test_the_examples_run(page, serve):
+    tsa, witness = Tsa(), Witness()
+    env = {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "CLONE": str(ROOT),
+        "ARISELABS_BASE_URL": serve(lambda request: hits("news")).url,
+        "ARISELABS_API_KEY": "test-key",
+        "MODEL_URL": serve(lambda request: chat({"probability": 0.5})).url,
+        "TSA_URL": serve(tsa).url,
+        "TSA_ROOT": str(tsa.root),
+        "WITNESS_URL": serve(witness).url,
+        "WITNESS_KEY": witness.vkey,
+    }
+    script = "ledger demo .\n" if page.parent.name == "demo" else ""
+    for number, (kind, code) in enumerate(BLOCK.findall(page.read_text("utf-8"))):
+        # A failure before && would not stop the script.
+        script += (
+            code.replace(" && ", "\n") if kind == "sh" else f"python {Path(write(f'{number}.py', code)).absolute()}\n"
+        )
+    done = subprocess.run(
+        ["bash", "-eo", "pipefail", "-c", script], env=os.environ | env, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr[-2000:]
+
+
+def test_the_documented_settings_pass_on_the_example():
+    write("pyproject.toml", re.search(r"(?s)```toml\n(.*?)```", text("gates.md"))[1])
+    assert cli_json("verify", ROOT / "ledger.db.example")["gate"]["passed"]
+
+
+def test_the_demo_makes_the_example_and_overwrites_nothing():
+    example = ROOT / "ledger.db.example"
+    assert "index times are assumed" in cli("demo", "here").stdout
+    made = Study.open("here/ledger.db")
+    assert made.replay() == Study.open(example).replay()
+    assert max(example.stat().st_size, made.path.stat().st_size) < 3_000_000
+    before = made.path.read_bytes()
+    cli("demo", "here")
+    write("here/agents.py", "# mine\n")
+    cli("demo", "here", status=2)
+    assert (made.path.read_bytes(), Path("here/agents.py").read_text()) == (before, "# mine\n")
+
+
+def test_following_status_finishes_a_study(study):
+    steps = [study.status()["next"]]
+    for act in (lambda: study.run("u", "uniform", limit=1), lambda: study.close("u"), study.reveal, study.score):
+        act()
+        steps.append(study.status()["next"])
+    assert [step.split()[1] for step in steps] == ["fetch", "run", "reveal", "score", "verify"]
+
+
+def test_the_command_reference_is_current():
+    assert text("commands.md") == reference.page(), "run: python tests/reference.py"
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys, ledger_cli.main; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"pydantic", "rich", "httpx", "numpy", "cryptography", "sqlite_utils"} & set(loaded)
+
+
+def missing(names, page):
+    return [name for name in names if f"`{name}`" not in page]
+
+
+def test_everything_is_documented():
+    rows = {
+        line.split("`")[1]: line
+        for name in ("format.md", "audit.md")
+        for line in text(name).splitlines()
+        if line.startswith("| `")
+    }
+    for kind, model in events.MODELS.items():
+        assert missing([field.name for field in dataclasses.fields(model) if field.name != "meta"], rows[kind]) == []
+    for name, table in TABLES.items():
+        assert missing(table.columns, rows[name]) == []
+    source = "".join(path.read_text("utf-8") for folder in ("ledger", "cli") for path in (ROOT / folder).rglob("*.py"))
+    codes = re.findall(
+        r'(?:Finding|RuleBroken|Unavailable|Unverified|flag|_about|_warn|_stop)\(\s*(?:state,\s*)?"([a-z][a-z-]*)"',
+        source,
+    )
+    assert len(set(codes)) > 50
+    everything = "".join(page.read_text("utf-8") for page in PAGES)
+    assert missing([*codes, *CLAIMS, *ledger.__all__, *(f"--allow {lift}" for lift in LIFTS)], everything) == []
+    assert all(getattr(ledger, name) for name in ledger.__all__)
+
+
+def test_links_and_named_tests_exist():
+    tests = "".join(path.read_text("utf-8") for path in (ROOT / "tests").glob("test_*.py"))
+    for page in PAGES:
+        assert [
+            name for name in re.findall(r"`(test_\w+)`", page.read_text("utf-8")) if f"def {name}(" not in tests
+        ] == []
+        for target, anchor in re.findall(r"\]\(([^)#]+)(?:#([^)]+))?\)", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), (page, target)
+            if anchor:
+                titles = re.findall(r"(?m)^#+ (.*)", (page.parent / target).read_text("utf-8"))
+                assert anchor in [title.lower().replace(" ", "-") for title in titles], (page, anchor)
