@@ -521,7 +521,8 @@ class Ledger:
         from ledger.report.page import render
 
         with output_file(Path(output)) as draft, self._verifying(policy, scorers, True) as (verdict, replay):
-            draft.write_text(render(verdict, replay, self.path.name), encoding="utf-8", errors="replace")
+            with draft.open("wb") as file:
+                file.writelines(render(verdict, replay, self.path.name))
         return verdict
 
 

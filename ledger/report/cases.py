@@ -38,8 +38,10 @@ def case_data(replay: Replay) -> dict[str, Any]:
     }
     documents: dict[tuple[Any, ...], int] = {}
     for row in TABLES["evidence"].rows(replay):
-        search = _some(row, "evidence_set", "query", "status", "run", "problem") | {"documents": [], "withheld": 0}
-        search = cases[row["case_id"]]["searches"].setdefault(str(row["seq"]), search)
+        searches = cases[row["case_id"]]["searches"]
+        if (search := searches.get(seq := str(row["seq"]))) is None:
+            about = _some(row, "evidence_set", "query", "status", "run", "problem")
+            search = searches[seq] = about | {"documents": [], "withheld": 0}
         search["withheld"] += row["shown"] is False
         if row["shown"]:
             document = tuple(_short(row[name]) for name in ("document_id", "indexed_at", "title", "url", "text"))

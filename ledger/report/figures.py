@@ -15,7 +15,7 @@ from ledger.workflow.replay import Replay
 ENDS = ("answered", "imputed", "waiting", "unresolved", "voided")
 _ROLES = ("held-out", "dev", "train")
 _STEPS = 400  # the timeline's resolution
-_CURVE_POINTS = 120
+_CURVE_POINTS = 30  # each is the mean of its batches, since single ones are noisy
 
 
 def of(replay: Replay) -> dict[str, Any]:

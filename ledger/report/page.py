@@ -1,6 +1,7 @@
 """One page that needs no network. Its policy forbids every request, and any script but its own."""
 
 from base64 import b64encode
+from collections.abc import Iterable
 from hashlib import sha256
 from importlib.resources import files
 from typing import Any
@@ -15,6 +16,8 @@ from ledger.text import visible
 from ledger.workflow.replay import Replay
 from ledger.workflow.verifier import LIMITS, Verification
 
+_DATA = "<data goes here>"  # it can be large, so it does not pass through the template
+
 
 def _own(name: str) -> str:
     return files(__package__).joinpath(name).read_text("utf-8")
@@ -28,17 +31,17 @@ def _shown(value: Any) -> Any:
     return visible(value) if type(value) is str else value
 
 
-def render(verdict: Verification, replay: Replay | None, name: str) -> str:
-    """A ledger whose own events fail gets no figures, since they could not be trusted."""
-    study = None
+def render(verdict: Verification, replay: Replay | None, name: str) -> Iterable[bytes]:
+    """The page, in pieces. A ledger whose own events fail gets no figures, since they could not be trusted."""
+    study, data = None, b""
     if replay and not replay.errors:
         # Inside a script element, only "<" could end the data early.
-        data = jsontext.dumps(case_data(replay)).decode().replace("<", "\\u003c")
-        study = figures.of(replay) | {"state": replay.state, "data": Markup(data)}
+        data = jsontext.dumps(case_data(replay)).replace(b"<", b"\\u003c")
+        study = figures.of(replay) | {"state": replay.state, "data": Markup(_DATA)}
     environment = Environment(autoescape=True, undefined=StrictUndefined, finalize=_shown, trim_blocks=True)
     environment.filters["number"] = _number
     script = _own("cases.js")
-    return environment.from_string(_own("page.html")).render(
+    page = environment.from_string(_own("page.html")).render(
         name=name,
         verdict=verdict,
         study=study,
@@ -48,3 +51,5 @@ def render(verdict: Verification, replay: Replay | None, name: str) -> str:
         script=Markup(script),
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
     )
+    before, _, after = page.encode(errors="replace").partition(_DATA.encode())
+    return before, data, after

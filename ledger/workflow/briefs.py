@@ -8,7 +8,7 @@ from datetime import date, datetime
 from numbers import Real
 from typing import Any
 
-from pydantic import BaseModel, PrivateAttr
+from pydantic import BaseModel
 
 from ledger import jsontext
 from ledger.core import events as ev
@@ -39,24 +39,22 @@ class Brief(BaseModel, frozen=True):
     options: tuple[str, ...]
     context: dict[str, Any]
     evidence: list[Document]
-    _search: Callable[[str], list[Document]] | None = PrivateAttr(None)
+    # A slot is no field, so the way back to the ledger is never copied, dumped or pickled.
+    __slots__ = ("_search",)
 
     def search(self, query: str) -> list[Document]:
         """Search the run's source as of the cutoff. The search is recorded, and a repeated one is not sent."""
-        if self._search is None:
+        search: Callable[[str], list[Document]] | None = getattr(self, "_search", None)
+        if search is None:
             raise InputError("this brief cannot search: it takes a run that was given a source (--source).")
-        return self._search(query)
+        return search(query)
 
     def _searching(self, search: Callable[[str], list[Document]]) -> "Brief":
-        self._search = search  # type: ignore[misc]  # frozen covers the fields alone
+        object.__setattr__(self, "_search", search)
         return self
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
-
-    def __getstate__(self) -> dict[Any, Any]:
-        # The way back to the ledger stays in this process.
-        return super().__getstate__() | {"__pydantic_private__": {"_search": None}}
 
 
 @dataclass(frozen=True)
