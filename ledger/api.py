@@ -520,9 +520,12 @@ class Ledger:
         """Write one self-contained HTML page, even for a ledger that fails."""
         from ledger.report.page import render
 
-        with output_file(Path(output)) as draft, self._verifying(policy, scorers, True) as (verdict, replay):
-            with draft.open("wb") as file:
-                file.writelines(render(verdict, replay, self.path.name))
+        with (
+            output_file(Path(output)) as draft,
+            draft.open("wb") as file,
+            self._verifying(policy, scorers, True) as (verdict, replay),
+        ):
+            file.writelines(render(verdict, replay, self.path.name))
         return verdict
 
 

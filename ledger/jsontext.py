@@ -17,7 +17,7 @@ def loads(text: bytes) -> Any:
         _limit_depth(value, MAX_DEPTH)
     # Bytes that survive a round trip had no duplicate key. Others take the slow, exact way.
     if orjson.dumps(value) != text:
-        return json.loads(text, object_pairs_hook=unique_keys)
+        return json.loads(text, object_pairs_hook=unique_keys, parse_int=_integer)
     return value
 
 
@@ -49,6 +49,12 @@ def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             raise ValueError(f'the key "{key}" appears twice in one object')
         found[key] = value
     return found
+
+
+def _integer(digits: str) -> int:
+    if not -(2**63) <= (number := int(digits)) < 2**64:
+        raise ValueError("an integer does not fit in 64 bits")
+    return number
 
 
 def _from_array(value: Any) -> Any:

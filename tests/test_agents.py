@@ -10,6 +10,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -99,7 +100,7 @@ def test_cases_go_in_cutoff_order_and_evidence_is_as_the_run_found_it():
 
 
 def test_an_edited_agent_cannot_resume(study):
-    write("agent.py", "def agent(brief):\n    print('noise')\n    return 0.5\n")
+    write("agent.py", "import os\ndef agent(brief):\n    print(os.system('echo noise'))\n    return 0.5\n")
     assert cli_json("run", "r", "--agent", "agent.py:agent", "--limit", 1)["committed"] == 1
     write("agent.py", "def agent(brief):\n    return 0.6\n")
     assert "run-changed" in cli("run", "r", "--agent", "agent.py:agent", status=1).stderr
@@ -222,6 +223,7 @@ def test_every_kind_of_model_trouble_is_accounted_for(serve, monkeypatch):
         "choiceless": ([{"choices": []}], "service"),
         "long": ([(400, {"error": {"type": "exceed_context_size_error"}})], "service"),
         "slow": ([None] * 2, "timeout"),
+        "fragment": ([chat('Like {"probability": 0.1}. So: {"probability": 0.8, "rationale": "cu')] * 3, "invalid"),
         "refuses": ([chat(None, refusal="no")], "refusal"),
         "prose": ([chat("Probably."), chat(None), chat("[]")], "invalid"),
     }
@@ -316,3 +318,28 @@ def test_a_process_pool_whose_worker_dies_loses_no_case(study):
             assert study.run("r", f"{spec}:agent", executor=pool).details["closed"] == closed
         write("go", "")
     assert (causes(study), len(answers(study))) == ({"C": "lost", "D": "lost"}, 4)
+
+
+def test_a_partials_arguments_are_pinned(study):
+    def agent(brief, p):
+        return p
+
+    study.run("r", partial(agent, p=0.1), limit=1)
+    with study.refuses("run-changed"):
+        study.run("r", partial(agent, p=0.9))
+
+
+def test_a_mistyped_evidence_set_starts_no_run(study):
+    study.fetch(f"corpus:{jsonl('c.jsonl', CORPUS)}", name="web")
+    with study.refuses("bad-input", "--evidence web"):
+        study.run("r", lambda brief: 0.5, evidence="wbe")
+    assert '"web"' in study.run("r", lambda brief: 0.5, evidence="none").notes[0]
+
+
+def test_two_copies_of_a_run_ask_once(study):
+    write(
+        "agent.py",
+        "import time\ndef agent(b):\n    print(b.id, file=open('asked', 'a'))\n    return time.sleep(0.3) or 0.5\n",
+    )
+    copies = [subprocess.Popen([*LEDGER, "run", "r", "--agent", "agent.py:agent"]) for _ in range(2)]
+    assert ([copy.wait() for copy in copies], Path("asked").read_text().split()) == ([0, 0], list("ABCD"))

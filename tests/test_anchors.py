@@ -161,3 +161,12 @@ def test_a_backdated_run_is_not_prospective(serve, resolves):
     backdated, tsa = forge(study, lambda events: [event.update(time="2025-03-02T00:00:00Z") for event in events]), Tsa()
     backdated.anchor(tsa=serve(tsa).url)
     assert backdated.claim("prospective", Policy(tsa_root=[tsa.root])) == "unproved"
+
+
+def test_a_primary_chosen_after_the_stamp_is_not_prospective(serve):
+    study, tsa = future_study(), Tsa()
+    study.run("r", "uniform")
+    study.anchor(tsa=serve(tsa).url)
+    assert study.claim("prospective", Policy(tsa_root=[tsa.root])) == "proved"
+    study.run("r", "uniform", primary=True)
+    assert study.claim("prospective", Policy(tsa_root=[tsa.root])) == "unproved"

@@ -161,3 +161,13 @@ def test_the_documented_proofs(finished):
     other.predict("r", PREDICTIONS[:3], unblinded=True)
     assert len(other.sql(order.replace("'blind'", "'unblinded'"))) == 3
     assert len(other.sql(accounting.replace("<> 'open'", "= 'open'"))) == 1
+
+
+def test_a_blob_that_does_not_fit_its_event_blocks_no_audit(finished):
+    forged = forge(finished, lambda e: e.data("evidence.fetched")["documents"].append({"id": "x", "indexed_at": None}))
+    assert forged.sql("SELECT document_id, text FROM evidence WHERE case_id = 'A'")[1] == {
+        "document_id": "x",
+        "text": None,
+    }
+    with forged.refuses("blob-mismatch"):
+        forged.brief("A")

@@ -57,3 +57,8 @@ def test_free_text_is_sealed_without_its_length():
     assert len({len(data["ciphertext"]) for data in study.data("outcome.sealed")}) == 1
     study.run("r", lambda brief: {"prediction": "no", "rationale": "a guess"})
     assert [data["value"] for data in study.data("prediction.committed")] == ["no", "no"]
+
+
+def test_a_worst_score_that_would_overflow_is_refused():
+    cli("init", "--custom-metric", f"{ROOT}/docs/examples/quantiles.py:pinball", "--worst", "1e308", status=2)
+    assert list(Path().iterdir()) == []

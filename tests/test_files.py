@@ -122,6 +122,7 @@ def test_no_result_depends_on_the_locale_or_the_time_zone():
     [
         ("03/04/2026", {"date_order": "dmy"}, "2026-04-03"),
         ("03/04/2026", {"date_order": "mdy"}, "2026-03-04"),
+        ("25-03-14", {"date_order": "ymd"}, "2025-03-14"),
         ("2026-03-04 21:00", {"timezone": "America/New_York"}, "2026-03-04"),
         ("2026-03-04 9:00 PM", {"timezone": "+01:00"}, "2026-03-03"),
     ],
@@ -173,6 +174,10 @@ def test_bad_input_names_file_row_and_column_and_changes_nothing(study, command,
         (b"id,probability\n", "no rows"),
         (b"id,p\nA,0.5\n", "--map probability=COLUMN"),
         (b"id,probability\nA,0,5\n", "3 cells"),
+        (b"id,probability,\nA,0,5\n", "3 cells"),
+        (b"id,probability\nA,0.5\nB", "row 3: 1 cell"),
+        (b"id,probability,Probability\nA,0.1,0.9\n", "Choose one"),
+        (b'{"id":["A","B"],"probability":0.5}', "a list"),
         (b'id,probability,rationale\nA,0.5,"open\nB,0.5,x\n', "quote"),
         (b"id,probability,probability\nA,0.5,0.6\n", "more than one"),
         (b'{"id":"A","probability":0.5,"probability":0.6}', "twice"),
@@ -222,3 +227,22 @@ def test_a_corpus_goes_through_the_same_reader(study):
     assert "--timezone" in cli("fetch", "--source", "corpus:c.csv", status=2).stderr
     cli("fetch", "--source", "corpus:c.csv", "--timezone", "Europe/Paris")
     assert study.brief("A").to_dict()["evidence"][0]["indexed_at"] == "2025-02-28T09:00:00Z"
+
+
+def test_a_workbooks_numbers_are_read_as_shown():
+    study, book = Study.init(), Workbook()
+    study.declare(map(case, ["007", "8", "9"]))
+    for row in (["id", "probability"], [7, 0.07], [8, 20], [9, 0.5]):
+        book.active.append(row)
+    for cell, form in {"A2": "000", "B2": "0%", "B4": '0.0"%"'}.items():
+        book.active[cell].number_format = form
+    book.save("p.xlsx")
+    study.predict("r", "p.xlsx", reading=Reading(percent=True))
+    assert [data["probability"] for data in study.data("prediction.committed")] == [0.07, 0.2, 0.005]
+
+
+def test_probabilities_from_a_column_for_each_option():
+    study = Study.init()
+    study.declare([case("E", options="x|y")])
+    cli("predict", "r", write("p.csv", "id,a,b\nE,0.25,0.75\n"), "--set", 'probabilities={{"x": {a}, "y": {b}}}')
+    assert study.data("prediction.committed")[0]["probabilities"] == {"x": 0.25, "y": 0.75}

@@ -139,3 +139,29 @@ def test_settings_come_from_pyproject(finished):
     for setting in ('scorer = "evil.py:f"', 'remember = "x"', "max-scor = 1", 'strict = "no"', "require = 3"):
         write("pyproject.toml", f"[tool.ledger.verify]\n{setting}\n")
         cli("verify", status=2)
+
+
+def test_one_run_cannot_pick_between_two_copies_of_its_cases(study):
+    study.declare([row | {"id": row["id"] * 2} for row in CASES], split="again")
+    study.predict("r", PREDICTIONS, split="test")
+    study.predict(
+        "r", [{"id": row["id"] * 2, "probability": 1 - row["probability"]} for row in PREDICTIONS], split="again"
+    )
+    for split in ("test", "again"):
+        study.reveal(split=split)
+    assert not gate(study, split="test", max_score=0.2)["passed"]
+    assert [gate(study, max_score=most)["passed"] for most in (0.2, 0.6)] == [False, True]
+
+
+def test_early_reveals_do_not_raise_the_coverage():
+    study = Study.init()
+    study.declare([case("A"), case("B"), case("C", resolves="2027-01-01"), case("D", resolves="2027-01-01")])
+    study.predict("r", PREDICTIONS[1:])
+    study.reveal(CASES, close_runs=True)
+    assert gate(study, due_by="2026-01-01")["scores"][0]["coverage"] == 0.5
+
+
+def test_a_study_in_which_nothing_is_due_is_not_complete():
+    study = unsealed()
+    study.score()
+    assert study.claim("complete", Policy(due_by="2000-01-01")) == "unproved"

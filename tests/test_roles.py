@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from forgery import forge, load
+from forgery import forge, load, tamper
 from ledger import Ledger, Policy
 from ledger.log.keys import find
 from ledger.log.sealing import Envelope
@@ -106,3 +106,20 @@ def test_copy_reveal_restore_predict_is_stopped(pair):
     assert "custody-overridden" in operator.codes(severity="warning")
     assert (operator.codes(), operator.claim("custody", pair.trust)) == ([], "unproved")
     assert custodian.reveal().counts["skipped"] == 4
+
+
+def test_the_custodian_cannot_be_made_to_adopt_forged_events(pair, tmp_path):
+    pair.operator.declare([case("A"), case("B")])
+    (custodian, _), (operator, signing) = load(tmp_path / "custodian.pem"), load(find(None).path)
+
+    def seal_in_their_name(events):
+        events.add(3, "outcome.sealed", case="A", commitment="0" * 64, wrapped_key="x", ciphertext="x")
+        events[3]["actor"] = custodian
+
+    # The operator lacks that key, and so signs the last commit with their own.
+    forged = forge(pair.operator, seal_in_their_name, ["custodian.pem"])
+    signature = signing.sign(forged.checkpoint()["note"].partition("\n\n")[0].encode() + b"\n")
+    tamper(forged, ("UPDATE commits SET signer = ?, signature = ? WHERE size = 4", (operator, signature)))
+    handed_over = Study.open("tampered.db", key="custodian.pem")
+    with handed_over.refuses("bad-commit"):
+        handed_over.seal([{"id": "B", "outcome": 1}])

@@ -128,6 +128,7 @@ FORGERIES = [
     ("score-mismatch", lambda e: e.data("score.computed").update(stderr=None)),
     ("score-mismatch", lambda e: e.data("score.computed").update(mode="unblinded")),
     ("score-mismatch", lambda e: e.data("score.computed")["counts"].update(declared=3)),
+    ("score-mismatch", lambda e: repeat(e, "score.computed", value=0.0)),
     ("not-authorised", stranger_predicts),
 ]
 
@@ -169,6 +170,7 @@ MALFORMED = {
     "duplicate key in meta": lambda entry: entry.replace('"case":"A"', '"case":"A","meta":{"a":1,"\\u0061":2}'),
     "NaN": lambda entry: entry.replace('"case":"A"', '"case":"A","meta":{"a":NaN}'),
     "overflow": lambda entry: entry.replace('"case":"A"', '"case":"A","meta":{"a":1e999}'),
+    "long integer": lambda entry: entry.replace('"case":"A"', f'"case":"A","meta":{{"a":{10**30}}}'),
     "unknown field": lambda entry: entry.replace('"case":"A"', '"case":"A","hint":1'),
     "unknown outer field": lambda entry: entry.replace('"seq"', '"hint":1,"seq"'),
     "unknown inner field": lambda entry: entry.replace('"id":"early"', '"id":"early","hint":1'),

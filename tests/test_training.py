@@ -8,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from hashlib import sha256
 from multiprocessing import get_context
 
+import numpy as np
 import pytest
 from pytest import approx
 
@@ -45,7 +46,9 @@ def test_no_other_case_is_briefed_or_rewarded(ready, name):
             training.reward(["yes", name], [0.5, 0.5])
         with ready.refuses("unknown-case"):
             training.briefs([name])
-        assert training.reward(["yes"], [1]) == [0]
+        with ready.refuses("bad-input"):
+            training.reward(["yes"], {"yes": 0.5})
+        assert training.reward(["yes"], np.ones((1, 1))) == [0]
 
 
 @pytest.mark.parametrize(("name", "reward", "code"), [("yes", 0.0, "score-mismatch"), ("D1", -0.25, "unknown-case")])

@@ -73,8 +73,7 @@ def main() -> NoReturn:
         error.show()
         sys.exit(error.exit_code)
     except (click.Abort, KeyboardInterrupt):
-        say("Interrupted. Finished work is in the ledger; repeat the command to go on.")
-        sys.exit(130)
+        _fail(LedgerError("interrupted", "finished work is in the ledger. Repeat the command to go on."), 130)
     except LedgerError as error:
         _fail(error, 2 if isinstance(error, InputError) else 3 if isinstance(error, Unavailable) else 1)
     except BrokenPipeError:

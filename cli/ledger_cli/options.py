@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -67,7 +68,7 @@ file = together(
     pairs("--map", metavar="FIELD=COLUMN", help="Take a field from this column or dotted path; FIELD= ignores it."),
     pairs("--set", metavar="FIELD=TEXT", help='Make a field from a constant or a template: "{a} at {b}".'),
     pairs("--where", metavar="COLUMN=VALUE", help="Keep only the rows that match."),
-    click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read 03/04/2026."),
+    click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read 03/04/2026."),
     click.option("--timezone", metavar="ZONE", help="The zone of times that have none."),
     click.option("--encoding", metavar="NAME", help="The encoding, if it is not detected."),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
@@ -134,13 +135,16 @@ def searching(options: Options) -> "Search":
 
 @contextmanager
 def working() -> Iterator[Bar]:
-    """Users' code may print. That goes to stderr, so that stdout stays data."""
-    bar = Bar()
+    """Users' code, and what it starts, may print. That goes to stderr, so that stdout stays data."""
+    bar, stdout = Bar(), os.dup(1)
+    os.dup2(2, 1)
     try:
         with redirect_stdout(sys.stderr):
             yield bar
     finally:
         bar.close()
+        os.dup2(stdout, 1)
+        os.close(stdout)
 
 
 @contextmanager

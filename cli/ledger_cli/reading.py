@@ -1,6 +1,7 @@
 """Commands that score a ledger and look into it."""
 
 import json
+import os
 import sys
 from typing import Any
 
@@ -77,9 +78,12 @@ def export(file: str | None, format: Any, as_json: bool, **options: Any) -> None
 
     WHAT is briefs, cases, predictions, scores, events or another audit table; or sqlite, for all the tables.
     """
-    stdout, file = sys.stdout, None if file == "-" else file
-    format = format or ("jsonl" if as_json or (file or "").lower().endswith((".jsonl", ".ndjson")) else "csv")
-    with opt.opened(options) as ledger:
+    file = None if file == "-" else file
+    ending = os.path.splitext(file or "")[1].lower()
+    if ending in (".xlsx", ".xls", ".parquet"):
+        raise click.UsageError(f"there is no {ending} export. Name a .csv or .jsonl file.")
+    format = format or ("jsonl" if ending in (".jsonl", ".ndjson", ".json") or (as_json and not file) else "csv")
+    with open(os.dup(1), "w", encoding="utf-8", newline="") as stdout, opt.opened(options) as ledger:
         ledger.export(output=file or stdout, format=format, **options)
     if file:
         render.show({"output": file}, as_json, lambda _: output.say(f"Wrote {file}"))
@@ -125,12 +129,15 @@ def log(as_json: bool, **options: Any) -> None:
 
     with opt.opened(options) as ledger:
         entries = ledger.log(**options)
+    entry = None
     for entry in entries:
         if as_json:  # white space is the only place for a bare line end in valid JSON
             print(escape_controls(entry.encode()).decode().replace("\n", " ").replace("\r", " "))
         else:
             event = json.loads(entry)
             print(f"{output.cell(event.get('seq')):>6}  {'  '.join(map(output.cell, render.event(event)))}")
+    if entry is None:
+        output.say("No event matches.")
 
 
 @click.command()

@@ -24,7 +24,7 @@ def scores(found: Found) -> None:
     varying = [name for name in ("kind", "tag") if len({row.get(name) for row in rows}) > 1 or rows[0].get("by")]
     figures = ["metric", "value", "stderr", "worst_case", "declared", "voided", "unresolved", "answered", "imputed"]
     records(rows, ["run", "split", "mode", *varying, *figures])
-    if "cases" in found:
+    if found.get("cases"):
         line()
         records(found["cases"], ["run", "mode", "case", "status", "metric", "score", "outcome", "prediction"])
 

@@ -62,9 +62,7 @@ class BaseRate(Baseline):
             ):
                 seen.setdefault(frozenset(case.spec.options), []).append(case.outcome)
         if not seen.keys() & {frozenset(case.spec.options) for case in split.cases}:
-            raise InputError(
-                "base-rate needs revealed training outcomes like these. Run `ledger reveal --split train`."
-            )
+            raise InputError("base-rate needs revealed training outcomes like these. Declare and reveal a train split.")
         self.rates: dict[frozenset[str], Any] = {}
         for options, outcomes in seen.items():
             times = Counter(outcomes)

@@ -88,6 +88,9 @@ def json_in(text: str) -> Any:
         try:
             found, at = decoder.raw_decode(text, start)
         except (ValueError, RecursionError):
+            if re.match(r'\{\s*"', text[start : start + 200]):  # broken off, so no other object can stand for it
+                found = None
+                break
             at = start + 1
     if found is None:
         raise ValueError("it is not a whole JSON object")

@@ -163,10 +163,12 @@ def compare(
     different_evidence: bool,
 ) -> dict[str, Any]:
     state = replay.state
-    if unknown := [name for name in runs if name not in state.runs]:
+    if unknown := [name for name in runs if not isinstance(name, str) or name not in state.runs]:
         raise InputError(f"there is no run {some(unknown)}. The runs are: {some(state.runs, 20) or 'none'}.")
-    if len(set(runs)) < len(runs) or metric not in (None, *PROPER):
-        raise InputError("name each run once, and compare by the metric brier or log.")
+    if len(set(runs)) < len(runs):
+        raise InputError("a run is named twice. Name each once.")
+    if metric not in (None, *PROPER):
+        raise InputError("runs are compared by brier or log. `ledger replay` has the other metrics.")
     chosen = pooled_splits(state, splits) or _default_splits(state, runs)
     entries, notes = entries_on(state, chosen)
     where = some([split.name for split in chosen])

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterable
 from contextlib import closing
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -71,13 +72,15 @@ def query(replay: Replay, sql: str) -> list[Row]:
         try:
             cursor = connection.execute(sql)
             columns = _distinct([column[0] for column in cursor.description or ()])
-            rows = [
-                dict(zip(columns, [v.hex() if isinstance(v, bytes) else v for v in r], strict=True)) for r in cursor
-            ]
+            rows = [dict(zip(columns, map(_for_json, r), strict=True)) for r in cursor]
         except (sqlite3.Error, ValueError) as error:
             advice = f"Give one SELECT over: {', '.join(TABLES)}."
             raise InputError(f"the query failed: {error}. {advice}") from None
     return rows
+
+
+def _for_json(value: Any) -> Any:
+    return value.hex() if isinstance(value, bytes) else str(value) if value in (inf, -inf) else value
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -3,13 +3,14 @@
 They come from a replay with detail, and hold nothing that is still sealed.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from ledger.core import events as ev
 from ledger.core import scoring
 from ledger.core.state import Case, Stint
+from ledger.errors import Unverified
 from ledger.workflow import scores
 from ledger.workflow.briefs import documents
 from ledger.workflow.replay import Replay
@@ -42,8 +43,12 @@ def _cases(replay: Replay) -> _Values:
 def _evidence(replay: Replay) -> _Values:
     for seq, data in replay.state.kept(ev.Fetched):
         search = seq, data.case, data.set, data.run, data.query, data.as_of, data.source, data.status, data.problem
-        for rank, found in enumerate(documents(replay.store, data), 1):
-            yield *search, rank, found["id"], found["indexed_at"], True, found["title"], found["url"], found["text"]
+        try:
+            shown: Iterable[Mapping[str, Any]] = documents(replay.store, data)
+        except Unverified:  # a blob that does not fit its event must not be a way to block an audit
+            shown = data.documents
+        for rank, found in enumerate(shown, 1):
+            yield *search, rank, found["id"], found["indexed_at"], True, *map(found.get, ("title", "url", "text"))
         for late in data.withheld:
             yield *search, None, late["id"], late["indexed_at"], False, None, None, None
         if not data.documents and not data.withheld:

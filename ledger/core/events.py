@@ -14,6 +14,7 @@ from typing_extensions import TypedDict
 from ledger import identity
 
 FORMAT = 1
+LARGEST = 1e100  # of a custom score or reward, so that sums and squares stay finite
 
 # Only real Gregorian days match, so days and times compare correctly as text.
 _LEAP = "(?:[0-9]{2}(?:0[48]|[2468][048]|[13579][26])|(?:0[48]|[2468][048]|[13579][26])00)"
@@ -47,7 +48,7 @@ class Code(_Strict):
 
     name: Name
     sha256: Hash
-    worst: float
+    worst: Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

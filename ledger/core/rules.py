@@ -141,13 +141,14 @@ def _declared(state: State, seq: int, data: ev.Declared) -> None:
         data = replace(data, context=None)
     state.cases[name] = case = Case(name, seq, data, split, group)
     split.cases.append(case)
+    split.seen_kinds.add(data.kind)
     if data.inherited:
         _give_away(group, seq)
 
 
 def _check_kind(state: State, data: ev.Declared) -> None:
     if data.kind == "categorical" and not 2 <= len(set(data.options)) == len(data.options):
-        problem = "needs two or more distinct options"
+        problem = "needs two or more distinct options, as a JSON list or joined by |"
     elif data.kind != "categorical" and data.options:
         problem = f"is {data.kind}, so it takes no options"
     elif data.kind == "custom" and not state.plan.custom:
@@ -339,7 +340,9 @@ def _nominated(state: State, seq: int, data: ev.Nominated) -> None:
     stint = _stint(state, data.run, data.split)
     split = stint.split
     if split.primary:
-        raise RuleBroken("run-changed", f'"{split.primary}" is the primary run of "{split.name}" for good.')
+        raise RuleBroken(
+            "run-changed", f'"{split.primary}" is the primary run of "{split.name}" for good. Drop --primary.'
+        )
     if stint.mode != "blind" or split.exposed or split.first_reveal:
         raise RuleBroken("late-prediction", f"{stint} cannot be primary: that takes a blind run, before the reveal.")
     split.primary, stint.nominated = data.run, seq
@@ -405,7 +408,10 @@ def _scored(state: State, seq: int, data: ev.Scored) -> None:
         message = f'run "{data.run}" has no closed {data.kind} evaluation on "{data.split}" to score.'
         raise RuleBroken("score-mismatch", message)
     metric = scoring.metric_for(state, data.kind)
-    replay = scoring.summary(scoring.marks(stint, data.kind, metric), metric, state.plan.average_over)
+    if not stint.current(data.kind):  # repeating a score must not be a way to stall a verifier
+        marks = scoring.marks(stint, data.kind, metric)
+        stint.replays[data.kind] = scoring.summary(marks, metric, state.plan.average_over)
+    replay = stint.replays[data.kind]
     if metric.function is None:
         state.unreplayed.add(metric.name)
         replay = {"metric": metric.name, "counts": replay["counts"]}

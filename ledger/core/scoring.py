@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from math import fsum, isfinite, log, sqrt
+from math import fsum, log, sqrt
 from typing import Any, NamedTuple
 
 from ledger.core import events as ev
@@ -41,7 +41,7 @@ def guarded(function: Scorer, worst: float, better: Any = min) -> Scorer:
             value = float(function(deepcopy(prediction), deepcopy(outcome)))
         except Exception:
             return worst
-        return float(better(value, worst)) if isfinite(value) else worst
+        return float(better(value, worst)) if abs(value) <= ev.LARGEST else worst
 
     return call
 

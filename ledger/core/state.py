@@ -57,6 +57,7 @@ class Split:
     role: Role
     cases: list["Case"] = field(default_factory=list)
     stints: dict[str, "Stint"] = field(default_factory=dict)
+    seen_kinds: set[ev.Kind] = field(default_factory=set)
     first_run: int = 0
     first_reveal: int = 0
     changed: int = 0  # the last reveal, correction or void, which make earlier scores stale
@@ -69,7 +70,7 @@ class Split:
         return [case for case in self.cases if case.group.revealed and not case.voided]
 
     def kinds(self) -> list[ev.Kind]:
-        return sorted({case.spec.kind for case in self.cases})
+        return sorted(self.seen_kinds)
 
 
 @dataclass(slots=True, eq=False)
@@ -168,6 +169,7 @@ class Stint:
     searches: dict[str, list[Search]] = field(default_factory=dict)  # the agent's own
     unseen: list[str] = field(default_factory=list)  # cases whose prediction cites what was not shown
     scores: dict[ev.Kind, int] = field(default_factory=dict)
+    replays: dict[ev.Kind, dict[str, Any]] = field(default_factory=dict)  # the figures behind those scores
 
     def __str__(self) -> str:
         return f'run "{self.run.name}" on split "{self.split.name}"'

@@ -36,7 +36,11 @@ def prediction_problem(spec: Shape, value: Any) -> str | None:
         return "each option's probability must be a number from 0 to 1"
     total = fsum(value.values())
     # The slack admits decimals that are exactly 1e-6 off, such as three times 0.333333.
-    return None if abs(total - 1) <= SUM_TOLERANCE + 1e-12 else f"the probabilities sum to {total:.8g}, not 1"
+    return (
+        None
+        if abs(total - 1) <= SUM_TOLERANCE + 1e-12
+        else f"the probabilities sum to {total:.8g}; scale them to sum to 1"
+    )
 
 
 def outcome_problem(spec: ev.Declared, value: Any) -> str | None:

@@ -62,6 +62,8 @@ def write_files(folder: Path) -> None:
     ]
     if not (folder / "cases.csv").exists():
         taken += [name for name in ("ledger.db", "report.html") if (folder / name).exists()]
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give a folder: ledger demo DIR.", "exists")
     if taken:
         raise InputError(f"{folder} has its own {some(taken)}. Give another folder: ledger demo DIR.", "exists")
     folder.mkdir(parents=True, exist_ok=True)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from statistics import fmean, median
 from typing import Any
 
@@ -59,7 +60,7 @@ def read_predictions(source: Input, reading: Reading) -> Predictions:
     ids = _ids(table)
     columns = {name: table.raw(name) for name in ("probability", "probabilities", "prediction")}
     if not any(columns.values()):
-        table.need("probability")
+        table.need("probability", ', or for options --set probabilities=\'{{"x": {a}, "y": {b}}}\'')
     parsers: dict[str, Any] = {"confidence": lambda cell: cells.number(cell, reading.percent)}
     parsers |= {"rationale": cells.text, "cites": cells.listing}
     extras = {n: table.optional(n, parse, "invalid-value") for n, parse in parsers.items() if table.raw(n)}
@@ -82,10 +83,18 @@ def read_predictions(source: Input, reading: Reading) -> Predictions:
 
     field = next(name for name, column in columns.items() if column)
     rows = Rows(ids, read, table.place, field, reading.skip_unknown or bool(published), notes=sheet.notes)
+    if reading.percent and columns["probability"] and all(map(_small, columns["probability"])):
+        sheet.notes.append("Warning: with --percent, no probability in this file is above 1%.")
     rows.cites = "cites" in extras
     if published and not reading.aggregate and len(set(ids)) < len(ids):
         raise InputError(f"{sheet.name} has several forecasts for one question. Pass --aggregate median.")
     return _aggregated(rows, reading.aggregate) if reading.aggregate else rows
+
+
+def _small(cell: Any) -> bool:
+    with suppress(ValueError):
+        return (cells.number(cell, percent=True) or 0) <= 0.01
+    return False
 
 
 def _value(cell: Any, spec: ev.Declared, percent: bool) -> Any:

@@ -69,7 +69,7 @@ def read_cases(source: Input, reading: Reading, layout: Layout) -> Cases:
         "group": table.optional("group", cells.label),
         "cluster": table.optional("cluster", cells.label),
         "context": _kept(table, show, _shown),
-        "tags": _kept(table, tag, cells.label),
+        "tags": _kept(table, tag, lambda cell: cells.label(cells.text(cell))),
     }
     fields = [dict(zip(required, row, strict=True)) for row in zip(*required.values(), strict=True)]
     for name, column in optional.items():

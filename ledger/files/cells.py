@@ -38,6 +38,8 @@ def text(cell: Any) -> str | None:
 
 def label(cell: Any) -> str | None:
     """An id or another name. A spreadsheet's 17.0 is 17, and its 1.23457E+15 has lost digits."""
+    if type(cell) is list or type(cell) is dict:
+        raise ValueError("this is a list or an object, where one name is needed. Give each case a row of its own")
     found = text(cell)
     if found and found[0].isdigit():
         if _WHOLE.fullmatch(found):

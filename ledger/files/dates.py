@@ -55,8 +55,9 @@ class Dates:
             self._zone = _zone(zone) if zone else None
         except (KeyError, ValueError, OSError):
             raise InputError(f'there is no time zone "{zone}". Try UTC, +01:00 or America/New_York.') from None
-        if order not in (None, "dmy", "mdy"):
-            raise InputError("the date order is dmy or mdy.")
+        if order not in (None, "dmy", "mdy", "ymd"):
+            raise InputError("the date order is dmy, mdy or ymd.")
+        self._told = order is not None
         self._known: dict[str, Moment | None] = {}
         texts = dict.fromkeys(cell for column in columns for cell in column or () if isinstance(cell, str))
         self._order = order or next(filter(None, map(_order_shown, texts)), None)
@@ -104,7 +105,11 @@ class Dates:
             return date(int(match[1]), int(match[3]), int(match[4]))
         if match := _YEAR_LAST.fullmatch(text):
             first, second, year = int(match[1]), int(match[3]), _year(match[4])
-            if self._order is None and first != second and max(first, second) <= 12:
+            if self._order == "ymd" and len(match[4]) == 2:
+                return date(_year(match[1]), second, int(match[4]))
+            if match[2] == "-" and len(match[1]) == len(match[4]) == 2 and second <= 12 and not self._told:
+                raise ValueError("could have its year first or last. Pass --date-order ymd, dmy or mdy")
+            if self._order in (None, "ymd") and first != second and max(first, second) <= 12:
                 raise ValueError("could be day first or month first. Pass --date-order dmy or --date-order mdy")
             if _order_shown(text) not in (None, self._order):
                 raise ValueError(f"is not in the order {self._order}, unlike the other dates. Write all in one way")

@@ -9,11 +9,12 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, time, timedelta
+from decimal import Decimal
 from itertools import islice
 from typing import Any
 
 from ledger import jsontext
-from ledger.errors import InputError, some
+from ledger.errors import InputError, count, some
 from ledger.files.decode import read_bytes, text_of
 from ledger.files.options import Reading
 
@@ -44,7 +45,7 @@ def load(source: Input, reading: Reading, expected: set[str]) -> Sheet:
     path = os.fspath(source)
     name, raw, notes = "stdin" if path == "-" else path, read_bytes(path), list[str]()
     if raw[:4] == b"PK\x03\x04":
-        return _from_grid(name, _workbook(raw, name, reading.sheet, expected), expected)
+        return _from_grid(name, _workbook(raw, name, reading.sheet, expected), expected, ragged=True)
     if raw[:4] in (b"\xd0\xcf\x11\xe0", b"PAR1", b"%PDF", b"SQLi"):
         raise InputError(f"{name} is in a format that cannot be read. Save it as CSV, JSON or xlsx.")
     text = text_of(raw, name, reading.encoding, notes)
@@ -131,7 +132,10 @@ def _delimited(name: str, text: str, expected: set[str]) -> list[Any]:
                 return rows
             except csv.Error:
                 continue
-    raise InputError(f'{name}, row {len(rows) + 1}: a quote is not closed. Write a quote inside quotes as "".')
+    raise InputError(
+        f"{name}, row {len(rows) + 1}: a quote is not closed, or text follows it. "
+        'Put the whole value in quotes, with "" for a quote inside.'
+    )
 
 
 def _workbook(raw: bytes, name: str, wanted: str | None, expected: set[str]) -> list[Any]:
@@ -143,7 +147,7 @@ def _workbook(raw: bytes, name: str, wanted: str | None, expected: set[str]) -> 
         for sheet in book.worksheets:
             if sheet.title == wanted or (wanted is None and sheet.sheet_state == "visible"):
                 sheet.reset_dimensions()
-                found[sheet.title] = [list(row) for row in sheet.iter_rows(values_only=True)]
+                found[sheet.title] = [[*map(_as_shown, row)] for row in sheet.iter_rows()]
         return found
 
     try:
@@ -160,6 +164,18 @@ def _workbook(raw: bytes, name: str, wanted: str | None, expected: set[str]) -> 
     return [[*map(_excel_cell, values, written)] for values, written in pairs]
 
 
+def _as_shown(cell: Any) -> Any:
+    """A number's format is part of what its author saw: 75% is not 0.75 percent, and the id 007 is not 7."""
+    value = cell.value
+    if type(value) not in (int, float):
+        return value
+    form = cell.number_format
+    if "%" in form:
+        scaled = "%" in re.sub(r'"[^"]*"|\\.', "", form)  # a quoted sign is only a suffix
+        return f"{Decimal(repr(value)).scaleb(2 * scaled):f}%"
+    return f"{int(value):0{len(form)}}" if re.fullmatch("00+", form) and value == int(value) else value
+
+
 def _excel_cell(value: Any, written: Any) -> Any:
     if value is None and written is not None and written != "":
         return "#FORMULA-WITH-NO-SAVED-VALUE"
@@ -174,20 +190,25 @@ def _filled(row: Sequence[Any]) -> bool:
     return any(cell is not None and (not isinstance(cell, str) or cell.strip()) for cell in row)
 
 
-def _from_grid(name: str, grid: list[Any], expected: set[str]) -> Sheet:
+def _from_grid(name: str, grid: list[Any], expected: set[str], ragged: bool = False) -> Sheet:
+    """In a text file, a row with too few or too many cells has had its values shifted, or was cut short."""
     top = [at for at, row in enumerate(grid[:_HEADER_WITHIN]) if _filled(row)]
     if not top:
         raise InputError(f"{name} is empty. Check the step that made it.")
     at = max(top, key=lambda at: _matches(grid[at], expected))
     header = ["" if cell is None else str(cell).strip() for cell in grid[at]]
+    while not header[-1]:
+        header.pop()
     width, rows, numbers = len(header), [], []
     for number, row in enumerate(grid[at + 1 :], at + 2):
         if not ((row and isinstance(row[0], str) and row[0].strip()) or _filled(row)) or row == grid[at]:
             continue
         if len(row) != width:
-            if _filled(row[width:]):
-                advice = "Put quotes around a value that holds the separator, such as a decimal comma."
-                raise InputError(f"{name}, row {number}: {len(row)} cells, but the header has {width}. {advice}")
+            if _filled(row[width:]) or (len(row) < width and not ragged):
+                advice = "Give every column a name and every row each cell, and quote a value that holds the separator."
+                raise InputError(
+                    f"{name}, row {number}: {count(len(row), 'cell')} under {width} column names. {advice}"
+                )
             row = [*row[:width], *[None] * (width - len(row))]
         rows.append(row)
         numbers.append(number)

@@ -13,7 +13,7 @@ class Reading:
     set: Mapping[str, str] = field(default_factory=dict)
     where: Mapping[str, str] | Sequence[tuple[str, str]] = ()
     skip_unknown: bool = False
-    date_order: Literal["dmy", "mdy"] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
     timezone: str | None = None
     percent: bool = False
     encoding: str | None = None

@@ -71,6 +71,8 @@ class Table:
             return [name for name in _PLACEHOLDER.findall(self.reading.set[field]) if name]
         if field in self.reading.map:
             return [name] if (name := self.reading.map[field]) else []
+        if len(alike := [title for title in self.sheet.columns if plain_name(title) == field]) > 1:
+            raise InputError(f"{self.sheet.name} has the columns {some(alike)}. Choose one with --map {field}=COLUMN.")
         return [name for name in (field, *_ALIASES.get(field, ())) if self.title(name)][:1]
 
     def raw(self, field: str) -> list[Any] | None:

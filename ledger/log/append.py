@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from hashlib import sha256
 from itertools import chain
@@ -42,14 +42,27 @@ def locked(store: Store) -> Iterator[None]:
 
 
 def last_commit(store: Store, at: Snapshot, origin: str, keys: Mapping[str, str]) -> tuple[Commit, Checkpoint]:
-    """The last commit, if a known key signed it and no event follows it."""
+    """The last commit, if the last event's actor signed it and no event follows it.
+
+    A signature covers the whole tree, but not where commits end. If a writer built on events that someone else
+    had put in its name, they could drop the commit between, and its next signature would adopt those events.
+    """
     for commit in store.commits(at.size, at.size):
         key = keys.get(commit.signer.decode(errors="replace"))
         if key and at.size == at.seq + 1 and len(commit.frontier) == 32 * at.size.bit_count():
             head = Checkpoint(origin, at.size, merkle.Frontier(at.size, commit.frontier).root())
-            if signed_by(identity.halves(key)[0], commit.signature, head.text()):
+            if (
+                signed_by(identity.halves(key)[0], commit.signature, head.text())
+                and _actor(store, at.seq) == commit.signer.decode()
+            ):
                 return commit, head
     raise Unverified("bad-commit", f"the end of {store.path} is not properly signed. Run `ledger verify`.")
+
+
+def _actor(store: Store, seq: int) -> object:
+    with suppress(ValueError, LookupError, TypeError):
+        return jsontext.loads(next(store.events_at([seq]))[0][1])["actor"]
+    return None
 
 
 class Appender:

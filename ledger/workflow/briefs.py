@@ -110,13 +110,13 @@ def gaps(cases: Iterable[Case], evidence: str, before: int | None = None) -> lis
     return [f'Warning: evidence in the set "{evidence}" is {", ".join(parts)}.'] if parts else []
 
 
-_EXTRAS = {"confidence", "rationale", "cites", "citations"}
+_EXTRAS = {"confidence", "rationale", "reasoning", "cites", "citations"}
 
 
 def _number(value: Any) -> Any:
     if type(value) is float or isinstance(value, bool):
         return value
-    value = value.item() if getattr(value, "shape", None) == () else value
+    value = value.item() if set(getattr(value, "shape", [0])) <= {1} else value  # an array of one number
     with suppress(OverflowError):
         return float(value) if isinstance(value, Real) and not isinstance(value, bool) else value
     return value
@@ -145,7 +145,7 @@ def answer_fields(case: values.Shape, answer: Any) -> dict[str, Any]:
 
 
 def _extras(parts: Mapping[str, Any]) -> dict[str, Any]:
-    confidence, rationale = _number(parts.get("confidence")), parts.get("rationale")
+    confidence, rationale = _number(parts.get("confidence")), parts.get("rationale") or parts.get("reasoning")
     cites = parts.get("cites") or parts.get("citations") or []
     if confidence is not None and not values.is_probability(confidence):
         raise ValueError(f"the confidence {confidence!r:.80} is not a number from 0 to 1")

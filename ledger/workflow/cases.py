@@ -57,6 +57,8 @@ def declare(site: Site, cases: Cases, *, dry_run: bool, skip_sealed: bool) -> Re
                 sealed = outcomes.seal_in(tx, session.key, cases.outcomes, skip_sealed)
                 result.counts["sealed"] = sealed.counts["sealed"]
                 result.notes += sealed.notes + _leaks(state, cases)
+                if empty := sealed.counts["unresolved"]:
+                    result.notes.append(f"The outcome is empty, and so unresolved, for {count(empty, 'case')}.")
             if dry_run:
                 tx.log.discard()
                 result.notes.append("This was a dry run: nothing was written.")
@@ -86,7 +88,10 @@ def _declare_new(tx: Transaction, cases: Cases, result: Result) -> None:
         except LedgerError as error:
             if changed:
                 error.message += f" It differs in: {', '.join(changed)}."
-            raise error.at(cases.place(row, _FIELD_FOR.get(error.code, "id"))) from None
+            field = (
+                "options" if "options" in fields and error.code == "invalid-value" else _FIELD_FOR.get(error.code, "id")
+            )
+            raise error.at(cases.place(row, field)) from None
         result.counts["declared"] += 1
 
 

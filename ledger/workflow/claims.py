@@ -66,9 +66,11 @@ def blind_stints(split: Split) -> list[Stint]:
 
 def not_prospective(stint: Stint, outside: Outside) -> str | None:
     """Why a closed run is not known to be earlier than its events."""
-    times = [time for size, time in outside.stamps if size > stint.closed > 0]
+    times = [time for size, time in outside.stamps if stint.closed and size > max(stint.closed, stint.nominated)]
     if not times:
-        return f"no trusted time stamp covers the close of {stint}"
+        return f"no trusted time stamp covers the close of {stint}" + " and its choice as primary" * bool(
+            stint.nominated
+        )
     cases = [case for case in stint.split.cases if not case.voided or case.voided_late]
     if not cases:
         return f"{stint} has no cases"
@@ -122,7 +124,7 @@ class _Judges:
     def complete(self) -> Claim:
         if not (splits := self._tested()):
             return _unproved("no held-out split has a blind run")
-        pending = 0
+        pending = resolved = 0
         for split in splits:
             kinds = split.kinds()
             for stint in split.stints.values():
@@ -138,6 +140,9 @@ class _Judges:
             if due := sum(not case.pending(self.policy.due) for case in waiting):
                 return _unproved(f'"{split.name}" has {count(due, "unresolved case")}')
             pending += len(waiting)
+            resolved += sum(not case.voided for case in split.cases) - len(waiting)
+        if not resolved:
+            return _unproved("every held-out case is voided or pending")
         return _proved(f"{count(len(splits), 'held-out split')}" + f", with {pending:,} pending" * bool(pending))
 
     def signer(self) -> Claim:
@@ -175,7 +180,10 @@ class _Judges:
                     return _unproved(f'"{case.id}" is still sealed')
             if not split.first_reveal:
                 return _unproved(f'"{split.name}" has not been sealed and revealed')
-        return _proved(f"a separate custodian sealed and revealed {count(len(splits), 'held-out split')}")
+        cases = [case for split in splits for case in split.cases]
+        sealed = sum(bool(case.sealed) for case in cases)
+        rest = f"; {len(cases) - sealed:,} more have no outcome" * (sealed < len(cases))
+        return _proved(f"a separate custodian sealed and revealed {count(sealed, 'held-out case')}{rest}")
 
     def prospective(self) -> Claim:
         stints = [stint for stint in self.state.stints() if stint.mode == "blind" and stint.closed]

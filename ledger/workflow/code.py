@@ -103,13 +103,16 @@ def find(spec: Any) -> UserCode:
 
 
 def _given(function: Any) -> UserCode:
-    inner = function
+    inner, bound = function, []
     while isinstance(inner, functools.partial):
+        values = [*enumerate(inner.args), *sorted(inner.keywords.items())]
+        bound += [(name, value) for name, value in values if isinstance(value, str | int | float | None)]
         inner = inner.func
     inner = inspect.unwrap(inner)
     inner = inner if inspect.isroutine(inner) or inspect.isclass(inner) else type(inner)
     code = getattr(inner, "__code__", None)
     name = inner.__qualname__ + (f"@{code.co_firstlineno}" if code and inner.__name__ == "<lambda>" else "")
+    name += f"({digest(ascii(bound).encode())[:12]})" * bool(bound)
     try:
         file = inspect.getsourcefile(inner) or ""
         return UserCode(name, file, Path(file).read_bytes(), given=function)

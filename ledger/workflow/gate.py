@@ -29,9 +29,10 @@ def judge(state: State, policy: Policy) -> dict[str, Any]:
 def _ineligible(stint: Stint, policy: Policy) -> list[str]:
     if not stint.ranked:
         return [f"{stint} is {'abandoned' if stint.abandoned else 'not a closed evaluation'}"]
-    rivals = _rivals(stint) if stint.mode == "blind" else []
+    # The run's own attempts on other splits are no rivals, as long as the gate judges them too.
+    rivals = [r for r in _rivals(stint) if r.run is not stint.run or policy.split] if stint.mode == "blind" else []
     contested = stint.split.primary != stint.run.name or any(rival.nominated for rival in rivals)
-    names = some(sorted({rival.run.name for rival in rivals}))
+    names = some(f"{rival.run.name} on {rival.split.name}" for rival in rivals)
     faults = {
         "any-split": stint.split.role != "held-out" and "is not held out",
         "unblinded": stint.mode != "blind" and "is unblinded",
@@ -47,13 +48,13 @@ def _rivals(stint: Stint) -> list[Stint]:
     shared = {split for group in groups for split in group.unvoided}
     # A copy that was voided before its split's first run was never predicted.
     splits = [s for s in shared if any(c.group in groups and (not c.voided or c.voided_late) for c in s.cases)]
-    return [rival for split in splits for rival in blind_stints(split) if rival.run is not stint.run]
+    return [rival for split in splits for rival in blind_stints(split) if rival is not stint]
 
 
 def _figures(state: State, stint: Stint, kind: ev.Kind, policy: Policy) -> dict[str, Any]:
     metric, allow, tag = scoring.metric_for(state, kind), policy.allow, state.plan.average_over
     scores: list[tuple[Case, float]] = []
-    answered = 0
+    answered: list[tuple[Case, float]] = []
     for case, status, prediction, score in scoring.marks(stint, kind, metric):
         if status == "voided" and (not case.voided_late or "late-voids" in allow):
             continue
@@ -62,18 +63,21 @@ def _figures(state: State, stint: Stint, kind: ev.Kind, policy: Policy) -> dict[
         if score is not None and "corrections" not in allow:
             score = max(metric.of(case, prediction, o.value) for o in case.outcomes if o.value is not None)
         scores.append((case, metric.worst if score is None else score))
-        answered += status == "answered"
-    # Cases that are not yet due may be revealed selectively, so they can only count against the run.
-    due = scoring.average((item for item in scores if not item[0].scheduled_after(policy.due)), tag)
-    value = None if due is None or metric.function is None else max(due, scoring.average(scores, tag) or due)
+        answered.append((case, status == "answered"))
     return {
         "split": stint.split.name,
         "kind": kind,
         "metric": metric.name,
-        "value": value,
-        "coverage": answered / len(scores) if scores else None,
+        "value": _worse(max, scores, tag, policy.due) if metric.function else None,
+        "coverage": _worse(min, answered, None, policy.due),
         "cases": len(scores),
     }
+
+
+def _worse(pick: Any, values: list[tuple[Case, float]], tag: str | None, due_by: str | None) -> float | None:
+    """Cases that are not yet due may be revealed selectively, so they can only count against the run."""
+    due = scoring.average((item for item in values if not item[0].scheduled_after(due_by)), tag)
+    return None if due is None else float(pick(due, scoring.average(values, tag)))
 
 
 def _missed(stint: Stint, figures: dict[str, Any], policy: Policy) -> list[str]:

@@ -3,18 +3,20 @@
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import CancelledError, Executor, Future
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from typing import Any
 
 from ledger import jsontext
 from ledger.core import events as ev
 from ledger.core.state import Case, Split, State, Stint
-from ledger.errors import InputError, LedgerError, count
+from ledger.errors import InputError, LedgerError, count, some
 from ledger.workflow import runs
 from ledger.workflow.briefs import Brief, answer_fields, brief_of, gaps
 from ledger.workflow.evidence import Finder, OwnSearches
 from ledger.workflow.lookup import Scope
+from ledger.workflow.presence import alone
 from ledger.workflow.pump import Pump
 from ledger.workflow.redact import Redactor
 from ledger.workflow.result import Result, counting
@@ -79,14 +81,17 @@ class Workload:
 
 def run(site: Site, entrant: runs.Entrant, agent: Agent, split_name: str | None, load: Workload) -> Result:
     result = counting("committed", "failed", "skipped", "remaining")
-    with Session(site, detail=not agent.baseline) as session:
+    with Session(site, detail=not agent.baseline) as session, ExitStack() as stack:
         name = split_named(session.state, split_name).name
+        presence = stack.enter_context(alone(site.path, entrant.name, name))
         training = [s.name for s in session.state.splits.values() if s.role == "train" and agent.reads_training]
         session.focus(
             Scope(splits=[name, *training], evidence=not agent.baseline, runs=[entrant.name, *agent.reads_runs])
         )
         with session.transaction() as tx:
             resumed = tx.state.stint(entrant.name, name)
+            if not resumed and not load.searching and not agent.baseline:
+                result.notes += _other_sets(tx.state.splits[name], entrant.evidence)
             if not agent.prepare(tx.state, tx.state.splits[name]) and not tx.state.splits[name].exposed:
                 entrant = replace(entrant, unblinded=True)
             stint = runs.begin(tx, entrant, tx.state.splits[name])
@@ -102,6 +107,8 @@ def run(site: Site, entrant: runs.Entrant, agent: Agent, split_name: str | None,
             left = stint.unanswered()
             if not stint.closed and not left:
                 runs.close_in(tx, stint)
+        if stint.closed:
+            presence.remove()
     runs.describe(stint, result)
     if result.counts["skipped"]:
         result.notes.append(f"Skipped {count(result.counts['skipped'], 'case')} already predicted.")
@@ -112,6 +119,16 @@ def run(site: Site, entrant: runs.Entrant, agent: Agent, split_name: str | None,
     elif left:
         result.notes.append(f"The run is closed, so its {count(len(left), 'failure')} cannot be retried.")
     return result
+
+
+def _other_sets(split: Split, evidence: str | None) -> list[str]:
+    """A run with no evidence may be an experiment, but a near miss of a set's name would only waste it."""
+    sets = sorted({search.set for case in split.cases for search in case.searches})
+    if not sets or evidence in sets:
+        return []
+    if close := get_close_matches(evidence or "", sets, 1):
+        raise InputError(f'there is no evidence set "{evidence}". Pass --evidence {close[0]}, or fetch it first.')
+    return [f"This run does not use the saved evidence in {some(sets)}, which --evidence would choose."]
 
 
 def _todo(stint: Stint, limit: int | None) -> list[Case]:

@@ -1,12 +1,8 @@
 """A training run: briefs and rewards from the revealed train splits, and from nothing else."""
 
 import os
-import sqlite3
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from hashlib import sha256
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence, Sized
+from contextlib import closing
 from typing import Any, Self
 
 from ledger import jsontext
@@ -18,6 +14,7 @@ from ledger.workflow import runs
 from ledger.workflow.briefs import Brief, answer_fields, brief_of
 from ledger.workflow.evidence import Finder, OwnSearches
 from ledger.workflow.lookup import Scope
+from ledger.workflow.presence import Presence
 from ledger.workflow.session import Session
 from ledger.workflow.site import Site
 from ledger.workflow.sources import Searching
@@ -46,7 +43,8 @@ class Training:
         session = self._session()
         try:
             self._splits = [s.name for s in session.state.splits.values() if s.role == "train" and s.first_reveal]
-            self._presence = _Presence(session.state.created.origin, entrant.name)
+            self._presence = Presence(site.path, entrant.name)
+            self._presence.join()
             self._start(session)
         except BaseException:
             session.store.close()
@@ -111,7 +109,8 @@ class Training:
 
     def reward(self, case_ids: Sequence[str], predictions: Sequence[Any]) -> list[float]:
         """Commit the predictions, and only then return their rewards. A malformed one gets the worst."""
-        if isinstance(case_ids, str) or len(case_ids) != len(predictions):
+        lists = all(isinstance(x, Sized) and not isinstance(x, str | Mapping | set) for x in (case_ids, predictions))
+        if not lists or len(case_ids) != len(predictions):
             raise InputError("reward takes a list of case ids, and a list with one prediction for each.")
         if not len(case_ids):
             return []
@@ -135,8 +134,10 @@ class Training:
                 self._searching.source.close()
             if kind is not None:
                 return self._presence.close()
-            with session.transaction() as tx:
-                if self._presence.leave():
+            # Under the write lock, those who leave do so one at a time.
+            with session.transaction() as tx, closing(self._presence):
+                if self._presence.take(wait=False):
+                    self._presence.remove()
                     for stint in tx.state.runs[self.name].stints.values():
                         if not stint.closed:
                             runs.close_in(tx, stint)
@@ -147,29 +148,3 @@ def _well_formed(case: Case, answer: Any) -> Any:
         return answer_fields(case.spec, answer)[values.FIELD_OF[case.spec.kind]]
     except ValueError:
         return None
-
-
-class _Presence:
-    """A shared lock on a side file, held by all who have a run open. A process that dies lets go of it."""
-
-    def __init__(self, origin: str, run: str) -> None:
-        name = sha256(f"{origin}\0{run}".encode(errors="replace")).hexdigest()[:32]
-        self._path = Path(tempfile.gettempdir(), f"eval-ledger-{name}.lock")
-        self._db = sqlite3.connect(self._path, 60, isolation_level=None, check_same_thread=False)
-        self._db.execute("BEGIN")
-        self._db.execute("SELECT 1 FROM sqlite_master").fetchall()
-
-    def leave(self) -> bool:
-        """Whether this was the last. Callers hold the ledger's write lock, so they leave one at a time."""
-        try:
-            self._db.executescript("PRAGMA busy_timeout = 0; BEGIN EXCLUSIVE")  # it ends the shared lock first
-        except sqlite3.OperationalError:
-            return False
-        finally:
-            self.close()
-        with suppress(OSError):
-            self._path.unlink()
-        return True
-
-    def close(self) -> None:
-        self._db.close()
