@@ -11,7 +11,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 
-from ledger.log import merkle
+from ledger.log.merkle import node
 
 
 def _certificate(name, key, issuer, issuer_key, extension):
@@ -56,6 +56,30 @@ class Tsa:
         return subprocess.run(command, cwd=self.folder, capture_output=True, check=True).stdout
 
 
+def consistent(old, new, old_root, new_root, proof):
+    """Check a consistency proof as its receiver would (RFC 9162, 2.1.4.2)."""
+    if not 0 < old < new:
+        return 0 < old == new and not proof and old_root == new_root
+    path = [old_root, *proof] if old.bit_count() == 1 else proof
+    if not proof or any(len(item) != 32 for item in path):
+        return False
+    position, last = old - 1, new - 1
+    while position & 1:
+        position, last = position >> 1, last >> 1
+    before = after = path[0]
+    for item in path[1:]:
+        if last == 0:
+            return False
+        if position & 1 or position == last:
+            before, after = node(item, before), node(item, after)
+            while position and not position & 1:
+                position, last = position >> 1, last >> 1
+        else:
+            after = node(after, item)
+        position, last = position >> 1, last >> 1
+    return last == 0 and before == old_root and after == new_root
+
+
 class Witness:
     """A handler for one log. The opt-in tests use a real witness."""
 
@@ -75,7 +99,7 @@ class Witness:
         size, root = int(text.split()[1]), b64decode(text.split()[2])
         if int(old[4:]) != self.size:
             return 409, b"%d\n" % self.size
-        if self.size and not merkle.consistent(self.size, size, self.root, root, [*map(b64decode, proof)]):
+        if self.size and not consistent(self.size, size, self.root, root, [*map(b64decode, proof)]):
             return 422, b""
         now = int(time.time())
         signature = self.id + now.to_bytes(8, "big") + self.key.sign(b"cosignature/v1\ntime %d\n" % now + text)

@@ -185,11 +185,19 @@ def test_an_entry_over_the_limit_is_refused(study):
         study.declare([case("E", question="x" * 300_000)])
 
 
-def test_every_reading_command_works_in_a_read_only_folder(finished, tmp_path):
+@pytest.mark.parametrize("killed_writer", [False, True])
+def test_every_reading_command_works_in_a_read_only_folder(finished, tmp_path, killed_writer):
     folder = tmp_path / "archive"
     folder.mkdir()
     path = Path(shutil.copy(finished.path, folder))
-    path.chmod(0o444)
+    if killed_writer:
+        script = "import os, sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.execute('PRAGMA cache_size = 1')\n"
+        script += "db.execute('INSERT INTO blobs VALUES (1, zeroblob(500000))'); os._exit(0)"
+        subprocess.run([sys.executable, "-c", script, path], check=True)
+    files = sorted(folder.iterdir())
+    assert len(files) == 1 + killed_writer
+    for file in files:
+        file.chmod(0o444)
     folder.chmod(0o555)
     # Without these capabilities, root obeys file modes too.
     prefix = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
@@ -203,7 +211,7 @@ def test_every_reading_command_works_in_a_read_only_folder(finished, tmp_path):
     assert (
         subprocess.run([*prefix, *LEDGER, "void", "A", "--reason", "x"], env=env, capture_output=True).returncode == 3
     )
-    assert list(folder.iterdir()) == [path]
+    assert sorted(folder.iterdir()) == files
 
 
 EDITS = st.lists(st.tuples(st.integers(0, 10**6), st.binary(min_size=1, max_size=4)), min_size=1, max_size=4)

@@ -250,6 +250,9 @@ def test_saved_files_serve_only_their_own_query_and_date(study):
     )
     counts = study.fetch("saved:saved").counts
     assert (counts["ok"], counts["failed"], shown(study), study.data("evidence.fetched")[0]["k"]) == (1, 3, ["then"], 8)
+    write("saved/live.json", json.dumps({"request": request | {"as_of_date": "1/3/2025"}, "response": hits("odd")}))
+    with study.refuses("bad-input", "as_of_date"):
+        study.fetch("saved:saved")
     write("saved/live.json", json.dumps({"request": request | {"mode": "advanced"}, "response": hits("live")}))
     with study.refuses("late-evidence"):
         study.fetch("saved:saved")

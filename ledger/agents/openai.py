@@ -63,7 +63,9 @@ class Model(Agent):
             raise InputError(f"the config cannot set {some(ours)}. Use --prompt and --samples.")
         self._template = prompts.DEFAULT
         if prompt is not None:
-            self._template = text_of(read_bytes(os.fspath(prompt)), os.fspath(prompt), None, [])
+            self._template = text_of(read_bytes(os.fspath(prompt)), os.fspath(prompt), None, []).strip()
+            if not self._template:
+                raise InputError(f"the prompt {prompt} is empty. Write one, or drop --prompt.")
         digest = code.digest(self._template.encode())
         self.pins = ev.Agent(kind="openai", name=model, sha256=digest, config=config, settings={"samples": samples})
 

@@ -9,6 +9,7 @@ from datetime import date, timedelta
 from typing import Any
 
 from ledger.errors import InputError
+from ledger.files.dates import Dates
 from ledger.files.formats import Sheet, from_objects
 from ledger.workflow.site import today
 
@@ -56,6 +57,13 @@ def _filled(text: Any, due: str, day: Any) -> Any:
     return text.replace("{forecast_due_date}", due).replace("{resolution_date}", str(day or "the resolution date"))
 
 
+def _day(sheet: Sheet, number: int, time: Any) -> str:
+    try:
+        return Dates([], None, "UTC").day(time) or ""
+    except ValueError as error:
+        raise InputError(f'{sheet.name}, row {number}, column "market_info_close_datetime": {error}.') from None
+
+
 def cases(sheet: Sheet) -> Sheet:
     due = sheet.envelope["forecast_due_date"]
     cutoff, found = due if due < today() else day_before(due), []
@@ -64,7 +72,7 @@ def cases(sheet: Sheet) -> Sheet:
         if not isinstance(days, list):
             raise InputError(f'{sheet.name}, row {number}, column "resolution_dates": this is not a list of dates.')
         # The scheduled day. The one in the outcomes file is when it really resolved, which can give it away.
-        closes = str(row.get("market_info_close_datetime") or "")[:10]
+        closes = _day(sheet, number, row.get("market_info_close_datetime"))
         value, meaning = row.get("freeze_datetime_value"), row.get("freeze_datetime_value_explanation")
         for day in days:
             group = key if market else f"{key}/{day}"

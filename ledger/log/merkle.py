@@ -76,27 +76,3 @@ def consistency_proof(leaves: Leaves, old: int) -> list[bytes]:
     if not whole:
         proof.append(root(leaves))
     return proof[::-1]
-
-
-def consistent(old: int, new: int, old_root: bytes, new_root: bytes, proof: list[bytes]) -> bool:
-    """Check a consistency proof as its receiver would (RFC 9162, 2.1.4.2)."""
-    if not 0 < old < new:
-        return 0 < old == new and not proof and old_root == new_root
-    path = [old_root, *proof] if old.bit_count() == 1 else proof
-    if not proof or any(len(item) != 32 for item in path):
-        return False
-    position, last = old - 1, new - 1
-    while position & 1:
-        position, last = position >> 1, last >> 1
-    before = after = path[0]
-    for item in path[1:]:
-        if last == 0:
-            return False
-        if position & 1 or position == last:
-            before, after = node(item, before), node(item, after)
-            while position and not position & 1:
-                position, last = position >> 1, last >> 1
-        else:
-            after = node(after, item)
-        position, last = position >> 1, last >> 1
-    return last == 0 and before == old_root and after == new_root

@@ -82,7 +82,7 @@ class Note(NamedTuple):
     @classmethod
     def parse(cls, raw: bytes) -> "Note":
         if len(raw) > MAX_NOTE or re.search(rb"[\0-\x09\x0b-\x1f]", raw):
-            raise ValueError("it is too long, or has control characters such as Windows line ends")
+            raise ValueError("it is too long, or has control characters")
         text, blank, rest = raw.decode().rpartition("\n\n")
         lines = [re.fullmatch(r"— ([^\s+]+) (\S{8,})", line) for line in rest[:-1].split("\n")]
         if not blank or not rest.endswith("\n") or not all(lines) or len(lines) > _MAX_SIGNATURES:

@@ -134,7 +134,7 @@ class Store:
                 try:
                     return self.db.execute(sql, parameters).fetchall()
                 except sqlite3.OperationalError as error:
-                    if error.sqlite_errorname != "SQLITE_READONLY_ROLLBACK" or self._copy:
+                    if error.sqlite_errorname != "SQLITE_READONLY_ROLLBACK" or self._copy or self._writable:
                         raise
                     self._recover()
 

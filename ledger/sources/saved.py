@@ -8,6 +8,7 @@ from ledger.errors import InputError, some
 from ledger.files.decode import read_bytes, text_of
 from ledger.files.options import Reading
 from ledger.sources.hits import Parser
+from ledger.workflow.policy import iso_day
 from ledger.workflow.redact import Redactor
 from ledger.workflow.sources import Reply, Request, Source
 
@@ -48,6 +49,7 @@ class Saved(Source):
                 if rest.get("mode") != "standard":
                     advice = "Other modes can reach live pages, so remove it."
                     raise InputError(f'{path} is not a search in "standard" mode. {advice}', "late-evidence")
+                day = iso_day(day, f"{path}: as_of_date")
                 k, recency = rest.get("k"), rest.get("recency")
                 return Request(query, day, k if type(k) is int and k > 0 else 5, str(recency) if recency else None)
         raise InputError(f"{path} needs a response, and a request with query and as_of_date. Mend or remove it.")

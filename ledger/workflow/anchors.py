@@ -1,5 +1,6 @@
 """Checkpoints and outside receipts: making them, and holding a ledger against them."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -95,7 +96,7 @@ def _read(path: str | Path, what: str, parse: Callable[[bytes], Any]) -> Any:
 def _checkpoint_note(raw: bytes) -> Note:
     # What a shell or a checkout on Windows does to a text file cannot change what the note says.
     text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    note = Note.parse((text.replace("\r\n", "\n").rstrip("\n") + "\n").encode())
+    note = Note.parse(re.sub(r" *(\r\n?|\n)", "\n", text.rstrip() + "\n").encode())
     note.checkpoint()
     return note
 
