@@ -53,11 +53,15 @@ def cell(value: Any) -> str:
     return "-" if value is None else visible(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
+def _numeric(types: set[type]) -> bool:
+    return bool(types & {int, float}) and types <= {int, float, type(None)}
+
+
 def table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Only the last column wraps, and only on a terminal. Nothing is ever cut."""
     values = list(rows)
     texts = [[*map(cell, headers)], *([*map(cell, row)] for row in values)]
-    numeric = [any(type(row[at]) in (int, float) for row in values) for at in range(len(headers))]
+    numeric = [_numeric({type(row[at]) for row in values}) for at in range(len(headers))]
     widths = [max(len(row[at]) for row in texts) for at in range(len(headers))]
     room = shutil.get_terminal_size().columns - sum(widths[:-1]) - 2 * len(widths)
     if not sys.stdout.isatty() or len(values) > _MOST_DRAWN or room < min(widths[-1], 24):

@@ -1,6 +1,7 @@
 """The library's answers as text."""
 
 from collections.abc import Callable
+from textwrap import fill
 from typing import Any
 
 from ledger.errors import count
@@ -90,33 +91,32 @@ def verification(found: Found) -> None:
         if gate["scores"]:
             records(gate["scores"])
     _findings(found)
-    line(f"\n{LIMITS}")
+    line(f"\n{fill(LIMITS, 80)}")
 
 
 def audit(found: Found, by_case: bool) -> None:
     if found["runs"]:
         rows = [row | row["counts"] for row in found["runs"]]
-        line("Did predictions precede outcome access?")
-        records(
-            rows,
-            [
-                "run",
-                "split",
-                "mode",
-                "state",
-                "before_access",
-                "after_access",
-                "last_prediction_seq",
-                "first_access_seq",
-            ],
+        line("Did predictions precede outcome access? The last two columns are event numbers.")
+        names = (
+            "run",
+            "split",
+            "mode",
+            "state",
+            "before_access",
+            "after_access",
+            "last_prediction_seq",
+            "first_access_seq",
         )
+        titles = (*names[:4], "before", "after", "last prediction", "first access")
+        table(titles, ([row[name] for name in names] for row in rows))
         line("\nWhere did the declared cases end up?")
         records(
             [row for row in rows if row["mode"] != "training"], ["run", "split", "mode", *found["runs"][0]["counts"]]
         )
         line()
     if by_case and found["cases"]:
-        names = [
+        columns = [
             "case_id",
             "run",
             "mode",
@@ -127,7 +127,7 @@ def audit(found: Found, by_case: bool) -> None:
             "counted_as",
             "state",
         ]
-        records(found["cases"], names)
+        records(found["cases"], columns)
         line()
     verification(found)
 
