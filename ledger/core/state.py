@@ -187,6 +187,8 @@ class Stint:
         return self.scores.get(kind, 0) > self.split.changed
 
     def unanswered(self) -> list[Case]:
+        if len(self.answers) == len(self.split.cases):
+            return []
         return [case for case in self.split.cases if case.id not in self.answers and not case.voided]
 
     def seen(self, case: Case) -> list[Search]:

@@ -60,7 +60,7 @@ def last_commit(store: Store, at: Snapshot, origin: str, keys: Mapping[str, str]
 
 
 def _actor(store: Store, seq: int) -> object:
-    with suppress(ValueError, LookupError, TypeError):
+    with suppress(ValueError, LookupError, TypeError, StopIteration):
         return jsontext.loads(next(store.events_at([seq]))[0][1])["actor"]
     return None
 

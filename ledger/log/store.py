@@ -179,10 +179,14 @@ class Store:
         return self._scan(f"seq, {_bytes('entry', MAX_ENTRY)}", "events", -(2**63), last)
 
     def events_at(self, seqs: Sequence[int]) -> Iterator[list[Row]]:
+        """`seqs` must be in rising order."""
         for at in range(0, len(seqs), CHUNK):
             chunk = seqs[at : at + CHUNK]
-            marks = ",".join("?" * len(chunk))
-            yield self.query(f"SELECT {_EVENT} FROM events WHERE seq IN ({marks}) ORDER BY seq", chunk)
+            if chunk[-1] - chunk[0] == len(chunk) - 1:
+                yield from self.events(chunk[-1], chunk[0])
+            else:
+                marks = ",".join("?" * len(chunk))
+                yield self.query(f"SELECT {_EVENT} FROM events WHERE seq IN ({marks}) ORDER BY seq", chunk)
 
     def commits(self, last: int, first: int = -(2**63)) -> Iterator[Commit]:
         return (Commit(*row) for rows in self._scan(_COMMIT, "commits", first, last) for row in rows)

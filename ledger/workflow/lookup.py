@@ -10,7 +10,7 @@ A collision loads a little more than was asked for, which does no harm.
 """
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import blake2b
@@ -101,9 +101,11 @@ def rows(store: Store, scope: Scope, first: int, last: int) -> Iterator[list[Row
         return store.events(last, first)
     aspects = f"aspect IN ({','.join(map(str, scope.aspects()))})"
     parts = [_part("cases", split) for split in scope.splits]
-    many = max(last // 6, 100)  # cases, from which a scan is quicker than finding each
-    if first or scope.every_case or len(scope.cases) > many or any(_exceeds(store, part, many) for part in parts):
+    if first:
         return store.events(last, first, aspects)
+    many = max(last // 6, 100)  # cases, from which taking all is quicker than finding each
+    if scope.every_case or len(scope.cases) > many or any(_exceeds(store, part, many) for part in parts):
+        return _rows_at(store, last, f"SELECT seq FROM events WHERE {aspects}", ())
     sql = f"""
         SELECT seq FROM events WHERE {aspects} AND topic IN (
             SELECT {STUDY_WIDE}
@@ -113,15 +115,18 @@ def rows(store: Store, scope: Scope, first: int, last: int) -> Iterator[list[Row
             UNION ALL SELECT * FROM ({_LANDMARKS}))
     """
     wanted = [*map(_hash, scope.groups)], [*map(_hash, scope.cases)], parts
-    found = store.query(sql, [json.dumps(values) for values in wanted])
-    return store.events_at(sorted(seq for (seq,) in found if seq <= last))
+    return _rows_at(store, last, sql, [json.dumps(values) for values in wanted])
+
+
+def _rows_at(store: Store, last: int, sql: str, parameters: Sequence[Any]) -> Iterator[list[Row]]:
+    return store.events_at(sorted([seq for (seq,) in store.query(sql, parameters) if seq <= last]))
 
 
 def replies(store: Store, key: str, last: int) -> Iterator[list[Row]]:
     """Events among which are all the saved replies to a request."""
     if not usable(store):
         return store.events(last)
-    return store.events_at([seq for (seq,) in store.query("SELECT seq FROM events WHERE member = ?", [_hash(key)])])
+    return _rows_at(store, last, "SELECT seq FROM events WHERE member = ?", [_hash(key)])
 
 
 def may_finish(store: Store, run: str, split: str, more: int) -> bool:

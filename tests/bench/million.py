@@ -49,28 +49,43 @@ def write_inputs(cases):
     Path("agent.py").write_text("def agent(brief):\n    return 0.5\n")
 
 
+def beside(peer, *words):
+    """The medians of three rounds of a command and its peer, taken in turn since the machine's speed drifts."""
+    shutil.copy("ledger.db", "before.db")
+    rounds = []
+    for _ in range(3):
+        shutil.copy("before.db", "ledger.db")
+        os.sync()
+        rounds.append((command(*words), peer()))
+    os.remove("before.db")
+    return map(median, zip(*rounds, strict=True))
+
+
 def study(cases):
-    """Seconds for each command, at one size."""
+    """Seconds for each command at one size, and microseconds an event for eventsourcing."""
     os.makedirs(f"{cases}")
     os.chdir(f"{cases}")
     write_inputs(cases)
     command("init")
-    seconds = {"declare": command("declare", "cases.csv"), "seal": command("seal", "outcomes.csv")}
+    peer, seconds, theirs = peers.EventSourcing(), {}, {}
+    seconds["declare"], theirs["declare"] = beside(lambda: peer.append(cases), "declare", "cases.csv")
+    seconds["seal"] = command("seal", "outcomes.csv")
     seconds["fetch"] = command("fetch", "--source", "corpus:corpus.csv")
     shutil.copy("ledger.db", "copy.db")
+    os.sync()
     seconds["run"] = command("run", "instant", "--agent", "agent.py:agent", "--db", "copy.db")
     os.remove("copy.db")
-    seconds["predict"] = command("predict", "bulk", "predictions.csv")
+    seconds["predict"], theirs["predict"] = beside(lambda: peer.append(cases), "predict", "bulk", "predictions.csv")
     seconds |= {name: command(name) for name in ("reveal", "score", "replay", "status", "compare", "audit", "report")}
     seconds["export"] = command("export", "predictions", "-o", "export.csv")
-    seconds["verify"] = median(command("verify") for _ in range(3))
+    seconds["verify"], theirs["verify"] = beside(peer.replay, "verify")
     seconds["verify MB"] = peak_megabytes("verify")
     seconds["events"] = Ledger.open().checkpoint()["size"]
     seconds["starting a run"] = command("predict", "single", "one-0.csv", "--unblinded")
     seconds["one-row predict"] = median(command("predict", "single", f"one-{n}.csv") for n in range(1, 8))
     seconds |= {name: median(command(name, "case-0000100") for _ in range(7)) for name in ("show", "brief")}
     os.chdir("..")
-    return seconds
+    return seconds, theirs
 
 
 def one_event_a_commit(events):
@@ -82,18 +97,17 @@ def one_event_a_commit(events):
 
 def main(cases):
     print(machine())
-    small, tenth, large = study(200), study(cases // 10), study(cases)
+    (small, _), (tenth, _), (large, theirs) = study(200), study(cases // 10), study(cases)
     events = large.pop("events")
     row(f"the ledger of {events:,} events", os.path.getsize(f"{cases}/ledger.db") / 1e6, "MB")
-    appending, replaying = peers.eventsourcing(cases)
     row("verify", 1e6 * large["verify"] / events, "µs an event")
     row("verify: peak memory of both processes", large.pop("verify MB"), "MB")
-    row("  eventsourcing replay", replaying, "µs an event")
+    row("  eventsourcing replay", theirs["verify"], "µs an event")
     row("  preregister verify", peers.preregister(cases // 4), "µs an event")
     row("  bare scan and SHA-256", peers.bare_scan(f"{cases}/ledger.db", events), "µs an event")
     for name in ("declare", "predict"):
         row(f"bulk {name}", 1e6 * large[name] / cases, "µs an event")
-    row("  eventsourcing append", appending, "µs an event")
+        row("  eventsourcing append", theirs[name], "µs an event")
     row("run with an instant agent", 1e6 * large["run"] / cases, "µs a case")
     row("  Inspect AI", peers.inspect_ai(2000), "µs a case")
     for name in ("show", "brief", "one-row predict"):

@@ -1,7 +1,12 @@
 """What other libraries take for like work, in microseconds for each event or case."""
 
+import os
 import sqlite3
 from hashlib import sha256
+from uuid import uuid4
+
+from eventsourcing.application import Application
+from eventsourcing.domain import Aggregate, event
 
 from measure import timed
 
@@ -21,30 +26,29 @@ def bare_scan(path, events):
     return 1e6 * timed(scan) / events
 
 
-def eventsourcing(events):
+class Study(Aggregate):
+    @event("Noted")
+    def note(self, data):
+        self.last = data
+
+
+class EventSourcing:
     """Appending to SQLite, 1,000 events a commit, and replaying them into one aggregate."""
-    from eventsourcing.application import Application
-    from eventsourcing.domain import Aggregate, event
 
-    global Study  # it finds the class again by its name, so this runs once in a process
+    def append(self, events):
+        settings = {"PERSISTENCE_MODULE": "eventsourcing.sqlite", "SQLITE_DBNAME": os.path.abspath(f"{uuid4()}.db")}
+        self.application, self.study, self.events = Application(env=settings), Study(), events
 
-    class Study(Aggregate):
-        @event("Noted")
-        def note(self, data):
-            self.last = data
+        def work():
+            for number in range(1, events + 1):
+                self.study.note(PAYLOAD)
+                if number % 1000 == 0 or number == events:
+                    self.application.save(self.study)
 
-    settings = {"PERSISTENCE_MODULE": "eventsourcing.sqlite", "SQLITE_DBNAME": f"eventsourcing-{events}.db"}
-    application, study = Application(env=settings), Study()
+        return 1e6 * timed(work) / events
 
-    def append():
-        for _ in range(events // 1000):
-            for _ in range(1000):
-                study.note(PAYLOAD)
-            application.save(study)
-
-    appending = timed(append)
-    replaying = min(timed(lambda: application.repository.get(study.id)) for _ in range(3))
-    return 1e6 * appending / events, 1e6 * replaying / events
+    def replay(self):
+        return 1e6 * timed(lambda: self.application.repository.get(self.study.id)) / self.events
 
 
 def preregister(events):
