@@ -153,7 +153,7 @@ def opened(options: Options) -> Iterator["Ledger"]:
     from ledger import Ledger
 
     db, path, key = options.pop("db"), options.pop("path", None), options.pop("key")
-    if "concurrency" not in options:
-        gc.disable()  # only agents and sources leave garbage; other commands build one state and end
+    # The collector would walk a large state again and again. Only agents and sources leave it any garbage.
+    gc.set_threshold(20_000 if "concurrency" in options else 0, 1000, 1000)
     with working() as bar:
         yield Ledger.open(path or db, key=key, progress=bar)
