@@ -81,11 +81,21 @@ def study(cases):
     seconds["verify"], theirs["verify"] = beside(peer.replay, "verify")
     seconds["verify MB"] = peak_megabytes("verify")
     seconds["events"] = Ledger.open().checkpoint()["size"]
-    seconds["starting a run"] = command("predict", "single", "one-0.csv", "--unblinded")
-    seconds["one-row predict"] = median(command("predict", "single", f"one-{n}.csv") for n in range(1, 8))
-    seconds |= {name: median(command(name, "case-0000100") for _ in range(7)) for name in ("show", "brief")}
     os.chdir("..")
     return seconds, theirs
+
+
+def quick_commands(*sizes):
+    """On the small and the large ledger in turn. The first prediction also starts its run."""
+    lines = {
+        "show": lambda folder, n: ["show", "case-0000100"],
+        "brief": lambda folder, n: ["brief", "case-0000100"],
+        "one-row predict": lambda folder, n: ["predict", "single", f"{folder}/one-{n}.csv", "--unblinded"],
+    }
+    for name, words in lines.items():
+        rounds = [[command(*words(size, n), "--db", f"{size}/ledger.db") for size in sizes] for n in range(8)]
+        small, large = map(median, zip(*rounds, strict=True))
+        row(f"{name}: {large:.3f} s, over {small:.3f} s at 1,000 events", large / small, "times")
 
 
 def one_event_a_commit(events):
@@ -97,7 +107,7 @@ def one_event_a_commit(events):
 
 def main(cases):
     print(machine())
-    (small, _), (tenth, _), (large, theirs) = study(200), study(cases // 10), study(cases)
+    _, (tenth, _), (large, theirs) = study(200), study(cases // 10), study(cases)
     events = large.pop("events")
     row(f"the ledger of {events:,} events", os.path.getsize(f"{cases}/ledger.db") / 1e6, "MB")
     row("verify", 1e6 * large["verify"] / events, "µs an event")
@@ -110,12 +120,7 @@ def main(cases):
         row("  eventsourcing append", theirs[name], "µs an event")
     row("run with an instant agent", 1e6 * large["run"] / cases, "µs a case")
     row("  Inspect AI", peers.inspect_ai(2000), "µs a case")
-    for name in ("show", "brief", "one-row predict"):
-        row(
-            f"{name}: {large[name]:.3f} s, over {small[name]:.3f} s at 1,000 events",
-            large.pop(name) / small[name],
-            "times",
-        )
+    quick_commands(200, cases)
     for name, seconds in large.items():
         row(f"{name}: {seconds:.1f} s, over {tenth[name]:.1f} s at a tenth", seconds / tenth[name], "times")
     row("--help", 1000 * median(command("--help") for _ in range(11)), "ms")
