@@ -4,8 +4,8 @@ from collections import Counter
 from typing import Any
 
 from ledger.analysis.tables import TABLES
-from ledger.errors import InputError, some
 from ledger.workflow.replay import Replay
+from ledger.workflow.session import run_named
 from ledger.workflow.verifier import Verification
 from ledger.workflow.views import case_named
 
@@ -15,8 +15,8 @@ def audit(verdict: Verification, replay: Replay | None, run: str | None, case: s
     report = verdict.to_dict() | {"findings": [found.to_dict() for found in verdict.findings], "runs": [], "cases": []}
     if replay is None or replay.errors:
         return report
-    if run is not None and run not in replay.state.runs:
-        raise InputError(f'there is no run "{run}". The runs are: {some(replay.state.runs, 20) or "none"}.')
+    if run is not None:
+        run_named(replay.state, run)
     if case is not None:
         case_named(replay.state, case)
     ends = {(row["run"], row["case_id"]): row for row in TABLES["accounting"].rows(replay)}

@@ -9,7 +9,7 @@ from ledger import jsontext
 from ledger.analysis.tables import TABLES, Row
 from ledger.errors import InputError
 from ledger.text import visible
-from ledger.workflow.briefs import Brief, brief_of
+from ledger.workflow.briefs import Brief, brief_of, in_cutoff_order
 from ledger.workflow.replay import Replay
 from ledger.workflow.session import split_named
 
@@ -21,7 +21,7 @@ def rows(replay: Replay, what: str, split: str | None, evidence: str) -> tuple[l
     state = replay.state
     cases = split_named(state, split).cases if split else state.cases.values()
     if what == "briefs":
-        ordered = sorted((case for case in cases if not case.voided), key=lambda case: (case.spec.cutoff, case.id))
+        ordered = in_cutoff_order(case for case in cases if not case.voided)
         return list(Brief.model_fields), (brief_of(replay.store, case, evidence).to_dict() for case in ordered)
     if what == "events":
         if split:

@@ -73,7 +73,7 @@ def _runs(replay: Replay) -> _Values:
             *(run.name, stint.split.name, stint.split.role, stint.mode, stint.progress, bool(stint.nominated)),
             *(agent.kind, agent.name, agent.sha256, agent.config, agent.settings, agent.knowledge_cutoff),
             *(agent.trained_by, run.evidence, stint.started, stint.closed or None, len(stint.answers)),
-            *(len(stint.failures.keys() - stint.answers.keys()), *spent),
+            *(stint.failed, *spent),
         )
 
 

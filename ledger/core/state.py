@@ -186,6 +186,11 @@ class Stint:
     def current(self, kind: ev.Kind) -> bool:
         return self.scores.get(kind, 0) > self.split.changed
 
+    @property
+    def failed(self) -> int:
+        """How many cases have a failure that no prediction has followed."""
+        return len(self.failures.keys() - self.answers.keys())
+
     def unanswered(self) -> list[Case]:
         if len(self.answers) == len(self.split.cases):
             return []

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import cache
-from typing import Any
+from typing import Any, get_args
 
 from ledger import jsontext
+from ledger.core.events import Kind
 from ledger.errors import InputError, count, some
 from ledger.files import cells, forecastbench
 from ledger.files.answers import outcomes_in
@@ -21,7 +22,7 @@ FIELDS = (
     *("id", "question", "cutoff", "resolves", "query", "options", "kind"),
     *("group", "cluster", "split", "outcome", "resolved_on"),
 )
-KINDS = ("binary", "categorical", "custom")
+KINDS = get_args(Kind)
 
 
 @dataclass(frozen=True)

@@ -98,6 +98,11 @@ def brief_of(store: Store, case: Case, evidence: str | None, before: int | None 
     return Brief.model_validate(fields | {"id": case.id, "context": spec.context or {}, "evidence": [*shown.values()]})
 
 
+def in_cutoff_order(cases: Iterable[Case]) -> list[Case]:
+    """The order in which briefs go out, since a later one can give away an earlier outcome."""
+    return sorted(cases, key=lambda case: (case.spec.cutoff, case.id))
+
+
 def gaps(cases: Iterable[Case], evidence: str, before: int | None = None) -> list[str]:
     """A warning, if any of these cases' briefs lacks a search or has a bad one."""
     tally = {"missing": 0, "failed": 0, "degraded": 0}

@@ -13,7 +13,7 @@ from ledger.core import events as ev
 from ledger.core.state import Case, Split, State, Stint
 from ledger.errors import InputError, LedgerError, count, some
 from ledger.workflow import runs
-from ledger.workflow.briefs import Brief, answer_fields, brief_of, gaps
+from ledger.workflow.briefs import Brief, answer_fields, brief_of, gaps, in_cutoff_order
 from ledger.workflow.evidence import Finder, OwnSearches
 from ledger.workflow.lookup import Scope
 from ledger.workflow.presence import alone
@@ -132,8 +132,8 @@ def _other_sets(split: Split, evidence: str | None) -> list[str]:
 
 
 def _todo(stint: Stint, limit: int | None) -> list[Case]:
-    """In cutoff order, since a later brief can give away an earlier outcome. `limit` takes untried cases first."""
-    ordered = sorted(stint.unanswered(), key=lambda case: (case.spec.cutoff, case.id))
+    """`limit` takes untried cases first."""
+    ordered = in_cutoff_order(stint.unanswered())
     if limit is None:
         return ordered
     chosen = set(sorted(ordered, key=lambda case: case.id in stint.failures)[:limit])

@@ -13,7 +13,7 @@ from ledger.workflow import lookup, redact
 from ledger.workflow.inputs import Predictions
 from ledger.workflow.lookup import Scope
 from ledger.workflow.result import Result, counting
-from ledger.workflow.session import Session, Transaction, split_named
+from ledger.workflow.session import Session, Transaction, run_named, split_named
 from ledger.workflow.site import Site
 
 
@@ -102,9 +102,7 @@ def describe(stint: Stint, result: Result) -> None:
 def close(site: Site, name: str, split: str | None, abandon: bool) -> Result:
     result = counting("closed", "failed", "skipped")
     with Session(site) as session, session.locked():
-        run = session.state.runs.get(name)
-        if run is None:
-            raise InputError(f'there is no run "{name}". The runs are: {some(session.state.runs, 20) or "none"}.')
+        run = run_named(session.state, name)
         if split is not None and split not in run.stints:
             raise InputError(f'run "{name}" has not taken on "{split}", only {some(run.stints, 20)}.')
         splits = [split] if split else [n for n, s in run.stints.items() if not s.closed] or list(run.stints)

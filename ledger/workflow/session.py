@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from ledger.core import events as ev
 from ledger.core import roles
 from ledger.core.rules import apply
-from ledger.core.state import Scorer, Split, State
+from ledger.core.state import Run, Scorer, Split, State
 from ledger.errors import InputError, RuleBroken, Unverified, some
 from ledger.log import merkle
 from ledger.log.append import Appender, last_commit, locked
@@ -158,6 +158,12 @@ class Session:
 
     def verified(self) -> Replay:
         return replay(self.site, self.store, self._scorers).sound()
+
+
+def run_named(state: State, name: str) -> Run:
+    if name not in state.runs:
+        raise InputError(f'there is no run "{name}". The runs are: {some(state.runs, 20) or "none"}.')
+    return state.runs[name]
 
 
 def split_named(state: State, name: str | None) -> Split:

@@ -28,7 +28,7 @@ def status(replay: Replay) -> dict[str, Any]:
                 "state": stint.progress,
                 "primary": bool(stint.nominated),
                 "predicted": len(stint.answers),
-                "failed": len(stint.failures.keys() - stint.answers.keys()),
+                "failed": stint.failed,
             }
             for stint in state.stints()
         ],

@@ -11,7 +11,7 @@ from ledger.core import rules, scoring, values
 from ledger.core.state import Case, Scorer, State
 from ledger.errors import InputError, RuleBroken
 from ledger.workflow import runs
-from ledger.workflow.briefs import Brief, answer_fields, brief_of
+from ledger.workflow.briefs import Brief, answer_fields, brief_of, in_cutoff_order
 from ledger.workflow.evidence import Finder, OwnSearches
 from ledger.workflow.lookup import Scope
 from ledger.workflow.presence import Presence
@@ -96,7 +96,7 @@ class Training:
         session = self._session()
         state = session.refresh()
         if case_ids is None:
-            case_ids = [case.id for case in sorted(self._cases(state), key=lambda c: (c.spec.cutoff, c.id))]
+            case_ids = [case.id for case in in_cutoff_order(self._cases(state))]
         return self._briefs(session, [self._trainable(state, name) for name in case_ids])
 
     def _briefs(self, session: Session, cases: list[Case]) -> Iterator[Brief]:
