@@ -246,3 +246,32 @@ def test_probabilities_from_a_column_for_each_option():
     study.declare([case("E", options="x|y")])
     cli("predict", "r", write("p.csv", "id,a,b\nE,0.25,0.75\n"), "--set", 'probabilities={{"x": {a}, "y": {b}}}')
     assert study.data("prediction.committed")[0]["probabilities"] == {"x": 0.25, "y": 0.75}
+
+
+def test_a_merged_cell_counts_for_each_row():
+    book = Workbook()
+    rows = [["Cases"], ["id", "question", "cutoff", "split"], [1, "A?", "2025-01-01", "train"], [2, "B?"]]
+    for row in [*rows, [3, "C?", "2025-02-01", "test"]]:
+        book.active.append(row)
+    for block in ("A1:D1", "C3:C4", "D3:D4", "A5:A6", "B5:B6", "C5:C6", "D5:D6"):
+        book.active.merge_cells(block)
+    book.save("merged.xlsx")
+    study = Study.init()
+    assert study.declare("merged.xlsx").counts == {"declared": 3, "skipped": 0, "sealed": 0}
+    found = [(row["cutoff"], row["split"]) for row in study.rows("cases")]
+    assert found == [("2025-01-01", "train"), ("2025-01-01", "train"), ("2025-02-01", "test")]
+
+
+@pytest.mark.parametrize(
+    ("rows", "warning"),
+    [
+        ('1,"A?,2025-01-01,\n2,B?,2025-01-01,\n3,Over 3",2025-01-01,\n', "row 2: a quoted value spans lines"),
+        ('1,"A?\nSee b, and c.",2025-01-01,\n', None),
+        ("1,A?,2025-01-01,train\n2,B?,2025-01-01,\n", 'so "test", in 1 row, first at c.csv, row 3'),
+    ],
+)
+def test_a_doubtful_reading_draws_a_warning(rows, warning):
+    notes = Study.init().declare(write("c.csv", "id,question,cutoff,split\n" + rows), dry_run=True).notes
+    found = [note for note in notes if note.startswith("Warning") and "`resolves`" not in note]
+    assert len(found) == bool(warning)
+    assert all(warning in note for note in found)

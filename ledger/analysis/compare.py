@@ -1,6 +1,5 @@
 """Whether one run really beats another: paired differences, with clustered t intervals."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -17,6 +16,7 @@ from ledger.core.state import Case, Split, State
 from ledger.errors import InputError, RuleBroken, count, some
 from ledger.workflow import scores
 from ledger.workflow.replay import Replay
+from ledger.workflow.session import run_named
 
 MOVERS = 10
 
@@ -82,11 +82,10 @@ class Contest:
     def movers(self, a: str, b: str) -> list[dict[str, Any]]:
         """The cases with the largest share in the difference. All the shares sum to it."""
         paired = self._paired(a, b)
-        sizes = Counter(self.tag and x.case.tag(self.tag) for x, _, _ in paired)
+        weight_of = scoring.weigher((x.case for x, _, _ in paired), self.tag)
         rows = [
             {"case": x.case.id, "question": x.case.spec.question, "outcome": x.case.outcome}
-            | {"a": x.prediction, "b": y.prediction, "difference": gap}
-            | {"share": gap / (len(sizes) * sizes[self.tag and x.case.tag(self.tag)])}
+            | {"a": x.prediction, "b": y.prediction, "difference": gap, "share": gap * weight_of(x.case)}
             for x, y, gap in paired
             if gap
         ]
@@ -163,9 +162,7 @@ def compare(
     different_evidence: bool,
 ) -> dict[str, Any]:
     state = replay.state
-    if unknown := [name for name in runs if not isinstance(name, str) or name not in state.runs]:
-        raise InputError(f"there is no run {some(unknown)}. The runs are: {some(state.runs, 20) or 'none'}.")
-    if len(set(runs)) < len(runs):
+    if len({run_named(state, name) for name in runs}) < len(runs):
         raise InputError("a run is named twice. Name each once.")
     if metric not in (None, *PROPER):
         raise InputError("runs are compared by brier or log. `ledger replay` has the other metrics.")

@@ -1,6 +1,5 @@
 """Accuracy, AUC, calibration and the Brier decomposition. Cases weigh as they do in the score."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,11 +38,11 @@ def hit(mark: Mark, metric: Metric) -> float:
 def pairs(marks: Sequence[Mark], metric: Metric, tag: str | None) -> tuple[Array, Array, Array]:
     """Probabilities, outcomes and weights of the scored cases. Each option is a yes-or-no question."""
     marks = [mark for mark in marks if mark.score is not None]
-    sizes = Counter(tag and mark.case.tag(tag) for mark in marks)
+    weight_of = scoring.weigher((mark.case for mark in marks), tag)
     rows = []
     for mark in marks:
         forecast, outcome = _forecast(mark, metric), mark.case.outcome
-        weight = 1 / (len(sizes) * sizes[tag and mark.case.tag(tag)])
+        weight = weight_of(mark.case)
         if isinstance(forecast, dict):
             rows += [(p, float(option == outcome), weight) for option, p in forecast.items()]
         else:

@@ -4,7 +4,7 @@ Sums use `math.fsum`, so that a recorded score depends on no library and on no o
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from math import fsum, log, sqrt
@@ -127,12 +127,17 @@ def average(scores: Iterable[tuple[Case, float]], tag: str | None) -> float | No
     return fsum(map(_mean, strata)) / len(strata) if strata else None
 
 
-def standard_error(scores: Iterable[tuple[Case, float]], tag: str | None) -> tuple[float | None, int]:
+def weigher(cases: Iterable[Case], tag: str | None) -> Callable[[Case], float]:
+    """The weight that each of these cases has in their `average`."""
+    sizes = Counter(tag and case.tag(tag) for case in cases)
+    return lambda case: 1 / (len(sizes) * sizes[tag and case.tag(tag)])
+
+
+def standard_error(scores: Sequence[tuple[Case, float]], tag: str | None) -> tuple[float | None, int]:
     """The clustered standard error of `average`, and the number of clusters."""
-    strata = _strata(scores, tag)
-    clusters = defaultdict(list)
-    for stratum in strata:
-        mean, weight = _mean(stratum), 1 / (len(strata) * len(stratum))
+    clusters, weight_of = defaultdict(list), weigher((case for case, _ in scores), tag)
+    for stratum in _strata(scores, tag):
+        mean, weight = _mean(stratum), weight_of(stratum[0][0])
         for case, score in stratum:
             clusters[case.cluster].append(weight * (score - mean))
     size = len(clusters)

@@ -115,6 +115,9 @@ def _splits(table: Table, split: str | None) -> list[str]:
             )
             raise table.fail(row, "split", problem)
     names = [name or split or "test" for name in column]
+    if not split and any(column) and None in column:
+        where = f"{count(column.count(None), 'row')}, first at {table.place(column.index(None), 'split')}"
+        table.sheet.notes.append(f'Warning: the split is empty, and so "test", in {where}.')
     for name in set(names):
         if name.casefold().partition("-")[0] in ("train", "dev") and not name.startswith(("train", "dev")):
             raise table.fail(names.index(name), "split", f'"{name}" would be held out. Write it in lower case')

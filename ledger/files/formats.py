@@ -5,11 +5,8 @@ import io
 import json
 import os
 import re
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date, time, timedelta
-from decimal import Decimal
 from itertools import islice
 from typing import Any
 
@@ -45,14 +42,14 @@ def load(source: Input, reading: Reading, expected: set[str]) -> Sheet:
     path = os.fspath(source)
     name, raw, notes = "stdin" if path == "-" else path, read_bytes(path), list[str]()
     if raw[:4] == b"PK\x03\x04":
-        return _from_grid(name, _workbook(raw, name, reading.sheet, expected), expected, ragged=True)
+        return _from_grid(name, _best_sheet(raw, name, reading.sheet, expected), expected, ragged=True)
     if raw[:4] in (b"\xd0\xcf\x11\xe0", b"PAR1", b"%PDF", b"SQLi"):
         raise InputError(f"{name} is in a format that cannot be read. Save it as CSV, JSON or xlsx.")
     text = text_of(raw, name, reading.encoding, notes)
     if not text.strip():
         raise InputError(f"{name} is empty. Check the step that made it.")
     is_json = re.search(r"\.(json|jsonl|ndjson)(\.gz)?$", name.lower()) or re.match(r'\s*(\{\s*"|\[\s*[{\]])', text)
-    sheet = _from_json(name, text) if is_json else _from_grid(name, _delimited(name, text, expected), expected)
+    sheet = _from_json(name, text) if is_json else _from_grid(name, _delimited(name, text, expected, notes), expected)
     sheet.notes += notes
     return sheet
 
@@ -107,7 +104,7 @@ def _matches(cells: Iterable[Any], expected: set[str]) -> int:
     return len({plain_name(cell) for cell in cells if isinstance(cell, str)} & expected)
 
 
-def _delimited(name: str, text: str, expected: set[str]) -> list[Any]:
+def _delimited(name: str, text: str, expected: set[str], notes: list[str]) -> list[Any]:
     csv.field_size_limit(max(csv.field_size_limit(), 1 << 26))
     if declared := re.match(r'"?sep=(.)"?\n', text):
         separator, text = declared[1], text[declared.end() - 1 :]
@@ -129,61 +126,43 @@ def _delimited(name: str, text: str, expected: set[str]) -> list[Any]:
             rows = []
             try:
                 rows.extend(csv.reader(io.StringIO(attempt), delimiter=separator, skipinitialspace=True, strict=True))
-                return rows
             except csv.Error:
                 continue
+            if len(rows) < text.count("\n") + (not text.endswith("\n")):
+                notes += _swallowed(name, rows, separator)
+            return rows
     raise InputError(
         f"{name}, row {len(rows) + 1}: a quote is not closed, or text follows it. "
         'Put the whole value in quotes, with "" for a quote inside.'
     )
 
 
-def _workbook(raw: bytes, name: str, wanted: str | None, expected: set[str]) -> list[Any]:
-    from openpyxl import load_workbook
+def _swallowed(name: str, rows: list[list[str]], separator: str) -> list[str]:
+    """Two stray quotes in a column make valid CSV, in which one value holds all the rows between them.
 
-    def grids(data_only: bool) -> dict[str, list[Any]]:
-        book = load_workbook(io.BytesIO(raw), read_only=True, data_only=data_only)
-        found = {}
-        for sheet in book.worksheets:
-            if sheet.title == wanted or (wanted is None and sheet.sheet_state == "visible"):
-                sheet.reset_dimensions()
-                found[sheet.title] = [[*map(_as_shown, row)] for row in sheet.iter_rows()]
-        return found
+    Real text can have that shape by chance, but hardly in every value of a file that has several lines.
+    """
+    long = [(number, row) for number, row in enumerate(rows, 1) if any("\n" in cell for cell in row)]
+    if not long or not all(
+        line.count(separator) == len(row) - 1 > 0 for _, row in long for line in separator.join(row).split("\n")
+    ):
+        return []
+    return [
+        f"Warning: {name}, row {long[0][0]}: a quoted value spans lines that look like rows of their own, "
+        "and was read as one value. If they are rows, remove the stray quotes."
+    ]
 
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            sheets, formulas = grids(True), grids(False)
-    except Exception as error:  # openpyxl raises whatever its zip and XML parsers do
-        raise InputError(f"{name} is not a readable xlsx workbook ({error}). Save it again, or as CSV.") from None
+
+def _best_sheet(raw: bytes, name: str, wanted: str | None, expected: set[str]) -> list[Any]:
+    from ledger.files.workbook import grids
+
+    sheets = grids(raw, name, wanted)
     fits = {t: max((_matches(row, expected) for row in g[:_HEADER_WITHIN]), default=0) for t, g in sheets.items()}
     best = [title for title, fit in fits.items() if fit == max(fits.values())]
     if len(best) != 1:
         problem = f"the sheets {some(best)} fit equally well" if best else f'there is no sheet "{wanted}"'
         raise InputError(f"{name}: {problem}. Name one with --sheet.")
-    pairs = zip(sheets[best[0]], formulas[best[0]], strict=True)
-    return [[*map(_excel_cell, values, written)] for values, written in pairs]
-
-
-def _as_shown(cell: Any) -> Any:
-    """A number's format is part of what its author saw: 75% is not 0.75 percent, and the id 007 is not 7."""
-    value = cell.value
-    if type(value) not in (int, float):
-        return value
-    form = cell.number_format
-    if "%" in form:
-        scaled = "%" in re.sub(r'"[^"]*"|\\.', "", form)  # a quoted sign is only a suffix
-        return f"{Decimal(repr(value)).scaleb(2 * scaled):f}%"
-    return f"{int(value):0{len(form)}}" if re.fullmatch("00+", form) and value == int(value) else value
-
-
-def _excel_cell(value: Any, written: Any) -> Any:
-    if value is None and written is not None and written != "":
-        return "#FORMULA-WITH-NO-SAVED-VALUE"
-    if isinstance(value, str):
-        return text_of(value.encode(errors="replace"), "", "utf-8", [])
-    return (
-        str(value) if isinstance(value, time | timedelta) else value.isoformat() if isinstance(value, date) else value
-    )
+    return sheets[best[0]]
 
 
 def _filled(row: Sequence[Any]) -> bool:

@@ -161,7 +161,7 @@ class Session:
 
 
 def run_named(state: State, name: str) -> Run:
-    if name not in state.runs:
+    if not isinstance(name, str) or name not in state.runs:
         raise InputError(f'there is no run "{name}". The runs are: {some(state.runs, 20) or "none"}.')
     return state.runs[name]
 
