@@ -24,6 +24,7 @@ def traced(command, *options):
     """Only calls on the ledger, its journal and their folder are counted."""
     paths = [word for path in ("ledger.db", "ledger.db-journal", ".") for word in ("-P", os.path.abspath(path))]
     strace = ["strace", "-f", "-o", "trace", "-e", f"trace={CALLS}", *paths, *options]
+    strace += ["--seccomp-bpf"] * ("signal=" not in " ".join(options))  # quicker, but it loses injected signals
     return subprocess.run([*strace, *LEDGER, *command], capture_output=True, text=True)
 
 
@@ -48,6 +49,7 @@ def test_a_fault_at_each_call_of_a_commit(study, name, fault):
         for stale in (Path("ledger.db-journal"), Path(os.environ["LEDGER_HOME"], "key.pem.reveals")):
             stale.unlink(missing_ok=True)
         done = traced(command, "-e", f"inject={call}:{FAULTS[fault]}:when={number}")
+        assert re.search("INJECTED|killed by SIGKILL", Path("trace").read_text())
         assert done.returncode in (0, -9) or (done.returncode == 3 and "repeat the command" in done.stderr), done.stderr
         left = {path: path.read_bytes() for path in Path().glob("ledger.db*")}
         verdict = study.verify()
