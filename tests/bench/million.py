@@ -18,7 +18,19 @@ import peers
 from ledger import Ledger
 from measure import command, machine, peak_megabytes, row
 
+sys.path.append(str(Path(__file__).parent.parent))
+from authorities import Tsa
+from servers import Server
+
 WORDS = [f"{a}{b}{c}" for a in ("ra", "mo", "ti", "su", "ke") for b in ("ven", "lor", "pat", "dis") for c in "aeiou"]
+# The commands that keep every event in memory.
+DETAILED = {
+    "compare": [],
+    "audit": [],
+    "sql": ["SELECT count(*) FROM case_timeline WHERE NOT before_access"],
+    "report": [],
+    "export": ["predictions", "-o", "export.csv"],
+}
 
 
 def write(name, rows):
@@ -44,6 +56,7 @@ def write_inputs(cases):
     write("corpus.csv", documents)
     write("outcomes.csv", [{"id": case["id"], "outcome": chance.choice(["yes", "no"])} for case in rows])
     write("predictions.csv", [{"id": case["id"], "probability": round(chance.random(), 3)} for case in rows])
+    write("corrections.csv", [{"id": case["id"], "outcome": 0.5} for case in rows])
     for n in range(8):
         write(f"one-{n}.csv", [{"id": rows[n * cases // 8]["id"], "probability": 0.5}])
     Path("agent.py").write_text("def agent(brief):\n    return 0.5\n")
@@ -61,6 +74,25 @@ def beside(peer, *words):
     return map(median, zip(*rounds, strict=True))
 
 
+def rare_commands(cases):
+    """On a copy. `close` and `correct` touch every case, and `void` a tenth of them."""
+    shutil.copy("ledger.db", "copy.db")
+    command("predict", "partial", "one-0.csv", "--unblinded", "--db", "copy.db")
+    authority = Server(Tsa())
+    lines = {
+        "anchor": ["--tsa", authority.url],
+        "close": ["partial"],
+        "correct": ["corrections.csv", "--reason", "ties"],
+        "void": [*(f"case-{n:07}" for n in range(0, cases, 10)), "--reason", "ill-posed"],
+    }
+    seconds = {name: command(name, *words, "--db", "copy.db") for name, words in lines.items()}
+    authority.stop()
+    os.remove("copy.db")
+    seconds["fork"] = command("fork", "ledger.db", "copy.db")
+    os.remove("copy.db")
+    return seconds
+
+
 def study(cases):
     """Seconds for each command at one size, and microseconds an event for eventsourcing."""
     os.makedirs(f"{cases}")
@@ -76,10 +108,9 @@ def study(cases):
     seconds["run"] = command("run", "instant", "--agent", "agent.py:agent", "--db", "copy.db")
     os.remove("copy.db")
     seconds["predict"], theirs["predict"] = beside(lambda: peer.append(cases), "predict", "bulk", "predictions.csv")
-    seconds |= {name: command(name) for name in ("reveal", "score", "replay", "status", "compare", "audit", "report")}
-    seconds["export"] = command("export", "predictions", "-o", "export.csv")
+    seconds |= {name: command(name) for name in ("reveal", "score", "replay", "status", "log", "checkpoint")}
+    seconds |= {name: command(name, *words) for name, words in DETAILED.items()} | rare_commands(cases)
     seconds["verify"], theirs["verify"] = beside(peer.replay, "verify")
-    seconds["verify MB"] = peak_megabytes("verify")
     seconds["events"] = Ledger.open().checkpoint()["size"]
     os.chdir("..")
     return seconds, theirs
@@ -111,7 +142,6 @@ def main(cases):
     events = large.pop("events")
     row(f"the ledger of {events:,} events", os.path.getsize(f"{cases}/ledger.db") / 1e6, "MB")
     row("verify", 1e6 * large["verify"] / events, "µs an event")
-    row("verify: peak memory of both processes", large.pop("verify MB"), "MB")
     row("  eventsourcing replay", theirs["verify"], "µs an event")
     row("  preregister verify", peers.preregister(cases // 4), "µs an event")
     row("  bare scan and SHA-256", peers.bare_scan(f"{cases}/ledger.db", events), "µs an event")
@@ -120,6 +150,8 @@ def main(cases):
         row("  eventsourcing append", theirs[name], "µs an event")
     row("run with an instant agent", 1e6 * large["run"] / cases, "µs a case")
     row("  Inspect AI", peers.inspect_ai(2000), "µs a case")
+    for name, words in ({"verify": []} | DETAILED).items():
+        row(f"{name}: peak memory of both processes", peak_megabytes(name, *words, "--db", f"{cases}/ledger.db"), "MB")
     quick_commands(200, cases)
     for name, seconds in large.items():
         row(f"{name}: {seconds:.1f} s, over {tenth[name]:.1f} s at a tenth", seconds / tenth[name], "times")
