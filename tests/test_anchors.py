@@ -137,7 +137,7 @@ def test_openssl_stamps_a_prospective_run(serve):
     assert study.claim("prospective", trusted) == "unproved"  # the stamp came before the run
     cli("anchor", "--tsa", url)
     study.reveal([{"id": "A", "outcome": 1}])
-    cli("verify", "--tsa-root", tsa.root, "--require", "prospective")
+    assert "With no witness" in cli("verify", "--tsa-root", tsa.root, "--require", "prospective").stdout
     assert "unsealed-outcome" in set(study.codes(severity="warning")) - set(study.codes(trusted, severity="warning"))
     assert (study.claim("prospective"), study.claim("anchored", trusted)) == ("unproved", "unproved")
     assert study.claim("prospective", Policy(tsa_root=[Tsa("another").root])) == "unproved"
@@ -170,3 +170,11 @@ def test_a_primary_chosen_after_the_stamp_is_not_prospective(serve):
     assert study.claim("prospective", Policy(tsa_root=[tsa.root])) == "proved"
     study.run("r", "uniform", primary=True)
     assert study.claim("prospective", Policy(tsa_root=[tsa.root])) == "unproved"
+
+
+def test_a_witness_before_the_events_leaves_no_room_for_other_versions(serve):
+    study, witness = future_study(), Witness()
+    study.run("r", "uniform")
+    study.anchor(witness=serve(witness).url)
+    claim = study.verify(Policy(witness_key=[witness.vkey])).claims["prospective"]
+    assert (claim.status, "other versions" in claim.reason) == ("proved", False)

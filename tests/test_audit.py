@@ -171,3 +171,30 @@ def test_a_blob_that_does_not_fit_its_event_blocks_no_audit(finished):
     }
     with forged.refuses("blob-mismatch"):
         forged.brief("A")
+    assert "evidence-unreadable" in [found["code"] for found in forged.audit()["findings"]]
+
+
+def test_changed_lookup_columns_draw_a_warning(finished):
+    finished.void("A", reason="r")
+    hidden = tamper(finished, "UPDATE events SET aspect = 3 WHERE entry LIKE '%case.voided%'")
+    assert (hidden.verify().ok, hidden.show("A")["state"]) == (True, "revealed")
+    every_type = Ledger.open(ROOT / "tests/fixtures/format-1.db")
+    codes = [[found["code"] for found in study.audit()["findings"]] for study in (hidden, finished, every_type)]
+    assert ["lookup-changed" in each for each in codes] == [True, False, False]
+
+
+@pytest.mark.parametrize(("voided", "stays"), [("copy", True), ("A", False)])
+def test_a_void_does_not_hide_a_revealed_duplicate(study, voided, stays):
+    study.declare([CASES[0] | {"id": "copy", "group": "another", "split": "dev"}])
+    study.reveal(split="dev")
+    study.void(voided, reason="r")
+    assert ("near-duplicate" in study.finish().codes(severity="warning")) == stays
+
+
+@pytest.mark.parametrize("used", [True, False])
+def test_a_void_does_not_hide_a_training_outcome_that_a_run_could_use(study, used):
+    late_training(study)
+    if used:
+        study.run("r", "base-rate")
+    study.void("T", reason="r")
+    assert ("late-training-outcome" in study.codes(severity="warning")) == used

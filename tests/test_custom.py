@@ -7,6 +7,7 @@ import pytest
 from pytest import approx
 
 from forgery import forge
+from ledger import Policy
 from studies import ROOT, Study, case, cli, cli_json, jsonl, write
 
 SCORER = "quantiles.py:pinball"
@@ -49,6 +50,7 @@ def test_a_forged_custom_score_is_never_proved(custom):
     custom.score(scorers=[SCORER])
     forged = forge(custom, lambda events: events.data("score.computed").update(value=0.1))
     assert (forged.claim("scores"), forged.codes(scorers=[SCORER])) == ("unproved", ["score-mismatch"])
+    assert [row["is_replayed"] for row in forged.rows("scores") + custom.rows("scores", scorers=[SCORER])] == [0, 1]
 
 
 def test_free_text_is_sealed_without_its_length():
@@ -62,3 +64,10 @@ def test_free_text_is_sealed_without_its_length():
 def test_a_worst_score_that_would_overflow_is_refused():
     cli("init", "--custom-metric", f"{ROOT}/docs/examples/quantiles.py:pinball", "--worst", "1e308", status=2)
     assert list(Path().iterdir()) == []
+
+
+def test_a_low_cap_passes_no_gate(custom):
+    custom.score(scorers=[SCORER])
+    verdicts = [custom.verify(Policy(run="q", max_score=limit), scorers=[SCORER]) for limit in (9, 10)]
+    assert [verdict.ok for verdict in verdicts] == [True, False]
+    assert [found.cases for found in verdicts[0].findings if found.code == "capped-score"] == [["B", "C"]]

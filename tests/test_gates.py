@@ -165,3 +165,17 @@ def test_a_study_in_which_nothing_is_due_is_not_complete():
     study = unsealed()
     study.score()
     assert study.claim("complete", Policy(due_by="2000-01-01")) == "unproved"
+
+
+def test_allowing_unresolved_cases_does_not_allow_withdrawals(finished):
+    finished.correct([{"id": name, "outcome": None} for name in "CD"], reason="they went badly")
+    values = value(finished), value(finished, "unresolved"), value(finished, "unresolved", "corrections")
+    assert values == approx((2.05 / 4, BRIER, 0.025))
+
+
+def test_a_gate_warns_of_the_splits_that_it_passes_over(finished):
+    finished.declare([case("E", split="other", outcome=0)])
+    assert "gate-partial" not in finished.codes(Policy(run="r"), severity="warning")
+    finished.run("unlucky", "uniform", split="other")
+    assert "gate-partial" in finished.codes(Policy(run="r"), severity="warning")
+    assert "gate-partial" not in finished.codes(Policy(run="r", split="test"), severity="warning")

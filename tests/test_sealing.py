@@ -122,3 +122,9 @@ def test_the_key_is_private_and_stays_out_of_the_ledger(finished):
     path = Path(os.environ["LEDGER_HOME"], "key.pem")
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     assert not [line for line in path.read_bytes().splitlines() if line in finished.path.read_bytes()]
+
+
+@pytest.mark.parametrize(("outcomes", "warned"), [("1" * 8 + "0" * 8, True), ("10" * 8, False), ("1100", False)])
+def test_rows_grouped_by_outcome_draw_a_warning(outcomes, warned):
+    notes = Study.init().declare([case(f"c{n}", outcome=outcome) for n, outcome in enumerate(outcomes)]).notes
+    assert any("grouped by outcome" in note for note in notes) == warned

@@ -115,11 +115,12 @@ def _scores(replay: Replay) -> _Values:
         stint = state.runs[data.run].stints[data.split]
         current = stint.scores.get(data.kind) == seq and stint.current(data.kind)
         names = data.run, data.split, data.kind, data.mode, data.metric
-        yield seq, *names, data.value, data.stderr, data.worst_case, *map(data.counts.get, _COUNTS), current
+        figures = data.value, data.stderr, data.worst_case, *map(data.counts.get, _COUNTS)
+        yield seq, *names, *figures, current, scoring.metric_for(state, data.kind).function is not None
     for stint in state.stints():
         for kind in stint.split.kinds() if stint.ranked else ():
             if not stint.current(kind) and (row := scores.planned(state, stint, kind)):
-                yield None, *(row[name] for name in _SCORE), *map(row["counts"].get, _COUNTS), True
+                yield None, *(row[name] for name in _SCORE), *map(row["counts"].get, _COUNTS), True, True
 
 
 def _before_access(stint: Stint, case: Case) -> bool | None:
@@ -178,7 +179,7 @@ _DEFINITIONS: dict[str, tuple[str, Callable[[Replay], _Values]]] = {
         _predictions,
     ),
     "outcomes": ("seq time case_id outcome resolved_on is_correction reason is_current", _outcomes),
-    "scores": (" ".join(("seq", *_SCORE, *_COUNTS, "is_current")), _scores),
+    "scores": (" ".join(("seq", *_SCORE, *_COUNTS, "is_current", "is_replayed")), _scores),
     "case_timeline": (
         "case_id split case_group run mode declared_seq sealed_seq predicted_seq revealed_seq access_seq before_access",
         _timeline,

@@ -34,7 +34,7 @@ def recall(key: Key, origin: str) -> Iterator[Memory]:
     """Locked throughout, so that two copies of a ledger cannot both be revealed at once."""
     path = f"{key.path.resolve()}.reveals"
     try:
-        with closing(sqlite3.connect(path, lock_timeout(), isolation_level=None)) as db:
+        with closing(sqlite3.connect(path, timeout=lock_timeout(), isolation_level=None)) as db:
             db.executescript(
                 "PRAGMA synchronous = EXTRA; BEGIN EXCLUSIVE; PRAGMA locking_mode = EXCLUSIVE;"
                 "CREATE TABLE IF NOT EXISTS reveals (origin PRIMARY KEY, size, root, next_size, next_root);"

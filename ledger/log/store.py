@@ -91,7 +91,7 @@ class Store:
 
     def _connect(self, mode: str) -> None:
         uri = f"{self.file.absolute().as_uri()}?mode={mode}"
-        self.db = sqlite3.connect(uri, lock_timeout(), isolation_level=None, check_same_thread=False, uri=True)
+        self.db = sqlite3.connect(uri, timeout=lock_timeout(), isolation_level=None, check_same_thread=False, uri=True)
         self.db.text_factory = bytes
         self.db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_BLOB + (1 << 20))
         self.db.execute("PRAGMA trusted_schema = OFF")
@@ -177,6 +177,10 @@ class Store:
     def entries(self, last: int) -> Iterator[list[tuple[int, bytes]]]:
         """All the events, without their stored hashes."""
         return self._scan(f"seq, {_bytes('entry', MAX_ENTRY)}", "events", -(2**63), last)
+
+    def lookups(self, last: int) -> Iterator[list[tuple[Any, ...]]]:
+        """Each event's number, then its lookup columns."""
+        return self._scan(", ".join(("seq", *schema.LOOKUPS)), "events", 0, last)
 
     def events_at(self, seqs: Sequence[int]) -> Iterator[list[Row]]:
         """`seqs` must be in rising order."""

@@ -131,6 +131,7 @@ class Outside:
     covered: int = 0  # events that a trusted checkpoint or witness has seen
     needed: int = 0  # events, trailing anchors apart
     stamps: list[tuple[int, datetime]] = field(default_factory=list)  # so many events existed by then
+    cosigned: list[tuple[int, datetime]] = field(default_factory=list)  # those of them that are a witness's
 
 
 class _Examiner:
@@ -158,7 +159,9 @@ class _Examiner:
     def cosigned(self, note: Note) -> bool:
         times = [time for witness in self.trusted.witnesses for time in note.signed(witness)]
         size = note.checkpoint().size
-        self.found.stamps += [(size, datetime.fromtimestamp(t + 1, UTC)) for t in times if 0 < t < _YEAR_9000]
+        stamps = [(size, datetime.fromtimestamp(t + 1, UTC)) for t in times if 0 < t < _YEAR_9000]
+        self.found.stamps += stamps
+        self.found.cosigned += stamps
         if times:
             self.found.covered = max(self.found.covered, size)
         return bool(times)

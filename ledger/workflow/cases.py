@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
+from math import lgamma, log
 from typing import Any
 
 from ledger.core import events as ev
@@ -102,19 +103,33 @@ def _changed(spec: ev.Declared, fields: dict[str, Any], earlier_cutoff: str | No
 
 
 def _leaks(state: State, cases: Cases) -> list[str]:
-    """Warn of a shown column from which the outcome can be read off."""
+    """Warn of a shown column, or an order of rows, from which the outcome can be read off."""
     assert cases.outcomes
     columns: dict[str, list[tuple[Any, Any]]] = defaultdict(list)
+    held_out = []
     for row, fields in enumerate(cases.fields):
-        if "context" in fields:
-            outcome = cases.outcomes.read(row, state.cases[fields["case"]].spec)[0]
-            for name, value in fields["context"].items() if outcome is not None else ():
+        case = state.cases[fields["case"]]
+        if (outcome := cases.outcomes.read(row, case.spec)[0]) is not None:
+            held_out += [str(outcome)] * (case.split.role == "held-out")
+            for name, value in fields.get("context", {}).items():
                 columns[name].append((str(value), str(outcome)))
-    return [
+    notes = [
         f'Warning: the shown column "{name}" gives the outcome away. Agents will see it in their briefs.'
         for name, pairs in columns.items()
         if _tells(pairs)
     ]
+    if _sorted_by_outcome(held_out):
+        notes.append("Warning: the rows are grouped by outcome, and their order is public. Shuffle and start anew.")
+    return notes
+
+
+def _sorted_by_outcome(outcomes: list[str]) -> bool:
+    """Whether each outcome is one block of rows, which under one in a thousand shuffles would give."""
+    sizes = Counter(outcomes).values()
+    if sum(a != b for a, b in pairwise(outcomes)) >= len(sizes):
+        return False
+    orders = lgamma(len(outcomes) + 1) - sum(lgamma(size + 1) for size in sizes)
+    return orders - lgamma(len(sizes) + 1) > log(1000)
 
 
 def _tells(pairs: list[tuple[str, str]]) -> bool:

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from math import inf
 
+from ledger.core import scoring
 from ledger.core.state import Case, Run, State
 from ledger.errors import Finding, count, some
 from ledger.workflow.anchors import Outside
@@ -46,6 +48,7 @@ def cautions(state: State, outside: Outside) -> list[Finding]:
         *_outcomes(state, live, outside),
         *(found for run in state.runs.values() if not run.training for found in _run(run)),
         *_study(state),
+        *_capped(state),
     ]
 
 
@@ -70,9 +73,16 @@ def _cases(state: State, live: list[Case]) -> Iterator[Finding]:
     yield from _about("no-resolves", undated, "no `resolves`, so the cutoff may follow the event")
     late = [(case, case.voided) for case in state.cases.values() if case.voided and case.voided_late]
     yield from _about("late-void", late, "a void after the split's first run")
-    if len(state.splits) > 1 and (pairs := near_duplicates(live)):
+    known = (case for case in state.cases.values() if case.outcomes or not case.voided)
+    if len(state.splits) > 1 and (pairs := [pair for pair in near_duplicates(known) if _both_count(*pair)]):
         what = f'a near-duplicate question in another split (the first is like "{pairs[0][0].id}")'
         yield from _about("near-duplicate", [(case, case.seq) for _, case in pairs], what)
+
+
+def _both_count(one: Case, other: Case) -> bool:
+    """A void does not take back an outcome that was revealed while its twin's was not."""
+    voided, twin = (one, other) if one.voided else (other, one)
+    return not twin.voided and (not voided.voided or not 0 < twin.revealed < voided.revealed)
 
 
 def _event_day(case: Case) -> str:
@@ -85,7 +95,9 @@ def _outcomes(state: State, live: list[Case], outside: Outside) -> Iterator[Find
     yield from _about("early-outcome", early, "an outcome that resolved on or before the cutoff")
 
     first = min((case.spec.cutoff for case in live if case.split.role == "held-out"), default="9")
-    future = [(c, c.revealed) for c in resolved if c.split.role == "train" and _event_day(c) > first]
+    began = min((stint.started for stint in state.stints()), default=inf)
+    used = [c for c in state.cases.values() if c.split.role == "train" and c.outcomes and not 0 < c.voided < began]
+    future = [(case, case.revealed) for case in used if _event_day(case) > first]
     yield from _about("late-training-outcome", future, f"a training outcome after the held-out cutoff {first}")
 
     unsealed = [
@@ -137,3 +149,18 @@ def _study(state: State) -> Iterator[Finding]:
     for seq, data in state.overrides:
         message = f"the custodian revealed on a history that had lost an earlier reveal: {data.reason:.300}"
         yield _warn("custody-overridden", message, seq)
+
+
+def _capped(state: State) -> Iterator[Finding]:
+    """The operator chose the worst score, and a low one hides bad answers."""
+    if not state.scorer(state.plan.custom):
+        return
+    metric = scoring.metric_for(state, "custom")
+    hits = [
+        (mark.case, stint.answers[mark.case.id][0])
+        for stint in state.stints()
+        if stint.ranked
+        for mark in scoring.marks(stint, "custom", metric)
+        if mark.status == "answered" and mark.score == metric.worst
+    ]
+    yield from _about("capped-score", hits, f"an answer scored at the plan's cap of {metric.worst:g}")

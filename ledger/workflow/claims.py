@@ -1,7 +1,7 @@
 """The claims of docs/proofs.md. A claim is proved only if there was something to check, and it held."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ledger import identity
@@ -183,6 +183,7 @@ class _Judges:
         cases = [case for split in splits for case in split.cases]
         sealed = sum(bool(case.sealed) for case in cases)
         rest = f"; {len(cases) - sealed:,} more have no outcome" * (sealed < len(cases))
+        rest += ". Saved evidence may still tell an outcome" * any(case.searches for case in state.cases.values())
         return _proved(f"a separate custodian sealed and revealed {count(sealed, 'held-out case')}{rest}")
 
     def prospective(self) -> Claim:
@@ -192,4 +193,7 @@ class _Judges:
         for stint in stints:
             if reason := not_prospective(stint, self.outside):
                 return _unproved(reason)
-        return _proved(f"{count(len(stints), 'blind run')} stamped before the declared days of the events")
+        witnessed = replace(self.outside, stamps=self.outside.cosigned)
+        forkable = any(not_prospective(stint, witnessed) for stint in stints)
+        rest = ". With no witness from then, other versions may have been stamped too" * forkable
+        return _proved(f"{count(len(stints), 'blind run')} stamped before the declared days of the events{rest}")

@@ -5,7 +5,7 @@ from typing import Any
 from ledger.core import events as ev
 from ledger.core import scoring
 from ledger.core.state import Case, State, Stint
-from ledger.errors import some
+from ledger.errors import Finding, some
 from ledger.workflow.claims import blind_stints
 from ledger.workflow.policy import Policy
 
@@ -24,6 +24,16 @@ def judge(state: State, policy: Policy) -> dict[str, Any]:
             scores.append(figures := _figures(state, stint, kind, policy))
             problems += _missed(stint, figures, policy)
     return {"run": policy.run, "passed": not problems, "problems": problems, "scores": scores}
+
+
+def unjudged(state: State, policy: Policy) -> list[Finding]:
+    """A warning of held-out splits that a gate without `split` passes over, as their runs have other names."""
+    others = [split for split in state.held_out() if blind_stints(split) and policy.run not in split.stints]
+    if policy.split or policy.run not in state.runs or not others:
+        return []
+    names = some(split.name for split in others)
+    message = f'other runs took on {names} blind and "{policy.run}" did not, so it may be the lucky one of several.'
+    return [Finding("gate-partial", message, others[0].first_run, severity="warning")]
 
 
 def _ineligible(stint: Stint, policy: Policy) -> list[str]:
@@ -58,17 +68,21 @@ def _figures(state: State, stint: Stint, kind: ev.Kind, policy: Policy) -> dict[
     for case, status, prediction, score in scoring.marks(stint, kind, metric):
         if status == "voided" and (not case.voided_late or "late-voids" in allow):
             continue
-        if status == "unresolved" and (case.pending(policy.due) or "unresolved" in allow):
+        lifted = status == "unresolved" and "unresolved" in allow
+        # Withdrawing an outcome is a correction, so it takes both lifts to drop the case.
+        withdrawn = lifted and bool(case.outcomes) and "corrections" not in allow
+        if (status == "unresolved" and case.pending(policy.due)) or (lifted and not withdrawn):
             continue
-        if score is not None and "corrections" not in allow:
+        if withdrawn or (score is not None and "corrections" not in allow):
             score = max(metric.of(case, prediction, o.value) for o in case.outcomes if o.value is not None)
         scores.append((case, metric.worst if score is None else score))
-        answered.append((case, status == "answered"))
+        answered.append((case, score is not None and prediction is not None))
     return {
         "split": stint.split.name,
         "kind": kind,
         "metric": metric.name,
         "value": _worse(max, scores, tag, policy.due) if metric.function else None,
+        "worst": metric.worst,
         "coverage": _worse(min, answered, None, policy.due),
         "cases": len(scores),
     }
@@ -86,6 +100,8 @@ def _missed(stint: Stint, figures: dict[str, Any], policy: Policy) -> list[str]:
         return [f"{stint} has no {figures['kind']} score: no case is due, or the metric needs --scorer"]
     if policy.max_score is not None and not value <= policy.max_score:
         problems.append(f"{stint} scores {value:.6g} as a gate counts it, above {policy.max_score:g}")
+    if policy.max_score is not None and figures["kind"] == "custom" and figures["worst"] <= policy.max_score:
+        problems.append(f"the plan caps every score at {figures['worst']:g}, so no run could fail --max-score")
     if policy.min_coverage is not None and not coverage >= policy.min_coverage:
         problems.append(f"{stint} has coverage {coverage:.4g}, below {policy.min_coverage:g}")
     return problems

@@ -15,7 +15,7 @@ class Presence:
     def __init__(self, ledger: Path, *names: str) -> None:
         digest = sha256(repr((ledger.resolve(), names)).encode(errors="replace")).hexdigest()[:32]
         self._path = Path(tempfile.gettempdir(), f"eval-ledger-{digest}.lock")
-        self._db = sqlite3.connect(self._path, lock_timeout(), isolation_level=None, check_same_thread=False)
+        self._db = sqlite3.connect(self._path, timeout=lock_timeout(), isolation_level=None, check_same_thread=False)
 
     def join(self) -> None:
         self._db.execute("BEGIN")

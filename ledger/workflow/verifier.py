@@ -19,6 +19,7 @@ from ledger.log.store import Store
 from ledger.workflow import anchors, claims, code, gate
 from ledger.workflow.cautions import cautions
 from ledger.workflow.claims import Claim
+from ledger.workflow.misfits import misfits
 from ledger.workflow.output import output_file
 from ledger.workflow.policy import CLAIMS, Policy
 from ledger.workflow.replay import Replay, replay
@@ -105,7 +106,8 @@ def _judge(
     errors += _untrusted(state, creators, custodians) if state.allowed else []
     judged = claims.judge(done, policy, outside, errors)
     warnings = [found for found in outside.findings if found.severity == "warning"]
-    warnings += [] if done.errors else cautions(state, outside)
+    if not done.errors:
+        warnings += cautions(state, outside) + gate.unjudged(state, policy) + (misfits(done) if state.detail else [])
     demands = [
         Finding("claim-unproved", f"`{name}` is required, but is {judged[name].status}: {judged[name].reason}")
         for name in dict.fromkeys(policy.require)
