@@ -4,7 +4,7 @@ Modules are imported where they are used, so that a quick command does not wait 
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
@@ -51,6 +51,8 @@ class Ledger:
 
     def __init__(self, site: Site) -> None:
         """Use `Ledger.init` or `Ledger.open`."""
+        if not isinstance(site, Site):
+            raise InputError("use Ledger.open(path) for a ledger that exists, or Ledger.init(path) for a new one.")
         self._site = site
         self.created = False
         """Whether the call that returned this object made the file."""
@@ -161,7 +163,7 @@ class Ledger:
         """Take cases out of the scores, in the open. `given_away` picks those that keep a run from being blind."""
         from ledger.workflow.cases import void
 
-        return void(self._site, _many(cases), reason, given_away=given_away, split=split)
+        return void(self._site, [*map(str, _many(cases))], reason, given_away=given_away, split=split)
 
     def seal(self, outcomes: Input, *, skip_sealed: bool = False, reading: Reading = _PLAIN) -> Result:
         """Commit to outcomes, and encrypt them to the custodian."""
@@ -209,12 +211,9 @@ class Ledger:
                 self._site, searching, name, split, limit=limit, concurrency=concurrency, dry_run=dry_run, price=price
             )
 
-    def brief(self, case: str, *, evidence: str = DEFAULT_SET, notes: list[str] | None = None) -> Brief:
-        """What a run that started now would be shown. A warning of missing evidence is added to `notes`."""
-        brief, gaps = views.brief(self._site, case, evidence)
-        if notes is not None:
-            notes += gaps
-        return brief
+    def brief(self, case: str, *, evidence: str = DEFAULT_SET) -> Brief:
+        """What a run that started now would be shown. A warning of missing evidence is logged."""
+        return views.brief(self._site, str(case), evidence)
 
     def run(
         self,
@@ -467,7 +466,7 @@ class Ledger:
 
     def show(self, case: str) -> dict[str, Any]:
         """One case and its events. A sealed outcome stays sealed."""
-        return views.show(self._site, case)
+        return views.show(self._site, str(case))
 
     def blob(self, name: str) -> bytes:
         """A transcript, a saved reply or another blob, by the hash that an event gives."""
@@ -494,7 +493,7 @@ class Ledger:
         what: str,
         output: StrPath | TextIO,
         *,
-        format: Literal["csv", "jsonl"] = "csv",
+        format: Literal["csv", "jsonl"] | None = None,
         split: str | None = None,
         evidence: str = DEFAULT_SET,
         scorers: Sequence[Spec] = (),
@@ -502,6 +501,7 @@ class Ledger:
         """Write those rows to a path or an open file. "sqlite" writes all the audit tables to a path."""
         from ledger.analysis import export
 
+        form = export.form_of(output, format)
         with verifier.verified(self._site, _many(scorers), detail=True) as replay, ExitStack() as stack:
             if what == "sqlite":
                 from ledger.analysis import sql
@@ -514,7 +514,7 @@ class Ledger:
                 output = stack.enter_context(
                     stack.enter_context(output_file(Path(output))).open("w", encoding="utf-8", newline="")
                 )
-            export.write(output, format, columns, rows)
+            export.write(output, form, columns, rows)
 
     def report(self, output: StrPath, policy: Policy = _NO_DEMANDS, *, scorers: Sequence[Spec] = ()) -> Verification:
         """Write one self-contained HTML page, even for a ledger that fails."""
@@ -535,7 +535,9 @@ def _site(path: StrPath, key: StrPath | None, progress: Progress | None) -> Site
 
 def _many(values: Any) -> list[Any]:
     """One value is taken for a list of one, not for its letters."""
-    return [values] if isinstance(values, str) or callable(values) else list(values or ())
+    if values is None:
+        return []
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
 
 
 def _read_outcomes(source: Input, reading: Reading) -> Any:

@@ -343,3 +343,48 @@ def test_two_copies_of_a_run_ask_once(study):
     )
     copies = [subprocess.Popen([*LEDGER, "run", "r", "--agent", "agent.py:agent"]) for _ in range(2)]
     assert ([copy.wait() for copy in copies], Path("asked").read_text().split()) == ([0, 0], list("ABCD"))
+
+
+def test_ctrl_c_keeps_the_samples_that_were_paid_for(serve):
+    study, release = Study.init(), threading.Event()
+    study.declare([case("A")])
+    server = serve(lambda request: (len(server.requests) != 3 or release.wait(120)) and chat({"probability": 0.5}))
+    command = ["run", "m", "--agent", "openai:m", "--base-url", server.url, "--samples", "4"]
+    with subprocess.Popen([*LEDGER, *command]) as process:
+        wait_for(lambda: len(server.requests) == 3)
+        process.terminate()
+    release.set()
+    assert [data["cause"] for data in study.data("prediction.failed")] == ["interrupted"]
+    cli(*command)
+    assert (len(server.requests), study.rows("runs")[0]["input_tokens"]) == (5, 40)
+
+
+def test_missing_evidence_is_said_once_and_before_the_first_answer(study):
+    write("agent.py", "def agent(brief):\n    print('asked')\n    return 0.5\n")
+    command = ["run", "r", "--agent", "agent.py:agent", "--limit", 1]
+    said = cli(*command).stderr
+    assert (said.count("is missing"), said.index("is missing") < said.index("asked")) == (1, True)
+    study.fetch(f"corpus:{jsonl('corpus.jsonl', CORPUS)}")
+    assert "fetched after it started" in cli(*command).stderr
+
+
+def test_a_run_with_no_answer_does_not_use_up_primary(study, serve):
+    with pytest.raises(Unavailable, match="404"):
+        study.run("typo", "openai:n", base_url=serve(lambda request: (404, {})).url, primary=True)
+    assert "not the primary one" in " ".join(study.run("broken", lambda brief: 1 / 0, primary=True).notes)
+    study.run("meant", "uniform", primary=True)
+    assert [data["run"] for data in study.data("run.nominated")] == ["meant"]
+    with study.refuses("run-changed"):
+        study.run("another", "uniform", primary=True)
+
+
+def test_a_prompt_cannot_lose_the_evidence_in_silence(study, serve):
+    url = serve(lambda request: chat({"probability": 0.5})).url
+    with study.refuses("bad-input", "Write {evidence}"):
+        study.run("m", "openai:m", base_url=url, prompt=write("p.txt", "{question} {evidnce}"))
+    result = study.run("m", "openai:m", base_url=url, prompt=write("p.txt", "{question} Think of {x}."))
+    assert any("shown no documents" in note for note in result.notes)
+
+
+def test_a_second_split_is_refused_where_one_is_taken(study):
+    assert "once for each" in cli("run", "u", "--agent", "uniform", "--split", "a", "--split", "test", status=2).stderr

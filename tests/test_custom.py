@@ -8,6 +8,7 @@ from pytest import approx
 
 from forgery import forge
 from ledger import Policy
+from servers import chat
 from studies import ROOT, Study, case, cli, cli_json, jsonl, write
 
 SCORER = "quantiles.py:pinball"
@@ -71,3 +72,18 @@ def test_a_low_cap_passes_no_gate(custom):
     verdicts = [custom.verify(Policy(run="q", max_score=limit), scorers=[SCORER]) for limit in (9, 10)]
     assert [verdict.ok for verdict in verdicts] == [True, False]
     assert [found.cases for found in verdicts[0].findings if found.code == "capped-score"] == [["B", "C"]]
+
+
+def test_a_custom_answer_of_the_wrong_shape_is_not_taken_in_silence(serve):
+    study = Study.init(custom_metric=(metric := lambda prediction, outcome: abs(prediction - outcome)), worst=9)
+    study.declare([case("A", kind="custom", outcome=7)])
+    replies = [{"prediction": 5, "rationale": "r", "unit": "mm"}, {"answer": 5}]
+    study.run("m", "openai:m", base_url=serve(lambda request: chat(replies.pop())).url)
+    for cell in (".5", "4.5%", "+3", "5,6", "NaN"):
+        with study.refuses("invalid-value", "a number or a text"):
+            study.predict("p", [{"id": "A", "prediction": cell}])
+    study.predict("p", [{"id": "A", "prediction": "007"}])
+    study.reveal()
+    result = study.score(scorers=[metric])
+    assert [row["value"] for row in result.details["scores"]] == [2, 9]
+    assert "the metric failed on" in result.notes[0]

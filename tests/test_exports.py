@@ -138,3 +138,11 @@ def test_text_stays_text_in_the_terminal():
         assert "owned" in screen
         assert not set(screen) & set("\x1b\x07\x9b")
     assert HOSTILE[4] in screen
+
+
+def test_a_failure_into_a_closed_pipe_has_no_traceback():
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([*LEDGER, "status", "--json"], stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert (done.returncode, done.stderr.count("\n")) == (3, 1)

@@ -275,3 +275,13 @@ def test_a_doubtful_reading_draws_a_warning(rows, warning):
     found = [note for note in notes if note.startswith("Warning") and "`resolves`" not in note]
     assert len(found) == bool(warning)
     assert all(warning in note for note in found)
+
+
+def test_pandas_objects_and_numeric_ids():
+    study, frame = Study.init(), pd.DataFrame([case(n, probability=0.25) for n in range(3)])
+    study.declare(frame.set_index("id"))
+    study.void(frame.id[2:], reason="r")
+    assert study.predict("p", frame.set_index("id").probability).counts["committed"] == 2
+    assert (study.show(2)["state"], study.brief(frame.id[0]).id) == ("voided", "0")
+    study.export("predictions", "rows.jsonl")
+    assert list(pd.read_json("rows.jsonl", lines=True).probability) == [0.25, 0.25]

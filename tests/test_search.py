@@ -309,3 +309,23 @@ def test_an_agent_cannot_swallow_a_bad_search_key(study, serve):
     with pytest.raises(Unavailable, match="bad-key"):
         study.run("r", careless, source=arise(serve(lambda request: (401, {}))))
     assert len(study.events("prediction.committed")) == 0
+
+
+def test_a_saved_reply_is_known_by_its_server(study, serve):
+    mock, other = (serve(lambda request: hits("rehearsal", indexed_at=None)) for _ in range(2))
+    assert study.fetch(arise(mock)).counts["untimed"] == 4
+    again = study.fetch(arise(other), name="again")
+    assert (again.counts["reused"], other.requests) == (4, [])
+    assert any(f'another server were used again: "{mock.url}' in note for note in again.notes)
+    assert study.fetch("ariselabs", name="real", dry_run=True).counts["requests"] == 4
+
+
+def test_a_run_reports_the_failed_searches_that_its_agent_swallowed(study, serve):
+    def agent(brief):
+        with pytest.raises(Unavailable):
+            brief.search(brief.id)
+        return 0.5
+
+    result = study.run("r", agent, source=arise(serve(lambda request: (400, {}))))
+    assert result.counts["committed"] == 4
+    assert any("a failure in 4 searches" in note for note in result.notes)

@@ -50,7 +50,7 @@ def _policy(options: opt.Options, settings: bool = False) -> "Policy":
 @_trust
 @click.option("--remember", metavar="FILE", help="Demand the checkpoint kept in FILE, then keep the new one.")
 @click.option("--run", metavar="NAME", help="Gate on this run.")
-@click.option("--split", metavar="NAME", help="Gate on this split alone. Default: all its held-out ones.")
+@opt.split("Gate on this split alone. Default: all its held-out ones.")
 @click.option("--max-score", type=float, metavar="X", help="The worst score that passes the gate.")
 @click.option("--min-coverage", type=float, metavar="F", help="The least share of cases answered.")
 @click.option(

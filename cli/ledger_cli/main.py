@@ -48,10 +48,19 @@ def cli() -> None:
 
 
 def _fail(error: LedgerError, status: int) -> NoReturn:
-    say(str(error))
-    if "--json" in sys.argv:
-        emit({"ok": False, "error": {"code": error.code, "message": error.message, "cases": error.cases}})
+    try:
+        say(str(error))
+        if "--json" in sys.argv:
+            emit({"ok": False, "error": {"code": error.code, "message": error.message, "cases": error.cases}})
+        sys.stdout.flush()
+    except OSError:
+        _drop_output()
     sys.exit(status)
+
+
+def _drop_output() -> None:
+    """So that Python does not meet a closed pipe or a full disk again as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _interrupt(*_: object) -> None:
@@ -77,7 +86,7 @@ def main() -> NoReturn:
     except LedgerError as error:
         _fail(error, 2 if isinstance(error, InputError) else 3 if isinstance(error, Unavailable) else 1)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_output()
         sys.exit(141)
     except UnicodeError:
         _fail(InputError("an argument is not valid Unicode text. Check the terminal's encoding."), 2)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from ledger_cli.output import Bar
+from ledger_cli.output import Bar, relay_announcements
 
 if TYPE_CHECKING:
     from ledger import Ledger, Reading, Search
@@ -53,6 +53,17 @@ def _json(context: click.Context, option: click.Parameter, text: str | None) -> 
         raise click.BadParameter(f"it is not JSON ({error}).") from None
 
 
+def _once(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> str | None:
+    if len(values) > 1:
+        raise click.BadParameter("this command takes one. Run it once for each.")
+    return values[0] if values else None
+
+
+def split(help: str) -> Callable[[F], F]:
+    """Other commands pool several, so a second one must not silently replace the first."""
+    return click.option("--split", multiple=True, callback=_once, metavar="NAME", help=help)
+
+
 common = together(
     click.option(
         "--db",
@@ -84,7 +95,7 @@ prediction_file = together(
     click.option("--aggregate", type=click.Choice(["median", "mean"]), help="Combine several rows for one case."),
 )
 skip_sealed = flag("--skip-sealed", "Leave cases that are already sealed alone.")
-one_split = click.option("--split", metavar="NAME", help="Default: the only held-out split.")
+one_split = split("Default: the only held-out split.")
 scorers = click.option(
     "--scorer", "scorers", multiple=True, metavar="FILE.py:FUNCTION", help="Run this pinned metric or reward function."
 )
@@ -104,7 +115,7 @@ search = together(
     click.option("--rate", type=float, metavar="N", help="At most N requests a second to a server."),
     click.option("--retries", type=int, metavar="N", help="Further attempts after a passing failure. Default: 3."),
     click.option("--timeout", type=float, metavar="SECONDS", help="Default: 60 for a search, 600 for an agent."),
-    click.option("--concurrency", type=int, metavar="N", help="How many at once."),
+    click.option("--concurrency", type=int, metavar="N", help="Default: 8 for a model, 4 for ariselabs, else 1."),
     click.option("--limit", type=int, metavar="N", help="Do N cases, and leave the rest to resume."),
     file,
 )
@@ -155,5 +166,6 @@ def opened(options: Options) -> Iterator["Ledger"]:
     db, path, key = options.pop("db"), options.pop("path", None), options.pop("key")
     # The collector would walk a large state again and again. Only agents and sources leave it any garbage.
     gc.set_threshold(20_000 if "concurrency" in options else 0, 1000, 1000)
+    relay_announcements()
     with working() as bar:
         yield Ledger.open(path or db, key=key, progress=bar)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _STYLES = {"proved": "green", "failed": "bold red", "error": "bold red", "warning": "yellow", "unblinded": "yellow"}
 _MOST_DRAWN = 500  # rows; beyond this, columns are only padded, which is far quicker
+_said: set[str] = set()
 
 
 def say(message: str) -> None:
@@ -23,8 +24,23 @@ def say(message: str) -> None:
 
 
 def notes(messages: Iterable[str]) -> None:
+    """A note that the library announced early comes again with its result, and is said once."""
     for message in messages:
-        say(message)
+        if message not in _said:
+            _said.add(message)
+            say(message)
+
+
+def relay_announcements() -> None:
+    import logging
+
+    class Relay(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            notes([record.getMessage()])
+
+    log = logging.getLogger("ledger")
+    log.addHandler(Relay())
+    log.propagate = False  # an agent may set up logging of its own
 
 
 def line(text: str = "") -> None:

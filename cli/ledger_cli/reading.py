@@ -69,7 +69,7 @@ def compare(runs: tuple[str, ...], as_json: bool, **options: Any) -> None:
 @click.argument("what", metavar="WHAT")
 @click.option("--format", type=click.Choice(["csv", "jsonl"]), help="Default: csv, or jsonl for --json or such a FILE.")
 @click.option("-o", "--output", "file", metavar="FILE", help="Default: stdout.")
-@click.option("--split", metavar="NAME", help="Only this split.")
+@opt.split("Only this split.")
 @click.option("--evidence", default="default", metavar="SET", help="The evidence in briefs. Default: default.")
 @opt.scorers
 @opt.common
@@ -79,10 +79,7 @@ def export(file: str | None, format: Any, as_json: bool, **options: Any) -> None
     WHAT is briefs, cases, predictions, scores, events or another audit table; or sqlite, for all the tables.
     """
     file = None if file == "-" else file
-    ending = os.path.splitext(file or "")[1].lower()
-    if ending in (".xlsx", ".xls", ".parquet"):
-        raise click.UsageError(f"there is no {ending} export. Name a .csv or .jsonl file.")
-    format = format or ("jsonl" if ending in (".jsonl", ".ndjson", ".json") or (as_json and not file) else "csv")
+    format = format or ("jsonl" if as_json and not file else None)
     with open(os.dup(1), "w", encoding="utf-8", newline="") as stdout, opt.opened(options) as ledger:
         ledger.export(output=file or stdout, format=format, **options)
     if file:

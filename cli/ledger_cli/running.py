@@ -17,7 +17,7 @@ _SOURCES = "ariselabs, corpus:PATH, saved:DIR or MODULE:OBJECT."
 @click.command()
 @click.option("--source", required=True, metavar="SOURCE", help=_SOURCES)
 @click.option("--name", default="default", metavar="SET", help="The evidence set to fill. Default: default.")
-@click.option("--split", metavar="NAME", help="Default: every split.")
+@opt.split("Default: every split.")
 @click.option("--base-url", metavar="URL", help="Another scheme and host for ariselabs.")
 @opt.flag("--dry-run", "Count the requests, and send none.")
 @click.option("--price", type=float, metavar="X", help="The price of one request, to give the cost.")
@@ -39,9 +39,8 @@ def fetch(as_json: bool, **options: Any) -> None:
 @opt.common
 def brief(as_json: bool, **options: Any) -> None:
     """Print all that an agent is shown for a case."""
-    notes: list[str] = []
     with opt.opened(options) as ledger:
-        found = ledger.brief(notes=notes, **options).to_dict()
+        found = ledger.brief(**options).to_dict()
     if as_json:
         output.emit(found)
     else:
@@ -55,7 +54,6 @@ def brief(as_json: bool, **options: Any) -> None:
                 document["url"],
             )
             output.line(f"\n{'  '.join(filter(None, about))}\n{document['text']}")
-    output.notes(notes)
 
 
 def _ran(result: "Result", as_json: bool) -> None:
@@ -120,7 +118,7 @@ def predict(as_json: bool, **options: Any) -> None:
 
 @click.command()
 @click.argument("name")
-@click.option("--split", metavar="NAME", help="Default: every split on which it is open.")
+@opt.split("Default: every split on which it is open.")
 @opt.flag("--abandon", "Also keep it off leaderboards. Audits still count it.")
 @opt.common
 def close(as_json: bool, **options: Any) -> None:

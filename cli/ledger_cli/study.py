@@ -79,11 +79,7 @@ def fork(new: str, as_json: bool, **options: Any) -> None:
 
 @click.command()
 @click.argument("cases", metavar="FILE")
-@click.option(
-    "--split",
-    metavar="NAME",
-    help="train, train-*, dev and dev-* have those roles; others are held out. Default: test.",
-)
+@opt.split("train, train-*, dev and dev-* have those roles; others are held out. Default: test.")
 @click.option("--split-at", metavar="DATE", help="Split by time into train, dev-straddle and test.")
 @click.option("--show", multiple=True, metavar="COLUMN", help="Put this column in the brief's context.")
 @click.option("--tag", multiple=True, metavar="COLUMN", help="Keep this column for grouping, hidden from agents.")

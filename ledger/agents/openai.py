@@ -15,7 +15,7 @@ from ledger.errors import InputError, LedgerError, some
 from ledger.files.decode import read_bytes, text_of
 from ledger.net.http import Http, bearer, checked_url
 from ledger.workflow import code, redact
-from ledger.workflow.briefs import Brief, answer_fields
+from ledger.workflow.briefs import EXTRAS, Brief, answer_fields
 from ledger.workflow.runner import Agent, Answer, failure
 from ledger.workflow.sources import Meter
 
@@ -44,9 +44,18 @@ class _Failed(Exception):
 class _Talk:
     """All that was said for one case."""
 
+    samples: list[dict[str, Any]]
     exchanges: list[dict[str, Any]] = field(default_factory=list)
     usage: dict[str, int] = field(default_factory=dict)
     models: dict[str, None] = field(default_factory=dict)
+
+    def transcript(self) -> dict[str, Any]:
+        return {"exchanges": list(self.exchanges), "samples": list(self.samples)}
+
+    def failed(self, cause: str, message: str) -> Answer:
+        return failure(
+            cause, message, self.transcript() | {"models": list(self.models)}, usage=dict(self.usage) or None
+        )
 
 
 class Model(Agent):
@@ -66,6 +75,9 @@ class Model(Agent):
             self._template = text_of(read_bytes(os.fspath(prompt)), os.fspath(prompt), None, []).strip()
             if not self._template:
                 raise InputError(f"the prompt {prompt} is empty. Write one, or drop --prompt.")
+        self.warnings = prompts.check(self._template)
+        self._under_way: dict[str, _Talk] = {}
+        self._closed = False
         digest = code.digest(self._template.encode())
         self.pins = ev.Agent(kind="openai", name=model, sha256=digest, config=config, settings={"samples": samples})
 
@@ -89,21 +101,29 @@ class Model(Agent):
         return _http(os.getpid(), *self._connection)
 
     def close(self) -> None:
+        self._closed = True
         self._http().close()
+
+    def unfinished(self) -> dict[str, Answer]:
+        talks = self._under_way.copy().items()
+        return {name: talk.failed("interrupted", "the run was stopped") for name, talk in talks if talk.exchanges}
 
     def answer(self, brief: Brief, earlier: Any = None) -> Answer:
         """Samples that an earlier, failed attempt paid for are used again."""
-        talk, samples = _Talk(), list((earlier or {}).get("samples", []))
+        samples = list((earlier or {}).get("samples", []))
+        talk = self._under_way[brief.id] = _Talk(samples)
         talk.models = dict.fromkeys((earlier or {}).get("models", []) if samples else [])
-        transcript: dict[str, Any] = {"exchanges": talk.exchanges, "samples": samples}
         try:
             while len(samples) < self._samples:
                 samples.append(self._sample(brief, talk, len(samples)))
         except _Failed as failed:
-            cause, message = failed.args
-            return failure(cause, message, transcript | {"models": list(talk.models)}, usage=talk.usage or None)
+            return talk.failed(*failed.args)
+        finally:
+            del self._under_way[brief.id]
         fields = _combined(samples, values.FIELD_OF[brief.kind]) if len(samples) > 1 else samples[0]
-        return Answer(fields | {"model": ", ".join(talk.models) or None, "usage": talk.usage or None}, transcript)
+        return Answer(
+            fields | {"model": ", ".join(talk.models) or None, "usage": talk.usage or None}, talk.transcript()
+        )
 
     def _sample(self, brief: Brief, talk: _Talk, number: int) -> dict[str, Any]:
         searches, repairs = self._searches // self._samples + (number < self._searches % self._samples), REPAIRS
@@ -116,7 +136,7 @@ class Model(Agent):
                 reply = prompts.json_in(text)
                 query = reply.pop("search", None) if isinstance(reply, dict) else None
                 if not (searches and isinstance(query, str) and query.strip()):
-                    return answer_fields(brief, reply)
+                    return answer_fields(brief, _wrapped(reply) if brief.kind == "custom" else reply)
                 searches -= 1
                 response = f"{_results(brief, query)}\n\nSearches left: {searches}."
             except ValueError as error:
@@ -127,6 +147,8 @@ class Model(Agent):
             messages = [*messages, {"role": "assistant", "content": text}, {"role": "user", "content": response}]
 
     def _ask(self, brief: Brief, messages: Any, talk: _Talk, number: int, may_search: bool) -> tuple[str, bool]:
+        if self._closed:
+            raise _Failed("interrupted", "the run was stopped")
         body = {
             "model": self._model,
             "messages": messages,
@@ -155,6 +177,13 @@ class Model(Agent):
                     content = "".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
                 return str(content or ""), choice.get("finish_reason") == "length"
         raise _Failed("service", f"the reply has no message: {exchange.text!s:.200}")
+
+
+def _wrapped(reply: Any) -> dict[str, Any]:
+    """Any JSON is a custom prediction, so the key that was asked for is all that tells an answer from a ramble."""
+    if not isinstance(reply, dict) or "prediction" not in reply:
+        raise ValueError('it has no "prediction"')
+    return {name: value for name, value in reply.items() if name == "prediction" or name in EXTRAS}
 
 
 def _results(brief: Brief, query: str) -> str:

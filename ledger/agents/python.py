@@ -80,5 +80,6 @@ class Function(Agent):
             frames = traceback.extract_tb(error.__traceback__)[1:]
             places = [f"{os.path.basename(frame.filename)}:{frame.lineno} in {frame.name}" for frame in frames]
             cause = "timeout" if isinstance(error, TimeoutError) else "exception"
-            return failure(cause, f"{type(error).__name__}: {error}", {"traceback": places})
+            where = f" ({places[-1]})" if places else ""
+            return failure(cause, f"{type(error).__name__}: {error}{where}", {"traceback": places})
         return checked(brief, value)

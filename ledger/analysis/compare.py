@@ -178,7 +178,9 @@ def compare(
     elif not entries:
         raise RuleBroken("different-cases", f"no run has a score on all of {where}. Pass --split.")
     if differing := differing_evidence(entries):
+        readers = some([f"{entry.run.name} with {entry.run.evidence}" for entry in entries if entry.run.evidence], 20)
         message = f"the runs saw different saved evidence on {count(len(differing), 'case')}: {some(differing)}."
+        message += f" The runs and their sets: {readers}."
         if not different_evidence:
             advice = "If that is the experiment, pass --different-evidence."
             raise RuleBroken("different-evidence", f"{message} {advice}", differing)

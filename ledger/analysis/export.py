@@ -1,8 +1,10 @@
 """Rows for other programs, and their forms as CSV and JSON Lines."""
 
 import csv
+import os
 import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any, TextIO
 
 from ledger import jsontext
@@ -36,6 +38,14 @@ def rows(replay: Replay, what: str, split: str | None, evidence: str) -> tuple[l
     if split:
         found = (row for row in found if (row.get("split") or state.cases[row["case_id"]].split.name) == split)
     return TABLES[what].columns, found
+
+
+def form_of(output: object, asked: str | None) -> str:
+    """The format that was asked for, or else the one that a path's ending stands for."""
+    ending = Path(output).suffix.lower() if isinstance(output, str | os.PathLike) else ""
+    if ending in (".xlsx", ".xls", ".parquet") or asked not in (None, "csv", "jsonl"):
+        raise InputError(f"there is no {ending or asked} export. Use csv or jsonl.")
+    return asked or ("jsonl" if ending in (".jsonl", ".ndjson", ".json") else "csv")
 
 
 def _cell(value: Any) -> Any:

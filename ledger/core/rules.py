@@ -289,7 +289,9 @@ def check_pins(run: Run, agent: ev.Agent, evidence: str | None) -> None:
     changed = [name for name in agent.__slots__ if getattr(agent, name) != getattr(run.agent, name)]
     changed += ["evidence set"] * (evidence != run.evidence)
     if changed:
-        what = ", ".join(changed).replace("sha256", "source or prompt").replace("kind, ", "")
+        agent_was = f'agent ("{run.agent.name}")'
+        words = {"kind": agent_was, "name": agent_was, "sha256": "source or prompt"}
+        what = ", ".join(dict.fromkeys(words.get(name, name) for name in changed))
         raise RuleBroken(
             "run-changed", f'run "{run.name}" began with another {what}. Restore that, or use a new run name.'
         )
@@ -336,8 +338,7 @@ def _resumed(state: State, seq: int, data: ev.Resumed) -> None:
     _open_stint(state, data.run, data.split)
 
 
-def _nominated(state: State, seq: int, data: ev.Nominated) -> None:
-    stint = _stint(state, data.run, data.split)
+def check_nominee(stint: Stint) -> None:
     split = stint.split
     if split.primary:
         raise RuleBroken(
@@ -345,7 +346,11 @@ def _nominated(state: State, seq: int, data: ev.Nominated) -> None:
         )
     if stint.mode != "blind" or split.exposed or split.first_reveal:
         raise RuleBroken("late-prediction", f"{stint} cannot be primary: that takes a blind run, before the reveal.")
-    split.primary, stint.nominated = data.run, seq
+
+
+def _nominated(state: State, seq: int, data: ev.Nominated) -> None:
+    check_nominee(stint := _stint(state, data.run, data.split))
+    stint.split.primary, stint.nominated = data.run, seq
 
 
 def _answering(state: State, run: str, case: Case) -> Stint:

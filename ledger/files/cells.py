@@ -12,6 +12,7 @@ from typing import Any
 from ledger import jsontext
 
 _NUMBER = re.compile(r"([+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]{1,3})?) ?(%?)")
+_NOT_FINITE = re.compile(r"nan|-?inf(inity)?", re.IGNORECASE)
 _WHOLE = re.compile(r"[0-9]+[.,]0")
 _MANGLED = re.compile(r"[0-9]([.,][0-9]+)?E\+[0-9]{2}")
 _ERRORS = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|FORMULA-WITH-NO-SAVED-VALUE)")
@@ -133,8 +134,11 @@ def anything(cell: Any) -> Any:
     try:
         return found and jsontext.plain(jsontext.loads(found.encode()))
     except ValueError:
-        if found and (found[0] in "[{" or re.fullmatch(r"[+-]?[0-9]+,[0-9]+|nan|-?inf(inity)?", found, re.IGNORECASE)):
+        if found and found[0] in "[{":
             raise ValueError(f'"{found:.60}" is neither JSON nor plain text. Write it as JSON') from None
+        if found and not found.isdecimal() and (_NUMBER.fullmatch(found) or _NOT_FINITE.fullmatch(found)):
+            advice = "Write a number as 0.5 or -12, and a text in double quotes"
+            raise ValueError(f'"{found:.60}" could be a number or a text. {advice}') from None
         return found
 
 

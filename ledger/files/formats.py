@@ -65,7 +65,10 @@ def from_objects(name: str, objects: Sequence[Any], numbers: Sequence[int] | Non
 
 
 def _from_python(rows: Any) -> Sheet:
-    if hasattr(rows, "notna"):  # a data frame, in which NaN means an empty cell
+    if hasattr(rows, "notna"):  # a data frame or a series, in which NaN means an empty cell
+        rows = rows.to_frame() if rows.ndim == 1 else rows
+        if named := [name for name in rows.index.names if name is not None and name not in rows.columns]:
+            rows = rows.reset_index(named)
         rows = rows.astype(object).where(rows.notna(), None).to_dict("records")
     if isinstance(rows, Mapping) or not isinstance(rows, Iterable):
         raise InputError("give a path, a list of dicts or a pandas data frame.")

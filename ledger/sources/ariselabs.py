@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from ledger.net.http import Http, bearer, checked_url
 from ledger.sources.hits import Parser, exchange
 from ledger.sources.options import Search
+from ledger.workflow.redact import address
 from ledger.workflow.sources import Meter, Reply, Request, Source
 
 HOST = "https://api.ariselabs-search-api.com"
@@ -20,6 +21,7 @@ class AriseLabs(Source):
     def __init__(self, search: Search, meter: Meter) -> None:
         base = urlsplit(checked_url(search.base_url or os.environ.get("ARISELABS_BASE_URL") or HOST))
         self._url = f"{base.scheme}://{base.netloc}/v1/search"
+        self.server = "" if self._url.startswith(f"{HOST}/") else address(self._url)
         self._http = Http(search.timeout, search.retries, meter)
         self._parser = Parser(search.reading)
 

@@ -60,7 +60,7 @@ class Parser:
         text, title, url = (self._text(item, field) for field in ("text", "title", "url"))
         if text is None:
             has = some(item, 12) if isinstance(item, dict) else "no fields"
-            raise ValueError(f"a hit has no text; it has {has}. Name the field with --map text=NAME")
+            raise ValueError(f"a hit's text is empty or missing; it has {has}. For another field, pass --map text=NAME")
         try:
             time = self._dates.instant(self._get(item, "indexed_at", str | int | float | dict | list))
         except ValueError as error:

@@ -106,16 +106,19 @@ def in_cutoff_order(cases: Iterable[Case]) -> list[Case]:
 def gaps(cases: Iterable[Case], evidence: str, before: int | None = None) -> list[str]:
     """A warning, if any of these cases' briefs lacks a search or has a bad one."""
     tally = {"missing": 0, "failed": 0, "degraded": 0}
+    newer = False
     for case in cases:
         found = case.briefed(evidence, before)
+        newer = newer or found != case.briefed(evidence)
         tally["missing"] += len(found) < len(case.queries)
         for status in {search.status for search in found} & tally.keys():
             tally[status] += 1
     parts = [f"{status} for {n:,} case{'s' * (n != 1)}" for status, n in tally.items() if n]
-    return [f'Warning: evidence in the set "{evidence}" is {", ".join(parts)}.'] if parts else []
+    advice = " A run does not see what was fetched after it started: for that, use a new run name." * newer
+    return [f'Warning: evidence in the set "{evidence}" is {", ".join(parts)}.{advice}'] if parts else []
 
 
-_EXTRAS = {"confidence", "rationale", "reasoning", "cites", "citations"}
+EXTRAS = {"confidence", "rationale", "reasoning", "cites", "citations"}
 
 
 def _number(value: Any) -> Any:
@@ -135,7 +138,7 @@ def answer_fields(case: values.Shape, answer: Any) -> dict[str, Any]:
     elif not isinstance(answer, Mapping) or (case.options and answer.keys() == set(case.options)):
         parts = {field: answer}
     elif case.kind == "custom":
-        wrapped = answer.keys() - _EXTRAS == {"prediction"}
+        wrapped = answer.keys() - EXTRAS == {"prediction"}
         parts = {**answer, field: answer["prediction"]} if wrapped else {field: answer}
     else:
         parts = dict(answer) if field in answer else {field: answer}

@@ -48,7 +48,7 @@ def cautions(state: State, outside: Outside) -> list[Finding]:
         *_outcomes(state, live, outside),
         *(found for run in state.runs.values() if not run.training for found in _run(run)),
         *_study(state),
-        *_capped(state),
+        *capped(state),
     ]
 
 
@@ -151,7 +151,7 @@ def _study(state: State) -> Iterator[Finding]:
         yield _warn("custody-overridden", message, seq)
 
 
-def _capped(state: State) -> Iterator[Finding]:
+def capped(state: State) -> Iterator[Finding]:
     """The operator chose the worst score, and a low one hides bad answers."""
     if not state.scorer(state.plan.custom):
         return
@@ -163,4 +163,6 @@ def _capped(state: State) -> Iterator[Finding]:
         for mark in scoring.marks(stint, "custom", metric)
         if mark.status == "answered" and mark.score == metric.worst
     ]
-    yield from _about("capped-score", hits, f"an answer scored at the plan's cap of {metric.worst:g}")
+    yield from _about(
+        "capped-score", hits, f"an answer that the metric failed on, or scored at the cap of {metric.worst:g}"
+    )

@@ -3,19 +3,19 @@
 import threading
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 from ledger import jsontext
 from ledger.core import events as ev
 from ledger.core.rules import already_saved, is_late
 from ledger.core.state import Case, Search
-from ledger.errors import InputError, LedgerError, Unavailable, count
+from ledger.errors import InputError, LedgerError, Unavailable, count, some
 from ledger.workflow import lookup
 from ledger.workflow.briefs import Brief, Document, documents
 from ledger.workflow.lookup import Scope
 from ledger.workflow.pump import Pump
 from ledger.workflow.redact import Redactor
-from ledger.workflow.result import Result, counting
+from ledger.workflow.result import Result, announced, counting
 from ledger.workflow.session import Session, Transaction, decoded, split_named
 from ledger.workflow.site import Site, today
 from ledger.workflow.sources import BudgetSpent, Hit, Reply, Request, Searching
@@ -40,11 +40,14 @@ class Finder:
             for _, event in decoded(lookup.replies(store, key, store.snapshot().seq))
             if isinstance(data := event["data"], ev.Fetched) and data.reply and data.status != "failed"
             if lookup.request_key(data.source, data.query, data.as_of, data.k, data.recency) == key
+            if source.server or not _server(data)  # a rehearsal's replies must not pass for the provider's
         ]
         if not found:
             return None, False
         good = [data for data in found if data.status != "degraded"]
-        reply = source.parse(store.blob((good or found)[-1].reply or ""))
+        last = (good or found)[-1]
+        reply = source.parse(store.blob(last.reply or ""))
+        reply.saved_from = _server(last)
         # A reply that once parsed well is not bought again because of a wrong field name now.
         return reply, bool(good) or not reply.problem
 
@@ -71,6 +74,7 @@ class Finder:
         shown = [hit for hit in reply.hits if not is_late(hit.indexed_at, request.as_of)][: settings.k]
         late = [hit for hit in reply.hits if is_late(hit.indexed_at, request.as_of)]
         bodies = [{k: v for k in ("text", "title", "url") if (v := getattr(hit, k)) is not None} for hit in shown]
+        server = self.searching.source.server if reply.saved_from is None else reply.saved_from
         return {
             "set": self.set,
             "query": request.query,
@@ -84,7 +88,12 @@ class Finder:
             "texts": tx.blob(jsontext.dumps(bodies)) if shown else None,
             "reply": reply.raw and tx.blob(reply.raw),
             "problem": reply.problem and Redactor().text(reply.problem)[:2000],
+            "meta": {"server": server} if server else None,
         }
+
+
+def _server(search: ev.Fetched) -> str:
+    return str((search.meta or {}).get("server", ""))
 
 
 def _listed(hits: list[Hit]) -> list[dict[str, Any]]:
@@ -103,7 +112,9 @@ def fetch(
     price: float | None,
 ) -> Result:
     source = searching.source
-    result = counting("ok", "empty", "degraded", "failed", "withheld", "skipped", "waiting", "remaining", "requests")
+    result = counting(
+        *get_args(ev.Status), "withheld", "untimed", "reused", "skipped", "waiting", "remaining", "requests"
+    )
     result.details = {"set": name, "source": source.name, "dry_run": dry_run}
     with Session(site, writable=not dry_run, detail=True) as session:
         if split or not session.state.splits:
@@ -113,6 +124,7 @@ def fetch(
         cases = state.splits[split].cases if split else list(state.cases.values())
         wanted = _wanted(finder, cases, limit, result)
         result.notes += source.warnings([request.as_of for request in wanted])
+        announced(result.notes)
         unsaved = sum(not finder.saved(request)[1] for request in wanted) if source.paid else 0
         if dry_run:
             result.counts["remaining"] += sum(map(len, wanted.values()))
@@ -176,6 +188,7 @@ def _fetch_all(finder: Finder, wanted: dict[Request, list[str]], concurrency: in
     counts, total = result.counts, sum(map(len, wanted.values()))
     problems: list[str] = []
     saved: set[Request] = set()
+    servers: set[str] = set()
 
     def work(request: Request) -> tuple[Request, Reply] | None:
         try:
@@ -193,8 +206,12 @@ def _fetch_all(finder: Finder, wanted: dict[Request, list[str]], concurrency: in
                 if not ((earlier := tx.state.cases[name].search(finder.set, request.query)) and earlier.settled)
             ]
         saved.update(request for request, _ in fresh)
+        reused = [reply.saved_from for _, reply in fresh if reply.saved_from is not None]
+        counts["reused"] += len(reused)
+        servers.update(reused)
         for search in done:
             counts[search.status] += 1
+            counts["untimed"] += search.timeless
             if search.data:
                 counts["withheld"] += len(search.data.withheld)
                 problems.extend([search.data.problem] if search.data.problem and not problems else [])
@@ -209,13 +226,17 @@ def _fetch_all(finder: Finder, wanted: dict[Request, list[str]], concurrency: in
     counts["requests"] = finder.searching.meter.sent
     if finder.searching.meter.spent:
         result.notes.append(f"Warning: stopped at the budget of {count(counts['requests'], 'request')}.")
+    if others := sorted(servers - {finder.searching.source.server, ""}):
+        result.notes.append(f"Warning: saved replies from another server were used again: {some(others)}.")
     if problems:
         result.notes.append(f"Warning: not every search went well; repeat the command to retry. First: {problems[0]}")
 
 
 def _explain(result: Result) -> None:
     texts = {
-        "skipped": "Skipped {} already saved.",
+        "skipped": "Skipped {} already saved. For another --map or a changed corpus, start a new set with --name.",
+        "untimed": "Warning: documents have no index time in {}, so nothing checks them against the cutoff. "
+        "If a field has it, pass --map indexed_at=FIELD with a new --name.",
         "waiting": "Left {} alone, since the cutoff day has not ended.",
         "withheld": "Withheld {} indexed after the cutoff.",
         "remaining": "Still to do: {}.",
@@ -234,6 +255,7 @@ class OwnSearches:
         self._asking: dict[Request, threading.Lock] = defaultdict(threading.Lock)
         self.fatal: LedgerError | None = None  # stops the run, even if the agent catches it
         self.hindered: set[str] = set()  # the cases that met it
+        self.failures: list[str] = []
 
     def attach(self, brief: Brief) -> Brief:
         used = 0
@@ -262,6 +284,7 @@ class OwnSearches:
             raise
         assert data
         if data.status == "failed":
+            self.failures.append(str(data.problem))
             raise Unavailable("search-failed", f"the search failed: {data.problem}")
         return [Document.model_validate(found) for found in documents(self._finder.session.store, data)]
 

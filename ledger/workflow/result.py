@@ -1,7 +1,12 @@
 """What a writing command reports."""
 
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+_LOG = logging.getLogger("ledger")
+_LOG.addHandler(logging.NullHandler())
 
 
 @dataclass
@@ -22,3 +27,10 @@ class Result:
 
 def counting(*names: str) -> Result:
     return Result(dict.fromkeys(names, 0))
+
+
+def announced(notes: Sequence[str]) -> Sequence[str]:
+    """Log notes that should not wait for the end of a long or costly command."""
+    for note in notes:
+        _LOG.warning("%s", note)
+    return notes

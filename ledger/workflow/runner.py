@@ -10,8 +10,9 @@ from typing import Any
 
 from ledger import jsontext
 from ledger.core import events as ev
+from ledger.core import rules
 from ledger.core.state import Case, Split, State, Stint
-from ledger.errors import InputError, LedgerError, count, some
+from ledger.errors import InputError, LedgerError, RuleBroken, count, some
 from ledger.workflow import runs
 from ledger.workflow.briefs import Brief, answer_fields, brief_of, gaps, in_cutoff_order
 from ledger.workflow.evidence import Finder, OwnSearches
@@ -19,7 +20,7 @@ from ledger.workflow.lookup import Scope
 from ledger.workflow.presence import alone
 from ledger.workflow.pump import Pump
 from ledger.workflow.redact import Redactor
-from ledger.workflow.result import Result, counting
+from ledger.workflow.result import Result, announced, counting
 from ledger.workflow.session import Session, Transaction, decoded, split_named
 from ledger.workflow.site import Site
 from ledger.workflow.sources import BudgetSpent, Searching
@@ -58,6 +59,7 @@ class Agent:
     keeps_work = False  # whether `answer` wants the transcript of the case's last failure
     reads_training = False
     reads_runs: Sequence[str] = ()
+    warnings: Sequence[str] = ()
 
     def prepare(self, state: State, split: Split) -> bool:
         """Raise if it cannot take on the split. Returns whether its answers can be blind."""
@@ -65,6 +67,10 @@ class Agent:
 
     def answer(self, brief: Brief, earlier: Any = None) -> Answer:
         raise NotImplementedError
+
+    def unfinished(self) -> dict[str, Answer]:
+        """At an interrupt, failures that keep what has been paid for in the cases under way."""
+        return {}
 
     def close(self) -> None:
         """Stop whatever it still has running."""
@@ -98,10 +104,17 @@ def run(site: Site, entrant: runs.Entrant, agent: Agent, split_name: str | None,
             todo = [] if stint.closed else _todo(stint, load.limit)
             if resumed and todo:
                 runs.resume(tx, entrant, name)
+            # The choice is for good, so it waits for an answer: a mistyped model must not use it up.
+            if entrant.primary and not stint.nominated:
+                rules.check_nominee(stint)
+                if stint.answers or not todo:
+                    runs.nominate(tx, stint)
         result.counts["skipped"] = len(stint.answers)
         if not agent.baseline and entrant.evidence:
             result.notes += gaps(todo, entrant.evidence, stint.started)
-        _Runner(session, stint, agent, load, result).run(todo)
+        result.notes += agent.warnings
+        announced(result.notes)
+        _Runner(session, stint, agent, load, result, entrant.primary).run(todo)
         with session.transaction() as tx:
             stint = tx.state.splits[name].stints[entrant.name]
             left = stint.unanswered()
@@ -110,6 +123,9 @@ def run(site: Site, entrant: runs.Entrant, agent: Agent, split_name: str | None,
         if stint.closed:
             presence.remove()
     runs.describe(stint, result)
+    if entrant.primary and not stint.nominated:
+        why = f'"{stint.split.primary}" is' if stint.split.primary else "that takes a prediction"
+        result.notes.append(f"Warning: this run is not the primary one: {why}.")
     if result.counts["skipped"]:
         result.notes.append(f"Skipped {count(result.counts['skipped'], 'case')} already predicted.")
     if not stint.closed:
@@ -141,7 +157,10 @@ def _todo(stint: Stint, limit: int | None) -> list[Case]:
 
 
 class _Runner:
-    def __init__(self, session: Session, stint: Stint, agent: Agent, load: Workload, result: Result) -> None:
+    def __init__(
+        self, session: Session, stint: Stint, agent: Agent, load: Workload, result: Result, primary: bool
+    ) -> None:
+        self.primary = primary
         self.session, self.stint, self.agent, self.load, self.result = session, stint, agent, load, result
         self.executor = None if agent.baseline else load.executor
         self.redact = Redactor()
@@ -160,6 +179,9 @@ class _Runner:
         self.total = len(cases)
         try:
             self.pump.run(cases)
+        except KeyboardInterrupt:
+            self.save([*self.agent.unfinished().items()])
+            raise
         finally:
             self.agent.close()
             for future in list(self.futures):
@@ -170,6 +192,9 @@ class _Runner:
             self.result.notes.append(f"Warning: failures were recorded ({causes}). First: {self.first_failure}")
         if self.load.searching:
             self.result.counts["requests"] = self.load.searching.meter.sent
+        if self.searches and (failed := self.searches.failures):
+            what = count(len(failed), "search", "searches")
+            self.result.notes.append(f"Warning: the agent met a failure in {what}. First: {failed[0]}")
         if fatal := self.searches and self.searches.fatal:
             if not isinstance(fatal, BudgetSpent):
                 raise fatal
@@ -219,6 +244,10 @@ class _Runner:
                 if answer and name not in self.saved and name not in stint.answers
                 if not tx.state.cases[name].voided
             ]
+            if self.primary and stint.answers and not stint.nominated:
+                with suppress(RuleBroken):  # these answers must be kept; `run` then says what became of it
+                    rules.check_nominee(stint)
+                    runs.nominate(tx, stint)
         for name, fields in done:
             self.saved.add(name)
             self.result.counts["failed" if "cause" in fields else "committed"] += 1

@@ -67,9 +67,11 @@ def begin(tx: Transaction, entrant: Entrant, split: Split, mode: ev.Mode | None 
             evidence=entrant.evidence,
             meta=_circumstances(entrant.meta),
         )
-    if entrant.primary and split.primary != entrant.name:
-        tx.add(ev.Nominated, run=entrant.name, split=split.name)
     return split.stints[entrant.name]
+
+
+def nominate(tx: Transaction, stint: Stint) -> None:
+    tx.add(ev.Nominated, run=stint.run.name, split=stint.split.name)
 
 
 def resume(tx: Transaction, entrant: Entrant, split: str) -> None:
@@ -133,6 +135,8 @@ def predict(site: Site, entrant: Entrant, rows: Predictions, split_name: str | N
         state = session.focus(Scope(cases=rows.ids, splits=[name] * whole, evidence=rows.cites, runs=[entrant.name]))
         with session.writing(state) as tx:
             stint = begin(tx, entrant, state.splits[name])
+            if entrant.primary and not stint.nominated:
+                nominate(tx, stint)
             _import(tx, stint, rows, result)
             if not (before or stint.answers):
                 raise InputError(f'no row holds a prediction for split "{name}". Check the ids and --split.')

@@ -8,6 +8,7 @@ from ledger.core import scoring
 from ledger.core.state import State, Stint
 from ledger.errors import InputError, count, some
 from ledger.workflow import code
+from ledger.workflow.cautions import capped
 from ledger.workflow.result import Result, counting
 from ledger.workflow.session import Session
 from ledger.workflow.site import Site
@@ -53,7 +54,7 @@ def score(site: Site, scorers: Sequence[code.Spec]) -> Result:
                     if not stint.current(kind):
                         tx.add(ev.Scored, **row)
     result.details["scores"] = rows
-    result.notes += left_out(state)
+    result.notes += left_out(state) + [f"Warning: {found.message}." for found in capped(state)]
     if result.counts["skipped"]:
         result.notes.append(f"Skipped {count(result.counts['skipped'], 'score')} already recorded and current.")
     return result

@@ -38,6 +38,7 @@ class Reply:
     failed: bool = False
     raw: bytes | None = None
     request: Request | None = None  # where an imported search had settings of its own
+    saved_from: str | None = None  # the server of a reply that was not sent for again
 
 
 class BudgetSpent(Unavailable):
@@ -78,6 +79,7 @@ class Source:
 
     name: str
     paid = False
+    server = ""  # its address, if that is not the provider's own
     concurrency = 1
     own_settings = False  # whether its replies come with their own k and recency
 

@@ -10,6 +10,7 @@ from ledger.errors import InputError, Unverified
 from ledger.log.store import Store
 from ledger.workflow.briefs import Brief, brief_of, gaps
 from ledger.workflow.lookup import Scope
+from ledger.workflow.result import announced
 from ledger.workflow.session import Session
 from ledger.workflow.site import Site
 
@@ -20,10 +21,11 @@ def case_named(state: State, name: str) -> Case:
     return state.cases[name]
 
 
-def brief(site: Site, name: str, evidence: str) -> tuple[Brief, list[str]]:
+def brief(site: Site, name: str, evidence: str) -> Brief:
     with Session(site, Scope(cases=[name], evidence=True), writable=False, detail=True) as session:
         case = case_named(session.state, name)
-        return brief_of(session.store, case, evidence), gaps([case], evidence)
+        announced(gaps([case], evidence))
+        return brief_of(session.store, case, evidence)
 
 
 def show(site: Site, name: str) -> dict[str, Any]:
