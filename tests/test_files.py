@@ -285,3 +285,8 @@ def test_pandas_objects_and_numeric_ids():
     assert (study.show(2)["state"], study.brief(frame.id[0]).id) == ("voided", "0")
     study.export("predictions", "rows.jsonl")
     assert list(pd.read_json("rows.jsonl", lines=True).probability) == [0.25, 0.25]
+
+
+def test_two_spellings_of_a_split_are_refused(study):
+    with study.refuses("bad-input", "row 2.*two splits"):
+        study.declare([case("E", split="test"), case("F", split="Test")])

@@ -118,7 +118,12 @@ def _splits(table: Table, split: str | None) -> list[str]:
     if not split and any(column) and None in column:
         where = f"{count(column.count(None), 'row')}, first at {table.place(column.index(None), 'split')}"
         table.sheet.notes.append(f'Warning: the split is empty, and so "test", in {where}.')
-    for name in set(names):
+    spellings: dict[str, str] = {}
+    for name in dict.fromkeys(names):
+        if (first := spellings.setdefault(name.casefold(), name)) != name:
+            raise table.fail(
+                names.index(name), "split", f'"{name}" and "{first}" would be two splits. Spell them alike'
+            )
         if name.casefold().partition("-")[0] in ("train", "dev") and not name.startswith(("train", "dev")):
             raise table.fail(names.index(name), "split", f'"{name}" would be held out. Write it in lower case')
     return names
