@@ -18,9 +18,8 @@ LEDGER = str(Path(sys.executable).with_name("ledger"))
 def machine():
     cpu = platform.processor()
     with suppress(OSError, StopIteration):
-        cpu = next(line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line).split(": ")[
-            1
-        ]
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+        cpu = next(line for line in lines if "model name" in line).split(": ")[1]
     return f"{cpu}, {os.cpu_count()} cores, Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}"
 
 
@@ -35,7 +34,8 @@ def command(*words):
 
 
 def peak_megabytes(*words):
-    process, peak = subprocess.Popen([LEDGER, *map(str, words)], stdout=subprocess.DEVNULL), 0
+    process = subprocess.Popen([LEDGER, *map(str, words)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    peak = 0
     while process.poll() is None:
         with suppress(psutil.Error):
             parent = psutil.Process(process.pid)

@@ -1,7 +1,8 @@
 """A ledger of a million events, beside its peers: python tests/bench/million.py [CASES]
 
 Each case is declared, sealed, fetched (five documents of its own), predicted and revealed, all by the
-commands. The same study is also built at a tenth of the size, and at a thousand events.
+commands. The same study is also built at a tenth of the size, and at a thousand events. CASES is
+200,000 unless given, and at least 3,000.
 """
 
 import csv
@@ -137,6 +138,8 @@ def one_event_a_commit(events):
 
 
 def main(cases):
+    if cases < 3000:
+        sys.exit("CASES must be at least 3,000, so that a tenth of it is above the smallest study.")
     print(machine())
     _, (tenth, _), (large, theirs) = study(200), study(cases // 10), study(cases)
     events = large.pop("events")
