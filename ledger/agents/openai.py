@@ -20,6 +20,7 @@ from ledger.workflow.runner import Agent, Answer, failure
 from ledger.workflow.sources import Meter
 
 DEFAULT_URL = "https://api.openai.com/v1"
+_STOPPED = "interrupted", "the run was stopped"
 REPAIRS = 2
 _LIVE_MODEL = re.compile(r":online|(^|[-/])search(-|$)|deep-research|(^|/)sonar|^groq/compound", re.IGNORECASE)
 _LIVE_OPTION = re.compile(r"^(plugins|tools|functions|models|data_sources)$|search|^web|grounding", re.IGNORECASE)
@@ -106,7 +107,7 @@ class Model(Agent):
 
     def unfinished(self) -> dict[str, Answer]:
         talks = self._under_way.copy().items()
-        return {name: talk.failed("interrupted", "the run was stopped") for name, talk in talks if talk.exchanges}
+        return {name: talk.failed(*_STOPPED) for name, talk in talks if talk.exchanges}
 
     def answer(self, brief: Brief, earlier: Any = None) -> Answer:
         """Samples that an earlier, failed attempt paid for are used again."""
@@ -148,7 +149,7 @@ class Model(Agent):
 
     def _ask(self, brief: Brief, messages: Any, talk: _Talk, number: int, may_search: bool) -> tuple[str, bool]:
         if self._closed:
-            raise _Failed("interrupted", "the run was stopped")
+            raise _Failed(*_STOPPED)
         body = {
             "model": self._model,
             "messages": messages,

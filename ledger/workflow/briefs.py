@@ -14,7 +14,7 @@ from ledger import jsontext
 from ledger.core import events as ev
 from ledger.core import values
 from ledger.core.state import Case
-from ledger.errors import InputError, Unverified
+from ledger.errors import InputError, Unverified, count
 from ledger.log.store import Store
 
 
@@ -103,19 +103,20 @@ def in_cutoff_order(cases: Iterable[Case]) -> list[Case]:
     return sorted(cases, key=lambda case: (case.spec.cutoff, case.id))
 
 
-def gaps(cases: Iterable[Case], evidence: str, before: int | None = None) -> list[str]:
+def gaps(cases: Sequence[Case], evidence: str, before: int | None = None) -> list[str]:
     """A warning, if any of these cases' briefs lacks a search or has a bad one."""
     tally = {"missing": 0, "failed": 0, "degraded": 0}
-    newer = False
     for case in cases:
         found = case.briefed(evidence, before)
-        newer = newer or found != case.briefed(evidence)
         tally["missing"] += len(found) < len(case.queries)
         for status in {search.status for search in found} & tally.keys():
             tally[status] += 1
-    parts = [f"{status} for {n:,} case{'s' * (n != 1)}" for status, n in tally.items() if n]
+    parts = [f"{status} for {count(n, 'case')}" for status, n in tally.items() if n]
+    if not parts:
+        return []
+    newer = any(case.briefed(evidence, before) != case.briefed(evidence) for case in cases)
     advice = " A run does not see what was fetched after it started: for that, use a new run name." * newer
-    return [f'Warning: evidence in the set "{evidence}" is {", ".join(parts)}.{advice}'] if parts else []
+    return [f'Warning: evidence in the set "{evidence}" is {", ".join(parts)}.{advice}']
 
 
 EXTRAS = {"confidence", "rationale", "reasoning", "cites", "citations"}

@@ -15,7 +15,7 @@ from ledger.workflow.briefs import Brief, Document, documents
 from ledger.workflow.lookup import Scope
 from ledger.workflow.pump import Pump
 from ledger.workflow.redact import Redactor
-from ledger.workflow.result import Result, announced, counting
+from ledger.workflow.result import Result, announce, counting
 from ledger.workflow.session import Session, Transaction, decoded, split_named
 from ledger.workflow.site import Site, today
 from ledger.workflow.sources import BudgetSpent, Hit, Reply, Request, Searching
@@ -124,7 +124,7 @@ def fetch(
         cases = state.splits[split].cases if split else list(state.cases.values())
         wanted = _wanted(finder, cases, limit, result)
         result.notes += source.warnings([request.as_of for request in wanted])
-        announced(result.notes)
+        announce(result.notes)
         unsaved = sum(not finder.saved(request)[1] for request in wanted) if source.paid else 0
         if dry_run:
             result.counts["remaining"] += sum(map(len, wanted.values()))

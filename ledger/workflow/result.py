@@ -29,8 +29,7 @@ def counting(*names: str) -> Result:
     return Result(dict.fromkeys(names, 0))
 
 
-def announced(notes: Sequence[str]) -> Sequence[str]:
+def announce(notes: Sequence[str]) -> None:
     """Log notes that should not wait for the end of a long or costly command."""
     for note in notes:
         _LOG.warning("%s", note)
-    return notes

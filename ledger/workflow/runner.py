@@ -20,7 +20,7 @@ from ledger.workflow.lookup import Scope
 from ledger.workflow.presence import alone
 from ledger.workflow.pump import Pump
 from ledger.workflow.redact import Redactor
-from ledger.workflow.result import Result, announced, counting
+from ledger.workflow.result import Result, announce, counting
 from ledger.workflow.session import Session, Transaction, decoded, split_named
 from ledger.workflow.site import Site
 from ledger.workflow.sources import BudgetSpent, Searching
@@ -113,7 +113,7 @@ def run(site: Site, entrant: runs.Entrant, agent: Agent, split_name: str | None,
         if not agent.baseline and entrant.evidence:
             result.notes += gaps(todo, entrant.evidence, stint.started)
         result.notes += agent.warnings
-        announced(result.notes)
+        announce(result.notes)
         _Runner(session, stint, agent, load, result, entrant.primary).run(todo)
         with session.transaction() as tx:
             stint = tx.state.splits[name].stints[entrant.name]

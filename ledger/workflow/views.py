@@ -10,7 +10,7 @@ from ledger.errors import InputError, Unverified
 from ledger.log.store import Store
 from ledger.workflow.briefs import Brief, brief_of, gaps
 from ledger.workflow.lookup import Scope
-from ledger.workflow.result import announced
+from ledger.workflow.result import announce
 from ledger.workflow.session import Session
 from ledger.workflow.site import Site
 
@@ -24,7 +24,7 @@ def case_named(state: State, name: str) -> Case:
 def brief(site: Site, name: str, evidence: str) -> Brief:
     with Session(site, Scope(cases=[name], evidence=True), writable=False, detail=True) as session:
         case = case_named(session.state, name)
-        announced(gaps([case], evidence))
+        announce(gaps([case], evidence))
         return brief_of(session.store, case, evidence)
 
 

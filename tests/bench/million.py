@@ -17,7 +17,7 @@ from statistics import median
 
 import peers
 from ledger import Ledger
-from measure import command, machine, peak_megabytes, row
+from measure import command, machine, peak_megabytes, row, timed
 
 sys.path.append(str(Path(__file__).parent.parent))
 from authorities import Tsa
@@ -133,8 +133,8 @@ def quick_commands(*sizes):
 def one_event_a_commit(events):
     ledger = Ledger.init("single.db")
     rows = ([{"id": n, "question": f"Question {n}?", "cutoff": "2025-01-01"}] for n in range(events))
-    row("one event a commit: declare", 1e6 * peers.timed(lambda: [*map(ledger.declare, rows)]) / events, "µs an event")
-    row("one event a commit: verify, in process", 1e6 * peers.timed(ledger.verify) / events, "µs an event")
+    row("one event a commit: declare", 1e6 * timed(lambda: [*map(ledger.declare, rows)]) / events, "µs an event")
+    row("one event a commit: verify, in process", 1e6 * timed(ledger.verify) / events, "µs an event")
 
 
 def main(cases):
