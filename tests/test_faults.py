@@ -1,5 +1,6 @@
 """Crashes, disk faults and races."""
 
+import json
 import os
 import re
 import shutil
@@ -14,26 +15,35 @@ from pathlib import Path
 import pytest
 
 from ledger import RuleBroken
-from studies import CASES, LEDGER, PREDICTIONS, Study, cli, jsonl
+from studies import CASES, PREDICTIONS, Study, cli, jsonl
 
 CALLS = "openat,pwrite64,fsync,fdatasync,unlink"
 FAULTS = {"kill": "signal=KILL", "io error": "error=EIO", "full disk": "error=ENOSPC"}
 
 
-def traced(command, *options):
-    """Only calls on the ledger, its journal and their folder are counted."""
+@pytest.fixture
+def traced():
+    """Runs a command under strace. Only calls on the ledger, its journal and their folder are counted."""
+    if not shutil.which("strace"):
+        assert not os.environ.get("CI"), "CI needs strace"
+        pytest.skip("strace is not on PATH")
     paths = [word for path in ("ledger.db", "ledger.db-journal", ".") for word in ("-P", os.path.abspath(path))]
-    strace = ["strace", "-f", "-o", "trace", "-e", f"trace={CALLS}", *paths, *options]
-    strace += ["--seccomp-bpf"] * ("signal=" not in " ".join(options))  # quicker, but it loses injected signals
-    return subprocess.run([*strace, *LEDGER, *command], capture_output=True, text=True)
+
+    def run(command, *options):
+        strace = ["-f", "-o", "trace", "-e", f"trace={CALLS}", *paths, *options]
+        print(json.dumps([strace, command], default=str), file=tracer.stdin, flush=True)
+        assert tracer.stdout.readline() == "0\n", "strace failed"
+        ending = re.search(r"\+\+\+ (?:exited with (\d+)|killed by SIGKILL) \+\+\+$", Path("trace").read_text())
+        return subprocess.CompletedProcess(command, int(ending[1] or -9), stderr=Path("stderr").read_text())
+
+    script = [sys.executable, Path(__file__).with_name("tracer.py")]
+    with subprocess.Popen(script, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as tracer:
+        yield run
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("name", ["predict", "reveal"])
-def test_a_fault_at_each_call_of_a_commit(study, name, fault):
-    if not shutil.which("strace"):
-        assert not os.environ.get("CI"), "CI needs strace"
-        pytest.skip("strace is not on PATH")
+def test_a_fault_at_each_call_of_a_commit(study, traced, name, fault):
     if name == "reveal":
         study.predict("r", PREDICTIONS)
     command = {"predict": ["predict", "r", jsonl("p.jsonl", PREDICTIONS)], "reveal": ["reveal"]}[name]
@@ -63,9 +73,7 @@ def test_a_fault_at_each_call_of_a_commit(study, name, fault):
     print(f"{sum(calls.values())} calls")
 
 
-def test_an_interrupted_reveal_cannot_be_followed_by_a_blind_run(study):
-    if not shutil.which("strace"):
-        pytest.skip("strace is not on PATH")
+def test_an_interrupted_reveal_cannot_be_followed_by_a_blind_run(study, traced):
     study.run("decoy", "uniform")
     # Killed as it removes the journal: the outcomes are in the file, but will be rolled back.
     assert traced(["reveal"], "-e", "inject=unlink:signal=KILL").returncode == -9
