@@ -28,8 +28,10 @@ def judge(state: State, policy: Policy) -> dict[str, Any]:
 
 def unjudged(state: State, policy: Policy) -> list[Finding]:
     """A warning of held-out splits that a gate without `split` passes over, as their runs have other names."""
+    if policy.split or policy.run not in state.runs:
+        return []
     others = [split for split in state.held_out() if blind_stints(split) and policy.run not in split.stints]
-    if policy.split or policy.run not in state.runs or not others:
+    if not others:
         return []
     names = some(split.name for split in others)
     message = f'other runs took on {names} blind and "{policy.run}" did not, so it may be the lucky one of several.'
