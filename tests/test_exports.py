@@ -35,6 +35,12 @@ def test_every_form_of_an_export_has_the_same_rows(finished, what):
     assert (list(frame.columns), len(frame)) == (list(pd.DataFrame(rows).columns), len(rows))
 
 
+@pytest.mark.parametrize(("file", "form", "cause"), [("out.csv", "xml", "xml"), ("out.xlsx", "csv", ".xlsx")])
+def test_a_refused_export_names_its_cause(finished, file, form, cause):
+    with finished.refuses("bad-input", f"there is no {cause} export"):
+        finished.export("cases", file, format=form)
+
+
 def test_the_sqlite_export(finished):
     cli("export", "sqlite", "-o", "tables.db")
     cli("export", "sqlite", "-o", "tables.db")

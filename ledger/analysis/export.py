@@ -43,9 +43,12 @@ def rows(replay: Replay, what: str, split: str | None, evidence: str) -> tuple[l
 def form_of(output: object, asked: str | None) -> str:
     """The format that was asked for, or else the one that a path's ending stands for."""
     ending = Path(output).suffix.lower() if isinstance(output, str | os.PathLike) else ""
-    if ending in (".xlsx", ".xls", ".parquet") or asked not in (None, "csv", "jsonl"):
-        raise InputError(f"there is no {ending or asked} export. Use csv or jsonl.")
-    return asked or ("jsonl" if ending in (".jsonl", ".ndjson", ".json") else "csv")
+    form = asked if asked is not None else "jsonl" if ending in (".jsonl", ".ndjson", ".json") else "csv"
+    if ending in (".xlsx", ".xls", ".parquet"):
+        form = ending
+    if form not in ("csv", "jsonl"):
+        raise InputError(f"there is no {form} export. Use csv or jsonl.")
+    return form
 
 
 def _cell(value: Any) -> Any:
