@@ -10,12 +10,13 @@ if TYPE_CHECKING:
     from ledger.api import Ledger
     from ledger.errors import InputError, LedgerError, RuleBroken, Unavailable, Unverified
     from ledger.files.options import Reading
+    from ledger.results import Result
+    from ledger.running.briefs import Brief, Document
+    from ledger.running.predictions import Prediction
+    from ledger.running.training import Training
     from ledger.sources.options import Search
-    from ledger.workflow.briefs import Brief, Document, Prediction
-    from ledger.workflow.policy import Policy
-    from ledger.workflow.result import Result
-    from ledger.workflow.training import Training
-    from ledger.workflow.verifier import Verification
+    from ledger.verify.policy import Policy
+    from ledger.verify.verifier import Verification
 
 __version__ = "0.1.0"
 __all__ = [
@@ -36,17 +37,18 @@ __all__ = [
     "Verification",
 ]
 
-# Loaded on first use, so that `ledger --help` and the verifier's second process start quickly.
+# Loaded on first use, so that `ledger --help` starts quickly and `ledger verify` loads only the trusted base.
 _HOMES = {
     "errors": ("InputError", "LedgerError", "RuleBroken", "Unavailable", "Unverified"),
     "api": ("Ledger",),
     "files.options": ("Reading",),
     "sources.options": ("Search",),
-    "workflow.briefs": ("Brief", "Document", "Prediction"),
-    "workflow.policy": ("Policy",),
-    "workflow.result": ("Result",),
-    "workflow.training": ("Training",),
-    "workflow.verifier": ("Verification",),
+    "results": ("Result",),
+    "running.briefs": ("Brief", "Document"),
+    "running.predictions": ("Prediction",),
+    "running.training": ("Training",),
+    "verify.policy": ("Policy",),
+    "verify.verifier": ("Verification",),
 }
 
 if not TYPE_CHECKING:

@@ -1,16 +1,22 @@
 """The failures that a caller can tell apart, and the findings that verification reports."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, Self
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import inf
+from typing import Self, TypedDict
+
+from ledger.codes import CODES, Code, Severity
 
 
 class LedgerError(Exception):
-    """`code` is stable and documented; `message` names the cause and the next step."""
+    """`code` is stable and documented; `message` names the cause and the next step.
+
+    The library's own codes are members of `Code`. A user's source may raise one with any text.
+    """
 
     def __init__(self, code: str, message: str, cases: Sequence[str] = ()) -> None:
         super().__init__(code, message, cases)
-        self.code = code
+        self.code = str(code)
         self.message = message
         self.cases = list(cases)
 
@@ -34,44 +40,58 @@ class Unverified(LedgerError):
 class InputError(LedgerError):
     """An argument or a file is malformed or ambiguous."""
 
-    def __init__(self, message: str, code: str = "bad-input") -> None:
+    def __init__(self, message: str, code: str = Code.BAD_INPUT) -> None:
         super().__init__(code, message)
-        self.args = (message, code)
+        self.args = (message, code)  # so that it survives a pickle, on its way back from a worker
 
 
 class Unavailable(LedgerError):
     """The command could not run: no ledger, key, lock, disk or service."""
 
 
+class FindingDict(TypedDict):
+    code: str
+    severity: Severity
+    seq: int | None
+    case: str | None
+    message: str
+    cases: list[str]
+
+
 @dataclass(frozen=True, slots=True)
 class Finding:
     """Something wrong in a ledger. `seq` and `case` name the first place; `cases` lists all concerned."""
 
-    code: str
+    code: Code
     message: str
     seq: int | None = None
     case: str | None = None
-    severity: Literal["error", "warning"] = "error"
+    severity: Severity = field(init=False)
     cases: Sequence[str] = ()
 
-    def to_dict(self) -> dict[str, Any]:
-        fields = {name: getattr(self, name) for name in ("code", "severity", "seq", "case", "message")}
-        return fields | {"cases": list(self.cases)}
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "severity", self.code.severity)
+
+    def to_dict(self) -> FindingDict:
+        return {
+            "code": self.code.value,
+            "severity": self.severity,
+            "seq": self.seq,
+            "case": self.case,
+            "message": self.message,
+            "cases": list(self.cases),
+        }
 
 
-def some(names: Iterable[object], most: int = 5) -> str:
-    """Quote the first few names for a message."""
-    quoted = [f'"{name}"' for name in names]
-    more = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
-    return ", ".join(quoted[:most]) + more
-
-
-def count(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+def finding_of(error: LedgerError, seq: int | None = None) -> Finding:
+    """One of the library's own errors, as something to report and not to raise."""
+    return Finding(CODES[error.code], error.message, seq, cases=tuple(error.cases))
 
 
 def at_least(least: float, **values: float | None) -> None:
     """Refuse a numeric argument that is too small, or no finite number. None stands for a default."""
     for name, value in values.items():
-        if value is not None and not (isinstance(value, int | float) and least <= value < float("inf")):
+        if value is None:
+            continue
+        if not isinstance(value, int | float) or not least <= value < inf:
             raise InputError(f"{name.replace('_', '-')} must be a number of at least {least:g}, not {value!r}.")

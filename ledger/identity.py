@@ -6,20 +6,37 @@ actor      = hex(SHA-256("eval-ledger/key/v1" || 0x00 || Ed25519 key || X25519 k
 
 import re
 from hashlib import sha256
+from typing import NamedTuple
+
+from ledger.errors import InputError
 
 PREFIX = "lpk1-"
 PATTERN = f"^{PREFIX}[0-9a-f]{{128}}$"
+
+
+class Halves(NamedTuple):
+    signing: bytes
+    sealing: bytes
 
 
 def is_public_key(word: object) -> bool:
     return isinstance(word, str) and re.fullmatch(PATTERN, word) is not None
 
 
-def halves(key: str) -> tuple[bytes, bytes]:
-    """The signing key and the sealing key."""
+def parse_public_key(word: str) -> str:
+    """A public key as a user gave it."""
+    word = word.strip()
+    if not is_public_key(word):
+        shown = "a private key" if "PRIVATE" in word else f'"{word:.24}"'
+        raise InputError(f"{shown} is not a public key. Give the whole word that `ledger key show` prints.")
+    return word
+
+
+def halves(key: str) -> Halves:
     raw = bytes.fromhex(key.removeprefix(PREFIX))
-    return raw[:32], raw[32:]
+    return Halves(signing=raw[:32], sealing=raw[32:])
 
 
 def actor_of(key: str) -> str:
-    return sha256(b"eval-ledger/key/v1\0" + b"".join(halves(key))).hexdigest()
+    signing, sealing = halves(key)
+    return sha256(b"eval-ledger/key/v1\0" + signing + sealing).hexdigest()

@@ -13,6 +13,7 @@ _C1_CONTROL = re.compile(rb"\xc2([\x80-\x9f])")
 def loads(text: bytes) -> Any:
     """Parse strictly, or raise ValueError."""
     value = orjson.loads(text)
+    # With few brackets it cannot be deep, and most entries are spared the walk.
     if text.count(b"{") + text.count(b"[") > MAX_DEPTH:
         _limit_depth(value, MAX_DEPTH)
     # Bytes that survive a round trip had no duplicate key. Others take the slow, exact way.
@@ -35,8 +36,8 @@ def plain(value: Any) -> Any:
     """A caller's value as plain JSON data that fits inside an entry, or ValueError."""
     try:
         copy = json.loads(json.dumps(value, allow_nan=False, default=_from_array))
-        _limit_depth(copy, MAX_DEPTH - 8)
-        orjson.dumps(copy)
+        _limit_depth(copy, MAX_DEPTH - 8)  # the entry around it needs some levels too
+        orjson.dumps(copy)  # refuses what `json` lets pass: long integers, and halves of surrogate pairs
     except (TypeError, RecursionError) as error:
         raise ValueError(str(error)) from None
     return copy
@@ -52,7 +53,8 @@ def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _integer(digits: str) -> int:
-    if not -(2**63) <= (number := int(digits)) < 2**64:
+    number = int(digits)
+    if not -(2**63) <= number < 2**64:
         raise ValueError("an integer does not fit in 64 bits")
     return number
 
@@ -66,8 +68,10 @@ def _from_array(value: Any) -> Any:
 def _limit_depth(value: Any, most: int) -> None:
     level = [value]
     for _ in range(most + 1):
-        boxes = [item for item in level if isinstance(item, dict | list)]
-        if not boxes:
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
             return
-        level = [item for box in boxes for item in (box.values() if isinstance(box, dict) else box)]
+        level = []
+        for container in containers:
+            level.extend(container.values() if isinstance(container, dict) else container)
     raise ValueError(f"JSON is nested more than {most} deep")

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ledger.agents import prompts
+from ledger.codes import Code
 from ledger.errors import Unavailable
-from ledger.workflow.training import Training
+from ledger.running.training import Training
 
 __all__ = ["dataset", "reward_function"]
 
@@ -18,7 +19,7 @@ def dataset(training: Training, *, prompt: str = prompts.DEFAULT, chat: bool = T
     try:
         from datasets import Dataset
     except ImportError:
-        raise Unavailable("no-service", 'this needs TRL. Install the extra: pip install ".[trl]"') from None
+        raise Unavailable(Code.NO_SERVICE, 'this needs TRL. Install the extra: pip install ".[trl]"') from None
     rows = []
     for brief in training.briefs():
         messages = prompts.messages(prompt, brief)

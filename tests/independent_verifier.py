@@ -55,7 +55,7 @@ def read_events(db):
             checkpoint = f"{events[0]['data']['origin']}\n{len(events)}\n{b64encode(root).decode()}\n"
             keys[signer].verify(signature, checkpoint.encode())
             actors.clear()
-    require(events and not commits and not actors and events[0]["data"]["format"] == 1)
+    require(events and not commits and not actors and events[0]["data"]["format"] in (1, 2))
     return events
 
 

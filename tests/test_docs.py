@@ -13,8 +13,9 @@ import ledger
 import reference
 from authorities import Tsa, Witness
 from ledger.analysis.tables import TABLES
+from ledger.codes import Code
 from ledger.core import events
-from ledger.workflow.policy import CLAIMS, LIFTS
+from ledger.verify.policy import CLAIMS, LIFTS
 from servers import chat, hits
 from studies import ROOT, Study, cli, cli_json, write
 
@@ -105,11 +106,7 @@ def test_everything_is_documented():
         assert missing([field.name for field in dataclasses.fields(model) if field.name != "meta"], rows[kind]) == []
     for name, table in TABLES.items():
         assert missing(table.columns, rows[name]) == []
-    source = "".join(path.read_text("utf-8") for folder in ("ledger", "cli") for path in (ROOT / folder).rglob("*.py"))
-    codes = re.findall(
-        r'(?:Finding|RuleBroken|Unavailable|Unverified|flag|_about|_warn|_stop)\(\s*(?:state,\s*)?"([a-z][a-z-]*)"',
-        source,
-    )
+    codes = list(Code)
     assert len(set(codes)) > 50
     everything = "".join(page.read_text("utf-8") for page in PAGES)
     assert missing([*codes, *CLAIMS, *ledger.__all__, *(f"--allow {lift}" for lift in LIFTS)], everything) == []

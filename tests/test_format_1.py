@@ -13,11 +13,14 @@ from ledger.core import events
 from studies import ROOT, Study
 
 FIXTURES = ROOT / "tests/fixtures"
+ADDED_IN_FORMAT_2 = {"ledger.upgraded"}
 SCORERS = [f"{FIXTURES / 'scorers.py'}:{name}" for name in ("distance", "closeness")]
 
 
 def test_it_has_every_event_type():
-    assert {event["type"] for event in Study.open(FIXTURES / "format-1.db").events()} == set(events.MODELS)
+    assert {event["type"] for event in Study.open(FIXTURES / "format-1.db").events()} == set(
+        events.MODELS
+    ) - ADDED_IN_FORMAT_2
 
 
 def test_it_verifies_against_its_checkpoint_and_receipts():

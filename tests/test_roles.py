@@ -7,8 +7,8 @@ import pytest
 
 from forgery import forge, load, tamper
 from ledger import Ledger, Policy
-from ledger.log.keys import find
-from ledger.log.sealing import Envelope
+from ledger.writer.keys import find
+from ledger.writer.sealing import Envelope
 from studies import CASES, PREDICTIONS, Study, case, cli
 
 

@@ -7,18 +7,18 @@ import pytest
 from forgery import forge, load
 from ledger import Ledger, Search
 from ledger.core import events as ev
-from ledger.workflow.lookup import Scope
-from ledger.workflow.session import Session
+from ledger.writer.lookup import Scope
+from ledger.writer.session import Session
 from studies import BRIER, CASES, CORPUS, PREDICTIONS, ROOT, Study, case, cli, cli_json, jsonl
 
 
 def add(study, model, **data):
     """Straight to the writer, for the events that no command would ever offer it."""
     with (
-        Session(study._site, Scope(every_case=True, seals=True, evidence=True)) as session,
+        Session(study._workspace, Scope(every_case=True, seals=True, evidence=True)) as session,
         session.transaction() as tx,
     ):
-        tx.add(model, **data)
+        tx.add(model(**data))
 
 
 def search(**fields):
@@ -38,44 +38,108 @@ def by_stranger(study):
 LATE = [{"id": "d", "indexed_at": "2025-03-02T00:00:00Z"}]
 COUNTS = {"declared": 4, "voided": 0, "unresolved": 0, "scored": 4, "answered": 4, "imputed": 0}
 SCORE = {"run": "r", "split": "test", "kind": "binary", "mode": "blind", "metric": "brier", "counts": COUNTS}
-REFUSALS = [
-    ("invalid-value", None, lambda s: s.predict("r", [{"id": "A", "probability": 1.2}])),
-    ("invalid-value", opened, lambda s: add(s, ev.Committed, case="C", run="r", probability=-0.1)),
-    ("invalid-value", None, lambda s: s.declare([case("E", options="x|y", outcome="z")])),
-    ("invalid-value", None, lambda s: s.declare([case("E", options="x|x")])),
-    ("invalid-value", None, lambda s: s.declare([case("E", kind="custom")])),
-    ("cutoff-not-before-event", None, lambda s: s.declare([case("E"), case("F", cutoff="2025-04-01")])),
-    ("case-redeclared", None, lambda s: s.declare([case("A", question="Other?")])),
-    ("unknown-case", None, lambda s: s.predict("r", [{"id": "Z", "probability": 0.5}])),
-    ("unknown-case", None, lambda s: s.void(["A", "Z"], reason="typo")),
-    ("unknown-case", None, lambda s: add(s, ev.Committed, case="A", run="nobody", probability=0.5)),
-    ("split-frozen", opened, lambda s: s.declare([case("E")])),
-    ("split-frozen", lambda s: s.reveal(force=True), lambda s: s.declare([case("E")])),
-    ("split-overlap", None, lambda s: s.declare([case("A", id="A2", cutoff="2025-02-01")], split="train")),
-    ("late-evidence", None, lambda s: add(s, ev.Fetched, **search(as_of="2025-03-02"))),
-    ("late-evidence", None, lambda s: add(s, ev.Fetched, **search(status="ok", documents=LATE, texts="0" * 64))),
-    ("evidence-replaced", Study.finish, lambda s: s.fetch(Search("corpus:corpus.jsonl", k=9))),
-    ("evidence-replaced", lambda s: add(s, ev.Fetched, **search()), lambda s: add(s, ev.Fetched, **search())),
-    ("late-prediction", Study.finish, lambda s: s.predict("second", PREDICTIONS)),
-    ("late-prediction", Study.finish, lambda s: s.predict("r", PREDICTIONS, primary=True)),
-    ("run-changed", opened, lambda s: s.predict("r", PREDICTIONS, config={"new": 1})),
-    ("run-changed", opened, lambda s: s.run("r", "uniform")),
-    ("run-changed", lambda s: (opened(s), s.close("r")), lambda s: s.predict("r", PREDICTIONS)),
-    ("run-changed", Study.finish, lambda s: s.close("r", abandon=True)),
-    ("run-changed", lambda s: s.run("a", "uniform", primary=True), lambda s: s.run("b", "uniform", primary=True)),
-    ("duplicate-prediction", opened, lambda s: s.predict("r", [{"id": "A", "probability": 0.1}])),
-    ("run-open", opened, lambda s: s.reveal()),
-    ("unaccounted-case", opened, lambda s: add(s, ev.Closed, run="r", split="test")),
-    ("outcome-replaced", None, lambda s: s.seal([{"id": "A", "outcome": 0}])),
-    ("outcome-replaced", None, lambda s: s.correct([{"id": "A", "outcome": 0}], reason="early")),
-    ("outcome-replaced", Study.finish, lambda s: s.seal([{"id": "A", "outcome": 0}])),
-    ("commitment-mismatch", None, lambda s: add(s, ev.Revealed, case="A", opening='{"outcome":0}', salt="0" * 64)),
-    ("score-mismatch", Study.finish, lambda s: add(s, ev.Scored, **SCORE, value=0.01)),
-    ("not-authorised", None, by_stranger),
-]
+REFUSALS = {
+    "a probability above 1": ("invalid-value", None, lambda s: s.predict("r", [{"id": "A", "probability": 1.2}])),
+    "a negative probability": (
+        "invalid-value",
+        opened,
+        lambda s: add(s, ev.Committed, case="C", run="r", probability=-0.1),
+    ),
+    "an outcome that is no option": (
+        "invalid-value",
+        None,
+        lambda s: s.declare([case("E", options="x|y", outcome="z")]),
+    ),
+    "an option given twice": ("invalid-value", None, lambda s: s.declare([case("E", options="x|x")])),
+    "a custom case with no custom metric": ("invalid-value", None, lambda s: s.declare([case("E", kind="custom")])),
+    "a cutoff on the day of the event": (
+        "cutoff-not-before-event",
+        None,
+        lambda s: s.declare([case("E"), case("F", cutoff="2025-04-01")]),
+    ),
+    "an id with another question": ("case-redeclared", None, lambda s: s.declare([case("A", question="Other?")])),
+    "a prediction for an undeclared case": (
+        "unknown-case",
+        None,
+        lambda s: s.predict("r", [{"id": "Z", "probability": 0.5}]),
+    ),
+    "a void of an undeclared case": ("unknown-case", None, lambda s: s.void(["A", "Z"], reason="typo")),
+    "a prediction by a run that never started": (
+        "unknown-case",
+        None,
+        lambda s: add(s, ev.Committed, case="A", run="nobody", probability=0.5),
+    ),
+    "a new case after a run": ("split-frozen", opened, lambda s: s.declare([case("E")])),
+    "a new case after a reveal": ("split-frozen", lambda s: s.reveal(force=True), lambda s: s.declare([case("E")])),
+    "one group in train and test": (
+        "split-overlap",
+        None,
+        lambda s: s.declare([case("A", id="A2", cutoff="2025-02-01")], split="train"),
+    ),
+    "a search as of a later day": ("late-evidence", None, lambda s: add(s, ev.Fetched, **search(as_of="2025-03-02"))),
+    "a document indexed after the cutoff": (
+        "late-evidence",
+        None,
+        lambda s: add(s, ev.Fetched, **search(status="ok", documents=LATE, texts="0" * 64)),
+    ),
+    "the same set with another k": (
+        "evidence-replaced",
+        Study.finish,
+        lambda s: s.fetch(Search("corpus:corpus.jsonl", k=9)),
+    ),
+    "the same search twice": (
+        "evidence-replaced",
+        lambda s: add(s, ev.Fetched, **search()),
+        lambda s: add(s, ev.Fetched, **search()),
+    ),
+    "a blind run after the reveal": ("late-prediction", Study.finish, lambda s: s.predict("second", PREDICTIONS)),
+    "a primary chosen after the reveal": (
+        "late-prediction",
+        Study.finish,
+        lambda s: s.predict("r", PREDICTIONS, primary=True),
+    ),
+    "a resume with another config": ("run-changed", opened, lambda s: s.predict("r", PREDICTIONS, config={"new": 1})),
+    "a resume with another agent": ("run-changed", opened, lambda s: s.run("r", "uniform")),
+    "a prediction after the close": (
+        "run-changed",
+        lambda s: (opened(s), s.close("r")),
+        lambda s: s.predict("r", PREDICTIONS),
+    ),
+    "abandoning a closed run": ("run-changed", Study.finish, lambda s: s.close("r", abandon=True)),
+    "a second primary": (
+        "run-changed",
+        lambda s: s.run("a", "uniform", primary=True),
+        lambda s: s.run("b", "uniform", primary=True),
+    ),
+    "a second prediction for a case": (
+        "duplicate-prediction",
+        opened,
+        lambda s: s.predict("r", [{"id": "A", "probability": 0.1}]),
+    ),
+    "a reveal while a run is open": ("run-open", opened, lambda s: s.reveal()),
+    "a close with cases unaccounted for": (
+        "unaccounted-case",
+        opened,
+        lambda s: add(s, ev.Closed, run="r", split="test"),
+    ),
+    "sealing another outcome": ("outcome-replaced", None, lambda s: s.seal([{"id": "A", "outcome": 0}])),
+    "a correction before the reveal": (
+        "outcome-replaced",
+        None,
+        lambda s: s.correct([{"id": "A", "outcome": 0}], reason="early"),
+    ),
+    "a seal after the reveal": ("outcome-replaced", Study.finish, lambda s: s.seal([{"id": "A", "outcome": 0}])),
+    "a reveal that was not sealed": (
+        "commitment-mismatch",
+        None,
+        lambda s: add(s, ev.Revealed, case="A", opening='{"outcome":0}', salt="0" * 64),
+    ),
+    "a better score": ("score-mismatch", Study.finish, lambda s: add(s, ev.Scored, **SCORE, value=0.01)),
+    "a stranger's key": ("not-authorised", None, by_stranger),
+}
 
 
-@pytest.mark.parametrize(("code", "before", "act"), REFUSALS)
+@pytest.mark.parametrize(("code", "before", "act"), REFUSALS.values(), ids=REFUSALS)
 def test_the_writer_refuses(study, code, before, act):
     if before:
         before(study)
@@ -96,44 +160,74 @@ def stranger_predicts(events):
     events[events.at("prediction.committed")]["actor"] = load(ROOT.cwd() / "stranger.pem")[0]
 
 
-FORGERIES = [
-    ("invalid-value", lambda e: e.data("prediction.committed").update(probability=1.2)),
-    ("invalid-value", lambda e: e.data("prediction.committed").update(value=3)),
-    ("invalid-value", lambda e: e.add(len(e), "outcome.corrected", case="A", reason="r", outcome="maybe")),
-    ("invalid-value", lambda e: e.add(len(e), "outcome.corrected", case="A", reason="r", outcome=True)),
-    ("cutoff-not-before-event", lambda e: e.data("case.declared").update(resolves="2025-03-01")),
-    ("case-redeclared", lambda e: repeat(e, "case.declared", question="Easier?")),
-    ("unknown-case", lambda e: e.pop(e.at("case.declared", case="D"))),
-    ("unknown-case", lambda e: e.data("prediction.committed").update(run="other")),
-    ("split-frozen", lambda e: new_case(e, e.at("run.closed") + 1)),
-    ("split-overlap", lambda e: repeat(e, "case.declared", case="A2", split="train")),
-    ("late-evidence", lambda e: e.data("evidence.fetched").update(as_of="2025-03-02")),
-    ("late-evidence", lambda e: e.data("evidence.fetched").update(documents=LATE)),
-    ("evidence-replaced", lambda e: repeat(e, "evidence.fetched")),
-    ("late-prediction", lambda e: e.move(e.at("outcome.revealed"), e.at("run.started"))),
-    ("late-prediction", lambda e: e.move(e.at("outcome.revealed", case="D"), e.at("prediction.committed"))),
-    ("late-prediction", lambda e: e.move(e.at("prediction.committed"), len(e) - 1)),
-    ("late-prediction", lambda e: e.add(len(e), "run.nominated", run="r", split="test")),
-    ("run-changed", lambda e: repeat(e, "run.started")),
-    ("run-changed", lambda e: e.move(e.at("run.closed"), e.at("prediction.committed", case="D"))),
-    ("duplicate-prediction", lambda e: repeat(e, "prediction.committed", probability=1.0)),
-    ("run-open", lambda e: e.move(e.at("outcome.revealed"), e.at("run.closed"))),
-    ("unaccounted-case", lambda e: e.pop(e.at("prediction.committed", case="D"))),
-    ("outcome-replaced", lambda e: repeat(e, "outcome.sealed")),
-    ("outcome-replaced", lambda e: repeat(e, "outcome.revealed")),
-    ("commitment-mismatch", lambda e: e.data("outcome.revealed").update(opening='{"outcome":0.0,"resolved_on":null}')),
-    ("commitment-mismatch", lambda e: e.data("outcome.revealed").pop("salt")),
-    ("commitment-mismatch", lambda e: e.pop(e.at("outcome.sealed"))),
-    ("score-mismatch", lambda e: e.data("score.computed").update(value=BRIER - 1e-9)),
-    ("score-mismatch", lambda e: e.data("score.computed").update(stderr=None)),
-    ("score-mismatch", lambda e: e.data("score.computed").update(mode="unblinded")),
-    ("score-mismatch", lambda e: e.data("score.computed")["counts"].update(declared=3)),
-    ("score-mismatch", lambda e: repeat(e, "score.computed", value=0.0)),
-    ("not-authorised", stranger_predicts),
-]
+FORGERIES = {
+    "a probability above 1": ("invalid-value", lambda e: e.data("prediction.committed").update(probability=1.2)),
+    "a prediction in two fields": ("invalid-value", lambda e: e.data("prediction.committed").update(value=3)),
+    "a correction to a text": (
+        "invalid-value",
+        lambda e: e.add(len(e), "outcome.corrected", case="A", reason="r", outcome="maybe"),
+    ),
+    "a correction to a boolean": (
+        "invalid-value",
+        lambda e: e.add(len(e), "outcome.corrected", case="A", reason="r", outcome=True),
+    ),
+    "a cutoff on the day of the event": (
+        "cutoff-not-before-event",
+        lambda e: e.data("case.declared").update(resolves="2025-03-01"),
+    ),
+    "an id with another question": ("case-redeclared", lambda e: repeat(e, "case.declared", question="Easier?")),
+    "a declaration dropped": ("unknown-case", lambda e: e.pop(e.at("case.declared", case="D"))),
+    "a prediction by a run that never started": (
+        "unknown-case",
+        lambda e: e.data("prediction.committed").update(run="other"),
+    ),
+    "a new case after a run": ("split-frozen", lambda e: new_case(e, e.at("run.closed") + 1)),
+    "one group in train and test": ("split-overlap", lambda e: repeat(e, "case.declared", case="A2", split="train")),
+    "a search as of a later day": ("late-evidence", lambda e: e.data("evidence.fetched").update(as_of="2025-03-02")),
+    "a document indexed after the cutoff": (
+        "late-evidence",
+        lambda e: e.data("evidence.fetched").update(documents=LATE),
+    ),
+    "the same search twice": ("evidence-replaced", lambda e: repeat(e, "evidence.fetched")),
+    "a reveal before the run": ("late-prediction", lambda e: e.move(e.at("outcome.revealed"), e.at("run.started"))),
+    "a reveal before the predictions": (
+        "late-prediction",
+        lambda e: e.move(e.at("outcome.revealed", case="D"), e.at("prediction.committed")),
+    ),
+    "a prediction moved to the end": ("late-prediction", lambda e: e.move(e.at("prediction.committed"), len(e) - 1)),
+    "a primary chosen after the reveal": (
+        "late-prediction",
+        lambda e: e.add(len(e), "run.nominated", run="r", split="test"),
+    ),
+    "a run started twice": ("run-changed", lambda e: repeat(e, "run.started")),
+    "a prediction after the close": (
+        "run-changed",
+        lambda e: e.move(e.at("run.closed"), e.at("prediction.committed", case="D")),
+    ),
+    "a second prediction for a case": (
+        "duplicate-prediction",
+        lambda e: repeat(e, "prediction.committed", probability=1.0),
+    ),
+    "a reveal while a run is open": ("run-open", lambda e: e.move(e.at("outcome.revealed"), e.at("run.closed"))),
+    "a prediction dropped": ("unaccounted-case", lambda e: e.pop(e.at("prediction.committed", case="D"))),
+    "a second seal": ("outcome-replaced", lambda e: repeat(e, "outcome.sealed")),
+    "a second reveal": ("outcome-replaced", lambda e: repeat(e, "outcome.revealed")),
+    "another outcome than was sealed": (
+        "commitment-mismatch",
+        lambda e: e.data("outcome.revealed").update(opening='{"outcome":0.0,"resolved_on":null}'),
+    ),
+    "a reveal with no salt": ("commitment-mismatch", lambda e: e.data("outcome.revealed").pop("salt")),
+    "a seal dropped": ("commitment-mismatch", lambda e: e.pop(e.at("outcome.sealed"))),
+    "a slightly better score": ("score-mismatch", lambda e: e.data("score.computed").update(value=BRIER - 1e-9)),
+    "a score with no standard error": ("score-mismatch", lambda e: e.data("score.computed").update(stderr=None)),
+    "a score in another mode": ("score-mismatch", lambda e: e.data("score.computed").update(mode="unblinded")),
+    "a score with other counts": ("score-mismatch", lambda e: e.data("score.computed")["counts"].update(declared=3)),
+    "a second and better score": ("score-mismatch", lambda e: repeat(e, "score.computed", value=0.0)),
+    "a stranger's prediction": ("not-authorised", stranger_predicts),
+}
 
 
-@pytest.mark.parametrize(("code", "change"), FORGERIES)
+@pytest.mark.parametrize(("code", "change"), FORGERIES.values(), ids=FORGERIES)
 def test_verify_names_a_forgery(finished, code, change):
     Ledger.new_key("stranger.pem")
     verdict = forge(finished, change, ["stranger.pem"]).verify()
@@ -147,7 +241,7 @@ def test_every_documented_rule_has_both_tests():
     section = (ROOT / "docs/format.md").read_text().partition("## Rules")[2].partition("\n## ")[0]
     rules = set(re.findall(r"^\| `([a-z-]+)`", section, re.MULTILINE))
     assert len(rules) == 17
-    assert rules == {code for code, *_ in REFUSALS} == {code for code, _ in FORGERIES}
+    assert rules == {code for code, *_ in REFUSALS.values()} == {code for code, _ in FORGERIES.values()}
 
 
 def test_an_unchanged_copy_by_the_forger_verifies_and_can_be_written_to(finished):
@@ -201,7 +295,9 @@ def test_entries_need_not_be_in_any_canonical_form(finished):
 
 
 @pytest.mark.parametrize(
-    "change", [lambda e: e.add(3, "case.merged", case="A"), lambda e: e[0]["data"].update(format=2)]
+    "change",
+    [lambda e: e.add(3, "case.merged", case="A"), lambda e: e[0]["data"].update(format=3)],
+    ids=["an unknown type", "a higher format"],
 )
 def test_a_later_format_asks_for_an_upgrade(finished, change):
     forge(finished, change)

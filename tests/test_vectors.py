@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 import forgery
 from authorities import consistent
 from ledger.log import merkle
-from ledger.log.notes import Checkpoint, Note, Verifier, b64
+from ledger.log.notes import Checkpoint, SignedNote, VerifierKey, b64
 
 
 def vector(data, name):
@@ -45,20 +45,20 @@ def test_every_small_tree_and_proof():
 
 def test_the_signed_note(data):
     (example,) = vector(data, "signed-note.json")
-    verifier = Verifier.parse(example["vkey"])
-    assert (str(verifier), Note.parse(example["note"].encode()).signed(verifier)) == (example["vkey"], [0])
+    verifier = VerifierKey.parse(example["vkey"])
+    assert (str(verifier), SignedNote.parse(example["note"].encode()).signed(verifier)) == (example["vkey"], [0])
     with pytest.raises(ValueError, match="wrong"):
-        Note.parse(example["note"].replace("an example", "another").encode()).signed(verifier)
+        SignedNote.parse(example["note"].replace("an example", "another").encode()).signed(verifier)
 
 
 def test_the_worked_example(data):
     example = vector(data, "worked-example.json")
-    log, witness = Verifier.parse(example["log_vkey"]), Verifier.parse(example["witness_vkey"])
+    log, witness = VerifierKey.parse(example["log_vkey"]), VerifierKey.parse(example["witness_vkey"])
     key = Ed25519PrivateKey.from_private_bytes(sha256(example["log_seed_label"].encode()).digest())
     leaves = b"".join(merkle.leaf(entry.encode()) for entry in example["entries"])
     three, five = (Checkpoint(log.name, size, merkle.root(leaves[: 32 * size])).text() for size in (3, 5))
     assert log.note(three, key.sign(three)).decode() == example["checkpoint_3"]
     proof = "".join(f"{b64(item)}\n" for item in merkle.consistency_proof(leaves, 3))
     assert f"old 3\n{proof}\n{log.note(five, key.sign(five)).decode()}" == example["add_checkpoint_3_to_5"]
-    cosigned = Note.parse(log.note(five, key.sign(five)) + example["cosignature_5"].encode())
+    cosigned = SignedNote.parse(log.note(five, key.sign(five)) + example["cosignature_5"].encode())
     assert cosigned.signed(witness) == [example["cosignature_time"]]

@@ -8,7 +8,9 @@ import json
 import os
 import sys
 
-import ledger.api  # noqa: F401
+import ledger.api
+import ledger.study.predictions
+import ledger.study.reveal  # noqa: F401
 from ledger_cli.main import main
 
 

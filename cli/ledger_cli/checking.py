@@ -26,21 +26,38 @@ _trust = opt.together(
 )
 
 
-def _policy(options: opt.Options, settings: bool = False) -> "Policy":
+def _given_policy(options: opt.Options) -> opt.Options:
+    """Remove the options that are fields of `Policy`, and return those that the user gave."""
     from ledger import Policy
 
-    given = {
-        name: value
-        for name, value in opt.take(options, Policy).items()
-        if value is not None and value is not False and value != ()
-    }
-    files = (folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents))
-    if not settings or not (file := next(filter(Path.is_file, files), None)):
-        return Policy(**given)
-    policy = Policy.from_pyproject(file, **given)
-    if names := [name for name, value in vars(policy).items() if value != getattr(Policy, name) and name not in given]:
-        output.say(f"Using {', '.join(names).replace('_', '-')} from {file}. An auditor should pass --no-config.")
-    return policy
+    given = opt.given(opt.take(options, Policy))
+    return {name: value for name, value in given.items() if value is not False and value != ()}
+
+
+def _policy(options: opt.Options) -> "Policy":
+    from ledger import Policy
+
+    return Policy(**_given_policy(options))
+
+
+def _policy_with_settings(options: opt.Options) -> "Policy":
+    """As `_policy`, on top of the nearest pyproject.toml."""
+    from ledger import Policy
+
+    given = _given_policy(options)
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        file = folder / "pyproject.toml"
+        if file.is_file():
+            policy = Policy.from_pyproject(file, **given)
+            names = [
+                name for name, value in vars(policy).items() if name not in given and value != getattr(Policy, name)
+            ]
+            if names:
+                output.say(
+                    f"Using {', '.join(names).replace('_', '-')} from {file}. An auditor should pass --no-config."
+                )
+            return policy
+    return Policy(**given)
 
 
 @click.command()
@@ -63,9 +80,16 @@ def _policy(options: opt.Options, settings: bool = False) -> "Policy":
 @opt.common
 def verify(no_config: bool, as_json: bool, **options: Any) -> int:
     """Check a ledger, and say what it proves."""
-    policy = _policy(options, settings=not no_config)
-    with opt.opened(options) as ledger:
-        verdict = ledger.verify(policy, **options)
+    from ledger.verify.verifier import verify_file
+
+    policy = _policy(options) if no_config else _policy_with_settings(options)
+    if options["scorers"] or policy.ask_witness or policy.remember:
+        with opt.opened(options) as ledger:
+            verdict = ledger.verify(policy, **options)
+    else:
+        # Not through `Ledger`, so that nothing is loaded but the trusted base, which an auditor can read.
+        with opt.working() as bar:
+            verdict = verify_file(Path(opt.ledger_path(options)).absolute(), policy, bar)
     render.show(verdict.to_dict(), as_json, render.verification)
     return 0 if verdict.ok else 1
 
@@ -82,7 +106,8 @@ def audit(run: str | None, cases: bool, as_json: bool, **options: Any) -> int:
     policy = _policy(options)
     with opt.opened(options) as ledger:
         found = ledger.audit(policy, run=run, **options)
-    render.show(found, as_json, lambda found: render.audit(found, bool(cases or run or options["case"])))
+    by_case = bool(cases or run or options["case"])
+    render.show(found, as_json, lambda found: render.audit(found, by_case=by_case))
     return 0 if found["ok"] else 1
 
 
@@ -96,7 +121,9 @@ def report(file: str, as_json: bool, **options: Any) -> int:
     policy = _policy(options)
     with opt.opened(options) as ledger:
         verdict = ledger.report(file, policy, **options)
-    message = f"Wrote {file}" + ". The ledger fails verification, and the page says so." * (not verdict.ok)
+    message = f"Wrote {file}"
+    if not verdict.ok:
+        message += ". The ledger fails verification, and the page says so."
     render.show({"output": file, "ok": verdict.ok}, as_json, lambda _: output.line(message))
     return 0 if verdict.ok else 1
 
@@ -109,7 +136,8 @@ def checkpoint(vkey: bool, as_json: bool, **options: Any) -> None:
     """Print the last commit as a signed note, to keep elsewhere."""
     with opt.opened(options) as ledger:
         found = ledger.checkpoint()
-    render.show(found, as_json, lambda _: output.line(found["creator_vkey"] if vkey else found["note"][:-1]))
+    text = found["creator_vkey"] if vkey else found["note"].removesuffix("\n")
+    render.show(found, as_json, lambda _: output.line(text))
 
 
 @click.command()

@@ -10,6 +10,7 @@ from typing import NoReturn
 import click
 
 from ledger import __version__
+from ledger.codes import Code
 from ledger.errors import InputError, LedgerError, Unavailable
 from ledger_cli import checking, keys, reading, running, study
 from ledger_cli.output import emit, say
@@ -47,6 +48,14 @@ def cli() -> None:
     """
 
 
+def _status_of(error: LedgerError) -> int:
+    if isinstance(error, InputError):
+        return 2
+    if isinstance(error, Unavailable):
+        return 3
+    return 1
+
+
 def _fail(error: LedgerError, status: int) -> NoReturn:
     try:
         say(str(error))
@@ -82,19 +91,19 @@ def main() -> NoReturn:
         error.show()
         sys.exit(error.exit_code)
     except (click.Abort, KeyboardInterrupt):
-        _fail(LedgerError("interrupted", "finished work is in the ledger. Repeat the command to go on."), 130)
+        _fail(LedgerError(Code.INTERRUPTED, "finished work is in the ledger. Repeat the command to go on."), 130)
     except LedgerError as error:
-        _fail(error, 2 if isinstance(error, InputError) else 3 if isinstance(error, Unavailable) else 1)
+        _fail(error, _status_of(error))
     except BrokenPipeError:
         _drop_output()
-        sys.exit(141)
+        sys.exit(141)  # as if SIGPIPE had ended it
     except UnicodeError:
         _fail(InputError("an argument is not valid Unicode text. Check the terminal's encoding."), 2)
     except OSError as error:
-        _fail(Unavailable("storage", f"{error}. Check the path, the disk and the permissions."), 3)
+        _fail(Unavailable(Code.STORAGE, f"{error}. Check the path, the disk and the permissions."), 3)
     except Exception as error:
         if os.environ.get("LEDGER_DEBUG"):
             raise
         message = f"{type(error).__name__}: {error}. This is a bug; LEDGER_DEBUG=1 shows where."
-        _fail(Unavailable("internal-error", message), 3)
+        _fail(Unavailable(Code.INTERNAL_ERROR, message), 3)
     sys.exit(status or 0)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from ledger_cli.output import Bar, relay_announcements
+from ledger_cli.output import ProgressBar, relay_announcements
 
 if TYPE_CHECKING:
     from ledger import Ledger, Reading, Search
@@ -34,9 +34,12 @@ def flag(name: str, help: str) -> Callable[[F], F]:
 
 
 def _pairs(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[tuple[str, str]]:
-    pairs = [(name.strip(), value) for name, sign, value in (text.partition("=") for text in values) if sign]
-    if len(pairs) < len(values):
-        raise click.BadParameter(f"write it as {option.metavar}.")
+    pairs = []
+    for text in values:
+        name, sign, value = text.partition("=")
+        if not sign:
+            raise click.BadParameter(f"write it as {option.metavar}.")
+        pairs.append((name.strip(), value))
     if option.name != "where" and len(dict(pairs)) < len(pairs):
         raise click.BadParameter("a field is given twice.")
     return pairs
@@ -99,7 +102,7 @@ one_split = split("Default: the only held-out split.")
 scorers = click.option(
     "--scorer", "scorers", multiple=True, metavar="FILE.py:FUNCTION", help="Run this pinned metric or reward function."
 )
-entrant = together(
+run_options = together(
     one_split,
     click.option("--evidence", metavar="SET", help="The evidence set that the agent is shown."),
     click.option("--config", metavar="JSON", callback=_json, help="Settings to pin. An agent receives them."),
@@ -140,14 +143,22 @@ def reading(options: Options) -> "Reading":
 def searching(options: Options) -> "Search":
     from ledger import Search
 
-    read, found = reading(options), take(options, Search)
+    read = reading(options)
+    found = take(options, Search)
     return Search(found.pop("source"), reading=read, **given(found))
 
 
 @contextmanager
-def working() -> Iterator[Bar]:
-    """Users' code, and what it starts, may print. That goes to stderr, so that stdout stays data."""
-    bar, stdout = Bar(), os.dup(1)
+def working(*, collects_garbage: bool = False) -> Iterator[ProgressBar]:
+    """Set this process up for a call on the library, which itself changes nothing that is global.
+
+    Users' code, and what it starts, may print. That goes to stderr, so that stdout stays data.
+    """
+    # The cycle collector would walk a large state again and again. Only agents and sources leave it any garbage.
+    gc.set_threshold(20_000 if collects_garbage else 0, 1000, 1000)
+    relay_announcements()
+    bar = ProgressBar()
+    stdout = os.dup(1)
     os.dup2(2, 1)
     try:
         with redirect_stdout(sys.stderr):
@@ -158,14 +169,16 @@ def working() -> Iterator[Bar]:
         os.close(stdout)
 
 
+def ledger_path(options: Options) -> str:
+    """Some commands take it as an argument, which wins over --db."""
+    db: str = options.pop("db")
+    return options.pop("path", None) or db
+
+
 @contextmanager
-def opened(options: Options) -> Iterator["Ledger"]:
+def opened(options: Options, *, collects_garbage: bool = False) -> Iterator["Ledger"]:
     """The ledger that the options name. They are left with the arguments for the call."""
     from ledger import Ledger
 
-    db, path, key = options.pop("db"), options.pop("path", None), options.pop("key")
-    # The collector would walk a large state again and again. Only agents and sources leave it any garbage.
-    gc.set_threshold(20_000 if "concurrency" in options else 0, 1000, 1000)
-    relay_announcements()
-    with working() as bar:
-        yield Ledger.open(path or db, key=key, progress=bar)
+    with working(collects_garbage=collects_garbage) as bar:
+        yield Ledger.open(ledger_path(options), key=options.pop("key"), progress=bar)

@@ -4,18 +4,19 @@ import json
 import shutil
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ledger.text import visible
 
 if TYPE_CHECKING:
-    from rich.progress import Progress, TaskID
+    from rich.progress import Progress
 
     from ledger import Result
 
 _STYLES = {"proved": "green", "failed": "bold red", "error": "bold red", "warning": "yellow", "unblinded": "yellow"}
 _MOST_DRAWN = 500  # rows; beyond this, columns are only padded, which is far quicker
+_NARROWEST_WRAP = 24  # characters
 _said: set[str] = set()
 
 
@@ -61,30 +62,38 @@ def result(found: "Result", as_json: bool, headline: str) -> None:
 
 
 def cell(value: Any) -> str:
+    """A value as one line of text."""
+    if value is None:
+        return "-"
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
         return f"{value:.6f}" if value == 0 or 1e-4 <= abs(value) < 1e6 else f"{value:.2e}"
     text = json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list | tuple) else str(value)
-    return "-" if value is None else visible(text).replace("\n", "\\n").replace("\t", "\\t")
+    return visible(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
-def _numeric(types: set[type]) -> bool:
-    return bool(types & {int, float}) and types <= {int, float, type(None)}
+def _is_numeric(column: Iterable[Any]) -> bool:
+    types = {type(value) for value in column if value is not None}
+    return len(types) > 0 and types <= {int, float}
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Only the last column wraps, and only on a terminal. Nothing is ever cut."""
     values = list(rows)
-    texts = [[*map(cell, headers)], *([*map(cell, row)] for row in values)]
-    numeric = [_numeric({type(row[at]) for row in values}) for at in range(len(headers))]
+    texts = [[cell(value) for value in row] for row in [headers, *values]]
+    numeric = [_is_numeric(row[at] for row in values) for at in range(len(headers))]
     widths = [max(len(row[at]) for row in texts) for at in range(len(headers))]
-    room = shutil.get_terminal_size().columns - sum(widths[:-1]) - 2 * len(widths)
-    if not sys.stdout.isatty() or len(values) > _MOST_DRAWN or room < min(widths[-1], 24):
-        for row in texts:
-            parts = zip(row, widths, numeric, strict=True)
-            print("  ".join(text.rjust(width) if right else text.ljust(width) for text, width, right in parts).rstrip())
+    room_for_last = shutil.get_terminal_size().columns - sum(widths[:-1]) - 2 * len(widths)
+    if sys.stdout.isatty() and len(values) <= _MOST_DRAWN and room_for_last >= min(widths[-1], _NARROWEST_WRAP):
+        _draw(texts, numeric)
         return
+    for row in texts:
+        parts = zip(row, widths, numeric, strict=True)
+        print("  ".join(text.rjust(width) if right else text.ljust(width) for text, width, right in parts).rstrip())
+
+
+def _draw(texts: list[list[str]], numeric: list[bool]) -> None:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
@@ -92,40 +101,42 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     grid = Table(box=None, pad_edge=False)
     for at, (header, right) in enumerate(zip(texts[0], numeric, strict=True)):
         grid.add_column(
-            Text(header), justify="right" if right else "left", no_wrap=at < len(widths) - 1, overflow="fold"
+            Text(header), justify="right" if right else "left", no_wrap=at < len(numeric) - 1, overflow="fold"
         )
     for row in texts[1:]:
         grid.add_row(*(Text(text, _STYLES.get(text, "")) for text in row))
     Console().print(grid)
 
 
-def records(rows: Sequence[dict[str, Any]], columns: Sequence[str] | None = None) -> None:
+def records(rows: Sequence[Mapping[str, Any]], columns: Sequence[str] | None = None) -> None:
     columns = columns or list(rows[0])
     table(columns, ([row.get(name) for name in columns] for row in rows))
 
 
-class Bar:
+class ProgressBar:
     """A progress bar that appears on a terminal, once the work has taken half a second."""
 
     def __init__(self) -> None:
         self._began = time.monotonic()
-        self._shown: tuple[Progress, TaskID] | None = None
+        self._progress: Progress | None = None
 
     def __call__(self, task: str, done: int, total: int) -> None:
         if done >= total:
-            return self.close()
-        if not self._shown and time.monotonic() - self._began > 0.5 and sys.stderr.isatty():
+            self.close()
+            return
+        if self._progress is None and time.monotonic() - self._began > 0.5 and sys.stderr.isatty():
             from rich.console import Console
             from rich.progress import MofNCompleteColumn, Progress
 
-            columns = *Progress.get_default_columns(), MofNCompleteColumn()
-            bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
-            bar.start()
-            self._shown = bar, bar.add_task(task)
-        if self._shown:
-            self._shown[0].update(self._shown[1], description=task, completed=done, total=total)
+            columns = [*Progress.get_default_columns(), MofNCompleteColumn()]
+            self._progress = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+            self._progress.start()
+            self._progress.add_task(task)
+        if self._progress is not None:
+            (only_task,) = self._progress.task_ids
+            self._progress.update(only_task, description=task, completed=done, total=total)
 
     def close(self) -> None:
-        if self._shown:
-            self._shown[0].stop()
-            self._shown = None
+        if self._progress is not None:
+            self._progress.stop()
+            self._progress = None

@@ -78,8 +78,11 @@ def export(file: str | None, format: Any, as_json: bool, **options: Any) -> None
 
     WHAT is briefs, cases, predictions, scores, events or another audit table; or sqlite, for all the tables.
     """
-    file = None if file == "-" else file
-    format = format or ("jsonl" if as_json and not file else None)
+    if file == "-":
+        file = None
+    if as_json and not format and not file:
+        format = "jsonl"
+    # `opt.opened` sends stdout to stderr, so the rows need a copy of the real one.
     with open(os.dup(1), "w", encoding="utf-8", newline="") as stdout, opt.opened(options) as ledger:
         ledger.export(output=file or stdout, format=format, **options)
     if file:
@@ -126,14 +129,14 @@ def log(as_json: bool, **options: Any) -> None:
 
     with opt.opened(options) as ledger:
         entries = ledger.log(**options)
-    entry = None
+    is_empty = True
     for entry in entries:
+        is_empty = False
         if as_json:  # white space is the only place for a bare line end in valid JSON
             print(escape_controls(entry.encode()).decode().replace("\n", " ").replace("\r", " "))
         else:
-            event = json.loads(entry)
-            print(f"{output.cell(event.get('seq')):>6}  {'  '.join(map(output.cell, render.event(event)))}")
-    if entry is None:
+            render.log_line(json.loads(entry))
+    if is_empty:
         output.say("No event matches.")
 
 

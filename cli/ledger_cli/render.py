@@ -1,62 +1,101 @@
 """The library's answers as text."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from textwrap import fill
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from ledger.errors import count
+from ledger.text import count
 from ledger_cli.output import cell, emit, line, notes, records, say, table
 
-Found = dict[str, Any]
+if TYPE_CHECKING:
+    from ledger.analysis.audit import Audit
+    from ledger.analysis.compare import Comparison
+    from ledger.analysis.leaderboard import Board, Standing
+    from ledger.study.status import Status
+    from ledger.study.views import ShownCase
+    from ledger.verify.verifier import VerificationDict
+
+Found = TypeVar("Found", bound=Mapping[str, Any])
 _MOST_FINDINGS = 50
+# The fields of an event that its line shows, in this order.
+_GIST = (
+    "case run split mode status probability probabilities value opening outcome "
+    "cause message reason rationale unseen query origin key size abandoned format"
+).split()
 
 
 def show(found: Found, as_json: bool, as_text: Callable[[Found], None]) -> None:
-    (emit if as_json else as_text)(found)
+    if as_json:
+        emit(found)
+    else:
+        as_text(found)
     notes(found.get("notes", ()))
 
 
-def scores(found: Found) -> None:
+def scores(found: Mapping[str, Any]) -> None:
+    """What `score` or `replay` returns."""
     rows = [row | row["counts"] for row in found["scores"]]
     if not rows:
-        return say("No run is closed yet, so there is no score.")
+        say("No run is closed yet, so there is no score.")
+        return
     for row in rows:
-        row["metric"] += " (exploratory)" * bool(row.get("exploratory"))
-    varying = [name for name in ("kind", "tag") if len({row.get(name) for row in rows}) > 1 or rows[0].get("by")]
-    figures = ["metric", "value", "stderr", "worst_case", "declared", "voided", "unresolved", "answered", "imputed"]
-    records(rows, ["run", "split", "mode", *varying, *figures])
+        if row.get("exploratory"):
+            row["metric"] += " (exploratory)"
+    columns = ["run", "split", "mode"]
+    if "by" in rows[0]:
+        columns += ["kind", "tag"]
+    elif len({row["kind"] for row in rows}) > 1:
+        columns.append("kind")
+    columns += ["metric", "value", "stderr", "worst_case", "declared", "voided", "unresolved", "answered", "imputed"]
+    records(rows, columns)
     if found.get("cases"):
         line()
         records(found["cases"], ["run", "mode", "case", "status", "metric", "score", "outcome", "prediction"])
 
 
 def _interval(ci: list[float] | None) -> str | None:
-    return (ci and f"[{ci[0]:.6f}, {ci[1]:.6f}]") or None
+    if ci is None:
+        return None
+    low, high = ci
+    return f"[{low:.6f}, {high:.6f}]"
 
 
-def leaderboard(found: Found) -> None:
-    rows = found["leaderboard"]
-    metric = found["metric"] + " (exploratory)" * found["exploratory"]
-    line(f"{found['split']}: {metric} on {count(rows[0]['counts']['scored'], 'case')}; lower is better")
-    spent = any(row["input_tokens"] or row["output_tokens"] for row in rows)
-    table(
-        ["run", "mode", "score", "95% interval", "skill", "p (Holm)", "coverage", *["tokens"] * spent],
-        (
-            [
-                *(row["run"] + " *" * row["primary"], row["mode"], row["value"], _interval(row["ci"])),
-                None if row["skill"] is None else f"{row['skill']:+.1%}",
-                None if row["p_holm"] is None else f"{row['p_holm']:.2g}",
-                f"{row['coverage']:.0%}" if row["coverage"] in (0, 1) else f"{row['coverage']:.2%}",
-                *[row["input_tokens"] + row["output_tokens"]] * spent,
-            ]
-            for row in rows
-        ),
-    )
-    skill = f"Skill is against {found['baseline']}; " * bool(found["baseline"])
-    line(f"{skill}p is against the leader." + " * marks the primary run." * any(row["primary"] for row in rows))
+def _formatted(value: float | None, form: str) -> str | None:
+    return None if value is None else format(value, form)
 
 
-def comparison(found: Found) -> None:
+def _standing(row: "Standing") -> dict[str, Any]:
+    return {
+        "run": f"{row['run']} *" if row["primary"] else row["run"],
+        "mode": row["mode"],
+        "score": row["value"],
+        "95% interval": _interval(row["ci"]),
+        "skill": _formatted(row["skill"], "+.1%"),
+        "p (Holm)": _formatted(row["p_holm"], ".2g"),
+        # With decimals unless it is exact, so that one missing answer does not round away.
+        "coverage": _formatted(row["coverage"], ".0%" if row["coverage"] in (0, 1) else ".2%"),
+        "tokens": row["input_tokens"] + row["output_tokens"],
+    }
+
+
+def leaderboard(found: "Board") -> None:
+    standings = found["leaderboard"]
+    metric = f"{found['metric']} (exploratory)" if found["exploratory"] else found["metric"]
+    line(f"{found['split']}: {metric} on {count(standings[0]['counts']['scored'], 'case')}; lower is better")
+    rows = [_standing(standing) for standing in standings]
+    columns = list(rows[0])
+    if not any(row["tokens"] for row in rows):
+        columns.remove("tokens")
+    records(rows, columns)
+    legend = "p is against the leader."
+    if found["baseline"]:
+        legend = f"Skill is against {found['baseline']}; {legend}"
+    if any(standing["primary"] for standing in standings):
+        legend += " * marks the primary run."
+    line(legend)
+
+
+def comparison(found: "Comparison") -> None:
     leaderboard(found)
     if "movers" not in found:
         return
@@ -68,104 +107,105 @@ def comparison(found: Found) -> None:
         line("There is no interval below two clusters.")
     if found["movers"]:
         line("\nThe cases that moved it most:")
-        names = ("case", "share", "a", "b", "outcome", "question")
-        table([found[n] if n in "ab" else n for n in names], ([row[n] for n in names] for row in found["movers"]))
+        rows = [
+            [row["case"], row["share"], row["a"], row["b"], row["outcome"], row["question"]] for row in found["movers"]
+        ]
+        table(["case", "share", found["a"], found["b"], "outcome", "question"], rows)
 
 
-def _findings(found: Found) -> None:
-    rows = [row | {"event": row["seq"]} for row in found["findings"]]
-    if rows:
-        line()
-        records(rows[:_MOST_FINDINGS], ["severity", "code", "event", "message"])
-    if len(rows) > _MOST_FINDINGS:
-        line(f"And {len(rows) - _MOST_FINDINGS:,} more; --json lists them all.")
-
-
-def verification(found: Found) -> None:
-    from ledger.workflow.verifier import LIMITS
+def verification(found: "VerificationDict") -> None:
+    from ledger.verify.verifier import LIMITS
 
     line(f"{'OK' if found['ok'] else 'FAILED'}: {found['origin'] or 'unknown origin'}, {count(found['size'], 'event')}")
-    table(("claim", "status", "reason"), ((name, *claim.values()) for name, claim in found["claims"].items()))
+    claims = [[name, claim["status"], claim["reason"]] for name, claim in found["claims"].items()]
+    table(["claim", "status", "reason"], claims)
     if gate := found["gate"]:
         line(f"\nThe gate on {gate['run']} {'passed' if gate['passed'] else 'failed'}.")
         if gate["scores"]:
             records(gate["scores"])
-    _findings(found)
+    findings = [[each["severity"], each["code"], each["seq"], each["message"]] for each in found["findings"]]
+    if findings:
+        line()
+        table(["severity", "code", "event", "message"], findings[:_MOST_FINDINGS])
+    if len(findings) > _MOST_FINDINGS:
+        line(f"And {len(findings) - _MOST_FINDINGS:,} more; --json lists them all.")
     line(f"\n{fill(LIMITS, 80)}")
 
 
-def audit(found: Found, by_case: bool) -> None:
-    if found["runs"]:
-        rows = [row | row["counts"] for row in found["runs"]]
+def audit(found: "Audit", *, by_case: bool) -> None:
+    if runs := found["runs"]:
         line("Did predictions precede outcome access? The last two columns are event numbers.")
-        names = (
-            "run",
-            "split",
-            "mode",
-            "state",
-            "before_access",
-            "after_access",
-            "last_prediction_seq",
-            "first_access_seq",
-        )
-        titles = (*names[:4], "before", "after", "last prediction", "first access")
-        table(titles, ([row[name] for name in names] for row in rows))
+        order = [
+            {
+                "run": run["run"],
+                "split": run["split"],
+                "mode": run["mode"],
+                "state": run["state"],
+                "before": run["before_access"],
+                "after": run["after_access"],
+                "last prediction": run["last_prediction_seq"],
+                "first access": run["first_access_seq"],
+            }
+            for run in runs
+        ]
+        records(order)
         line("\nWhere did the declared cases end up?")
-        records(
-            [row for row in rows if row["mode"] != "training"], ["run", "split", "mode", *found["runs"][0]["counts"]]
-        )
+        evaluations = [{**run, **run["counts"]} for run in runs if run["mode"] != "training"]
+        records(evaluations, ["run", "split", "mode", *runs[0]["counts"]])
         line()
     if by_case and found["cases"]:
-        columns = [
-            "case_id",
-            "run",
-            "mode",
-            "predicted_seq",
-            "access_seq",
-            "before_access",
-            "ended_as",
-            "counted_as",
-            "state",
-        ]
+        columns = "case_id run mode predicted_seq access_seq before_access ended_as counted_as state".split()
         records(found["cases"], columns)
         line()
     verification(found)
 
 
-def status(found: Found) -> None:
+def status(found: "Status") -> None:
     plan = found["plan"]
     line(f"{found['origin']}, {count(found['size'], 'event')}")
     parts = [plan["metric"], f"a missing answer counts as {plan['missing']}"]
-    parts += [f"averaged over {plan['average_over']}"] * bool(plan["average_over"])
-    parts += [f"custom cases by {plan['custom']['name']}"] if plan["custom"] else []
-    parts += ["a separate custodian"] * (found["custodian"] != found["creator"])
+    if plan["average_over"]:
+        parts.append(f"averaged over {plan['average_over']}")
+    if plan["custom"]:
+        parts.append(f"custom cases by {plan['custom']['name']}")
+    if found["custodian"] != found["creator"]:
+        parts.append("a separate custodian")
     line(f"Plan: {'; '.join(parts)}")
     if source := found["forked_from"]:
         line(f"Forked from {source['origin']} at {count(source['size'], 'event')}")
-    for rows in filter(None, (found["splits"], found["runs"])):
-        line()
-        records(rows)
+    for rows in (found["splits"], found["runs"]):
+        if rows:
+            line()
+            records(rows)
     line(f"\nNext: {found['next']}")
 
 
-_GIST = (
-    *("case", "run", "split", "mode", "status", "probability", "probabilities", "value", "opening", "outcome"),
-    *("cause", "message", "reason", "rationale", "unseen", "query", "origin", "key", "size", "abandoned"),
-)
+def brief(found: Mapping[str, Any]) -> None:
+    table(["field", "value"], [[name, value] for name, value in found.items() if value and name != "evidence"])
+    for document in found["evidence"]:
+        about = [f"[{document['id']}]", document["indexed_at"] or "no index time", document["title"], document["url"]]
+        line(f"\n{'  '.join(part for part in about if part)}\n{document['text']}")
 
 
-def event(entry: Found) -> tuple[Any, ...]:
-    data = entry["data"]
-    gist = " ".join(f"{name}={cell(data[name]):.120}" for name in _GIST if name in data)
-    return entry.get("time"), f"{entry['type']!s:20}", gist
+def _gist(data: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={cell(data[name]):.120}" for name in _GIST if name in data)
 
 
-def case(found: Found) -> None:
+def log_line(event: Mapping[str, Any]) -> None:
+    """The event is as it was stored, and may lack any field that `log` did not need."""
+    columns = [cell(event.get("time")), f"{cell(event['type']):20}", _gist(event["data"])]
+    print(f"{cell(event.get('seq')):>6}  {'  '.join(columns)}")
+
+
+def case(found: "ShownCase") -> None:
     fields = [(name, value) for name, value in found.items() if name not in ("events", "predictions")]
-    table(("field", "value"), [(name, value) for name, value in fields if value not in (None, (), [])])
+    table(["field", "value"], [(name, value) for name, value in fields if value not in (None, (), [])])
     if found["predictions"]:
         line()
         records(found["predictions"])
     line()
-    own = [entry | {"data": {k: v for k, v in entry["data"].items() if k != "case"}} for entry in found["events"]]
-    table(("seq", "time", "type", "details"), ((entry["seq"], *event(entry)) for entry in own))
+    rows = []
+    for event in found["events"]:
+        data = {name: value for name, value in event["data"].items() if name != "case"}
+        rows.append([event["seq"], event["time"], event["type"], _gist(data)])
+    table(["seq", "time", "type", "details"], rows)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ledger_cli import options as opt
-from ledger_cli import output
+from ledger_cli import output, render
 
 if TYPE_CHECKING:
     from ledger import Result
@@ -25,12 +25,12 @@ _SOURCES = "ariselabs, corpus:PATH, saved:DIR or MODULE:OBJECT."
 @opt.common
 def fetch(as_json: bool, **options: Any) -> None:
     """Search for each case's evidence as of its cutoff."""
-    with opt.opened(options) as ledger:
+    with opt.opened(options, collects_garbage=True) as ledger:
         result = ledger.fetch(opt.searching(options), **options)
-    cost = result.details["cost"]
-    output.result(
-        result, as_json, f"Evidence set {result.details['set']}" + ("" if cost is None else f", cost {cost:g}")
-    )
+    headline = f"Evidence set {result.details['set']}"
+    if result.details["cost"] is not None:
+        headline += f", cost {result.details['cost']:g}"
+    output.result(result, as_json, headline)
 
 
 @click.command()
@@ -40,29 +40,14 @@ def fetch(as_json: bool, **options: Any) -> None:
 def brief(as_json: bool, **options: Any) -> None:
     """Print all that an agent is shown for a case."""
     with opt.opened(options) as ledger:
-        found = ledger.brief(**options).to_dict()
-    if as_json:
-        output.emit(found)
-    else:
-        documents = found.pop("evidence")
-        output.table(("field", "value"), [(name, value) for name, value in found.items() if value])
-        for document in documents:
-            about = (
-                f"[{document['id']}]",
-                document["indexed_at"] or "no index time",
-                document["title"],
-                document["url"],
-            )
-            output.line(f"\n{'  '.join(filter(None, about))}\n{document['text']}")
+        found = ledger.brief(**options)
+    render.show(found.to_dict(), as_json, render.brief)
 
 
 def _ran(result: "Result", as_json: bool) -> None:
     about = result.details
-    output.result(
-        result,
-        as_json,
-        f"Run {about['run']} on {about['split']} ({about['mode']}, {'closed' if about['closed'] else 'open'})",
-    )
+    state = "closed" if about["closed"] else "open"
+    output.result(result, as_json, f"Run {about['run']} on {about['split']} ({about['mode']}, {state})")
 
 
 @click.command()
@@ -74,7 +59,7 @@ def _ran(result: "Result", as_json: bool) -> None:
     help="FILE.py:FUNCTION, MODULE:FUNCTION, cmd:COMMAND, openai:MODEL, "
     "uniform, base-rate, column:NAME or mean:RUN,RUN.",
 )
-@opt.entrant
+@opt.run_options
 @click.option("--base-url", metavar="URL", help="The model's server; for other agents, the source's.")
 @click.option("--prompt", metavar="FILE", help="The model's instructions or template.")
 @click.option("--samples", type=int, metavar="N", help="Ask the model N times, and commit the mean.")
@@ -87,26 +72,32 @@ def _ran(result: "Result", as_json: bool) -> None:
 @opt.common
 def run(as_json: bool, source_url: str | None, **options: Any) -> None:
     """Ask an agent about each case. Repeat it to resume."""
-    for_searches = {name: options[name] for name in ("k", "recency", "max_requests")} | {"source_url": source_url}
-    if not options["source"] and (idle := opt.given(for_searches)):
-        raise click.UsageError(f"--{min(idle).replace('_', '-')} is for the agent's own searches. Pass --source too.")
-    shared = {name: options[name] for name in ("base_url", "retries", "rate", "timeout")}
-    search, is_model = opt.searching(options), options["agent"].startswith("openai:")
-    search = replace(
-        search, base_url=source_url or (None if is_model else search.base_url), timeout=min(search.timeout, 60)
+    only_for_searches = opt.given(
+        {name: options[name] for name in ("k", "recency", "max_requests")} | {"source_url": source_url}
     )
+    if only_for_searches and not options["source"]:
+        flag = f"--{min(only_for_searches).replace('_', '-')}"
+        raise click.UsageError(f"{flag} is for the agent's own searches. Pass --source too.")
+
+    # These options serve a model and a source alike. They are noted here, since `opt.searching` takes them away.
+    for_the_agent = opt.given({name: options[name] for name in ("base_url", "retries", "rate", "timeout")})
+    search = opt.searching(options)
     if search.source:
-        options["source"] = search
-        shared = shared if is_model else {"timeout": shared["timeout"]}
-    with opt.opened(options) as ledger:
-        result = ledger.run(**options, **opt.given(shared))
+        if options["agent"].startswith("openai:"):
+            base_url = source_url  # --base-url is the model's
+        else:
+            base_url = source_url or search.base_url
+            for_the_agent = {name: value for name, value in for_the_agent.items() if name == "timeout"}
+        options["source"] = replace(search, base_url=base_url, timeout=min(search.timeout, 60))
+    with opt.opened(options, collects_garbage=True) as ledger:
+        result = ledger.run(**options, **for_the_agent)
     _ran(result, as_json)
 
 
 @click.command()
 @click.argument("name")
 @click.argument("predictions", metavar="FILE")
-@opt.entrant
+@opt.run_options
 @opt.prediction_file
 @opt.common
 def predict(as_json: bool, **options: Any) -> None:

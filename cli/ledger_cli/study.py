@@ -1,11 +1,14 @@
 """Commands that make a study, and put cases and outcomes into it."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ledger_cli import options as opt
 from ledger_cli import output, render
+
+if TYPE_CHECKING:
+    from ledger import Ledger
 
 
 @click.command()
@@ -31,16 +34,16 @@ def demo(folder: str, db: str, key: str | None, as_json: bool) -> int:
     return 0 if verdict.ok else 1
 
 
-def _made(ledger: Any, as_json: bool) -> None:
+def _made(ledger: "Ledger", as_json: bool) -> None:
     head = ledger.checkpoint()
     if as_json:
         output.emit(
             {"path": str(ledger.path), "created": ledger.created, "origin": head["origin"], "size": head["size"]}
         )
+    elif ledger.created:
+        output.line(f"Created {ledger.path} ({head['origin']})")
     else:
-        output.line(
-            f"{'Created' if ledger.created else 'Skipped, as it exists already:'} {ledger.path} ({head['origin']})"
-        )
+        output.line(f"Skipped, as it exists already: {ledger.path} ({head['origin']})")
 
 
 @click.command()

@@ -1,48 +1,62 @@
 """Agents that need no evidence, to measure the others against."""
 
-from collections import Counter
-from math import fsum
-from typing import Any
+from collections import defaultdict
+from typing import Any, NamedTuple
 
-from ledger.core import events as ev
-from ledger.core import scoring, values
+from ledger.core.fields import AgentPins
+from ledger.core.kinds import Kind
 from ledger.core.state import Case, Split, State
-from ledger.errors import InputError, some
-from ledger.files import cells
-from ledger.workflow.briefs import Brief
-from ledger.workflow.runner import Agent, Answer, failure
+from ledger.errors import InputError
+from ledger.files.cells import Cells
+from ledger.running.agent import Agent, Attempt, Failure, Success, Transcript
+from ledger.running.briefs import Brief
+from ledger.running.predictions import CheckedPrediction
+from ledger.text import some
 
 
 class Baseline(Agent):
-    baseline = True
+    is_baseline = True
+    needs_means = True
 
-    def __init__(self, kind: str, argument: str, config: dict[str, Any] | None) -> None:
-        self.pins = ev.Agent(kind=kind, name=f"{kind}:{argument}" if argument else kind, config=config)
-        self.argument = argument
-
-    def prepare(self, state: State, split: Split) -> bool:
-        self.state, self.split = state, split
-        if "custom" in split.kinds() and self.pins.kind != "column":
-            raise InputError(f"{self.pins.name} has no meaning for custom cases. Use an agent of your own.")
-        return True
+    def prepare(self, state: State, split: Split) -> None:
+        self.state = state
+        self.split = split
+        for kind in split.kinds():
+            if self.needs_means and not kind.has_mean:
+                raise InputError(f"{self.pins.name} has no meaning for {kind.name} cases. Use an agent of your own.")
 
     def predict(self, case: Case) -> Any:
+        """Raises ValueError if it has no prediction for this case."""
         raise NotImplementedError
 
-    def answer(self, brief: Brief, earlier: Any = None) -> Answer:
+    def answer(self, brief: Brief, last_transcript: Transcript | None = None) -> Attempt:
         case = self.state.cases[brief.id]
         try:
-            value = self.predict(case)
-            if problem := values.prediction_problem(case.spec, value):
-                raise ValueError(problem)
+            prediction = self.predict(case)
         except ValueError as error:
-            return failure("invalid", str(error))
-        return Answer({values.FIELD_OF[case.spec.kind]: value})
+            return Failure("invalid", str(error))
+        if problem := case.kind.prediction_problem(case.spec, prediction):
+            return Failure("invalid", problem)
+        return Success(CheckedPrediction(prediction))
 
 
 class Uniform(Baseline):
+    def __init__(self, config: dict[str, Any] | None) -> None:
+        self.pins = AgentPins(kind="uniform", name="uniform", config=config)
+
     def predict(self, case: Case) -> Any:
-        return scoring.uniform(case.spec)
+        return case.kind.uniform(case.spec)
+
+
+class _Likeness(NamedTuple):
+    """Cases that are alike in this share a base rate."""
+
+    kind: Kind
+    options: frozenset[str]
+
+    @classmethod
+    def of(cls, case: Case) -> "_Likeness":
+        return cls(case.kind, frozenset(case.spec.options))
 
 
 class BaseRate(Baseline):
@@ -50,67 +64,70 @@ class BaseRate(Baseline):
 
     reads_training = True
 
-    def prepare(self, state: State, split: Split) -> bool:
+    def __init__(self, config: dict[str, Any] | None) -> None:
+        self.pins = AgentPins(kind="base-rate", name="base-rate", config=config)
+
+    def prepare(self, state: State, split: Split) -> None:
         super().prepare(state, split)
-        seen: dict[frozenset[str], list[Any]] = {}
+        training = defaultdict(list)
         for case in state.cases.values():
-            if (
-                case.split.role == "train"
-                and case.outcome is not None
-                and not case.voided
-                and case.spec.kind != "custom"
-            ):
-                seen.setdefault(frozenset(case.spec.options), []).append(case.outcome)
-        if not seen.keys() & {frozenset(case.spec.options) for case in split.cases}:
+            if case.split.role == "train" and case.outcome is not None and not case.is_voided:
+                training[_Likeness.of(case)].append(case)
+        self.rates = {}
+        for likeness in training.keys() & {_Likeness.of(case) for case in split.cases}:
+            cases = training[likeness]
+            self.rates[likeness] = likeness.kind.base_rate(cases[0].spec, [case.outcome for case in cases])
+        if not self.rates:
             raise InputError("base-rate needs revealed training outcomes like these. Declare and reveal a train split.")
-        self.rates: dict[frozenset[str], Any] = {}
-        for options, outcomes in seen.items():
-            times = Counter(outcomes)
-            shares = {option: times[option] / len(outcomes) for option in sorted(options)}
-            self.rates[options] = shares or fsum(outcomes) / len(outcomes)
-        return True
 
     def predict(self, case: Case) -> Any:
-        if (rate := self.rates.get(frozenset(case.spec.options))) is None:
+        likeness = _Likeness.of(case)
+        if likeness not in self.rates:
             raise ValueError("no training case has these options")
-        return rate
+        return self.rates[likeness]
 
 
 class Column(Baseline):
-    def _cell(self, case: Case) -> Any:
-        return case.tag(self.argument) or (case.spec.context or {}).get(self.argument)
+    """A tag or a shown column, such as a market's price."""
 
-    def prepare(self, state: State, split: Split) -> bool:
+    needs_means = False
+
+    def __init__(self, column: str, config: dict[str, Any] | None) -> None:
+        self.pins = AgentPins(kind="column", name=f"column:{column}", config=config)
+        self.column = column
+
+    def _cell(self, case: Case) -> Any:
+        return case.tag(self.column) or (case.spec.context or {}).get(self.column)
+
+    def prepare(self, state: State, split: Split) -> None:
         if all(self._cell(case) is None for case in split.cases):
-            raise InputError(
-                f'no case of "{split.name}" has "{self.argument}". Declare cases with --tag {self.argument}.'
-            )
-        return super().prepare(state, split)
+            raise InputError(f'no case of "{split.name}" has "{self.column}". Declare cases with --tag {self.column}.')
+        super().prepare(state, split)
 
     def predict(self, case: Case) -> Any:
-        if (cell := self._cell(case)) is None:
-            raise ValueError(f'the case has no "{self.argument}"')
-        return {"binary": cells.number, "categorical": cells.structure, "custom": cells.anything}[case.spec.kind](cell)
+        cell = self._cell(case)
+        if cell is None:
+            raise ValueError(f'the case has no "{self.column}"')
+        return case.kind.read_prediction(case.spec, cell, Cells())
 
 
 class Mean(Baseline):
-    """It is blind only if all its members are."""
+    """The mean of other runs. It is blind only if they all are."""
 
-    def __init__(self, kind: str, argument: str, config: dict[str, Any] | None) -> None:
-        self.reads_runs = [name.strip() for name in argument.split(",")]
-        super().__init__(kind, ",".join(self.reads_runs), config)
+    def __init__(self, runs: str, config: dict[str, Any] | None) -> None:
+        self.reads_runs = [name.strip() for name in runs.split(",")]
+        self.pins = AgentPins(kind="mean", name=f"mean:{','.join(self.reads_runs)}", config=config)
 
-    def prepare(self, state: State, split: Split) -> bool:
+    def prepare(self, state: State, split: Split) -> None:
         super().prepare(state, split)
-        if absent := [name for name in self.reads_runs if name not in split.stints]:
+        if absent := [name for name in self.reads_runs if name not in split.runs]:
             raise InputError(f'{some(absent)} has not run on "{split.name}". Run it first.')
-        return all(split.stints[name].mode == "blind" for name in self.reads_runs)
+
+    def can_be_blind(self, split: Split) -> bool:
+        return all(split.runs[name].mode == "blind" for name in self.reads_runs)
 
     def predict(self, case: Case) -> Any:
-        answers = {name: self.split.stints[name].answers.get(case.id) for name in self.reads_runs}
-        if lacking := [name for name, answer in answers.items() if answer is None]:
+        runs = [self.split.runs[name] for name in dict.fromkeys(self.reads_runs)]
+        if lacking := [run.name for run in runs if case.id not in run.answers]:
             raise ValueError(f"{some(lacking)} has no prediction for it")
-        return values.mean_prediction([answer[1] for answer in answers.values() if answer])
-
-
-BASELINES: dict[str, type[Baseline]] = {"uniform": Uniform, "base-rate": BaseRate, "column": Column, "mean": Mean}
+        return case.kind.mean([run.answers[case.id].prediction for run in runs])

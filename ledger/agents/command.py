@@ -15,14 +15,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO, Any
 
-from ledger.core import events as ev
+from ledger.codes import Code
+from ledger.core.fields import AgentPins
 from ledger.errors import InputError, Unavailable
-from ledger.log.keys import home
-from ledger.workflow import code
-from ledger.workflow.briefs import Brief
-from ledger.workflow.redact import Redactor
-from ledger.workflow.runner import Agent, Answer, checked, failure
-from ledger.workflow.site import Site
+from ledger.running import code
+from ledger.running.agent import Agent, Attempt, Failure, Transcript, attempt_with
+from ledger.running.briefs import Brief
+from ledger.running.redact import Redactor
+from ledger.writer.keys import home
+from ledger.writer.workspace import Workspace
 
 MAX_OUTPUT = 1 << 20
 _WITHHELD = ("LEDGER_", "ARISELABS_", "OPENAI_API_KEY", "PWD", "OLDPWD")
@@ -34,48 +35,66 @@ def _is_script(path: str) -> bool:
     return False
 
 
+def _words_of(line: str) -> list[str]:
+    try:
+        return shlex.split(line, posix=os.name == "posix")
+    except ValueError as error:
+        raise InputError(f"cannot split the command into words: {error}. Check its quotes.") from None
+
+
+def _file_to_pin(program: str, arguments: list[str], *, named_by_path: bool) -> str:
+    """The first script in the command, or else its program. A script found on PATH is an interpreter's launcher."""
+    if named_by_path and _is_script(program):
+        return program
+    for word in arguments:
+        if os.path.isfile(word) and _is_script(word):
+            return word
+    return program
+
+
 class Command(Agent):
-    def __init__(self, line: str, config: dict[str, Any] | None, limit: float, keep: Sequence[str], site: Site) -> None:
-        try:
-            words = shlex.split(line, posix=os.name == "posix")
-        except ValueError as error:
-            raise InputError(f"cannot split the command into words: {error}. Check its quotes.") from None
-        if not (program := shutil.which(words[0])):
-            raise InputError(f'"{words[0]}" is not a program that can be run. Check its path and its mode.')
+    def __init__(
+        self, line: str, config: dict[str, Any] | None, timeout: float, pass_env: Sequence[str], workspace: Workspace
+    ) -> None:
+        first, *arguments = _words_of(line)
+        program = shutil.which(first)
+        if program is None:
+            raise InputError(f'"{first}" is not a program that can be run. Check its path and its mode.')
         # It runs in another folder, so the files that it names get their full paths.
-        self._words = [os.path.abspath(program), *(os.path.abspath(w) if os.path.isfile(w) else w for w in words[1:])]
-        own = self._words[:1] * (os.sep in words[0] and _is_script(program))
-        scripts = own + [word for word in self._words[1:] if os.path.isfile(word) and _is_script(word)]
-        digest = code.digest(Path((scripts or self._words)[0]).read_bytes())
-        self.pins = ev.Agent(kind="command", name=Redactor().text(line), sha256=digest, config=config)
-        self._limit, self._keep = limit, list(keep)
-        self._dropped = [name for name, value in os.environ.items() if _leads_to(site, value)]
+        arguments = [os.path.abspath(word) if os.path.isfile(word) else word for word in arguments]
+        self._words = [os.path.abspath(program), *arguments]
+        digest = code.digest(Path(_file_to_pin(program, arguments, named_by_path=os.sep in first)).read_bytes())
+        self.pins = AgentPins(kind="command", name=Redactor().text(line), sha256=digest, config=config)
+        self._time_limit = timeout
+        self._pass_env = list(pass_env)
+        self._telling = [name for name, value in os.environ.items() if _leads_to(workspace, value)]
         self._running: set[subprocess.Popen[bytes]] = set()
 
     def _environment(self, folder: str) -> dict[str, str]:
-        kept = {
-            name: value
-            for name, value in os.environ.items()
-            if name in self._keep or not (name.startswith(_WITHHELD) or name in self._dropped)
-        }
-        return kept | {"PWD": folder, "AGENT_CONFIG": json.dumps(self.pins.config or {})}
+        environment = {}
+        for name, value in os.environ.items():
+            is_withheld = name.startswith(_WITHHELD) or name in self._telling
+            if name in self._pass_env or not is_withheld:
+                environment[name] = value
+        return environment | {"PWD": folder, "AGENT_CONFIG": json.dumps(self.pins.config or {})}
 
-    def answer(self, brief: Brief, earlier: Any = None) -> Answer:
+    def answer(self, brief: Brief, last_transcript: Transcript | None = None) -> Attempt:
         # Files, not pipes: a program that floods its output, or leaves a child holding it, cannot hurt the run.
         with TemporaryDirectory(ignore_cleanup_errors=True) as folder, TemporaryFile() as out, TemporaryFile() as err:
             status = self._call(json.dumps(brief.to_dict()).encode() + b"\n", folder, out, err)
-            transcript = {"stdout": _end(out), "stderr": _end(err)}
+            transcript = {"stdout": _end_of(out), "stderr": _end_of(err)}
         if status is None:
-            return failure("timeout", f"no answer within {self._limit:g} s", transcript)
-        if status:
-            return failure("exception", f"exit status {status}: {transcript['stderr'].strip()[-300:]}", transcript)
+            return Failure("timeout", f"no answer within {self._time_limit:g} s", transcript)
+        if status != 0:
+            return Failure("exception", f"exit status {status}: {transcript['stderr'].strip()[-300:]}", transcript)
         text = transcript["stdout"].strip()
         for candidate in (text, text.rpartition("\n")[2]):  # the answer may follow other output
             with suppress(ValueError, RecursionError):
-                return checked(brief, json.loads(candidate), transcript)
-        return failure("invalid", f"its output is not JSON: {text[-200:]!r}", transcript)
+                return attempt_with(brief, json.loads(candidate), transcript)
+        return Failure("invalid", f"its output is not JSON: {text[-200:]!r}", transcript)
 
     def _call(self, brief: bytes, folder: str, out: IO[bytes], err: IO[bytes]) -> int | None:
+        """The exit status, or None if it ran out of time."""
         with TemporaryFile() as given:
             given.write(brief)
             given.seek(0)
@@ -90,12 +109,11 @@ class Command(Agent):
                     start_new_session=True,
                 )
             except OSError as error:
-                raise Unavailable(
-                    "no-service", f"cannot start {self._words[0]}: {error.strerror}. Mend that."
-                ) from None
+                message = f"cannot start {self._words[0]}: {error.strerror}. Mend that."
+                raise Unavailable(Code.NO_SERVICE, message) from None
         self._running.add(process)
         try:
-            return process.wait(self._limit)
+            return process.wait(self._time_limit)
         except subprocess.TimeoutExpired:
             return None
         finally:
@@ -107,11 +125,15 @@ class Command(Agent):
             _kill(process)
 
 
-def _leads_to(site: Site, value: str) -> bool:
+def _leads_to(workspace: Workspace, value: str) -> bool:
     """Whether a variable's value points at the ledger, its folder or a key."""
-    files = (site.path, site.path.resolve(), site.key_path, os.environ.get("LEDGER_KEY"), home())
-    folder = value == str(site.path.parent) and value not in (os.environ.get("HOME"), os.environ.get("TMPDIR"))
-    return folder or value == site.path.name or any(str(file) in value for file in files if file)
+    ledger = workspace.path
+    if value == ledger.name:
+        return True
+    if value == str(ledger.parent) and value not in (os.environ.get("HOME"), os.environ.get("TMPDIR")):
+        return True
+    files = (ledger, ledger.resolve(), workspace.key_path, os.environ.get("LEDGER_KEY"), home())
+    return any(str(file) in value for file in files if file)
 
 
 def _kill(process: "subprocess.Popen[bytes]") -> None:
@@ -121,6 +143,7 @@ def _kill(process: "subprocess.Popen[bytes]") -> None:
     process.wait()
 
 
-def _end(file: IO[bytes]) -> str:
-    file.seek(max(0, file.seek(0, os.SEEK_END) - MAX_OUTPUT))
+def _end_of(file: IO[bytes]) -> str:
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(0, size - MAX_OUTPUT))
     return file.read().decode("utf-8-sig", errors="replace")

@@ -9,11 +9,12 @@ from copy import deepcopy
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from ledger.core import events as ev
+from ledger.core.fields import AgentPins
 from ledger.errors import InputError
-from ledger.workflow import code
-from ledger.workflow.briefs import Brief
-from ledger.workflow.runner import Agent, Answer, checked, failure
+from ledger.running import code
+from ledger.running.agent import Agent, Attempt, Cause, Failure, Transcript, attempt_with
+from ledger.running.briefs import Brief
+from ledger.running.imports import importing_from
 
 if TYPE_CHECKING:
     import asyncio
@@ -49,37 +50,56 @@ def _wait(awaitable: Awaitable[Any]) -> Any:
 
 
 class Function(Agent):
-    can_search = True
-
     def __init__(self, spec: Any, config: dict[str, Any] | None, timeout: float) -> None:
-        self._code, self.timeout = code.find(spec), timeout
-        self._function: Callable[..., Any] | None = self._code.function()
-        self.pins = ev.Agent(kind="python", name=self._code.label, sha256=self._code.sha256, config=config)
-        self._options: dict[str, Any] = {}
+        self.timeout = timeout
+        self._code = code.find(spec)
+        function = self._code.function()
+        self._function: Callable[..., Any] | None = function
+        self.pins = AgentPins(kind="python", name=self._code.label, sha256=self._code.sha256, config=config)
+        self._keywords: dict[str, Any] = {}
         try:
-            signature = inspect.signature(self._function)
-            self._options = {"config": config or {}} if "config" in signature.parameters else {}
-            signature.bind("brief", **self._options)
+            signature = inspect.signature(function)
+            if "config" in signature.parameters:
+                self._keywords["config"] = config or {}
+            signature.bind("brief", **self._keywords)
         except TypeError as error:
             raise InputError(f"{self._code.label} must take a brief, and may take `config`: {error}.") from None
         except ValueError:
             pass  # a compiled function need not have a signature
 
     def __getstate__(self) -> dict[str, Any]:
+        """A worker loads the function for itself."""
         return vars(self) | {"_function": None}
 
-    def answer(self, brief: Brief, earlier: Any = None) -> Answer:
+    def allow_searches(self, max_searches: int | None) -> int | None:
+        return max_searches
+
+    def _loaded(self) -> Callable[..., Any]:
         with _STARTING:
-            function = self._function = self._function or self._code.function()
+            if self._function is None:
+                self._function = self._code.function()
+            return self._function
+
+    def answer(self, brief: Brief, last_transcript: Transcript | None = None) -> Attempt:
+        function = self._loaded()
         try:
-            value = function(brief, **deepcopy(self._options)) if self._options else function(brief)
-            value = _wait(value) if inspect.isawaitable(value) else value
+            with importing_from(self._code.folder):
+                answer = function(brief, **deepcopy(self._keywords))  # so that no case can change another's config
+                if inspect.isawaitable(answer):
+                    answer = _wait(answer)
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            frames = traceback.extract_tb(error.__traceback__)[1:]
-            places = [f"{os.path.basename(frame.filename)}:{frame.lineno} in {frame.name}" for frame in frames]
-            cause = "timeout" if isinstance(error, TimeoutError) else "exception"
-            where = f" ({places[-1]})" if places else ""
-            return failure(cause, f"{type(error).__name__}: {error}{where}", {"traceback": places})
-        return checked(brief, value)
+            return _failure(error)
+        return attempt_with(brief, answer)
+
+
+def _failure(error: BaseException) -> Failure:
+    """Files are named without their folders, since the ledger is public."""
+    frames = traceback.extract_tb(error.__traceback__)[1:]  # the first is ours
+    places = [f"{os.path.basename(frame.filename)}:{frame.lineno} in {frame.name}" for frame in frames]
+    cause: Cause = "timeout" if isinstance(error, TimeoutError) else "exception"
+    message = f"{type(error).__name__}: {error}"
+    if places:
+        message += f" ({places[-1]})"
+    return Failure(cause, message, {"traceback": places})

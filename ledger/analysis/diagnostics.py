@@ -1,90 +1,107 @@
 """Accuracy, AUC, calibration and the Brier decomposition. Cases weigh as they do in the score."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ledger.core import scoring
-from ledger.core.scoring import Mark, Metric
+from ledger.core.metrics import Metric
+from ledger.core.scoring import CaseScore
 
 BINS = 10
 Array = NDArray[np.float64]
 
 
-def _forecast(mark: Mark, metric: Metric) -> Any:
+class YesNoQuestions(NamedTuple):
+    """For each question: the forecast probability, how far it happened, and its weight."""
+
+    p: Array
+    y: Array
+    w: Array
+
+
+class Bin(NamedTuple):
+    forecast: float  # the mean one
+    observed: float
+    weight: float
+    size: int
+
+
+def _forecast(each: CaseScore, metric: Metric) -> Any:
     """A missing answer counts by the plan: as uniform, or as sure and wrong."""
-    spec, outcome = mark.case.spec, mark.case.outcome
-    if mark.prediction is not None:
-        return mark.prediction
-    if metric.impute_uniform:
-        return scoring.uniform(spec)
-    if not spec.options:
-        return float(outcome < 0.5)
-    wrong = next(option for option in spec.options if option != outcome)
-    return {option: float(option == wrong) for option in spec.options}
+    case = each.case
+    if each.prediction is not None:
+        return each.prediction
+    if metric.imputes_uniform:
+        return case.kind.uniform(case.spec)
+    return case.kind.sure_and_wrong(case.spec, case.outcome)
 
 
-def hit(mark: Mark, metric: Metric) -> float:
-    """The credit for the likeliest option. Options that tie share it."""
-    forecast, outcome = _forecast(mark, metric), mark.case.outcome
-    if not isinstance(forecast, dict):
-        return float(outcome if forecast > 0.5 else 1 - outcome if forecast < 0.5 else 0.5)
-    best = [option for option, p in forecast.items() if p == max(forecast.values())]
-    return (outcome in best) / len(best)
+def accuracies(scores: Sequence[CaseScore], metric: Metric) -> list[CaseScore]:
+    """The same cases, with the credit for the likeliest option in the place of each score."""
+    found = []
+    for each in scores:
+        if each.score is not None:
+            each = each._replace(score=each.case.kind.accuracy(_forecast(each, metric), each.case.outcome))
+        found.append(each)
+    return found
 
 
-def pairs(marks: Sequence[Mark], metric: Metric, tag: str | None) -> tuple[Array, Array, Array]:
-    """Probabilities, outcomes and weights of the scored cases. Each option is a yes-or-no question."""
-    marks = [mark for mark in marks if mark.score is not None]
-    weight_of = scoring.weigher((mark.case for mark in marks), tag)
+def yes_no_questions(scores: Sequence[CaseScore], metric: Metric, tag: str | None) -> YesNoQuestions:
+    """Of the scored cases. Each option of a case is a question."""
+    scored = [each for each in scores if each.score is not None]
+    weight_of = scoring.weigher([each.case for each in scored], tag)
     rows = []
-    for mark in marks:
-        forecast, outcome = _forecast(mark, metric), mark.case.outcome
-        weight = weight_of(mark.case)
-        if isinstance(forecast, dict):
-            rows += [(p, float(option == outcome), weight) for option, p in forecast.items()]
-        else:
-            rows.append((forecast, outcome, weight))
-    p, y, w = np.array(rows, dtype=float).reshape(-1, 3).T
-    return p, y, w
+    for each in scored:
+        for question in each.case.kind.yes_no_questions(_forecast(each, metric), each.case.outcome):
+            rows.append((question.probability, question.happened, weight_of(each.case)))
+    return YesNoQuestions(*np.array(rows, dtype=float).reshape(-1, 3).T)
 
 
-def auc(p: Array, y: Array, w: Array) -> float | None:
+def auc(questions: YesNoQuestions) -> float | None:
     """The chance that a yes outranks a no, ties counting half. A fractional outcome is partly each."""
+    p, y, w = questions
     _, rank = np.unique(p, return_inverse=True)
-    yes, no = np.bincount(rank, w * y), np.bincount(rank, w * (1 - y))
-    if not yes.sum() or not no.sum():
+    yes = np.bincount(rank, w * y)  # at each distinct probability, lowest first
+    no = np.bincount(rank, w * (1 - y))
+    if yes.sum() == 0 or no.sum() == 0:
         return None
     return float(yes @ (np.cumsum(no) - no / 2) / (yes.sum() * no.sum()))
 
 
-def bins(p: Array, y: Array, w: Array) -> list[dict[str, float]]:
-    """The occupied tenths [0, 0.1], (0.1, 0.2], ..., each with its mean forecast and observed rate."""
+def bins(questions: YesNoQuestions) -> list[Bin]:
+    """The occupied ones of the tenths [0, 0.1], (0.1, 0.2], and so on."""
+    p, y, w = questions
     index = np.searchsorted(np.arange(1, BINS) / BINS, p)
-    return [
-        {
-            "forecast": float(np.average(p[inside], weights=w[inside])),
-            "observed": float(np.average(y[inside], weights=w[inside])),
-            "weight": float(w[inside].sum()),
-            "size": int(inside.sum()),
-        }
-        for inside in (index == number for number in np.unique(index))
-    ]
+    found = []
+    for number in np.unique(index):
+        inside = index == number
+        found.append(
+            Bin(
+                forecast=float(np.average(p[inside], weights=w[inside])),
+                observed=float(np.average(y[inside], weights=w[inside])),
+                weight=float(w[inside].sum()),
+                size=int(inside.sum()),
+            )
+        )
+    return found
 
 
-def figures(p: Array, y: Array, w: Array) -> dict[str, float | None]:
-    """brier = reliability - resolution + uncertainty + remainder; the remainder is what binning hides."""
-    if not len(p):
+def figures(questions: YesNoQuestions) -> dict[str, float | None]:
+    """By metric. brier = reliability - resolution + uncertainty + remainder; the remainder is what binning hides."""
+    p, y, w = questions
+    if len(p) == 0:
         return {}
-    found, rate = bins(p, y, w), float(np.average(y, weights=w))
-    reliability = sum(b["weight"] * (b["forecast"] - b["observed"]) ** 2 for b in found)
-    resolution = sum(b["weight"] * (b["observed"] - rate) ** 2 for b in found)
+    occupied = bins(questions)
+    rate = float(np.average(y, weights=w))
+    reliability = sum(each.weight * (each.forecast - each.observed) ** 2 for each in occupied)
+    resolution = sum(each.weight * (each.observed - rate) ** 2 for each in occupied)
     uncertainty = float(w @ (y - rate) ** 2)
     return {
-        "auc": auc(p, y, w),
-        "ece": sum(b["weight"] * abs(b["forecast"] - b["observed"]) for b in found) / float(w.sum()),
+        "auc": auc(questions),
+        "ece": sum(each.weight * abs(each.forecast - each.observed) for each in occupied) / float(w.sum()),
         "reliability": reliability,
         "resolution": resolution,
         "uncertainty": uncertainty,

@@ -1,146 +1,162 @@
 """Scores recomputed from a replay: the plan's, or any other, by tag or by case."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NotRequired, TypedDict, cast
 
-from ledger.core import events as ev
+from ledger.analysis.selection import (
+    PooledRun,
+    Score,
+    ScoreLabel,
+    averaging,
+    needs_scorer,
+    note_left_out,
+    runs_on,
+    splits_to_pool,
+    tag_named,
+)
 from ledger.core import scoring
-from ledger.core.scoring import Mark, Metric
-from ledger.core.state import Run, Split, State, Stint
-from ledger.errors import InputError, some
-from ledger.workflow import scores
-from ledger.workflow.session import split_named
+from ledger.core.kinds import Kind
+from ledger.core.metrics import Figures, Metric
+from ledger.core.scoring import CaseScore, CountedAs
+from ledger.core.state import State
+from ledger.errors import InputError
+from ledger.results import Notes
+from ledger.text import some
 
 PROPER = ("brier", "log")
 DECOMPOSITION = ("reliability", "resolution", "uncertainty", "remainder")
 METRICS = (*PROPER, "accuracy", "auc", "ece", "decomposition")
 
 
-@dataclass(frozen=True)
-class Entry:
-    """One run on one split, or on several that are pooled."""
-
-    run: Run
-    stints: Sequence[Stint]
-
-    @property
-    def mode(self) -> str:
-        return "blind" if all(stint.mode == "blind" for stint in self.stints) else "unblinded"
-
-    def names(self, kind: ev.Kind) -> dict[str, Any]:
-        split = "+".join(stint.split.name for stint in self.stints)
-        return {"run": self.run.name, "split": split, "kind": kind, "mode": self.mode}
-
-    def kinds(self) -> list[ev.Kind]:
-        return sorted({kind for stint in self.stints for kind in stint.split.kinds()})
-
-    def marks(self, kind: ev.Kind, metric: Metric) -> list[Mark]:
-        return [mark for stint in self.stints for mark in scoring.marks(stint, kind, metric)]
+@dataclass(frozen=True, kw_only=True)
+class ReplayOptions:
+    splits: Sequence[str]
+    metrics: Sequence[str]
+    average_over: str | None
+    by: str | None
+    per_case: bool
 
 
-def pooled_splits(state: State, names: Sequence[str]) -> list[Split]:
-    splits = [split_named(state, name) for name in dict.fromkeys(names)]
-    if len({split.role for split in splits}) > 1:
-        raise InputError(f"{some(names)} have different roles, so they cannot be pooled. Choose splits of one role.")
-    return splits
+class RecomputedScore(Score):
+    exploratory: bool
+    by: NotRequired[str]
+    tag: NotRequired[str | None]  # this row's value of the tag `by`
 
 
-def entries_on(state: State, splits: Sequence[Split]) -> tuple[list[Entry], list[str]]:
-    """The runs that have a score on all of these splits, and a note on those that have on only some."""
-    entries, partial = [], []
-    for run in state.runs.values():
-        stints = [stint for split in splits if (stint := run.stints.get(split.name)) and stint.ranked]
-        if len(stints) == len(splits):
-            entries.append(Entry(run, stints))
-        elif stints:
-            partial.append(run.name)
-    return entries, [f"Left out, as not closed on every pooled split: {some(partial)}."] * bool(partial)
+class RecomputedCase(ScoreLabel):
+    metric: str
+    exploratory: bool
+    case: str
+    status: CountedAs
+    prediction: Any
+    outcome: Any
+    score: float | None
 
 
-def averaging(state: State, name: str | None) -> str | None:
-    """The tag to average over: the plan's, the one named, or none for "none"."""
-    return state.plan.average_over if name is None else None if name == "none" else _tag(state, name)
+class Recomputed(TypedDict):
+    scores: list[RecomputedScore]
+    cases: NotRequired[list[RecomputedCase]]
+    notes: list[str]
 
 
-def _tag(state: State, name: str) -> str:
-    known = {tag for case in state.cases.values() for tag in case.spec.tags or ()}
-    if name not in known:
-        raise InputError(f'no case has the tag "{name}". The tags are: {some(sorted(known), 20) or "none"}.')
-    return name
-
-
-def recompute(
-    state: State,
-    splits: Sequence[str],
-    metrics: Sequence[str],
-    average_over: str | None,
-    by: str | None,
-    per_case: bool,
-) -> dict[str, Any]:
-    if unknown := set(metrics) - set(METRICS):
+def recompute(state: State, options: ReplayOptions) -> Recomputed:
+    if unknown := set(options.metrics) - set(METRICS):
         raise InputError(f"there is no metric {some(unknown)}. Choose from {', '.join(METRICS)}.")
-    tag, by = averaging(state, average_over), by and _tag(state, by)
-    entries, notes = [Entry(stint.run, [stint]) for stint in state.stints() if stint.ranked], list[str]()
-    if splits:
-        entries, notes = entries_on(state, pooled_splits(state, splits))
-    rows: list[dict[str, Any]] = []
-    cases: list[dict[str, Any]] = []
-    for entry, kind, name in _combinations(state, entries, metrics, notes):
-        metric = scoring.metric_for(state, kind, name if name in PROPER else None)
-        marks = entry.marks(kind, metric)
+    tag = averaging(state, options.average_over)
+    by = tag_named(state, options.by) if options.by else None
+    notes = Notes()
+    if options.splits:
+        runs = runs_on(state, splits_to_pool(state, options.splits), notes)
+    else:
+        runs = [PooledRun(state.runs[run.name], [run]) for run in state.runs_on_splits() if run.is_ranked]
+
+    rows = _RecomputedRows(state, tag, by, options.per_case)
+    without_scorer = None
+    for run in runs:
+        for kind in run.kinds():
+            planned = state.metric(kind)
+            if planned.function is None:
+                without_scorer = planned
+            elif kind.has_probabilities and options.metrics:
+                for name in dict.fromkeys(options.metrics):
+                    rows.add(run, kind, name)
+            else:
+                rows.add(run, kind, planned.name)
+    if without_scorer:
+        notes.warn(f"left out: {needs_scorer(without_scorer).message}")
+    note_left_out(state, notes)
+    if options.per_case:
+        return {"scores": rows.scores, "cases": rows.cases, "notes": notes.texts()}
+    return {"scores": rows.scores, "notes": notes.texts()}
+
+
+class _RecomputedRows:
+    def __init__(self, state: State, tag: str | None, by: str | None, per_case: bool) -> None:
+        self.state = state
+        self.tag = tag
+        self.by = by
+        self.per_case = per_case
+        self.scores: list[RecomputedScore] = []
+        self.cases: list[RecomputedCase] = []
+
+    def add(self, run: PooledRun, kind: Kind, name: str) -> None:
+        """The rows for one of `METRICS`, or for the kind's own metric. A diagnostic imputes as the plan's does."""
+        metric = self.state.metric(kind, name if name in PROPER else None)
+        scores = run.case_scores(kind, metric)
+        is_accuracy = name == "accuracy" and name != metric.name  # a custom metric may be named so
+        if is_accuracy:
+            from ledger.analysis.diagnostics import accuracies  # NumPy is slow to load
+
+            scores = accuracies(scores, metric)
+        label = run.label(kind)
+        is_planned = name == self.state.metric(kind).name
+
+        exploratory = not is_planned or self.tag != self.state.plan.average_over or self.by is not None
+        parts: dict[str | None, list[CaseScore]] = {None: scores} if self.by is None else _by_tag(scores, self.by)
+        for value, part in parts.items():
+            for figures in self._figures(part, name, metric):
+                row = cast(RecomputedScore, {**label, "exploratory": exploratory, **figures})
+                if self.by is not None:
+                    row["by"] = self.by
+                    row["tag"] = value
+                self.scores.append(row)
+
+        if self.per_case and (name == metric.name or is_accuracy):
+            for each in scores:
+                self.cases.append(
+                    {
+                        **label,
+                        "metric": name,
+                        "exploratory": not is_planned,
+                        "case": each.case.id,
+                        "status": each.status,
+                        "prediction": each.prediction,
+                        "outcome": each.case.outcome,
+                        "score": each.score,
+                    }
+                )
+
+    def _figures(self, scores: list[CaseScore], name: str, metric: Metric) -> list[Figures]:
+        if name == metric.name:
+            return [scoring.figures(scores, metric, self.tag)]
         if name == "accuracy":
-            from ledger.analysis.diagnostics import hit
+            return [{**scoring.figures(scores, metric, self.tag), "metric": name, "worst_case": None}]
+        from ledger.analysis import diagnostics  # NumPy is slow to load
 
-            marks = [mark if mark.score is None else mark._replace(score=hit(mark, metric)) for mark in marks]
-        planned = name == scoring.metric_for(state, kind).name
-        exploratory = not planned or tag != state.plan.average_over or by is not None
-        for label, part in _parts(marks, by):
-            fixed = entry.names(kind) | label | {"exploratory": exploratory}
-            rows += [fixed | figures for figures in _figures(part, name, metric, tag)]
-        if per_case and name in (metric.name, "accuracy"):
-            cases += [entry.names(kind) | {"metric": name, "exploratory": not planned} | _case(m) for m in marks]
-    return {"scores": rows} | ({"cases": cases} if per_case else {}) | {"notes": notes + scores.left_out(state)}
-
-
-def _combinations(
-    state: State, entries: list[Entry], metrics: Sequence[str], notes: list[str]
-) -> Iterator[tuple[Entry, ev.Kind, str]]:
-    for entry in entries:
-        for kind in entry.kinds():
-            planned = scoring.metric_for(state, kind)
-            if kind != "custom":
-                yield from ((entry, kind, name) for name in dict.fromkeys(metrics or [planned.name]))
-            elif planned.function:
-                yield entry, kind, planned.name
-            elif (note := f"Warning: left out: {scores.needs_scorer(state).message}") not in notes:
-                notes.append(note)
+        values = diagnostics.figures(diagnostics.yes_no_questions(scores, metric, self.tag))
+        counts = scoring.counts_of(scores)
+        parts = DECOMPOSITION if name == "decomposition" else (name,)
+        return [
+            {"metric": part, "value": values.get(part), "stderr": None, "worst_case": None, "counts": counts}
+            for part in parts
+        ]
 
 
-def _parts(marks: list[Mark], by: str | None) -> Iterator[tuple[dict[str, Any], list[Mark]]]:
-    if by is None:
-        yield {}, marks
-        return
+def _by_tag(scores: list[CaseScore], tag: str) -> dict[str | None, list[CaseScore]]:
+    """In the order of the tag's values, after the cases that lack it."""
     parts = defaultdict(list)
-    for mark in marks:
-        parts[mark.case.tag(by)].append(mark)
-    for value in sorted(parts, key=lambda value: value or ""):
-        yield {"by": by, "tag": value}, parts[value]
-
-
-def _figures(marks: list[Mark], name: str, metric: Metric, tag: str | None) -> list[dict[str, Any]]:
-    if name == metric.name:
-        return [scoring.summary(marks, metric, tag)]
-    if name == "accuracy":
-        return [scoring.summary(marks, metric, tag) | {"metric": name, "worst_case": None}]
-    from ledger.analysis import diagnostics
-
-    found = diagnostics.figures(*diagnostics.pairs(marks, metric, tag))
-    rest = {"stderr": None, "worst_case": None, "counts": scoring.tally(marks)}
-    return [{"metric": n, "value": found.get(n)} | rest for n in (DECOMPOSITION if name == "decomposition" else [name])]
-
-
-def _case(mark: Mark) -> dict[str, Any]:
-    fields = {"case": mark.case.id, "status": mark.status, "prediction": mark.prediction}
-    return fields | {"outcome": mark.case.outcome, "score": mark.score}
+    for each in scores:
+        parts[each.case.tag(tag)].append(each)
+    return {value: parts[value] for value in sorted(parts, key=lambda value: value or "")}

@@ -3,85 +3,94 @@
 import sqlite3
 from collections.abc import Iterable
 from contextlib import closing
-from math import inf
+from itertools import chain
+from math import isinf
 from pathlib import Path
-from typing import Any
+from types import NoneType, UnionType
+from typing import Any, get_args, get_type_hints
 
 from sqlite_utils import Database
 
 from ledger import jsontext
-from ledger.analysis.tables import TABLES, Row
+from ledger.analysis.tables import TABLES
+from ledger.codes import Code
 from ledger.errors import InputError, Unavailable
-from ledger.workflow.replay import Replay
+from ledger.verify.replay import Replay
 
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
-_INTEGERS = ("seq", "rank", "shown", "_tokens", "before_access", "predicted", "failed", "declared", "voided")
-_COUNTS = ("unresolved", "scored", "answered", "imputed")
-_REALS = ("probability", "score", "confidence", "value", "stderr", "worst_case")
-_MIXED = ("outcome", "prediction")
 
 
-def _type(column: str) -> str:
-    if column.endswith(_INTEGERS + _COUNTS) or column.startswith("is_"):
-        return "INTEGER"
-    return "REAL" if column in _REALS else "" if column in _MIXED else "TEXT"
+def _column_type(annotation: Any) -> type:
+    if annotation is Any:
+        return bytes  # a BLOB column is the one kind that converts nothing, so 1 stays a number and "1" a text
+    if isinstance(annotation, UnionType):
+        (annotation,) = [part for part in get_args(annotation) if part is not NoneType]
+    if annotation in (bool, int, float):
+        number: type = annotation
+        return number
+    return str  # lists and objects are JSON
 
 
-def _create(connection: sqlite3.Connection) -> None:
+def _build(connection: sqlite3.Connection, replay: Replay, filled: Iterable[str]) -> None:
+    """Make every table, and fill those that are named."""
     db = Database(connection, execute_plugins=False)
-    for name, table in TABLES.items():
-        db.execute(f"CREATE TABLE {name} ({', '.join(f'[{c}] {_type(c)}' for c in table.columns)})")
-        for column in {"id", "case_id"} & set(table.columns):
-            db.table(name).create_index([column])
+    with db.atomic():
+        for name, table in TABLES.items():
+            db.table(name).create(
+                {column: _column_type(annotation) for column, annotation in get_type_hints(table.row_type).items()},
+                pk=table.key or None,
+                foreign_keys=[(columns, other, TABLES[other].key) for columns, other in table.links.items()],
+            )
+        for name in filled:
+            columns = TABLES[name].columns
+            rows = ([_cell(row[column]) for column in columns] for row in TABLES[name].rows(replay))
+            db.table(name).insert_all(chain([columns], rows))
+        db.index_foreign_keys()
 
 
 def _cell(value: Any) -> Any:
-    as_json = isinstance(value, dict | list) or (isinstance(value, int) and abs(value) >= 2**63)
-    return jsontext.dumps(value).decode() if as_json else value
+    is_too_large = isinstance(value, int) and abs(value) >= 2**63
+    if isinstance(value, dict | list) or is_too_large:
+        return jsontext.dumps(value).decode()
+    return value
 
 
-def _fill(connection: sqlite3.Connection, replay: Replay, names: Iterable[str]) -> None:
-    with connection:
-        for name in names:
-            rows = ([*map(_cell, values)] for values in TABLES[name].values(replay))
-            connection.executemany(f"INSERT INTO {name} VALUES ({','.join('?' * len(TABLES[name].columns))})", rows)
-
-
-def write(replay: Replay, path: Path) -> None:
+def write_database(replay: Replay, path: Path) -> None:
     try:
         with closing(sqlite3.connect(path)) as connection:
-            _create(connection)
-            _fill(connection, replay, TABLES)
+            _build(connection, replay, TABLES)
     except sqlite3.Error as error:
-        raise Unavailable("storage", f"cannot write the export: {error}. Check the disk.") from None
+        raise Unavailable(Code.STORAGE, f"cannot write the export: {error}. Check the disk.") from None
 
 
-def query(replay: Replay, sql: str) -> list[Row]:
+def _only_reading(action: int, table: str | None, *_: str | None) -> int:
+    # SQLite asks this of its own schema when a query first uses a function such as json_each.
+    is_own_schema = action == sqlite3.SQLITE_UPDATE and table == "sqlite_master"
+    return sqlite3.SQLITE_OK if action in _READING or is_own_schema else sqlite3.SQLITE_DENY
+
+
+def select(replay: Replay, query: str) -> list[dict[str, Any]]:
     """Only the tables that the query names are filled."""
-
-    def authorise(action: int, table: str | None, *_: str | None) -> int:
-        # SQLite asks this of its own schema when a query first uses a function such as json_each.
-        schema = action == sqlite3.SQLITE_UPDATE and table == "sqlite_master"
-        return sqlite3.SQLITE_OK if action in _READING or schema else sqlite3.SQLITE_DENY
-
     with closing(sqlite3.connect(":memory:")) as connection:
-        _create(connection)
-        _fill(connection, replay, [name for name in TABLES if name in sql.lower()])
+        _build(connection, replay, [name for name in TABLES if name in query.lower()])
         connection.execute("PRAGMA query_only = ON")
-        connection.set_authorizer(authorise)
+        connection.set_authorizer(_only_reading)
         try:
-            cursor = connection.execute(sql)
-            columns = _distinct([column[0] for column in cursor.description or ()])
-            rows = [dict(zip(columns, map(_for_json, r), strict=True)) for r in cursor]
+            cursor = connection.execute(query)
+            columns = _distinct([description[0] for description in cursor.description or ()])
+            return [dict(zip(columns, map(_for_json, row), strict=True)) for row in cursor]
         except (sqlite3.Error, ValueError) as error:
-            advice = f"Give one SELECT over: {', '.join(TABLES)}."
-            raise InputError(f"the query failed: {error}. {advice}") from None
-    return rows
+            raise InputError(f"the query failed: {error}. Give one SELECT over: {', '.join(TABLES)}.") from None
 
 
 def _for_json(value: Any) -> Any:
-    return value.hex() if isinstance(value, bytes) else str(value) if value in (inf, -inf) else value
+    if isinstance(value, bytes):
+        return value.hex()
+    if isinstance(value, float) and isinf(value):
+        return str(value)
+    return value
 
 
 def _distinct(names: list[str]) -> list[str]:
+    """A repeated name gets its position, so that no column is lost from a dict."""
     return [f"{name}:{at + 1}" if name in names[:at] else name for at, name in enumerate(names)]

@@ -1,189 +1,335 @@
-"""The one set of rows that audits, SQL, exports and reports read. docs/audit.md describes each column.
+"""The one set of rows that audits, SQL, exports and reports read.
 
 They come from a replay with detail, and hold nothing that is still sealed.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
+from ledger.analysis.columns import (
+    AccountedAs,
+    AccountingRow,
+    CaseRow,
+    EndedAs,
+    EvidenceRow,
+    OutcomeRow,
+    PredictionRow,
+    RunRow,
+    ScoreRow,
+    SearchColumns,
+    TimelineRow,
+)
+from ledger.analysis.selection import planned_score
 from ledger.core import events as ev
 from ledger.core import scoring
-from ledger.core.state import Case, Stint
+from ledger.core.fields import ListedDocument, Usage
+from ledger.core.kinds import KINDS
+from ledger.core.scoring import CaseScore
+from ledger.core.state import Case, RunOnSplit, State
 from ledger.errors import Unverified
-from ledger.workflow import scores
-from ledger.workflow.briefs import documents
-from ledger.workflow.replay import Replay
-
-Row = dict[str, Any]
-_Values = Iterator[tuple[Any, ...]]
+from ledger.running.briefs import documents
+from ledger.verify.replay import Replay
 
 
-@dataclass(frozen=True)
-class Table:
-    columns: list[str]
-    values: Callable[[Replay], _Values]
-
-    def rows(self, replay: Replay) -> Iterator[Row]:
-        return (dict(zip(self.columns, values, strict=True)) for values in self.values(replay))
-
-
-def _cases(replay: Replay) -> _Values:
-    reasons = {seq: data.reason for seq, data in replay.state.kept(ev.Voided)}
+def case_rows(replay: Replay) -> Iterator[CaseRow]:
+    history = replay.state.history
     for case in replay.state.cases.values():
         spec = case.spec
-        yield (
-            *(case.id, spec.split, case.split.role, spec.kind, spec.question, spec.cutoff, spec.resolves),
-            *(list(spec.options) or None, case.group.name, case.cluster, spec.context, spec.tags),
-            *(case.progress, case.outcome, case.seq, case.sealed or None, case.revealed or None),
-            *(case.voided or None, reasons.get(case.voided)),
-        )
+        yield {
+            "id": case.id,
+            "split": spec.split,
+            "role": case.split.role,
+            "kind": spec.kind,
+            "question": spec.question,
+            "cutoff": spec.cutoff,
+            "resolves": spec.resolves,
+            "options": list(spec.options) or None,
+            "case_group": case.group.name,
+            "cluster": case.cluster,
+            "context": spec.context,
+            "tags": spec.tags,
+            "state": case.progress,
+            "outcome": case.outcome,
+            "declared_seq": case.declared_at,
+            "sealed_seq": case.sealed_at,
+            "revealed_seq": case.revealed_at,
+            "voided_seq": case.voided_at,
+            "void_reason": None if case.voided_at is None else history[case.voided_at]["data"].reason,
+        }
 
 
-def _evidence(replay: Replay) -> _Values:
+def evidence_rows(replay: Replay) -> Iterator[EvidenceRow]:
+    """A row for each document, shown or withheld, and one for a search that has none."""
     for seq, data in replay.state.kept(ev.Fetched):
-        search = seq, data.case, data.set, data.run, data.query, data.as_of, data.source, data.status, data.problem
+        search: SearchColumns = {
+            "seq": seq,
+            "case_id": data.case,
+            "evidence_set": data.set,
+            "run": data.run,
+            "query": data.query,
+            "as_of": data.as_of,
+            "source": data.source,
+            "status": data.status,
+            "problem": data.problem,
+        }
         try:
-            shown: Iterable[Mapping[str, Any]] = documents(replay.store, data)
+            bodies = documents(replay.store, data)
         except Unverified:  # a blob that does not fit its event must not be a way to block an audit
-            shown = data.documents
-        for rank, found in enumerate(shown, 1):
-            yield *search, rank, found["id"], found["indexed_at"], True, *map(found.get, ("title", "url", "text"))
-        for late in data.withheld:
-            yield *search, None, late["id"], late["indexed_at"], False, None, None, None
+            bodies = []
+        for at, listed in enumerate(data.documents):
+            row = _evidence_row(search, listed, rank=at + 1, shown=True)
+            if bodies:
+                row["title"] = bodies[at].title
+                row["url"] = bodies[at].url
+                row["text"] = bodies[at].text
+            yield row
+        for listed in data.withheld:
+            yield _evidence_row(search, listed, rank=None, shown=False)
         if not data.documents and not data.withheld:
-            yield *search, *[None] * 7
+            yield _evidence_row(search, None, rank=None, shown=None)
 
 
-def tokens(replay: Replay) -> dict[Stint, list[int]]:
-    """Tokens in and out, those spent on failures included."""
-    state = replay.state
-    spent = {stint: [0, 0] for stint in state.stints()}
+def _evidence_row(
+    search: SearchColumns, listed: ListedDocument | None, *, rank: int | None, shown: bool | None
+) -> EvidenceRow:
+    return {
+        **search,
+        "rank": rank,
+        "document_id": listed["id"] if listed else None,
+        "indexed_at": listed["indexed_at"] if listed else None,
+        "shown": shown,
+        "title": None,
+        "url": None,
+        "text": None,
+    }
+
+
+def tokens_spent(state: State) -> dict[RunOnSplit, Usage]:
+    """Those spent on failures included."""
+    spent = {run: Usage(input=0, output=0) for run in state.runs_on_splits()}
     for event in state.history:
-        if usage := getattr(data := event["data"], "usage", None):
-            total = spent[state.runs[data.run].stints[state.cases[data.case].split.name]]
-            total[0], total[1] = total[0] + usage["input"], total[1] + usage["output"]
+        data = event["data"]
+        if isinstance(data, ev.Committed | ev.Failed) and data.usage:
+            total = spent[state.cases[data.case].split.runs[data.run]]
+            total["input"] += data.usage["input"]
+            total["output"] += data.usage["output"]
     return spent
 
 
-def _runs(replay: Replay) -> _Values:
-    for stint, spent in tokens(replay).items():
-        run, agent = stint.run, stint.run.agent
-        yield (
-            *(run.name, stint.split.name, stint.split.role, stint.mode, stint.progress, bool(stint.nominated)),
-            *(agent.kind, agent.name, agent.sha256, agent.config, agent.settings, agent.knowledge_cutoff),
-            *(agent.trained_by, run.evidence, stint.started, stint.closed or None, len(stint.answers)),
-            *(stint.failed, *spent),
-        )
+def run_rows(replay: Replay) -> Iterator[RunRow]:
+    for run, spent in tokens_spent(replay.state).items():
+        yield {
+            "run": run.name,
+            "split": run.split.name,
+            "role": run.split.role,
+            "mode": run.mode,
+            "state": run.progress,
+            "is_primary": run.is_primary,
+            "agent_kind": run.agent.kind,
+            "agent": run.agent.name,
+            "sha256": run.agent.sha256,
+            "config": run.agent.config,
+            "settings": run.agent.settings,
+            "knowledge_cutoff": run.agent.knowledge_cutoff,
+            "trained_by": run.agent.trained_by,
+            "evidence_set": run.evidence,
+            "started_seq": run.started_at,
+            "closed_seq": run.closed_at,
+            "predicted": len(run.answers),
+            "failed": run.failed_count,
+            "input_tokens": spent["input"],
+            "output_tokens": spent["output"],
+        }
 
 
-def _marks(replay: Replay) -> Iterator[tuple[Stint, scoring.Mark]]:
-    for stint in replay.state.stints():
-        for kind in stint.split.kinds() if stint.mode != "training" else ():
-            metric = scoring.metric_for(replay.state, kind)
-            for mark in scoring.marks(stint, kind, metric):
-                yield stint, mark if metric.function else mark._replace(score=None)
+def _evaluated_cases(state: State) -> Iterator[tuple[RunOnSplit, CaseScore]]:
+    """Every case of every run, training apart. Without a custom metric's function, its cases have no score."""
+    for run in state.runs_on_splits():
+        if run.mode == "training":
+            continue
+        for kind in run.split.kinds():
+            metric = state.metric(kind)
+            for each in scoring.case_scores(run, kind, metric):
+                yield run, each if metric.function else each._replace(score=None)
 
 
-def _predictions(replay: Replay) -> _Values:
-    history = replay.state.history
-    for stint, (case, _, value, score) in _marks(replay):
-        if case.id in stint.answers:
-            event = history[stint.answers[case.id][0]]
-            data: ev.Committed = event["data"]
-            usage = data.usage or {"input": None, "output": None}
-            yield (
-                *(event["seq"], event["time"], data.run, stint.split.name, case.id, stint.mode),
-                *(data.probability, data.probabilities, value, case.outcome, score, data.confidence, data.rationale),
-                *(list(data.cites) or None, stint.not_shown(case, data.cites) or None if data.cites else None),
-                *(data.model, usage["input"], usage["output"], data.transcript),
-            )
+def prediction_rows(replay: Replay) -> Iterator[PredictionRow]:
+    for run, each in _evaluated_cases(replay.state):
+        case = each.case
+        if case.id not in run.answers:
+            continue
+        event = replay.state.history[run.answers[case.id].seq]
+        data: ev.Committed = event["data"]
+        yield {
+            "seq": event["seq"],
+            "time": event["time"],
+            "run": run.name,
+            "split": run.split.name,
+            "case_id": case.id,
+            "mode": run.mode,
+            "probability": data.probability,
+            "probabilities": data.probabilities,
+            "prediction": each.prediction,
+            "outcome": case.outcome,
+            "score": each.score,
+            "confidence": data.confidence,
+            "rationale": data.rationale,
+            "cites": list(data.cites) or None,
+            # As the replay finds it. The event's own `unseen` is only its writer's word.
+            "unseen": run.not_shown(case, data.cites) if case.id in run.citing_unseen else None,
+            "model": data.model,
+            "input_tokens": data.usage["input"] if data.usage else None,
+            "output_tokens": data.usage["output"] if data.usage else None,
+            "transcript": data.transcript,
+        }
 
 
-def _outcomes(replay: Replay) -> _Values:
-    history = replay.state.history
+def outcome_rows(replay: Replay) -> Iterator[OutcomeRow]:
     for case in replay.state.cases.values():
-        for seq, value, resolved_on in case.outcomes:
-            event, current = history[seq], seq == case.outcomes[-1].seq
-            reason = getattr(event["data"], "reason", None)
-            yield seq, event["time"], case.id, value, resolved_on, reason is not None, reason, current
+        for outcome in case.outcomes:
+            event = replay.state.history[outcome.seq]
+            is_correction = isinstance(event["data"], ev.Corrected)
+            yield {
+                "seq": outcome.seq,
+                "time": event["time"],
+                "case_id": case.id,
+                "outcome": outcome.value,
+                "resolved_on": outcome.resolved_on,
+                "is_correction": is_correction,
+                "reason": event["data"].reason if is_correction else None,
+                "is_current": outcome is case.outcomes[-1],
+            }
 
 
-def _scores(replay: Replay) -> _Values:
+def score_rows(replay: Replay) -> Iterator[ScoreRow]:
+    """The recorded scores, then the current ones that are not yet recorded."""
     state = replay.state
     for seq, data in state.kept(ev.Scored):
-        stint = state.runs[data.run].stints[data.split]
-        current = stint.scores.get(data.kind) == seq and stint.current(data.kind)
-        names = data.run, data.split, data.kind, data.mode, data.metric
-        figures = data.value, data.stderr, data.worst_case, *map(data.counts.get, _COUNTS)
-        yield seq, *names, *figures, current, scoring.metric_for(state, data.kind).function is not None
-    for stint in state.stints():
-        for kind in stint.split.kinds() if stint.ranked else ():
-            if not stint.current(kind) and (row := scores.planned(state, stint, kind)):
-                yield None, *(row[name] for name in _SCORE), *map(row["counts"].get, _COUNTS), True, True
+        run = state.runs[data.run].splits[data.split]
+        kind = KINDS[data.kind]
+        is_current = run.scored_at[kind] == seq and run.has_current_score(kind)
+        yield _score_row(seq, data, is_current=is_current, is_replayed=state.metric(kind).function is not None)
+    for run in state.runs_on_splits():
+        for kind in run.split.kinds():
+            if run.is_ranked and not run.has_current_score(kind) and state.metric(kind).function is not None:
+                yield _score_row(None, ev.Scored(**planned_score(state, run, kind)), is_current=True, is_replayed=True)
 
 
-def _before_access(stint: Stint, case: Case) -> bool | None:
-    answer = stint.answers.get(case.id)
-    return answer and (not case.group.revealed or answer[0] < case.group.revealed)
+def _score_row(seq: int | None, data: ev.Scored, *, is_current: bool, is_replayed: bool) -> ScoreRow:
+    return {
+        "seq": seq,
+        "run": data.run,
+        "split": data.split,
+        "kind": data.kind,
+        "mode": data.mode,
+        "metric": data.metric,
+        "value": data.value,
+        "stderr": data.stderr,
+        "worst_case": data.worst_case,
+        **data.counts,
+        "is_current": is_current,
+        "is_replayed": is_replayed,
+    }
 
 
-def _timeline(replay: Replay) -> _Values:
-    def row(stint: Stint | None, case: Case) -> tuple[Any, ...]:
-        answer = stint.answers.get(case.id) if stint else None
-        return (
-            *(case.id, case.split.name, case.group.name, stint and stint.run.name, stint and stint.mode),
-            *(case.seq, case.sealed or None, answer and answer[0], case.revealed or None),
-            *(case.group.revealed or None, stint and _before_access(stint, case)),
-        )
-
+def timeline_rows(replay: Replay) -> Iterator[TimelineRow]:
+    """A row for each case in each run, training apart, and one for a case that has no such run."""
     for split in replay.state.splits.values():
-        stints: list[Stint | None] = [stint for stint in split.stints.values() if stint.mode != "training"]
-        yield from (row(stint, case) for stint in stints or [None] for case in split.cases)
+        runs = [run for run in split.runs.values() if run.mode != "training"]
+        for run in runs:
+            for case in split.cases:
+                yield _timeline_row(case, run)
+        if not runs:
+            for case in split.cases:
+                yield _timeline_row(case, None)
 
 
-def _accounting(replay: Replay) -> _Values:
-    history = replay.state.history
-    for stint, (case, status, _, score) in _marks(replay):
-        answer, failed = stint.answers.get(case.id), stint.failures.get(case.id)
-        ended = "predicted" if answer else "failed" if failed else "voided" if case.voided else None
-        cause = history[failed]["data"].cause if failed and not answer else None
-        yield (
-            *(stint.run.name, stint.split.name, stint.mode, stint.progress, case.id, ended),
-            *(answer[0] if answer else failed or case.voided or None, cause),
-            *(status if stint.closed or status != "imputed" else "waiting", score if stint.closed or answer else None),
-        )
+def _timeline_row(case: Case, run: RunOnSplit | None) -> TimelineRow:
+    access_at = case.group.revealed_at
+    predicted_at = None
+    before_access = None
+    if run is not None and case.id in run.answers:
+        predicted_at = run.answers[case.id].seq
+        before_access = access_at is None or predicted_at < access_at
+    return {
+        "case_id": case.id,
+        "split": case.split.name,
+        "case_group": case.group.name,
+        "run": run.name if run else None,
+        "mode": run.mode if run else None,
+        "declared_seq": case.declared_at,
+        "sealed_seq": case.sealed_at,
+        "predicted_seq": predicted_at,
+        "revealed_seq": case.revealed_at,
+        "access_seq": access_at,
+        "before_access": before_access,
+    }
 
 
-_SCORE = ("run", "split", "kind", "mode", "metric", "value", "stderr", "worst_case")
-_COUNTS = tuple(ev.Counts.__annotations__)
-_DEFINITIONS: dict[str, tuple[str, Callable[[Replay], _Values]]] = {
-    "cases": (
-        "id split role kind question cutoff resolves options case_group cluster context tags state outcome "
-        "declared_seq sealed_seq revealed_seq voided_seq void_reason",
-        _cases,
+def accounting_rows(replay: Replay) -> Iterator[AccountingRow]:
+    for run, each in _evaluated_cases(replay.state):
+        case = each.case
+        ended_as: EndedAs | None = None
+        seq = None
+        cause = None
+        if case.id in run.answers:
+            ended_as, seq = "predicted", run.answers[case.id].seq
+        elif case.id in run.failed_at:
+            ended_as, seq = "failed", run.failed_at[case.id]
+            cause = replay.state.history[seq]["data"].cause
+        elif case.is_voided:
+            ended_as, seq = "voided", case.voided_at
+        # While the run is open, a missing answer may yet come.
+        is_waiting = each.status == "imputed" and not run.is_closed
+        counted_as: AccountedAs = "waiting" if is_waiting else each.status
+        yield {
+            "run": run.name,
+            "split": run.split.name,
+            "mode": run.mode,
+            "run_state": run.progress,
+            "case_id": case.id,
+            "ended_as": ended_as,
+            "seq": seq,
+            "cause": cause,
+            "counted_as": counted_as,
+            "score": None if is_waiting else each.score,
+        }
+
+
+@dataclass(frozen=True)
+class AuditTable:
+    row_type: type
+    rows: Callable[[Replay], Iterator[Mapping[str, Any]]]
+    key: tuple[str, ...] = ()  # the columns that tell its rows apart, where there are such
+    links: Mapping[tuple[str, ...], str] = field(default_factory=dict)  # the columns that hold another table's key
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.row_type.__annotations__)
+
+
+_CASE = ("case_id",)
+_RUN = ("run", "split")
+# A table comes after those that it links to.
+TABLES = {
+    "cases": AuditTable(CaseRow, case_rows, key=("id",)),
+    "evidence": AuditTable(EvidenceRow, evidence_rows, links={_CASE: "cases"}),
+    "runs": AuditTable(RunRow, run_rows, key=_RUN),
+    "predictions": AuditTable(PredictionRow, prediction_rows, key=("seq",), links={_CASE: "cases", _RUN: "runs"}),
+    "outcomes": AuditTable(OutcomeRow, outcome_rows, key=("seq",), links={_CASE: "cases"}),
+    "scores": AuditTable(ScoreRow, score_rows, links={_RUN: "runs"}),
+    "case_timeline": AuditTable(
+        TimelineRow,
+        timeline_rows,
+        links={
+            _CASE: "cases",
+            _RUN: "runs",
+            ("predicted_seq",): "predictions",
+            ("revealed_seq",): "outcomes",
+        },
     ),
-    "evidence": (
-        "seq case_id evidence_set run query as_of source status problem rank document_id indexed_at shown "
-        "title url text",
-        _evidence,
+    "accounting": AuditTable(
+        AccountingRow, accounting_rows, key=("run", "case_id"), links={_CASE: "cases", _RUN: "runs"}
     ),
-    "runs": (
-        "run split role mode state is_primary agent_kind agent sha256 config settings knowledge_cutoff trained_by "
-        "evidence_set started_seq closed_seq predicted failed input_tokens output_tokens",
-        _runs,
-    ),
-    "predictions": (
-        "seq time run split case_id mode probability probabilities prediction outcome score confidence rationale "
-        "cites unseen model input_tokens output_tokens transcript",
-        _predictions,
-    ),
-    "outcomes": ("seq time case_id outcome resolved_on is_correction reason is_current", _outcomes),
-    "scores": (" ".join(("seq", *_SCORE, *_COUNTS, "is_current", "is_replayed")), _scores),
-    "case_timeline": (
-        "case_id split case_group run mode declared_seq sealed_seq predicted_seq revealed_seq access_seq before_access",
-        _timeline,
-    ),
-    "accounting": ("run split mode run_state case_id ended_as seq cause counted_as score", _accounting),
 }
-TABLES = {name: Table(columns.split(), values) for name, (columns, values) in _DEFINITIONS.items()}

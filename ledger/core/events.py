@@ -1,115 +1,87 @@
-"""The events of format 1. docs/format.md describes each field.
+"""The event types. docs/format.md describes each field.
 
-A model checks shape alone. Whether a well-formed event is allowed is for `rules.apply` to say.
+A model says what an event looks like, and its `TYPE` says who may write it and what it refers to. Whether a
+well-formed event is allowed at its place in a history is for `rules.apply` to say.
 """
 
-from dataclasses import dataclass
-from functools import reduce
-from operator import or_
-from typing import Annotated, Any, ClassVar, Literal
+from dataclasses import KW_ONLY, dataclass
+from enum import StrEnum, auto
+from typing import Annotated, Any, ClassVar, TypedDict
 
-from pydantic import ConfigDict, Field, StringConstraints, TypeAdapter, ValidationError, with_config
-from typing_extensions import TypedDict
+from pydantic import Field
 
-from ledger import identity
+from ledger.core import formats
+from ledger.core.fields import (
+    AgentPins,
+    AnchorKind,
+    Count,
+    Counts,
+    Day,
+    Hash,
+    Head,
+    KindName,
+    ListedDocument,
+    Mode,
+    Name,
+    Origin,
+    Plan,
+    PublicKey,
+    SearchStatus,
+    Strict,
+    Text,
+    Usage,
+)
 
-FORMAT = 1
-LARGEST = 1e100  # of a custom score or reward, so that sums and squares stay finite
-
-# Only real Gregorian days match, so days and times compare correctly as text.
-_LEAP = "(?:[0-9]{2}(?:0[48]|[2468][048]|[13579][26])|(?:0[48]|[2468][048]|[13579][26])00)"
-_YEAR = "(?:[1-9][0-9]{3}|0[1-9][0-9]{2}|00[1-9][0-9]|000[1-9])"
-_DATE = "(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
-_DAY = f"(?:{_YEAR}-{_DATE}|{_LEAP}-02-29)"
-_CLOCK = r"(?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:\.[0-9]{1,6})?"
-
-Day = Annotated[str, StringConstraints(pattern=f"^{_DAY}$")]
-Time = Annotated[str, StringConstraints(pattern=f"^{_DAY}T{_CLOCK}Z$")]
-Hash = Annotated[str, StringConstraints(pattern="^[0-9a-f]{64}$")]
-Name = Annotated[str, StringConstraints(min_length=1, max_length=1024)]
-Text = Annotated[str, StringConstraints(min_length=1)]
-PublicKey = Annotated[str, StringConstraints(pattern=identity.PATTERN)]
-Count = Annotated[int, Field(ge=0, lt=2**53)]
-Kind = Literal["binary", "categorical", "custom"]
-Mode = Literal["blind", "unblinded", "training"]
-Status = Literal["ok", "empty", "degraded", "failed"]
-
-_STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
+Format = Annotated[int, Field(ge=formats.OLDEST, le=formats.NEWEST)]
 
 
-class _Strict:
-    __slots__ = ()
-    __pydantic_config__ = _STRICT
+class Writers(StrEnum):
+    """Who may write a type of event. One key can be several of these."""
+
+    CREATOR = auto()
+    CUSTODIAN = auto()
+    OPERATORS = auto()  # the creator, and the keys whose grants are in force
+    ANY_KEY = auto()  # the operators and the custodian
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Code(_Strict):
-    """A user's scoring function, pinned by the hash of its source file."""
+class LookupScope(StrEnum):
+    """When a command that reads only part of a ledger loads a type of event. Verification reads them all."""
 
-    name: Name
-    sha256: Hash
-    worst: Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Plan(_Strict):
-    metric: Literal["brier", "log"]
-    missing: Literal["uniform", "worst"]
-    average_over: Name | None = None
-    custom: Code | None = None
+    STUDY = auto()  # always
+    CASE = auto()  # with its case
+    SEALS = auto()  # with its case, if the command needs seals
+    EVIDENCE = auto()  # with its case, if the command needs evidence
+    ANSWERS = auto()  # with its case, if the command needs its run's answers
+    NEVER_LOADED = auto()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Head(_Strict):
-    origin: Name
-    size: Count
-    root: Hash
+@dataclass(frozen=True, slots=True)
+class EventType:
+    """Nothing here has a default, so that a new type cannot be left open by an oversight."""
 
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Agent(_Strict):
-    """All that a run pins about its agent."""
-
-    kind: Name
-    name: Text
-    sha256: Hash | None = None
-    config: dict[str, Any] | None = None
-    settings: dict[str, Any] | None = None
-    knowledge_cutoff: Day | None = None
-    trained_by: Name | None = None
-    reward: Code | None = None
-
-
-class Shown(TypedDict):
-    id: Text
-    indexed_at: Time | None
-
-
-class Usage(TypedDict):
-    input: Count
-    output: Count
-
-
-class Counts(TypedDict):
-    declared: Count
-    voided: Count
-    unresolved: Count
-    scored: Count
-    answered: Count
-    imputed: Count
+    name: str
+    _: KW_ONLY
+    writers: Writers
+    blobs: tuple[str, ...]  # the fields that name a blob, which must then exist
+    keys: tuple[str, ...]  # the fields that bring in a public key, which may then sign commits
+    scope: LookupScope
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Data(_Strict):
-    TYPE: ClassVar[str]
+class Data(Strict):
+    """The `data` of an event. No rule reads `meta`."""
+
+    TYPE: ClassVar[EventType]
     meta: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Created(Data):
-    TYPE = "ledger.created"
-    format: Annotated[int, Field(ge=FORMAT, le=FORMAT)]
-    origin: Annotated[str, StringConstraints(pattern="^[!-*,-~]{1,255}$")]
+    TYPE = EventType(
+        "ledger.created", writers=Writers.CREATOR, blobs=(), keys=("creator", "custodian"), scope=LookupScope.STUDY
+    )
+    format: Format
+    origin: Origin
     creator: PublicKey
     custodian: PublicKey
     plan: Plan
@@ -117,26 +89,36 @@ class Created(Data):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Upgraded(Data):
+    """The events after this one are in a newer format. Every writer loads it, so that an older one stops."""
+
+    TYPE = EventType("ledger.upgraded", writers=Writers.ANY_KEY, blobs=(), keys=(), scope=LookupScope.STUDY)
+    format: Format
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Granted(Data):
-    TYPE = "key.granted"
+    TYPE = EventType("key.granted", writers=Writers.CREATOR, blobs=(), keys=("key",), scope=LookupScope.STUDY)
     key: PublicKey
     label: Name | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Revoked(Data):
-    TYPE = "key.revoked"
+    TYPE = EventType("key.revoked", writers=Writers.CREATOR, blobs=(), keys=(), scope=LookupScope.STUDY)
     key: PublicKey
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Declared(Data):
-    TYPE = "case.declared"
+    """`inherited` marks a case that a fork took over. Its outcome may be known, so its group counts as revealed."""
+
+    TYPE = EventType("case.declared", writers=Writers.ANY_KEY, blobs=(), keys=(), scope=LookupScope.CASE)
     case: Name
     question: Text
     cutoff: Day
     split: Name
-    kind: Kind
+    kind: KindName
     resolves: Day | None = None
     options: tuple[Name, ...] = ()
     queries: tuple[Text, ...] = ()
@@ -149,14 +131,16 @@ class Declared(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Voided(Data):
-    TYPE = "case.voided"
+    TYPE = EventType("case.voided", writers=Writers.ANY_KEY, blobs=(), keys=(), scope=LookupScope.CASE)
     case: Name
     reason: Text
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Sealed(Data):
-    TYPE = "outcome.sealed"
+    """A verifier needs only the commitment. The other two fields let the custodian open it."""
+
+    TYPE = EventType("outcome.sealed", writers=Writers.CUSTODIAN, blobs=(), keys=(), scope=LookupScope.SEALS)
     case: Name
     commitment: Hash
     wrapped_key: Text
@@ -165,7 +149,9 @@ class Sealed(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Revealed(Data):
-    TYPE = "outcome.revealed"
+    """`opening` is the JSON text of an `Opening`. There is a `salt` only if the outcome was sealed."""
+
+    TYPE = EventType("outcome.revealed", writers=Writers.CUSTODIAN, blobs=(), keys=(), scope=LookupScope.CASE)
     case: Name
     opening: Text
     salt: Hash | None = None
@@ -173,7 +159,9 @@ class Revealed(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Corrected(Data):
-    TYPE = "outcome.corrected"
+    """With no `outcome`, it withdraws the recorded one."""
+
+    TYPE = EventType("outcome.corrected", writers=Writers.CUSTODIAN, blobs=(), keys=(), scope=LookupScope.CASE)
     case: Name
     reason: Text
     outcome: Any = None
@@ -182,24 +170,30 @@ class Corrected(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Overridden(Data):
-    TYPE = "custody.overridden"
+    """The custodian goes on, though this history lacks a reveal that its key remembers."""
+
+    TYPE = EventType("custody.overridden", writers=Writers.CUSTODIAN, blobs=(), keys=(), scope=LookupScope.NEVER_LOADED)
     reason: Text
     remembered: Head
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Fetched(Data):
-    TYPE = "evidence.fetched"
+    """`documents` are shown to agents and `withheld` are not. There is a `run` if its agent asked for the search."""
+
+    TYPE = EventType(
+        "evidence.fetched", writers=Writers.ANY_KEY, blobs=("texts", "reply"), keys=(), scope=LookupScope.EVIDENCE
+    )
     case: Name
     set: Name
     query: Text
     as_of: Day
     source: Name
     k: Count
-    status: Status
-    documents: tuple[Shown, ...]
+    status: SearchStatus
+    documents: tuple[ListedDocument, ...]
     texts: Hash | None = None
-    withheld: tuple[Shown, ...] = ()
+    withheld: tuple[ListedDocument, ...] = ()
     recency: Name | None = None
     reply: Hash | None = None
     problem: str | None = None
@@ -208,7 +202,9 @@ class Fetched(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Reused(Data):
-    TYPE = "evidence.reused"
+    """An agent asked for a search that its evidence set already had."""
+
+    TYPE = EventType("evidence.reused", writers=Writers.OPERATORS, blobs=(), keys=(), scope=LookupScope.ANSWERS)
     case: Name
     run: Name
     query: Text
@@ -216,31 +212,33 @@ class Reused(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Started(Data):
-    TYPE = "run.started"
+    TYPE = EventType("run.started", writers=Writers.OPERATORS, blobs=(), keys=(), scope=LookupScope.STUDY)
     run: Name
     split: Name
     mode: Mode
-    agent: Agent
+    agent: AgentPins
     evidence: Name | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Resumed(Data):
-    TYPE = "run.resumed"
+    TYPE = EventType("run.resumed", writers=Writers.OPERATORS, blobs=(), keys=(), scope=LookupScope.NEVER_LOADED)
     run: Name
     split: Name
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Nominated(Data):
-    TYPE = "run.nominated"
+    """The run is the primary one of its split."""
+
+    TYPE = EventType("run.nominated", writers=Writers.OPERATORS, blobs=(), keys=(), scope=LookupScope.STUDY)
     run: Name
     split: Name
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Closed(Data):
-    TYPE = "run.closed"
+    TYPE = EventType("run.closed", writers=Writers.ANY_KEY, blobs=(), keys=(), scope=LookupScope.STUDY)
     run: Name
     split: Name
     abandoned: bool = False
@@ -248,7 +246,11 @@ class Closed(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Committed(Data):
-    TYPE = "prediction.committed"
+    """The prediction is in `probability`, `probabilities` or `value`: the `field` of its case's kind."""
+
+    TYPE = EventType(
+        "prediction.committed", writers=Writers.OPERATORS, blobs=("transcript",), keys=(), scope=LookupScope.ANSWERS
+    )
     case: Name
     run: Name
     probability: float | None = None
@@ -266,7 +268,9 @@ class Committed(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Failed(Data):
-    TYPE = "prediction.failed"
+    TYPE = EventType(
+        "prediction.failed", writers=Writers.ANY_KEY, blobs=("transcript",), keys=(), scope=LookupScope.ANSWERS
+    )
     case: Name
     run: Name
     cause: Name
@@ -277,17 +281,19 @@ class Failed(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rewarded(Data):
-    TYPE = "batch.rewarded"
+    TYPE = EventType(
+        "batch.rewarded", writers=Writers.OPERATORS, blobs=("batch",), keys=(), scope=LookupScope.NEVER_LOADED
+    )
     run: Name
     batch: Hash
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Scored(Data):
-    TYPE = "score.computed"
+    TYPE = EventType("score.computed", writers=Writers.ANY_KEY, blobs=(), keys=(), scope=LookupScope.NEVER_LOADED)
     run: Name
     split: Name
-    kind: Kind
+    kind: KindName
     mode: Mode
     metric: Name
     counts: Counts
@@ -298,31 +304,48 @@ class Scored(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Anchored(Data):
-    TYPE = "anchor.recorded"
-    kind: Literal["tsa", "witness"]
+    """A time stamp or a witness's cosignature for the first `size` events."""
+
+    TYPE = EventType(
+        "anchor.recorded", writers=Writers.ANY_KEY, blobs=("receipt",), keys=(), scope=LookupScope.NEVER_LOADED
+    )
+    kind: AnchorKind
     size: Count
     root: Hash
     receipt: Hash
 
 
-@dataclass(frozen=True, slots=True)
-class Opening(_Strict):
-    """What `outcome.revealed` publishes as text."""
-
-    outcome: Any
-    resolved_on: Day | None
-
-
-@dataclass(frozen=True, slots=True)
-class Batch(_Strict):
-    """The blob of `batch.rewarded`. A malformed prediction is null."""
-
-    cases: list[str]
-    predictions: list[Any]
-    rewards: list[float]
+MODELS: dict[str, type[Data]] = {
+    model.TYPE.name: model
+    for model in (
+        Created,
+        Upgraded,
+        Granted,
+        Revoked,
+        Declared,
+        Voided,
+        Sealed,
+        Revealed,
+        Corrected,
+        Overridden,
+        Fetched,
+        Reused,
+        Started,
+        Resumed,
+        Nominated,
+        Closed,
+        Committed,
+        Failed,
+        Rewarded,
+        Scored,
+        Anchored,
+    )
+}
 
 
 class Event(TypedDict):
+    """A decoded entry. Its `data` is an instance of the model for its `type`."""
+
     seq: int
     prev: str
     time: str
@@ -331,42 +354,18 @@ class Event(TypedDict):
     data: Any
 
 
-MODELS: dict[str, type[Data]] = {
-    model.TYPE: model
-    for model in (
-        *(Created, Granted, Revoked, Declared, Voided, Sealed, Revealed, Corrected, Overridden),
-        *(Fetched, Reused, Started, Resumed, Nominated, Closed, Committed, Failed, Rewarded),
-        *(Scored, Anchored),
-    )
-}
+@dataclass(frozen=True, slots=True)
+class Opening(Strict):
+    """What `outcome.revealed` publishes as text."""
+
+    outcome: Any
+    resolved_on: Day | None
 
 
-def _envelope(model: type[Data]) -> Any:
-    fields = {"seq": int, "prev": str, "time": Time, "actor": str, "type": Literal[model.TYPE], "data": model}
-    return with_config(_STRICT)(TypedDict(model.TYPE, fields))  # type: ignore[operator]
+@dataclass(frozen=True, slots=True)
+class Batch(Strict):
+    """The blob of `batch.rewarded`. A malformed prediction is null."""
 
-
-_UNION: Any = reduce(or_, map(_envelope, MODELS.values()))
-_EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[_UNION, Field(discriminator="type")])
-decode = _EVENT.validator.validate_json
-decode_opening = TypeAdapter(Opening).validator.validate_json
-decode_batch = TypeAdapter(Batch).validator.validate_json
-
-
-def explain(error: ValueError) -> str:
-    """The first thing wrong with a value, in one line."""
-    if not isinstance(error, ValidationError):
-        return str(error)
-    first = error.errors(include_url=False)[0]
-    field = ".".join(str(part) for part in first["loc"] if part not in MODELS)[:200]
-    problem = "is not in the required form" if first["type"] == "string_pattern_mismatch" else first["msg"]
-    return f"{field}: {problem[:200]}" if field else problem[:200]
-
-
-def is_newer(error: ValidationError) -> bool:
-    """Whether an entry failed to decode because a later release wrote it."""
-    return any(
-        (problem["type"] == "union_tag_invalid" and isinstance(problem["input"].get("type"), str))
-        or (problem["type"] == "less_than_equal" and problem["loc"] == (Created.TYPE, "data", "format"))
-        for problem in error.errors(include_url=False)
-    )
+    cases: list[str]
+    predictions: list[Any]
+    rewards: list[float]

@@ -5,102 +5,65 @@ Sums use `math.fsum`, so that a recorded score depends on no library and on no o
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from copy import deepcopy
-from dataclasses import dataclass
-from math import fsum, log, sqrt
-from typing import Any, NamedTuple
+from math import fsum, sqrt
+from typing import Any, Literal, NamedTuple
 
-from ledger.core import events as ev
-from ledger.core.state import Case, Scorer, State, Stint
+from ledger.core.fields import Counts, PinnedFunction
+from ledger.core.kinds import Kind
+from ledger.core.metrics import Figures, Metric, pinned_scorer
+from ledger.core.state import Case, RunOnSplit, State
 
-CLIP = 1e-6
-
-
-def brier(prediction: Any, outcome: Any) -> float:
-    if isinstance(prediction, dict):
-        return fsum((p - (option == outcome)) ** 2 for option, p in prediction.items())
-    return float((prediction - outcome) ** 2)
+CountedAs = Literal["answered", "imputed", "unresolved", "voided"]
+CaseValue = tuple[Case, float]  # a case and a number for it; a plain pair, since a study has millions of them
 
 
-def log_score(prediction: Any, outcome: Any) -> float:
-    if isinstance(prediction, dict):
-        return -log(min(max(prediction[outcome], CLIP), 1 - CLIP))
-    p = min(max(prediction, CLIP), 1 - CLIP)
-    return float(-outcome * log(p) - (1 - outcome) * log(1 - p))
-
-
-def uniform(spec: ev.Declared) -> Any:
-    return dict.fromkeys(spec.options, 1 / len(spec.options)) if spec.options else 0.5
-
-
-def guarded(function: Scorer, worst: float, better: Any = min) -> Scorer:
-    """A user's function, held to its declared worst. What it cannot score counts as the worst."""
-
-    def call(prediction: Any, outcome: Any) -> float:
-        try:
-            value = float(function(deepcopy(prediction), deepcopy(outcome)))
-        except Exception:
-            return worst
-        return float(better(value, worst)) if abs(value) <= ev.LARGEST else worst
-
-    return call
-
-
-@dataclass(frozen=True, slots=True)
-class Metric:
-    """`function` is None for a custom metric whose code was not supplied."""
-
-    name: str
-    function: Scorer | None
-    worst: float
-    impute_uniform: bool
-
-    def of(self, case: Case, prediction: Any, outcome: Any) -> float:
-        if prediction is None and self.impute_uniform:
-            prediction = uniform(case.spec)
-        if prediction is None or self.function is None:
-            return self.worst
-        return self.function(prediction, outcome)
-
-
-def metric_for(state: State, kind: ev.Kind, name: str | None = None) -> Metric:
-    """The plan's metric for a kind of case, or the built-in one that is named."""
-    plan = state.plan
-    if kind == "custom" and plan.custom:
-        scorer = state.scorer(plan.custom)
-        return Metric(plan.custom.name, scorer and guarded(scorer, plan.custom.worst), plan.custom.worst, False)
-    if (name or plan.metric) == "log":
-        return Metric("log", log_score, -log(CLIP), plan.missing == "uniform")
-    return Metric("brier", brier, 1.0 if kind == "binary" else 2.0, plan.missing == "uniform")
-
-
-class Mark(NamedTuple):
+class CaseScore(NamedTuple):
     """Where a case ended up for one run. Only an answered or imputed case has a score."""
 
     case: Case
-    status: str
+    status: CountedAs
     prediction: Any
     score: float | None
 
 
-def marks(stint: Stint, kind: ev.Kind, metric: Metric) -> list[Mark]:
-    found = []
-    for case in stint.split.cases:
-        if case.spec.kind != kind:
+class StandardError(NamedTuple):
+    value: float | None  # None below two clusters
+    clusters: int
+
+
+def score_of(metric: Metric, case: Case, prediction: Any, outcome: Any) -> float:
+    """A prediction of None is a missing answer. Without the metric's function, every score is its worst."""
+    if prediction is None and metric.imputes_uniform:
+        prediction = case.kind.uniform(case.spec)
+    if prediction is None or metric.function is None:
+        return metric.worst
+    return metric.function(prediction, outcome)
+
+
+def case_scores(run: RunOnSplit, kind: Kind, metric: Metric) -> list[CaseScore]:
+    """One for every declared case of that kind in the run's split, so that none can go missing."""
+    scores = []
+    for case in run.split.cases:
+        if case.kind is not kind:
             continue
-        prediction, outcome = stint.answers.get(case.id, (0, None))[1], case.outcome
-        if case.voided or outcome is None:
-            found.append(Mark(case, "voided" if case.voided else "unresolved", prediction, None))
+        answer = run.answers.get(case.id)
+        prediction = None if answer is None else answer.prediction
+        outcome = case.outcome
+        if case.voided_at is not None:
+            scores.append(CaseScore(case, "voided", prediction, None))
+        elif outcome is None:
+            scores.append(CaseScore(case, "unresolved", prediction, None))
+        elif prediction is None:
+            scores.append(CaseScore(case, "imputed", None, score_of(metric, case, None, outcome)))
         else:
-            status = "imputed" if prediction is None else "answered"
-            found.append(Mark(case, status, prediction, metric.of(case, prediction, outcome)))
-    return found
+            scores.append(CaseScore(case, "answered", prediction, score_of(metric, case, prediction, outcome)))
+    return scores
 
 
-def tally(found: Sequence[Mark]) -> ev.Counts:
-    seen = Counter(mark.status for mark in found)
+def counts_of(scores: Sequence[CaseScore]) -> Counts:
+    seen = Counter(score.status for score in scores)
     return {
-        "declared": len(found),
+        "declared": len(scores),
         "voided": seen["voided"],
         "unresolved": seen["unresolved"],
         "scored": seen["answered"] + seen["imputed"],
@@ -109,78 +72,104 @@ def tally(found: Sequence[Mark]) -> ev.Counts:
     }
 
 
-def _strata(scores: Iterable[tuple[Case, float]], tag: str | None) -> list[list[tuple[Case, float]]]:
+def scored(scores: Iterable[CaseScore]) -> list[CaseValue]:
+    return [(each.case, each.score) for each in scores if each.score is not None]
+
+
+def _strata(values: Sequence[CaseValue], tag: str | None) -> list[Sequence[CaseValue]]:
+    """The cases by their value of the tag that is averaged over. With no tag, they are all one stratum."""
+    if not values:
+        return []
     if tag is None:
-        return [whole] if (whole := list(scores)) else []
+        return [values]
     strata = defaultdict(list)
-    for item in scores:
-        strata[item[0].tag(tag)].append(item)
+    for case, value in values:
+        strata[case.tag(tag)].append((case, value))
     return list(strata.values())
 
 
-def _mean(stratum: list[tuple[Case, float]]) -> float:
-    return fsum([score for _, score in stratum]) / len(stratum)
+def _mean(stratum: Sequence[CaseValue]) -> float:
+    return fsum([value for _, value in stratum]) / len(stratum)
 
 
-def average(scores: Iterable[tuple[Case, float]], tag: str | None) -> float | None:
-    strata = _strata(scores, tag)
-    return fsum(map(_mean, strata)) / len(strata) if strata else None
+def average(values: Sequence[CaseValue], tag: str | None) -> float | None:
+    """The mean of the strata's means, or None if there are no values."""
+    strata = _strata(values, tag)
+    if not strata:
+        return None
+    return fsum([_mean(stratum) for stratum in strata]) / len(strata)
 
 
-def weigher(cases: Iterable[Case], tag: str | None) -> Callable[[Case], float]:
+def weigher(cases: Sequence[Case], tag: str | None) -> Callable[[Case], float]:
     """The weight that each of these cases has in their `average`."""
-    sizes = Counter(tag and case.tag(tag) for case in cases)
-    return lambda case: 1 / (len(sizes) * sizes[tag and case.tag(tag)])
+    if tag is None:
+        return lambda case: 1 / len(cases)
+    sizes = Counter(case.tag(tag) for case in cases)
+    return lambda case: 1 / (len(sizes) * sizes[case.tag(tag)])
 
 
-def standard_error(scores: Sequence[tuple[Case, float]], tag: str | None) -> tuple[float | None, int]:
-    """The clustered standard error of `average`, and the number of clusters."""
-    clusters, weight_of = defaultdict(list), weigher((case for case, _ in scores), tag)
-    for stratum in _strata(scores, tag):
-        mean, weight = _mean(stratum), weight_of(stratum[0][0])
-        for case, score in stratum:
-            clusters[case.cluster].append(weight * (score - mean))
-    size = len(clusters)
-    if size < 2:
-        return None, size
-    return sqrt(size / (size - 1) * fsum([(total := fsum(c)) * total for c in clusters.values()])), size
+def standard_error(values: Sequence[CaseValue], tag: str | None) -> StandardError:
+    """The standard error of `average`, allowing for cases of one cluster to err together."""
+    weight_of = weigher([case for case, _ in values], tag)
+    deviations = defaultdict(list)  # weighted, by cluster
+    for stratum in _strata(values, tag):
+        mean = _mean(stratum)
+        for case, value in stratum:
+            deviations[case.cluster].append(weight_of(case) * (value - mean))
+    clusters = len(deviations)
+    if clusters < 2:
+        return StandardError(None, clusters)
+    totals = [fsum(cluster) for cluster in deviations.values()]
+    return StandardError(sqrt(clusters / (clusters - 1) * fsum([total * total for total in totals])), clusters)
 
 
-def scored(found: Iterable[Mark]) -> list[tuple[Case, float]]:
-    return [(mark.case, mark.score) for mark in found if mark.score is not None]
+def _worst_case(scores: Sequence[CaseScore], metric: Metric, tag: str | None) -> float | None:
+    """The average if every case that was imputed, is unresolved or was voided late had the worst score."""
+    values = []
+    for case, status, _, score in scores:
+        if status == "answered" and score is not None:
+            values.append((case, score))
+        elif not case.is_voided_early:
+            values.append((case, metric.worst))
+    return average(values, tag)
 
 
-def summary(found: Sequence[Mark], metric: Metric, tag: str | None) -> dict[str, Any]:
-    """The figures of `score.computed`."""
-    scores = scored(found)
-    pessimistic = [
-        (case, score if status == "answered" and score is not None else metric.worst)
-        for case, status, _, score in found
-        if status != "voided" or case.voided_late
-    ]
+def figures(scores: Sequence[CaseScore], metric: Metric, tag: str | None) -> Figures:
+    values = scored(scores)
     return {
         "metric": metric.name,
-        "value": average(scores, tag),
-        "stderr": standard_error(scores, tag)[0],
-        "worst_case": average(pessimistic, tag),
-        "counts": tally(found),
+        "value": average(values, tag),
+        "stderr": standard_error(values, tag).value,
+        "worst_case": _worst_case(scores, metric, tag),
+        "counts": counts_of(scores),
     }
 
 
-def rewards(state: State, code: ev.Code | None, pairs: Iterable[tuple[Case, Any]]) -> list[float] | None:
-    """Training rewards, or None where they need a function that was not supplied."""
-    if code:
-        function = state.scorer(code)
-        if function is None:
+def planned_figures(state: State, run: RunOnSplit, kind: Kind) -> Figures:
+    """A run's score by the plan, as it stands now."""
+    metric = state.metric(kind)
+    return figures(case_scores(run, kind, metric), metric, state.plan.average_over)
+
+
+def rewards(
+    state: State, pin: PinnedFunction | None, cases: Sequence[Case], predictions: Sequence[Any]
+) -> list[float] | None:
+    """Training rewards, or None where they need a function that was not supplied.
+
+    With no pinned function, a reward is minus the plan's score. A prediction of None is malformed, and gets the worst.
+    """
+    pairs = zip(cases, predictions, strict=True)
+    if pin is not None:
+        reward = pinned_scorer(state.scorers, pin, higher_is_better=True)
+        if reward is None:
             return None
-        reward = guarded(function, code.worst, max)
-        return [code.worst if value is None else reward(value, case.outcome) for case, value in pairs]
-    metrics: dict[ev.Kind, Metric] = {}
+        return [pin.worst if prediction is None else reward(prediction, case.outcome) for case, prediction in pairs]
+    metrics = {kind: state.metric(kind) for kind in {case.kind for case in cases}}
     found = []
-    for case, value in pairs:
-        kind = case.spec.kind
-        metric = metrics.get(kind) or metrics.setdefault(kind, metric_for(state, kind))
+    for case, prediction in pairs:
+        metric = metrics[case.kind]
         if metric.function is None:
             return None
-        found.append(0.0 - (metric.worst if value is None else metric.function(value, case.outcome)))
+        score = metric.worst if prediction is None else metric.function(prediction, case.outcome)
+        found.append(0.0 - score)  # a plain minus would turn a perfect score into -0.0
     return found

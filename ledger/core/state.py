@@ -1,30 +1,40 @@
 """What the events so far amount to. Only `rules.apply` changes it.
 
-Numbers such as `voided` and `closed` are the `seq` of the event concerned. None of those can be event 0,
-so 0 stands for "not yet".
+A name that ends in `_at` is the number of an event, or None if there has been no such event. Event numbers are
+the only order: the times in a ledger are its writer's word. Days are texts, which compare as the days do.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from ledger.core import events as ev
-from ledger.errors import Finding
+from ledger.core.fields import AgentPins, Mode, Plan, SearchStatus
+from ledger.core.kinds import Kind
+from ledger.core.metrics import Figures, Metric, Scorers
 
 Role = Literal["train", "dev", "held-out"]
-Scorer = Callable[[Any, Any], float]
+CaseProgress = Literal["unresolved", "sealed", "revealed", "withdrawn", "voided"]
+RunProgress = Literal["open", "closed", "abandoned"]
 D = TypeVar("D", bound=ev.Data)
 DEFAULT_SET = "default"
 
 
 def role_of(split: str) -> Role:
     stem = split.partition("-")[0]
-    return "train" if stem == "train" else "dev" if stem == "dev" else "held-out"
+    if stem == "train":
+        return "train"
+    if stem == "dev":
+        return "dev"
+    return "held-out"
 
 
-def default_group(question: str, resolves: str | None) -> str:
-    return "q-" + sha256(f"{resolves or ''}\n{question}".encode()).hexdigest()[:16]
+def group_name(spec: ev.Declared) -> str:
+    """Unless a case names its group, it shares one with all that ask the same question about the same day."""
+    if spec.group is not None:
+        return spec.group
+    return "q-" + sha256(f"{spec.resolves or ''}\n{spec.question}".encode()).hexdigest()[:16]
 
 
 class Outcome(NamedTuple):
@@ -35,19 +45,35 @@ class Outcome(NamedTuple):
     resolved_on: str | None
 
 
-class Search(NamedTuple):
-    """A saved search. `ids` is one string because a tuple of them costs several times the memory."""
+class Answer(NamedTuple):
+    """A committed prediction."""
 
+    seq: int
+    prediction: Any
+
+
+class RewardedBatch(NamedTuple):
+    seq: int
+    size: int
+    mean_reward: float
+
+
+class SavedSearch(NamedTuple):
     seq: int
     set: str
     query: str
-    status: ev.Status
-    ids: str
-    timeless: bool
-    data: ev.Fetched | None
+    status: SearchStatus
+    joined_ids: str  # of the documents shown, joined by NUL: a tuple of them costs several times the memory
+    lacks_index_time: bool  # for any of those documents
+    data: ev.Fetched | None  # kept only with `State.detail`
 
     @property
-    def settled(self) -> bool:
+    def has_documents(self) -> bool:
+        return self.joined_ids != ""
+
+    @property
+    def is_final(self) -> bool:
+        """Only a failed or degraded search can be repeated."""
         return self.status in ("ok", "empty")
 
 
@@ -56,52 +82,89 @@ class Split:
     name: str
     role: Role
     cases: list["Case"] = field(default_factory=list)
-    stints: dict[str, "Stint"] = field(default_factory=dict)
-    seen_kinds: set[ev.Kind] = field(default_factory=set)
-    first_run: int = 0
-    first_reveal: int = 0
-    changed: int = 0  # the last reveal, correction or void, which make earlier scores stale
-    open_blind: int = 0
-    exposed: int = 0  # how many unvoided cases are in a revealed group
+    runs: dict[str, "RunOnSplit"] = field(default_factory=dict)  # by the run's name
+    seen_kinds: set[Kind] = field(default_factory=set)
+    first_run_at: int | None = None  # in any mode
+    first_reveal_at: int | None = None
+    changed_at: int | None = None  # the last reveal, correction or void, which make earlier scores stale
     primary: str | None = None
-    scores: list[int] = field(default_factory=list)
+    score_events: list[int] = field(default_factory=list)
+    # The rules keep these two counts, so that they need not walk the split for each event.
+    open_blind_count: int = 0
+    given_away_count: int = 0
 
     def given_away(self) -> list["Case"]:
-        return [case for case in self.cases if case.group.revealed and not case.voided]
+        """The unvoided cases whose group is revealed. While there is one, no run on the split can be blind."""
+        return [case for case in self.cases if case.group.revealed_at is not None and not case.is_voided]
 
-    def kinds(self) -> list[ev.Kind]:
-        return sorted(self.seen_kinds)
+    def blind_runs(self) -> list["RunOnSplit"]:
+        return [run for run in self.runs.values() if run.mode == "blind"]
+
+    def kinds(self) -> list[Kind]:
+        return sorted(self.seen_kinds, key=lambda kind: kind.name)
 
 
 @dataclass(slots=True, eq=False)
 class Group:
+    """Cases that give each other's outcomes away, such as one question at several cutoffs."""
+
     name: str
-    seq: int  # of its first case
+    declared_at: int  # of its first case
     role: Role
-    unvoided: dict[Split, int]
-    revealed: int = 0
+    unvoided: dict[Split, int]  # for each split that it was ever in, how many unvoided cases it has there
+    revealed_at: int | None = None  # the first reveal of any of its cases
 
 
 @dataclass(slots=True, eq=False)
 class Case:
     id: str
-    seq: int
+    declared_at: int
     spec: ev.Declared
+    kind: Kind
     split: Split
     group: Group
-    voided: int = 0
-    sealed: int = 0
-    commitment: str | None = None
-    outcomes: tuple[Outcome, ...] = ()
-    searches: tuple[Search, ...] = ()
+    voided_at: int | None = None
+    sealed_at: int | None = None
+    commitment: str | None = None  # from its seal until its reveal
+    outcomes: tuple[Outcome, ...] = ()  # the reveal, then each correction
+    searches: tuple[SavedSearch, ...] = ()
 
     @property
     def outcome(self) -> Any:
+        """The latest one. None if it was never revealed, or was withdrawn."""
         return self.outcomes[-1].value if self.outcomes else None
 
     @property
-    def revealed(self) -> int:
-        return self.outcomes[0].seq if self.outcomes else 0
+    def revealed_at(self) -> int | None:
+        return self.outcomes[0].seq if self.outcomes else None
+
+    @property
+    def is_revealed(self) -> bool:
+        return len(self.outcomes) > 0
+
+    @property
+    def is_sealed(self) -> bool:
+        """Whether it was ever sealed. A reveal does not change that."""
+        return self.sealed_at is not None
+
+    @property
+    def is_voided(self) -> bool:
+        return self.voided_at is not None
+
+    @property
+    def is_voided_late(self) -> bool:
+        """Whether it was voided after a run, in any mode, had started on its split."""
+        first_run_at = self.split.first_run_at
+        return self.voided_at is not None and first_run_at is not None and first_run_at < self.voided_at
+
+    @property
+    def is_voided_early(self) -> bool:
+        return self.is_voided and not self.is_voided_late
+
+    @property
+    def was_sealed_before_any_run(self) -> bool:
+        first_run_at = self.split.first_run_at
+        return self.sealed_at is not None and (first_run_at is None or self.sealed_at < first_run_at)
 
     @property
     def cluster(self) -> str:
@@ -112,144 +175,172 @@ class Case:
         return self.spec.queries or (self.spec.question,)
 
     @property
-    def progress(self) -> str:
-        if self.voided or self.outcomes:
-            return "voided" if self.voided else "withdrawn" if self.outcome is None else "revealed"
-        return "sealed" if self.sealed else "unresolved"
+    def progress(self) -> CaseProgress:
+        if self.is_voided:
+            return "voided"
+        if self.is_revealed:
+            return "withdrawn" if self.outcome is None else "revealed"
+        return "sealed" if self.is_sealed else "unresolved"
 
-    @property
-    def voided_late(self) -> bool:
-        return 0 < self.split.first_run < self.voided
+    def is_scheduled_after(self, day: str | None) -> bool:
+        return day is not None and self.spec.resolves is not None and self.spec.resolves > day
 
-    def pending(self, due_by: str | None) -> bool:
-        """Whether the case is scheduled after `due_by` and has never had an outcome."""
-        return not self.outcomes and self.scheduled_after(due_by)
-
-    def scheduled_after(self, day: str | None) -> bool:
-        return bool(day and self.spec.resolves and self.spec.resolves > day)
+    def is_pending(self, due_by: str | None) -> bool:
+        """Whether it is scheduled after `due_by`, and has never had an outcome. With no `due_by`, nothing is."""
+        return self.is_scheduled_after(due_by) and not self.is_revealed
 
     def tag(self, name: str) -> str | None:
         return self.spec.tags.get(name) if self.spec.tags else None
 
-    def search(self, evidence: str | None, query: str, before: int | None = None) -> Search | None:
-        """The latest saved search for a query, as it stood before an event."""
+    def search(self, evidence: str | None, query: str, before: int | None = None) -> SavedSearch | None:
+        """The latest search for a query in an evidence set, or the latest before the event `before`."""
         for search in reversed(self.searches):
             if search.set == evidence and search.query == query and (before is None or search.seq < before):
                 return search
         return None
 
-    def briefed(self, evidence: str | None, before: int | None = None) -> list[Search]:
+    def briefed(self, evidence: str | None, before: int | None = None) -> list[SavedSearch]:
         """The searches that make up a brief: those for the case's own queries."""
-        return [found for query in self.queries if (found := self.search(evidence, query, before))]
+        searches = [self.search(evidence, query, before) for query in self.queries]
+        return [search for search in searches if search is not None]
 
 
 @dataclass(slots=True, eq=False)
 class Run:
+    """A name, and what it pinned at its first start. It may take on several splits."""
+
     name: str
-    agent: ev.Agent
+    agent: AgentPins
     evidence: str | None
-    training: bool
-    stints: dict[str, "Stint"] = field(default_factory=dict)
-    curve: list[tuple[int, int, float]] = field(default_factory=list)  # seq, size, mean reward
+    is_training: bool
+    splits: dict[str, "RunOnSplit"] = field(default_factory=dict)  # by the split's name
+    batches: list[RewardedBatch] = field(default_factory=list)
 
 
 @dataclass(slots=True, eq=False)
-class Stint:
-    """One run on one split."""
+class RunOnSplit:
+    """One run on one split: the thing that is started, closed and scored."""
 
-    run: Run
+    name: str
+    agent: AgentPins
+    evidence: str | None
     split: Split
-    mode: ev.Mode
-    started: int
-    closed: int = 0
-    abandoned: bool = False
-    nominated: int = 0
-    answers: dict[str, tuple[int, Any]] = field(default_factory=dict)  # seq and prediction, by case
-    failures: dict[str, int] = field(default_factory=dict)
-    searches: dict[str, list[Search]] = field(default_factory=dict)  # the agent's own
-    unseen: list[str] = field(default_factory=list)  # cases whose prediction cites what was not shown
-    scores: dict[ev.Kind, int] = field(default_factory=dict)
-    replays: dict[ev.Kind, dict[str, Any]] = field(default_factory=dict)  # the figures behind those scores
+    mode: Mode
+    started_at: int
+    closed_at: int | None = None
+    is_abandoned: bool = False
+    nominated_at: int | None = None
+    answers: dict[str, Answer] = field(default_factory=dict)  # by case
+    failed_at: dict[str, int] = field(default_factory=dict)  # the latest failure, by case
+    own_searches: dict[str, list[SavedSearch]] = field(default_factory=dict)  # that its agent asked for, by case
+    citing_unseen: set[str] = field(default_factory=set)  # the cases on which it cites what it was not shown
+    scored_at: dict[Kind, int] = field(default_factory=dict)  # the latest recorded score
+    replayed: dict[Kind, Figures] = field(default_factory=dict)  # what the replay gave for that score
 
     def __str__(self) -> str:
-        return f'run "{self.run.name}" on split "{self.split.name}"'
+        return f'run "{self.name}" on split "{self.split.name}"'
 
     @property
-    def ranked(self) -> bool:
-        """Whether it has a score and a place on leaderboards."""
-        return bool(self.closed) and not self.abandoned and self.mode != "training"
+    def is_closed(self) -> bool:
+        return self.closed_at is not None
 
     @property
-    def progress(self) -> str:
-        return "abandoned" if self.abandoned else "closed" if self.closed else "open"
-
-    def current(self, kind: ev.Kind) -> bool:
-        return self.scores.get(kind, 0) > self.split.changed
+    def is_primary(self) -> bool:
+        return self.nominated_at is not None
 
     @property
-    def failed(self) -> int:
+    def is_ranked(self) -> bool:
+        """Whether it gets a score and a place on leaderboards."""
+        return self.is_closed and not self.is_abandoned and self.mode != "training"
+
+    @property
+    def progress(self) -> RunProgress:
+        if self.is_abandoned:
+            return "abandoned"
+        return "closed" if self.is_closed else "open"
+
+    @property
+    def failed_count(self) -> int:
         """How many cases have a failure that no prediction has followed."""
-        return len(self.failures.keys() - self.answers.keys())
+        return len(self.failed_at.keys() - self.answers.keys())
+
+    def has_current_score(self, kind: Kind) -> bool:
+        """Whether a score was recorded since the last reveal, correction or void in the split."""
+        if kind not in self.scored_at:
+            return False
+        return self.split.changed_at is None or self.scored_at[kind] > self.split.changed_at
+
+    def has_current_scores(self) -> bool:
+        return all(self.has_current_score(kind) for kind in self.split.kinds())
 
     def unanswered(self) -> list[Case]:
+        """The unvoided cases that have no prediction."""
         if len(self.answers) == len(self.split.cases):
             return []
-        return [case for case in self.split.cases if case.id not in self.answers and not case.voided]
+        return [case for case in self.split.cases if case.id not in self.answers and not case.is_voided]
 
-    def seen(self, case: Case) -> list[Search]:
-        return case.briefed(self.run.evidence or DEFAULT_SET, self.started) + self.searches.get(case.id, [])
-
-    def not_shown(self, case: Case, cites: tuple[str, ...] | list[str]) -> list[str]:
-        shown = {name for search in self.seen(case) if search.ids for name in search.ids.split("\0")}
+    def not_shown(self, case: Case, cites: Sequence[str]) -> list[str]:
+        """Those of these document ids that were neither in its brief nor found by its own searches."""
+        searches = case.briefed(self.evidence or DEFAULT_SET, self.started_at) + self.own_searches.get(case.id, [])
+        shown: set[str] = set()
+        for search in searches:
+            if search.has_documents:
+                shown.update(search.joined_ids.split("\0"))
         return [name for name in cites if name not in shown]
 
 
 @dataclass(slots=True, eq=False)
 class State:
-    """`blob` and `scorers` are all that the rules get from outside.
+    """`blob` and `scorers` are all that the rules get from outside."""
 
-    With `detail`, each event is also kept whole in `history`, at several times the memory.
-    With `lean`, not even a case's context is kept, which no rule or score reads.
-    """
+    blob: Callable[[str], bytes]  # a blob's checked bytes, by its hash
+    scorers: Scorers = field(default_factory=dict)
+    detail: bool = False  # keep each event whole in `history`, at several times the memory
+    keeps_context: bool = True  # briefs need a case's context, but no rule or score reads it
 
-    blob: Callable[[str], bytes]
-    scorers: dict[tuple[str, str], Scorer] = field(default_factory=dict)  # by source hash and name
-    detail: bool = False
-    lean: bool = False
+    # Event 0 sets these. Until then, `has_begun` is false.
     created: ev.Created = field(init=False)
-    genesis: bytes = b""  # the hash of event 0, which the log supplies
-    allowed: dict[str, frozenset[type]] = field(default_factory=dict)  # event models, by actor
-    keys: dict[str, str] = field(default_factory=dict)  # every key ever named, by actor
-    granted: set[str] = field(default_factory=set)
+    format: int = field(init=False)  # in force now
+    genesis: bytes = b""  # the hash of event 0, which the reader of the log supplies
+
+    upgrade_events: list[int] = field(default_factory=list)
+    rights: dict[str, frozenset[ev.Writers]] = field(default_factory=dict)  # in force now, by actor
+    keys: dict[str, str] = field(default_factory=dict)  # every key that has ever had rights, by actor
+    granted: set[str] = field(default_factory=set)  # the keys whose grants are in force
+    predictors: set[str] = field(default_factory=set)  # the actors that wrote a prediction or took a reward
     cases: dict[str, Case] = field(default_factory=dict)
     groups: dict[str, Group] = field(default_factory=dict)
     splits: dict[str, Split] = field(default_factory=dict)
     runs: dict[str, Run] = field(default_factory=dict)
-    predictors: set[str] = field(default_factory=set)
-    anchors: list[tuple[int, ev.Anchored]] = field(default_factory=list)
-    overrides: list[tuple[int, ev.Overridden]] = field(default_factory=list)
-    replayed: int = 0  # scores and reward batches that were recomputed
-    unreplayed: set[str] = field(default_factory=set)  # the functions that would recompute the others
+    anchors: dict[int, ev.Anchored] = field(default_factory=dict)  # by event number
+    overrides: dict[int, ev.Overridden] = field(default_factory=dict)  # by event number
+    replayed_count: int = 0  # the recorded scores and reward batches that were recomputed
+    missing_scorers: set[str] = field(default_factory=set)  # the functions that would recompute the others
     history: list[ev.Event] = field(default_factory=list)
-    broken: list[Finding] = field(default_factory=list)
 
     @property
-    def plan(self) -> ev.Plan:
+    def has_begun(self) -> bool:
+        return len(self.rights) > 0
+
+    @property
+    def plan(self) -> Plan:
         return self.created.plan
 
-    def scorer(self, code: ev.Code | None) -> Scorer | None:
-        return self.scorers.get((code.sha256, code.name)) if code else None
+    def metric(self, kind: Kind, name: str | None = None) -> Metric:
+        """The plan's metric for a kind of case, or the built-in one that is named."""
+        return kind.metric(self.plan, self.scorers, name)
 
-    def stint(self, run: str, split: str) -> Stint | None:
-        found = self.runs.get(run)
-        return found.stints.get(split) if found else None
+    def run_on(self, run: str, split: str) -> RunOnSplit | None:
+        return self.runs[run].splits.get(split) if run in self.runs else None
 
-    def stints(self) -> list[Stint]:
-        return [stint for run in self.runs.values() for stint in run.stints.values()]
+    def runs_on_splits(self) -> list[RunOnSplit]:
+        return [on_split for run in self.runs.values() for on_split in run.splits.values()]
 
     def held_out(self) -> list[Split]:
         return [split for split in self.splits.values() if split.role == "held-out"]
 
     def kept(self, model: type[D]) -> Iterator[tuple[int, D]]:
-        """The events of one type, from a state with `detail`."""
-        return ((event["seq"], event["data"]) for event in self.history if type(event["data"]) is model)
+        """The number and data of each event of one type, from a state with `detail`."""
+        for event in self.history:
+            if type(event["data"]) is model:
+                yield event["seq"], event["data"]

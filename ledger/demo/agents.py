@@ -15,7 +15,9 @@ def wet_days(brief: Brief) -> list[bool]:
 def persistence(brief: Brief) -> float:
     """Is nearly sure that the weather will stay as it was last seen."""
     wet = wet_days(brief)
-    return 0.5 if not wet else 0.9 if wet[0] else 0.1
+    if not wet:
+        return 0.5
+    return 0.9 if wet[0] else 0.1
 
 
 def recent(brief: Brief) -> float:

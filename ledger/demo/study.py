@@ -6,12 +6,14 @@ import json
 from datetime import date, timedelta
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
+from ledger.analysis.compare import Comparison
 from ledger.api import Ledger
-from ledger.errors import InputError, some
+from ledger.codes import Code
+from ledger.errors import InputError
 from ledger.sources.options import Search
-from ledger.workflow.verifier import Verification
+from ledger.text import some
+from ledger.verify.verifier import Verification
 
 _FIRST_HELD_OUT = "2015-01-01"
 
@@ -21,57 +23,73 @@ def _own(name: str) -> str:
 
 
 def _cases(days: list[dict[str, str]]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["id", "question", "cutoff", "resolves", "query", "split", "cluster", "month", "outcome"])
-    train = [day for day in days[7:] if day["date"] < _FIRST_HELD_OUT]
+    train = [day for day in days[7:] if day["date"] < _FIRST_HELD_OUT]  # the first week has too little before it
     test = [day for day in days if day["date"] > _FIRST_HELD_OUT]
-    for split, pool, size in (("train", train, 400), ("test", test, 200)):
-        for row in (pool[n * len(pool) // size] for n in range(size)):
-            day = date.fromisoformat(row["date"])
-            year, week, _ = day.isocalendar()  # weather comes in spells, so a week's errors are correlated
-            question, outcome = (f"Will it rain in Seattle on {day}?", "yes" if float(row["precipitation"]) else "no")
-            about = ["Seattle weather", split, f"{year}-W{week:02}", f"{day.month:02}"]
-            writer.writerow([f"rain-{day}", question, day - timedelta(1), day, *about, outcome])
+    rows = [_case(day, "train") for day in _evenly(train, 400)] + [_case(day, "test") for day in _evenly(test, 200)]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
     return text.getvalue()
 
 
+def _evenly(days: list[dict[str, str]], size: int) -> list[dict[str, str]]:
+    return [days[n * len(days) // size] for n in range(size)]
+
+
+def _case(row: dict[str, str], split: str) -> dict[str, object]:
+    day = date.fromisoformat(row["date"])
+    year, week, _ = day.isocalendar()
+    return {
+        "id": f"rain-{day}",
+        "question": f"Will it rain in Seattle on {day}?",
+        "cutoff": day - timedelta(1),
+        "resolves": day,
+        "query": "Seattle weather",
+        "split": split,
+        "cluster": f"{year}-W{week:02}",  # weather comes in spells, so a week's errors are correlated
+        "month": f"{day.month:02}",
+        "outcome": "yes" if float(row["precipitation"]) > 0 else "no",
+    }
+
+
 def _observation(row: dict[str, str]) -> str:
-    text = "Seattle weather on {date}: precipitation {precipitation} mm, "
-    text += "high {temp_max} °C, low {temp_min} °C, wind {wind} m/s."
-    indexed_at = f"{date.fromisoformat(row['date']) + timedelta(1)}T12:00:00Z"
-    return (
-        json.dumps(
-            {"id": f"obs-{row['date']}", "indexed_at": indexed_at, "text": text.format(**row)}, ensure_ascii=False
-        )
-        + "\n"
-    )
+    document = {
+        "id": f"obs-{row['date']}",
+        "indexed_at": f"{date.fromisoformat(row['date']) + timedelta(1)}T12:00:00Z",
+        "text": (
+            f"Seattle weather on {row['date']}: precipitation {row['precipitation']} mm, "
+            f"high {row['temp_max']} °C, low {row['temp_min']} °C, wind {row['wind']} m/s."
+        ),
+    }
+    return json.dumps(document, ensure_ascii=False) + "\n"
 
 
 def write_files(folder: Path) -> None:
     """Files that a user has edited, and a ledger that is not the demo's, are never touched."""
     days = list(csv.DictReader(io.StringIO(_own("seattle.csv"))))
-    texts = {"cases.csv": _cases(days), "corpus.jsonl": "".join(map(_observation, days))}
     contents = {
-        name: text.encode() for name, text in (texts | {n: _own(n) for n in ("agents.py", "README.md")}).items()
+        "cases.csv": _cases(days).encode(),
+        "corpus.jsonl": "".join(_observation(day) for day in days).encode(),
+        "agents.py": _own("agents.py").encode(),
+        "README.md": _own("README.md").encode(),
     }
-    taken = [
-        name
-        for name, content in contents.items()
-        if (folder / name).exists() and (folder / name).read_bytes() != content
-    ]
+    taken = []
+    for name, content in contents.items():
+        if (folder / name).exists() and (folder / name).read_bytes() != content:
+            taken.append(name)
     if not (folder / "cases.csv").exists():
         taken += [name for name in ("ledger.db", "report.html") if (folder / name).exists()]
     if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Give a folder: ledger demo DIR.", "exists")
+        raise InputError(f"{folder} is a file. Give a folder: ledger demo DIR.", Code.EXISTS)
     if taken:
-        raise InputError(f"{folder} has its own {some(taken)}. Give another folder: ledger demo DIR.", "exists")
+        raise InputError(f"{folder} has its own {some(taken)}. Give another folder: ledger demo DIR.", Code.EXISTS)
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in contents.items():
         (folder / name).write_bytes(content)
 
 
-def run_demo(path: str, key: str | None) -> tuple[dict[str, Any], Verification]:
+def run_demo(path: str, key: str | None) -> tuple[Comparison, Verification]:
     folder = Path(path)
     write_files(folder)
     ledger = Ledger.init(folder / "ledger.db", key=key)

@@ -1,163 +1,219 @@
 """Files of cases."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import cache
-from typing import Any, get_args
+from typing import Any
 
 from ledger import jsontext
-from ledger.core.events import Kind
-from ledger.errors import InputError, count, some
+from ledger.core import events as ev
+from ledger.core.fields import KindName
+from ledger.core.kinds import KINDS, default_kind
+from ledger.core.state import role_of
+from ledger.errors import InputError
 from ledger.files import cells, forecastbench
 from ledger.files.answers import outcomes_in
-from ledger.files.dates import Dates
+from ledger.files.dates import Dates, Moment
 from ledger.files.formats import Input
 from ledger.files.options import Reading
+from ledger.files.rows import Cases
 from ledger.files.table import Table, load
-from ledger.workflow.inputs import Cases
-from ledger.workflow.sources import content_id
+from ledger.running.sources import content_id
+from ledger.text import count, some
 
 FIELDS = (
-    *("id", "question", "cutoff", "resolves", "query", "options", "kind"),
-    *("group", "cluster", "split", "outcome", "resolved_on"),
+    "id",
+    "question",
+    "cutoff",
+    "resolves",
+    "query",
+    "options",
+    "kind",
+    "group",
+    "cluster",
+    "split",
+    "outcome",
+    "resolved_on",
 )
-KINDS = get_args(Kind)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Layout:
-    """What `declare` is told about a file's columns, and the tag that the plan needs."""
+    """What `declare` is told about a file's columns."""
 
     split: str | None
     show: Sequence[str]
     tag: Sequence[str]
     lead_days: int | None
-    planned_tag: str | None
 
 
-def read_cases(source: Input, reading: Reading, layout: Layout) -> Cases:
+def read_cases(source: Input, reading: Reading, layout: Layout, planned_tag: str | None) -> Cases:
+    """The tag that the plan averages over is kept without being asked for."""
     sheet = load(source, reading, FIELDS, [*layout.show, *layout.tag])
-    show, tag, earlier = list(layout.show), list(layout.tag), None
-    if due := forecastbench.recognise(sheet, "questions"):
-        sheet, earlier = forecastbench.cases(sheet), forecastbench.day_before(due)
-        show, tag = [*forecastbench.SHOWN, *show], [*forecastbench.TAGS, *tag]
+    shown = list(layout.show)
+    tagged = list(layout.tag)
+    due = forecastbench.recognise(sheet, "questions")
+    if due:
+        sheet = forecastbench.cases(sheet)
+        shown = [*forecastbench.SHOWN, *shown]
+        tagged = [*forecastbench.TAGS, *tagged]
     table = Table(sheet, reading)
-    if layout.planned_tag and layout.planned_tag not in tag and table.title(layout.planned_tag):
-        tag.append(layout.planned_tag)
+    if planned_tag and planned_tag not in tagged and table.title(planned_tag):
+        tagged.append(planned_tag)
+
     dates = Dates(map(table.raw, ("cutoff", "resolves", "resolved_on")), reading.date_order, reading.timezone)
+    specs = _specs(table, dates, layout, shown, tagged)
+    outcomes = None
+    if table.raw("outcome"):
+        outcomes = outcomes_in(table, [spec.case for spec in specs], dates)
+
+    kept = set(table.used)
+    if outcomes is None:  # its dates were read, but with no outcomes it is not recorded
+        kept -= {table.title("resolved_on")}
+    dropped = [] if due else [title for title in sheet.columns if title not in kept]
+    if dropped:
+        sheet.notes.info(f"Dropped the columns {some(dropped, 30)}. Keep one with --show or --tag.")
+    return Cases(
+        specs=specs,
+        place=table.place,
+        outcomes=outcomes,
+        notes=sheet.notes,
+        dropped=dropped,
+        earlier_cutoff=forecastbench.day_before(due) if due else None,
+    )
+
+
+def _specs(table: Table, dates: Dates, layout: Layout, shown: list[str], tagged: list[str]) -> list[ev.Declared]:
     questions = table.filled("question", table.parse("question", table.need("question", " or --set"), cells.text))
     resolves = table.optional("resolves", dates.day)
     cutoffs = _cutoffs(table, dates, resolves, layout.lead_days)
-    if (given := table.raw("id")) is None:
-        ids = [*map(content_id, questions, cutoffs)]
-    else:
-        ids = table.filled("id", table.parse("id", given, cells.label))
+    ids = _ids(table, questions, cutoffs)
     options = table.optional("options", cells.listing)
-    required: dict[str, list[Any]] = {
-        "case": ids,
-        "question": questions,
-        "cutoff": cutoffs,
-        "split": _splits(table, layout.split),
-        "kind": [
-            k or ("categorical" if o else "binary") for k, o in zip(table.optional("kind", _kind), options, strict=True)
-        ],
-    }
-    optional: dict[str, list[Any]] = {
-        "resolves": resolves,
-        "options": options,
-        "queries": table.optional("query", _queries),
-        "group": table.optional("group", cells.label),
-        "cluster": table.optional("cluster", cells.label),
-        "context": _kept(table, show, _shown),
-        "tags": _kept(table, tag, lambda cell: cells.label(cells.text(cell))),
-    }
-    fields = [dict(zip(required, row, strict=True)) for row in zip(*required.values(), strict=True)]
-    for name, column in optional.items():
-        for case, value in zip(fields, column, strict=True) if any(column) else ():
-            if value:
-                case[name] = value
-    outcomes = outcomes_in(table, ids, dates) if table.raw("outcome") else None
-    kept = table.used - {None if outcomes else table.title("resolved_on")}
-    dropped = [] if due else [title for title in sheet.columns if title not in kept]
-    notes = sheet.notes + [f"Dropped the columns {some(dropped, 30)}. Keep one with --show or --tag."] * bool(dropped)
-    if outcomes:
-        outcomes.notes = []
-    return Cases(fields, table.place, outcomes, notes, {"dropped": dropped}, earlier)
+    splits = _splits(table, layout.split)
+    kinds = table.optional("kind", _kind)
+    queries = table.optional("query", _queries)
+    groups = table.optional("group", cells.label)
+    clusters = table.optional("cluster", cells.label)
+    contexts = _kept(table, shown, _shown)
+    tags = _kept(table, tagged, _tag)
+    return [
+        ev.Declared(
+            case=ids[row],
+            question=questions[row],
+            cutoff=cutoffs[row],
+            split=splits[row],
+            kind=kinds[row] or default_kind(has_options=options[row] is not None),
+            resolves=resolves[row],
+            options=options[row] or (),
+            queries=queries[row] or (),
+            group=groups[row],
+            cluster=clusters[row],
+            context=contexts[row],
+            tags=tags[row],
+        )
+        for row in range(table.size)
+    ]
+
+
+def _ids(table: Table, questions: list[str], cutoffs: list[str]) -> list[str]:
+    given = table.raw("id")
+    if given is None:
+        return [content_id(question, cutoff) for question, cutoff in zip(questions, cutoffs, strict=True)]
+    return table.filled("id", table.parse("id", given, cells.label))
 
 
 def _cutoffs(table: Table, dates: Dates, resolves: list[str | None], lead_days: int | None) -> list[str]:
+    """A file has few distinct days, so each is worked out once."""
     if lead_days is not None:
         if table.raw("cutoff") is not None:
             raise InputError(f"{table.sheet.name} has a cutoff already. Drop --lead-days, or pass --map cutoff=")
         table.need("resolves", ", since --lead-days counts back from it")
         return table.parse("resolves", table.filled("resolves", resolves), cache(lambda day: _before(day, lead_days)))
     moments = table.filled("cutoff", table.parse("cutoff", table.need("cutoff", " or --lead-days N"), dates.read))
-    if timed := sum(isinstance(moment, datetime) for moment in moments):
-        note = f"{count(timed, 'cutoff')} had a time of day, and became the last UTC day completed by then."
-        table.sheet.notes.append(note)
-    return table.parse("cutoff", moments, cache(lambda m: _before(m.isoformat()[:10], isinstance(m, datetime))))
+    if timed := [moment for moment in moments if isinstance(moment, datetime)]:
+        table.sheet.notes.info(
+            f"{count(len(timed), 'cutoff')} had a time of day, and became the last UTC day completed by then."
+        )
+    return table.parse("cutoff", moments, cache(_last_whole_day))
+
+
+def _last_whole_day(moment: Moment) -> str:
+    if isinstance(moment, datetime):
+        return _before(moment.date().isoformat(), 1)
+    return moment.isoformat()
 
 
 def _before(day: str, days: int) -> str:
     try:
         return (date.fromisoformat(day) - timedelta(days)).isoformat()
     except OverflowError:
-        raise ValueError(f"there is no date {days} days before {day}") from None
+        raise ValueError(f"there is no date {count(days, 'day')} before {day}") from None
 
 
 def _splits(table: Table, split: str | None) -> list[str]:
     column = table.optional("split", cells.label)
-    for row, name in enumerate(column if split else ()):
-        if name not in (None, split):
-            problem = (
-                f'this row is in "{name}", not "{split}". Pass --where split={split}, or --map split= to ignore it'
-            )
-            raise table.fail(row, "split", problem)
-    names = [name or split or "test" for name in column]
-    if not split and any(column) and None in column:
+    if split:
+        for row, name in enumerate(column):
+            if name not in (None, split):
+                advice = f"Pass --where split={split}, or --map split= to ignore it"
+                raise table.fail(row, "split", f'this row is in "{name}", not "{split}". {advice}')
+    elif any(column) and None in column:
         where = f"{count(column.count(None), 'row')}, first at {table.place(column.index(None), 'split')}"
-        table.sheet.notes.append(f'Warning: the split is empty, and so "test", in {where}.')
+        table.sheet.notes.warn(f'the split is empty, and so "test", in {where}.')
+    names = [name or split or "test" for name in column]
+
     spellings: dict[str, str] = {}
     for name in dict.fromkeys(names):
-        if (first := spellings.setdefault(name.casefold(), name)) != name:
+        first = spellings.setdefault(name.casefold(), name)
+        if first != name:
             raise table.fail(
                 names.index(name), "split", f'"{name}" and "{first}" would be two splits. Spell them alike'
             )
-        if name.casefold().partition("-")[0] in ("train", "dev") and not name.startswith(("train", "dev")):
+        if role_of(name) != role_of(name.casefold()):
             raise table.fail(names.index(name), "split", f'"{name}" would be held out. Write it in lower case')
     return names
 
 
-def _kind(cell: Any) -> str | None:
-    kind = (cells.text(cell) or "").casefold()
-    if kind not in ("", *KINDS):
-        raise ValueError(f'"{kind:.40}" is not one of {", ".join(KINDS)}. Pass --map kind= to ignore this column')
-    return kind or None
+def _kind(cell: Any) -> KindName | None:
+    text = cells.text(cell)
+    if text is None:
+        return None
+    for name in KINDS:
+        if name == text.casefold():
+            return name
+    raise ValueError(f'"{text:.40}" is not one of {", ".join(KINDS)}. Pass --map kind= to ignore this column')
 
 
 def _queries(cell: Any) -> tuple[str, ...] | None:
-    found = cells.listing(cell, None)
-    return found if not found or len(found) == 1 else tuple(dict.fromkeys(found))
+    """Each once. A query may hold "|", so several need a list."""
+    queries = cells.listing(cell, separator=None)
+    return None if queries is None else tuple(dict.fromkeys(queries))
 
 
 def _shown(cell: Any) -> Any:
     return cells.text(cell) if isinstance(cell, str | date) else jsontext.plain(cell)
 
 
-def _kept(table: Table, names: Sequence[str], parse: Any) -> list[dict[str, Any] | None]:
+def _tag(cell: Any) -> str | None:
+    return cells.label(cells.text(cell))
+
+
+def _kept(table: Table, names: Sequence[str], parse: Callable[[Any], Any]) -> list[dict[str, Any] | None]:
+    """For each row, its filled cells in these columns, by name."""
     if not names:
-        return []
-    secret = [name for field in ("outcome", "resolved_on") for name in table.sources(field)]
+        return [None] * table.size
+    sealed = [*table.sources("outcome"), *table.sources("resolved_on")]
     columns = {}
     for name in names:
-        if any(_overlaps(table, name, other) for other in secret):
+        if any(_overlaps(table, name, other) for other in sealed):
             raise InputError(f'"{name}" belongs to the outcome, which is sealed. It cannot be shown or tagged.')
         columns[name] = table.parse(name, table.column(name), parse)
-    rows = zip(*columns.values(), strict=True)
-    return [
-        {name: value for name, value in zip(columns, row, strict=True) if value is not None} or None for row in rows
-    ]
+    kept = []
+    for row in range(table.size):
+        filled = {name: column[row] for name, column in columns.items() if column[row] is not None}
+        kept.append(filled or None)
+    return kept
 
 
 def _overlaps(table: Table, one: str, other: str) -> bool:

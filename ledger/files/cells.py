@@ -4,6 +4,8 @@ import json
 import math
 import re
 import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from numbers import Real
@@ -17,24 +19,33 @@ _WHOLE = re.compile(r"[0-9]+[.,]0")
 _MANGLED = re.compile(r"[0-9]([.,][0-9]+)?E\+[0-9]{2}")
 _ERRORS = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|FORMULA-WITH-NO-SAVED-VALUE)")
 _NOTHING = {"n/a", "na", "null", "none"}
-_TRUTH = dict.fromkeys(("yes", "y", "true", "wahr", "vrai"), 1.0) | dict.fromkeys(
-    ("no", "n", "false", "falsch", "faux"), 0.0
-)
+_YES = ("yes", "y", "true", "wahr", "vrai")
+_NO = ("no", "n", "false", "falsch", "faux")
+_TRUTH = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0)
+_EXACT_BELOW = 1e15  # from here up, a spreadsheet or a float may have lost digits
 
 
 def text(cell: Any) -> str | None:
-    if type(cell) is not str:
-        if cell is None or isinstance(cell, date):
-            return cell.isoformat() if cell else None
-        if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
-            return str(int(cell))
-        cell = json.dumps(cell, ensure_ascii=False, default=str) if isinstance(cell, dict | list | bool) else str(cell)
-    found: str = cell.strip()
+    if cell is None:
+        return None
+    found = (cell if type(cell) is str else _written(cell)).strip()
     if not found.isascii():
-        found = unicodedata.normalize("NFC", found).replace("\xa0", " ").encode().decode()
-    if found[:1] == "#" and _ERRORS.fullmatch(found):
+        found = unicodedata.normalize("NFC", found).replace("\xa0", " ")
+        found.encode()  # raises on half of a surrogate pair, which could not be stored
+    if found.startswith("#") and _ERRORS.fullmatch(found):
         raise ValueError(f"{found} is a spreadsheet's error. Mend the cell and save the file again")
     return found or None
+
+
+def _written(cell: Any) -> str:
+    """A cell that is no text, as a CSV file would have it."""
+    if isinstance(cell, date):
+        return cell.isoformat()
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < _EXACT_BELOW:
+        return str(int(cell))
+    if isinstance(cell, dict | list | bool):
+        return json.dumps(cell, ensure_ascii=False, default=str)
+    return str(cell)
 
 
 def label(cell: Any) -> str | None:
@@ -45,7 +56,7 @@ def label(cell: Any) -> str | None:
     if found and found[0].isdigit():
         if _WHOLE.fullmatch(found):
             return found[:-2]
-        if _MANGLED.fullmatch(found) or (isinstance(cell, float) and abs(cell) >= 1e15):
+        if _MANGLED.fullmatch(found) or (isinstance(cell, float) and abs(cell) >= _EXACT_BELOW):
             raise ValueError(f"a spreadsheet has rounded this id to {found}. Format the column as text")
     return found
 
@@ -55,20 +66,22 @@ def is_nothing(found: str | None) -> bool:
 
 
 def equals(cell: Any, wanted: object) -> bool:
+    """For --where. The words for yes are all alike, and so are those for no."""
     try:
-        found, goal = label(cell) or "", label(wanted) or ""
+        found = label(cell) or ""
+        goal = label(wanted) or ""
     except ValueError:
         return False
-    return (
-        found == goal
-        or _TRUTH.get(found.casefold(), found) == _TRUTH.get(goal.casefold(), goal)
-        or ({found.casefold(), goal.casefold()} in ({"1", "true"}, {"0", "false"}))
-    )
+    if found == goal:
+        return True
+    words = {found.casefold(), goal.casefold()}
+    return words <= set(_YES) or words <= set(_NO) or words in ({"1", "true"}, {"0", "false"})
 
 
 def number(cell: Any, percent: bool = False) -> float | None:
     """A number from 0 to 1. With `percent`, a bare number is a percentage."""
-    if type(cell) is str and not percent and len(cell) < 40 and cell[:2] == "0." and cell[2:].isdecimal():
+    # Nearly every cell of a large file looks like 0.25, and is spared the rest.
+    if type(cell) is str and not percent and len(cell) < 40 and cell.startswith("0.") and cell[2:].isdecimal():
         return float(cell)
     found = repr(float(cell)) if isinstance(cell, Real) and not isinstance(cell, int) else text(cell)
     if found is None or is_nothing(found):
@@ -76,11 +89,14 @@ def number(cell: Any, percent: bool = False) -> float | None:
     match = _NUMBER.fullmatch(unicodedata.normalize("NFKC", found))
     if not match:
         raise ValueError(f'"{found:.60}" is not a number from 0 to 1')
-    # In decimal, so that 7% is exactly the float that 0.07 is.
-    value = float(Decimal(match[1].replace(",", ".")).scaleb(-2 if percent or match[2] else 0)) + 0.0
+    digits, percent_sign = match.groups()
+    exact = Decimal(digits.replace(",", "."))  # in decimal, so that 7% is exactly the float that 0.07 is
+    value = float(exact.scaleb(-2 if percent or percent_sign else 0)) + 0.0  # adding 0.0 turns -0.0 into 0.0
     if not 0 <= value <= 1:
-        hint = ". If it is a percentage, write it with % or pass --percent" if 1 < value <= 100 and not percent else ""
-        raise ValueError(f"{found} is not a number from 0 to 1{hint}")
+        problem = f"{found} is not a number from 0 to 1"
+        if 1 < value <= 100 and not percent:
+            problem += ". If it is a percentage, write it with % or pass --percent"
+        raise ValueError(problem)
     return value
 
 
@@ -96,6 +112,7 @@ def truth(cell: Any) -> float | None:
 
 
 def option(cell: Any, options: tuple[str, ...]) -> str | None:
+    """One of the options, in any case of letters as long as that leaves no doubt."""
     found = text(cell)
     if found is None or found in options:
         return found
@@ -116,10 +133,14 @@ def structure(cell: Any) -> Any:
 
 
 def listing(cell: Any, separator: str | None = "|") -> tuple[str, ...] | None:
+    """Texts, from a list or from one text that joins them."""
     value = structure(cell)
-    if not isinstance(value, (list, tuple)):
-        if not (whole := text(value)) or not separator:
-            return (whole,) if whole else None
+    if not isinstance(value, list | tuple):
+        whole = text(value)
+        if whole is None:
+            return None
+        if separator is None:
+            return (whole,)
         value = whole.split(separator)
     return tuple(name for item in value if (name := text(item))) or None
 
@@ -131,22 +152,53 @@ def anything(cell: Any) -> Any:
             raise ValueError(f"{cell} is not a finite number")
         return text(cell) if isinstance(cell, date) else jsontext.plain(cell)
     found = text(cell)
+    if found is None:
+        return None
     try:
-        return found and jsontext.plain(jsontext.loads(found.encode()))
+        return jsontext.plain(jsontext.loads(found.encode()))
     except ValueError:
-        if found and found[0] in "[{":
+        if found[0] in "[{":
             raise ValueError(f'"{found:.60}" is neither JSON nor plain text. Write it as JSON') from None
-        if found and not found.isdecimal() and (_NUMBER.fullmatch(found) or _NOT_FINITE.fullmatch(found)):
+        if not found.isdecimal() and (_NUMBER.fullmatch(found) or _NOT_FINITE.fullmatch(found)):
             advice = "Write a number as 0.5 or -12, and a text in double quotes"
             raise ValueError(f'"{found:.60}" could be a number or a text. {advice}') from None
         return found
 
 
 def follow(cell: Any, path: list[str]) -> Any:
+    """What a dotted path's steps lead to inside a cell, or None."""
     for step in path:
         cell = structure(cell)
         if isinstance(cell, list) and step.isdecimal() and int(step) < len(cell):
             cell = cell[int(step)]
+        elif isinstance(cell, dict):
+            cell = cell.get(step)
         else:
-            cell = cell.get(step) if isinstance(cell, dict) else None
+            return None
     return cell
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The readings from which a kind of case chooses, for its predictions and its outcomes."""
+
+    percent: bool = False
+
+    truth = staticmethod(truth)
+    option = staticmethod(option)
+    anything = staticmethod(anything)
+
+    def probability(self, cell: Any) -> float | None:
+        return number(cell, self.percent)
+
+    def shares(self, cell: Any, options: tuple[str, ...]) -> Mapping[Any, Any] | None:
+        """A probability for each option that the cell names."""
+        given = structure(cell)
+        if not isinstance(given, Mapping):
+            if is_nothing(text(cell)):
+                return None
+            raise ValueError(f'give an object by option, such as {{"{options[0]}": 0.6, ...}}')
+        shares = {option(name, options): self.probability(share) for name, share in given.items()}
+        if len(shares) < len(given):
+            raise ValueError("an option is named twice. Give each one probability")
+        return shares

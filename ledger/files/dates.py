@@ -13,7 +13,7 @@ from ledger.files import cells
 Moment = date | datetime  # a datetime is in UTC
 
 _NAMES = "january february march april may june july august september october november december".split()
-_MONTHS = {name[:size]: n for n, name in enumerate(_NAMES, 1) for size in (3, 9)} | {"sept": 9}
+_MONTHS = {spelling: number for number, name in enumerate(_NAMES, 1) for spelling in (name, name[:3])} | {"sept": 9}
 _CLOCK = re.compile(
     r"(?:t|,? +(?:at )?)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?([ap])?(?:\.?m\.?)? ?"
     r"(z|utc|gmt|(?:utc|gmt)?[+-]\d{1,2}(?::?\d\d)?|[a-z]{2,5})?$"
@@ -23,14 +23,19 @@ _YEAR_FIRST = re.compile(r"(\d{4})([-/.]?)(\d{1,2})\2(\d{1,2})")
 _YEAR_LAST = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d\d)")
 _DAY_NAME = re.compile(r"(\d{1,2})(?:st|nd|rd|th|\.)?[ -](?:of )?([a-z]+)\.?,?[ -](\d{4}|\d\d)")
 _NAME_DAY = re.compile(r"([a-z]+)\.?[ -](\d{1,2})(?:st|nd|rd|th)?,?[ -](\d{4})")
+_UTC_NAMES = ("z", "utc", "gmt")
 _EXCEL_ZERO = datetime(1899, 12, 30)  # noqa: DTZ001
 
 
+class _Unclear(ValueError):
+    """Its message says what is wrong with a date, and follows the cell's text."""
+
+
 def _zone(name: str) -> tzinfo:
-    if match := re.fullmatch(r"(?:utc|gmt)?([+-])(\d{1,2}?):?(\d\d)?", name.lower()):
-        hours, minutes = (match[2], match[3]) if match[2] else (match[3], None)
-        return timezone(int(match[1] + "1") * timedelta(hours=int(hours), minutes=int(minutes or 0)))
-    return UTC if name.lower() in ("z", "utc", "gmt") else ZoneInfo(name)
+    if match := re.fullmatch(r"(?:utc|gmt)?(?P<sign>[+-])(?P<hours>\d{1,2}?):?(?P<minutes>\d\d)?", name.lower()):
+        offset = timedelta(hours=int(match["hours"]), minutes=int(match["minutes"] or 0))
+        return timezone(-offset if match["sign"] == "-" else offset)
+    return UTC if name.lower() in _UTC_NAMES else ZoneInfo(name)
 
 
 def _clean(cell: Any) -> str | None:
@@ -41,10 +46,16 @@ def _clean(cell: Any) -> str | None:
 
 
 def _order_shown(cell: str) -> str | None:
-    if not (match := _YEAR_LAST.match(_WEEKDAY.sub("", cell.strip().lower()))):
+    """The order of day and month, if one of the two numbers is too large to be a month."""
+    match = _YEAR_LAST.match(_WEEKDAY.sub("", cell.strip().lower()))
+    if match is None:
         return None
     first, second = int(match[1]), int(match[3])
-    return "dmy" if second <= 12 < first <= 31 else "mdy" if first <= 12 < second <= 31 else None
+    if second <= 12 < first <= 31:
+        return "dmy"
+    if first <= 12 < second <= 31:
+        return "mdy"
+    return None
 
 
 class Dates:
@@ -57,7 +68,7 @@ class Dates:
             raise InputError(f'there is no time zone "{zone}". Try UTC, +01:00 or America/New_York.') from None
         if order not in (None, "dmy", "mdy", "ymd"):
             raise InputError("the date order is dmy, mdy or ymd.")
-        self._told = order is not None
+        self._order_was_given = order is not None
         self._known: dict[str, Moment | None] = {}
         texts = dict.fromkeys(cell for column in columns for cell in column or () if isinstance(cell, str))
         self._order = order or next(filter(None, map(_order_shown, texts)), None)
@@ -70,19 +81,21 @@ class Dates:
         return self._known[cell]
 
     def _read(self, cell: Any) -> Moment | None:
-        if (text := _clean(cell)) is None:
+        text = _clean(cell)
+        if text is None:
             return None
         try:
             day, clock, zone = self._parts(text)
             if clock is None or (clock == time() and zone is None):
                 return day  # spreadsheets write a date as its zoneless midnight
-            if (zone or self._zone) is None:
-                raise ValueError("has a time of day but no zone. Pass --timezone, such as --timezone UTC")
-            return datetime.combine(day, clock, zone or self._zone).astimezone(UTC)
-        except (ValueError, OverflowError) as error:
-            explained = str(error).startswith(("has ", "could ", "is "))
-            problem = error if explained else "is not a real date. Write it as YYYY-MM-DD"
-            raise ValueError(f'"{cells.text(cell):.60}" {problem}') from None
+            zone = zone or self._zone
+            if zone is None:
+                raise _Unclear("has a time of day but no zone. Pass --timezone, such as --timezone UTC")
+            return datetime.combine(day, clock, zone).astimezone(UTC)
+        except _Unclear as error:
+            raise ValueError(f'"{cells.text(cell):.60}" {error}') from None
+        except (ValueError, OverflowError):
+            raise ValueError(f'"{cells.text(cell):.60}" is not a real date. Write it as YYYY-MM-DD') from None
 
     def _parts(self, text: str) -> tuple[date, time | None, tzinfo | None]:
         if re.fullmatch(r"[2-7]\d{4}([.,]\d+)?", text):  # Excel's days, from 1954 to 2119
@@ -91,34 +104,45 @@ class Dates:
         if re.fullmatch(r"1\d{9}(\d{3}|\.\d+)?", text):  # Unix time, in seconds or milliseconds
             moment = datetime.fromtimestamp(int(text[:10]), UTC)
             return moment.date(), moment.time(), UTC
-        if not (match := _CLOCK.search(text)):
+        match = _CLOCK.search(text)
+        if match is None:
             return self._day(text), None, None
         hour, minute, second, fraction, half, zone = match.groups()
-        if zone and zone not in ("z", "utc", "gmt") and zone.isalpha():
-            raise ValueError("has a zone's abbreviation, which can mean several. Use an offset such as -05:00")
-        hours = int(hour) % 12 + 12 * (half == "p") if half and int(hour) <= 12 else int(hour)
-        clock = time(hours, int(minute), int(second or 0), int((fraction or "").ljust(6, "0")[:6]))
+        if zone and zone not in _UTC_NAMES and zone.isalpha():
+            raise _Unclear("has a zone's abbreviation, which can mean several. Use an offset such as -05:00")
+        microseconds = (fraction or "").ljust(6, "0")[:6]
+        clock = time(_hour_of_day(int(hour), half), int(minute), int(second or 0), int(microseconds))
         return self._day(text[: match.start()]), clock, _zone(zone) if zone else None
 
     def _day(self, text: str) -> date:
-        if (match := _YEAR_FIRST.fullmatch(text)) and (match[2] or len(text) == 8):
-            return date(int(match[1]), int(match[3]), int(match[4]))
+        if match := _YEAR_FIRST.fullmatch(text):
+            year, separator, month, day = match.groups()
+            if separator or len(text) == len("20250301"):
+                return date(int(year), int(month), int(day))
         if match := _YEAR_LAST.fullmatch(text):
-            first, second, year = int(match[1]), int(match[3]), _year(match[4])
-            if self._order == "ymd" and len(match[4]) == 2:
-                return date(_year(match[1]), second, int(match[4]))
-            if match[2] == "-" and len(match[1]) == len(match[4]) == 2 and second <= 12 and not self._told:
-                raise ValueError("could have its year first or last. Pass --date-order ymd, dmy or mdy")
-            if self._order in (None, "ymd") and first != second and max(first, second) <= 12:
-                raise ValueError("could be day first or month first. Pass --date-order dmy or --date-order mdy")
-            if _order_shown(text) not in (None, self._order):
-                raise ValueError(f"is not in the order {self._order}, unlike the other dates. Write all in one way")
-            return date(year, first, second) if self._order == "mdy" else date(year, second, first)
+            return self._day_in_numbers(match)
         if (match := _DAY_NAME.fullmatch(text)) and match[2] in _MONTHS:
             return date(_year(match[3]), _MONTHS[match[2]], int(match[1]))
         if (match := _NAME_DAY.fullmatch(text)) and match[1] in _MONTHS:
             return date(int(match[3]), _MONTHS[match[1]], int(match[2]))
-        raise ValueError("is not a date. Write it as YYYY-MM-DD")
+        raise _Unclear("is not a date. Write it as YYYY-MM-DD")
+
+    def _day_in_numbers(self, match: re.Match[str]) -> date:
+        """Three numbers, of which the first has at most two digits."""
+        first_digits, separator, second_digits, last_digits = match.groups()
+        first, second = int(first_digits), int(second_digits)
+        if self._order == "ymd" and len(last_digits) == 2:
+            return date(_year(first_digits), second, int(last_digits))
+        looks_like_short_iso = separator == "-" and len(first_digits) == len(last_digits) == 2 and second <= 12
+        if looks_like_short_iso and not self._order_was_given:
+            raise _Unclear("could have its year first or last. Pass --date-order ymd, dmy or mdy")
+        if self._order in (None, "ymd") and first != second and max(first, second) <= 12:
+            raise _Unclear("could be day first or month first. Pass --date-order dmy or --date-order mdy")
+        if _order_shown(match[0]) not in (None, self._order):
+            raise _Unclear(f"is not in the order {self._order}, unlike the other dates. Write all in one way")
+        if self._order == "mdy":
+            return date(_year(last_digits), first, second)
+        return date(_year(last_digits), second, first)
 
     def day(self, cell: Any) -> str | None:
         """The UTC day in which a moment falls."""
@@ -133,6 +157,16 @@ class Dates:
         return f"{moment}T00:00:00Z" if moment else None
 
 
+def _hour_of_day(hour: int, half: str | None) -> int:
+    """`half` is "a" or "p", on a twelve-hour clock."""
+    if half is None or hour > 12:
+        return hour
+    return hour % 12 + 12 if half == "p" else hour % 12
+
+
 def _year(digits: str) -> int:
     """Two digits are 1970 to 2069."""
-    return int(digits) if len(digits) == 4 else int(digits) + (1900 if int(digits) >= 70 else 2000)
+    number = int(digits)
+    if len(digits) == 4:
+        return number
+    return 1900 + number if number >= 70 else 2000 + number

@@ -9,6 +9,7 @@ from gzip import BadGzipFile, decompress
 from pathlib import Path
 
 from ledger.errors import InputError
+from ledger.results import Notes
 
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -30,7 +31,7 @@ def read_bytes(path: str) -> bytes:
         raise InputError(f"cannot read {path}: {error.strerror}. Check the path.") from None
 
 
-def text_of(raw: bytes, name: str, encoding: str | None, notes: list[str]) -> str:
+def text_of(raw: bytes, name: str, encoding: str | None, notes: Notes) -> str:
     """With plain line ends and composed accents, so that the same words are the same text."""
     encoding = encoding or _guess(raw, name, notes)
     try:
@@ -41,16 +42,17 @@ def text_of(raw: bytes, name: str, encoding: str | None, notes: list[str]) -> st
         line = raw.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InputError(f"{name}, row {line}: this is not {encoding} text. Pass its --encoding.") from None
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-    fenced = "```" in text[:20] and _FENCE.match(text)
-    return unicodedata.normalize("NFC", "\n" + fenced[1] if fenced else text)
+    if "```" in text[:20] and (fenced := _FENCE.match(text)):  # pasted from a chat
+        text = "\n" + fenced[1]  # the line end keeps the rows' numbers
+    return unicodedata.normalize("NFC", text)
 
 
-def _guess(raw: bytes, name: str, notes: list[str]) -> str:
-    for mark, encoding in _BOMS:
-        if raw.startswith(mark):
+def _guess(raw: bytes, name: str, notes: Notes) -> str:
+    for bom, encoding in _BOMS:
+        if raw.startswith(bom):
             return encoding
     start = raw[:200]
-    if start.count(0) * 4 > len(start):
+    if start.count(0) * 4 > len(start):  # in UTF-16, every other byte of Western text is zero
         return "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
     try:
         raw.decode()
@@ -58,6 +60,6 @@ def _guess(raw: bytes, name: str, notes: list[str]) -> str:
         # Western text has lone accents. Runs of high bytes mean another script, or damaged UTF-8.
         if re.search(rb"[\x80-\xff]{4}|[\xc2\xc3][\x80-\xbf]", raw):
             return "utf-8"
-        notes.append(f"{name} is not UTF-8, so it was read as Windows-1252. Pass --encoding if that is wrong.")
+        notes.info(f"{name} is not UTF-8, so it was read as Windows-1252. Pass --encoding if that is wrong.")
         return "cp1252"
     return "utf-8"

@@ -4,14 +4,16 @@ A case's id is ROUND/SOURCE/ID for a market, and ROUND/SOURCE/ID/DATE for each h
 question. Its group leaves out the round, since a market that recurs is the same question.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from ledger.errors import InputError
 from ledger.files.dates import Dates
-from ledger.files.formats import Sheet, from_objects
-from ledger.workflow.site import today
+from ledger.files.sheet import Sheet, from_objects
+from ledger.results import Notes
+from ledger.writer.workspace import today
 
 MARKETS = ("manifold", "metaculus", "infer", "polymarket")
 SHOWN = ("background", "resolution_criteria", "market_info_resolution_criteria", "reference_value", "reference_note")
@@ -37,17 +39,42 @@ def day_before(day: str) -> str:
     return (date.fromisoformat(day) - timedelta(1)).isoformat()
 
 
-def _rows(sheet: Sheet) -> Iterator[tuple[int, str, bool, dict[str, Any]]]:
-    """Each row's number, question key, whether it is a market, and fields. Combinations are not scored."""
+class _Question(NamedTuple):
+    """A row of any of the three files."""
+
+    number: int
+    key: str
+    is_market: bool
+    row: dict[str, Any]
+
+    def case_id(self, due: str) -> str:
+        """For a row of resolutions or forecasts, which is about one horizon."""
+        if self.is_market:
+            return f"{due}/{self.key}"
+        return f"{due}/{self.key}/{self.row.get('resolution_date')}"
+
+    @property
+    def resolution_date(self) -> str:
+        return str(self.row.get("resolution_date"))
+
+    @property
+    def is_resolved(self) -> bool:
+        return self.row.get("resolved") is True
+
+
+def _questions(sheet: Sheet) -> Iterator[_Question]:
+    """Combinations, which have a list for an id, are not scored."""
     for number, *cells in zip(sheet.numbers, *sheet.columns.values(), strict=True):
         row = {name: None if cell == "N/A" else cell for name, cell in zip(sheet.columns, cells, strict=True)}
         if not isinstance(row["id"], list):
-            yield number, f"{row['source']}/{row['id']}", row["source"] in MARKETS, row
+            yield _Question(number, f"{row['source']}/{row['id']}", row["source"] in MARKETS, row)
 
 
 def _sheet(original: Sheet, rows: list[tuple[int, dict[str, Any]]], note: str) -> Sheet:
+    """Each row comes after the number of the one that it was made from."""
     sheet = from_objects(original.name, [row for _, row in rows], [number for number, _ in rows])
-    sheet.notes = [*original.notes, f"Read as ForecastBench's {note}"]
+    sheet.notes = Notes(original.notes)
+    sheet.notes.info(f"Read as ForecastBench's {note}")
     return sheet
 
 
@@ -66,14 +93,16 @@ def _day(sheet: Sheet, number: int, time: Any) -> str:
 
 def cases(sheet: Sheet) -> Sheet:
     due = sheet.envelope["forecast_due_date"]
-    cutoff, found = due if due < today() else day_before(due), []
-    for number, key, market, row in _rows(sheet):
+    cutoff = due if due < today() else day_before(due)  # a day that has not ended cannot be searched
+    found = []
+    for number, key, market, row in _questions(sheet):
         days = [None] if market else row.get("resolution_dates")
         if not isinstance(days, list):
             raise InputError(f'{sheet.name}, row {number}, column "resolution_dates": this is not a list of dates.')
         # The scheduled day. The one in the outcomes file is when it really resolved, which can give it away.
         closes = _day(sheet, number, row.get("market_info_close_datetime"))
-        value, meaning = row.get("freeze_datetime_value"), row.get("freeze_datetime_value_explanation")
+        value = row.get("freeze_datetime_value")
+        meaning = row.get("freeze_datetime_value_explanation")
         for day in days:
             group = key if market else f"{key}/{day}"
             fields = dict.fromkeys(SHOWN) | {name: _filled(cell, due, day) for name, cell in row.items()}
@@ -87,35 +116,29 @@ def cases(sheet: Sheet) -> Sheet:
     return _sheet(sheet, found, f"questions due on {due}, with the cutoff {cutoff}.")
 
 
-def _id(due: str, key: str, market: bool, row: dict[str, Any]) -> str:
-    return f"{due}/{key}" if market else f"{due}/{key}/{row.get('resolution_date')}"
-
-
 def outcomes(sheet: Sheet, score_unresolved: bool) -> Sheet:
     due = sheet.envelope["forecast_due_date"]
-    days: dict[str, list[tuple[str, int, dict[str, Any]]]] = {}
-    for number, key, market, row in _rows(sheet):
-        days.setdefault(_id(due, key, market, row), []).append((str(row.get("resolution_date")), number, row))
+    rows_of_case = defaultdict(list)
+    for question in _questions(sheet):
+        rows_of_case[question.case_id(due)].append(question)
     found = []
-    for name, rows in days.items():
-        _, number, row = max(rows, key=lambda item: item[:2])
-        resolved = row.get("resolved") is True
-        outcome = row.get("resolved_to") if resolved or score_unresolved else None
-        # Early editions repeat a resolved market at every horizon; the first is nearest to the real day.
-        day = min(day for day, _, other in rows if other.get("resolved") is True) if resolved else None
-        found.append((number, row | {"id": name, "outcome": outcome, "resolved_on": day}))
+    for name, rows in rows_of_case.items():
+        latest = max(rows, key=lambda each: (each.resolution_date, each.number))
+        outcome = latest.row.get("resolved_to") if latest.is_resolved or score_unresolved else None
+        resolved_on = None
+        if latest.is_resolved:
+            # Early editions repeat a resolved market at every horizon; the first is nearest to the real day.
+            resolved_on = min(each.resolution_date for each in rows if each.is_resolved)
+        found.append((latest.number, latest.row | {"id": name, "outcome": outcome, "resolved_on": resolved_on}))
     treatment = "scored against their price" if score_unresolved else "left unresolved"
     return _sheet(sheet, found, f"resolutions, with open markets {treatment}.")
 
 
 def forecasts(sheet: Sheet) -> Sheet:
     due = sheet.envelope["forecast_due_date"]
-    found = [
-        (
-            number,
-            row
-            | {"id": _id(due, key, market, row), "probability": row.get("forecast"), "rationale": row.get("reasoning")},
-        )
-        for number, key, market, row in _rows(sheet)
-    ]
+    found = []
+    for question in _questions(sheet):
+        row = question.row
+        fields = {"id": question.case_id(due), "probability": row.get("forecast"), "rationale": row.get("reasoning")}
+        found.append((question.number, row | fields))
     return _sheet(sheet, found, "forecasts.")

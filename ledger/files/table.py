@@ -4,14 +4,30 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from ledger.errors import InputError, some
+from ledger.codes import Code
+from ledger.errors import InputError
 from ledger.files import cells, formats
-from ledger.files.formats import Sheet, plain_name
 from ledger.files.options import Reading
+from ledger.files.sheet import Sheet, plain_name
+from ledger.text import some
 
 T = TypeVar("T")
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]+)\}")
 _ALIASES = {"id": ("case_id",), "query": ("queries",)}
+
+
+def _names_in(template: str) -> list[str]:
+    return [name for name in _PLACEHOLDER.findall(template) if name]
+
+
+def _filled_in(template: str, texts: Mapping[str, str | None]) -> str:
+    def replacement(match: re.Match[str]) -> str:
+        name = match[1]
+        if name is None:
+            return match[0][0]  # a doubled brace stands for one
+        return texts[name] or ""
+
+    return _PLACEHOLDER.sub(replacement, template)
 
 
 def _conditions(reading: Reading) -> list[tuple[str, str]]:
@@ -23,15 +39,16 @@ def load(source: formats.Input, reading: Reading, fields: Sequence[str], more: I
         raise InputError(f"this kind of file has no field {some(unknown)}. Its fields are {', '.join(fields)}.")
     if both := reading.map.keys() & reading.set.keys():
         raise InputError(f"{some(both)} is given by both --map and --set. Use one.")
-    used = [name for text in reading.set.values() for name in _PLACEHOLDER.findall(text) if name]
+    used = [name for template in reading.set.values() for name in _names_in(template)]
     names = [*fields, *more, *reading.map.values(), *used, *(name for name, _ in _conditions(reading))]
     return formats.load(source, reading, {plain_name(name) for name in names if name} | {"case_id"})
 
 
 class Table:
     def __init__(self, sheet: Sheet, reading: Reading) -> None:
-        self.sheet, self.reading = sheet, reading
-        self.used: set[str] = set()
+        self.sheet = sheet
+        self.reading = reading
+        self.used: set[str] = set()  # the columns that some field was taken from
         if not sheet.numbers:
             raise InputError(f"{sheet.name} has no rows. Check the step that made it.")
         for name, wanted in _conditions(reading):
@@ -42,7 +59,7 @@ class Table:
                 raise InputError(f'no row of {sheet.name} has {name} = "{wanted}". It has {found}. Check --where.')
             sheet.columns = {title: [values[at] for at in keep] for title, values in sheet.columns.items()}
             sheet.numbers = [sheet.numbers[at] for at in keep]
-        self.used.clear()
+        self.used.clear()  # a column that only filters is not kept
         self.size = len(sheet.numbers)
 
     def title(self, name: str) -> str | None:
@@ -51,46 +68,55 @@ class Table:
         found = [name] if name in columns else [t for t in columns if plain_name(t) == plain_name(name)]
         if len(found) > 1 or self.sheet.repeated & set(found):
             raise InputError(f'{self.sheet.name} has more than one column "{name}". Rename or remove the others.')
-        return found[0] if found else self.title(name.rpartition(".")[0]) if "." in name else None
+        if found:
+            return found[0]
+        if "." in name:
+            return self.title(name.rpartition(".")[0])
+        return None
 
     def column(self, name: str) -> list[Any]:
         title = self.title(name)
         if title is not None:
             self.used.add(title)
             path = name.split(".")[title.count(".") + 1 :]
-            values = (
-                [cells.follow(cell, path) for cell in self.sheet.columns[title]] if path else self.sheet.columns[title]
-            )
-            if not path or any(value is not None for value in values):
+            if not path:
+                return self.sheet.columns[title]
+            values = [cells.follow(cell, path) for cell in self.sheet.columns[title]]
+            if any(value is not None for value in values):
                 return values
         raise InputError(f'{self.sheet.name} has no column "{name}". It has {some(self.sheet.columns, 30)}.')
 
     def sources(self, field: str) -> list[str]:
         """The names of the columns that a field is made from."""
         if field in self.reading.set:
-            return [name for name in _PLACEHOLDER.findall(self.reading.set[field]) if name]
+            return _names_in(self.reading.set[field])
         if field in self.reading.map:
-            return [name] if (name := self.reading.map[field]) else []
-        if len(alike := [title for title in self.sheet.columns if plain_name(title) == field]) > 1:
+            name = self.reading.map[field]
+            return [name] if name else []
+        alike = [title for title in self.sheet.columns if plain_name(title) == field]
+        if len(alike) > 1:
             raise InputError(f"{self.sheet.name} has the columns {some(alike)}. Choose one with --map {field}=COLUMN.")
-        return [name for name in (field, *_ALIASES.get(field, ())) if self.title(name)][:1]
+        present = [name for name in (field, *_ALIASES.get(field, ())) if self.title(name)]
+        return present[:1]
 
     def raw(self, field: str) -> list[Any] | None:
+        """A field's cells, or None if the file does not have it."""
         names = self.sources(field)
         if field not in self.reading.set:
             return self.column(names[0]) if names else None
-        template, columns = self.reading.set[field], {name: self.column(name) for name in names}
-
-        def fill(row: int) -> str | None:
-            parts = {name: cells.text(column[row]) for name, column in columns.items()}
-            if parts and not any(parts.values()):
-                return None
-            return _PLACEHOLDER.sub(lambda match: parts[match[1]] or "" if match[1] else match[0][0], template)
-
-        return [fill(row) for row in range(self.size)] if names else [fill(0)] * self.size
+        template = self.reading.set[field]
+        if not names:
+            return [_filled_in(template, {})] * self.size
+        columns = {name: self.column(name) for name in names}
+        values = []
+        for row in range(self.size):
+            texts = {name: cells.text(column[row]) for name, column in columns.items()}
+            values.append(_filled_in(template, texts) if any(texts.values()) else None)
+        return values
 
     def need(self, field: str, hint: str = "") -> list[Any]:
-        if (values := self.raw(field)) is None:
+        values = self.raw(field)
+        if values is None:
             raise InputError(
                 f'{self.sheet.name} has no column "{field}". It has {some(self.sheet.columns, 30)}. '
                 f"Pass --map {field}=COLUMN{hint}."
@@ -98,26 +124,30 @@ class Table:
         return values
 
     def place(self, row: int, field: str) -> str:
-        names = self.sources(field) or ([] if field in self.reading.set or not self.title(field) else [field])
+        """Where a cell is, in words that lead to it in the user's file."""
+        names = self.sources(field)
+        if not names and field not in self.reading.set and self.title(field):
+            names = [field]
         column = f"column {some(names)}" if names else f'field "{field}"'
         return f"{self.sheet.name}, row {self.sheet.numbers[row]}, {column}"
 
-    def fail(self, row: int, field: str, problem: object, code: str = "bad-input") -> InputError:
+    def fail(self, row: int, field: str, problem: object, code: Code = Code.BAD_INPUT) -> InputError:
         return InputError(f"{str(problem).rstrip('.')}.", code).at(self.place(row, field))
 
-    def parse(self, field: str, values: list[Any], parser: Callable[[Any], T], code: str = "bad-input") -> list[T]:
+    def parse(self, field: str, values: list[Any], parser: Callable[[Any], T], code: Code = Code.BAD_INPUT) -> list[T]:
         found: list[T] = []
         try:
-            found.extend(map(parser, values))
+            found.extend(map(parser, values))  # after an error, its length is the row at fault
         except ValueError as error:
             raise self.fail(len(found), field, error, code) from None
         return found
 
-    def optional(self, field: str, parser: Callable[[Any], T | None], code: str = "bad-input") -> list[T | None]:
+    def optional(self, field: str, parser: Callable[[Any], T | None], code: Code = Code.BAD_INPUT) -> list[T | None]:
         values = self.raw(field)
         return [None] * self.size if values is None else self.parse(field, values, parser, code)
 
     def filled(self, field: str, values: list[T | None]) -> list[T]:
+        """The same values, if none is empty."""
         if None in values:
             raise self.fail(values.index(None), field, "this cell is empty. Fill it in, or remove the row")
         return values  # type: ignore[return-value]

@@ -1,1 +1,4 @@
-"""The chain, its Merkle tree, signatures, blobs and SQLite. Nothing here knows of forecasting."""
+"""Reading and checking the chain, its Merkle tree, signed notes, time stamps and blobs. Part of the trusted base.
+
+Nothing here knows of forecasting.
+"""

@@ -1,45 +1,40 @@
 """The integrity of a log, whatever its events mean:
 
-1. Events are numbered from 0, and each entry is strict JSON within the limits.
+1. Events are numbered from 0 with no gap, and each entry is strict JSON within the limits.
 2. Each stored hash is the hash of its entry, and each entry names the hash before it.
-3. Commits cover every event. Each has the tree's frontier, and is signed by its events' actor.
+3. Commits cover every event. Each has the frontier of the tree so far, and is signed by the actor of its events,
+   with a key that an event up to there has named.
 4. Each blob inflates to bytes with its hash, and none that an event names is missing.
 
-A large log is checked in a second process, while the first applies the rules.
+Whether a key may write what it signed is for the rules to say.
 """
 
 import os
-import pickle
-import subprocess
-import sys
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ledger import identity, jsontext
-from ledger.errors import Finding, Unverified
+from ledger.codes import Code
+from ledger.errors import Finding, Unverified, finding_of
 from ledger.log import merkle
 from ledger.log.notes import Checkpoint, signed_by
 from ledger.log.store import MAX_ENTRY, Commit, Snapshot, Store, inflate
 
 MAX_FINDINGS = 10_000
-SECOND_PROCESS_FROM = 30_000  # events; below this, starting a process costs more than it saves
-_KEY_FIELDS = {"ledger.created": ("creator", "custodian"), "key.granted": ("key",)}
+NO_PREVIOUS = "0" * 64  # the `prev` of event 0
+_SIGNATURES_IN_A_JOB = 256
+_JOBS_UNDER_WAY = 8
 
-BLOB_FIELDS = {
-    "evidence.fetched": ("texts", "reply"),
-    "prediction.committed": ("transcript",),
-    "prediction.failed": ("transcript",),
-    "batch.rewarded": ("batch",),
-    "anchor.recorded": ("receipt",),
-}
 
-_Signed = tuple[int, bytes, bytes, bytes]  # size, public key, signature, text
+class References(NamedTuple):
+    """For each type of event that has any, the fields of its `data` that name blobs, and those that hold keys."""
+
+    blobs: Mapping[str, Sequence[str]]
+    keys: Mapping[str, Sequence[str]]
 
 
 class Fingerprint:
@@ -48,15 +43,15 @@ class Fingerprint:
     def __init__(self) -> None:
         self._hash = sha256()
 
-    def add(self, rows: list[Any]) -> None:
-        self._hash.update(b"\0".join([row[1] for row in rows]))
+    def add(self, entries: list[bytes]) -> None:
+        self._hash.update(b"\0".join(entries))
 
     def digest(self) -> bytes:
         return self._hash.digest()
 
 
 @dataclass
-class Checked:
+class CheckedLog:
     findings: list[Finding] = field(default_factory=list)
     origin: str | None = None
     leaves: bytearray = field(default_factory=bytearray)
@@ -64,154 +59,155 @@ class Checked:
     fingerprint: bytes = b""
 
 
-class _Checker:
-    def __init__(self, store: Store, at: Snapshot, pool: ThreadPoolExecutor) -> None:
-        self.store, self.at, self.pool = store, at, pool
-        self.result = Checked()
-        self.tree = merkle.Frontier()
-        self.diverged = False
-        self.keys: dict[bytes, bytes] = {}
-        self.actors: list[tuple[int, object]] = []  # where the actor changes, since the last commit
-        self.wanted: dict[str, int] = {}  # blobs, with an event that names each
-        self.unsent: list[_Signed] = []
-        self.jobs: deque[Future[list[int]]] = deque()
-
-    def flag(self, code: str, seq: int | None, message: str) -> None:
-        if len(self.result.findings) >= MAX_FINDINGS:
-            raise Unverified("damaged-file", f"checking stopped after {MAX_FINDINGS:,} findings.")
-        self.result.findings.append(Finding(code, message, seq))
-
-    def events(self) -> None:
-        commits = self.store.commits(self.at.size)
-        commit = next(commits, None)
-        leaves, actors, fingerprint = self.result.leaves, self.actors, Fingerprint()
-        size, covered, prev = 0, 0, "0" * 64
-        for rows in self.store.events(self.at.seq):
-            fingerprint.add(rows)
-            for seq, entry, stored in rows:
-                if seq != size:
-                    self.flag("chain-broken", size, f"event {size} is missing: the next row is {seq}.")
-                leaf = sha256(b"\0" + entry).digest()
-                leaves += leaf
-                digest = leaf.hex()
-                if digest.encode() != stored:
-                    self.flag("hash-mismatch", seq, f"event {seq} does not match its stored hash.")
-                try:
-                    if len(entry) > MAX_ENTRY:
-                        raise ValueError("it is over the limit of 256 KiB")
-                    event = jsontext.loads(entry)
-                    if event["prev"] != prev or event["seq"] != seq:
-                        self.flag("chain-broken", seq, f"event {seq} does not follow the event before it.")
-                    if not actors or event["actor"] != actors[-1][1]:
-                        actors.append((seq, event["actor"]))
-                    if (kind := event["type"]) in BLOB_FIELDS:
-                        for name in BLOB_FIELDS[kind]:
-                            if blob := event["data"].get(name):
-                                self.wanted[blob] = seq
-                    elif kind in _KEY_FIELDS:
-                        self.learn(seq, event)
-                except (ValueError, KeyError, TypeError, AttributeError) as error:
-                    problem = error if isinstance(error, ValueError) else "it lacks the fields of an event"
-                    self.flag("invalid-event", seq, f"event {seq} cannot be read: {problem!s:.200}.")
-                size, prev = seq + 1, digest
-                while commit and commit.size <= size:
-                    self.commit(commit)
-                    covered, commit = commit.size, next(commits, None)
-        if commit:
-            message = f"a commit covers {self.at.size} events, but event {size} and those after it are missing."
-            self.flag("bad-commit", size, message)
-        elif covered < size:
-            self.flag("uncommitted-event", covered, f"no commit signs event {covered} or those after it.")
-        elif not leaves:
-            self.flag("chain-broken", 0, "the ledger has no events.")
-        self.result.root = self.tree.extend(leaves[32 * self.tree.size :]).root()
-        self.result.fingerprint = fingerprint.digest()
-
-    def learn(self, seq: int, event: dict[str, Any]) -> None:
-        """Note the keys that an event names. Whether they may write is for the rules to say."""
-        data = event["data"]
-        if seq == 0 and isinstance(data["origin"], str):
-            self.result.origin = data["origin"]
-        for name in _KEY_FIELDS[event["type"]]:
-            if identity.is_public_key(key := data[name]):
-                self.keys[identity.actor_of(key).encode()] = identity.halves(key)[0]
-
-    def commit(self, commit: Commit) -> None:
-        size, place = commit.size, f"the commit of size {commit.size}"
-        for seq, actor in self.actors:
-            if actor != commit.signer.decode(errors="replace"):
-                self.flag("bad-commit", seq, f"the actor of event {seq} is not the signer of {place}.")
-        self.actors.clear()
-        if size < 1 or len(commit.frontier) != 32 * size.bit_count():
-            return self.flag("bad-commit", size - 1, f"{place} has a malformed frontier.")
-        self.tree.extend(self.result.leaves[32 * self.tree.size :])
-        if bytes(self.tree) != commit.frontier and not self.diverged:
-            self.diverged = True  # one changed event spoils every later commit; the first is the place
-            self.flag("bad-commit", size - 1, f"{place} is for other events than those stored before it.")
-        if commit.signer not in self.keys:
-            return self.flag("not-authorised", size - 1, f"{place} is signed by a key that was never granted.")
-        head = Checkpoint(self.result.origin or "", size, merkle.Frontier(size, commit.frontier).root())
-        self.unsent.append((size, self.keys[commit.signer], commit.signature, head.text()))
-        if len(self.unsent) >= 256:
-            self.signatures(pending=8)
-
-    def signatures(self, pending: int = 0) -> None:
-        batch, self.unsent = self.unsent, []
-        self.jobs.append(self.pool.submit(lambda: [size for size, *rest in batch if not signed_by(*rest)]))
-        while len(self.jobs) > pending:
-            for size in self.jobs.popleft().result():
-                self.flag("bad-signature", size - 1, f"the signature of the commit of size {size} is wrong.")
-
-    def blobs(self) -> None:
-        for name, body in self.store.blobs(self.at.blob):
-            seq = self.wanted.pop(name, None)
-            try:
-                inflate(name, body)
-            except Unverified as error:
-                self.flag(error.code, seq, error.message)
-        for name, seq in self.wanted.items():
-            self.flag("blob-missing", seq, f"blob {name!s:.64}, which event {seq} names, is missing.")
+class _Signature(NamedTuple):
+    size: int  # of its commit
+    public: bytes
+    signature: bytes
+    text: bytes
 
 
-def check(store: Store, at: Snapshot) -> Checked:
+def check(store: Store, at: Snapshot, references: References) -> CheckedLog:
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-        checker = _Checker(store, at, pool)
+        checker = _Checker(store, references, pool)
         try:
-            checker.events()
-            checker.signatures()
-            checker.blobs()
+            checker.events_and_commits(at)
+            checker.signatures(leave_under_way=0)
+            checker.blobs(at)
         except Unverified as error:
-            checker.result.findings.append(Finding(error.code, error.message))
+            checker.result.findings.append(finding_of(error))
     return checker.result
 
 
-@contextmanager
-def checking(store: Store, at: Snapshot) -> Iterator[Callable[[], Checked]]:
-    """Start the check, and yield a function that waits for its result."""
-    child = None
-    if at.seq >= SECOND_PROCESS_FROM and (os.cpu_count() or 1) > 1:
-        # -P keeps the working folder, which may be the operator's, off the import path.
-        command = [sys.executable, "-P", "-c", f"import {__name__} as m; m.serve()", str(store.file)]
+class _Checker:
+    def __init__(self, store: Store, references: References, pool: ThreadPoolExecutor) -> None:
+        self.store = store
+        self.references = references
+        self.pool = pool
+        self.result = CheckedLog()
+        self.tree = merkle.Frontier()
+        self.tree_has_diverged = False
+        self.keys: dict[str, bytes] = {}  # signing keys, by actor
+        self.actor_changes: list[tuple[int, object]] = []  # since the last commit: an event's number, and its actor
+        self.named_blobs: dict[str, int] = {}  # each with an event that names it
+        self.unchecked: list[_Signature] = []
+        self.jobs: deque[Future[list[_Signature]]] = deque()
+
+    def flag(self, code: Code, seq: int | None, message: str) -> None:
+        if len(self.result.findings) >= MAX_FINDINGS:
+            raise Unverified(Code.DAMAGED_FILE, f"checking stopped after {MAX_FINDINGS:,} findings.")
+        self.result.findings.append(Finding(code, message, seq))
+
+    def events_and_commits(self, at: Snapshot) -> None:
+        """Walk the events, and check each commit as soon as the events that it covers have been read."""
+        commits = self.store.commits(at.last_commit)
+        commit = next(commits, None)
+        fingerprint = Fingerprint()
+        size = 0  # the events read
+        committed = 0  # the events that the commits so far cover
+        previous = NO_PREVIOUS
+        for rows in self.store.events(at.last_event):
+            fingerprint.add([entry for _, entry, _ in rows])
+            for seq, entry, stored_hash in rows:
+                if seq != size:
+                    self.flag(Code.CHAIN_BROKEN, size, f"event {size} is missing: the next row is {seq}.")
+                previous = self.event(seq, entry, stored_hash, previous)
+                size = seq + 1
+                while commit is not None and commit.size <= size:
+                    self.commit(commit)
+                    committed = commit.size
+                    commit = next(commits, None)
+
+        leaves = self.result.leaves
+        if commit is not None:
+            message = f"a commit covers {at.last_commit} events, but event {size} and those after it are missing."
+            self.flag(Code.BAD_COMMIT, size, message)
+        elif committed < size:
+            self.flag(Code.UNCOMMITTED_EVENT, committed, f"no commit signs event {committed} or those after it.")
+        elif not leaves:
+            self.flag(Code.CHAIN_BROKEN, 0, "the ledger has no events.")
+        self.result.root = self.tree.catch_up(leaves, merkle.count(leaves)).root()
+        self.result.fingerprint = fingerprint.digest()
+
+    def event(self, seq: int, entry: bytes, stored_hash: bytes, previous: str) -> str:
+        """Check one event, note what it refers to, and return its hash."""
+        leaf = merkle.leaf(entry)
+        self.result.leaves += leaf
+        own_hash = leaf.hex()
+        if own_hash.encode() != stored_hash:
+            self.flag(Code.HASH_MISMATCH, seq, f"event {seq} does not match its stored hash.")
         try:
-            child = subprocess.Popen([*command, *map(str, at)], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-        except OSError:
-            child = None
+            if len(entry) > MAX_ENTRY:
+                raise ValueError("it is over the limit of 256 KiB")
+            event = jsontext.loads(entry)
+            if event["prev"] != previous or event["seq"] != seq:
+                self.flag(Code.CHAIN_BROKEN, seq, f"event {seq} does not follow the event before it.")
+            if not self.actor_changes or event["actor"] != self.actor_changes[-1][1]:
+                self.actor_changes.append((seq, event["actor"]))
+            for name in self.references.blobs.get(event["type"], ()):
+                if blob := event["data"].get(name):
+                    self.named_blobs[blob] = seq
+            for name in self.references.keys.get(event["type"], ()):
+                self.note_key(event["data"][name])
+            if seq == 0:
+                self.note_origin(event["data"].get("origin"))
+        except ValueError as error:
+            self.flag(Code.INVALID_EVENT, seq, f"event {seq} cannot be read: {error!s:.200}.")
+        except (KeyError, TypeError, AttributeError):
+            self.flag(Code.INVALID_EVENT, seq, f"event {seq} cannot be read: it lacks the fields of an event.")
+        return own_hash
 
-    def wait() -> Checked:
-        if child and child.stdout:
-            with suppress(EOFError, pickle.UnpicklingError):  # if it died, the check is done here
-                result: Checked = pickle.load(child.stdout)
-                return result
-        return check(store, at)
+    def note_key(self, key: Any) -> None:
+        if identity.is_public_key(key):
+            self.keys[identity.actor_of(key)] = identity.halves(key).signing
 
-    try:
-        yield wait
-    finally:
-        if child:
-            with child:
-                child.kill()
+    def note_origin(self, origin: object) -> None:
+        if isinstance(origin, str):
+            self.result.origin = origin
+
+    def commit(self, commit: Commit) -> None:
+        size = commit.size
+        place = f"the commit of size {size}"
+        signer = commit.signer.decode(errors="replace")
+        for seq, actor in self.actor_changes:
+            if actor != signer:
+                self.flag(Code.BAD_COMMIT, seq, f"the actor of event {seq} is not the signer of {place}.")
+        self.actor_changes.clear()
+
+        if size < 1 or not merkle.is_frontier(size, commit.frontier):
+            self.flag(Code.BAD_COMMIT, size - 1, f"{place} has a malformed frontier.")
+            return
+        self.tree.catch_up(self.result.leaves, merkle.count(self.result.leaves))
+        if bytes(self.tree) != commit.frontier and not self.tree_has_diverged:
+            self.tree_has_diverged = True  # one changed event spoils every later commit; the first is the place
+            self.flag(Code.BAD_COMMIT, size - 1, f"{place} is for other events than those stored before it.")
+
+        if signer not in self.keys:
+            self.flag(Code.NOT_AUTHORISED, size - 1, f"{place} is signed by a key that was never granted.")
+            return
+        head = Checkpoint(self.result.origin or "", size, merkle.Frontier(size, commit.frontier).root())
+        self.unchecked.append(_Signature(size, self.keys[signer], commit.signature, head.text()))
+        if len(self.unchecked) >= _SIGNATURES_IN_A_JOB:
+            self.signatures(leave_under_way=_JOBS_UNDER_WAY)
+
+    def signatures(self, leave_under_way: int) -> None:
+        """Hand the unchecked signatures to another thread, and wait for all but the newest jobs."""
+        self.jobs.append(self.pool.submit(_wrong_signatures, self.unchecked))
+        self.unchecked = []
+        while len(self.jobs) > leave_under_way:
+            for wrong in self.jobs.popleft().result():
+                message = f"the signature of the commit of size {wrong.size} is wrong."
+                self.flag(Code.BAD_SIGNATURE, wrong.size - 1, message)
+
+    def blobs(self, at: Snapshot) -> None:
+        for name, body in self.store.blobs(at.last_blob):
+            seq = self.named_blobs.pop(name, None)
+            try:
+                inflate(name, body)
+            except Unverified as error:
+                self.flag(Code.BLOB_MISMATCH, seq, error.message)
+        for name, seq in self.named_blobs.items():
+            self.flag(Code.BLOB_MISSING, seq, f"blob {name!s:.64}, which event {seq} names, is missing.")
 
 
-def serve() -> None:
-    with Store(Path(sys.argv[1])) as store:
-        pickle.dump(check(store, Snapshot(*map(int, sys.argv[2:]))), sys.stdout.buffer, protocol=5)
+def _wrong_signatures(signatures: list[_Signature]) -> list[_Signature]:
+    return [each for each in signatures if not signed_by(each.public, each.signature, each.text)]

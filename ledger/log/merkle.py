@@ -7,6 +7,7 @@ Functions take `leaves` as the 32-byte leaf hashes joined end to end.
 
 from hashlib import sha256
 
+HASH_SIZE = 32
 Leaves = bytes | bytearray | memoryview
 
 
@@ -18,35 +19,50 @@ def node(left: bytes, right: bytes) -> bytes:
     return sha256(b"\1" + left + right).digest()
 
 
+def count(leaves: Leaves) -> int:
+    return len(leaves) // HASH_SIZE
+
+
+def is_frontier(size: int, joined: bytes) -> bool:
+    """A tree has one perfect subtree for each bit that is set in its size."""
+    return len(joined) == HASH_SIZE * size.bit_count()
+
+
 class Frontier:
     """The roots of a tree's perfect subtrees, largest first: all that is needed to go on appending."""
 
     def __init__(self, size: int = 0, joined: bytes = b"") -> None:
-        if len(joined) != 32 * size.bit_count():
+        if not is_frontier(size, joined):
             raise ValueError(f"a frontier of {len(joined)} bytes does not fit {size} events")
         self.size = size
-        self._roots = [joined[at : at + 32] for at in range(0, len(joined), 32)]
+        self._roots = [joined[at : at + HASH_SIZE] for at in range(0, len(joined), HASH_SIZE)]
 
     def __bytes__(self) -> bytes:
         return b"".join(self._roots)
 
     def extend(self, leaves: Leaves) -> "Frontier":
-        roots, size, joined = self._roots, self.size, bytes(leaves)
-        for at in range(0, len(joined), 32):
-            top, carry = joined[at : at + 32], size
+        """Adding a leaf is like adding 1 in binary: each carry joins two subtrees of one size."""
+        roots = self._roots
+        joined = bytes(leaves)
+        for at in range(0, len(joined), HASH_SIZE):
+            top = joined[at : at + HASH_SIZE]
+            carry = self.size
             while carry & 1:
-                top = sha256(b"\1" + roots.pop() + top).digest()
+                top = node(roots.pop(), top)
                 carry >>= 1
             roots.append(top)
-            size += 1
-        self.size = size
+            self.size += 1
         return self
+
+    def catch_up(self, leaves: Leaves, size: int) -> "Frontier":
+        """Given all the leaves from the first, take in those that it lacks of the first `size`."""
+        return self.extend(leaves[HASH_SIZE * self.size : HASH_SIZE * size])
 
     def root(self) -> bytes:
         if not self._roots:
             return sha256().digest()
         top = self._roots[-1]
-        for left in self._roots[-2::-1]:
+        for left in reversed(self._roots[:-1]):
             top = node(left, top)
         return top
 
@@ -58,21 +74,29 @@ def root(leaves: Leaves) -> bytes:
 def roots_at(leaves: Leaves, sizes: set[int]) -> dict[int, bytes]:
     """The roots of several prefixes, in one pass. A size beyond the leaves is left out."""
     tree = Frontier()
-    within = sorted(size for size in sizes if 0 <= 32 * size <= len(leaves))
-    return {size: tree.extend(leaves[32 * tree.size : 32 * size]).root() for size in within}
+    roots = {}
+    for size in sorted(sizes):
+        if 0 <= size <= count(leaves):
+            roots[size] = tree.catch_up(leaves, size).root()
+    return roots
 
 
 def consistency_proof(leaves: Leaves, old: int) -> list[bytes]:
-    """The hashes that show the first `old` leaves to be a prefix. None are needed for none or all."""
-    proof, whole = [], True
-    while 0 < old < len(leaves) // 32:
-        half = 1 << (len(leaves) // 32 - 1).bit_length() - 1
-        left, right = leaves[: 32 * half], leaves[32 * half :]
+    """The hashes that show the first `old` leaves to be a prefix (RFC 6962, 2.1.2). None are needed for none or all."""
+    proof = []
+    old_root_is_known = True  # while the old tree starts where `leaves` does, its holder has that root
+    while 0 < old < count(leaves):
+        half = 1 << ((count(leaves) - 1).bit_length() - 1)  # the largest power of two below the size
+        left = leaves[: HASH_SIZE * half]
+        right = leaves[HASH_SIZE * half :]
         if old <= half:
-            leaves, sibling = left, right
+            proof.append(root(right))
+            leaves = left
         else:
-            leaves, sibling, old, whole = right, left, old - half, False
-        proof.append(root(sibling))
-    if not whole:
+            proof.append(root(left))
+            leaves = right
+            old -= half
+            old_root_is_known = False
+    if not old_root_is_known:
         proof.append(root(leaves))
     return proof[::-1]

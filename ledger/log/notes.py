@@ -10,15 +10,20 @@ A witness signs "cosignature/v1" LF "time " T LF text, and puts T (u64be) before
 
 import re
 from base64 import b64decode, b64encode
+from collections.abc import Iterable
 from hashlib import sha256
 from typing import NamedTuple
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-LOG, WITNESS = 1, 4
+from ledger import identity
+
+LOG = 1
+WITNESS = 4
 MAX_NOTE = 1 << 20
 _MAX_SIGNATURES = 100
+_NOT_A_NOTE = "it is not a text, a blank line and signature lines"
 
 
 def b64(raw: bytes) -> str:
@@ -41,6 +46,8 @@ def signed_by(public: bytes, signature: bytes, message: bytes) -> bool:
 
 
 class Checkpoint(NamedTuple):
+    """A ledger's first `size` events, known by the root of their tree."""
+
     origin: str
     size: int
     root: bytes
@@ -49,20 +56,20 @@ class Checkpoint(NamedTuple):
         return f"{self.origin}\n{self.size}\n{b64(self.root)}\n".encode()
 
 
-class Verifier(NamedTuple):
+class VerifierKey(NamedTuple):
     name: str
-    type: int
+    type: int  # LOG or WITNESS
     public: bytes
 
     @classmethod
-    def parse(cls, vkey: str) -> "Verifier":
-        match = re.fullmatch(r"([^\s+]+)\+([0-9a-f]{8})\+(\S+)", vkey.strip())
-        if not match or len(raw := unb64(match[3])) != 33:
+    def parse(cls, vkey: str) -> "VerifierKey":
+        match = re.fullmatch(r"(?P<name>[^\s+]+)\+(?P<id>[0-9a-f]{8})\+(?P<key>\S+)", vkey.strip())
+        if not match or len(raw := unb64(match["key"])) != 33:
             raise ValueError("it is not an Ed25519 verifier key of the form NAME+ID+BASE64")
-        verifier = cls(match[1], raw[0], raw[1:])
-        if verifier.id.hex() != match[2]:
+        key = cls(match["name"], type=raw[0], public=raw[1:])
+        if key.id.hex() != match["id"]:
             raise ValueError("its id does not match its name and key")
-        return verifier
+        return key
 
     @property
     def id(self) -> bytes:
@@ -75,37 +82,63 @@ class Verifier(NamedTuple):
         return text + f"\n— {self.name} {b64(self.id + signature)}\n".encode()
 
 
-class Note(NamedTuple):
+def log_key(origin: str, public_key: str) -> VerifierKey:
+    """One of a ledger's keys, as a note names it."""
+    return VerifierKey(origin, LOG, identity.halves(public_key).signing)
+
+
+class SignatureLine(NamedTuple):
+    name: str
+    key_id: bytes
+    signature: bytes  # a witness's begins with its time
+
+
+class SignedNote(NamedTuple):
     text: bytes
-    signatures: list[tuple[str, bytes]]
+    signatures: list[SignatureLine]
 
     @classmethod
-    def parse(cls, raw: bytes) -> "Note":
+    def parse(cls, raw: bytes) -> "SignedNote":
         if len(raw) > MAX_NOTE or re.search(rb"[\0-\x09\x0b-\x1f]", raw):
             raise ValueError("it is too long, or has control characters")
         text, blank, rest = raw.decode().rpartition("\n\n")
-        lines = [re.fullmatch(r"— ([^\s+]+) (\S{8,})", line) for line in rest[:-1].split("\n")]
-        if not blank or not rest.endswith("\n") or not all(lines) or len(lines) > _MAX_SIGNATURES:
-            raise ValueError("it is not a text, a blank line and signature lines")
-        return cls(f"{text}\n".encode(), [(line[1], unb64(line[2])) for line in lines if line])
+        lines = rest.removesuffix("\n").split("\n")
+        if not blank or not rest.endswith("\n") or len(lines) > _MAX_SIGNATURES:
+            raise ValueError(_NOT_A_NOTE)
+        signatures = []
+        for line in lines:
+            match = re.fullmatch(r"— (?P<name>[^\s+]+) (?P<signed>\S{8,})", line)
+            if not match:
+                raise ValueError(_NOT_A_NOTE)
+            signed = unb64(match["signed"])
+            signatures.append(SignatureLine(match["name"], key_id=signed[:4], signature=signed[4:]))
+        return cls(f"{text}\n".encode(), signatures)
 
     def checkpoint(self) -> Checkpoint:
-        match = re.fullmatch(r"([^\n]+)\n(0|[1-9][0-9]{0,18})\n([^\n]+)\n([^\n]+\n)*", self.text.decode())
-        if not match or len(root := unb64(match[3])) != 32:
+        """Further lines after the root are allowed, and mean nothing here."""
+        pattern = r"(?P<origin>[^\n]+)\n(?P<size>0|[1-9][0-9]{0,18})\n(?P<root>[^\n]+)\n([^\n]+\n)*"
+        match = re.fullmatch(pattern, self.text.decode())
+        if not match or len(root := unb64(match["root"])) != 32:
             raise ValueError("its text is not an origin, a size and a root")
-        return Checkpoint(match[1], int(match[2]), root)
+        return Checkpoint(match["origin"], int(match["size"]), root)
 
-    def signed(self, verifier: Verifier) -> list[int]:
-        """The time of each signature by this key (0 for a log's). One bad signature sinks the note."""
+    def signed(self, key: VerifierKey) -> list[int]:
+        """The time of each signature by this key (0 for a log's). One that is wrong raises ValueError."""
         times = []
-        for name, payload in self.signatures:
-            if name != verifier.name or payload[:4] != verifier.id:
+        for line in self.signatures:
+            if line.name != key.name or line.key_id != key.id:
                 continue
-            time, signature, message = 0, payload[4:], self.text
-            if verifier.type == WITNESS:
-                time, signature = int.from_bytes(payload[4:12], "big"), payload[12:]
-                message = f"cosignature/v1\ntime {time}\n".encode() + self.text
-            if not signed_by(verifier.public, signature, message):
-                raise ValueError(f"the signature of {name} is wrong")
+            if key.type == WITNESS:
+                time = int.from_bytes(line.signature[:8], "big")
+                holds = signed_by(key.public, line.signature[8:], f"cosignature/v1\ntime {time}\n".encode() + self.text)
+            else:
+                time = 0
+                holds = signed_by(key.public, line.signature, self.text)
+            if not holds:
+                raise ValueError(f"the signature of {line.name} is wrong")
             times.append(time)
         return times
+
+    def signed_by_any(self, keys: Iterable[VerifierKey]) -> list[int]:
+        """`signed` for each key. All are checked, since one wrong signature spoils the note."""
+        return [time for key in keys for time in self.signed(key)]

@@ -1,75 +1,65 @@
-"""The tables of format 1: how they are made, and how a reader knows that it has the real thing."""
+"""The tables of a ledger, and how a reader knows that it has the real thing."""
 
-import sqlite3
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from ledger.codes import Code
 from ledger.errors import Unavailable, Unverified
+
+Query = Callable[[str], list[Any]]
 
 COLUMNS = {
     "events": ("seq", "entry", "hash"),
     "commits": ("size", "signer", "signature", "frontier"),
     "blobs": ("hash", "body"),
 }
-# Numbers by which a writer finds events again. The log stores them and gives them no meaning.
+# Numbers by which a writer finds events again. They are not signed, and verification does not read them.
 LOOKUPS = ("topic", "aspect", "member", "part", "kin")
 
-_TABLES = """
-CREATE TABLE events (seq INTEGER PRIMARY KEY, entry TEXT, hash TEXT,
-                     topic INTEGER, aspect INTEGER, member INTEGER, part INTEGER, kin INTEGER);
-CREATE TABLE commits (size INTEGER PRIMARY KEY, signer TEXT, signature BLOB, frontier BLOB);
-CREATE TABLE blobs (hash TEXT PRIMARY KEY, body BLOB);
-CREATE INDEX events_topic ON events (topic, aspect);
-CREATE INDEX events_member ON events (member) WHERE member IS NOT NULL;
-CREATE INDEX events_part ON events (part) WHERE part IS NOT NULL;
-CREATE INDEX events_kin ON events (kin) WHERE kin IS NOT NULL;
-"""
-_REFUSED = {
-    "events": "NEW.seq IS NOT coalesce((SELECT max(seq) FROM events), -1) + 1",
-    "commits": "NEW.size IS NOT (SELECT max(seq) FROM events) + 1 OR NEW.size <= (SELECT max(size) FROM commits)",
-    "blobs": "EXISTS (SELECT 1 FROM blobs WHERE hash = NEW.hash)",
-}
-# These stop accidents. Only verification detects intent.
-TRIGGERS = [
-    f"CREATE TRIGGER {table}_{action.lower()} BEFORE {action} ON {table} "
-    + (f"WHEN {refused} " if action == "INSERT" else "")
-    + "BEGIN SELECT RAISE(ABORT, 'a ledger is append-only'); END"
-    for table, refused in _REFUSED.items()
-    for action in ("INSERT", "UPDATE", "DELETE")
-]
+
+class _ColumnInfo(NamedTuple):
+    name: bytes
+    is_key: bool
+    is_hidden: bool  # as a generated column is
 
 
-def create(path: Path) -> None:
-    from sqlite_utils import Database
-
-    connection = sqlite3.connect(path)
-    try:
-        Database(connection, execute_plugins=False).executescript(f"BEGIN;{_TABLES}{';'.join(TRIGGERS)};COMMIT")
-    except sqlite3.Error as error:
-        raise Unavailable("storage", f"cannot make a ledger in {path.parent}: {error}.") from None
-    finally:
-        connection.close()
+def _columns(query: Query, table: str) -> list[_ColumnInfo]:
+    rows = query(f"PRAGMA table_xinfo({table})")
+    return [_ColumnInfo(name, key > 0, hidden > 0) for _, name, _, _, _, key, hidden in rows]
 
 
-def check(path: Path, query: Callable[..., list[Any]]) -> bool:
-    """Refuse all but three plain tables, since a view could show each reader something else.
+def _names(columns: list[_ColumnInfo]) -> set[str]:
+    return {column.name.decode(errors="replace").lower() for column in columns}
 
-    Returns whether the events have lookup columns.
-    """
+
+def check(path: Path, query: Query) -> None:
+    """Refuse all but three plain tables, since a view could show each reader something else."""
     names = "('events', 'commits', 'blobs')"
-    kinds = query(f"SELECT name, type, rootpage FROM sqlite_master WHERE name IN {names} AND name = tbl_name")
-    if len(kinds) < 2:
-        raise Unavailable("no-ledger", f"{path} is not a ledger. Check the path, or run `ledger init`.")
-    plain = {name.decode() for name, kind, page in kinds if kind == b"table" and page}
-    found = {}
-    for table, wanted in COLUMNS.items():
-        rows = query(f"PRAGMA table_xinfo({table})") if table in plain else []
-        found[table] = {row[1].decode(errors="replace").lower() for row in rows}
-        keys = [row[1] for row in rows if row[5]]
-        indexed_key = any(row[3] == b"pk" for row in query(f"PRAGMA index_list({table})"))
-        numbered = table == "blobs" or (keys == [wanted[0].encode()] and not indexed_key)
-        if not (found[table] >= set(wanted) and numbered) or any(row[6] for row in rows) or "oid" in found[table]:
+    found = query(f"SELECT name, type, rootpage FROM sqlite_master WHERE name IN {names} AND name = tbl_name")
+    if len(found) < 2:  # with two of the three, it is a damaged ledger
+        raise Unavailable(Code.NO_LEDGER, f"{path} is not a ledger. Check the path, or run `ledger init`.")
+    # A virtual table is listed as a table, but has no pages of its own.
+    stored = {name.decode() for name, kind, page in found if kind == b"table" and page}
+    for table in COLUMNS:
+        if table not in stored or not _is_plain(query, table):
             message = f'"{table}" in {path} is not the plain table that a ledger has. Get an intact copy.'
-            raise Unverified("damaged-file", message)
-    return found["events"] >= set(LOOKUPS)
+            raise Unverified(Code.DAMAGED_FILE, message)
+
+
+def _is_plain(query: Query, table: str) -> bool:
+    """Rows are read in the order of SQLite's own row number, `oid`, so no column may hide that."""
+    columns = _columns(query, table)
+    names = _names(columns)
+    if not names >= set(COLUMNS[table]) or "oid" in names or any(column.is_hidden for column in columns):
+        return False
+    if table == "blobs":
+        return True
+    # The number of an event or a commit must be that row number. It is, if it is the only key and has no index.
+    keys = [column.name for column in columns if column.is_key]
+    key_has_index = any(origin == b"pk" for _, _, _, origin, _ in query(f"PRAGMA index_list({table})"))
+    return keys == [COLUMNS[table][0].encode()] and not key_has_index
+
+
+def has_lookups(query: Query) -> bool:
+    return _names(_columns(query, "events")) >= set(LOOKUPS)

@@ -4,22 +4,13 @@ import hashlib
 from datetime import datetime, timedelta
 
 from cryptography import x509
-from rfc3161_client import (
-    HashAlgorithm,
-    TimestampRequestBuilder,
-    TimeStampResponse,
-    VerificationError,
-    VerifierBuilder,
-    decode_timestamp_response,
-)
+from rfc3161_client import TimeStampResponse, VerificationError, VerifierBuilder, decode_timestamp_response
 
-_HASHES = {f"2.16.840.1.101.3.4.2.{n}": name for n, name in enumerate(("sha256", "sha384", "sha512"), 1)}
-
-
-def request(text: bytes) -> tuple[bytes, int | None]:
-    """The request to send, and its nonce."""
-    built = TimestampRequestBuilder().data(text).hash_algorithm(HashAlgorithm.SHA256).build()
-    return built.as_bytes(), built.nonce
+_HASHES = {
+    "2.16.840.1.101.3.4.2.1": "sha256",
+    "2.16.840.1.101.3.4.2.2": "sha384",
+    "2.16.840.1.101.3.4.2.3": "sha512",
+}
 
 
 def read(reply: bytes, text: bytes) -> TimeStampResponse:
@@ -34,8 +25,11 @@ def read(reply: bytes, text: bytes) -> TimeStampResponse:
     return response
 
 
-def roots(pem: bytes) -> list[x509.Certificate]:
-    return x509.load_pem_x509_certificates(pem) if b"-----" in pem else [x509.load_der_x509_certificate(pem)]
+def roots(raw: bytes) -> list[x509.Certificate]:
+    """The certificates in a file, as PEM or DER."""
+    if b"-----" in raw:
+        return x509.load_pem_x509_certificates(raw)
+    return [x509.load_der_x509_certificate(raw)]
 
 
 def trusted_time(reply: bytes, text: bytes, trusted: list[x509.Certificate]) -> datetime | None:
@@ -49,6 +43,7 @@ def trusted_time(reply: bytes, text: bytes, trusted: list[x509.Certificate]) -> 
         return None
     time: datetime = response.tst_info.gen_time
     accuracy = response.tst_info.accuracy
-    slack: int = (accuracy and accuracy.seconds) or 0
+    if accuracy and accuracy.seconds:
+        time += timedelta(seconds=accuracy.seconds)
     # The extra second covers the fraction that the stamp's time or its accuracy may drop.
-    return time + timedelta(seconds=1 + slack)
+    return time + timedelta(seconds=1)

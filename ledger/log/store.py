@@ -2,8 +2,6 @@
 
 import os
 import sqlite3
-import subprocess
-import sys
 import threading
 import zlib
 from collections.abc import Iterator, Sequence
@@ -13,22 +11,27 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, Self
 
+from ledger.codes import Code
 from ledger.errors import InputError, LedgerError, Unavailable, Unverified
-from ledger.log import schema
+from ledger.log import recovery, schema
 
 MAX_ENTRY = 256 * 1024
 MAX_BLOB = 32 * 1024 * 1024
 CHUNK = 500  # rows in one read, between which a writer gets its turn
+_SMALL_BLOB = 64 * 1024  # a larger one is read alone, and not with its chunk
+_LOWEST_ROW = -(2**63)  # a forged row can have a negative number, and must not be passed over
 
-Row = tuple[int, bytes, bytes]  # seq, entry, hash
-
-
-def _bytes(column: str, most: int) -> str:
-    return f"coalesce(substr(CAST({column} AS BLOB), 1, {most + 1}), x'')"
+Row = tuple[int, bytes, bytes]  # an event's number, entry and stored hash
 
 
-_EVENT = f"seq, {_bytes('entry', MAX_ENTRY)}, {_bytes('hash', 64)}"
-_COMMIT = f"size, {_bytes('signer', 64)}, {_bytes('signature', 64)}, {_bytes('frontier', 2048)}"
+def _as_bytes(column: str, limit: int) -> str:
+    """SQL for a column as bytes, whatever is in it. It is cut just past its limit, so that too long stays too long."""
+    return f"coalesce(substr(CAST({column} AS BLOB), 1, {limit + 1}), x'')"
+
+
+_ENTRY = f"seq, {_as_bytes('entry', MAX_ENTRY)}"
+_EVENT = f"{_ENTRY}, {_as_bytes('hash', 64)}"
+_COMMIT = f"size, {_as_bytes('signer', 64)}, {_as_bytes('signature', 64)}, {_as_bytes('frontier', 2048)}"
 
 
 class Commit(NamedTuple):
@@ -41,9 +44,9 @@ class Commit(NamedTuple):
 class Snapshot(NamedTuple):
     """The last row of each table at one moment. The tables only grow, so this bounds a consistent read."""
 
-    seq: int
-    size: int
-    blob: int
+    last_event: int
+    last_commit: int  # its size
+    last_blob: int
 
 
 def inflate(name: str, body: bytes) -> bytes:
@@ -54,37 +57,39 @@ def inflate(name: str, body: bytes) -> bytes:
     except zlib.error:
         plain = b""
     if len(plain) > MAX_BLOB:
-        raise Unverified("blob-mismatch", f"blob {name} inflates past the limit of 32 MiB.")
+        raise Unverified(Code.BLOB_MISMATCH, f"blob {name} inflates past the limit of 32 MiB.")
     if not stream.eof or stream.unused_data or sha256(plain).hexdigest() != name:
-        raise Unverified("blob-mismatch", f"blob {name} does not match its hash.")
+        raise Unverified(Code.BLOB_MISMATCH, f"blob {name} does not match its hash.")
     return plain
 
 
 def lock_timeout() -> float:
+    """How many seconds to wait for another process, up to a day."""
     try:
-        return min(max(0.0, float(os.environ.get("LEDGER_LOCK_TIMEOUT", 60))), 86400)
+        seconds = float(os.environ.get("LEDGER_LOCK_TIMEOUT", 60))
     except ValueError:
         raise InputError("LEDGER_LOCK_TIMEOUT must be a number of seconds.") from None
+    return min(max(0.0, seconds), 86400)
 
 
 class Store:
-    """One connection, which threads may share. Unless `writable`, the file is never changed."""
+    """One read-only connection, which threads may share."""
 
-    def __init__(self, path: Path, *, writable: bool = False) -> None:
+    MODE = "ro"
+
+    def __init__(self, path: Path) -> None:
         if not path.is_file():
-            raise Unavailable("no-ledger", f"there is no ledger at {path}. Pass --db PATH, or run `ledger init`.")
-        self.path = self.file = path  # `file` is what is really read: a copy, after a recovery
+            raise Unavailable(Code.NO_LEDGER, f"there is no ledger at {path}. Pass --db PATH, or run `ledger init`.")
+        self.path = path
+        self.file = path  # what is really read: a copy, after a recovery
         self.lock = threading.RLock()
-        self._writable = writable
         self._copy: TemporaryDirectory[str] | None = None
         with self.errors():
-            self._connect("rw" if writable else "ro")
+            self._connect(self.MODE)
         try:
-            self.has_lookups = schema.check(path, self.query)
-            pages, size = self.query("SELECT * FROM pragma_page_count, pragma_page_size")[0]
-            # SQLite reads a partial last page as if it ended in zeros. In WAL mode, pages lie elsewhere too.
-            if 0 < pages * size - self.file.stat().st_size < size:
-                raise Unverified("damaged-file", f"{path} was cut short. Get an intact copy.")
+            schema.check(path, self.query)
+            self.has_lookups = schema.has_lookups(self.query)
+            self._require_whole_pages()
         except BaseException:
             self.close()
             raise
@@ -93,9 +98,17 @@ class Store:
         uri = f"{self.file.absolute().as_uri()}?mode={mode}"
         self.db = sqlite3.connect(uri, timeout=lock_timeout(), isolation_level=None, check_same_thread=False, uri=True)
         self.db.text_factory = bytes
+        # SQLite's own advice for a file that someone else made.
         self.db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_BLOB + (1 << 20))
         self.db.execute("PRAGMA trusted_schema = OFF")
         self.db.execute("PRAGMA cell_size_check = ON")
+
+    def _require_whole_pages(self) -> None:
+        """SQLite notices a missing page, but reads a partial last one as if it ended in zeros."""
+        pages, page_size = self.query("SELECT * FROM pragma_page_count, pragma_page_size")[0]
+        lacking = pages * page_size - self.file.stat().st_size
+        if 0 < lacking < page_size:  # whole pages may rightly lie elsewhere, in WAL mode
+            raise Unverified(Code.DAMAGED_FILE, f"{self.path} was cut short. Get an intact copy.")
 
     def close(self) -> None:
         with self.lock:
@@ -111,22 +124,24 @@ class Store:
 
     @contextmanager
     def errors(self) -> Iterator[None]:
+        """Turn SQLite's errors into ours."""
         try:
             yield
         except (sqlite3.Error, UnicodeDecodeError) as error:  # the second, for a message that quotes garbage
             raise self._translate(error) from None
 
     def _translate(self, error: Exception) -> LedgerError:
-        kind = (getattr(error, "sqlite_errorname", None) or "_").split("_")[1]
-        if kind in ("BUSY", "LOCKED"):
+        name: str = getattr(error, "sqlite_errorname", None) or ""
+        family = name.removeprefix("SQLITE_").partition("_")[0]  # IOERR, of SQLITE_IOERR_READ
+        if family in ("BUSY", "LOCKED"):
             advice = "Try again, or raise LEDGER_LOCK_TIMEOUT."
-            return Unavailable("busy", f"another process held {self.path} for {lock_timeout():g} s. {advice}")
-        if kind == "NOTADB":
-            return Unavailable("no-ledger", f"{self.path} is not a ledger, nor any SQLite file. Check the path.")
-        if kind in ("FULL", "IOERR", "READONLY", "CANTOPEN", "PERM", "NOLFS"):
+            return Unavailable(Code.BUSY, f"another process held {self.path} for {lock_timeout():g} s. {advice}")
+        if family == "NOTADB":
+            return Unavailable(Code.NO_LEDGER, f"{self.path} is not a ledger, nor any SQLite file. Check the path.")
+        if family in ("FULL", "IOERR", "READONLY", "CANTOPEN", "PERM", "NOLFS"):
             advice = "Check the disk and the permissions, then repeat the command."
-            return Unavailable("storage", f"cannot use {self.path}: {error}. {advice}")
-        return Unverified("damaged-file", f"{self.path} is damaged: {error}. Get an intact copy.")
+            return Unavailable(Code.STORAGE, f"cannot use {self.path}: {error}. {advice}")
+        return Unverified(Code.DAMAGED_FILE, f"{self.path} is damaged: {error}. Get an intact copy.")
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         with self.lock, self.errors():
@@ -134,49 +149,46 @@ class Store:
                 try:
                     return self.db.execute(sql, parameters).fetchall()
                 except sqlite3.OperationalError as error:
-                    if error.sqlite_errorname != "SQLITE_READONLY_ROLLBACK" or self._copy or self._writable:
+                    # A writer must never go on to a copy, where its work would be lost.
+                    may_copy = self.MODE == "ro" and self._copy is None
+                    if error.sqlite_errorname != "SQLITE_READONLY_ROLLBACK" or not may_copy:
                         raise
-                    self._recover()
+                    self._go_on_with_a_copy()
 
-    def _recover(self) -> None:
-        """A killed writer left a journal, which only a writer may roll back. Do that to a copy."""
-        journal = Path(f"{self.path.resolve()}-journal")
-        folder = TemporaryDirectory(prefix="eval-ledger-")
-        copy = Path(folder.name, "ledger.db")
-        # Another process copies, because closing a file drops all the locks that this one has on it.
-        script = "import shutil, sys; [shutil.copyfile(sys.argv[n], sys.argv[n + 1]) for n in (1, 3)]"
-        before = _stamp(journal)
-        command = [sys.executable, "-I", "-c", script, journal, f"{copy}-journal", self.path, copy]
-        failed = subprocess.run(command, capture_output=True).returncode  # type: ignore[arg-type]
-        if before is None or before != _stamp(journal):  # a writer recovered it meanwhile
-            folder.cleanup()
-            return
-        if failed:
-            folder.cleanup()
-            advice = "Make room in the temporary folder, or run any writing command."
-            raise Unavailable("storage", f"cannot copy {self.path} to undo an unfinished write. {advice}")
-        self.db.close()
-        self._copy, self.file = folder, copy
-        self._connect("rw")
+    def _go_on_with_a_copy(self) -> None:
+        self._copy = recovery.copy_with_journal(self.path)
+        if self._copy:
+            self.db.close()
+            self.file = Path(self._copy.name, recovery.COPY_NAME)
+            self._connect("rw")
 
     def snapshot(self) -> Snapshot:
-        parts = ("max(seq), -1) FROM events", "max(size), 0) FROM commits", "max(oid), 0) FROM blobs")
-        return Snapshot(*self.query("SELECT " + ", ".join(f"(SELECT coalesce({part})" for part in parts))[0])
+        (row,) = self.query(
+            "SELECT (SELECT coalesce(max(seq), -1) FROM events),"
+            "       (SELECT coalesce(max(size), 0) FROM commits),"
+            "       (SELECT coalesce(max(oid), 0) FROM blobs)"
+        )
+        return Snapshot(*row)
 
-    def _scan(self, columns: str, table: str, first: int, last: int, where: str = "1") -> Iterator[list[Any]]:
+    def _scan(self, columns: str, table: str, first: int, last: int, where: str = "TRUE") -> Iterator[list[Any]]:
+        """Rows in chunks, in order. The first of `columns` must be the row's number."""
         sql = f"SELECT {columns} FROM {table} WHERE oid BETWEEN ? AND ? AND {where} ORDER BY oid LIMIT {CHUNK}"
-        while first <= last and (rows := self.query(sql, (first, last))):
-            if rows[-1][0] < first:
-                raise Unverified("damaged-file", f"the {table} of {self.path} are out of order.")
+        while first <= last:
+            rows = self.query(sql, (first, last))
+            if not rows:
+                return
+            reached = rows[-1][0]
+            if reached < first:  # or a damaged file could keep this going for ever
+                raise Unverified(Code.DAMAGED_FILE, f"the {table} of {self.path} are out of order.")
             yield rows
-            first = rows[-1][0] + 1
+            first = reached + 1
 
-    def events(self, last: int, first: int = -(2**63), where: str = "1") -> Iterator[list[Row]]:
+    def events(self, last: int, first: int = _LOWEST_ROW, where: str = "TRUE") -> Iterator[list[Row]]:
         return self._scan(_EVENT, "events", first, last, where)
 
     def entries(self, last: int) -> Iterator[list[tuple[int, bytes]]]:
-        """All the events, without their stored hashes."""
-        return self._scan(f"seq, {_bytes('entry', MAX_ENTRY)}", "events", -(2**63), last)
+        """Each event's number and entry."""
+        return self._scan(_ENTRY, "events", _LOWEST_ROW, last)
 
     def lookups(self, last: int) -> Iterator[list[tuple[Any, ...]]]:
         """Each event's number, then its lookup columns."""
@@ -186,35 +198,37 @@ class Store:
         """`seqs` must be in rising order."""
         for at in range(0, len(seqs), CHUNK):
             chunk = seqs[at : at + CHUNK]
-            if chunk[-1] - chunk[0] == len(chunk) - 1:
+            if chunk[-1] - chunk[0] == len(chunk) - 1:  # no gaps, so a range will do, and is quicker
                 yield from self.events(chunk[-1], chunk[0])
             else:
-                marks = ",".join("?" * len(chunk))
-                yield self.query(f"SELECT {_EVENT} FROM events WHERE seq IN ({marks}) ORDER BY seq", chunk)
+                places = ",".join("?" * len(chunk))
+                yield self.query(f"SELECT {_EVENT} FROM events WHERE seq IN ({places}) ORDER BY seq", chunk)
 
-    def commits(self, last: int, first: int = -(2**63)) -> Iterator[Commit]:
-        return (Commit(*row) for rows in self._scan(_COMMIT, "commits", first, last) for row in rows)
+    def entry(self, seq: int) -> bytes | None:
+        for rows in self.events(seq, seq):
+            for _, entry, _ in rows:
+                return entry
+        return None
+
+    def commits(self, last: int, first: int = _LOWEST_ROW) -> Iterator[Commit]:
+        for rows in self._scan(_COMMIT, "commits", first, last):
+            for row in rows:
+                yield Commit(*row)
 
     def blobs(self, last: int) -> Iterator[tuple[str, bytes]]:
-        """Each blob's name and stored body. Large bodies are read one at a time."""
-        body = f"CASE WHEN length(CAST(body AS BLOB)) < 65536 THEN {_bytes('body', 65536)} END"
-        for rows in self._scan(f"oid, {_bytes('hash', 64)}, {body}", "blobs", -(2**63), last):
-            for number, name, small in rows:
-                yield name.decode(errors="replace"), self._body("oid", number) if small is None else small
+        """Each blob's name and stored body."""
+        small_body = f"CASE WHEN length(CAST(body AS BLOB)) < {_SMALL_BLOB} THEN {_as_bytes('body', _SMALL_BLOB)} END"
+        for rows in self._scan(f"oid, {_as_bytes('hash', 64)}, {small_body}", "blobs", _LOWEST_ROW, last):
+            for number, name, body in rows:
+                if body is None:
+                    body = self._body("oid", number)
+                yield name.decode(errors="replace"), body
 
     def _body(self, column: str, key: object) -> bytes:
         rows = self.query(f"SELECT CAST(body AS BLOB) FROM blobs WHERE {column} = ? LIMIT 1", (key,))
         if not rows:
-            raise Unverified("blob-missing", f"blob {key} is not in {self.path}.")
+            raise Unverified(Code.BLOB_MISSING, f"blob {key} is not in {self.path}.")
         return rows[0][0] or b""
 
     def blob(self, name: str) -> bytes:
         return inflate(name, self._body("hash", name))
-
-
-def _stamp(path: Path) -> tuple[int, int, int] | None:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns

@@ -14,50 +14,56 @@ from typing import Any
 import httpx
 
 from ledger import __version__
+from ledger.codes import Code
 from ledger.errors import InputError, Unavailable
-from ledger.workflow.redact import Redactor, address
-from ledger.workflow.sources import Meter
+from ledger.net.services import Service, server_error
+from ledger.running.agent import Cause
+from ledger.running.redact import Redactor, address
+from ledger.running.sources import Meter
 
 MAX_REPLY = 8 * 1024 * 1024
-LONGEST_WAIT = 300  # seconds; a server that asks for more stops the command
-_NO_CREDIT = (
-    "insufficient_quota",
-    "credit_balance_exhausted",
-    "billing_not_active",
-    "spend_limit_exceeded",
-    "usage_limit_exceeded",
-)
-_BAD_KEY = ("invalid_api_key", "authentication_error")
 
 
 def checked_url(url: str) -> str:
     with suppress(httpx.InvalidURL, ValueError):
-        if (parsed := httpx.URL(url)).scheme in ("http", "https") and parsed.host:
+        parsed = httpx.URL(url)
+        if parsed.scheme in ("http", "https") and parsed.host:
             return url.rstrip("/")
     raise InputError("a server's address must start with http:// or https://, and name a host.")
 
 
 def bearer(variable: str, *, required: bool) -> dict[str, str]:
+    """The header for the API key in an environment variable."""
     key = os.environ.get(variable, "").strip()
-    if (required and not key) or not (key.isascii() and key.isprintable()):
-        raise Unavailable("no-key", f"{variable} is not set to a usable key. Set it, and repeat the command.")
+    fits_a_header = key.isascii() and key.isprintable()
+    if (required and not key) or not fits_a_header:
+        raise Unavailable(Code.NO_KEY, f"{variable} is not set to a usable key. Set it, and repeat the command.")
     return {"Authorization": f"Bearer {key}"} if key else {}
 
 
 @dataclass
 class Exchange:
-    """The last attempt of a JSON request. `cause` is None where `json` holds a usable object."""
+    """One attempt at a JSON request. `cause` is None where `reply` is usable."""
 
     status: int | None = None
     text: str | None = None
     json: Any = None
-    cause: str | None = None
+    cause: Cause | None = None
     problem: str = ""
+    is_worth_retrying: bool = False
+    retry_after: float | None = None  # seconds, if the server said
+
+    @property
+    def reply(self) -> dict[str, Any]:
+        """The body, if it is a JSON object."""
+        return self.json if isinstance(self.json, dict) else {}
 
 
 class Http:
     def __init__(self, timeout: float, retries: int = 0, meter: Meter | None = None) -> None:
-        self._timeout, self._retries, self._meter = timeout, retries, meter or Meter()
+        self._timeout = timeout
+        self._retries = retries
+        self._meter = meter or Meter()
         self._tls = httpx.create_ssl_context()
         # A client for each request under way: one shared pool spends its time on bookkeeping.
         self._idle: list[httpx.Client] = []
@@ -73,7 +79,8 @@ class Http:
         with self._lock:
             client = self._idle.pop() if self._idle else None
         client = client or httpx.Client(timeout=self._timeout, verify=self._tls)
-        deadline, content = time.monotonic() + self._timeout, bytearray()
+        deadline = time.monotonic() + self._timeout
+        content = bytearray()
         headers = {"User-Agent": f"eval-ledger/{__version__}", "Accept-Encoding": "identity"} | headers
         try:
             with client.stream(method, url, content=body, headers=headers) as response:
@@ -87,82 +94,65 @@ class Http:
         finally:
             self._idle.append(client)
 
-    def post_json(self, url: str, body: Any, headers: dict[str, str], needs: str) -> Exchange:
+    def post_json(self, url: str, body: Any, headers: dict[str, str], service: Service) -> Exchange:
         """Retry what may pass. Raise for what would fail every request alike: the key, the credit, the address."""
-        content, headers = json.dumps(body).encode(), {"Content-Type": "application/json"} | headers
-        attempt = 0
+        content = json.dumps(body).encode()
+        headers = {"Content-Type": "application/json"} | headers
+        retries = 0
         while True:
+            is_last = retries == self._retries
             self._meter.take()
-            asked = None
             try:
                 response, raw = self.send("POST", url, content, headers)
             except httpx.HTTPError as error:
-                problem = self._redact.text(f"{type(error).__name__}: {error}")
-                if attempt == self._retries and isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
-                    advice = "Check the address and the network, then repeat the command."
-                    raise Unavailable("no-service", f"cannot reach {address(url)} ({problem}). {advice}") from None
-                timed_out = isinstance(error, httpx.TimeoutException)
-                exchange, again = Exchange(cause="timeout" if timed_out else "service", problem=problem), True
+                exchange = self._unanswered(url, error, is_last=is_last)
             else:
-                exchange = Exchange(response.status_code, self._redact.body(raw.decode(errors="replace")))
-                asked = _retry_after(response.headers)
-                again = _judge(exchange, url, needs, asked) and response.headers.get("x-should-retry") != "false"
-            if again and asked is not None:
-                self._meter.pause(asked)
-            if not again or attempt == self._retries:
+                exchange = self._answered(url, response, raw, service)
+            if exchange.is_worth_retrying and exchange.retry_after is not None:
+                self._meter.pause(exchange.retry_after)
+            if is_last or not exchange.is_worth_retrying:
                 return exchange
-            time.sleep(0 if asked is not None else min(30, 0.5 * 2**attempt) * random.uniform(0.75, 1))
-            attempt += 1
+            if exchange.retry_after is None:
+                time.sleep(min(30, 0.5 * 2**retries) * random.uniform(0.75, 1))
+            retries += 1
+
+    def _unanswered(self, url: str, error: httpx.HTTPError, *, is_last: bool) -> Exchange:
+        problem = self._redact.text(f"{type(error).__name__}: {error}")
+        if is_last and isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+            advice = "Check the address and the network, then repeat the command."
+            raise Unavailable(Code.NO_SERVICE, f"cannot reach {address(url)} ({problem}). {advice}") from None
+        cause: Cause = "timeout" if isinstance(error, httpx.TimeoutException) else "service"
+        return Exchange(cause=cause, problem=problem, is_worth_retrying=True)
+
+    def _answered(self, url: str, response: httpx.Response, raw: bytes, service: Service) -> Exchange:
+        status = response.status_code
+        text = self._redact.body(raw.decode(errors="replace"))
+        exchange = Exchange(status, text, retry_after=_retry_after(response.headers))
+        with suppress(ValueError, RecursionError):
+            exchange.json = json.loads(text)
+        if status == 200 and exchange.reply and service.is_usable(exchange.reply):
+            return exchange
+
+        error = server_error(status, service.error_in(exchange.reply), text, exchange.retry_after)
+        if status == 200 and not exchange.reply:
+            exchange.problem = f"HTTP 200, not whole JSON: {error.said}"
+        else:
+            exchange.problem = f"HTTP {status}: {error.said}"
+        treatment = service.treatment(error)
+        if treatment.stop:
+            answered = f"{address(url)} answered {exchange.problem.rstrip('.')}"
+            raise Unavailable(treatment.stop, f"{answered}. {treatment.advice}, then repeat the command.")
+        exchange.cause = treatment.cause
+        exchange.is_worth_retrying = treatment.retry and response.headers.get("x-should-retry") != "false"
+        return exchange
 
 
 def _retry_after(headers: httpx.Headers) -> float | None:
-    for name, scale in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        with suppress(KeyError, ValueError):
-            return max(0.0, float(headers[name]) * scale)
+    """In seconds. The header may hold milliseconds, seconds or a date."""
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after-ms"]) / 1000)
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after"]))
     with suppress(KeyError, ValueError, TypeError):
         return max(0.0, (parsedate_to_datetime(headers["retry-after"]) - datetime.now(UTC)).total_seconds())
     return None
-
-
-def _judge(exchange: Exchange, url: str, needs: str, asked: float | None) -> bool:
-    """Fill in what went wrong, if anything, and say whether to try again."""
-    with suppress(ValueError, RecursionError):
-        exchange.json = json.loads(exchange.text or "")
-    reply = exchange.json if isinstance(exchange.json, dict) else {}
-    status, error = exchange.status or 0, reply.get("error")
-    if (
-        needs == "choices"
-        and isinstance(choices := reply.get(needs), list)
-        and choices
-        and isinstance(choices[0], dict)
-    ):
-        error = error or choices[0].get("error") or choices[0].get("finish_reason") == "error"
-    if status == 200 and reply and not (error and (needs == "choices" or not reply.get(needs))):
-        return False
-    details = error if isinstance(error, dict) else {}
-    if status == 200:  # an error inside a success, or a body that was cut off
-        code = details.get("code")
-        status = int(str(code)) if str(code).isdecimal() and len(str(code)) == 3 else 502
-    said = str(details.get("message") or error or exchange.text or "no body")[:300]
-    exchange.cause = "service"
-    exchange.problem = f"HTTP {exchange.status}{'' if reply or exchange.status != 200 else ', not whole JSON'}: {said}"
-    marks = f"{details.get('code')} {details.get('type')} {error if isinstance(error, str) else ''}"
-    if status == 403 and any(word in said.lower() for word in ("moderation", "flagged")):
-        exchange.cause = "refusal"
-    elif any(mark in marks for mark in _NO_CREDIT) or (status == 402 and asked is None):
-        raise _stop("no-credit", url, exchange, "Add credit")
-    elif status in (401, 403) or any(mark in marks for mark in _BAD_KEY):
-        raise _stop("bad-key", url, exchange, "Check the API key")
-    elif status in (404, 405) or 300 <= status < 400:
-        raise _stop("no-service", url, exchange, "Check the address and the model's name")
-    elif status == 400 and str(details.get("code")).startswith("unsupported_"):
-        raise _stop("no-service", url, exchange, "Mend --config under a new run name")
-    elif asked is not None and asked > LONGEST_WAIT:
-        raise _stop("no-service", url, exchange, f"Wait the {asked:,.0f} s that it asks for")
-    return status in (402, 408, 409, 429) or status >= 500
-
-
-def _stop(code: str, url: str, exchange: Exchange, advice: str) -> Unavailable:
-    return Unavailable(
-        code, f"{address(url)} answered {exchange.problem.rstrip('.')}. {advice}, then repeat the command."
-    )

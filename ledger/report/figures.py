@@ -1,132 +1,239 @@
 """The numbers behind the report's tables and charts. Positions are percentages of a chart's side."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from math import ceil
+from typing import NamedTuple
 
 from ledger.analysis import diagnostics
-from ledger.analysis.compare import Contest, differing_evidence
-from ledger.analysis.recompute import Entry, entries_on
-from ledger.analysis.tables import TABLES
-from ledger.core import scoring
-from ledger.core.state import Run, Split
-from ledger.workflow.replay import Replay
+from ledger.analysis.leaderboard import Leaderboard, Standing, differing_evidence
+from ledger.analysis.selection import PooledRun, runs_on
+from ledger.analysis.tables import accounting_rows
+from ledger.core.kinds import Kind
+from ledger.core.state import RewardedBatch, Role, Run, RunOnSplit, Split, State
+from ledger.verify.replay import Replay
 
 ENDS = ("answered", "imputed", "waiting", "unresolved", "voided")
-_ROLES = ("held-out", "dev", "train")
+_ROLES: tuple[Role, ...] = ("held-out", "dev", "train")
 _STEPS = 400  # the timeline's resolution
 _CURVE_POINTS = 30  # each is the mean of its batches, since single ones are noisy
 
 
-def of(replay: Replay) -> dict[str, Any]:
-    boards = list(_boards(replay))
-    trainers = [run for run in replay.state.runs.values() if run.curve]
-    return {
-        "boards": boards,
-        "accounting": _accounting(replay),
-        "ends": ENDS,
-        "timeline": list(_timeline(replay)),
-        "training": [_training(replay, run, boards) for run in trainers],
-    }
+class Bar(NamedTuple):
+    left: float
+    width: float
 
 
-def _boards(replay: Replay) -> Iterator[dict[str, Any]]:
+@dataclass
+class DrawnStanding:
+    standing: Standing
+    score: float
+    position: float  # of the score
+    interval: Bar
+    bins: list[diagnostics.Bin] = field(default_factory=list)
+    calibration_error: float | None = None
+
+
+@dataclass(kw_only=True)
+class DrawnBoard:
+    role: Role
+    is_pooled: bool
+    split: str
+    kind: Kind
+    metric: str
+    rows: list[DrawnStanding] = field(default_factory=list)
+    why_empty: str = ""
+    baseline: str | None = None
+    differing: int = 0  # the cases on which the runs saw different evidence
+
+
+class SplitAccounting(NamedTuple):
+    split: Split
+    states: Counter[str]  # its cases, by their progress
+    runs: dict[RunOnSplit, Counter[str]]  # each one's cases, by how they are counted
+
+
+class Lane(NamedTuple):
+    label: str
+    style: str
+    mode: str  # of a run
+    bars: list[Bar]
+    first: int
+    last: int
+
+
+class Timeline(NamedTuple):
+    split: Split
+    reveal: float | None  # the position of the first one
+    lanes: list[Lane]
+
+
+class TestedPolicy(NamedTuple):
+    role: Role
+    row: DrawnStanding
+
+
+@dataclass(kw_only=True)
+class TrainingChart:
+    run: Run
+    points: str
+    levels: list[tuple[Role, float]]  # the heights of the tested policies' scores
+    tested: list[TestedPolicy]
+    low: float
+    high: float
+    last: float
+    predictions: int
+
+
+@dataclass(kw_only=True)
+class ReportFigures:
+    boards: list[DrawnBoard]
+    accounting: list[SplitAccounting]
+    timelines: list[Timeline]
+    training: list[TrainingChart]
+
+
+def figures_of(replay: Replay) -> ReportFigures:
     state = replay.state
+    boards = list(_boards(state))
+    return ReportFigures(
+        boards=boards,
+        accounting=_accounting(replay),
+        timelines=[_timeline(state, split, replay.head.size) for split in state.splits.values()],
+        training=[_training(state, run, boards) for run in state.runs.values() if run.batches],
+    )
+
+
+def _boards(state: State) -> Iterator[DrawnBoard]:
+    """For each role, its splits pooled if there are several, and then each alone."""
     for role in _ROLES:
-        splits = [split for split in state.splits.values() if split.role == role and split.stints]
-        for chosen in [splits] * (len(splits) > 1) + [[split] for split in splits]:
-            entries = entries_on(state, chosen)[0]
-            for kind in entries[0].kinds() if entries else ():
-                contest = Contest(replay, entries, kind, scoring.metric_for(state, kind), state.plan.average_over)
-                yield {"role": role, "pooled": len(chosen) > 1} | _board(contest, entries)
+        splits = [split for split in state.splits.values() if split.role == role and split.runs]
+        choices = [[split] for split in splits]
+        if len(splits) > 1:
+            choices.insert(0, splits)
+        for chosen in choices:
+            if runs := runs_on(state, chosen):
+                for kind in runs[0].kinds():
+                    yield _board(state, role, runs, kind)
 
 
-def _board(contest: Contest, entries: Sequence[Entry]) -> dict[str, Any]:
-    names = entries[0].names(contest.kind) | {"metric": contest.metric.name, "leaderboard": []}
-    if contest.metric.function is None:
-        return names | {"missing": "These cases have a custom metric. Make the report with --scorer to see scores."}
-    board = contest.board()
-    rows = board["leaderboard"]
-    if rows[0]["value"] is None:
-        return names | {"missing": "No outcome is revealed yet."}
-    ends = [end for row in rows for end in row["ci"] or [row["value"]]]
-    low, span = min(ends), (max(ends) - min(ends)) or 1
-    for row in rows:
-        row["at"] = [100 * (value - low) / span for value in (row["value"], *(row["ci"] or [row["value"]] * 2))]
-        row["bins"] = row["ece"] = None
-        if contest.kind != "custom":
-            pairs = diagnostics.pairs(contest.marks[row["run"]], contest.metric, contest.tag)
-            row["bins"], row["ece"] = diagnostics.bins(*pairs), diagnostics.figures(*pairs)["ece"]
-    return board | {"differing": len(differing_evidence(entries))}
+def _board(state: State, role: Role, runs: Sequence[PooledRun], kind: Kind) -> DrawnBoard:
+    metric = state.metric(kind)
+    drawn = DrawnBoard(
+        role=role, is_pooled=len(runs[0].splits) > 1, split=runs[0].label(kind)["split"], kind=kind, metric=metric.name
+    )
+    if metric.function is None:
+        drawn.why_empty = "These cases have a custom metric. Make the report with --scorer to see scores."
+        return drawn
+    leaderboard = Leaderboard(state, runs, kind, metric, state.plan.average_over)
+    board = leaderboard.board()
+    drawn.rows = _on_one_axis(board["leaderboard"])
+    if not drawn.rows:
+        drawn.why_empty = "No outcome is revealed yet."
+        return drawn
+    drawn.baseline = board["baseline"]
+    drawn.differing = len(differing_evidence(runs))
+    if kind.has_probabilities:
+        for row in drawn.rows:
+            questions = diagnostics.yes_no_questions(leaderboard.scores[row.standing["run"]], metric, leaderboard.tag)
+            row.bins = diagnostics.bins(questions)
+            row.calibration_error = diagnostics.figures(questions)["ece"]
+    return drawn
 
 
-def _accounting(replay: Replay) -> list[dict[str, Any]]:
-    tallies: dict[tuple[str, str], Counter[str]] = {}
-    for row in TABLES["accounting"].rows(replay):
-        tallies.setdefault((row["run"], row["split"]), Counter())[row["counted_as"]] += 1
+def _on_one_axis(standings: list[Standing]) -> list[DrawnStanding]:
+    """The standings that have a score, on an axis that just holds all their intervals."""
+    scored = [(standing, standing["value"]) for standing in standings if standing["value"] is not None]
+    if not scored:
+        return []
+    intervals = [standing["ci"] or [score, score] for standing, score in scored]
+    lowest = min(low for low, _ in intervals)
+    span = max(high for _, high in intervals) - lowest
+
+    def position(value: float) -> float:
+        return 100 * (value - lowest) / span if span else 0
+
     return [
-        {
-            "split": split,
-            "states": Counter(case.progress for case in split.cases),
-            "stints": [(s, tallies[s.run.name, split.name]) for s in split.stints.values() if s.mode != "training"],
-        }
-        for split in replay.state.splits.values()
+        DrawnStanding(standing, score, position(score), Bar(position(low), position(high) - position(low)))
+        for (standing, score), (low, high) in zip(scored, intervals, strict=True)
     ]
 
 
-def _lane(label: str, kind: str, seqs: list[int], size: int, mode: str = "") -> dict[str, Any]:
-    """Runs of neighbouring steps are joined, so that a lane is small however many events it has."""
-    spans: list[list[int]] = []
-    for step in sorted({seq * _STEPS // size for seq in seqs}):
-        if spans and step - spans[-1][1] <= 1 + _STEPS // size:
-            spans[-1][1] = step
-        else:
-            spans.append([step, step])
-    bars = [(100 * first / _STEPS, 100 * (last - first + 1) / _STEPS) for first, last in spans]
-    return {"label": label, "kind": kind, "mode": mode, "bars": bars, "first": min(seqs), "last": max(seqs)}
-
-
-def _timeline(replay: Replay) -> Iterator[tuple[Split, float | None, list[dict[str, Any]]]]:
-    size = replay.head.size
+def _accounting(replay: Replay) -> list[SplitAccounting]:
+    tallies: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for row in accounting_rows(replay):
+        tallies[row["run"], row["split"]][row["counted_as"]] += 1
+    parts = []
     for split in replay.state.splits.values():
-        lanes = [("sealed", "seal", [case.sealed for case in split.cases if case.sealed], "")]
-        for name, stint in split.stints.items():
-            seqs = [seq for seq, _ in stint.answers.values()] + [seq for seq, _, _ in stint.run.curve]
-            lanes.append((name, stint.mode, seqs, stint.mode))
-        lanes.append(("revealed", "reveal", [case.revealed for case in split.cases if case.outcomes], ""))
-        lanes.append(("corrected", "reveal", [o.seq for case in split.cases for o in case.outcomes[1:]], ""))
-        lanes.append(("voided", "void", [case.voided for case in split.cases if case.voided], ""))
-        drawn = [_lane(label, kind, seqs, size, mode) for label, kind, seqs, mode in lanes if seqs]
-        reveal = 100 * (split.first_reveal * _STEPS // size) / _STEPS if split.first_reveal else None
-        yield split, reveal, sorted(drawn, key=lambda lane: lane["first"])
+        runs = {run: tallies[run.name, split.name] for run in split.runs.values() if run.mode != "training"}
+        parts.append(SplitAccounting(split, Counter(case.progress for case in split.cases), runs))
+    return parts
 
 
-def _training(replay: Replay, run: Run, boards: list[dict[str, Any]]) -> dict[str, Any]:
+def _timeline(state: State, split: Split, size: int) -> Timeline:
+    lanes = []
+
+    def add(label: str, style: str, events: Sequence[int | None], mode: str = "") -> None:
+        if seqs := [seq for seq in events if seq is not None]:
+            lanes.append(Lane(label, style, mode, _bars(seqs, size), min(seqs), max(seqs)))
+
+    add("sealed", "seal", [case.sealed_at for case in split.cases])
+    for run in split.runs.values():
+        predictions = [answer.seq for answer in run.answers.values()]
+        rewards = [batch.seq for batch in state.runs[run.name].batches]
+        add(run.name, run.mode, predictions + rewards, run.mode)
+    add("revealed", "reveal", [case.revealed_at for case in split.cases])
+    add("corrected", "reveal", [outcome.seq for case in split.cases for outcome in case.outcomes[1:]])
+    add("voided", "void", [case.voided_at for case in split.cases])
+    reveal = None if split.first_reveal_at is None else 100 * _step(split.first_reveal_at, size) / _STEPS
+    return Timeline(split, reveal, sorted(lanes, key=lambda lane: lane.first))
+
+
+def _step(seq: int, size: int) -> int:
+    return seq * _STEPS // size
+
+
+def _bars(seqs: list[int], size: int) -> list[Bar]:
+    """Neighbouring steps are joined, so that a lane is small however many events it has."""
+    neighbouring = 1 + _STEPS // size  # in a small ledger, events that follow each other are several steps apart
+    last_of: dict[int, int] = {}  # each stretch's last step, by its first
+    first = None
+    for step in sorted({_step(seq, size) for seq in seqs}):
+        if first is None or step - last_of[first] > neighbouring:
+            first = step
+        last_of[first] = step
+    return [Bar(100 * first / _STEPS, 100 * (last - first + 1) / _STEPS) for first, last in last_of.items()]
+
+
+def _loss(batches: list[RewardedBatch]) -> float:
+    return -sum(batch.size * batch.mean_reward for batch in batches) / sum(batch.size for batch in batches)
+
+
+def _training(state: State, run: Run, boards: list[DrawnBoard]) -> TrainingChart:
     """The curve is minus the reward, which by default is the score, so both share an axis."""
-    width = -(-len(run.curve) // _CURVE_POINTS)
-    chunks = [run.curve[at : at + width] for at in range(0, len(run.curve), width)]
-    curve = [-sum(n * mean for _, n, mean in chunk) / sum(n for _, n, _ in chunk) for chunk in chunks]
-    tested = [
-        row | {"role": board["role"]}
-        for board in boards
-        for row in board["leaderboard"]
-        if replay.state.runs[row["run"]].agent.trained_by == run.name and not board["pooled"]
-    ]
-    levels = [] if run.agent.reward else tested
-    values = curve + [row["value"] for row in levels]
+    width = ceil(len(run.batches) / _CURVE_POINTS)
+    curve = [_loss(run.batches[at : at + width]) for at in range(0, len(run.batches), width)]
+    tested = []
+    for board in boards:
+        for row in board.rows:
+            if state.runs[row.standing["run"]].agent.trained_by == run.name and not board.is_pooled:
+                tested.append(TestedPolicy(board.role, row))
+    on_the_axis = [] if run.agent.reward else tested
+    values = curve + [each.row.score for each in on_the_axis]
     low, high = min(values), max(values)
 
     def height(value: float) -> float:
-        return 95 - 90 * (value - low) / ((high - low) or 1)
+        return 95 - 90 * (value - low) / (high - low) if high > low else 95
 
-    line = curve * 2 if len(curve) == 1 else curve
-    return {
-        "run": run,
-        "points": " ".join(f"{100 * at / (len(line) - 1):.2f},{height(v):.2f}" for at, v in enumerate(line)),
-        "levels": [(row["role"], height(row["value"])) for row in levels],
-        "tested": tested,
-        "low": low,
-        "high": high,
-        "last": curve[-1],
-        "predictions": sum(n for _, n, _ in run.curve),
-    }
+    line = curve if len(curve) > 1 else [curve[0], curve[0]]
+    return TrainingChart(
+        run=run,
+        points=" ".join(f"{100 * at / (len(line) - 1):.2f},{height(value):.2f}" for at, value in enumerate(line)),
+        levels=[(each.role, height(each.row.score)) for each in on_the_axis],
+        tested=tested,
+        low=low,
+        high=high,
+        last=curve[-1],
+        predictions=sum(batch.size for batch in run.batches),
+    )

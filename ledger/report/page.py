@@ -10,11 +10,11 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from ledger import __version__, jsontext
-from ledger.report import figures
 from ledger.report.cases import case_data
+from ledger.report.figures import ENDS, figures_of
 from ledger.text import visible
-from ledger.workflow.replay import Replay
-from ledger.workflow.verifier import LIMITS, Verification
+from ledger.verify.replay import Replay
+from ledger.verify.verifier import LIMITS, Verification
 
 _DATA = "<data goes here>"  # it can be large, so it does not pass through the template
 
@@ -28,23 +28,26 @@ def _number(value: float | None, form: str = ".4f") -> str:
 
 
 def _shown(value: Any) -> Any:
+    """By its exact type, since our own markup is a kind of `str` too."""
     return visible(value) if type(value) is str else value
 
 
 def render(verdict: Verification, replay: Replay | None, name: str) -> Iterable[bytes]:
-    """The page, in pieces. A ledger whose own events fail gets no figures, since they could not be trusted."""
-    study, data = None, b""
-    if replay and not replay.errors:
+    """The page, in pieces. With no sound replay it has no figures, since they could not be trusted."""
+    data = b""
+    if replay:
         # Inside a script element, only "<" could end the data early.
         data = jsontext.dumps(case_data(replay)).replace(b"<", b"\\u003c")
-        study = figures.of(replay) | {"state": replay.state, "data": Markup(_DATA)}
     environment = Environment(autoescape=True, undefined=StrictUndefined, finalize=_shown, trim_blocks=True)
     environment.filters["number"] = _number
     script = _own("cases.js")
     page = environment.from_string(_own("page.html")).render(
         name=name,
         verdict=verdict,
-        study=study,
+        study=figures_of(replay) if replay else None,
+        state=replay.state if replay else None,
+        data=Markup(_DATA),
+        ends=ENDS,
         limits=LIMITS,
         version=__version__,
         style=Markup(_own("page.css")),

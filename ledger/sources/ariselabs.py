@@ -1,16 +1,25 @@
 """AriseLabs historical search. It follows the provider's guide, and has not met the live service."""
 
 import os
+from typing import Any
 from urllib.parse import urlsplit
 
 from ledger.net.http import Http, bearer, checked_url
-from ledger.sources.hits import Parser, exchange
+from ledger.net.services import Service
+from ledger.results import Notes
+from ledger.running.redact import address
+from ledger.running.sources import Meter, Reply, Request, Source
+from ledger.sources.hits import Parser, saved_exchange
 from ledger.sources.options import Search
-from ledger.workflow.redact import address
-from ledger.workflow.sources import Meter, Reply, Request, Source
 
 HOST = "https://api.ariselabs-search-api.com"
 COVERAGE_STARTS = "2025-01-01"
+
+
+class _SearchService(Service):
+    def is_usable(self, reply: dict[str, Any]) -> bool:
+        """Hits that come with an error make a degraded search, and not a failed one."""
+        return bool(reply.get("data")) or not self.error_in(reply)
 
 
 class AriseLabs(Source):
@@ -28,17 +37,20 @@ class AriseLabs(Source):
     def prepare(self) -> None:
         bearer("ARISELABS_API_KEY", required=True)
 
-    def warnings(self, days: list[str]) -> list[str]:
-        early = sum(day < COVERAGE_STARTS for day in days)
-        return [f"Warning: the provider's coverage starts in 2025; searches before that: {early:,}."] * bool(early)
+    def add_notes(self, notes: Notes, days: list[str]) -> None:
+        if early := [day for day in days if day < COVERAGE_STARTS]:
+            notes.warn(f"the provider's coverage starts in 2025; searches before that: {len(early):,}.")
 
     def search(self, request: Request) -> Reply:
         # The other modes can reach live pages, so the mode is no setting.
         body = {"query": request.query, "mode": "standard", "k": request.k, "as_of_date": request.as_of}
-        body |= {"recency": request.recency} if request.recency else {}
-        answer = self._http.post_json(self._url, body, bearer("ARISELABS_API_KEY", required=True), "data")
-        raw = exchange(body, answer.text, answer.json is not None, status=answer.status)
-        return Reply(problem=answer.problem, failed=True, raw=raw) if answer.cause else self.parse(raw)
+        if request.recency:
+            body["recency"] = request.recency
+        exchange = self._http.post_json(self._url, body, bearer("ARISELABS_API_KEY", required=True), _SearchService())
+        raw = saved_exchange(body, exchange.text, is_json=exchange.json is not None, status=exchange.status)
+        if exchange.cause:
+            return Reply(problem=exchange.problem, failed=True, raw=raw)
+        return self.parse(raw)
 
     def parse(self, raw: bytes) -> Reply:
         return self._parser.parse(raw)

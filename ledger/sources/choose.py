@@ -4,10 +4,14 @@ import re
 from datetime import timedelta
 
 from ledger.errors import InputError, at_least
+from ledger.running.sources import Meter, Searching, Source
+from ledger.sources.corpus import Corpus
 from ledger.sources.options import Search
-from ledger.workflow.sources import Meter, Searching, Source
+from ledger.sources.plugin import Plugin
+from ledger.sources.saved import Saved
 
 MAX_K = 500
+_UNITS = {"h": timedelta(hours=1), "d": timedelta(days=1), "w": timedelta(weeks=1)}
 
 
 def searching(search: Search | str) -> Searching:
@@ -24,28 +28,25 @@ def searching(search: Search | str) -> Searching:
 def _window(recency: str | None) -> timedelta | None:
     if recency is None:
         return None
-    if not (match := re.fullmatch(r"([1-9][0-9]{0,4})([hdw])", recency)):
+    match = re.fullmatch(r"(?P<number>[1-9][0-9]{0,4})(?P<unit>[hdw])", recency)
+    if match is None:
         raise InputError(f'"{recency}" is not a recency. Give hours, days or weeks, as in 36h, 7d or 4w.')
-    return int(match[1]) * {"h": timedelta(hours=1), "d": timedelta(1), "w": timedelta(7)}[match[2]]
+    return int(match["number"]) * _UNITS[match["unit"]]
 
 
 def _source(search: Search, meter: Meter) -> Source:
-    window = _window(search.recency)
-    kind, _, where = search.source.partition(":") if isinstance(search.source, str) else ("", "", "object")
+    window = _window(search.recency)  # for every source, so that a malformed one is refused before it is sent
+    if not isinstance(search.source, str):
+        return Plugin(search.source, search.reading, meter)
+    kind, _, where = search.source.partition(":")
     if kind == "corpus" and where:
-        from ledger.sources.corpus import Corpus
-
         return Corpus(where, search.reading, window)
     if kind == "ariselabs" and not where:
-        from ledger.sources.ariselabs import AriseLabs
+        from ledger.sources.ariselabs import AriseLabs  # httpx is slow to load
 
         return AriseLabs(search, meter)
     if kind == "saved" and where:
-        from ledger.sources.saved import Saved
-
         return Saved(where, search.reading)
     if where:
-        from ledger.sources.plugin import Plugin
-
         return Plugin(search.source, search.reading, meter)
     raise InputError(f'there is no source "{search.source}". Use ariselabs, corpus:PATH, saved:DIR or MODULE:OBJECT.')

@@ -12,7 +12,8 @@ from datetime import datetime, timedelta
 
 from ledger.files.corpus import read_corpus
 from ledger.files.options import Reading
-from ledger.workflow.sources import Reply, Request, Source
+from ledger.results import Notes
+from ledger.running.sources import Reply, Request, Source
 
 _MOST_WORDS = 64
 _COMMON = frozenset(
@@ -30,49 +31,62 @@ class Corpus(Source):
         self._starts = [version.indexed_at for version in self._versions]
         self._ends = sorted((end, row) for row, version in enumerate(self._versions) if (end := version.superseded_at))
         self._lock = threading.Lock()
-        self._now = ""
+        self._now = ""  # the moment that the index stands at; as text, this is before every time
         self._db = sqlite3.connect(":memory:", check_same_thread=False)
         self._db.execute(
             "CREATE VIRTUAL TABLE docs USING fts5(body, tokenize = 'porter unicode61 remove_diacritics 2')"
         )
 
-    def warnings(self, days: list[str]) -> list[str]:
-        early = bool(days) and min(days) < self._starts[0][:10]
-        return self._notes + [f"Warning: the corpus starts on {self._starts[0][:10]}, after some cutoffs."] * early
+    def add_notes(self, notes: Notes, days: list[str]) -> None:
+        notes += self._notes
+        first_day = self._starts[0][:10]
+        if any(day < first_day for day in days):
+            notes.warn(f"the corpus starts on {first_day}, after some cutoffs.")
 
     def _visible(self, row: int, now: str) -> bool:
         version = self._versions[row]
         return version.indexed_at < now and (version.superseded_at is None or version.superseded_at > now)
 
     def _move(self, now: str) -> None:
+        """Only a document that starts or ends between the two moments can have changed."""
         low, high = sorted((self._now, now))
         rows = set(range(bisect_left(self._starts, low), bisect_left(self._starts, high)))
         rows |= {row for _, row in self._ends[bisect_left(self._ends, (low,)) : bisect_left(self._ends, (high,))]}
-        changed = sorted(row for row in rows if self._visible(row, now) != self._visible(row, self._now))
-        hits = [(row, self._versions[row].hit) for row in changed if self._visible(row, now)]
+        gone = []
+        added = []
+        for row in sorted(rows):
+            was_visible, is_visible = self._visible(row, self._now), self._visible(row, now)
+            if was_visible and not is_visible:
+                gone.append((row,))
+            elif is_visible and not was_visible:
+                hit = self._versions[row].hit
+                added.append((row, f"{hit.title or ''}\n{hit.text}"))
         with self._db:
-            self._db.executemany(
-                "DELETE FROM docs WHERE rowid = ?", [(r,) for r in changed if not self._visible(r, now)]
-            )
-            self._db.executemany(
-                "INSERT INTO docs (rowid, body) VALUES (?, ?)", [(r, f"{h.title or ''}\n{h.text}") for r, h in hits]
-            )
+            self._db.executemany("DELETE FROM docs WHERE rowid = ?", gone)
+            self._db.executemany("INSERT INTO docs (rowid, body) VALUES (?, ?)", added)
         self._now = now
+
+    def _oldest_row(self, as_of: str) -> int:
+        """The first document within the recency window, which ends with that day."""
+        if self._window is None:
+            return 0
+        try:
+            since = datetime.fromisoformat(as_of) + (timedelta(days=1) - self._window)
+        except OverflowError:  # the window reaches back past the year 1
+            return 0
+        return bisect_left(self._starts, since.isoformat())
 
     def search(self, request: Request) -> Reply:
         words = list(dict.fromkeys(re.findall(r"[^\W_]+", request.query.lower())))
-        words = ([word for word in words if word not in _COMMON] or words)[:_MOST_WORDS]
         if not words:
             return Reply()
-        oldest = 0
-        if self._window:
-            since = datetime.fromisoformat(request.as_of) - datetime.min + timedelta(1) - self._window  # noqa: DTZ901
-            oldest = bisect_left(self._starts, (datetime.min + max(since, timedelta())).isoformat())  # noqa: DTZ901
+        telling = [word for word in words if word not in _COMMON] or words
+        query = " OR ".join(f'"{word}"' for word in telling[:_MOST_WORDS])
         with self._lock:
             self._move(f"{request.as_of}T24")  # as text, after every time of that day
             rows = self._db.execute(
                 "SELECT rowid FROM docs WHERE docs MATCH ? AND rowid >= ? ORDER BY bm25(docs), rowid DESC LIMIT ?",
-                (" OR ".join(f'"{word}"' for word in words), oldest, request.k),
+                (query, self._oldest_row(request.as_of), request.k),
             ).fetchall()
         return Reply([self._versions[row].hit for (row,) in rows])
 

@@ -3,12 +3,13 @@
 import json
 from typing import Any
 
-from ledger.errors import InputError, some
+from ledger.errors import InputError
 from ledger.files import cells
 from ledger.files.dates import Dates
 from ledger.files.options import Reading
-from ledger.workflow.redact import Redactor
-from ledger.workflow.sources import Hit, Reply, content_id
+from ledger.running.redact import Redactor
+from ledger.running.sources import Hit, Reply, content_id
+from ledger.text import some
 
 # No other name is tried for the index time: a publication date says nothing of when a text was captured.
 USUAL = {
@@ -29,13 +30,18 @@ class Parser:
         if unknown := fields.keys() - USUAL.keys():
             raise InputError(f"a hit has no field {some(unknown)}. Its fields are {', '.join(USUAL)}.")
         self._names = USUAL | {field: (name,) for field, name in fields.items()}
-        self._timed = "indexed_at" in fields
+        self._needs_index_time = "indexed_at" in fields
         self._dates = Dates([], None, reading.timezone or "UTC")
         self._redact = Redactor()
 
-    def _get(self, item: Any, field: str, kinds: Any) -> Any:
-        found = (cells.follow(item, name.split(".")) for name in self._names[field])
-        return next((v for v in found if isinstance(v, kinds) and (not isinstance(v, str) or v.strip())), None)
+    def _get(self, item: Any, field: str, types: Any) -> Any:
+        """The first value under any of the field's names that has one of these types, and is no blank text."""
+        for name in self._names[field]:
+            value = cells.follow(item, name.split("."))
+            is_blank = isinstance(value, str) and not value.strip()
+            if isinstance(value, types) and not is_blank:
+                return value
+        return None
 
     def _text(self, item: Any, field: str) -> str | None:
         value = self._get(item, field, str | int if field == "id" else str)
@@ -57,7 +63,7 @@ class Parser:
         return reply
 
     def _hit(self, item: Any) -> Hit:
-        text, title, url = (self._text(item, field) for field in ("text", "title", "url"))
+        text = self._text(item, "text")
         if text is None:
             has = some(item, 12) if isinstance(item, dict) else "no fields"
             raise ValueError(f"a hit's text is empty or missing; it has {has}. For another field, pass --map text=NAME")
@@ -65,12 +71,16 @@ class Parser:
             time = self._dates.instant(self._get(item, "indexed_at", str | int | float | dict | list))
         except ValueError as error:
             raise ValueError(f"a hit's index time cannot be read, so it is not shown: {error}") from None
-        if time is None and self._timed:
+        if time is None and self._needs_index_time:
             raise ValueError(f'a hit has no "{self._names["indexed_at"][0]}", so it is not shown')
-        return Hit((self._text(item, "id") or content_id(text, url))[:300], text, time, title, url)
+        url = self._text(item, "url")
+        name = self._text(item, "id") or content_id(text, url)
+        return Hit(name[:300], text, time, self._text(item, "title"), url)
 
 
-def exchange(request: Any, response: str | None, is_json: bool, **more: Any) -> bytes:
-    """What is saved of a search. A reply in JSON is kept as the text that came."""
-    opening = json.dumps({"request": request, **more})[:-1]
-    return f'{opening}, "response": {response if is_json else json.dumps(response)}}}'.encode(errors="replace")
+def saved_exchange(request: Any, response: str | None, *, is_json: bool, **more: Any) -> bytes:
+    """What is saved of a search. A reply in JSON is spliced in, so that it is kept as the text that came."""
+    unclosed = json.dumps({"request": request, **more}).removesuffix("}")
+    if not is_json:
+        response = json.dumps(response)
+    return f'{unclosed}, "response": {response}}}'.encode(errors="replace")

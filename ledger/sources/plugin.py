@@ -6,14 +6,18 @@ from typing import Any
 
 from ledger.errors import InputError, Unavailable
 from ledger.files.options import Reading
-from ledger.sources.hits import Parser, exchange
-from ledger.workflow import code
-from ledger.workflow.redact import Redactor
-from ledger.workflow.sources import Meter, Reply, Request, Source
+from ledger.running import code
+from ledger.running.imports import importing_from
+from ledger.running.redact import Redactor
+from ledger.running.sources import Meter, Reply, Request, Source
+from ledger.sources.hits import Parser, saved_exchange
 
 
 def _plain(value: Any) -> Any:
-    return value.isoformat() if hasattr(value, "isoformat") else getattr(value, "__dict__", None) or str(value)
+    """JSON for what has none: a date's text, an object's fields, or failing those its `str`."""
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    return getattr(value, "__dict__", None) or str(value)
 
 
 class Plugin(Source):
@@ -24,10 +28,15 @@ class Plugin(Source):
     def __init__(self, spec: Any, reading: Reading, meter: Meter) -> None:
         found = code.find(spec)
         self.name = f"{found.label}@{found.sha256[:12]}"
-        self._parser, self._meter, self._redact = Parser(reading), meter, Redactor()
+        self._folder = found.folder
+        self._parser = Parser(reading)
+        self._meter = meter
+        self._redact = Redactor()
         target = found.load()
         try:
-            target = target() if inspect.isclass(target) else target
+            if inspect.isclass(target):
+                with importing_from(self._folder):
+                    target = target()
             self._search: Any = getattr(target, "search", target)
             inspect.signature(self._search).bind("query", as_of="", k=1, recency=None)
         except Exception as error:
@@ -36,13 +45,14 @@ class Plugin(Source):
     def search(self, request: Request) -> Reply:
         self._meter.take()
         try:
-            hits = list(self._search(request.query, as_of=request.as_of, k=request.k, recency=request.recency))
+            with importing_from(self._folder):
+                hits = list(self._search(request.query, as_of=request.as_of, k=request.k, recency=request.recency))
             response = self._redact.body(json.dumps({"data": hits}, default=_plain))
         except Unavailable:
             raise  # how a source stops the whole command
         except Exception as error:
             return Reply(problem=f"{type(error).__name__}: {error}", failed=True)
-        return self.parse(exchange(request._asdict(), response, True))
+        return self.parse(saved_exchange(request._asdict(), response, is_json=True))
 
     def parse(self, raw: bytes) -> Reply:
         return self._parser.parse(raw)

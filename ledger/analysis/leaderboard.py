@@ -1,0 +1,214 @@
+"""Runs on the same cases, ranked and tested against each other."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any, NamedTuple, TypedDict
+
+from ledger.analysis.selection import PooledRun, Score, runs_on
+from ledger.analysis.statistics import estimate, holm
+from ledger.analysis.tables import tokens_spent
+from ledger.core import scoring
+from ledger.core.fields import KindName, Usage
+from ledger.core.kinds import Kind
+from ledger.core.metrics import Metric
+from ledger.core.scoring import CaseScore
+from ledger.core.state import Case, RunOnSplit, State
+from ledger.errors import InputError
+
+MOVERS = 10
+
+
+class Standing(Score):
+    ci: list[float] | None
+    skill: float | None
+    coverage: float | None
+    primary: bool
+    input_tokens: int
+    output_tokens: int
+    behind: float | None  # the leader, whose own is None
+    p_holm: float | None
+
+
+class Difference(TypedDict):
+    """The score of `a` less that of `b`, case by case."""
+
+    a: str
+    b: str
+    difference: float | None
+    stderr: float | None
+    ci: list[float] | None
+    p_value: float | None
+    n: int
+    clusters: int
+
+
+class TestedPair(Difference):
+    p_holm: float | None
+
+
+class Mover(TypedDict):
+    case: str
+    question: str
+    outcome: Any
+    a: Any  # the two predictions
+    b: Any
+    difference: float
+    share: float
+
+
+class Board(TypedDict):
+    split: str
+    kind: KindName
+    metric: str
+    exploratory: bool
+    baseline: str | None
+    leaderboard: list[Standing]
+    pairs: list[TestedPair]
+
+
+class _Baseline(NamedTuple):
+    name: str | None
+    score: float | None
+
+
+class _Gap(NamedTuple):
+    case: Case
+    a: CaseScore
+    b: CaseScore
+    difference: float
+
+
+class Leaderboard:
+    """Runs on the same cases of one kind, under one metric. It needs a state with detail."""
+
+    def __init__(self, state: State, runs: Sequence[PooledRun], kind: Kind, metric: Metric, tag: str | None) -> None:
+        self.state = state
+        self.runs = runs
+        self.kind = kind
+        self.metric = metric
+        self.tag = tag
+        self.scores = {run.name: run.case_scores(kind, metric) for run in runs}
+
+    def _gaps(self, a: str, b: str) -> list[_Gap]:
+        gaps = []
+        for one, other in zip(self.scores[a], self.scores[b], strict=True):
+            if one.score is not None and other.score is not None:
+                gaps.append(_Gap(one.case, one, other, one.score - other.score))
+        return gaps
+
+    def difference(self, a: str, b: str) -> Difference:
+        found = estimate([(gap.case, gap.difference) for gap in self._gaps(a, b)], self.tag)
+        return {
+            "a": a,
+            "b": b,
+            "difference": found["value"],
+            "stderr": found["stderr"],
+            "ci": found["ci"],
+            "p_value": found["p_value"],
+            "n": found["n"],
+            "clusters": found["clusters"],
+        }
+
+    def movers(self, a: str, b: str) -> list[Mover]:
+        """The cases with the largest share in the difference. All the shares sum to it."""
+        gaps = self._gaps(a, b)
+        weight_of = scoring.weigher([gap.case for gap in gaps], self.tag)
+        movers: list[Mover] = [
+            {
+                "case": gap.case.id,
+                "question": gap.case.spec.question,
+                "outcome": gap.case.outcome,
+                "a": gap.a.prediction,
+                "b": gap.b.prediction,
+                "difference": gap.difference,
+                "share": gap.difference * weight_of(gap.case),
+            }
+            for gap in gaps
+            if gap.difference != 0
+        ]
+        return sorted(movers, key=lambda mover: -abs(mover["share"]))[:MOVERS]
+
+    def _baseline(self, name: str | None) -> _Baseline:
+        """The named run, else a base-rate run, else uniform answers."""
+        if name is None:
+            name = next((each.name for each in self.runs if each.run.agent.kind == "base-rate"), None)
+        if name is not None:
+            for run in runs_on(self.state, self.runs[0].splits):
+                if run.name == name:
+                    scores = scoring.scored(run.case_scores(self.kind, self.metric))
+                    return _Baseline(name, scoring.average(scores, self.tag))
+            raise InputError(f'the baseline "{name}" is not a closed run on these splits.')
+        if not self.kind.has_mean:
+            return _Baseline(None, None)
+        values = [
+            (case, scoring.score_of(self.metric, case, self.kind.uniform(case.spec), case.outcome))
+            for case, _ in scoring.scored(self.scores[self.runs[0].name])
+        ]
+        return _Baseline("uniform", scoring.average(values, self.tag))
+
+    def _standing(self, run: PooledRun, baseline: _Baseline, spent: dict[RunOnSplit, Usage]) -> Standing:
+        scores = self.scores[run.name]
+        figures = scoring.figures(scores, self.metric, self.tag)
+        counts = figures["counts"]
+        skill = None
+        if figures["value"] is not None and baseline.score is not None and baseline.score > 0:
+            skill = 1 - figures["value"] / baseline.score
+        return {
+            **run.label(self.kind),
+            **figures,
+            "ci": estimate(scoring.scored(scores), self.tag)["ci"],
+            "skill": skill,
+            "coverage": counts["answered"] / counts["scored"] if counts["scored"] else None,
+            "primary": all(part.is_primary for part in run.on_splits),
+            "input_tokens": sum(spent[part]["input"] for part in run.on_splits),
+            "output_tokens": sum(spent[part]["output"] for part in run.on_splits),
+            "behind": None,
+            "p_holm": None,
+        }
+
+    def board(self, baseline_name: str | None = None) -> Board:
+        """Every pair is tested, and all are corrected together, because the data chose the leader."""
+        baseline = self._baseline(baseline_name)
+        spent = tokens_spent(self.state)
+        standings = [self._standing(run, baseline, spent) for run in self.runs]
+        standings.sort(key=lambda standing: standing["value"] or 0)  # if one has no value, none has
+
+        differences = [self.difference(worse["run"], better["run"]) for better, worse in combinations(standings, 2)]
+        adjusted = holm([difference["p_value"] for difference in differences])
+        pairs: list[TestedPair] = [{**each, "p_holm": p} for each, p in zip(differences, adjusted, strict=True)]
+        leader = standings[0]
+        against_leader = {pair["a"]: pair for pair in pairs if pair["b"] == leader["run"]}
+        for standing in standings[1:]:
+            standing["behind"] = against_leader[standing["run"]]["difference"]
+            standing["p_holm"] = against_leader[standing["run"]]["p_holm"]
+
+        is_planned = self.metric.name == self.state.metric(self.kind).name and self.tag == self.state.plan.average_over
+        return {
+            "split": leader["split"],
+            "kind": self.kind.name,
+            "metric": self.metric.name,
+            "exploratory": not is_planned,
+            "baseline": baseline.name,
+            "leaderboard": standings,
+            "pairs": pairs,
+        }
+
+
+def differing_evidence(runs: Sequence[PooledRun]) -> list[str]:
+    """The unvoided cases on which runs that read saved evidence were briefed differently."""
+    readers = [each for each in runs if each.run.evidence]
+    if not readers:
+        return []
+    differing = []
+    for split in readers[0].splits:
+        for case in split.cases:
+            briefs = {_documents_briefed(split.runs[reader.name], case) for reader in readers}
+            if len(briefs) > 1 and not case.is_voided:
+                differing.append(case.id)
+    return differing
+
+
+def _documents_briefed(run: RunOnSplit, case: Case) -> tuple[tuple[str, str | None], ...]:
+    """For each search in a brief that found any, its documents' ids and the hash of their texts."""
+    searches = case.briefed(run.evidence, run.started_at)
+    return tuple((search.joined_ids, search.data.texts) for search in searches if search.has_documents and search.data)

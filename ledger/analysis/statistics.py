@@ -1,0 +1,44 @@
+"""Clustered t intervals, and Holm's correction."""
+
+from collections.abc import Sequence
+from typing import TypedDict
+
+from scipy.special import stdtr, stdtrit
+
+from ledger.core import scoring
+from ledger.core.scoring import CaseValue
+
+
+class Estimate(TypedDict):
+    value: float | None
+    stderr: float | None
+    ci: list[float] | None  # the 95% interval's two ends
+    p_value: float | None  # two-sided, against zero
+    n: int
+    clusters: int
+
+
+def estimate(values: Sequence[CaseValue], tag: str | None) -> Estimate:
+    mean = scoring.average(values, tag)
+    stderr, clusters = scoring.standard_error(values, tag)
+    interval = None
+    p_value = None
+    if mean is not None and stderr is not None:
+        margin = float(stdtrit(clusters - 1, 0.975)) * stderr
+        interval = [mean - margin, mean + margin]
+        if stderr > 0:
+            p_value = float(2 * stdtr(clusters - 1, -abs(mean) / stderr))
+        else:
+            p_value = 1.0 if mean == 0 else 0.0
+    return {"value": mean, "stderr": stderr, "ci": interval, "p_value": p_value, "n": len(values), "clusters": clusters}
+
+
+def holm(p_values: Sequence[float | None]) -> list[float | None]:
+    """The p-values, each raised for the number of tests. Those that are None take no part."""
+    ranked = sorted((p, at) for at, p in enumerate(p_values) if p is not None)
+    adjusted: list[float | None] = [None for _ in p_values]
+    highest = 0.0  # a larger p-value is never adjusted to below a smaller one
+    for rank, (p, at) in enumerate(ranked):
+        highest = min(1.0, max(highest, (len(ranked) - rank) * p))
+        adjusted[at] = highest
+    return adjusted

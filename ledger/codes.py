@@ -1,0 +1,132 @@
+"""Every code that a finding or an error can have. The manual lists them all, and scripts rely on them."""
+
+from enum import StrEnum
+from typing import Literal, Self
+
+Severity = Literal["error", "warning"]
+
+
+class ClaimName(StrEnum):
+    """The claims, in the order in which they are shown. `verify/claims.py` says when each is proved."""
+
+    INTEGRITY = "integrity"
+    ORDER = "order"
+    ACCOUNTING = "accounting"
+    CUTOFF = "cutoff"
+    SCORES = "scores"
+    COMPLETE = "complete"
+    SIGNER = "signer"
+    ANCHORED = "anchored"
+    CUSTODY = "custody"
+    PROSPECTIVE = "prospective"
+
+
+class Code(StrEnum):
+    """Each member is its text, its severity, and the claim that it fails, if any.
+
+    An error that fails no claim can still keep claims from being proved: see `verify/claims.py`.
+    """
+
+    severity: Severity
+    fails: ClaimName | None
+
+    def __new__(cls, text: str, severity: Severity, fails: ClaimName | None) -> Self:
+        code = str.__new__(cls, text)
+        code._value_ = text
+        code.severity = severity
+        code.fails = fails
+        return code
+
+    def __repr__(self) -> str:
+        return repr(self.value)  # to a caller, a code is a plain text
+
+    # The log is not intact.
+    HASH_MISMATCH = "hash-mismatch", "error", ClaimName.INTEGRITY
+    CHAIN_BROKEN = "chain-broken", "error", ClaimName.INTEGRITY
+    BAD_COMMIT = "bad-commit", "error", ClaimName.INTEGRITY
+    BAD_SIGNATURE = "bad-signature", "error", ClaimName.INTEGRITY
+    UNCOMMITTED_EVENT = "uncommitted-event", "error", ClaimName.INTEGRITY
+    BLOB_MISMATCH = "blob-mismatch", "error", ClaimName.INTEGRITY
+    BLOB_MISSING = "blob-missing", "error", ClaimName.INTEGRITY
+    INVALID_EVENT = "invalid-event", "error", ClaimName.INTEGRITY
+    DAMAGED_FILE = "damaged-file", "error", ClaimName.INTEGRITY
+
+    # An event breaks a rule.
+    INVALID_VALUE = "invalid-value", "error", None
+    CUTOFF_NOT_BEFORE_EVENT = "cutoff-not-before-event", "error", None
+    CASE_REDECLARED = "case-redeclared", "error", None
+    UNKNOWN_CASE = "unknown-case", "error", None
+    SPLIT_FROZEN = "split-frozen", "error", None
+    SPLIT_OVERLAP = "split-overlap", "error", None
+    LATE_EVIDENCE = "late-evidence", "error", ClaimName.CUTOFF
+    EVIDENCE_REPLACED = "evidence-replaced", "error", None
+    LATE_PREDICTION = "late-prediction", "error", ClaimName.ORDER
+    RUN_CHANGED = "run-changed", "error", None
+    DUPLICATE_PREDICTION = "duplicate-prediction", "error", ClaimName.ACCOUNTING
+    RUN_OPEN = "run-open", "error", ClaimName.ORDER
+    UNACCOUNTED_CASE = "unaccounted-case", "error", ClaimName.ACCOUNTING
+    OUTCOME_REPLACED = "outcome-replaced", "error", None
+    COMMITMENT_MISMATCH = "commitment-mismatch", "error", None
+    SCORE_MISMATCH = "score-mismatch", "error", ClaimName.SCORES
+    NOT_AUTHORISED = "not-authorised", "error", None
+
+    # The ledger is not the one that the auditor knows from outside.
+    CHECKPOINT_MISMATCH = "checkpoint-mismatch", "error", ClaimName.ANCHORED
+    ANCHOR_INVALID = "anchor-invalid", "error", ClaimName.ANCHORED
+    UNTRUSTED_CREATOR = "untrusted-creator", "error", ClaimName.SIGNER
+    UNTRUSTED_CUSTODIAN = "untrusted-custodian", "error", ClaimName.CUSTODY
+
+    # One of the auditor's demands is not met. These are found after the claims are judged.
+    CLAIM_UNPROVED = "claim-unproved", "error", None
+    GATE_FAILED = "gate-failed", "error", None
+    STRICT = "strict", "error", None
+
+    # No rule is broken, but a result is weaker than it looks.
+    NO_INDEX_TIME = "no-index-time", "warning", None
+    EVIDENCE_EMPTY = "evidence-empty", "warning", None
+    EVIDENCE_DEGRADED = "evidence-degraded", "warning", None
+    EVIDENCE_FAILED = "evidence-failed", "warning", None
+    NO_RESOLVES = "no-resolves", "warning", None
+    KNOWLEDGE_CUTOFF = "knowledge-cutoff", "warning", None
+    OUTSIDE_INFORMATION = "outside-information", "warning", None
+    EARLY_OUTCOME = "early-outcome", "warning", None
+    LATE_TRAINING_OUTCOME = "late-training-outcome", "warning", None
+    UNSEALED_OUTCOME = "unsealed-outcome", "warning", None
+    LATE_VOID = "late-void", "warning", None
+    CORRECTED_OUTCOME = "corrected-outcome", "warning", None
+    STALE_SCORE = "stale-score", "warning", None
+    UNSEEN_CITATION = "unseen-citation", "warning", None
+    NEAR_DUPLICATE = "near-duplicate", "warning", None
+    MANY_RUNS = "many-runs", "warning", None
+    CUSTODY_OVERRIDDEN = "custody-overridden", "warning", None
+    ANCHOR_UNTRUSTED = "anchor-untrusted", "warning", None
+    CAPPED_SCORE = "capped-score", "warning", None
+    GATE_PARTIAL = "gate-partial", "warning", None
+    LOOKUP_CHANGED = "lookup-changed", "warning", None
+    EVIDENCE_UNREADABLE = "evidence-unreadable", "warning", None
+
+    # A command is refused, or cannot run.
+    NO_RUN = "no-run", "error", None
+    HISTORY_FORKED = "history-forked", "error", None
+    DIFFERENT_CASES = "different-cases", "error", None
+    DIFFERENT_EVIDENCE = "different-evidence", "error", None
+    BAD_INPUT = "bad-input", "error", None
+    EXISTS = "exists", "error", None
+    LIVE_WEB = "live-web", "error", None
+    SCORER_MISMATCH = "scorer-mismatch", "error", None
+    NO_LEDGER = "no-ledger", "error", None
+    NO_KEY = "no-key", "error", None
+    NEWER_FORMAT = "newer-format", "error", None
+    BUSY = "busy", "error", None
+    STORAGE = "storage", "error", None
+    BAD_KEY = "bad-key", "error", None
+    NO_CREDIT = "no-credit", "error", None
+    NO_SERVICE = "no-service", "error", None
+    INTERNAL_ERROR = "internal-error", "error", None
+    INTERRUPTED = "interrupted", "error", None
+    SEARCH_LIMIT = "search-limit", "error", None
+    SEARCH_FAILED = "search-failed", "error", None
+    BUDGET_SPENT = "budget-spent", "error", None
+
+
+CODES = {code.value: code for code in Code}

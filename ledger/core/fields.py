@@ -1,0 +1,105 @@
+"""The values and small records of which events are made."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field, StringConstraints
+from typing_extensions import TypedDict  # before Python 3.12, pydantic takes no other
+
+from ledger import identity
+
+LARGEST = 1e100  # of a custom score or reward, so that sums and squares stay finite
+
+# Only real Gregorian days match, so days and times compare correctly as text.
+_LEAP = "(?:[0-9]{2}(?:0[48]|[2468][048]|[13579][26])|(?:0[48]|[2468][048]|[13579][26])00)"
+_YEAR = "(?:[1-9][0-9]{3}|0[1-9][0-9]{2}|00[1-9][0-9]|000[1-9])"
+_DATE = "(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
+_DAY = f"(?:{_YEAR}-{_DATE}|{_LEAP}-02-29)"
+_CLOCK = r"(?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:\.[0-9]{1,6})?"
+
+Day = Annotated[str, StringConstraints(pattern=f"^{_DAY}$")]
+Time = Annotated[str, StringConstraints(pattern=f"^{_DAY}T{_CLOCK}Z$")]
+Hash = Annotated[str, StringConstraints(pattern="^[0-9a-f]{64}$")]
+Name = Annotated[str, StringConstraints(min_length=1, max_length=1024)]
+Text = Annotated[str, StringConstraints(min_length=1)]
+PublicKey = Annotated[str, StringConstraints(pattern=identity.PATTERN)]
+Count = Annotated[int, Field(ge=0, lt=2**53)]
+Origin = Annotated[str, StringConstraints(pattern="^[!-*,-~]{1,255}$")]  # printable ASCII but space and "+"
+KindName = Literal["binary", "categorical", "custom"]
+Mode = Literal["blind", "unblinded", "training"]
+SearchStatus = Literal["ok", "empty", "degraded", "failed"]
+AnchorKind = Literal["tsa", "witness"]
+
+STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
+
+
+class Strict:
+    """Decoding one of these converts no value, and refuses an unknown field."""
+
+    __slots__ = ()
+    __pydantic_config__ = STRICT
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PinnedFunction(Strict):
+    """A user's scoring function, pinned by the hash of its source file."""
+
+    name: Name
+    sha256: Hash
+    worst: Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Plan(Strict):
+    """How the study is scored. Event 0 fixes it for good."""
+
+    metric: Literal["brier", "log"]
+    missing: Literal["uniform", "worst"]
+    average_over: Name | None = None
+    custom: PinnedFunction | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Head(Strict):
+    """A ledger as it stood after its first `size` events."""
+
+    origin: Name
+    size: Count
+    root: Hash
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AgentPins(Strict):
+    """All that a run pins about its agent."""
+
+    kind: Name
+    name: Text
+    sha256: Hash | None = None
+    config: dict[str, Any] | None = None
+    settings: dict[str, Any] | None = None
+    knowledge_cutoff: Day | None = None
+    trained_by: Name | None = None
+    reward: PinnedFunction | None = None
+
+
+class ListedDocument(TypedDict):
+    id: Text
+    indexed_at: Time | None
+
+
+class Usage(TypedDict):
+    """Tokens."""
+
+    input: Count
+    output: Count
+
+
+class Counts(TypedDict):
+    """declared = voided + unresolved + scored, and scored = answered + imputed."""
+
+    declared: Count
+    voided: Count
+    unresolved: Count
+    scored: Count
+    answered: Count
+    imputed: Count

@@ -1,0 +1,177 @@
+"""What every kind of case provides. Verification uses only the methods under "Checking and scoring"."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from math import log
+from numbers import Real
+from typing import Any, NamedTuple, Protocol
+
+from ledger.core.fields import KindName, Plan
+from ledger.core.metrics import Metric, Scorers
+
+CLIP = 1e-6  # the log score takes no probability nearer than this to 0 or 1
+
+
+class Shape(Protocol):
+    """What a kind needs to know of a case. A declaration has it, and so does a brief."""
+
+    @property
+    def kind(self) -> KindName: ...
+    @property
+    def options(self) -> tuple[str, ...]: ...
+
+
+class CellReader(Protocol):
+    """The ways in which a cell of a file can be read. Each gives None for an empty cell, or raises ValueError."""
+
+    def probability(self, cell: Any) -> float | None: ...
+    def truth(self, cell: Any) -> float | None: ...
+    def option(self, cell: Any, options: tuple[str, ...]) -> str | None: ...
+    def shares(self, cell: Any, options: tuple[str, ...]) -> Mapping[Any, Any] | None: ...
+    def anything(self, cell: Any) -> Any: ...
+
+
+class YesNo(NamedTuple):
+    """A probability, and how far the thing then happened, from 0 to 1."""
+
+    probability: float
+    happened: float
+
+
+class Kind(ABC):
+    name: KindName
+    field: str  # the field of `prediction.committed` that holds its predictions
+    column: str  # what a file, or a model's reply, calls its predictions
+    asked_for: str  # how a prompt describes a prediction
+    has_mean: bool  # whether it has the methods under "Baselines and means"
+    has_probabilities: bool  # whether it has those under "Diagnostics", and takes brier and log
+
+    # Checking and scoring. A method named for a problem says what is wrong, or returns None.
+
+    def case_problem(self, case: Shape, plan: Plan) -> str | None:
+        if case.options:
+            return f"is {self.name}, so it takes no options"
+        return None
+
+    @abstractmethod
+    def prediction_problem(self, case: Shape, prediction: Any) -> str | None: ...
+
+    @abstractmethod
+    def outcome_problem(self, case: Shape, outcome: Any) -> str | None: ...
+
+    @abstractmethod
+    def metric(self, plan: Plan, scorers: Scorers, name: str | None = None) -> Metric:
+        """The plan's metric for this kind, or the one that is named, if the kind has a choice."""
+
+    def uniform(self, case: Shape) -> Any:
+        """The prediction of someone who knows nothing. A kind that has a mean has one."""
+        raise NotImplementedError
+
+    # Sealing, and reading what people and agents give.
+
+    @abstractmethod
+    def seal_width(self, case: Shape, longest_in_batch: int) -> int:
+        """The bytes to which an opening is padded, so that its length tells nothing."""
+
+    @abstractmethod
+    def read_prediction(self, case: Shape, cell: Any, reader: CellReader) -> Any: ...
+
+    @abstractmethod
+    def read_outcome(self, case: Shape, cell: Any, reader: CellReader) -> Any: ...
+
+    @abstractmethod
+    def as_json(self, prediction: Any) -> Any:
+        """An agent's prediction as plain JSON data. It may hold NumPy's numbers, for one."""
+
+    def unwrap(self, case: Shape, answer: Mapping[Any, Any], extras: frozenset[str]) -> Mapping[str, Any] | None:
+        """An agent's dict as a prediction under `field` with `extras` beside it. None if it is the bare prediction."""
+        return answer if self.field in answer else None
+
+    def from_model(self, reply: Any, extras: frozenset[str]) -> Any:
+        """The part of a language model's JSON that is its answer, or ValueError."""
+        return reply
+
+    @abstractmethod
+    def json_schema(self, case: Shape) -> dict[str, Any] | None:
+        """The schema of a prediction, for a language model. None if any JSON will do."""
+
+    # Baselines and means.
+
+    def mean(self, predictions: Sequence[Any]) -> Any:
+        raise NotImplementedError
+
+    def base_rate(self, case: Shape, outcomes: Sequence[Any]) -> Any:
+        """The prediction that follows from the outcomes of earlier cases of the same shape."""
+        raise NotImplementedError
+
+    def aggregate(self, case: Shape, predictions: Sequence[Any], middle: Callable[[list[float]], float]) -> Any:
+        """One prediction from many, by the median or the like. None if they have no middle."""
+        return None
+
+    # Diagnostics.
+
+    def yes_no_questions(self, prediction: Any, outcome: Any) -> list[YesNo]:
+        raise NotImplementedError
+
+    def accuracy(self, prediction: Any, outcome: Any) -> float:
+        """The credit for the likeliest option. Options that tie share it."""
+        raise NotImplementedError
+
+    def sure_and_wrong(self, case: Shape, outcome: Any) -> Any:
+        """The prediction that a missing answer stands for, where the plan counts it as the worst."""
+        raise NotImplementedError
+
+
+class ProbabilityKind(Kind):
+    """A kind whose predictions are probabilities, scored by brier or log."""
+
+    has_mean = True
+    has_probabilities = True
+    worst_brier: float
+
+    @abstractmethod
+    def brier(self, prediction: Any, outcome: Any) -> float: ...
+
+    @abstractmethod
+    def log_score(self, prediction: Any, outcome: Any) -> float: ...
+
+    def metric(self, plan: Plan, scorers: Scorers, name: str | None = None) -> Metric:
+        uniform = plan.missing == "uniform"
+        if (name or plan.metric) == "log":
+            return Metric(
+                name="log", function=self.log_score, worst=-log(CLIP), imputes_uniform=uniform, is_custom=False
+            )
+        return Metric(
+            name="brier", function=self.brier, worst=self.worst_brier, imputes_uniform=uniform, is_custom=False
+        )
+
+
+def is_probability(value: Any) -> bool:
+    """By its exact type, since `isinstance` takes True for an int."""
+    return type(value) in (float, int) and 0 <= value <= 1
+
+
+def clipped(probability: float) -> float:
+    return min(max(probability, CLIP), 1 - CLIP)
+
+
+def as_float(value: Any) -> Any:
+    """Any kind of number as a float. What is no number is returned as it is, for a check to refuse."""
+    if type(value) is float:
+        return value
+    if hasattr(value, "shape") and all(length == 1 for length in value.shape):  # an array of one number
+        value = value.item()
+    if isinstance(value, Real) and not isinstance(value, bool):
+        with suppress(OverflowError):
+            return float(value)
+    return value
+
+
+def probability_schema() -> dict[str, Any]:
+    return {"type": "number", "minimum": 0, "maximum": 1}
+
+
+def object_schema(properties: dict[str, Any]) -> dict[str, Any]:
+    """The schema of an object with exactly these properties."""
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}

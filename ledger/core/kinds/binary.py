@@ -1,0 +1,93 @@
+"""A yes-or-no case. A prediction is a probability, and an outcome is 1, 0 or a share between them."""
+
+from collections.abc import Callable, Sequence
+from math import fsum, log
+from typing import Any
+
+from ledger.core.kinds.base import (
+    CellReader,
+    ProbabilityKind,
+    Shape,
+    YesNo,
+    as_float,
+    clipped,
+    is_probability,
+    probability_schema,
+)
+from ledger.core.seals import opening_size
+
+# No float takes more digits to write than the smallest normal one. One more byte is for a sign.
+_SEAL_WIDTH = opening_size(2.2250738585072014e-308) + 1
+
+
+class Binary(ProbabilityKind):
+    name = "binary"
+    field = "probability"
+    column = "probability"
+    asked_for = "that the answer is yes, from 0 to 1"
+    worst_brier = 1.0
+
+    # Checking and scoring.
+
+    def prediction_problem(self, case: Shape, prediction: Any) -> str | None:
+        if not is_probability(prediction):
+            return f"{prediction!r:.80} is not a probability from 0 to 1"
+        return None
+
+    def outcome_problem(self, case: Shape, outcome: Any) -> str | None:
+        if not is_probability(outcome):
+            return f"{outcome!r:.80} is not yes, no or a number from 0 to 1"
+        return None
+
+    def brier(self, prediction: float, outcome: float) -> float:
+        return float((prediction - outcome) ** 2)
+
+    def log_score(self, prediction: float, outcome: float) -> float:
+        p = clipped(prediction)
+        return float(-outcome * log(p) - (1 - outcome) * log(1 - p))
+
+    def uniform(self, case: Shape) -> float:
+        return 0.5
+
+    # Sealing and reading.
+
+    def seal_width(self, case: Shape, longest_in_batch: int) -> int:
+        return _SEAL_WIDTH
+
+    def read_prediction(self, case: Shape, cell: Any, reader: CellReader) -> float | None:
+        return reader.probability(cell)
+
+    def read_outcome(self, case: Shape, cell: Any, reader: CellReader) -> float | None:
+        return reader.truth(cell)
+
+    def as_json(self, prediction: Any) -> Any:
+        return as_float(prediction)
+
+    def json_schema(self, case: Shape) -> dict[str, Any]:
+        return probability_schema()
+
+    # Baselines and means.
+
+    def mean(self, predictions: Sequence[float]) -> float:
+        return fsum(predictions) / len(predictions)
+
+    def base_rate(self, case: Shape, outcomes: Sequence[float]) -> float:
+        return self.mean(outcomes)
+
+    def aggregate(self, case: Shape, predictions: Sequence[float], middle: Callable[[list[float]], float]) -> float:
+        return middle(list(predictions))
+
+    # Diagnostics.
+
+    def yes_no_questions(self, prediction: float, outcome: float) -> list[YesNo]:
+        return [YesNo(prediction, outcome)]
+
+    def accuracy(self, prediction: float, outcome: float) -> float:
+        if prediction > 0.5:
+            return float(outcome)
+        if prediction < 0.5:
+            return float(1 - outcome)
+        return 0.5
+
+    def sure_and_wrong(self, case: Shape, outcome: float) -> float:
+        return 1.0 if outcome < 0.5 else 0.0

@@ -1,0 +1,94 @@
+"""Rules for declaring and voiding cases."""
+
+from dataclasses import replace
+
+from ledger.codes import Code
+from ledger.core import events as ev
+from ledger.core.kinds import KINDS
+from ledger.core.state import Case, Group, Split, State, group_name, role_of
+from ledger.errors import Finding, RuleBroken
+
+
+def require_case(state: State, name: str) -> Case:
+    try:
+        return state.cases[name]
+    except KeyError:
+        raise RuleBroken(Code.UNKNOWN_CASE, f'case "{name}" is not declared.') from None
+
+
+def give_away(group: Group, seq: int) -> None:
+    """From this event on, the outcomes of all the group's cases count as known."""
+    if group.revealed_at is None:
+        group.revealed_at = seq
+        for split, unvoided in group.unvoided.items():
+            split.given_away_count += unvoided
+
+
+def declared(state: State, seq: int, data: ev.Declared, broken: list[Finding]) -> None:
+    name = data.case
+    plan = state.created.plan
+    if name in state.cases:
+        first = state.cases[name].declared_at
+        message = f'case "{name}" was declared at event {first}, and an id never changes its meaning.'
+        raise RuleBroken(Code.CASE_REDECLARED, message)
+    kind = KINDS[data.kind]
+    if problem := kind.case_problem(data, plan):
+        raise RuleBroken(Code.INVALID_VALUE, f'case "{name}" {problem}.')
+    if data.resolves is not None and data.cutoff >= data.resolves:
+        message = f'case "{name}" has cutoff {data.cutoff} and resolves {data.resolves}.'
+        broken.append(Finding(Code.CUTOFF_NOT_BEFORE_EVENT, message))
+    if plan.average_over is not None and plan.average_over not in (data.tags or {}):
+        message = f'the plan averages over "{plan.average_over}", but case "{name}" has no such tag.'
+        broken.append(Finding(Code.INVALID_VALUE, message))
+
+    split = _join_split(state, data, broken)
+    group = _join_group(state, seq, data, split, broken)
+    if data.context and not state.keeps_context:
+        data = replace(data, context=None)
+    case = Case(name, seq, data, kind, split, group)
+    state.cases[name] = case
+    split.cases.append(case)
+    split.seen_kinds.add(kind)
+    if data.inherited:
+        give_away(group, seq)
+
+
+def _join_split(state: State, data: ev.Declared, broken: list[Finding]) -> Split:
+    """A split takes no new case once it has a run or a revealed outcome."""
+    split = state.splits.get(data.split)
+    if split is None:
+        split = Split(data.split, role_of(data.split))
+        state.splits[split.name] = split
+    elif split.first_run_at is not None or split.first_reveal_at is not None:
+        why = "a revealed outcome" if split.first_run_at is None else "a run"
+        broken.append(Finding(Code.SPLIT_FROZEN, f'split "{split.name}" has {why}, so it cannot take "{data.case}".'))
+    return split
+
+
+def _join_group(state: State, seq: int, data: ev.Declared, split: Split, broken: list[Finding]) -> Group:
+    """A group stays in splits of one role, so that nothing is both trained on and tested."""
+    name = group_name(data)
+    group = state.groups.get(name)
+    if group is None:
+        group = Group(name, seq, split.role, {split: 1})
+        state.groups[name] = group
+        return group
+    group.unvoided[split] = group.unvoided.get(split, 0) + 1
+    if group.revealed_at is not None:
+        split.given_away_count += 1
+    if group.role != split.role:
+        message = f'case "{data.case}" is {split.role}, but its group "{name}" already has a {group.role} case.'
+        broken.append(Finding(Code.SPLIT_OVERLAP, message))
+    return group
+
+
+def voided(state: State, seq: int, data: ev.Voided, broken: list[Finding]) -> None:
+    """A case can be voided at any time, and its first void counts. Claims and gates judge whether that was late."""
+    case = require_case(state, data.case)
+    if case.is_voided:
+        return
+    case.voided_at = seq
+    case.split.changed_at = seq
+    case.group.unvoided[case.split] -= 1
+    if case.group.revealed_at is not None:
+        case.split.given_away_count -= 1

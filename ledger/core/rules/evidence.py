@@ -1,0 +1,66 @@
+"""Rules for saved searches."""
+
+from ledger.codes import Code
+from ledger.core import events as ev
+from ledger.core.rules.cases import require_case
+from ledger.core.rules.runs import require_open_run
+from ledger.core.state import Case, SavedSearch, State
+from ledger.errors import Finding, RuleBroken
+
+
+def is_late(indexed_at: str | None, cutoff: str) -> bool:
+    """Whether a document was indexed after the end of the cutoff day, in UTC."""
+    return indexed_at is not None and indexed_at[:10] > cutoff
+
+
+def already_saved(case: Case, search: SavedSearch) -> Finding:
+    message = f'set "{search.set}" saved this search for "{case.id}" at event {search.seq}.'
+    return Finding(Code.EVIDENCE_REPLACED, message)
+
+
+def fetched(state: State, seq: int, data: ev.Fetched, broken: list[Finding]) -> None:
+    case = require_case(state, data.case)
+    cutoff = case.spec.cutoff
+    if data.as_of != cutoff:
+        message = f'"{case.id}" has cutoff {cutoff}, but was searched as of {data.as_of}.'
+        broken.append(Finding(Code.LATE_EVIDENCE, message))
+
+    ids = []
+    times = []
+    for document in data.documents:
+        ids.append(document["id"])
+        if document["indexed_at"] is not None:
+            times.append(document["indexed_at"])
+    if times and is_late(max(times), cutoff):
+        message = f'"{case.id}" has cutoff {cutoff}, but is shown a document indexed at {max(times)}.'
+        broken.append(Finding(Code.LATE_EVIDENCE, message))
+    if not _status_fits(data):
+        broken.append(Finding(Code.INVALID_VALUE, f'a search for "{case.id}" is {data.status}, unlike its documents.'))
+    earlier = case.search(data.set, data.query)
+    if earlier is not None and earlier.is_final:
+        broken.append(already_saved(case, earlier))
+
+    lacks_index_time = len(times) < len(ids)
+    kept = data if state.detail else None
+    search = SavedSearch(seq, data.set, data.query, data.status, "\0".join(ids), lacks_index_time, kept)
+    case.searches += (search,)
+    if data.run is not None:
+        run = require_open_run(state, data.run, case.split.name, broken)
+        run.own_searches.setdefault(case.id, []).append(search)
+        if data.set != run.evidence:
+            broken.append(Finding(Code.RUN_CHANGED, f'{run} does not use the evidence set "{data.set}".'))
+
+
+def _status_fits(data: ev.Fetched) -> bool:
+    if data.documents:
+        return data.texts is not None and data.status in ("ok", "degraded")
+    return data.texts is None and data.status in ("empty", "degraded", "failed")
+
+
+def reused(state: State, seq: int, data: ev.Reused, broken: list[Finding]) -> None:
+    case = require_case(state, data.case)
+    run = require_open_run(state, data.run, case.split.name, broken)
+    search = case.search(run.evidence, data.query)
+    if search is None:
+        raise RuleBroken(Code.INVALID_VALUE, f'no search for "{data.query}" is saved for "{case.id}".')
+    run.own_searches.setdefault(case.id, []).append(search)

@@ -1,0 +1,81 @@
+"""Rules for sealing, revealing and correcting outcomes."""
+
+from ledger.codes import Code
+from ledger.core import events as ev
+from ledger.core.decoding import decode_opening, explain
+from ledger.core.rules.cases import give_away, require_case
+from ledger.core.seals import commitment
+from ledger.core.state import Case, Outcome, RunOnSplit, State
+from ledger.errors import Finding, RuleBroken
+
+
+def sealed(state: State, seq: int, data: ev.Sealed, broken: list[Finding]) -> None:
+    case = require_case(state, data.case)
+    if case.outcomes:
+        raise RuleBroken(Code.OUTCOME_REPLACED, f'the outcome of "{case.id}" was revealed at event {case.revealed_at}.')
+    if case.sealed_at is not None:
+        raise RuleBroken(Code.OUTCOME_REPLACED, f'the outcome of "{case.id}" was sealed at event {case.sealed_at}.')
+    case.sealed_at = seq
+    case.commitment = data.commitment
+
+
+def runs_in_the_way(case: Case) -> list[RunOnSplit]:
+    """The open blind runs on the case's split, or on any split with an unvoided case of its group."""
+    runs: list[RunOnSplit] = []
+    for split, unvoided in case.group.unvoided.items():
+        if split.open_blind_count > 0 and (unvoided > 0 or split is case.split):
+            runs += [run for run in split.blind_runs() if not run.is_closed]
+    return runs
+
+
+def revealed(state: State, seq: int, data: ev.Revealed, broken: list[Finding]) -> None:
+    case = require_case(state, data.case)
+    if case.outcomes:
+        raise RuleBroken(Code.OUTCOME_REPLACED, f'"{case.id}" was revealed at event {case.revealed_at}.')
+    if runs := runs_in_the_way(case):
+        broken.append(Finding(Code.RUN_OPEN, f'blind {runs[0]} is open, so "{case.id}" cannot be revealed.'))
+
+    # The text is public now, even if it turns out below to be no valid outcome.
+    give_away(case.group, seq)
+    if case.split.first_reveal_at is None:
+        case.split.first_reveal_at = seq
+
+    # An outcome that was never sealed has no salt and no commitment, so there None equals None.
+    opened = None
+    if data.salt is not None:
+        opened = commitment(state.genesis, case.id, bytes.fromhex(data.salt), data.opening.encode())
+    if opened != case.commitment:
+        broken.append(Finding(Code.COMMITMENT_MISMATCH, f'the reveal of "{case.id}" does not open what was sealed.'))
+    case.commitment = None
+
+    try:
+        opening = decode_opening(data.opening)
+    except ValueError as error:
+        raise RuleBroken(Code.INVALID_VALUE, f'the opening of "{case.id}": {explain(error)}') from None
+    _require_fitting(case, opening.outcome)
+    _record(case, Outcome(seq, opening.outcome, opening.resolved_on))
+
+
+def corrected(state: State, seq: int, data: ev.Corrected, broken: list[Finding]) -> None:
+    case = require_case(state, data.case)
+    if not case.outcomes:
+        give_away(case.group, seq)  # it is no correction, but it does show an outcome
+        raise RuleBroken(Code.OUTCOME_REPLACED, f'"{case.id}" has no revealed outcome to correct.')
+    if data.outcome is not None:  # None withdraws the outcome
+        _require_fitting(case, data.outcome)
+    _record(case, Outcome(seq, data.outcome, data.resolved_on))
+
+
+def _require_fitting(case: Case, outcome: object) -> None:
+    if problem := case.kind.outcome_problem(case.spec, outcome):
+        raise RuleBroken(Code.INVALID_VALUE, f'the outcome of "{case.id}": {problem}.')
+
+
+def _record(case: Case, outcome: Outcome) -> None:
+    case.outcomes += (outcome,)
+    case.split.changed_at = outcome.seq
+
+
+def overridden(state: State, seq: int, data: ev.Overridden, broken: list[Finding]) -> None:
+    """It breaks no rule. It draws a warning, and leaves `custody` unproved."""
+    state.overrides[seq] = data

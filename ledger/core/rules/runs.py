@@ -1,0 +1,172 @@
+"""Rules for runs and their predictions. With `outcomes.revealed`, they are what `order` and `accounting` rest on."""
+
+from dataclasses import fields
+
+from ledger.codes import Code
+from ledger.core import events as ev
+from ledger.core.fields import AgentPins
+from ledger.core.kinds import KINDS
+from ledger.core.kinds.base import is_probability
+from ledger.core.rules.cases import require_case
+from ledger.core.state import Answer, Case, Run, RunOnSplit, State
+from ledger.errors import Finding, RuleBroken
+from ledger.text import count, some
+
+_PREDICTION_FIELDS = [kind.field for kind in KINDS.values()]
+
+
+def require_run(state: State, name: str, split: str) -> RunOnSplit:
+    try:
+        return state.runs[name].splits[split]
+    except KeyError:
+        raise RuleBroken(Code.UNKNOWN_CASE, f'run "{name}" has not taken on split "{split}".') from None
+
+
+def require_open_run(state: State, name: str, split: str, broken: list[Finding]) -> RunOnSplit:
+    run = require_run(state, name, split)
+    if run.closed_at is not None:
+        broken.append(Finding(Code.RUN_CHANGED, f"{run} was closed at event {run.closed_at}, and takes nothing more."))
+    return run
+
+
+def changed_pins(run: Run, agent: AgentPins, evidence: str | None) -> Finding | None:
+    """A run keeps its agent and its evidence set, on every split and at every resume."""
+    agent_was = f'agent ("{run.agent.name}")'
+    words = {"kind": agent_was, "name": agent_was, "sha256": "source or prompt"}
+    changed = []
+    for pin in fields(AgentPins):
+        if getattr(agent, pin.name) != getattr(run.agent, pin.name):
+            changed.append(words.get(pin.name, pin.name))
+    if evidence != run.evidence:
+        changed.append("evidence set")
+    if not changed:
+        return None
+    return Finding(Code.RUN_CHANGED, f'run "{run.name}" began with another {", ".join(dict.fromkeys(changed))}.')
+
+
+def started(state: State, seq: int, data: ev.Started, broken: list[Finding]) -> None:
+    split = state.splits.get(data.split)
+    if split is None:
+        raise RuleBroken(Code.UNKNOWN_CASE, f'split "{data.split}" has no cases.')
+    is_training = data.mode == "training"
+    run = state.runs.setdefault(data.run, Run(data.run, data.agent, data.evidence, is_training))
+    if split.name in run.splits:
+        raise RuleBroken(Code.RUN_CHANGED, f"{run.splits[split.name]} has already started.")
+
+    on_split = RunOnSplit(run.name, run.agent, run.evidence, split, data.mode, started_at=seq)
+    run.splits[split.name] = on_split
+    split.runs[run.name] = on_split
+    if split.first_run_at is None:
+        split.first_run_at = seq
+
+    if data.mode == "blind":
+        split.open_blind_count += 1
+        if split.given_away_count > 0:
+            broken.append(_cannot_be_blind(on_split))
+    if is_training and split.role != "train":
+        broken.append(Finding(Code.SPLIT_OVERLAP, f'"{split.name}" is {split.role}, so no run may train on it.'))
+    if is_training != run.is_training:
+        broken.append(Finding(Code.RUN_CHANGED, f'run "{run.name}" cannot both train and be evaluated.'))
+    trainer = data.agent.trained_by
+    if trainer is not None and (trainer not in state.runs or not state.runs[trainer].is_training):
+        broken.append(Finding(Code.INVALID_VALUE, f'"{trainer}" is not a training run of this ledger.'))
+    if changed := changed_pins(run, data.agent, data.evidence):
+        broken.append(changed)
+
+
+def _cannot_be_blind(run: RunOnSplit) -> Finding:
+    cases = run.split.given_away()
+    names = [case.id for case in cases]
+    how = "inherited by this fork" if cases[0].spec.inherited else "given away by a reveal"
+    message = (
+        f"{run} cannot be blind: it has {count(len(names), 'case')} {how} "
+        f"(the first at event {cases[0].group.revealed_at}): {some(names, 100)}."
+    )
+    return Finding(Code.LATE_PREDICTION, message, cases=names)
+
+
+def resumed(state: State, seq: int, data: ev.Resumed, broken: list[Finding]) -> None:
+    require_open_run(state, data.run, data.split, broken)
+
+
+def cannot_be_primary(run: RunOnSplit) -> Finding | None:
+    """A split has one primary run, which is blind and is chosen before any of its outcomes is known."""
+    split = run.split
+    if split.primary is not None:
+        return Finding(Code.RUN_CHANGED, f'"{split.primary}" is the primary run of "{split.name}" for good.')
+    if run.mode != "blind" or split.given_away_count > 0 or split.first_reveal_at is not None:
+        return Finding(Code.LATE_PREDICTION, f"{run} cannot be primary: that takes a blind run, before the reveal.")
+    return None
+
+
+def nominated(state: State, seq: int, data: ev.Nominated, broken: list[Finding]) -> None:
+    run = require_run(state, data.run, data.split)
+    if finding := cannot_be_primary(run):
+        raise RuleBroken(finding.code, finding.message)
+    run.split.primary = run.name
+    run.nominated_at = seq
+
+
+def _run_that_answers(state: State, name: str, case: Case, broken: list[Finding]) -> RunOnSplit:
+    """Nothing follows a run's prediction for a case, training apart. A failure may be followed by either."""
+    run = require_run(state, name, case.split.name)
+    if case.id in run.answers and run.mode != "training":
+        message = f'run "{name}" predicted "{case.id}" at event {run.answers[case.id].seq}.'
+        broken.append(Finding(Code.DUPLICATE_PREDICTION, message))
+    return require_open_run(state, name, case.split.name, broken)
+
+
+def committed(state: State, seq: int, data: ev.Committed, broken: list[Finding]) -> None:
+    case = require_case(state, data.case)
+    run = _run_that_answers(state, data.run, case, broken)
+    if run.mode == "blind":
+        if case.group.revealed_at is not None:
+            broken.append(_late(run, case, f"its group at event {case.group.revealed_at}"))
+        elif case.split.given_away_count > 0:
+            broken.append(_late(run, case, "its split"))
+
+    prediction = getattr(data, case.kind.field)
+    if problem := _prediction_problem(case, data, prediction):
+        run.failed_at[case.id] = seq  # so that the one fault is not reported again as an unaccounted case
+        raise RuleBroken(Code.INVALID_VALUE, f'the prediction for "{case.id}": {problem}.')
+    if case.id not in run.answers:
+        run.answers[case.id] = Answer(seq, prediction)
+    if data.cites and run.not_shown(case, data.cites):
+        run.citing_unseen.add(case.id)
+
+
+def _late(run: RunOnSplit, case: Case, where: str) -> Finding:
+    return Finding(Code.LATE_PREDICTION, f'run "{run.name}" predicts "{case.id}" blind, after a reveal in {where}.')
+
+
+def _prediction_problem(case: Case, data: ev.Committed, prediction: object) -> str | None:
+    kind = case.kind
+    for field in _PREDICTION_FIELDS:
+        if field != kind.field and getattr(data, field) is not None:
+            return f"a {kind.name} case takes {kind.field}, and that alone"
+    if data.confidence is not None and not is_probability(data.confidence):
+        return f"a confidence of {data.confidence} is not from 0 to 1"
+    return kind.prediction_problem(case.spec, prediction)
+
+
+def failed(state: State, seq: int, data: ev.Failed, broken: list[Finding]) -> None:
+    case = require_case(state, data.case)
+    run = _run_that_answers(state, data.run, case, broken)
+    run.failed_at[case.id] = seq
+
+
+def closed(state: State, seq: int, data: ev.Closed, broken: list[Finding]) -> None:
+    """At its close, a run has a prediction, a failure or a void for every case of its split, training apart."""
+    run = require_open_run(state, data.run, data.split, broken)
+    if run.is_closed:
+        return
+    run.closed_at = seq
+    run.is_abandoned = data.abandoned
+    if run.mode == "blind":
+        run.split.open_blind_count -= 1
+    if run.mode == "training":
+        return
+    missing = [case.id for case in run.unanswered() if case.id not in run.failed_at]
+    if missing:
+        message = f"{run} closes with no prediction, failure or void for {some(missing)}."
+        broken.append(Finding(Code.UNACCOUNTED_CASE, message, cases=missing))

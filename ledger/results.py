@@ -1,0 +1,65 @@
+"""What a command reports: its result, and its notes for the user."""
+
+import logging
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+_LOG = logging.getLogger("ledger")
+_LOG.addHandler(logging.NullHandler())
+
+
+class Level(Enum):
+    INFO = "info"
+    WARNING = "warning"
+
+
+@dataclass(frozen=True)
+class Note:
+    level: Level
+    text: str
+
+    def __str__(self) -> str:
+        """The note as a caller gets it."""
+        if self.level is Level.WARNING:
+            return f"Warning: {self.text}"
+        return self.text
+
+
+class Notes(list[Note]):
+    _announced = 0  # how many
+
+    def info(self, text: str) -> None:
+        self.append(Note(Level.INFO, text))
+
+    def warn(self, text: str) -> None:
+        self.append(Note(Level.WARNING, text))
+
+    def announce(self) -> None:
+        """Log the notes so far, which should not wait for the end of a long or costly command. Each is logged once."""
+        for note in self[self._announced :]:
+            _LOG.warning("%s", str(note))
+        self._announced = len(self)
+
+    def texts(self) -> list[str]:
+        return [str(note) for note in self]
+
+
+@dataclass
+class Result:
+    """`counts` says what was done; `cases` names the cases behind some counts; `notes` are for the user.
+
+    `details` holds the rest, such as a run's mode. docs/python.md lists the keys for each command.
+    """
+
+    counts: dict[str, int] = field(default_factory=dict)
+    cases: dict[str, list[str]] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**self.details, **self.counts, "cases": self.cases, "notes": self.notes}
+
+
+def zero_counts(*names: str) -> dict[str, int]:
+    return dict.fromkeys(names, 0)

@@ -1,0 +1,1 @@
+"""What an agent and a source are, and the work of asking them: fetching, running and training."""

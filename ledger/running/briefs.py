@@ -1,0 +1,132 @@
+"""What an agent is shown."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from datetime import date, datetime
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from ledger import jsontext
+from ledger.codes import Code
+from ledger.core import events as ev
+from ledger.core.fields import KindName
+from ledger.core.state import Case
+from ledger.errors import InputError, Unverified
+from ledger.log.store import Store
+from ledger.results import Notes
+from ledger.text import count
+
+
+class Document(BaseModel, frozen=True):
+    """`indexed_at` is None where the source reported no index time."""
+
+    id: str
+    text: str
+    indexed_at: datetime | None
+    title: str | None = None
+    url: str | None = None
+
+
+class Brief(BaseModel, frozen=True):
+    """All that an agent is shown about a case."""
+
+    id: str
+    question: str
+    cutoff: date
+    resolves: date | None
+    kind: KindName
+    options: tuple[str, ...]
+    context: dict[str, Any]
+    evidence: list[Document]
+    # A slot is no field, so the way back to the ledger is never copied, dumped or pickled.
+    __slots__ = ("_search",)
+
+    def search(self, query: str) -> list[Document]:
+        """Search the run's source as of the cutoff. The search is recorded, and a repeated one is not sent."""
+        search: Callable[[str], list[Document]] | None = getattr(self, "_search", None)
+        if search is None:
+            raise InputError("this brief cannot search: it takes a run that was given a source (--source).")
+        return search(query)
+
+    def _searching(self, search: Callable[[str], list[Document]]) -> "Brief":
+        object.__setattr__(self, "_search", search)
+        return self
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+
+class SavedDocument(NamedTuple):
+    """A document as the ledger holds it."""
+
+    id: str
+    text: str
+    indexed_at: str | None
+    title: str | None
+    url: str | None
+
+
+def documents(store: Store, search: ev.Fetched) -> list[SavedDocument]:
+    """The event says which documents are shown. Its blob adds only their text, title and URL."""
+    if search.texts is None:
+        return []
+    found = []
+    try:
+        for listed, body in zip(search.documents, jsontext.loads(store.blob(search.texts)), strict=True):
+            document = SavedDocument(
+                listed["id"], body["text"], listed["indexed_at"], body.get("title"), body.get("url")
+            )
+            if not isinstance(document.text, str) or not isinstance(document.title or document.url or "", str):
+                raise TypeError("not a text")
+            found.append(document)
+    except (ValueError, KeyError, TypeError):
+        raise Unverified(Code.BLOB_MISMATCH, f'blob {search.texts} is not the evidence of "{search.case}".') from None
+    return found
+
+
+def brief_of(store: Store, case: Case, evidence: str | None, before: int | None = None) -> Brief:
+    """From a state with detail. A document that several queries found is shown once."""
+    shown: dict[tuple[str, str], SavedDocument] = {}
+    for search in case.briefed(evidence, before):
+        assert search.data, "a state with detail keeps it"
+        for document in documents(store, search.data):
+            shown.setdefault((document.id, document.text), document)
+    spec = case.spec
+    return Brief.model_validate(  # which turns the texts of days and times into dates
+        {
+            "id": case.id,
+            "question": spec.question,
+            "cutoff": spec.cutoff,
+            "resolves": spec.resolves,
+            "kind": spec.kind,
+            "options": spec.options,
+            "context": spec.context or {},
+            "evidence": [document._asdict() for document in shown.values()],
+        }
+    )
+
+
+def in_cutoff_order(cases: Iterable[Case]) -> list[Case]:
+    """The order in which briefs go out, since a later one can give away an earlier outcome."""
+    return sorted(cases, key=lambda case: (case.spec.cutoff, case.id))
+
+
+def warn_of_gaps(notes: Notes, cases: Sequence[Case], evidence: str, before: int | None = None) -> None:
+    """Warn if any of these cases' briefs lacks a search or has a bad one."""
+    cases_with: Counter[str] = Counter()
+    for case in cases:
+        searches = case.briefed(evidence, before)
+        if len(searches) < len(case.queries):
+            cases_with["missing"] += 1
+        for status in {search.status for search in searches}:
+            cases_with[status] += 1
+    gaps = [
+        f"{gap} for {count(cases_with[gap], 'case')}" for gap in ("missing", "failed", "degraded") if cases_with[gap]
+    ]
+    if not gaps:
+        return
+    message = f'evidence in the set "{evidence}" is {", ".join(gaps)}.'
+    if any(case.briefed(evidence, before) != case.briefed(evidence) for case in cases):
+        message += " A run does not see what was fetched after it started: for that, use a new run name."
+    notes.warn(message)

@@ -1,0 +1,173 @@
+"""A user's function, named as FILE.py:NAME or MODULE:NAME or given directly, and the hash that pins it."""
+
+import functools
+import importlib
+import importlib.util
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ledger.codes import Code
+from ledger.core.fields import PinnedFunction
+from ledger.core.metrics import FunctionId, Scorer
+from ledger.core.state import State
+from ledger.errors import InputError
+from ledger.running.imports import importing_from
+
+Spec = str | Callable[..., Any]
+
+
+def digest(source: bytes) -> str:
+    """Line ends do not count, so that a checkout on another system has the same hash."""
+    return sha256(source.replace(b"\r\n", b"\n")).hexdigest()
+
+
+@dataclass(frozen=True)
+class UserCode:
+    """Finding the code does not run its file; `load` does. A file travels to a worker as its source."""
+
+    name: str
+    file: str
+    source: bytes
+    folder: str | None = None  # where its imports are also looked for: call it inside `importing_from(folder)`
+    module: str | None = None  # if it was named as MODULE:NAME
+    given: Any = None  # if it was given directly
+
+    @property
+    def sha256(self) -> str:
+        return digest(self.source)
+
+    @property
+    def id(self) -> FunctionId:
+        return FunctionId(self.sha256, self.name)
+
+    @property
+    def label(self) -> str:
+        return f"{Path(self.file).name}:{self.name}"
+
+    def pin(self, worst: float) -> PinnedFunction:
+        return PinnedFunction(name=self.name, sha256=self.sha256, worst=float(worst))
+
+    def load(self) -> Any:
+        if self.given is not None:
+            return self.given
+        try:
+            with importing_from(self.folder):
+                module = importlib.import_module(self.module) if self.module else _execute(self.file, self.source)
+        except (Exception, SystemExit) as error:
+            raise InputError(f"loading {self.file} raised {type(error).__name__}: {error}. Mend it.") from None
+        try:
+            return functools.reduce(getattr, self.name.split("."), module)
+        except AttributeError:
+            raise InputError(f'{self.file} has nothing named "{self.name}". Check the name.') from None
+
+    def function(self) -> Callable[..., Any]:
+        found: Callable[..., Any] = self.load()
+        if not callable(found):
+            raise InputError(f"{self.label} is not a function.")
+        return found
+
+    def scorer(self) -> Scorer:
+        return functools.partial(_score, self.folder, self.function())  # unlike a closure, this can be pickled
+
+
+def _score(folder: str | None, function: Scorer, prediction: Any, outcome: Any) -> float:
+    with importing_from(folder):
+        return function(prediction, outcome)
+
+
+@functools.cache
+def _execute(file: str, source: bytes) -> ModuleType:
+    """Run the very bytes that were hashed, once in each process."""
+    module = ModuleType(f"ledger_user_{digest(file.encode(errors='replace') + source)[:12]}")
+    module.__file__ = file
+    sys.modules[module.__name__] = module
+    exec(compile(source, file, "exec", dont_inherit=True), module.__dict__)
+    return module
+
+
+def find(spec: Any) -> UserCode:
+    if not isinstance(spec, str):
+        return _given(spec)
+    where, _, name = spec.rpartition(":")
+    if not where or not all(part.isidentifier() for part in name.split(".")):
+        raise InputError(f'"{spec}" does not name code. Write FILE.py:FUNCTION or MODULE:FUNCTION.')
+    try:
+        return _in_file(where, name) if where.endswith(".py") else _in_module(where, name)
+    except Exception as error:  # finding a module runs the packages above it
+        why = getattr(error, "strerror", None) or error
+        raise InputError(f'cannot find "{where}": {why}. Check the name.') from None
+
+
+def _in_file(path: str, name: str) -> UserCode:
+    file = Path(path).expanduser().absolute()
+    return UserCode(name, str(file), file.read_bytes(), folder=str(file.parent))
+
+
+def _in_module(module: str, name: str) -> UserCode:
+    folder = os.getcwd()
+    with importing_from(folder):
+        found = importlib.util.find_spec(module)
+    if found is None or found.origin is None:
+        raise ImportError("there is no such module")
+    return UserCode(name, found.origin, Path(found.origin).read_bytes(), folder=folder, module=module)
+
+
+def _given(function: Any) -> UserCode:
+    """A callable is pinned by the file that defines it, and by a name that tells it from others in that file."""
+    inner = function
+    bound = []  # the simple arguments that `partial` has fixed
+    while isinstance(inner, functools.partial):
+        arguments = [*enumerate(inner.args), *sorted(inner.keywords.items())]
+        bound += [(name, value) for name, value in arguments if isinstance(value, str | int | float | None)]
+        inner = inner.func
+    inner = inspect.unwrap(inner)
+    if not inspect.isroutine(inner) and not inspect.isclass(inner):
+        inner = type(inner)
+
+    name = inner.__qualname__
+    if inner.__name__ == "<lambda>":
+        name += f"@{inner.__code__.co_firstlineno}"
+    if bound:
+        name += f"({digest(ascii(bound).encode())[:12]})"
+    try:
+        file = inspect.getsourcefile(inner) or ""
+        return UserCode(name, file, Path(file).read_bytes(), given=function)
+    except (OSError, TypeError):
+        return UserCode(name, "interactive", _interactive_source(inner, name), given=function)
+
+
+def _interactive_source(function: Any, name: str) -> bytes:
+    """For what was typed in a notebook, its text. At a prompt that is gone, so its compiled form has to do."""
+    try:
+        return inspect.getsource(function).encode()
+    except (OSError, TypeError):
+        code = getattr(function, "__code__", None)
+    if code is None:
+        return repr((name, [])).encode()
+    constants = [constant for constant in code.co_consts if not inspect.iscode(constant)]
+    return bytes(code.co_code) + repr((name, constants)).encode()
+
+
+def pinned_scorers(state: State, specs: Iterable[Spec]) -> dict[FunctionId, Scorer]:
+    """Load the scoring functions that a caller supplies. One that the ledger does not pin is not run."""
+    pins = [state.plan.custom, *(run.agent.reward for run in state.runs.values())]
+    pinned = {FunctionId(pin.sha256, pin.name) for pin in pins if pin is not None}
+    scorers = {}
+    for spec in specs:
+        code = find(spec)
+        if code.id not in pinned:
+            listed = "; ".join(sorted(f"{pin.name} with SHA-256 {pin.sha256}" for pin in pinned)) or "none"
+            raise InputError(
+                f"{code.label} (SHA-256 {code.sha256}) is not a function that this ledger pins: {listed}. "
+                "Pass the file as it was then.",
+                Code.SCORER_MISMATCH,
+            )
+        scorers[code.id] = code.scorer()
+    return scorers

@@ -1,0 +1,226 @@
+"""Filling an evidence set with the searches for each case's own queries."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple, get_args
+
+from ledger.core import events as ev
+from ledger.core.fields import SearchStatus
+from ledger.core.rules.evidence import already_saved
+from ledger.core.state import Case, SavedSearch
+from ledger.errors import LedgerError
+from ledger.results import Notes, Result, zero_counts
+from ledger.running.searches import Searcher
+from ledger.running.sources import BudgetSpent, Reply, Request, Searching
+from ledger.running.workers import WorkerPool
+from ledger.text import count, some
+from ledger.writer import advice
+from ledger.writer.lookup import Scope
+from ledger.writer.names import split_named
+from ledger.writer.session import Session
+from ledger.writer.workspace import Workspace, today
+
+_Wanted = dict[Request, list[str]]  # each request to make, with the cases that it is for
+
+
+@dataclass(frozen=True, kw_only=True)
+class FetchOptions:
+    set: str
+    split: str | None
+    limit: int | None
+    concurrency: int | None
+    dry_run: bool
+    price: float | None
+
+
+class _Lacking(NamedTuple):
+    case: Case
+    queries: list[str]
+
+
+def fetch(workspace: Workspace, searching: Searching, options: FetchOptions) -> Result:
+    source = searching.source
+    counts = zero_counts(
+        *get_args(SearchStatus), "withheld", "untimed", "reused", "skipped", "waiting", "remaining", "requests"
+    )
+    with Session(workspace, writable=not options.dry_run, detail=True) as session:
+        notes = session.notes
+        searcher = Searcher(session, searching, options.set)
+        lacking = _lacking(searcher, _cases(session, options.split), counts)
+        wanted = _requests(searcher, lacking, options.limit, counts)
+        source.add_notes(notes, [request.as_of for request in wanted])
+        notes.announce()
+        to_send = len([request for request in wanted if source.paid and searcher.needs_sending(request)])
+        if options.dry_run:
+            counts["remaining"] += sum(len(cases) for cases in wanted.values())
+            counts["requests"] = to_send
+            notes.info(f"A dry run: this would send {count(to_send, 'request')}, retries apart.")
+        else:
+            with session.transaction() as tx:
+                tx.require(ev.Fetched)  # before anything is paid for
+            if to_send:
+                source.prepare()
+            _Fetcher(searcher, wanted, counts).run(options.concurrency or source.concurrency)
+    _explain(counts, notes)
+    cost = None if options.price is None else round(options.price * counts["requests"], 10)
+    details = {"set": options.set, "source": source.name, "dry_run": options.dry_run, "cost": cost}
+    return Result(counts, details=details, notes=notes.texts())
+
+
+def _cases(session: Session, split: str | None) -> list[Case]:
+    """Those of the split, or else all."""
+    if split or not session.state.splits:  # with no splits, this says that there are no cases
+        name = split_named(session.state, split).name
+        return session.focus(Scope(splits=[name], evidence=True)).splits[name].cases
+    return list(session.focus(Scope(every_case=True, evidence=True)).cases.values())
+
+
+def _lacking(searcher: Searcher, cases: list[Case], counts: dict[str, int]) -> list[_Lacking]:
+    """The cases that can be searched for now, each with the queries that have no final search in the set."""
+    searching = searcher.searching
+    now = today()
+    lacking = []
+    from_other_sources = 0
+    for case in cases:
+        if case.is_voided:
+            continue
+        if case.spec.cutoff >= now:
+            counts["waiting"] += 1
+            continue
+        queries = []
+        for query in case.queries:
+            earlier = case.search(searcher.set, query)
+            if earlier is None or not earlier.is_final:
+                queries.append(query)
+                continue
+            assert earlier.data, "a state with detail keeps it"
+            if earlier.data.source != searching.source.name:
+                from_other_sources += 1
+            elif _has_other_settings(earlier.data, searching):
+                raise advice.refusal(already_saved(case, earlier), ev.Fetched)
+            counts["skipped"] += 1
+        if queries:
+            lacking.append(_Lacking(case, queries))
+    if from_other_sources:
+        searcher.session.notes.warn(
+            f"the set keeps {_searches(from_other_sources)} from another source. "
+            "To use this source throughout, start a new set with --name."
+        )
+    return lacking
+
+
+def _has_other_settings(earlier: ev.Fetched, searching: Searching) -> bool:
+    """Other settings ask for another search, which must not pass for a harmless repeat."""
+    if searching.source.own_settings or earlier.run is not None:
+        return False  # `fetch` did not choose them
+    return earlier.k != searching.k or earlier.recency != searching.recency
+
+
+def _requests(searcher: Searcher, lacking: list[_Lacking], limit: int | None, counts: dict[str, int]) -> _Wanted:
+    """In cutoff order. `limit` takes cases that were never tried first, so that it makes progress past a failure."""
+    lacking = sorted(lacking, key=_cutoff_order)
+    if limit is not None:
+        lacking.sort(key=lambda each: len(each.case.briefed(searcher.set)) > 0)
+        counts["remaining"] = sum(len(each.queries) for each in lacking[limit:])
+        lacking = sorted(lacking[:limit], key=_cutoff_order)
+    wanted = defaultdict(list)
+    for case, queries in lacking:
+        for query in queries:
+            wanted[searcher.searching.request(query, case.spec.cutoff)].append(case.id)
+    return wanted
+
+
+def _cutoff_order(each: _Lacking) -> tuple[str, int]:
+    return each.case.spec.cutoff, each.case.declared_at
+
+
+class _Answered(NamedTuple):
+    request: Request
+    reply: Reply
+
+
+class _Fetcher:
+    """Makes the requests on several threads, and saves the answers as they come."""
+
+    def __init__(self, searcher: Searcher, wanted: _Wanted, counts: dict[str, int]) -> None:
+        self.searcher = searcher
+        self.wanted = wanted
+        self.counts = counts
+        self.saved: set[Request] = set()
+        self.reused_servers: set[str] = set()
+        self.first_problem: str | None = None
+
+    def run(self, concurrency: int) -> None:
+        try:
+            WorkerPool(self.work, self.save, concurrency).run(self.wanted)
+        except LedgerError as error:
+            error.message += f" {count(len(self.saved), 'answer')} came before this and will not be asked for again."
+            raise
+        searching = self.searcher.searching
+        notes = self.searcher.session.notes
+        self.counts["remaining"] += sum(
+            len(cases) for request, cases in self.wanted.items() if request not in self.saved
+        )
+        self.counts["requests"] = searching.meter.sent
+        if searching.meter.spent:
+            notes.warn(f"stopped at the budget of {count(searching.meter.sent, 'request')}.")
+        if others := sorted(self.reused_servers - {searching.source.server, ""}):
+            notes.warn(f"saved replies from another server were used again: {some(others)}.")
+        if self.first_problem:
+            notes.warn(f"not every search went well; repeat the command to retry. First: {self.first_problem}")
+
+    def work(self, request: Request) -> _Answered | None:
+        try:
+            return _Answered(request, self.searcher.answer(request))
+        except BudgetSpent:
+            return None  # later requests may still be served from saved replies
+
+    def save(self, answers: list[_Answered | None]) -> None:
+        fresh = [answer for answer in answers if answer is not None and answer.request not in self.saved]
+        recorded = []
+        with self.searcher.session.transaction() as tx:
+            for request, reply in fresh:
+                for case in self.wanted[request]:
+                    # Another process may have saved the same search meanwhile.
+                    if self.searcher.final_search(tx.state, case, request.query) is None:
+                        recorded.append(self.searcher.record(tx, case, request, reply))
+        # Only what was committed is counted.
+        for request, reply in fresh:
+            self.saved.add(request)
+            if reply.saved_from is not None:
+                self.counts["reused"] += 1
+                self.reused_servers.add(reply.saved_from)
+        for search in recorded:
+            self.count(search)
+        self.searcher.session.workspace.report("Fetching", len(self.saved), len(self.wanted))
+
+    def count(self, search: SavedSearch) -> None:
+        assert search.data, "a state with detail keeps it"
+        self.counts[search.status] += 1
+        self.counts["withheld"] += len(search.data.withheld)
+        if search.lacks_index_time:
+            self.counts["untimed"] += 1
+        self.first_problem = self.first_problem or search.data.problem
+
+
+def _searches(number: int) -> str:
+    return count(number, "search", "searches")
+
+
+def _explain(counts: dict[str, int], notes: Notes) -> None:
+    if counts["skipped"]:
+        notes.info(
+            f"Skipped {_searches(counts['skipped'])} already saved. "
+            "For another --map or a changed corpus, start a new set with --name."
+        )
+    if counts["untimed"]:
+        notes.warn(
+            f"documents have no index time in {_searches(counts['untimed'])}, so nothing checks them against the "
+            "cutoff. If a field has it, pass --map indexed_at=FIELD with a new --name."
+        )
+    if counts["waiting"]:
+        notes.info(f"Left {count(counts['waiting'], 'case')} alone, since the cutoff day has not ended.")
+    if counts["withheld"]:
+        notes.info(f"Withheld {count(counts['withheld'], 'document')} indexed after the cutoff.")
+    if counts["remaining"]:
+        notes.info(f"Still to do: {_searches(counts['remaining'])}.")

@@ -1,0 +1,128 @@
+"""Writing a run's events: its start, its predictions and its close. Agents, imports and training share these."""
+
+import subprocess
+from dataclasses import dataclass, field
+from typing import Any
+
+from ledger import __version__, jsontext
+from ledger.core import events as ev
+from ledger.core.fields import AgentPins, Mode
+from ledger.core.rules.runs import changed_pins
+from ledger.core.state import Case, RunOnSplit, Split
+from ledger.errors import InputError
+from ledger.results import Notes, Result
+from ledger.running import redact
+from ledger.running.predictions import CheckedPrediction
+from ledger.writer import advice
+from ledger.writer.transaction import Transaction
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    """A run as its caller describes it. `meta` is recorded, but may change from one resume to the next."""
+
+    name: str
+    agent: AgentPins
+    evidence: str | None = None
+    unblinded: bool = False
+    primary: bool = False
+    meta: dict[str, Any] = field(default_factory=dict)
+
+
+def pinned_config(config: Any) -> dict[str, Any] | None:
+    """A caller's config as it is pinned. An empty one is the same as none."""
+    if config is not None and not isinstance(config, dict):
+        raise InputError('the config must be a JSON object, such as {"temperature": 0}.')
+    try:
+        plain: dict[str, Any] | None = jsontext.plain(config) or None
+    except ValueError as error:
+        raise InputError(f"the config is not plain JSON: {error}.") from None
+    if redact.holds_secret(plain):
+        raise InputError("the config is published in the ledger, and holds a secret. Put that in the environment.")
+    return plain
+
+
+def _git_commit() -> str | None:
+    try:
+        output = subprocess.run(["git", "rev-parse", "HEAD"], capture_output=True, timeout=5, check=True).stdout
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return output.decode(errors="replace").strip() or None
+
+
+def _meta(request: RunRequest) -> dict[str, Any]:
+    meta = {"version": __version__, "git_commit": _git_commit()} | request.meta
+    return {name: value for name, value in meta.items() if value is not None}
+
+
+def evaluation_mode(request: RunRequest, split: Split) -> Mode:
+    """On a train or dev split, a run is simply unblinded once outcomes are known. A held-out one takes the flag."""
+    if request.unblinded or (split.given_away_count > 0 and split.role != "held-out"):
+        return "unblinded"
+    return "blind"
+
+
+def begin(tx: Transaction, request: RunRequest, split: Split, mode: Mode) -> RunOnSplit:
+    """Start the run on a split, or check that it is the one that started there."""
+    tx.require(ev.Started)
+    if request.name not in split.runs:
+        tx.add(
+            ev.Started(
+                run=request.name,
+                split=split.name,
+                mode=mode,
+                agent=request.agent,
+                evidence=request.evidence,
+                meta=_meta(request),
+            )
+        )
+    elif changed := changed_pins(tx.state.runs[request.name], request.agent, request.evidence):
+        raise advice.refusal(changed, ev.Started)
+    return split.runs[request.name]
+
+
+def resume(tx: Transaction, request: RunRequest, split: str) -> None:
+    tx.add(ev.Resumed(run=request.name, split=split, meta=_meta(request)))
+
+
+def nominate(tx: Transaction, run: RunOnSplit) -> None:
+    tx.add(ev.Nominated(run=run.name, split=run.split.name))
+
+
+def commit(
+    tx: Transaction, run: RunOnSplit, case: Case, prediction: CheckedPrediction, transcript: str | None = None
+) -> None:
+    tx.add(
+        ev.Committed(
+            case=case.id,
+            run=run.name,
+            **{case.kind.field: prediction.value},
+            confidence=prediction.confidence,
+            rationale=prediction.rationale,
+            cites=prediction.cites,
+            unseen=tuple(run.not_shown(case, prediction.cites)) if prediction.cites else (),
+            samples=prediction.samples,
+            model=prediction.model,
+            usage=prediction.usage,
+            transcript=transcript,
+            meta=prediction.meta,
+        )
+    )
+
+
+def close(tx: Transaction, run: RunOnSplit, *, abandon: bool = False) -> int:
+    """Close, first recording a failure for each case that has nothing. Returns how many go unanswered."""
+    unanswered = [] if run.mode == "training" else run.unanswered()
+    for case in unanswered:
+        if case.id not in run.failed_at:
+            tx.add(ev.Failed(case=case.id, run=run.name, cause="missing", message="no answer at closing"))
+    tx.add(ev.Closed(run=run.name, split=run.split.name, abandoned=bool(abandon)))
+    return len(unanswered)
+
+
+def result_of(run: RunOnSplit, counts: dict[str, int], notes: Notes) -> Result:
+    """What `run` and `predict` return."""
+    if run.mode == "unblinded":
+        notes.info("This run is unblinded, and is labelled so wherever it appears.")
+    details = {"run": run.name, "split": run.split.name, "mode": run.mode, "closed": run.is_closed}
+    return Result(counts, details=details, notes=notes.texts())

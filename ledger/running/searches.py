@@ -1,0 +1,194 @@
+"""Searching as of a case's cutoff, and saving what came back."""
+
+import threading
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ledger import jsontext
+from ledger.codes import Code
+from ledger.core import events as ev
+from ledger.core.fields import ListedDocument, SearchStatus
+from ledger.core.rules.evidence import is_late
+from ledger.core.state import SavedSearch, State
+from ledger.errors import InputError, LedgerError, Unavailable
+from ledger.running.briefs import Brief, Document, documents
+from ledger.running.redact import Redactor
+from ledger.running.sources import Hit, Reply, Request, Searching
+from ledger.text import count
+from ledger.writer import lookup
+from ledger.writer.session import Session, decoded
+from ledger.writer.transaction import Transaction
+from ledger.writer.workspace import today
+
+
+class SavedReply(NamedTuple):
+    reply: Reply  # parsed afresh
+    is_final: bool  # if not, the request is worth sending again
+
+
+@dataclass
+class Searcher:
+    """Answers requests, from a saved reply where there is one, and records the answers in an evidence set."""
+
+    session: Session
+    searching: Searching
+    set: str
+
+    def final_search(self, state: State, case: str, query: str) -> SavedSearch | None:
+        """The search for this query that the set has for the case, unless it can still be repeated."""
+        search = state.cases[case].search(self.set, query)
+        return search if search is not None and search.is_final else None
+
+    def saved_reply(self, request: Request) -> SavedReply | None:
+        """What a paid source has already answered to this request, for any case and in any set."""
+        source = self.searching.source
+        if not source.paid:
+            return None
+        earlier = self._earlier_searches(request)
+        if not earlier:
+            return None
+        good = [search for search in earlier if search.status != "degraded"]
+        last = good[-1] if good else earlier[-1]
+        assert last.reply
+        reply = source.parse(self.session.store.blob(last.reply))
+        reply.saved_from = _server(last)
+        # A reply that once parsed well is not bought again because of a wrong field name now.
+        return SavedReply(reply, is_final=bool(good) or not reply.problem)
+
+    def _earlier_searches(self, request: Request) -> list[ev.Fetched]:
+        source = self.searching.source
+        key = lookup.request_key(source.name, request.query, request.as_of, request.k, request.recency)
+        found = []
+        for _, event in decoded(lookup.replies(self.session.store, key)):
+            search = event["data"]
+            if not isinstance(search, ev.Fetched) or lookup.request_key_of(search) != key:
+                continue
+            if _server(search) and not source.server:
+                continue  # a rehearsal's replies must not pass for the provider's
+            if search.reply and search.status != "failed":
+                found.append(search)
+        return found
+
+    def needs_sending(self, request: Request) -> bool:
+        saved = self.saved_reply(request)
+        return saved is None or not saved.is_final
+
+    def answer(self, request: Request) -> Reply:
+        saved = self.saved_reply(request)
+        if saved and saved.is_final:
+            return saved.reply
+        reply = self.searching.source.search(request)
+        if saved and reply.failed:
+            saved.reply.problem = f"{saved.reply.problem}; asking again failed: {reply.problem}"
+            return saved.reply
+        return reply
+
+    def record(self, tx: Transaction, case: str, request: Request, reply: Reply, run: str | None = None) -> SavedSearch:
+        try:
+            tx.add(self._event(tx, case, request, reply, run))
+        except InputError as error:  # too large to store
+            tx.add(self._event(tx, case, request, Reply(problem=error.message, failed=True), run))
+        return tx.state.cases[case].searches[-1]
+
+    def _event(self, tx: Transaction, case: str, request: Request, reply: Reply, run: str | None) -> ev.Fetched:
+        settings = reply.request or request
+        shown = [hit for hit in reply.hits if not is_late(hit.indexed_at, request.as_of)][: settings.k]
+        late = [hit for hit in reply.hits if is_late(hit.indexed_at, request.as_of)]
+        server = self.searching.source.server if reply.saved_from is None else reply.saved_from
+        return ev.Fetched(
+            case=case,
+            run=run,
+            set=self.set,
+            query=request.query,
+            as_of=request.as_of,
+            source=self.searching.source.name,
+            k=settings.k,
+            recency=settings.recency,
+            status=_status(reply, shown),
+            documents=_listed(shown),
+            withheld=_listed(late),
+            texts=tx.blob(jsontext.dumps([_body(hit) for hit in shown])) if shown else None,
+            reply=tx.blob(reply.raw) if reply.raw else None,
+            problem=Redactor().text(reply.problem)[:2000] if reply.problem else None,
+            meta={"server": server} if server else None,
+        )
+
+
+def _status(reply: Reply, shown: list[Hit]) -> SearchStatus:
+    if reply.failed:
+        return "failed"
+    if reply.problem:
+        return "degraded"
+    return "ok" if shown else "empty"
+
+
+def _server(search: ev.Fetched) -> str:
+    """Where a search was sent, or "" for the provider's own server."""
+    return str((search.meta or {}).get("server", ""))
+
+
+def _listed(hits: list[Hit]) -> tuple[ListedDocument, ...]:
+    return tuple(ListedDocument(id=hit.id, indexed_at=hit.indexed_at) for hit in hits)
+
+
+def _body(hit: Hit) -> dict[str, str]:
+    parts = {"text": hit.text, "title": hit.title, "url": hit.url}
+    return {name: part for name, part in parts.items() if part is not None}
+
+
+class OwnSearches:
+    """Gives briefs their `search`. Each search is in the ledger before the agent sees its results."""
+
+    def __init__(self, searcher: Searcher, run: str, max_searches: int | None) -> None:
+        self._searcher = searcher
+        self._run = run
+        self._max_searches = max_searches
+        self._asking: dict[Request, threading.Lock] = defaultdict(threading.Lock)
+        self.fatal: LedgerError | None = None  # stops the run, even if the agent catches it
+        self.hindered: set[str] = set()  # the cases that met it
+        self.failures: list[str] = []
+
+    def attach(self, brief: Brief) -> Brief:
+        used = 0
+
+        def search(query: str) -> list[Document]:
+            nonlocal used
+            if not isinstance(query, str) or not 0 < len(query.strip()) <= 2000:
+                raise InputError("a query is a text of 1 to 2,000 characters.")
+            if self._max_searches is not None and used >= self._max_searches:
+                raise InputError(f"this case has used its {count(used, 'search', 'searches')}.", Code.SEARCH_LIMIT)
+            used += 1
+            return self._search(brief.id, Redactor().text(query.strip()), brief.cutoff.isoformat())
+
+        return brief._searching(search)
+
+    def _search(self, case: str, query: str, cutoff: str) -> list[Document]:
+        if cutoff >= today():
+            raise InputError(f"the cutoff day {cutoff} has not ended, so it cannot be searched.", Code.SEARCH_LIMIT)
+        request = self._searcher.searching.request(query, cutoff)
+        try:
+            with self._asking[request]:  # two cases that ask the same at once pay once
+                data = self._recorded(case, request).data
+        except LedgerError as error:
+            self.fatal = self.fatal or error
+            self.hindered.add(case)
+            raise
+        assert data, "a state with detail keeps it"
+        if data.status == "failed":
+            self.failures.append(str(data.problem))
+            raise Unavailable(Code.SEARCH_FAILED, f"the search failed: {data.problem}")
+        return [Document.model_validate(found._asdict()) for found in documents(self._searcher.session.store, data)]
+
+    def _recorded(self, case: str, request: Request) -> SavedSearch:
+        searcher = self._searcher
+        reply = None
+        if searcher.final_search(searcher.session.state, case, request.query) is None:
+            reply = searcher.answer(request)  # slow, so not under the write lock
+        with searcher.session.transaction() as tx:
+            # Another writer may have saved the same search meanwhile.
+            if earlier := searcher.final_search(tx.state, case, request.query):
+                tx.add(ev.Reused(case=case, run=self._run, query=request.query))
+                return earlier
+            assert reply, "a final search stays final"
+            return searcher.record(tx, case, request, reply, self._run)

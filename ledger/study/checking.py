@@ -1,0 +1,105 @@
+"""Verification for a caller of the library. It adds what the trusted base may not do itself.
+
+That is to load the user's scorers, to ask witnesses, and to write the file of `remember`.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from ledger.analysis.audit import Audit, audit_of
+from ledger.analysis.side_checks import side_warnings
+from ledger.core.metrics import FunctionId, Scorer
+from ledger.errors import Unverified
+from ledger.log.store import Store
+from ledger.running import code
+from ledger.verify import verifier
+from ledger.verify.policy import Policy
+from ledger.verify.replay import Replay, replay
+from ledger.verify.trust import SuppliedNote, read_trust
+from ledger.verify.verifier import Verification, Verified
+from ledger.writer.append import signed_end
+from ledger.writer.output import output_file
+from ledger.writer.session import Session
+from ledger.writer.workspace import Workspace
+
+
+def load_scorers(workspace: Workspace, specs: Sequence[code.Spec]) -> dict[FunctionId, Scorer]:
+    if specs:
+        with suppress(Unverified), Session(workspace, writable=False) as session:  # the replay reports the damage
+            return code.pinned_scorers(session.state, specs)
+    return {}
+
+
+@contextmanager
+def sound_replay(
+    workspace: Workspace, scorers: Sequence[code.Spec] = (), *, detail: bool = False, until: int | None = None
+) -> Iterator[Replay]:
+    """A replay that can be relied on. It raises Unverified if the ledger has any error."""
+    functions = load_scorers(workspace, scorers)
+    with Store(workspace.path) as store:
+        yield replay(store, functions, workspace.progress, detail=detail, until=until).sound()
+
+
+@contextmanager
+def _verifying(
+    workspace: Workspace, policy: Policy, scorers: Sequence[code.Spec], *, detail: bool
+) -> Iterator[Verified]:
+    # Witnesses are asked before the ledger is read, so that an honest ledger is never behind their answers.
+    trust = replace(read_trust(policy), witness_answers=_ask_witnesses(workspace, policy.ask_witness))
+    with verifier.verifying(
+        workspace.path,
+        policy,
+        trust,
+        load_scorers(workspace, scorers),
+        workspace.progress,
+        detail=detail,
+        more_warnings=side_warnings if detail else None,
+    ) as verified:
+        if policy.remember and verified.replay and not verified.has_errors:
+            _remember(verified.replay, Path(policy.remember))
+        yield verified
+
+
+def _ask_witnesses(workspace: Workspace, urls: Sequence[str]) -> list[SuppliedNote]:
+    if not urls:
+        return []
+    from ledger.net.receipts import latest  # httpx is slow to load
+
+    try:
+        with Session(workspace, writable=False) as session:
+            origin = session.state.created.origin
+    except Unverified:
+        return []  # the replay reports the damage
+    return [SuppliedNote("the witness", latest(url, origin)) for url in urls]
+
+
+def _remember(replayed: Replay, path: Path) -> None:
+    end = signed_end(replayed.store, replayed.head.size, replayed.head.origin, replayed.state.keys)
+    with output_file(path) as draft:
+        draft.write_bytes(end.note())
+
+
+def verify(workspace: Workspace, policy: Policy, scorers: Sequence[code.Spec]) -> Verification:
+    with _verifying(workspace, policy, scorers, detail=False) as verified:
+        return verified.verification
+
+
+def audit(
+    workspace: Workspace, policy: Policy, scorers: Sequence[code.Spec], *, run: str | None, case: str | None
+) -> Audit:
+    with _verifying(workspace, policy, scorers, detail=True) as verified:
+        return audit_of(verified.verification, verified.replay, run, case)
+
+
+def report(workspace: Workspace, output: Path, policy: Policy, scorers: Sequence[code.Spec]) -> Verification:
+    from ledger.report.page import render  # Jinja, NumPy and SciPy are slow to load
+
+    with (
+        output_file(output) as draft,
+        draft.open("wb") as file,
+        _verifying(workspace, policy, scorers, detail=True) as verified,
+    ):
+        file.writelines(render(verified.verification, verified.replay, workspace.path.name))
+    return verified.verification

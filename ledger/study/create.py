@@ -1,0 +1,129 @@
+"""Making a ledger, from nothing or as a fork."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Literal
+
+from ledger.codes import Code
+from ledger.core import events as ev
+from ledger.core import formats
+from ledger.core.fields import Head, PinnedFunction, Plan
+from ledger.core.seals import opening_of
+from ledger.core.state import State
+from ledger.errors import InputError, LedgerError
+from ledger.identity import parse_public_key
+from ledger.results import Notes
+from ledger.running import code
+from ledger.study.checking import sound_replay
+from ledger.verify.replay import Replay
+from ledger.writer import tables
+from ledger.writer.append import Appender
+from ledger.writer.disk import staged
+from ledger.writer.session import Session
+from ledger.writer.transaction import Transaction, head_of
+from ledger.writer.workspace import Workspace
+
+
+@contextmanager
+def _new_ledger(
+    workspace: Workspace, plan: Plan, custodian: str | None = None, forked_from: Head | None = None
+) -> Iterator[Transaction]:
+    """Its first transaction. The file takes its name only once it is whole, or raises FileExistsError."""
+    key = workspace.key(make=True)
+    created = ev.Created(
+        format=formats.NEWEST,
+        origin=f"eval-ledger/{secrets.token_hex(16)}",
+        creator=key.public,
+        custodian=custodian or key.public,
+        plan=plan,
+        forked_from=forked_from,
+    )
+    with staged(workspace.path, replace=False) as draft:
+        tables.create(draft)
+        with tables.WritableStore(draft) as store, tables.locked(store):
+            tx = Transaction(State(store.blob), Appender(store, key, created.origin, None), Notes())
+            try:
+                tx.add(created)
+                yield tx
+                tx.commit()
+            finally:
+                tx.discard()
+
+
+def init(
+    workspace: Workspace,
+    *,
+    metric: Literal["brier", "log"],
+    missing: Literal["uniform", "worst"],
+    average_over: str | None,
+    custodian: str | None,
+    custom_metric: code.Spec | None,
+    worst: float | None,
+) -> bool:
+    """False if the same ledger was already there."""
+    plan = Plan(metric=metric, missing=missing, average_over=average_over, custom=_pinned_metric(custom_metric, worst))
+    if custodian is not None:
+        custodian = parse_public_key(custodian)
+    if not workspace.path.exists():
+        with suppress(FileExistsError):  # another process made it first
+            with _new_ledger(workspace, plan, custodian):
+                pass
+            return True
+    _require_the_same(workspace, plan, custodian)
+    return False
+
+
+def _pinned_metric(spec: code.Spec | None, worst: float | None) -> PinnedFunction | None:
+    if spec is None and worst is None:
+        return None
+    if spec is None or worst is None:
+        raise InputError("a custom metric needs its worst score. Pass both --custom-metric and --worst.")
+    found = code.find(spec)
+    found.function()  # the plan is for good, so a function that cannot be loaded is refused now
+    return found.pin(worst)
+
+
+def _require_the_same(workspace: Workspace, plan: Plan, custodian: str | None) -> None:
+    try:
+        with Session(workspace, writable=False) as session:
+            created = session.state.created
+        own_key = workspace.key().public
+    except LedgerError:
+        what = "not a usable ledger, and will not be overwritten"
+    else:
+        if created.plan == plan and created.creator == own_key and created.custodian == (custodian or own_key):
+            return
+        what = "a ledger with another plan or other keys, and those never change"
+    raise InputError(f"{workspace.path} exists: it is {what}. Choose another path with --db.", Code.EXISTS)
+
+
+def fork(source: Workspace, target: Workspace) -> None:
+    with sound_replay(source, detail=True) as replay:
+        if target.path.exists():
+            raise InputError(f"{target.path} exists, and will not be overwritten. Choose another path.", Code.EXISTS)
+        try:
+            with _new_ledger(target, replay.state.plan, forked_from=head_of(replay.head)) as tx:
+                _copy(replay, tx)
+        except FileExistsError:
+            raise InputError(f"{target.path} has appeared meanwhile. Choose another path.", Code.EXISTS) from None
+
+
+def _copy(source: Replay, tx: Transaction) -> None:
+    """Sealed outcomes and runs stay behind."""
+    state = source.state
+    for case in state.cases.values():
+        tx.add(replace(case.spec, inherited=True))
+    for _, search in state.kept(ev.Fetched):
+        for field in search.TYPE.blobs:
+            if name := getattr(search, field):
+                tx.blob(source.store.blob(name))
+        tx.add(replace(search, run=None))
+    for _, void in state.kept(ev.Voided):
+        tx.add(void)
+    for _, reveal in state.kept(ev.Revealed):
+        first = state.cases[reveal.case].outcomes[0]
+        tx.add(ev.Revealed(case=reveal.case, opening=opening_of(first.value, first.resolved_on).decode()))
+    for _, correction in state.kept(ev.Corrected):
+        tx.add(correction)

@@ -1,0 +1,59 @@
+"""The rows of a verified ledger, for a caller, a query or a file."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TextIO
+
+from ledger.analysis import export as exporting
+from ledger.errors import InputError
+from ledger.running.code import Spec
+from ledger.study.checking import sound_replay
+from ledger.writer.output import output_file
+from ledger.writer.workspace import Workspace
+
+
+def sql(workspace: Workspace, query: str, scorers: Sequence[Spec]) -> list[dict[str, Any]]:
+    from ledger.analysis.sql import select  # sqlite-utils is slow to load
+
+    with sound_replay(workspace, scorers, detail=True) as replay:
+        return select(replay, query)
+
+
+def rows(
+    workspace: Workspace, what: str, *, split: str | None, evidence: str, scorers: Sequence[Spec]
+) -> list[dict[str, Any]]:
+    with sound_replay(workspace, scorers, detail=True) as replay:
+        return [dict(row) for row in exporting.exported(replay, what, split, evidence).rows]
+
+
+def export(
+    workspace: Workspace,
+    what: str,
+    output: str | os.PathLike[str] | TextIO,
+    *,
+    format: str | None,
+    split: str | None,
+    evidence: str,
+    scorers: Sequence[Spec],
+) -> None:
+    form = exporting.form_of(output, format)
+    if what == "sqlite":
+        if split or not isinstance(output, str | os.PathLike):
+            raise InputError("`export sqlite` writes every table whole. Pass -o FILE, and no --split.")
+        _export_sqlite(workspace, Path(output), scorers)
+        return
+    with sound_replay(workspace, scorers, detail=True) as replay:
+        exported = exporting.exported(replay, what, split, evidence)
+        if isinstance(output, str | os.PathLike):
+            with output_file(Path(output)) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+                exporting.write(file, form, exported)
+        else:
+            exporting.write(output, form, exported)
+
+
+def _export_sqlite(workspace: Workspace, path: Path, scorers: Sequence[Spec]) -> None:
+    from ledger.analysis.sql import write_database  # sqlite-utils is slow to load
+
+    with sound_replay(workspace, scorers, detail=True) as replay, output_file(path) as draft:
+        write_database(replay, draft)

@@ -1,0 +1,94 @@
+"""Running an agent, and closing a run."""
+
+from concurrent.futures import Executor
+from contextlib import ExitStack
+from dataclasses import replace
+
+from ledger.agents.choose import agent_for
+from ledger.agents.options import AgentSpec
+from ledger.core import events as ev
+from ledger.core.state import DEFAULT_SET, Run
+from ledger.errors import InputError, at_least
+from ledger.net.cluster import connect
+from ledger.results import Result, zero_counts
+from ledger.running import recording
+from ledger.running.runner import Workload, run_agent
+from ledger.sources import choose as sources
+from ledger.sources.options import Search
+from ledger.study.run_options import RunOptions
+from ledger.text import some
+from ledger.writer.lookup import Scope
+from ledger.writer.names import run_named
+from ledger.writer.session import Session
+from ledger.writer.workspace import Workspace
+
+
+def run(
+    workspace: Workspace,
+    options: RunOptions,
+    spec: AgentSpec,
+    *,
+    source: Search | str | None,
+    max_searches: int | None,
+    limit: int | None,
+    concurrency: int | None,
+    executor: Executor | None,
+    cluster: str | None,
+) -> Result:
+    at_least(0, limit=limit, max_searches=max_searches)
+    at_least(1, concurrency=concurrency)
+    if max_searches and source is None:
+        raise InputError("--max-searches needs somewhere to search. Pass --source.")
+    if len([given for given in (source, executor, cluster) if given is not None]) > 1:
+        raise InputError("workers get briefs only, and cannot search. Use one of source, executor and cluster.")
+
+    agent = agent_for(spec, recording.pinned_config(options.config), workspace)
+    pins = agent.pins
+    with ExitStack() as stack:
+        searching = None
+        if source is not None:
+            max_searches = agent.allow_searches(max_searches)
+            searching = sources.searching(source)
+            stack.callback(searching.source.close)
+            pins = replace(pins, settings=(pins.settings or {}) | searching.pins(max_searches))
+        if cluster:
+            executor, width = stack.enter_context(connect(cluster))
+            concurrency = concurrency or width
+
+        request = replace(
+            options.request(pins),
+            evidence=options.evidence or (None if agent.is_baseline else DEFAULT_SET),
+            meta=(agent.meta or {}) | {"concurrency": concurrency},
+        )
+        load = Workload(
+            limit=limit, concurrency=concurrency, executor=executor, searching=searching, max_searches=max_searches
+        )
+        return run_agent(workspace, request, agent, options.split, load)
+
+
+def close(workspace: Workspace, name: str, split: str | None, *, abandon: bool) -> Result:
+    counts = zero_counts("closed", "failed", "skipped")
+    with Session(workspace) as session, session.locked():
+        splits = _splits_to_close(run_named(session.state, name), split)
+        with session.writing(session.focus(Scope(splits=splits, runs=[name]))) as tx:
+            tx.require(ev.Closed)
+            for split_name in splits:
+                run = tx.state.runs[name].splits[split_name]
+                # To abandon a run that was closed in earnest is no repeat, and the rules refuse it.
+                if run.is_closed and (run.is_abandoned or not abandon):
+                    counts["skipped"] += 1
+                    session.notes.info(f"Skipped {run}: it is already closed.")
+                else:
+                    counts["failed"] += recording.close(tx, run, abandon=abandon)
+                    counts["closed"] += 1
+    return Result(counts, notes=session.notes.texts())
+
+
+def _splits_to_close(run: Run, split: str | None) -> list[str]:
+    """The one that is named, else those on which the run is open. Failing those, all: each then says it is closed."""
+    if split is not None:
+        if split not in run.splits:
+            raise InputError(f'run "{run.name}" has not taken on "{split}", only {some(run.splits, 20)}.')
+        return [split]
+    still_open = [name for name, on_split in run.splits.items() if not on_split.is_closed]
+    return still_open or list(run.splits)

@@ -1,0 +1,46 @@
+"""Opening a training run."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ledger.core.fields import AgentPins
+from ledger.errors import InputError, at_least
+from ledger.running import code, recording
+from ledger.running.recording import RunRequest
+from ledger.running.training import Training
+from ledger.sources import choose as sources
+from ledger.sources.options import Search
+from ledger.study.checking import load_scorers
+from ledger.writer.workspace import Workspace
+
+
+def train(
+    workspace: Workspace,
+    name: str,
+    *,
+    config: dict[str, Any] | None,
+    evidence: str,
+    source: Search | str | None,
+    max_searches: int | None,
+    reward: code.Spec | None,
+    worst_reward: float | None,
+    scorers: Sequence[code.Spec],
+) -> Training:
+    at_least(0, max_searches=max_searches)
+    functions = load_scorers(workspace, scorers)
+    pinned_reward = None
+    if reward is not None and worst_reward is not None:
+        found = code.find(reward)
+        pinned_reward = found.pin(worst_reward)
+        functions[found.id] = found.scorer()
+    elif reward is not None or worst_reward is not None:
+        raise InputError("a reward function needs its worst value. Pass both reward and worst_reward.")
+    searching = None if source is None else sources.searching(source)
+    pins = AgentPins(
+        kind="training",
+        name="training",
+        config=recording.pinned_config(config),
+        settings=searching.pins(max_searches) if searching else None,
+        reward=pinned_reward,
+    )
+    return Training(workspace, RunRequest(name, pins, evidence), functions, searching, max_searches)

@@ -1,0 +1,119 @@
+"""Quick looks at a ledger. They read a few events and do not verify the rest."""
+
+from collections.abc import Iterator
+from typing import Any, TypedDict
+
+from ledger import jsontext
+from ledger.codes import Code
+from ledger.core.fields import KindName, Mode
+from ledger.core.state import CaseProgress
+from ledger.errors import InputError, Unverified
+from ledger.log.store import Store
+from ledger.running.briefs import Brief, brief_of, warn_of_gaps
+from ledger.writer.lookup import Scope
+from ledger.writer.names import case_named
+from ledger.writer.session import Session
+from ledger.writer.workspace import Workspace
+
+
+class ShownPrediction(TypedDict):
+    run: str
+    mode: Mode
+    seq: int
+    prediction: Any
+
+
+class StoredEvent(TypedDict):
+    seq: int
+    prev: str
+    time: str
+    actor: str
+    type: str
+    data: dict[str, Any]
+
+
+class ShownCase(TypedDict):
+    id: str
+    question: str
+    cutoff: str
+    split: str
+    kind: KindName
+    resolves: str | None
+    options: tuple[str, ...]
+    queries: tuple[str, ...]
+    group: str
+    cluster: str
+    context: dict[str, Any] | None
+    tags: dict[str, str] | None
+    state: CaseProgress
+    outcome: Any
+    predictions: list[ShownPrediction]
+    events: list[StoredEvent]
+
+
+def brief(workspace: Workspace, name: str, evidence: str) -> Brief:
+    with Session(workspace, Scope(cases=[name], evidence=True), writable=False, detail=True) as session:
+        case = case_named(session.state, name)
+        warn_of_gaps(session.notes, [case], evidence)
+        session.notes.announce()
+        return brief_of(session.store, case, evidence)
+
+
+def show(workspace: Workspace, name: str) -> ShownCase:
+    with Session(workspace, writable=False, detail=True) as session:
+        state = session.focus(Scope(cases=[name], seals=True, evidence=True, runs=list(session.state.runs)))
+        case = case_named(state, name)
+        seqs = [event["seq"] for event in state.history if getattr(event["data"], "case", None) == name]
+        events = [jsontext.loads(entry) for rows in session.store.events_at(seqs) for _, entry, _ in rows]
+    predictions: list[ShownPrediction] = []
+    for run in case.split.runs.values():
+        if answer := run.answers.get(name):
+            predictions.append({"run": run.name, "mode": run.mode, "seq": answer.seq, "prediction": answer.prediction})
+    spec = case.spec
+    return {
+        "id": name,
+        "question": spec.question,
+        "cutoff": spec.cutoff,
+        "split": spec.split,
+        "kind": spec.kind,
+        "resolves": spec.resolves,
+        "options": spec.options,
+        "queries": spec.queries,
+        "group": case.group.name,
+        "cluster": case.cluster,
+        "context": spec.context,
+        "tags": spec.tags,
+        "state": case.progress,
+        "outcome": case.outcome,
+        "predictions": predictions,
+        "events": events,
+    }
+
+
+def entries(workspace: Workspace, *, case: str | None, run: str | None, type: str | None, start: int) -> Iterator[str]:
+    """The stored entries that match each filter that is given."""
+    with Store(workspace.path) as store:
+        last = store.snapshot().last_event
+        if start < 0:
+            start = max(0, last + 1 + start)
+        for rows in store.events(last, start):
+            for seq, entry, _ in rows:
+                try:
+                    event = jsontext.loads(entry)
+                    is_of_case = case in (None, event["data"].get("case"))
+                    is_of_run = run in (None, event["data"].get("run"))
+                    is_of_type = type in (None, event["type"])
+                except (ValueError, KeyError, TypeError, AttributeError):
+                    raise Unverified(Code.INVALID_EVENT, f"event {seq} is malformed. Run `ledger verify`.") from None
+                if is_of_case and is_of_run and is_of_type:
+                    yield entry.decode()
+
+
+def blob(workspace: Workspace, name: str) -> bytes:
+    with Store(workspace.path) as store:
+        try:
+            return store.blob(name)
+        except Unverified as error:
+            if error.code == Code.BLOB_MISSING:
+                raise InputError(f'there is no blob "{name:.64}". Give the whole hash from an event.') from None
+            raise

@@ -1,0 +1,299 @@
+"""When each claim is proved. docs/proofs.md says what the claims mean.
+
+A claim is judged in three steps:
+
+1. It is `failed` if there is an error whose code fails it (see `codes.py`).
+2. It is `unproved` if there is any other error that could undermine it.
+3. Otherwise its own function, below, decides. A claim is proved only if there was something to check.
+
+So those functions do not repeat the rules. By step 3, every rule that the claim rests on has held.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from ledger import identity
+from ledger.codes import ClaimName, Code
+from ledger.core.state import RunOnSplit, Split, State
+from ledger.errors import Finding
+from ledger.text import count
+from ledger.verify.anchors import Outside, TrustedTime
+from ledger.verify.policy import Policy
+from ledger.verify.replay import Replay
+
+ClaimStatus = Literal["proved", "failed", "unproved"]
+
+# As a rule, any error undermines every claim but `integrity`. The exception: each of these errors is about one
+# thing alone, and leaves the record of what happened sound, so it does not undermine the four claims below.
+_CONTAINED_ERRORS = {
+    Code.LATE_EVIDENCE,
+    Code.SCORE_MISMATCH,
+    Code.UNACCOUNTED_CASE,
+    Code.UNTRUSTED_CREATOR,
+    Code.UNTRUSTED_CUSTODIAN,
+}
+_SURVIVE_CONTAINED_ERRORS = {ClaimName.ORDER, ClaimName.ACCOUNTING, ClaimName.CUTOFF, ClaimName.SCORES}
+
+
+@dataclass(frozen=True)
+class Claim:
+    status: ClaimStatus
+    reason: str
+
+
+@dataclass(frozen=True)
+class Facts:
+    """All that the claims are judged on."""
+
+    replay: Replay
+    policy: Policy
+    outside: Outside
+    errors: Sequence[Finding]  # of the log, the rules, the anchors and the pinned keys
+
+    @property
+    def state(self) -> State:
+        return self.replay.state
+
+
+def judge(facts: Facts) -> dict[str, Claim]:
+    integrity = _integrity(facts)
+    claims = {ClaimName.INTEGRITY.value: integrity}
+    for name, decide in _DECIDERS.items():
+        failing = [error for error in facts.errors if error.code.fails is name]
+        undermining = [error for error in facts.errors if _undermines(error, name)]
+        if failing:
+            claim = Claim("failed", failing[0].message)
+        elif integrity.status != "proved":
+            claim = Claim("unproved", "the log is not intact")
+        elif undermining:
+            claim = Claim("unproved", f"the ledger has an error ({undermining[0].code})")
+        else:
+            claim = decide(facts)
+        claims[name.value] = claim
+    return claims
+
+
+def _undermines(error: Finding, claim: ClaimName) -> bool:
+    if error.code in _CONTAINED_ERRORS:
+        return claim not in _SURVIVE_CONTAINED_ERRORS
+    return True
+
+
+def _integrity(facts: Facts) -> Claim:
+    """The log's checks found nothing, and every event that was judged is well formed.
+
+    Any finding of the log fails it, even `not-authorised`: there, it means that a commit has no known signer.
+    """
+    damage = facts.replay.log.findings + [error for error in facts.errors if error.code.fails is ClaimName.INTEGRITY]
+    if damage:
+        return Claim("failed", damage[0].message)
+    return Claim("proved", f"{count(facts.replay.head.size, 'event')}: every hash, link, commit and blob")
+
+
+def _order(facts: Facts) -> Claim:
+    """No blind prediction follows a reveal in its group (`late-prediction`), and some have been put to that test."""
+    state = facts.state
+    tested = 0
+    for run in state.runs_on_splits():
+        if run.mode == "blind":
+            tested += len([name for name in run.answers if state.cases[name].group.revealed_at is not None])
+    if tested == 0:
+        return Claim("unproved", "no blind prediction has a revealed outcome")
+    return Claim("proved", f"{count(tested, 'blind prediction')}, each before the recorded reveal")
+
+
+def _accounting(facts: Facts) -> Claim:
+    """No run closed without accounting for a case (`unaccounted-case`), and some evaluation has closed."""
+    closed = [run for run in facts.state.runs_on_splits() if run.is_closed and run.mode != "training"]
+    if not closed:
+        return Claim("unproved", "no run is closed")
+    return Claim("proved", f"{count(len(closed), 'closed run')}, with every case accounted for")
+
+
+def _cutoff(facts: Facts) -> Claim:
+    """No document shown is too late (`late-evidence`), some were shown, and every one has an index time."""
+    searches = [search for case in facts.state.cases.values() for search in case.searches if search.has_documents]
+    if not searches:
+        return Claim("unproved", "no document was shown")
+    if untimed := [search for search in searches if search.lacks_index_time]:
+        return Claim("unproved", f"documents have no index time in {count(len(untimed), 'search', 'searches')}")
+    checked = count(len(searches), "search", "searches")
+    return Claim("proved", f"{checked}, by the index times that the source reported")
+
+
+def _scores(facts: Facts) -> Claim:
+    """No score or reward differs from its replay (`score-mismatch`), there are some, and all could be replayed."""
+    state = facts.state
+    if state.missing_scorers:
+        return Claim("unproved", f"pass --scorer FILE.py:{min(state.missing_scorers)} to replay the user's function")
+    if state.replayed_count == 0:
+        return Claim("unproved", "no score is recorded")
+    return Claim("proved", f"{count(state.replayed_count, 'recorded result')} replayed")
+
+
+def tested_splits(state: State) -> list[Split]:
+    """The held-out splits on which a blind run has started. `complete` and `custody` are about these alone."""
+    return [split for split in state.held_out() if split.blind_runs()]
+
+
+def _complete(facts: Facts) -> Claim:
+    """Every tested split was seen through to the end, and some case in them has an outcome."""
+    splits = tested_splits(facts.state)
+    if not splits:
+        return Claim("unproved", "no held-out split has a blind run")
+    for split in splits:
+        if reason := _why_incomplete(split, facts.policy.due):
+            return Claim("unproved", reason)
+
+    unvoided = [case for split in splits for case in split.cases if not case.is_voided]
+    pending = [case for case in unvoided if case.is_pending(facts.policy.due)]
+    if len(pending) == len(unvoided):
+        return Claim("unproved", "every held-out case is voided or pending")
+    reason = count(len(splits), "held-out split")
+    if pending:
+        reason += f", with {len(pending):,} pending"
+    return Claim("proved", reason)
+
+
+def _why_incomplete(split: Split, due_by: str | None) -> str | None:
+    for run in split.runs.values():  # the unblinded ones too
+        if not run.is_closed:
+            return f"{run} is open"
+        if not run.is_abandoned and not run.has_current_scores():
+            return f"{run} has no current score"
+    if all(run.is_abandoned for run in split.blind_runs()):
+        return f'every blind run on "{split.name}" was abandoned'
+    if late := [case for case in split.cases if case.is_voided_late]:
+        return f'"{split.name}" has {count(len(late), "case")} voided after its first run'
+    # A withdrawn outcome is no outcome, and its case can never be pending again.
+    without_outcome = [case for case in split.cases if case.outcome is None and not case.is_voided]
+    if unresolved := [case for case in without_outcome if not case.is_pending(due_by)]:
+        return f'"{split.name}" has {count(len(unresolved), "unresolved case")}'
+    return None
+
+
+def _signer(facts: Facts) -> Claim:
+    """The auditor named some keys, and the creator's is among them (or there would be `untrusted-creator`)."""
+    if not facts.policy.trust:
+        return Claim("unproved", "no key was given with --trust")
+    return Claim("proved", "the creator's key is a trusted one")
+
+
+def _anchored(facts: Facts) -> Claim:
+    """All the events are known to be unchanged, apart from anchors and an upgrade at the very end."""
+    anchored = facts.outside.anchored_size
+    needed = facts.replay.size_to_anchor
+    if anchored == 0:
+        return Claim("unproved", "no --checkpoint was given, and no trusted witness has cosigned")
+    if anchored < needed:
+        return Claim("unproved", f"the latest anchor covers {anchored:,} of {count(needed, 'event')}")
+    return Claim("proved", f"unchanged since the checkpoint of {count(anchored, 'event')}")
+
+
+def _custody(facts: Facts) -> Claim:
+    """A custodian whom the auditor trusts, and who took no part in predicting, held every tested outcome.
+
+    That it is one of the auditor's keys is known by now, or there would be `untrusted-custodian`.
+    """
+    state = facts.state
+    if not facts.policy.trust_custodian:
+        return Claim("unproved", "no key was given with --trust-custodian")
+    if _share_a_half(state.created.custodian, state.created.creator):
+        return Claim("unproved", "the custodian is the creator")
+    if any(_share_a_half(state.created.custodian, state.keys[actor]) for actor in state.predictors):
+        return Claim("unproved", "the custodian wrote a prediction")
+    if state.overrides:
+        return Claim("unproved", f"the custodian overrode a fork at event {min(state.overrides)}")
+    splits = tested_splits(state)
+    if not splits:
+        return Claim("unproved", "no held-out split has a blind run")
+    for split in splits:
+        if reason := _why_not_in_custody(split):
+            return Claim("unproved", reason)
+
+    cases = [case for split in splits for case in split.cases]
+    sealed = [case for case in cases if case.is_sealed]
+    reason = f"a separate custodian sealed and revealed {count(len(sealed), 'held-out case')}"
+    if len(sealed) < len(cases):
+        reason += f"; {len(cases) - len(sealed):,} more have no outcome"
+    if any(case.searches for case in state.cases.values()):
+        reason += ". Saved evidence may still tell an outcome"
+    return Claim("proved", reason)
+
+
+def _share_a_half(key: str, other: str) -> bool:
+    """A public key is two keys. One that is made of the custodian's and another is no stranger to the custodian."""
+    return not set(identity.halves(key)).isdisjoint(identity.halves(other))
+
+
+def _why_not_in_custody(split: Split) -> str | None:
+    for case in split.cases:  # the voided ones too
+        if not case.is_sealed and not case.is_revealed:
+            continue  # it never had an outcome, so there was nothing to hold
+        if not case.was_sealed_before_any_run:
+            return f'"{case.id}" was not sealed before the first run on "{split.name}"'
+        if not case.is_revealed:
+            return f'"{case.id}" is still sealed'
+    if split.first_reveal_at is None:
+        return f'"{split.name}" has not been sealed and revealed'
+    return None
+
+
+def _prospective(facts: Facts) -> Claim:
+    """Every closed blind run, on a split of any role and abandoned or not, is known to be earlier than its events."""
+    runs = [run for run in facts.state.runs_on_splits() if run.mode == "blind" and run.is_closed]
+    if not runs:
+        return Claim("unproved", "no blind run is closed")
+    for run in runs:
+        if reason := why_not_prospective(run, facts.outside.times):
+            return Claim("unproved", reason)
+
+    reason = f"{count(len(runs), 'blind run')} stamped before the declared days of the events"
+    witnessed = [time for time in facts.outside.times if time.by_witness]
+    if any(why_not_prospective(run, witnessed) for run in runs):
+        reason += ". With no witness from then, other versions may have been stamped too"
+    return Claim("proved", reason)
+
+
+def why_not_prospective(run: RunOnSplit, times: Sequence[TrustedTime]) -> str | None:
+    """None if the run was closed, and any choice of it as primary made, on a day before that of each of its events."""
+    stamped_on = _day_finished_by(run, times)
+    if stamped_on is None:
+        if run.is_primary:
+            return f"no trusted time stamp covers the close of {run} and its choice as primary"
+        return f"no trusted time stamp covers the close of {run}"
+    cases = [case for case in run.split.cases if not case.is_voided_early]
+    if not cases:
+        return f"{run} has no cases"
+    for case in cases:
+        if case.spec.resolves is None:
+            return f'case "{case.id}" has no `resolves`'
+        # The earliest day that was ever given for the event counts, so that a correction cannot help.
+        resolved_days = [outcome.resolved_on for outcome in case.outcomes if outcome.resolved_on is not None]
+        event_day = min([case.spec.resolves, *resolved_days])
+        if stamped_on >= event_day:
+            return f'{run} was stamped on {stamped_on}, which is not before {event_day}, the day of "{case.id}"'
+    return None
+
+
+def _day_finished_by(run: RunOnSplit, times: Sequence[TrustedTime]) -> str | None:
+    """The UTC day of the earliest trusted time that covers the run's close and its nomination, if it has one."""
+    if run.closed_at is None:
+        return None
+    last = run.closed_at if run.nominated_at is None else max(run.closed_at, run.nominated_at)
+    covering = [each.time for each in times if each.size > last]  # the first `size` events are 0 to size - 1
+    return min(covering).date().isoformat() if covering else None
+
+
+_DECIDERS: dict[ClaimName, Callable[[Facts], Claim]] = {
+    ClaimName.ORDER: _order,
+    ClaimName.ACCOUNTING: _accounting,
+    ClaimName.CUTOFF: _cutoff,
+    ClaimName.SCORES: _scores,
+    ClaimName.COMPLETE: _complete,
+    ClaimName.SIGNER: _signer,
+    ClaimName.ANCHORED: _anchored,
+    ClaimName.CUSTODY: _custody,
+    ClaimName.PROSPECTIVE: _prospective,
+}

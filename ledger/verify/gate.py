@@ -1,0 +1,193 @@
+"""A release gate on one run's score, built so that no picking of cases, runs or outcomes helps to pass it.
+
+Each rule can be lifted by one word of the policy's `allow`. The gate is judged only on a ledger with no error.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypedDict
+
+from ledger.codes import Code
+from ledger.core import scoring
+from ledger.core.fields import KindName
+from ledger.core.kinds import Kind
+from ledger.core.metrics import Metric
+from ledger.core.scoring import CaseScore, CaseValue
+from ledger.core.state import RunOnSplit, State
+from ledger.errors import Finding
+from ledger.text import some
+from ledger.verify.claims import tested_splits
+from ledger.verify.policy import Policy
+
+
+class GateScore(TypedDict):
+    """A run's score on one split and kind, as the gate counts it."""
+
+    split: str
+    kind: KindName
+    metric: str
+    value: float | None
+    worst: float
+    coverage: float | None
+    cases: int
+
+
+class Gate(TypedDict):
+    run: str
+    passed: bool
+    problems: list[str]
+    scores: list[GateScore]
+
+
+class _Counted(NamedTuple):
+    score: float
+    is_answered: bool
+
+
+def failed(run: str, problem: str) -> Gate:
+    return {"run": run, "passed": False, "problems": [problem], "scores": []}
+
+
+def judge(state: State, name: str, policy: Policy) -> Gate:
+    runs = _gated(state, name, policy.split)
+    if not runs:
+        return failed(
+            name, f'there is no run "{name}" on "{policy.split}"' if policy.split else f'there is no run "{name}"'
+        )
+    problems = []
+    scores = []
+    for run in runs:
+        if not run.is_ranked:
+            problems.append(f"{run} is {'abandoned' if run.is_abandoned else 'not a closed evaluation'}")
+            continue
+        problems += _why_ineligible(run, policy)
+        for kind in run.split.kinds():
+            metric = state.metric(kind)
+            score = _gate_score(run, kind, metric, state.plan.average_over, policy)
+            scores.append(score)
+            problems += _missed_limits(run, score, metric, policy)
+    return {"run": name, "passed": not problems, "problems": problems, "scores": scores}
+
+
+def _gated(state: State, name: str, split: str | None) -> list[RunOnSplit]:
+    """The run on the named split. With none named, on all its held-out splits, or failing those, on all its others."""
+    runs = [run for run in state.runs_on_splits() if run.name == name]
+    if split is not None:
+        return [run for run in runs if run.split.name == split]
+    held_out = [run for run in runs if run.split.role == "held-out"]
+    return held_out or runs
+
+
+def passed_over(state: State, policy: Policy) -> list[Finding]:
+    """A warning of held-out splits that a gate without `split` does not judge, as their runs have other names."""
+    if policy.split or policy.run not in state.runs:
+        return []
+    others = [split for split in tested_splits(state) if policy.run not in split.runs]
+    if not others:
+        return []
+    names = some(split.name for split in others)
+    message = f'other runs took on {names} blind and "{policy.run}" did not, so it may be the lucky one of several.'
+    return [Finding(Code.GATE_PARTIAL, message, others[0].first_run_at)]
+
+
+def _why_ineligible(run: RunOnSplit, policy: Policy) -> list[str]:
+    faults = {}  # by the word that lifts each
+    if run.split.role != "held-out":
+        faults["any-split"] = "is not held out"
+    if run.mode != "blind":
+        faults["unblinded"] = "is unblinded"
+    if not run.has_current_scores():
+        faults["stale"] = "has no current recorded score"
+    rivals = _rivals(run, policy)
+    is_the_one_primary = run.is_primary and not any(rival.is_primary for rival in rivals)
+    if rivals and not is_the_one_primary:
+        names = some(f"{rival.name} on {rival.split.name}" for rival in rivals)
+        faults["not-primary"] = f"is not the one primary run, and these ran blind too: {names}"
+    return [f"{run} {fault} (--allow {lift})" for lift, fault in faults.items() if lift not in policy.allow]
+
+
+def _rivals(run: RunOnSplit, policy: Policy) -> list[RunOnSplit]:
+    """A blind run's rivals: the other blind runs on its questions, even where those were declared in another split."""
+    if run.mode != "blind":
+        return []
+    groups = dict.fromkeys(case.group for case in run.split.cases if not case.is_voided)
+    rivals = []
+    for split in dict.fromkeys(split for group in groups for split in group.unvoided):
+        # A copy that was voided before its split's first run was never predicted.
+        if any(case.group in groups and not case.is_voided_early for case in split.cases):
+            rivals += [other for other in split.blind_runs() if other is not run]
+    if policy.split:
+        return rivals
+    # The run's own attempts on other splits are no rivals, since the gate judges them too.
+    return [other for other in rivals if other.name != run.name]
+
+
+def _counted(each: CaseScore, metric: Metric, policy: Policy) -> _Counted | None:
+    """How the gate counts one case, or None if it leaves the case out."""
+    case = each.case
+    if each.status == "voided":
+        if case.is_voided_early or "late-voids" in policy.allow:
+            return None
+        return _Counted(metric.worst, is_answered=False)
+
+    if each.status == "unresolved":
+        if case.is_pending(policy.due):
+            return None
+        if "unresolved" not in policy.allow:
+            return _Counted(metric.worst, is_answered=False)
+        # Withdrawing an outcome is a correction, so it takes both lifts to leave such a case out.
+        if not case.is_revealed or "corrections" in policy.allow:
+            return None
+
+    if "corrections" in policy.allow:
+        outcomes = [case.outcome]
+    else:
+        outcomes = [outcome.value for outcome in case.outcomes if outcome.value is not None]
+    worst = max(scoring.score_of(metric, case, each.prediction, outcome) for outcome in outcomes)
+    return _Counted(worst, is_answered=each.prediction is not None)
+
+
+def _gate_score(run: RunOnSplit, kind: Kind, metric: Metric, tag: str | None, policy: Policy) -> GateScore:
+    scores: list[CaseValue] = []
+    answered: list[CaseValue] = []  # 1 or 0 for each case, so that their mean is the coverage
+    for each in scoring.case_scores(run, kind, metric):
+        if counted := _counted(each, metric, policy):
+            scores.append((each.case, counted.score))
+            answered.append((each.case, 1.0 if counted.is_answered else 0.0))
+    return {
+        "split": run.split.name,
+        "kind": kind.name,
+        "metric": metric.name,
+        "value": _worse_average(scores, tag, policy.due, worse=max) if metric.function else None,
+        "worst": metric.worst,
+        "coverage": _worse_average(answered, None, policy.due, worse=min),
+        "cases": len(scores),
+    }
+
+
+def _worse_average(
+    values: list[CaseValue], tag: str | None, due_by: str | None, worse: Callable[[float, float], float]
+) -> float | None:
+    """The worse of two averages: of the cases that are due, and of all. None if no case is due.
+
+    Cases that are not yet due may have been revealed selectively, so they can only count against the run.
+    """
+    of_due = scoring.average([(case, value) for case, value in values if not case.is_scheduled_after(due_by)], tag)
+    of_all = scoring.average(values, tag)
+    if of_due is None or of_all is None:
+        return None
+    return worse(of_due, of_all)
+
+
+def _missed_limits(run: RunOnSplit, score: GateScore, metric: Metric, policy: Policy) -> list[str]:
+    value, coverage = score["value"], score["coverage"]
+    if value is None or coverage is None:
+        return [f"{run} has no {score['kind']} score: no case is due, or the metric needs --scorer"]
+    problems = []
+    if policy.max_score is not None:
+        if value > policy.max_score:
+            problems.append(f"{run} scores {value:.6g} as a gate counts it, above {policy.max_score:g}")
+        if metric.is_custom and metric.worst <= policy.max_score:  # the operator chose that worst
+            problems.append(f"the plan caps every score at {metric.worst:g}, so no run could fail --max-score")
+    if policy.min_coverage is not None and coverage < policy.min_coverage:
+        problems.append(f"{run} has coverage {coverage:.4g}, below {policy.min_coverage:g}")
+    return problems

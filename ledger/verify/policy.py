@@ -1,0 +1,119 @@
+"""What an auditor trusts and demands. Nothing in a ledger can add to it."""
+
+import math
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from ledger.codes import ClaimName
+from ledger.errors import InputError
+from ledger.text import some
+
+CLAIMS = tuple(claim.value for claim in ClaimName)
+# The words for `allow`. Each lifts one rule of `gate.py`.
+LIFTS = ("unblinded", "stale", "any-split", "late-voids", "unresolved", "corrections", "not-primary")
+
+_LISTS = ("require", "trust", "trust_custodian", "checkpoint", "tsa_root", "witness_key", "ask_witness", "allow")
+_WORDS = {"require": CLAIMS, "allow": LIFTS}  # the lists that take only these words, also joined by commas
+_PATHS = ("checkpoint", "tsa_root")
+# A settings file may be the operator's, so it can neither write a file nor reach the network.
+_NOT_FROM_FILES = ("remember", "ask_witness")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """Each field is the option of `ledger verify` with the same name."""
+
+    require: Sequence[str] = ()
+    strict: bool = False
+    due_by: date | str | None = None
+    trust: Sequence[str] = ()
+    trust_custodian: Sequence[str] = ()
+    checkpoint: Sequence[str | Path] = ()
+    remember: str | Path | None = None
+    tsa_root: Sequence[str | Path] = ()
+    witness_key: Sequence[str] = ()
+    ask_witness: Sequence[str] = ()
+    run: str | None = None
+    split: str | None = None
+    max_score: float | None = None
+    min_coverage: float | None = None
+    allow: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        """Refuse what is malformed, since a demand that was misread would be a demand dropped."""
+        for name in _LISTS:
+            object.__setattr__(self, name, _as_list(name, getattr(self, name)))
+        if not isinstance(self.strict, bool):
+            raise InputError("strict must be true or false.")
+        if not isinstance(self.run, str | None) or not isinstance(self.split, str | None):
+            raise InputError("run and split must be texts.")
+        _require_number("max_score", self.max_score)
+        _require_number("min_coverage", self.min_coverage)
+        if self.min_coverage is not None and not 0 <= self.min_coverage <= 1:
+            raise InputError("min_coverage is a share from 0 to 1, such as 0.95.")
+        sets_gate = self.split or self.allow or self.max_score is not None or self.min_coverage is not None
+        if sets_gate and self.run is None:
+            raise InputError("a gate needs the run that it is about. Pass --run NAME.")
+        if self.due_by is not None:
+            object.__setattr__(self, "due_by", iso_day(self.due_by, "--due-by"))
+
+    @property
+    def due(self) -> str | None:
+        """`due_by` as a day's text."""
+        return None if self.due_by is None else str(self.due_by)
+
+    @classmethod
+    def from_pyproject(cls, path: str | Path, **overrides: Any) -> "Policy":
+        """The table [tool.ledger.verify], if there is one. Its paths are relative to its file."""
+        settings = _settings_in(Path(path))
+        if "require" in settings and "require" in overrides:  # a demand is added to, never replaced
+            overrides["require"] = _as_list("require", settings["require"]) + _as_list("require", overrides["require"])
+        return cls(**(settings | overrides))
+
+
+def _as_list(name: str, value: object) -> tuple[str | Path, ...]:
+    """One text or path is taken for a list of one."""
+    if isinstance(value, str | Path):
+        value = [value]
+    if not isinstance(value, list | tuple) or not all(isinstance(item, str | Path) for item in value):
+        raise InputError(f"{name} must be a list of texts.")
+    if name not in _WORDS:
+        return tuple(value)
+    words = [word.strip() for item in value for word in str(item).split(",")]
+    if unknown := set(words) - set(_WORDS[name]):
+        raise InputError(f"{name} does not know {some(unknown)}. Choose from {', '.join(_WORDS[name])}.")
+    return tuple(words)
+
+
+def _require_number(name: str, value: object) -> None:
+    if value is None:
+        return
+    if isinstance(value, bool) or not isinstance(value, int | float) or math.isnan(value):
+        raise InputError(f"{name} must be a number.")
+
+
+def _settings_in(path: Path) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {}).get("ledger", {}).get("verify", {})
+        settings = {name.replace("-", "_"): value for name, value in table.items()}
+    except (OSError, ValueError, AttributeError) as error:
+        raise InputError(f"cannot read the settings in {path}: {error}. Mend it, or pass --no-config.") from None
+    known = {field.name for field in fields(Policy)} - set(_NOT_FROM_FILES)
+    if unknown := settings.keys() - known:
+        allowed = ", ".join(sorted(known)).replace("_", "-")
+        raise InputError(f"[tool.ledger.verify] in {path} cannot set {some(unknown)}. It takes {allowed}.")
+    for name in settings.keys() & _PATHS:
+        files = settings[name] if isinstance(settings[name], list) else [settings[name]]
+        settings[name] = [path.parent / str(file) for file in files]
+    return settings
+
+
+def iso_day(value: object, option: str) -> str:
+    try:
+        return date.fromisoformat(str(value)).isoformat()
+    except ValueError:
+        raise InputError(f'{option} takes a real date as YYYY-MM-DD, not "{value}".') from None

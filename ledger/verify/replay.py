@@ -1,0 +1,154 @@
+"""A verified replay: every event goes through the rules, and the log through its integrity checks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from ledger.codes import Code
+from ledger.core import events as ev
+from ledger.core.decoding import decode_event, explain, is_newer
+from ledger.core.metrics import Scorers
+from ledger.core.rules import apply
+from ledger.core.state import State
+from ledger.errors import Finding, InputError, Unavailable, Unverified, finding_of
+from ledger.log import merkle
+from ledger.log.check import MAX_FINDINGS, CheckedLog, Fingerprint, References
+from ledger.log.notes import Checkpoint
+from ledger.log.parallel import checking
+from ledger.log.store import Snapshot, Store
+from ledger.text import count
+
+Progress = Callable[[str, int, int], None]  # the task, how much is done, and the total
+
+REFERENCES = References(
+    blobs={name: model.TYPE.blobs for name, model in ev.MODELS.items()},
+    keys={name: model.TYPE.keys for name, model in ev.MODELS.items()},
+)
+
+
+@dataclass
+class Replay:
+    store: Store
+    state: State
+    log: CheckedLog
+    broken: list[Finding]  # what the rules found; `log.findings` has the rest
+
+    @property
+    def errors(self) -> list[Finding]:
+        return self.log.findings + self.broken
+
+    @property
+    def head(self) -> Checkpoint:
+        return Checkpoint(self.log.origin or "", merkle.count(self.log.leaves), self.log.root)
+
+    @property
+    def size_to_anchor(self) -> int:
+        """How many events an anchor must cover for the whole ledger to count as anchored.
+
+        An anchor cannot cover its own event, nor the upgrade that may be written with it. Neither changes any result.
+        """
+        size = self.head.size
+        while size - 1 in self.state.anchors or size - 1 in self.state.upgrade_events:
+            size -= 1
+        return size
+
+    def extends(self, earlier: Checkpoint) -> bool:
+        roots = merkle.roots_at(memoryview(self.log.leaves), {earlier.size})
+        return earlier.origin == self.log.origin and roots.get(earlier.size) == earlier.root
+
+    def sound(self) -> "Replay":
+        """Itself, if it has no error. Else it raises Unverified."""
+        errors = self.errors
+        if errors:
+            where = "" if errors[0].seq is None else f" at event {errors[0].seq}"
+            raise Unverified(
+                errors[0].code,
+                f"{self.store.path} fails verification{where}: {errors[0].message} "
+                f"Run `ledger verify` to see its {count(len(errors), 'error')}.",
+            )
+        return self
+
+
+def newer_format(seq: int) -> Unavailable:
+    return Unavailable(Code.NEWER_FORMAT, f"event {seq} is of a type or format unknown here. Upgrade eval-ledger.")
+
+
+def replay(
+    store: Store, scorers: Scorers, progress: Progress | None, *, detail: bool = False, until: int | None = None
+) -> Replay:
+    """With `until`, the state is as of that event. The log's integrity is always checked in full."""
+    at = store.snapshot()
+    if until is not None and not 0 <= until <= at.last_event:
+        raise InputError(f"there is no event {until}: they run from 0 to {at.last_event}.")
+    state = State(store.blob, scorers, detail=detail, keeps_context=detail)
+    rules = _RulesPass(state, at.last_event if until is None else until)
+    with checking(store, at, REFERENCES) as wait_for_log:
+        fingerprint = rules.read(store, at, progress)
+        log = wait_for_log()
+
+    # The two passes read the file apart. Unless they saw the same bytes, neither says anything about the other's.
+    if not log.findings and fingerprint != log.fingerprint:
+        log.findings.append(Finding(Code.DAMAGED_FILE, "the events changed while they were being read."))
+
+    # An entry that neither pass can read is reported once.
+    unreadable = {finding.seq for finding in log.findings if finding.code is Code.INVALID_EVENT}
+    broken = [
+        finding for finding in rules.broken if finding.code is not Code.INVALID_EVENT or finding.seq not in unreadable
+    ]
+
+    if rules.newer_at is not None:
+        error = newer_format(rules.newer_at)
+        if not log.findings and not broken:
+            raise error
+        # An unknown event must not excuse a fault. The faults are reported, and this error keeps the rest unproved.
+        broken.append(finding_of(error, rules.newer_at))
+    return Replay(store, state, log, broken)
+
+
+class _RulesPass:
+    """Applies the rules to the events in order, up to the event `last`."""
+
+    def __init__(self, state: State, last: int) -> None:
+        self.state = state
+        self.last = last  # lowered where the events after one cannot be judged
+        self.broken: list[Finding] = []
+        self.newer_at: int | None = None  # the first event that a later release wrote
+
+    def read(self, store: Store, at: Snapshot, progress: Progress | None) -> bytes:
+        """Returns the fingerprint of all the entries, those after `last` too."""
+        fingerprint = Fingerprint()
+        try:
+            for rows in store.entries(at.last_event):
+                fingerprint.add([entry for _, entry in rows])
+                for seq, entry in rows:
+                    if seq <= self.last:
+                        self.take(seq, entry)
+                if progress:
+                    progress("Verifying", seq + 1, at.last_event + 1)
+        except Unverified:
+            return b""  # the log's own check meets the same damage, and reports it
+        return fingerprint.digest()
+
+    def take(self, seq: int, entry: bytes) -> None:
+        try:
+            event = decode_event(entry)
+        except ValidationError as error:
+            if is_newer(error):
+                self.newer_at = seq
+                self.last = seq  # it may change what later events mean
+            else:
+                self.flag(seq, [Finding(Code.INVALID_EVENT, f"event {seq} is malformed: {explain(error)}.", seq)])
+            return
+        if not self.state.genesis:
+            self.state.genesis = merkle.leaf(entry)
+        if broken := apply(self.state, event):
+            self.flag(seq, broken)
+
+    def flag(self, seq: int, findings: list[Finding]) -> None:
+        self.broken += findings
+        if len(self.broken) >= MAX_FINDINGS:
+            self.broken.append(Finding(Code.INVALID_EVENT, "the rules were not checked past this event.", seq))
+            self.last = seq
+        if not self.state.has_begun:
+            self.last = seq  # without event 0 there are no keys and no plan to judge the rest by

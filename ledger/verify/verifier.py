@@ -1,0 +1,192 @@
+"""Verification, in this order:
+
+1. Read what the auditor trusts (`trust.py`). The ledger adds nothing to that.
+2. Check the log's integrity, and replay every event through the rules (`replay.py`).
+3. Hold the ledger against the checkpoints, its own receipts (`anchors.py`) and the trusted keys.
+4. Judge each claim (`claims.py`).
+5. Gather the warnings (`warnings.py`).
+6. Apply the auditor's demands: the required claims, the gate (`gate.py`) and `strict`.
+
+Nothing here runs a user's code unless the caller hands it over, asks a witness, or writes the file of `remember`.
+`study/checking.py` does those three for a caller who wants them.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, TypedDict
+
+from ledger.codes import Code
+from ledger.core.metrics import Scorers
+from ledger.core.state import State
+from ledger.errors import Finding, FindingDict, InputError, Unverified, finding_of
+from ledger.log.store import Store
+from ledger.verify import anchors, claims, gate
+from ledger.verify.claims import Claim, ClaimStatus
+from ledger.verify.gate import Gate
+from ledger.verify.policy import CLAIMS, Policy
+from ledger.verify.replay import Progress, Replay, replay
+from ledger.verify.trust import Trust, read_trust
+from ledger.verify.warnings import find_warnings
+
+LIMITS = (
+    "No ledger can prove that nobody looked up a public outcome elsewhere, that a model has not memorised "
+    "it, or that no other ledger exists. Without an outside anchor, whoever holds the key can rewrite the "
+    "file or cut off its tail."
+)
+_CASES_LISTED = 20
+
+MoreWarnings = Callable[[Replay], list[Finding]]
+
+
+class ClaimDict(TypedDict):
+    status: ClaimStatus
+    reason: str
+
+
+class VerificationDict(TypedDict):
+    ok: bool
+    origin: str | None
+    size: int
+    root: str | None
+    gate: Gate | None
+    claims: dict[str, ClaimDict]
+    findings: list[FindingDict]
+
+
+@dataclass(frozen=True)
+class Verification:
+    """`ok` means that there is no error, and that every demand of the policy is met."""
+
+    ok: bool
+    origin: str | None
+    size: int
+    root: str | None
+    claims: dict[str, Claim]
+    findings: list[Finding]
+    gate: Gate | None = None
+
+    def to_dict(self) -> VerificationDict:
+        """Each finding lists only its first cases. An audit has them all."""
+        findings = [finding.to_dict() for finding in self.findings]
+        for finding in findings:
+            del finding["cases"][_CASES_LISTED:]
+        return {
+            "ok": self.ok,
+            "origin": self.origin,
+            "size": self.size,
+            "root": self.root,
+            "gate": self.gate,
+            "claims": {name: {"status": claim.status, "reason": claim.reason} for name, claim in self.claims.items()},
+            "findings": findings,
+        }
+
+
+class Verified(NamedTuple):
+    verification: Verification
+    replay: Replay | None  # None unless the log is intact and no rule is broken
+    has_errors: bool  # unmet demands apart
+
+
+def verify_file(path: Path, policy: Policy, progress: Progress | None = None) -> Verification:
+    """Verify with nothing from outside the trusted base."""
+    if policy.ask_witness or policy.remember:
+        raise InputError("ask_witness and remember take the network or write a file. Use Ledger.verify.")
+    with verifying(path, policy, read_trust(policy), {}, progress) as verified:
+        return verified.verification
+
+
+@contextmanager
+def verifying(
+    path: Path,
+    policy: Policy,
+    trust: Trust,
+    scorers: Scorers,
+    progress: Progress | None,
+    *,
+    detail: bool = False,
+    more_warnings: MoreWarnings | None = None,
+) -> Iterator[Verified]:
+    """The file stays open inside the block, for a caller who goes on to read from the replay."""
+    with ExitStack() as stack:
+        try:
+            store = stack.enter_context(Store(path))
+            replayed = replay(store, scorers, progress, detail=detail)
+        except Unverified as error:
+            verified = _unreadable(error)
+        else:
+            verified = _judge(replayed, policy, trust, more_warnings)
+        yield verified
+
+
+def _unreadable(error: Unverified) -> Verified:
+    judged = dict.fromkeys(CLAIMS, Claim("unproved", "the file cannot be read"))
+    judged["integrity"] = Claim("failed", error.message)
+    verification = Verification(ok=False, origin=None, size=0, root=None, claims=judged, findings=[finding_of(error)])
+    return Verified(verification, None, has_errors=True)
+
+
+def _judge(replayed: Replay, policy: Policy, trust: Trust, more_warnings: MoreWarnings | None) -> Verified:
+    state = replayed.state
+    is_sound = not replayed.errors
+
+    # Step 3.
+    outside = anchors.examine(replayed, trust)
+    errors = replayed.errors + [finding for finding in outside.findings if finding.severity == "error"]
+    if state.has_begun:
+        errors += _untrusted_keys(state, trust)
+
+    # Step 4.
+    judged = claims.judge(claims.Facts(replayed, policy, outside, errors))
+
+    # Step 5. A state that broken events have shaped is not worth warning about.
+    warnings = [finding for finding in outside.findings if finding.severity == "warning"]
+    if is_sound:
+        warnings += find_warnings(state, outside) + gate.passed_over(state, policy)
+        if more_warnings:
+            warnings += more_warnings(replayed)
+
+    # Step 6.
+    unmet = _unproved_requirements(judged, policy)
+    gated = None
+    if policy.run is not None:
+        gated = gate.failed(policy.run, "the ledger has errors") if errors else gate.judge(state, policy.run, policy)
+        unmet += [Finding(Code.GATE_FAILED, problem) for problem in gated["problems"]]
+    if policy.strict and warnings:
+        unmet.append(Finding(Code.STRICT, "there are warnings, and --strict makes them fail."))
+
+    verification = Verification(
+        ok=not errors and not unmet,
+        origin=replayed.log.origin,
+        size=replayed.head.size,
+        root=replayed.head.root.hex() or None,
+        claims=judged,
+        findings=errors + unmet + warnings,
+        gate=gated,
+    )
+    return Verified(verification, replayed if is_sound else None, has_errors=len(errors) > 0)
+
+
+def _untrusted_keys(state: State, trust: Trust) -> list[Finding]:
+    """An auditor who names no key for a role gets no error here, and the role's claim stays unproved."""
+    findings = []
+    creator, custodian = state.created.creator, state.created.custodian
+    if trust.creators and creator not in trust.creators:
+        message = f"the creator's key is {creator}, which is not one that you trust."
+        findings.append(Finding(Code.UNTRUSTED_CREATOR, message, seq=0))
+    if trust.custodians and custodian not in trust.custodians:
+        message = f"the custodian's key is {custodian}, which is not one that you trust."
+        findings.append(Finding(Code.UNTRUSTED_CUSTODIAN, message, seq=0))
+    return findings
+
+
+def _unproved_requirements(judged: dict[str, Claim], policy: Policy) -> list[Finding]:
+    findings = []
+    for name in dict.fromkeys(policy.require):
+        claim = judged[name]
+        if claim.status != "proved":
+            findings.append(
+                Finding(Code.CLAIM_UNPROVED, f"`{name}` is required, but is {claim.status}: {claim.reason}")
+            )
+    return findings

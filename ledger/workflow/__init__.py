@@ -1,1 +1,0 @@
-"""What the commands do: the log and the rules, put to work."""

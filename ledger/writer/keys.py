@@ -1,0 +1,77 @@
+"""Private keys. A key file is PEM: an Ed25519 signing key, then an X25519 sealing key."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
+from ledger import identity
+from ledger.codes import Code
+from ledger.errors import Unavailable
+from ledger.writer.disk import staged
+
+_BLOCK = re.compile(rb"-----BEGIN PRIVATE KEY-----[^-]+-----END PRIVATE KEY-----")
+
+
+class Key:
+    def __init__(self, path: Path, signing: Ed25519PrivateKey, sealing: X25519PrivateKey) -> None:
+        self.path = path
+        self.signing = signing
+        self.sealing = sealing
+        raw = signing.public_key().public_bytes_raw() + sealing.public_key().public_bytes_raw()
+        self.public = identity.PREFIX + raw.hex()
+        self.actor = identity.actor_of(self.public)
+
+
+def home() -> Path:
+    """The folder of the user's own key."""
+    if folder := os.environ.get("LEDGER_HOME"):
+        return Path(folder).expanduser().absolute()
+    from platformdirs import user_config_path
+
+    return user_config_path("eval-ledger")
+
+
+def find(path: Path | None, *, make: bool = False) -> Key:
+    """The named key, else $LEDGER_KEY, else the user's own, which is made on first use."""
+    if path is None and (named := os.environ.get("LEDGER_KEY")):
+        path = Path(named).expanduser()
+    if path is None:
+        path = home() / "key.pem"
+        make = True
+    if make and not path.exists():
+        with suppress(FileExistsError):  # another process made it first
+            return create(path)
+    return load(path)
+
+
+def create(path: Path) -> Key:
+    key = Key(path, Ed25519PrivateKey.generate(), X25519PrivateKey.generate())
+    form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    with suppress(OSError):  # writing the file says what is wrong
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with staged(path, replace=False, mode=0o600) as draft:
+        draft.write_bytes(key.signing.private_bytes(*form) + key.sealing.private_bytes(*form))
+    return key
+
+
+def load(path: Path) -> Key:
+    try:
+        with path.open("rb") as file:
+            blocks = _BLOCK.findall(file.read(1 << 16))
+        parts = [serialization.load_pem_private_key(block, None) for block in blocks]
+    except OSError as error:
+        advice = "Check the path, or make a key with `ledger key new FILE`."
+        raise Unavailable(Code.NO_KEY, f"cannot read the key {path}: {error.strerror}. {advice}") from None
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        parts = []
+    match parts:
+        case [Ed25519PrivateKey() as signing, X25519PrivateKey() as sealing]:
+            return Key(path, signing, sealing)
+    expected = "an Ed25519 key and then an X25519 key, in PEM"
+    raise Unavailable(Code.NO_KEY, f"{path} is not a ledger key ({expected}). Restore it from a backup.")

@@ -1,0 +1,158 @@
+"""A command's view of a ledger, and its transactions.
+
+A session folds the study-wide events and those of the cases in its scope. Rules are not judged on that
+partial history, only on what the session adds: whether the history is honest is for `verify` to say.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Self
+
+from pydantic import ValidationError
+
+from ledger.codes import Code
+from ledger.core import events as ev
+from ledger.core.decoding import decode_event, is_newer
+from ledger.core.metrics import Scorers
+from ledger.core.rules import apply
+from ledger.core.state import State
+from ledger.errors import Unverified
+from ledger.log import merkle
+from ledger.log.store import Row, Store
+from ledger.results import Notes
+from ledger.verify.replay import Replay, newer_format, replay
+from ledger.writer import lookup
+from ledger.writer.append import Appender, end_to_append_to
+from ledger.writer.lookup import Scope
+from ledger.writer.tables import WritableStore, locked
+from ledger.writer.transaction import Transaction
+from ledger.writer.workspace import Workspace
+
+
+def decoded(chunks: Iterable[list[Row]]) -> Iterator[tuple[bytes, ev.Event]]:
+    """Each stored event, after its hash. Damage that is cheap to see stops the command."""
+    for rows in chunks:
+        for seq, entry, stored_hash in rows:
+            leaf = merkle.leaf(entry)
+            if leaf.hex().encode() != stored_hash:
+                raise Unverified(Code.HASH_MISMATCH, f"event {seq} has been changed. Run `ledger verify`.")
+            try:
+                event = decode_event(entry)
+            except ValidationError as error:
+                if is_newer(error):
+                    raise newer_format(seq) from None
+                raise Unverified(Code.INVALID_EVENT, f"event {seq} is malformed. Run `ledger verify`.") from None
+            yield leaf, event
+
+
+class Session:
+    """`notes` gathers what the command has to tell its user."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        scope: Scope | None = None,
+        *,
+        writable: bool = True,
+        detail: bool = False,
+        scorers: Scorers | None = None,
+    ) -> None:
+        self.workspace = workspace
+        self.notes = Notes()
+        self._scope = scope or Scope()
+        self._detail = detail
+        self._scorers = scorers or {}
+        self._state: State | None = None
+        self._size = 0  # how many events the state has been brought up to
+        self._unstored_blobs: dict[str, bytes] = {}
+        self.store = WritableStore(workspace.path) if writable else Store(workspace.path)
+        try:
+            if writable:
+                self.key = workspace.key()
+        except BaseException:
+            self.store.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.store.close()
+
+    @property
+    def state(self) -> State:
+        with self.store.lock:
+            return self._state or self.refresh()
+
+    def focus(self, scope: Scope) -> State:
+        """Load the state afresh, for another scope."""
+        self._scope = scope
+        self._state = None
+        return self.state
+
+    def refresh(self) -> State:
+        """Take in what other writers have added."""
+        with self.store.lock:
+            last = self.store.snapshot().last_event
+            state = self._state
+            self._state = None  # if the reading fails, a half-folded state must not be used again
+            if state is None or not self._catch_up(state, last):
+                state = self._load(last)
+            self._state = state
+            self._size = last + 1
+            return state
+
+    def _load(self, last: int) -> State:
+        state = State(self._blob, self._scorers, detail=self._detail)
+        for leaf, event in decoded(lookup.rows(self.store, self._scope, last)):
+            if not state.genesis:
+                state.genesis = leaf
+            apply(state, event)
+        if not state.has_begun:
+            raise Unverified(Code.CHAIN_BROKEN, f"{self.workspace.path} lacks event 0. Run `ledger verify`.")
+        return state
+
+    def _catch_up(self, state: State, last: int) -> bool:
+        """False if a new case has come: its group may have a past that this state never loaded."""
+        if self._size > last:
+            return True
+        for _, event in decoded(lookup.tail(self.store, self._scope, self._size, last)):
+            if isinstance(event["data"], ev.Declared):
+                return False
+            apply(state, event)
+        return True
+
+    def _blob(self, name: str) -> bytes:
+        return self._unstored_blobs.get(name) or self.store.blob(name)
+
+    @contextmanager
+    def transaction(self) -> Iterator[Transaction]:
+        with self.locked(), self.writing(self.refresh()) as tx:
+            yield tx
+
+    def locked(self) -> AbstractContextManager[None]:
+        return locked(self.store)
+
+    @contextmanager
+    def writing(self, state: State) -> Iterator[Transaction]:
+        """Inside `locked`, with a state that is up to date. It commits when the block ends without an exception."""
+        origin = state.created.origin
+        end = end_to_append_to(self.store, self.store.snapshot(), origin, state.keys)
+        appender = Appender(self.store, self.key, origin, end)
+        tx = Transaction(state, appender, self.notes)
+        self._unstored_blobs = appender.blobs
+        self._state = state
+        try:
+            yield tx
+            tx.commit()
+            self._size = appender.size
+        except BaseException:
+            self._state = None  # it holds events that were not stored
+            raise
+        finally:
+            tx.discard()
+            self._unstored_blobs = {}
+
+    def verified(self) -> Replay:
+        """The whole ledger, verified. It raises Unverified if that fails."""
+        return replay(self.store, self._scorers, self.workspace.progress).sound()

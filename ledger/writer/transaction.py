@@ -1,0 +1,103 @@
+"""Events that are stored together or not at all. Each passes the rules as it is added."""
+
+from dataclasses import fields
+from functools import cache
+from typing import Any
+
+from ledger.core import events as ev
+from ledger.core import formats
+from ledger.core.decoding import decode_event, explain
+from ledger.core.fields import AgentPins, Head
+from ledger.core.rules import apply
+from ledger.core.rules.keys import may_write, not_authorised
+from ledger.core.state import State
+from ledger.errors import InputError
+from ledger.log.notes import Checkpoint
+from ledger.results import Notes
+from ledger.writer import advice, lookup
+from ledger.writer.append import Appender
+
+
+class Transaction:
+    """Only the newest format is written. So the first event that is added to an older ledger is led by an upgrade."""
+
+    def __init__(self, state: State, appender: Appender, notes: Notes) -> None:
+        self.state = state
+        self._appender = appender
+        self._notes = notes
+        self._has_upgrade = False
+
+    def require(self, model: type[ev.Data]) -> None:
+        """Refuse now, before any work is done or paid for, if this key may not write such events."""
+        if not may_write(self.state, self._appender.actor, model):
+            raise advice.refusal_of_key(not_authorised(self._appender.actor, model), model)
+
+    def add(self, data: ev.Data) -> None:
+        """After an InputError, the transaction can go on. After RuleBroken it cannot, since the state has changed."""
+        if self.state.has_begun:
+            self.require(type(data))
+            if self.state.format < formats.NEWEST:
+                self._append(ev.Upgraded(format=formats.NEWEST))
+                self._has_upgrade = True
+        self._append(data)
+
+    def _append(self, data: ev.Data) -> None:
+        name = data.TYPE.name
+        try:
+            entry = self._appender.entry(name, _as_stored(data))
+            event = decode_event(entry)  # the rules judge the very bytes that a verifier will read
+        except (TypeError, ValueError) as error:
+            raise InputError(f"this {name} cannot be recorded: {explain(error)}.") from None
+        if broken := apply(self.state, event):
+            raise advice.refusal_of_event(broken[0], event["data"], self.state)
+        self._appender.append(entry, lookup.columns(self.state, event["data"]))
+
+    def blob(self, plain: bytes) -> str:
+        return self._appender.blob(plain)
+
+    def head(self) -> Checkpoint:
+        """The checkpoint that a commit would sign now."""
+        return self._appender.head()
+
+    def commit(self) -> None:
+        self._appender.commit()
+        if self._has_upgrade:
+            self._has_upgrade = False
+            self._notes.info(f"Upgraded the ledger to format {formats.NEWEST}. Earlier releases can no longer open it.")
+            self._notes.announce()  # the command may yet fail, or have no result to say it in
+
+    def discard(self) -> None:
+        """Store none of the events so far."""
+        self._appender.discard()
+        self._has_upgrade = False
+
+
+def head_of(checkpoint: Checkpoint) -> Head:
+    """A checkpoint as events record it."""
+    return Head(origin=checkpoint.origin, size=checkpoint.size, root=checkpoint.root.hex())
+
+
+def _as_stored(data: ev.Data) -> dict[str, Any]:
+    """An event's fields. Those at their defaults are left out, but a score spells out the figures that it lacks."""
+    stored = _without_defaults(data)
+    if isinstance(data, ev.Scored):
+        stored |= {"value": data.value, "stderr": data.stderr, "worst_case": data.worst_case}
+    elif isinstance(data, ev.Started):
+        stored["agent"] = _without_defaults(data.agent)
+    return stored
+
+
+def _without_defaults(record: ev.Data | AgentPins) -> dict[str, Any]:
+    stored = {}
+    model: type = type(record)
+    for name, default in _defaults(model):
+        value = getattr(record, name)
+        if value != default:
+            stored[name] = value
+    return stored
+
+
+@cache
+def _defaults(model: type) -> list[tuple[str, Any]]:
+    """Each field's name and default, with `meta` last. A required field has a default that no value equals."""
+    return [(field.name, field.default) for field in sorted(fields(model), key=lambda field: field.name == "meta")]
