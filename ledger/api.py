@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TextIO
 
 from ledger.analysis.audit import Audit
+from ledger.analysis.compare import CompareOptions, Comparison
 from ledger.analysis.recompute import Recomputed, ReplayOptions
 from ledger.core.state import DEFAULT_SET
 from ledger.errors import InputError, Unverified
@@ -23,7 +24,7 @@ from ledger.results import Result
 from ledger.running.briefs import Brief
 from ledger.running.code import Spec
 from ledger.sources.options import Search
-from ledger.study import anchoring, checking, exports, keys, status, views
+from ledger.study import anchoring, checking, exports, keys, scores, status, views
 from ledger.study.anchoring import SignedCheckpoint
 from ledger.study.status import Status
 from ledger.study.views import ShownCase
@@ -33,7 +34,6 @@ from ledger.verify.verifier import Verification
 from ledger.writer.workspace import Workspace
 
 if TYPE_CHECKING:
-    from ledger.analysis.compare import Comparison
     from ledger.running.training import Training
 
 StrPath = str | os.PathLike[str]
@@ -342,9 +342,7 @@ class Ledger:
 
     def score(self, *, scorers: Sequence[Spec] = ()) -> Result:
         """Record the plan's score for each closed run. They are in the result's `details["scores"]`."""
-        from ledger.study.scores import score
-
-        return score(self._workspace, _many(scorers))
+        return scores.score(self._workspace, _many(scorers))
 
     def replay(
         self,
@@ -358,12 +356,10 @@ class Ledger:
         scorers: Sequence[Spec] = (),
     ) -> Recomputed:
         """Recompute scores from the verified events, as of any of them. Several splits are pooled."""
-        from ledger.study.scores import replay
-
         options = ReplayOptions(
             splits=_many(split), metrics=_many(metric), average_over=average_over, by=by, per_case=per_case
         )
-        return replay(self._workspace, options, at=at, scorers=_many(scorers))
+        return scores.replay(self._workspace, options, at=at, scorers=_many(scorers))
 
     def compare(
         self,
@@ -375,11 +371,8 @@ class Ledger:
         baseline: str | None = None,
         different_evidence: bool = False,
         scorers: Sequence[Spec] = (),
-    ) -> "Comparison":
+    ) -> Comparison:
         """A leaderboard. For exactly two runs, also the paired difference of the first less the second."""
-        from ledger.analysis.compare import CompareOptions
-        from ledger.study.scores import compare
-
         options = CompareOptions(
             runs=runs,
             splits=_many(split),
@@ -389,7 +382,7 @@ class Ledger:
             baseline=baseline,
             different_evidence=different_evidence,
         )
-        return compare(self._workspace, options, _many(scorers))
+        return scores.compare(self._workspace, options, _many(scorers))
 
     # Checking
 

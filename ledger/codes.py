@@ -40,7 +40,7 @@ class Code(StrEnum):
     def __repr__(self) -> str:
         return repr(self.value)  # to a caller, a code is a plain text
 
-    # The log is not intact.
+    # The log is not intact, or an event is malformed or cannot stand where it does.
     HASH_MISMATCH = "hash-mismatch", "error", ClaimName.INTEGRITY
     CHAIN_BROKEN = "chain-broken", "error", ClaimName.INTEGRITY
     BAD_COMMIT = "bad-commit", "error", ClaimName.INTEGRITY
@@ -70,7 +70,7 @@ class Code(StrEnum):
     SCORE_MISMATCH = "score-mismatch", "error", ClaimName.SCORES
     NOT_AUTHORISED = "not-authorised", "error", None
 
-    # The ledger is not the one that the auditor knows from outside.
+    # The ledger is not the one that the auditor knows from outside, or a receipt in it is not for this history.
     CHECKPOINT_MISMATCH = "checkpoint-mismatch", "error", ClaimName.ANCHORED
     ANCHOR_INVALID = "anchor-invalid", "error", ClaimName.ANCHORED
     UNTRUSTED_CREATOR = "untrusted-creator", "error", ClaimName.SIGNER

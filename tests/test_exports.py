@@ -12,9 +12,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import sqlite_utils
 
 from ledger import Ledger
-from studies import CORPUS, LEDGER, PREDICTIONS, Study, case, cli, jsonl
+from ledger.analysis.tables import TABLES
+from studies import CORPUS, LEDGER, PREDICTIONS, ROOT, Study, case, cli, jsonl
 
 HOSTILE = [
     "=cmd()",
@@ -46,6 +48,35 @@ def test_the_sqlite_export(finished):
     cli("export", "sqlite", "-o", "tables.db")
     with closing(sqlite3.connect("tables.db")) as db:
         assert db.execute("SELECT id, outcome FROM cases").fetchall() == [("A", 1), ("B", 0), ("C", 1), ("D", 0)]
+
+
+def test_the_sqlite_export_has_types_keys_and_links_that_hold():
+    every_type = Ledger.open(ROOT / "tests/fixtures/format-1.db")
+    every_type.export("sqlite", "tables.db")
+    with closing(sqlite_utils.Database("tables.db")) as db:
+        assert {table.name: table.count for table in db.tables if table.name != "scores"} == {
+            name: len(every_type.rows(name)) for name in TABLES if name != "scores"
+        }
+        assert db.execute("PRAGMA foreign_key_check").fetchall() == []
+        assert {name: db[name].pks for name in ("cases", "runs", "predictions", "outcomes", "accounting")} == {
+            "cases": ["id"],
+            "runs": ["run", "split"],
+            "predictions": ["seq"],
+            "outcomes": ["seq"],
+            "accounting": ["run", "case_id"],
+        }
+        for table in db.tables:
+            links = {key.columns: (key.other_table, key.other_columns) for key in table.foreign_keys}
+            assert ("case_id" in table.columns_dict) == (links.get(("case_id",)) == ("cases", ("id",)))
+        types = {column.name: column.type for column in db["predictions"].columns}
+        assert [types[name] for name in ("seq", "score", "run", "cites")] == ["INTEGER", "REAL", "TEXT", "TEXT"]
+
+
+def test_an_option_that_looks_like_a_number_stays_a_text_in_sql():
+    study = Study.init()
+    study.declare([case("A", outcome=1), case("B", options="1|2", outcome="1")])
+    study.reveal(force=True)
+    assert study.sql("SELECT typeof(outcome) AS type FROM cases ORDER BY id") == [{"type": "real"}, {"type": "text"}]
 
 
 def test_no_output_replaces_a_ledger_or_a_key(finished):

@@ -259,6 +259,12 @@ def test_a_late_prediction_fails_the_order_claim(finished):
     assert verdict["claims"]["order"]["status"] == "failed"
 
 
+def test_an_inherited_twin_is_no_reveal_to_prove_order_by(study):
+    study.predict("r", PREDICTIONS)
+    forged = forge(study, lambda e: repeat(e, "case.declared", len(e), case="A2", split="test-2", inherited=True))
+    assert (forged.codes(), forged.claim("order")) == ([], "unproved")
+
+
 MALFORMED = {
     "duplicate key": lambda entry: entry.replace('"case":"A"', '"case":"B","case":"A"'),
     "duplicate key in meta": lambda entry: entry.replace('"case":"A"', '"case":"A","meta":{"a":1,"\\u0061":2}'),

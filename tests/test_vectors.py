@@ -46,9 +46,12 @@ def test_every_small_tree_and_proof():
 def test_the_signed_note(data):
     (example,) = vector(data, "signed-note.json")
     verifier = VerifierKey.parse(example["vkey"])
-    assert (str(verifier), SignedNote.parse(example["note"].encode()).signed(verifier)) == (example["vkey"], [0])
+    assert (str(verifier), SignedNote.parse(example["note"].encode()).signature_times([verifier])) == (
+        example["vkey"],
+        [0],
+    )
     with pytest.raises(ValueError, match="wrong"):
-        SignedNote.parse(example["note"].replace("an example", "another").encode()).signed(verifier)
+        SignedNote.parse(example["note"].replace("an example", "another").encode()).signature_times([verifier])
 
 
 def test_the_worked_example(data):
@@ -61,4 +64,4 @@ def test_the_worked_example(data):
     proof = "".join(f"{b64(item)}\n" for item in merkle.consistency_proof(leaves, 3))
     assert f"old 3\n{proof}\n{log.note(five, key.sign(five)).decode()}" == example["add_checkpoint_3_to_5"]
     cosigned = SignedNote.parse(log.note(five, key.sign(five)) + example["cosignature_5"].encode())
-    assert cosigned.signed(witness) == [example["cosignature_time"]]
+    assert cosigned.signature_times([witness]) == [example["cosignature_time"]]

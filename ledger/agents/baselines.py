@@ -128,6 +128,6 @@ class Mean(Baseline):
 
     def predict(self, case: Case) -> Any:
         runs = [self.split.runs[name] for name in dict.fromkeys(self.reads_runs)]
-        if lacking := [run.name for run in runs if case.id not in run.answers]:
+        if lacking := [run.name for run in runs if case.id not in run.predictions]:
             raise ValueError(f"{some(lacking)} has no prediction for it")
-        return case.kind.mean([run.answers[case.id].prediction for run in runs])
+        return case.kind.mean([run.predictions[case.id] for run in runs])

@@ -42,7 +42,7 @@ class Comparison(Board):
     notes: list[str]
 
 
-def compare(state: State, options: CompareOptions) -> Comparison:
+def comparison(state: State, options: CompareOptions) -> Comparison:
     names = options.runs
     if len({run_named(state, name) for name in names}) < len(names):
         raise InputError("a run is named twice. Name each once.")

@@ -66,7 +66,7 @@ class Board(TypedDict):
     pairs: list[TestedPair]
 
 
-class _Baseline(NamedTuple):
+class _BaselineScore(NamedTuple):
     name: str | None
     score: float | None
 
@@ -128,7 +128,7 @@ class Leaderboard:
         ]
         return sorted(movers, key=lambda mover: -abs(mover["share"]))[:MOVERS]
 
-    def _baseline(self, name: str | None) -> _Baseline:
+    def _baseline(self, name: str | None) -> _BaselineScore:
         """The named run, else a base-rate run, else uniform answers."""
         if name is None:
             name = next((each.name for each in self.runs if each.run.agent.kind == "base-rate"), None)
@@ -136,17 +136,17 @@ class Leaderboard:
             for run in runs_on(self.state, self.runs[0].splits):
                 if run.name == name:
                     scores = scoring.scored(run.case_scores(self.kind, self.metric))
-                    return _Baseline(name, scoring.average(scores, self.tag))
+                    return _BaselineScore(name, scoring.average(scores, self.tag))
             raise InputError(f'the baseline "{name}" is not a closed run on these splits.')
         if not self.kind.has_mean:
-            return _Baseline(None, None)
+            return _BaselineScore(None, None)
         values = [
             (case, scoring.score_of(self.metric, case, self.kind.uniform(case.spec), case.outcome))
             for case, _ in scoring.scored(self.scores[self.runs[0].name])
         ]
-        return _Baseline("uniform", scoring.average(values, self.tag))
+        return _BaselineScore("uniform", scoring.average(values, self.tag))
 
-    def _standing(self, run: PooledRun, baseline: _Baseline, spent: dict[RunOnSplit, Usage]) -> Standing:
+    def _standing(self, run: PooledRun, baseline: _BaselineScore, spent: dict[RunOnSplit, Usage]) -> Standing:
         scores = self.scores[run.name]
         figures = scoring.figures(scores, self.metric, self.tag)
         counts = figures["counts"]

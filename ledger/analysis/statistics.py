@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import TypedDict
 
-from scipy.special import stdtr, stdtrit
-
 from ledger.core import scoring
 from ledger.core.scoring import CaseValue
 
@@ -19,6 +17,8 @@ class Estimate(TypedDict):
 
 
 def estimate(values: Sequence[CaseValue], tag: str | None) -> Estimate:
+    from scipy.special import stdtr, stdtrit  # slow to load
+
     mean = scoring.average(values, tag)
     stderr, clusters = scoring.standard_error(values, tag)
     interval = None

@@ -136,7 +136,7 @@ def run_rows(replay: Replay) -> Iterator[RunRow]:
             "evidence_set": run.evidence,
             "started_seq": run.started_at,
             "closed_seq": run.closed_at,
-            "predicted": len(run.answers),
+            "predicted": len(run.predictions),
             "failed": run.failed_count,
             "input_tokens": spent["input"],
             "output_tokens": spent["output"],
@@ -157,9 +157,9 @@ def _evaluated_cases(state: State) -> Iterator[tuple[RunOnSplit, CaseScore]]:
 def prediction_rows(replay: Replay) -> Iterator[PredictionRow]:
     for run, each in _evaluated_cases(replay.state):
         case = each.case
-        if case.id not in run.answers:
+        if case.id not in run.predictions:
             continue
-        event = replay.state.history[run.answers[case.id].seq]
+        event = replay.state.history[run.predicted_at[case.id]]
         data: ev.Committed = event["data"]
         yield {
             "seq": event["seq"],
@@ -246,11 +246,11 @@ def timeline_rows(replay: Replay) -> Iterator[TimelineRow]:
 
 
 def _timeline_row(case: Case, run: RunOnSplit | None) -> TimelineRow:
-    access_at = case.group.revealed_at
+    access_at = case.group.given_away_at
     predicted_at = None
     before_access = None
-    if run is not None and case.id in run.answers:
-        predicted_at = run.answers[case.id].seq
+    if run is not None and case.id in run.predictions:
+        predicted_at = run.predicted_at[case.id]
         before_access = access_at is None or predicted_at < access_at
     return {
         "case_id": case.id,
@@ -273,8 +273,8 @@ def accounting_rows(replay: Replay) -> Iterator[AccountingRow]:
         ended_as: EndedAs | None = None
         seq = None
         cause = None
-        if case.id in run.answers:
-            ended_as, seq = "predicted", run.answers[case.id].seq
+        if case.id in run.predictions:
+            ended_as, seq = "predicted", run.predicted_at[case.id]
         elif case.id in run.failed_at:
             ended_as, seq = "failed", run.failed_at[case.id]
             cause = replay.state.history[seq]["data"].cause

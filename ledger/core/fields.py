@@ -61,7 +61,7 @@ class Plan(Strict):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Head(Strict):
-    """A ledger as it stood after its first `size` events."""
+    """A checkpoint as an event records it: a ledger as it stood after its first `size` events."""
 
     origin: Name
     size: Count

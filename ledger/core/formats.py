@@ -1,9 +1,11 @@
 """The formats, and all that differs between them.
 
-A ledger starts in the format of its event 0, and `ledger.upgraded` raises that. Each event is judged by the format
-in force at its place, `State.format`, so that a history that once verified always does.
+A ledger starts in the format of its event 0. A `ledger.upgraded` event raises the format for the events after it.
+`State.format` is the one in force.
 
-Format 2 adds `ledger.upgraded`, and changes no rule or formula. One that it comes to change belongs here.
+Formats 1 and 2 have the same rules and formulas, so only the upgrade's own rule reads `State.format`. When a format
+comes to change one, the difference belongs here. It applies from the upgrade on, so that a history that once
+verified always does.
 """
 
 OLDEST = 1

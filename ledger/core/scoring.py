@@ -46,8 +46,7 @@ def case_scores(run: RunOnSplit, kind: Kind, metric: Metric) -> list[CaseScore]:
     for case in run.split.cases:
         if case.kind is not kind:
             continue
-        answer = run.answers.get(case.id)
-        prediction = None if answer is None else answer.prediction
+        prediction = run.predictions.get(case.id)
         outcome = case.outcome
         if case.voided_at is not None:
             scores.append(CaseScore(case, "voided", prediction, None))

@@ -1,6 +1,6 @@
-"""What the events so far amount to. Only `rules.apply` changes it.
+"""What the events so far amount to. Only `rules.apply` changes it, apart from `State.genesis`.
 
-A name that ends in `_at` is the number of an event, or None if there has been no such event. Event numbers are
+An attribute that ends in `_at` is the number of an event, or None if there has been no such event. Event numbers are
 the only order: the times in a ledger are its writer's word. Days are texts, which compare as the days do.
 """
 
@@ -22,6 +22,7 @@ DEFAULT_SET = "default"
 
 
 def role_of(split: str) -> Role:
+    """Only "train", "dev" and names like "train-2" have those roles. All others, "training" too, are held out."""
     stem = split.partition("-")[0]
     if stem == "train":
         return "train"
@@ -45,13 +46,6 @@ class Outcome(NamedTuple):
     resolved_on: str | None
 
 
-class Answer(NamedTuple):
-    """A committed prediction."""
-
-    seq: int
-    prediction: Any
-
-
 class RewardedBatch(NamedTuple):
     seq: int
     size: int
@@ -73,7 +67,7 @@ class SavedSearch(NamedTuple):
 
     @property
     def is_final(self) -> bool:
-        """Only a failed or degraded search can be repeated."""
+        """Whether it went well, and so can never be repeated."""
         return self.status in ("ok", "empty")
 
 
@@ -91,11 +85,11 @@ class Split:
     score_events: list[int] = field(default_factory=list)
     # The rules keep these two counts, so that they need not walk the split for each event.
     open_blind_count: int = 0
-    given_away_count: int = 0
+    given_away_count: int = 0  # the length of `given_away()`
 
     def given_away(self) -> list["Case"]:
-        """The unvoided cases whose group is revealed. While there is one, no run on the split can be blind."""
-        return [case for case in self.cases if case.group.revealed_at is not None and not case.is_voided]
+        """The unvoided cases whose group is given away. While there is one, no run on the split can be blind."""
+        return [case for case in self.cases if case.group.given_away_at is not None and not case.is_voided]
 
     def blind_runs(self) -> list["RunOnSplit"]:
         return [run for run in self.runs.values() if run.mode == "blind"]
@@ -111,8 +105,8 @@ class Group:
     name: str
     declared_at: int  # of its first case
     role: Role
-    unvoided: dict[Split, int]  # for each split that it was ever in, how many unvoided cases it has there
-    revealed_at: int | None = None  # the first reveal of any of its cases
+    unvoided_counts: dict[str, int]  # its unvoided cases, by split; a split stays here even when that falls to 0
+    given_away_at: int | None = None  # the first reveal of any of its cases, or the inheriting of one by a fork
 
 
 @dataclass(slots=True, eq=False)
@@ -143,8 +137,7 @@ class Case:
         return len(self.outcomes) > 0
 
     @property
-    def is_sealed(self) -> bool:
-        """Whether it was ever sealed. A reveal does not change that."""
+    def was_sealed(self) -> bool:
         return self.sealed_at is not None
 
     @property
@@ -180,13 +173,13 @@ class Case:
             return "voided"
         if self.is_revealed:
             return "withdrawn" if self.outcome is None else "revealed"
-        return "sealed" if self.is_sealed else "unresolved"
+        return "sealed" if self.was_sealed else "unresolved"
 
     def is_scheduled_after(self, day: str | None) -> bool:
         return day is not None and self.spec.resolves is not None and self.spec.resolves > day
 
     def is_pending(self, due_by: str | None) -> bool:
-        """Whether it is scheduled after `due_by`, and has never had an outcome. With no `due_by`, nothing is."""
+        """Whether it is scheduled after `due_by`, and was never revealed. With no `due_by`, no case is pending."""
         return self.is_scheduled_after(due_by) and not self.is_revealed
 
     def tag(self, name: str) -> str | None:
@@ -230,7 +223,8 @@ class RunOnSplit:
     closed_at: int | None = None
     is_abandoned: bool = False
     nominated_at: int | None = None
-    answers: dict[str, Answer] = field(default_factory=dict)  # by case
+    predictions: dict[str, Any] = field(default_factory=dict)  # by case
+    predicted_at: dict[str, int] = field(default_factory=dict)  # by case
     failed_at: dict[str, int] = field(default_factory=dict)  # the latest failure, by case
     own_searches: dict[str, list[SavedSearch]] = field(default_factory=dict)  # that its agent asked for, by case
     citing_unseen: set[str] = field(default_factory=set)  # the cases on which it cites what it was not shown
@@ -250,7 +244,7 @@ class RunOnSplit:
 
     @property
     def is_ranked(self) -> bool:
-        """Whether it gets a score and a place on leaderboards."""
+        """Whether `ledger score` scores it, and it has a place on leaderboards."""
         return self.is_closed and not self.is_abandoned and self.mode != "training"
 
     @property
@@ -262,7 +256,7 @@ class RunOnSplit:
     @property
     def failed_count(self) -> int:
         """How many cases have a failure that no prediction has followed."""
-        return len(self.failed_at.keys() - self.answers.keys())
+        return len(self.failed_at.keys() - self.predictions.keys())
 
     def has_current_score(self, kind: Kind) -> bool:
         """Whether a score was recorded since the last reveal, correction or void in the split."""
@@ -275,12 +269,13 @@ class RunOnSplit:
 
     def unanswered(self) -> list[Case]:
         """The unvoided cases that have no prediction."""
-        if len(self.answers) == len(self.split.cases):
+        if len(self.predictions) == len(self.split.cases):
             return []
-        return [case for case in self.split.cases if case.id not in self.answers and not case.is_voided]
+        return [case for case in self.split.cases if case.id not in self.predictions and not case.is_voided]
 
     def not_shown(self, case: Case, cites: Sequence[str]) -> list[str]:
         """Those of these document ids that were neither in its brief nor found by its own searches."""
+        # Imported predictions may name no evidence set. Exported briefs, their usual basis, have the default one.
         searches = case.briefed(self.evidence or DEFAULT_SET, self.started_at) + self.own_searches.get(case.id, [])
         shown: set[str] = set()
         for search in searches:
@@ -298,7 +293,7 @@ class State:
     detail: bool = False  # keep each event whole in `history`, at several times the memory
     keeps_context: bool = True  # briefs need a case's context, but no rule or score reads it
 
-    # Event 0 sets these. Until then, `has_begun` is false.
+    has_begun: bool = False  # until event 0, which sets the next three
     created: ev.Created = field(init=False)
     format: int = field(init=False)  # in force now
     genesis: bytes = b""  # the hash of event 0, which the reader of the log supplies
@@ -317,10 +312,6 @@ class State:
     replayed_count: int = 0  # the recorded scores and reward batches that were recomputed
     missing_scorers: set[str] = field(default_factory=set)  # the functions that would recompute the others
     history: list[ev.Event] = field(default_factory=list)
-
-    @property
-    def has_begun(self) -> bool:
-        return len(self.rights) > 0
 
     @property
     def plan(self) -> Plan:

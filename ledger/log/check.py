@@ -66,13 +66,13 @@ class _Signature(NamedTuple):
     text: bytes
 
 
-def check(store: Store, at: Snapshot, references: References) -> CheckedLog:
+def check(store: Store, snapshot: Snapshot, references: References) -> CheckedLog:
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
         checker = _Checker(store, references, pool)
         try:
-            checker.events_and_commits(at)
+            checker.events_and_commits(snapshot)
             checker.signatures(leave_under_way=0)
-            checker.blobs(at)
+            checker.blobs(snapshot)
         except Unverified as error:
             checker.result.findings.append(finding_of(error))
     return checker.result
@@ -97,15 +97,15 @@ class _Checker:
             raise Unverified(Code.DAMAGED_FILE, f"checking stopped after {MAX_FINDINGS:,} findings.")
         self.result.findings.append(Finding(code, message, seq))
 
-    def events_and_commits(self, at: Snapshot) -> None:
+    def events_and_commits(self, snapshot: Snapshot) -> None:
         """Walk the events, and check each commit as soon as the events that it covers have been read."""
-        commits = self.store.commits(at.last_commit)
+        commits = self.store.commits(snapshot.last_commit)
         commit = next(commits, None)
         fingerprint = Fingerprint()
         size = 0  # the events read
         committed = 0  # the events that the commits so far cover
         previous = NO_PREVIOUS
-        for rows in self.store.events(at.last_event):
+        for rows in self.store.events(snapshot.last_event):
             fingerprint.add([entry for _, entry, _ in rows])
             for seq, entry, stored_hash in rows:
                 if seq != size:
@@ -119,7 +119,7 @@ class _Checker:
 
         leaves = self.result.leaves
         if commit is not None:
-            message = f"a commit covers {at.last_commit} events, but event {size} and those after it are missing."
+            message = f"a commit covers {snapshot.last_commit} events, but event {size} and those after it are missing."
             self.flag(Code.BAD_COMMIT, size, message)
         elif committed < size:
             self.flag(Code.UNCOMMITTED_EVENT, committed, f"no commit signs event {committed} or those after it.")
@@ -182,7 +182,7 @@ class _Checker:
             self.flag(Code.BAD_COMMIT, size - 1, f"{place} is for other events than those stored before it.")
 
         if signer not in self.keys:
-            self.flag(Code.NOT_AUTHORISED, size - 1, f"{place} is signed by a key that was never granted.")
+            self.flag(Code.NOT_AUTHORISED, size - 1, f"{place} is signed by a key that no event has named.")
             return
         head = Checkpoint(self.result.origin or "", size, merkle.Frontier(size, commit.frontier).root())
         self.unchecked.append(_Signature(size, self.keys[signer], commit.signature, head.text()))
@@ -198,8 +198,8 @@ class _Checker:
                 message = f"the signature of the commit of size {wrong.size} is wrong."
                 self.flag(Code.BAD_SIGNATURE, wrong.size - 1, message)
 
-    def blobs(self, at: Snapshot) -> None:
-        for name, body in self.store.blobs(at.last_blob):
+    def blobs(self, snapshot: Snapshot) -> None:
+        for name, body in self.store.blobs(snapshot.last_blob):
             seq = self.named_blobs.pop(name, None)
             try:
                 inflate(name, body)

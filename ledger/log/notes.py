@@ -122,23 +122,25 @@ class SignedNote(NamedTuple):
             raise ValueError("its text is not an origin, a size and a root")
         return Checkpoint(match["origin"], int(match["size"]), root)
 
-    def signed(self, key: VerifierKey) -> list[int]:
-        """The time of each signature by this key (0 for a log's). One that is wrong raises ValueError."""
+    def signature_times(self, keys: Iterable[VerifierKey]) -> list[int]:
+        """One time for each signature by any of these keys; a log's has none, and gives 0.
+
+        A signature that names one of the keys and is wrong spoils the note, and raises ValueError.
+        """
         times = []
-        for line in self.signatures:
-            if line.name != key.name or line.key_id != key.id:
-                continue
-            if key.type == WITNESS:
-                time = int.from_bytes(line.signature[:8], "big")
-                holds = signed_by(key.public, line.signature[8:], f"cosignature/v1\ntime {time}\n".encode() + self.text)
-            else:
-                time = 0
-                holds = signed_by(key.public, line.signature, self.text)
-            if not holds:
-                raise ValueError(f"the signature of {line.name} is wrong")
-            times.append(time)
+        for key in keys:
+            for line in self.signatures:
+                if line.name == key.name and line.key_id == key.id:
+                    times.append(self._checked_time(line, key))
         return times
 
-    def signed_by_any(self, keys: Iterable[VerifierKey]) -> list[int]:
-        """`signed` for each key. All are checked, since one wrong signature spoils the note."""
-        return [time for key in keys for time in self.signed(key)]
+    def _checked_time(self, line: SignatureLine, key: VerifierKey) -> int:
+        if key.type == WITNESS:
+            time = int.from_bytes(line.signature[:8], "big")
+            holds = signed_by(key.public, line.signature[8:], f"cosignature/v1\ntime {time}\n".encode() + self.text)
+        else:
+            time = 0
+            holds = signed_by(key.public, line.signature, self.text)
+        if not holds:
+            raise ValueError(f"the signature of {line.name} is wrong")
+        return time

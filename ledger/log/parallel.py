@@ -16,18 +16,18 @@ SECOND_PROCESS_FROM = 30_000  # events; below this, starting a process costs mor
 
 
 @contextmanager
-def checking(store: Store, at: Snapshot, references: References) -> Iterator[Callable[[], CheckedLog]]:
+def checking(store: Store, snapshot: Snapshot, references: References) -> Iterator[Callable[[], CheckedLog]]:
     """Start the check, and yield a function that waits for its result."""
     child = None
-    if at.last_event >= SECOND_PROCESS_FROM and (os.cpu_count() or 1) > 1:
-        child = _start(store.file, at, references)
+    if snapshot.last_event >= SECOND_PROCESS_FROM and (os.cpu_count() or 1) > 1:
+        child = _start(store.file, snapshot, references)
 
     def wait() -> CheckedLog:
         if child and child.stdout:
             with suppress(EOFError, pickle.UnpicklingError):  # if it died, the check is done here
                 result: CheckedLog = pickle.load(child.stdout)
                 return result
-        return check(store, at, references)
+        return check(store, snapshot, references)
 
     try:
         yield wait
@@ -37,18 +37,18 @@ def checking(store: Store, at: Snapshot, references: References) -> Iterator[Cal
                 child.kill()
 
 
-def _start(file: Path, at: Snapshot, references: References) -> "subprocess.Popen[bytes] | None":
+def _start(file: Path, snapshot: Snapshot, references: References) -> "subprocess.Popen[bytes] | None":
     # -P keeps the working folder, which may be the operator's, off the import path.
-    command = [sys.executable, "-P", "-m", __name__, str(file), json.dumps(at), json.dumps(references)]
+    command = [sys.executable, "-P", "-m", __name__, str(file), json.dumps(snapshot), json.dumps(references)]
     try:
         return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
     except OSError:
         return None
 
 
-def _serve(file: str, at: str, references: str) -> None:
+def _serve(file: str, snapshot: str, references: str) -> None:
     with Store(Path(file)) as store:
-        result = check(store, Snapshot(*json.loads(at)), References(*json.loads(references)))
+        result = check(store, Snapshot(*json.loads(snapshot)), References(*json.loads(references)))
     pickle.dump(result, sys.stdout.buffer, protocol=5)
 
 

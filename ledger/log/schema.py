@@ -14,7 +14,7 @@ COLUMNS = {
     "commits": ("size", "signer", "signature", "frontier"),
     "blobs": ("hash", "body"),
 }
-# Numbers by which a writer finds events again. They are not signed, and verification does not read them.
+# Numbers by which a writer finds events again (see `writer/lookup.py`). They are not signed, and no claim uses them.
 LOOKUPS = ("topic", "aspect", "member", "part", "kin")
 
 

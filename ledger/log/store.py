@@ -35,6 +35,8 @@ _COMMIT = f"size, {_as_bytes('signer', 64)}, {_as_bytes('signature', 64)}, {_as_
 
 
 class Commit(NamedTuple):
+    """What each write adds: its key's signature on the root of the tree of the first `size` events."""
+
     size: int
     signer: bytes
     signature: bytes

@@ -180,7 +180,7 @@ def _timeline(state: State, split: Split, size: int) -> Timeline:
 
     add("sealed", "seal", [case.sealed_at for case in split.cases])
     for run in split.runs.values():
-        predictions = [answer.seq for answer in run.answers.values()]
+        predictions = list(run.predicted_at.values())
         rewards = [batch.seq for batch in state.runs[run.name].batches]
         add(run.name, run.mode, predictions + rewards, run.mode)
     add("revealed", "reveal", [case.revealed_at for case in split.cases])

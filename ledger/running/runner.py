@@ -49,7 +49,7 @@ def run_agent(workspace: Workspace, request: RunRequest, agent: Agent, split: st
         with alone(workspace.path, request.name, split) as lock:
             session.focus(_scope(session, request, agent, split))
             run, todo = _start_or_resume(session, request, agent, split, load)
-            counts["skipped"] = len(run.answers)
+            counts["skipped"] = len(run.predictions)
             if not agent.is_baseline and request.evidence:
                 warn_of_gaps(session.notes, todo, request.evidence, run.started_at)
             agent.add_notes(session.notes)
@@ -97,7 +97,7 @@ def _start_or_resume(
             if finding := cannot_be_primary(run):
                 raise advice.refusal(finding, ev.Nominated)
             # The choice is for good, so it waits for an answer: a mistyped model must not use it up.
-            if run.answers or not todo:
+            if run.predictions or not todo:
                 recording.nominate(tx, run)
     return run, todo
 
@@ -251,10 +251,15 @@ class _Runner:
             for name, attempt in results:
                 case = tx.state.cases[name]
                 # Another process may be resuming the same run, or may have voided the case meanwhile.
-                if attempt is not None and name not in self.saved and name not in run.answers and not case.is_voided:
+                if (
+                    attempt is not None
+                    and name not in self.saved
+                    and name not in run.predictions
+                    and not case.is_voided
+                ):
                     recorded[name] = record_attempt(tx, run, case, attempt, self.redactor)
             # If it can no longer be primary, these answers are still kept, and the result says what became of it.
-            if self.wants_primary and run.answers and cannot_be_primary(run) is None:
+            if self.wants_primary and run.predictions and cannot_be_primary(run) is None:
                 recording.nominate(tx, run)
         # Only what was committed is counted.
         for name, failure in recorded.items():

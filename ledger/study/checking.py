@@ -18,7 +18,7 @@ from ledger.verify import verifier
 from ledger.verify.policy import Policy
 from ledger.verify.replay import Replay, replay
 from ledger.verify.trust import SuppliedNote, read_trust
-from ledger.verify.verifier import Verification, Verified
+from ledger.verify.verifier import Examined, Verification
 from ledger.writer.append import signed_end
 from ledger.writer.output import output_file
 from ledger.writer.session import Session
@@ -45,7 +45,7 @@ def sound_replay(
 @contextmanager
 def _verifying(
     workspace: Workspace, policy: Policy, scorers: Sequence[code.Spec], *, detail: bool
-) -> Iterator[Verified]:
+) -> Iterator[Examined]:
     # Witnesses are asked before the ledger is read, so that an honest ledger is never behind their answers.
     trust = replace(read_trust(policy), witness_answers=_ask_witnesses(workspace, policy.ask_witness))
     with verifier.verifying(
@@ -56,10 +56,10 @@ def _verifying(
         workspace.progress,
         detail=detail,
         more_warnings=side_warnings if detail else None,
-    ) as verified:
-        if policy.remember and verified.replay and not verified.has_errors:
-            _remember(verified.replay, Path(policy.remember))
-        yield verified
+    ) as examined:
+        if policy.remember and examined.replay and not examined.has_errors:
+            _remember(examined.replay, Path(policy.remember))
+        yield examined
 
 
 def _ask_witnesses(workspace: Workspace, urls: Sequence[str]) -> list[SuppliedNote]:
@@ -82,15 +82,15 @@ def _remember(replayed: Replay, path: Path) -> None:
 
 
 def verify(workspace: Workspace, policy: Policy, scorers: Sequence[code.Spec]) -> Verification:
-    with _verifying(workspace, policy, scorers, detail=False) as verified:
-        return verified.verification
+    with _verifying(workspace, policy, scorers, detail=False) as examined:
+        return examined.verification
 
 
 def audit(
     workspace: Workspace, policy: Policy, scorers: Sequence[code.Spec], *, run: str | None, case: str | None
 ) -> Audit:
-    with _verifying(workspace, policy, scorers, detail=True) as verified:
-        return audit_of(verified.verification, verified.replay, run, case)
+    with _verifying(workspace, policy, scorers, detail=True) as examined:
+        return audit_of(examined.verification, examined.replay, run, case)
 
 
 def report(workspace: Workspace, output: Path, policy: Policy, scorers: Sequence[code.Spec]) -> Verification:
@@ -99,7 +99,7 @@ def report(workspace: Workspace, output: Path, policy: Policy, scorers: Sequence
     with (
         output_file(output) as draft,
         draft.open("wb") as file,
-        _verifying(workspace, policy, scorers, detail=True) as verified,
+        _verifying(workspace, policy, scorers, detail=True) as examined,
     ):
-        file.writelines(render(verified.verification, verified.replay, workspace.path.name))
-    return verified.verification
+        file.writelines(render(examined.verification, examined.replay, workspace.path.name))
+    return examined.verification

@@ -45,7 +45,7 @@ def predict(workspace: Workspace, options: RunOptions, source: Input, reading: R
             if request.primary and not run.is_primary:
                 recording.nominate(tx, run)
             _commit_rows(session, tx, run, rows, counts)
-            if is_new and not run.answers:
+            if is_new and not run.predictions:
                 raise InputError(f'no row holds a prediction for split "{name}". Check the ids and --split.')
             if whole_split and not run.is_closed and not run.unanswered():
                 recording.close(tx, run)
@@ -75,7 +75,6 @@ def _needs_whole_split(session: Session, request: RunRequest, split: str, rows: 
 def _commit_rows(session: Session, tx: Transaction, run: RunOnSplit, rows: Predictions, counts: dict[str, int]) -> None:
     known = rows.of_known_cases(tx.state, counts, session.notes, Code.DUPLICATE_PREDICTION)
     for row, case, prediction in session.workspace.tracked("Committing", known, len(rows.ids)):
-        earlier = run.answers.get(case.id)
         if case.split is not run.split:
             if not rows.skip_unknown:
                 message = f'"{case.id}" is in split "{case.split.name}". Pass that --split, or --skip-unknown.'
@@ -83,7 +82,7 @@ def _commit_rows(session: Session, tx: Transaction, run: RunOnSplit, rows: Predi
             counts["elsewhere"] += 1
         elif prediction is None:
             counts["empty"] += 1
-        elif earlier is not None and earlier.prediction == prediction.value:
+        elif run.predictions.get(case.id) == prediction.value:
             counts["skipped"] += 1
         elif case.is_voided:
             counts["voided"] += 1

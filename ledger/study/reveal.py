@@ -139,7 +139,7 @@ def _close_runs(tx: Transaction, split: Split, cases: list[Case]) -> int:
     """Close the split's open blind runs, and any others that are in the way of revealing these cases."""
     runs = {run for run in split.blind_runs() if not run.is_closed}
     for case in cases:
-        runs.update(runs_in_the_way(case))
+        runs.update(runs_in_the_way(tx.state, case))
     for run in sorted(runs, key=lambda run: run.started_at):
         recording.close(tx, run)
     return len(runs)
@@ -166,7 +166,7 @@ def _choices(state: State) -> list[int]:
     for run in state.runs_on_splits():
         if run.mode == "blind":
             seqs += [run.started_at, run.nominated_at]
-            seqs += [answer.seq for answer in run.answers.values()]
+            seqs += run.predicted_at.values()
     return [seq for seq in seqs if seq is not None]
 
 

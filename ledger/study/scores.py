@@ -1,8 +1,8 @@
 """Recording the plan's scores, recomputing any, and comparing runs."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from ledger.analysis.compare import CompareOptions, Comparison, comparison
 from ledger.analysis.recompute import Recomputed, ReplayOptions, recompute
 from ledger.analysis.selection import needs_scorer, note_left_out, planned_score
 from ledger.core import events as ev
@@ -13,9 +13,6 @@ from ledger.text import count
 from ledger.verify.warnings import capped_scores
 from ledger.writer.session import Session
 from ledger.writer.workspace import Workspace
-
-if TYPE_CHECKING:
-    from ledger.analysis.compare import CompareOptions, Comparison
 
 
 def score(workspace: Workspace, scorers: Sequence[Spec]) -> Result:
@@ -52,8 +49,6 @@ def replay(workspace: Workspace, options: ReplayOptions, *, at: int | None, scor
         return recompute(replayed.state, options)
 
 
-def compare(workspace: Workspace, options: "CompareOptions", scorers: Sequence[Spec]) -> "Comparison":
-    from ledger.analysis.compare import compare  # SciPy is slow to load
-
+def compare(workspace: Workspace, options: CompareOptions, scorers: Sequence[Spec]) -> Comparison:
     with sound_replay(workspace, scorers, detail=True) as replayed:
-        return compare(replayed.state, options)
+        return comparison(replayed.state, options)

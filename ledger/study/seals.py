@@ -69,9 +69,9 @@ def seal_rows(session: Session, tx: Transaction, rows: Outcomes, skip_sealed: bo
     for row, case, given in rows.of_known_cases(tx.state, counts, session.notes, Code.OUTCOME_REPLACED):
         if given.value is None:
             counts["unresolved"] += 1
-        elif _was_revealed_as(case, given) or (case.is_sealed and skip_sealed):
+        elif _was_revealed_as(case, given) or (case.was_sealed and skip_sealed):
             counts["skipped"] += 1
-        elif case.is_sealed:
+        elif case.was_sealed:
             again.append(_RowToSeal(row, case, opening_of(given.value, given.resolved_on)))
         else:
             new.append(_RowToSeal(row, case, opening_of(given.value, given.resolved_on)))
@@ -127,7 +127,7 @@ def _seal_batch(session: Session, tx: Transaction, rows: Outcomes, batch: list[_
         try:
             tx.add(sealed)
         except LedgerError as error:
-            if case.is_sealed and not case.is_revealed:
+            if case.was_sealed and not case.is_revealed:
                 error.message += (
                     " This file does not repeat its batch whole and unchanged, and sealed rows are not compared "
                     "one by one. Pass --skip-sealed to seal only the new ones."

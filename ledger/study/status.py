@@ -99,7 +99,7 @@ def _split(split: Split) -> SplitStatus:
         "declared": len(split.cases),
         "voided": len([case for case in split.cases if case.is_voided]),
         "fetched": len([case for case in split.cases if any(search.is_final for search in case.searches)]),
-        "sealed": len([case for case in split.cases if case.is_sealed]),
+        "sealed": len([case for case in split.cases if case.was_sealed]),
         "revealed": len([case for case in split.cases if case.is_revealed]),
     }
 
@@ -111,7 +111,7 @@ def _run(run: RunOnSplit) -> RunStatus:
         "mode": run.mode,
         "state": run.progress,
         "primary": run.is_primary,
-        "predicted": len(run.answers),
+        "predicted": len(run.predictions),
         "failed": run.failed_count,
     }
 
@@ -149,7 +149,7 @@ def _step_for_split(split: Split) -> str | None:
         if not any(case.searches for case in split.cases):
             step = f"ledger fetch --source SOURCE (if agents need evidence), then {step}"
         return step
-    if any(case.is_sealed and not case.is_revealed for case in split.cases):
+    if any(case.was_sealed and not case.is_revealed for case in split.cases):
         return f"ledger reveal {flag}"
     if split.first_reveal_at is None:
         return f"ledger reveal FILE {flag}"

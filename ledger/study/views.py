@@ -67,8 +67,10 @@ def show(workspace: Workspace, name: str) -> ShownCase:
         events = [jsontext.loads(entry) for rows in session.store.events_at(seqs) for _, entry, _ in rows]
     predictions: list[ShownPrediction] = []
     for run in case.split.runs.values():
-        if answer := run.answers.get(name):
-            predictions.append({"run": run.name, "mode": run.mode, "seq": answer.seq, "prediction": answer.prediction})
+        if name in run.predictions:
+            predictions.append(
+                {"run": run.name, "mode": run.mode, "seq": run.predicted_at[name], "prediction": run.predictions[name]}
+            )
     spec = case.spec
     return {
         "id": name,

@@ -7,6 +7,8 @@ this very history. One that is not is an error. Those that are can establish two
   own files, or the cosignature of a trusted witness. A time stamp will not do: an authority stamps two forks alike.
 - That the first so many events existed by some time, which `prospective` needs. This takes a time stamp that chains
   to a trusted root, or the cosignature of a trusted witness.
+
+A receipt in the ledger cannot show that later events were cut off. Only a later checkpoint, or a witness's answer, can.
 """
 
 from dataclasses import dataclass, field
@@ -15,7 +17,7 @@ from typing import NamedTuple
 
 from ledger.codes import Code
 from ledger.core import events as ev
-from ledger.errors import Finding, LedgerError
+from ledger.errors import Finding, Unverified
 from ledger.log import merkle
 from ledger.log.notes import Checkpoint, SignedNote, log_key
 from ledger.verify.replay import Replay
@@ -37,7 +39,7 @@ class Outside:
     """What is known from outside the ledger."""
 
     findings: list[Finding] = field(default_factory=list)
-    anchored_size: int = 0  # the most events that are known to be unchanged
+    unchanged_size: int = 0  # the most events that are known to be unchanged
     times: list[TrustedTime] = field(default_factory=list)
 
 
@@ -95,7 +97,7 @@ class _Examiner:
             else:
                 trusts_some = len(self.trust.tsa_roots) > 0
                 is_trusted = self._take_time_stamp(receipt, head)
-        except (ValueError, OverflowError, LedgerError) as error:
+        except (ValueError, OverflowError, Unverified) as error:
             self.outside.findings.append(
                 Finding(Code.ANCHOR_INVALID, f"the anchor does not hold: {error!s:.200}.", seq)
             )
@@ -113,7 +115,8 @@ class _Examiner:
             raise ValueError(f"it covers {size} events, but this file has {has}, and so was cut short or rolled back")
         if root != self.roots[size]:
             raise ValueError(f"it has another root for the first {size} events, so they were rewritten")
-        if not note.signed_by_any(log_key(origin, key) for key in self.replay.state.keys.values()):
+        own_keys = [log_key(origin, key) for key in self.replay.state.keys.values()]  # revoked ones too
+        if len(note.signature_times(own_keys)) == 0:
             raise ValueError("it is not signed by any key of this ledger")
 
     def _mismatch(self, supplied: SuppliedNote, error: ValueError) -> None:
@@ -122,11 +125,11 @@ class _Examiner:
         self.outside.findings.append(Finding(Code.CHECKPOINT_MISMATCH, message, seq))
 
     def _take_as_unchanged(self, size: int) -> None:
-        self.outside.anchored_size = max(self.outside.anchored_size, size)
+        self.outside.unchanged_size = max(self.outside.unchanged_size, size)
 
     def _take_cosignatures(self, note: SignedNote) -> bool:
         """For a note that is about this history. Returns whether a trusted witness cosigned it."""
-        times = note.signed_by_any(self.trust.witnesses)
+        times = note.signature_times(self.trust.witnesses)
         if not times:
             return False
         size = note.checkpoint().size

@@ -1,12 +1,15 @@
 """When each claim is proved. docs/proofs.md says what the claims mean.
 
-A claim is judged in three steps:
+`integrity` is judged first, and is either proved or failed. For each other claim, the first of these that fits decides:
 
-1. It is `failed` if there is an error whose code fails it (see `codes.py`).
-2. It is `unproved` if there is any other error that could undermine it.
-3. Otherwise its own function, below, decides. A claim is proved only if there was something to check.
+1. It is `failed` if there is an error whose code fails it (see `codes.py`). That holds even if the log is not intact,
+   so that a forger cannot hide one fault behind another.
+2. It is `unproved` if `integrity` has failed.
+3. It is `unproved` if there is any other error, unless the claim tolerates that error (`_TOLERATED`).
+4. Its own function, below, says `proved` or `unproved`.
 
-So those functions do not repeat the rules. By step 3, every rule that the claim rests on has held.
+By step 4, every rule that the claim rests on has held. So those functions do not repeat the rules. They check that
+there was something for the rules to check, and whatever more the claim needs.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,21 +22,27 @@ from ledger.core.state import RunOnSplit, Split, State
 from ledger.errors import Finding
 from ledger.text import count
 from ledger.verify.anchors import Outside, TrustedTime
-from ledger.verify.policy import Policy
 from ledger.verify.replay import Replay
+from ledger.verify.trust import Trust
 
 ClaimStatus = Literal["proved", "failed", "unproved"]
 
-# As a rule, any error undermines every claim but `integrity`. The exception: each of these errors is about one
-# thing alone, and leaves the record of what happened sound, so it does not undermine the four claims below.
-_CONTAINED_ERRORS = {
+# Each of these errors is about one thing alone, and leaves the record of what happened sound.
+_LOCAL_ERRORS = {
     Code.LATE_EVIDENCE,
     Code.SCORE_MISMATCH,
     Code.UNACCOUNTED_CASE,
     Code.UNTRUSTED_CREATOR,
     Code.UNTRUSTED_CUSTODIAN,
 }
-_SURVIVE_CONTAINED_ERRORS = {ClaimName.ORDER, ClaimName.ACCOUNTING, ClaimName.CUTOFF, ClaimName.SCORES}
+# These four claims each speak of one part of that record, so a local error in another part leaves them standing.
+# The other five are taken as vouching for the study as a whole, and tolerate no error.
+_TOLERATED = {
+    ClaimName.ORDER: _LOCAL_ERRORS,
+    ClaimName.ACCOUNTING: _LOCAL_ERRORS,
+    ClaimName.CUTOFF: _LOCAL_ERRORS,
+    ClaimName.SCORES: _LOCAL_ERRORS,
+}
 
 
 @dataclass(frozen=True)
@@ -47,9 +56,10 @@ class Facts:
     """All that the claims are judged on."""
 
     replay: Replay
-    policy: Policy
+    trust: Trust
     outside: Outside
-    errors: Sequence[Finding]  # of the log, the rules, the anchors and the pinned keys
+    errors: Sequence[Finding]  # of the log, the rules, the anchors and the trusted keys
+    due_by: str | None
 
     @property
     def state(self) -> State:
@@ -61,7 +71,7 @@ def judge(facts: Facts) -> dict[str, Claim]:
     claims = {ClaimName.INTEGRITY.value: integrity}
     for name, decide in _DECIDERS.items():
         failing = [error for error in facts.errors if error.code.fails is name]
-        undermining = [error for error in facts.errors if _undermines(error, name)]
+        undermining = [error for error in facts.errors if error.code not in _TOLERATED.get(name, ())]
         if failing:
             claim = Claim("failed", failing[0].message)
         elif integrity.status != "proved":
@@ -72,12 +82,6 @@ def judge(facts: Facts) -> dict[str, Claim]:
             claim = decide(facts)
         claims[name.value] = claim
     return claims
-
-
-def _undermines(error: Finding, claim: ClaimName) -> bool:
-    if error.code in _CONTAINED_ERRORS:
-        return claim not in _SURVIVE_CONTAINED_ERRORS
-    return True
 
 
 def _integrity(facts: Facts) -> Claim:
@@ -92,27 +96,40 @@ def _integrity(facts: Facts) -> Claim:
 
 
 def _order(facts: Facts) -> Claim:
-    """No blind prediction follows a reveal in its group (`late-prediction`), and some have been put to that test."""
+    """Some blind prediction, on a split of any role, is for a group that was later revealed.
+
+    The rules have ensured that no run started blind, predicted blind or was made primary once its split was given
+    away (`late-prediction`), and that nothing was revealed under an open blind run (`run-open`).
+    """
     state = facts.state
-    tested = 0
+    revealed_groups = {case.group for case in state.cases.values() if case.is_revealed}
+    checked = 0
     for run in state.runs_on_splits():
         if run.mode == "blind":
-            tested += len([name for name in run.answers if state.cases[name].group.revealed_at is not None])
-    if tested == 0:
+            checked += len([name for name in run.predictions if state.cases[name].group in revealed_groups])
+    if checked == 0:
         return Claim("unproved", "no blind prediction has a revealed outcome")
-    return Claim("proved", f"{count(tested, 'blind prediction')}, each before the recorded reveal")
+    return Claim("proved", f"{count(checked, 'blind prediction')}, each before the recorded reveal")
 
 
 def _accounting(facts: Facts) -> Claim:
-    """No run closed without accounting for a case (`unaccounted-case`), and some evaluation has closed."""
+    """Some run is closed, training apart. An unblinded or abandoned one will do.
+
+    The rules have ensured that each closed run has a prediction, a failure or a void for every case of its split
+    (`unaccounted-case`), and that nothing follows a run's prediction for a case (`duplicate-prediction`).
+    """
     closed = [run for run in facts.state.runs_on_splits() if run.is_closed and run.mode != "training"]
     if not closed:
-        return Claim("unproved", "no run is closed")
+        return Claim("unproved", "no run is closed, training apart")
     return Claim("proved", f"{count(len(closed), 'closed run')}, with every case accounted for")
 
 
 def _cutoff(facts: Facts) -> Claim:
-    """No document shown is too late (`late-evidence`), some were shown, and every one has an index time."""
+    """Some document is saved for agents to be shown, and every such document has an index time.
+
+    The rules have ensured that none of those times is after its case's cutoff (`late-evidence`). The times are as the
+    writer recorded them from the source. Every saved search counts, whether or not a run saw it.
+    """
     searches = [search for case in facts.state.cases.values() for search in case.searches if search.has_documents]
     if not searches:
         return Claim("unproved", "no document was shown")
@@ -123,7 +140,10 @@ def _cutoff(facts: Facts) -> Claim:
 
 
 def _scores(facts: Facts) -> Claim:
-    """No score or reward differs from its replay (`score-mismatch`), there are some, and all could be replayed."""
+    """Some score or batch of rewards is recorded, and all could be replayed.
+
+    The rules have ensured that each equals its replay at its own event (`score-mismatch`). It need not be current.
+    """
     state = facts.state
     if state.missing_scorers:
         return Claim("unproved", f"pass --scorer FILE.py:{min(state.missing_scorers)} to replay the user's function")
@@ -143,11 +163,11 @@ def _complete(facts: Facts) -> Claim:
     if not splits:
         return Claim("unproved", "no held-out split has a blind run")
     for split in splits:
-        if reason := _why_incomplete(split, facts.policy.due):
+        if reason := _why_incomplete(split, facts.due_by):
             return Claim("unproved", reason)
 
     unvoided = [case for split in splits for case in split.cases if not case.is_voided]
-    pending = [case for case in unvoided if case.is_pending(facts.policy.due)]
+    pending = [case for case in unvoided if case.is_pending(facts.due_by)]
     if len(pending) == len(unvoided):
         return Claim("unproved", "every held-out case is voided or pending")
     reason = count(len(splits), "held-out split")
@@ -166,7 +186,7 @@ def _why_incomplete(split: Split, due_by: str | None) -> str | None:
         return f'every blind run on "{split.name}" was abandoned'
     if late := [case for case in split.cases if case.is_voided_late]:
         return f'"{split.name}" has {count(len(late), "case")} voided after its first run'
-    # A withdrawn outcome is no outcome, and its case can never be pending again.
+    # These include the cases whose outcome was withdrawn. Having been revealed, those are never pending.
     without_outcome = [case for case in split.cases if case.outcome is None and not case.is_voided]
     if unresolved := [case for case in without_outcome if not case.is_pending(due_by)]:
         return f'"{split.name}" has {count(len(unresolved), "unresolved case")}'
@@ -174,34 +194,35 @@ def _why_incomplete(split: Split, due_by: str | None) -> str | None:
 
 
 def _signer(facts: Facts) -> Claim:
-    """The auditor named some keys, and the creator's is among them (or there would be `untrusted-creator`)."""
-    if not facts.policy.trust:
+    """The creator's key is one that the auditor named. If they named only others, that is `untrusted-creator`."""
+    if facts.state.created.creator not in facts.trust.creators:
         return Claim("unproved", "no key was given with --trust")
     return Claim("proved", "the creator's key is a trusted one")
 
 
 def _anchored(facts: Facts) -> Claim:
-    """All the events are known to be unchanged, apart from anchors and an upgrade at the very end."""
-    anchored = facts.outside.anchored_size
+    """The auditor's own checkpoint, or a trusted witness, has seen all the events but the receipts at the very end."""
+    unchanged = facts.outside.unchanged_size
     needed = facts.replay.size_to_anchor
-    if anchored == 0:
+    if unchanged == 0:
         return Claim("unproved", "no --checkpoint was given, and no trusted witness has cosigned")
-    if anchored < needed:
-        return Claim("unproved", f"the latest anchor covers {anchored:,} of {count(needed, 'event')}")
-    return Claim("proved", f"unchanged since the checkpoint of {count(anchored, 'event')}")
+    if unchanged < needed:
+        return Claim("unproved", f"the latest anchor covers {unchanged:,} of {count(needed, 'event')}")
+    return Claim("proved", f"unchanged since the checkpoint of {count(unchanged, 'event')}")
 
 
 def _custody(facts: Facts) -> Claim:
-    """A custodian whom the auditor trusts, and who took no part in predicting, held every tested outcome.
+    """A trusted custodian, who is not the creator and wrote no prediction, kept the tested splits' outcomes sealed.
 
-    That it is one of the auditor's keys is known by now, or there would be `untrusted-custodian`.
+    That is about each outcome as it was first revealed. Later corrections, and the custodian's other events, do not
+    bear on it. If the auditor named only other keys, that is `untrusted-custodian`.
     """
     state = facts.state
-    if not facts.policy.trust_custodian:
+    if state.created.custodian not in facts.trust.custodians:
         return Claim("unproved", "no key was given with --trust-custodian")
-    if _share_a_half(state.created.custodian, state.created.creator):
+    if _same_holder(state.created.custodian, state.created.creator):
         return Claim("unproved", "the custodian is the creator")
-    if any(_share_a_half(state.created.custodian, state.keys[actor]) for actor in state.predictors):
+    if any(_same_holder(state.created.custodian, state.keys[actor]) for actor in state.predictors):
         return Claim("unproved", "the custodian wrote a prediction")
     if state.overrides:
         return Claim("unproved", f"the custodian overrode a fork at event {min(state.overrides)}")
@@ -213,7 +234,7 @@ def _custody(facts: Facts) -> Claim:
             return Claim("unproved", reason)
 
     cases = [case for split in splits for case in split.cases]
-    sealed = [case for case in cases if case.is_sealed]
+    sealed = [case for case in cases if case.was_sealed]
     reason = f"a separate custodian sealed and revealed {count(len(sealed), 'held-out case')}"
     if len(sealed) < len(cases):
         reason += f"; {len(cases) - len(sealed):,} more have no outcome"
@@ -222,26 +243,30 @@ def _custody(facts: Facts) -> Claim:
     return Claim("proved", reason)
 
 
-def _share_a_half(key: str, other: str) -> bool:
-    """A public key is two keys. One that is made of the custodian's and another is no stranger to the custodian."""
+def _same_holder(key: str, other: str) -> bool:
+    """A public key joins a signing key and a sealing key. Two that share either count as one holder's."""
     return not set(identity.halves(key)).isdisjoint(identity.halves(other))
 
 
 def _why_not_in_custody(split: Split) -> str | None:
     for case in split.cases:  # the voided ones too
-        if not case.is_sealed and not case.is_revealed:
+        if not case.was_sealed and not case.is_revealed:
             continue  # it never had an outcome, so there was nothing to hold
         if not case.was_sealed_before_any_run:
             return f'"{case.id}" was not sealed before the first run on "{split.name}"'
         if not case.is_revealed:
             return f'"{case.id}" is still sealed'
-    if split.first_reveal_at is None:
+    if split.first_reveal_at is None:  # the loop also passes a split with no outcomes at all
         return f'"{split.name}" has not been sealed and revealed'
     return None
 
 
 def _prospective(facts: Facts) -> Claim:
-    """Every closed blind run, on a split of any role and abandoned or not, is known to be earlier than its events."""
+    """Some blind run is closed, and each one is known to have been closed before its cases resolved.
+
+    That takes in splits of every role, and abandoned runs. An open run has no score yet, and so is left out. The days
+    on which cases resolve are the word of whoever declared and revealed them.
+    """
     runs = [run for run in facts.state.runs_on_splits() if run.mode == "blind" and run.is_closed]
     if not runs:
         return Claim("unproved", "no blind run is closed")
@@ -257,23 +282,24 @@ def _prospective(facts: Facts) -> Claim:
 
 
 def why_not_prospective(run: RunOnSplit, times: Sequence[TrustedTime]) -> str | None:
-    """None if the run was closed, and any choice of it as primary made, on a day before that of each of its events."""
+    """None if a trusted time covers the run's close and any nomination, on a day before any of its cases resolved."""
     stamped_on = _day_finished_by(run, times)
     if stamped_on is None:
         if run.is_primary:
             return f"no trusted time stamp covers the close of {run} and its choice as primary"
         return f"no trusted time stamp covers the close of {run}"
+    # A late void does not take a case out: it could be a way to drop one that had already resolved.
     cases = [case for case in run.split.cases if not case.is_voided_early]
     if not cases:
         return f"{run} has no cases"
     for case in cases:
         if case.spec.resolves is None:
             return f'case "{case.id}" has no `resolves`'
-        # The earliest day that was ever given for the event counts, so that a correction cannot help.
+        # The earliest day that was ever given counts, so that a correction cannot help.
         resolved_days = [outcome.resolved_on for outcome in case.outcomes if outcome.resolved_on is not None]
-        event_day = min([case.spec.resolves, *resolved_days])
-        if stamped_on >= event_day:
-            return f'{run} was stamped on {stamped_on}, which is not before {event_day}, the day of "{case.id}"'
+        resolved_on = min([case.spec.resolves, *resolved_days])
+        if stamped_on >= resolved_on:
+            return f'{run} was stamped on {stamped_on}, which is not before {resolved_on}, the day of "{case.id}"'
     return None
 
 

@@ -36,9 +36,10 @@ def near_duplicates(cases: Iterable[Case]) -> list[tuple[Case, Case]]:
 
 
 def _pairs(cases: list[Case]) -> Iterator[tuple[Case, Case]]:
-    """Each case that is like an earlier one, after that one.
+    """Pairs of an earlier case and a later one that is like it.
 
-    A set of words is known by the sum of their hashes, so leaving one out is a subtraction.
+    Rather than compare every pair, each case is filed under keys: one for its set of words, and one for each set
+    that lacks a single word. A key is the sum of the words' hashes, so leaving a word out is a subtraction.
     """
     by_all_words: dict[int, Case] = {}
     by_all_but_one: dict[int, Case] = {}

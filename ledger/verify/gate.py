@@ -1,6 +1,15 @@
 """A release gate on one run's score, built so that no picking of cases, runs or outcomes helps to pass it.
 
-Each rule can be lifted by one word of the policy's `allow`. The gate is judged only on a ledger with no error.
+It is judged only on a ledger with no error. The run must be closed, not abandoned and not for training. These further
+rules can each be lifted by a word in the policy's `allow`:
+
+    any-split     the split is held out
+    unblinded     the run is blind
+    stale         its score was recorded after the last reveal, correction or void
+    not-primary   if other blind runs took on the same questions, this is the one primary run
+    late-voids    a case that was voided after the first run counts as the worst score
+    unresolved    so does a case that has no outcome
+    corrections   a corrected case counts with whichever of its outcomes is worst for the run
 """
 
 from collections.abc import Callable
@@ -59,7 +68,7 @@ def judge(state: State, name: str, policy: Policy) -> Gate:
         if not run.is_ranked:
             problems.append(f"{run} is {'abandoned' if run.is_abandoned else 'not a closed evaluation'}")
             continue
-        problems += _why_ineligible(run, policy)
+        problems += _why_ineligible(state, run, policy)
         for kind in run.split.kinds():
             metric = state.metric(kind)
             score = _gate_score(run, kind, metric, state.plan.average_over, policy)
@@ -77,9 +86,9 @@ def _gated(state: State, name: str, split: str | None) -> list[RunOnSplit]:
     return held_out or runs
 
 
-def passed_over(state: State, policy: Policy) -> list[Finding]:
+def unjudged_split_warnings(state: State, policy: Policy) -> list[Finding]:
     """A warning of held-out splits that a gate without `split` does not judge, as their runs have other names."""
-    if policy.split or policy.run not in state.runs:
+    if policy.split is not None or policy.run not in state.runs:
         return []
     others = [split for split in tested_splits(state) if policy.run not in split.runs]
     if not others:
@@ -89,7 +98,7 @@ def passed_over(state: State, policy: Policy) -> list[Finding]:
     return [Finding(Code.GATE_PARTIAL, message, others[0].first_run_at)]
 
 
-def _why_ineligible(run: RunOnSplit, policy: Policy) -> list[str]:
+def _why_ineligible(state: State, run: RunOnSplit, policy: Policy) -> list[str]:
     faults = {}  # by the word that lifts each
     if run.split.role != "held-out":
         faults["any-split"] = "is not held out"
@@ -97,7 +106,7 @@ def _why_ineligible(run: RunOnSplit, policy: Policy) -> list[str]:
         faults["unblinded"] = "is unblinded"
     if not run.has_current_scores():
         faults["stale"] = "has no current recorded score"
-    rivals = _rivals(run, policy)
+    rivals = _rivals(state, run, policy)
     is_the_one_primary = run.is_primary and not any(rival.is_primary for rival in rivals)
     if rivals and not is_the_one_primary:
         names = some(f"{rival.name} on {rival.split.name}" for rival in rivals)
@@ -105,17 +114,19 @@ def _why_ineligible(run: RunOnSplit, policy: Policy) -> list[str]:
     return [f"{run} {fault} (--allow {lift})" for lift, fault in faults.items() if lift not in policy.allow]
 
 
-def _rivals(run: RunOnSplit, policy: Policy) -> list[RunOnSplit]:
+def _rivals(state: State, run: RunOnSplit, policy: Policy) -> list[RunOnSplit]:
     """A blind run's rivals: the other blind runs on its questions, even where those were declared in another split."""
     if run.mode != "blind":
         return []
-    groups = dict.fromkeys(case.group for case in run.split.cases if not case.is_voided)
+    groups = {case.group for case in run.split.cases if not case.is_voided}
+    splits_with_them = {name for group in groups for name in group.unvoided_counts}
     rivals = []
-    for split in dict.fromkeys(split for group in groups for split in group.unvoided):
+    for name in sorted(splits_with_them):
+        split = state.splits[name]
         # A copy that was voided before its split's first run was never predicted.
         if any(case.group in groups and not case.is_voided_early for case in split.cases):
             rivals += [other for other in split.blind_runs() if other is not run]
-    if policy.split:
+    if policy.split is not None:
         return rivals
     # The run's own attempts on other splits are no rivals, since the gate judges them too.
     return [other for other in rivals if other.name != run.name]
@@ -134,16 +145,22 @@ def _counted(each: CaseScore, metric: Metric, policy: Policy) -> _Counted | None
             return None
         if "unresolved" not in policy.allow:
             return _Counted(metric.worst, is_answered=False)
-        # Withdrawing an outcome is a correction, so it takes both lifts to leave such a case out.
-        if not case.is_revealed or "corrections" in policy.allow:
-            return None
+        is_withdrawn = case.is_revealed
+        if is_withdrawn and "corrections" not in policy.allow:  # a withdrawal is a correction too
+            return _by_least_favourable_outcome(each, metric)
+        return None
 
-    if "corrections" in policy.allow:
-        outcomes = [case.outcome]
-    else:
-        outcomes = [outcome.value for outcome in case.outcomes if outcome.value is not None]
-    worst = max(scoring.score_of(metric, case, each.prediction, outcome) for outcome in outcomes)
-    return _Counted(worst, is_answered=each.prediction is not None)
+    if "corrections" not in policy.allow:
+        return _by_least_favourable_outcome(each, metric)
+    assert each.score is not None
+    return _Counted(each.score, is_answered=each.prediction is not None)
+
+
+def _by_least_favourable_outcome(each: CaseScore, metric: Metric) -> _Counted:
+    """Of all the outcomes that the case has had. Most have had only one."""
+    outcomes = [outcome.value for outcome in each.case.outcomes if outcome.value is not None]
+    score = max(scoring.score_of(metric, each.case, each.prediction, outcome) for outcome in outcomes)
+    return _Counted(score, is_answered=each.prediction is not None)
 
 
 def _gate_score(run: RunOnSplit, kind: Kind, metric: Metric, tag: str | None, policy: Policy) -> GateScore:

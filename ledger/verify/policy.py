@@ -19,7 +19,8 @@ LIFTS = ("unblinded", "stale", "any-split", "late-voids", "unresolved", "correct
 _LISTS = ("require", "trust", "trust_custodian", "checkpoint", "tsa_root", "witness_key", "ask_witness", "allow")
 _WORDS = {"require": CLAIMS, "allow": LIFTS}  # the lists that take only these words, also joined by commas
 _PATHS = ("checkpoint", "tsa_root")
-# A settings file may be the operator's, so it can neither write a file nor reach the network.
+# A settings file may be the operator's, so it can neither write a file nor reach the network. It can name the keys to
+# trust, which is why an auditor in the operator's folder passes --no-config.
 _NOT_FROM_FILES = ("remember", "ask_witness")
 
 
@@ -30,7 +31,7 @@ class Policy:
     require: Sequence[str] = ()
     strict: bool = False
     due_by: date | str | None = None
-    trust: Sequence[str] = ()
+    trust: Sequence[str] = ()  # keys that the creator may have
     trust_custodian: Sequence[str] = ()
     checkpoint: Sequence[str | Path] = ()
     remember: str | Path | None = None
@@ -63,14 +64,14 @@ class Policy:
 
     @property
     def due(self) -> str | None:
-        """`due_by` as a day's text."""
+        """`due_by`, which is a day's text by now, with that type."""
         return None if self.due_by is None else str(self.due_by)
 
     @classmethod
     def from_pyproject(cls, path: str | Path, **overrides: Any) -> "Policy":
         """The table [tool.ledger.verify], if there is one. Its paths are relative to its file."""
         settings = _settings_in(Path(path))
-        if "require" in settings and "require" in overrides:  # a demand is added to, never replaced
+        if "require" in settings and "require" in overrides:  # any other override replaces the file's setting
             overrides["require"] = _as_list("require", settings["require"]) + _as_list("require", overrides["require"])
         return cls(**(settings | overrides))
 

@@ -46,7 +46,8 @@ class Replay:
     def size_to_anchor(self) -> int:
         """How many events an anchor must cover for the whole ledger to count as anchored.
 
-        An anchor cannot cover its own event, nor the upgrade that may be written with it. Neither changes any result.
+        That is all but any `anchor.recorded` and `ledger.upgraded` events at the very end. A receipt cannot cover its
+        own event, nor an upgrade that is written with it. Neither changes a case, a prediction or a score.
         """
         size = self.head.size
         while size - 1 in self.state.anchors or size - 1 in self.state.upgrade_events:
@@ -78,13 +79,13 @@ def replay(
     store: Store, scorers: Scorers, progress: Progress | None, *, detail: bool = False, until: int | None = None
 ) -> Replay:
     """With `until`, the state is as of that event. The log's integrity is always checked in full."""
-    at = store.snapshot()
-    if until is not None and not 0 <= until <= at.last_event:
-        raise InputError(f"there is no event {until}: they run from 0 to {at.last_event}.")
+    snapshot = store.snapshot()
+    if until is not None and not 0 <= until <= snapshot.last_event:
+        raise InputError(f"there is no event {until}: they run from 0 to {snapshot.last_event}.")
     state = State(store.blob, scorers, detail=detail, keeps_context=detail)
-    rules = _RulesPass(state, at.last_event if until is None else until)
-    with checking(store, at, REFERENCES) as wait_for_log:
-        fingerprint = rules.read(store, at, progress)
+    rules = _RulesPass(state, snapshot.last_event if until is None else until)
+    with checking(store, snapshot, REFERENCES) as wait_for_log:
+        fingerprint = rules.read(store, snapshot, progress)
         log = wait_for_log()
 
     # The two passes read the file apart. Unless they saw the same bytes, neither says anything about the other's.
@@ -93,39 +94,42 @@ def replay(
 
     # An entry that neither pass can read is reported once.
     unreadable = {finding.seq for finding in log.findings if finding.code is Code.INVALID_EVENT}
-    broken = [
-        finding for finding in rules.broken if finding.code is not Code.INVALID_EVENT or finding.seq not in unreadable
-    ]
+    broken = []
+    for finding in rules.broken:
+        is_reported_by_log = finding.code is Code.INVALID_EVENT and finding.seq in unreadable
+        if not is_reported_by_log:
+            broken.append(finding)
 
     if rules.newer_at is not None:
         error = newer_format(rules.newer_at)
         if not log.findings and not broken:
-            raise error
-        # An unknown event must not excuse a fault. The faults are reported, and this error keeps the rest unproved.
+            raise error  # no verdict at all: only a later release can give one
+        # What the log and the rules have found is reported all the same. This error keeps the other claims unproved.
         broken.append(finding_of(error, rules.newer_at))
     return Replay(store, state, log, broken)
 
 
 class _RulesPass:
-    """Applies the rules to the events in order, up to the event `last`."""
+    """Applies the rules to the events in order, up to the event `last` or until it has to stop."""
 
     def __init__(self, state: State, last: int) -> None:
         self.state = state
-        self.last = last  # lowered where the events after one cannot be judged
+        self.last = last
+        self.has_stopped = False  # where the events from here on cannot be judged
         self.broken: list[Finding] = []
         self.newer_at: int | None = None  # the first event that a later release wrote
 
-    def read(self, store: Store, at: Snapshot, progress: Progress | None) -> bytes:
-        """Returns the fingerprint of all the entries, those after `last` too."""
+    def read(self, store: Store, snapshot: Snapshot, progress: Progress | None) -> bytes:
+        """Returns the fingerprint of all the entries, also those that are not judged."""
         fingerprint = Fingerprint()
         try:
-            for rows in store.entries(at.last_event):
+            for rows in store.entries(snapshot.last_event):
                 fingerprint.add([entry for _, entry in rows])
                 for seq, entry in rows:
-                    if seq <= self.last:
+                    if seq <= self.last and not self.has_stopped:
                         self.take(seq, entry)
                 if progress:
-                    progress("Verifying", seq + 1, at.last_event + 1)
+                    progress("Verifying", seq + 1, snapshot.last_event + 1)
         except Unverified:
             return b""  # the log's own check meets the same damage, and reports it
         return fingerprint.digest()
@@ -136,7 +140,7 @@ class _RulesPass:
         except ValidationError as error:
             if is_newer(error):
                 self.newer_at = seq
-                self.last = seq  # it may change what later events mean
+                self.has_stopped = True  # it may change what later events mean
             else:
                 self.flag(seq, [Finding(Code.INVALID_EVENT, f"event {seq} is malformed: {explain(error)}.", seq)])
             return
@@ -149,6 +153,6 @@ class _RulesPass:
         self.broken += findings
         if len(self.broken) >= MAX_FINDINGS:
             self.broken.append(Finding(Code.INVALID_EVENT, "the rules were not checked past this event.", seq))
-            self.last = seq
+            self.has_stopped = True
         if not self.state.has_begun:
-            self.last = seq  # without event 0 there are no keys and no plan to judge the rest by
+            self.has_stopped = True  # without event 0 there are no keys and no plan to judge the rest by

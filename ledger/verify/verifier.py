@@ -7,8 +7,11 @@
 5. Gather the warnings (`warnings.py`).
 6. Apply the auditor's demands: the required claims, the gate (`gate.py`) and `strict`.
 
-Nothing here runs a user's code unless the caller hands it over, asks a witness, or writes the file of `remember`.
-`study/checking.py` does those three for a caller who wants them.
+Three things are left to the caller (`study/checking.py`), and done only if the auditor asks for them:
+
+- loading a user's scoring function, once its file has the hash that the ledger pins
+- asking witnesses for their latest checkpoints
+- writing the file of `remember`
 """
 
 from collections.abc import Callable, Iterator
@@ -83,18 +86,20 @@ class Verification:
         }
 
 
-class Verified(NamedTuple):
-    verification: Verification
-    replay: Replay | None  # None unless the log is intact and no rule is broken
-    has_errors: bool  # unmet demands apart
+class Examined(NamedTuple):
+    """A ledger can pass three ever stricter tests, and each field tells of one."""
+
+    replay: Replay | None  # None unless it is sound: its log is intact, and no rule is broken
+    has_errors: bool  # False if it is sound, and also fits the auditor's checkpoints and keys, and its own receipts
+    verification: Verification  # `ok` if it has no errors, and also meets the auditor's demands
 
 
 def verify_file(path: Path, policy: Policy, progress: Progress | None = None) -> Verification:
     """Verify with nothing from outside the trusted base."""
     if policy.ask_witness or policy.remember:
         raise InputError("ask_witness and remember take the network or write a file. Use Ledger.verify.")
-    with verifying(path, policy, read_trust(policy), {}, progress) as verified:
-        return verified.verification
+    with verifying(path, policy, read_trust(policy), scorers={}, progress=progress) as examined:
+        return examined.verification
 
 
 @contextmanager
@@ -107,27 +112,27 @@ def verifying(
     *,
     detail: bool = False,
     more_warnings: MoreWarnings | None = None,
-) -> Iterator[Verified]:
+) -> Iterator[Examined]:
     """The file stays open inside the block, for a caller who goes on to read from the replay."""
     with ExitStack() as stack:
         try:
             store = stack.enter_context(Store(path))
             replayed = replay(store, scorers, progress, detail=detail)
         except Unverified as error:
-            verified = _unreadable(error)
+            examined = _unreadable(error)
         else:
-            verified = _judge(replayed, policy, trust, more_warnings)
-        yield verified
+            examined = _judge(replayed, policy, trust, more_warnings)
+        yield examined
 
 
-def _unreadable(error: Unverified) -> Verified:
+def _unreadable(error: Unverified) -> Examined:
     judged = dict.fromkeys(CLAIMS, Claim("unproved", "the file cannot be read"))
     judged["integrity"] = Claim("failed", error.message)
     verification = Verification(ok=False, origin=None, size=0, root=None, claims=judged, findings=[finding_of(error)])
-    return Verified(verification, None, has_errors=True)
+    return Examined(replay=None, has_errors=True, verification=verification)
 
 
-def _judge(replayed: Replay, policy: Policy, trust: Trust, more_warnings: MoreWarnings | None) -> Verified:
+def _judge(replayed: Replay, policy: Policy, trust: Trust, more_warnings: MoreWarnings | None) -> Examined:
     state = replayed.state
     is_sound = not replayed.errors
 
@@ -138,12 +143,12 @@ def _judge(replayed: Replay, policy: Policy, trust: Trust, more_warnings: MoreWa
         errors += _untrusted_keys(state, trust)
 
     # Step 4.
-    judged = claims.judge(claims.Facts(replayed, policy, outside, errors))
+    judged = claims.judge(claims.Facts(replayed, trust, outside, errors, policy.due))
 
     # Step 5. A state that broken events have shaped is not worth warning about.
     warnings = [finding for finding in outside.findings if finding.severity == "warning"]
     if is_sound:
-        warnings += find_warnings(state, outside) + gate.passed_over(state, policy)
+        warnings += find_warnings(state, outside) + gate.unjudged_split_warnings(state, policy)
         if more_warnings:
             warnings += more_warnings(replayed)
 
@@ -165,7 +170,7 @@ def _judge(replayed: Replay, policy: Policy, trust: Trust, more_warnings: MoreWa
         findings=errors + unmet + warnings,
         gate=gated,
     )
-    return Verified(verification, replayed if is_sound else None, has_errors=len(errors) > 0)
+    return Examined(replay=replayed if is_sound else None, has_errors=len(errors) > 0, verification=verification)
 
 
 def _untrusted_keys(state: State, trust: Trust) -> list[Finding]:

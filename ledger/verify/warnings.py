@@ -1,4 +1,7 @@
-"""Warnings: what breaks no rule, but weakens a result. No claim rests on them, though `--strict` fails on any."""
+"""Warnings: what breaks no rule, but weakens a result.
+
+`--strict` fails on any. No claim reads them: where the same fact keeps a claim unproved, the claim checks it itself.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,7 +16,7 @@ from ledger.verify.claims import why_not_prospective
 from ledger.verify.duplicates import near_duplicates
 
 MANY_RUNS = 5
-# These kinds of agent know only their briefs and the ledger. Every other kind could know more.
+# These kinds of agent are given only their briefs or the ledger, by the run's own account. Others can read anything.
 _CONFINED_AGENTS = ("openai", "uniform", "base-rate", "mean")
 _HOW_UNCONFINED = {
     "python": "ran the operator's own code",
@@ -111,7 +114,10 @@ def _near_duplicates(state: State) -> Iterator[Finding]:
 
 
 def _can_leak(one: Case, other: Case) -> bool:
-    """A void does not take back an outcome that was revealed while its twin's was not."""
+    """Whether one of two near-duplicates may have given the other away.
+
+    Voiding one of them settles it only if the other was revealed first: the voided one then told nothing new.
+    """
     if one.is_voided and other.is_voided:
         return False
     if one.is_voided:
@@ -128,8 +134,8 @@ def _revealed_before(first: Case, second: Case) -> bool:
 # Outcomes
 
 
-def _event_day(case: Case) -> str:
-    """The day on which it really resolved, else the day that it was scheduled for, else its cutoff."""
+def _latest_known_day(case: Case) -> str:
+    """The day on which it resolved by its latest outcome, else the day that it was scheduled for, else its cutoff."""
     if case.outcomes and case.outcomes[-1].resolved_on is not None:
         return case.outcomes[-1].resolved_on
     return case.spec.resolves or case.spec.cutoff
@@ -156,7 +162,7 @@ def _late_training_outcomes(state: State, unvoided: list[Case]) -> Iterator[Find
             continue
         if case.voided_at is not None and (first_run_at is None or case.voided_at < first_run_at):
             continue  # voided before any run could learn from it
-        if _event_day(case) > first_cutoff:
+        if _latest_known_day(case) > first_cutoff:
             places.append((case, case.revealed_at))
     yield from _about(
         Code.LATE_TRAINING_OUTCOME, places, f"a training outcome after the held-out cutoff {first_cutoff}"
@@ -166,13 +172,13 @@ def _late_training_outcomes(state: State, unvoided: list[Case]) -> Iterator[Find
 def _unsealed_outcomes(state: State, outside: Outside) -> Iterator[Finding]:
     places = []
     for split in state.held_out():
-        # A run that is known to be earlier than its events needs no seals.
-        if not any(why_not_prospective(run, outside.times) for run in split.blind_runs()):
+        # Seals matter only for blind runs, and not for one that is known to be earlier than the outcomes.
+        if all(why_not_prospective(run, outside.times) is None for run in split.blind_runs()):
             continue
         for case in split.cases:
-            has_outcome = case.is_sealed or case.is_revealed
+            has_outcome = case.was_sealed or case.is_revealed
             if has_outcome and not case.is_voided and not case.was_sealed_before_any_run:
-                places.append((case, case.sealed_at if case.is_sealed else case.revealed_at))
+                places.append((case, case.sealed_at if case.was_sealed else case.revealed_at))
     return _about(Code.UNSEALED_OUTCOME, places, "an outcome that was not sealed before the first run")
 
 
@@ -217,7 +223,7 @@ def _knowledge_cutoff(run: Run) -> Iterator[Finding]:
     for on_split in run.splits.values():
         for case in on_split.split.cases:
             was_due = case.spec.resolves is not None and case.spec.resolves <= known_until
-            if not case.is_voided and (was_due or _event_day(case) <= known_until):
+            if not case.is_voided and (was_due or _latest_known_day(case) <= known_until):
                 places.append((case, started_at))
     yield from _about(
         Code.KNOWLEDGE_CUTOFF, places, f'an event that the model of "{run.name}" may know ({known_until})'
@@ -229,7 +235,7 @@ def _unseen_citations(run: Run) -> Iterator[Finding]:
     for on_split in run.splits.values():
         if on_split.citing_unseen:
             cases = [case for case in on_split.split.cases if case.id in on_split.citing_unseen]
-            places += [(case, on_split.answers[case.id].seq) for case in cases]
+            places += [(case, on_split.predicted_at[case.id]) for case in cases]
     return _about(Code.UNSEEN_CITATION, places, f'a citation by "{run.name}" of a document that it was not shown')
 
 
@@ -261,6 +267,6 @@ def capped_scores(state: State) -> Iterator[Finding]:
                 continue
             for each in scoring.case_scores(run, kind, metric):
                 if each.status == "answered" and each.score == metric.worst:
-                    places.append((each.case, run.answers[each.case.id].seq))
+                    places.append((each.case, run.predicted_at[each.case.id]))
     what = f"an answer that the metric failed on, or scored at the cap of {state.plan.custom.worst:g}"
     yield from _about(Code.CAPPED_SCORE, places, what)

@@ -52,11 +52,11 @@ def signed_end(store: Store, size: int, origin: str, keys: Mapping[str, str]) ->
     return SignedEnd(commit, head, keys[signer], merkle.leaf(entry).hex())
 
 
-def end_to_append_to(store: Store, at: Snapshot, origin: str, keys: Mapping[str, str]) -> SignedEnd:
+def end_to_append_to(store: Store, snapshot: Snapshot, origin: str, keys: Mapping[str, str]) -> SignedEnd:
     """The last commit, if it is properly signed and no event follows it."""
-    if at.last_commit != at.last_event + 1:
+    if snapshot.last_commit != snapshot.last_event + 1:
         raise _badly_signed(store)
-    return signed_end(store, at.last_commit, origin, keys)
+    return signed_end(store, snapshot.last_commit, origin, keys)
 
 
 def _badly_signed(store: Store) -> Unverified:

@@ -58,9 +58,9 @@ def apply(state: State, event: ev.Event) -> list[Finding]:
 
     broken: list[Finding] = []
     if not keys.may_write(state, actor, model):
-        broken.append(keys.not_authorised(actor, model))
+        broken.append(keys.not_authorised(actor, model))  # it still takes effect, below
     if model is ev.Committed or model is ev.Rewarded:
-        state.predictors.add(actor)
+        state.predictors.add(actor)  # `custody` asks whether the custodian is among them
     if state.detail:
         state.history.append(event)
     try:

@@ -16,12 +16,12 @@ def require_case(state: State, name: str) -> Case:
         raise RuleBroken(Code.UNKNOWN_CASE, f'case "{name}" is not declared.') from None
 
 
-def give_away(group: Group, seq: int) -> None:
+def give_away(state: State, group: Group, seq: int) -> None:
     """From this event on, the outcomes of all the group's cases count as known."""
-    if group.revealed_at is None:
-        group.revealed_at = seq
-        for split, unvoided in group.unvoided.items():
-            split.given_away_count += unvoided
+    if group.given_away_at is None:
+        group.given_away_at = seq
+        for split, unvoided in group.unvoided_counts.items():
+            state.splits[split].given_away_count += unvoided
 
 
 def declared(state: State, seq: int, data: ev.Declared, broken: list[Finding]) -> None:
@@ -50,7 +50,7 @@ def declared(state: State, seq: int, data: ev.Declared, broken: list[Finding]) -
     split.cases.append(case)
     split.seen_kinds.add(kind)
     if data.inherited:
-        give_away(group, seq)
+        give_away(state, group, seq)
 
 
 def _join_split(state: State, data: ev.Declared, broken: list[Finding]) -> Split:
@@ -70,11 +70,11 @@ def _join_group(state: State, seq: int, data: ev.Declared, split: Split, broken:
     name = group_name(data)
     group = state.groups.get(name)
     if group is None:
-        group = Group(name, seq, split.role, {split: 1})
+        group = Group(name, seq, split.role, {split.name: 1})
         state.groups[name] = group
         return group
-    group.unvoided[split] = group.unvoided.get(split, 0) + 1
-    if group.revealed_at is not None:
+    group.unvoided_counts[split.name] = group.unvoided_counts.get(split.name, 0) + 1
+    if group.given_away_at is not None:
         split.given_away_count += 1
     if group.role != split.role:
         message = f'case "{data.case}" is {split.role}, but its group "{name}" already has a {group.role} case.'
@@ -89,6 +89,6 @@ def voided(state: State, seq: int, data: ev.Voided, broken: list[Finding]) -> No
         return
     case.voided_at = seq
     case.split.changed_at = seq
-    case.group.unvoided[case.split] -= 1
-    if case.group.revealed_at is not None:
+    case.group.unvoided_counts[case.split.name] -= 1
+    if case.group.given_away_at is not None:
         case.split.given_away_count -= 1

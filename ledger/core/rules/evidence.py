@@ -3,7 +3,7 @@
 from ledger.codes import Code
 from ledger.core import events as ev
 from ledger.core.rules.cases import require_case
-from ledger.core.rules.runs import require_open_run
+from ledger.core.rules.runs import flag_if_closed, require_run
 from ledger.core.state import Case, SavedSearch, State
 from ledger.errors import Finding, RuleBroken
 
@@ -21,7 +21,7 @@ def already_saved(case: Case, search: SavedSearch) -> Finding:
 def fetched(state: State, seq: int, data: ev.Fetched, broken: list[Finding]) -> None:
     case = require_case(state, data.case)
     cutoff = case.spec.cutoff
-    if data.as_of != cutoff:
+    if data.as_of != cutoff:  # an earlier day too: a case's searches are all as of its cutoff
         message = f'"{case.id}" has cutoff {cutoff}, but was searched as of {data.as_of}.'
         broken.append(Finding(Code.LATE_EVIDENCE, message))
 
@@ -45,7 +45,8 @@ def fetched(state: State, seq: int, data: ev.Fetched, broken: list[Finding]) -> 
     search = SavedSearch(seq, data.set, data.query, data.status, "\0".join(ids), lacks_index_time, kept)
     case.searches += (search,)
     if data.run is not None:
-        run = require_open_run(state, data.run, case.split.name, broken)
+        run = require_run(state, data.run, case.split.name)
+        flag_if_closed(run, broken)
         run.own_searches.setdefault(case.id, []).append(search)
         if data.set != run.evidence:
             broken.append(Finding(Code.RUN_CHANGED, f'{run} does not use the evidence set "{data.set}".'))
@@ -59,7 +60,8 @@ def _status_fits(data: ev.Fetched) -> bool:
 
 def reused(state: State, seq: int, data: ev.Reused, broken: list[Finding]) -> None:
     case = require_case(state, data.case)
-    run = require_open_run(state, data.run, case.split.name, broken)
+    run = require_run(state, data.run, case.split.name)
+    flag_if_closed(run, broken)
     search = case.search(run.evidence, data.query)
     if search is None:
         raise RuleBroken(Code.INVALID_VALUE, f'no search for "{data.query}" is saved for "{case.id}".')

@@ -19,10 +19,11 @@ def sealed(state: State, seq: int, data: ev.Sealed, broken: list[Finding]) -> No
     case.commitment = data.commitment
 
 
-def runs_in_the_way(case: Case) -> list[RunOnSplit]:
+def runs_in_the_way(state: State, case: Case) -> list[RunOnSplit]:
     """The open blind runs on the case's split, or on any split with an unvoided case of its group."""
     runs: list[RunOnSplit] = []
-    for split, unvoided in case.group.unvoided.items():
+    for name, unvoided in case.group.unvoided_counts.items():
+        split = state.splits[name]
         if split.open_blind_count > 0 and (unvoided > 0 or split is case.split):
             runs += [run for run in split.blind_runs() if not run.is_closed]
     return runs
@@ -32,21 +33,17 @@ def revealed(state: State, seq: int, data: ev.Revealed, broken: list[Finding]) -
     case = require_case(state, data.case)
     if case.outcomes:
         raise RuleBroken(Code.OUTCOME_REPLACED, f'"{case.id}" was revealed at event {case.revealed_at}.')
-    if runs := runs_in_the_way(case):
+    if runs := runs_in_the_way(state, case):
         broken.append(Finding(Code.RUN_OPEN, f'blind {runs[0]} is open, so "{case.id}" cannot be revealed.'))
 
     # The text is public now, even if it turns out below to be no valid outcome.
-    give_away(case.group, seq)
+    give_away(state, case.group, seq)
     if case.split.first_reveal_at is None:
         case.split.first_reveal_at = seq
 
-    # An outcome that was never sealed has no salt and no commitment, so there None equals None.
-    opened = None
-    if data.salt is not None:
-        opened = commitment(state.genesis, case.id, bytes.fromhex(data.salt), data.opening.encode())
-    if opened != case.commitment:
+    if not _opens_its_seal(state, case, data):
         broken.append(Finding(Code.COMMITMENT_MISMATCH, f'the reveal of "{case.id}" does not open what was sealed.'))
-    case.commitment = None
+    case.commitment = None  # to save memory
 
     try:
         opening = decode_opening(data.opening)
@@ -56,10 +53,18 @@ def revealed(state: State, seq: int, data: ev.Revealed, broken: list[Finding]) -
     _record(case, Outcome(seq, opening.outcome, opening.resolved_on))
 
 
+def _opens_its_seal(state: State, case: Case, data: ev.Revealed) -> bool:
+    if case.commitment is None:
+        return data.salt is None  # it was never sealed, and must not pretend to have been
+    if data.salt is None:
+        return False
+    return commitment(state.genesis, case.id, bytes.fromhex(data.salt), data.opening.encode()) == case.commitment
+
+
 def corrected(state: State, seq: int, data: ev.Corrected, broken: list[Finding]) -> None:
     case = require_case(state, data.case)
     if not case.outcomes:
-        give_away(case.group, seq)  # it is no correction, but it does show an outcome
+        give_away(state, case.group, seq)  # it is no correction, but it does show an outcome
         raise RuleBroken(Code.OUTCOME_REPLACED, f'"{case.id}" has no revealed outcome to correct.')
     if data.outcome is not None:  # None withdraws the outcome
         _require_fitting(case, data.outcome)

@@ -8,7 +8,7 @@ from ledger.core.fields import AgentPins
 from ledger.core.kinds import KINDS
 from ledger.core.kinds.base import is_probability
 from ledger.core.rules.cases import require_case
-from ledger.core.state import Answer, Case, Run, RunOnSplit, State
+from ledger.core.state import Case, Run, RunOnSplit, State
 from ledger.errors import Finding, RuleBroken
 from ledger.text import count, some
 
@@ -22,11 +22,9 @@ def require_run(state: State, name: str, split: str) -> RunOnSplit:
         raise RuleBroken(Code.UNKNOWN_CASE, f'run "{name}" has not taken on split "{split}".') from None
 
 
-def require_open_run(state: State, name: str, split: str, broken: list[Finding]) -> RunOnSplit:
-    run = require_run(state, name, split)
+def flag_if_closed(run: RunOnSplit, broken: list[Finding]) -> None:
     if run.closed_at is not None:
         broken.append(Finding(Code.RUN_CHANGED, f"{run} was closed at event {run.closed_at}, and takes nothing more."))
-    return run
 
 
 def changed_pins(run: Run, agent: AgentPins, evidence: str | None) -> Finding | None:
@@ -61,6 +59,7 @@ def started(state: State, seq: int, data: ev.Started, broken: list[Finding]) -> 
 
     if data.mode == "blind":
         split.open_blind_count += 1
+        # Voided cases do not count here, so that voiding what an earlier round gave away lets this one start blind.
         if split.given_away_count > 0:
             broken.append(_cannot_be_blind(on_split))
     if is_training and split.role != "train":
@@ -80,17 +79,20 @@ def _cannot_be_blind(run: RunOnSplit) -> Finding:
     how = "inherited by this fork" if cases[0].spec.inherited else "given away by a reveal"
     message = (
         f"{run} cannot be blind: it has {count(len(names), 'case')} {how} "
-        f"(the first at event {cases[0].group.revealed_at}): {some(names, 100)}."
+        f"(the first at event {cases[0].group.given_away_at}): {some(names, 100)}."
     )
     return Finding(Code.LATE_PREDICTION, message, cases=names)
 
 
 def resumed(state: State, seq: int, data: ev.Resumed, broken: list[Finding]) -> None:
-    require_open_run(state, data.run, data.split, broken)
+    flag_if_closed(require_run(state, data.run, data.split), broken)
 
 
 def cannot_be_primary(run: RunOnSplit) -> Finding | None:
-    """A split has one primary run, which is blind and is chosen before any of its outcomes is known."""
+    """A split has one primary run, which is blind and is chosen before any of its outcomes is known.
+
+    Even the reveal of a case that was then voided rules a choice out, since it may have shown which run is ahead.
+    """
     split = run.split
     if split.primary is not None:
         return Finding(Code.RUN_CHANGED, f'"{split.primary}" is the primary run of "{split.name}" for good.')
@@ -108,20 +110,21 @@ def nominated(state: State, seq: int, data: ev.Nominated, broken: list[Finding])
 
 
 def _run_that_answers(state: State, name: str, case: Case, broken: list[Finding]) -> RunOnSplit:
-    """Nothing follows a run's prediction for a case, training apart. A failure may be followed by either."""
+    """Nothing follows a run's prediction for a case, training apart. A failure can be retried."""
     run = require_run(state, name, case.split.name)
-    if case.id in run.answers and run.mode != "training":
-        message = f'run "{name}" predicted "{case.id}" at event {run.answers[case.id].seq}.'
+    if case.id in run.predictions and run.mode != "training":
+        message = f'run "{name}" predicted "{case.id}" at event {run.predicted_at[case.id]}.'
         broken.append(Finding(Code.DUPLICATE_PREDICTION, message))
-    return require_open_run(state, name, case.split.name, broken)
+    flag_if_closed(run, broken)
+    return run
 
 
 def committed(state: State, seq: int, data: ev.Committed, broken: list[Finding]) -> None:
     case = require_case(state, data.case)
     run = _run_that_answers(state, data.run, case, broken)
     if run.mode == "blind":
-        if case.group.revealed_at is not None:
-            broken.append(_late(run, case, f"its group at event {case.group.revealed_at}"))
+        if case.group.given_away_at is not None:
+            broken.append(_late(run, case, f"its group at event {case.group.given_away_at}"))
         elif case.split.given_away_count > 0:
             broken.append(_late(run, case, "its split"))
 
@@ -129,8 +132,9 @@ def committed(state: State, seq: int, data: ev.Committed, broken: list[Finding])
     if problem := _prediction_problem(case, data, prediction):
         run.failed_at[case.id] = seq  # so that the one fault is not reported again as an unaccounted case
         raise RuleBroken(Code.INVALID_VALUE, f'the prediction for "{case.id}": {problem}.')
-    if case.id not in run.answers:
-        run.answers[case.id] = Answer(seq, prediction)
+    if case.id not in run.predictions:
+        run.predictions[case.id] = prediction
+        run.predicted_at[case.id] = seq
     if data.cites and run.not_shown(case, data.cites):
         run.citing_unseen.add(case.id)
 
@@ -157,8 +161,9 @@ def failed(state: State, seq: int, data: ev.Failed, broken: list[Finding]) -> No
 
 def closed(state: State, seq: int, data: ev.Closed, broken: list[Finding]) -> None:
     """At its close, a run has a prediction, a failure or a void for every case of its split, training apart."""
-    run = require_open_run(state, data.run, data.split, broken)
+    run = require_run(state, data.run, data.split)
     if run.is_closed:
+        flag_if_closed(run, broken)
         return
     run.closed_at = seq
     run.is_abandoned = data.abandoned

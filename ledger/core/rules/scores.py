@@ -11,7 +11,7 @@ from ledger.core.kinds import KINDS
 from ledger.core.rules.cases import require_case
 from ledger.core.rules.runs import require_run
 from ledger.core.state import Case, RewardedBatch, RunOnSplit, State
-from ledger.errors import Finding, LedgerError, RuleBroken
+from ledger.errors import Finding, RuleBroken, Unverified
 
 TOLERANCE = 1e-12
 
@@ -29,7 +29,8 @@ def scored(state: State, seq: int, data: ev.Scored, broken: list[Finding]) -> No
         message = f'run "{data.run}" has no closed {data.kind} evaluation on "{data.split}" to score.'
         raise RuleBroken(Code.SCORE_MISMATCH, message)
 
-    # While the last score is current, its figures still stand. So repeating a score cannot stall a verifier.
+    # If nothing has changed since the last score, its figures are used again. Else a ledger could repeat a large
+    # score until verifying it took for ever.
     if not run.has_current_score(kind):
         run.replayed[kind] = scoring.planned_figures(state, run, kind)
     replayed = run.replayed[kind]
@@ -69,7 +70,7 @@ def require_trainable(state: State, run_name: str, case_id: str) -> Case:
 def _read_batch(state: State, name: str) -> ev.Batch:
     try:
         batch = decode_batch(state.blob(name))
-    except (ValueError, LedgerError) as error:
+    except (ValueError, Unverified) as error:
         raise RuleBroken(Code.INVALID_VALUE, f"the batch cannot be read: {error!s:.200}") from None
     if not batch.cases or not len(batch.cases) == len(batch.predictions) == len(batch.rewards):
         raise RuleBroken(Code.INVALID_VALUE, "a batch needs a prediction and a reward for each of its cases.")

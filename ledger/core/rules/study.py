@@ -9,6 +9,7 @@ from ledger.errors import Finding, RuleBroken
 
 def begin(state: State, data: ev.Created) -> None:
     """Event 0 names the keys, so it takes effect before anyone asks who may write it."""
+    state.has_begun = True
     state.created = data
     state.format = data.format
     assign_rights(state)

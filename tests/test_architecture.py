@@ -1,0 +1,160 @@
+"""The shape that docs/development.md describes, where import-linter cannot see it."""
+
+import ast
+import re
+import subprocess
+import sys
+import tomllib
+from collections import Counter
+from importlib.metadata import packages_distributions
+from typing import get_args, get_type_hints, is_typeddict
+
+import pytest
+
+from forgery import tamper
+from ledger import Ledger
+from ledger.codes import ClaimName, Code
+from ledger.core import events as ev
+from ledger.core.fields import Hash, KindName
+from ledger.core.kinds import KINDS
+from ledger.core.rules import RULES
+from ledger_cli.reading import compare
+from studies import ROOT, Study
+
+FIXTURES = ROOT / "tests/fixtures"
+SHARED = ["codes", "errors", "identity", "jsontext", "text"]
+SOURCES = {
+    path.relative_to(ROOT).as_posix(): ast.parse(path.read_text("utf-8"))
+    for folder in ("ledger", "cli")
+    for path in sorted((ROOT / folder).rglob("*.py"))
+}
+
+
+def nodes(*kinds, under=""):
+    for path, tree in SOURCES.items():
+        for node in ast.walk(tree):
+            if isinstance(node, kinds) and path.startswith(under):
+                yield path, node
+
+
+def texts(under=""):
+    return [(path, node.value) for path, node in nodes(ast.Constant, under=under) if isinstance(node.value, str)]
+
+
+def test_verify_loads_nothing_of_ours_but_the_trusted_base():
+    """With every option that needs no user code, no network and no file written."""
+    words = ["verify", FIXTURES / "format-1.db", "--checkpoint", FIXTURES / "checkpoint.txt", "--require", "anchored"]
+    words += ["--tsa-root", FIXTURES / "tsa-root.pem", "--witness-key", (FIXTURES / "witness.txt").read_text()]
+    words += ["--trust", Ledger.public_key(FIXTURES / "creator.pem"), "--run", "policy", "--strict"]
+    script = (
+        "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr)); import ledger_cli.__main__"
+    )
+    done = subprocess.run([sys.executable, "-c", script, *words], capture_output=True, text=True)
+    assert re.search(r"anchored +proved", done.stdout), done.stdout + done.stderr
+    loaded = done.stderr.split()
+    assert {name.split(".")[1] for name in loaded if name.startswith("ledger.")} == {"core", "log", "verify", *SHARED}
+    assert not {"httpx", "sqlite_utils", "numpy"} & set(loaded)
+
+
+def test_the_manual_gives_a_place_in_the_reading_order_to_every_trusted_file():
+    page = (ROOT / "docs/verifier.md").read_text("utf-8")
+    trusted = [path for path in SOURCES if re.match(rf"ledger/(core/|log/|verify/|({'|'.join(SHARED)})\.py)", path)]
+    assert [path for path in trusted if f"(../{path})" not in page] == []
+
+
+def test_every_event_type_is_registered_and_has_a_rule():
+    declared = {cls for cls in vars(ev).values() if isinstance(cls, type) and issubclass(cls, ev.Data)} - {ev.Data}
+    assert declared == set(ev.MODELS.values()) == set(RULES)
+
+
+@pytest.mark.parametrize("left_out", ["writers", "blobs", "keys", "scope"])
+def test_an_event_type_has_no_defaults(left_out):
+    given = {"writers": ev.Writers.CREATOR, "blobs": (), "keys": (), "scope": ev.LookupScope.STUDY}
+    del given[left_out]
+    with pytest.raises(TypeError, match=left_out):
+        ev.EventType("thing.happened", **given)
+
+
+def test_every_hash_in_an_event_is_declared_as_a_blob_or_known_to_be_none():
+    undeclared = set()
+    for name, model in ev.MODELS.items():
+        hints = get_type_hints(model, include_extras=True)
+        hashes = {field for field, hint in hints.items() if Hash in (hint, *get_args(hint))}
+        assert set(model.TYPE.blobs) <= hashes
+        undeclared |= {f"{name} {field}" for field in hashes - set(model.TYPE.blobs)}
+    assert undeclared == {"outcome.sealed commitment", "outcome.revealed salt", "anchor.recorded root"}
+
+
+BLOB_FIELDS = [(name, field) for name, model in ev.MODELS.items() for field in model.TYPE.blobs]
+
+
+@pytest.mark.parametrize(("type", "field"), BLOB_FIELDS)
+def test_a_missing_blob_of_any_declared_field_fails_integrity(type, field):
+    for path in (FIXTURES / "format-1.db", FIXTURES / "mid-study/models.db"):
+        study = Study.open(path)
+        if names := [data[field] for data in study.data(type) if field in data]:
+            break
+    tampered = tamper(study, ("DELETE FROM blobs WHERE hash = ?", names[:1]))
+    assert ("blob-missing" in tampered.codes(), tampered.claim("integrity")) == (True, "failed")
+
+
+def test_the_kinds_are_listed_alike_everywhere():
+    (option,) = [option for option in compare.params if option.name == "kind"]
+    assert list(KINDS) == list(get_args(KindName)) == list(option.type.choices)
+
+
+def test_only_a_kinds_own_object_knows_its_name():
+    """The status of a plan has a key "custom", which is not about the kind."""
+    named = {path for path, text in texts("ledger/") if text in KINDS}
+    assert {path for path in named if not path.startswith("ledger/core/kinds/")} == {
+        "ledger/core/fields.py",
+        "ledger/study/status.py",
+    }
+
+
+def test_codes_are_members_of_the_enum_and_each_is_used():
+    used = {
+        node.attr for _, node in nodes(ast.Attribute) if isinstance(node.value, ast.Name) and node.value.id == "Code"
+    }
+    assert used == {code.name for code in Code}
+    hyphenated = {code.value for code in Code if "-" in code}
+    assert {path for path, text in texts() if text in hyphenated} == {"ledger/codes.py"}
+
+
+def test_a_warning_fails_no_claim():
+    assert {code.fails for code in Code if code.severity == "warning"} == {None}
+    assert set(Ledger.open(FIXTURES / "format-1.db").verify().claims) == set(ClaimName)
+
+
+def test_rules_name_no_flag_and_notes_carry_no_prefix():
+    assert [(path, text) for path, text in texts("ledger/core/") if re.search(r"(^|\s)--[a-z]", text)] == []
+    assert {path for path, text in texts() if "Warning: " in text} == {"ledger/results.py"}
+
+
+def test_no_two_classes_share_a_name():
+    names = Counter(node.name.lstrip("_") for _, node in nodes(ast.ClassDef))
+    assert [name for name, times in names.items() if times > 1] == []
+
+
+@pytest.mark.parametrize("method", ["replay", "compare", "audit", "status", "show", "checkpoint"])
+def test_a_reading_method_returns_the_keys_that_its_type_declares(finished, method):
+    finished.run("u", "uniform", unblinded=True)
+    calls = {
+        "replay": lambda: finished.replay(per_case=True),
+        "compare": lambda: finished.compare("r", "u"),
+        "show": lambda: finished.show("A"),
+    }
+    returned = calls.get(method, getattr(finished, method))()
+    declared = get_type_hints(getattr(Ledger, method))["return"]
+    assert (is_typeddict(declared), type(returned), set(returned)) == (True, dict, set(declared.__annotations__))
+
+
+def test_every_library_that_is_imported_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    extras = project["optional-dependencies"]
+    declared = {re.match(r"[\w-]+", line)[0] for line in project["dependencies"] + extras["cluster"] + extras["trl"]}
+    imported = {node.module for _, node in nodes(ast.ImportFrom)}
+    imported |= {alias.name for _, node in nodes(ast.Import) for alias in node.names}
+    outside = {name.split(".")[0] for name in imported} - sys.stdlib_module_names - {"ledger", "ledger_cli"}
+    distributions = packages_distributions()
+    assert {distributions.get(name, [name])[0].lower().replace("_", "-") for name in outside} - declared == set()

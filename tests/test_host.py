@@ -1,0 +1,84 @@
+"""The library leaves the program that uses it as it found it."""
+
+import csv
+import gc
+import sys
+from pathlib import Path
+
+import pytest
+
+from ledger import InputError, Search
+from studies import CASES, Study, case, write
+
+USERS_CODE = """
+import {name}_at_load
+
+def agent(brief):
+    import {name}_in_agent
+    return {name}_in_agent.VALUE
+
+async def later(brief):
+    import {name}_in_coroutine
+    return {name}_in_coroutine.VALUE
+
+def search(query, as_of, k, recency):
+    import {name}_in_source
+    yield {{"text": str({name}_in_source.VALUE), "indexed_at": "2025-01-01"}}
+
+def metric(prediction, outcome):
+    import {name}_in_metric
+    return {name}_in_metric.VALUE
+"""
+
+
+@pytest.mark.parametrize("named_as", ["file", "module"])
+def test_users_code_imports_its_neighbours_and_the_path_is_put_back(named_as):
+    name = f"neighbourly_{named_as}"
+    folder = Path("elsewhere" if named_as == "file" else ".")
+    folder.mkdir(exist_ok=True)
+    write(folder / f"{name}.py", USERS_CODE.format(name=name))
+    for place in ("at_load", "in_agent", "in_coroutine", "in_source", "in_metric"):
+        write(folder / f"{name}_{place}.py", "VALUE = 0.25\n")
+    where = folder / f"{name}.py" if named_as == "file" else name
+    before = list(sys.path)
+
+    study = Study.init(custom_metric=f"{where}:metric", worst=1)
+    study.declare([row | {"kind": "custom"} for row in CASES])
+    assert study.fetch(Search(f"{where}:search")).counts["ok"] == 4
+    assert study.run("sync", f"{where}:agent", concurrency=4).counts["committed"] == 4
+    assert study.run("async", f"{where}:later").counts["committed"] == 4
+    study.reveal()
+    assert [row["value"] for row in study.score(scorers=[f"{where}:metric"]).details["scores"]] == [0.25, 0.25]
+    assert sys.path == before
+
+
+def test_the_path_is_put_back_after_a_failure_and_the_hosts_own_entry_stays(study, tmp_path, monkeypatch):
+    before = list(sys.path)
+    with study.refuses("bad-input", "ZeroDivisionError"):
+        study.run("r", f"{write('broken.py', '1 / 0')}:agent")
+    assert sys.path == before
+    monkeypatch.syspath_prepend(tmp_path)
+    study.run("r", f"{write('fine.py', 'agent = lambda brief: 0.5')}:agent")
+    assert sys.path == [str(tmp_path), *before]
+
+
+def test_a_long_cell_is_read_and_the_csv_limit_is_put_back():
+    before = csv.field_size_limit(1000)
+    try:
+        study = Study.init()
+        study.declare(write("long.csv", f"id,question,cutoff\nA,{'x' * 200_000},2025-03-01\n"))
+        assert (len(study.show("A")["question"]), csv.field_size_limit()) == (200_000, 1000)
+        with pytest.raises(InputError, match="quote is not closed"):
+            study.declare(write("open.csv", 'id,question,cutoff\nB,"x,2025-03-01\n'))
+        assert csv.field_size_limit() == 1000
+    finally:
+        csv.field_size_limit(before)
+
+
+def test_the_garbage_collector_runs_on_while_the_library_works():
+    seen = set()
+    threshold = gc.get_threshold()
+    study = Study.init(progress=lambda task, done, total: seen.add((task, gc.isenabled(), gc.get_threshold())))
+    study.declare([case(f"c{n}") for n in range(2000)])
+    study.verify()
+    assert seen == {("Declaring", True, threshold), ("Verifying", True, threshold)}
