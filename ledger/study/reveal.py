@@ -140,8 +140,9 @@ def _close_runs(tx: Transaction, split: Split, cases: list[Case]) -> int:
     runs = {run for run in split.blind_runs() if not run.is_closed}
     for case in cases:
         runs.update(runs_in_the_way(tx.state, case))
-    for run in sorted(runs, key=lambda run: run.started_at):
-        recording.close(tx, run)
+    for run in tx.state.runs_on_splits():  # a set has no order of its own
+        if run in runs:
+            recording.close(tx, run)
     return len(runs)
 
 
