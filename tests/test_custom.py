@@ -87,3 +87,12 @@ def test_a_custom_answer_of_the_wrong_shape_is_not_taken_in_silence(serve):
     result = study.score(scorers=[metric])
     assert [row["value"] for row in result.details["scores"]] == [2, 9]
     assert "the metric failed on" in result.notes[0]
+
+
+def test_a_prediction_that_looks_like_a_secret_is_signed_as_it_was_made(monkeypatch):
+    monkeypatch.setenv("PGPASSWORD", "postgres")
+    study = Study.init(custom_metric=lambda prediction, outcome: 0, worst=1)
+    study.declare([case("A", kind="custom")])
+    study.run("r", lambda brief: {"prediction": "postgres", "rationale": "It is postgres."})
+    (data,) = study.data("prediction.committed")
+    assert (data["value"], data["rationale"]) == ("postgres", "It is [redacted].")

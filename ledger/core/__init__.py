@@ -7,9 +7,10 @@ it out of the scores but not out of the record.
 Each case is in one *split*, which is for training, for development or *held out*. It is also in one *group*, with
 the cases that would give its outcome away.
 
-A *run* asks one agent about the cases of a split. The agent sees only a *brief*: the question, and saved *evidence*
-from before the cutoff. A run is *blind* if it predicts before the reveal. It *pins* its agent by recording a name and
-a hash. A *fork* is a new ledger that inherits another's cases.
+A *run* asks one agent about the cases of a split. The agent is given a *brief*: the question, and saved *evidence*
+from up to the end of the cutoff day. A run may declare itself *blind*, and the rules then allow it no prediction
+after a reveal. It *pins* its agent by recording a name and a hash. A *fork* is a new ledger that inherits another's
+cases.
 
 An *event* is an entry in the ledger. Only a few messages use the word for the thing that a case asks about.
 """

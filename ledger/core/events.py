@@ -111,7 +111,7 @@ class Revoked(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Declared(Data):
-    """`inherited` marks a case that a fork took over. Its outcome may be known, so its group counts as revealed."""
+    """`inherited` marks a case that a fork took over. Its outcome may be known, so its group is given away."""
 
     TYPE = EventType("case.declared", writers=Writers.ANY_KEY, blobs=(), keys=(), scope=LookupScope.CASE)
     case: Name

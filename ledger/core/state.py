@@ -88,7 +88,7 @@ class Split:
     given_away_count: int = 0  # the length of `given_away()`
 
     def given_away(self) -> list["Case"]:
-        """The unvoided cases whose group is given away. While there is one, no run on the split can be blind."""
+        """The unvoided cases whose group is given away. While there is one, no run can start or predict blind here."""
         return [case for case in self.cases if case.group.given_away_at is not None and not case.is_voided]
 
     def blind_runs(self) -> list["RunOnSplit"]:

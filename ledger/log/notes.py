@@ -134,6 +134,9 @@ class SignedNote(NamedTuple):
                     times.append(self._checked_time(line, key))
         return times
 
+    def is_signed_by_any(self, keys: Iterable[VerifierKey]) -> bool:
+        return len(self.signature_times(keys)) > 0
+
     def _checked_time(self, line: SignatureLine, key: VerifierKey) -> int:
         if key.type == WITNESS:
             time = int.from_bytes(line.signature[:8], "big")

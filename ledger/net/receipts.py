@@ -89,7 +89,7 @@ def _cosigned(url: str, note: bytes, lines: bytes, trusted: Sequence[VerifierKey
         whole = SignedNote.parse(note + lines)
         if whole.text != SignedNote.parse(note).text or len(whole.signatures) < 2:
             raise ValueError("there is no signature line")
-        if trusted and not whole.signature_times(trusted):
+        if trusted and not whole.is_signed_by_any(trusted):
             raise ValueError("it is not by any --witness-key")
     except ValueError as error:
         raise _no_service(url, f"gave no usable cosignature: {error}") from None

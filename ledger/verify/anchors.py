@@ -4,7 +4,8 @@ Checkpoints that the auditor supplies, witnesses' answers, and the receipts in t
 this very history. One that is not is an error. Those that are can establish two things:
 
 - That the first so many events are unchanged, which `anchored` needs. This takes a checkpoint from the auditor's
-  own files, or the cosignature of a trusted witness. A time stamp will not do: an authority stamps two forks alike.
+  own files, or the cosignature of a trusted witness. A time stamp will not do, since an authority would also stamp
+  a rival version of the history.
 - That the first so many events existed by some time, which `prospective` needs. This takes a time stamp that chains
   to a trusted root, or the cosignature of a trusted witness.
 
@@ -116,7 +117,7 @@ class _Examiner:
         if root != self.roots[size]:
             raise ValueError(f"it has another root for the first {size} events, so they were rewritten")
         own_keys = [log_key(origin, key) for key in self.replay.state.keys.values()]  # revoked ones too
-        if len(note.signature_times(own_keys)) == 0:
+        if not note.is_signed_by_any(own_keys):
             raise ValueError("it is not signed by any key of this ledger")
 
     def _mismatch(self, supplied: SuppliedNote, error: ValueError) -> None:

@@ -27,7 +27,7 @@ from ledger.verify.trust import Trust
 
 ClaimStatus = Literal["proved", "failed", "unproved"]
 
-# Each of these errors is about one thing alone, and leaves the record of what happened sound.
+# Each of these errors is about one thing alone, and casts no doubt on the other events.
 _LOCAL_ERRORS = {
     Code.LATE_EVIDENCE,
     Code.SCORE_MISMATCH,
@@ -35,7 +35,8 @@ _LOCAL_ERRORS = {
     Code.UNTRUSTED_CREATOR,
     Code.UNTRUSTED_CUSTODIAN,
 }
-# These four claims each speak of one part of that record, so a local error in another part leaves them standing.
+# These four claims each speak of one part of the record, so a local error in another part leaves them standing. One
+# in a claim's own part has already failed it, at step 1.
 # The other five are taken as vouching for the study as a whole, and tolerate no error.
 _TOLERATED = {
     ClaimName.ORDER: _LOCAL_ERRORS,
@@ -98,8 +99,9 @@ def _integrity(facts: Facts) -> Claim:
 def _order(facts: Facts) -> Claim:
     """Some blind prediction, on a split of any role, is for a group that was later revealed.
 
-    The rules have ensured that no run started blind, predicted blind or was made primary once its split was given
-    away (`late-prediction`), and that nothing was revealed under an open blind run (`run-open`).
+    The rules have ensured two things. While a split had an unvoided case whose group was given away, no run on it
+    started blind, predicted blind or was made primary (`late-prediction`). And nothing was revealed while a blind run
+    that it concerned was open (`run-open`).
     """
     state = facts.state
     revealed_groups = {case.group for case in state.cases.values() if case.is_revealed}
@@ -158,7 +160,13 @@ def tested_splits(state: State) -> list[Split]:
 
 
 def _complete(facts: Facts) -> Claim:
-    """Every tested split was seen through to the end, and some case in them has an outcome."""
+    """Some case in the tested splits has an outcome, and on each of those splits:
+
+    - every run is closed and, unless abandoned, has a current score
+    - some blind run is not abandoned
+    - no case was voided after the first run
+    - every unvoided case has an outcome, or is pending
+    """
     splits = tested_splits(facts.state)
     if not splits:
         return Claim("unproved", "no held-out split has a blind run")
@@ -167,11 +175,10 @@ def _complete(facts: Facts) -> Claim:
             return Claim("unproved", reason)
 
     unvoided = [case for split in splits for case in split.cases if not case.is_voided]
-    pending = [case for case in unvoided if case.is_pending(facts.due_by)]
-    if len(pending) == len(unvoided):
+    if all(case.outcome is None for case in unvoided):
         return Claim("unproved", "every held-out case is voided or pending")
     reason = count(len(splits), "held-out split")
-    if pending:
+    if pending := [case for case in unvoided if case.is_pending(facts.due_by)]:
         reason += f", with {len(pending):,} pending"
     return Claim("proved", reason)
 
@@ -212,10 +219,10 @@ def _anchored(facts: Facts) -> Claim:
 
 
 def _custody(facts: Facts) -> Claim:
-    """A trusted custodian, who is not the creator and wrote no prediction, kept the tested splits' outcomes sealed.
+    """A trusted custodian kept the tested splits' outcomes sealed, from before the first run until their reveal.
 
-    That is about each outcome as it was first revealed. Later corrections, and the custodian's other events, do not
-    bear on it. If the auditor named only other keys, that is `untrusted-custodian`.
+    The custodian is not the creator, and wrote no prediction, batch of rewards or override. Its corrections, voids,
+    failures and closes do not bear on the claim. If the auditor named only other keys, that is `untrusted-custodian`.
     """
     state = facts.state
     if state.created.custodian not in facts.trust.custodians:
@@ -225,7 +232,9 @@ def _custody(facts: Facts) -> Claim:
     if any(_same_holder(state.created.custodian, state.keys[actor]) for actor in state.predictors):
         return Claim("unproved", "the custodian wrote a prediction")
     if state.overrides:
-        return Claim("unproved", f"the custodian overrode a fork at event {min(state.overrides)}")
+        return Claim(
+            "unproved", f"at event {min(state.overrides)}, the custodian went on with a history that lacks a reveal"
+        )
     splits = tested_splits(state)
     if not splits:
         return Claim("unproved", "no held-out split has a blind run")

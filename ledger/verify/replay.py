@@ -152,6 +152,7 @@ class _RulesPass:
     def flag(self, seq: int, findings: list[Finding]) -> None:
         self.broken += findings
         if len(self.broken) >= MAX_FINDINGS:
+            # This code fails `integrity`, since the later events are then not even checked for their form.
             self.broken.append(Finding(Code.INVALID_EVENT, "the rules were not checked past this event.", seq))
             self.has_stopped = True
         if not self.state.has_begun:

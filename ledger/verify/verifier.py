@@ -12,6 +12,8 @@ Three things are left to the caller (`study/checking.py`), and done only if the 
 - loading a user's scoring function, once its file has the hash that the ledger pins
 - asking witnesses for their latest checkpoints
 - writing the file of `remember`
+
+`audit` and `report` also hand in two warnings of their own. Those can fail `strict`, but change no claim.
 """
 
 from collections.abc import Callable, Iterator
@@ -87,11 +89,11 @@ class Verification:
 
 
 class Examined(NamedTuple):
-    """A ledger can pass three ever stricter tests, and each field tells of one."""
+    """A ledger is sound if its log is intact and no rule is broken."""
 
-    replay: Replay | None  # None unless it is sound: its log is intact, and no rule is broken
-    has_errors: bool  # False if it is sound, and also fits the auditor's checkpoints and keys, and its own receipts
-    verification: Verification  # `ok` if it has no errors, and also meets the auditor's demands
+    replay: Replay | None  # None if it is unsound
+    has_errors: bool  # True if it is unsound, or conflicts with the auditor's checkpoints or keys, or its own receipts
+    verification: Verification  # not `ok` if it has errors, or misses one of the auditor's demands
 
 
 def verify_file(path: Path, policy: Policy, progress: Progress | None = None) -> Verification:

@@ -5,10 +5,10 @@ import platform
 import sqlite3
 import subprocess
 import sys
-import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -33,16 +33,26 @@ def command(*words):
     return timed(lambda: subprocess.run([LEDGER, *map(str, words)], check=True, capture_output=True))
 
 
-def peak_megabytes(*words):
-    process = subprocess.Popen([LEDGER, *map(str, words)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+class Measured(NamedTuple):
+    seconds: float
+    megabytes: float  # at the peak
+
+
+def run_measured(words):
+    began = time.perf_counter()
+    process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     peak = 0
     while process.poll() is None:
         with suppress(psutil.Error):
             parent = psutil.Process(process.pid)
             peak = max(peak, sum(each.memory_info().rss for each in [parent, *parent.children()]))
-        threading.Event().wait(0.01)
+        time.sleep(0.03)
     assert process.returncode == 0
-    return peak / 1e6
+    return Measured(time.perf_counter() - began, peak / 1e6)
+
+
+def peak_megabytes(*words):
+    return run_measured([LEDGER, *map(str, words)]).megabytes
 
 
 def row(name, value, unit=""):

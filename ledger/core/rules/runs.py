@@ -89,9 +89,8 @@ def resumed(state: State, seq: int, data: ev.Resumed, broken: list[Finding]) -> 
 
 
 def cannot_be_primary(run: RunOnSplit) -> Finding | None:
-    """A split has one primary run, which is blind and is chosen before any of its outcomes is known.
-
-    Even the reveal of a case that was then voided rules a choice out, since it may have shown which run is ahead.
+    """A split has one primary run, which is blind. It is chosen before any reveal in that split, even of a case that
+    was then voided, and while none of the split's unvoided cases is given away by a reveal elsewhere.
     """
     split = run.split
     if split.primary is not None:
@@ -124,9 +123,9 @@ def committed(state: State, seq: int, data: ev.Committed, broken: list[Finding])
     run = _run_that_answers(state, data.run, case, broken)
     if run.mode == "blind":
         if case.group.given_away_at is not None:
-            broken.append(_late(run, case, f"its group at event {case.group.given_away_at}"))
+            broken.append(_late(run, case, f"its group was given away at event {case.group.given_away_at}"))
         elif case.split.given_away_count > 0:
-            broken.append(_late(run, case, "its split"))
+            broken.append(_late(run, case, "another case of its split is given away"))
 
     prediction = getattr(data, case.kind.field)
     if problem := _prediction_problem(case, data, prediction):
@@ -139,8 +138,8 @@ def committed(state: State, seq: int, data: ev.Committed, broken: list[Finding])
         run.citing_unseen.add(case.id)
 
 
-def _late(run: RunOnSplit, case: Case, where: str) -> Finding:
-    return Finding(Code.LATE_PREDICTION, f'run "{run.name}" predicts "{case.id}" blind, after a reveal in {where}.')
+def _late(run: RunOnSplit, case: Case, why: str) -> Finding:
+    return Finding(Code.LATE_PREDICTION, f'run "{run.name}" predicts "{case.id}" blind, but {why}.')
 
 
 def _prediction_problem(case: Case, data: ev.Committed, prediction: object) -> str | None:
