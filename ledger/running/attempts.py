@@ -29,13 +29,15 @@ def record_attempt(
 
 def _record_success(tx: Transaction, run: RunOnSplit, case: Case, success: Success, redactor: Redactor) -> None:
     """The prediction itself is never redacted: what is signed and scored is what the agent said."""
-    prediction = replace(success.prediction)
+    prediction = success.prediction
     transcript = dict(success.transcript)
     if prediction.rationale is not None:
-        prediction.rationale = _shortened(redactor.text(prediction.rationale), "rationale", transcript)
+        rationale = _shortened(redactor.text(prediction.rationale), "rationale", transcript)
+        prediction = replace(prediction, rationale=rationale)
     if prediction.model is not None:
-        prediction.model = redactor.text(prediction.model)
-    prediction.cites = tuple(redactor.text(cite) for cite in prediction.cites)
+        prediction = replace(prediction, model=redactor.text(prediction.model))
+    if prediction.cites:
+        prediction = replace(prediction, cites=tuple(redactor.text(cite) for cite in prediction.cites))
     recording.commit(tx, run, case, prediction, _stored(tx, transcript, redactor))
 
 
