@@ -6,7 +6,6 @@ Some modules are imported where they are used, so that a quick command does not 
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
@@ -16,10 +15,10 @@ from ledger.analysis.audit import Audit
 from ledger.analysis.compare import CompareOptions, Comparison
 from ledger.analysis.recompute import Recomputed, ReplayOptions
 from ledger.core.state import DEFAULT_SET
-from ledger.errors import InputError, Unverified
+from ledger.errors import InputError
 from ledger.files.formats import Input
 from ledger.files.options import Reading
-from ledger.log.store import Store
+from ledger.log.store import require_ledger
 from ledger.results import Result
 from ledger.running.briefs import Brief
 from ledger.running.code import Spec
@@ -96,8 +95,7 @@ class Ledger:
     @classmethod
     def open(cls, path: StrPath = "ledger.db", *, key: StrPath | None = None, progress: Progress | None = None) -> Self:
         """Only writing needs a key. `progress` is called with a task's name, how much is done, and the total."""
-        with suppress(Unverified):  # a damaged ledger can still be asked to verify
-            Store(Path(path)).close()
+        require_ledger(Path(path))
         return cls(_workspace(path, key, progress))
 
     def fork(self, path: StrPath) -> "Ledger":

@@ -38,6 +38,6 @@ def reward_function(training: Training, *, parse: Callable[[str], Any] = prompts
             return None
 
     def ledger_reward(*, completions: Sequence[Any], case_id: Sequence[str], **_: Any) -> list[float]:
-        return training.reward(case_id, [*map(prediction, completions)])
+        return training.reward(case_id, [prediction(completion) for completion in completions])
 
     return ledger_reward

@@ -2,7 +2,9 @@
 
 import csv
 import gc
+import multiprocessing
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -50,6 +52,24 @@ def test_users_code_imports_its_neighbours_and_the_path_is_put_back(named_as):
     study.reveal()
     assert [row["value"] for row in study.score(scorers=[f"{where}:metric"]).details["scores"]] == [0.25, 0.25]
     assert sys.path == before
+
+
+def test_the_folder_stays_on_the_path_between_an_agents_calls(study, tmp_path):
+    on_path = []
+    study = Study.open(study.path, progress=lambda *_: on_path.append(str(tmp_path) in sys.path))
+    study.run("r", f"{write('idle.py', 'agent = lambda brief: 0.5')}:agent")
+    assert (set(on_path), str(tmp_path) in sys.path) == ({True}, False)
+
+
+def test_a_spawned_process_finds_the_reward_of_a_pickled_training_run(study):
+    study.declare([case("T", outcome=1)], split="train")
+    study.reveal(split="train")
+    write("own_reward.py", "def reward(prediction, outcome):\n    return prediction - outcome\n")
+    with (
+        study.train("t", reward="own_reward:reward", worst_reward=-1) as training,
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
+    ):
+        assert pool.submit(training.reward, ["T"], [0.25]).result() == [-0.75]
 
 
 def test_the_path_is_put_back_after_a_failure_and_the_hosts_own_entry_stays(study, tmp_path, monkeypatch):

@@ -266,3 +266,7 @@ def test_a_fuzzed_key_fails_clearly_or_is_a_key(study, edits):
         assert Ledger.public_key(path).startswith("lpk1-")
     except LedgerError as error:
         assert error.code == "no-key"
+
+
+def test_a_missing_ledger_is_named_before_a_missing_checkpoint():
+    assert cli_json("verify", "none.db", "--checkpoint", "none.txt", status=3)["error"]["code"] == "no-ledger"

@@ -329,3 +329,17 @@ def test_a_run_reports_the_failed_searches_that_its_agent_swallowed(study, serve
     result = study.run("r", agent, source=arise(serve(lambda request: (400, {}))))
     assert result.counts["committed"] == 4
     assert any("a failure in 4 searches" in note for note in result.notes)
+
+
+def test_a_query_that_moderation_refuses_fails_alone(study, serve):
+    refused = (403, {"error": {"message": "flagged by moderation"}})
+    server = serve(lambda request: refused if " B " in request.json["query"] else hits("news"))
+    counts = study.fetch(Search("ariselabs", base_url=server.url)).counts
+    assert (counts["ok"], counts["failed"]) == (3, 1)
+
+
+def test_an_unsupported_request_stops_the_command(study, serve):
+    server = serve(lambda request: (400, {"error": {"code": "unsupported_parameter"}}))
+    with study.refuses("no-service"):
+        study.fetch(Search("ariselabs", base_url=server.url), concurrency=1)
+    assert len(server.requests) == 1

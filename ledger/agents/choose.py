@@ -1,5 +1,6 @@
 """From an agent's SPEC to the agent."""
 
+from contextlib import ExitStack
 from typing import Any
 
 from ledger.agents.baselines import BaseRate, Column, Mean, Uniform
@@ -7,11 +8,14 @@ from ledger.agents.command import Command
 from ledger.agents.options import AgentSpec
 from ledger.agents.python import Function
 from ledger.errors import InputError, at_least
+from ledger.running import code
 from ledger.running.agent import Agent
+from ledger.running.imports import importing_from
 from ledger.writer.workspace import Workspace
 
 
-def agent_for(spec: AgentSpec, config: dict[str, Any] | None, workspace: Workspace) -> Agent:
+def agent_for(spec: AgentSpec, config: dict[str, Any] | None, workspace: Workspace, for_the_run: ExitStack) -> Agent:
+    """What the agent needs for as long as it runs is entered into `for_the_run`."""
     at_least(0.001, timeout=spec.timeout)
     text = spec.agent if isinstance(spec.agent, str) else ""
     prefix, _, rest = text.partition(":")
@@ -33,7 +37,9 @@ def agent_for(spec: AgentSpec, config: dict[str, Any] | None, workspace: Workspa
     if prefix == "cmd" and rest.strip():
         return Command(rest, config, spec.timeout, spec.pass_env, workspace)
     if not isinstance(spec.agent, str) or (rest and prefix != "cmd"):
-        return Function(spec.agent, config, spec.timeout)
+        found = code.find(spec.agent)
+        for_the_run.enter_context(importing_from(found.folder))  # threads that it starts may import too
+        return Function(found, config, spec.timeout)
     raise InputError(
         f'"{text}" is not an agent. Use FILE.py:FUNCTION, MODULE:FUNCTION, cmd:COMMAND, openai:MODEL, '
         "uniform, base-rate, column:NAME or mean:RUN,RUN."

@@ -11,7 +11,7 @@ from ledger.codes import Code
 from ledger.core.fields import Usage
 from ledger.errors import InputError
 from ledger.net.http import Http, bearer, checked_url
-from ledger.net.services import ServerError, Service, Treatment
+from ledger.net.services import Service
 from ledger.running import redact
 from ledger.running.agent import Failure
 from ledger.running.sources import Meter
@@ -101,13 +101,6 @@ class ChatCompletions(Service):
         """A gateway that fails after it has begun to answer puts the error inside the choice."""
         choice = _first_choice(reply)
         return reply.get("error") or choice.get("error") or choice.get("finish_reason") == "error"
-
-    def treatment(self, error: ServerError) -> Treatment:
-        if error.status == 403 and any(word in error.said.lower() for word in ("moderation", "flagged")):
-            return Treatment(cause="refusal")
-        if error.status == 400 and error.code.startswith("unsupported_"):
-            return Treatment(stop=Code.NO_SERVICE, advice="Mend --config under a new run name")
-        return super().treatment(error)
 
 
 def _refuse_live_web(model: str, config: dict[str, Any]) -> None:

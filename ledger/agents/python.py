@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from ledger.core.fields import AgentPins
 from ledger.errors import InputError
-from ledger.running import code
 from ledger.running.agent import Agent, Attempt, Cause, Failure, Transcript, attempt_with
 from ledger.running.briefs import Brief
+from ledger.running.code import UserCode
 from ledger.running.imports import importing_from
 
 if TYPE_CHECKING:
@@ -50,9 +50,9 @@ def _wait(awaitable: Awaitable[Any]) -> Any:
 
 
 class Function(Agent):
-    def __init__(self, spec: Any, config: dict[str, Any] | None, timeout: float) -> None:
+    def __init__(self, code: UserCode, config: dict[str, Any] | None, timeout: float) -> None:
         self.timeout = timeout
-        self._code = code.find(spec)
+        self._code = code
         function = self._code.function()
         self._function: Callable[..., Any] | None = function
         self.pins = AgentPins(kind="python", name=self._code.label, sha256=self._code.sha256, config=config)
@@ -83,7 +83,7 @@ class Function(Agent):
     def answer(self, brief: Brief, last_transcript: Transcript | None = None) -> Attempt:
         function = self._loaded()
         try:
-            with importing_from(self._code.folder):
+            with importing_from(self._code.folder):  # on a worker, nothing else has put it on the path
                 answer = function(brief, **deepcopy(self._keywords))  # so that no case can change another's config
                 if inspect.isawaitable(answer):
                     answer = _wait(answer)

@@ -274,12 +274,15 @@ def accounting_rows(replay: Replay) -> Iterator[AccountingRow]:
         seq = None
         cause = None
         if case.id in run.predictions:
-            ended_as, seq = "predicted", run.predicted_at[case.id]
+            ended_as = "predicted"
+            seq = run.predicted_at[case.id]
         elif case.id in run.failed_at:
-            ended_as, seq = "failed", run.failed_at[case.id]
+            ended_as = "failed"
+            seq = run.failed_at[case.id]
             cause = replay.state.history[seq]["data"].cause
         elif case.is_voided:
-            ended_as, seq = "voided", case.voided_at
+            ended_as = "voided"
+            seq = case.voided_at
         # While the run is open, a missing answer may yet come.
         is_waiting = each.status == "imputed" and not run.is_closed
         counted_as: AccountedAs = "waiting" if is_waiting else each.status

@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -234,3 +234,9 @@ class Store:
 
     def blob(self, name: str) -> bytes:
         return inflate(name, self._body("hash", name))
+
+
+def require_ledger(path: Path) -> None:
+    """Raise if there is no ledger at the path. A damaged one passes, so that it can be asked to verify."""
+    with suppress(Unverified):
+        Store(path).close()

@@ -47,6 +47,8 @@ class Service:
 
     def treatment(self, error: ServerError) -> Treatment:
         status = error.status
+        if status == 403 and any(word in error.said.lower() for word in ("moderation", "flagged")):
+            return Treatment(cause="refusal")  # of this one request, and not of the key
         # A 402 that says when to try again is a passing one.
         if any(label in error.labels for label in _NO_CREDIT) or (status == 402 and error.retry_after is None):
             return Treatment(stop=Code.NO_CREDIT, advice="Add credit")
@@ -54,6 +56,8 @@ class Service:
             return Treatment(stop=Code.BAD_KEY, advice="Check the API key")
         if status in (404, 405) or 300 <= status < 400:
             return Treatment(stop=Code.NO_SERVICE, advice="Check the address and the model's name")
+        if status == 400 and error.code.startswith("unsupported_"):
+            return Treatment(stop=Code.NO_SERVICE, advice="Mend --config under a new run name")
         if error.retry_after is not None and error.retry_after > LONGEST_WAIT:
             return Treatment(stop=Code.NO_SERVICE, advice=f"Wait the {error.retry_after:,.0f} s that it asks for")
         return Treatment(retry=status in (402, 408, 409, 429) or status >= 500)

@@ -73,13 +73,20 @@ class UserCode:
             raise InputError(f"{self.label} is not a function.")
         return found
 
-    def scorer(self) -> Scorer:
-        return functools.partial(_score, self.folder, self.function())  # unlike a closure, this can be pickled
 
+class UserScorer:
+    """A user's metric or reward. A pickled copy loads it again, since another process could not import it by name."""
 
-def _score(folder: str | None, function: Scorer, prediction: Any, outcome: Any) -> float:
-    with importing_from(folder):
-        return function(prediction, outcome)
+    def __init__(self, code: UserCode) -> None:
+        self._code = code
+        self._function: Scorer = code.function()
+
+    def __reduce__(self) -> tuple[type, tuple[UserCode]]:
+        return UserScorer, (self._code,)
+
+    def __call__(self, prediction: Any, outcome: Any) -> float:
+        with importing_from(self._code.folder):
+            return self._function(prediction, outcome)
 
 
 @functools.cache
@@ -159,7 +166,7 @@ def pinned_scorers(state: State, specs: Iterable[Spec]) -> dict[FunctionId, Scor
     """Load the scoring functions that a caller supplies. One that the ledger does not pin is not run."""
     pins = [state.plan.custom, *(run.agent.reward for run in state.runs.values())]
     pinned = {FunctionId(pin.sha256, pin.name) for pin in pins if pin is not None}
-    scorers = {}
+    scorers: dict[FunctionId, Scorer] = {}
     for spec in specs:
         code = find(spec)
         if code.id not in pinned:
@@ -169,5 +176,5 @@ def pinned_scorers(state: State, specs: Iterable[Spec]) -> dict[FunctionId, Scor
                 "Pass the file as it was then.",
                 Code.SCORER_MISMATCH,
             )
-        scorers[code.id] = code.scorer()
+        scorers[code.id] = UserScorer(code)
     return scorers

@@ -172,7 +172,7 @@ def _choices(state: State) -> list[int]:
 
 
 def _override(tx: Transaction, lost: Checkpoint, reason: str | None) -> None:
-    if reason is None or not reason.strip():
+    if not reason or not reason.strip():
         raise RuleBroken(
             Code.HISTORY_FORKED,
             f"this key last revealed on a history of {lost.size} events that this file does not extend, "

@@ -42,9 +42,9 @@ def run(
     if len([given for given in (source, executor, cluster) if given is not None]) > 1:
         raise InputError("workers get briefs only, and cannot search. Use one of source, executor and cluster.")
 
-    agent = agent_for(spec, recording.pinned_config(options.config), workspace)
-    pins = agent.pins
     with ExitStack() as stack:
+        agent = agent_for(spec, recording.pinned_config(options.config), workspace, stack)
+        pins = agent.pins
         searching = None
         if source is not None:
             max_searches = agent.allow_searches(max_searches)

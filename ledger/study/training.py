@@ -32,7 +32,7 @@ def train(
     if reward is not None and worst_reward is not None:
         found = code.find(reward)
         pinned_reward = found.pin(worst_reward)
-        functions[found.id] = found.scorer()
+        functions[found.id] = code.UserScorer(found)
     elif reward is not None or worst_reward is not None:
         raise InputError("a reward function needs its worst value. Pass both reward and worst_reward.")
     searching = None if source is None else sources.searching(source)

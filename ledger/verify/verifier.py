@@ -26,7 +26,7 @@ from ledger.codes import Code
 from ledger.core.metrics import Scorers
 from ledger.core.state import State
 from ledger.errors import Finding, FindingDict, InputError, Unverified, finding_of
-from ledger.log.store import Store
+from ledger.log.store import Store, require_ledger
 from ledger.verify import anchors, claims, gate
 from ledger.verify.claims import Claim, ClaimStatus
 from ledger.verify.gate import Gate
@@ -100,6 +100,7 @@ def verify_file(path: Path, policy: Policy, progress: Progress | None = None) ->
     """Verify with nothing from outside the trusted base."""
     if policy.ask_witness or policy.remember:
         raise InputError("ask_witness and remember take the network or write a file. Use Ledger.verify.")
+    require_ledger(path)
     with verifying(path, policy, read_trust(policy), scorers={}, progress=progress) as examined:
         return examined.verification
 
