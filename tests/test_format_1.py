@@ -18,9 +18,8 @@ SCORERS = [f"{FIXTURES / 'scorers.py'}:{name}" for name in ("distance", "closene
 
 
 def test_it_has_every_event_type():
-    assert {event["type"] for event in Study.open(FIXTURES / "format-1.db").events()} == set(
-        events.MODELS
-    ) - ADDED_IN_FORMAT_2
+    types = {event["type"] for event in Study.open(FIXTURES / "format-1.db").events()}
+    assert types == set(events.MODELS) - ADDED_IN_FORMAT_2
 
 
 def test_it_verifies_against_its_checkpoint_and_receipts():
