@@ -6,7 +6,15 @@ from typing import NotRequired, cast
 
 from ledger.analysis.leaderboard import Board, Leaderboard, Mover, differing_evidence
 from ledger.analysis.recompute import PROPER
-from ledger.analysis.selection import PooledRun, averaging, needs_scorer, note_left_out, runs_on, splits_to_pool
+from ledger.analysis.selection import (
+    MOST_GUARDED_FIRST,
+    PooledRun,
+    averaging,
+    needs_scorer,
+    note_left_out,
+    runs_on,
+    splits_to_pool,
+)
 from ledger.codes import Code
 from ledger.core.kinds import Kind
 from ledger.core.state import Split, State
@@ -77,7 +85,7 @@ def _listed(splits: Sequence[Split]) -> str:
 def _default_splits(state: State, names: Sequence[str]) -> list[Split]:
     """Of the splits on which these runs (or any) have scores, those of the most guarded role."""
     scored = {run.split for run in state.runs_on_splits() if run.is_ranked and (not names or run.name in names)}
-    for role in ("held-out", "dev", "train"):
+    for role in MOST_GUARDED_FIRST:
         splits = [split for split in state.splits.values() if split.role == role and split in scored]
         if splits:
             return splits

@@ -9,11 +9,13 @@ from ledger.core.fields import KindName, Mode
 from ledger.core.kinds import Kind
 from ledger.core.metrics import Figures, Metric
 from ledger.core.scoring import CaseScore
-from ledger.core.state import Run, RunOnSplit, Split, State
+from ledger.core.state import Role, Run, RunOnSplit, Split, State
 from ledger.errors import InputError
 from ledger.results import Notes
 from ledger.text import some
 from ledger.writer.names import split_named
+
+MOST_GUARDED_FIRST: tuple[Role, ...] = ("held-out", "dev", "train")
 
 
 class ScoreLabel(TypedDict):

@@ -84,7 +84,7 @@ class Split:
     primary: str | None = None
     score_events: list[int] = field(default_factory=list)
     # The rules keep these two counts, so that they need not walk the split for each event.
-    open_blind_count: int = 0
+    open_blind_count: int = 0  # the length of `open_blind_runs()`
     given_away_count: int = 0  # the length of `given_away()`
 
     def given_away(self) -> list["Case"]:
@@ -93,6 +93,13 @@ class Split:
 
     def blind_runs(self) -> list["RunOnSplit"]:
         return [run for run in self.runs.values() if run.mode == "blind"]
+
+    def open_blind_runs(self) -> list["RunOnSplit"]:
+        return [run for run in self.blind_runs() if not run.is_closed]
+
+    def without_outcome(self) -> list["Case"]:
+        """The unvoided cases whose outcome was never revealed, or was withdrawn."""
+        return [case for case in self.cases if case.outcome is None and not case.is_voided]
 
     def kinds(self) -> list[Kind]:
         return sorted(self.seen_kinds, key=lambda kind: kind.name)

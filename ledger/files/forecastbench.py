@@ -51,7 +51,7 @@ class _Question(NamedTuple):
         """For a row of resolutions or forecasts, which is about one horizon."""
         if self.is_market:
             return f"{due}/{self.key}"
-        return f"{due}/{self.key}/{self.row.get('resolution_date')}"
+        return f"{due}/{self.key}/{self.resolution_date}"
 
     @property
     def resolution_date(self) -> str:

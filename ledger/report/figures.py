@@ -8,14 +8,13 @@ from typing import NamedTuple
 
 from ledger.analysis import diagnostics
 from ledger.analysis.leaderboard import Leaderboard, Standing, differing_evidence
-from ledger.analysis.selection import PooledRun, runs_on
+from ledger.analysis.selection import MOST_GUARDED_FIRST, PooledRun, runs_on
 from ledger.analysis.tables import accounting_rows
 from ledger.core.kinds import Kind
 from ledger.core.state import RewardedBatch, Role, Run, RunOnSplit, Split, State
 from ledger.verify.replay import Replay
 
 ENDS = ("answered", "imputed", "waiting", "unresolved", "voided")
-_ROLES: tuple[Role, ...] = ("held-out", "dev", "train")
 _STEPS = 400  # the timeline's resolution
 _CURVE_POINTS = 30  # each is the mean of its batches, since single ones are noisy
 
@@ -107,7 +106,7 @@ def figures_of(replay: Replay) -> ReportFigures:
 
 def _boards(state: State) -> Iterator[DrawnBoard]:
     """For each role, its splits pooled if there are several, and then each alone."""
-    for role in _ROLES:
+    for role in MOST_GUARDED_FIRST:
         splits = [split for split in state.splits.values() if split.role == role and split.runs]
         choices = [[split] for split in splits]
         if len(splits) > 1:

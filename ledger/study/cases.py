@@ -93,9 +93,10 @@ def _read(workspace: Workspace, source: Input, reading: Reading, layout: Layout,
 
 def _split_by_time(cases: Cases, day: str) -> None:
     """A group is tested if its cutoffs are all after `day`, and trains if it resolves by then."""
+    grouped = [(group_name(spec), spec) for spec in cases.specs]
     groups = defaultdict(list)
-    for spec in cases.specs:
-        groups[group_name(spec)].append(spec)
+    for name, spec in grouped:
+        groups[name].append(spec)
     split_of = {}
     for name, specs in groups.items():
         if all(spec.cutoff > day for spec in specs):
@@ -104,7 +105,7 @@ def _split_by_time(cases: Cases, day: str) -> None:
             split_of[name] = "train"
         else:
             split_of[name] = "dev-straddle"
-    cases.specs = [replace(spec, split=split_of[group_name(spec)]) for spec in cases.specs]
+    cases.specs = [replace(spec, split=split_of[name]) for name, spec in grouped]
     if straddling := [spec for spec in cases.specs if spec.split == "dev-straddle"]:
         cases.notes.info(f'In "dev-straddle": {count(len(straddling), "case")} in groups that straddle {day}.')
 

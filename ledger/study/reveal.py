@@ -76,7 +76,7 @@ def reveal(
     counts["revealed"] = len(to_reveal)
     counts["differing"] = len(differing)
     counts["skipped"] = len([case for case in split.cases if case.is_revealed]) - len(to_reveal)
-    counts["unresolved"] = len([case for case in split.cases if case.outcome is None and not case.is_voided])
+    counts["unresolved"] = len(split.without_outcome())
     if counts["skipped"]:
         session.notes.info(f"Skipped {count(counts['skipped'], 'outcome')} already revealed.")
     return Result(counts, {"differing": differing}, {"split": split.name}, session.notes.texts())
@@ -137,7 +137,7 @@ def _require_a_run(split: Split) -> None:
 
 def _close_runs(tx: Transaction, split: Split, cases: list[Case]) -> int:
     """Close the split's open blind runs, and any others that are in the way of revealing these cases."""
-    runs = {run for run in split.blind_runs() if not run.is_closed}
+    runs = set(split.open_blind_runs())
     for case in cases:
         runs.update(runs_in_the_way(tx.state, case))
     for run in tx.state.runs_on_splits():  # a set has no order of its own

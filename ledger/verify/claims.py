@@ -194,8 +194,7 @@ def _why_incomplete(split: Split, due_by: str | None) -> str | None:
     if late := [case for case in split.cases if case.is_voided_late]:
         return f'"{split.name}" has {count(len(late), "case")} voided after its first run'
     # These include the cases whose outcome was withdrawn. Having been revealed, those are never pending.
-    without_outcome = [case for case in split.cases if case.outcome is None and not case.is_voided]
-    if unresolved := [case for case in without_outcome if not case.is_pending(due_by)]:
+    if unresolved := [case for case in split.without_outcome() if not case.is_pending(due_by)]:
         return f'"{split.name}" has {count(len(unresolved), "unresolved case")}'
     return None
 

@@ -25,7 +25,7 @@ def runs_in_the_way(state: State, case: Case) -> list[RunOnSplit]:
     for name, unvoided in case.group.unvoided_counts.items():
         split = state.splits[name]
         if split.open_blind_count > 0 and (unvoided > 0 or split is case.split):
-            runs += [run for run in split.blind_runs() if not run.is_closed]
+            runs += split.open_blind_runs()
     return runs
 
 
