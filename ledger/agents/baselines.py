@@ -3,11 +3,11 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
+from ledger.core.cells import Cells
 from ledger.core.fields import AgentPins
 from ledger.core.kinds import Kind
 from ledger.core.state import Case, Split, State
 from ledger.errors import InputError
-from ledger.files.cells import Cells
 from ledger.running.agent import Agent, Attempt, Failure, Success, Transcript
 from ledger.running.briefs import Brief
 from ledger.running.predictions import CheckedPrediction

@@ -6,11 +6,12 @@ from statistics import fmean, median
 from typing import Any
 
 from ledger.codes import Code
+from ledger.core import cells
 from ledger.core import events as ev
+from ledger.core.cells import Cells
 from ledger.core.kinds import KINDS
 from ledger.errors import InputError
-from ledger.files import cells, forecastbench
-from ledger.files.cells import Cells
+from ledger.files import forecastbench, nested
 from ledger.files.dates import Dates
 from ledger.files.formats import Input
 from ledger.files.options import Reading
@@ -95,7 +96,7 @@ class _PredictionColumns:
         self.first = next(iter(self.given))
         self.confidences = table.optional("confidence", self.reader.probability, Code.INVALID_VALUE)
         self.rationales = table.optional("rationale", cells.text, Code.INVALID_VALUE)
-        self.cites = table.optional("cites", cells.listing, Code.INVALID_VALUE)
+        self.cites = table.optional("cites", nested.listing, Code.INVALID_VALUE)
 
     def read(self, row: int, spec: ev.Declared) -> CheckedPrediction | None:
         kind = KINDS[spec.kind]

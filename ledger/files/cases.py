@@ -7,12 +7,13 @@ from functools import cache
 from typing import Any
 
 from ledger import jsontext
+from ledger.core import cells
 from ledger.core import events as ev
 from ledger.core.fields import KindName
 from ledger.core.kinds import KINDS, default_kind
 from ledger.core.state import role_of
 from ledger.errors import InputError
-from ledger.files import cells, forecastbench
+from ledger.files import forecastbench, nested
 from ledger.files.answers import outcomes_in
 from ledger.files.dates import Dates, Moment
 from ledger.files.formats import Input
@@ -89,7 +90,7 @@ def _specs(table: Table, dates: Dates, layout: Layout, shown: list[str], tagged:
     resolves = table.optional("resolves", dates.day)
     cutoffs = _cutoffs(table, dates, resolves, layout.lead_days)
     ids = _ids(table, questions, cutoffs)
-    options = table.optional("options", cells.listing)
+    options = table.optional("options", nested.listing)
     splits = _splits(table, layout.split)
     kinds = table.optional("kind", _kind)
     queries = table.optional("query", _queries)
@@ -187,7 +188,7 @@ def _kind(cell: Any) -> KindName | None:
 
 def _queries(cell: Any) -> tuple[str, ...] | None:
     """Each once. A query may hold "|", so several need a list."""
-    queries = cells.listing(cell, separator=None)
+    queries = nested.listing(cell, separator=None)
     return None if queries is None else tuple(dict.fromkeys(queries))
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ledger.codes import Code
-from ledger.files import cells
+from ledger.core import cells
 from ledger.files.dates import Dates
 from ledger.files.formats import Input
 from ledger.files.options import Reading

@@ -7,8 +7,8 @@ from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from ledger.core import cells
 from ledger.errors import InputError
-from ledger.files import cells
 
 Moment = date | datetime  # a datetime is in UTC
 

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from ledger.codes import Code
+from ledger.core import cells
 from ledger.errors import InputError
-from ledger.files import cells, formats
+from ledger.files import formats, nested
 from ledger.files.options import Reading
 from ledger.files.sheet import Sheet, plain_name
 from ledger.text import some
@@ -34,6 +35,19 @@ def _conditions(reading: Reading) -> list[tuple[str, str]]:
     return list(reading.where.items() if isinstance(reading.where, Mapping) else reading.where)
 
 
+def _equals(cell: Any, wanted: object) -> bool:
+    """For --where. The words for yes are all alike, and so are those for no."""
+    try:
+        found = cells.label(cell) or ""
+        goal = cells.label(wanted) or ""
+    except ValueError:
+        return False
+    if found == goal:
+        return True
+    words = {found.casefold(), goal.casefold()}
+    return words <= set(cells.YES) or words <= set(cells.NO) or words in ({"1", "true"}, {"0", "false"})
+
+
 def load(source: formats.Input, reading: Reading, fields: Sequence[str], more: Iterable[str] = ()) -> Sheet:
     if unknown := {*reading.map, *reading.set} - set(fields):
         raise InputError(f"this kind of file has no field {some(unknown)}. Its fields are {', '.join(fields)}.")
@@ -53,7 +67,7 @@ class Table:
             raise InputError(f"{sheet.name} has no rows. Check the step that made it.")
         for name, wanted in _conditions(reading):
             column = self.column(name)
-            keep = [at for at, cell in enumerate(column) if cells.equals(cell, wanted)]
+            keep = [at for at, cell in enumerate(column) if _equals(cell, wanted)]
             if not keep:
                 found = some(dict.fromkeys(cells.text(cell) or "" for cell in column))
                 raise InputError(f'no row of {sheet.name} has {name} = "{wanted}". It has {found}. Check --where.')
@@ -81,7 +95,7 @@ class Table:
             path = name.split(".")[title.count(".") + 1 :]
             if not path:
                 return self.sheet.columns[title]
-            values = [cells.follow(cell, path) for cell in self.sheet.columns[title]]
+            values = [nested.follow(cell, path) for cell in self.sheet.columns[title]]
             if any(value is not None for value in values):
                 return values
         raise InputError(f'{self.sheet.name} has no column "{name}". It has {some(self.sheet.columns, 30)}.')

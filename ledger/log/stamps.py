@@ -2,8 +2,10 @@
 
 import hashlib
 from datetime import datetime, timedelta
+from typing import Annotated
 
 from cryptography import x509
+from cryptography.hazmat import asn1
 from rfc3161_client import TimeStampResponse, VerificationError, VerifierBuilder, decode_timestamp_response
 
 _HASHES = {
@@ -13,9 +15,42 @@ _HASHES = {
 }
 
 
+@asn1.sequence
+class _SignedData:
+    version: int
+    digest_algorithms: asn1.TLV
+    content: asn1.TLV
+    certificates: Annotated[list[asn1.TLV] | None, asn1.Implicit(0)]  # a set, read as a list so that any order will do
+    revocations: Annotated[list[asn1.TLV] | None, asn1.Implicit(1)]
+    signers: asn1.TLV
+
+
+@asn1.sequence
+class _Token:
+    content_type: x509.ObjectIdentifier
+    signed_data: Annotated[_SignedData, asn1.Explicit(0)]
+
+
+@asn1.sequence
+class _StampReply:
+    status: asn1.TLV
+    token: _Token | None
+
+
+def decode(reply: bytes) -> TimeStampResponse:
+    """Many authorities list their certificates out of DER's order, which rfc3161-client refuses.
+
+    No signature covers that list, so sorting it changes nothing that is checked.
+    """
+    parsed = asn1.decode_der(_StampReply, reply)
+    if parsed.token is not None and parsed.token.signed_data.certificates is not None:
+        parsed.token.signed_data.certificates.sort(key=asn1.encode_der)
+    return decode_timestamp_response(asn1.encode_der(parsed))
+
+
 def read(reply: bytes, text: bytes) -> TimeStampResponse:
     """Check that the reply grants a stamp on this text, whoever signed it."""
-    response = decode_timestamp_response(reply)
+    response = decode(reply)
     if response.status != 0:
         raise ValueError(f"the authority answered with status {response.status}")
     imprint = response.tst_info.message_imprint

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from ledger.errors import InputError
-from ledger.files import cells
+from ledger.files import nested
 from ledger.files.dates import Dates
 from ledger.files.options import Reading
 from ledger.running.redact import Redactor
@@ -37,7 +37,7 @@ class Parser:
     def _get(self, item: Any, field: str, types: Any) -> Any:
         """The first value under any of the field's names that has one of these types, and is no blank text."""
         for name in self._names[field]:
-            value = cells.follow(item, name.split("."))
+            value = nested.follow(item, name.split("."))
             is_blank = isinstance(value, str) and not value.strip()
             if isinstance(value, types) and not is_blank:
                 return value

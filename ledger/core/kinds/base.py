@@ -1,4 +1,7 @@
-"""What every kind of case provides. Verification uses only the methods under "Checking and scoring"."""
+"""What every kind of case provides.
+
+Verification uses the methods under "Checking and scoring", and those of baselines.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -7,6 +10,7 @@ from math import log
 from numbers import Real
 from typing import Any, NamedTuple, Protocol
 
+from ledger.core.cells import Cells
 from ledger.core.fields import KindName, Plan
 from ledger.core.metrics import Metric, Scorers
 
@@ -20,16 +24,6 @@ class Shape(Protocol):
     def kind(self) -> KindName: ...
     @property
     def options(self) -> tuple[str, ...]: ...
-
-
-class CellReader(Protocol):
-    """The ways in which a cell of a file can be read. Each gives None for an empty cell, or raises ValueError."""
-
-    def probability(self, cell: Any) -> float | None: ...
-    def truth(self, cell: Any) -> float | None: ...
-    def option(self, cell: Any, options: tuple[str, ...]) -> str | None: ...
-    def shares(self, cell: Any, options: tuple[str, ...]) -> Mapping[Any, Any] | None: ...
-    def anything(self, cell: Any) -> Any: ...
 
 
 class YesNo(NamedTuple):
@@ -75,10 +69,10 @@ class Kind(ABC):
         """The bytes to which an opening is padded, so that its length tells nothing."""
 
     @abstractmethod
-    def read_prediction(self, case: Shape, cell: Any, reader: CellReader) -> Any: ...
+    def read_prediction(self, case: Shape, cell: Any, reader: Cells) -> Any: ...
 
     @abstractmethod
-    def read_outcome(self, case: Shape, cell: Any, reader: CellReader) -> Any: ...
+    def read_outcome(self, case: Shape, cell: Any, reader: Cells) -> Any: ...
 
     @abstractmethod
     def as_json(self, prediction: Any) -> Any:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from math import fsum, log
 from typing import Any
 
+from ledger.core.cells import Cells
 from ledger.core.kinds.base import (
-    CellReader,
     ProbabilityKind,
     Shape,
     YesNo,
@@ -54,10 +54,10 @@ class Binary(ProbabilityKind):
     def seal_width(self, case: Shape, longest_in_batch: int) -> int:
         return _SEAL_WIDTH
 
-    def read_prediction(self, case: Shape, cell: Any, reader: CellReader) -> float | None:
+    def read_prediction(self, case: Shape, cell: Any, reader: Cells) -> float | None:
         return reader.probability(cell)
 
-    def read_outcome(self, case: Shape, cell: Any, reader: CellReader) -> float | None:
+    def read_outcome(self, case: Shape, cell: Any, reader: Cells) -> float | None:
         return reader.truth(cell)
 
     def as_json(self, prediction: Any) -> Any:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from math import fsum, log
 from typing import Any
 
+from ledger.core.cells import Cells
 from ledger.core.fields import Plan
 from ledger.core.kinds.base import (
-    CellReader,
     ProbabilityKind,
     Shape,
     YesNo,
@@ -68,13 +68,13 @@ class Categorical(ProbabilityKind):
     def seal_width(self, case: Shape, longest_in_batch: int) -> int:
         return max(opening_size(option) for option in case.options)
 
-    def read_prediction(self, case: Shape, cell: Any, reader: CellReader) -> Any:
+    def read_prediction(self, case: Shape, cell: Any, reader: Cells) -> Any:
         shares = reader.shares(cell, case.options)
         if shares is not None and (problem := self.prediction_problem(case, shares)):
             raise ValueError(problem)
         return shares
 
-    def read_outcome(self, case: Shape, cell: Any, reader: CellReader) -> str | None:
+    def read_outcome(self, case: Shape, cell: Any, reader: Cells) -> str | None:
         return reader.option(cell, case.options)
 
     def as_json(self, prediction: Any) -> Any:

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from ledger import jsontext
+from ledger.core.cells import Cells
 from ledger.core.fields import Plan
-from ledger.core.kinds.base import CellReader, Kind, Shape
+from ledger.core.kinds.base import Kind, Shape
 from ledger.core.metrics import Metric, Scorers, pinned_scorer
 
 _LEAST_SEAL_WIDTH = 1024
@@ -50,10 +51,10 @@ class Custom(Kind):
         """An outcome has no longest form, so this is the next power of two above the longest that is sealed with it."""
         return max(_LEAST_SEAL_WIDTH, 1 << longest_in_batch.bit_length())
 
-    def read_prediction(self, case: Shape, cell: Any, reader: CellReader) -> Any:
+    def read_prediction(self, case: Shape, cell: Any, reader: Cells) -> Any:
         return reader.anything(cell)
 
-    def read_outcome(self, case: Shape, cell: Any, reader: CellReader) -> Any:
+    def read_outcome(self, case: Shape, cell: Any, reader: Cells) -> Any:
         return reader.anything(cell)
 
     def as_json(self, prediction: Any) -> Any:

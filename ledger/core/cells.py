@@ -1,4 +1,8 @@
-"""One cell as text, a number or a list. An empty cell is None, and a bad one raises ValueError."""
+"""One cell as a text, a number or an option. An empty cell is None, and a bad one raises ValueError.
+
+Files are read with these. So is the cell that a `column:` baseline predicts, and verification reads that again. What
+a cell has once been read as must therefore never change.
+"""
 
 import json
 import math
@@ -6,7 +10,6 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import date
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -19,9 +22,9 @@ _WHOLE = re.compile(r"[0-9]+[.,]0")
 _MANGLED = re.compile(r"[0-9]([.,][0-9]+)?E\+[0-9]{2}")
 _ERRORS = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|FORMULA-WITH-NO-SAVED-VALUE)")
 _NOTHING = {"n/a", "na", "null", "none"}
-_YES = ("yes", "y", "true", "wahr", "vrai")
-_NO = ("no", "n", "false", "falsch", "faux")
-_TRUTH = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0)
+YES = ("yes", "y", "true", "wahr", "vrai")
+NO = ("no", "n", "false", "falsch", "faux")
+_TRUTH = dict.fromkeys(YES, 1.0) | dict.fromkeys(NO, 0.0)
 _EXACT_BELOW = 1e15  # from here up, a spreadsheet or a float may have lost digits
 
 
@@ -37,10 +40,14 @@ def text(cell: Any) -> str | None:
     return found or None
 
 
+def _is_date(cell: Any) -> bool:
+    return hasattr(cell, "isoformat")
+
+
 def _written(cell: Any) -> str:
     """A cell that is no text, as a CSV file would have it."""
-    if isinstance(cell, date):
-        return cell.isoformat()
+    if _is_date(cell):
+        return str(cell.isoformat())
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < _EXACT_BELOW:
         return str(int(cell))
     if isinstance(cell, dict | list | bool):
@@ -63,19 +70,6 @@ def label(cell: Any) -> str | None:
 
 def is_nothing(found: str | None) -> bool:
     return found is None or found.casefold() in _NOTHING
-
-
-def equals(cell: Any, wanted: object) -> bool:
-    """For --where. The words for yes are all alike, and so are those for no."""
-    try:
-        found = label(cell) or ""
-        goal = label(wanted) or ""
-    except ValueError:
-        return False
-    if found == goal:
-        return True
-    words = {found.casefold(), goal.casefold()}
-    return words <= set(_YES) or words <= set(_NO) or words in ({"1", "true"}, {"0", "false"})
 
 
 def number(cell: Any, percent: bool = False) -> float | None:
@@ -132,25 +126,12 @@ def structure(cell: Any) -> Any:
     return cell.tolist() if hasattr(cell, "tolist") else cell
 
 
-def listing(cell: Any, separator: str | None = "|") -> tuple[str, ...] | None:
-    """Texts, from a list or from one text that joins them."""
-    value = structure(cell)
-    if not isinstance(value, list | tuple):
-        whole = text(value)
-        if whole is None:
-            return None
-        if separator is None:
-            return (whole,)
-        value = whole.split(separator)
-    return tuple(name for item in value if (name := text(item))) or None
-
-
 def anything(cell: Any) -> Any:
     """A custom value. In a table, a cell that reads as JSON is that JSON; any other is free text."""
     if not isinstance(cell, str):
         if isinstance(cell, float) and not math.isfinite(cell):
             raise ValueError(f"{cell} is not a finite number")
-        return text(cell) if isinstance(cell, date) else jsontext.plain(cell)
+        return text(cell) if _is_date(cell) else jsontext.plain(cell)
     found = text(cell)
     if found is None:
         return None
@@ -163,19 +144,6 @@ def anything(cell: Any) -> Any:
             advice = "Write a number as 0.5 or -12, and a text in double quotes"
             raise ValueError(f'"{found:.60}" could be a number or a text. {advice}') from None
         return found
-
-
-def follow(cell: Any, path: list[str]) -> Any:
-    """What a dotted path's steps lead to inside a cell, or None."""
-    for step in path:
-        cell = structure(cell)
-        if isinstance(cell, list) and step.isdecimal() and int(step) < len(cell):
-            cell = cell[int(step)]
-        elif isinstance(cell, dict):
-            cell = cell.get(step)
-        else:
-            return None
-    return cell
 
 
 @dataclass(frozen=True)
