@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Literal, Self
 
-Severity = Literal["error", "warning"]
+Severity = Literal["error", "warning", "note"]
 
 
 class ClaimName(StrEnum):
@@ -68,6 +68,7 @@ class Code(StrEnum):
     OUTCOME_REPLACED = "outcome-replaced", "error", None
     COMMITMENT_MISMATCH = "commitment-mismatch", "error", None
     SCORE_MISMATCH = "score-mismatch", "error", ClaimName.SCORES
+    BASELINE_MISMATCH = "baseline-mismatch", "error", ClaimName.SCORES
     NOT_AUTHORISED = "not-authorised", "error", None
 
     # The ledger is not the one that the auditor knows from outside, or a receipt in it is not for this history.
@@ -93,6 +94,13 @@ class Code(StrEnum):
     LATE_TRAINING_OUTCOME = "late-training-outcome", "warning", None
     UNSEALED_OUTCOME = "unsealed-outcome", "warning", None
     LATE_VOID = "late-void", "warning", None
+    EARLY_VOID = "early-void", "warning", None
+    UNRUN_SPLIT = "unrun-split", "warning", None
+    UNBLINDED_RUN = "unblinded-run", "warning", None
+    THIN_STRATUM = "thin-stratum", "warning", None
+    GROUP_ACROSS_CLUSTERS = "group-across-clusters", "warning", None
+    OUTCOME_SHOWN = "outcome-shown", "warning", None
+    SEARCH_MISMATCH = "search-mismatch", "warning", None
     CORRECTED_OUTCOME = "corrected-outcome", "warning", None
     STALE_SCORE = "stale-score", "warning", None
     UNSEEN_CITATION = "unseen-citation", "warning", None
@@ -104,6 +112,20 @@ class Code(StrEnum):
     GATE_PARTIAL = "gate-partial", "warning", None
     LOOKUP_CHANGED = "lookup-changed", "warning", None
     EVIDENCE_UNREADABLE = "evidence-unreadable", "warning", None
+
+    # Nothing is amiss, but whoever reads a score should know this. A note is among the caveats, and is no finding.
+    AVERAGED = "averaged", "note", None
+    GIVEN_AWAY = "given-away", "note", None
+    NO_OUTCOME = "no-outcome", "note", None
+    NO_ANSWER = "no-answer", "note", None
+    REPEATED_QUESTIONS = "repeated-questions", "note", None
+    OTHER_RUNS = "other-runs", "note", None
+    OTHER_SPLITS = "other-splits", "note", None
+    PRIMARY_REPLACED = "primary-replaced", "note", None
+    MISNAMED_RUN = "misnamed-run", "note", None
+    MIXED_CORPORA = "mixed-corpora", "note", None
+    OLDER_FORMULA = "older-formula", "note", None
+    WEAK_BASELINE = "weak-baseline", "note", None
 
     # A command is refused, or cannot run.
     NO_RUN = "no-run", "error", None

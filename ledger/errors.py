@@ -7,6 +7,8 @@ from typing import Self, TypedDict
 
 from ledger.codes import CODES, Code, Severity
 
+_CASES_LISTED = 20
+
 
 class LedgerError(Exception):
     """`code` is stable and documented; `message` names the cause and the next step.
@@ -60,7 +62,7 @@ class FindingDict(TypedDict):
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """Something wrong in a ledger. `seq` and `case` name the first place; `cases` lists all concerned."""
+    """Something wrong, or worth a note. `seq` and `case` name the first place; `cases` lists all concerned."""
 
     code: Code
     message: str
@@ -81,6 +83,10 @@ class Finding:
             "message": self.message,
             "cases": list(self.cases),
         }
+
+    def to_short_dict(self) -> FindingDict:
+        """With only its first cases. An audit has them all."""
+        return {**self.to_dict(), "cases": list(self.cases[:_CASES_LISTED])}
 
 
 def finding_of(error: LedgerError, seq: int | None = None) -> Finding:

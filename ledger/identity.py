@@ -37,6 +37,11 @@ def halves(key: str) -> Halves:
     return Halves(signing=raw[:32], sealing=raw[32:])
 
 
+def same_holder(key: str, other: str) -> bool:
+    """A public key joins a signing key and a sealing key. Two that share either count as one holder's."""
+    return not set(halves(key)).isdisjoint(halves(other))
+
+
 def actor_of(key: str) -> str:
     signing, sealing = halves(key)
     return sha256(b"eval-ledger/key/v1\0" + signing + sealing).hexdigest()

@@ -14,13 +14,18 @@ def visible(text: str) -> str:
     return _HIDDEN.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def listed(items: Iterable[str], most: int = 5) -> str:
+    """The first few, for a message."""
+    every = list(items)
+    first = ", ".join(every[:most])
+    if len(every) > most:
+        return f"{first} and {len(every) - most:,} more"
+    return first
+
+
 def some(names: Iterable[object], most: int = 5) -> str:
-    """Quote the first few names for a message."""
-    quoted = [f'"{name}"' for name in names]
-    listed = ", ".join(quoted[:most])
-    if len(quoted) > most:
-        return f"{listed} and {len(quoted) - most:,} more"
-    return listed
+    """The first few names, each in quotes."""
+    return listed((f'"{name}"' for name in names), most)
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
@@ -28,3 +33,13 @@ def count(number: int, noun: str, plural: str = "") -> str:
     if number == 1:
         return f"1 {noun}"
     return f"{number:,} {plural or noun + 's'}"
+
+
+def averaging(tag: str | None) -> str:
+    """How a heading names the averaging."""
+    return "averaged over cases" if tag is None else f'averaged over "{tag}"'
+
+
+def metric_label(name: str, is_custom: bool) -> str:
+    """A custom metric can have any name, a built-in one's too."""
+    return f"{name} (custom)" if is_custom else name

@@ -22,7 +22,7 @@ from ledger_cli.reading import compare
 from studies import ROOT, Study
 
 FIXTURES = ROOT / "tests/fixtures"
-SHARED = ["codes", "errors", "identity", "jsontext", "text"]
+SHARED = ["cells", "codes", "errors", "identity", "jsontext", "text"]
 SOURCES = {
     path.relative_to(ROOT).as_posix(): ast.parse(path.read_text("utf-8"))
     for folder in ("ledger", "cli")
@@ -82,7 +82,12 @@ def test_every_hash_in_an_event_is_declared_as_a_blob_or_known_to_be_none():
         hashes = {field for field, hint in hints.items() if Hash in (hint, *get_args(hint))}
         assert set(model.TYPE.blobs) <= hashes
         undeclared |= {f"{name} {field}" for field in hashes - set(model.TYPE.blobs)}
-    assert undeclared == {"outcome.sealed commitment", "outcome.revealed salt", "anchor.recorded root"}
+    assert undeclared == {
+        "outcome.sealed commitment",
+        "outcome.revealed salt",
+        "anchor.recorded root",
+        "evidence.fetched corpus",
+    }
 
 
 BLOB_FIELDS = [(name, field) for name, model in ev.MODELS.items() for field in model.TYPE.blobs]

@@ -22,6 +22,9 @@ _trust = opt.together(
         "--ask-witness", multiple=True, metavar="URL", help="The ledger must extend this witness's latest checkpoint."
     ),
     click.option("--due-by", metavar="DATE", help="Cases scheduled after this day are pending, not incomplete."),
+    click.option(
+        "--max-missing", type=float, metavar="F", help="For `complete`, the share of a split that may be missing."
+    ),
     opt.scorers,
 )
 
@@ -49,13 +52,9 @@ def _policy_with_settings(options: opt.Options) -> "Policy":
         file = folder / "pyproject.toml"
         if file.is_file():
             policy = Policy.from_pyproject(file, **given)
-            names = [
-                name for name, value in vars(policy).items() if name not in given and value != getattr(Policy, name)
-            ]
-            if names:
-                output.say(
-                    f"Using {', '.join(names).replace('_', '-')} from {file}. An auditor should pass --no-config."
-                )
+            if policy.settings:
+                names = ", ".join(policy.settings.names).replace("_", "-")
+                output.say(f"Using {names} from {file}. An auditor should pass --no-config.")
             return policy
     return Policy(**given)
 
@@ -64,10 +63,11 @@ def _policy_with_settings(options: opt.Options) -> "Policy":
 @click.argument("path", required=False)
 @click.option("--require", multiple=True, metavar="CLAIM", help="Fail unless this claim is proved.")
 @opt.flag("--strict", "Fail on warnings.")
+@click.option("--ignore", multiple=True, metavar="CODE", help="Let --strict pass this warning. It is still listed.")
 @_trust
 @click.option("--remember", metavar="FILE", help="Demand the checkpoint kept in FILE, then keep the new one.")
-@click.option("--run", metavar="NAME", help="Gate on this run.")
-@opt.split("Gate on this split alone. Default: all its held-out ones.")
+@click.option("--run", metavar="NAME", help="Gate on this run, and judge the claims on it alone.")
+@opt.split("Judge the claims and any gate on this split alone.")
 @click.option("--max-score", type=float, metavar="X", help="The worst score that passes the gate.")
 @click.option("--min-coverage", type=float, metavar="F", help="The least share of cases answered.")
 @click.option(

@@ -1,18 +1,21 @@
 """The library's answers as text."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from itertools import groupby
 from textwrap import fill
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ledger.text import count
+from ledger.text import averaging, count, metric_label, some
 from ledger_cli.output import cell, emit, line, notes, records, say, table
 
 if TYPE_CHECKING:
     from ledger.analysis.audit import Audit
     from ledger.analysis.compare import Comparison
     from ledger.analysis.leaderboard import Board, Standing
+    from ledger.errors import FindingDict
     from ledger.study.status import Status
     from ledger.study.views import ShownCase
+    from ledger.verify.gate import Gate
     from ledger.verify.verifier import VerificationDict
 
 Found = TypeVar("Found", bound=Mapping[str, Any])
@@ -32,15 +35,27 @@ def show(found: Found, as_json: bool, as_text: Callable[[Found], None]) -> None:
     notes(found.get("notes", ()))
 
 
+def _metric(row: Mapping[str, Any]) -> str:
+    label = metric_label(row["metric"], row["custom_metric"])
+    return f"{label} (exploratory)" if row.get("exploratory") else label
+
+
+def _caveats(caveats: Sequence["FindingDict"]) -> None:
+    if caveats:
+        line()
+        table(["caveat", "code", "message"], [[each["severity"], each["code"], each["message"]] for each in caveats])
+
+
 def scores(found: Mapping[str, Any]) -> None:
     """What `score` or `replay` returns."""
     rows = [row | row["counts"] for row in found["scores"]]
     if not rows:
         say("No run is closed yet, so there is no score.")
+        _caveats(found["caveats"])
         return
+    line(f"Scores, {averaging(rows[0]['average_over'])}")
     for row in rows:
-        if row.get("exploratory"):
-            row["metric"] += " (exploratory)"
+        row["metric"] = _metric(row)
     columns = ["run", "split", "mode"]
     if "by" in rows[0]:
         columns += ["kind", "tag"]
@@ -50,7 +65,9 @@ def scores(found: Mapping[str, Any]) -> None:
     records(rows, columns)
     if found.get("cases"):
         line()
-        records(found["cases"], ["run", "mode", "case", "status", "metric", "score", "outcome", "prediction"])
+        cases = [row | {"metric": metric_label(row["metric"], row["custom_metric"])} for row in found["cases"]]
+        records(cases, ["run", "mode", "case", "status", "metric", "score", "outcome", "prediction"])
+    _caveats(found["caveats"])
 
 
 def _interval(ci: list[float] | None) -> str | None:
@@ -65,6 +82,8 @@ def _formatted(value: float | None, form: str) -> str | None:
 
 
 def _standing(row: "Standing") -> dict[str, Any]:
+    # With decimals unless it is exact, so that one missing answer does not round away.
+    coverage = _formatted(row["coverage"], ".0%" if row["coverage"] in (0, 1) else ".2%")
     return {
         "run": f"{row['run']} *" if row["primary"] else row["run"],
         "mode": row["mode"],
@@ -72,34 +91,50 @@ def _standing(row: "Standing") -> dict[str, Any]:
         "95% interval": _interval(row["ci"]),
         "skill": _formatted(row["skill"], "+.1%"),
         "p (Holm)": _formatted(row["p_holm"], ".2g"),
-        # With decimals unless it is exact, so that one missing answer does not round away.
-        "coverage": _formatted(row["coverage"], ".0%" if row["coverage"] in (0, 1) else ".2%"),
+        "worst case": row["worst_case"],
+        "coverage": f"{coverage} !" if row["low_coverage"] else coverage,
         "tokens": row["input_tokens"] + row["output_tokens"],
     }
 
 
-def leaderboard(found: "Board") -> None:
+def _leaderboard(found: "Board") -> None:
+    from ledger.analysis.leaderboard import GOOD_COVERAGE, TIER_HEADINGS
+
     standings = found["leaderboard"]
-    metric = f"{found['metric']} (exploratory)" if found["exploratory"] else found["metric"]
-    line(f"{found['split']}: {metric} on {count(standings[0]['counts']['scored'], 'case')}; lower is better")
-    rows = [_standing(standing) for standing in standings]
-    columns = list(rows[0])
-    if not any(row["tokens"] for row in rows):
+    line(f"{found['split']}: {_metric(found)}, {averaging(found['average_over'])}; lower is better")
+    counts = standings[0]["counts"]
+    line(
+        f"{count(counts['declared'], 'case')} declared: {counts['scored']:,} scored, "
+        f"{counts['voided']:,} voided, {counts['unresolved']:,} unresolved"
+    )
+    columns = list(_standing(standings[0]))
+    if not any(standing["input_tokens"] or standing["output_tokens"] for standing in standings):
         columns.remove("tokens")
-    records(rows, columns)
+    for tier, of_tier in groupby(standings, key=lambda standing: standing["tier"]):
+        if tier in TIER_HEADINGS:
+            line(f"\n{TIER_HEADINGS[tier]}:")
+        records([_standing(standing) for standing in of_tier], columns)
     legend = "p is against the leader."
     if found["baseline"]:
         legend = f"Skill is against {found['baseline']}; {legend}"
     if any(standing["primary"] for standing in standings):
         legend += " * marks the primary run."
+    if any(standing["low_coverage"] for standing in standings):
+        legend += f" ! marks coverage below {GOOD_COVERAGE:.0%}."
     line(legend)
 
 
 def comparison(found: "Comparison") -> None:
-    leaderboard(found)
-    if "movers" not in found:
-        return
+    _leaderboard(found)
+    if "movers" in found:
+        _difference(found)
+    _caveats(found["caveats"])
+
+
+def _difference(found: "Comparison") -> None:
     line(f"\n{found['a']} - {found['b']} = {found['difference']:+.6f} on {count(found['n'], 'case')}")
+    if len({standing["tier"] for standing in found["leaderboard"]}) > 1:
+        line("The two are not ranked together, so this is no fair test.")
     if found["ci"]:
         figures = f"standard error {found['stderr']:.6f} over {found['clusters']:,} clusters"
         line(f"95% interval {_interval(found['ci'])}, p = {found['p_value']:.2g} ({figures})")
@@ -113,22 +148,38 @@ def comparison(found: "Comparison") -> None:
         table(["case", "share", found["a"], found["b"], "outcome", "question"], rows)
 
 
+def _gate(gate: "Gate") -> None:
+    line(f"\nThe gate on {gate['run']} {'passed' if gate['passed'] else 'failed'}.")
+    if gate["scores"]:
+        line(f"Its scores as a gate counts them, {averaging(gate['average_over'])}:")
+        columns = ["split", "kind", "metric", "value", "plain_mean", "worst", "coverage", "cases"]
+        if gate["average_over"] is None:
+            columns.remove("plain_mean")
+        records([{**score, "metric": _metric(score)} for score in gate["scores"]], columns)
+    if gate["pending"]:
+        line(f"Skipped, as pending: {some(gate['pending'], 20)}.")
+
+
 def verification(found: "VerificationDict") -> None:
     from ledger.verify.verifier import LIMITS
 
     line(f"{'OK' if found['ok'] else 'FAILED'}: {found['origin'] or 'unknown origin'}, {count(found['size'], 'event')}")
+    if about := [f'{noun} "{name}"' for noun, name in found["about"].items() if name is not None]:
+        line(f"The claims are about {' on '.join(about)} alone.")
     claims = [[name, claim["status"], claim["reason"]] for name, claim in found["claims"].items()]
     table(["claim", "status", "reason"], claims)
     if gate := found["gate"]:
-        line(f"\nThe gate on {gate['run']} {'passed' if gate['passed'] else 'failed'}.")
-        if gate["scores"]:
-            records(gate["scores"])
-    findings = [[each["severity"], each["code"], each["seq"], each["message"]] for each in found["findings"]]
+        _gate(gate)
+    findings = []
+    for each in found["findings"]:
+        severity = "warning (ignored)" if each["code"] in found["ignored"] else each["severity"]
+        findings.append([severity, each["code"], each["seq"], each["message"]])
     if findings:
         line()
         table(["severity", "code", "event", "message"], findings[:_MOST_FINDINGS])
     if len(findings) > _MOST_FINDINGS:
         line(f"And {len(findings) - _MOST_FINDINGS:,} more; --json lists them all.")
+    _caveats(found["caveats"])
     line(f"\n{fill(LIMITS, 80)}")
 
 

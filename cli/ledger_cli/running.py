@@ -75,6 +75,8 @@ def run(as_json: bool, source_url: str | None, **options: Any) -> None:
     only_for_searches = opt.given(
         {name: options[name] for name in ("k", "recency", "max_requests")} | {"source_url": source_url}
     )
+    if options["live"]:
+        only_for_searches["live"] = True
     if only_for_searches and not options["source"]:
         flag = f"--{min(only_for_searches).replace('_', '-')}"
         raise click.UsageError(f"{flag} is for the agent's own searches. Pass --source too.")

@@ -27,7 +27,7 @@ def demo(folder: str, db: str, key: str | None, as_json: bool) -> int:
         output.emit({"folder": folder, **board, "verification": verdict.to_dict()})
     else:
         output.line("Will it rain in Seattle tomorrow? NOAA's daily figures; their index times are assumed.\n")
-        render.leaderboard(board)
+        render.comparison(board)
         output.line()
         render.verification(verdict.to_dict())
         output.say(f"\nThe ledger, report.html and the study's files are in {folder}. Start with its README.md.")

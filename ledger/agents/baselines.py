@@ -1,11 +1,9 @@
 """Agents that need no evidence, to measure the others against."""
 
-from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import Any
 
-from ledger.core.cells import Cells
+from ledger.core import baselines
 from ledger.core.fields import AgentPins
-from ledger.core.kinds import Kind
 from ledger.core.state import Case, Split, State
 from ledger.errors import InputError
 from ledger.running.agent import Agent, Attempt, Failure, Success, Transcript
@@ -20,7 +18,6 @@ class Baseline(Agent):
 
     def prepare(self, state: State, split: Split) -> None:
         self.state = state
-        self.split = split
         for kind in split.kinds():
             if self.needs_means and not kind.has_mean:
                 raise InputError(f"{self.pins.name} has no meaning for {kind.name} cases. Use an agent of your own.")
@@ -42,21 +39,10 @@ class Baseline(Agent):
 
 class Uniform(Baseline):
     def __init__(self, config: dict[str, Any] | None) -> None:
-        self.pins = AgentPins(kind="uniform", name="uniform", config=config)
+        self.pins = AgentPins(kind=baselines.UNIFORM, name=baselines.UNIFORM, config=config)
 
     def predict(self, case: Case) -> Any:
-        return case.kind.uniform(case.spec)
-
-
-class _Likeness(NamedTuple):
-    """Cases that are alike in this share a base rate."""
-
-    kind: Kind
-    options: frozenset[str]
-
-    @classmethod
-    def of(cls, case: Case) -> "_Likeness":
-        return cls(case.kind, frozenset(case.spec.options))
+        return baselines.uniform(case)
 
 
 class BaseRate(Baseline):
@@ -65,26 +51,16 @@ class BaseRate(Baseline):
     reads_training = True
 
     def __init__(self, config: dict[str, Any] | None) -> None:
-        self.pins = AgentPins(kind="base-rate", name="base-rate", config=config)
+        self.pins = AgentPins(kind=baselines.BASE_RATE, name=baselines.BASE_RATE, config=config)
 
     def prepare(self, state: State, split: Split) -> None:
         super().prepare(state, split)
-        training = defaultdict(list)
-        for case in state.cases.values():
-            if case.split.role == "train" and case.outcome is not None and not case.is_voided:
-                training[_Likeness.of(case)].append(case)
-        self.rates = {}
-        for likeness in training.keys() & {_Likeness.of(case) for case in split.cases}:
-            cases = training[likeness]
-            self.rates[likeness] = likeness.kind.base_rate(cases[0].spec, [case.outcome for case in cases])
-        if not self.rates:
+        self.rates = baselines.base_rates(state)
+        if not any(baselines.Likeness.of(case) in self.rates for case in split.cases):
             raise InputError("base-rate needs revealed training outcomes like these. Declare and reveal a train split.")
 
     def predict(self, case: Case) -> Any:
-        likeness = _Likeness.of(case)
-        if likeness not in self.rates:
-            raise ValueError("no training case has these options")
-        return self.rates[likeness]
+        return baselines.base_rate(case, self.rates)
 
 
 class Column(Baseline):
@@ -93,22 +69,16 @@ class Column(Baseline):
     needs_means = False
 
     def __init__(self, column: str, config: dict[str, Any] | None) -> None:
-        self.pins = AgentPins(kind="column", name=f"column:{column}", config=config)
+        self.pins = AgentPins(kind=baselines.COLUMN, name=f"{baselines.COLUMN}:{column}", config=config)
         self.column = column
 
-    def _cell(self, case: Case) -> Any:
-        return case.tag(self.column) or (case.spec.context or {}).get(self.column)
-
     def prepare(self, state: State, split: Split) -> None:
-        if all(self._cell(case) is None for case in split.cases):
+        if all(baselines.cell_of(case, self.column) is None for case in split.cases):
             raise InputError(f'no case of "{split.name}" has "{self.column}". Declare cases with --tag {self.column}.')
         super().prepare(state, split)
 
     def predict(self, case: Case) -> Any:
-        cell = self._cell(case)
-        if cell is None:
-            raise ValueError(f'the case has no "{self.column}"')
-        return case.kind.read_prediction(case.spec, cell, Cells())
+        return baselines.column(case, self.column)
 
 
 class Mean(Baseline):
@@ -116,7 +86,7 @@ class Mean(Baseline):
 
     def __init__(self, runs: str, config: dict[str, Any] | None) -> None:
         self.reads_runs = [name.strip() for name in runs.split(",")]
-        self.pins = AgentPins(kind="mean", name=f"mean:{','.join(self.reads_runs)}", config=config)
+        self.pins = AgentPins(kind=baselines.MEAN, name=f"{baselines.MEAN}:{','.join(self.reads_runs)}", config=config)
 
     def prepare(self, state: State, split: Split) -> None:
         super().prepare(state, split)
@@ -127,7 +97,4 @@ class Mean(Baseline):
         return all(split.runs[name].mode == "blind" for name in self.reads_runs)
 
     def predict(self, case: Case) -> Any:
-        runs = [self.split.runs[name] for name in dict.fromkeys(self.reads_runs)]
-        if lacking := [run.name for run in runs if case.id not in run.predictions]:
-            raise ValueError(f"{some(lacking)} has no prediction for it")
-        return case.kind.mean([run.predictions[case.id] for run in runs])
+        return baselines.mean(case, self.reads_runs)

@@ -7,6 +7,7 @@ from ledger.agents.baselines import BaseRate, Column, Mean, Uniform
 from ledger.agents.command import Command
 from ledger.agents.options import AgentSpec
 from ledger.agents.python import Function
+from ledger.core import baselines
 from ledger.errors import InputError, at_least
 from ledger.running import code
 from ledger.running.agent import Agent
@@ -26,13 +27,13 @@ def agent_for(spec: AgentSpec, config: dict[str, Any] | None, workspace: Workspa
     if flags := spec.for_model.given_flags():
         raise InputError(f"{flags[0]} is only for openai:MODEL agents. Drop it.")
 
-    if text == "uniform":
+    if text == baselines.UNIFORM:
         return Uniform(config)
-    if text == "base-rate":
+    if text == baselines.BASE_RATE:
         return BaseRate(config)
-    if prefix == "column" and rest:
+    if prefix == baselines.COLUMN and rest:
         return Column(rest, config)
-    if prefix == "mean" and rest:
+    if prefix == baselines.MEAN and rest:
         return Mean(rest, config)
     if prefix == "cmd" and rest.strip():
         return Command(rest, config, spec.timeout, spec.pass_env, workspace)

@@ -43,7 +43,8 @@ class Audit(VerificationDict):
 def audit_of(verification: Verification, replay: Replay | None, run: str | None, case: str | None) -> Audit:
     """With no sound replay, there are the findings and no answers. `run` and `case` narrow the rows."""
     findings = [finding.to_dict() for finding in verification.findings]  # each with all its cases
-    audit: Audit = {**verification.to_dict(), "findings": findings, "runs": [], "cases": []}
+    caveats = [caveat.to_dict() for caveat in verification.caveats]
+    audit: Audit = {**verification.to_dict(), "findings": findings, "caveats": caveats, "runs": [], "cases": []}
     if replay is None:
         return audit
     if run is not None:

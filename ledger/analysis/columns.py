@@ -31,7 +31,7 @@ class CaseRow(TypedDict):
     void_reason: str | None
 
 
-class SearchColumns(TypedDict):
+class EvidenceRow(TypedDict):
     seq: int
     case_id: str
     evidence_set: str
@@ -41,9 +41,6 @@ class SearchColumns(TypedDict):
     source: str
     status: SearchStatus
     problem: str | None
-
-
-class EvidenceRow(SearchColumns):
     rank: int | None
     document_id: str | None
     indexed_at: str | None
@@ -51,6 +48,10 @@ class EvidenceRow(SearchColumns):
     title: str | None
     url: str | None
     text: str | None
+    k: int
+    recency: str | None
+    corpus: str | None
+    live: bool
 
 
 class RunRow(TypedDict):
@@ -127,6 +128,7 @@ class ScoreRow(TypedDict):
     imputed: int
     is_current: bool
     is_replayed: bool
+    average_over: str | None
 
 
 class TimelineRow(TypedDict):

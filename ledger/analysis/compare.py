@@ -11,7 +11,6 @@ from ledger.analysis.selection import (
     PooledRun,
     averaging,
     needs_scorer,
-    note_left_out,
     runs_on,
     splits_to_pool,
 )
@@ -21,6 +20,7 @@ from ledger.core.state import Split, State
 from ledger.errors import InputError, RuleBroken
 from ledger.results import Notes
 from ledger.text import count, some
+from ledger.verify.caveats import Caveats
 from ledger.writer.names import run_named
 
 
@@ -58,7 +58,7 @@ def comparison(state: State, options: CompareOptions) -> Comparison:
         raise InputError("runs are compared by brier or log. `ledger replay` has the other metrics.")
     notes = Notes()
     splits = splits_to_pool(state, options.splits) or _default_splits(state, names)
-    runs = _named_runs(state, splits, names) if names else _all_runs(state, splits, notes)
+    runs = _named_runs(state, splits, names) if names else _all_runs(state, splits)
     _check_evidence(runs, notes, allowed_to_differ=options.different_evidence)
     kind = _one_kind(runs[0], options.kind)
     tag = averaging(state, options.average_over)
@@ -67,11 +67,11 @@ def comparison(state: State, options: CompareOptions) -> Comparison:
         raise needs_scorer(metric)
 
     leaderboard = Leaderboard(state, runs, kind, metric, tag)
-    board = leaderboard.board(options.baseline)
+    board = leaderboard.board(Caveats(state), options.baseline)
     if board["leaderboard"][0]["value"] is None:
         raise InputError(f"no case of {_listed(splits)} has an outcome yet. Run `ledger reveal` first.")
-    if not names:
-        note_left_out(state, notes)
+    if other_kinds := [other.name for other in runs[0].kinds() if other is not kind]:
+        notes.info(f"This leaves out the cases of the other kinds: {some(other_kinds)}.")
     if len(names) == 2:
         a, b = names
         return {**board, **leaderboard.difference(a, b), "movers": leaderboard.movers(a, b), "notes": notes.texts()}
@@ -103,8 +103,8 @@ def _named_runs(state: State, splits: Sequence[Split], names: Sequence[str]) -> 
     return [by_name[name] for name in names]
 
 
-def _all_runs(state: State, splits: Sequence[Split], notes: Notes) -> list[PooledRun]:
-    runs = runs_on(state, splits, notes)
+def _all_runs(state: State, splits: Sequence[Split]) -> list[PooledRun]:
+    runs = runs_on(state, splits)
     if not runs:
         raise RuleBroken(Code.DIFFERENT_CASES, f"no run has a score on all of {_listed(splits)}. Pass --split.")
     return runs

@@ -2,30 +2,42 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict, get_args
 
-from ledger.analysis.selection import PooledRun, Score, runs_on
+from ledger.analysis.selection import Method, PooledRun, ShownScore, method_of, runs_on, shown_pooled
 from ledger.analysis.statistics import estimate, holm
 from ledger.analysis.tables import tokens_spent
-from ledger.core import scoring
-from ledger.core.fields import KindName, Usage
+from ledger.codes import Code
+from ledger.core import baselines, scoring
+from ledger.core.fields import Counts, KindName, Usage
 from ledger.core.kinds import Kind
 from ledger.core.metrics import Metric
 from ledger.core.scoring import CaseScore
 from ledger.core.state import Case, RunOnSplit, State
-from ledger.errors import InputError
+from ledger.errors import Finding, FindingDict, InputError
+from ledger.verify.caveats import Caveats
 
 MOVERS = 10
+GOOD_COVERAGE = 0.95
+
+# Runs are ranked and tested within each of these, and listed in this order. The last is not tested at all.
+Tier = Literal["blind", "unblinded", "unanswered"]
+TIER_HEADINGS = {
+    "unblinded": "Unblinded runs could know the outcomes, so they are ranked and tested apart",
+    "unanswered": "These runs answered nothing, so they are not ranked",
+}
 
 
-class Standing(Score):
+class Standing(ShownScore):
+    tier: Tier
     ci: list[float] | None
     skill: float | None
     coverage: float | None
+    low_coverage: bool
     primary: bool
     input_tokens: int
     output_tokens: int
-    behind: float | None  # the leader, whose own is None
+    behind: float | None  # the leader of its tier, whose own is None
     p_holm: float | None
 
 
@@ -56,7 +68,7 @@ class Mover(TypedDict):
     share: float
 
 
-class Board(TypedDict):
+class Board(Method):
     split: str
     kind: KindName
     metric: str
@@ -64,11 +76,13 @@ class Board(TypedDict):
     baseline: str | None
     leaderboard: list[Standing]
     pairs: list[TestedPair]
+    caveats: list[FindingDict]
 
 
 class _BaselineScore(NamedTuple):
     name: str | None
     score: float | None
+    run: PooledRun | None = None
 
 
 class _Gap(NamedTuple):
@@ -129,22 +143,45 @@ class Leaderboard:
         return sorted(movers, key=lambda mover: -abs(mover["share"]))[:MOVERS]
 
     def _baseline(self, name: str | None) -> _BaselineScore:
-        """The named run, else a base-rate run, else uniform answers."""
-        if name is None:
-            name = next((each.name for each in self.runs if each.run.agent.kind == "base-rate"), None)
+        """The named run. Else a base-rate run with good coverage, blind if there is one. Else uniform answers."""
         if name is not None:
-            for run in runs_on(self.state, self.runs[0].splits):
-                if run.name == name:
-                    scores = scoring.scored(run.case_scores(self.kind, self.metric))
-                    return _BaselineScore(name, scoring.average(scores, self.tag))
-            raise InputError(f'the baseline "{name}" is not a closed run on these splits.')
+            return self._named_baseline(name)
+        base_rates = [each for each in self.runs if each.run.agent.kind == baselines.BASE_RATE]
+        base_rates.sort(key=lambda run: run.label(self.kind)["mode"] != "blind")
+        for run in base_rates:
+            if not _has_low_coverage(scoring.counts_of(self.scores[run.name])):
+                return _BaselineScore(run.name, scoring.average(scoring.scored(self.scores[run.name]), self.tag), run)
         if not self.kind.has_mean:
             return _BaselineScore(None, None)
+        return _BaselineScore(baselines.UNIFORM, self._uniform_score())
+
+    def _named_baseline(self, name: str) -> _BaselineScore:
+        for run in runs_on(self.state, self.runs[0].splits):
+            if run.name == name:
+                scores = run.case_scores(self.kind, self.metric)
+                if _answered_nothing(scoring.counts_of(scores)):
+                    raise InputError(f'"{name}" answered none of these cases, so it is no baseline. Name another.')
+                return _BaselineScore(name, scoring.average(scoring.scored(scores), self.tag), run)
+        raise InputError(f'the baseline "{name}" is not a closed run on these splits.')
+
+    def _uniform_score(self) -> float | None:
         values = [
-            (case, scoring.score_of(self.metric, case, self.kind.uniform(case.spec), case.outcome))
+            (case, scoring.score_of(self.metric, case, baselines.uniform(case), case.outcome))
             for case, _ in scoring.scored(self.scores[self.runs[0].name])
         ]
-        return _BaselineScore("uniform", scoring.average(values, self.tag))
+        return scoring.average(values, self.tag)
+
+    def _weak_baseline(self, baseline: _BaselineScore) -> list[FindingDict]:
+        if baseline.run is None or baseline.score is None or not self.kind.has_mean:
+            return []
+        uniform = self._uniform_score()
+        if uniform is None or baseline.score <= uniform:
+            return []
+        message = (
+            f'skill is against "{baseline.name}", which scores {baseline.score:.6f}, '
+            f"and so worse than uniform answers, at {uniform:.6f}"
+        )
+        return [Finding(Code.WEAK_BASELINE, message).to_dict()]
 
     def _standing(self, run: PooledRun, baseline: _BaselineScore, spent: dict[RunOnSplit, Usage]) -> Standing:
         scores = self.scores[run.name]
@@ -153,12 +190,20 @@ class Leaderboard:
         skill = None
         if figures["value"] is not None and baseline.score is not None and baseline.score > 0:
             skill = 1 - figures["value"] / baseline.score
+        label = run.label(self.kind)
+        tier: Tier = "blind" if label["mode"] == "blind" else "unblinded"
+        if _answered_nothing(counts):
+            tier = "unanswered"
+            skill = None
         return {
-            **run.label(self.kind),
+            **label,
             **figures,
+            **method_of(self.metric, self.tag),
+            "tier": tier,
             "ci": estimate(scoring.scored(scores), self.tag)["ci"],
             "skill": skill,
             "coverage": counts["answered"] / counts["scored"] if counts["scored"] else None,
+            "low_coverage": _has_low_coverage(counts),
             "primary": all(part.is_primary for part in run.on_splits),
             "input_tokens": sum(spent[part]["input"] for part in run.on_splits),
             "output_tokens": sum(spent[part]["output"] for part in run.on_splits),
@@ -166,32 +211,51 @@ class Leaderboard:
             "p_holm": None,
         }
 
-    def board(self, baseline_name: str | None = None) -> Board:
-        """Every pair is tested, and all are corrected together, because the data chose the leader."""
-        baseline = self._baseline(baseline_name)
-        spent = tokens_spent(self.state)
-        standings = [self._standing(run, baseline, spent) for run in self.runs]
-        standings.sort(key=lambda standing: standing["value"] or 0)  # if one has no value, none has
-
+    def _test(self, standings: Sequence[Standing]) -> list[TestedPair]:
+        """Every pair of one tier is tested, and all are corrected together, because the data chose the leader."""
         differences = [self.difference(worse["run"], better["run"]) for better, worse in combinations(standings, 2)]
         adjusted = holm([difference["p_value"] for difference in differences])
         pairs: list[TestedPair] = [{**each, "p_holm": p} for each, p in zip(differences, adjusted, strict=True)]
-        leader = standings[0]
-        against_leader = {pair["a"]: pair for pair in pairs if pair["b"] == leader["run"]}
+        against_leader = {pair["a"]: pair for pair in pairs if pair["b"] == standings[0]["run"]}
         for standing in standings[1:]:
             standing["behind"] = against_leader[standing["run"]]["difference"]
             standing["p_holm"] = against_leader[standing["run"]]["p_holm"]
+        return pairs
 
+    def board(self, caveats: Caveats, baseline_name: str | None = None) -> Board:
+        baseline = self._baseline(baseline_name)
+        spent = tokens_spent(self.state)
+        standings = [self._standing(run, baseline, spent) for run in self.runs]
+        # If one has no value, none has.
+        standings.sort(key=lambda standing: (get_args(Tier).index(standing["tier"]), standing["value"] or 0))
+        pairs = []
+        for tier in ("blind", "unblinded"):
+            pairs += self._test([standing for standing in standings if standing["tier"] == tier])
+
+        runs = list(self.runs)
+        if baseline.run is not None and baseline.name not in self.scores:
+            runs.append(baseline.run)
+        shown = shown_pooled(runs[0].splits, runs, self.tag)
         is_planned = self.metric.name == self.state.metric(self.kind).name and self.tag == self.state.plan.average_over
         return {
-            "split": leader["split"],
+            "split": standings[0]["split"],
             "kind": self.kind.name,
             "metric": self.metric.name,
+            **method_of(self.metric, self.tag),
             "exploratory": not is_planned,
             "baseline": baseline.name,
             "leaderboard": standings,
             "pairs": pairs,
+            "caveats": caveats.listed(shown) + self._weak_baseline(baseline),
         }
+
+
+def _answered_nothing(counts: Counts) -> bool:
+    return counts["scored"] > 0 and counts["answered"] == 0
+
+
+def _has_low_coverage(counts: Counts) -> bool:
+    return counts["scored"] > 0 and counts["answered"] / counts["scored"] < GOOD_COVERAGE
 
 
 def differing_evidence(runs: Sequence[PooledRun]) -> list[str]:

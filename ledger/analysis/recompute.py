@@ -7,12 +7,14 @@ from typing import Any, NotRequired, TypedDict, cast
 
 from ledger.analysis.selection import (
     PooledRun,
-    Score,
     ScoreLabel,
+    ShownScore,
     averaging,
+    method_of,
     needs_scorer,
-    note_left_out,
     runs_on,
+    shown_apart,
+    shown_pooled,
     splits_to_pool,
     tag_named,
 )
@@ -21,9 +23,10 @@ from ledger.core.kinds import Kind
 from ledger.core.metrics import Figures, Metric
 from ledger.core.scoring import CaseScore, CountedAs
 from ledger.core.state import State
-from ledger.errors import InputError
+from ledger.errors import FindingDict, InputError
 from ledger.results import Notes
 from ledger.text import some
+from ledger.verify.caveats import Caveats
 
 PROPER = ("brier", "log")
 DECOMPOSITION = ("reliability", "resolution", "uncertainty", "remainder")
@@ -39,7 +42,7 @@ class ReplayOptions:
     per_case: bool
 
 
-class RecomputedScore(Score):
+class RecomputedScore(ShownScore):
     exploratory: bool
     by: NotRequired[str]
     tag: NotRequired[str | None]  # this row's value of the tag `by`
@@ -47,6 +50,7 @@ class RecomputedScore(Score):
 
 class RecomputedCase(ScoreLabel):
     metric: str
+    custom_metric: bool
     exploratory: bool
     case: str
     status: CountedAs
@@ -58,19 +62,22 @@ class RecomputedCase(ScoreLabel):
 class Recomputed(TypedDict):
     scores: list[RecomputedScore]
     cases: NotRequired[list[RecomputedCase]]
+    caveats: list[FindingDict]
     notes: list[str]
 
 
-def recompute(state: State, options: ReplayOptions) -> Recomputed:
+def recompute(state: State, options: ReplayOptions, notes: Notes) -> Recomputed:
     if unknown := set(options.metrics) - set(METRICS):
         raise InputError(f"there is no metric {some(unknown)}. Choose from {', '.join(METRICS)}.")
     tag = averaging(state, options.average_over)
     by = tag_named(state, options.by) if options.by else None
-    notes = Notes()
     if options.splits:
-        runs = runs_on(state, splits_to_pool(state, options.splits), notes)
+        splits = splits_to_pool(state, options.splits)
+        runs = runs_on(state, splits)
+        shown = shown_pooled(splits, runs, tag)
     else:
-        runs = [PooledRun(state.runs[run.name], [run]) for run in state.runs_on_splits() if run.is_ranked]
+        shown = shown_apart(state, tag)
+        runs = [PooledRun(state.runs[run.name], [run]) for run in shown.runs]
 
     rows = _RecomputedRows(state, tag, by, options.per_case)
     without_scorer = None
@@ -86,10 +93,10 @@ def recompute(state: State, options: ReplayOptions) -> Recomputed:
                 rows.add(run, kind, planned.name)
     if without_scorer:
         notes.warn(f"left out: {needs_scorer(without_scorer).message}")
-    note_left_out(state, notes)
+    caveats = Caveats(state).listed(shown)
     if options.per_case:
-        return {"scores": rows.scores, "cases": rows.cases, "notes": notes.texts()}
-    return {"scores": rows.scores, "notes": notes.texts()}
+        return {"scores": rows.scores, "cases": rows.cases, "caveats": caveats, "notes": notes.texts()}
+    return {"scores": rows.scores, "caveats": caveats, "notes": notes.texts()}
 
 
 class _RecomputedRows:
@@ -117,7 +124,9 @@ class _RecomputedRows:
         parts: dict[str | None, list[CaseScore]] = {None: scores} if self.by is None else _by_tag(scores, self.by)
         for value, part in parts.items():
             for figures in self._figures(part, name, metric):
-                row = cast(RecomputedScore, {**label, "exploratory": exploratory, **figures})
+                row = cast(
+                    RecomputedScore, {**label, "exploratory": exploratory, **figures, **method_of(metric, self.tag)}
+                )
                 if self.by is not None:
                     row["by"] = self.by
                     row["tag"] = value
@@ -129,6 +138,7 @@ class _RecomputedRows:
                     {
                         **label,
                         "metric": name,
+                        "custom_metric": metric.is_custom,
                         "exploratory": not is_planned,
                         "case": each.case.id,
                         "status": each.status,

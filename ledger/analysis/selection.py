@@ -1,4 +1,4 @@
-"""Which runs get a score on which splits, and what is said of those that are left out."""
+"""Which runs get a score on which splits, and how each score is labelled."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,8 +11,8 @@ from ledger.core.metrics import Figures, Metric
 from ledger.core.scoring import CaseScore
 from ledger.core.state import Role, Run, RunOnSplit, Split, State
 from ledger.errors import InputError
-from ledger.results import Notes
 from ledger.text import some
+from ledger.verify.caveats import Shown
 from ledger.writer.names import split_named
 
 MOST_GUARDED_FIRST: tuple[Role, ...] = ("held-out", "dev", "train")
@@ -29,6 +29,21 @@ class ScoreLabel(TypedDict):
 
 class Score(ScoreLabel, Figures):
     """The data of `score.computed`."""
+
+
+class Method(TypedDict):
+    """What every view says of how a score was worked out."""
+
+    average_over: str | None
+    custom_metric: bool  # the user's own function, whatever its name
+
+
+class ShownScore(Score, Method):
+    pass
+
+
+def method_of(metric: Metric, tag: str | None) -> Method:
+    return {"average_over": tag, "custom_metric": metric.is_custom}
 
 
 @dataclass(frozen=True)
@@ -75,29 +90,26 @@ def splits_to_pool(state: State, names: Sequence[str]) -> list[Split]:
     return splits
 
 
-def runs_on(state: State, splits: Sequence[Split], notes: Notes | None = None) -> list[PooledRun]:
-    """The runs that have a score on all of these splits. `notes` is told of those that have on only some."""
+def runs_on(state: State, splits: Sequence[Split]) -> list[PooledRun]:
+    """The runs that have a score on all of these splits."""
     pooled = []
-    partial = []
     for run in state.runs.values():
         taken_on = [run.splits[split.name] for split in splits if split.name in run.splits]
         ranked = [part for part in taken_on if part.is_ranked]
         if len(ranked) == len(splits):
             pooled.append(PooledRun(run, ranked))
-        elif ranked:
-            partial.append(run.name)
-    if partial and notes is not None:
-        notes.info(f"Left out, as not closed on every pooled split: {some(partial)}.")
     return pooled
 
 
-def note_left_out(state: State, notes: Notes) -> None:
-    """Name the evaluations that have no score."""
-    runs = [run for run in state.runs_on_splits() if run.mode != "training"]
-    if still_open := dict.fromkeys(run.name for run in runs if not run.is_closed):
-        notes.info(f"Left out, as still open: {some(still_open)}.")
-    if abandoned := dict.fromkeys(run.name for run in runs if run.is_abandoned):
-        notes.info(f"Left out, as abandoned: {some(abandoned)}.")
+def shown_pooled(splits: Sequence[Split], runs: Sequence[PooledRun], tag: str | None) -> Shown:
+    return Shown(splits=splits, runs=[part for run in runs for part in run.on_splits], tag=tag, is_pooled=True)
+
+
+def shown_apart(state: State, tag: str | None) -> Shown:
+    """Every score, each on its own split."""
+    evaluated = {run.split for run in state.runs_on_splits() if run.mode != "training"}
+    splits = [split for split in state.splits.values() if split in evaluated]
+    return Shown(splits=splits, runs=[run for run in state.runs_on_splits() if run.is_ranked], tag=tag)
 
 
 def needs_scorer(metric: Metric) -> InputError:

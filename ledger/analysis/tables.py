@@ -17,7 +17,6 @@ from ledger.analysis.columns import (
     PredictionRow,
     RunRow,
     ScoreRow,
-    SearchColumns,
     TimelineRow,
 )
 from ledger.analysis.selection import planned_score
@@ -62,39 +61,36 @@ def case_rows(replay: Replay) -> Iterator[CaseRow]:
 def evidence_rows(replay: Replay) -> Iterator[EvidenceRow]:
     """A row for each document, shown or withheld, and one for a search that has none."""
     for seq, data in replay.state.kept(ev.Fetched):
-        search: SearchColumns = {
-            "seq": seq,
-            "case_id": data.case,
-            "evidence_set": data.set,
-            "run": data.run,
-            "query": data.query,
-            "as_of": data.as_of,
-            "source": data.source,
-            "status": data.status,
-            "problem": data.problem,
-        }
         try:
             bodies = documents(replay.store, data)
         except Unverified:  # a blob that does not fit its event must not be a way to block an audit
             bodies = []
         for at, listed in enumerate(data.documents):
-            row = _evidence_row(search, listed, rank=at + 1, shown=True)
+            row = _evidence_row(seq, data, listed, rank=at + 1, shown=True)
             if bodies:
                 row["title"] = bodies[at].title
                 row["url"] = bodies[at].url
                 row["text"] = bodies[at].text
             yield row
         for listed in data.withheld:
-            yield _evidence_row(search, listed, rank=None, shown=False)
+            yield _evidence_row(seq, data, listed, rank=None, shown=False)
         if not data.documents and not data.withheld:
-            yield _evidence_row(search, None, rank=None, shown=None)
+            yield _evidence_row(seq, data, None, rank=None, shown=None)
 
 
 def _evidence_row(
-    search: SearchColumns, listed: ListedDocument | None, *, rank: int | None, shown: bool | None
+    seq: int, data: ev.Fetched, listed: ListedDocument | None, *, rank: int | None, shown: bool | None
 ) -> EvidenceRow:
     return {
-        **search,
+        "seq": seq,
+        "case_id": data.case,
+        "evidence_set": data.set,
+        "run": data.run,
+        "query": data.query,
+        "as_of": data.as_of,
+        "source": data.source,
+        "status": data.status,
+        "problem": data.problem,
         "rank": rank,
         "document_id": listed["id"] if listed else None,
         "indexed_at": listed["indexed_at"] if listed else None,
@@ -102,6 +98,10 @@ def _evidence_row(
         "title": None,
         "url": None,
         "text": None,
+        "k": data.k,
+        "recency": data.recency,
+        "corpus": data.corpus,
+        "live": data.live,
     }
 
 
@@ -209,14 +209,16 @@ def score_rows(replay: Replay) -> Iterator[ScoreRow]:
         run = state.runs[data.run].splits[data.split]
         kind = KINDS[data.kind]
         is_current = run.scored_at[kind] == seq and run.has_current_score(kind)
-        yield _score_row(seq, data, is_current=is_current, is_replayed=state.metric(kind).function is not None)
+        yield _score_row(state, seq, data, is_current=is_current, is_replayed=state.metric(kind).function is not None)
     for run in state.runs_on_splits():
         for kind in run.split.kinds():
             if run.is_ranked and not run.has_current_score(kind) and state.metric(kind).function is not None:
-                yield _score_row(None, ev.Scored(**planned_score(state, run, kind)), is_current=True, is_replayed=True)
+                yield _score_row(
+                    state, None, ev.Scored(**planned_score(state, run, kind)), is_current=True, is_replayed=True
+                )
 
 
-def _score_row(seq: int | None, data: ev.Scored, *, is_current: bool, is_replayed: bool) -> ScoreRow:
+def _score_row(state: State, seq: int | None, data: ev.Scored, *, is_current: bool, is_replayed: bool) -> ScoreRow:
     return {
         "seq": seq,
         "run": data.run,
@@ -230,6 +232,7 @@ def _score_row(seq: int | None, data: ev.Scored, *, is_current: bool, is_replaye
         **data.counts,
         "is_current": is_current,
         "is_replayed": is_replayed,
+        "average_over": state.plan.average_over,
     }
 
 

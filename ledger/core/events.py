@@ -179,7 +179,10 @@ class Overridden(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Fetched(Data):
-    """`documents` are shown to agents and `withheld` are not. There is a `run` if its agent asked for the search."""
+    """`documents` are shown to agents and `withheld` are not. There is a `run` if its agent asked for the search.
+
+    `corpus` is the SHA-256 of the local files that were searched. A `live` search was made before its day had ended.
+    """
 
     TYPE = EventType(
         "evidence.fetched", writers=Writers.ANY_KEY, blobs=("texts", "reply"), keys=(), scope=LookupScope.EVIDENCE
@@ -198,16 +201,19 @@ class Fetched(Data):
     reply: Hash | None = None
     problem: str | None = None
     run: Name | None = None
+    corpus: Hash | None = None
+    live: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Reused(Data):
-    """An agent asked for a search that its evidence set already had."""
+    """An agent asked for a search that its evidence set already had. `search` is the number of that one's event."""
 
     TYPE = EventType("evidence.reused", writers=Writers.OPERATORS, blobs=(), keys=(), scope=LookupScope.ANSWERS)
     case: Name
     run: Name
     query: Text
+    search: Count | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,12 +1,28 @@
 """The formats, and all that differs between them.
 
 A ledger starts in the format of its event 0. A `ledger.upgraded` event raises the format for the events after it.
-`State.format` is the one in force.
-
-Formats 1 and 2 have the same rules and formulas, so only the upgrade's own rule reads `State.format`. When a format
-comes to change one, the difference belongs here. It applies from the upgrade on, so that a history that once
-verified always does.
+`State.format` is the one in force. Each event is judged by the format in force at its place, so that a history that
+once verified always does.
 """
 
 OLDEST = 1
 NEWEST = 2  # the only one that is written
+
+# Each of these is the first format in which the thing holds.
+
+# A recorded standard error centres a stratum that has one cluster on the overall mean, not on its own.
+LONE_CLUSTER_CENTRED = 2
+# A recorded worst case counts every void that gates count, and not only those after the split's first run.
+EVERY_LATE_VOID_COUNTED = 2
+# Another run can be named primary once the primary one is abandoned.
+PRIMARY_REPLACED = 2
+# An agent's own search can be saved beside another search for the same query.
+OWN_SEARCHES_APART = 2
+# A prediction is recorded as it was made. Before, a secret in a custom one was replaced with "[redacted]".
+PREDICTIONS_UNREDACTED = 2
+
+# The optional fields that format 2 adds, by event type.
+ADDED_FIELDS = {
+    "evidence.fetched": ("corpus", "live"),
+    "evidence.reused": ("search",),
+}

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from math import fsum, sqrt
 from typing import Any, Literal, NamedTuple
 
+from ledger.core import formats
 from ledger.core.fields import Counts, PinnedFunction
 from ledger.core.kinds import Kind
 from ledger.core.metrics import Figures, Metric, pinned_scorer
@@ -91,6 +92,11 @@ def _mean(stratum: Sequence[CaseValue]) -> float:
     return fsum([value for _, value in stratum]) / len(stratum)
 
 
+def _is_one_cluster(stratum: Sequence[CaseValue]) -> bool:
+    first, _ = stratum[0]
+    return all(case.cluster == first.cluster for case, _ in stratum)
+
+
 def average(values: Sequence[CaseValue], tag: str | None) -> float | None:
     """The mean of the strata's means, or None if there are no values."""
     strata = _strata(values, tag)
@@ -107,14 +113,18 @@ def weigher(cases: Sequence[Case], tag: str | None) -> Callable[[Case], float]:
     return lambda case: 1 / (len(sizes) * sizes[case.tag(tag)])
 
 
-def standard_error(values: Sequence[CaseValue], tag: str | None) -> StandardError:
+def standard_error(values: Sequence[CaseValue], tag: str | None, format: int = formats.NEWEST) -> StandardError:
     """The standard error of `average`, allowing for cases of one cluster to err together."""
     weight_of = weigher([case for case, _ in values], tag)
+    strata = _strata(values, tag)
+    means = [_mean(stratum) for stratum in strata]
+    total_of_means = fsum(means)
     deviations = defaultdict(list)  # weighted, by cluster
-    for stratum in _strata(values, tag):
-        mean = _mean(stratum)
+    for stratum, centre in zip(strata, means, strict=True):
+        if format >= formats.LONE_CLUSTER_CENTRED and _is_one_cluster(stratum):
+            centre = total_of_means / len(means)  # about its own mean, it would seem to have no error at all
         for case, value in stratum:
-            deviations[case.cluster].append(weight_of(case) * (value - mean))
+            deviations[case.cluster].append(weight_of(case) * (value - centre))
     clusters = len(deviations)
     if clusters < 2:
         return StandardError(None, clusters)
@@ -122,32 +132,35 @@ def standard_error(values: Sequence[CaseValue], tag: str | None) -> StandardErro
     return StandardError(sqrt(clusters / (clusters - 1) * fsum([total * total for total in totals])), clusters)
 
 
-def _worst_case(scores: Sequence[CaseScore], metric: Metric, tag: str | None) -> float | None:
-    """The average if every case that was imputed, is unresolved or was voided late had the worst score."""
+def _worst_case(scores: Sequence[CaseScore], metric: Metric, tag: str | None, format: int) -> float | None:
+    """The average if every case that was imputed, is unresolved or counts as voided late had the worst score."""
     values = []
     for case, status, _, score in scores:
         if status == "answered" and score is not None:
             values.append((case, score))
-        elif not case.is_voided_early:
+            continue
+        is_left_out = case.is_excused if format >= formats.EVERY_LATE_VOID_COUNTED else case.is_voided_before_any_run
+        if not is_left_out:
             values.append((case, metric.worst))
     return average(values, tag)
 
 
-def figures(scores: Sequence[CaseScore], metric: Metric, tag: str | None) -> Figures:
+def figures(scores: Sequence[CaseScore], metric: Metric, tag: str | None, format: int = formats.NEWEST) -> Figures:
+    """An older `format` is only for checking a score that was recorded in it."""
     values = scored(scores)
     return {
         "metric": metric.name,
         "value": average(values, tag),
-        "stderr": standard_error(values, tag).value,
-        "worst_case": _worst_case(scores, metric, tag),
+        "stderr": standard_error(values, tag, format).value,
+        "worst_case": _worst_case(scores, metric, tag, format),
         "counts": counts_of(scores),
     }
 
 
-def planned_figures(state: State, run: RunOnSplit, kind: Kind) -> Figures:
+def planned_figures(state: State, run: RunOnSplit, kind: Kind, format: int = formats.NEWEST) -> Figures:
     """A run's score by the plan, as it stands now."""
     metric = state.metric(kind)
-    return figures(case_scores(run, kind, metric), metric, state.plan.average_over)
+    return figures(case_scores(run, kind, metric), metric, state.plan.average_over, format)
 
 
 def rewards(

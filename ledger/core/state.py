@@ -4,7 +4,7 @@ An attribute that ends in `_at` is the number of an event, or None if there has 
 the only order: the times in a ledger are its writer's word. Days are texts, which compare as the days do.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -13,10 +13,12 @@ from ledger.core import events as ev
 from ledger.core.fields import AgentPins, Mode, Plan, SearchStatus
 from ledger.core.kinds import Kind
 from ledger.core.metrics import Figures, Metric, Scorers
+from ledger.identity import same_holder
 
 Role = Literal["train", "dev", "held-out"]
 CaseProgress = Literal["unresolved", "sealed", "revealed", "withdrawn", "voided"]
 RunProgress = Literal["open", "closed", "abandoned"]
+VoidTiming = Literal["early", "given away", "late"]
 D = TypeVar("D", bound=ev.Data)
 DEFAULT_SET = "default"
 
@@ -38,6 +40,11 @@ def group_name(spec: ev.Declared) -> str:
     return "q-" + sha256(f"{spec.resolves or ''}\n{spec.question}".encode()).hexdigest()[:16]
 
 
+def is_final(status: SearchStatus) -> bool:
+    """Whether a search went well, and so is not tried again."""
+    return status in ("ok", "empty")
+
+
 class Outcome(NamedTuple):
     """One version of an outcome. A correction that withdraws it has the value None."""
 
@@ -52,10 +59,30 @@ class RewardedBatch(NamedTuple):
     mean_reward: float
 
 
+class RecordedResult(NamedTuple):
+    """A score, or a batch of rewards."""
+
+    run: str
+    split: str | None  # None for rewards
+    missing_scorer: str | None  # the user's function that it would take to replay it
+
+
+class SearchSettings(NamedTuple):
+    """All that decides a search's results, apart from its query and its day."""
+
+    source: str
+    corpus: str | None
+    k: int
+    recency: str | None
+    live: bool
+
+
 class SavedSearch(NamedTuple):
     seq: int
     set: str
     query: str
+    settings: SearchSettings
+    is_own: bool  # whether an agent asked for it
     status: SearchStatus
     joined_ids: str  # of the documents shown, joined by NUL: a tuple of them costs several times the memory
     lacks_index_time: bool  # for any of those documents
@@ -67,8 +94,7 @@ class SavedSearch(NamedTuple):
 
     @property
     def is_final(self) -> bool:
-        """Whether it went well, and so can never be repeated."""
-        return self.status in ("ok", "empty")
+        return is_final(self.status)
 
 
 @dataclass(slots=True, eq=False)
@@ -113,7 +139,8 @@ class Group:
     declared_at: int  # of its first case
     role: Role
     unvoided_counts: dict[str, int]  # its unvoided cases, by split; a split stays here even when that falls to 0
-    given_away_at: int | None = None  # the first reveal of any of its cases, or the inheriting of one by a fork
+    revealed_at: int | None = None  # the first reveal of any of its cases
+    given_away_at: int | None = None  # that reveal, or before it the inheriting of one of its cases by a fork
 
 
 @dataclass(slots=True, eq=False)
@@ -125,6 +152,8 @@ class Case:
     split: Split
     group: Group
     voided_at: int | None = None
+    voided_by: str | None = None  # an actor
+    is_voided_without_custodian: bool = False  # there is a separate custodian, and another key voided it
     sealed_at: int | None = None
     commitment: str | None = None  # from its seal until its reveal
     outcomes: tuple[Outcome, ...] = ()  # the reveal, then each correction
@@ -152,14 +181,35 @@ class Case:
         return self.voided_at is not None
 
     @property
-    def is_voided_late(self) -> bool:
-        """Whether it was voided after a run, in any mode, had started on its split."""
+    def is_voided_before_any_run(self) -> bool:
+        """In any mode, on its split. No run was then ever asked about it."""
         first_run_at = self.split.first_run_at
-        return self.voided_at is not None and first_run_at is not None and first_run_at < self.voided_at
+        return self.voided_at is not None and (first_run_at is None or self.voided_at < first_run_at)
 
     @property
-    def is_voided_early(self) -> bool:
-        return self.is_voided and not self.is_voided_late
+    def void_timing(self) -> VoidTiming | None:
+        """A void is late after the split's first run, or after the case's own reveal.
+
+        Before those, it is early, unless the reveal of another case in its group had given the case away.
+        """
+        if self.voided_at is None:
+            return None
+        if not self.is_voided_before_any_run or (self.revealed_at is not None and self.revealed_at < self.voided_at):
+            return "late"
+        if self.group.revealed_at is not None and self.group.revealed_at < self.voided_at:
+            return "given away"
+        return "early"
+
+    @property
+    def counts_as_voided_late(self) -> bool:
+        """An early void does too, if a separate custodian sealed the case and another key voided it."""
+        timing = self.void_timing
+        return timing == "late" or (timing == "early" and self.was_sealed and self.is_voided_without_custodian)
+
+    @property
+    def is_excused(self) -> bool:
+        """Whether it is voided in a way that counts against no run."""
+        return self.voided_at is not None and not self.counts_as_voided_late
 
     @property
     def was_sealed_before_any_run(self) -> bool:
@@ -182,6 +232,15 @@ class Case:
             return "withdrawn" if self.outcome is None else "revealed"
         return "sealed" if self.was_sealed else "unresolved"
 
+    def counted_outcome(self, before: int | None = None) -> Any:
+        """Its latest outcome, unless it is voided. With `before`, as things stood before that event."""
+        if before is None:
+            return None if self.is_voided else self.outcome
+        if self.voided_at is not None and self.voided_at < before:
+            return None
+        earlier = [outcome for outcome in self.outcomes if outcome.seq < before]
+        return earlier[-1].value if earlier else None
+
     def is_scheduled_after(self, day: str | None) -> bool:
         return day is not None and self.spec.resolves is not None and self.spec.resolves > day
 
@@ -193,16 +252,30 @@ class Case:
         return self.spec.tags.get(name) if self.spec.tags else None
 
     def search(self, evidence: str | None, query: str, before: int | None = None) -> SavedSearch | None:
-        """The latest search for a query in an evidence set, or the latest before the event `before`."""
-        for search in reversed(self.searches):
-            if search.set == evidence and search.query == query and (before is None or search.seq < before):
-                return search
-        return None
+        """The search that stands for a query in an evidence set, or that stood for it before the event `before`.
+
+        That is the latest attempt, until one is final. From then on, only a fetch takes the place of an agent's own.
+        """
+        standing = None
+        for search in self.searches:
+            if search.set != evidence or search.query != query or (before is not None and search.seq >= before):
+                continue
+            if standing is None or not standing.is_final or (search.is_final and not search.is_own):
+                standing = search
+        return standing
 
     def briefed(self, evidence: str | None, before: int | None = None) -> list[SavedSearch]:
         """The searches that make up a brief: those for the case's own queries."""
         searches = [self.search(evidence, query, before) for query in self.queries]
         return [search for search in searches if search is not None]
+
+
+def all_pending(cases: Iterable[Case], due_by: str | None) -> bool:
+    """Whether there is something to judge in these cases, but none of it yet."""
+    if due_by is None:
+        return False
+    counted = [case for case in cases if not case.is_excused]
+    return len(counted) > 0 and all(case.is_pending(due_by) for case in counted)
 
 
 @dataclass(slots=True, eq=False)
@@ -227,6 +300,7 @@ class RunOnSplit:
     split: Split
     mode: Mode
     started_at: int
+    resumed_at: list[int] = field(default_factory=list)
     closed_at: int | None = None
     is_abandoned: bool = False
     nominated_at: int | None = None
@@ -247,7 +321,8 @@ class RunOnSplit:
 
     @property
     def is_primary(self) -> bool:
-        return self.nominated_at is not None
+        """A run that was nominated is no longer primary if it was abandoned, and another named in its place."""
+        return self.split.primary == self.name
 
     @property
     def is_ranked(self) -> bool:
@@ -280,12 +355,15 @@ class RunOnSplit:
             return []
         return [case for case in self.split.cases if case.id not in self.predictions and not case.is_voided]
 
+    def searches_shown(self, case: Case) -> list[SavedSearch]:
+        """Those in its brief, and its own."""
+        # Imported predictions may name no evidence set. Exported briefs, their usual basis, have the default one.
+        return case.briefed(self.evidence or DEFAULT_SET, self.started_at) + self.own_searches.get(case.id, [])
+
     def not_shown(self, case: Case, cites: Sequence[str]) -> list[str]:
         """Those of these document ids that were neither in its brief nor found by its own searches."""
-        # Imported predictions may name no evidence set. Exported briefs, their usual basis, have the default one.
-        searches = case.briefed(self.evidence or DEFAULT_SET, self.started_at) + self.own_searches.get(case.id, [])
         shown: set[str] = set()
-        for search in searches:
+        for search in self.searches_shown(case):
             if search.has_documents:
                 shown.update(search.joined_ids.split("\0"))
         return [name for name in cites if name not in shown]
@@ -298,31 +376,39 @@ class State:
     blob: Callable[[str], bytes]  # a blob's checked bytes, by its hash
     scorers: Scorers = field(default_factory=dict)
     detail: bool = False  # keep each event whole in `history`, at several times the memory
-    keeps_context: bool = True  # briefs need a case's context, but no rule or score reads it
 
     has_begun: bool = False  # until event 0, which sets the next three
     created: ev.Created = field(init=False)
     format: int = field(init=False)  # in force now
     genesis: bytes = b""  # the hash of event 0, which the reader of the log supplies
 
-    upgrade_events: list[int] = field(default_factory=list)
+    actor: str = ""  # of the event that is being applied
+
+    upgrades: dict[int, int] = field(default_factory=dict)  # the new format, by event number
     rights: dict[str, frozenset[ev.Writers]] = field(default_factory=dict)  # in force now, by actor
     keys: dict[str, str] = field(default_factory=dict)  # every key that has ever had rights, by actor
     granted: set[str] = field(default_factory=set)  # the keys whose grants are in force
-    predictors: set[str] = field(default_factory=set)  # the actors that wrote a prediction or took a reward
+    predictors: set[str] = field(default_factory=set)  # the actors that predicted, took a reward or named a primary run
     cases: dict[str, Case] = field(default_factory=dict)
     groups: dict[str, Group] = field(default_factory=dict)
     splits: dict[str, Split] = field(default_factory=dict)
     runs: dict[str, Run] = field(default_factory=dict)
     anchors: dict[int, ev.Anchored] = field(default_factory=dict)  # by event number
     overrides: dict[int, ev.Overridden] = field(default_factory=dict)  # by event number
-    replayed_count: int = 0  # the recorded scores and reward batches that were recomputed
-    missing_scorers: set[str] = field(default_factory=set)  # the functions that would recompute the others
+    results: list[RecordedResult] = field(default_factory=list)
     history: list[ev.Event] = field(default_factory=list)
 
     @property
     def plan(self) -> Plan:
         return self.created.plan
+
+    @property
+    def has_separate_custodian(self) -> bool:
+        return not same_holder(self.created.custodian, self.created.creator)
+
+    def format_at(self, seq: int) -> int:
+        """The format that was in force at an event."""
+        return max([self.created.format, *(format for at, format in self.upgrades.items() if at < seq)])
 
     def metric(self, kind: Kind, name: str | None = None) -> Metric:
         """The plan's metric for a kind of case, or the built-in one that is named."""
@@ -336,6 +422,9 @@ class State:
 
     def held_out(self) -> list[Split]:
         return [split for split in self.splits.values() if split.role == "held-out"]
+
+    def training_cases(self) -> list[Case]:
+        return [case for split in self.splits.values() if split.role == "train" for case in split.cases]
 
     def kept(self, model: type[D]) -> Iterator[tuple[int, D]]:
         """The number and data of each event of one type, from a state with `detail`."""

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from statistics import fmean, median
 from typing import Any
 
+from ledger import cells
+from ledger.cells import Cells
 from ledger.codes import Code
-from ledger.core import cells
 from ledger.core import events as ev
-from ledger.core.cells import Cells
 from ledger.core.kinds import KINDS
 from ledger.errors import InputError
 from ledger.files import forecastbench, nested

@@ -6,8 +6,7 @@ from datetime import date, datetime, timedelta
 from functools import cache
 from typing import Any
 
-from ledger import jsontext
-from ledger.core import cells
+from ledger import cells, jsontext
 from ledger.core import events as ev
 from ledger.core.fields import KindName
 from ledger.core.kinds import KINDS, default_kind
@@ -68,6 +67,11 @@ def read_cases(source: Input, reading: Reading, layout: Layout, planned_tag: str
     outcomes = None
     if table.raw("outcome"):
         outcomes = outcomes_in(table, [spec.case for spec in specs], dates)
+        if table.is_filtered_on("outcome"):
+            sheet.notes.warn(
+                "--where picks these cases by their outcome, and the order of cases is public, "
+                "so it gives the sealed outcomes away. Declare them all at once, in a new ledger."
+            )
 
     kept = set(table.used)
     if outcomes is None:  # its dates were read, but with no outcomes it is not recorded

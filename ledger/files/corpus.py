@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from ledger import cells
 from ledger.codes import Code
-from ledger.core import cells
 from ledger.files.dates import Dates
 from ledger.files.formats import Input
 from ledger.files.options import Reading
@@ -23,8 +23,14 @@ class Version(NamedTuple):
     superseded_at: str | None
 
 
-def read_corpus(source: Input, reading: Reading) -> tuple[list[Version], Notes]:
-    """The documents, oldest first, and notes. Versions may share an id if each ends before the next."""
+class CorpusFile(NamedTuple):
+    versions: list[Version]  # oldest first
+    sha256: str | None
+    notes: Notes
+
+
+def read_corpus(source: Input, reading: Reading) -> CorpusFile:
+    """Versions may share an id if each ends before the next."""
     table = Table(load(source, reading, FIELDS), reading)
     dates = Dates(map(table.raw, ("indexed_at", "superseded_at")), reading.date_order, reading.timezone)
     texts = table.filled("text", table.parse("text", table.need("text"), cells.text))
@@ -49,7 +55,7 @@ def read_corpus(source: Input, reading: Reading) -> tuple[list[Version], Notes]:
         if earlier and (earlier.superseded_at is None or earlier.superseded_at > version.indexed_at):
             raise twice(name, table.place(row_of[earlier], "id"), Code.BAD_INPUT).at(table.place(row_of[version], "id"))
         latest[name] = version
-    return versions, table.sheet.notes
+    return CorpusFile(versions, table.sheet.sha256, table.sheet.notes)
 
 
 def _oldest_first(version: Version) -> tuple[str, str, bool, str]:

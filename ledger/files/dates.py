@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from ledger.core import cells
+from ledger import cells
 from ledger.errors import InputError
 
 Moment = date | datetime  # a datetime is in UTC

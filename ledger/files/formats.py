@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping
+from hashlib import sha256
 from typing import Any
 
 from ledger import jsontext
@@ -29,6 +30,12 @@ def load(source: Input, reading: Reading, expected: set[str]) -> Sheet:
     path = os.fspath(source)
     name = "stdin" if path == "-" else path
     raw = read_bytes(path)
+    sheet = _from_bytes(name, raw, reading, expected)
+    sheet.sha256 = sha256(raw).hexdigest()
+    return sheet
+
+
+def _from_bytes(name: str, raw: bytes, reading: Reading, expected: set[str]) -> Sheet:
     if raw.startswith(_ZIP):
         return from_grid(name, _best_sheet(raw, name, reading.sheet, expected), expected, rows_may_be_short=True)
     if raw.startswith(_UNREADABLE):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ledger.core.cells import structure, text
+from ledger.cells import structure, text
 
 
 def listing(cell: Any, separator: str | None = "|") -> tuple[str, ...] | None:

@@ -21,6 +21,7 @@ class Sheet:
     notes: Notes = field(default_factory=Notes)
     envelope: dict[str, Any] = field(default_factory=dict)  # the JSON object around the rows
     repeated: set[str] = field(default_factory=set)  # names that head more than one column
+    sha256: str | None = None  # of the file, once any gzip is undone
 
 
 def plain_name(name: str) -> str:

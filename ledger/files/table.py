@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
+from ledger import cells
 from ledger.codes import Code
-from ledger.core import cells
 from ledger.errors import InputError
 from ledger.files import formats, nested
 from ledger.files.options import Reading
@@ -112,6 +112,10 @@ class Table:
             raise InputError(f"{self.sheet.name} has the columns {some(alike)}. Choose one with --map {field}=COLUMN.")
         present = [name for name in (field, *_ALIASES.get(field, ())) if self.title(name)]
         return present[:1]
+
+    def is_filtered_on(self, field: str) -> bool:
+        filtering = {self.title(name) for name, _ in _conditions(self.reading)}
+        return any(self.title(name) in filtering for name in self.sources(field))
 
     def raw(self, field: str) -> list[Any] | None:
         """A field's cells, or None if the file does not have it."""

@@ -11,7 +11,10 @@ from ledger.analysis.leaderboard import Leaderboard, Standing, differing_evidenc
 from ledger.analysis.selection import MOST_GUARDED_FIRST, PooledRun, runs_on
 from ledger.analysis.tables import accounting_rows
 from ledger.core.kinds import Kind
+from ledger.core.metrics import Metric
 from ledger.core.state import RewardedBatch, Role, Run, RunOnSplit, Split, State
+from ledger.errors import FindingDict
+from ledger.verify.caveats import Caveats
 from ledger.verify.replay import Replay
 
 ENDS = ("answered", "imputed", "waiting", "unresolved", "voided")
@@ -40,10 +43,11 @@ class DrawnBoard:
     is_pooled: bool
     split: str
     kind: Kind
-    metric: str
+    metric: Metric
     rows: list[DrawnStanding] = field(default_factory=list)
     why_empty: str = ""
     baseline: str | None = None
+    caveats: list[FindingDict] = field(default_factory=list)
     differing: int = 0  # the cases on which the runs saw different evidence
 
 
@@ -106,6 +110,7 @@ def figures_of(replay: Replay) -> ReportFigures:
 
 def _boards(state: State) -> Iterator[DrawnBoard]:
     """For each role, its splits pooled if there are several, and then each alone."""
+    caveats = Caveats(state)
     for role in MOST_GUARDED_FIRST:
         splits = [split for split in state.splits.values() if split.role == role and split.runs]
         choices = [[split] for split in splits]
@@ -114,23 +119,24 @@ def _boards(state: State) -> Iterator[DrawnBoard]:
         for chosen in choices:
             if runs := runs_on(state, chosen):
                 for kind in runs[0].kinds():
-                    yield _board(state, role, runs, kind)
+                    yield _board(state, caveats, role, runs, kind)
 
 
-def _board(state: State, role: Role, runs: Sequence[PooledRun], kind: Kind) -> DrawnBoard:
+def _board(state: State, caveats: Caveats, role: Role, runs: Sequence[PooledRun], kind: Kind) -> DrawnBoard:
     metric = state.metric(kind)
     drawn = DrawnBoard(
-        role=role, is_pooled=len(runs[0].splits) > 1, split=runs[0].label(kind)["split"], kind=kind, metric=metric.name
+        role=role, is_pooled=len(runs[0].splits) > 1, split=runs[0].label(kind)["split"], kind=kind, metric=metric
     )
     if metric.function is None:
         drawn.why_empty = "These cases have a custom metric. Make the report with --scorer to see scores."
         return drawn
     leaderboard = Leaderboard(state, runs, kind, metric, state.plan.average_over)
-    board = leaderboard.board()
+    board = leaderboard.board(caveats)
     drawn.rows = _on_one_axis(board["leaderboard"])
     if not drawn.rows:
         drawn.why_empty = "No outcome is revealed yet."
         return drawn
+    drawn.caveats = board["caveats"]
     drawn.baseline = board["baseline"]
     drawn.differing = len(differing_evidence(runs))
     if kind.has_probabilities:

@@ -10,9 +10,10 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from ledger import __version__, jsontext
+from ledger.analysis.leaderboard import GOOD_COVERAGE, TIER_HEADINGS
 from ledger.report.cases import case_data
 from ledger.report.figures import ENDS, figures_of
-from ledger.text import visible
+from ledger.text import averaging, metric_label, visible
 from ledger.verify.replay import Replay
 from ledger.verify.verifier import LIMITS, Verification
 
@@ -48,6 +49,10 @@ def render(verdict: Verification, replay: Replay | None, name: str) -> Iterable[
         state=replay.state if replay else None,
         data=Markup(_DATA),
         ends=ENDS,
+        averaging=averaging,
+        metric_label=metric_label,
+        tier_headings=TIER_HEADINGS,
+        good_coverage=GOOD_COVERAGE,
         limits=LIMITS,
         version=__version__,
         style=Markup(_own("page.css")),

@@ -7,10 +7,10 @@ from typing import NamedTuple, get_args
 from ledger.core import events as ev
 from ledger.core.fields import SearchStatus
 from ledger.core.rules.evidence import already_saved
-from ledger.core.state import Case, SavedSearch
+from ledger.core.state import Case, SavedSearch, SearchSettings
 from ledger.errors import LedgerError
 from ledger.results import Notes, Result, zero_counts
-from ledger.running.searches import Searcher
+from ledger.running.searches import Searcher, warn_of_mixed_corpora
 from ledger.running.sources import BudgetSpent, Reply, Request, Searching
 from ledger.running.workers import WorkerPool
 from ledger.text import count, some
@@ -18,7 +18,7 @@ from ledger.writer import advice
 from ledger.writer.lookup import Scope
 from ledger.writer.names import split_named
 from ledger.writer.session import Session
-from ledger.writer.workspace import Workspace, today
+from ledger.writer.workspace import Workspace
 
 _Wanted = dict[Request, list[str]]  # each request to make, with the cases that it is for
 
@@ -61,6 +61,7 @@ def fetch(workspace: Workspace, searching: Searching, options: FetchOptions) -> 
             if to_send:
                 source.prepare()
             _Fetcher(searcher, wanted, counts).run(options.concurrency or source.concurrency)
+            warn_of_mixed_corpora(notes, session.state, options.set)
     _explain(counts, notes)
     cost = None if options.price is None else round(options.price * counts["requests"], 10)
     details = {"set": options.set, "source": source.name, "dry_run": options.dry_run, "cost": cost}
@@ -78,26 +79,28 @@ def _cases(session: Session, split: str | None) -> list[Case]:
 def _lacking(searcher: Searcher, cases: list[Case], counts: dict[str, int]) -> list[_Lacking]:
     """The cases that can be searched for now, each with the queries that have no final search in the set."""
     searching = searcher.searching
-    now = today()
     lacking = []
     from_other_sources = 0
+    from_other_corpora = 0
     for case in cases:
         if case.is_voided:
             continue
-        if case.spec.cutoff >= now:
+        if not searching.can_search(case.spec.cutoff):
             counts["waiting"] += 1
             continue
         queries = []
         for query in case.queries:
-            earlier = case.search(searcher.set, query)
-            if earlier is None or not earlier.is_final:
+            earlier = searcher.fetched_search(case, query)
+            if earlier is None:
                 queries.append(query)
                 continue
-            assert earlier.data, "a state with detail keeps it"
-            if earlier.data.source != searching.source.name:
+            saved = earlier.settings
+            if saved.source != searching.source.name:
                 from_other_sources += 1
-            elif _has_other_settings(earlier.data, searching):
+            elif _has_other_settings(saved, searching):
                 raise advice.refusal(already_saved(case, earlier), ev.Fetched)
+            elif saved.corpus not in (None, searching.source.corpus):  # format 1 did not record it
+                from_other_corpora += 1
             counts["skipped"] += 1
         if queries:
             lacking.append(_Lacking(case, queries))
@@ -106,14 +109,19 @@ def _lacking(searcher: Searcher, cases: list[Case], counts: dict[str, int]) -> l
             f"the set keeps {_searches(from_other_sources)} from another source. "
             "To use this source throughout, start a new set with --name."
         )
+    if from_other_corpora:
+        searcher.session.notes.warn(
+            f"the set keeps {_searches(from_other_corpora)} of another corpus. "
+            "To use this corpus throughout, start a new set with --name."
+        )
     return lacking
 
 
-def _has_other_settings(earlier: ev.Fetched, searching: Searching) -> bool:
+def _has_other_settings(saved: SearchSettings, searching: Searching) -> bool:
     """Other settings ask for another search, which must not pass for a harmless repeat."""
-    if searching.source.own_settings or earlier.run is not None:
+    if searching.source.own_settings:
         return False  # `fetch` did not choose them
-    return earlier.k != searching.k or earlier.recency != searching.recency
+    return saved.k != searching.k or saved.recency != searching.recency
 
 
 def _requests(searcher: Searcher, lacking: list[_Lacking], limit: int | None, counts: dict[str, int]) -> _Wanted:
@@ -182,7 +190,7 @@ class _Fetcher:
             for request, reply in fresh:
                 for case in self.wanted[request]:
                     # Another process may have saved the same search meanwhile.
-                    if self.searcher.final_search(tx.state, case, request.query) is None:
+                    if self.searcher.fetched_search(tx.state.cases[case], request.query) is None:
                         recorded.append(self.searcher.record(tx, case, request, reply))
         # Only what was committed is counted.
         for request, reply in fresh:
@@ -210,8 +218,7 @@ def _searches(number: int) -> str:
 def _explain(counts: dict[str, int], notes: Notes) -> None:
     if counts["skipped"]:
         notes.info(
-            f"Skipped {_searches(counts['skipped'])} already saved. "
-            "For another --map or a changed corpus, start a new set with --name."
+            f"Skipped {_searches(counts['skipped'])} already saved. For another --map, start a new set with --name."
         )
     if counts["untimed"]:
         notes.warn(
@@ -219,7 +226,10 @@ def _explain(counts: dict[str, int], notes: Notes) -> None:
             "cutoff. If a field has it, pass --map indexed_at=FIELD with a new --name."
         )
     if counts["waiting"]:
-        notes.info(f"Left {count(counts['waiting'], 'case')} alone, since the cutoff day has not ended.")
+        notes.info(
+            f"Left {count(counts['waiting'], 'case')} alone, since the cutoff day has not ended. "
+            "Pass --live to search what there is so far."
+        )
     if counts["withheld"]:
         notes.info(f"Withheld {count(counts['withheld'], 'document')} indexed after the cutoff.")
     if counts["remaining"]:

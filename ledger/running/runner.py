@@ -20,7 +20,7 @@ from ledger.running.briefs import Brief, brief_of, in_cutoff_order, warn_of_gaps
 from ledger.running.locks import alone
 from ledger.running.recording import RunRequest
 from ledger.running.redact import Redactor
-from ledger.running.searches import OwnSearches, Searcher
+from ledger.running.searches import OwnSearches, Searcher, warn_of_mixed_corpora
 from ledger.running.sources import BudgetSpent, Searching
 from ledger.running.workers import WorkerPool
 from ledger.text import count, some
@@ -47,7 +47,7 @@ def run_agent(workspace: Workspace, request: RunRequest, agent: Agent, split: st
     with Session(workspace, detail=not agent.is_baseline) as session:
         split = split_named(session.state, split).name
         with alone(workspace.path, request.name, split) as lock:
-            session.focus(_scope(session, request, agent, split))
+            session.focus(_scope(request, agent, split))
             run, todo = _start_or_resume(session, request, agent, split, load)
             counts["skipped"] = len(run.predictions)
             if not agent.is_baseline and request.evidence:
@@ -69,11 +69,10 @@ def run_agent(workspace: Workspace, request: RunRequest, agent: Agent, split: st
     return recording.result_of(run, counts, session.notes)
 
 
-def _scope(session: Session, request: RunRequest, agent: Agent, split: str) -> Scope:
-    splits = [split]
-    if agent.reads_training:
-        splits += [other.name for other in session.state.splits.values() if other.role == "train"]
-    return Scope(splits=splits, evidence=not agent.is_baseline, runs=[request.name, *agent.reads_runs])
+def _scope(request: RunRequest, agent: Agent, split: str) -> Scope:
+    """For a base rate it takes every case, since a train split may yet be declared before the run starts."""
+    runs = [request.name, *agent.reads_runs]
+    return Scope(splits=[split], every_case=agent.reads_training, evidence=not agent.is_baseline, runs=runs)
 
 
 def _start_or_resume(
@@ -196,6 +195,8 @@ class _Runner:
             self.counts["requests"] = self.searching.meter.sent
         if self.searches is None:
             return
+        if self.run.evidence:
+            warn_of_mixed_corpora(notes, self.session.state, self.run.evidence)
         if failures := self.searches.failures:
             notes.warn(f"the agent met a failure in {count(len(failures), 'search', 'searches')}. First: {failures[0]}")
         if isinstance(self.searches.fatal, BudgetSpent):

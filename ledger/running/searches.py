@@ -10,16 +10,17 @@ from ledger.codes import Code
 from ledger.core import events as ev
 from ledger.core.fields import ListedDocument, SearchStatus
 from ledger.core.rules.evidence import is_late
-from ledger.core.state import SavedSearch, State
+from ledger.core.state import Case, SavedSearch, State
 from ledger.errors import InputError, LedgerError, Unavailable
+from ledger.results import Notes
 from ledger.running.briefs import Brief, Document, documents
 from ledger.running.redact import Redactor
 from ledger.running.sources import Hit, Reply, Request, Searching
 from ledger.text import count
+from ledger.verify.caveats.cases import mixed_corpora
 from ledger.writer import lookup
 from ledger.writer.session import Session, decoded
 from ledger.writer.transaction import Transaction
-from ledger.writer.workspace import today
 
 
 class SavedReply(NamedTuple):
@@ -35,10 +36,25 @@ class Searcher:
     searching: Searching
     set: str
 
-    def final_search(self, state: State, case: str, query: str) -> SavedSearch | None:
-        """The search for this query that the set has for the case, unless it can still be repeated."""
-        search = state.cases[case].search(self.set, query)
-        return search if search is not None and search.is_final else None
+    def fetched_search(self, case: Case, query: str) -> SavedSearch | None:
+        """The search for this query that was fetched into the set, unless it can still be repeated."""
+        search = case.search(self.set, query)
+        return search if search is not None and search.is_final and not search.is_own else None
+
+    def same_search(self, case: Case, request: Request) -> SavedSearch | None:
+        """A final search in the set that was made just as this request would be. No other may stand in for it."""
+        source = self.searching.source
+        settings = self.searching.settings(request)
+        for search in case.searches:
+            if search.is_final and (search.set, search.query, search.settings) == (self.set, request.query, settings):
+                assert search.data, "a state with detail keeps it"
+                if self._may_serve(search.data) and (search.data.meta or {}).get("reading") == source.reading:
+                    return search
+        return None
+
+    def _may_serve(self, search: ev.Fetched) -> bool:
+        """A rehearsal's replies must not pass for the provider's."""
+        return not _server(search) or bool(self.searching.source.server)
 
     def saved_reply(self, request: Request) -> SavedReply | None:
         """What a paid source has already answered to this request, for any case and in any set."""
@@ -64,9 +80,9 @@ class Searcher:
             search = event["data"]
             if not isinstance(search, ev.Fetched) or lookup.request_key_of(search) != key:
                 continue
-            if _server(search) and not source.server:
-                continue  # a rehearsal's replies must not pass for the provider's
-            if search.reply and search.status != "failed":
+            if search.live and not (request.live and search.set == self.set):
+                continue  # more may have been indexed since
+            if search.reply and search.status != "failed" and self._may_serve(search):
                 found.append(search)
         return found
 
@@ -92,17 +108,20 @@ class Searcher:
         return tx.state.cases[case].searches[-1]
 
     def _event(self, tx: Transaction, case: str, request: Request, reply: Reply, run: str | None) -> ev.Fetched:
-        settings = reply.request or request
+        source = self.searching.source
+        settings = self.searching.settings(request)
         shown = [hit for hit in reply.hits if not is_late(hit.indexed_at, request.as_of)][: settings.k]
         late = [hit for hit in reply.hits if is_late(hit.indexed_at, request.as_of)]
-        server = self.searching.source.server if reply.saved_from is None else reply.saved_from
+        meta = {"server": source.server if reply.saved_from is None else reply.saved_from, "reading": source.reading}
         return ev.Fetched(
             case=case,
             run=run,
             set=self.set,
             query=request.query,
             as_of=request.as_of,
-            source=self.searching.source.name,
+            source=settings.source,
+            corpus=settings.corpus,
+            live=settings.live,
             k=settings.k,
             recency=settings.recency,
             status=_status(reply, shown),
@@ -111,7 +130,7 @@ class Searcher:
             texts=tx.blob(jsontext.dumps([_body(hit) for hit in shown])) if shown else None,
             reply=tx.blob(reply.raw) if reply.raw else None,
             problem=Redactor().text(reply.problem)[:2000] if reply.problem else None,
-            meta={"server": server} if server else None,
+            meta={name: value for name, value in meta.items() if value} or None,
         )
 
 
@@ -164,8 +183,9 @@ class OwnSearches:
         return brief._searching(search)
 
     def _search(self, case: str, query: str, cutoff: str) -> list[Document]:
-        if cutoff >= today():
-            raise InputError(f"the cutoff day {cutoff} has not ended, so it cannot be searched.", Code.SEARCH_LIMIT)
+        if not self._searcher.searching.can_search(cutoff):
+            message = f"the cutoff day {cutoff} has not ended. To search what there is so far, run with --live."
+            raise InputError(message, Code.SEARCH_LIMIT)
         request = self._searcher.searching.request(query, cutoff)
         try:
             with self._asking[request]:  # two cases that ask the same at once pay once
@@ -183,12 +203,19 @@ class OwnSearches:
     def _recorded(self, case: str, request: Request) -> SavedSearch:
         searcher = self._searcher
         reply = None
-        if searcher.final_search(searcher.session.state, case, request.query) is None:
+        if searcher.same_search(searcher.session.state.cases[case], request) is None:
             reply = searcher.answer(request)  # slow, so not under the write lock
         with searcher.session.transaction() as tx:
             # Another writer may have saved the same search meanwhile.
-            if earlier := searcher.final_search(tx.state, case, request.query):
-                tx.add(ev.Reused(case=case, run=self._run, query=request.query))
+            if earlier := searcher.same_search(tx.state.cases[case], request):
+                tx.add(ev.Reused(case=case, run=self._run, query=request.query, search=earlier.seq))
                 return earlier
             assert reply, "a final search stays final"
             return searcher.record(tx, case, request, reply, self._run)
+
+
+def warn_of_mixed_corpora(notes: Notes, state: State, evidence: str) -> None:
+    """In the cases that the state has loaded, which take in one of every split."""
+    searches = [search for case in state.cases.values() for search in case.searches if search.set == evidence]
+    for caveat in mixed_corpora(searches):
+        notes.warn(f"{caveat.message}. To use one corpus throughout, start a new set.")

@@ -7,8 +7,10 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from ledger.codes import Code
+from ledger.core.state import SearchSettings
 from ledger.errors import Unavailable
 from ledger.results import Notes
+from ledger.writer.workspace import today
 
 
 class Request(NamedTuple):
@@ -16,6 +18,7 @@ class Request(NamedTuple):
     as_of: str
     k: int
     recency: str | None
+    live: bool  # whether its day has yet to end
 
 
 class Hit(NamedTuple):
@@ -39,7 +42,6 @@ class Reply:
     problem: str | None = None
     failed: bool = False
     raw: bytes | None = None
-    request: Request | None = None  # where an imported search had settings of its own
     saved_from: str | None = None  # the server of a reply that was not sent for again
 
 
@@ -85,7 +87,13 @@ class Source:
     paid = False
     server = ""  # its address, if that is not the provider's own
     concurrency = 1
+    corpus: str | None = None  # the SHA-256 of the local files that it searches
+    reading: str | None = None  # the options with which those were read, if any, as JSON
     own_settings = False  # whether its replies come with their own k and recency
+
+    def as_answered(self, request: Request) -> Request:
+        """The request with the k and recency that its reply will have."""
+        return request
 
     def prepare(self) -> None:
         """Raise now if no request could succeed."""
@@ -111,10 +119,19 @@ class Searching:
     meter: Meter
     k: int
     recency: str | None
+    allows_live: bool
 
     def pins(self, max_searches: int | None) -> dict[str, Any]:
-        """What a run that searches for itself must keep."""
+        """What a run that searches for itself must keep. Its corpus may grow between rounds, so that is no pin."""
         return {"search": {"source": self.source.name, "k": self.k, "recency": self.recency, "most": max_searches}}
 
     def request(self, query: str, as_of: str) -> Request:
-        return Request(query, as_of, self.k, self.recency)
+        return Request(query, as_of, self.k, self.recency, live=as_of >= today())
+
+    def can_search(self, cutoff: str) -> bool:
+        return self.allows_live or cutoff < today()
+
+    def settings(self, request: Request) -> SearchSettings:
+        """What the search for this request is recorded with."""
+        answered = self.source.as_answered(request)
+        return SearchSettings(self.source.name, self.source.corpus, answered.k, answered.recency, request.live)

@@ -11,6 +11,7 @@ from ledger.running.redact import address
 from ledger.running.sources import Meter, Reply, Request, Source
 from ledger.sources.hits import Parser, saved_exchange
 from ledger.sources.options import Search
+from ledger.writer.workspace import today
 
 HOST = "https://api.ariselabs-search-api.com"
 COVERAGE_STARTS = "2025-01-01"
@@ -43,7 +44,8 @@ class AriseLabs(Source):
 
     def search(self, request: Request) -> Reply:
         # The other modes can reach live pages, so the mode is no setting.
-        body = {"query": request.query, "mode": "standard", "k": request.k, "as_of_date": request.as_of}
+        day = min(request.as_of, today())  # the guide does not say that a day to come is accepted
+        body = {"query": request.query, "mode": "standard", "k": request.k, "as_of_date": day}
         if request.recency:
             body["recency"] = request.recency
         exchange = self._http.post_json(self._url, body, bearer("ARISELABS_API_KEY", required=True), _SearchService())

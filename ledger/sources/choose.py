@@ -22,7 +22,7 @@ def searching(search: Search | str) -> Searching:
     if search.k > MAX_K:
         raise InputError(f"k is at most {MAX_K}.")
     meter = Meter(search.rate, search.max_requests)
-    return Searching(_source(search, meter), meter, search.k, search.recency)
+    return Searching(_source(search, meter), meter, search.k, search.recency, allows_live=search.live)
 
 
 def _window(recency: str | None) -> timedelta | None:

@@ -4,6 +4,7 @@ The index holds only what was visible at the day being searched, so later docume
 word statistics. It is moved from day to day, which is cheap when searches come in cutoff order.
 """
 
+import json
 import re
 import sqlite3
 import threading
@@ -26,7 +27,9 @@ class Corpus(Source):
     name = "corpus"
 
     def __init__(self, path: str, reading: Reading, window: timedelta | None) -> None:
-        self._versions, self._notes = read_corpus(path, reading)
+        self._versions, self.corpus, self._notes = read_corpus(path, reading)
+        if options := {name: value for name, value in vars(reading).items() if value}:
+            self.reading = json.dumps(options, default=str)
         self._window = window
         self._starts = [version.indexed_at for version in self._versions]
         self._ends = sorted((end, row) for row, version in enumerate(self._versions) if (end := version.superseded_at))

@@ -23,4 +23,5 @@ class Search:
     max_requests: int | None = None
     timeout: float = 60
     retries: int = 3
+    live: bool = False
     reading: Reading = field(default_factory=Reading)

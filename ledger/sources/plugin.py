@@ -52,7 +52,8 @@ class Plugin(Source):
             raise  # how a source stops the whole command
         except Exception as error:
             return Reply(problem=f"{type(error).__name__}: {error}", failed=True)
-        return self.parse(saved_exchange(request._asdict(), response, is_json=True))
+        asked = {"query": request.query, "as_of": request.as_of, "k": request.k, "recency": request.recency}
+        return self.parse(saved_exchange(asked, response, is_json=True))
 
     def parse(self, raw: bytes) -> Reply:
         return self._parser.parse(raw)

@@ -1,6 +1,7 @@
 """Searches that AriseLabs' sample script saved, as files of {"request": ..., "response": ...}."""
 
 import json
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,7 +37,9 @@ class Saved(Source):
         self._parser = Parser(reading)
         self._redact = Redactor()
         self._files: dict[str, dict[str, _SavedFile]] = {}  # by day, then by query
+        digest = sha256()
         for path in sorted(Path(folder).rglob("*.[jJ][sS][oO][nN]")):
+            digest.update(read_bytes(str(path)))
             saved = self._json(path)
             request = self._request(path, saved)
             that_day = self._files.setdefault(request.as_of, {})
@@ -45,6 +48,7 @@ class Saved(Source):
                 raise InputError(f"{first.path} and {path} answer the same search differently. Remove one.")
         if not self._files:
             raise InputError(f"there is no .json file in {folder}. Check the path.")
+        self.corpus = digest.hexdigest()
 
     def _text(self, path: Path) -> str:
         return self._redact.body(text_of(read_bytes(str(path)), str(path), None, Notes()))
@@ -66,8 +70,12 @@ class Saved(Source):
                 k = rest.get("k")
                 if type(k) is not int or k < 1:
                     k = Search.k  # the default
-                return Request(query, day, k, str(rest["recency"]) if rest.get("recency") else None)
+                return Request(query, day, k, str(rest["recency"]) if rest.get("recency") else None, live=False)
         raise InputError(f"{path} needs a response, and a request with query and as_of_date. Mend or remove it.")
+
+    def as_answered(self, request: Request) -> Request:
+        file = self._files.get(request.as_of, {}).get(_plain(request.query))
+        return request if file is None else request._replace(k=file.request.k, recency=file.request.recency)
 
     def search(self, request: Request) -> Reply:
         that_day = self._files.get(request.as_of, {})
@@ -77,6 +85,4 @@ class Saved(Source):
             if that_day:
                 problem += f"; that day has {some(other.request.query for other in that_day.values())}"
             return Reply(problem=problem, failed=True)
-        reply = self._parser.parse(self._text(file.path).encode())
-        reply.request = file.request
-        return reply
+        return self._parser.parse(self._text(file.path).encode())

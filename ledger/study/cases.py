@@ -147,7 +147,7 @@ def void(workspace: Workspace, ids: Sequence[str], reason: str, *, given_away: b
     if (ids and given_away) or (not ids and not given_away):
         raise InputError("name the cases to void, or pass --given-away, but not both.")
     voided: list[Case] = []
-    with Session(workspace, Scope(cases=ids)) as session, session.locked():
+    with Session(workspace, Scope(cases=ids, seals=True)) as session, session.locked():
         state = session.state
         if given_away:
             split = split_named(state, split).name
@@ -160,8 +160,11 @@ def void(workspace: Workspace, ids: Sequence[str], reason: str, *, given_away: b
                     tx.add(ev.Voided(case=name, reason=reason))
                     voided.append(state.cases[name])
     counts = {"voided": len(voided), "skipped": len(ids) - len(voided)}
-    if late := [case.id for case in voided if case.is_voided_late]:
-        session.notes.warn(f"voided after a run began, so gates count as the worst score: {some(late)}.")
+    if late := [case.id for case in voided if case.counts_as_voided_late]:
+        session.notes.warn(
+            f"gates count these as the worst score: {some(late)}. "
+            "A void is late after a run or the reveal, or if a separate custodian sealed the case and did not void it."
+        )
     if counts["skipped"]:
         session.notes.info(f"Skipped {count(counts['skipped'], 'case')} already voided.")
     return Result(counts, cases={"voided": [case.id for case in voided]}, notes=session.notes.texts())

@@ -44,7 +44,7 @@ def sound_replay(
 
 @contextmanager
 def _verifying(
-    workspace: Workspace, policy: Policy, scorers: Sequence[code.Spec], *, detail: bool
+    workspace: Workspace, policy: Policy, scorers: Sequence[code.Spec], *, detail: bool, about_run: str | None = None
 ) -> Iterator[Examined]:
     # Witnesses are asked before the ledger is read, so that an honest ledger is never behind their answers.
     trust = replace(read_trust(policy), witness_answers=_ask_witnesses(workspace, policy.ask_witness))
@@ -56,6 +56,7 @@ def _verifying(
         workspace.progress,
         detail=detail,
         more_warnings=side_warnings if detail else None,
+        about_run=about_run,
     ) as examined:
         if policy.remember and examined.replay and not examined.has_errors:
             _remember(examined.replay, Path(policy.remember))
@@ -89,7 +90,7 @@ def verify(workspace: Workspace, policy: Policy, scorers: Sequence[code.Spec]) -
 def audit(
     workspace: Workspace, policy: Policy, scorers: Sequence[code.Spec], *, run: str | None, case: str | None
 ) -> Audit:
-    with _verifying(workspace, policy, scorers, detail=True) as examined:
+    with _verifying(workspace, policy, scorers, detail=True, about_run=run) as examined:
         return audit_of(examined.verification, examined.replay, run, case)
 
 

@@ -11,7 +11,7 @@ from ledger.core import events as ev
 from ledger.core import formats
 from ledger.core.fields import Head, PinnedFunction, Plan
 from ledger.core.seals import opening_of
-from ledger.core.state import State
+from ledger.core.state import State, is_final
 from ledger.errors import InputError, LedgerError
 from ledger.identity import parse_public_key
 from ledger.results import Notes
@@ -111,19 +111,22 @@ def fork(source: Workspace, target: Workspace) -> None:
 
 
 def _copy(source: Replay, tx: Transaction) -> None:
-    """Sealed outcomes and runs stay behind."""
+    """Sealed outcomes and runs stay behind. So does an agent's own search, where another stands for its query."""
     state = source.state
     for case in state.cases.values():
         tx.add(replace(case.spec, inherited=True))
-    for _, search in state.kept(ev.Fetched):
-        for field in search.TYPE.blobs:
-            if name := getattr(search, field):
-                tx.blob(source.store.blob(name))
-        tx.add(replace(search, run=None))
-    for _, void in state.kept(ev.Voided):
-        tx.add(void)
-    for _, reveal in state.kept(ev.Revealed):
-        first = state.cases[reveal.case].outcomes[0]
-        tx.add(ev.Revealed(case=reveal.case, opening=opening_of(first.value, first.resolved_on).decode()))
-    for _, correction in state.kept(ev.Corrected):
-        tx.add(correction)
+    for seq, search in state.kept(ev.Fetched):
+        standing = state.cases[search.case].search(search.set, search.query)
+        assert standing, "there is this one at least"
+        if seq == standing.seq or (seq < standing.seq and not is_final(search.status)):
+            for field in search.TYPE.blobs:
+                if name := getattr(search, field):
+                    tx.blob(source.store.blob(name))
+            tx.add(replace(search, run=None))
+    for event in state.history:  # in their order, so that a void after a reveal stays a late one
+        data = event["data"]
+        if isinstance(data, ev.Revealed):
+            first = state.cases[data.case].outcomes[0]
+            tx.add(ev.Revealed(case=data.case, opening=opening_of(first.value, first.resolved_on).decode()))
+        elif isinstance(data, ev.Voided | ev.Corrected):
+            tx.add(data)

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from ledger.analysis.compare import CompareOptions, Comparison, comparison
 from ledger.analysis.recompute import Recomputed, ReplayOptions, recompute
-from ledger.analysis.selection import needs_scorer, note_left_out, planned_score
+from ledger.analysis.selection import method_of, needs_scorer, planned_score, shown_apart
+from ledger.codes import Code
 from ledger.core import events as ev
-from ledger.results import Result, zero_counts
+from ledger.results import Notes, Result, zero_counts
 from ledger.running.code import Spec
 from ledger.study.checking import load_scorers, sound_replay
 from ledger.text import count
-from ledger.verify.warnings import capped_scores
+from ledger.verify.caveats import Caveats
 from ledger.writer.session import Session
 from ledger.writer.workspace import Workspace
 
@@ -29,24 +30,28 @@ def score(workspace: Workspace, scorers: Sequence[Spec]) -> Result:
                     if state.metric(kind).function is None:
                         raise needs_scorer(state.metric(kind))
                     row = planned_score(state, run, kind)
-                    rows.append(row)
+                    rows.append({**row, **method_of(state.metric(kind), state.plan.average_over)})
                     if run.has_current_score(kind):
                         counts["skipped"] += 1
                     else:
                         tx.add(ev.Scored(**row))
                         counts["recorded"] += 1
     notes = session.notes
-    note_left_out(state, notes)
-    for finding in capped_scores(state):
-        notes.warn(f"{finding.message}.")
+    caveats = Caveats(state).listed(shown_apart(state, state.plan.average_over))
+    for caveat in caveats:
+        if caveat["code"] == Code.CAPPED_SCORE:  # most often a fault in the user's own code, to be mended now
+            notes.warn(f"{caveat['message']}.")
     if counts["skipped"]:
         notes.info(f"Skipped {count(counts['skipped'], 'score')} already recorded and current.")
-    return Result(counts, details={"scores": rows}, notes=notes.texts())
+    return Result(counts, details={"scores": rows, "caveats": caveats}, notes=notes.texts())
 
 
 def replay(workspace: Workspace, options: ReplayOptions, *, at: int | None, scorers: Sequence[Spec]) -> Recomputed:
     with sound_replay(workspace, scorers, until=at) as replayed:
-        return recompute(replayed.state, options)
+        notes = Notes()
+        if at is not None and at < replayed.head.size - 1:
+            notes.info(f"This is as of event {at}, and leaves out {count(replayed.head.size - 1 - at, 'later event')}.")
+        return recompute(replayed.state, options, notes)
 
 
 def compare(workspace: Workspace, options: CompareOptions, scorers: Sequence[Spec]) -> Comparison:

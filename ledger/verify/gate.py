@@ -7,12 +7,14 @@ rules can each be lifted by a word in the policy's `allow`:
     unblinded     the run is blind
     stale         its score was recorded after the last reveal, correction or void
     not-primary   if other blind runs took on the same questions, this is the one primary run
-    late-voids    a case that was voided after the first run counts as the worst score
+    late-voids    a case that counts as voided late has the worst score
     unresolved    so does a case that has no outcome
     corrections   a corrected case counts with whichever of its outcomes is worst for the run
+
+Where every case is pending there is nothing to judge yet, and the gate passes over it. But some case must be due.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypedDict
 
 from ledger.codes import Code
@@ -21,10 +23,9 @@ from ledger.core.fields import KindName
 from ledger.core.kinds import Kind
 from ledger.core.metrics import Metric
 from ledger.core.scoring import CaseScore, CaseValue
-from ledger.core.state import RunOnSplit, State
+from ledger.core.state import Case, RunOnSplit, Split, State, all_pending
 from ledger.errors import Finding
 from ledger.text import some
-from ledger.verify.claims import tested_splits
 from ledger.verify.policy import Policy
 
 
@@ -34,7 +35,9 @@ class GateScore(TypedDict):
     split: str
     kind: KindName
     metric: str
+    custom_metric: bool
     value: float | None
+    plain_mean: float | None  # the value if every case weighed the same
     worst: float
     coverage: float | None
     cases: int
@@ -44,7 +47,9 @@ class Gate(TypedDict):
     run: str
     passed: bool
     problems: list[str]
+    average_over: str | None
     scores: list[GateScore]
+    pending: list[str]  # the splits in which it passed over pending cases, with nothing else of their kind to judge
 
 
 class _Counted(NamedTuple):
@@ -53,44 +58,58 @@ class _Counted(NamedTuple):
 
 
 def failed(run: str, problem: str) -> Gate:
-    return {"run": run, "passed": False, "problems": [problem], "scores": []}
+    return {"run": run, "passed": False, "problems": [problem], "average_over": None, "scores": [], "pending": []}
 
 
-def judge(state: State, name: str, policy: Policy) -> Gate:
-    runs = _gated(state, name, policy.split)
+def judge(state: State, name: str, runs: Sequence[RunOnSplit], policy: Policy) -> Gate:
     if not runs:
         return failed(
             name, f'there is no run "{name}" on "{policy.split}"' if policy.split else f'there is no run "{name}"'
         )
+    due_by = policy.due
+    cases = [case for run in runs for case in run.split.cases]
+    is_any_due = any(not case.is_excused and not case.is_scheduled_after(due_by) for case in cases)
     problems = []
     scores = []
+    pending = []
     for run in runs:
+        kinds = run.split.kinds()
+        if is_any_due:
+            kinds = [kind for kind in kinds if not all_pending(_of_kind(run.split, kind), due_by)]
+        if kinds != run.split.kinds():
+            pending.append(run.split.name)
+        if not kinds:
+            continue
         if not run.is_ranked:
             problems.append(f"{run} is {'abandoned' if run.is_abandoned else 'not a closed evaluation'}")
             continue
         problems += _why_ineligible(state, run, policy)
-        for kind in run.split.kinds():
+        for kind in kinds:
             metric = state.metric(kind)
             score = _gate_score(run, kind, metric, state.plan.average_over, policy)
+            if not is_any_due:
+                score |= {"value": None, "plain_mean": None, "coverage": None}
             scores.append(score)
             problems += _missed_limits(run, score, metric, policy)
-    return {"run": name, "passed": not problems, "problems": problems, "scores": scores}
+    return {
+        "run": name,
+        "passed": not problems,
+        "problems": problems,
+        "average_over": state.plan.average_over,
+        "scores": scores,
+        "pending": pending,
+    }
 
 
-def _gated(state: State, name: str, split: str | None) -> list[RunOnSplit]:
-    """The run on the named split. With none named, on all its held-out splits, or failing those, on all its others."""
-    runs = [run for run in state.runs_on_splits() if run.name == name]
-    if split is not None:
-        return [run for run in runs if run.split.name == split]
-    held_out = [run for run in runs if run.split.role == "held-out"]
-    return held_out or runs
+def _of_kind(split: Split, kind: Kind) -> Iterator[Case]:
+    return (case for case in split.cases if case.kind is kind)
 
 
 def unjudged_split_warnings(state: State, policy: Policy) -> list[Finding]:
     """A warning of held-out splits that a gate without `split` does not judge, as their runs have other names."""
     if policy.split is not None or policy.run not in state.runs:
         return []
-    others = [split for split in tested_splits(state) if policy.run not in split.runs]
+    others = [split for split in state.held_out() if split.blind_runs() and policy.run not in split.runs]
     if not others:
         return []
     names = some(split.name for split in others)
@@ -107,11 +126,25 @@ def _why_ineligible(state: State, run: RunOnSplit, policy: Policy) -> list[str]:
     if not run.has_current_scores():
         faults["stale"] = "has no current recorded score"
     rivals = _rivals(state, run, policy)
-    is_the_one_primary = run.is_primary and not any(rival.is_primary for rival in rivals)
+    is_the_one_primary = _was_named_blind(run) and not any(rival.is_primary for rival in rivals)
     if rivals and not is_the_one_primary:
         names = some(f"{rival.name} on {rival.split.name}" for rival in rivals)
         faults["not-primary"] = f"is not the one primary run, and these ran blind too: {names}"
     return [f"{run} {fault} (--allow {lift})" for lift, fault in faults.items() if lift not in policy.allow]
+
+
+def _was_named_blind(run: RunOnSplit) -> bool:
+    """Whether it is the primary run, and was named before any case that it was asked about was given away.
+
+    The rules overlook a case that was voided in between, but its outcome has still shown which run did best on it.
+    """
+    if not run.is_primary or run.nominated_at is None:
+        return False
+    for case in run.split.cases:
+        given_away_at = case.group.given_away_at
+        if given_away_at is not None and given_away_at < run.nominated_at and not case.is_voided_before_any_run:
+            return False
+    return True
 
 
 def _rivals(state: State, run: RunOnSplit, policy: Policy) -> list[RunOnSplit]:
@@ -124,7 +157,7 @@ def _rivals(state: State, run: RunOnSplit, policy: Policy) -> list[RunOnSplit]:
     for name in sorted(splits_with_them):
         split = state.splits[name]
         # A copy that was voided before its split's first run was never predicted.
-        if any(case.group in groups and not case.is_voided_early for case in split.cases):
+        if any(case.group in groups and not case.is_voided_before_any_run for case in split.cases):
             rivals += [other for other in split.blind_runs() if other is not run]
     if policy.split is not None:
         return rivals
@@ -136,7 +169,7 @@ def _counted(each: CaseScore, metric: Metric, policy: Policy) -> _Counted | None
     """How the gate counts one case, or None if it leaves the case out."""
     case = each.case
     if each.status == "voided":
-        if case.is_voided_early or "late-voids" in policy.allow:
+        if case.is_excused or "late-voids" in policy.allow:
             return None
         return _Counted(metric.worst, is_answered=False)
 
@@ -174,7 +207,9 @@ def _gate_score(run: RunOnSplit, kind: Kind, metric: Metric, tag: str | None, po
         "split": run.split.name,
         "kind": kind.name,
         "metric": metric.name,
+        "custom_metric": metric.is_custom,
         "value": _worse_average(scores, tag, policy.due, worse=max) if metric.function else None,
+        "plain_mean": _worse_average(scores, None, policy.due, worse=max) if metric.function else None,
         "worst": metric.worst,
         "coverage": _worse_average(answered, None, policy.due, worse=min),
         "cases": len(scores),
@@ -184,14 +219,14 @@ def _gate_score(run: RunOnSplit, kind: Kind, metric: Metric, tag: str | None, po
 def _worse_average(
     values: list[CaseValue], tag: str | None, due_by: str | None, worse: Callable[[float, float], float]
 ) -> float | None:
-    """The worse of two averages: of the cases that are due, and of all. None if no case is due.
+    """The worse of two averages: of the cases that are due, and of all. None if there are no values.
 
     Cases that are not yet due may have been revealed selectively, so they can only count against the run.
     """
     of_due = scoring.average([(case, value) for case, value in values if not case.is_scheduled_after(due_by)], tag)
     of_all = scoring.average(values, tag)
     if of_due is None or of_all is None:
-        return None
+        return of_all
     return worse(of_due, of_all)
 
 

@@ -3,12 +3,12 @@
 import math
 import tomllib
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from ledger.codes import ClaimName
+from ledger.codes import ClaimName, Code
 from ledger.errors import InputError
 from ledger.text import some
 
@@ -16,21 +16,42 @@ CLAIMS = tuple(claim.value for claim in ClaimName)
 # The words for `allow`. Each lifts one rule of `gate.py`.
 LIFTS = ("unblinded", "stale", "any-split", "late-voids", "unresolved", "corrections", "not-primary")
 
-_LISTS = ("require", "trust", "trust_custodian", "checkpoint", "tsa_root", "witness_key", "ask_witness", "allow")
-_WORDS = {"require": CLAIMS, "allow": LIFTS}  # the lists that take only these words, also joined by commas
+_WARNINGS = tuple(code.value for code in Code if code.severity == "warning")
+_LISTS = (
+    "require",
+    "trust",
+    "trust_custodian",
+    "checkpoint",
+    "tsa_root",
+    "witness_key",
+    "ask_witness",
+    "allow",
+    "ignore",
+)
+# The lists that take only these words, also joined by commas.
+_WORDS = {"require": CLAIMS, "allow": LIFTS, "ignore": _WARNINGS}
 _PATHS = ("checkpoint", "tsa_root")
 # A settings file may be the operator's, so it can neither write a file nor reach the network. It can name the keys to
-# trust, which is why an auditor in the operator's folder passes --no-config.
-_NOT_FROM_FILES = ("remember", "ask_witness")
+# trust, which is why a verification says what came from it, and an auditor in the operator's folder passes --no-config.
+_NOT_FROM_FILES = ("remember", "ask_witness", "settings")
+
+
+class Settings(NamedTuple):
+    """The fields of a policy that came from a file."""
+
+    file: Path
+    names: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Policy:
-    """Each field is the option of `ledger verify` with the same name."""
+    """Each field is the option of `ledger verify` with the same name, apart from `settings`."""
 
     require: Sequence[str] = ()
     strict: bool = False
+    ignore: Sequence[str] = ()
     due_by: date | str | None = None
+    max_missing: float | None = None
     trust: Sequence[str] = ()  # keys that the creator may have
     trust_custodian: Sequence[str] = ()
     checkpoint: Sequence[str | Path] = ()
@@ -43,6 +64,7 @@ class Policy:
     max_score: float | None = None
     min_coverage: float | None = None
     allow: Sequence[str] = ()
+    settings: Settings | None = field(default=None, compare=False)  # `from_pyproject` fills it in
 
     def __post_init__(self) -> None:
         """Refuse what is malformed, since a demand that was misread would be a demand dropped."""
@@ -53,10 +75,9 @@ class Policy:
         if not isinstance(self.run, str | None) or not isinstance(self.split, str | None):
             raise InputError("run and split must be texts.")
         _require_number("max_score", self.max_score)
-        _require_number("min_coverage", self.min_coverage)
-        if self.min_coverage is not None and not 0 <= self.min_coverage <= 1:
-            raise InputError("min_coverage is a share from 0 to 1, such as 0.95.")
-        sets_gate = self.split or self.allow or self.max_score is not None or self.min_coverage is not None
+        _require_share("min_coverage", self.min_coverage, "0.95")
+        _require_share("max_missing", self.max_missing, "0.02")
+        sets_gate = self.allow or self.max_score is not None or self.min_coverage is not None
         if sets_gate and self.run is None:
             raise InputError("a gate needs the run that it is about. Pass --run NAME.")
         if self.due_by is not None:
@@ -71,9 +92,11 @@ class Policy:
     def from_pyproject(cls, path: str | Path, **overrides: Any) -> "Policy":
         """The table [tool.ledger.verify], if there is one. Its paths are relative to its file."""
         settings = _settings_in(Path(path))
+        names = [name for name in settings if name not in overrides or name == "require"]
         if "require" in settings and "require" in overrides:  # any other override replaces the file's setting
             overrides["require"] = _as_list("require", settings["require"]) + _as_list("require", overrides["require"])
-        return cls(**(settings | overrides))
+        from_file = Settings(Path(path).absolute(), tuple(names)) if names else None
+        return cls(**(settings | overrides), settings=from_file)
 
 
 def _as_list(name: str, value: object) -> tuple[str | Path, ...]:
@@ -97,13 +120,19 @@ def _require_number(name: str, value: object) -> None:
         raise InputError(f"{name} must be a number.")
 
 
+def _require_share(name: str, value: float | None, example: str) -> None:
+    _require_number(name, value)
+    if value is not None and not 0 <= value <= 1:
+        raise InputError(f"{name} is a share from 0 to 1, such as {example}.")
+
+
 def _settings_in(path: Path) -> dict[str, Any]:
     try:
         table = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {}).get("ledger", {}).get("verify", {})
         settings = {name.replace("-", "_"): value for name, value in table.items()}
     except (OSError, ValueError, AttributeError) as error:
         raise InputError(f"cannot read the settings in {path}: {error}. Mend it, or pass --no-config.") from None
-    known = {field.name for field in fields(Policy)} - set(_NOT_FROM_FILES)
+    known = {each.name for each in fields(Policy)} - set(_NOT_FROM_FILES)
     if unknown := settings.keys() - known:
         allowed = ", ".join(sorted(known)).replace("_", "-")
         raise InputError(f"[tool.ledger.verify] in {path} cannot set {some(unknown)}. It takes {allowed}.")

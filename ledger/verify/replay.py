@@ -18,6 +18,7 @@ from ledger.log.notes import Checkpoint
 from ledger.log.parallel import checking
 from ledger.log.store import Snapshot, Store
 from ledger.text import count
+from ledger.verify import baselines
 
 Progress = Callable[[str, int, int], None]  # the task, how much is done, and the total
 
@@ -32,7 +33,7 @@ class Replay:
     store: Store
     state: State
     log: CheckedLog
-    broken: list[Finding]  # what the rules found; `log.findings` has the rest
+    broken: list[Finding]  # what the rules found, and the check of the baselines; `log.findings` has the rest
 
     @property
     def errors(self) -> list[Finding]:
@@ -50,7 +51,7 @@ class Replay:
         own event, nor an upgrade that is written with it. Neither changes a case, a prediction or a score.
         """
         size = self.head.size
-        while size - 1 in self.state.anchors or size - 1 in self.state.upgrade_events:
+        while size - 1 in self.state.anchors or size - 1 in self.state.upgrades:
             size -= 1
         return size
 
@@ -82,7 +83,7 @@ def replay(
     snapshot = store.snapshot()
     if until is not None and not 0 <= until <= snapshot.last_event:
         raise InputError(f"there is no event {until}: they run from 0 to {snapshot.last_event}.")
-    state = State(store.blob, scorers, detail=detail, keeps_context=detail)
+    state = State(store.blob, scorers, detail=detail)
     rules = _RulesPass(state, snapshot.last_event if until is None else until)
     with checking(store, snapshot, REFERENCES) as wait_for_log:
         fingerprint = rules.read(store, snapshot, progress)
@@ -106,6 +107,8 @@ def replay(
             raise error  # no verdict at all: only a later release can give one
         # What the log and the rules have found is reported all the same. This error keeps the other claims unproved.
         broken.append(finding_of(error, rules.newer_at))
+    if not broken:  # else the state cannot be relied on to work them out
+        broken += baselines.mismatches(state)
     return Replay(store, state, log, broken)
 
 

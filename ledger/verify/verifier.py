@@ -1,10 +1,10 @@
 """Verification, in this order:
 
 1. Read what the auditor trusts (`trust.py`). The ledger adds nothing to that.
-2. Check the log's integrity, and replay every event through the rules (`replay.py`).
+2. Check the log's integrity, and replay every event through the rules (`replay.py`, `baselines.py`).
 3. Hold the ledger against the checkpoints, its own receipts (`anchors.py`) and the trusted keys.
-4. Judge each claim (`claims.py`).
-5. Gather the warnings (`warnings.py`).
+4. Judge each claim (`claims.py`), about the run and the split that the auditor names, if any (`subject.py`).
+5. Gather the whole ledger's warnings (`warnings.py`, `caveats/`), and the notes on the subject's scores.
 6. Apply the auditor's demands: the required claims, the gate (`gate.py`) and `strict`.
 
 Three things are left to the caller (`study/checking.py`), and done only if the auditor asks for them:
@@ -16,7 +16,7 @@ Three things are left to the caller (`study/checking.py`), and done only if the 
 `audit` and `report` also hand in two warnings of their own. Those can fail `strict`, but change no claim.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,10 +28,12 @@ from ledger.core.state import State
 from ledger.errors import Finding, FindingDict, InputError, Unverified, finding_of
 from ledger.log.store import Store, require_ledger
 from ledger.verify import anchors, claims, gate
-from ledger.verify.claims import Claim, ClaimStatus
+from ledger.verify.caveats import Caveats, Shown
+from ledger.verify.facts import Claim, ClaimStatus, Facts
 from ledger.verify.gate import Gate
-from ledger.verify.policy import CLAIMS, Policy
+from ledger.verify.policy import CLAIMS, Policy, Settings
 from ledger.verify.replay import Progress, Replay, replay
+from ledger.verify.subject import Subject, subject_of
 from ledger.verify.trust import Trust, read_trust
 from ledger.verify.warnings import find_warnings
 
@@ -40,7 +42,6 @@ LIMITS = (
     "it, or that no other ledger exists. Without an outside anchor, whoever holds the key can rewrite the "
     "file or cut off its tail."
 )
-_CASES_LISTED = 20
 
 MoreWarnings = Callable[[Replay], list[Finding]]
 
@@ -48,6 +49,16 @@ MoreWarnings = Callable[[Replay], list[Finding]]
 class ClaimDict(TypedDict):
     status: ClaimStatus
     reason: str
+
+
+class AboutDict(TypedDict):
+    run: str | None
+    split: str | None
+
+
+class SettingsDict(TypedDict):
+    file: str
+    names: list[str]
 
 
 class VerificationDict(TypedDict):
@@ -58,6 +69,10 @@ class VerificationDict(TypedDict):
     gate: Gate | None
     claims: dict[str, ClaimDict]
     findings: list[FindingDict]
+    caveats: list[FindingDict]
+    about: AboutDict
+    ignored: list[str]
+    settings: SettingsDict | None
 
 
 @dataclass(frozen=True)
@@ -71,12 +86,17 @@ class Verification:
     claims: dict[str, Claim]
     findings: list[Finding]
     gate: Gate | None = None
+    caveats: Sequence[Finding] = ()  # the notes on the scores; their warnings are among the findings
+    run: str | None = None  # that the claims are about
+    split: str | None = None
+    ignored: Sequence[str] = ()  # the warnings that `strict` waives
+    settings: Settings | None = None
 
     def to_dict(self) -> VerificationDict:
-        """Each finding lists only its first cases. An audit has them all."""
-        findings = [finding.to_dict() for finding in self.findings]
-        for finding in findings:
-            del finding["cases"][_CASES_LISTED:]
+        settings: SettingsDict | None = None
+        if self.settings is not None:
+            names = [name.replace("_", "-") for name in self.settings.names]
+            settings = {"file": str(self.settings.file), "names": names}
         return {
             "ok": self.ok,
             "origin": self.origin,
@@ -84,7 +104,11 @@ class Verification:
             "root": self.root,
             "gate": self.gate,
             "claims": {name: {"status": claim.status, "reason": claim.reason} for name, claim in self.claims.items()},
-            "findings": findings,
+            "findings": [finding.to_short_dict() for finding in self.findings],
+            "caveats": [caveat.to_short_dict() for caveat in self.caveats],
+            "about": {"run": self.run, "split": self.split},
+            "ignored": list(self.ignored),
+            "settings": settings,
         }
 
 
@@ -115,8 +139,12 @@ def verifying(
     *,
     detail: bool = False,
     more_warnings: MoreWarnings | None = None,
+    about_run: str | None = None,
 ) -> Iterator[Examined]:
-    """The file stays open inside the block, for a caller who goes on to read from the replay."""
+    """The file stays open inside the block, for a caller who goes on to read from the replay.
+
+    `about_run` is a run that the claims are to be about, where the policy sets no gate on one.
+    """
     with ExitStack() as stack:
         try:
             store = stack.enter_context(Store(path))
@@ -124,7 +152,7 @@ def verifying(
         except Unverified as error:
             examined = _unreadable(error)
         else:
-            examined = _judge(replayed, policy, trust, more_warnings)
+            examined = _judge(replayed, policy, trust, more_warnings, policy.run or about_run)
         yield examined
 
 
@@ -135,7 +163,9 @@ def _unreadable(error: Unverified) -> Examined:
     return Examined(replay=None, has_errors=True, verification=verification)
 
 
-def _judge(replayed: Replay, policy: Policy, trust: Trust, more_warnings: MoreWarnings | None) -> Examined:
+def _judge(
+    replayed: Replay, policy: Policy, trust: Trust, more_warnings: MoreWarnings | None, run: str | None
+) -> Examined:
     state = replayed.state
     is_sound = not replayed.errors
 
@@ -146,12 +176,17 @@ def _judge(replayed: Replay, policy: Policy, trust: Trust, more_warnings: MoreWa
         errors += _untrusted_keys(state, trust)
 
     # Step 4.
-    judged = claims.judge(claims.Facts(replayed, trust, outside, errors, policy.due))
+    subject = subject_of(state, run, policy.split)
+    judged = claims.judge(Facts(replayed, subject, policy, trust, outside, errors))
 
     # Step 5. A state that broken events have shaped is not worth warning about.
     warnings = [finding for finding in outside.findings if finding.severity == "warning"]
+    notes: list[Finding] = []
     if is_sound:
+        caveats = Caveats(state)
+        warnings += caveats.warnings(_scores_of(state, subject_of(state, None, None), policy))
         warnings += find_warnings(state, outside) + gate.unjudged_split_warnings(state, policy)
+        notes += caveats.notes(_scores_of(state, subject, policy))
         if more_warnings:
             warnings += more_warnings(replayed)
 
@@ -159,10 +194,16 @@ def _judge(replayed: Replay, policy: Policy, trust: Trust, more_warnings: MoreWa
     unmet = _unproved_requirements(judged, policy)
     gated = None
     if policy.run is not None:
-        gated = gate.failed(policy.run, "the ledger has errors") if errors else gate.judge(state, policy.run, policy)
+        if errors:
+            gated = gate.failed(policy.run, "the ledger has errors")
+        else:
+            gated = gate.judge(state, policy.run, subject.runs, policy)
         unmet += [Finding(Code.GATE_FAILED, problem) for problem in gated["problems"]]
-    if policy.strict and warnings:
-        unmet.append(Finding(Code.STRICT, "there are warnings, and --strict makes them fail."))
+    elif policy.split is not None and not subject.splits:
+        unmet.append(Finding(Code.GATE_FAILED, f'there is no split "{policy.split}"'))
+    unwaived = dict.fromkeys(warning.code for warning in warnings if warning.code not in policy.ignore)
+    if policy.strict and unwaived:
+        unmet.append(Finding(Code.STRICT, f"--strict makes these warnings fail: {', '.join(unwaived)}."))
 
     verification = Verification(
         ok=not errors and not unmet,
@@ -172,8 +213,17 @@ def _judge(replayed: Replay, policy: Policy, trust: Trust, more_warnings: MoreWa
         claims=judged,
         findings=errors + unmet + warnings,
         gate=gated,
+        caveats=notes,
+        run=run,
+        split=policy.split,
+        ignored=policy.ignore,
+        settings=policy.settings,
     )
     return Examined(replay=replayed if is_sound else None, has_errors=len(errors) > 0, verification=verification)
+
+
+def _scores_of(state: State, subject: Subject, policy: Policy) -> Shown:
+    return Shown(splits=subject.splits, runs=subject.runs, tag=state.plan.average_over, due_by=policy.due)
 
 
 def _untrusted_keys(state: State, trust: Trust) -> list[Finding]:

@@ -1,28 +1,29 @@
 """Warnings: what breaks no rule, but weakens a result.
 
+Those that bear on how a score is to be read are in `caveats`, since every view shows them. The rest are here.
+
 `--strict` fails on any. No claim reads them: where the same fact keeps a claim unproved, the claim checks it itself.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from ledger.codes import Code
-from ledger.core import scoring
+from ledger.core import baselines
 from ledger.core.state import Case, Run, SavedSearch, Split, State
 from ledger.errors import Finding
-from ledger.text import count, some
 from ledger.verify.anchors import Outside
-from ledger.verify.claims import why_not_prospective
+from ledger.verify.caveats.cases import about
 from ledger.verify.duplicates import near_duplicates
+from ledger.verify.held_out import why_not_prospective
 
-MANY_RUNS = 5
 # These kinds of agent are given only their briefs or the ledger, by the run's own account. Others can read anything.
-_CONFINED_AGENTS = ("openai", "uniform", "base-rate", "mean")
+_CONFINED_AGENTS = ("openai", baselines.UNIFORM, baselines.BASE_RATE, baselines.MEAN)
 _HOW_UNCONFINED = {
     "python": "ran the operator's own code",
     "command": "ran the operator's own program",
     "imported": "imported its predictions",
-    "column": "took its predictions from a column that the operator supplied",
+    baselines.COLUMN: "took its predictions from a column that the operator supplied",
 }
 _POOR_SEARCHES = {
     "empty": (Code.EVIDENCE_EMPTY, "a search that found nothing"),
@@ -30,37 +31,22 @@ _POOR_SEARCHES = {
     "failed": (Code.EVIDENCE_FAILED, "a failed search"),
 }
 
-_Places = Sequence[tuple[Case, int | None]]  # each case concerned, with the event to point at
-
 
 def find_warnings(state: State, outside: Outside) -> list[Finding]:
     unvoided = [case for case in state.cases.values() if not case.is_voided]
     warnings = [
         *_poor_evidence(unvoided),
         *_no_resolves(unvoided),
-        *_late_voids(state),
         *_near_duplicates(state),
         *_early_outcomes(unvoided),
         *_late_training_outcomes(state, unvoided),
         *_unsealed_outcomes(state, outside),
-        *_corrections(unvoided),
+        *_stale_scores(unvoided),
     ]
     for run in state.runs.values():
         if not run.is_training:
             warnings += [*_outside_information(run), *_knowledge_cutoff(run), *_unseen_citations(run)]
-    return [*warnings, *_many_runs(state), *_overrides(state), *capped_scores(state)]
-
-
-def _about(code: Code, places: _Places, what: str) -> Iterator[Finding]:
-    """One finding for all the cases concerned, if there are any."""
-    if not places:
-        return
-    ids = list(dict.fromkeys(case.id for case, _ in places))
-    message = f"{count(len(ids), 'case')} with {what}: {some(ids[:3])}"
-    if len(ids) > 3:
-        message += ", …"
-    _, first_seq = places[0]
-    yield Finding(code, message, first_seq, ids[0], cases=ids)
+    return [*warnings, *_overrides(state)]
 
 
 # Evidence
@@ -76,15 +62,15 @@ def _poor_evidence(unvoided: list[Case]) -> Iterator[Finding]:
             if search.status != "ok" and not _was_mended_in_time(case, search):
                 by_status[search.status].append((case, search.seq))
     what = "a document with no index time, so the cutoff is only the source's word"
-    yield from _about(Code.NO_INDEX_TIME, untimed, what)
+    yield from about(Code.NO_INDEX_TIME, untimed, what)
     for status, (code, what) in _POOR_SEARCHES.items():
-        yield from _about(code, by_status[status], what)
+        yield from about(code, by_status[status], what)
 
 
 def _was_mended_in_time(case: Case, search: SavedSearch) -> bool:
     """Whether the search was repeated, for the last time, before any run started on the case's split."""
     latest = case.search(search.set, search.query)
-    if latest is None or latest is search:
+    if latest is None or latest.seq <= search.seq:
         return False
     return case.split.first_run_at is None or latest.seq < case.split.first_run_at
 
@@ -94,12 +80,7 @@ def _was_mended_in_time(case: Case, search: SavedSearch) -> bool:
 
 def _no_resolves(unvoided: list[Case]) -> Iterator[Finding]:
     places = [(case, case.declared_at) for case in unvoided if case.spec.resolves is None]
-    return _about(Code.NO_RESOLVES, places, "no `resolves`, so the cutoff may follow the event")
-
-
-def _late_voids(state: State) -> Iterator[Finding]:
-    places = [(case, case.voided_at) for case in state.cases.values() if case.is_voided_late]
-    return _about(Code.LATE_VOID, places, "a void after the split's first run")
+    return about(Code.NO_RESOLVES, places, "no `resolves`, so the cutoff may follow the event")
 
 
 def _near_duplicates(state: State) -> Iterator[Finding]:
@@ -110,7 +91,7 @@ def _near_duplicates(state: State) -> Iterator[Finding]:
     if pairs:
         like, _ = pairs[0]
         what = f'a near-duplicate question in another split (the first is like "{like.id}")'
-        yield from _about(Code.NEAR_DUPLICATE, [(second, second.declared_at) for _, second in pairs], what)
+        yield from about(Code.NEAR_DUPLICATE, [(second, second.declared_at) for _, second in pairs], what)
 
 
 def _can_leak(one: Case, other: Case) -> bool:
@@ -148,7 +129,7 @@ def _early_outcomes(unvoided: list[Case]) -> Iterator[Finding]:
             latest = case.outcomes[-1]
             if latest.resolved_on is not None and latest.resolved_on <= case.spec.cutoff:
                 places.append((case, latest.seq))
-    return _about(Code.EARLY_OUTCOME, places, "an outcome that resolved on or before the cutoff")
+    return about(Code.EARLY_OUTCOME, places, "an outcome that resolved on or before the cutoff")
 
 
 def _late_training_outcomes(state: State, unvoided: list[Case]) -> Iterator[Finding]:
@@ -158,14 +139,14 @@ def _late_training_outcomes(state: State, unvoided: list[Case]) -> Iterator[Find
     first_run_at = min((run.started_at for run in state.runs_on_splits()), default=None)  # on any split
     places = []
     for case in state.cases.values():
-        if case.split.role != "train" or not case.is_revealed:
+        if case.split.role == "held-out" or not case.is_revealed:
             continue
         if case.voided_at is not None and (first_run_at is None or case.voided_at < first_run_at):
             continue  # voided before any run could learn from it
         if _latest_known_day(case) > first_cutoff:
             places.append((case, case.revealed_at))
-    yield from _about(
-        Code.LATE_TRAINING_OUTCOME, places, f"a training outcome after the held-out cutoff {first_cutoff}"
+    yield from about(
+        Code.LATE_TRAINING_OUTCOME, places, f"a train or dev outcome after the held-out cutoff {first_cutoff}"
     )
 
 
@@ -179,16 +160,15 @@ def _unsealed_outcomes(state: State, outside: Outside) -> Iterator[Finding]:
             has_outcome = case.was_sealed or case.is_revealed
             if has_outcome and not case.is_voided and not case.was_sealed_before_any_run:
                 places.append((case, case.sealed_at if case.was_sealed else case.revealed_at))
-    return _about(Code.UNSEALED_OUTCOME, places, "an outcome that was not sealed before the first run")
+    return about(Code.UNSEALED_OUTCOME, places, "an outcome that was not sealed before the first run")
 
 
-def _corrections(unvoided: list[Case]) -> Iterator[Finding]:
-    corrected = [(case, case.outcomes[-1].seq) for case in unvoided if len(case.outcomes) > 1]
-    yield from _about(Code.CORRECTED_OUTCOME, corrected, "a corrected outcome")
-
+def _stale_scores(unvoided: list[Case]) -> Iterator[Finding]:
     last_correction: dict[Split, int] = {}
-    for case, seq in corrected:
-        last_correction[case.split] = max(seq, last_correction.get(case.split, seq))
+    for case in unvoided:
+        if len(case.outcomes) > 1:
+            seq = case.outcomes[-1].seq
+            last_correction[case.split] = max(seq, last_correction.get(case.split, seq))
     for split, last in last_correction.items():
         if stale := [seq for seq in split.score_events if seq < last]:
             message = f'a correction in "{split.name}" outdated the scores at events {", ".join(map(str, stale[:20]))}'
@@ -225,9 +205,7 @@ def _knowledge_cutoff(run: Run) -> Iterator[Finding]:
             was_due = case.spec.resolves is not None and case.spec.resolves <= known_until
             if not case.is_voided and (was_due or _latest_known_day(case) <= known_until):
                 places.append((case, started_at))
-    yield from _about(
-        Code.KNOWLEDGE_CUTOFF, places, f'an event that the model of "{run.name}" may know ({known_until})'
-    )
+    yield from about(Code.KNOWLEDGE_CUTOFF, places, f'an event that the model of "{run.name}" may know ({known_until})')
 
 
 def _unseen_citations(run: Run) -> Iterator[Finding]:
@@ -236,37 +214,13 @@ def _unseen_citations(run: Run) -> Iterator[Finding]:
         if on_split.citing_unseen:
             cases = [case for case in on_split.split.cases if case.id in on_split.citing_unseen]
             places += [(case, on_split.predicted_at[case.id]) for case in cases]
-    return _about(Code.UNSEEN_CITATION, places, f'a citation by "{run.name}" of a document that it was not shown')
+    return about(Code.UNSEEN_CITATION, places, f'a citation by "{run.name}" of a document that it was not shown')
 
 
 # The study
-
-
-def _many_runs(state: State) -> Iterator[Finding]:
-    for split in state.held_out():
-        if len(split.runs) >= MANY_RUNS:
-            message = f'{len(split.runs)} runs took on "{split.name}", so the best of them is flattered by luck'
-            yield Finding(Code.MANY_RUNS, message, split.first_run_at)
 
 
 def _overrides(state: State) -> Iterator[Finding]:
     for seq, data in state.overrides.items():
         message = f"the custodian revealed on a history that had lost an earlier reveal: {data.reason:.300}"
         yield Finding(Code.CUSTODY_OVERRIDDEN, message, seq)
-
-
-def capped_scores(state: State) -> Iterator[Finding]:
-    """The operator chose a custom metric's worst score, and a low one hides bad answers."""
-    if state.plan.custom is None:
-        return
-    places = []
-    for run in state.runs_on_splits():
-        for kind in run.split.kinds():
-            metric = state.metric(kind)
-            if not run.is_ranked or not metric.is_custom or metric.function is None:
-                continue
-            for each in scoring.case_scores(run, kind, metric):
-                if each.status == "answered" and each.score == metric.worst:
-                    places.append((each.case, run.predicted_at[each.case.id]))
-    what = f"an answer that the metric failed on, or scored at the cap of {state.plan.custom.worst:g}"
-    yield from _about(Code.CAPPED_SCORE, places, what)

@@ -10,7 +10,7 @@ from math import log
 from numbers import Real
 from typing import Any, NamedTuple, Protocol
 
-from ledger.core.cells import Cells
+from ledger.cells import Cells
 from ledger.core.fields import KindName, Plan
 from ledger.core.metrics import Metric, Scorers
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from math import fsum, log
 from typing import Any
 
-from ledger.core.cells import Cells
+from ledger.cells import Cells
 from ledger.core.kinds.base import (
     ProbabilityKind,
     Shape,

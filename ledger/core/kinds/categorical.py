@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from math import fsum, log
 from typing import Any
 
-from ledger.core.cells import Cells
+from ledger.cells import Cells
 from ledger.core.fields import Plan
 from ledger.core.kinds.base import (
     ProbabilityKind,

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ledger import jsontext
-from ledger.core.cells import Cells
+from ledger.cells import Cells
 from ledger.core.fields import Plan
 from ledger.core.kinds.base import Kind, Shape
 from ledger.core.metrics import Metric, Scorers, pinned_scorer

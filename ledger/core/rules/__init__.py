@@ -16,6 +16,7 @@ from typing import Any
 
 from ledger.codes import Code
 from ledger.core import events as ev
+from ledger.core import formats
 from ledger.core.rules import cases, evidence, keys, outcomes, runs, scores, study
 from ledger.core.state import State
 from ledger.errors import Finding, RuleBroken, finding_of
@@ -59,8 +60,9 @@ def apply(state: State, event: ev.Event) -> list[Finding]:
     broken: list[Finding] = []
     if not keys.may_write(state, actor, model):
         broken.append(keys.not_authorised(actor, model))  # it still takes effect, below
-    if model is ev.Committed or model is ev.Rewarded:
-        state.predictors.add(actor)  # `custody` asks whether the custodian is among them
+    if state.format < formats.NEWEST and event["type"] in formats.ADDED_FIELDS:
+        broken += _fields_too_new(event)
+    state.actor = actor
     if state.detail:
         state.history.append(event)
     try:
@@ -70,3 +72,12 @@ def apply(state: State, event: ev.Event) -> list[Finding]:
     if not broken:
         return broken
     return [replace(finding, seq=seq, case=getattr(data, "case", None)) for finding in broken]
+
+
+def _fields_too_new(event: ev.Event) -> list[Finding]:
+    findings = []
+    for name in formats.ADDED_FIELDS[event["type"]]:
+        value = getattr(event["data"], name)
+        if value is not None and value is not False:
+            findings.append(Finding(Code.INVALID_EVENT, f'{event["type"]} has no field "{name}" in format 1.'))
+    return findings

@@ -1,7 +1,5 @@
 """Rules for declaring and voiding cases."""
 
-from dataclasses import replace
-
 from ledger.codes import Code
 from ledger.core import events as ev
 from ledger.core.kinds import KINDS
@@ -43,8 +41,6 @@ def declared(state: State, seq: int, data: ev.Declared, broken: list[Finding]) -
 
     split = _join_split(state, data, broken)
     group = _join_group(state, seq, data, split, broken)
-    if data.context and not state.keeps_context:
-        data = replace(data, context=None)
     case = Case(name, seq, data, kind, split, group)
     state.cases[name] = case
     split.cases.append(case)
@@ -88,6 +84,9 @@ def voided(state: State, seq: int, data: ev.Voided, broken: list[Finding]) -> No
     if case.is_voided:
         return
     case.voided_at = seq
+    case.voided_by = state.actor
+    is_by_custodian = ev.Writers.CUSTODIAN in state.rights.get(state.actor, ())
+    case.is_voided_without_custodian = state.has_separate_custodian and not is_by_custodian
     case.split.changed_at = seq
     case.group.unvoided_counts[case.split.name] -= 1
     if case.group.given_away_at is not None:

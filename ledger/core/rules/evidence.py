@@ -1,11 +1,16 @@
 """Rules for saved searches."""
 
+from functools import lru_cache
+
 from ledger.codes import Code
 from ledger.core import events as ev
+from ledger.core import formats
 from ledger.core.rules.cases import require_case
 from ledger.core.rules.runs import flag_if_closed, require_run
-from ledger.core.state import Case, SavedSearch, State
+from ledger.core.state import Case, SavedSearch, SearchSettings, State
 from ledger.errors import Finding, RuleBroken
+
+_shared_settings = lru_cache(maxsize=64)(SearchSettings)  # most searches have the same, and one copy saves memory
 
 
 def is_late(indexed_at: str | None, cutoff: str) -> bool:
@@ -36,13 +41,20 @@ def fetched(state: State, seq: int, data: ev.Fetched, broken: list[Finding]) -> 
         broken.append(Finding(Code.LATE_EVIDENCE, message))
     if not _status_fits(data):
         broken.append(Finding(Code.INVALID_VALUE, f'a search for "{case.id}" is {data.status}, unlike its documents.'))
+    is_own = data.run is not None
     earlier = case.search(data.set, data.query)
     if earlier is not None and earlier.is_final:
-        broken.append(already_saved(case, earlier))
+        # An agent's own search replaces nothing. Nor does a fetch, if only agents had asked.
+        is_apart = state.format >= formats.OWN_SEARCHES_APART and (is_own or earlier.is_own)
+        if not is_apart:
+            broken.append(already_saved(case, earlier))
 
     lacks_index_time = len(times) < len(ids)
     kept = data if state.detail else None
-    search = SavedSearch(seq, data.set, data.query, data.status, "\0".join(ids), lacks_index_time, kept)
+    settings = _shared_settings(data.source, data.corpus, data.k, data.recency, data.live)
+    search = SavedSearch(
+        seq, data.set, data.query, settings, is_own, data.status, "\0".join(ids), lacks_index_time, kept
+    )
     case.searches += (search,)
     if data.run is not None:
         run = require_run(state, data.run, case.split.name)
@@ -62,7 +74,10 @@ def reused(state: State, seq: int, data: ev.Reused, broken: list[Finding]) -> No
     case = require_case(state, data.case)
     run = require_run(state, data.run, case.split.name)
     flag_if_closed(run, broken)
-    search = case.search(run.evidence, data.query)
-    if search is None:
+    if data.search is None:
+        search = case.search(run.evidence, data.query)
+    else:
+        search = next((each for each in case.searches if each.seq == data.search), None)
+    if search is None or search.set != run.evidence or search.query != data.query:
         raise RuleBroken(Code.INVALID_VALUE, f'no search for "{data.query}" is saved for "{case.id}".')
     run.own_searches.setdefault(case.id, []).append(search)

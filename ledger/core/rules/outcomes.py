@@ -17,6 +17,8 @@ def sealed(state: State, seq: int, data: ev.Sealed, broken: list[Finding]) -> No
         raise RuleBroken(Code.OUTCOME_REPLACED, f'the outcome of "{case.id}" was sealed at event {case.sealed_at}.')
     case.sealed_at = seq
     case.commitment = data.commitment
+    if case.is_voided_without_custodian:
+        case.split.changed_at = seq  # the void may now count as late, which changes the worst case
 
 
 def runs_in_the_way(state: State, case: Case) -> list[RunOnSplit]:
@@ -38,6 +40,8 @@ def revealed(state: State, seq: int, data: ev.Revealed, broken: list[Finding]) -
 
     # The text is public now, even if it turns out below to be no valid outcome.
     give_away(state, case.group, seq)
+    if case.group.revealed_at is None:
+        case.group.revealed_at = seq
     if case.split.first_reveal_at is None:
         case.split.first_reveal_at = seq
 

@@ -4,6 +4,7 @@ from dataclasses import fields
 
 from ledger.codes import Code
 from ledger.core import events as ev
+from ledger.core import formats
 from ledger.core.fields import AgentPins
 from ledger.core.kinds import KINDS
 from ledger.core.kinds.base import is_probability
@@ -85,16 +86,22 @@ def _cannot_be_blind(run: RunOnSplit) -> Finding:
 
 
 def resumed(state: State, seq: int, data: ev.Resumed, broken: list[Finding]) -> None:
-    flag_if_closed(require_run(state, data.run, data.split), broken)
+    run = require_run(state, data.run, data.split)
+    flag_if_closed(run, broken)
+    run.resumed_at.append(seq)
 
 
-def cannot_be_primary(run: RunOnSplit) -> Finding | None:
+def cannot_be_primary(run: RunOnSplit, format: int = formats.NEWEST) -> Finding | None:
     """A split has one primary run, which is blind. It is chosen before any reveal in that split, even of a case that
     was then voided, and while none of the split's unvoided cases is given away by a reveal elsewhere.
+
+    If it is abandoned, another can be chosen on the same terms.
     """
     split = run.split
     if split.primary is not None:
-        return Finding(Code.RUN_CHANGED, f'"{split.primary}" is the primary run of "{split.name}" for good.')
+        is_replaceable = format >= formats.PRIMARY_REPLACED and split.runs[split.primary].is_abandoned
+        if not is_replaceable or run.is_abandoned:
+            return Finding(Code.RUN_CHANGED, f'"{split.primary}" is the primary run of "{split.name}".')
     if run.mode != "blind" or split.given_away_count > 0 or split.first_reveal_at is not None:
         return Finding(Code.LATE_PREDICTION, f"{run} cannot be primary: that takes a blind run, before the reveal.")
     return None
@@ -102,8 +109,9 @@ def cannot_be_primary(run: RunOnSplit) -> Finding | None:
 
 def nominated(state: State, seq: int, data: ev.Nominated, broken: list[Finding]) -> None:
     run = require_run(state, data.run, data.split)
-    if finding := cannot_be_primary(run):
+    if finding := cannot_be_primary(run, state.format):
         raise RuleBroken(finding.code, finding.message)
+    state.predictors.add(state.actor)
     run.split.primary = run.name
     run.nominated_at = seq
 
@@ -121,6 +129,7 @@ def _run_that_answers(state: State, name: str, case: Case, broken: list[Finding]
 def committed(state: State, seq: int, data: ev.Committed, broken: list[Finding]) -> None:
     case = require_case(state, data.case)
     run = _run_that_answers(state, data.run, case, broken)
+    state.predictors.add(state.actor)
     if run.mode == "blind":
         if case.group.given_away_at is not None:
             broken.append(_late(run, case, f"its group was given away at event {case.group.given_away_at}"))

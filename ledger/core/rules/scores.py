@@ -10,7 +10,7 @@ from ledger.core.decoding import decode_batch
 from ledger.core.kinds import KINDS
 from ledger.core.rules.cases import require_case
 from ledger.core.rules.runs import require_run
-from ledger.core.state import Case, RewardedBatch, RunOnSplit, State
+from ledger.core.state import Case, RecordedResult, RewardedBatch, RunOnSplit, State
 from ledger.errors import Finding, RuleBroken, Unverified
 
 TOLERANCE = 1e-12
@@ -31,17 +31,17 @@ def scored(state: State, seq: int, data: ev.Scored, broken: list[Finding]) -> No
 
     # If nothing has changed since the last score, its figures are used again. Else a ledger could repeat a large
     # score until verifying it took for ever.
-    if not run.has_current_score(kind):
-        run.replayed[kind] = scoring.planned_figures(state, run, kind)
+    if not run.has_current_score(kind) or state.format_at(run.scored_at[kind]) != state.format:
+        run.replayed[kind] = scoring.planned_figures(state, run, kind, state.format)
     replayed = run.replayed[kind]
 
     metric = state.metric(kind)
     if metric.function is None:
         # Only the counts can be checked. The values are the operator's word, and `scores` stays unproved.
-        state.missing_scorers.add(metric.name)
+        state.results.append(RecordedResult(run.name, run.split.name, missing_scorer=metric.name))
         _require_equal(run, data, {"metric": metric.name, "counts": replayed["counts"], "mode": run.mode})
     else:
-        state.replayed_count += 1
+        state.results.append(RecordedResult(run.name, run.split.name, missing_scorer=None))
         _require_equal(run, data, {**replayed, "mode": run.mode})
     run.scored_at[kind] = seq
     run.split.score_events.append(seq)
@@ -84,6 +84,7 @@ def rewarded(state: State, seq: int, data: ev.Rewarded, broken: list[Finding]) -
         if prediction is not None and (problem := case.kind.prediction_problem(case.spec, prediction)):
             raise RuleBroken(Code.INVALID_VALUE, f'the prediction for "{case.id}": {problem}.')
 
+    state.predictors.add(state.actor)
     run = state.runs[data.run]
     size = len(cases)
     # Each is divided before the sum, which forged rewards could otherwise overflow.
@@ -93,9 +94,9 @@ def rewarded(state: State, seq: int, data: ev.Rewarded, broken: list[Finding]) -
     if replayed is None:
         missing = run.agent.reward or state.plan.custom
         assert missing, "only a user's function can be missing"
-        state.missing_scorers.add(missing.name)
+        state.results.append(RecordedResult(run.name, None, missing_scorer=missing.name))
         return
-    state.replayed_count += 1
+    state.results.append(RecordedResult(run.name, None, missing_scorer=None))
     for case, recorded, value in zip(cases, batch.rewards, replayed, strict=True):
         if not _agree(recorded, value):
             message = f'the reward for "{case.id}" is {recorded}, but replay gives {value}.'

@@ -25,7 +25,7 @@ def upgraded(state: State, seq: int, data: ev.Upgraded, broken: list[Finding]) -
         message = f"the ledger is in format {state.format}, so it cannot be upgraded to format {data.format}."
         raise RuleBroken(Code.INVALID_EVENT, message)
     state.format = data.format
-    state.upgrade_events.append(seq)
+    state.upgrades[seq] = data.format
 
 
 def anchored(state: State, seq: int, data: ev.Anchored, broken: list[Finding]) -> None:

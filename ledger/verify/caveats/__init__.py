@@ -1,0 +1,59 @@
+"""What a score leaves out, and what else makes it look better than it is.
+
+It is worked out here alone. `verify`, `audit`, `score`, `replay`, `compare` and the report each say what they show,
+as a `Shown`, and render the caveats that come back. A caveat is a warning, or else a note.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from ledger.core.state import State
+from ledger.errors import Finding, FindingDict
+from ledger.verify.caveats import cases, runs, weights
+from ledger.verify.caveats.shown import Shown
+from ledger.verify.leaks import Leak, leaks_in
+
+__all__ = ["Caveats", "Shown"]
+
+
+class Caveats:
+    """For one state. A report asks it about each of its leaderboards."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+
+    @cached_property
+    def _leaks(self) -> list[Leak]:
+        return leaks_in(self.state)
+
+    def warnings(self, shown: Shown) -> Iterator[Finding]:
+        state = self.state
+        rested_on = shown.splits_rested_on(state)
+        yield from cases.voids(state, rested_on)
+        yield from cases.corrections(rested_on)
+        yield from cases.outcomes_shown(self._leaks, shown)
+        yield from weights.thin_strata(shown)
+        yield from weights.groups_across_clusters(shown)
+        yield from runs.unrun_splits(state, shown)
+        yield from runs.unblinded(shown)
+        yield from runs.many(shown)
+        yield from runs.mismatched_searches(state, shown)
+        yield from runs.capped_scores(state, shown)
+
+    def notes(self, shown: Shown) -> Iterator[Finding]:
+        state = self.state
+        yield from weights.averaging(shown)
+        yield from weights.repeats(shown)
+        yield from cases.given_away(shown)
+        yield from cases.without_outcome(shown)
+        yield from runs.without_answer(state, shown)
+        yield from runs.others(shown)
+        yield from runs.other_splits(state, shown)
+        yield from runs.replaced_primaries(shown)
+        yield from runs.misnamed(shown)
+        yield from cases.mixed_corpora(search for case in shown.cases for search in case.searches)
+        yield from runs.older_formulas(state, shown)
+
+    def listed(self, shown: Shown) -> list[FindingDict]:
+        """All of them, as a command returns them."""
+        return [caveat.to_short_dict() for caveat in (*self.warnings(shown), *self.notes(shown))]

@@ -1,0 +1,102 @@
+"""Caveats about how much each case weighs in a score, and how many independent cases its interval assumes."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ledger.codes import Code
+from ledger.core.state import Case, Group
+from ledger.errors import Finding
+from ledger.text import count, some
+from ledger.verify.caveats.cases import about
+from ledger.verify.caveats.shown import Shown
+
+# A stratum is thin if it has one cluster. It also is if it has few, and each of its cases outweighs many others.
+_FEW_CLUSTERS = 30
+_TIMES_SMALLER = 10  # than the largest stratum
+
+
+class _Stratum(NamedTuple):
+    value: str | None
+    cases: list[Case]
+
+
+def _strata_of_each_score(shown: Shown, tag: str) -> Iterator[list[_Stratum]]:
+    """The scored cases, by their value of the tag. Each kind of case has a score of its own."""
+    pools = [shown.scored_splits] if shown.is_pooled else [[split] for split in shown.scored_splits]
+    for splits in pools:
+        by_kind: dict[str, dict[str | None, list[Case]]] = defaultdict(lambda: defaultdict(list))
+        for split in splits:
+            for case in split.cases:
+                if case.counted_outcome() is not None:
+                    by_kind[case.kind.name][case.tag(tag)].append(case)
+        for by_value in by_kind.values():
+            yield [_Stratum(value, cases) for value, cases in by_value.items()]
+
+
+def averaging(shown: Shown) -> Iterator[Finding]:
+    if shown.tag is None:
+        return
+    sizes = [len(stratum.cases) for strata in _strata_of_each_score(shown, shown.tag) for stratum in strata]
+    if sizes:
+        each = f"{min(sizes):,}" if min(sizes) == max(sizes) else f"from {min(sizes):,} to {max(sizes):,}"
+        message = (
+            f'scores are averaged over "{shown.tag}": its values weigh the same, and have {each} scored cases each'
+        )
+        yield Finding(Code.AVERAGED, message)
+
+
+def thin_strata(shown: Shown) -> Iterator[Finding]:
+    if shown.tag is None:
+        return
+    thin = []
+    for strata in _strata_of_each_score(shown, shown.tag):
+        if len(strata) > 1:
+            largest = max(len(stratum.cases) for stratum in strata)
+            thin += [stratum for stratum in strata if _is_thin(stratum, largest)]
+    values = some(dict.fromkeys(stratum.value for stratum in thin), 3)
+    what = f'a value of "{shown.tag}" that has few clusters, yet weighs as much as any other ({values})'
+    yield from about(Code.THIN_STRATUM, [(case, case.declared_at) for each in thin for case in each.cases], what)
+
+
+def _is_thin(stratum: _Stratum, largest: int) -> bool:
+    clusters = len({case.cluster for case in stratum.cases})
+    return clusters == 1 or (clusters < _FEW_CLUSTERS and len(stratum.cases) * _TIMES_SMALLER < largest)
+
+
+def groups_across_clusters(shown: Shown) -> Iterator[Finding]:
+    """Copies of a question count as one group here, even if each was declared with a group of its own."""
+    cases = [case for case in shown.cases if case.voided_at is None]
+    spread = set()
+    first_of_group: dict[Group, Case] = {}
+    for case in cases:
+        first = first_of_group.setdefault(case.group, case)
+        if first is not case and first.cluster != case.cluster:
+            spread.add(case.group)
+    if any(case.spec.group is not None for case in cases):  # else copies are in one group already
+        first_copy: dict[tuple[object, ...], Case] = {}
+        for case in cases:
+            first = first_copy.setdefault(_all_that_is_asked(case), case)
+            if first.cluster != case.cluster:
+                spread |= {first.group, case.group}
+    if spread:
+        what = "the same group or question as a case in another cluster, so that intervals are too narrow"
+        places = [(case, case.declared_at) for case in cases if case.group in spread]
+        yield from about(Code.GROUP_ACROSS_CLUSTERS, places, what)
+
+
+def _all_that_is_asked(case: Case) -> tuple[object, ...]:
+    spec = case.spec
+    return spec.question, spec.resolves or spec.cutoff, spec.options, spec.queries, hash(repr(spec.context))
+
+
+def repeats(shown: Shown) -> Iterator[Finding]:
+    """Within a split. A question that recurs in a later round is a new forecast."""
+    cases = questions = 0
+    for split in shown.scored_splits:
+        groups = [case.group for case in split.cases if case.counted_outcome() is not None]
+        cases += len(groups)
+        questions += len(set(groups))
+    if questions < cases:
+        message = f"the {cases:,} scored cases are in {count(questions, 'group')}, so a question can count many times"
+        yield Finding(Code.REPEATED_QUESTIONS, message)
