@@ -82,7 +82,7 @@ def command_facts(name="ledger", command=cli):
 
 def documented_facts():
     """Codes, claims, event types, tables and variables lead the rows of the manual's tables."""
-    for page in ("errors.md", "format.md", "proofs.md", "audit.md"):
+    for page in ("errors.md", "format.md", "proofs.md", "audit.md", "caveats.md"):
         for cell in re.findall(r"(?m)^\| (`.*?) \|", (ROOT / "docs" / page).read_text("utf-8")):
             for name in re.findall(r"`([\w.-]+)`", cell):
                 yield f"the manual lists {name}"

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+import forked
 from ledger import Ledger, LedgerError
 
 ROOT = Path(__file__).parent.parent
@@ -74,8 +75,12 @@ class Study(Ledger):
 
 
 def cli(*words, status=0, env=None, **options):
-    command = [*LEDGER, *map(str, words)]
-    done = subprocess.run(command, capture_output=True, encoding="utf-8", env=os.environ | (env or {}), **options)
+    words = [str(word) for word in words]
+    if env or options:
+        environment = os.environ | (env or {})
+        done = subprocess.run([*LEDGER, *words], capture_output=True, encoding="utf-8", env=environment, **options)
+    else:
+        done = forked.run(words)
     assert "Traceback" not in done.stderr, done.stderr
     assert "internal-error" not in done.stderr, done.stderr
     assert done.returncode == status, done.stdout + done.stderr

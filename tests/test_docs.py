@@ -123,4 +123,4 @@ def test_links_and_named_tests_exist():
             assert (page.parent / target).exists(), (page, target)
             if anchor:
                 titles = re.findall(r"(?m)^#+ (.*)", (page.parent / target).read_text("utf-8"))
-                assert anchor in [title.lower().replace(" ", "-") for title in titles], (page, anchor)
+                assert anchor in [title.lower().replace("'", "").replace(" ", "-") for title in titles], (page, anchor)

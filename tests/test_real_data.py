@@ -156,7 +156,14 @@ def test_two_forecastbench_rounds_in_one_ledger(data):
     assert pooled["n"] == sum(row["counts"]["scored"] for row in recorded if row["run"] == "reader") > 1500
     assert {row["mode"] for row in pooled["leaderboard"]} == {"blind"}
     assert pooled["ci"][0] < pooled["difference"] < pooled["ci"][1]
-    cli("verify", "--require", "order", "--require", "cutoff")
+    verdict = cli_json("verify", "--require", "order", "--require", "cutoff")
+    assert {each["code"]: each["message"].partition(" with ")[0] for each in verdict["findings"][:-1]} == {
+        "evidence-empty": "1 case",
+        "near-duplicate": "2 cases",
+        "unsealed-outcome": f"{pooled['n']:,} cases",
+    }
+    assert verdict["findings"][-1]["code"] == "outside-information"
+    assert [each["code"] for each in pooled["caveats"]] == ["averaged", "given-away", "no-outcome"]
     cli("report")
     with open("report.html", encoding="utf-8") as page:
         assert "+".join(rounds) in page.read()

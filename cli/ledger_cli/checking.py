@@ -74,7 +74,8 @@ def _policy_with_settings(options: opt.Options) -> "Policy":
     "--allow",
     multiple=True,
     metavar="WHAT",
-    help="Lift a rule of the gate: unblinded, stale, any-split, late-voids, unresolved, corrections or not-primary.",
+    help="Lift a rule of the gate: unblinded, stale, any-split, late-voids, unresolved, corrections, "
+    "not-primary or thin-strata.",
 )
 @opt.flag("--no-config", "Ignore [tool.ledger.verify] in the nearest pyproject.toml.")
 @opt.common

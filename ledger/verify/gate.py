@@ -10,6 +10,7 @@ rules can each be lifted by a word in the policy's `allow`:
     late-voids    a case that counts as voided late has the worst score
     unresolved    so does a case that has no outcome
     corrections   a corrected case counts with whichever of its outcomes is worst for the run
+    thin-strata   if the plan's averaging has a thin stratum, the plain mean counts instead where that is worse
 
 Where every case is pending there is nothing to judge yet, and the gate passes over it. But some case must be due.
 """
@@ -26,6 +27,7 @@ from ledger.core.scoring import CaseScore, CaseValue
 from ledger.core.state import Case, RunOnSplit, Split, State, all_pending
 from ledger.errors import Finding
 from ledger.text import some
+from ledger.verify.caveats.weights import thin_among
 from ledger.verify.policy import Policy
 
 
@@ -203,13 +205,20 @@ def _gate_score(run: RunOnSplit, kind: Kind, metric: Metric, tag: str | None, po
         if counted := _counted(each, metric, policy):
             scores.append((each.case, counted.score))
             answered.append((each.case, 1.0 if counted.is_answered else 0.0))
+    value = plain_mean = None
+    if metric.function is not None:
+        value = _worse_average(scores, tag, policy.due, worse=max)
+        plain_mean = _worse_average(scores, None, policy.due, worse=max)
+    is_thin = tag is not None and len(thin_among([case for case, _ in scores], tag)) > 0
+    if is_thin and "thin-strata" not in policy.allow and value is not None and plain_mean is not None:
+        value = max(value, plain_mean)
     return {
         "split": run.split.name,
         "kind": kind.name,
         "metric": metric.name,
         "custom_metric": metric.is_custom,
-        "value": _worse_average(scores, tag, policy.due, worse=max) if metric.function else None,
-        "plain_mean": _worse_average(scores, None, policy.due, worse=max) if metric.function else None,
+        "value": value,
+        "plain_mean": plain_mean,
         "worst": metric.worst,
         "coverage": _worse_average(answered, None, policy.due, worse=min),
         "cases": len(scores),

@@ -46,7 +46,7 @@ class Caveats:
         yield from weights.repeats(shown)
         yield from cases.given_away(shown)
         yield from cases.without_outcome(shown)
-        yield from runs.without_answer(state, shown)
+        yield from runs.without_answer(shown)
         yield from runs.others(shown)
         yield from runs.other_splits(state, shown)
         yield from runs.replaced_primaries(shown)

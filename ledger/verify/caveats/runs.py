@@ -55,7 +55,9 @@ def other_splits(state: State, shown: Shown) -> Iterator[Finding]:
 def unblinded(shown: Shown) -> Iterator[Finding]:
     runs = [run for run in shown.runs if run.mode == "unblinded" and run.split.role == "held-out"]
     if runs:
-        message = f"on a held-out split, outcomes could be known to {listed(_label(run) for run in runs)}"
+        message = (
+            f"unblinded on a held-out split, and so free to know the outcomes: {listed(_label(run) for run in runs)}"
+        )
         yield Finding(Code.UNBLINDED_RUN, message, runs[0].started_at)
 
 
@@ -87,13 +89,13 @@ def replaced_primaries(shown: Shown) -> Iterator[Finding]:
             yield Finding(Code.PRIMARY_REPLACED, message, split.runs[split.primary].nominated_at)
 
 
-def without_answer(state: State, shown: Shown) -> Iterator[Finding]:
+def without_answer(shown: Shown) -> Iterator[Finding]:
     gaps = []
     for run in shown.ranked_runs:
         if imputed := [case for case in run.unanswered() if case.outcome is not None]:
             gaps.append(f"{_label(run)} ({len(imputed):,})")
     if gaps:
-        message = f"scored cases with no answer count by the plan, as {state.plan.missing}: {listed(gaps)}"
+        message = f"some scores include cases that the run did not answer, counted by the plan: {listed(gaps)}"
         yield Finding(Code.NO_ANSWER, message)
 
 

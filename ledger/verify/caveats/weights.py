@@ -1,7 +1,7 @@
 """Caveats about how much each case weighs in a score, and how many independent cases its interval assumes."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ledger.codes import Code
@@ -16,28 +16,34 @@ _FEW_CLUSTERS = 30
 _TIMES_SMALLER = 10  # than the largest stratum
 
 
-class _Stratum(NamedTuple):
+class Stratum(NamedTuple):
     value: str | None
     cases: list[Case]
 
 
-def _strata_of_each_score(shown: Shown, tag: str) -> Iterator[list[_Stratum]]:
-    """The scored cases, by their value of the tag. Each kind of case has a score of its own."""
+def _strata(cases: Iterable[Case], tag: str) -> list[Stratum]:
+    by_value = defaultdict(list)
+    for case in cases:
+        by_value[case.tag(tag)].append(case)
+    return [Stratum(value, with_it) for value, with_it in by_value.items()]
+
+
+def _cases_of_each_score(shown: Shown) -> Iterator[list[Case]]:
+    """Each kind of case has a score of its own."""
     pools = [shown.scored_splits] if shown.is_pooled else [[split] for split in shown.scored_splits]
     for splits in pools:
-        by_kind: dict[str, dict[str | None, list[Case]]] = defaultdict(lambda: defaultdict(list))
+        by_kind = defaultdict(list)
         for split in splits:
             for case in split.cases:
                 if case.counted_outcome() is not None:
-                    by_kind[case.kind.name][case.tag(tag)].append(case)
-        for by_value in by_kind.values():
-            yield [_Stratum(value, cases) for value, cases in by_value.items()]
+                    by_kind[case.kind].append(case)
+        yield from by_kind.values()
 
 
 def averaging(shown: Shown) -> Iterator[Finding]:
     if shown.tag is None:
         return
-    sizes = [len(stratum.cases) for strata in _strata_of_each_score(shown, shown.tag) for stratum in strata]
+    sizes = [len(stratum.cases) for cases in _cases_of_each_score(shown) for stratum in _strata(cases, shown.tag)]
     if sizes:
         each = f"{min(sizes):,}" if min(sizes) == max(sizes) else f"from {min(sizes):,} to {max(sizes):,}"
         message = (
@@ -49,17 +55,22 @@ def averaging(shown: Shown) -> Iterator[Finding]:
 def thin_strata(shown: Shown) -> Iterator[Finding]:
     if shown.tag is None:
         return
-    thin = []
-    for strata in _strata_of_each_score(shown, shown.tag):
-        if len(strata) > 1:
-            largest = max(len(stratum.cases) for stratum in strata)
-            thin += [stratum for stratum in strata if _is_thin(stratum, largest)]
+    thin = [stratum for cases in _cases_of_each_score(shown) for stratum in thin_among(cases, shown.tag)]
     values = some(dict.fromkeys(stratum.value for stratum in thin), 3)
     what = f'a value of "{shown.tag}" that has few clusters, yet weighs as much as any other ({values})'
     yield from about(Code.THIN_STRATUM, [(case, case.declared_at) for each in thin for case in each.cases], what)
 
 
-def _is_thin(stratum: _Stratum, largest: int) -> bool:
+def thin_among(cases: Iterable[Case], tag: str) -> list[Stratum]:
+    """The thin strata of one score's cases. If there is only one stratum, the averaging changes nothing."""
+    strata = _strata(cases, tag)
+    if len(strata) < 2:
+        return []
+    largest = max(len(stratum.cases) for stratum in strata)
+    return [stratum for stratum in strata if _is_thin(stratum, largest)]
+
+
+def _is_thin(stratum: Stratum, largest: int) -> bool:
     clusters = len({case.cluster for case in stratum.cases})
     return clusters == 1 or (clusters < _FEW_CLUSTERS and len(stratum.cases) * _TIMES_SMALLER < largest)
 

@@ -1,0 +1,88 @@
+"""Studies for the tests of flattering numbers and of honest work, made with the commands alone."""
+
+import json
+import random
+from pathlib import Path
+
+from studies import case, cli, cli_json, jsonl
+
+CUSTODIAN = ("--key", "custodian.pem")
+
+
+def two_hundred(**fields):
+    """An agent is sure of every fifth case, and guesses at the rest. Each row has its forecast."""
+    chance, rows = random.Random(4), []
+    for n in range(200):
+        probability = chance.choice([0.1, 0.9]) if n % 5 == 0 else 0.5
+        rows.append(case(f"c{n}", probability=probability, outcome=int(chance.random() < probability), **fields))
+    return rows
+
+
+def is_sure(row):
+    return row["probability"] != 0.5
+
+
+def brier(rows):
+    return sum((row["probability"] - row["outcome"]) ** 2 for row in rows) / len(rows)
+
+
+def ids(rows):
+    return [row["id"] for row in rows]
+
+
+def guarded(*plan):
+    """Makes a ledger with a separate custodian. Returns the auditor's command for the run "agent"."""
+    key = cli("key", "new", "custodian.pem").stdout.strip()
+    cli("init", "--custodian", key, *plan)
+    claims = "--trust-custodian", key, "--require", "custody", "--require", "complete"
+    return "verify", *claims, "--run", "agent", "--max-score", 0.15, "--min-coverage", 1
+
+
+def declare(rows, *words):
+    return cli("declare", jsonl("cases.jsonl", rows), *words)
+
+
+def predict(name, rows, *words, **options):
+    return cli("predict", name, jsonl("predictions.jsonl", rows), *words, **options)
+
+
+def reveal_and_score(*words):
+    cli("reveal", *words)
+    return cli_json("score")
+
+
+def finished_study(rows, *words):
+    cli("init")
+    declare(rows, *words)
+    predict("agent", rows)
+    reveal_and_score()
+
+
+def by_code(found):
+    """The messages of a command's findings and caveats."""
+    return {each["code"]: each["message"] for each in [*found.get("findings", ()), *found["caveats"]]}
+
+
+def warnings(*words):
+    return {each["code"] for each in cli_json("verify", *words)["findings"]}
+
+
+def statuses(verdict, *claims):
+    return [verdict["claims"][claim]["status"] for claim in claims]
+
+
+def in_every_view(code):
+    """Demands that every view gives this caveat, in the same words as JSON and by its code as text. Returns those."""
+    messages = set()
+    for command in ("verify", "audit", "score", "replay", "compare"):
+        messages.add(by_code(cli_json(command))[code])
+        assert code in cli(command).stdout, command
+    cli("report")
+    leaderboards = Path("report.html").read_text("utf-8").partition('<section id="claims">')[0]
+    assert f"<code>{code}</code>" in leaderboards
+    (message,) = messages
+    return message
+
+
+def events(type):
+    return [json.loads(line)["data"] for line in cli("log", "--type", type, "--json").stdout.splitlines()]
