@@ -98,6 +98,9 @@ class Code(StrEnum):
     UNRUN_SPLIT = "unrun-split", "warning", None
     UNBLINDED_RUN = "unblinded-run", "warning", None
     THIN_STRATUM = "thin-stratum", "warning", None
+    SMALL_STRATA = "small-strata", "warning", None
+    ADDED_CASES = "added-cases", "warning", None
+    PENDING_SEALED = "pending-sealed", "warning", None
     GROUP_ACROSS_CLUSTERS = "group-across-clusters", "warning", None
     OUTCOME_SHOWN = "outcome-shown", "warning", None
     SEARCH_MISMATCH = "search-mismatch", "warning", None
@@ -123,6 +126,9 @@ class Code(StrEnum):
     OTHER_SPLITS = "other-splits", "note", None
     PRIMARY_REPLACED = "primary-replaced", "note", None
     MISNAMED_RUN = "misnamed-run", "note", None
+    PARTIAL_BASE_RATE = "partial-base-rate", "note", None
+    LATER_OUTCOMES_SEEN = "later-outcomes-seen", "note", None
+    DIFFERENT_SEARCHES = "different-searches", "note", None
     MIXED_CORPORA = "mixed-corpora", "note", None
     OLDER_FORMULA = "older-formula", "note", None
     WEAK_BASELINE = "weak-baseline", "note", None

@@ -87,6 +87,32 @@ def test_a_void_of_what_an_earlier_reveal_gave_away_is_exempt():
     assert by_code(verdict)["given-away"].startswith("5 cases")
 
 
+def test_a_decoy_in_the_custodians_groups_does_not_excuse_a_void():
+    audit = guarded()
+    declare(ROWS, "--map", "group=id", *CUSTODIAN)
+    decoys = [case(f"decoy-{row['id']}", group=row["id"], outcome=1, probability=1) for row in UNSURE]
+    declare(decoys, "--map", "outcome=", "--split", "warmup")
+    cli("seal", "cases.jsonl", *CUSTODIAN)
+    predict("agent", decoys, "--split", "warmup")
+    cli("reveal", "--split", "warmup", *CUSTODIAN)
+    cli("void", "--given-away", "--split", "test", "--reason", "it recurs")
+    predict("agent", ROWS, "--split", "test")
+    reveal_and_score("--split", "test", *CUSTODIAN)
+    verdict = cli_json(*audit, "--split", "test", status=1)
+    assert (verdict["gate"]["passed"], statuses(verdict, "complete")) == (False, ["unproved"])
+    assert {"early-void", "added-cases"} <= set(by_code(verdict))
+
+
+def test_a_given_away_void_of_another_question_says_so():
+    cli("init")
+    declare(
+        [case("pilot", split="pilot", group="g", outcome=0), *(row | {"group": "g"} for row in CASES[:3]), CASES[3]]
+    )
+    cli("reveal", "--split", "pilot", "--force")
+    cli("void", "--given-away", "--split", "test", "--reason", "it recurs")
+    assert "(3 with another question" in by_code(cli_json("verify"))["given-away"]
+
+
 def test_an_inherited_twin_does_not_excuse_a_void():
     guarded()
     declare(CASES, *CUSTODIAN)
@@ -141,6 +167,21 @@ def test_compare_shows_the_cases_that_were_voided_after_the_reveal():
     assert "129 scored, 71 voided" in Path("report.html").read_text("utf-8")
 
 
+def test_easy_cases_added_to_the_custodians_cannot_help():
+    audit = guarded()
+    declare(ROWS, *CUSTODIAN)
+    padding = [case(f"pad{n}", outcome=n % 2, probability=n % 2) for n in range(200)]
+    declare(padding, "--map", "outcome=")
+    cli("seal", "cases.jsonl", *CUSTODIAN)
+    predict("agent", ROWS + padding)
+    reveal_and_score(*CUSTODIAN)
+    verdict = cli_json(*audit, status=1)
+    assert verdict["gate"]["scores"][0]["value"] == approx(brier(ROWS))
+    assert "Another key declared 200" in verdict["claims"]["custody"]["reason"]
+    assert in_every_view("added-cases").startswith("200 cases")
+    cli(*audit, "--allow", "additions")
+
+
 # Splits
 
 
@@ -176,6 +217,21 @@ def test_an_unrun_split_that_is_pending_leaves_the_study_complete():
     audit = easy_and_hard(resolves="2026-01-01")
     assert "unrun-split" in by_code(cli_json(*audit, "--due-by", "2025-12-31"))
     cli(*audit, "--due-by", "2026-01-01", status=1)
+
+
+def test_a_sealed_round_cannot_hide_as_pending():
+    audit = easy_and_hard(resolves="2030-01-01")
+    predict("agent", UNSURE, "--split", "hard")
+    verdict = cli_json(*audit, "--due-by", "2026-01-01", status=1)
+    assert statuses(verdict, "custody") == ["unproved"]
+    assert by_code(verdict)["pending-sealed"].startswith("160 cases")
+
+
+def test_compare_names_a_split_on_which_the_run_was_abandoned():
+    easy_and_hard()
+    predict("agent", UNSURE[:-1], "--split", "hard")
+    cli("close", "agent", "--abandon")
+    assert '"agent" on "hard" (blind, abandoned, 159 predictions)' in in_every_view("other-runs")
 
 
 def test_with_no_separate_custodian_an_unrun_split_only_warns():
@@ -215,10 +271,29 @@ def test_a_small_stratum_is_thin_beside_a_large_one(size, is_thin):
     assert ("thin-stratum" in by_code(reveal_and_score())) == is_thin
 
 
-@pytest.mark.parametrize("own_groups", [False, True])
-def test_copies_of_a_question_in_many_clusters_draw_a_warning(own_groups):
-    rows = [row | {"id": f"{row['id']}-{n}", "cluster": f"{row['id']}-{n}"} for n in range(40) for row in SURE[:5]]
-    finished_study(rows, *(["--map", "group=id"] if own_groups else []))
+def test_copies_do_not_thicken_a_stratum():
+    copies = [row | {"id": f"{row['id']}-{copy}", "topic": n // 2} for n, row in enumerate(SURE) for copy in range(10)]
+    rows = copies + [row | {"topic": "rest"} for row in UNSURE]
+    cli("init", "--average-over", "topic")
+    declare(rows)
+    predict("agent", rows)
+    assert "thin-stratum" in by_code(reveal_and_score())
+
+
+@pytest.mark.parametrize(("size", "is_narrow"), [(2, True), (3, True), (4, False)])
+def test_many_small_strata_narrow_the_interval_and_say_so(size, is_narrow):
+    cli("init", "--average-over", "topic")
+    rows = [row | {"topic": n // size} for n, row in enumerate(ROWS[:192])]
+    declare(rows)
+    predict("agent", rows)
+    assert ("small-strata" in by_code(reveal_and_score())) == is_narrow
+
+
+@pytest.mark.parametrize(
+    "apart", [["--map", "cluster=id"], ["--map", "group=id"], ["--set", "resolves=20{year}-01-01"]], ids=str
+)
+def test_copies_of_a_question_in_many_clusters_draw_a_warning(apart):
+    finished_study([row | {"id": f"{row['id']}-{n}", "year": 30 + n} for n in range(40) for row in SURE[:5]], *apart)
     assert in_every_view("group-across-clusters").startswith("200 cases")
 
 
@@ -376,7 +451,37 @@ def test_a_dev_split_that_resolves_after_the_held_out_cutoff_draws_a_warning(stu
     assert ("late-training-outcome" in warnings()) == is_late
 
 
+def test_a_leak_through_a_copy_in_training_shows_with_the_score(study):
+    declare([CASES[0] | {"id": "copy", "group": "another"}], "--split", "train")
+    cli("reveal", "--split", "train")
+    predict("agent", PREDICTIONS)
+    reveal_and_score()
+    assert '"copy"' in in_every_view("near-duplicate")
+    assert '"copy"' in in_every_view("late-training-outcome")
+    assert "group-across-clusters" not in warnings()
+
+
+@pytest.mark.parametrize(("resolves", "is_later"), [("2025-03-01", False), ("2025-03-02", True)])
+def test_tuning_on_a_held_out_split_that_resolves_later_is_noted(study, resolves, is_later):
+    declare([case("E", cutoff="2025-02-01", resolves=resolves, outcome=1)], "--split", "val")
+    predict("agent", [{"id": "E", "probability": 0.5}], "--split", "val")
+    cli("reveal", "--split", "val")
+    predict("agent", PREDICTIONS, "--split", "test")
+    assert ("later-outcomes-seen" in by_code(reveal_and_score("--split", "test"))) == is_later
+
+
 # Baselines and metrics
+
+
+def test_skill_is_against_the_best_base_rate_and_a_partial_one_is_noted(study):
+    early = {"cutoff": "2025-01-01", "resolves": "2025-01-02"}
+    declare([case("T", split="train-a", outcome=1, **early), case("U", split="train-b", outcome=0, **early)])
+    for split, name in (("train-a", "stale"), ("train-b", "whole")):
+        cli("reveal", "--split", split)
+        cli("run", name, "--agent", "base-rate")
+    reveal_and_score()
+    assert cli_json("compare")["baseline"] == "whole"
+    assert in_every_view("partial-base-rate").endswith('of the 2 training outcomes: "stale" on "test" (1)')
 
 
 @pytest.fixture
@@ -479,6 +584,10 @@ def test_a_saved_search_serves_only_the_same_source_k_and_recency(study):
     assert found_by("again", "--source", whole, "--k", 3) == 3
     assert len(events("evidence.reused")) == 4
     assert "search-mismatch" not in warnings()
+    reveal_and_score()
+    assert "k 3, recency 1d" in by_code(cli_json("compare", "three", "recent"))["different-searches"]
+    assert "different-searches" in by_code(cli_json("compare", "three", "part"))
+    assert "different-searches" not in by_code(cli_json("compare", "three", "again"))
     cli("fork", "ledger.db", "fork.db")
     cli("verify", "fork.db")
 

@@ -148,7 +148,7 @@ def test_another_primary_can_be_named_after_one_is_abandoned(study):
     assert cli_json("verify", "--run", "fixed", "--require", "complete")["gate"]["scores"][0]["value"] == approx(BRIER)
     assert [run["primary"] for run in cli_json("status")["runs"]] == [False, True]
     assert in_every_view("primary-replaced").endswith('after "buggy" was abandoned')
-    assert '"buggy" on "test" (blind, abandoned)' in in_every_view("other-runs")
+    assert '"buggy" on "test" (blind, abandoned, 1 prediction)' in in_every_view("other-runs")
 
 
 def test_no_other_primary_can_be_named_after_the_reveal(study):

@@ -163,7 +163,13 @@ def test_two_forecastbench_rounds_in_one_ledger(data):
         "unsealed-outcome": f"{pooled['n']:,} cases",
     }
     assert verdict["findings"][-1]["code"] == "outside-information"
-    assert [each["code"] for each in pooled["caveats"]] == ["averaged", "given-away", "no-outcome"]
+    assert [each["code"] for each in pooled["caveats"]] == [
+        "near-duplicate",
+        "averaged",
+        "given-away",
+        "no-outcome",
+        "later-outcomes-seen",
+    ]
     cli("report")
     with open("report.html", encoding="utf-8") as page:
         assert "+".join(rounds) in page.read()

@@ -75,7 +75,7 @@ def _policy_with_settings(options: opt.Options) -> "Policy":
     multiple=True,
     metavar="WHAT",
     help="Lift a rule of the gate: unblinded, stale, any-split, late-voids, unresolved, corrections, "
-    "not-primary or thin-strata.",
+    "not-primary, thin-strata or additions.",
 )
 @opt.flag("--no-config", "Ignore [tool.ledger.verify] in the nearest pyproject.toml.")
 @opt.common

@@ -114,7 +114,7 @@ run_options = together(
 search = together(
     click.option("--k", type=int, help="Documents for each search. Default: 5."),
     click.option("--recency", metavar="7d", help="Only documents indexed this long before the cutoff's end."),
-    flag("--live", "Also search for a cutoff day that has not ended, as things stand now."),
+    flag("--live", "Also search for a cutoff day that has not ended."),
     click.option("--max-requests", type=int, metavar="N", help="A hard budget of search requests, retries included."),
     click.option("--rate", type=float, metavar="N", help="At most N requests a second to a server."),
     click.option("--retries", type=int, metavar="N", help="Further attempts after a passing failure. Default: 3."),

@@ -50,7 +50,7 @@ def scores(found: Mapping[str, Any]) -> None:
     """What `score` or `replay` returns."""
     rows = [row | row["counts"] for row in found["scores"]]
     if not rows:
-        say("No run is closed yet, so there is no score.")
+        say("There is no score to show. A run has one once it is closed.")
         _caveats(found["caveats"])
         return
     line(f"Scores, {averaging(rows[0]['average_over'])}")
@@ -152,10 +152,10 @@ def _gate(gate: "Gate") -> None:
     line(f"\nThe gate on {gate['run']} {'passed' if gate['passed'] else 'failed'}.")
     if gate["scores"]:
         line(f"Its scores as a gate counts them, {averaging(gate['average_over'])}:")
-        columns = ["split", "kind", "metric", "value", "plain_mean", "worst", "coverage", "cases"]
+        columns = ["split", "kind", "metric", "value", "plain_mean", "maximum", "coverage", "cases"]
         if gate["average_over"] is None:
             columns.remove("plain_mean")
-        records([{**score, "metric": _metric(score)} for score in gate["scores"]], columns)
+        records([{**score, "metric": _metric(score), "maximum": score["worst"]} for score in gate["scores"]], columns)
     if gate["pending"]:
         line(f"Skipped, as pending: {some(gate['pending'], 20)}.")
 

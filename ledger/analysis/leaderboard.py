@@ -15,6 +15,7 @@ from ledger.core.metrics import Metric
 from ledger.core.scoring import CaseScore
 from ledger.core.state import Case, RunOnSplit, State
 from ledger.errors import Finding, FindingDict, InputError
+from ledger.text import count
 from ledger.verify.caveats import Caveats
 
 MOVERS = 10
@@ -143,14 +144,17 @@ class Leaderboard:
         return sorted(movers, key=lambda mover: -abs(mover["share"]))[:MOVERS]
 
     def _baseline(self, name: str | None) -> _BaselineScore:
-        """The named run. Else a base-rate run with good coverage, blind if there is one. Else uniform answers."""
+        """The named run. Else the best base-rate run with good coverage, a blind one first. Else uniform answers."""
         if name is not None:
             return self._named_baseline(name)
-        base_rates = [each for each in self.runs if each.run.agent.kind == baselines.BASE_RATE]
-        base_rates.sort(key=lambda run: run.label(self.kind)["mode"] != "blind")
-        for run in base_rates:
-            if not _has_low_coverage(scoring.counts_of(self.scores[run.name])):
-                return _BaselineScore(run.name, scoring.average(scoring.scored(self.scores[run.name]), self.tag), run)
+        base_rates = []
+        for run in self.runs:
+            scores = self.scores[run.name]
+            if run.run.agent.kind == baselines.BASE_RATE and not _has_low_coverage(scoring.counts_of(scores)):
+                base_rates.append(_BaselineScore(run.name, scoring.average(scoring.scored(scores), self.tag), run))
+        blind = [each for each in base_rates if each.run and each.run.label(self.kind)["mode"] == "blind"]
+        if base_rates:
+            return min(blind or base_rates, key=lambda each: each.score or 0)  # if one has no score, none has
         if not self.kind.has_mean:
             return _BaselineScore(None, None)
         return _BaselineScore(baselines.UNIFORM, self._uniform_score())
@@ -174,13 +178,15 @@ class Leaderboard:
     def _weak_baseline(self, baseline: _BaselineScore) -> list[FindingDict]:
         if baseline.run is None or baseline.score is None or not self.kind.has_mean:
             return []
+        faults = []
         uniform = self._uniform_score()
-        if uniform is None or baseline.score <= uniform:
+        if uniform is not None and baseline.score > uniform:
+            faults.append(f"scores {baseline.score:.6f}, and so worse than uniform answers, at {uniform:.6f}")
+        if imputed := scoring.counts_of(baseline.run.case_scores(self.kind, self.metric))["imputed"]:
+            faults.append(f"did not answer {count(imputed, 'case')}")
+        if not faults:
             return []
-        message = (
-            f'skill is against "{baseline.name}", which scores {baseline.score:.6f}, '
-            f"and so worse than uniform answers, at {uniform:.6f}"
-        )
+        message = f'skill is against "{baseline.name}", which {" and ".join(faults)}'
         return [Finding(Code.WEAK_BASELINE, message).to_dict()]
 
     def _standing(self, run: PooledRun, baseline: _BaselineScore, spent: dict[RunOnSplit, Usage]) -> Standing:

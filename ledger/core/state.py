@@ -13,7 +13,6 @@ from ledger.core import events as ev
 from ledger.core.fields import AgentPins, Mode, Plan, SearchStatus
 from ledger.core.kinds import Kind
 from ledger.core.metrics import Figures, Metric, Scorers
-from ledger.identity import same_holder
 
 Role = Literal["train", "dev", "held-out"]
 CaseProgress = Literal["unresolved", "sealed", "revealed", "withdrawn", "voided"]
@@ -127,6 +126,10 @@ class Split:
         """The unvoided cases whose outcome was never revealed, or was withdrawn."""
         return [case for case in self.cases if case.outcome is None and not case.is_voided]
 
+    def is_yet_to_come(self, due_by: str | None) -> bool:
+        """Whether every case is pending, and no seal shows that its outcome is known all the same."""
+        return all_pending(self.cases, due_by) and not any(case.was_sealed for case in self.cases)
+
     def kinds(self) -> list[Kind]:
         return sorted(self.seen_kinds, key=lambda kind: kind.name)
 
@@ -140,7 +143,8 @@ class Group:
     role: Role
     unvoided_counts: dict[str, int]  # its unvoided cases, by split; a split stays here even when that falls to 0
     revealed_at: int | None = None  # the first reveal of any of its cases
-    given_away_at: int | None = None  # that reveal, or before it the inheriting of one of its cases by a fork
+    custodians_revealed_at: int | None = None  # the first reveal of one that a separate custodian declared
+    given_away_at: int | None = None  # the first reveal, or before it the inheriting of one of its cases by a fork
 
 
 @dataclass(slots=True, eq=False)
@@ -151,6 +155,7 @@ class Case:
     kind: Kind
     split: Split
     group: Group
+    is_custodians: bool  # whether a separate custodian declared it
     voided_at: int | None = None
     voided_by: str | None = None  # an actor
     is_voided_without_custodian: bool = False  # there is a separate custodian, and another key voided it
@@ -196,7 +201,9 @@ class Case:
             return None
         if not self.is_voided_before_any_run or (self.revealed_at is not None and self.revealed_at < self.voided_at):
             return "late"
-        if self.group.revealed_at is not None and self.group.revealed_at < self.voided_at:
+        # Anyone can declare a decoy into a group, so only the custodian's own cases can excuse the custodian's.
+        excused_at = self.group.custodians_revealed_at if self.is_custodians else self.group.revealed_at
+        if excused_at is not None and excused_at < self.voided_at:
             return "given away"
         return "early"
 
@@ -247,6 +254,13 @@ class Case:
     def is_pending(self, due_by: str | None) -> bool:
         """Whether it is scheduled after `due_by`, and was never revealed. With no `due_by`, no case is pending."""
         return self.is_scheduled_after(due_by) and not self.is_revealed
+
+    @property
+    def latest_known_day(self) -> str:
+        """The day on which it resolved by its latest outcome, else the day that it was due, else its cutoff."""
+        if self.outcomes and self.outcomes[-1].resolved_on is not None:
+            return self.outcomes[-1].resolved_on
+        return self.spec.resolves or self.spec.cutoff
 
     def tag(self, name: str) -> str | None:
         return self.spec.tags.get(name) if self.spec.tags else None
@@ -377,9 +391,10 @@ class State:
     scorers: Scorers = field(default_factory=dict)
     detail: bool = False  # keep each event whole in `history`, at several times the memory
 
-    has_begun: bool = False  # until event 0, which sets the next three
+    has_begun: bool = False  # until event 0, which sets the next four
     created: ev.Created = field(init=False)
     format: int = field(init=False)  # in force now
+    separate_custodian: str | None = None  # its actor, unless the custodian is the creator
     genesis: bytes = b""  # the hash of event 0, which the reader of the log supplies
 
     actor: str = ""  # of the event that is being applied
@@ -401,10 +416,6 @@ class State:
     @property
     def plan(self) -> Plan:
         return self.created.plan
-
-    @property
-    def has_separate_custodian(self) -> bool:
-        return not same_holder(self.created.custodian, self.created.creator)
 
     def format_at(self, seq: int) -> int:
         """The format that was in force at an event."""

@@ -17,7 +17,7 @@ from ledger.running.briefs import Brief, Document, documents
 from ledger.running.redact import Redactor
 from ledger.running.sources import Hit, Reply, Request, Searching
 from ledger.text import count
-from ledger.verify.caveats.cases import mixed_corpora
+from ledger.verify.caveats.searches import mixed_corpora
 from ledger.writer import lookup
 from ledger.writer.session import Session, decoded
 from ledger.writer.transaction import Transaction

@@ -50,7 +50,8 @@ def replay(workspace: Workspace, options: ReplayOptions, *, at: int | None, scor
     with sound_replay(workspace, scorers, until=at) as replayed:
         notes = Notes()
         if at is not None and at < replayed.head.size - 1:
-            notes.info(f"This is as of event {at}, and leaves out {count(replayed.head.size - 1 - at, 'later event')}.")
+            later = count(replayed.head.size - 1 - at, "later event")
+            notes.info(f"This is as of event {at}. It leaves out {later}, which may void or correct these cases.")
         return recompute(replayed.state, options, notes)
 
 

@@ -11,6 +11,7 @@ rules can each be lifted by a word in the policy's `allow`:
     unresolved    so does a case that has no outcome
     corrections   a corrected case counts with whichever of its outcomes is worst for the run
     thin-strata   if the plan's averaging has a thin stratum, the plain mean counts instead where that is worse
+    additions     if a separate custodian declared only some of the cases, those alone count where that is worse
 
 Where every case is pending there is nothing to judge yet, and the gate passes over it. But some case must be due.
 """
@@ -207,8 +208,8 @@ def _gate_score(run: RunOnSplit, kind: Kind, metric: Metric, tag: str | None, po
             answered.append((each.case, 1.0 if counted.is_answered else 0.0))
     value = plain_mean = None
     if metric.function is not None:
-        value = _worse_average(scores, tag, policy.due, worse=max)
-        plain_mean = _worse_average(scores, None, policy.due, worse=max)
+        value = _worse_average(scores, tag, policy, worse=max)
+        plain_mean = _worse_average(scores, None, policy, worse=max)
     is_thin = tag is not None and len(thin_among([case for case, _ in scores], tag)) > 0
     if is_thin and "thin-strata" not in policy.allow and value is not None and plain_mean is not None:
         value = max(value, plain_mean)
@@ -220,23 +221,26 @@ def _gate_score(run: RunOnSplit, kind: Kind, metric: Metric, tag: str | None, po
         "value": value,
         "plain_mean": plain_mean,
         "worst": metric.worst,
-        "coverage": _worse_average(answered, None, policy.due, worse=min),
+        "coverage": _worse_average(answered, None, policy, worse=min),
         "cases": len(scores),
     }
 
 
 def _worse_average(
-    values: list[CaseValue], tag: str | None, due_by: str | None, worse: Callable[[float, float], float]
+    values: list[CaseValue], tag: str | None, policy: Policy, worse: Callable[[list[float]], float]
 ) -> float | None:
-    """The worse of two averages: of the cases that are due, and of all. None if there are no values.
+    """The worst of the averages of all the cases and of some parts of them. None if there are no values.
 
-    Cases that are not yet due may have been revealed selectively, so they can only count against the run.
+    Cases that are not yet due may have been revealed selectively, and those that were added to the custodian's may
+    have been picked. So both can only count against the run.
     """
-    of_due = scoring.average([(case, value) for case, value in values if not case.is_scheduled_after(due_by)], tag)
-    of_all = scoring.average(values, tag)
-    if of_due is None or of_all is None:
-        return of_all
-    return worse(of_due, of_all)
+    parts = [values]
+    if policy.due is not None:
+        parts.append([(case, value) for case, value in values if not case.is_scheduled_after(policy.due)])
+    if "additions" not in policy.allow:
+        parts += [[(case, value) for case, value in part if case.is_custodians] for part in parts]
+    averages = [average for part in parts if (average := scoring.average(part, tag)) is not None]
+    return worse(averages) if averages else None
 
 
 def _missed_limits(run: RunOnSplit, score: GateScore, metric: Metric, policy: Policy) -> list[str]:

@@ -1,7 +1,7 @@
 """The three claims about blind runs on held-out splits: `complete`, `custody` and `prospective`.
 
-The *tested* splits are the held-out ones on which a run of the subject has started blind. Those in which every case
-is pending have nothing to judge yet, and `complete` and `custody` pass over them.
+The *tested* splits are the held-out ones on which a run of the subject has started blind. `complete` passes over
+those in which every case is pending. So does `custody`, unless something in them is sealed.
 """
 
 from collections.abc import Sequence
@@ -14,10 +14,6 @@ from ledger.verify.anchors import TrustedTime
 from ledger.verify.facts import Claim, Facts
 
 _NONE_TESTED = Claim("unproved", "no held-out split has a blind run")
-
-
-def _due_splits(facts: Facts) -> list[Split]:
-    return [split for split in facts.subject.tested_splits() if not all_pending(split.cases, facts.policy.due)]
 
 
 def complete(facts: Facts) -> Claim:
@@ -36,7 +32,7 @@ def complete(facts: Facts) -> Claim:
         return Claim("unproved", reason)
 
     due_by = facts.policy.due
-    splits = _due_splits(facts)
+    splits = [split for split in tested if not all_pending(split.cases, due_by)]
     missing = 0
     for split in splits:
         if reason := _why_unfinished(split, [run for run in split.runs.values() if facts.subject.includes(run)]):
@@ -58,7 +54,7 @@ def complete(facts: Facts) -> Claim:
 
 def _why_passed_over(facts: Facts, tested: list[Split]) -> str | None:
     """With a run named, another run's attempt does not count: that could be a dummy, sent to the hard split."""
-    if facts.subject.split is not None or not facts.state.has_separate_custodian:
+    if facts.subject.split is not None or facts.state.separate_custodian is None:
         return None
     for split in facts.state.held_out():
         if split in tested or all_pending(split.cases, facts.policy.due):
@@ -126,7 +122,7 @@ def custody(facts: Facts) -> Claim:
     state = facts.state
     if state.created.custodian not in facts.trust.custodians:
         return Claim("unproved", "no key was given with --trust-custodian")
-    if not state.has_separate_custodian:
+    if state.separate_custodian is None:
         return Claim("unproved", "the custodian is the creator")
     if any(same_holder(state.created.custodian, state.keys[actor]) for actor in state.predictors):
         return Claim("unproved", "the custodian wrote a prediction, or named a primary run")
@@ -136,7 +132,7 @@ def custody(facts: Facts) -> Claim:
         )
     if not facts.subject.tested_splits():
         return _NONE_TESTED
-    splits = _due_splits(facts)
+    splits = [split for split in facts.subject.tested_splits() if not split.is_yet_to_come(facts.policy.due)]
     if not splits:
         return Claim("unproved", "every held-out case is pending")
     for split in splits:
@@ -148,6 +144,8 @@ def custody(facts: Facts) -> Claim:
     reason = f"a separate custodian sealed and revealed {count(len(sealed), 'held-out case')}"
     if len(sealed) < len(cases):
         reason += f"; {len(cases) - len(sealed):,} more have no outcome"
+    if by_others := [case for case in cases if not case.is_custodians]:
+        reason += f". Another key declared {len(by_others):,} of the cases"
     if any(case.searches for case in state.cases.values()):
         reason += ". Saved evidence may still tell an outcome"
     return Claim("proved", reason)
@@ -175,6 +173,8 @@ def prospective(facts: Facts) -> Claim:
     runs = [run for run in facts.subject.held_out_blind_runs() if run.is_closed]
     if not runs:
         return Claim("unproved", "no blind run on a held-out split is closed")
+    if not facts.trust.tsa_roots and not facts.trust.witnesses:
+        return Claim("unproved", "no --tsa-root or --witness-key was given, so no time stamp is trusted")
     for run in runs:
         if reason := why_not_prospective(run, facts.outside.times):
             return Claim("unproved", reason)

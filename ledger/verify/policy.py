@@ -14,7 +14,17 @@ from ledger.text import some
 
 CLAIMS = tuple(claim.value for claim in ClaimName)
 # The words for `allow`. Each lifts one rule of `gate.py`.
-LIFTS = ("unblinded", "stale", "any-split", "late-voids", "unresolved", "corrections", "not-primary", "thin-strata")
+LIFTS = (
+    "unblinded",
+    "stale",
+    "any-split",
+    "late-voids",
+    "unresolved",
+    "corrections",
+    "not-primary",
+    "thin-strata",
+    "additions",
+)
 
 _WARNINGS = tuple(code.value for code in Code if code.severity == "warning")
 _LISTS = (

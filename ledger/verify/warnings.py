@@ -14,7 +14,6 @@ from ledger.core.state import Case, Run, SavedSearch, Split, State
 from ledger.errors import Finding
 from ledger.verify.anchors import Outside
 from ledger.verify.caveats.cases import about
-from ledger.verify.duplicates import near_duplicates
 from ledger.verify.held_out import why_not_prospective
 
 # These kinds of agent are given only their briefs or the ledger, by the run's own account. Others can read anything.
@@ -37,9 +36,7 @@ def find_warnings(state: State, outside: Outside) -> list[Finding]:
     warnings = [
         *_poor_evidence(unvoided),
         *_no_resolves(unvoided),
-        *_near_duplicates(state),
         *_early_outcomes(unvoided),
-        *_late_training_outcomes(state, unvoided),
         *_unsealed_outcomes(state, outside),
         *_stale_scores(unvoided),
     ]
@@ -83,43 +80,7 @@ def _no_resolves(unvoided: list[Case]) -> Iterator[Finding]:
     return about(Code.NO_RESOLVES, places, "no `resolves`, so the cutoff may follow the event")
 
 
-def _near_duplicates(state: State) -> Iterator[Finding]:
-    if len(state.splits) < 2:
-        return
-    candidates = [case for case in state.cases.values() if case.is_revealed or not case.is_voided]
-    pairs = [(first, second) for first, second in near_duplicates(candidates) if _can_leak(first, second)]
-    if pairs:
-        like, _ = pairs[0]
-        what = f'a near-duplicate question in another split (the first is like "{like.id}")'
-        yield from about(Code.NEAR_DUPLICATE, [(second, second.declared_at) for _, second in pairs], what)
-
-
-def _can_leak(one: Case, other: Case) -> bool:
-    """Whether one of two near-duplicates may have given the other away.
-
-    Voiding one of them settles it only if the other was revealed first: the voided one then told nothing new.
-    """
-    if one.is_voided and other.is_voided:
-        return False
-    if one.is_voided:
-        return not _revealed_before(other, one)
-    if other.is_voided:
-        return not _revealed_before(one, other)
-    return True
-
-
-def _revealed_before(first: Case, second: Case) -> bool:
-    return first.revealed_at is not None and second.revealed_at is not None and first.revealed_at < second.revealed_at
-
-
 # Outcomes
-
-
-def _latest_known_day(case: Case) -> str:
-    """The day on which it resolved by its latest outcome, else the day that it was scheduled for, else its cutoff."""
-    if case.outcomes and case.outcomes[-1].resolved_on is not None:
-        return case.outcomes[-1].resolved_on
-    return case.spec.resolves or case.spec.cutoff
 
 
 def _early_outcomes(unvoided: list[Case]) -> Iterator[Finding]:
@@ -130,24 +91,6 @@ def _early_outcomes(unvoided: list[Case]) -> Iterator[Finding]:
             if latest.resolved_on is not None and latest.resolved_on <= case.spec.cutoff:
                 places.append((case, latest.seq))
     return about(Code.EARLY_OUTCOME, places, "an outcome that resolved on or before the cutoff")
-
-
-def _late_training_outcomes(state: State, unvoided: list[Case]) -> Iterator[Finding]:
-    first_cutoff = min((case.spec.cutoff for case in unvoided if case.split.role == "held-out"), default=None)
-    if first_cutoff is None:
-        return
-    first_run_at = min((run.started_at for run in state.runs_on_splits()), default=None)  # on any split
-    places = []
-    for case in state.cases.values():
-        if case.split.role == "held-out" or not case.is_revealed:
-            continue
-        if case.voided_at is not None and (first_run_at is None or case.voided_at < first_run_at):
-            continue  # voided before any run could learn from it
-        if _latest_known_day(case) > first_cutoff:
-            places.append((case, case.revealed_at))
-    yield from about(
-        Code.LATE_TRAINING_OUTCOME, places, f"a train or dev outcome after the held-out cutoff {first_cutoff}"
-    )
 
 
 def _unsealed_outcomes(state: State, outside: Outside) -> Iterator[Finding]:
@@ -203,7 +146,7 @@ def _knowledge_cutoff(run: Run) -> Iterator[Finding]:
     for on_split in run.splits.values():
         for case in on_split.split.cases:
             was_due = case.spec.resolves is not None and case.spec.resolves <= known_until
-            if not case.is_voided and (was_due or _latest_known_day(case) <= known_until):
+            if not case.is_voided and (was_due or case.latest_known_day <= known_until):
                 places.append((case, started_at))
     yield from about(Code.KNOWLEDGE_CUTOFF, places, f'an event that the model of "{run.name}" may know ({known_until})')
 

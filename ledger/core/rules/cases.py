@@ -41,7 +41,7 @@ def declared(state: State, seq: int, data: ev.Declared, broken: list[Finding]) -
 
     split = _join_split(state, data, broken)
     group = _join_group(state, seq, data, split, broken)
-    case = Case(name, seq, data, kind, split, group)
+    case = Case(name, seq, data, kind, split, group, state.actor == state.separate_custodian)
     state.cases[name] = case
     split.cases.append(case)
     split.seen_kinds.add(kind)
@@ -85,8 +85,7 @@ def voided(state: State, seq: int, data: ev.Voided, broken: list[Finding]) -> No
         return
     case.voided_at = seq
     case.voided_by = state.actor
-    is_by_custodian = ev.Writers.CUSTODIAN in state.rights.get(state.actor, ())
-    case.is_voided_without_custodian = state.has_separate_custodian and not is_by_custodian
+    case.is_voided_without_custodian = state.separate_custodian not in (None, state.actor)
     case.split.changed_at = seq
     case.group.unvoided_counts[case.split.name] -= 1
     if case.group.given_away_at is not None:

@@ -42,6 +42,8 @@ def revealed(state: State, seq: int, data: ev.Revealed, broken: list[Finding]) -
     give_away(state, case.group, seq)
     if case.group.revealed_at is None:
         case.group.revealed_at = seq
+    if case.is_custodians and case.group.custodians_revealed_at is None:
+        case.group.custodians_revealed_at = seq
     if case.split.first_reveal_at is None:
         case.split.first_reveal_at = seq
 

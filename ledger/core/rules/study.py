@@ -5,6 +5,7 @@ from ledger.core import events as ev
 from ledger.core.rules.keys import assign_rights
 from ledger.core.state import State
 from ledger.errors import Finding, RuleBroken
+from ledger.identity import actor_of, same_holder
 
 
 def begin(state: State, data: ev.Created) -> None:
@@ -12,6 +13,8 @@ def begin(state: State, data: ev.Created) -> None:
     state.has_begun = True
     state.created = data
     state.format = data.format
+    if not same_holder(data.custodian, data.creator):
+        state.separate_custodian = actor_of(data.custodian)
     assign_rights(state)
 
 

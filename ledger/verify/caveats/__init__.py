@@ -7,9 +7,9 @@ as a `Shown`, and render the caveats that come back. A caveat is a warning, or e
 from collections.abc import Iterator
 from functools import cached_property
 
-from ledger.core.state import State
+from ledger.core.state import Case, State
 from ledger.errors import Finding, FindingDict
-from ledger.verify.caveats import cases, runs, weights
+from ledger.verify.caveats import cases, hindsight, runs, searches, weights
 from ledger.verify.caveats.shown import Shown
 from ledger.verify.leaks import Leak, leaks_in
 
@@ -26,32 +26,44 @@ class Caveats:
     def _leaks(self) -> list[Leak]:
         return leaks_in(self.state)
 
+    @cached_property
+    def _duplicates(self) -> list[tuple[Case, Case]]:
+        return hindsight.leaking_duplicates(self.state)
+
     def warnings(self, shown: Shown) -> Iterator[Finding]:
         state = self.state
         rested_on = shown.splits_rested_on(state)
         yield from cases.voids(state, rested_on)
         yield from cases.corrections(rested_on)
-        yield from cases.outcomes_shown(self._leaks, shown)
+        yield from cases.added_to_the_custodians(shown)
+        yield from cases.sealed_though_pending(shown)
+        yield from hindsight.outcomes_shown(self._leaks, shown)
+        yield from hindsight.duplicates(self._duplicates, shown)
+        yield from hindsight.late_training_outcomes(state, shown)
         yield from weights.thin_strata(shown)
+        yield from weights.small_strata(shown)
         yield from weights.groups_across_clusters(shown)
         yield from runs.unrun_splits(state, shown)
         yield from runs.unblinded(shown)
         yield from runs.many(shown)
-        yield from runs.mismatched_searches(state, shown)
+        yield from searches.mismatched(state, shown)
         yield from runs.capped_scores(state, shown)
 
     def notes(self, shown: Shown) -> Iterator[Finding]:
         state = self.state
         yield from weights.averaging(shown)
         yield from weights.repeats(shown)
-        yield from cases.given_away(shown)
+        yield from cases.given_away(state, shown)
         yield from cases.without_outcome(shown)
         yield from runs.without_answer(shown)
-        yield from runs.others(shown)
+        yield from runs.others(state, shown)
         yield from runs.other_splits(state, shown)
         yield from runs.replaced_primaries(shown)
         yield from runs.misnamed(shown)
-        yield from cases.mixed_corpora(search for case in shown.cases for search in case.searches)
+        yield from runs.partial_base_rates(state, shown)
+        yield from hindsight.later_outcomes_seen(state, shown)
+        yield from searches.differing(shown)
+        yield from searches.mixed_corpora(search for case in shown.cases for search in case.searches)
         yield from runs.older_formulas(state, shown)
 
     def listed(self, shown: Shown) -> list[FindingDict]:

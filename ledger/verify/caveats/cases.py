@@ -1,15 +1,14 @@
-"""Caveats about cases: those that a score does not count, and those that it counts but should not."""
+"""Caveats about cases: those that a score does not count, and who added them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from ledger.codes import Code
-from ledger.core.state import Case, SavedSearch, Split, State
+from ledger.core.state import Case, Split, State
 from ledger.errors import Finding
 from ledger.identity import actor_of
 from ledger.text import count, some
 from ledger.verify.caveats.shown import Shown
-from ledger.verify.leaks import Leak
 
 Places = Sequence[tuple[Case, int | None]]  # each case concerned, with the event to point at
 
@@ -58,15 +57,29 @@ def _whose_key(state: State, actor: str) -> str:
     return f"{whose} {state.keys[actor]:.21}…"
 
 
-def given_away(shown: Shown) -> Iterator[Finding]:
+def given_away(state: State, shown: Shown) -> Iterator[Finding]:
     cases = [case for case in shown.cases if case.voided_at is not None and case.void_timing == "given away"]
-    what = f"a void after another case's reveal gave the outcome away, {_in_splits(cases)}"
+    what = f"a void after the reveal of another case in the same group, {_in_splits(cases)}"
+    if cases and (unlike := _unlike_what_was_revealed(state, cases)):
+        what += f" ({len(unlike):,} with another question than any such case)"
     return about(Code.GIVEN_AWAY, [(case, case.voided_at) for case in cases], what)
+
+
+def _unlike_what_was_revealed(state: State, voided: Sequence[Case]) -> list[Case]:
+    """That they were given away is only the word of whoever declared their groups."""
+    revealed = {(case.group, case.spec.question) for case in state.cases.values() if _was_revealed_unvoided(case)}
+    return [case for case in voided if (case.group, case.spec.question) not in revealed]
+
+
+def _was_revealed_unvoided(case: Case) -> bool:
+    return case.revealed_at is not None and (case.voided_at is None or case.revealed_at < case.voided_at)
 
 
 def without_outcome(shown: Shown) -> Iterator[Finding]:
     cases = [case for split in shown.scored_splits for case in split.without_outcome()]
     what = f"no outcome, and so no score, {_in_splits(cases)}"
+    if sealed := [case for case in cases if case.progress == "sealed"]:
+        what += f" ({len(sealed):,} still sealed)"
     if pending := [case for case in cases if case.is_pending(shown.due_by)]:
         what += f" ({len(pending):,} pending)"
     return about(Code.NO_OUTCOME, [(case, case.declared_at) for case in cases], what)
@@ -77,27 +90,17 @@ def corrections(splits: Sequence[Split]) -> Iterator[Finding]:
     return about(Code.CORRECTED_OUTCOME, [(case, case.outcomes[-1].seq) for case in corrected], "a corrected outcome")
 
 
-def outcomes_shown(leaks: Sequence[Leak], shown: Shown) -> Iterator[Finding]:
-    splits = set(shown.splits)
-    by_column: dict[str | None, list[tuple[Case, int]]] = defaultdict(list)
-    for leak in leaks:
-        by_column[leak.column] += [(case, case.declared_at) for case in leak.cases if case.split in splits]
-    for column, places in by_column.items():
-        if column is None:
-            what = "an outcome that shows in the order in which the cases were declared"
-        else:
-            what = f'an outcome that the column "{column}" gives away'
-        yield from about(Code.OUTCOME_SHOWN, places, what)
+def sealed_though_pending(shown: Shown) -> Iterator[Finding]:
+    if shown.due_by is None:
+        return
+    cases = [case for case in shown.cases if case.progress == "sealed" and case.is_pending(shown.due_by)]
+    what = f"a sealed outcome, which counts as pending only by its `resolves`, {_in_splits(cases)}"
+    yield from about(Code.PENDING_SEALED, [(case, case.sealed_at) for case in cases], what)
 
 
-def mixed_corpora(searches: Iterable[SavedSearch]) -> Iterator[Finding]:
-    """The evidence sets in which these searches are of more than one corpus."""
-    first_uses: dict[str, dict[str, int]] = defaultdict(dict)  # by set, then by corpus
-    for search in searches:
-        if search.settings.corpus is not None:
-            first_uses[search.set].setdefault(search.settings.corpus, search.seq)
-    for name, corpora in first_uses.items():
-        if len(corpora) > 1:
-            hashes = some(f"{corpus:.12}" for corpus in corpora)
-            message = f'the evidence set "{name}" mixes {len(corpora):,} corpora, whose hashes begin {hashes}'
-            yield Finding(Code.MIXED_CORPORA, message, sorted(corpora.values())[1])
+def added_to_the_custodians(shown: Shown) -> Iterator[Finding]:
+    held_out = [case for split in shown.splits if split.role == "held-out" for case in split.cases]
+    if any(case.is_custodians for case in held_out):
+        added = [case for case in held_out if not case.is_custodians and not case.is_voided]
+        what = f"a declaration by another key, among cases that the custodian declared, {_in_splits(added)}"
+        yield from about(Code.ADDED_CASES, [(case, case.declared_at) for case in added], what)

@@ -1,20 +1,17 @@
 """Caveats about runs: what they did not answer or take on, and which others were tried."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 
 from ledger.codes import Code
 from ledger.core import baselines, formats, scoring
-from ledger.core.state import RunOnSplit, SavedSearch, Split, State, all_pending
+from ledger.core.state import RunOnSplit, Split, State
 from ledger.errors import Finding
 from ledger.text import count, listed, some
 from ledger.verify.caveats.cases import about
-from ledger.verify.caveats.shown import Shown
+from ledger.verify.caveats.shown import Shown, label
 
 MANY_RUNS = 5
-
-
-def _label(run: RunOnSplit) -> str:
-    return f'"{run.name}" on "{run.split.name}"'
 
 
 def _shows_held_out(shown: Shown) -> bool:
@@ -25,14 +22,8 @@ def _unrun(state: State, due_by: str | None) -> list[Split]:
     """The held-out splits that no run took on blind, once some other has been."""
     if not any(split.blind_runs() for split in state.held_out()):
         return []
-    unrun = []
-    for split in state.held_out():
-        if split.blind_runs() or all(case.is_excused for case in split.cases):
-            continue
-        is_yet_to_come = all_pending(split.cases, due_by) and not any(case.was_sealed for case in split.cases)
-        if not is_yet_to_come:
-            unrun.append(split)
-    return unrun
+    unrun = [split for split in state.held_out() if not split.blind_runs() and not split.is_yet_to_come(due_by)]
+    return [split for split in unrun if not all(case.is_excused for case in split.cases)]
 
 
 def unrun_splits(state: State, shown: Shown) -> Iterator[Finding]:
@@ -56,7 +47,7 @@ def unblinded(shown: Shown) -> Iterator[Finding]:
     runs = [run for run in shown.runs if run.mode == "unblinded" and run.split.role == "held-out"]
     if runs:
         message = (
-            f"unblinded on a held-out split, and so free to know the outcomes: {listed(_label(run) for run in runs)}"
+            f"unblinded on a held-out split, and so free to know the outcomes: {listed(label(run) for run in runs)}"
         )
         yield Finding(Code.UNBLINDED_RUN, message, runs[0].started_at)
 
@@ -68,14 +59,16 @@ def many(shown: Shown) -> Iterator[Finding]:
         yield Finding(Code.MANY_RUNS, message, split.first_run_at)
 
 
-def others(shown: Shown) -> Iterator[Finding]:
-    """The runs on the same splits that have no score here."""
+def others(state: State, shown: Shown) -> Iterator[Finding]:
+    """The runs on the same splits that have no score here, and the shown runs' unfinished work on other splits."""
+    tried = [run for split in shown.splits for run in split.runs.values()]
+    for name in dict.fromkeys(run.name for run in shown.runs):
+        tried += [run for run in state.runs[name].splits.values() if not run.is_ranked]
     with_a_score = set(shown.ranked_runs)
     left_out = []
-    for split in shown.splits:
-        for run in split.runs.values():
-            if run not in with_a_score and run.mode != "training":
-                left_out.append(f"{_label(run)} ({run.mode}, {run.progress})")
+    for run in dict.fromkeys(tried):
+        if run not in with_a_score and run.mode != "training":
+            left_out.append(f"{label(run)} ({run.mode}, {run.progress}, {count(len(run.predictions), 'prediction')})")
     if left_out:
         yield Finding(Code.OTHER_RUNS, f"also tried, and left out here: {listed(left_out)}")
 
@@ -93,7 +86,7 @@ def without_answer(shown: Shown) -> Iterator[Finding]:
     gaps = []
     for run in shown.ranked_runs:
         if imputed := [case for case in run.unanswered() if case.outcome is not None]:
-            gaps.append(f"{_label(run)} ({len(imputed):,})")
+            gaps.append(f"{label(run)} ({len(imputed):,})")
     if gaps:
         message = f"some scores include cases that the run did not answer, counted by the plan: {listed(gaps)}"
         yield Finding(Code.NO_ANSWER, message)
@@ -108,21 +101,21 @@ def misnamed(shown: Shown) -> Iterator[Finding]:
             yield Finding(Code.MISNAMED_RUN, message, runs[0].started_at)
 
 
-def mismatched_searches(state: State, shown: Shown) -> Iterator[Finding]:
-    for run in shown.runs:
-        places = []
-        for name, searches in run.own_searches.items():
-            places += [(state.cases[name], search.seq) for search in searches if not _is_as_pinned(search, run)]
-        what = f"a search that was served to {_label(run)} with another source, k or recency than that run pinned"
-        yield from about(Code.SEARCH_MISMATCH, places, what)
-
-
-def _is_as_pinned(search: SavedSearch, run: RunOnSplit) -> bool:
-    pinned = (run.agent.settings or {}).get("search")
-    if not isinstance(pinned, dict):
-        return False
-    served = search.settings
-    return (served.source, served.k, served.recency) == (pinned.get("source"), pinned.get("k"), pinned.get("recency"))
+def partial_base_rates(state: State, shown: Shown) -> Iterator[Finding]:
+    """A base rate from a few outcomes is easier to beat than one from all."""
+    runs = [run for run in shown.ranked_runs if run.agent.kind == baselines.BASE_RATE]
+    if not runs:
+        return
+    training = [case for case in state.training_cases() if case.was_sealed or case.is_revealed]
+    revealed_at = sorted(case.revealed_at for case in training if case.revealed_at is not None)
+    partial = []
+    for run in runs:
+        known = bisect_left(revealed_at, run.started_at)
+        if known < len(training):
+            partial.append(f"{label(run)} ({known:,})")
+    if partial:
+        message = f"a base rate began with only some of the {len(training):,} training outcomes: {listed(partial)}"
+        yield Finding(Code.PARTIAL_BASE_RATE, message)
 
 
 def capped_scores(state: State, shown: Shown) -> Iterator[Finding]:

@@ -34,3 +34,8 @@ class Shown:
         if any(run.agent.kind == baselines.BASE_RATE for run in self.runs):
             splits += [split for split in state.splits.values() if split.role == "train" and split not in splits]
         return splits
+
+
+def label(run: RunOnSplit) -> str:
+    """For a list of runs in a message."""
+    return f'"{run.name}" on "{run.split.name}"'

@@ -1,6 +1,6 @@
 """Caveats about how much each case weighs in a score, and how many independent cases its interval assumes."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -13,19 +13,21 @@ from ledger.verify.caveats.shown import Shown
 
 # A stratum is thin if it has one cluster. It also is if it has few, and each of its cases outweighs many others.
 _FEW_CLUSTERS = 30
-_TIMES_SMALLER = 10  # than the largest stratum
+_TIMES_SMALLER = 10  # than the largest stratum, in cases or in clusters
+_MOST_VARIANCE_LOST = 0.25
 
 
 class Stratum(NamedTuple):
     value: str | None
     cases: list[Case]
+    clusters: int
 
 
 def _strata(cases: Iterable[Case], tag: str) -> list[Stratum]:
     by_value = defaultdict(list)
     for case in cases:
         by_value[case.tag(tag)].append(case)
-    return [Stratum(value, with_it) for value, with_it in by_value.items()]
+    return [Stratum(value, with_it, len({case.cluster for case in with_it})) for value, with_it in by_value.items()]
 
 
 def _cases_of_each_score(shown: Shown) -> Iterator[list[Case]]:
@@ -66,13 +68,30 @@ def thin_among(cases: Iterable[Case], tag: str) -> list[Stratum]:
     strata = _strata(cases, tag)
     if len(strata) < 2:
         return []
-    largest = max(len(stratum.cases) for stratum in strata)
-    return [stratum for stratum in strata if _is_thin(stratum, largest)]
+    most_cases = max(len(stratum.cases) for stratum in strata)
+    most_clusters = max(stratum.clusters for stratum in strata)
+    thin = []
+    for stratum in strata:
+        times_smaller = max(most_cases / len(stratum.cases), most_clusters / stratum.clusters)
+        if stratum.clusters == 1 or (stratum.clusters < _FEW_CLUSTERS and times_smaller > _TIMES_SMALLER):
+            thin.append(stratum)
+    return thin
 
 
-def _is_thin(stratum: Stratum, largest: int) -> bool:
-    clusters = len({case.cluster for case in stratum.cases})
-    return clusters == 1 or (clusters < _FEW_CLUSTERS and len(stratum.cases) * _TIMES_SMALLER < largest)
+def small_strata(shown: Shown) -> Iterator[Finding]:
+    """Centring a stratum on its own mean hides one cluster's worth of its variance. With many, that adds up."""
+    if shown.tag is None:
+        return
+    for cases in _cases_of_each_score(shown):
+        centred = [stratum.clusters for stratum in _strata(cases, shown.tag) if stratum.clusters > 1]
+        # The formula makes up for one stratum.
+        if len(centred) > 2 and (len(centred) - 1) / (sum(centred) - 1) > _MOST_VARIANCE_LOST:
+            message = (
+                f'{len(centred):,} values of "{shown.tag}" have only {sum(centred):,} clusters among them, '
+                f'so intervals on "{cases[0].split.name}" are too narrow, and p-values too small'
+            )
+            yield Finding(Code.SMALL_STRATA, message)
+            return
 
 
 def groups_across_clusters(shown: Shown) -> Iterator[Finding]:
@@ -84,21 +103,28 @@ def groups_across_clusters(shown: Shown) -> Iterator[Finding]:
         first = first_of_group.setdefault(case.group, case)
         if first is not case and first.cluster != case.cluster:
             spread.add(case.group)
-    if any(case.spec.group is not None for case in cases):  # else copies are in one group already
-        first_copy: dict[tuple[object, ...], Case] = {}
-        for case in cases:
-            first = first_copy.setdefault(_all_that_is_asked(case), case)
-            if first.cluster != case.cluster:
-                spread |= {first.group, case.group}
+    times_asked = Counter(case.spec.question for case in cases)
+    first_copy: dict[tuple[object, ...], Case] = {}
+    for case in cases:
+        if times_asked[case.spec.question] > 1:
+            for key in _ways_to_be_a_copy(case):
+                first = first_copy.setdefault(key, case)
+                if first.cluster != case.cluster:
+                    spread |= {first.group, case.group}
     if spread:
         what = "the same group or question as a case in another cluster, so that intervals are too narrow"
         places = [(case, case.declared_at) for case in cases if case.group in spread]
         yield from about(Code.GROUP_ACROSS_CLUSTERS, places, what)
 
 
-def _all_that_is_asked(case: Case) -> tuple[object, ...]:
+def _ways_to_be_a_copy(case: Case) -> list[tuple[object, ...]]:
+    """The same brief, at the same cutoff or about the same day. Splits of different roles are never pooled."""
     spec = case.spec
-    return spec.question, spec.resolves or spec.cutoff, spec.options, spec.queries, hash(repr(spec.context))
+    brief = (case.split.role, spec.question, spec.options, spec.queries, repr(spec.context))
+    keys: list[tuple[object, ...]] = [(*brief, "cutoff", spec.cutoff)]
+    if spec.resolves is not None:
+        keys.append((*brief, "resolves", spec.resolves))
+    return keys
 
 
 def repeats(shown: Shown) -> Iterator[Finding]:

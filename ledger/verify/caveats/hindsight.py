@@ -1,0 +1,101 @@
+"""Caveats about what could be known of the outcomes before a run, though no rule was broken."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+from ledger.codes import Code
+from ledger.core.state import Case, State
+from ledger.errors import Finding
+from ledger.text import listed
+from ledger.verify.caveats.cases import about
+from ledger.verify.caveats.shown import Shown, label
+from ledger.verify.duplicates import near_duplicates
+from ledger.verify.leaks import Leak
+
+
+def outcomes_shown(leaks: Sequence[Leak], shown: Shown) -> Iterator[Finding]:
+    splits = set(shown.splits)
+    by_column: dict[str | None, list[tuple[Case, int]]] = defaultdict(list)
+    for leak in leaks:
+        by_column[leak.column] += [(case, case.declared_at) for case in leak.cases if case.split in splits]
+    for column, places in by_column.items():
+        if column is None:
+            what = "an outcome that shows in the order in which the cases were declared"
+        else:
+            what = f'an outcome that the column "{column}" gives away'
+        yield from about(Code.OUTCOME_SHOWN, places, what)
+
+
+def leaking_duplicates(state: State) -> list[tuple[Case, Case]]:
+    if len(state.splits) < 2:
+        return []
+    candidates = [case for case in state.cases.values() if case.is_revealed or not case.is_voided]
+    return [(first, second) for first, second in near_duplicates(candidates) if _can_leak(first, second)]
+
+
+def _can_leak(one: Case, other: Case) -> bool:
+    """Whether one of two near-duplicates may have given the other away.
+
+    Voiding one of them settles it only if the other was revealed first: the voided one then told nothing new.
+    """
+    if one.is_voided and other.is_voided:
+        return False
+    if one.is_voided:
+        return not _revealed_before(other, one)
+    if other.is_voided:
+        return not _revealed_before(one, other)
+    return True
+
+
+def _revealed_before(first: Case, second: Case) -> bool:
+    return first.revealed_at is not None and second.revealed_at is not None and first.revealed_at < second.revealed_at
+
+
+def duplicates(pairs: Sequence[tuple[Case, Case]], shown: Shown) -> Iterator[Finding]:
+    splits = set(shown.splits)
+    pairs = [(first, second) for first, second in pairs if first.split in splits or second.split in splits]
+    if pairs:
+        like, _ = pairs[0]
+        what = f'a near-duplicate question in another split (the first is like "{like.id}")'
+        yield from about(Code.NEAR_DUPLICATE, [(second, second.declared_at) for _, second in pairs], what)
+
+
+def late_training_outcomes(state: State, shown: Shown) -> Iterator[Finding]:
+    to_learn_from = [case for split in state.splits.values() if split.role != "held-out" for case in split.cases]
+    if not to_learn_from:
+        return
+    cutoffs = [case.spec.cutoff for case in shown.cases if case.split.role == "held-out" and not case.is_voided]
+    if not cutoffs:
+        return
+    first_cutoff = min(cutoffs)
+    first_run_at = min((run.started_at for run in state.runs_on_splits()), default=None)  # on any split
+    places = []
+    for case in to_learn_from:
+        if case.voided_at is not None and (first_run_at is None or case.voided_at < first_run_at):
+            continue  # voided before any run could learn from it
+        if case.is_revealed and case.latest_known_day > first_cutoff:
+            places.append((case, case.revealed_at))
+    what = f"a train or dev outcome after the held-out cutoff {first_cutoff}"
+    yield from about(Code.LATE_TRAINING_OUTCOME, places, what)
+
+
+def later_outcomes_seen(state: State, shown: Shown) -> Iterator[Finding]:
+    """The same, where the outcomes are another held-out split's. Rounds that overlap do this honestly."""
+    if len(state.held_out()) < 2:
+        return
+    held_out = [case for split in state.held_out() for case in split.cases]
+    reveals = sorted((case.revealed_at, case.latest_known_day) for case in held_out if case.revealed_at is not None)
+    latest_day_so_far = list(accumulate((day for _, day in reveals), max))
+    runs = []
+    for run in shown.ranked_runs:
+        if run.mode != "blind" or run.split.role != "held-out" or not run.predicted_at:
+            continue
+        revealed_before = bisect_left(reveals, (max(run.predicted_at.values()),))
+        first_cutoff = min(state.cases[name].spec.cutoff for name in run.predictions)
+        if revealed_before > 0 and latest_day_so_far[revealed_before - 1] > first_cutoff:
+            runs.append(label(run))
+    if runs:
+        message = f"held-out outcomes from after their cutoffs were revealed before these runs ended: {listed(runs)}"
+        yield Finding(Code.LATER_OUTCOMES_SEEN, message)

@@ -1,0 +1,69 @@
+"""Caveats about evidence that differs where a reader would take it to be the same."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from ledger.codes import Code
+from ledger.core.state import RunOnSplit, SavedSearch, SearchSettings, State
+from ledger.errors import Finding
+from ledger.text import listed, some
+from ledger.verify.caveats.cases import about
+from ledger.verify.caveats.shown import Shown, label
+
+
+def mismatched(state: State, shown: Shown) -> Iterator[Finding]:
+    for run in shown.runs:
+        places = []
+        for name, searches in run.own_searches.items():
+            places += [(state.cases[name], search.seq) for search in searches if not _is_as_pinned(search, run)]
+        what = f"a search that was served to {label(run)} with another source, k or recency than that run pinned"
+        yield from about(Code.SEARCH_MISMATCH, places, what)
+
+
+def _is_as_pinned(search: SavedSearch, run: RunOnSplit) -> bool:
+    pinned = (run.agent.settings or {}).get("search")
+    if not isinstance(pinned, dict):
+        return False
+    served = search.settings
+    return (served.source, served.k, served.recency) == (pinned.get("source"), pinned.get("k"), pinned.get("recency"))
+
+
+def mixed_corpora(searches: Iterable[SavedSearch]) -> Iterator[Finding]:
+    """The evidence sets in which these searches are of more than one corpus."""
+    first_uses: dict[str, dict[str, int]] = defaultdict(dict)  # by set, then by corpus
+    for search in searches:
+        if search.settings.corpus is not None:
+            first_uses[search.set].setdefault(search.settings.corpus, search.seq)
+    for name, corpora in first_uses.items():
+        if len(corpora) > 1:
+            hashes = some(f"{corpus:.12}" for corpus in corpora)
+            message = f'the evidence set "{name}" mixes {len(corpora):,} corpora, whose hashes begin {hashes}'
+            yield Finding(Code.MIXED_CORPORA, message, sorted(corpora.values())[1])
+
+
+def differing(shown: Shown) -> Iterator[Finding]:
+    """`compare` refuses runs whose briefs differ. Their own searches may differ on purpose, so this only says so."""
+    differences = []
+    for split in shown.scored_splits:
+        used = {run: _own_settings(run) for run in shown.ranked_runs if run.split is split and run.own_searches}
+        if len(set(used.values())) > 1:
+            differences += [f"{label(run)} ({_described(settings)})" for run, settings in used.items()]
+    if differences:
+        yield Finding(Code.DIFFERENT_SEARCHES, f"these runs searched with different settings: {listed(differences)}")
+
+
+def _own_settings(run: RunOnSplit) -> frozenset[SearchSettings]:
+    return frozenset(search.settings for searches in run.own_searches.values() for search in searches)
+
+
+def _described(used: Iterable[SearchSettings]) -> str:
+    descriptions = []
+    for settings in used:
+        parts = [settings.source if settings.corpus is None else f"{settings.source} {settings.corpus:.12}"]
+        parts.append(f"k {settings.k}")
+        if settings.recency is not None:
+            parts.append(f"recency {settings.recency}")
+        if settings.live:
+            parts.append("live")
+        descriptions.append(", ".join(parts))
+    return "; ".join(sorted(descriptions)[:3])
