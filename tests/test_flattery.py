@@ -219,6 +219,23 @@ def test_an_unrun_split_that_is_pending_leaves_the_study_complete():
     cli(*audit, "--due-by", "2026-01-01", status=1)
 
 
+def test_a_whole_split_cannot_be_dropped_as_given_away():
+    audit = guarded()
+    declare([row | {"group": n} for n, row in enumerate(SURE)], "--split", "easy", *CUSTODIAN)
+    declare([row | {"group": n // 4} for n, row in enumerate(UNSURE)], "--split", "hard", *CUSTODIAN)
+    predict("agent", SURE, "--split", "easy")
+    reveal_and_score("--split", "easy", *CUSTODIAN)
+    assert cli_json("void", "--given-away", "--split", "hard", "--reason", "it recurs")["voided"] == 160
+    assert statuses(cli_json(*audit, status=1), "complete") == ["unproved"]
+    assert '"hard" (160 cases)' in in_every_view("unrun-split")
+
+
+def test_a_split_that_the_custodian_voided_need_not_be_run():
+    audit = easy_and_hard()
+    cli("void", *ids(UNSURE), "--reason", "withdrawn by its authors", *CUSTODIAN)
+    assert {"unrun-split", "early-void"} <= set(by_code(cli_json(*audit)))
+
+
 def test_a_sealed_round_cannot_hide_as_pending():
     audit = easy_and_hard(resolves="2030-01-01")
     predict("agent", UNSURE, "--split", "hard")
@@ -269,6 +286,18 @@ def test_a_small_stratum_is_thin_beside_a_large_one(size, is_thin):
     declare([row | {"topic": n // size} for n, row in enumerate(SURE)] + [row | {"topic": "rest"} for row in UNSURE])
     predict("agent", ROWS)
     assert ("thin-stratum" in by_code(reveal_and_score())) == is_thin
+
+
+def test_added_cases_do_not_thicken_a_stratum_for_the_gate():
+    audit = guarded("--average-over", "topic")
+    rows = [row | {"topic": n // 5} for n, row in enumerate(SURE)] + [row | {"topic": "rest"} for row in UNSURE]
+    declare(rows, *CUSTODIAN)
+    padding = [case(f"pad{n}", topic=n // 12, outcome=n % 2, probability=n % 2) for n in range(96)]
+    declare(padding, "--map", "outcome=")
+    cli("seal", "cases.jsonl", *CUSTODIAN)
+    predict("agent", rows + padding)
+    reveal_and_score(*CUSTODIAN)
+    assert cli_json(*audit, status=1)["gate"]["scores"][0]["value"] == approx(brier(ROWS))
 
 
 def test_copies_do_not_thicken_a_stratum():
@@ -434,6 +463,16 @@ def test_a_tag_that_is_the_outcome_is_found_once_a_baseline_reads_it():
     assert "outcome-shown" in warnings()
 
 
+def test_a_plan_that_makes_the_custodian_publish_the_result_is_found():
+    guarded("--average-over", "winner")
+    said = declare([row | {"winner": ["away", "home"][row["outcome"]]} for row in ROWS], *CUSTODIAN).stderr
+    assert 'Kept the column "winner"' in said
+    assert 'the tag "winner" gives the outcome away' in said
+    predict("agent", ROWS)
+    reveal_and_score(*CUSTODIAN)
+    assert '"winner"' in in_every_view("outcome-shown")
+
+
 def test_cases_declared_in_order_of_outcome_are_found():
     cli("init")
     rows = [case(f"c{n}", outcome=["no", "yes"][n % 2], probability=0.5) for n in range(40)]
@@ -471,6 +510,17 @@ def test_tuning_on_a_held_out_split_that_resolves_later_is_noted(study, resolves
 
 
 # Baselines and metrics
+
+
+def test_training_cases_added_to_the_custodians_show_with_the_base_rate():
+    guarded()
+    early = {"split": "train", "cutoff": "2025-01-01", "resolves": "2025-01-02"}
+    declare([*CASES, case("T", outcome=0, **early)], *CUSTODIAN)
+    declare([case("U", **early)])
+    cli("reveal", jsonl("known.jsonl", [{"id": "U", "outcome": 1}]), "--split", "train", *CUSTODIAN)
+    cli("run", "base-rate", "--agent", "base-rate")
+    reveal_and_score(*CUSTODIAN)
+    assert in_every_view("added-cases").endswith('in "train": "U"')
 
 
 def test_skill_is_against_the_best_base_rate_and_a_partial_one_is_noted(study):

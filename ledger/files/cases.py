@@ -61,6 +61,7 @@ def read_cases(source: Input, reading: Reading, layout: Layout, planned_tag: str
     table = Table(sheet, reading)
     if planned_tag and planned_tag not in tagged and table.title(planned_tag):
         tagged.append(planned_tag)
+        sheet.notes.info(f'Kept the column "{planned_tag}" as a tag, which is public, since the plan averages over it.')
 
     dates = Dates(map(table.raw, ("cutoff", "resolves", "resolved_on")), reading.date_order, reading.timezone)
     specs = _specs(table, dates, layout, shown, tagged)

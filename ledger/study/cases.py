@@ -60,7 +60,7 @@ def declare(
             if cases.outcomes:
                 sealing = seal_rows(session, tx, cases.outcomes, skip_sealed)
                 counts["sealed"] = sealing["sealed"]
-                warn_of_leaks(notes, cases.specs, cases.outcomes)
+                warn_of_leaks(notes, cases.specs, cases.outcomes, with_tags=tx.state.separate_custodian is not None)
                 if sealing["unresolved"]:
                     notes.info(f"The outcome is empty, and so unresolved, for {count(sealing['unresolved'], 'case')}.")
             if dry_run:

@@ -1,7 +1,7 @@
 """Telling whoever declares a file of cases that it gives its own outcomes away, while they can still start anew."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ledger.core import events as ev
 from ledger.core.state import group_name, role_of
@@ -11,8 +11,10 @@ from ledger.verify import leaks
 from ledger.verify.leaks import ShownCell
 
 
-def warn_of_leaks(notes: Notes, specs: Sequence[ev.Declared], outcomes: Outcomes) -> None:
+def warn_of_leaks(notes: Notes, specs: Sequence[ev.Declared], outcomes: Outcomes, *, with_tags: bool) -> None:
+    """Tags matter where the outcomes are kept from the operator, who can read them in the ledger."""
     columns: dict[str, list[ShownCell]] = defaultdict(list)
+    tags: dict[str, list[ShownCell]] = defaultdict(list)
     held_out = []
     for row, spec in enumerate(specs):
         outcome = outcomes.read(row, spec).value
@@ -23,8 +25,20 @@ def warn_of_leaks(notes: Notes, specs: Sequence[ev.Declared], outcomes: Outcomes
             held_out.append((group, outcome))
         for name, value in (spec.context or {}).items():
             columns[name].append(ShownCell(str(value), str(outcome), spec.cluster or group))
-    for name, cells in columns.items():
-        if leaks.spells_the_outcome(cells) or leaks.stands_for_the_outcome(cells) or leaks.parts_the_outcomes(cells):
-            notes.warn(f'the shown column "{name}" gives the outcome away. Agents will see it in their briefs.')
+        if with_tags:
+            for name, value in (spec.tags or {}).items():
+                tags[name].append(ShownCell(value, str(outcome), spec.cluster or group))
+    for name in _telling(columns):
+        notes.warn(f'the shown column "{name}" gives the outcome away. Agents will see it in their briefs.')
+    for name in _telling(tags):
+        notes.warn(
+            f'the tag "{name}" gives the outcome away, and anyone with this file can read it. Do not hand it on.'
+        )
     if leaks.is_sorted_by_outcome(held_out):
         notes.warn("the rows are grouped by outcome, and their order is public. Shuffle and start anew.")
+
+
+def _telling(columns: dict[str, list[ShownCell]]) -> Iterator[str]:
+    for name, cells in columns.items():
+        if leaks.spells_the_outcome(cells) or leaks.stands_for_the_outcome(cells) or leaks.parts_the_outcomes(cells):
+            yield name

@@ -16,7 +16,7 @@ rules can each be lifted by a word in the policy's `allow`:
 Where every case is pending there is nothing to judge yet, and the gate passes over it. But some case must be due.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypedDict
 
 from ledger.codes import Code
@@ -206,30 +206,26 @@ def _gate_score(run: RunOnSplit, kind: Kind, metric: Metric, tag: str | None, po
         if counted := _counted(each, metric, policy):
             scores.append((each.case, counted.score))
             answered.append((each.case, 1.0 if counted.is_answered else 0.0))
-    value = plain_mean = None
-    if metric.function is not None:
-        value = _worse_average(scores, tag, policy, worse=max)
-        plain_mean = _worse_average(scores, None, policy, worse=max)
-    is_thin = tag is not None and len(thin_among([case for case, _ in scores], tag)) > 0
-    if is_thin and "thin-strata" not in policy.allow and value is not None and plain_mean is not None:
-        value = max(value, plain_mean)
+    parts = _parts(scores, policy) if metric.function else []
+    plain_means = _averages(parts, None)
+    values = _averages(parts, tag)
+    if tag is not None and "thin-strata" not in policy.allow:
+        values += _averages([part for part in parts if thin_among([case for case, _ in part], tag)], None)
     return {
         "split": run.split.name,
         "kind": kind.name,
         "metric": metric.name,
         "custom_metric": metric.is_custom,
-        "value": value,
-        "plain_mean": plain_mean,
+        "value": max(values, default=None),
+        "plain_mean": max(plain_means, default=None),
         "worst": metric.worst,
-        "coverage": _worse_average(answered, None, policy, worse=min),
+        "coverage": min(_averages(_parts(answered, policy), None), default=None),
         "cases": len(scores),
     }
 
 
-def _worse_average(
-    values: list[CaseValue], tag: str | None, policy: Policy, worse: Callable[[list[float]], float]
-) -> float | None:
-    """The worst of the averages of all the cases and of some parts of them. None if there are no values.
+def _parts(values: list[CaseValue], policy: Policy) -> list[list[CaseValue]]:
+    """All the cases, and some parts of them. The gate takes the figure of whichever is worst for the run.
 
     Cases that are not yet due may have been revealed selectively, and those that were added to the custodian's may
     have been picked. So both can only count against the run.
@@ -239,8 +235,12 @@ def _worse_average(
         parts.append([(case, value) for case, value in values if not case.is_scheduled_after(policy.due)])
     if "additions" not in policy.allow:
         parts += [[(case, value) for case, value in part if case.is_custodians] for part in parts]
-    averages = [average for part in parts if (average := scoring.average(part, tag)) is not None]
-    return worse(averages) if averages else None
+    return parts
+
+
+def _averages(parts: list[list[CaseValue]], tag: str | None) -> list[float]:
+    """Of those that are not empty."""
+    return [average for part in parts if (average := scoring.average(part, tag)) is not None]
 
 
 def _missed_limits(run: RunOnSplit, score: GateScore, metric: Metric, policy: Policy) -> list[str]:

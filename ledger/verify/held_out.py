@@ -59,7 +59,8 @@ def _why_passed_over(facts: Facts, tested: list[Split]) -> str | None:
     for split in facts.state.held_out():
         if split in tested or all_pending(split.cases, facts.policy.due):
             continue
-        if any(case.was_sealed and not case.is_excused for case in split.cases):
+        # Only the custodian's voids clear a split, since the order of reveals can have a whole one given away.
+        if any(case.was_sealed and case.voided_by != facts.state.separate_custodian for case in split.cases):
             who = "no run has" if facts.subject.run is None else f'run "{facts.subject.run}" has not'
             return f'the custodian sealed "{split.name}", and {who} taken it on blind'
     return None

@@ -30,9 +30,11 @@ class Leak(NamedTuple):
 
 def leaks_in(state: State) -> list[Leak]:
     """In the held-out splits, and apart from them in the dev ones. Training outcomes are no secret from anyone."""
-    # A tag is in no brief, but a `column:` baseline can read one.
+    # A tag is in no brief. But a `column:` baseline can read one, and so can an operator who is not the custodian.
     agents = [run.agent for run in state.runs.values() if run.agent.kind == baselines.COLUMN]
     tags = {baselines.argument_of(agent) for agent in agents}
+    if state.separate_custodian is not None:
+        tags |= {name for case in state.cases.values() for name in case.spec.tags or ()}
     leaks = []
     for role in ("held-out", "dev"):
         splits = [split for split in state.splits.values() if split.role == role]

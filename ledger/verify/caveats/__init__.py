@@ -30,12 +30,16 @@ class Caveats:
     def _duplicates(self) -> list[tuple[Case, Case]]:
         return hindsight.leaking_duplicates(self.state)
 
+    @cached_property
+    def _reveals(self) -> hindsight.HeldOutReveals:
+        return hindsight.HeldOutReveals(self.state)
+
     def warnings(self, shown: Shown) -> Iterator[Finding]:
         state = self.state
         rested_on = shown.splits_rested_on(state)
         yield from cases.voids(state, rested_on)
         yield from cases.corrections(rested_on)
-        yield from cases.added_to_the_custodians(shown)
+        yield from cases.added_to_the_custodians(rested_on)
         yield from cases.sealed_though_pending(shown)
         yield from hindsight.outcomes_shown(self._leaks, shown)
         yield from hindsight.duplicates(self._duplicates, shown)
@@ -61,7 +65,8 @@ class Caveats:
         yield from runs.replaced_primaries(shown)
         yield from runs.misnamed(shown)
         yield from runs.partial_base_rates(state, shown)
-        yield from hindsight.later_outcomes_seen(state, shown)
+        if len(state.held_out()) > 1:
+            yield from hindsight.later_outcomes_seen(state, self._reveals, shown)
         yield from searches.differing(shown)
         yield from searches.mixed_corpora(search for case in shown.cases for search in case.searches)
         yield from runs.older_formulas(state, shown)

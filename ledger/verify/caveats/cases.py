@@ -98,9 +98,12 @@ def sealed_though_pending(shown: Shown) -> Iterator[Finding]:
     yield from about(Code.PENDING_SEALED, [(case, case.sealed_at) for case in cases], what)
 
 
-def added_to_the_custodians(shown: Shown) -> Iterator[Finding]:
-    held_out = [case for split in shown.splits if split.role == "held-out" for case in split.cases]
-    if any(case.is_custodians for case in held_out):
-        added = [case for case in held_out if not case.is_custodians and not case.is_voided]
-        what = f"a declaration by another key, among cases that the custodian declared, {_in_splits(added)}"
-        yield from about(Code.ADDED_CASES, [(case, case.declared_at) for case in added], what)
+def added_to_the_custodians(splits: Sequence[Split]) -> Iterator[Finding]:
+    """Among the held-out cases, which make a score, or the training ones, which make a base rate."""
+    added = []
+    for role in ("held-out", "train"):
+        cases = [case for split in splits if split.role == role for case in split.cases]
+        if any(case.is_custodians for case in cases):
+            added += [case for case in cases if not case.is_custodians and not case.is_voided]
+    what = f"a declaration by another key, among cases that the custodian declared, {_in_splits(added)}"
+    return about(Code.ADDED_CASES, [(case, case.declared_at) for case in added], what)

@@ -81,20 +81,28 @@ def late_training_outcomes(state: State, shown: Shown) -> Iterator[Finding]:
     yield from about(Code.LATE_TRAINING_OUTCOME, places, what)
 
 
-def later_outcomes_seen(state: State, shown: Shown) -> Iterator[Finding]:
-    """The same, where the outcomes are another held-out split's. Rounds that overlap do this honestly."""
-    if len(state.held_out()) < 2:
-        return
-    held_out = [case for split in state.held_out() for case in split.cases]
-    reveals = sorted((case.revealed_at, case.latest_known_day) for case in held_out if case.revealed_at is not None)
-    latest_day_so_far = list(accumulate((day for _, day in reveals), max))
+class HeldOutReveals:
+    """How far into the world's calendar the held-out outcomes had reached, at each event."""
+
+    def __init__(self, state: State) -> None:
+        cases = [case for split in state.held_out() for case in split.cases]
+        reveals = sorted((case.revealed_at, case.latest_known_day) for case in cases if case.revealed_at is not None)
+        self._seqs = [seq for seq, _ in reveals]
+        self._latest_days = list(accumulate((day for _, day in reveals), max))
+
+    def reach_past(self, day: str, before: int) -> bool:
+        revealed = bisect_left(self._seqs, before)
+        return revealed > 0 and self._latest_days[revealed - 1] > day
+
+
+def later_outcomes_seen(state: State, reveals: HeldOutReveals, shown: Shown) -> Iterator[Finding]:
+    """As `late_training_outcomes`, for another held-out split's. Rounds that overlap do this honestly."""
     runs = []
     for run in shown.ranked_runs:
         if run.mode != "blind" or run.split.role != "held-out" or not run.predicted_at:
             continue
-        revealed_before = bisect_left(reveals, (max(run.predicted_at.values()),))
         first_cutoff = min(state.cases[name].spec.cutoff for name in run.predictions)
-        if revealed_before > 0 and latest_day_so_far[revealed_before - 1] > first_cutoff:
+        if reveals.reach_past(first_cutoff, before=max(run.predicted_at.values())):
             runs.append(label(run))
     if runs:
         message = f"held-out outcomes from after their cutoffs were revealed before these runs ended: {listed(runs)}"

@@ -22,8 +22,7 @@ def _unrun(state: State, due_by: str | None) -> list[Split]:
     """The held-out splits that no run took on blind, once some other has been."""
     if not any(split.blind_runs() for split in state.held_out()):
         return []
-    unrun = [split for split in state.held_out() if not split.blind_runs() and not split.is_yet_to_come(due_by)]
-    return [split for split in unrun if not all(case.is_excused for case in split.cases)]
+    return [split for split in state.held_out() if not split.blind_runs() and not split.is_yet_to_come(due_by)]
 
 
 def unrun_splits(state: State, shown: Shown) -> Iterator[Finding]:
