@@ -127,6 +127,7 @@ class Code(StrEnum):
     PRIMARY_REPLACED = "primary-replaced", "note", None
     MISNAMED_RUN = "misnamed-run", "note", None
     PARTIAL_BASE_RATE = "partial-base-rate", "note", None
+    PRACTICE_CASES = "practice-cases", "note", None
     LATER_OUTCOMES_SEEN = "later-outcomes-seen", "note", None
     DIFFERENT_SEARCHES = "different-searches", "note", None
     MIXED_CORPORA = "mixed-corpora", "note", None

@@ -249,6 +249,14 @@ def test_compare_names_a_split_on_which_the_run_was_abandoned():
     predict("agent", UNSURE[:-1], "--split", "hard")
     cli("close", "agent", "--abandon")
     assert '"agent" on "hard" (blind, abandoned, 159 predictions)' in in_every_view("other-runs")
+    assert in_every_view("other-splits").endswith('"hard" (160 cases)')
+
+
+def test_a_name_cannot_fake_the_primary_mark(study):
+    cli("run", "first", "--agent", "uniform", "--primary")
+    predict("lucky *", PREDICTIONS)
+    reveal_and_score()
+    assert [row.split()[0] for row in cli("compare").stdout.splitlines() if "blind *" in row] == ["first"]
 
 
 def test_with_no_separate_custodian_an_unrun_split_only_warns():
@@ -521,6 +529,18 @@ def test_training_cases_added_to_the_custodians_show_with_the_base_rate():
     cli("run", "base-rate", "--agent", "base-rate")
     reveal_and_score(*CUSTODIAN)
     assert in_every_view("added-cases").endswith('in "train": "U"')
+
+
+def test_the_operators_own_practice_questions_are_noted_and_voiding_them_hides_nothing():
+    guarded()
+    declare(CASES, *CUSTODIAN)
+    declare([case("P", question="For practice only: will A happen?")], "--split", "dev")
+    cli("reveal", jsonl("known.jsonl", [{"id": "P", "outcome": 1}]), "--split", "dev", *CUSTODIAN)
+    cli("void", "P", "--reason", "unused")
+    predict("agent", PREDICTIONS)
+    reveal_and_score(*CUSTODIAN)
+    assert in_every_view("practice-cases").endswith('"P"')
+    assert '"dev"' in in_every_view("late-void")
 
 
 def test_skill_is_against_the_best_base_rate_and_a_partial_one_is_noted(study):

@@ -85,8 +85,8 @@ def _standing(row: "Standing") -> dict[str, Any]:
     # With decimals unless it is exact, so that one missing answer does not round away.
     coverage = _formatted(row["coverage"], ".0%" if row["coverage"] in (0, 1) else ".2%")
     return {
-        "run": f"{row['run']} *" if row["primary"] else row["run"],
-        "mode": row["mode"],
+        "run": row["run"],
+        "mode": f"{row['mode']} *" if row["primary"] else row["mode"],  # not by the name, which could end in a star
         "score": row["value"],
         "95% interval": _interval(row["ci"]),
         "skill": _formatted(row["skill"], "+.1%"),

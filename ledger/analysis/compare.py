@@ -98,7 +98,8 @@ def _named_runs(state: State, splits: Sequence[Split], names: Sequence[str]) -> 
         raise RuleBroken(
             Code.DIFFERENT_CASES,
             f"{some(absent)} has no score on all of {_listed(splits)}. "
-            "Runs are compared on the same cases: close it, or pass --split with a split that all took on.",
+            "An abandoned run has none. Runs are compared on the same cases, so "
+            "pass --split with one that all took on. If it is still open, close it.",
         )
     return [by_name[name] for name in names]
 

@@ -65,6 +65,7 @@ class Caveats:
         yield from runs.replaced_primaries(shown)
         yield from runs.misnamed(shown)
         yield from runs.partial_base_rates(state, shown)
+        yield from hindsight.practice_cases(state, shown)
         if len(state.held_out()) > 1:
             yield from hindsight.later_outcomes_seen(state, self._reveals, shown)
         yield from searches.differing(shown)

@@ -81,6 +81,16 @@ def late_training_outcomes(state: State, shown: Shown) -> Iterator[Finding]:
     yield from about(Code.LATE_TRAINING_OUTCOME, places, what)
 
 
+def practice_cases(state: State, shown: Shown) -> Iterator[Finding]:
+    """A custodian who answers the operator's own questions may be telling held-out outcomes in other words."""
+    if state.separate_custodian is None or not shown.has_held_out:
+        return
+    cases = [case for split in state.splits.values() if split.role != "held-out" for case in split.cases]
+    places = [(case, case.revealed_at) for case in cases if case.is_revealed and not case.is_custodians]
+    what = "a train or dev outcome that the custodian revealed, for a question that another key chose"
+    yield from about(Code.PRACTICE_CASES, places, what)
+
+
 class HeldOutReveals:
     """How far into the world's calendar the held-out outcomes had reached, at each event."""
 

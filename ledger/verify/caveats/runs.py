@@ -14,10 +14,6 @@ from ledger.verify.caveats.shown import Shown, label
 MANY_RUNS = 5
 
 
-def _shows_held_out(shown: Shown) -> bool:
-    return any(split.role == "held-out" for split in shown.splits)
-
-
 def _unrun(state: State, due_by: str | None) -> list[Split]:
     """The held-out splits that no run took on blind, once some other has been."""
     if not any(split.blind_runs() for split in state.held_out()):
@@ -27,19 +23,22 @@ def _unrun(state: State, due_by: str | None) -> list[Split]:
 
 def unrun_splits(state: State, shown: Shown) -> Iterator[Finding]:
     splits = _unrun(state, shown.due_by)
-    if splits and _shows_held_out(shown):
-        sizes = listed(f'"{split.name}" ({count(len(split.cases), "case")})' for split in splits)
-        message = f"no run took on {count(len(splits), 'held-out split')} blind, so no blind score counts {sizes}"
+    if splits and shown.has_held_out:
+        message = f"no run took on these held-out splits blind: {_with_sizes(splits)}"
         ids = [case.id for split in splits for case in split.cases]
         yield Finding(Code.UNRUN_SPLIT, message, splits[0].cases[0].declared_at, ids[0], cases=ids)
 
 
 def other_splits(state: State, shown: Shown) -> Iterator[Finding]:
-    if not _shows_held_out(shown):
+    if not any(split.role == "held-out" for split in shown.scored_splits):
         return
-    named = {*shown.splits, *_unrun(state, shown.due_by)}
-    if names := [split.name for split in state.held_out() if split not in named]:
-        yield Finding(Code.OTHER_SPLITS, f"the ledger has {count(len(names), 'other held-out split')}: {some(names)}")
+    named = {*shown.scored_splits, *_unrun(state, shown.due_by)}
+    if splits := [split for split in state.held_out() if split not in named]:
+        yield Finding(Code.OTHER_SPLITS, f"no score here counts these held-out splits: {_with_sizes(splits)}")
+
+
+def _with_sizes(splits: list[Split]) -> str:
+    return listed(f'"{split.name}" ({count(len(split.cases), "case")})' for split in splits)
 
 
 def unblinded(shown: Shown) -> Iterator[Finding]:
@@ -87,7 +86,7 @@ def without_answer(shown: Shown) -> Iterator[Finding]:
         if imputed := [case for case in run.unanswered() if case.outcome is not None]:
             gaps.append(f"{label(run)} ({len(imputed):,})")
     if gaps:
-        message = f"some scores include cases that the run did not answer, counted by the plan: {listed(gaps)}"
+        message = f"these runs did not answer some resolved cases, which count by the plan: {listed(gaps)}"
         yield Finding(Code.NO_ANSWER, message)
 
 

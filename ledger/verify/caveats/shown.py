@@ -16,6 +16,10 @@ class Shown:
     is_pooled: bool = False  # whether the splits have one score together, or one each
     due_by: str | None = None
 
+    @property
+    def has_held_out(self) -> bool:
+        return any(split.role == "held-out" for split in self.splits)
+
     @cached_property
     def cases(self) -> list[Case]:
         return [case for split in self.splits for case in split.cases]
@@ -29,10 +33,10 @@ class Shown:
         return list(dict.fromkeys(run.split for run in self.ranked_runs))
 
     def splits_rested_on(self, state: State) -> list[Split]:
-        """Its own, and the training ones too if it shows a base rate."""
+        """Its own, and those that its runs may have learned from."""
         splits = list(self.splits)
-        if any(run.agent.kind == baselines.BASE_RATE for run in self.runs):
-            splits += [split for split in state.splits.values() if split.role == "train" and split not in splits]
+        if self.has_held_out or any(run.agent.kind == baselines.BASE_RATE for run in self.runs):
+            splits += [split for split in state.splits.values() if split.role != "held-out" and split not in splits]
         return splits
 
 
