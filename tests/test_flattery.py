@@ -95,7 +95,8 @@ def test_a_decoy_in_the_custodians_groups_does_not_excuse_a_void():
     cli("seal", "cases.jsonl", *CUSTODIAN)
     predict("agent", decoys, "--split", "warmup")
     cli("reveal", "--split", "warmup", *CUSTODIAN)
-    cli("void", "--given-away", "--split", "test", "--reason", "it recurs")
+    said = cli("void", "--given-away", "--split", "test", "--reason", "it recurs").stderr
+    assert "gates count these as the worst" in said
     predict("agent", ROWS, "--split", "test")
     reveal_and_score("--split", "test", *CUSTODIAN)
     verdict = cli_json(*audit, "--split", "test", status=1)

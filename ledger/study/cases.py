@@ -151,7 +151,7 @@ def void(workspace: Workspace, ids: Sequence[str], reason: str, *, given_away: b
         state = session.state
         if given_away:
             split = split_named(state, split).name
-            state = session.focus(Scope(splits=[split]))
+            state = session.focus(Scope(splits=[split], seals=True))
             ids = [case.id for case in state.splits[split].given_away()]
         with session.writing(state) as tx:
             tx.require(ev.Voided)
