@@ -53,7 +53,7 @@ def _policy_with_settings(options: opt.Options) -> "Policy":
         if file.is_file():
             policy = Policy.from_pyproject(file, **given)
             if policy.settings:
-                names = ", ".join(policy.settings.names).replace("_", "-")
+                names = ", ".join(policy.settings.options())
                 output.say(f"Using {names} from {file}. An auditor should pass --no-config.")
             return policy
     return Policy(**given)

@@ -84,6 +84,7 @@ class _BaselineScore(NamedTuple):
     name: str | None
     score: float | None
     run: PooledRun | None = None
+    imputed: int = 0
 
 
 class _Gap(NamedTuple):
@@ -151,7 +152,7 @@ class Leaderboard:
         for run in self.runs:
             scores = self.scores[run.name]
             if run.run.agent.kind == baselines.BASE_RATE and not _has_low_coverage(scoring.counts_of(scores)):
-                base_rates.append(_BaselineScore(run.name, scoring.average(scoring.scored(scores), self.tag), run))
+                base_rates.append(self._as_baseline(run, scores))
         blind = [each for each in base_rates if each.run and each.run.label(self.kind)["mode"] == "blind"]
         if base_rates:
             return min(blind or base_rates, key=lambda each: each.score or 0)  # if one has no score, none has
@@ -165,8 +166,12 @@ class Leaderboard:
                 scores = run.case_scores(self.kind, self.metric)
                 if _answered_nothing(scoring.counts_of(scores)):
                     raise InputError(f'"{name}" answered none of these cases, so it is no baseline. Name another.')
-                return _BaselineScore(name, scoring.average(scoring.scored(scores), self.tag), run)
+                return self._as_baseline(run, scores)
         raise InputError(f'the baseline "{name}" is not a closed run on these splits.')
+
+    def _as_baseline(self, run: PooledRun, scores: Sequence[CaseScore]) -> _BaselineScore:
+        score = scoring.average(scoring.scored(scores), self.tag)
+        return _BaselineScore(run.name, score, run, scoring.counts_of(scores)["imputed"])
 
     def _uniform_score(self) -> float | None:
         values = [
@@ -182,8 +187,8 @@ class Leaderboard:
         uniform = self._uniform_score()
         if uniform is not None and baseline.score > uniform:
             faults.append(f"scores {baseline.score:.6f}, and so worse than uniform answers, at {uniform:.6f}")
-        if imputed := scoring.counts_of(baseline.run.case_scores(self.kind, self.metric))["imputed"]:
-            faults.append(f"did not answer {count(imputed, 'case')}")
+        if baseline.imputed:
+            faults.append(f"did not answer {count(baseline.imputed, 'case')}")
         if not faults:
             return []
         message = f'skill is against "{baseline.name}", which {" and ".join(faults)}'

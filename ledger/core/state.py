@@ -192,6 +192,10 @@ class Case:
         return self.voided_at is not None and (first_run_at is None or self.voided_at < first_run_at)
 
     @property
+    def was_revealed_unvoided(self) -> bool:
+        return self.revealed_at is not None and (self.voided_at is None or self.revealed_at < self.voided_at)
+
+    @property
     def void_timing(self) -> VoidTiming | None:
         """A void is late after the split's first run, or after the case's own reveal.
 
@@ -199,7 +203,7 @@ class Case:
         """
         if self.voided_at is None:
             return None
-        if not self.is_voided_before_any_run or (self.revealed_at is not None and self.revealed_at < self.voided_at):
+        if not self.is_voided_before_any_run or self.was_revealed_unvoided:
             return "late"
         # Anyone can declare a decoy into a group, so only the custodian's own cases can excuse the custodian's.
         excused_at = self.group.custodians_revealed_at if self.is_custodians else self.group.revealed_at
@@ -433,6 +437,9 @@ class State:
 
     def held_out(self) -> list[Split]:
         return [split for split in self.splits.values() if split.role == "held-out"]
+
+    def train_and_dev(self) -> list[Split]:
+        return [split for split in self.splits.values() if split.role != "held-out"]
 
     def training_cases(self) -> list[Case]:
         return [case for split in self.splits.values() if split.role == "train" for case in split.cases]

@@ -39,23 +39,24 @@ class Saved(Source):
         self._files: dict[str, dict[str, _SavedFile]] = {}  # by day, then by query
         digest = sha256()
         for path in sorted(Path(folder).rglob("*.[jJ][sS][oO][nN]")):
-            digest.update(read_bytes(str(path)))
-            saved = self._json(path)
+            raw = read_bytes(str(path))
+            digest.update(raw)
+            saved = self._json(path, raw)
             request = self._request(path, saved)
             that_day = self._files.setdefault(request.as_of, {})
             first = that_day.setdefault(_plain(request.query), _SavedFile(path, request))
-            if first.path != path and self._json(first.path) != saved:
+            if first.path != path and self._json(first.path, read_bytes(str(first.path))) != saved:
                 raise InputError(f"{first.path} and {path} answer the same search differently. Remove one.")
         if not self._files:
             raise InputError(f"there is no .json file in {folder}. Check the path.")
         self.corpus = digest.hexdigest()
 
-    def _text(self, path: Path) -> str:
-        return self._redact.body(text_of(read_bytes(str(path)), str(path), None, Notes()))
+    def _text(self, path: Path, raw: bytes) -> str:
+        return self._redact.body(text_of(raw, str(path), None, Notes()))
 
-    def _json(self, path: Path) -> Any:
+    def _json(self, path: Path, raw: bytes) -> Any:
         try:
-            return json.loads(self._text(path))
+            return json.loads(self._text(path, raw))
         except (ValueError, RecursionError) as error:
             raise InputError(f"{path} is not JSON ({error}). Mend or remove it.") from None
 
@@ -85,4 +86,4 @@ class Saved(Source):
             if that_day:
                 problem += f"; that day has {some(other.request.query for other in that_day.values())}"
             return Reply(problem=problem, failed=True)
-        return self._parser.parse(self._text(file.path).encode())
+        return self._parser.parse(self._text(file.path, read_bytes(str(file.path))).encode())

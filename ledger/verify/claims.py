@@ -53,11 +53,11 @@ _RESTS_ON = {
     ClaimName.ACCOUNTING: _OF_THE_SUBJECT,
     ClaimName.CUTOFF: _OF_THE_SUBJECT,
     ClaimName.SCORES: _OF_THE_SUBJECT,
-    ClaimName.COMPLETE: (*_OF_THE_SUBJECT, "due_by", "max_missing"),
+    ClaimName.COMPLETE: (*_OF_THE_SUBJECT, "due-by", "max-missing"),
     ClaimName.SIGNER: ("trust",),
-    ClaimName.ANCHORED: ("checkpoint", "witness_key"),
-    ClaimName.CUSTODY: (*_OF_THE_SUBJECT, "trust_custodian", "due_by"),
-    ClaimName.PROSPECTIVE: (*_OF_THE_SUBJECT, "tsa_root", "witness_key"),
+    ClaimName.ANCHORED: ("checkpoint", "witness-key"),
+    ClaimName.CUSTODY: (*_OF_THE_SUBJECT, "trust-custodian", "due-by"),
+    ClaimName.PROSPECTIVE: (*_OF_THE_SUBJECT, "tsa-root", "witness-key"),
 }
 # These say that a run's predictions could not have known the outcomes, which is never so of an unblinded run.
 _NEED_A_BLIND_RUN = (ClaimName.ORDER, ClaimName.COMPLETE, ClaimName.CUSTODY, ClaimName.PROSPECTIVE)
@@ -88,7 +88,7 @@ def _with_its_settings(name: ClaimName, claim: Claim, settings: Settings | None)
     """A settings file may be the operator's, and a proof that rests on one is then no better than their word."""
     if settings is None or claim.status != "proved":
         return claim
-    used = [setting.replace("_", "-") for setting in _RESTS_ON[name] if setting in settings.names]
+    used = [option for option in _RESTS_ON[name] if option in settings.options()]
     if not used:
         return claim
     return Claim(claim.status, f"{claim.reason} ({', '.join(used)} from {settings.file})")

@@ -28,6 +28,7 @@ from ledger.core.scoring import CaseScore, CaseValue
 from ledger.core.state import Case, RunOnSplit, Split, State, all_pending
 from ledger.errors import Finding
 from ledger.text import some
+from ledger.verify.caveats.shown import strata_of
 from ledger.verify.caveats.weights import thin_among
 from ledger.verify.policy import Policy
 
@@ -210,7 +211,8 @@ def _gate_score(run: RunOnSplit, kind: Kind, metric: Metric, tag: str | None, po
     plain_means = _averages(parts, None)
     values = _averages(parts, tag)
     if tag is not None and "thin-strata" not in policy.allow:
-        values += _averages([part for part in parts if thin_among([case for case, _ in part], tag)], None)
+        with_thin_strata = [part for part in parts if thin_among(strata_of([case for case, _ in part], tag))]
+        values += _averages(with_thin_strata, None)
     return {
         "split": run.split.name,
         "kind": kind.name,

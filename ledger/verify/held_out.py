@@ -131,9 +131,10 @@ def custody(facts: Facts) -> Claim:
         return Claim(
             "unproved", f"at event {min(state.overrides)}, the custodian went on with a history that lacks a reveal"
         )
-    if not facts.subject.tested_splits():
+    tested = facts.subject.tested_splits()
+    if not tested:
         return _NONE_TESTED
-    splits = [split for split in facts.subject.tested_splits() if not split.is_yet_to_come(facts.policy.due)]
+    splits = [split for split in tested if not split.is_yet_to_come(facts.policy.due)]
     if not splits:
         return Claim("unproved", "every held-out case is pending")
     for split in splits:

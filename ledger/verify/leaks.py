@@ -5,7 +5,7 @@ count, so that a column which is merely a good predictor draws no warning.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby, pairwise
 from math import lgamma, log
 from typing import NamedTuple
@@ -38,35 +38,29 @@ def leaks_in(state: State) -> list[Leak]:
     leaks = []
     for role in ("held-out", "dev"):
         splits = [split for split in state.splits.values() if split.role == role]
-        leaks += _in_all(splits, tags)
+        leaks += _leaks_among(splits, tags, _tells_in_any_way, _ODDS)
         if len(splits) > 1:
+            # This asks for more: in one round of many, a good predictor may well part the outcomes.
             for split in splits:
-                leaks += _in_one_of_many(split, tags, _ODDS * len(splits))
+                leaks += _leaks_among([split], tags, _stands_for_it_beyond_chance, _ODDS * len(splits))
     return leaks
 
 
-def _in_all(splits: Sequence[Split], tags: set[str]) -> list[Leak]:
+def _leaks_among(
+    splits: Sequence[Split], tags: set[str], tells: Callable[[Sequence[ShownCell], int], bool], odds: int
+) -> list[Leak]:
     cases = [case for split in splits for case in split.cases if case.counted_outcome() is not None]
     leaks = []
     for name, column in _columns(cases, tags).items():
-        cells = list(column.values())
-        if spells_the_outcome(cells) or parts_the_outcomes(cells) or _stands_for_it_beyond_chance(cells, _ODDS):
-            leaks.append(Leak(name, list(column)))
-    if is_sorted_by_outcome((case.group, case.outcome) for case in cases):
-        leaks.append(Leak(None, cases))
-    return leaks
-
-
-def _in_one_of_many(split: Split, tags: set[str], odds: int) -> list[Leak]:
-    """This asks for more than `_in_all`: in one round of many, a good predictor may well part the outcomes."""
-    cases = [case for case in split.cases if case.counted_outcome() is not None]
-    leaks = []
-    for name, column in _columns(cases, tags).items():
-        if _stands_for_it_beyond_chance(list(column.values()), odds):
+        if tells(list(column.values()), odds):
             leaks.append(Leak(name, list(column)))
     if is_sorted_by_outcome(((case.group, case.outcome) for case in cases), odds):
         leaks.append(Leak(None, cases))
     return leaks
+
+
+def _tells_in_any_way(cells: Sequence[ShownCell], odds: int) -> bool:
+    return spells_the_outcome(cells) or parts_the_outcomes(cells) or _stands_for_it_beyond_chance(cells, odds)
 
 
 def _columns(cases: Sequence[Case], tags: set[str]) -> dict[str, dict[Case, ShownCell]]:

@@ -52,6 +52,10 @@ class Settings(NamedTuple):
     file: Path
     names: tuple[str, ...]
 
+    def options(self) -> list[str]:
+        """The names as the command line spells them."""
+        return [name.replace("_", "-") for name in self.names]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Policy:

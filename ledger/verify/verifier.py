@@ -95,8 +95,7 @@ class Verification:
     def to_dict(self) -> VerificationDict:
         settings: SettingsDict | None = None
         if self.settings is not None:
-            names = [name.replace("_", "-") for name in self.settings.names]
-            settings = {"file": str(self.settings.file), "names": names}
+            settings = {"file": str(self.settings.file), "names": self.settings.options()}
         return {
             "ok": self.ok,
             "origin": self.origin,

@@ -67,12 +67,8 @@ def given_away(state: State, shown: Shown) -> Iterator[Finding]:
 
 def _unlike_what_was_revealed(state: State, voided: Sequence[Case]) -> list[Case]:
     """That they were given away is only the word of whoever declared their groups."""
-    revealed = {(case.group, case.spec.question) for case in state.cases.values() if _was_revealed_unvoided(case)}
+    revealed = {(case.group, case.spec.question) for case in state.cases.values() if case.was_revealed_unvoided}
     return [case for case in voided if (case.group, case.spec.question) not in revealed]
-
-
-def _was_revealed_unvoided(case: Case) -> bool:
-    return case.revealed_at is not None and (case.voided_at is None or case.revealed_at < case.voided_at)
 
 
 def without_outcome(shown: Shown) -> Iterator[Finding]:

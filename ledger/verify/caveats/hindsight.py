@@ -63,7 +63,7 @@ def duplicates(pairs: Sequence[tuple[Case, Case]], shown: Shown) -> Iterator[Fin
 
 
 def late_training_outcomes(state: State, shown: Shown) -> Iterator[Finding]:
-    to_learn_from = [case for split in state.splits.values() if split.role != "held-out" for case in split.cases]
+    to_learn_from = [case for split in state.train_and_dev() for case in split.cases]
     if not to_learn_from:
         return
     cutoffs = [case.spec.cutoff for case in shown.cases if case.split.role == "held-out" and not case.is_voided]
@@ -85,7 +85,7 @@ def practice_cases(state: State, shown: Shown) -> Iterator[Finding]:
     """A custodian who answers the operator's own questions may be telling held-out outcomes in other words."""
     if state.separate_custodian is None or not shown.has_held_out:
         return
-    cases = [case for split in state.splits.values() if split.role != "held-out" for case in split.cases]
+    cases = [case for split in state.train_and_dev() for case in split.cases]
     places = [(case, case.revealed_at) for case in cases if case.is_revealed and not case.is_custodians]
     what = "a train or dev outcome that the custodian revealed, for a question that another key chose"
     yield from about(Code.PRACTICE_CASES, places, what)

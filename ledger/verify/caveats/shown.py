@@ -1,11 +1,26 @@
 """The scores that a view shows."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from ledger.core import baselines
 from ledger.core.state import Case, RunOnSplit, Split, State
+
+
+class Stratum(NamedTuple):
+    value: str | None
+    cases: list[Case]
+    clusters: int
+
+
+def strata_of(cases: Iterable[Case], tag: str) -> list[Stratum]:
+    by_value = defaultdict(list)
+    for case in cases:
+        by_value[case.tag(tag)].append(case)
+    return [Stratum(value, with_it, len({case.cluster for case in with_it})) for value, with_it in by_value.items()]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,11 +47,27 @@ class Shown:
     def scored_splits(self) -> list[Split]:
         return list(dict.fromkeys(run.split for run in self.ranked_runs))
 
+    @cached_property
+    def strata_of_each_score(self) -> list[list[Stratum]]:
+        """Each kind of case has a score of its own. With no tag, there are no strata."""
+        if self.tag is None:
+            return []
+        found = []
+        pools = [self.scored_splits] if self.is_pooled else [[split] for split in self.scored_splits]
+        for splits in pools:
+            by_kind = defaultdict(list)
+            for split in splits:
+                for case in split.cases:
+                    if case.counted_outcome() is not None:
+                        by_kind[case.kind].append(case)
+            found += [strata_of(cases, self.tag) for cases in by_kind.values()]
+        return found
+
     def splits_rested_on(self, state: State) -> list[Split]:
         """Its own, and those that its runs may have learned from."""
         splits = list(self.splits)
         if self.has_held_out or any(run.agent.kind == baselines.BASE_RATE for run in self.runs):
-            splits += [split for split in state.splits.values() if split.role != "held-out" and split not in splits]
+            splits += [split for split in state.train_and_dev() if split not in splits]
         return splits
 
 

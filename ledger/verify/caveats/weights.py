@@ -1,15 +1,14 @@
 """Caveats about how much each case weighs in a score, and how many independent cases its interval assumes."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterator
 
 from ledger.codes import Code
 from ledger.core.state import Case, Group
 from ledger.errors import Finding
 from ledger.text import count, some
 from ledger.verify.caveats.cases import about
-from ledger.verify.caveats.shown import Shown
+from ledger.verify.caveats.shown import Shown, Stratum
 
 # A stratum is thin if it has one cluster. It also is if it has few, and each of its cases outweighs many others.
 _FEW_CLUSTERS = 30
@@ -17,35 +16,8 @@ _TIMES_SMALLER = 10  # than the largest stratum, in cases or in clusters
 _MOST_VARIANCE_LOST = 0.25
 
 
-class Stratum(NamedTuple):
-    value: str | None
-    cases: list[Case]
-    clusters: int
-
-
-def _strata(cases: Iterable[Case], tag: str) -> list[Stratum]:
-    by_value = defaultdict(list)
-    for case in cases:
-        by_value[case.tag(tag)].append(case)
-    return [Stratum(value, with_it, len({case.cluster for case in with_it})) for value, with_it in by_value.items()]
-
-
-def _cases_of_each_score(shown: Shown) -> Iterator[list[Case]]:
-    """Each kind of case has a score of its own."""
-    pools = [shown.scored_splits] if shown.is_pooled else [[split] for split in shown.scored_splits]
-    for splits in pools:
-        by_kind = defaultdict(list)
-        for split in splits:
-            for case in split.cases:
-                if case.counted_outcome() is not None:
-                    by_kind[case.kind].append(case)
-        yield from by_kind.values()
-
-
 def averaging(shown: Shown) -> Iterator[Finding]:
-    if shown.tag is None:
-        return
-    sizes = [len(stratum.cases) for cases in _cases_of_each_score(shown) for stratum in _strata(cases, shown.tag)]
+    sizes = [len(stratum.cases) for strata in shown.strata_of_each_score for stratum in strata]
     if sizes:
         each = f"{min(sizes):,}" if min(sizes) == max(sizes) else f"from {min(sizes):,} to {max(sizes):,}"
         message = (
@@ -55,17 +27,14 @@ def averaging(shown: Shown) -> Iterator[Finding]:
 
 
 def thin_strata(shown: Shown) -> Iterator[Finding]:
-    if shown.tag is None:
-        return
-    thin = [stratum for cases in _cases_of_each_score(shown) for stratum in thin_among(cases, shown.tag)]
+    thin = [stratum for strata in shown.strata_of_each_score for stratum in thin_among(strata)]
     values = some(dict.fromkeys(stratum.value for stratum in thin), 3)
     what = f'a value of "{shown.tag}" that has few clusters, yet weighs as much as any other ({values})'
     yield from about(Code.THIN_STRATUM, [(case, case.declared_at) for each in thin for case in each.cases], what)
 
 
-def thin_among(cases: Iterable[Case], tag: str) -> list[Stratum]:
-    """The thin strata of one score's cases. If there is only one stratum, the averaging changes nothing."""
-    strata = _strata(cases, tag)
+def thin_among(strata: list[Stratum]) -> list[Stratum]:
+    """Of one score's strata. If there is only one, the averaging changes nothing."""
     if len(strata) < 2:
         return []
     most_cases = max(len(stratum.cases) for stratum in strata)
@@ -80,15 +49,13 @@ def thin_among(cases: Iterable[Case], tag: str) -> list[Stratum]:
 
 def small_strata(shown: Shown) -> Iterator[Finding]:
     """Centring a stratum on its own mean hides one cluster's worth of its variance. With many, that adds up."""
-    if shown.tag is None:
-        return
-    for cases in _cases_of_each_score(shown):
-        centred = [stratum.clusters for stratum in _strata(cases, shown.tag) if stratum.clusters > 1]
+    for strata in shown.strata_of_each_score:
+        centred = [stratum.clusters for stratum in strata if stratum.clusters > 1]
         # The formula makes up for one stratum.
         if len(centred) > 2 and (len(centred) - 1) / (sum(centred) - 1) > _MOST_VARIANCE_LOST:
             message = (
                 f'{len(centred):,} values of "{shown.tag}" have only {sum(centred):,} clusters among them, '
-                f'so intervals on "{cases[0].split.name}" are too narrow, and p-values too small'
+                f'so intervals on "{strata[0].cases[0].split.name}" are too narrow, and p-values too small'
             )
             yield Finding(Code.SMALL_STRATA, message)
             return
