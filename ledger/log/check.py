@@ -22,7 +22,7 @@ from ledger.codes import Code
 from ledger.errors import Finding, Unverified, finding_of
 from ledger.log import merkle
 from ledger.log.notes import Checkpoint, signed_by
-from ledger.log.store import MAX_ENTRY, Commit, Snapshot, Store, inflate
+from ledger.log.store import MAX_ENTRY, NOTHING_READ, Commit, Snapshot, Store, inflate
 
 MAX_FINDINGS = 10_000
 NO_PREVIOUS = "0" * 64  # the `prev` of event 0
@@ -52,11 +52,16 @@ class Fingerprint:
 
 @dataclass
 class CheckedLog:
+    """What a check has found, and all that a later one needs to go on from there."""
+
     findings: list[Finding] = field(default_factory=list)
     origin: str | None = None
     leaves: bytearray = field(default_factory=bytearray)
     root: bytes = b""
-    fingerprint: bytes = b""
+    fingerprint: bytes = b""  # of the entries that the latest check read
+    tree: merkle.Frontier = field(default_factory=merkle.Frontier)
+    keys: dict[str, bytes] = field(default_factory=dict)  # signing keys, by actor
+    reached: Snapshot = NOTHING_READ
 
 
 class _Signature(NamedTuple):
@@ -66,27 +71,29 @@ class _Signature(NamedTuple):
     text: bytes
 
 
-def check(store: Store, snapshot: Snapshot, references: References) -> CheckedLog:
+def check(store: Store, snapshot: Snapshot, references: References, log: CheckedLog) -> CheckedLog:
+    """Take `log` on to the snapshot. It is either new, or from an earlier check that found nothing."""
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-        checker = _Checker(store, references, pool)
+        checker = _Checker(store, references, pool, log)
         try:
             checker.events_and_commits(snapshot)
             checker.signatures(leave_under_way=0)
             checker.blobs(snapshot)
         except Unverified as error:
-            checker.result.findings.append(finding_of(error))
-    return checker.result
+            log.findings.append(finding_of(error))
+    log.reached = snapshot
+    return log
 
 
 class _Checker:
-    def __init__(self, store: Store, references: References, pool: ThreadPoolExecutor) -> None:
+    def __init__(self, store: Store, references: References, pool: ThreadPoolExecutor, log: CheckedLog) -> None:
         self.store = store
         self.references = references
         self.pool = pool
-        self.result = CheckedLog()
-        self.tree = merkle.Frontier()
+        self.result = log
+        self.tree = log.tree
         self.tree_has_diverged = False
-        self.keys: dict[str, bytes] = {}  # signing keys, by actor
+        self.keys = log.keys
         self.actor_changes: list[tuple[int, object]] = []  # since the last commit: an event's number, and its actor
         self.named_blobs: dict[str, int] = {}  # each with an event that names it
         self.unchecked: list[_Signature] = []
@@ -99,13 +106,14 @@ class _Checker:
 
     def events_and_commits(self, snapshot: Snapshot) -> None:
         """Walk the events, and check each commit as soon as the events that it covers have been read."""
-        commits = self.store.commits(snapshot.last_commit)
+        leaves = self.result.leaves
+        commits = self.store.commits(snapshot.last_commit, self.result.reached.last_commit + 1)
         commit = next(commits, None)
         fingerprint = Fingerprint()
-        size = 0  # the events read
-        committed = 0  # the events that the commits so far cover
-        previous = NO_PREVIOUS
-        for rows in self.store.events(snapshot.last_event):
+        size = merkle.count(leaves)  # the events read
+        committed = size  # the events that the commits so far cover
+        previous = leaves[-merkle.HASH_SIZE :].hex() or NO_PREVIOUS
+        for rows in self.store.events(snapshot.last_event, self.result.reached.last_event + 1):
             fingerprint.add([entry for _, entry, _ in rows])
             for seq, entry, stored_hash in rows:
                 if seq != size:
@@ -117,7 +125,6 @@ class _Checker:
                     committed = commit.size
                     commit = next(commits, None)
 
-        leaves = self.result.leaves
         if commit is not None:
             message = f"a commit covers {snapshot.last_commit} events, but event {size} and those after it are missing."
             self.flag(Code.BAD_COMMIT, size, message)
@@ -199,14 +206,20 @@ class _Checker:
                 self.flag(Code.BAD_SIGNATURE, wrong.size - 1, message)
 
     def blobs(self, snapshot: Snapshot) -> None:
-        for name, body in self.store.blobs(snapshot.last_blob):
+        for name, body in self.store.blobs(snapshot.last_blob, self.result.reached.last_blob + 1):
             seq = self.named_blobs.pop(name, None)
             try:
                 inflate(name, body)
             except Unverified as error:
                 self.flag(Code.BLOB_MISMATCH, seq, error.message)
         for name, seq in self.named_blobs.items():
-            self.flag(Code.BLOB_MISSING, seq, f"blob {name!s:.64}, which event {seq} names, is missing.")
+            if not self.was_checked_before(name):
+                self.flag(Code.BLOB_MISSING, seq, f"blob {name!s:.64}, which event {seq} names, is missing.")
+
+    def was_checked_before(self, blob: object) -> bool:
+        """A blob is stored once, so a new event can name one that an earlier check read."""
+        reached = self.result.reached
+        return reached != NOTHING_READ and isinstance(blob, str) and self.store.has_blob(blob, reached.last_blob)
 
 
 def _wrong_signatures(signatures: list[_Signature]) -> list[_Signature]:

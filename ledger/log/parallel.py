@@ -27,7 +27,7 @@ def checking(store: Store, snapshot: Snapshot, references: References) -> Iterat
             with suppress(EOFError, pickle.UnpicklingError):  # if it died, the check is done here
                 result: CheckedLog = pickle.load(child.stdout)
                 return result
-        return check(store, snapshot, references)
+        return check(store, snapshot, references, CheckedLog())
 
     try:
         yield wait
@@ -48,7 +48,7 @@ def _start(file: Path, snapshot: Snapshot, references: References) -> "subproces
 
 def _serve(file: str, snapshot: str, references: str) -> None:
     with Store(Path(file)) as store:
-        result = check(store, Snapshot(*json.loads(snapshot)), References(*json.loads(references)))
+        result = check(store, Snapshot(*json.loads(snapshot)), References(*json.loads(references)), CheckedLog())
     pickle.dump(result, sys.stdout.buffer, protocol=5)
 
 

@@ -51,6 +51,9 @@ class Snapshot(NamedTuple):
     last_blob: int
 
 
+NOTHING_READ = Snapshot(_LOWEST_ROW - 1, _LOWEST_ROW - 1, _LOWEST_ROW - 1)
+
+
 def inflate(name: str, body: bytes) -> bytes:
     """A blob's plain bytes, in bounded memory, checked against its hash."""
     stream = zlib.decompressobj()
@@ -188,9 +191,9 @@ class Store:
     def events(self, last: int, first: int = _LOWEST_ROW, where: str = "TRUE") -> Iterator[list[Row]]:
         return self._scan(_EVENT, "events", first, last, where)
 
-    def entries(self, last: int) -> Iterator[list[tuple[int, bytes]]]:
+    def entries(self, last: int, first: int) -> Iterator[list[tuple[int, bytes]]]:
         """Each event's number and entry."""
-        return self._scan(_ENTRY, "events", _LOWEST_ROW, last)
+        return self._scan(_ENTRY, "events", first, last)
 
     def lookups(self, last: int) -> Iterator[list[tuple[Any, ...]]]:
         """Each event's number, then its lookup columns."""
@@ -212,15 +215,15 @@ class Store:
                 return entry
         return None
 
-    def commits(self, last: int, first: int = _LOWEST_ROW) -> Iterator[Commit]:
+    def commits(self, last: int, first: int) -> Iterator[Commit]:
         for rows in self._scan(_COMMIT, "commits", first, last):
             for row in rows:
                 yield Commit(*row)
 
-    def blobs(self, last: int) -> Iterator[tuple[str, bytes]]:
+    def blobs(self, last: int, first: int) -> Iterator[tuple[str, bytes]]:
         """Each blob's name and stored body."""
         small_body = f"CASE WHEN length(CAST(body AS BLOB)) < {_SMALL_BLOB} THEN {_as_bytes('body', _SMALL_BLOB)} END"
-        for rows in self._scan(f"oid, {_as_bytes('hash', 64)}, {small_body}", "blobs", _LOWEST_ROW, last):
+        for rows in self._scan(f"oid, {_as_bytes('hash', 64)}, {small_body}", "blobs", first, last):
             for number, name, body in rows:
                 if body is None:
                     body = self._body("oid", number)
@@ -231,6 +234,10 @@ class Store:
         if not rows:
             raise Unverified(Code.BLOB_MISSING, f"blob {key} is not in {self.path}.")
         return rows[0][0] or b""
+
+    def has_blob(self, name: str, last: int) -> bool:
+        """Whether it is among the rows up to `last`."""
+        return bool(self.query("SELECT 1 FROM blobs WHERE hash = ? AND oid <= ?", (name, last)))
 
     def blob(self, name: str) -> bytes:
         return inflate(name, self._body("hash", name))

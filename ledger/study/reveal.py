@@ -44,34 +44,32 @@ def reveal(
 ) -> Result:
     rows = None if source is None else read_outcomes(source, reading)
     counts = zero_counts("revealed", "skipped", "differing", "unresolved", "closed_runs")
-    with Session(workspace) as session, session.locked():
-        replay = session.verified()
-        with session.writing(replay.state) as tx:
-            tx.require(ev.Revealed)
-            split = split_named(tx.state, split_name)
-            with recall(session.key, replay.head.origin) as memory:
-                lost = _lost_history(replay, memory)
-                if lost:
-                    _override(tx, lost, restored)
+    with Session(workspace) as session, session.verified_transaction(session.verified()) as (tx, replay):
+        tx.require(ev.Revealed)
+        split = split_named(tx.state, split_name)
+        with recall(session.key, replay.head.origin) as memory:
+            lost = _lost_history(replay, memory)
+            if lost:
+                _override(tx, lost, restored)
 
-                to_reveal = _open_seals(session, split)
-                if rows is None and not to_reveal and split.first_reveal_at is None:
-                    raise InputError(f'split "{split.name}" has no sealed outcome. Give a file: `ledger reveal FILE`.')
-                differing = [] if rows is None else _add_rows(session, split, rows, to_reveal, counts)
-                if to_reveal and not force:
-                    _require_a_run(split)
-                if close_runs:
-                    counts["closed_runs"] = _close_runs(tx, split, [each.case for each in to_reveal.values()])
-                for case, opening, salt in workspace.tracked("Revealing", to_reveal.values(), len(to_reveal)):
-                    tx.add(ev.Revealed(case=case.id, opening=opening, salt=salt))
+            to_reveal = _open_seals(session, split)
+            if rows is None and not to_reveal and split.first_reveal_at is None:
+                raise InputError(f'split "{split.name}" has no sealed outcome. Give a file: `ledger reveal FILE`.')
+            differing = [] if rows is None else _add_rows(session, split, rows, to_reveal, counts)
+            if to_reveal and not force:
+                _require_a_run(split)
+            if close_runs:
+                counts["closed_runs"] = _close_runs(tx, split, [each.case for each in to_reveal.values()])
+            for case, opening, salt in workspace.tracked("Revealing", to_reveal.values(), len(to_reveal)):
+                tx.add(ev.Revealed(case=case.id, opening=opening, salt=salt))
 
-                if to_reveal or lost:
-                    # Until an override is durable, the history that it gives up stays the known one.
-                    known = memory.known if lost and memory.known else replay.head
-                    memory.save(known, attempt=tx.head())
-                    tx.commit()
-                if to_reveal or lost or memory.attempt:
-                    memory.save(tx.head())
+            if to_reveal or lost:
+                # Until an override is durable, the history that it gives up stays the known one.
+                known = memory.known if lost and memory.known else replay.head
+                memory.save(known, attempt=tx.head())
+                tx.commit()
+            if to_reveal or lost or memory.attempt:
+                memory.save(tx.head())
 
     counts["revealed"] = len(to_reveal)
     counts["differing"] = len(differing)

@@ -7,35 +7,34 @@ from ledger.analysis.recompute import Recomputed, ReplayOptions, recompute
 from ledger.analysis.selection import method_of, needs_scorer, planned_score, shown_apart
 from ledger.codes import Code
 from ledger.core import events as ev
-from ledger.results import Notes, Result, zero_counts
+from ledger.core.kinds import Kind
+from ledger.core.state import RunOnSplit, State
+from ledger.results import Notes, Result
 from ledger.running.code import Spec
 from ledger.study.checking import load_scorers, sound_replay
 from ledger.text import count
 from ledger.verify.caveats import Caveats
 from ledger.writer.session import Session
+from ledger.writer.transaction import require_right
 from ledger.writer.workspace import Workspace
 
 
 def score(workspace: Workspace, scorers: Sequence[Spec]) -> Result:
-    counts = zero_counts("recorded", "skipped")
+    recorded = {}
+    with Session(workspace, scorers=load_scorers(workspace, scorers)) as session:
+        verified = session.verified()
+        state = verified.state
+        require_right(state, session.key.actor, ev.Scored)
+        if _lacking_scores(state):  # else it takes no write lock at all
+            with session.verified_transaction(verified) as (tx, _):
+                for run, kind in _lacking_scores(state):
+                    recorded[run, kind] = planned_score(state, run, kind)
+                    tx.add(ev.Scored(**recorded[run, kind]))
     rows = []
-    with Session(workspace, scorers=load_scorers(workspace, scorers)) as session, session.locked():
-        state = session.verified().state
-        with session.writing(state) as tx:
-            tx.require(ev.Scored)
-            for run in state.runs_on_splits():
-                if not run.is_ranked:
-                    continue
-                for kind in run.split.kinds():
-                    if state.metric(kind).function is None:
-                        raise needs_scorer(state.metric(kind))
-                    row = planned_score(state, run, kind)
-                    rows.append({**row, **method_of(state.metric(kind), state.plan.average_over)})
-                    if run.has_current_score(kind):
-                        counts["skipped"] += 1
-                    else:
-                        tx.add(ev.Scored(**row))
-                        counts["recorded"] += 1
+    for run, kind in _scores_due(state):
+        row = recorded.get((run, kind)) or planned_score(state, run, kind)
+        rows.append({**row, **method_of(state.metric(kind), state.plan.average_over)})
+    counts = {"recorded": len(recorded), "skipped": len(rows) - len(recorded)}
     notes = session.notes
     caveats = Caveats(state).listed(shown_apart(state, state.plan.average_over))
     for caveat in caveats:
@@ -44,6 +43,19 @@ def score(workspace: Workspace, scorers: Sequence[Spec]) -> Result:
     if counts["skipped"]:
         notes.info(f"Skipped {count(counts['skipped'], 'score')} already recorded and current.")
     return Result(counts, details={"scores": rows, "caveats": caveats}, notes=notes.texts())
+
+
+def _scores_due(state: State) -> list[tuple[RunOnSplit, Kind]]:
+    """The plan has a score for each ranked run, and each kind of case in its split."""
+    due = [(run, kind) for run in state.runs_on_splits() if run.is_ranked for kind in run.split.kinds()]
+    for _, kind in due:
+        if state.metric(kind).function is None:
+            raise needs_scorer(state.metric(kind))
+    return due
+
+
+def _lacking_scores(state: State) -> list[tuple[RunOnSplit, Kind]]:
+    return [(run, kind) for run, kind in _scores_due(state) if not run.has_current_score(kind)]
 
 
 def replay(workspace: Workspace, options: ReplayOptions, *, at: int | None, scorers: Sequence[Spec]) -> Recomputed:

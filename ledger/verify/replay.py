@@ -13,10 +13,10 @@ from ledger.core.rules import apply
 from ledger.core.state import State
 from ledger.errors import Finding, InputError, Unavailable, Unverified, finding_of
 from ledger.log import merkle
-from ledger.log.check import MAX_FINDINGS, CheckedLog, Fingerprint, References
+from ledger.log.check import MAX_FINDINGS, CheckedLog, Fingerprint, References, check
 from ledger.log.notes import Checkpoint
 from ledger.log.parallel import checking
-from ledger.log.store import Snapshot, Store
+from ledger.log.store import NOTHING_READ, Snapshot, Store
 from ledger.text import count
 from ledger.verify import baselines
 
@@ -86,11 +86,25 @@ def replay(
     state = State(store.blob, scorers, detail=detail)
     rules = _RulesPass(state, snapshot.last_event if until is None else until)
     with checking(store, snapshot, REFERENCES) as wait_for_log:
-        fingerprint = rules.read(store, snapshot, progress)
+        rules.read(store, NOTHING_READ, snapshot, progress)
         log = wait_for_log()
+    return _judged(store, rules, log)
 
+
+def caught_up(earlier: Replay) -> Replay:
+    """A sound replay, taken on to the events that have been added since. The earlier one is used up."""
+    store = earlier.store
+    snapshot = store.snapshot()
+    if snapshot == earlier.log.reached:
+        return earlier
+    rules = _RulesPass(earlier.state, snapshot.last_event)
+    rules.read(store, earlier.log.reached, snapshot, None)
+    return _judged(store, rules, check(store, snapshot, REFERENCES, earlier.log))
+
+
+def _judged(store: Store, rules: "_RulesPass", log: CheckedLog) -> Replay:
     # The two passes read the file apart. Unless they saw the same bytes, neither says anything about the other's.
-    if not log.findings and fingerprint != log.fingerprint:
+    if not log.findings and rules.fingerprint != log.fingerprint:
         log.findings.append(Finding(Code.DAMAGED_FILE, "the events changed while they were being read."))
 
     # An entry that neither pass can read is reported once.
@@ -108,8 +122,8 @@ def replay(
         # What the log and the rules have found is reported all the same. This error keeps the other claims unproved.
         broken.append(finding_of(error, rules.newer_at))
     if not broken:  # else the state cannot be relied on to work them out
-        broken += baselines.mismatches(state)
-    return Replay(store, state, log, broken)
+        broken += baselines.mismatches(rules.state)
+    return Replay(store, rules.state, log, broken)
 
 
 class _RulesPass:
@@ -121,12 +135,12 @@ class _RulesPass:
         self.has_stopped = False  # where the events from here on cannot be judged
         self.broken: list[Finding] = []
         self.newer_at: int | None = None  # the first event that a later release wrote
+        self.fingerprint = b""  # of all the entries read, also those that are not judged
 
-    def read(self, store: Store, snapshot: Snapshot, progress: Progress | None) -> bytes:
-        """Returns the fingerprint of all the entries, also those that are not judged."""
+    def read(self, store: Store, after: Snapshot, snapshot: Snapshot, progress: Progress | None) -> None:
         fingerprint = Fingerprint()
         try:
-            for rows in store.entries(snapshot.last_event):
+            for rows in store.entries(snapshot.last_event, after.last_event + 1):
                 fingerprint.add([entry for _, entry in rows])
                 for seq, entry in rows:
                     if seq <= self.last and not self.has_stopped:
@@ -134,8 +148,8 @@ class _RulesPass:
                 if progress:
                     progress("Verifying", seq + 1, snapshot.last_event + 1)
         except Unverified:
-            return b""  # the log's own check meets the same damage, and reports it
-        return fingerprint.digest()
+            return  # the log's own check meets the same damage, and reports it
+        self.fingerprint = fingerprint.digest()
 
     def take(self, seq: int, entry: bytes) -> None:
         try:

@@ -16,11 +16,11 @@ from ledger.core.decoding import decode_event, is_newer
 from ledger.core.metrics import Scorers
 from ledger.core.rules import apply
 from ledger.core.state import State
-from ledger.errors import Unverified
+from ledger.errors import Unavailable, Unverified
 from ledger.log import merkle
 from ledger.log.store import Row, Store
 from ledger.results import Notes
-from ledger.verify.replay import Replay, newer_format, replay
+from ledger.verify.replay import Replay, caught_up, newer_format, replay
 from ledger.writer import lookup
 from ledger.writer.append import Appender, end_to_append_to
 from ledger.writer.lookup import Scope
@@ -156,3 +156,14 @@ class Session:
     def verified(self) -> Replay:
         """The whole ledger, verified. It raises Unverified if that fails."""
         return replay(self.store, self._scorers, self.workspace.progress).sound()
+
+    @contextmanager
+    def verified_transaction(self, verified: Replay) -> Iterator[tuple[Transaction, Replay]]:
+        """Write on a history that was verified without the lock. Only what has come since is verified under it."""
+        with self.locked():
+            current = caught_up(verified).sound()
+            with self.writing(current.state) as tx:
+                if tx.head() != current.head:
+                    message = f"{self.workspace.path} was replaced while it was being verified. Repeat the command."
+                    raise Unavailable(Code.BUSY, message)
+                yield tx, current

@@ -29,8 +29,7 @@ class Transaction:
 
     def require(self, model: type[ev.Data]) -> None:
         """Refuse now, before any work is done or paid for, if this key may not write such events."""
-        if not may_write(self.state, self._appender.actor, model):
-            raise advice.refusal_of_key(not_authorised(self._appender.actor, model), model)
+        require_right(self.state, self._appender.actor, model)
 
     def add(self, data: ev.Data) -> None:
         """After an InputError, the transaction can go on. After RuleBroken it cannot, since the state has changed."""
@@ -70,6 +69,11 @@ class Transaction:
         """Store none of the events so far."""
         self._appender.discard()
         self._has_upgrade = False
+
+
+def require_right(state: State, actor: str, model: type[ev.Data]) -> None:
+    if not may_write(state, actor, model):
+        raise advice.refusal_of_key(not_authorised(actor, model), model)
 
 
 def head_of(checkpoint: Checkpoint) -> Head:
