@@ -239,6 +239,8 @@ class Ledger:
         retries: int | None = None,
         rate: float | None = None,
         pass_env: Sequence[str] = (),
+        max_cost: float | None = None,
+        dry_run: bool = False,
     ) -> Result:
         """Ask an agent about each case of a split. Calling it again resumes, and retries the failures."""
         from ledger.agents.options import AgentSpec, ModelOptions
@@ -256,7 +258,7 @@ class Ledger:
             knowledge_cutoff=knowledge_cutoff,
         )
         for_model = ModelOptions(prompt=prompt, samples=samples, base_url=base_url, retries=retries, rate=rate)
-        spec = AgentSpec(agent, timeout=timeout, for_model=for_model, pass_env=pass_env)
+        spec = AgentSpec(agent, timeout=timeout, for_model=for_model, pass_env=_many(pass_env))
         return run(
             self._workspace,
             options,
@@ -267,6 +269,8 @@ class Ledger:
             concurrency=concurrency,
             executor=executor,
             cluster=cluster,
+            max_cost=max_cost,
+            is_dry_run=dry_run,
         )
 
     def predict(

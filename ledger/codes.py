@@ -104,6 +104,7 @@ class Code(StrEnum):
     GROUP_ACROSS_CLUSTERS = "group-across-clusters", "warning", None
     OUTCOME_SHOWN = "outcome-shown", "warning", None
     SEARCH_MISMATCH = "search-mismatch", "warning", None
+    MODEL_BROWSED = "model-browsed", "warning", None
     CORRECTED_OUTCOME = "corrected-outcome", "warning", None
     STALE_SCORE = "stale-score", "warning", None
     UNSEEN_CITATION = "unseen-citation", "warning", None

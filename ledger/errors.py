@@ -101,3 +101,11 @@ def at_least(least: float, **values: float | None) -> None:
             continue
         if not isinstance(value, int | float) or not least <= value < inf:
             raise InputError(f"{name.replace('_', '-')} must be a number of at least {least:g}, not {value!r}.")
+
+
+def whole_from(least: int, **values: int | None) -> None:
+    """As `at_least`, for a count. 3.0 passes."""
+    at_least(least, **values)
+    for name, value in values.items():
+        if value is not None and value != int(value):
+            raise InputError(f"{name.replace('_', '-')} must be a whole number, not {value!r}.")

@@ -9,6 +9,11 @@ _LOG = logging.getLogger("ledger")
 _LOG.addHandler(logging.NullHandler())
 
 
+def announce(text: str) -> None:
+    """Tell the user something at once. It is about the moment, and is not among the result's notes."""
+    _LOG.warning("%s", text)
+
+
 class Level(Enum):
     INFO = "info"
     WARNING = "warning"
@@ -38,7 +43,7 @@ class Notes(list[Note]):
     def announce(self) -> None:
         """Log the notes so far, which should not wait for the end of a long or costly command. Each is logged once."""
         for note in self[self._announced :]:
-            _LOG.warning("%s", str(note))
+            announce(str(note))
         self._announced = len(self)
 
     def texts(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from math import floor, log10
 
 # Control characters but tab and newline, the marks that reorder text, and halves of surrogate pairs.
 _HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -33,6 +34,13 @@ def count(number: int, noun: str, plural: str = "") -> str:
     if number == 1:
         return f"1 {noun}"
     return f"{number:,} {plural or noun + 's'}"
+
+
+def dollars(cost: float) -> str:
+    """With at least two digits that count, so that a small cost does not read as none."""
+    if cost == 0 or cost >= 0.1:
+        return f"${cost:,.2f}"
+    return f"${cost:.{1 - floor(log10(cost))}f}"
 
 
 def averaging(tag: str | None) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ledger.agents import prompts
+from ledger.agents.replies import reply_in
 from ledger.codes import Code
 from ledger.errors import Unavailable
 from ledger.running.training import Training
@@ -28,16 +29,24 @@ def dataset(training: Training, *, prompt: str = prompts.DEFAULT, chat: bool = T
     return Dataset.from_list(rows)
 
 
-def reward_function(training: Training, *, parse: Callable[[str], Any] = prompts.json_in) -> Callable[..., list[float]]:
+def reward_function(training: Training, *, parse: Callable[[str], Any] = reply_in) -> Callable[..., list[float]]:
     """`parse` turns a completion into a prediction. Where it raises ValueError, the reward is the worst."""
+    return _RewardFunction(training, parse)
 
-    def prediction(completion: Any) -> Any:
+
+class _RewardFunction:
+    """An object and not a closure, so that it can be pickled."""
+
+    def __init__(self, training: Training, parse: Callable[[str], Any]) -> None:
+        self.__name__ = "ledger_reward"  # TRL logs its rewards under this name
+        self._training = training
+        self._parse = parse
+
+    def __call__(self, *, completions: Sequence[Any], case_id: Sequence[str], **_: Any) -> list[float]:
+        return self._training.reward(case_id, [self._prediction(completion) for completion in completions])
+
+    def _prediction(self, completion: Any) -> Any:
         try:
-            return parse(completion if isinstance(completion, str) else completion[-1].get("content") or "")
+            return self._parse(completion if isinstance(completion, str) else completion[-1].get("content") or "")
         except ValueError:
             return None
-
-    def ledger_reward(*, completions: Sequence[Any], case_id: Sequence[str], **_: Any) -> list[float]:
-        return training.reward(case_id, [prediction(completion) for completion in completions])
-
-    return ledger_reward

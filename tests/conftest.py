@@ -12,7 +12,7 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
     """Each test has its own folder and keys, and no way to a real service."""
     for name in list(os.environ):
         ours = name.startswith("LEDGER_") and not name.startswith("LEDGER_TEST_")
-        if ours or name.startswith(("OPENAI_", "ARISELABS_")) or name.lower().endswith("_proxy"):
+        if ours or name.startswith(("OPENAI_", "AZURE_OPENAI_", "ARISELABS_")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("LEDGER_HOME", str(tmp_path_factory.mktemp("home")))
     monkeypatch.chdir(tmp_path)
@@ -43,8 +43,8 @@ def finished(study):
 def serve():
     servers = []
 
-    def start(handler):
-        servers.append(Server(handler))
+    def start(handler, kind=Server):
+        servers.append(kind(handler))
         return servers[-1]
 
     yield start

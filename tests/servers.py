@@ -4,6 +4,7 @@ import json
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from socketserver import BaseRequestHandler, ThreadingTCPServer
 from types import SimpleNamespace
 
 
@@ -60,6 +61,31 @@ def chat(content, finish="stop", **message):
         "choices": [{"finish_reason": finish, "message": {"role": "assistant", "content": content, **message}}],
         "usage": {"prompt_tokens": 10, "completion_tokens": 3},
     }
+
+
+def asked_about(request):
+    """The id of the case that a request with the default prompt is about."""
+    return request.json["messages"][1]["content"].split()[2]
+
+
+class RawServer:
+    """`handler(connection)` speaks whatever it likes on each connection."""
+
+    def __init__(self, handler):
+        class Handler(BaseRequestHandler):
+            def handle(self):
+                with suppress(OSError):
+                    handler(self.request)
+
+        self._server = ThreadingTCPServer(("127.0.0.1", 0), Handler)
+        self._server.daemon_threads = True
+        self.port = self._server.server_address[1]
+        self.url = f"http://127.0.0.1:{self.port}"
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def stop(self):
+        self._server.shutdown()
+        self._server.server_close()
 
 
 def hits(*texts, **fields):

@@ -55,6 +55,15 @@ class Study(Ledger):
     def data(self, type):
         return [event["data"] for event in self.events(type)]
 
+    def answers(self):
+        return {data["case"]: data for data in self.data("prediction.committed")}
+
+    def causes(self):
+        return {data["case"]: data["cause"] for data in self.data("prediction.failed")}
+
+    def transcript(self, data):
+        return json.loads(self.blob(data["transcript"]))
+
     def codes(self, *policy, severity="error", **options):
         return [found.code for found in self.verify(*policy, **options).findings if found.severity == severity]
 

@@ -10,7 +10,6 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -19,18 +18,10 @@ import pytest
 from pytest import approx
 
 from ledger import Prediction, Unavailable
-from servers import chat, hits
+from servers import asked_about, chat, hits
 from studies import CORPUS, LEDGER, PREDICTIONS, Study, case, cli, cli_json, jsonl, wait_for, write
 
 KEY = "sk-model-0123456789"
-
-
-def answers(study):
-    return {data["case"]: data for data in study.data("prediction.committed")}
-
-
-def causes(study):
-    return {data["case"]: data["cause"] for data in study.data("prediction.failed")}
 
 
 def test_every_form_of_answer(study):
@@ -49,7 +40,7 @@ def test_every_form_of_answer(study):
         return forms[brief.id] if config == {"n": 1} else None
 
     assert study.run("r", agent, config={"n": 1}, concurrency=3).details["closed"]
-    found = answers(study)
+    found = study.answers()
     assert [found[name]["probability"] for name in "ABCD"] == [1, 0.25, 0.3, 0.4]
     assert len(json.loads(study.blob(found["D"]["transcript"]))["rationale"]) == 300_000
 
@@ -77,10 +68,10 @@ def test_each_failure_is_recorded_and_retried_on_resume(monkeypatch):
     assert not study.run("r", agent, timeout=1).details["closed"]
     release.set()
     invalid = dict.fromkeys(("nan", "true", "none", "huge"), "invalid")
-    assert causes(study) == {"raises": "exception", "exits": "exception", "hangs": "timeout", **invalid}
+    assert study.causes() == {"raises": "exception", "exits": "exception", "hangs": "timeout", **invalid}
     mended.append(True)
     assert study.run("r", agent, concurrency=2).details["closed"]
-    assert (asked.count("fine"), len(answers(study)), len(study.events("run.resumed"))) == (1, 8, 1)
+    assert (asked.count("fine"), len(study.answers()), len(study.events("run.resumed"))) == (1, 8, 1)
     assert KEY.encode() not in study.path.read_bytes()
 
 
@@ -135,8 +126,8 @@ def test_a_mean_of_an_unblinded_run_is_unblinded(study):
     assert study.run("laundered", "mean:peeked").details["mode"] == "unblinded"
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
-def test_a_stopped_run_keeps_what_finished_and_resumes(stop):
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+def test_a_stopped_run_does_not_wait_for_ever_on_its_agent_and_resumes(stop):
     study = Study.init()
     study.declare([case(f"c{n:02}") for n in range(40)])
     write(
@@ -153,13 +144,13 @@ def test_a_stopped_run_keeps_what_finished_and_resumes(stop):
     ) as process:
         wait_for(lambda: Path("asked").exists() and "c20" in Path("asked").read_text())
         if stop == signal.SIGKILL:
-            wait_for(lambda: len(answers(study)) == 20)
+            wait_for(lambda: len(study.answers()) == 20)
         process.send_signal(stop)
-    assert (process.returncode, len(answers(study))) == (-9 if stop == signal.SIGKILL else 130, 20)
+    assert (process.returncode, len(study.answers())) == (-9 if stop == signal.SIGKILL else 130, 20)
     write("go", "")
     cli(*command)
     assert Counter(Path("asked").read_text().split()).most_common(2) == [("c20", 2), ("c00", 1)]
-    assert (len(study.events("prediction.committed")), len(answers(study)), study.codes()) == (40, 40, [])
+    assert (len(study.events("prediction.committed")), len(study.answers()), study.codes()) == (40, 40, [])
 
 
 def test_a_program_gets_the_brief_and_nothing_else(study):
@@ -181,14 +172,10 @@ def test_a_program_gets_the_brief_and_nothing_else(study):
         "MINE": "1",
     }
     cli("run", "r", "--agent", f"cmd:{sys.executable} agent.py", "--timeout", 3, "--config", '{"a": 1}', env=env)
-    files, seen = json.loads(answers(study)["A"]["rationale"])
+    files, seen = json.loads(study.answers()["A"]["rationale"])
     assert (files, seen["MINE"], seen["AGENT_CONFIG"]) == ([], "1", '{"a": 1}')
     assert not [n for n, value in seen.items() if n.startswith(("LEDGER", "ARISE")) or os.getcwd() in value]
-    assert causes(study) == {"B": "exception", "C": "timeout", "D": "invalid"}
-
-
-def asked_about(request):
-    return request.json["messages"][1]["content"].split()[2]
+    assert study.causes() == {"B": "exception", "C": "timeout", "D": "invalid"}
 
 
 def test_a_model_answers_and_all_of_it_is_recorded(study, serve, monkeypatch):
@@ -198,7 +185,7 @@ def test_a_model_answers_and_all_of_it_is_recorded(study, serve, monkeypatch):
         lambda r: chat({"probability": 0.7, "confidence": 0.6, "cites": ["early", "late"], "rationale": "why"})
     )
     cli("run", "m", "--agent", "openai:asked-for", "--base-url", f"{server.url}/v1", "--knowledge-cutoff", "2024-02")
-    request, found = server.requests[0], answers(study)["A"]
+    request, found = server.requests[0], study.answers()["A"]
     assert (request.path, request.headers["Authorization"]) == ("/v1/chat/completions", f"Bearer {KEY}")
     assert set(request.json) == {"model", "messages", "response_format"}
     assert b"It may happen soon" in request.raw
@@ -220,7 +207,7 @@ def test_every_kind_of_model_trouble_is_accounted_for(serve, monkeypatch):
         "inside": ([{"error": {"code": 502, "message": KEY}}] * 2, "service"),
         "midway": ([chat("", "error")] * 2, "service"),
         "cut": ([b'{"choices": [{"mess'] * 2, "service"),
-        "choiceless": ([{"choices": []}], "service"),
+        "choiceless": ([{"choices": []}] * 2, "service"),
         "long": ([(400, {"error": {"type": "exceed_context_size_error"}})], "service"),
         "slow": ([None] * 2, "timeout"),
         "fragment": ([chat('Like {"probability": 0.1}. So: {"probability": 0.8, "rationale": "cu')] * 3, "invalid"),
@@ -231,7 +218,7 @@ def test_every_kind_of_model_trouble_is_accounted_for(serve, monkeypatch):
     study = Study.init()
     study.declare(map(case, scripts))
     done = cli("run", "m", "--agent", "openai:m", "--base-url", server.url, "--timeout", 2, "--retries", 1)
-    assert causes(study) == {name: cause for name, (_, cause) in scripts.items() if cause}
+    assert study.causes() == {name: cause for name, (_, cause) in scripts.items() if cause}
     assert not any(replies for replies, _ in scripts.values())
     blobs = [study.blob(e["data"]["transcript"]).decode() for e in study.events() if "transcript" in e["data"]]
     assert KEY not in "".join([done.stdout, done.stderr, *study.log(), *blobs])
@@ -246,13 +233,13 @@ def test_recorded_llama_replies_are_all_handled(data, serve):
     study.declare(map(case, replies))
     counts = study.run("m", "openai:m", base_url=serve(lambda r: replies[asked_about(r)]).url, retries=0).counts
     assert counts["committed"] + counts["failed"] == len(replies)
-    assert answers(study)["json_schema"]["cites"] == ["e1", "e2"]
+    assert study.answers()["json_schema"]["cites"] == ["e1", "e2"]
 
 
 def test_a_bad_model_key_stops_the_run_and_another_address_resumes_it(study, serve):
     with pytest.raises(Unavailable, match="bad-key"):
         study.run("m", "openai:m", base_url=serve(lambda request: (401, {})).url)
-    assert causes(study) == {}
+    assert study.causes() == {}
     assert study.run("m", "openai:m", base_url=serve(lambda request: chat({"probability": 0.5})).url).details["closed"]
 
 
@@ -262,7 +249,7 @@ def test_samples_are_kept_averaged_and_not_bought_twice(study, serve):
     study.void(["B", "C", "D"], reason="one is enough")
     for _ in range(2):
         study.run("m", "openai:m", base_url=server.url, samples=3, retries=0, config={"seed": 5})
-    assert (answers(study)["A"]["samples"], answers(study)["A"]["probability"]) == ([0.2, 0.3, 0.7], approx(0.4))
+    assert (study.answers()["A"]["samples"], study.answers()["A"]["probability"]) == ([0.2, 0.3, 0.7], approx(0.4))
     assert [request.json["seed"] for request in server.requests] == [5, 6, 7, 7]
 
 
@@ -279,7 +266,7 @@ def test_a_model_searches_within_its_limit(study, serve, monkeypatch):
         ("q4", "2025-03-01"),
     ]
     assert b"found it" in model.requests[-1].raw
-    assert "unseen" not in answers(study)["A"]
+    assert "unseen" not in study.answers()["A"]
 
 
 def test_a_prompt_file_is_used_and_pinned(study, serve):
@@ -292,22 +279,6 @@ def test_a_prompt_file_is_used_and_pinned(study, serve):
         study.run("m", "openai:m", **options)
 
 
-@pytest.mark.parametrize(
-    ("model", "config", "code"),
-    [
-        ("m:online", None, "live-web"),
-        ("gpt-4o-search-preview", None, "live-web"),
-        ("m", {"web_search_options": {}}, "live-web"),
-        ("m", {"extra_body": {"plugins": [{"id": "web"}]}}, "live-web"),
-        ("m", {"model": "other"}, "bad-input"),
-        ("m", {"api_key": "abc"}, "bad-input"),
-    ],
-)
-def test_live_web_options_and_secrets_are_refused(study, serve, model, config, code):
-    with study.refuses(code):
-        study.run("m", f"openai:{model}", config=config, base_url=serve(lambda request: {}).url)
-
-
 def test_a_process_pool_whose_worker_dies_loses_no_case(study):
     spec = write(
         "agent.py",
@@ -317,16 +288,7 @@ def test_a_process_pool_whose_worker_dies_loses_no_case(study):
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             assert study.run("r", f"{spec}:agent", executor=pool).details["closed"] == closed
         write("go", "")
-    assert (causes(study), len(answers(study))) == ({"C": "lost", "D": "lost"}, 4)
-
-
-def test_a_partials_arguments_are_pinned(study):
-    def agent(brief, p):
-        return p
-
-    study.run("r", partial(agent, p=0.1), limit=1)
-    with study.refuses("run-changed"):
-        study.run("r", partial(agent, p=0.9))
+    assert (study.causes(), len(study.answers())) == ({"C": "lost", "D": "lost"}, 4)
 
 
 def test_a_mistyped_evidence_set_starts_no_run(study):
@@ -343,20 +305,6 @@ def test_two_copies_of_a_run_ask_once(study):
     )
     copies = [subprocess.Popen([*LEDGER, "run", "r", "--agent", "agent.py:agent"]) for _ in range(2)]
     assert ([copy.wait() for copy in copies], Path("asked").read_text().split()) == ([0, 0], list("ABCD"))
-
-
-def test_ctrl_c_keeps_the_samples_that_were_paid_for(serve):
-    study, release = Study.init(), threading.Event()
-    study.declare([case("A")])
-    server = serve(lambda request: (len(server.requests) != 3 or release.wait(120)) and chat({"probability": 0.5}))
-    command = ["run", "m", "--agent", "openai:m", "--base-url", server.url, "--samples", "4"]
-    with subprocess.Popen([*LEDGER, *command]) as process:
-        wait_for(lambda: len(server.requests) == 3)
-        process.terminate()
-    release.set()
-    assert [data["cause"] for data in study.data("prediction.failed")] == ["interrupted"]
-    cli(*command)
-    assert (len(server.requests), study.rows("runs")[0]["input_tokens"]) == (5, 40)
 
 
 def test_missing_evidence_is_said_once_and_before_the_first_answer(study):

@@ -76,11 +76,26 @@ def _interrupt(*_: object) -> None:
     raise KeyboardInterrupt
 
 
+def _hang_up(*_: object) -> None:
+    """The terminal is gone. Both it and the shell may say so, and that is not a user who insists."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def _interrupted(error: BaseException) -> LedgerError:
+    """A command that was paying for answers has put what it kept in a note."""
+    notes = getattr(error.__cause__ or error, "__notes__", None)
+    kept = f"the command was stopped. {' '.join(notes)}" if notes else "finished work is in the ledger."
+    return LedgerError(Code.INTERRUPTED, f"{kept} Repeat the command to go on.")
+
+
 def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     signal.signal(signal.SIGTERM, _interrupt)
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as `nohup` leaves it
+        signal.signal(signal.SIGHUP, _hang_up)
     try:
         try:
             status = cli.main(prog_name="ledger", standalone_mode=False)
@@ -90,8 +105,8 @@ def main() -> NoReturn:
     except click.ClickException as error:
         error.show()
         sys.exit(error.exit_code)
-    except (click.Abort, KeyboardInterrupt):
-        _fail(LedgerError(Code.INTERRUPTED, "finished work is in the ledger. Repeat the command to go on."), 130)
+    except (click.Abort, KeyboardInterrupt) as error:
+        _fail(_interrupted(error), 130)
     except LedgerError as error:
         _fail(error, _status_of(error))
     except BrokenPipeError:
@@ -100,10 +115,11 @@ def main() -> NoReturn:
     except UnicodeError:
         _fail(InputError("an argument is not valid Unicode text. Check the terminal's encoding."), 2)
     except OSError as error:
-        _fail(Unavailable(Code.STORAGE, f"{error}. Check the path, the disk and the permissions."), 3)
+        message = f"{error}. Check the path, the disk and the permissions."
+        _fail(Unavailable(Code.STORAGE, " ".join([message, *getattr(error, "__notes__", [])])), 3)
     except Exception as error:
         if os.environ.get("LEDGER_DEBUG"):
             raise
         message = f"{type(error).__name__}: {error}. This is a bug; LEDGER_DEBUG=1 shows where."
-        _fail(Unavailable(Code.INTERNAL_ERROR, message), 3)
+        _fail(Unavailable(Code.INTERNAL_ERROR, " ".join([message, *getattr(error, "__notes__", [])])), 3)
     sys.exit(status or 0)

@@ -5,6 +5,7 @@ import shutil
 import sys
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from ledger.text import visible
@@ -37,7 +38,8 @@ def relay_announcements() -> None:
 
     class Relay(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            notes([record.getMessage()])
+            with suppress(OSError):  # Ctrl-C may have ended the program that reads it, and answers are still unsaved
+                notes([record.getMessage()])
 
     log = logging.getLogger("ledger")
     log.addHandler(Relay())

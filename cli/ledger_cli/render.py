@@ -5,7 +5,7 @@ from itertools import groupby
 from textwrap import fill
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ledger.text import averaging, count, metric_label, some
+from ledger.text import averaging, count, dollars, metric_label, some
 from ledger_cli.output import cell, emit, line, notes, records, say, table
 
 if TYPE_CHECKING:
@@ -94,6 +94,7 @@ def _standing(row: "Standing") -> dict[str, Any]:
         "worst case": row["worst_case"],
         "coverage": f"{coverage} !" if row["low_coverage"] else coverage,
         "tokens": row["input_tokens"] + row["output_tokens"],
+        "cost": None if row["cost"] is None else dollars(row["cost"]),
     }
 
 
@@ -110,6 +111,8 @@ def _leaderboard(found: "Board") -> None:
     columns = list(_standing(standings[0]))
     if not any(standing["input_tokens"] or standing["output_tokens"] for standing in standings):
         columns.remove("tokens")
+    if all(standing["cost"] is None for standing in standings):
+        columns.remove("cost")
     for tier, of_tier in groupby(standings, key=lambda standing: standing["tier"]):
         if tier in TIER_HEADINGS:
             line(f"\n{TIER_HEADINGS[tier]}:")

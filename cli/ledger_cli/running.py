@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ledger.text import dollars
 from ledger_cli import options as opt
 from ledger_cli import output, render
 
@@ -47,7 +48,16 @@ def brief(as_json: bool, **options: Any) -> None:
 def _ran(result: "Result", as_json: bool) -> None:
     about = result.details
     state = "closed" if about["closed"] else "open"
-    output.result(result, as_json, f"Run {about['run']} on {about['split']} ({about['mode']}, {state})")
+    headline = f"Run {about['run']} on {about['split']} ({about['mode']}, {state})"
+    if about.get("dry_run"):
+        headline = f"Dry run of {about['run']} on {about['split']} ({about['mode']})"
+    if about.get("cost") is not None:
+        headline += f", cost {dollars(about['cost'])}"
+    output.result(result, as_json, headline)
+    if about.get("messages") and not as_json:
+        output.line(f'\nThe messages for "{about["case"]}":')
+        for message in about["messages"]:
+            output.line(f"\n[{message['role']}]\n{message['content']}")
 
 
 @click.command()
@@ -63,6 +73,8 @@ def _ran(result: "Result", as_json: bool) -> None:
 @click.option("--base-url", metavar="URL", help="The model's server; for other agents, the source's.")
 @click.option("--prompt", metavar="FILE", help="The model's instructions or template.")
 @click.option("--samples", type=int, metavar="N", help="Ask the model N times, and commit the mean.")
+@click.option("--max-cost", type=float, metavar="USD", help="Stop once this command has spent that much.")
+@opt.flag("--dry-run", "Count the requests and show the first case's messages. Write and send nothing.")
 @click.option("--pass-env", multiple=True, metavar="NAME", help="Let a cmd: agent have this withheld variable.")
 @click.option("--cluster", metavar="ADDRESS", help="Run the agent on this Dask scheduler's workers.")
 @click.option("--source", metavar="SOURCE", help=f"Let the agent search {_SOURCES}")

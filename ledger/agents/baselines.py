@@ -6,7 +6,7 @@ from ledger.core import baselines
 from ledger.core.fields import AgentPins
 from ledger.core.state import Case, Split, State
 from ledger.errors import InputError
-from ledger.running.agent import Agent, Attempt, Failure, Success, Transcript
+from ledger.running.agent import Agent, Attempt, Failure, Success, Turn
 from ledger.running.briefs import Brief
 from ledger.running.predictions import CheckedPrediction
 from ledger.text import some
@@ -26,7 +26,7 @@ class Baseline(Agent):
         """Raises ValueError if it has no prediction for this case."""
         raise NotImplementedError
 
-    def answer(self, brief: Brief, last_transcript: Transcript | None = None) -> Attempt:
+    def answer(self, brief: Brief, turn: Turn) -> Attempt:
         case = self.state.cases[brief.id]
         try:
             prediction = self.predict(case)

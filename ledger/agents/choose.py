@@ -1,6 +1,7 @@
 """From an agent's SPEC to the agent."""
 
 from contextlib import ExitStack
+from math import inf
 from typing import Any
 
 from ledger.agents.baselines import BaseRate, Column, Mean, Uniform
@@ -12,18 +13,22 @@ from ledger.errors import InputError, at_least
 from ledger.running import code
 from ledger.running.agent import Agent
 from ledger.running.imports import importing_from
+from ledger.running.limits import Stop
 from ledger.writer.workspace import Workspace
 
 
-def agent_for(spec: AgentSpec, config: dict[str, Any] | None, workspace: Workspace, for_the_run: ExitStack) -> Agent:
+def agent_for(
+    spec: AgentSpec, config: dict[str, Any] | None, workspace: Workspace, stop: Stop, for_the_run: ExitStack
+) -> Agent:
     """What the agent needs for as long as it runs is entered into `for_the_run`."""
     at_least(0.001, timeout=spec.timeout)
+    timeout = spec.timeout or inf  # None sets no limit
     text = spec.agent if isinstance(spec.agent, str) else ""
     prefix, _, rest = text.partition(":")
     if prefix == "openai" and rest:
         from ledger.agents.model import Model  # httpx is slow to load
 
-        return Model(rest, config, spec.for_model, spec.timeout)
+        return Model(rest, config, spec.for_model, timeout, stop)
     if flags := spec.for_model.given_flags():
         raise InputError(f"{flags[0]} is only for openai:MODEL agents. Drop it.")
 
@@ -36,11 +41,11 @@ def agent_for(spec: AgentSpec, config: dict[str, Any] | None, workspace: Workspa
     if prefix == baselines.MEAN and rest:
         return Mean(rest, config)
     if prefix == "cmd" and rest.strip():
-        return Command(rest, config, spec.timeout, spec.pass_env, workspace)
+        return Command(rest, config, timeout, spec.pass_env, workspace)
     if not isinstance(spec.agent, str) or (rest and prefix != "cmd"):
         found = code.find(spec.agent)
         for_the_run.enter_context(importing_from(found.folder))  # threads that it starts may import too
-        return Function(found, config, spec.timeout)
+        return Function(found, config, timeout)
     raise InputError(
         f'"{text}" is not an agent. Use FILE.py:FUNCTION, MODULE:FUNCTION, cmd:COMMAND, openai:MODEL, '
         "uniform, base-rate, column:NAME or mean:RUN,RUN."

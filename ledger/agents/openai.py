@@ -1,153 +1,220 @@
-"""The chat completions protocol of OpenAI and of compatible servers: its requests, replies and errors."""
+"""The chat completions protocol of OpenAI and of compatible servers: its requests and replies."""
 
 import os
-import re
-from dataclasses import dataclass
-from functools import cache
-from typing import Any
+import secrets
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple
+from urllib.parse import parse_qs, urlsplit
 
+from ledger.agents import live_web
+from ledger.agents.openai_errors import ChatService, first_choice, refuses_the_format
 from ledger.agents.options import ModelOptions
 from ledger.codes import Code
 from ledger.core.fields import Usage
 from ledger.errors import InputError
-from ledger.net.http import Http, bearer, checked_url
-from ledger.net.services import Service
+from ledger.net.http import Exchange, Http, api_key, bearer, checked_url
 from ledger.running import redact
 from ledger.running.agent import Failure
-from ledger.running.sources import Meter
+from ledger.running.limits import Meter, Stop, Stopped
+from ledger.running.usage import has_list_price, read_usage
 from ledger.text import some
 
 DEFAULT_URL = "https://api.openai.com/v1"
 DEFAULT_RETRIES = 3
-_LIVE_MODEL = re.compile(r":online|(^|[-/])search(-|$)|deep-research|(^|/)sonar|^groq/compound", re.IGNORECASE)
-_LIVE_OPTION = re.compile(r"^(plugins|tools|functions|models|data_sources)$|search|^web|grounding", re.IGNORECASE)
 _SET_BY_US = {"model", "messages", "stream", "n"}
+_BOUNDS = ("minimum", "maximum", "maxLength", "maxItems")
 
 Messages = list[dict[str, str]]
 
 
 @dataclass
 class Completion:
-    """One request and what came of it. Unless there is a `failure`, `text` is what the model said."""
+    """What came of asking once, retries included. Unless there is a `failure`, `text` is what the model said."""
 
-    exchange: dict[str, Any]  # for the transcript
-    usage: Usage | None = None
+    exchanges: list[dict[str, Any]] = field(default_factory=list)  # for the transcript
+    usages: list[Usage | None] = field(default_factory=list)  # one for each reply that was paid for
     model: str | None = None  # that really answered
+    response_format: str = ""  # the name of the one that was used
+    has_stepped_down: bool = False  # to that format, since the server refuses a stricter one
     text: str = ""
     was_cut_off: bool = False
     failure: Failure | None = None
 
 
-@cache
-def _http(process: int, timeout: float, retries: int, rate: float | None) -> Http:
-    """Shared by a process's cases, and never pickled."""
-    return Http(timeout, retries, Meter(rate))
+class _Format(NamedTuple):
+    name: str
+    setting: dict[str, Any] | None  # for `response_format`
 
 
-class ChatCompletions(Service):
-    def __init__(self, model: str, config: dict[str, Any], options: ModelOptions, timeout: float) -> None:
-        _refuse_live_web(model, config)
+class _Connection:
+    """What a command's cases share in one process."""
+
+    def __init__(self, timeout: float, retries: int, rate: float | None, stop: Stop) -> None:
+        self.http = Http(timeout, retries, Meter(rate, stop=stop))
+        self.refused_formats: set[str] = set()
+
+
+@lru_cache(maxsize=8)
+def _workers_connection(command: str, timeout: float, retries: int, rate: float | None) -> _Connection:
+    """A worker gets a new copy of the agent with each case."""
+    return _Connection(timeout, retries, rate, Stop())
+
+
+class ChatCompletions:
+    def __init__(self, model: str, config: dict[str, Any], options: ModelOptions, timeout: float, stop: Stop) -> None:
+        live_web.refuse_settings(model, config)
         if ours := config.keys() & _SET_BY_US:
             raise InputError(f"the config cannot set {some(ours)}. Use --prompt and --samples.")
         self._model = model
         self._config = config
-        self._url = checked_url(options.base_url or os.environ.get("OPENAI_BASE_URL") or DEFAULT_URL)
+        self._base_url = checked_url(options.base_url or os.environ.get("OPENAI_BASE_URL") or DEFAULT_URL)
+        parts = urlsplit(self._base_url)
+        path = parts.path.rstrip("/").removesuffix("/chat/completions")  # Azure shows its users the whole address
+        self._url = parts._replace(path=f"{path}/chat/completions").geturl()
+        self._is_azure = "api-version" in parse_qs(parts.query)
         self._timeout = timeout
         self._retries = DEFAULT_RETRIES if options.retries is None else options.retries
         self._rate = options.rate
-        self.address = redact.address(self._url)
+        self._stop = stop
+        self._command = secrets.token_hex(8)
+        self._connection: _Connection | None = None
+        self.address = redact.address(self._base_url)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_connection": None}
 
     def _headers(self) -> dict[str, str]:
-        return bearer("OPENAI_API_KEY", required=self._url == DEFAULT_URL)
+        if self._is_azure:
+            key = api_key("AZURE_OPENAI_API_KEY", required=False) or api_key("OPENAI_API_KEY", required=False)
+            return {"api-key": key} if key else {}
+        return bearer("OPENAI_API_KEY", required=self._base_url == DEFAULT_URL)
 
-    def _http(self) -> Http:
-        return _http(os.getpid(), self._timeout, self._retries, self._rate)
-
-    def prepare(self) -> None:
-        """Raise now if there is no usable key, and connect before threads race to."""
+    def connect(self) -> None:
+        """Raise now if there is no usable key or proxy."""
         self._headers()
-        self._http()
+        self._connection = _Connection(self._timeout, self._retries, self._rate, self._stop)
+        self._connection.http.prepare()
 
     def close(self) -> None:
-        self._http().close()
+        if self._connection is not None:
+            self._connection.http.close()
 
-    def complete(self, messages: Messages, schema: dict[str, Any] | None, sample: int) -> Completion:
+    def has_price(self) -> bool:
+        reports_cost = urlsplit(self._url).hostname == "openrouter.ai"
+        return reports_cost or has_list_price(self._model, self.address)
+
+    def complete(self, messages: Messages, schema: dict[str, Any] | None, sample: int, deadline: float) -> Completion:
         """Ask for JSON: of that schema, or any object. `sample` numbers the answers to one case from 0."""
-        body = {"model": self._model, "messages": messages, "response_format": _response_format(schema)} | self._config
+        connection = self._connection or _workers_connection(self._command, self._timeout, self._retries, self._rate)
+        completion = Completion()
+        formats = self._formats(schema)
+        known_as_refused = connection.refused_formats.copy()
+        refused = []
+        for format in formats:
+            if format.name in known_as_refused and format is not formats[-1]:
+                continue
+            try:
+                exchange = self._post(connection.http, self._body(messages, format, sample), deadline, completion)
+            except Stopped:
+                completion.failure = Failure("interrupted", "the run was stopped")
+                return completion
+            if exchange.error is None or not refuses_the_format(exchange.error):
+                break
+            refused.append(format.name)
+
+        if exchange.cause:
+            completion.failure = _failure(exchange)
+            return completion
+        # Only an answer in another format shows that the format was at fault, and not this case.
+        connection.refused_formats.update(refused)
+        completion.response_format = format.name
+        completion.has_stepped_down = format is not formats[0]
+        _read(exchange, completion)
+        return completion
+
+    def _formats(self, schema: dict[str, Any] | None) -> list[_Format]:
+        """Those to try, from the strictest down. The user's own is pinned, and so is the only one."""
+        text = _Format("text", None)
+        if "response_format" in self._config:
+            own = self._config["response_format"]
+            return [text if own is None else _Format("config", own)]
+        without_a_schema = [_Format("json_object", {"type": "json_object"}), text]
+        if schema is None:
+            return without_a_schema
+        return [
+            _Format("json_schema", _schema_format(schema)),
+            _Format("json_schema_without_bounds", _schema_format(_without_bounds(schema))),
+            *without_a_schema,
+        ]
+
+    def _body(self, messages: Messages, format: _Format, sample: int) -> dict[str, Any]:
+        body = {"model": self._model, "messages": messages, "response_format": format.setting} | self._config
         body = {name: value for name, value in body.items() if value is not None}
         if isinstance(seed := body.get("seed"), int):
             body["seed"] = seed + sample  # or every sample would be the same
-        exchange = self._http().post_json(f"{self._url}/chat/completions", body, self._headers(), self)
+        return body
 
-        reply = exchange.reply
-        completion = Completion({"request": body, "status": exchange.status, "response": exchange.text}, _usage(reply))
-        if exchange.cause:
-            completion.failure = Failure(exchange.cause, exchange.problem)
-            return completion
-        if isinstance(reply.get("model"), str):
-            completion.model = reply["model"]
-        choice = _first_choice(reply)
-        message = choice.get("message")
-        if not isinstance(message, dict):
-            completion.failure = Failure("service", f"the reply has no message: {exchange.text!s:.200}")
-        elif message.get("refusal") or choice.get("finish_reason") == "content_filter":
-            completion.failure = Failure("refusal", str(message.get("refusal") or "stopped by a content filter"))
-        else:
-            completion.text = _text(message.get("content"))
-            completion.was_cut_off = choice.get("finish_reason") == "length"
-        return completion
-
-    def error_in(self, reply: dict[str, Any]) -> object:
-        """A gateway that fails after it has begun to answer puts the error inside the choice."""
-        choice = _first_choice(reply)
-        return reply.get("error") or choice.get("error") or choice.get("finish_reason") == "error"
+    def _post(self, http: Http, body: dict[str, Any], deadline: float, completion: Completion) -> Exchange:
+        """Adds every attempt to the completion, and returns the last."""
+        for exchange in http.attempts(self._url, body, self._headers(), ChatService(), deadline):
+            completion.exchanges.append({"request": body, "status": exchange.status, "response": exchange.text})
+            usage = read_usage(exchange.reply.get("usage"), _model_of(exchange) or self._model, self.address)
+            is_billed_failure = usage is not None and (usage["input"] or usage["output"] or usage.get("cost"))
+            if exchange.cause is None or is_billed_failure:
+                completion.usages.append(usage)
+        return exchange
 
 
-def _refuse_live_web(model: str, config: dict[str, Any]) -> None:
-    options = {name: value for name, value in config.items() if name != "response_format"}  # a schema's names are free
-    live = [name for name in _names_in(options) if _LIVE_OPTION.search(name)]
-    if _LIVE_MODEL.search(model):
-        live.append(model)
-    if live:
-        advice = "Drop it; for search as of the cutoff, pass --source."
-        raise InputError(f"{some(live)} can read the live web, which may know the outcome. {advice}", Code.LIVE_WEB)
-
-
-def _names_in(value: Any) -> list[str]:
-    """The keys of an object, and of the objects inside it."""
-    names = []
-    if isinstance(value, dict):
-        for name, item in value.items():
-            names += [name, *_names_in(item)]
-    return names
-
-
-def _response_format(schema: dict[str, Any] | None) -> dict[str, Any]:
-    if schema is None:
-        return {"type": "json_object"}
+def _schema_format(schema: dict[str, Any]) -> dict[str, Any]:
     return {"type": "json_schema", "json_schema": {"name": "forecast", "strict": True, "schema": schema}}
 
 
-def _first_choice(reply: dict[str, Any]) -> dict[str, Any]:
-    match reply.get("choices"):
-        case [dict(choice), *_]:
-            return choice
-    return {}
+def _without_bounds(schema: dict[str, Any]) -> dict[str, Any]:
+    loose = {keyword: value for keyword, value in schema.items() if keyword not in _BOUNDS}
+    if "items" in loose:
+        loose["items"] = _without_bounds(loose["items"])
+    if "properties" in loose:
+        loose["properties"] = {name: _without_bounds(each) for name, each in loose["properties"].items()}
+    return loose
+
+
+def _failure(exchange: Exchange) -> Failure:
+    assert exchange.cause
+    if exchange.stop:
+        return Failure("interrupted", exchange.problem, stop=exchange.stop)
+    is_4xx = exchange.error is not None and 400 <= exchange.error.status < 500
+    is_lasting = is_4xx and exchange.cause == "service" and not exchange.is_worth_retrying
+    return Failure(exchange.cause, exchange.problem, is_lasting=is_lasting)
+
+
+def _model_of(exchange: Exchange) -> str | None:
+    model = exchange.reply.get("model")
+    return model[:1000] if isinstance(model, str) and model else None
+
+
+def _read(exchange: Exchange, completion: Completion) -> None:
+    """Take a usable reply into the completion."""
+    completion.model = _model_of(exchange)
+    choice = first_choice(exchange.reply)
+    message = choice.get("message")
+    if not isinstance(message, dict):
+        message = {}
+    if sign := live_web.sign_of_browsing(exchange.reply, message):
+        problem = f'the reply has "{sign}", so the model read the live web, which may know the outcome'
+        advice = "Use a model or a server that does not search, under a new run name."
+        completion.failure = Failure(Code.LIVE_WEB, problem, stop=InputError(f"{problem}. {advice}", Code.LIVE_WEB))
+    elif message.get("refusal") or choice.get("finish_reason") == "content_filter":
+        completion.failure = Failure("refusal", str(message.get("refusal") or "stopped by a content filter"))
+    elif not message and choice.get("finish_reason") != "length":
+        completion.failure = Failure("service", f"the reply has no message: {exchange.text!s:.200}")
+    else:
+        completion.text = _text(message.get("content"))
+        completion.was_cut_off = choice.get("finish_reason") == "length"
 
 
 def _text(content: object) -> str:
-    if isinstance(content, list):
-        return "".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
-    return str(content or "")
-
-
-def _usage(reply: dict[str, Any]) -> Usage | None:
-    usage = reply.get("usage")
-    if not isinstance(usage, dict):
-        return None
-    return Usage(input=_tokens(usage.get("prompt_tokens")), output=_tokens(usage.get("completion_tokens")))
-
-
-def _tokens(reported: object) -> int:
-    """A count that an event could not hold must not cost the answer."""
-    return reported if type(reported) is int and 0 <= reported < 2**40 else 0
+    if not isinstance(content, list):
+        return str(content or "")
+    parts = [part for part in content if isinstance(part, dict) and part.get("type") not in ("thinking", "reasoning")]
+    return "".join(str(part.get("text", "")) for part in parts)

@@ -24,6 +24,6 @@ class ModelOptions:
 class AgentSpec:
     agent: Any  # the text of `--agent`, or a function
     _: KW_ONLY
-    timeout: float
+    timeout: float | None
     for_model: ModelOptions
     pass_env: Sequence[str]  # for a program

@@ -1,4 +1,4 @@
-"""What a language model is told, and how its reply is read."""
+"""What a language model is told."""
 
 import json
 import re
@@ -23,7 +23,6 @@ _SLOTS = ("question", "cutoff", "resolves", "options", "context", "evidence")
 _SLOT = re.compile(rf"\{{({'|'.join(_SLOTS)})\}}")
 _LINES = {"question": "Question", "cutoff": "Today", "resolves": "Resolves on", "options": "Options"}
 _SECTIONS = {"context": "Context", "evidence": "Evidence"}
-_MOST_BRACES = 200  # that are tried as the start of a reply's object
 
 
 def refuse_misspelt_slots(template: str) -> None:
@@ -56,7 +55,8 @@ def messages(template: str, brief: Brief, searches: int = 0) -> list[dict[str, s
         "evidence": listed(brief.evidence),
     }
     text = _SLOT.sub(lambda match: slots[match[1]], template)
-    text += f"\n\n{_form_of_the_answer(brief, searches)}"
+    if added := _form_of_the_answer(template, brief, searches):
+        text += f"\n\n{added}"
     if "{question}" in template:
         return [{"role": "user", "content": text}]
     case = "\n".join(f"{title}: {slots[name]}" for name, title in _LINES.items() if slots[name])
@@ -64,60 +64,51 @@ def messages(template: str, brief: Brief, searches: int = 0) -> list[dict[str, s
     return [{"role": "system", "content": text}, {"role": "user", "content": case}]
 
 
-def _form_of_the_answer(brief: Brief, searches: int) -> str:
+def _has_its_own_form(template: str, brief: Brief) -> bool:
+    """Whether a user's prompt already asks for the JSON that is needed."""
+    return "json" in template.lower() and f'"{KINDS[brief.kind].column}"' in template
+
+
+def _form_of_the_answer(template: str, brief: Brief, searches: int) -> str:
+    """To a user's prompt, only what is needed to read the answer: nothing on its length, or on what else to write."""
     kind = KINDS[brief.kind]
-    form = (
-        'Reply with one JSON object and nothing else: "rationale" (a few sentences), "cites" (the ids of the '
-        f'documents that you relied on), "{kind.column}" ({kind.asked_for}) and "confidence" (in your own estimate, '
-        "from 0 to 1)."
-    )
+    prediction = f'"{kind.column}" ({kind.asked_for})'
+    confidence = '"confidence" (in your own estimate, from 0 to 1)'
+    lines = []
+    if template == DEFAULT:
+        lines.append(f'Reply with one JSON object: "rationale" (a few sentences), {prediction} and {confidence}.')
+    elif not _has_its_own_form(template, brief):
+        lines.append(f"For the record, give your answer in a JSON object, as {prediction}.")
+        lines.append(f'It may also have "rationale" (any reasoning that you were asked for) and {confidence}.')
+    if lines and (brief.evidence or searches):
+        lines.append('If you relied on documents, you may list their ids in "cites".')
     if searches:
-        form += f'\nYou may first search the archive, up to {searches} times: put a query in "search". '
-        form += "To answer, make it null."
-    return form
+        lines.append(f'You may first search the archive, up to {searches} times: put a query in "search".')
+        lines.append("To answer, make it null.")
+    return " ".join(lines)
 
 
-def answer_schema(brief: Brief, may_search: bool) -> dict[str, Any] | None:
-    """The JSON schema of a whole reply, or None if the prediction has none."""
+def answer_schema(template: str, brief: Brief, *, may_search: bool, has_searched: bool) -> dict[str, Any] | None:
+    """The JSON schema of a whole reply. None if the prediction has none, or if the prompt has a form of its own.
+
+    A strict schema must require every field, so an optional one may be null.
+    """
     kind = KINDS[brief.kind]
     prediction = kind.json_schema(brief)
-    if prediction is None:
+    if prediction is None or _has_its_own_form(template, brief):
         return None
     # The limits stop a small model from running on for ever.
     properties: dict[str, Any] = {}
     if may_search:
         properties["search"] = {"type": ["string", "null"], "maxLength": 200}
-    properties["rationale"] = {"type": "string", "maxLength": 1000}
-    properties["cites"] = {"type": "array", "items": {"type": "string", "maxLength": 300}, "maxItems": 10}
+    if template == DEFAULT:
+        properties["rationale"] = {"type": "string", "maxLength": 1000}
+    else:
+        properties["rationale"] = {"type": ["string", "null"]}
+    if brief.evidence or has_searched:
+        properties["cites"] = {"type": ["array", "null"], "items": {"type": "string", "maxLength": 300}, "maxItems": 10}
     properties[kind.column] = prediction
     properties["confidence"] = probability_schema()
+    if template != DEFAULT:
+        properties["confidence"]["type"] = ["number", "null"]
     return object_schema(properties)
-
-
-def json_in(text: str) -> Any:
-    """The reply's JSON: all of it, or else its last whole object. Raises ValueError."""
-    text = text.rpartition("</think>")[2].strip()
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        found = _last_object(text)
-    if found is None:
-        raise ValueError("it is not a whole JSON object")
-    return found
-
-
-def _last_object(text: str) -> Any:
-    decoder = json.JSONDecoder()
-    found = None
-    at = 0
-    for _ in range(_MOST_BRACES):
-        start = text.find("{", at)
-        if start < 0:
-            break
-        try:
-            found, at = decoder.raw_decode(text, start)
-        except (ValueError, RecursionError):
-            if re.match(r'\{\s*"', text[start : start + 200]):
-                return None  # an object was broken off, and no other can stand for it
-            at = start + 1
-    return found

@@ -4,52 +4,24 @@ import inspect
 import os
 import threading
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from copy import deepcopy
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ledger.core.fields import AgentPins
 from ledger.errors import InputError
-from ledger.running.agent import Agent, Attempt, Cause, Failure, Transcript, attempt_with
+from ledger.running.agent import Agent, Attempt, Cause, Failure, Turn
+from ledger.running.answers import attempt_with
 from ledger.running.briefs import Brief
 from ledger.running.code import UserCode
 from ledger.running.imports import importing_from
 
-if TYPE_CHECKING:
-    import asyncio
-
-_STARTING = threading.Lock()
-
-
-@cache
-def _loop(process: int) -> "asyncio.AbstractEventLoop":
-    """One loop for all of a process's cases, so that they can share an async client."""
-    import asyncio
-
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, daemon=True).start()
-    return loop
-
-
-def _wait(awaitable: Awaitable[Any]) -> Any:
-    import asyncio
-
-    async def guarded() -> tuple[Any, BaseException | None]:
-        try:
-            return await awaitable, None
-        except BaseException as error:  # a SystemExit would end the loop for every case
-            return None, error
-
-    with _STARTING:
-        loop = _loop(os.getpid())
-    value, error = asyncio.run_coroutine_threadsafe(guarded(), loop).result()
-    if error:
-        raise error
-    return value
+_LOADING = threading.Lock()
 
 
 class Function(Agent):
+    keeps_to_timeout = False
+
     def __init__(self, code: UserCode, config: dict[str, Any] | None, timeout: float) -> None:
         self.timeout = timeout
         self._code = code
@@ -75,18 +47,20 @@ class Function(Agent):
         return max_searches
 
     def _loaded(self) -> Callable[..., Any]:
-        with _STARTING:
+        with _LOADING:
             if self._function is None:
                 self._function = self._code.function()
             return self._function
 
-    def answer(self, brief: Brief, last_transcript: Transcript | None = None) -> Attempt:
+    def answer(self, brief: Brief, turn: Turn) -> Attempt:
         function = self._loaded()
         try:
             with importing_from(self._code.folder):  # on a worker, nothing else has put it on the path
                 answer = function(brief, **deepcopy(self._keywords))  # so that no case can change another's config
                 if inspect.isawaitable(answer):
-                    answer = _wait(answer)
+                    from ledger.running.loops import wait_for  # asyncio is slow to load
+
+                    answer = wait_for(answer, on="agents")
         except KeyboardInterrupt:
             raise
         except BaseException as error:

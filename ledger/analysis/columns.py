@@ -75,6 +75,9 @@ class RunRow(TypedDict):
     failed: int
     input_tokens: int
     output_tokens: int
+    cached_tokens: int
+    reasoning_tokens: int
+    cost: float | None
 
 
 class PredictionRow(TypedDict):
@@ -97,6 +100,9 @@ class PredictionRow(TypedDict):
     input_tokens: int | None
     output_tokens: int | None
     transcript: str | None
+    cached_tokens: int | None
+    reasoning_tokens: int | None
+    cost: float | None
 
 
 class OutcomeRow(TypedDict):

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, TypedDict, get_args
 
 from ledger.analysis.selection import Method, PooledRun, ShownScore, method_of, runs_on, shown_pooled
 from ledger.analysis.statistics import estimate, holm
-from ledger.analysis.tables import tokens_spent
+from ledger.analysis.tables import usage_by_run
 from ledger.codes import Code
 from ledger.core import baselines, scoring
 from ledger.core.fields import Counts, KindName, Usage
@@ -15,6 +15,7 @@ from ledger.core.metrics import Metric
 from ledger.core.scoring import CaseScore
 from ledger.core.state import Case, RunOnSplit, State
 from ledger.errors import Finding, FindingDict, InputError
+from ledger.running.usage import total_usage
 from ledger.text import count
 from ledger.verify.caveats import Caveats
 
@@ -38,6 +39,7 @@ class Standing(ShownScore):
     primary: bool
     input_tokens: int
     output_tokens: int
+    cost: float | None  # in US dollars
     behind: float | None  # the leader of its tier, whose own is None
     p_holm: float | None
 
@@ -202,6 +204,8 @@ class Leaderboard:
         if figures["value"] is not None and baseline.score is not None and baseline.score > 0:
             skill = 1 - figures["value"] / baseline.score
         label = run.label(self.kind)
+        usage = total_usage([spent[part] for part in run.on_splits])
+        assert usage, "a run is on at least one split"
         tier: Tier = "blind" if label["mode"] == "blind" else "unblinded"
         if _answered_nothing(counts):
             tier = "unanswered"
@@ -216,8 +220,9 @@ class Leaderboard:
             "coverage": counts["answered"] / counts["scored"] if counts["scored"] else None,
             "low_coverage": _has_low_coverage(counts),
             "primary": all(part.is_primary for part in run.on_splits),
-            "input_tokens": sum(spent[part]["input"] for part in run.on_splits),
-            "output_tokens": sum(spent[part]["output"] for part in run.on_splits),
+            "input_tokens": usage["input"],
+            "output_tokens": usage["output"],
+            "cost": usage.get("cost"),
             "behind": None,
             "p_holm": None,
         }
@@ -235,7 +240,7 @@ class Leaderboard:
 
     def board(self, caveats: Caveats, baseline_name: str | None = None) -> Board:
         baseline = self._baseline(baseline_name)
-        spent = tokens_spent(self.state)
+        spent = usage_by_run(self.state)
         standings = [self._standing(run, baseline, spent) for run in self.runs]
         # If one has no value, none has.
         standings.sort(key=lambda standing: (get_args(Tier).index(standing["tier"]), standing["value"] or 0))

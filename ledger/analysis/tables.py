@@ -28,6 +28,7 @@ from ledger.core.scoring import CaseScore
 from ledger.core.state import Case, RunOnSplit, State
 from ledger.errors import Unverified
 from ledger.running.briefs import documents
+from ledger.running.usage import total_usage
 from ledger.verify.replay import Replay
 
 
@@ -105,20 +106,26 @@ def _evidence_row(
     }
 
 
-def tokens_spent(state: State) -> dict[RunOnSplit, Usage]:
-    """Those spent on failures included."""
-    spent = {run: Usage(input=0, output=0) for run in state.runs_on_splits()}
+def usage_by_run(state: State) -> dict[RunOnSplit, Usage]:
+    """Failures included. A run has no cost if that of any of its answers is unknown."""
+    usages: dict[RunOnSplit, list[Usage | None]] = {run: [] for run in state.runs_on_splits()}
+    paid_before = set()
     for event in state.history:
         data = event["data"]
-        if isinstance(data, ev.Committed | ev.Failed) and data.usage:
-            total = spent[state.cases[data.case].split.runs[data.run]]
-            total["input"] += data.usage["input"]
-            total["output"] += data.usage["output"]
-    return spent
+        if not isinstance(data, ev.Committed | ev.Failed):
+            continue
+        run = state.cases[data.case].split.runs[data.run]
+        if data.usage is not None:
+            usages[run].append(data.usage)
+            if isinstance(data, ev.Failed):
+                paid_before.add((run, data.case))
+        elif isinstance(data, ev.Committed) and (run, data.case) not in paid_before:
+            usages[run].append(None)
+    return {run: total_usage(each) or Usage(input=0, output=0) for run, each in usages.items()}
 
 
 def run_rows(replay: Replay) -> Iterator[RunRow]:
-    for run, spent in tokens_spent(replay.state).items():
+    for run, spent in usage_by_run(replay.state).items():
         yield {
             "run": run.name,
             "split": run.split.name,
@@ -140,6 +147,9 @@ def run_rows(replay: Replay) -> Iterator[RunRow]:
             "failed": run.failed_count,
             "input_tokens": spent["input"],
             "output_tokens": spent["output"],
+            "cached_tokens": spent.get("cached", 0),
+            "reasoning_tokens": spent.get("reasoning", 0),
+            "cost": spent.get("cost"),
         }
 
 
@@ -182,6 +192,9 @@ def prediction_rows(replay: Replay) -> Iterator[PredictionRow]:
             "input_tokens": data.usage["input"] if data.usage else None,
             "output_tokens": data.usage["output"] if data.usage else None,
             "transcript": data.transcript,
+            "cached_tokens": data.usage.get("cached", 0) if data.usage else None,
+            "reasoning_tokens": data.usage.get("reasoning", 0) if data.usage else None,
+            "cost": data.usage.get("cost") if data.usage else None,
         }
 
 

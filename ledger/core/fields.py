@@ -1,7 +1,7 @@
 """The values and small records of which events are made."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NotRequired
 
 from pydantic import ConfigDict, Field, StringConstraints
 from typing_extensions import TypedDict  # before Python 3.12, pydantic takes no other
@@ -88,10 +88,13 @@ class ListedDocument(TypedDict):
 
 
 class Usage(TypedDict):
-    """Tokens."""
+    """Tokens, and their cost in US dollars. `cached` is a part of `input`, and `reasoning` of `output`."""
 
     input: Count
     output: Count
+    cached: NotRequired[Count]
+    reasoning: NotRequired[Count]
+    cost: NotRequired[Annotated[float, Field(ge=0, le=LARGEST)]]
 
 
 class Counts(TypedDict):

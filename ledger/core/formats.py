@@ -20,9 +20,13 @@ PRIMARY_REPLACED = 2
 OWN_SEARCHES_APART = 2
 # A prediction is recorded as it was made. Before, a secret in a custom one was replaced with "[redacted]".
 PREDICTIONS_UNREDACTED = 2
+# A function's pinned name covers all the plain data that `partial` fixes. Before, it covered texts and numbers alone.
+ALL_ARGUMENTS_PINNED = 2
 
 # The optional fields that format 2 adds, by event type.
 ADDED_FIELDS = {
     "evidence.fetched": ("corpus", "live"),
     "evidence.reused": ("search",),
 }
+# And those that it adds to the `usage` of a prediction or a failure.
+ADDED_TO_USAGE = ("cached", "reasoning", "cost")

@@ -325,6 +325,7 @@ class RunOnSplit:
     predictions: dict[str, Any] = field(default_factory=dict)  # by case
     predicted_at: dict[str, int] = field(default_factory=dict)  # by case
     failed_at: dict[str, int] = field(default_factory=dict)  # the latest failure, by case
+    browsed_at: dict[str, int] = field(default_factory=dict)  # the latest failure for reading the live web, by case
     own_searches: dict[str, list[SavedSearch]] = field(default_factory=dict)  # that its agent asked for, by case
     citing_unseen: set[str] = field(default_factory=set)  # the cases on which it cites what it was not shown
     scored_at: dict[Kind, int] = field(default_factory=dict)  # the latest recorded score

@@ -1,43 +1,52 @@
-"""HTTP with a time limit, a size limit and retries. Secrets are gone from all that it returns."""
+"""HTTP with a time limit, a size limit and retries."""
 
+import asyncio
 import json
 import os
 import random
-import threading
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from math import inf
 from typing import Any
 
 import httpx
+from socksio import SOCKSError
 
 from ledger import __version__
 from ledger.codes import Code
 from ledger.errors import InputError, Unavailable
-from ledger.net.services import Service, server_error
+from ledger.net.services import ServerError, Service, server_error
 from ledger.running.agent import Cause
+from ledger.running.limits import Meter
+from ledger.running.loops import wait_for
 from ledger.running.redact import Redactor, address
-from ledger.running.sources import Meter
 
 MAX_REPLY = 8 * 1024 * 1024
 
 
 def checked_url(url: str) -> str:
-    with suppress(httpx.InvalidURL, ValueError):
+    with suppress(httpx.InvalidURL, ValueError, TypeError):
         parsed = httpx.URL(url)
-        if parsed.scheme in ("http", "https") and parsed.host:
+        if parsed.scheme in ("http", "https") and parsed.host and (parsed.port or 0) < 2**16:
             return url.rstrip("/")
     raise InputError("a server's address must start with http:// or https://, and name a host.")
 
 
-def bearer(variable: str, *, required: bool) -> dict[str, str]:
-    """The header for the API key in an environment variable."""
+def api_key(variable: str, *, required: bool) -> str:
+    """The key in an environment variable, or "" if there is none."""
     key = os.environ.get(variable, "").strip()
     fits_a_header = key.isascii() and key.isprintable()
     if (required and not key) or not fits_a_header:
         raise Unavailable(Code.NO_KEY, f"{variable} is not set to a usable key. Set it, and repeat the command.")
+    return key
+
+
+def bearer(variable: str, *, required: bool) -> dict[str, str]:
+    key = api_key(variable, required=required)
     return {"Authorization": f"Bearer {key}"} if key else {}
 
 
@@ -46,12 +55,13 @@ class Exchange:
     """One attempt at a JSON request. `cause` is None where `reply` is usable."""
 
     status: int | None = None
-    text: str | None = None
-    json: Any = None
+    text: str | None = None  # without secrets, to be stored
+    json: Any = None  # as it came, so that no answer is changed by redaction
     cause: Cause | None = None
     problem: str = ""
+    error: ServerError | None = None
     is_worth_retrying: bool = False
-    retry_after: float | None = None  # seconds, if the server said
+    stop: Unavailable | None = None  # for what would fail every request alike: the key, the credit, the address
 
     @property
     def reply(self) -> dict[str, Any]:
@@ -60,91 +70,146 @@ class Exchange:
 
 
 class Http:
+    """It is async inside, since only that can put one time limit on the whole of a request."""
+
     def __init__(self, timeout: float, retries: int = 0, meter: Meter | None = None) -> None:
         self._timeout = timeout
-        self._retries = retries
+        self._retries = int(retries)
         self._meter = meter or Meter()
-        self._tls = httpx.create_ssl_context()
+        try:
+            self._tls = httpx.create_ssl_context()
+        except OSError as error:
+            raise Unavailable(Code.NO_SERVICE, f"cannot load certificates: {error}. Check SSL_CERT_FILE.") from None
         # A client for each request under way: one shared pool spends its time on bookkeeping.
-        self._idle: list[httpx.Client] = []
-        self._lock = threading.Lock()
+        self._idle: list[httpx.AsyncClient] = []
         self._redact = Redactor()
 
-    def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+    def prepare(self) -> None:
+        """Raise now if the environment names a proxy that cannot be used."""
+        self._idle.append(self._new_client())
 
-    def send(self, method: str, url: str, body: bytes | None, headers: dict[str, str]) -> tuple[httpx.Response, bytes]:
-        """One attempt. Redirects are not followed, so a key goes only where it was meant to."""
-        with self._lock:
-            client = self._idle.pop() if self._idle else None
-        client = client or httpx.Client(timeout=self._timeout, verify=self._tls)
-        deadline = time.monotonic() + self._timeout
-        content = bytearray()
-        headers = {"User-Agent": f"eval-ledger/{__version__}", "Accept-Encoding": "identity"} | headers
+    def _new_client(self) -> httpx.AsyncClient:
         try:
-            with client.stream(method, url, content=body, headers=headers) as response:
-                for chunk in response.iter_bytes():
+            return httpx.AsyncClient(verify=self._tls)
+        except (ValueError, httpx.InvalidURL):
+            raise Unavailable(
+                Code.NO_SERVICE,
+                "the proxy settings cannot be used. ALL_PROXY, HTTPS_PROXY and HTTP_PROXY must start with http://, "
+                "https://, socks5:// or socks5h://, and NO_PROXY must list hosts. Mend or unset them.",
+            ) from None
+
+    def close(self) -> None:
+        if self._idle:
+            wait_for(self._close(), on="http")
+
+    async def _close(self) -> None:
+        while self._idle:
+            await self._idle.pop().aclose()
+
+    def send(
+        self, method: str, url: str, body: bytes | None, headers: dict[str, str], time_left: float = inf
+    ) -> tuple[httpx.Response, bytes]:
+        """One attempt. Redirects are not followed, so a key goes only where it was meant to."""
+        headers = {"User-Agent": f"eval-ledger/{__version__}", "Accept-Encoding": "identity"} | headers
+        return wait_for(self._send(method, url, body, headers, min(self._timeout, time_left)), on="http")
+
+    async def _send(
+        self, method: str, url: str, body: bytes | None, headers: dict[str, str], limit: float
+    ) -> tuple[httpx.Response, bytes]:
+        client = self._idle.pop() if self._idle else self._new_client()
+        content = bytearray()
+        # Connecting gives up first, so that a server that cannot be reached is told from a slow one.
+        to_connect = httpx.Timeout(None, connect=0.9 * self._timeout)
+        try:
+            async with (
+                asyncio.timeout(limit),
+                client.stream(method, url, content=body, headers=headers, timeout=to_connect) as response,
+            ):
+                async for chunk in response.aiter_bytes():
                     content += chunk
-                    if time.monotonic() > deadline:
-                        raise httpx.ReadTimeout("the reply trickled on past the time limit")
                     if len(content) > MAX_REPLY:
                         raise httpx.DecodingError("the reply is over 8 MiB")
             return response, bytes(content)
+        except TimeoutError:
+            raise httpx.ReadTimeout(f"no whole reply within {self._timeout:g} s") from None
+        except SOCKSError as error:
+            raise httpx.ProxyError(f"the SOCKS proxy does not follow the protocol: {error}") from None
         finally:
             self._idle.append(client)
 
     def post_json(self, url: str, body: Any, headers: dict[str, str], service: Service) -> Exchange:
-        """Retry what may pass. Raise for what would fail every request alike: the key, the credit, the address."""
+        """The last of its `attempts`. It raises what would fail every request alike."""
+        *_, last = self.attempts(url, body, headers, service)
+        if last.stop:
+            raise last.stop
+        return last
+
+    def attempts(
+        self, url: str, body: Any, headers: dict[str, str], service: Service, deadline: float = inf
+    ) -> Iterator[Exchange]:
+        """Post JSON, and retry what may pass. Nothing goes on past `deadline`, on the monotonic clock."""
         content = json.dumps(body).encode()
         headers = {"Content-Type": "application/json"} | headers
-        retries = 0
-        while True:
+        for retries in range(self._retries + 1):
             is_last = retries == self._retries
             self._meter.take()
+            if time.monotonic() >= deadline:
+                yield Exchange(cause="timeout", problem=f"no answer within {self._timeout:g} s")
+                return
             try:
-                response, raw = self.send("POST", url, content, headers)
+                response, raw = self.send("POST", url, content, headers, deadline - time.monotonic())
             except httpx.HTTPError as error:
                 exchange = self._unanswered(url, error, is_last=is_last)
             else:
                 exchange = self._answered(url, response, raw, service)
-            if exchange.is_worth_retrying and exchange.retry_after is not None:
-                self._meter.pause(exchange.retry_after)
-            if is_last or not exchange.is_worth_retrying:
-                return exchange
-            if exchange.retry_after is None:
-                time.sleep(min(30, 0.5 * 2**retries) * random.uniform(0.75, 1))
-            retries += 1
+            retry_after = exchange.error.retry_after if exchange.error else None
+            if exchange.is_worth_retrying and retry_after is not None:
+                self._meter.pause(retry_after)
+            yield exchange
+            if is_last or not exchange.is_worth_retrying or time.monotonic() >= deadline:
+                return
+            if retry_after is None:
+                self._meter.stop.sleep(min(30, 0.5 * 2**retries) * random.uniform(0.75, 1))
 
     def _unanswered(self, url: str, error: httpx.HTTPError, *, is_last: bool) -> Exchange:
         problem = self._redact.text(f"{type(error).__name__}: {error}")
-        if is_last and isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
-            advice = "Check the address and the network, then repeat the command."
-            raise Unavailable(Code.NO_SERVICE, f"cannot reach {address(url)} ({problem}). {advice}") from None
         cause: Cause = "timeout" if isinstance(error, httpx.TimeoutException) else "service"
-        return Exchange(cause=cause, problem=problem, is_worth_retrying=True)
+        exchange = Exchange(cause=cause, problem=problem, is_worth_retrying=True)
+        if is_last and isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+            advice = "Check the address, the network and any proxy, then repeat the command."
+            exchange.stop = Unavailable(Code.NO_SERVICE, f"cannot reach {address(url)} ({problem}). {advice}")
+        return exchange
 
     def _answered(self, url: str, response: httpx.Response, raw: bytes, service: Service) -> Exchange:
         status = response.status_code
-        text = self._redact.body(raw.decode(errors="replace"))
-        exchange = Exchange(status, text, retry_after=_retry_after(response.headers))
-        with suppress(ValueError, RecursionError):
-            exchange.json = json.loads(text)
+        whole = raw.decode(errors="replace")
+        text = self._redact.body(whole)
+        exchange = Exchange(status, text, _parsed(whole))
         if status == 200 and exchange.reply and service.is_usable(exchange.reply):
             return exchange
 
-        error = server_error(status, service.error_in(exchange.reply), text, exchange.retry_after)
-        if status == 200 and not exchange.reply:
+        found = service.error_in(_parsed(text))  # its message is shown and stored, so it must hold no secret
+        retry_after = _retry_after(response.headers)
+        error = server_error(status, found, text, service.wait_asked_in(found) if retry_after is None else retry_after)
+        if status == 200 and exchange.json is None:
             exchange.problem = f"HTTP 200, not whole JSON: {error.said}"
         else:
             exchange.problem = f"HTTP {status}: {error.said}"
         treatment = service.treatment(error)
         if treatment.stop:
             answered = f"{address(url)} answered {exchange.problem.rstrip('.')}"
-            raise Unavailable(treatment.stop, f"{answered}. {treatment.advice}, then repeat the command.")
+            exchange.stop = Unavailable(treatment.stop, f"{answered}. {treatment.advice}, then repeat the command.")
+        exchange.error = error
         exchange.cause = treatment.cause
         exchange.is_worth_retrying = treatment.retry and response.headers.get("x-should-retry") != "false"
         return exchange
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
 
 
 def _retry_after(headers: httpx.Headers) -> float | None:

@@ -23,6 +23,7 @@ class ServerError:
     code: str
     labels: str  # its code and its type, or the whole of an error that is only a text
     said: str
+    body: str
     retry_after: float | None
 
 
@@ -37,9 +38,13 @@ class Treatment:
 
 
 class Service:
-    def error_in(self, reply: dict[str, Any]) -> object:
-        """The error in a reply's body, or something false if there is none."""
-        return reply.get("error")
+    def error_in(self, body: Any) -> object:
+        """The error in a reply's JSON, or something false if there is none."""
+        return body.get("error") if isinstance(body, dict) else None
+
+    def wait_asked_in(self, error: object) -> float | None:
+        """In seconds, for a server that says so in the error and not in a header."""
+        return None
 
     def is_usable(self, reply: dict[str, Any]) -> bool:
         """Of a body that came with status 200."""
@@ -74,5 +79,6 @@ def server_error(status: int, error: object, body: str, retry_after: float | Non
         code=code,
         labels=error if isinstance(error, str) else f"{code} {details.get('type')}",
         said=str(details.get("message") or error or body or "no body")[:300],
+        body=body,
         retry_after=retry_after,
     )

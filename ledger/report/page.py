@@ -13,7 +13,7 @@ from ledger import __version__, jsontext
 from ledger.analysis.leaderboard import GOOD_COVERAGE, TIER_HEADINGS
 from ledger.report.cases import case_data
 from ledger.report.figures import ENDS, figures_of
-from ledger.text import averaging, metric_label, visible
+from ledger.text import averaging, dollars, metric_label, visible
 from ledger.verify.replay import Replay
 from ledger.verify.verifier import LIMITS, Verification
 
@@ -41,6 +41,7 @@ def render(verdict: Verification, replay: Replay | None, name: str) -> Iterable[
         data = jsontext.dumps(case_data(replay)).replace(b"<", b"\\u003c")
     environment = Environment(autoescape=True, undefined=StrictUndefined, finalize=_shown, trim_blocks=True)
     environment.filters["number"] = _number
+    environment.filters["dollars"] = dollars
     script = _own("cases.js")
     page = environment.from_string(_own("page.html")).render(
         name=name,

@@ -1,17 +1,19 @@
 """What an agent is, to the runner."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from math import inf
+from typing import Any, Literal, NamedTuple
 
+from ledger.codes import Code
 from ledger.core.fields import AgentPins, Usage
 from ledger.core.state import Split, State
-from ledger.errors import InputError
+from ledger.errors import InputError, LedgerError
 from ledger.results import Notes
 from ledger.running.briefs import Brief
-from ledger.running.predictions import CheckedPrediction, checked_prediction
+from ledger.running.predictions import CheckedPrediction
 
-Cause = Literal["exception", "timeout", "refusal", "invalid", "service", "lost", "interrupted"]
+Cause = Literal["exception", "timeout", "refusal", "invalid", "service", "lost", "interrupted", Code.LIVE_WEB]
 Transcript = dict[str, Any]  # any JSON that the agent wants kept
 
 
@@ -19,6 +21,10 @@ Transcript = dict[str, Any]  # any JSON that the agent wants kept
 class Success:
     prediction: CheckedPrediction
     transcript: Transcript = field(default_factory=dict)
+    usage: Usage | None = None
+    answers: int = 1  # that were obtained for it now. A model gives one for each sample, search and repair
+    note: str | None = None  # for the user, who is told once
+    unknown_keys: Sequence[str] = ()
 
 
 @dataclass
@@ -27,28 +33,54 @@ class Failure:
     message: str
     transcript: Transcript = field(default_factory=dict)
     usage: Usage | None = None
+    answers: int = 0
+    stop: LedgerError | None = None  # if the run cannot go on
+    is_lasting: bool = False  # a server turned the request down, and would do so again
 
 
 Attempt = Success | Failure
 
 
-def attempt_with(brief: Brief, answer: Any, transcript: Transcript | None = None) -> Attempt:
-    """A success if the answer fits the case, and else a failure that says why not."""
-    try:
-        return Success(checked_prediction(brief, answer), transcript or {})
-    except ValueError as error:
-        return Failure("invalid", str(error), transcript or {})
+class Turn:
+    """What an agent gets beside the brief, for one attempt at one case."""
+
+    def __init__(
+        self,
+        last_transcript: Transcript | None = None,
+        time_limit: float | None = None,
+        keep: Callable[[Failure], None] | None = None,
+    ) -> None:
+        self.last_transcript = last_transcript  # of the case's last failure, to use again what was paid for
+        self.time_limit = time_limit  # in seconds, for the whole case
+        self._keep = keep
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker in another process has no way back but its answer."""
+        return Turn, (self.last_transcript, self.time_limit)
+
+    def keep(self, so_far: Failure) -> None:
+        """Hand over what has been paid for so far, to be recorded if the attempt never returns."""
+        if self._keep is not None:
+            self._keep(so_far)
+
+
+class Preview(NamedTuple):
+    """What an attempt at a case would send, if it took no search, repair or retry."""
+
+    requests: int
+    messages: list[dict[str, str]] | None  # of the first, for a language model
 
 
 class Agent:
-    """An agent returns its failures. It raises only to stop the run, as for a bad key."""
+    """An agent returns its failures. If it raises, the run stops."""
 
     pins: AgentPins
     meta: dict[str, Any] | None = None  # recorded with the run, but not pinned
     concurrency = 1
-    timeout: float | None = None  # for the runner to enforce, where the agent cannot
+    timeout: float = inf
+    keeps_to_timeout = True  # if it cannot, the runner gives up on it
     is_baseline = False  # a baseline reads the ledger, not the evidence, and so runs in the caller's process
-    wants_last_transcript = False  # of a case's last failure, to use again what was paid for
+    wants_last_transcript = False
     reads_training = False
     reads_runs: Sequence[str] = ()
 
@@ -59,18 +91,24 @@ class Agent:
     def prepare(self, state: State, split: Split) -> None:
         """Raise if it cannot take on the split."""
 
+    def connect(self) -> None:
+        """Raise now if no request could succeed."""
+
+    def has_price(self) -> bool:
+        """Whether its answers are sure to have a known cost."""
+        return False
+
     def can_be_blind(self, split: Split) -> bool:
         return True
 
     def add_notes(self, notes: Notes) -> None:
         """Tell the user what they should know before the run begins."""
 
-    def answer(self, brief: Brief, last_transcript: Transcript | None = None) -> Attempt:
-        raise NotImplementedError
+    def preview(self, brief: Brief, last_transcript: Transcript | None) -> Preview:
+        return Preview(0 if self.is_baseline else 1, None)
 
-    def unfinished(self) -> dict[str, Failure]:
-        """At an interrupt, failures that keep what has been paid for in the cases under way."""
-        return {}
+    def answer(self, brief: Brief, turn: Turn) -> Attempt:
+        raise NotImplementedError
 
     def close(self) -> None:
         """Stop whatever it still has running."""

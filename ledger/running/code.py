@@ -7,17 +7,19 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from ledger.codes import Code
+from ledger.core import formats
 from ledger.core.fields import PinnedFunction
 from ledger.core.metrics import FunctionId, Scorer
 from ledger.core.state import State
 from ledger.errors import InputError
+from ledger.running.arguments import name_in_format_1, pin_of
 from ledger.running.imports import importing_from
 
 Spec = str | Callable[..., Any]
@@ -50,6 +52,10 @@ class UserCode:
     @property
     def label(self) -> str:
         return f"{Path(self.file).name}:{self.name}"
+
+    def in_format_1(self) -> "UserCode":
+        """The same code, under the name that format 1 pinned it by."""
+        return replace(self, name=name_in_format_1(self.name))
 
     def pin(self, worst: float) -> PinnedFunction:
         return PinnedFunction(name=self.name, sha256=self.sha256, worst=float(worst))
@@ -129,10 +135,9 @@ def _in_module(module: str, name: str) -> UserCode:
 def _given(function: Any) -> UserCode:
     """A callable is pinned by the file that defines it, and by a name that tells it from others in that file."""
     inner = function
-    bound = []  # the simple arguments that `partial` has fixed
+    bound: list[tuple[int | str, Any]] = []  # the arguments that `partial` has fixed
     while isinstance(inner, functools.partial):
-        arguments = [*enumerate(inner.args), *sorted(inner.keywords.items())]
-        bound += [(name, value) for name, value in arguments if isinstance(value, str | int | float | None)]
+        bound += [*enumerate(inner.args), *sorted(inner.keywords.items())]
         inner = inner.func
     inner = inspect.unwrap(inner)
     if not inspect.isroutine(inner) and not inspect.isclass(inner):
@@ -141,8 +146,7 @@ def _given(function: Any) -> UserCode:
     name = inner.__qualname__
     if inner.__name__ == "<lambda>":
         name += f"@{inner.__code__.co_firstlineno}"
-    if bound:
-        name += f"({digest(ascii(bound).encode())[:12]})"
+    name += pin_of(bound)
     try:
         file = inspect.getsourcefile(inner) or ""
         return UserCode(name, file, Path(file).read_bytes(), given=function)
@@ -169,6 +173,10 @@ def pinned_scorers(state: State, specs: Iterable[Spec]) -> dict[FunctionId, Scor
     scorers: dict[FunctionId, Scorer] = {}
     for spec in specs:
         code = find(spec)
+        # A fork takes over its plan, which may be from format 1 too.
+        may_be_older = state.created.format < formats.ALL_ARGUMENTS_PINNED or state.created.forked_from is not None
+        if may_be_older and code.id not in pinned and code.in_format_1().id in pinned:
+            code = code.in_format_1()
         if code.id not in pinned:
             listed = "; ".join(sorted(f"{pin.name} with SHA-256 {pin.sha256}" for pin in pinned)) or "none"
             raise InputError(

@@ -8,11 +8,11 @@ from ledger.core import events as ev
 from ledger.core.fields import SearchStatus
 from ledger.core.rules.evidence import already_saved
 from ledger.core.state import Case, SavedSearch, SearchSettings
-from ledger.errors import LedgerError
 from ledger.results import Notes, Result, zero_counts
+from ledger.running.limits import BudgetSpent, Stopped
 from ledger.running.searches import Searcher, warn_of_mixed_corpora
-from ledger.running.sources import BudgetSpent, Reply, Request, Searching
-from ledger.running.workers import WorkerPool
+from ledger.running.sources import Reply, Request, Searching
+from ledger.running.workers import Work, WorkerPool
 from ledger.text import count, some
 from ledger.writer import advice
 from ledger.writer.lookup import Scope
@@ -128,6 +128,7 @@ def _requests(searcher: Searcher, lacking: list[_Lacking], limit: int | None, co
     """In cutoff order. `limit` takes cases that were never tried first, so that it makes progress past a failure."""
     lacking = sorted(lacking, key=_cutoff_order)
     if limit is not None:
+        limit = int(limit)
         lacking.sort(key=lambda each: len(each.case.briefed(searcher.set)) > 0)
         counts["remaining"] = sum(len(each.queries) for each in lacking[limit:])
         lacking = sorted(lacking[:limit], key=_cutoff_order)
@@ -147,11 +148,14 @@ class _Answered(NamedTuple):
     reply: Reply
 
 
-class _Fetcher:
+class _Fetcher(Work[Request, _Answered]):
     """Makes the requests on several threads, and saves the answers as they come."""
+
+    noun = "request"
 
     def __init__(self, searcher: Searcher, wanted: _Wanted, counts: dict[str, int]) -> None:
         self.searcher = searcher
+        self.stop = searcher.searching.meter.stop
         self.wanted = wanted
         self.counts = counts
         self.saved: set[Request] = set()
@@ -159,11 +163,11 @@ class _Fetcher:
         self.first_problem: str | None = None
 
     def run(self, concurrency: int) -> None:
-        try:
-            WorkerPool(self.work, self.save, concurrency).run(self.wanted)
-        except LedgerError as error:
-            error.message += f" {count(len(self.saved), 'answer')} came before this and will not be asked for again."
-            raise
+        pool = WorkerPool(self, self.stop, concurrency)
+        pool.run(self.wanted)
+        if self.stop.is_set:
+            kept = f"Kept {count(len(self.saved), 'answer')}, which will not be asked for again."
+            pool.fail(kept, lost=len(pool.unsaved))
         searching = self.searcher.searching
         notes = self.searcher.session.notes
         self.counts["remaining"] += sum(
@@ -177,29 +181,33 @@ class _Fetcher:
         if self.first_problem:
             notes.warn(f"not every search went well; repeat the command to retry. First: {self.first_problem}")
 
-    def work(self, request: Request) -> _Answered | None:
+    def do(self, request: Request) -> _Answered | None:
         try:
             return _Answered(request, self.searcher.answer(request))
         except BudgetSpent:
             return None  # later requests may still be served from saved replies
+        except Stopped:
+            return None
 
-    def save(self, answers: list[_Answered | None]) -> None:
-        fresh = [answer for answer in answers if answer is not None and answer.request not in self.saved]
+    def save(self, results: list[_Answered]) -> None:
         recorded = []
-        with self.searcher.session.transaction() as tx:
-            for request, reply in fresh:
+        holding = count(len(results), "answer")
+        with self.searcher.session.patient_transaction(holding, lambda: self.stop.is_urgent) as tx:
+            for request, reply in results:
                 for case in self.wanted[request]:
                     # Another process may have saved the same search meanwhile.
                     if self.searcher.fetched_search(tx.state.cases[case], request.query) is None:
                         recorded.append(self.searcher.record(tx, case, request, reply))
         # Only what was committed is counted.
-        for request, reply in fresh:
+        for request, reply in results:
             self.saved.add(request)
             if reply.saved_from is not None:
                 self.counts["reused"] += 1
                 self.reused_servers.add(reply.saved_from)
         for search in recorded:
             self.count(search)
+
+    def watch(self) -> None:
         self.searcher.session.workspace.report("Fetching", len(self.saved), len(self.wanted))
 
     def count(self, search: SavedSearch) -> None:

@@ -2,21 +2,29 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
-from ledger.core.fields import Usage
+from pydantic import BaseModel
+
+from ledger import cells
 from ledger.core.kinds import KINDS
 from ledger.core.kinds.base import Shape, as_float, is_probability
 from ledger.running.briefs import Document
 
-# What an agent's dict may hold beside its prediction.
+# What any answer may hold beside its prediction.
 EXTRAS = frozenset({"confidence", "rationale", "reasoning", "cites", "citations"})
+# What an agent's own code may also report. A language model's word is not taken for these.
+REPORTS = frozenset({"model", "usage", "transcript"})
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """An agent's answer: `probability` for a binary case, `probabilities` by option, or a custom `value`."""
+    """An agent's answer: `probability` for a binary case, `probabilities` by option, or a custom `value`.
+
+    `model`, `usage` and `transcript` say what answered, the tokens that it used, and what was said.
+    """
 
     probability: float | None = None
     probabilities: Mapping[str, float] | None = None
@@ -24,6 +32,16 @@ class Prediction:
     confidence: float | None = None
     rationale: str | None = None
     cites: Sequence[str] = ()
+    model: str | None = None
+    usage: Any = None
+    transcript: Any = None
+
+
+@dataclass(frozen=True)
+class ModelReply:
+    """The JSON that a language model wrote. It is read for what it clearly means."""
+
+    json: Any
 
 
 @dataclass(slots=True)
@@ -36,20 +54,16 @@ class CheckedPrediction:
     cites: tuple[str, ...] = ()
     samples: tuple[Any, ...] = ()
     model: str | None = None
-    usage: Usage | None = None
     meta: dict[str, Any] | None = None
 
 
 def checked_prediction(case: Shape, answer: Any) -> CheckedPrediction:
-    """From a `Prediction`, a dict of its fields, or the bare prediction. Raises ValueError if it does not fit."""
+    """From a record that holds the prediction, or from the bare prediction. Raises ValueError if it does not fit."""
     kind = KINDS[case.kind]
-    parts: Mapping[str, Any] | None = None
-    if isinstance(answer, Prediction):
-        parts = vars(answer)
-    elif isinstance(answer, Mapping):
-        parts = kind.unwrap(case, answer, EXTRAS)
-
-    value = kind.as_json(answer if parts is None else parts.get(kind.field))
+    if isinstance(answer, ModelReply):
+        answer = _as_meant(case, answer.json)
+    parts = parts_of(case, answer)
+    value = kind.as_json(_without_objects(answer if parts is None else parts.get(kind.field)))
     if problem := kind.prediction_problem(case, value):
         raise ValueError(problem)
     if parts is None:
@@ -60,6 +74,41 @@ def checked_prediction(case: Shape, answer: Any) -> CheckedPrediction:
         rationale=_rationale(parts.get("rationale") or parts.get("reasoning")),
         cites=_cites(parts.get("cites") or parts.get("citations") or []),
     )
+
+
+def fields_of(answer: Any) -> Mapping[Any, Any] | None:
+    """Those of a dict, a pydantic model or a dataclass."""
+    if type(answer) is float:  # most answers, which are spared the rest
+        return None
+    if isinstance(answer, Mapping):
+        return answer
+    if isinstance(answer, BaseModel):
+        return dict(answer)
+    if is_dataclass(answer) and not isinstance(answer, type):
+        return {field.name: getattr(answer, field.name) for field in fields(answer)}
+    return None
+
+
+def parts_of(case: Shape, answer: Any) -> Mapping[Any, Any] | None:
+    """An answer's fields, with its prediction under the kind's `field`. None if it is the bare prediction."""
+    given = fields_of(answer)
+    if given is None or isinstance(answer, Prediction):
+        return given
+    kind = KINDS[case.kind]
+    is_like_a_prediction = kind.field in given and given.keys() <= EXTRAS | {each.name for each in fields(Prediction)}
+    if is_like_a_prediction and not isinstance(answer, Mapping):
+        return given
+    return kind.unwrap(case, given, EXTRAS | REPORTS)
+
+
+def _without_objects(value: Any) -> Any:
+    """A prediction that is a pydantic model or a dataclass, as the dict of its fields."""
+    if isinstance(value, list | tuple):
+        return [_without_objects(item) for item in value]
+    given = fields_of(value)
+    if given is None:
+        return value
+    return {name: _without_objects(item) for name, item in given.items()}
 
 
 def _confidence(given: Any) -> float | None:
@@ -82,3 +131,29 @@ def _cites(given: Any) -> tuple[str, ...]:
     if not isinstance(given, list | tuple | set) or not all(isinstance(cite, str | int | Document) for cite in given):
         raise ValueError("cites must be a list of document ids")
     return tuple(dict.fromkeys(cite.id if isinstance(cite, Document) else str(cite) for cite in given))
+
+
+def _as_meant(case: Shape, reply: Any) -> Any:
+    """Quoted numbers become numbers. An optional field that makes no sense is dropped, and costs no repair."""
+    kind = KINDS[case.kind]
+    parts = kind.unwrap(case, reply, EXTRAS) if isinstance(reply, dict) else None
+    if parts is None:
+        return kind.as_meant(case, reply)
+    confidence = None
+    with suppress(ValueError):
+        confidence = cells.number(parts.get("confidence"))
+    return Prediction(
+        **{kind.field: kind.as_meant(case, parts[kind.field])},
+        confidence=confidence,
+        rationale=parts.get("rationale") or parts.get("reasoning"),
+        cites=_ids_in(parts.get("cites") or parts.get("citations")),
+    )
+
+
+def _ids_in(cites: Any) -> list[str]:
+    ids = []
+    for cite in cites if isinstance(cites, list) else [cites]:
+        name = cite.get("id") if isinstance(cite, dict) else cite
+        if type(name) in (str, int):
+            ids.append(str(name))
+    return ids

@@ -1,17 +1,19 @@
 """Writing a run's events: its start, its predictions and its close. Agents, imports and training share these."""
 
 import subprocess
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ledger import __version__, jsontext
 from ledger.core import events as ev
-from ledger.core.fields import AgentPins, Mode
+from ledger.core import formats
+from ledger.core.fields import AgentPins, Mode, Usage
 from ledger.core.rules.runs import changed_pins
-from ledger.core.state import Case, RunOnSplit, Split
+from ledger.core.state import Case, Run, RunOnSplit, Split, State
 from ledger.errors import InputError
 from ledger.results import Notes, Result
 from ledger.running import redact
+from ledger.running.arguments import name_in_format_1
 from ledger.running.predictions import CheckedPrediction
 from ledger.writer import advice
 from ledger.writer.transaction import Transaction
@@ -37,8 +39,6 @@ def pinned_config(config: Any) -> dict[str, Any] | None:
         plain: dict[str, Any] | None = jsontext.plain(config) or None
     except ValueError as error:
         raise InputError(f"the config is not plain JSON: {error}.") from None
-    if redact.holds_secret(plain):
-        raise InputError("the config is published in the ledger, and holds a secret. Put that in the environment.")
     return plain
 
 
@@ -65,20 +65,36 @@ def evaluation_mode(request: RunRequest, split: Split) -> Mode:
 def begin(tx: Transaction, request: RunRequest, split: Split, mode: Mode) -> RunOnSplit:
     """Start the run on a split, or check that it is the one that started there."""
     tx.require(ev.Started)
+    agent = request.agent
+    if request.name in tx.state.runs:
+        agent = _as_it_was_pinned(tx.state, tx.state.runs[request.name], agent)
+    elif (name := redact.secret_in(agent.config, redact.Redactor())) is not None:
+        # Only for a new run: one that has begun must be able to end, and its config is in the ledger already.
+        raise InputError(f'the config is published in the ledger, and "{name}" is a secret. Put it in the environment.')
+
     if request.name not in split.runs:
+        meta = _meta(request)
         tx.add(
-            ev.Started(
-                run=request.name,
-                split=split.name,
-                mode=mode,
-                agent=request.agent,
-                evidence=request.evidence,
-                meta=_meta(request),
-            )
+            ev.Started(run=request.name, split=split.name, mode=mode, agent=agent, evidence=request.evidence, meta=meta)
         )
-    elif changed := changed_pins(tx.state.runs[request.name], request.agent, request.evidence):
+    elif changed := changed_pins(tx.state.runs[request.name], agent, request.evidence):
         raise advice.refusal(changed, ev.Started)
     return split.runs[request.name]
+
+
+def _as_it_was_pinned(state: State, run: Run, agent: AgentPins) -> AgentPins:
+    """A run that began in format 1 is held to the names that its functions had then."""
+    began_at = min(on_split.started_at for on_split in run.splits.values())
+    if state.format_at(began_at) >= formats.ALL_ARGUMENTS_PINNED:
+        return agent
+    if agent.kind == "python":
+        agent = replace(agent, name=name_in_format_1(agent.name))
+    if agent.reward is not None:
+        agent = replace(agent, reward=replace(agent.reward, name=name_in_format_1(agent.reward.name)))
+    if agent.settings is not None and "search" in agent.settings:
+        search = agent.settings["search"] | {"source": name_in_format_1(agent.settings["search"]["source"])}
+        agent = replace(agent, settings=agent.settings | {"search": search})
+    return agent
 
 
 def resume(tx: Transaction, request: RunRequest, split: str) -> None:
@@ -90,7 +106,12 @@ def nominate(tx: Transaction, run: RunOnSplit) -> None:
 
 
 def commit(
-    tx: Transaction, run: RunOnSplit, case: Case, prediction: CheckedPrediction, transcript: str | None = None
+    tx: Transaction,
+    run: RunOnSplit,
+    case: Case,
+    prediction: CheckedPrediction,
+    usage: Usage | None = None,
+    transcript: str | None = None,
 ) -> None:
     tx.add(
         ev.Committed(
@@ -103,7 +124,7 @@ def commit(
             unseen=tuple(run.not_shown(case, prediction.cites)) if prediction.cites else (),
             samples=prediction.samples,
             model=prediction.model,
-            usage=prediction.usage,
+            usage=usage,
             transcript=transcript,
             meta=prediction.meta,
         )

@@ -3,13 +3,26 @@
 import json
 import os
 import re
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 REDACTED = "[redacted]"
 _VARIABLE = re.compile(r"(API_?KEY|ACCESS_KEY|SECRET_KEY|_TOKEN|_SECRET|PASSWORD)$", re.IGNORECASE)
-_FIELD = re.compile(r"(x.)?(api.?key|authorization|access.?token|secret|password)", re.IGNORECASE)
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")  # of a name in any of the usual styles
+_SECRET_NAME = re.compile(
+    r"(api ?keys?|(access|secret|private|subscription) ?key|secret|passw(or)?d|authorization|token)$"
+)
+# A tokenizer's special tokens are no secrets.
+_SPECIAL_TOKEN = re.compile(r"\b(bos|eos|eot|pad|unk|sep|cls|mask|start|stop|end|special|image|think\w*) ?token$")
 _SHORTEST = 6  # a shorter value is a placeholder, and replacing it would mangle ordinary words
+
+
+@dataclass(frozen=True)
+class Verbatim:
+    """A prediction inside a transcript. A resume may sign it, so it is never redacted."""
+
+    value: Any
 
 
 class Redactor:
@@ -34,6 +47,8 @@ class Redactor:
     def value(self, value: Any) -> Any:
         if isinstance(value, str):
             return self.text(value)
+        if isinstance(value, Verbatim):
+            return value.value
         if isinstance(value, dict):
             return {self.value(name): self.value(item) for name, item in value.items()}
         if isinstance(value, list | tuple):
@@ -53,17 +68,26 @@ class Redactor:
         return text
 
 
-def holds_secret(config: Any) -> bool:
-    return bool(Redactor().value(config) != config or _names_secret(config))
+def secret_in(value: Any, redactor: Redactor, name: str = "") -> str | None:
+    """The name under which a config holds a secret, at any depth. None if it holds none."""
+    inside = []
+    if isinstance(value, dict):
+        inside = list(value.items())
+    elif isinstance(value, list):
+        inside = [(name, item) for item in value]
+    elif isinstance(value, str) and value and (_names_a_secret(name) or redactor.text(value) != value):
+        return name
+    for inner_name, item in inside:
+        if redactor.text(inner_name) != inner_name:
+            return REDACTED
+        if (found := secret_in(item, redactor, inner_name)) is not None:
+            return found
+    return None
 
 
-def _names_secret(value: Any) -> bool:
-    if not isinstance(value, dict):
-        return False
-    for name, item in value.items():
-        if (_FIELD.fullmatch(name) and isinstance(item, str)) or _names_secret(item):
-            return True
-    return False
+def _names_a_secret(name: str) -> bool:
+    words = " ".join(_WORD.findall(name)).lower()
+    return _SECRET_NAME.search(words) is not None and _SPECIAL_TOKEN.search(words) is None
 
 
 def address(url: str) -> str:

@@ -14,6 +14,7 @@ from ledger.core.state import Case, SavedSearch, State
 from ledger.errors import InputError, LedgerError, Unavailable
 from ledger.results import Notes
 from ledger.running.briefs import Brief, Document, documents
+from ledger.running.limits import Stop
 from ledger.running.redact import Redactor
 from ledger.running.sources import Hit, Reply, Request, Searching
 from ledger.text import count
@@ -159,13 +160,14 @@ def _body(hit: Hit) -> dict[str, str]:
 class OwnSearches:
     """Gives briefs their `search`. Each search is in the ledger before the agent sees its results."""
 
-    def __init__(self, searcher: Searcher, run: str, max_searches: int | None) -> None:
+    def __init__(self, searcher: Searcher, run: str, max_searches: int | None, stop: Stop) -> None:
         self._searcher = searcher
         self._run = run
         self._max_searches = max_searches
         self._asking: dict[Request, threading.Lock] = defaultdict(threading.Lock)
-        self.fatal: LedgerError | None = None  # stops the run, even if the agent catches it
-        self.hindered: set[str] = set()  # the cases that met it
+        self._stop = stop
+        self.hindered: set[str] = set()  # the cases whose search met an error that stops the run
+        self.lost = 0  # the paid replies that could not be saved
         self.failures: list[str] = []
 
     def attach(self, brief: Brief) -> Brief:
@@ -191,7 +193,7 @@ class OwnSearches:
             with self._asking[request]:  # two cases that ask the same at once pay once
                 data = self._recorded(case, request).data
         except LedgerError as error:
-            self.fatal = self.fatal or error
+            self._stop.set(error)  # even if the agent catches it
             self.hindered.add(case)
             raise
         assert data, "a state with detail keeps it"
@@ -205,7 +207,16 @@ class OwnSearches:
         reply = None
         if searcher.same_search(searcher.session.state.cases[case], request) is None:
             reply = searcher.answer(request)  # slow, so not under the write lock
-        with searcher.session.transaction() as tx:
+        try:
+            return self._save(case, request, reply)
+        except LedgerError:
+            if reply is not None and reply.saved_from is None and searcher.searching.source.paid:
+                self.lost += 1
+            raise
+
+    def _save(self, case: str, request: Request, reply: Reply | None) -> SavedSearch:
+        searcher = self._searcher
+        with searcher.session.patient_transaction("a search", lambda: self._stop.is_urgent) as tx:
             # Another writer may have saved the same search meanwhile.
             if earlier := searcher.same_search(tx.state.cases[case], request):
                 tx.add(ev.Reused(case=case, run=self._run, query=request.query, search=earlier.seq))

@@ -1,15 +1,13 @@
 """What an evidence source is."""
 
-import threading
-import time
 from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from ledger.codes import Code
+from ledger.core.fields import AgentPins
 from ledger.core.state import SearchSettings
-from ledger.errors import Unavailable
 from ledger.results import Notes
+from ledger.running.limits import Meter
 from ledger.writer.workspace import today
 
 
@@ -43,41 +41,6 @@ class Reply:
     failed: bool = False
     raw: bytes | None = None
     saved_from: str | None = None  # the server of a reply that was not sent for again
-
-
-class BudgetSpent(Unavailable):
-    """The command has sent all the requests that it may. That ends it early, but is no failure."""
-
-
-class Meter:
-    """The rate limit and the hard budget that all of a command's requests share, retries included."""
-
-    def __init__(self, rate: float | None = None, budget: int | None = None) -> None:
-        self._interval = 1 / rate if rate else 0.0
-        self.budget = budget
-        self._lock = threading.Lock()
-        self._next = 0.0  # when the next request may go, on the monotonic clock
-        self.sent = 0
-        self.spent = False
-
-    def take(self) -> None:
-        """Wait for the turn to send one request, or raise BudgetSpent."""
-        while True:
-            with self._lock:
-                if self.budget is not None and self.sent >= self.budget:
-                    self.spent = True
-                    raise BudgetSpent(Code.BUDGET_SPENT, f"the budget of {self.budget:,} requests is spent.")
-                wait = self._next - time.monotonic()
-                if wait <= 0:
-                    self._next = time.monotonic() + self._interval
-                    self.sent += 1
-                    return
-            time.sleep(wait)
-
-    def pause(self, seconds: float) -> None:
-        """Hold back every thread, as a server that sends Retry-After wants."""
-        with self._lock:
-            self._next = max(self._next, time.monotonic() + seconds)
 
 
 class Source:
@@ -124,6 +87,11 @@ class Searching:
     def pins(self, max_searches: int | None) -> dict[str, Any]:
         """What a run that searches for itself must keep. Its corpus may grow between rounds, so that is no pin."""
         return {"search": {"source": self.source.name, "k": self.k, "recency": self.recency, "most": max_searches}}
+
+    def name_as_pinned(self, agent: AgentPins) -> None:
+        """For a run that format 1 began, and which knows its source by an older name."""
+        assert agent.settings, "a run that searches pins its source"
+        self.source.name = agent.settings["search"]["source"]
 
     def request(self, query: str, as_of: str) -> Request:
         return Request(query, as_of, self.k, self.recency, live=as_of >= today())

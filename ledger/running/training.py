@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from contextlib import closing
+from dataclasses import replace
 from typing import Any, Self
 
 from ledger import jsontext
@@ -15,6 +16,7 @@ from ledger.core.state import Case, State
 from ledger.errors import InputError, RuleBroken, finding_of
 from ledger.running import recording
 from ledger.running.briefs import Brief, brief_of, in_cutoff_order
+from ledger.running.limits import Stop
 from ledger.running.locks import RunLock
 from ledger.running.predictions import checked_prediction
 from ledger.running.recording import RunRequest
@@ -79,9 +81,12 @@ class Training:
             for name in self._splits:
                 split = tx.state.splits[name]
                 is_resumed = self.name in split.runs
-                recording.begin(tx, self._request, split, "training")
+                run = recording.begin(tx, self._request, split, "training")
                 if is_resumed:
                     recording.resume(tx, self._request, name)
+        self._request = replace(self._request, agent=run.agent)
+        if self._searching:
+            self._searching.name_as_pinned(run.agent)
 
     def _scope(self) -> Scope:
         return Scope(splits=self._splits, evidence=True)
@@ -132,7 +137,7 @@ class Training:
         evidence = self._request.evidence
         searches = None
         if self._searching and evidence:
-            searches = OwnSearches(Searcher(session, self._searching, evidence), self.name, self._max_searches)
+            searches = OwnSearches(Searcher(session, self._searching, evidence), self.name, self._max_searches, Stop())
         for case in cases:
             brief = brief_of(session.store, case, evidence, case.split.runs[self.name].started_at)
             yield searches.attach(brief) if searches else brief
@@ -187,5 +192,5 @@ def _well_formed(case: Case, answer: Any) -> Any:
     """The prediction in an answer, or None if it has none that fits the case."""
     try:
         return checked_prediction(case.spec, answer).value
-    except ValueError:
+    except (ValueError, RecursionError):
         return None

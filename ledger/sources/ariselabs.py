@@ -7,8 +7,9 @@ from urllib.parse import urlsplit
 from ledger.net.http import Http, bearer, checked_url
 from ledger.net.services import Service
 from ledger.results import Notes
+from ledger.running.limits import Meter
 from ledger.running.redact import address
-from ledger.running.sources import Meter, Reply, Request, Source
+from ledger.running.sources import Reply, Request, Source
 from ledger.sources.hits import Parser, saved_exchange
 from ledger.sources.options import Search
 from ledger.writer.workspace import today
@@ -37,6 +38,7 @@ class AriseLabs(Source):
 
     def prepare(self) -> None:
         bearer("ARISELABS_API_KEY", required=True)
+        self._http.prepare()
 
     def add_notes(self, notes: Notes, days: list[str]) -> None:
         if early := [day for day in days if day < COVERAGE_STARTS]:

@@ -3,8 +3,9 @@
 import re
 from datetime import timedelta
 
-from ledger.errors import InputError, at_least
-from ledger.running.sources import Meter, Searching, Source
+from ledger.errors import InputError, at_least, whole_from
+from ledger.running.limits import Meter
+from ledger.running.sources import Searching, Source
 from ledger.sources.corpus import Corpus
 from ledger.sources.options import Search
 from ledger.sources.plugin import Plugin
@@ -16,13 +17,14 @@ _UNITS = {"h": timedelta(hours=1), "d": timedelta(days=1), "w": timedelta(weeks=
 
 def searching(search: Search | str) -> Searching:
     search = search if isinstance(search, Search) else Search(search)
-    at_least(1, k=search.k)
-    at_least(0, max_requests=search.max_requests, retries=search.retries)
+    whole_from(1, k=search.k)
+    whole_from(0, retries=search.retries)
+    at_least(0, max_requests=search.max_requests)
     at_least(0.001, rate=search.rate, timeout=search.timeout)
     if search.k > MAX_K:
         raise InputError(f"k is at most {MAX_K}.")
     meter = Meter(search.rate, search.max_requests)
-    return Searching(_source(search, meter), meter, search.k, search.recency, allows_live=search.live)
+    return Searching(_source(search, meter), meter, int(search.k), search.recency, allows_live=search.live)
 
 
 def _window(recency: str | None) -> timedelta | None:

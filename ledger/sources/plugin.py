@@ -8,8 +8,9 @@ from ledger.errors import InputError, Unavailable
 from ledger.files.options import Reading
 from ledger.running import code
 from ledger.running.imports import importing_from
+from ledger.running.limits import Meter
 from ledger.running.redact import Redactor
-from ledger.running.sources import Meter, Reply, Request, Source
+from ledger.running.sources import Reply, Request, Source
 from ledger.sources.hits import Parser, saved_exchange
 
 

@@ -16,6 +16,7 @@ from ledger.errors import InputError, LedgerError
 from ledger.identity import parse_public_key
 from ledger.results import Notes
 from ledger.running import code
+from ledger.running.arguments import name_in_format_1
 from ledger.study.checking import sound_replay
 from ledger.verify.replay import Replay
 from ledger.writer import tables
@@ -93,6 +94,8 @@ def _require_the_same(workspace: Workspace, plan: Plan, custodian: str | None) -
     except LedgerError:
         what = "not a usable ledger, and will not be overwritten"
     else:
+        if plan.custom is not None and created.format < formats.ALL_ARGUMENTS_PINNED:
+            plan = replace(plan, custom=replace(plan.custom, name=name_in_format_1(plan.custom.name)))
         if created.plan == plan and created.creator == own_key and created.custodian == (custodian or own_key):
             return
         what = "a ledger with another plan or other keys, and those never change"

@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from ledger.errors import at_least
+from ledger.errors import at_least, whole_from
 from ledger.results import Result
 from ledger.running import fetch as fetching
 from ledger.running.fetch import FetchOptions
@@ -12,8 +12,9 @@ from ledger.writer.workspace import Workspace
 
 
 def fetch(workspace: Workspace, source: Search | str, options: FetchOptions) -> Result:
-    at_least(0, limit=options.limit, price=options.price)
-    at_least(1, concurrency=options.concurrency)
+    at_least(0, price=options.price)
+    whole_from(0, limit=options.limit)
+    whole_from(1, concurrency=options.concurrency)
     chosen = searching(source)
     with closing(chosen.source):
         return fetching.fetch(workspace, chosen, options)

@@ -1,6 +1,7 @@
 """Running an agent, and closing a run."""
 
-from concurrent.futures import Executor
+import pickle
+from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -8,11 +9,14 @@ from ledger.agents.choose import agent_for
 from ledger.agents.options import AgentSpec
 from ledger.core import events as ev
 from ledger.core.state import DEFAULT_SET, Run
-from ledger.errors import InputError, at_least
+from ledger.errors import InputError, at_least, whole_from
 from ledger.net.cluster import connect
 from ledger.results import Result, zero_counts
 from ledger.running import recording
-from ledger.running.runner import Workload, run_agent
+from ledger.running.agent import Agent
+from ledger.running.limits import Stop
+from ledger.running.runner import dry_run, run_agent
+from ledger.running.starting import Workload
 from ledger.sources import choose as sources
 from ledger.sources.options import Search
 from ledger.study.run_options import RunOptions
@@ -34,16 +38,22 @@ def run(
     concurrency: int | None,
     executor: Executor | None,
     cluster: str | None,
+    max_cost: float | None,
+    is_dry_run: bool,
 ) -> Result:
-    at_least(0, limit=limit, max_searches=max_searches)
-    at_least(1, concurrency=concurrency)
+    whole_from(0, limit=limit, max_searches=max_searches)
+    whole_from(1, concurrency=concurrency)
+    at_least(0, max_cost=max_cost)
     if max_searches and source is None:
         raise InputError("--max-searches needs somewhere to search. Pass --source.")
     if len([given for given in (source, executor, cluster) if given is not None]) > 1:
         raise InputError("workers get briefs only, and cannot search. Use one of source, executor and cluster.")
 
+    stop = Stop()
     with ExitStack() as stack:
-        agent = agent_for(spec, recording.pinned_config(options.config), workspace, stack)
+        agent = agent_for(spec, recording.pinned_config(options.config), workspace, stop, stack)
+        if executor is not None:
+            _check_executor(executor, agent)
         pins = agent.pins
         searching = None
         if source is not None:
@@ -51,9 +61,11 @@ def run(
             searching = sources.searching(source)
             stack.callback(searching.source.close)
             pins = replace(pins, settings=(pins.settings or {}) | searching.pins(max_searches))
-        if cluster:
-            executor, width = stack.enter_context(connect(cluster))
-            concurrency = concurrency or width
+        dask = None
+        if cluster and not is_dry_run:
+            dask = stack.enter_context(connect(cluster, agent.timeout))
+            executor = dask.executor
+            concurrency = concurrency or dask.width
 
         request = replace(
             options.request(pins),
@@ -61,9 +73,31 @@ def run(
             meta=(agent.meta or {}) | {"concurrency": concurrency},
         )
         load = Workload(
-            limit=limit, concurrency=concurrency, executor=executor, searching=searching, max_searches=max_searches
+            stop=stop,
+            dry_run=is_dry_run,
+            limit=limit,
+            concurrency=concurrency,
+            max_cost=max_cost,
+            executor=executor,
+            cluster=dask,
+            searching=searching,
+            max_searches=max_searches,
         )
+        if is_dry_run:
+            return dry_run(workspace, request, agent, options.split, load)
         return run_agent(workspace, request, agent, options.split, load)
+
+
+def _check_executor(executor: object, agent: Agent) -> None:
+    """Otherwise every case would be recorded as lost."""
+    if not callable(getattr(executor, "submit", None)):
+        raise InputError("the executor must be a concurrent.futures.Executor, such as a ProcessPoolExecutor().")
+    if isinstance(executor, ProcessPoolExecutor):
+        try:
+            pickle.dumps(agent)
+        except Exception as error:
+            advice = "Define it at the top level of a module, or name it as FILE.py:FUNCTION."
+            raise InputError(f"the agent cannot be sent to another process: {error}. {advice}") from None
 
 
 def close(workspace: Workspace, name: str, split: str | None, *, abandon: bool) -> Result:

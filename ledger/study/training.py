@@ -33,6 +33,7 @@ def train(
         found = code.find(reward)
         pinned_reward = found.pin(worst_reward)
         functions[found.id] = code.UserScorer(found)
+        functions.setdefault(found.in_format_1().id, functions[found.id])  # if the run began then
     elif reward is not None or worst_reward is not None:
         raise InputError("a reward function needs its worst value. Pass both reward and worst_reward.")
     searching = None if source is None else sources.searching(source)

@@ -86,6 +86,10 @@ class Kind(ABC):
         """The part of a language model's JSON that is its answer, or ValueError."""
         return reply
 
+    def as_meant(self, case: Shape, prediction: Any) -> Any:
+        """A language model's prediction, in the right form if it is in another whose meaning is clear."""
+        return prediction
+
     @abstractmethod
     def json_schema(self, case: Shape) -> dict[str, Any] | None:
         """The schema of a prediction, for a language model. None if any JSON will do."""
@@ -129,6 +133,12 @@ class ProbabilityKind(Kind):
 
     @abstractmethod
     def log_score(self, prediction: Any, outcome: Any) -> float: ...
+
+    def as_meant(self, case: Shape, prediction: Any) -> Any:
+        try:
+            return self.read_prediction(case, prediction, Cells())
+        except ValueError:
+            return prediction  # for the check to refuse
 
     def metric(self, plan: Plan, scorers: Scorers, name: str | None = None) -> Metric:
         uniform = plan.missing == "uniform"

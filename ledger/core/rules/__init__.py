@@ -60,7 +60,7 @@ def apply(state: State, event: ev.Event) -> list[Finding]:
     broken: list[Finding] = []
     if not keys.may_write(state, actor, model):
         broken.append(keys.not_authorised(actor, model))  # it still takes effect, below
-    if state.format < formats.NEWEST and event["type"] in formats.ADDED_FIELDS:
+    if state.format < formats.NEWEST and (event["type"] in formats.ADDED_FIELDS or getattr(data, "usage", None)):
         broken += _fields_too_new(event)
     state.actor = actor
     if state.detail:
@@ -75,9 +75,12 @@ def apply(state: State, event: ev.Event) -> list[Finding]:
 
 
 def _fields_too_new(event: ev.Event) -> list[Finding]:
-    findings = []
-    for name in formats.ADDED_FIELDS[event["type"]]:
-        value = getattr(event["data"], name)
+    data = event["data"]
+    names = []
+    for name in formats.ADDED_FIELDS.get(event["type"], ()):
+        value = getattr(data, name)
         if value is not None and value is not False:
-            findings.append(Finding(Code.INVALID_EVENT, f'{event["type"]} has no field "{name}" in format 1.'))
-    return findings
+            names.append(name)
+    if usage := getattr(data, "usage", None):
+        names += [f"usage.{name}" for name in formats.ADDED_TO_USAGE if name in usage]
+    return [Finding(Code.INVALID_EVENT, f'{event["type"]} has no field "{name}" in format 1.') for name in names]

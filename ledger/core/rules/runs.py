@@ -165,6 +165,8 @@ def failed(state: State, seq: int, data: ev.Failed, broken: list[Finding]) -> No
     case = require_case(state, data.case)
     run = _run_that_answers(state, data.run, case, broken)
     run.failed_at[case.id] = seq
+    if data.cause == Code.LIVE_WEB:
+        run.browsed_at[case.id] = seq
 
 
 def closed(state: State, seq: int, data: ev.Closed, broken: list[Finding]) -> None:

@@ -49,6 +49,7 @@ class Caveats:
         yield from weights.groups_across_clusters(shown)
         yield from runs.unrun_splits(state, shown)
         yield from runs.unblinded(shown)
+        yield from runs.browsed(state, shown)
         yield from runs.many(shown)
         yield from searches.mismatched(state, shown)
         yield from runs.capped_scores(state, shown)

@@ -50,6 +50,16 @@ def unblinded(shown: Shown) -> Iterator[Finding]:
         yield Finding(Code.UNBLINDED_RUN, message, runs[0].started_at)
 
 
+def browsed(state: State, shown: Shown) -> Iterator[Finding]:
+    """Those replies were not used. But a resume asks again, and a reply need not show that its model browsed."""
+    for name in dict.fromkeys(run.name for run in shown.runs):
+        places = []
+        for run in state.runs[name].splits.values():
+            places += [(state.cases[case], seq) for case, seq in run.browsed_at.items()]
+        what = f'a reply for which the model of run "{name}" read the live web, as it may have for its other answers'
+        yield from about(Code.MODEL_BROWSED, places, what)
+
+
 def many(shown: Shown) -> Iterator[Finding]:
     splits = [split for split in shown.splits if split.role == "held-out" and len(split.runs) >= MANY_RUNS]
     for split in splits:

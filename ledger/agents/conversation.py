@@ -1,0 +1,103 @@
+"""All that a language model has said about one case, and the transcript from which a resume goes on."""
+
+from dataclasses import asdict, dataclass, field, replace
+from math import fsum
+
+from ledger.agents.openai import Completion, Messages
+from ledger.core.fields import Usage
+from ledger.core.kinds import Kind
+from ledger.running.agent import Failure, Success, Transcript
+from ledger.running.predictions import CheckedPrediction
+from ledger.running.redact import Verbatim
+from ledger.running.usage import total_usage
+
+
+@dataclass
+class Draft:
+    """A sample that is under way."""
+
+    searches: int  # that are left
+    repairs: int
+    turns: Messages = field(default_factory=list)  # after the opening messages
+    query: str | None = None  # that the last turn asks for, until its results have been added
+
+    def add(self, role: str, content: str) -> None:
+        self.turns.append({"role": role, "content": content})
+
+
+@dataclass
+class Conversation:
+    kind: Kind
+    samples: list[CheckedPrediction] = field(default_factory=list)
+    draft: Draft | None = None
+    models: list[str] = field(default_factory=list)
+    response_formats: list[str] = field(default_factory=list)
+    # The rest is about this attempt alone.
+    exchanges: list[Transcript] = field(default_factory=list)
+    usages: list[Usage | None] = field(default_factory=list)
+    note: str | None = None
+
+    def go_on_from(self, transcript: Transcript) -> None:
+        """Use again what an earlier, failed attempt paid for. Format 1 has `samples` and `models` alone."""
+        for kept in transcript.get("samples", []):
+            cites = tuple(kept.get("cites", ()))
+            self.samples.append(
+                CheckedPrediction(kept[self.kind.field], kept.get("confidence"), kept.get("rationale"), cites)
+            )
+        if "draft" in transcript:
+            self.draft = Draft(**transcript["draft"])
+        if self.samples or self.draft:
+            self.models += transcript.get("models", [])
+            self.response_formats += transcript.get("response_formats", [])
+
+    def add(self, completion: Completion) -> None:
+        self.exchanges += completion.exchanges
+        self.usages += completion.usages
+        if completion.model is not None and completion.model not in self.models:
+            self.models.append(completion.model)
+        if completion.response_format and completion.response_format not in self.response_formats:
+            self.response_formats.append(completion.response_format)
+        if completion.has_stepped_down:
+            self.note = f"The server refuses a stricter response format, so {completion.response_format} is used."
+
+    def _transcript(self) -> Transcript:
+        """A copy, which does not change as the conversation goes on."""
+        samples = []
+        for sample in self.samples:
+            kept = {
+                self.kind.field: Verbatim(sample.value),
+                "confidence": sample.confidence,
+                "rationale": sample.rationale,
+                "cites": list(sample.cites) or None,
+            }
+            samples.append({name: value for name, value in kept.items() if value is not None})
+        transcript: Transcript = {
+            "exchanges": list(self.exchanges),
+            "samples": samples,
+            "models": list(self.models),
+            "response_formats": list(self.response_formats),
+        }
+        if self.draft is not None and self.draft.turns:
+            transcript["draft"] = asdict(self.draft)
+        return transcript
+
+    def failed(self, failure: Failure) -> Failure:
+        return replace(failure, transcript=self._transcript(), usage=total_usage(self.usages), answers=len(self.usages))
+
+    def succeeded(self) -> Success:
+        prediction = self.samples[0] if len(self.samples) == 1 else _mean_of(self.samples, self.kind)
+        prediction.model = ", ".join(self.models) or None
+        prediction.meta = {"response_format": ", ".join(self.response_formats)}
+        return Success(prediction, self._transcript(), total_usage(self.usages), len(self.usages), self.note)
+
+
+def _mean_of(samples: list[CheckedPrediction], kind: Kind) -> CheckedPrediction:
+    values = [sample.value for sample in samples]
+    confidences = [sample.confidence for sample in samples if sample.confidence is not None]
+    return CheckedPrediction(
+        kind.mean(values),
+        samples=tuple(values),
+        confidence=fsum(confidences) / len(confidences) if confidences else None,
+        rationale="\n\n".join(sample.rationale for sample in samples if sample.rationale) or None,
+        cites=tuple(dict.fromkeys(cite for sample in samples for cite in sample.cites)),
+    )

@@ -1,0 +1,112 @@
+"""Running a program once: its time and its output are bounded, and its processes end when ours does."""
+
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from tempfile import TemporaryFile
+from typing import IO, NamedTuple
+
+KEPT_OUTPUT = 1 << 20  # bytes, from the end of each stream
+MAX_OUTPUT = 256 << 20  # a program that writes more to one stream is killed
+_DRAIN = 1  # seconds for the rest of the output, which a process that left the group could hold open for ever
+# It is told a process group, and kills that when its input ends: as it does when we die, even of SIGKILL.
+_GUARD = ["/bin/sh", "-c", 'read group || exit; read nothing; kill -s KILL -- "-$group"']
+
+
+class Ended(NamedTuple):
+    status: int | None  # None if it ran out of time
+    stdout: str
+    stderr: str
+    has_flooded: bool
+
+
+class Process:
+    """Raises OSError if the program cannot be started."""
+
+    def __init__(self, words: Sequence[str], stdin: bytes, folder: str, environment: Mapping[str, str]) -> None:
+        self._guard = _start_guard()
+        try:
+            with TemporaryFile() as given:  # a file, so that a program need not read it all
+                given.write(stdin)
+                given.seek(0)
+                self._process = subprocess.Popen(
+                    words,
+                    bufsize=0,
+                    stdin=given,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    cwd=folder,
+                    env=environment,
+                    start_new_session=True,
+                )
+        except BaseException:
+            self._dismiss_guard()
+            raise
+        if self._guard is not None and self._guard.stdin is not None:
+            self._guard.stdin.write(b"%d\n" % self._process.pid)
+        assert self._process.stdout and self._process.stderr
+        self._stdout = _Tail(self._process.stdout, self)
+        self._stderr = _Tail(self._process.stderr, self)
+
+    def wait(self, seconds: float) -> Ended:
+        """Whatever it has started is then killed."""
+        status = None
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                status = self._process.wait(seconds)
+        finally:
+            self.kill()
+            self._dismiss_guard()
+            self._process.wait()
+        stdout = self._stdout.text()
+        stderr = self._stderr.text()
+        return Ended(status, stdout, stderr, self._stdout.has_flooded or self._stderr.has_flooded)
+
+    def kill(self) -> None:
+        with suppress(OSError, AttributeError):  # no process groups on Windows
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.kill()
+
+    def _dismiss_guard(self) -> None:
+        if self._guard is not None:
+            with self._guard:
+                self._guard.kill()
+
+
+def _start_guard() -> "subprocess.Popen[bytes] | None":
+    """In a session of its own, so that no signal for our terminal or our group reaches it."""
+    if os.name != "posix":
+        return None
+    quiet = subprocess.DEVNULL
+    return subprocess.Popen(
+        _GUARD, bufsize=0, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, env={}, start_new_session=True
+    )
+
+
+class _Tail:
+    """Reads a stream as it is written, and keeps only its end."""
+
+    def __init__(self, stream: IO[bytes], process: Process) -> None:
+        self.has_flooded = False
+        self._end = bytearray()
+        self._thread = threading.Thread(target=self._read, args=(stream, process), daemon=True)
+        self._thread.start()
+
+    def _read(self, stream: IO[bytes], process: Process) -> None:
+        size = 0
+        with stream:
+            while chunk := stream.read(1 << 16):
+                self._end += chunk
+                del self._end[:-KEPT_OUTPUT]
+                size += len(chunk)
+                if size > MAX_OUTPUT:
+                    self.has_flooded = True
+                    process.kill()
+                    return
+
+    def text(self) -> str:
+        self._thread.join(_DRAIN)
+        return bytes(self._end).decode("utf-8-sig", errors="replace")

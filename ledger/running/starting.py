@@ -1,0 +1,147 @@
+"""Starting or resuming an agent's run. All that can be refused is refused here, before anything is recorded."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from typing import NamedTuple, Protocol
+
+from ledger.core import events as ev
+from ledger.core.rules.runs import cannot_be_primary
+from ledger.core.state import Case, RunOnSplit, Split, State
+from ledger.errors import InputError
+from ledger.results import Notes
+from ledger.running import recording
+from ledger.running.agent import Agent, Transcript
+from ledger.running.attempts import transcript_to_go_on_from
+from ledger.running.briefs import Brief, brief_of, in_cutoff_order, warn_of_gaps
+from ledger.running.limits import Stop
+from ledger.running.recording import RunRequest
+from ledger.running.sources import Searching
+from ledger.text import some
+from ledger.writer import advice
+from ledger.writer.lookup import Scope
+from ledger.writer.session import Session
+
+
+class Cluster(Protocol):
+    def check(self, stop: Stop) -> None:
+        """Stop the command if no answer can come any more."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload:
+    stop: Stop
+    dry_run: bool
+    limit: int | None
+    concurrency: int | None
+    max_cost: float | None
+    executor: Executor | None
+    cluster: Cluster | None  # that is behind the executor
+    searching: Searching | None
+    max_searches: int | None
+
+
+class Begun(NamedTuple):
+    """A run, and the cases to ask its agent about now."""
+
+    session: Session
+    agent: Agent
+    run: RunOnSplit
+    cases: list[Case]
+    transcripts: dict[str, str]  # for each case that has failed, the hash of its latest transcript
+
+    def brief(self, case: Case) -> Brief:
+        evidence = None if self.agent.is_baseline else self.run.evidence
+        return brief_of(self.session.store, case, evidence, self.run.started_at)
+
+    def last_transcript(self, case: Case) -> Transcript | None:
+        if not self.agent.wants_last_transcript or case.id not in self.transcripts:
+            return None
+        return transcript_to_go_on_from(self.session.store, self.transcripts[case.id])
+
+
+def start_or_resume(session: Session, request: RunRequest, agent: Agent, split_name: str, load: Workload) -> Begun:
+    session.focus(_scope(request, agent, split_name))
+    with session.transaction() as tx:
+        split = tx.state.splits[split_name]
+        is_resumed = request.name in split.runs
+        if not is_resumed and not load.searching and not agent.is_baseline:
+            _check_evidence_set(split, request.evidence, session.notes)
+        agent.prepare(tx.state, split)
+        if load.max_cost is not None and not agent.has_price():
+            _require_a_known_cost(tx.state, request.name)
+        # On a split that is given away, the rules speak instead, and ask for the flag.
+        if not agent.can_be_blind(split) and split.given_away_count == 0:
+            request = replace(request, unblinded=True)
+        run = recording.begin(tx, request, split, recording.evaluation_mode(request, split))
+        if load.searching:
+            load.searching.name_as_pinned(run.agent)
+        todo = [] if run.is_closed else _todo(run, load.limit)
+        if is_resumed and todo:
+            recording.resume(tx, request, split_name)
+        if request.primary and not run.is_primary:
+            if finding := cannot_be_primary(run):
+                raise advice.refusal(finding, ev.Nominated)
+            # The choice is for good, so it waits for an answer: a mistyped model must not use it up.
+            if run.predictions or not todo:
+                recording.nominate(tx, run)
+        if load.dry_run:
+            tx.discard()
+        else:
+            agent.connect()
+            if load.searching and todo and not _has_searched(tx.state, load.searching):
+                load.searching.source.prepare()
+        transcripts = _transcripts(tx.state, request.name)
+
+    if not agent.is_baseline and request.evidence:
+        warn_of_gaps(session.notes, todo, request.evidence, run.started_at)
+    agent.add_notes(session.notes)
+    session.notes.announce()
+    return Begun(session, agent, run, todo, transcripts)
+
+
+def _scope(request: RunRequest, agent: Agent, split: str) -> Scope:
+    """For a base rate it takes every case, since a train split may yet be declared before the run starts."""
+    runs = [request.name, *agent.reads_runs]
+    return Scope(splits=[split], every_case=agent.reads_training, evidence=not agent.is_baseline, runs=runs)
+
+
+def _check_evidence_set(split: Split, evidence: str | None, notes: Notes) -> None:
+    """A run with no evidence may be an experiment, but a near miss of a set's name would only waste it."""
+    sets = sorted({search.set for case in split.cases for search in case.searches})
+    if not sets or evidence in sets:
+        return
+    if close := get_close_matches(evidence or "", sets, 1):
+        raise InputError(f'there is no evidence set "{evidence}". Pass --evidence {close[0]}, or fetch it first.')
+    notes.info(f"This run does not use the saved evidence in {some(sets)}, which --evidence would choose.")
+
+
+def _require_a_known_cost(state: State, run: str) -> None:
+    """A server or an agent that reports its own cost shows that with its first answer."""
+    for _, data in state.kept(ev.Committed):
+        if data.run == run and data.usage is not None and "cost" in data.usage:
+            return
+    raise InputError(
+        "the price of this agent's answers is not known, so --max-cost could not be kept to. Drop it. "
+        "If its answers report their cost, first run it with --limit 1."
+    )
+
+
+def _has_searched(state: State, searching: Searching) -> bool:
+    """If so, the record may serve every search, and then the source needs no key."""
+    name = searching.source.name
+    return any(search.settings.source == name for case in state.cases.values() for search in case.searches)
+
+
+def _todo(run: RunOnSplit, limit: int | None) -> list[Case]:
+    """`limit` takes untried cases first."""
+    cases = in_cutoff_order(run.unanswered())
+    if limit is None:
+        return cases
+    untried_first = sorted(cases, key=lambda case: case.id in run.failed_at)
+    return in_cutoff_order(untried_first[: int(limit)])
+
+
+def _transcripts(state: State, run: str) -> dict[str, str]:
+    """A later failure with no transcript, such as a lost worker's, does not hide an earlier one's."""
+    return {data.case: data.transcript for _, data in state.kept(ev.Failed) if data.run == run and data.transcript}

@@ -1,0 +1,132 @@
+"""Tokens and their cost, from the shapes in which servers and their SDKs report them."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from math import fsum
+from numbers import Integral, Real
+from typing import Any
+
+from ledger.core.fields import Usage
+
+# For each count, its names: ours, those of Chat Completions, of Responses, of Anthropic, and of other clients.
+_INPUT = ("input", "prompt_tokens", "input_tokens")
+_OUTPUT = ("output", "completion_tokens", "output_tokens")
+_CACHED = (
+    "cached",
+    "prompt_tokens_details.cached_tokens",
+    "input_tokens_details.cached_tokens",
+    "cache_read_input_tokens",
+    "cached_tokens",
+    "cache_read_tokens",
+    "prompt_cache_hit_tokens",
+)
+_WRITTEN_TO_CACHE = (
+    "prompt_tokens_details.cache_write_tokens",
+    "input_tokens_details.cache_write_tokens",
+    "cache_creation_input_tokens",
+    "cache_write_tokens",
+)
+_REASONING = (
+    "reasoning",
+    "completion_tokens_details.reasoning_tokens",
+    "output_tokens_details.reasoning_tokens",
+    "reasoning_tokens",
+)
+_TOO_LARGE = 2**40  # a figure that an event could not hold must not cost the answer
+
+
+def read_usage(reported: Any, model: str | None, server: str | None = None) -> Usage | None:
+    """From a dict or an object. None if it has neither tokens nor a cost."""
+    tokens_in = _tokens(reported, _INPUT)
+    tokens_out = _tokens(reported, _OUTPUT)
+    cost = _own_cost(reported)
+    if tokens_in is None and tokens_out is None and cost is None:
+        return None
+
+    usage = Usage(input=tokens_in or 0, output=tokens_out or 0)
+    if _at(reported, "input_tokens") is not None and _at(reported, "prompt_tokens") is None:
+        for name in ("cache_read_input_tokens", "cache_creation_input_tokens"):  # Anthropic counts these apart
+            usage["input"] += _tokens(reported, [name]) or 0
+    if cached := _tokens(reported, _CACHED):
+        usage["cached"] = cached
+    reasoning = _tokens(reported, _REASONING)
+    has_both = tokens_in is not None and tokens_out is not None
+    hidden = (_tokens(reported, ["total_tokens"]) or 0) - usage["input"] - usage["output"]
+    if has_both and hidden > 0:  # some servers count reasoning in the total alone, and bill it as output
+        usage["output"] += hidden
+        reasoning = reasoning or hidden
+    if reasoning:
+        usage["reasoning"] = reasoning
+
+    if cost is None and has_both and model is not None:
+        cost = _list_price(usage, _tokens(reported, _WRITTEN_TO_CACHE), model, server)
+    if cost is not None:
+        usage["cost"] = cost
+    return usage
+
+
+def _at(reported: Any, path: str) -> Any:
+    for name in path.split("."):
+        reported = reported.get(name) if isinstance(reported, Mapping) else getattr(reported, name, None)
+    return reported
+
+
+def _tokens(reported: Any, paths: Sequence[str]) -> int | None:
+    for path in paths:
+        value = _at(reported, path)
+        if isinstance(value, Integral) and not isinstance(value, bool) and 0 <= int(value) < _TOO_LARGE:
+            return int(value)
+    return None
+
+
+def _dollars(reported: Any, path: str) -> float | None:
+    value = _at(reported, path)
+    if isinstance(value, Real) and not isinstance(value, bool) and value < _TOO_LARGE and not value < 0:
+        return float(value)
+    return None
+
+
+def _own_cost(reported: Any) -> float | None:
+    cost = _dollars(reported, "cost")
+    if cost is None:
+        return _dollars(reported, "cost.total_cost")
+    if _at(reported, "is_byok") is True:  # OpenRouter, with the user's own key: `cost` is then its fee alone
+        upstream = _dollars(reported, "cost_details.upstream_inference_cost")
+        return None if upstream is None else cost + upstream
+    return cost
+
+
+def _list_price(usage: Usage, written_to_cache: int | None, model: str, server: str | None) -> float | None:
+    """By genai-prices' table: at that server if it is in the table, or else at the model's maker. Never 0."""
+    import genai_prices  # slow to load
+
+    tokens = genai_prices.Usage(
+        input_tokens=usage["input"],
+        output_tokens=usage["output"],
+        cache_read_tokens=usage.get("cached"),
+        cache_write_tokens=written_to_cache,
+    )
+    for url in dict.fromkeys([server, None]):
+        with suppress(LookupError, ValueError):  # an unknown model, or counts that contradict each other
+            return float(genai_prices.calc_price(tokens, model, provider_api_url=url).total_price) or None
+    return None
+
+
+def has_list_price(model: str, server: str) -> bool:
+    return _list_price(Usage(input=1000, output=1000), None, model, server) is not None
+
+
+def total_usage(usages: Sequence[Usage | None]) -> Usage | None:
+    """None stands for an answer that reported nothing. A sum that left one out would flatter, so it has no cost."""
+    known = [usage for usage in usages if usage is not None]
+    if not known:
+        return None
+    total = Usage(input=sum(usage["input"] for usage in known), output=sum(usage["output"] for usage in known))
+    if cached := sum(usage.get("cached", 0) for usage in known):
+        total["cached"] = cached
+    if reasoning := sum(usage.get("reasoning", 0) for usage in known):
+        total["reasoning"] = reasoning
+    costs = [usage["cost"] for usage in known if "cost" in usage]
+    if len(costs) == len(usages):
+        total["cost"] = round(fsum(costs), 12)
+    return total

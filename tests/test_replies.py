@@ -1,0 +1,174 @@
+"""What a language model is told, and how its replies are read."""
+
+import json
+import pickle
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pytest import approx
+
+from ledger.agents.replies import reply_in
+from ledger.trl import reward_function
+from servers import asked_about, chat
+from studies import CORPUS, Study, case, cli, cli_json, jsonl, write
+
+CLEAR = {
+    "quoted": '{"probability": "0.7"}',
+    "percentage": '{"probability": "70%"}',
+    "bare-percentage": '{"probability": 70%}',
+    "escape": r'{"rationale": "fares are \$5", "probability": 0.7}',
+    "path": r'{"rationale": "C:\users \\ \d", "probability": 0.7}',
+    "newline": '{"rationale": "one\ntwo\tthree", "probability": 0.7}',
+    "comma": '{"cites": ["a",], "probability": 0.7,\n}',
+    "fenced": 'A 5" {gap}.\n```json\n{"rationale": "it\\\'s 5%, }", "probability": "0.7"}\n```',
+    "worded-confidence": '{"probability": 0.7, "confidence": "high"}',
+    "large-confidence": '{"probability": 0.7, "confidence": 80}',
+    "quoted-confidence": '{"probability": 0.7, "confidence": "80%"}',
+    "odd-cites": '{"probability": 0.7, "cites": [{"id": "d1", "why": "x"}, null, 2, ["y"]], "rationale": ["a"]}',
+    "reasoned": '<think>Perhaps {"probability": 0.1}.</think>{"probability": 0.7}',
+    "opened-by-the-template": 'Perhaps {"probability": 0.1}.</think>{"probability": 0.7}',
+    "speaks-of-tags": '{"rationale": "I </think> so <think>", "probability": 0.7}',
+    "claims-usage": '{"probability": 0.7, "model": "other", "usage": {"input": 0, "output": 0, "cost": 0}}',
+}
+UNCLEAR = {
+    "seventy": '{"probability": "70"}',
+    "range": '{"probability": "0.6-0.8"}',
+    "true": '{"probability": true}',
+    "nothing": '{"probability": "N/A"}',
+    "broken-off": '{"probability": 0.1, "rationale": "and th',
+    "unclosed": '<think>First guess {"probability": 0.1}. But the timetable suggests more',
+    "reopened": '<think>Hm.</think><think>{"probability": 0.1}',
+    "other-tag": '<thinking>{"probability": 0.1}',
+    "only-reasoning": '<think>{"probability": 0.1}</think>',
+}
+
+
+def test_a_clear_answer_is_taken_and_only_an_unclear_one_is_repaired(serve):
+    study = Study.init()
+    study.declare(map(case, CLEAR | UNCLEAR))
+
+    def answer(request):
+        is_repair = len(request.json["messages"]) > 2
+        return chat({"probability": 0.2} if is_repair else (CLEAR | UNCLEAR)[asked_about(request)])
+
+    server = serve(answer)
+    study.run("m", "openai:m", base_url=server.url)
+    found = study.answers()
+    expected = dict.fromkeys(CLEAR, 0.7) | dict.fromkeys(UNCLEAR, 0.2)
+    assert {name: data["probability"] for name, data in found.items()} == expected
+    assert len(server.requests) == len(CLEAR) + 2 * len(UNCLEAR)
+    rationales = [found[name]["rationale"] for name in ("escape", "path", "newline", "fenced")]
+    assert rationales == ["fares are $5", r"C:\users \ \d", "one\ntwo\tthree", "it's 5%, }"]
+    assert [found[f"{how}-confidence"].get("confidence") for how in ("worded", "large", "quoted")] == [None, None, 0.8]
+    assert found["odd-cites"]["cites"] == ["d1", "2"]
+    assert (found["claims-usage"]["model"], found["claims-usage"]["usage"]["input"]) == ("served-model", 10)
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.floats(allow_nan=False, allow_infinity=False) | st.text('a\\"%,}] \n5<think>'),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text('a\\",}'), inner),
+    max_leaves=8,
+)
+
+
+@given(JSON)
+def test_valid_json_is_never_mended_into_something_else(value):
+    assert reply_in(json.dumps(value)).json == value
+
+
+def test_options_may_be_quoted_too_but_a_custom_answer_is_left_as_it_is(serve):
+    study = Study.init(custom_metric=lambda prediction, outcome: 0, worst=1)
+    study.declare([case("A", options="x|y"), case("B", kind="custom")])
+    reply = chat({"probabilities": {"x": "25%", "y": "0.75"}, "prediction": "0.5", "confidence": "sure"})
+    study.run("m", "openai:m", base_url=serve(lambda request: reply).url)
+    assert (study.answers()["A"]["probabilities"], study.answers()["B"]["value"]) == ({"x": 0.25, "y": 0.75}, "0.5")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        chat(None, "length"),
+        chat("", "length", reasoning_content='Say {"probability": 0.1}'),
+        chat('<think>Say {"probability": 0.1}', "length"),
+        chat([{"type": "thinking", "text": '{"probability": 0.1}'}], "length"),
+    ],
+)
+def test_a_reply_that_spent_its_cap_on_reasoning_is_bought_once(study, serve, reply):
+    server = serve(lambda request: reply)
+    study.run("m", "openai:m", base_url=server.url, limit=1)
+    (failure,) = study.data("prediction.failed")
+    assert (len(server.requests), failure["cause"], failure["usage"]["output"]) == (1, "invalid", 3)
+    assert "max_completion_tokens" in failure["message"]
+
+
+def test_the_trl_reward_reads_replies_as_a_run_does_and_can_be_pickled():
+    study = Study.init()
+    study.declare([case("T", outcome=1)], split="train")
+    study.reveal(split="train")
+    texts = [*CLEAR.values(), *UNCLEAR.values()]
+    with study.train("t") as training:
+        reward = pickle.loads(pickle.dumps(reward_function(training)))
+        rewards = reward(completions=[[{"content": text}] for text in texts], case_id=["T"] * len(texts), prompts=[])
+    assert rewards == approx([-0.09] * len(CLEAR) + [-1] * len(UNCLEAR))
+    assert (reward.__name__, study.claim("scores")) == ("ledger_reward", "proved")
+
+
+def first_request(study, serve, prompt=None):
+    server = serve(lambda request: chat({"probability": 0.5}))
+    name = f"m{len(study.events())}"
+    study.run(name, "openai:m", base_url=server.url, limit=1, prompt=prompt and write("prompt.txt", prompt))
+    return server.requests[0].json
+
+
+def properties(request):
+    return request["response_format"]["json_schema"]["schema"]["properties"]
+
+
+def test_citations_are_optional_and_not_asked_for_without_documents(study, serve):
+    assert "cites" not in json.dumps(first_request(study, serve))
+    study.fetch(f"corpus:{jsonl('c.jsonl', CORPUS)}")
+    request = first_request(study, serve)
+    assert 'you may list their ids in "cites"' in request["messages"][0]["content"]
+    assert "null" in properties(request)["cites"]["type"]
+
+
+def test_a_users_prompt_is_told_nothing_about_length_or_what_else_to_write(study, serve):
+    prompt = "Think step by step, in at least 500 words. {question} {evidence}"
+    request = first_request(study, serve, prompt)
+    added = request["messages"][0]["content"].partition("None.")[2]
+    assert '"probability"' in added
+    assert [words for words in ("nothing else", "few sentences", "brief", "alone") if words in added] == []
+    assert properties(request)["rationale"] == {"type": ["string", "null"]}
+
+
+def test_a_prompt_with_a_form_of_its_own_is_sent_as_it_is(study, serve):
+    request = first_request(study, serve, '{question} Reply in JSON alone: {"steps": [...], "probability": 0.5}')
+    assert (
+        request["messages"][0]["content"] == 'Will A happen? Reply in JSON alone: {"steps": [...], "probability": 0.5}'
+    )
+    assert request["response_format"] == {"type": "json_object"}
+
+
+def test_a_dry_run_writes_and_sends_nothing_and_shows_what_would_be_sent(study, serve):
+    study.fetch(f"corpus:{jsonl('c.jsonl', CORPUS)}")
+    replies = [chat({"probability": 0.5})] * 4 + [(401, {})]
+    server = serve(lambda request: replies.pop(0))
+    command = ["run", "m", "--agent", "openai:m", "--base-url", server.url, "--samples", 3, "--concurrency", 1]
+    before = study.path.read_bytes()
+    found, text = cli_json(*command, "--dry-run"), cli(*command, "--dry-run").stdout
+    assert (found["requests"], found["case"], server.requests, study.path.read_bytes()) == (12, "A", [], before)
+    assert "12 requests" in text
+
+    cli(*command, status=3)
+    assert found["messages"] == server.requests[0].json["messages"]
+    assert all(message["content"] in text for message in found["messages"])
+    found = cli_json(*command, "--dry-run")
+    assert (found["requests"], found["case"], found["skipped"]) == (8, "B", 1)
+    assert "run-changed" in cli(*command, "--dry-run", "--config", '{"seed": 1}', status=1).stderr
+
+
+def test_a_dry_run_calls_no_function(study):
+    asked = []
+    result = study.run("r", lambda brief: asked.append(brief), dry_run=True, limit=3, primary=True)
+    assert (result.counts["requests"], result.details["messages"], asked, study.rows("runs")) == (3, None, [], [])
