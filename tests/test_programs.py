@@ -40,14 +40,15 @@ def test_what_a_program_leaves_running_is_killed_and_does_not_hold_the_case(stud
     wait_for(lambda: not is_alive(int(Path("pid").read_text())))
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGHUP], ids=lambda stop: stop.name)
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM], ids=lambda stop: stop.name)
 def test_a_programs_processes_end_when_the_command_does(study, tmp_path, stop):
     write("agent.sh", f"sleep 600 & echo $$ $! >> {tmp_path}/pids; wait")
     command = [*LEDGER, "run", "r", "--agent", "cmd:sh agent.sh", "--concurrency", "2"]
-    with subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)) as process:
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
         wait_for(lambda: Path("pids").exists() and len(Path("pids").read_text().split()) == 4)
         process.send_signal(stop)
-        process.terminate()
+        if any(b"Interrupt again" in line for line in process.stderr):
+            process.send_signal(stop)
     wait_for(lambda: not any(map(is_alive, Path("pids").read_text().split())))
 
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import sqlite3
 import subprocess
+import sys
 import tarfile
 from contextlib import closing
 from pathlib import Path
@@ -15,7 +16,7 @@ import independent_verifier
 from authorities import Tsa, Witness
 from forgery import forge, load
 from ledger import Ledger, Policy
-from studies import CASES, PREDICTIONS, ROOT, Study, case, cli, cli_json, jsonl
+from studies import CASES, PREDICTIONS, ROOT, Study, case, cli, cli_json, jsonl, write
 
 RELEASED_COMMIT = "7fa2567879aafa7b1dc1d6f691f9c6cdc375d750"
 FIXTURES = ROOT / "tests/fixtures"
@@ -158,19 +159,21 @@ def test_an_upgrade_to_a_later_format_asks_for_a_later_release(old):
 
 
 @pytest.fixture(scope="module")
-def released(tmp_path_factory):
-    """Runs a command of the released program, which it takes from the repository's history."""
+def released_code(tmp_path_factory):
+    """The environment in which Python imports the released program, which is taken from the repository's history."""
     archive = subprocess.run(["git", "-C", ROOT, "archive", RELEASED_COMMIT, "ledger", "cli"], capture_output=True)
     if archive.returncode != 0:
         pytest.skip("the released commit is not in this checkout's history")
     folder = tmp_path_factory.mktemp("released")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder, filter="data")
+    return {"PYTHONPATH": f"{folder}{os.pathsep}{folder / 'cli'}"}
 
-    def run(*words, status=0):
-        return cli_json(*words, status=status, env={"PYTHONPATH": f"{folder}{os.pathsep}{folder / 'cli'}"})
 
-    return run
+@pytest.fixture
+def released(released_code):
+    """Runs one of its commands."""
+    return lambda *words, status=0: cli_json(*words, status=status, env=released_code)
 
 
 @pytest.mark.parametrize("made", ["new", "upgraded"])
@@ -202,3 +205,44 @@ def test_the_released_program_asks_for_an_upgrade_and_appends_nothing(released, 
     ):
         assert released(*words, status=3)["error"]["code"] == "newer-format", words
     assert old.path.read_bytes() == before
+
+
+WITH_PARTIALS = """
+import sys
+from contextlib import suppress
+from functools import partial
+from ledger import Ledger
+
+def agent(brief, weights, scale): return len(brief.search("q")) * weights[0] * scale
+def search(query, as_of, k, recency, texts): return [{"text": texts[0], "indexed_at": "2025-01-01"}]
+def distance(prediction, outcome, weights): return weights[0] * abs(prediction - outcome)
+def double(prediction, outcome, weights): return weights[0] * prediction
+
+is_first = sys.argv[1] == "first"
+metric = partial(distance, weights=[1])
+ledger = Ledger.init(custom_metric=metric, worst=1)
+for name, split in ("A", "test"), ("B", "test"), ("T", "train"):
+    row = {"id": name, "question": name, "cutoff": "2025-03-01", "kind": "custom", "outcome": 1}
+    ledger.declare([row], split=split)
+source = partial(search, texts=["x"])
+ledger.run("r", partial(agent, weights=[0.25], scale=1), config={"token": "BTC"}, source=source, limit=1)
+ledger.reveal(split="train")
+with suppress(KeyboardInterrupt), ledger.train("t", reward=partial(double, weights=[2]), worst_reward=0) as training:
+    assert training.reward(["T"], [0.5]) == [1]
+    if is_first:
+        raise KeyboardInterrupt
+if not is_first:
+    ledger.reveal()
+    assert [row["value"] for row in ledger.score(scorers=[metric]).details["scores"]] == [0.75]
+    assert ledger.fork("fork.db").verify(scorers=[metric]).ok
+"""
+
+
+def test_runs_that_the_released_program_pinned_more_loosely_can_be_finished(released_code):
+    script = write("script.py", WITH_PARTIALS)
+    subprocess.run([sys.executable, script, "first"], env=os.environ | released_code, check=True)
+    study = Study.open()
+    assert study.data("ledger.created")[0]["format"] == 1
+    subprocess.run([sys.executable, script, "second"], check=True)
+    assert ({row["state"] for row in study.rows("runs")}, study.codes()) == ({"closed"}, [])
+    assert "search-mismatch" not in study.codes(severity="warning")

@@ -44,6 +44,9 @@ def relay_announcements() -> None:
     log = logging.getLogger("ledger")
     log.addHandler(Relay())
     log.propagate = False  # an agent may set up logging of its own
+    # Dask logs pages of tracebacks when its scheduler dies. The command says so in a line.
+    for name in ("distributed.client", "distributed.batched", "tornado.application"):
+        logging.getLogger(name).addFilter(lambda record: not record.exc_info)
 
 
 def line(text: str = "") -> None:

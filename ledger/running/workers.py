@@ -222,7 +222,7 @@ class WorkerPool(Generic[J, R]):
         assert cause, "only a stop is a failure"
         sentences = [kept]
         if lost:
-            why = "" if self._save_error is cause else f" ({str(self._save_error).partition('. ')[0]})"
+            why = "" if str(self._save_error) == str(cause) else f" ({str(self._save_error).partition('. ')[0]})"
             sentences.append(f"Could not save {count(lost, 'answer')}{why}.")
         if self.left_behind:
             sentences.append(f"Left {count(self.left_behind, self._work.noun)} still waiting for an answer.")
