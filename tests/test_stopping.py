@@ -5,6 +5,7 @@ import re
 import resource
 import signal
 import sqlite3
+import ssl
 import subprocess
 import threading
 import time
@@ -331,7 +332,7 @@ def test_an_agent_that_has_reported_its_cost_can_be_held_to_a_budget(study):
     [
         (b"HTTP/1.1 200 OK\r\nX-Slow: ", b"x"),
         (b"", b"HTTP/1.1 102 Processing\r\n\r\n"),
-        (b"HTTP/1.1 200 OK\r\nContent-Length: 1000000\r\n\r\n", b" "),
+        (b"HTTP/1.1 200 OK\r\n\r\n" + json.dumps(chat({"probability": 0.5})).encode(), b" "),
     ],
     ids=["a header", "102 Processing", "a body"],
 )
@@ -348,6 +349,29 @@ def test_the_time_limit_bounds_a_reply_that_trickles(study, serve, monkeypatch, 
     study.run("m", "openai:m", base_url=url, timeout=0.5, retries=0, limit=1)
     assert study.causes() == {"c00": "timeout"}
     assert study.fetch(Search("ariselabs", base_url=url, timeout=0.5, retries=0), limit=1).counts["failed"] == 1
+
+
+def test_the_time_limit_holds_over_tls_on_a_connection_that_is_used_again(study, serve, monkeypatch):
+    request = "req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", *request.split(), "-keyout", "key.pem", "-out", "cert.pem"], check=True)
+    monkeypatch.setenv("SSL_CERT_FILE", "cert.pem")
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain("cert.pem", "key.pem")
+    body = json.dumps(chat({"probability": 0.5})).encode()
+
+    def answer_once_then_trickle(connection):
+        with tls.wrap_socket(connection, server_side=True) as secure:
+            for reply in (b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body), b"HTTP/1.1 200 "):
+                while not secure.recv(1 << 16).endswith(b"}"):
+                    pass
+                secure.sendall(reply)
+            while True:
+                secure.sendall(b"x")
+                time.sleep(0.02)
+
+    url = serve(answer_once_then_trickle, RawServer).url.replace("http", "https")
+    study.run("m", "openai:m", base_url=url, timeout=1, retries=0, limit=3, concurrency=1)
+    assert (list(study.answers()), study.causes()) == (["c00", "c02"], {"c01": "timeout"})
 
 
 @pytest.mark.parametrize("agent", ["openai:m", "cmd:echo 0.5", lambda brief: 0.5], ids=["model", "program", "python"])

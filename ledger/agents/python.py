@@ -4,9 +4,10 @@ import inspect
 import os
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from copy import deepcopy
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from ledger.core.fields import AgentPins
 from ledger.errors import InputError
@@ -16,7 +17,37 @@ from ledger.running.briefs import Brief
 from ledger.running.code import UserCode
 from ledger.running.imports import importing_from
 
-_LOADING = threading.Lock()
+if TYPE_CHECKING:
+    import asyncio
+
+_STARTING = threading.Lock()
+
+
+@cache
+def _loop(process: int) -> "asyncio.AbstractEventLoop":
+    """One loop for all of a process's cases, so that they can share an async client."""
+    import asyncio
+
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
+
+
+def _wait(awaitable: Awaitable[Any]) -> Any:
+    import asyncio
+
+    async def guarded() -> tuple[Any, BaseException | None]:
+        try:
+            return await awaitable, None
+        except BaseException as error:  # a SystemExit would end the loop for every case
+            return None, error
+
+    with _STARTING:
+        loop = _loop(os.getpid())
+    value, error = asyncio.run_coroutine_threadsafe(guarded(), loop).result()
+    if error:
+        raise error
+    return value
 
 
 class Function(Agent):
@@ -47,7 +78,7 @@ class Function(Agent):
         return max_searches
 
     def _loaded(self) -> Callable[..., Any]:
-        with _LOADING:
+        with _STARTING:
             if self._function is None:
                 self._function = self._code.function()
             return self._function
@@ -58,9 +89,7 @@ class Function(Agent):
             with importing_from(self._code.folder):  # on a worker, nothing else has put it on the path
                 answer = function(brief, **deepcopy(self._keywords))  # so that no case can change another's config
                 if inspect.isawaitable(answer):
-                    from ledger.running.loops import wait_for  # asyncio is slow to load
-
-                    answer = wait_for(answer, on="agents")
+                    answer = _wait(answer)
         except KeyboardInterrupt:
             raise
         except BaseException as error:

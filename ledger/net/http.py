@@ -1,9 +1,9 @@
 """HTTP with a time limit, a size limit and retries."""
 
-import asyncio
 import json
 import os
 import random
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,9 +20,9 @@ from ledger import __version__
 from ledger.codes import Code
 from ledger.errors import InputError, Unavailable
 from ledger.net.services import ServerError, Service, server_error
+from ledger.net.timed import TimedClient
 from ledger.running.agent import Cause
 from ledger.running.limits import Meter
-from ledger.running.loops import wait_for
 from ledger.running.redact import Redactor, address
 
 MAX_REPLY = 8 * 1024 * 1024
@@ -70,8 +70,6 @@ class Exchange:
 
 
 class Http:
-    """It is async inside, since only that can put one time limit on the whole of a request."""
-
     def __init__(self, timeout: float, retries: int = 0, meter: Meter | None = None) -> None:
         self._timeout = timeout
         self._retries = int(retries)
@@ -81,16 +79,17 @@ class Http:
         except OSError as error:
             raise Unavailable(Code.NO_SERVICE, f"cannot load certificates: {error}. Check SSL_CERT_FILE.") from None
         # A client for each request under way: one shared pool spends its time on bookkeeping.
-        self._idle: list[httpx.AsyncClient] = []
+        self._idle: list[TimedClient] = []
+        self._lock = threading.Lock()
         self._redact = Redactor()
 
     def prepare(self) -> None:
         """Raise now if the environment names a proxy that cannot be used."""
         self._idle.append(self._new_client())
 
-    def _new_client(self) -> httpx.AsyncClient:
+    def _new_client(self) -> TimedClient:
         try:
-            return httpx.AsyncClient(verify=self._tls)
+            return TimedClient(self._tls)
         except (ValueError, httpx.InvalidURL):
             raise Unavailable(
                 Code.NO_SERVICE,
@@ -99,39 +98,26 @@ class Http:
             ) from None
 
     def close(self) -> None:
-        if self._idle:
-            wait_for(self._close(), on="http")
-
-    async def _close(self) -> None:
-        while self._idle:
-            await self._idle.pop().aclose()
+        with self._lock:
+            while self._idle:
+                self._idle.pop().close()
 
     def send(
         self, method: str, url: str, body: bytes | None, headers: dict[str, str], time_left: float = inf
     ) -> tuple[httpx.Response, bytes]:
         """One attempt. Redirects are not followed, so a key goes only where it was meant to."""
         headers = {"User-Agent": f"eval-ledger/{__version__}", "Accept-Encoding": "identity"} | headers
-        return wait_for(self._send(method, url, body, headers, min(self._timeout, time_left)), on="http")
-
-    async def _send(
-        self, method: str, url: str, body: bytes | None, headers: dict[str, str], limit: float
-    ) -> tuple[httpx.Response, bytes]:
-        client = self._idle.pop() if self._idle else self._new_client()
+        with self._lock:
+            client = self._idle.pop() if self._idle else None
+        client = client or self._new_client()
         content = bytearray()
-        # Connecting gives up first, so that a server that cannot be reached is told from a slow one.
-        to_connect = httpx.Timeout(None, connect=0.9 * self._timeout)
         try:
-            async with (
-                asyncio.timeout(limit),
-                client.stream(method, url, content=body, headers=headers, timeout=to_connect) as response,
-            ):
-                async for chunk in response.aiter_bytes():
+            with client.stream(method, url, body, headers, min(self._timeout, time_left)) as response:
+                for chunk in response.iter_bytes():
                     content += chunk
                     if len(content) > MAX_REPLY:
                         raise httpx.DecodingError("the reply is over 8 MiB")
             return response, bytes(content)
-        except TimeoutError:
-            raise httpx.ReadTimeout(f"no whole reply within {self._timeout:g} s") from None
         except SOCKSError as error:
             raise httpx.ProxyError(f"the SOCKS proxy does not follow the protocol: {error}") from None
         finally:
@@ -153,11 +139,12 @@ class Http:
         for retries in range(self._retries + 1):
             is_last = retries == self._retries
             self._meter.take()
-            if time.monotonic() >= deadline:
+            time_left = deadline - time.monotonic()
+            if time_left <= 0:
                 yield Exchange(cause="timeout", problem=f"no answer within {self._timeout:g} s")
                 return
             try:
-                response, raw = self.send("POST", url, content, headers, deadline - time.monotonic())
+                response, raw = self.send("POST", url, content, headers, time_left)
             except httpx.HTTPError as error:
                 exchange = self._unanswered(url, error, is_last=is_last)
             else:
