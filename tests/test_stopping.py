@@ -19,7 +19,7 @@ from pytest import approx
 
 from ledger import LedgerError, Prediction, Search, Unavailable
 from servers import RawServer, asked_about, chat, hits
-from studies import LEDGER, Study, case, cli, cli_json, wait_for
+from studies import LEDGER, Study, case, cli, cli_json, wait_for, write
 
 CASES = 12
 SAMPLES = 5
@@ -240,6 +240,22 @@ def test_a_disk_that_stays_full_loses_as_many_answers_as_it_says(study, serve, m
         provider.go.set()
         assert run.status() == 3
     assert run.number(r"Could not save (\d+) answers") == provider.bought_twice(study) > 0
+
+
+def test_an_agents_own_search_also_waits_for_room(study, serve, monkeypatch):
+    monkeypatch.setenv("ARISELABS_API_KEY", "search-key")
+    go = threading.Event()
+    archive = serve(lambda request: go.wait(120) and hits("found"))
+    write("agent.py", "def agent(brief):\n    return len(brief.search('q')) / 2\n")
+    command = ["run", "r", "--agent", "agent.py:agent", "--source", "ariselabs", "--source-url", archive.url]
+    with running(command) as run:
+        wait_for(lambda: archive.requests)
+        set_room(run, 0)
+        go.set()
+        run.until_it_says("Make room")
+        set_room(run, resource.RLIM_INFINITY)
+        assert run.status() == 3
+    assert (cli_json(*command)["closed"], len(archive.requests)) == (True, 1)
 
 
 def test_a_run_that_another_command_closes_says_what_it_could_not_save(study):

@@ -16,6 +16,7 @@ from ledger.results import Notes
 from ledger.running.briefs import Brief, Document, documents
 from ledger.running.limits import Stop
 from ledger.running.redact import Redactor
+from ledger.running.room import when_there_is_room
 from ledger.running.sources import Hit, Reply, Request, Searching
 from ledger.text import count
 from ledger.verify.caveats.searches import mixed_corpora
@@ -208,7 +209,7 @@ class OwnSearches:
         if searcher.same_search(searcher.session.state.cases[case], request) is None:
             reply = searcher.answer(request)  # slow, so not under the write lock
         try:
-            return self._save(case, request, reply)
+            return when_there_is_room(lambda: self._save(case, request, reply), self._stop)
         except LedgerError:
             if reply is not None and reply.saved_from is None and searcher.searching.source.paid:
                 self.lost += 1

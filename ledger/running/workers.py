@@ -5,11 +5,10 @@ import time
 from collections.abc import Iterable
 from typing import Generic, NamedTuple, NoReturn, TypeVar
 
-from ledger.codes import Code
 from ledger.errors import LedgerError
-from ledger.log.store import lock_timeout
 from ledger.results import announce
 from ledger.running.limits import GRACE, Stop
+from ledger.running.room import when_there_is_room
 from ledger.text import count
 
 J = TypeVar("J")
@@ -71,7 +70,7 @@ class WorkerPool(Generic[J, R]):
         self._under_way: dict[int, _UnderWay[J]] = {}  # by the job's number
         self._workers = 0
         self._has_said_why_it_waits = False
-        self._save_error: Exception | None = None  # from the latest attempt to save
+        self._save_error: Exception | None = None  # after which nothing more is saved
         self.unsaved: list[R] = []
         self.left_behind = 0  # the jobs that were still under way at the end
 
@@ -156,7 +155,6 @@ class WorkerPool(Generic[J, R]):
                 self._save()
             self._leave_jobs_under_way()
             self._save()
-            self._wait_for_room()
         except BaseException as error:
             self._stop.set(error, wait=0)
         finally:
@@ -188,31 +186,17 @@ class WorkerPool(Generic[J, R]):
 
     def _save(self) -> None:
         size = len(self.unsaved)
-        if size == 0:
+        if size == 0 or self._save_error is not None:
             return
         with self._saving:
             try:
-                self._work.save(self.unsaved[:size])
+                when_there_is_room(lambda: self._work.save(self.unsaved[:size]), self._stop)
             except Exception as error:
                 self._save_error = error
-                if _is_the_disks(error):
-                    self._stop.set(error)
-                else:
-                    self._stop.set(error, wait=0)  # what is under way could not be saved either
+                self._stop.set(error, wait=0)  # what is under way could not be saved either
                 return
-            self._save_error = None
             with self._lock:
                 del self.unsaved[:size]
-
-    def _wait_for_room(self) -> None:
-        if not _is_the_disks(self._save_error):
-            return
-        seconds = lock_timeout()
-        announce(f"The disk does not take the latest answers. Make room on it: they are held for {seconds:g} s.")
-        deadline = time.monotonic() + seconds
-        while _is_the_disks(self._save_error) and time.monotonic() < deadline and not self._stop.is_urgent:
-            time.sleep(SAVE_EVERY)
-            self._save()
 
     # Afterwards.
 
@@ -233,7 +217,3 @@ class WorkerPool(Generic[J, R]):
         else:
             cause.add_note(" ".join(sentences))
         raise cause
-
-
-def _is_the_disks(error: Exception | None) -> bool:
-    return isinstance(error, LedgerError) and error.code == Code.STORAGE
