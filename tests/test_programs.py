@@ -1,5 +1,6 @@
 """A program's words, output and processes; and the arguments that are refused before any run starts."""
 
+import json
 import os
 import signal
 import subprocess
@@ -26,6 +27,13 @@ def test_only_the_end_of_the_output_is_kept_and_none_is_written_to_disk(study):
     data = study.answers()["A"]
     assert (data["probability"], len(study.transcript(data)["stdout"])) == (0.25, 1 << 20)
     assert study.transcript(data)["stderr"].startswith("pipe:")
+
+
+def test_an_answer_longer_than_the_recorded_output_is_read_whole(study):
+    answer = {"probability": 0.5, "usage": {"input": 5, "output": 1}, "transcript": "x" * 1_200_000}
+    study.run("r", f"cmd:cat {write('answer.json', json.dumps(answer))}", limit=1)
+    data = study.answers()["A"]
+    assert (data["usage"], study.transcript(data)["transcript"]) == (answer["usage"], answer["transcript"])
 
 
 @pytest.mark.parametrize("flood", ["yes", "yes >&2"])
@@ -88,6 +96,7 @@ def test_a_script_that_cannot_be_started_starts_no_run(study, script):
         ("cmd:echo 0.5", {"timeout": float("nan")}),
         ("cmd:echo 0.5", {"config": {"text": "x" * 200_000}}),
         ("cmd:echo \0", {}),
+        ("cmd:sh missing.sh", {}),
         ("openai:m", {"samples": 2.5}),
         ("openai:m", {"retries": 0.5}),
         ("openai:m", {"config": {"model": "other"}}),

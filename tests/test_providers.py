@@ -11,7 +11,7 @@ import pytest
 
 from ledger import InputError, Unavailable
 from servers import RawServer, asked_about, chat
-from studies import Study, case, cli, cli_json
+from studies import Study, case, cli, cli_json, wait_for
 
 GOOD = chat({"probability": 0.7})
 KEY = "sk-model-0123456789"
@@ -48,14 +48,25 @@ FORMATS = ["json_schema", "json_schema_without_bounds", "json_object", "text"]
         ([THROUGH_A_GATEWAY], "json_schema_without_bounds"),
         ([(200, THROUGH_A_GATEWAY[1])], "json_schema_without_bounds"),
         ([UNAVAILABLE] * 2, "json_object"),
+        ([refusal("No endpoints found that can handle the requested parameters.", 404)] * 2, "json_object"),
+        ([refusal("json_schema is not supported", 500)] * 2, "json_object"),
         ([refusal("extra field: response_format", 422)] * 3, "text"),
     ],
-    ids=["OpenAI", "Claude", "Claude through OpenRouter", "the same inside a 200", "DeepSeek", "none at all"],
+    ids=[
+        "OpenAI",
+        "Claude",
+        "Claude through OpenRouter",
+        "the same inside a 200",
+        "DeepSeek",
+        "404",
+        "500",
+        "none at all",
+    ],
 )
 def test_the_response_format_steps_down_once_for_the_command(study, serve, refused, used):
     refusals = dict(zip(FORMATS, refused, strict=False))
     server = serve(lambda request: refusals.get(format_of(request), GOOD))
-    result = study.run("m", "openai:m", base_url=server.url, concurrency=1)
+    result = study.run("m", "openai:m", base_url=server.url, concurrency=1, retries=0)
     assert [format_of(request) for request in server.requests] == [*refusals, *[used] * 4]
     assert [data["meta"] for data in study.answers().values()] == [{"response_format": used}] * 4
     assert len([note for note in result.notes if used in note]) == (1 if refused else 0)
@@ -126,18 +137,25 @@ def test_first_cases_that_are_at_fault_themselves_do_not_block_the_rest(serve):
     assert study.run("m", "openai:m", **options).counts == {"committed": 6, "failed": 5, "skipped": 1, "remaining": 5}
 
 
-def test_refusals_that_outrun_the_first_answer_do_not_stop_the_run(serve):
-    study = many(12)
+@pytest.mark.parametrize("first", ["is answered", "is turned down", "is filtered"])
+def test_once_refusals_outrun_the_first_case_it_decides(serve, first):
+    study = many(60)
+    too_long = refusal("The prompt is too long")
+    replies = {"is answered": GOOD, "is turned down": too_long, "is filtered": refusal("No.", code="content_filter")}
 
     def answer(request):
         if asked_about(request) != "c000":
-            return refusal("The prompt is too long")
-        while len(server.requests) < 12:
-            time.sleep(0.01)
-        return GOOD
+            return too_long
+        wait_for(lambda: len(study.causes()) >= 5)
+        return replies[first]
 
     server = serve(answer)
-    assert study.run("m", "openai:m", base_url=server.url).counts["committed"] == 1
+    if first == "is answered":
+        assert study.run("m", "openai:m", base_url=server.url, concurrency=2).counts["failed"] == 59
+    else:
+        with pytest.raises(Unavailable, match="too long"):
+            study.run("m", "openai:m", base_url=server.url, concurrency=2)
+        assert len(server.requests) == 6
 
 
 def gemini(status, message, *details):
@@ -172,6 +190,12 @@ def test_geminis_retry_delay_is_kept_to(study, serve):
     server = serve(lambda request: times.append(time.monotonic()) or replies.pop(0))
     assert study.run("m", "openai:m", base_url=server.url, limit=1).counts["committed"] == 1
     assert times[1] - times[0] >= 0.9  # the usual first wait is half a second at most
+
+
+def test_a_key_in_the_address_is_not_repeated(study, serve):
+    url = serve(lambda request: refusal(f"Cannot POST {request.path}", 404)).url
+    with pytest.raises(Unavailable, match=r"key=\[redacted\]"):
+        study.run("m", "openai:m", base_url=f"{url}?key={KEY}")
 
 
 @pytest.mark.parametrize("fault", [{"choices": None}, {"choices": []}, {"id": "x"}])
@@ -247,8 +271,11 @@ def test_a_proxy_that_cannot_be_used_is_named(study, serve, monkeypatch):
         chat({"probability": 1}) | {"citations": ["https://a.example"]},
         chat({"probability": 1}, executed_tools=[{"type": "search"}]),
         chat({"probability": 1}) | {"usage": {"prompt_tokens": 10, "server_tool_use": {"web_search_requests": 1}}},
+        GOOD | {"usage": {"prompt_tokens": 10, "server_tool_use_details": {"web_search_requests": 1}}},
+        GOOD | {"model": "gpt-4o-search-preview"},
+        chat("", "error") | {"citations": ["https://a.example"]},
     ],
-    ids=["OpenAI", "Perplexity", "Groq", "usage"],
+    ids=["OpenAI", "Perplexity", "Groq", "Claude", "OpenRouter", "an alias", "a failed reply"],
 )
 def test_a_reply_that_browsed_is_a_failure_that_stops_the_run_and_stays_with_its_score(study, serve, reply):
     server = serve(lambda request: reply)
@@ -286,6 +313,12 @@ def test_empty_signs_of_browsing_are_none(study, serve):
         ("m", {"disable_search": None}),
         ("m", {"search_parameters": {"mode": "auto"}}),
         ("m", {"web_search": {"enable": False, "mode": "on"}}),
+        ("m", {"web_search_options": {"enabled": False}}),
+        ("m", {"tools": [{"type": "web_search", "enabled": False}]}),
+        ("m", {"fallbacks": ["m:online"]}),
+        ("m", {"connectors": [{"id": "web-search"}]}),
+        ("compound-beta", None),
+        ("llama-3.1-sonar-large-128k-online", None),
         ("m:online", {"disable_search": True}),
     ],
 )
@@ -302,7 +335,7 @@ def test_what_can_read_the_live_web_is_refused(study, serve, model, config):
         ("m", {"search_parameters": {"mode": "off"}}),
         ("m", {"plugins": [{"id": "web", "enabled": False}]}),
         ("m", {"venice_parameters": {"enable_web_search": "off"}}),
-        ("m", {"tools": [], "use_beam_search": True}),
+        ("m", {"tools": [], "use_beam_search": True, "metadata": {"research_id": "a"}}),
     ],
 )
 def test_settings_that_switch_search_off_are_sent(study, serve, model, config):

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from pytest import approx
 
 from forgery import forge
-from ledger import Prediction, Unavailable
+from ledger import InputError, Prediction, Unavailable
 from servers import chat
 from studies import Study, case, cli, jsonl, write
 
@@ -87,14 +87,19 @@ def test_a_record_of_options_or_a_custom_value():
         model: str
 
     study = custom(case("A", options="x|y"), *(case(name, kind="custom") for name in "BCD"))
-    forms = {"A": Shares(1, 0), "B": Valued(Shares(1, 2), "m"), "C": {"prediction": 3, "model": "m"}, "D": {"value": 1}}
-    study.run("r", lambda brief: forms[brief.id])
+    forms = {
+        "A": Shares(1, 0),
+        "B": Valued(Shares(1, 2), "m"),
+        "C": {"prediction": 3, "model": "m", "usage": None},
+        "D": {"prediction": 1, "model": "m"},
+    }
+    assert "the whole of it" in " ".join(study.run("r", lambda brief: forms[brief.id]).notes)
     found = study.answers()
     assert found["A"]["probabilities"] == {"x": 1, "y": 0}
     assert [(found[name]["value"], found[name].get("model")) for name in "BCD"] == [
         ({"x": 1, "y": 2}, "m"),
         (3, "m"),
-        ({"value": 1}, None),
+        ({"prediction": 1, "model": "m"}, None),
     ]
 
 
@@ -158,6 +163,11 @@ PLAIN = {"input": 1000, "output": 100}
             TOKENS | {"cost": 0, "is_byok": True, "cost_details": {"upstream_inference_cost": 2}},
             PLAIN | {"cost": 2},
         ),
+        (SONNET, CACHED | {"cost": 0}, SONNETS_USAGE),
+        ("mine", {"prompt_tokens": 1000.0, "completion_tokens": 100, "cost": "0.5"}, PLAIN | {"cost": 0.5}),
+        ("mine", TOKENS | {"reasoning_tokens": 500}, {"input": 1000, "output": 600, "reasoning": 500}),
+        (SONNET, {"prompt_tokens": 0, "completion_tokens": 100}, {"input": 0, "output": 100}),
+        ("mine", TOKENS | {"cost": 0}, PLAIN),
         ("mine", TOKENS | {"cost": -1}, PLAIN),
         ("mine", TOKENS | {"cost": float("nan")}, PLAIN),
         (SONNET, {"prompt_tokens": 0, "completion_tokens": 0}, {"input": 0, "output": 0}),
@@ -188,6 +198,46 @@ def test_cost_joins_the_tables_and_the_leaderboard_and_a_partial_sum_is_none(stu
     assert {row["run"]: row["cost"] for row in study.compare()["leaderboard"]} == {"known": 1.25, "partly": None}
     study.report("report.html")
     assert ("$1.25" in cli("compare").stdout, "$1.25" in Path("report.html").read_text()) == (True, True)
+
+
+def test_a_failure_that_was_paid_for_at_an_unknown_price_leaves_the_runs_cost_unknown(study, serve):
+    replies = [chat(None, "length") | {"usage": None}, chat({"probability": 0.5}) | {"model": SONNET}]
+    study.run("m", "openai:m", base_url=serve(lambda request: replies.pop(0)).url, limit=2, concurrency=1)
+    assert (study.rows("predictions")[0]["cost"] > 0, study.rows("runs")[0]["cost"]) == (True, None)
+
+
+def test_an_hours_cache_has_its_own_price(study):
+    usage = {"input_tokens": 0, "output_tokens": 0, "cache_creation_input_tokens": 100_000}
+    usage["cache_creation"] = {"ephemeral_1h_input_tokens": 100_000}
+    result = study.run("r", lambda brief: Prediction(0.5, model=SONNET, usage=usage), limit=1)
+    assert result.details["cost"] == approx(0.6)  # at $6, twice the price of input
+
+
+def test_an_agents_own_usage_can_show_that_its_model_browsed(study):
+    usage = {"input_tokens": 5, "output_tokens": 1, "server_tool_use": {"web_search_requests": 3}}
+    with pytest.raises(InputError, match=r"^live-web: "):
+        study.run("r", lambda brief: Prediction(0.5, usage=usage))
+    assert (study.causes(), study.answers()) == ({"A": "live-web"}, {})
+
+
+def test_the_start_of_a_secret_is_redacted_where_a_message_cuts_it(study, serve, monkeypatch):
+    key = "sk-" + "0123456789" * 10
+    monkeypatch.setenv("OPENAI_API_KEY", key)
+    study.run("r", lambda brief: f"Error: bad key {key}", limit=1)
+    study.run("m", "openai:m", base_url=serve(lambda request: chat({"probability": key})).url, limit=1)
+    stored = [*study.log(), json.dumps(study.transcript(study.data("prediction.failed")[1]))]
+    assert key[:20] not in "".join(stored)
+
+
+def test_a_resume_does_not_show_a_model_its_own_words_redacted(serve, monkeypatch):
+    monkeypatch.setenv("PGPASSWORD", "postgres")
+    study = custom(case("A", kind="custom"))
+    replies = [chat("It is postgres"), (402, {}), chat({"prediction": "postgres"})]
+    server = serve(lambda request: replies.pop(0))
+    with pytest.raises(Unavailable):
+        study.run("m", "openai:m", base_url=server.url)
+    study.run("m", "openai:m", base_url=server.url)
+    assert b"redacted" not in server.requests[-1].raw
 
 
 def test_format_1_has_no_cost(study):
@@ -226,6 +276,8 @@ def test_redaction_never_changes_a_models_prediction_even_across_a_resume(serve,
         {"HF_TOKEN": "abc"},
         {"api_keys": ["abc"]},
         {"aws_secret_access_key": "abc"},
+        {"api_keys": {"openai": "abc"}},
+        {"database": "postgresql://me:abc@host/db"},
         {"notes": ["it is hunter22"]},
         {"hunter22": 1},
     ],
@@ -241,7 +293,9 @@ def test_a_config_with_a_secret_is_refused(study, monkeypatch, config):
 
 def test_what_only_sounds_like_a_secret_is_not(study):
     config = {"max_tokens": 5, "max_completion_tokens": "5", "tokenizer": "t", "eos_token": "</s>", "token": None}
-    assert study.run("r", "uniform", config=config | {"key": "id", "secretary": "x"}).details["closed"]
+    assert study.run(
+        "r", "uniform", config=config | {"key": "id", "secretary": "x", "schema": {"token": {"type": "string"}}}
+    ).details["closed"]
 
 
 def weighted(brief, weights=None, client=None):
@@ -258,6 +312,9 @@ def weighted(brief, weights=None, client=None):
         (np.int64(1), np.int64(2)),
         (Path("a.json"), Path("b.json")),
         (Message(role="a", content=""), Message(role="b", content="")),
+        (Plain(0.1, "m", object(), []), Plain(0.9, "m", object(), [])),
+        (SimpleNamespace(w=1), SimpleNamespace(w=2)),
+        (partial(print, 1), partial(print, 2)),
         ([object(), 0.1], [object(), 0.9]),
         (object(), [0.9]),
     ],
@@ -267,6 +324,13 @@ def test_a_partials_plain_data_is_pinned(study, first, second):
     with study.refuses("run-changed"):
         study.run("r", partial(weighted, weights=second, client=object()))
     assert study.run("r", partial(weighted, weights=first, client=object())).details["closed"]
+
+
+def test_a_partial_in_the_agents_file_is_pinned_too(study, monkeypatch):
+    write("agent.py", "import functools, os\nagent = functools.partial(lambda brief, w: 0.5, w=[os.environ['W']])\n")
+    for weight, status in (("0.1", 0), ("0.9", 1), ("0.1", 0)):
+        monkeypatch.setenv("W", weight)
+        cli("run", "r", "--agent", "agent.py:agent", "--limit", 1, status=status)
 
 
 def test_a_partials_pin_is_the_same_in_every_process(study):

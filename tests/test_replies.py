@@ -29,6 +29,12 @@ CLEAR = {
     "reasoned": '<think>Perhaps {"probability": 0.1}.</think>{"probability": 0.7}',
     "opened-by-the-template": 'Perhaps {"probability": 0.1}.</think>{"probability": 0.7}',
     "speaks-of-tags": '{"rationale": "I </think> so <think>", "probability": 0.7}',
+    "reasons-after": '{"probability": 0.7}\n<reasoning>because</reasoning>',
+    "tag-in-a-string": '<think>{"rationale": "Hm</think>{"rationale": "<reasoning>wet", "probability": 0.7}',
+    "python": "Draft: {\"probability\": 0.2}. It's now {'probability': .7, 'confidence': None, 'base': {'x': 1}}",
+    "bare-words": "{Probability: 0.7, confidence: high, cites: [d1, d2]}",
+    "after-an-example": 'The form is {"probability": <number>}. Mine: {"probability": 0.7}',
+    "before-a-source": '{"probability": 0.7}\nSources: {"id": "d1"}',
     "claims-usage": '{"probability": 0.7, "model": "other", "usage": {"input": 0, "output": 0, "cost": 0}}',
 }
 UNCLEAR = {
@@ -40,6 +46,10 @@ UNCLEAR = {
     "unclosed": '<think>First guess {"probability": 0.1}. But the timetable suggests more',
     "reopened": '<think>Hm.</think><think>{"probability": 0.1}',
     "other-tag": '<thinking>{"probability": 0.1}',
+    "capitals": '<Thinking>{"probability": 0.1}',
+    "seed": '<seed:think>{"probability": 0.1}',
+    "harmony": '<|channel|>analysis<|message|>{"probability": 0.1}',
+    "spoilt-after-a-draft": 'Like {"probability": 0.1}. Mine: { // final\n "probability": 0.8}',
     "only-reasoning": '<think>{"probability": 0.1}</think>',
 }
 
@@ -59,7 +69,7 @@ def test_a_clear_answer_is_taken_and_only_an_unclear_one_is_repaired(serve):
     assert {name: data["probability"] for name, data in found.items()} == expected
     assert len(server.requests) == len(CLEAR) + 2 * len(UNCLEAR)
     rationales = [found[name]["rationale"] for name in ("escape", "path", "newline", "fenced")]
-    assert rationales == ["fares are $5", r"C:\users \ \d", "one\ntwo\tthree", "it's 5%, }"]
+    assert rationales == [r"fares are \$5", r"C:\users \ \d", "one\ntwo\tthree", "it's 5%, }"]
     assert [found[f"{how}-confidence"].get("confidence") for how in ("worded", "large", "quoted")] == [None, None, 0.8]
     assert found["odd-cites"]["cites"] == ["d1", "2"]
     assert (found["claims-usage"]["model"], found["claims-usage"]["usage"]["input"]) == ("served-model", 10)
@@ -75,6 +85,18 @@ JSON = st.recursive(
 @given(JSON)
 def test_valid_json_is_never_mended_into_something_else(value):
     assert reply_in(json.dumps(value)).json == value
+    wrapped = json.dumps({"prediction": value}).replace("<think>", "")
+    assert reply_in(f"It's this: {wrapped} Isn't it?").json == json.loads(wrapped)
+
+
+@pytest.mark.parametrize(
+    ("reply", "probability"),
+    [(chat('{"probability": 0.7}' + "\n" * 50, "length"), 0.7), (chat('So {"probability": 0.1} but', "abort"), 0.2)],
+)
+def test_a_reply_that_was_cut_off_counts_only_if_it_is_one_whole_object(study, serve, reply, probability):
+    replies = [reply, chat({"probability": 0.2})]
+    study.run("m", "openai:m", base_url=serve(lambda request: replies.pop(0)).url, limit=1)
+    assert study.answers()["A"]["probability"] == probability
 
 
 def test_options_may_be_quoted_too_but_a_custom_answer_is_left_as_it_is(serve):
@@ -92,6 +114,8 @@ def test_options_may_be_quoted_too_but_a_custom_answer_is_left_as_it_is(serve):
         chat("", "length", reasoning_content='Say {"probability": 0.1}'),
         chat('<think>Say {"probability": 0.1}', "length"),
         chat([{"type": "thinking", "text": '{"probability": 0.1}'}], "length"),
+        chat("Let me see", "length")
+        | {"usage": {"completion_tokens": 3, "completion_tokens_details": {"reasoning_tokens": 3}}},
     ],
 )
 def test_a_reply_that_spent_its_cap_on_reasoning_is_bought_once(study, serve, reply):
@@ -148,6 +172,12 @@ def test_a_prompt_with_a_form_of_its_own_is_sent_as_it_is(study, serve):
         request["messages"][0]["content"] == 'Will A happen? Reply in JSON alone: {"steps": [...], "probability": 0.5}'
     )
     assert request["response_format"] == {"type": "json_object"}
+
+
+def test_a_prompt_that_asks_for_a_percentage_draws_a_warning(study, serve):
+    prompt = write("prompt.txt", 'Reply as JSON: {"probability": <0-100>}')
+    result = study.run("m", "openai:m", base_url=serve(lambda request: {}).url, prompt=prompt, dry_run=True)
+    assert "1 is certain" in " ".join(result.notes)
 
 
 def test_a_dry_run_writes_and_sends_nothing_and_shows_what_would_be_sent(study, serve):

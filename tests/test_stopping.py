@@ -18,6 +18,7 @@ import pytest
 from pytest import approx
 
 from ledger import LedgerError, Prediction, Search, Unavailable
+from ledger.running.limits import GRACE
 from servers import RawServer, asked_about, chat, hits
 from studies import LEDGER, Study, case, cli, cli_json, wait_for, write
 
@@ -162,8 +163,9 @@ def test_answers_are_saved_though_nothing_reads_the_messages_any_more(study, ser
         wait_for(lambda: provider.held == 4)
         run.process.stderr.close()
         run.process.send_signal(signal.SIGINT)
-        run.process.wait()
-    assert study.rows("runs")[0]["input_tokens"] == 230
+        provider.go.set()
+        assert run.process.wait() == 130
+    assert study.rows("runs")[0]["input_tokens"] == 10 * provider.delivered.total()
 
 
 def test_nohup_is_respected(study, serve):
@@ -212,6 +214,56 @@ def test_one_interrupt_does_not_give_up_on_a_held_lock_but_two_do(study, serve):
     assert run.number(r"Could not save (\d+) answers \(busy") == provider.bought_twice(study) > 0
 
 
+SEARCHER = "def agent(brief):\n    return len(brief.search(brief.id)) / 2\n"
+
+
+def test_a_wait_for_the_lock_is_not_an_agents_time_and_its_searches_are_kept(study, serve, monkeypatch):
+    monkeypatch.setenv("ARISELABS_API_KEY", "search-key")
+    monkeypatch.setenv("LEDGER_LOCK_TIMEOUT", "0.3")
+    go = threading.Event()
+    archive = serve(lambda request: go.wait(120) and hits("found"))
+    command = ["run", "r", "--agent", f"{write('agent.py', SEARCHER)}:agent", "--concurrency", 4, "--timeout", 5]
+    with running([*command, "--source", "ariselabs", "--source-url", archive.url]) as run:
+        wait_for(lambda: len(archive.requests) == 4)
+        with holding(study, "BEGIN EXCLUSIVE"):
+            go.set()
+            run.until_it_says("Waiting for it")
+            run.process.terminate()
+            run.until_it_says("Interrupt again")
+            run.process.send_signal(signal.SIGHUP)
+            time.sleep(GRACE + 1)  # which is past the time limit too
+        assert run.status() == 130
+    assert (len(study.answers()), study.causes(), len(archive.requests)) == (4, {}, 4)
+
+
+def test_an_interrupt_waits_for_the_samples_on_an_executor(study, serve, monkeypatch):
+    monkeypatch.setattr("ledger.running.limits.GRACE", 0.01)
+    provider = Provider(serve, 2)
+    ticks = []
+
+    def interrupt_once(task, done, total):
+        if provider.held:
+            ticks.append(task)
+            if len(ticks) == 1:
+                raise KeyboardInterrupt
+            if len(ticks) == 4:
+                provider.go.set()
+
+    with ProcessPoolExecutor(1, get_context("forkserver")) as pool, pytest.raises(KeyboardInterrupt):
+        watched = Study.open(study.path, progress=interrupt_once)
+        watched.run("m", "openai:m", base_url=provider.url, samples=SAMPLES, executor=pool)
+    assert (len(study.answers()), provider.bought_twice(study)) == (1, 0)
+
+
+def test_the_usage_of_a_case_that_is_voided_meanwhile_is_kept(study):
+    def agent(brief):
+        study.void(brief.id, reason="ill-posed")
+        return Prediction(0.5, usage={"cost": 1})
+
+    study.run("r", agent, limit=1)
+    assert (study.answers(), study.rows("runs")[0]["cost"], study.codes()) == ({}, 1, [])
+
+
 def set_room(run, size):
     """No file of the process can grow past this size, as on a full disk."""
     resource.prlimit(run.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
@@ -246,7 +298,7 @@ def test_an_agents_own_search_also_waits_for_room(study, serve, monkeypatch):
     monkeypatch.setenv("ARISELABS_API_KEY", "search-key")
     go = threading.Event()
     archive = serve(lambda request: go.wait(120) and hits("found"))
-    write("agent.py", "def agent(brief):\n    return len(brief.search('q')) / 2\n")
+    write("agent.py", SEARCHER)
     command = ["run", "r", "--agent", "agent.py:agent", "--source", "ariselabs", "--source-url", archive.url]
     with running(command) as run:
         wait_for(lambda: archive.requests)
@@ -255,7 +307,7 @@ def test_an_agents_own_search_also_waits_for_room(study, serve, monkeypatch):
         run.until_it_says("Make room")
         set_room(run, resource.RLIM_INFINITY)
         assert run.status() == 3
-    assert (cli_json(*command)["closed"], len(archive.requests)) == (True, 1)
+    assert (cli_json(*command)["closed"], len(archive.requests)) == (True, CASES)
 
 
 def test_a_run_that_another_command_closes_says_what_it_could_not_save(study):
@@ -340,6 +392,15 @@ def test_an_agent_that_has_reported_its_cost_can_be_held_to_a_budget(study):
     study.run("r", agent, limit=1)
     assert study.run("r", agent, max_cost=2).counts["committed"] == 2
     with pytest.raises(LedgerError, match=r'"c05" has no known cost.*Kept 3 predictions'):
+        study.run("r", agent, max_cost=100)
+
+
+def test_an_agent_that_raises_may_have_paid_and_so_cannot_be_held_to_a_budget(study):
+    def agent(brief):
+        return Prediction(1 / (brief.id == "c00"), usage={"cost": 1})
+
+    study.run("r", agent, limit=1)
+    with pytest.raises(LedgerError, match='"c01" has no known cost'):
         study.run("r", agent, max_cost=100)
 
 

@@ -5,7 +5,8 @@ import io
 import os
 import signal
 import sys
-from typing import NoReturn
+import time
+from typing import Any, NoReturn
 
 import click
 
@@ -13,7 +14,7 @@ from ledger import __version__
 from ledger.codes import Code
 from ledger.errors import InputError, LedgerError, Unavailable
 from ledger_cli import checking, keys, reading, running, study
-from ledger_cli.output import emit, say
+from ledger_cli.output import emit, say, silence
 
 SECTIONS = {
     "Set up": (study.demo, study.init, study.declare, study.seal, running.fetch, study.fork, keys.key),
@@ -26,6 +27,13 @@ SECTIONS = {
 
 
 class Sections(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt as interrupt:  # click would first write to a terminal that may be gone
+            say("")
+            raise click.Abort from interrupt
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in SECTIONS.items():
             with formatter.section(title):
@@ -63,23 +71,27 @@ def _fail(error: LedgerError, status: int) -> NoReturn:
             emit({"ok": False, "error": {"code": error.code, "message": error.message, "cases": error.cases}})
         sys.stdout.flush()
     except OSError:
-        _drop_output()
+        silence(sys.stdout)
     sys.exit(status)
 
 
-def _drop_output() -> None:
-    """So that Python does not meet a closed pipe or a full disk again as it exits."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+class _Interrupts:
+    """Turns signals into KeyboardInterrupt. A second one gives up unsaved answers, so only the user's own may count."""
 
+    def __init__(self) -> None:
+        self._last_at: float | None = None
+        for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+            number = getattr(signal, name, None)
+            if number is not None and signal.getsignal(number) != signal.SIG_IGN:  # as `nohup` leaves SIGHUP
+                signal.signal(number, self._handle)
 
-def _interrupt(*_: object) -> None:
-    raise KeyboardInterrupt
-
-
-def _hang_up(*_: object) -> None:
-    """The terminal is gone. Both it and the shell may say so, and that is not a user who insists."""
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    raise KeyboardInterrupt
+    def _handle(self, number: int, frame: object) -> None:
+        if self._last_at is not None:
+            is_an_echo = time.monotonic() - self._last_at < 0.1  # a wrapper may pass on what we got too
+            if is_an_echo or signal.Signals(number).name == "SIGHUP":
+                return
+        self._last_at = time.monotonic()
+        raise KeyboardInterrupt
 
 
 def _interrupted(error: BaseException) -> LedgerError:
@@ -93,9 +105,7 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
-    signal.signal(signal.SIGTERM, _interrupt)
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as `nohup` leaves it
-        signal.signal(signal.SIGHUP, _hang_up)
+    _Interrupts()
     try:
         try:
             status = cli.main(prog_name="ledger", standalone_mode=False)
@@ -110,7 +120,7 @@ def main() -> NoReturn:
     except LedgerError as error:
         _fail(error, _status_of(error))
     except BrokenPipeError:
-        _drop_output()
+        silence(sys.stdout)
         sys.exit(141)  # as if SIGPIPE had ended it
     except UnicodeError:
         _fail(InputError("an argument is not valid Unicode text. Check the terminal's encoding."), 2)

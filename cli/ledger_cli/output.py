@@ -1,12 +1,12 @@
 """Data goes to stdout; messages and progress go to stderr. Users' text is never markup or an escape."""
 
 import json
+import os
 import shutil
 import sys
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from ledger.text import visible
 
@@ -22,7 +22,16 @@ _said: set[str] = set()
 
 
 def say(message: str) -> None:
-    print(visible(message), file=sys.stderr)
+    """The terminal may be gone, or the program that reads the messages. That must not keep answers from being saved."""
+    try:
+        print(visible(message), file=sys.stderr)
+    except OSError:
+        silence(sys.stderr)
+
+
+def silence(stream: TextIO) -> None:
+    """So that Python does not meet a closed pipe or a full disk again, also as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def notes(messages: Iterable[str]) -> None:
@@ -38,8 +47,7 @@ def relay_announcements() -> None:
 
     class Relay(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            with suppress(OSError):  # Ctrl-C may have ended the program that reads it, and answers are still unsaved
-                notes([record.getMessage()])
+            notes([record.getMessage()])
 
     log = logging.getLogger("ledger")
     log.addHandler(Relay())
@@ -143,5 +151,8 @@ class ProgressBar:
 
     def close(self) -> None:
         if self._progress is not None:
-            self._progress.stop()
+            try:
+                self._progress.stop()
+            except OSError:
+                silence(sys.stderr)
             self._progress = None

@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ledger.agents.processes import MAX_OUTPUT, Ended, Process
+from ledger.agents.processes import KEPT_OUTPUT, MAX_OUTPUT, Ended, Process
 from ledger.codes import Code
 from ledger.core.fields import AgentPins
 from ledger.errors import InputError, Unavailable
@@ -26,6 +26,8 @@ from ledger.running.redact import Redactor
 from ledger.writer.keys import home
 from ledger.writer.workspace import Workspace
 
+_RECORDED = 1 << 20  # characters, from the end of each stream
+_SCRIPT = re.compile(r"[^-\s]\S*\.(py|sh|js|mjs|ts|rb|pl|jl|R)")
 _MAX_CONFIG = 100_000  # bytes; Linux starts no program with a variable of over 128 KiB
 _WITHHELD = ("LEDGER_", "ARISELABS_", "OPENAI_API_KEY", "PWD", "OLDPWD")
 _WINDOWS_WORD = re.compile(r"""'(?P<in_single_quotes>[^']*)'(?!\S)|(?:"[^"]*"|[^\s"])+|(?P<unclosed>")""")
@@ -90,6 +92,13 @@ class Command(Agent):
             raise InputError(f'"{first}" is not a program that can be run. Check its path and its mode.')
         if os.name == "posix" and _is_script(program):
             _require_an_interpreter(program)
+        # With a full path, it may be on the workers alone.
+        if (
+            arguments
+            and _SCRIPT.fullmatch(script := arguments[0])
+            and not (os.path.isabs(script) or os.path.exists(script))
+        ):
+            raise InputError(f'there is no script "{script}". Check its path.')
         if len(json.dumps(config)) > _MAX_CONFIG:
             raise InputError(f"a program's config is at most {_MAX_CONFIG:,} bytes. Put the rest in a file.")
         # It runs in another folder, so the files that it names get their full paths.
@@ -116,7 +125,7 @@ class Command(Agent):
     def answer(self, brief: Brief, turn: Turn) -> Attempt:
         with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             ended = self._call(json.dumps(brief.to_dict()).encode() + b"\n", folder)
-        transcript = {"stdout": ended.stdout, "stderr": ended.stderr}
+        transcript = {"stdout": ended.stdout[-_RECORDED:], "stderr": ended.stderr[-_RECORDED:]}
         if ended.has_flooded:
             return Failure("invalid", f"it wrote over {MAX_OUTPUT >> 20} MiB of output, and was killed", transcript)
         if ended.status is None:
@@ -127,7 +136,8 @@ class Command(Agent):
         for candidate in (text, text.rpartition("\n")[2]):  # the answer may follow other output
             with suppress(ValueError, RecursionError):
                 return attempt_with(brief, json.loads(candidate), transcript)
-        return Failure("invalid", f"its output is not JSON: {text[-200:]!r}", transcript)
+        problem = f"its output is not JSON of up to {KEPT_OUTPUT >> 20} MiB, nor is its last line: {text[-200:]!r}"
+        return Failure("invalid", problem, transcript)
 
     def _call(self, brief: bytes, folder: str) -> Ended:
         try:

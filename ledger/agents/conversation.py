@@ -8,7 +8,7 @@ from ledger.core.fields import Usage
 from ledger.core.kinds import Kind
 from ledger.running.agent import Failure, Success, Transcript
 from ledger.running.predictions import CheckedPrediction
-from ledger.running.redact import Verbatim
+from ledger.running.redact import REDACTED, Verbatim
 from ledger.running.usage import total_usage
 
 
@@ -45,7 +45,10 @@ class Conversation:
                 CheckedPrediction(kept[self.kind.field], kept.get("confidence"), kept.get("rationale"), cites)
             )
         if "draft" in transcript:
-            self.draft = Draft(**transcript["draft"])
+            draft = Draft(**transcript["draft"])
+            # A model that is shown its own words redacted may repeat them so, and that would be signed.
+            if not any(turn["role"] == "assistant" and REDACTED in turn["content"] for turn in draft.turns):
+                self.draft = draft
         if self.samples or self.draft:
             self.models += transcript.get("models", [])
             self.response_formats += transcript.get("response_formats", [])
@@ -82,7 +85,10 @@ class Conversation:
         return transcript
 
     def failed(self, failure: Failure) -> Failure:
-        return replace(failure, transcript=self._transcript(), usage=total_usage(self.usages), answers=len(self.usages))
+        usage = total_usage(self.usages)
+        if usage is None and self.usages:
+            usage = Usage(input=0, output=0)  # with no cost, so that the run's is known to be unknown
+        return replace(failure, transcript=self._transcript(), usage=usage, answers=len(self.usages))
 
     def succeeded(self) -> Success:
         prediction = self.samples[0] if len(self.samples) == 1 else _mean_of(self.samples, self.kind)

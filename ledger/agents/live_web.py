@@ -6,26 +6,48 @@ from typing import Any
 
 from ledger.codes import Code
 from ledger.errors import InputError
+from ledger.running.usage import counts_web_requests
 from ledger.text import some
 
 # A preset is kept by the provider, and can switch search on unseen.
-_MODEL = re.compile(r":online|(^|[-/])search(-|$)|deep-research|^groq/compound|@preset/", re.IGNORECASE)
-_SEARCHES_BY_DEFAULT = re.compile(r"(^|/)sonar", re.IGNORECASE)
-_OPTION = re.compile(
-    r"^(plugins|tools|functions|models|data_sources|presets?)$|(?<!beam_)search|^web|grounding", re.IGNORECASE
+_MODEL = re.compile(
+    r"[:-]online\b|(^|[-/])search\b|deep-research|(^|/)compound(-beta|-mini|-beta-mini)?$|^groq/compound|@preset/",
+    re.IGNORECASE,
 )
+_SEARCHES_BY_DEFAULT = re.compile(r"(^|[-/])sonar", re.IGNORECASE)
+_OPTION = re.compile(
+    r"^(plugins|tools|functions|models|data_sources|presets?|connectors|mcp_servers|url_context)$"
+    r"|(?<!beam_)(?<!re)search|deep_?research|(^|_)web|grounding",
+    re.IGNORECASE,
+)
+_NAMES_MODELS = ("model", "fallbacks")  # for a gateway to use in place of the one that was asked for
+_HAVE_NO_SWITCH = ("web_search_options", "tools", "functions")  # so whatever they hold switches them on
 _NEGATED = re.compile(r"^(disable|no)_", re.IGNORECASE)
 _SWITCHES = ("enabled", "enable", "mode")
+_RESULTS = (
+    "citations",
+    "search_results",
+    "executed_tools",
+    "search_info",
+    "web_search",
+    "vertex_ai_grounding_metadata",
+)
 
 
 def refuse_settings(model: str, config: dict[str, Any]) -> None:
     options = {name: value for name, value in config.items() if name != "response_format"}  # a schema's names are free
     live = list(_live_options(options))
-    if _MODEL.search(model) or (_SEARCHES_BY_DEFAULT.search(model) and config.get("disable_search") is not True):
+    if _searches(model, config):
         live.append(model)
     if live:
         advice = "Drop it; for search as of the cutoff, pass --source."
         raise InputError(f"{some(live)} can read the live web, which may know the outcome. {advice}", Code.LIVE_WEB)
+
+
+def _searches(model: str, config: dict[str, Any]) -> bool:
+    if _SEARCHES_BY_DEFAULT.search(model) and config.get("disable_search") is not True:
+        return True
+    return _MODEL.search(model) is not None
 
 
 def _live_options(value: Any) -> Iterator[str]:
@@ -35,6 +57,9 @@ def _live_options(value: Any) -> Iterator[str]:
             yield from _live_options(item)
     elif isinstance(value, dict):
         for name, item in value.items():
+            if name in _NAMES_MODELS:
+                models = item if isinstance(item, list) else [item]
+                yield from (model for model in models if isinstance(model, str) and _searches(model, {}))
             if not _OPTION.search(name):
                 yield from _live_options(item)
             elif not _switches_off(name, item):
@@ -44,6 +69,8 @@ def _live_options(value: Any) -> Iterator[str]:
 def _switches_off(name: str, value: Any) -> bool:
     if _NEGATED.search(name):
         return value is True
+    if name in _HAVE_NO_SWITCH:
+        return value is None or value == []
     return _is_off(value)
 
 
@@ -57,16 +84,22 @@ def _is_off(value: Any) -> bool:
     return value is None or value is False or value in ("off", "disabled")
 
 
-def sign_of_browsing(reply: dict[str, Any], message: dict[str, Any]) -> str | None:
+def sign_of_browsing(reply: dict[str, Any], message: dict[str, Any], config: dict[str, Any]) -> str | None:
     """The part of a chat completion, or of its message, that shows that the model browsed."""
-    match message.get("annotations"):
-        case list(annotations):
-            if any(isinstance(each, dict) and each.get("type") == "url_citation" for each in annotations):
-                return "url_citation"
-    for name in ("citations", "search_results", "executed_tools"):
+    content = message.get("content")
+    for part in [message, *(content if isinstance(content, list) else [])]:
+        match part:
+            case {"annotations": list(annotations)} if any(_is_a_url_citation(each) for each in annotations):
+                return "a url_citation in the reply"
+    for name in _RESULTS:
         if reply.get(name) or message.get(name):
-            return name
-    match reply.get("usage"):
-        case {"server_tool_use": dict(used)} if used.get("web_search_requests") or used.get("web_fetch_requests"):
-            return "server_tool_use"
+            return f'"{name}" in the reply'
+    if counts_web_requests(reply.get("usage")):
+        return "the reply's usage"
+    if isinstance(model := reply.get("model"), str) and _searches(model, config):
+        return "the name of the model that answered"
     return None
+
+
+def _is_a_url_citation(annotation: Any) -> bool:
+    return isinstance(annotation, dict) and annotation.get("type") == "url_citation"

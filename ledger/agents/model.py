@@ -9,7 +9,7 @@ from ledger.agents import prompts
 from ledger.agents.conversation import Conversation, Draft
 from ledger.agents.openai import ChatCompletions, Completion
 from ledger.agents.options import ModelOptions
-from ledger.agents.replies import after_reasoning, reply_in
+from ledger.agents.replies import is_one_object, reply_in, without_reasoning
 from ledger.codes import Code
 from ledger.core.fields import AgentPins
 from ledger.core.kinds import KINDS
@@ -22,6 +22,7 @@ from ledger.running.agent import Agent, Attempt, Failure, Preview, Transcript, T
 from ledger.running.briefs import Brief
 from ledger.running.limits import Stop
 from ledger.running.predictions import EXTRAS, ModelReply, checked_prediction
+from ledger.running.redact import Redactor
 
 REPAIRS = 2
 DEFAULT_SEARCHES = 3
@@ -33,7 +34,7 @@ _ALL_REASONING = (
 
 
 class Model(Agent):
-    wants_last_transcript = True
+    is_model = True
     concurrency = 8
 
     def __init__(
@@ -66,6 +67,9 @@ class Model(Agent):
             if self._samples > 1 and not kind.has_mean:
                 raise InputError(f"{kind.name} predictions have no mean. Drop --samples.")
 
+    def check_settings(self) -> None:
+        self._server.check_settings()
+
     def connect(self) -> None:
         self._server.connect()
 
@@ -75,6 +79,8 @@ class Model(Agent):
     def add_notes(self, notes: Notes) -> None:
         if "{question}" in self._template and "{evidence}" not in self._template:
             notes.warn("the prompt has {question} but no {evidence}, so the model is shown no documents.")
+        if prompts.may_ask_for_percentages(self._template):
+            notes.warn("the prompt seems to ask for a percentage, but a bare number is read from 0 to 1: 1 is certain.")
 
     def close(self) -> None:
         self._server.close()
@@ -135,10 +141,11 @@ def _conversation(brief: Brief, last_transcript: Transcript | None) -> Conversat
 
 def _take_in(completion: Completion, brief: Brief, conversation: Conversation, draft: Draft) -> Failure | None:
     """A reply is a sample, or asks for a search, or is sent back for repair."""
-    if completion.was_cut_off and not after_reasoning(completion.text):
+    is_cut_short = completion.was_cut_off and not is_one_object(completion.text)  # it may have run on in blanks
+    if is_cut_short and (completion.was_all_reasoning or not without_reasoning(completion.text)):
         return Failure("invalid", _ALL_REASONING)  # a repair would be bought at the same price, and end the same way
     try:
-        if completion.was_cut_off:
+        if is_cut_short:
             raise ValueError("it was cut off at the token limit, so make it shorter")
         reply = reply_in(completion.text).json
         query = _take_query(reply)
@@ -154,7 +161,7 @@ def _take_in(completion: Completion, brief: Brief, conversation: Conversation, d
             return Failure("invalid", f"no usable answer after {REPAIRS} repairs: {error}")
         draft.repairs -= 1
         draft.add("assistant", completion.text.strip() or "(nothing)")  # some servers refuse an empty message
-        draft.add("user", f"That answer cannot be used: {error}. Give the JSON object again.")
+        draft.add("user", prompts.repair(brief, Redactor().message(str(error))))
     return None
 
 

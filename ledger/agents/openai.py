@@ -10,12 +10,11 @@ from urllib.parse import parse_qs, urlsplit
 from ledger.agents import live_web
 from ledger.agents.openai_errors import ChatService, first_choice, refuses_the_format
 from ledger.agents.options import ModelOptions
-from ledger.codes import Code
 from ledger.core.fields import Usage
 from ledger.errors import InputError
 from ledger.net.http import Exchange, Http, api_key, bearer, checked_url
 from ledger.running import redact
-from ledger.running.agent import Failure
+from ledger.running.agent import Failure, browsed
 from ledger.running.limits import Meter, Stop, Stopped
 from ledger.running.usage import has_list_price, read_usage
 from ledger.text import some
@@ -23,6 +22,7 @@ from ledger.text import some
 DEFAULT_URL = "https://api.openai.com/v1"
 DEFAULT_RETRIES = 3
 _SET_BY_US = {"model", "messages", "stream", "n"}
+_CUT_OFF = ("length", "model_length", "max_tokens", "abort", "insufficient_system_resource")  # as `finish_reason`
 _BOUNDS = ("minimum", "maximum", "maxLength", "maxItems")
 
 Messages = list[dict[str, str]]
@@ -39,6 +39,7 @@ class Completion:
     has_stepped_down: bool = False  # to that format, since the server refuses a stricter one
     text: str = ""
     was_cut_off: bool = False
+    was_all_reasoning: bool = False  # by the server's count of its tokens
     failure: Failure | None = None
 
 
@@ -63,7 +64,6 @@ def _workers_connection(command: str, timeout: float, retries: int, rate: float 
 
 class ChatCompletions:
     def __init__(self, model: str, config: dict[str, Any], options: ModelOptions, timeout: float, stop: Stop) -> None:
-        live_web.refuse_settings(model, config)
         if ours := config.keys() & _SET_BY_US:
             raise InputError(f"the config cannot set {some(ours)}. Use --prompt and --samples.")
         self._model = model
@@ -89,6 +89,9 @@ class ChatCompletions:
             key = api_key("AZURE_OPENAI_API_KEY", required=False) or api_key("OPENAI_API_KEY", required=False)
             return {"api-key": key} if key else {}
         return bearer("OPENAI_API_KEY", required=self._base_url == DEFAULT_URL)
+
+    def check_settings(self) -> None:
+        live_web.refuse_settings(self._model, self._config)
 
     def connect(self) -> None:
         """Raise now if there is no usable key or proxy."""
@@ -118,6 +121,8 @@ class ChatCompletions:
                 exchange = self._post(connection.http, self._body(messages, format, sample), deadline, completion)
             except Stopped:
                 completion.failure = Failure("interrupted", "the run was stopped")
+                return completion
+            if completion.failure:
                 return completion
             if exchange.error is None or not refuses_the_format(exchange.error):
                 break
@@ -163,6 +168,9 @@ class ChatCompletions:
             is_billed_failure = usage is not None and (usage["input"] or usage["output"] or usage.get("cost"))
             if exchange.cause is None or is_billed_failure:
                 completion.usages.append(usage)
+            if sign := live_web.sign_of_browsing(exchange.reply, _message(exchange), self._config):
+                completion.failure = browsed(sign)  # even in a reply that failed, which is then not retried
+                break
         return exchange
 
 
@@ -193,24 +201,25 @@ def _model_of(exchange: Exchange) -> str | None:
     return model[:1000] if isinstance(model, str) and model else None
 
 
+def _message(exchange: Exchange) -> dict[str, Any]:
+    message = first_choice(exchange.reply).get("message")
+    return message if isinstance(message, dict) else {}
+
+
 def _read(exchange: Exchange, completion: Completion) -> None:
     """Take a usable reply into the completion."""
     completion.model = _model_of(exchange)
-    choice = first_choice(exchange.reply)
-    message = choice.get("message")
-    if not isinstance(message, dict):
-        message = {}
-    if sign := live_web.sign_of_browsing(exchange.reply, message):
-        problem = f'the reply has "{sign}", so the model read the live web, which may know the outcome'
-        advice = "Use a model or a server that does not search, under a new run name."
-        completion.failure = Failure(Code.LIVE_WEB, problem, stop=InputError(f"{problem}. {advice}", Code.LIVE_WEB))
-    elif message.get("refusal") or choice.get("finish_reason") == "content_filter":
+    message = _message(exchange)
+    finish_reason = str(first_choice(exchange.reply).get("finish_reason")).lower()
+    if message.get("refusal") or finish_reason == "content_filter":
         completion.failure = Failure("refusal", str(message.get("refusal") or "stopped by a content filter"))
-    elif not message and choice.get("finish_reason") != "length":
+    elif not message and finish_reason not in _CUT_OFF:
         completion.failure = Failure("service", f"the reply has no message: {exchange.text!s:.200}")
     else:
         completion.text = _text(message.get("content"))
-        completion.was_cut_off = choice.get("finish_reason") == "length"
+        completion.was_cut_off = finish_reason in _CUT_OFF
+        usage = completion.usages[-1]
+        completion.was_all_reasoning = usage is not None and usage.get("reasoning") == usage["output"]
 
 
 def _text(content: object) -> str:

@@ -8,7 +8,7 @@ from ledger.codes import Code
 from ledger.net.services import ServerError, Service, Treatment
 
 _ABOUT_THE_FORMAT = re.compile(
-    r"response.?(format|mime)|schema|json.?(object|mode)|structured.?output|grammar|guided"
+    r"response.?(format|mime)|schema|json.?(object|mode)|structured.?output|grammar|guided|requested parameters"
     r"|\b(minimum|maximum)\b(?! (context|length|number|of|token|size|allowed))|maxLength|maxItems",
     re.IGNORECASE,
 )
@@ -23,7 +23,7 @@ def first_choice(reply: dict[str, Any]) -> dict[str, Any]:
 
 def refuses_the_format(error: ServerError) -> bool:
     """No code says so, and every server has its own words. A gateway quotes its provider's deep in the body."""
-    return error.status in (400, 422) and _ABOUT_THE_FORMAT.search(error.body) is not None
+    return error.status in (400, 404, 422, 500) and _ABOUT_THE_FORMAT.search(error.body) is not None
 
 
 class ChatService(Service):

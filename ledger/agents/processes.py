@@ -9,7 +9,7 @@ from contextlib import suppress
 from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
-KEPT_OUTPUT = 1 << 20  # bytes, from the end of each stream
+KEPT_OUTPUT = 32 << 20  # bytes, from the end of each stream
 MAX_OUTPUT = 256 << 20  # a program that writes more to one stream is killed
 _DRAIN = 1  # seconds for the rest of the output, which a process that left the group could hold open for ever
 # It is told a process group, and kills that when its input ends: as it does when we die, even of SIGKILL.

@@ -73,19 +73,29 @@ def _form_of_the_answer(template: str, brief: Brief, searches: int) -> str:
     """To a user's prompt, only what is needed to read the answer: nothing on its length, or on what else to write."""
     kind = KINDS[brief.kind]
     prediction = f'"{kind.column}" ({kind.asked_for})'
-    confidence = '"confidence" (in your own estimate, from 0 to 1)'
     lines = []
     if template == DEFAULT:
+        confidence = '"confidence" (in your own estimate, from 0 to 1)'
         lines.append(f'Reply with one JSON object: "rationale" (a few sentences), {prediction} and {confidence}.')
     elif not _has_its_own_form(template, brief):
         lines.append(f"For the record, give your answer in a JSON object, as {prediction}.")
-        lines.append(f'It may also have "rationale" (any reasoning that you were asked for) and {confidence}.')
     if lines and (brief.evidence or searches):
         lines.append('If you relied on documents, you may list their ids in "cites".')
     if searches:
         lines.append(f'You may first search the archive, up to {searches} times: put a query in "search".')
         lines.append("To answer, make it null.")
     return " ".join(lines)
+
+
+def may_ask_for_percentages(template: str) -> bool:
+    return re.search(r"\b0\s*(-|to|and)\s*100\b|percent", template, re.IGNORECASE) is not None
+
+
+def repair(brief: Brief, problem: str) -> str:
+    kind = KINDS[brief.kind]
+    return (
+        f'That answer cannot be used: {problem}. Give it again in a JSON object, as "{kind.column}" ({kind.asked_for}).'
+    )
 
 
 def answer_schema(template: str, brief: Brief, *, may_search: bool, has_searched: bool) -> dict[str, Any] | None:

@@ -13,6 +13,7 @@ from ledger.core.fields import AgentPins
 from ledger.errors import InputError
 from ledger.running.agent import Agent, Attempt, Cause, Failure, Turn
 from ledger.running.answers import attempt_with
+from ledger.running.arguments import data_pin, unwrapped
 from ledger.running.briefs import Brief
 from ledger.running.code import UserCode
 from ledger.running.imports import importing_from
@@ -58,7 +59,10 @@ class Function(Agent):
         self._code = code
         function = self._code.function()
         self._function: Callable[..., Any] | None = function
-        self.pins = AgentPins(kind="python", name=self._code.label, sha256=self._code.sha256, config=config)
+        name = self._code.label
+        if code.given is None:  # a `partial` in the agent's file can take its arguments from anywhere
+            name += data_pin(unwrapped(function).arguments)
+        self.pins = AgentPins(kind="python", name=name, sha256=self._code.sha256, config=config)
         self._keywords: dict[str, Any] = {}
         try:
             signature = inspect.signature(function)
@@ -90,11 +94,11 @@ class Function(Agent):
                 answer = function(brief, **deepcopy(self._keywords))  # so that no case can change another's config
                 if inspect.isawaitable(answer):
                     answer = _wait(answer)
+                return attempt_with(brief, answer)  # reading an object of the agent's runs its code too
         except KeyboardInterrupt:
             raise
         except BaseException as error:
             return _failure(error)
-        return attempt_with(brief, answer)
 
 
 def _failure(error: BaseException) -> Failure:

@@ -1,91 +1,133 @@
-"""Finding the JSON in what a language model wrote."""
+"""Finding the JSON in what a language model wrote. Slips are mended, but nothing is ever completed or guessed."""
 
 import json
 import re
 from contextlib import suppress
 from typing import Any
 
+from ledger.core.kinds import KINDS
 from ledger.running.predictions import ModelReply
 
 _DECODER = json.JSONDecoder(strict=False)  # which lets a string hold a raw newline
-_REASONING = "think|thinking|thought|reasoning"
-_REASONING_BEGINS = re.compile(rf"<({_REASONING})>|\[THINK\]")
-_REASONING_ENDS = re.compile(rf"</({_REASONING})>|\[/THINK\]")
-_MOST_BRACES = 200  # that are tried as the start of a reply's object
-# A string, which may be broken off; a comma with nothing after it; or a percentage without its quotes.
-_TO_MEND = re.compile(r'(?P<string>"(?:[^"\\]|\\.)*+"?)|(?P<comma>,(?=\s*+[}\]]))|[-+.\w]++(?P<percent>%)?', re.DOTALL)
-_ESCAPE = re.compile(r"""\\(?:(?P<valid>["\\/bfnrt]|u[0-9a-fA-F]{4})|(?P<needless>['$%_*]))?""")
+_ANSWER_KEYS = {"search", *(kind.column for kind in KINDS.values())}
+_MOST_OBJECTS = 200
+
+_TAG = r"(?:\w+:)?(?:think|thinking|thought|reasoning)"
+_BEGINS = rf"<{_TAG}>|\[THINK\]|◁think▷|<\|begin_of_thought\|>|<\|channel\|>analysis"
+_ENDS = rf"</{_TAG}>|\[/THINK\]|◁/think▷|<\|end_of_thought\|>|<\|channel\|>final"
+_STRING = r'"(?:[^"\\]|\\.)*+"'
+_REASONING_ENDS = re.compile(_ENDS, re.IGNORECASE)
+# A tag inside one of JSON's values is only text.
+_VALUE_OR_TAG = re.compile(rf'"\s*+:\s*+{_STRING}|(?P<begins>{_BEGINS})|(?P<ends>{_ENDS})', re.IGNORECASE | re.DOTALL)
+
+_OBJECT_BEGINS = re.compile(r"""\{\s*+(?:["'}]|//|\w++\s*+:)""")  # and not a brace in prose
+_TOKEN = re.compile(
+    rf"(?P<string>{_STRING})|'(?P<single_quoted>[^'\\]*+)'|(?P<word>[-+.\w]++%?)|(?P<last_comma>,(?=\s*+[}}\]]))|.",
+    re.DOTALL,
+)
+_LITERAL = re.compile(r"true|false|null|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_PYTHONS = {"True": "true", "False": "false", "None": "null"}
+_ESCAPE = re.compile(r"""\\(?:(?P<valid>["\\/bfnrt]|u[0-9a-fA-F]{4})|(?P<apostrophe>'))?""")
+_PERCENTAGE = re.compile(r"[0-9.]+ ?%")
 
 
-def after_reasoning(text: str) -> str:
-    """What follows the model's reasoning. That is nothing if it never ended, since all in it is a draft."""
-    rest = _REASONING_ENDS.split(text)[-1]
-    return "" if _REASONING_BEGINS.search(rest) else rest.strip()
+def without_reasoning(text: str) -> str:
+    """What the model said outside its reasoning. That is nothing if the reasoning never ended: all in it is a draft."""
+    said = ""
+    at = 0
+    while match := _VALUE_OR_TAG.search(text, at):
+        if match["begins"]:
+            end = _REASONING_ENDS.search(text, match.end())
+            if end is None:
+                return ""
+            said += text[at : match.start()]
+            at = end.end()
+        elif match["ends"]:  # a chat template began it
+            said = ""
+            at = match.end()
+        else:
+            said += text[at : match.end()]
+            at = match.end()
+    return (said + text[at:]).strip()
+
+
+def is_one_object(text: str) -> bool:
+    with suppress(ValueError, RecursionError):
+        return isinstance(_DECODER.decode(text), dict)
+    return False
 
 
 def reply_in(text: str) -> ModelReply:
-    """The reply's JSON: all of it, or else its last whole object. Raises ValueError."""
-    with suppress(ValueError):
-        return ModelReply(_whole(text))  # first, since a string in it may speak of reasoning
-    answer = after_reasoning(text)
+    """The reply's JSON: all of it, or else its last object. Raises ValueError."""
+    with suppress(ValueError, RecursionError):
+        return ModelReply(_DECODER.decode(text))
+    answer = without_reasoning(text)
     if not answer:
         raise ValueError("its reasoning never came to an answer" if text.strip() else "it is empty")
-    with suppress(ValueError):
-        return ModelReply(_whole(answer))
+    with suppress(ValueError, RecursionError):
+        return ModelReply(_DECODER.decode(answer))
+    if _PERCENTAGE.fullmatch(answer):
+        return ModelReply(answer)
     found = _last_object(answer)
     if found is None:
         raise ValueError("it is not a whole JSON object")
     return ModelReply(found)
 
 
-def _whole(text: str) -> Any:
-    try:
-        return _DECODER.decode(_mended(text))
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
+def _last_object(text: str) -> dict[str, Any] | None:
+    """An object with no answer in it, such as a source, does not replace one that has.
 
-
-def _mended(text: str) -> str:
-    """Valid JSON is left as it is. Nothing is ever completed, since that would be guessing."""
-    return _TO_MEND.sub(_mend, text)
-
-
-def _mend(match: re.Match[str]) -> str:
-    if match["string"]:
-        return _ESCAPE.sub(_mend_escape, match["string"])
-    if match["comma"]:
-        return ""
-    return f'"{match[0]}"' if match["percent"] else match[0]
-
-
-def _mend_escape(match: re.Match[str]) -> str:
-    if match["valid"]:
-        return match[0]
-    return match["needless"] or r"\\"
-
-
-def _last_object(text: str) -> Any:
-    found = None
-    for _ in range(_MOST_BRACES):
-        start = text.find("{")
-        if start < 0:
-            break
-        text = text[start:]
-        if not re.match(r'\{\s*["}]', text[:200]):
-            text = text[1:]  # a brace in prose
-            continue
+    None if the last cannot be read, since no earlier one can stand for it.
+    """
+    found: dict[str, Any] | None = None
+    at = 0
+    for _ in range(_MOST_OBJECTS):
+        begins = _OBJECT_BEGINS.search(text, at)
+        if begins is None:
+            return found
+        mended, at = _mended_object(text, begins.start())
         try:
-            found, text = _first_value(text)
+            latest = _DECODER.decode(mended)
         except (ValueError, RecursionError):
-            return None  # an object was broken off, and no other can stand for it
-    return found
+            latest = None
+        if latest is None or found is None or _has_an_answer(latest) or not _has_an_answer(found):
+            found = latest
+    return None
 
 
-def _first_value(text: str) -> tuple[Any, str]:
-    """The JSON with which a text begins, and the rest."""
-    try:
-        value, end = _DECODER.raw_decode(text)
-    except ValueError:
-        text = _mended(text)
-        value, end = _DECODER.raw_decode(text)
-    return value, text[end:]
+def _has_an_answer(found: dict[str, Any]) -> bool:
+    return any(name.lower() in _ANSWER_KEYS for name in found)
+
+
+def _mended_object(text: str, start: int) -> tuple[str, int]:
+    """The object that starts there, and where it ends. One that is broken off takes the rest of the text."""
+    pieces = []
+    depth = 0
+    for token in _TOKEN.finditer(text, start):
+        pieces.append(_mended(token))
+        if token[0] == "{":
+            depth += 1
+        elif token[0] == "}":
+            depth -= 1
+            if depth == 0:
+                return "".join(pieces), token.end()
+        elif token[0] == '"':
+            break
+    return "", len(text)
+
+
+def _mended(token: re.Match[str]) -> str:
+    if token["string"]:
+        return _ESCAPE.sub(_mended_escape, token["string"])
+    if token["single_quoted"] is not None:
+        return json.dumps(token["single_quoted"])
+    if token["word"] and not _LITERAL.fullmatch(token["word"]):
+        return _PYTHONS.get(token["word"]) or json.dumps(token["word"])
+    return "" if token["last_comma"] else token[0]
+
+
+def _mended_escape(escape: re.Match[str]) -> str:
+    """A backslash that escapes nothing is meant as it stands."""
+    if escape["valid"]:
+        return escape[0]
+    return escape["apostrophe"] or r"\\"

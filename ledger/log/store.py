@@ -3,8 +3,9 @@
 import os
 import sqlite3
 import threading
+import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
@@ -18,6 +19,9 @@ from ledger.log import recovery, schema
 MAX_ENTRY = 256 * 1024
 MAX_BLOB = 32 * 1024 * 1024
 CHUNK = 500  # rows in one read, between which a writer gets its turn
+# A lock is asked for in short turns. Between them an interrupt is noticed, and other processes get their turn.
+_TURN = 0.25  # seconds
+_BETWEEN_TURNS = 0.11  # a waiting SQLite connection tries every 0.1 s
 _SMALL_BLOB = 64 * 1024  # a larger one is read alone, and not with its chunk
 _LOWEST_ROW = -(2**63)  # a forged row can have a negative number, and must not be passed over
 
@@ -88,6 +92,8 @@ class Store:
         self.path = path
         self.file = path  # what is really read: a copy, after a recovery
         self.lock = threading.RLock()
+        self.keeps_waiting: Callable[[float], bool] | None = None  # for a lock, after so many seconds
+        self._lock_timeout = lock_timeout()  # which decides where there is no such function
         self._copy: TemporaryDirectory[str] | None = None
         with self.errors():
             self._connect(self.MODE)
@@ -101,7 +107,8 @@ class Store:
 
     def _connect(self, mode: str) -> None:
         uri = f"{self.file.absolute().as_uri()}?mode={mode}"
-        self.db = sqlite3.connect(uri, timeout=lock_timeout(), isolation_level=None, check_same_thread=False, uri=True)
+        turn = min(_TURN, self._lock_timeout)
+        self.db = sqlite3.connect(uri, timeout=turn, isolation_level=None, check_same_thread=False, uri=True)
         self.db.text_factory = bytes
         # SQLite's own advice for a file that someone else made.
         self.db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_BLOB + (1 << 20))
@@ -139,8 +146,10 @@ class Store:
         name: str = getattr(error, "sqlite_errorname", None) or ""
         family = name.removeprefix("SQLITE_").partition("_")[0]  # IOERR, of SQLITE_IOERR_READ
         if family in ("BUSY", "LOCKED"):
+            if self.keeps_waiting is not None:
+                return Unavailable(Code.BUSY, f"another process holds {self.path}.")
             advice = "Try again, or raise LEDGER_LOCK_TIMEOUT."
-            return Unavailable(Code.BUSY, f"another process held {self.path} for {lock_timeout():g} s. {advice}")
+            return Unavailable(Code.BUSY, f"another process held {self.path} for {self._lock_timeout:g} s. {advice}")
         if family == "NOTADB":
             return Unavailable(Code.NO_LEDGER, f"{self.path} is not a ledger, nor any SQLite file. Check the path.")
         if family in ("FULL", "IOERR", "READONLY", "CANTOPEN", "PERM", "NOLFS"):
@@ -150,15 +159,23 @@ class Store:
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         with self.lock, self.errors():
+            began = time.monotonic()
             while True:
                 try:
                     return self.db.execute(sql, parameters).fetchall()
                 except sqlite3.OperationalError as error:
+                    name = getattr(error, "sqlite_errorname", "")
+                    if name.startswith("SQLITE_BUSY") and self._waits_on(time.monotonic() - began):
+                        time.sleep(_BETWEEN_TURNS)
+                        continue
                     # A writer must never go on to a copy, where its work would be lost.
                     may_copy = self.MODE == "ro" and self._copy is None
-                    if error.sqlite_errorname != "SQLITE_READONLY_ROLLBACK" or not may_copy:
+                    if name != "SQLITE_READONLY_ROLLBACK" or not may_copy:
                         raise
                     self._go_on_with_a_copy()
+
+    def _waits_on(self, waited: float) -> bool:
+        return waited < self._lock_timeout if self.keeps_waiting is None else self.keeps_waiting(waited)
 
     def _go_on_with_a_copy(self) -> None:
         self._copy = recovery.copy_with_journal(self.path)

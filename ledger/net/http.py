@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import cache
 from math import inf
 from typing import Any
 
@@ -81,7 +82,7 @@ class Http:
         # A client for each request under way: one shared pool spends its time on bookkeeping.
         self._idle: list[TimedClient] = []
         self._lock = threading.Lock()
-        self._redact = Redactor()
+        self._redactor = cache(Redactor)  # for each address
 
     def prepare(self) -> None:
         """Raise now if the environment names a proxy that cannot be used."""
@@ -159,7 +160,7 @@ class Http:
                 self._meter.stop.sleep(min(30, 0.5 * 2**retries) * random.uniform(0.75, 1))
 
     def _unanswered(self, url: str, error: httpx.HTTPError, *, is_last: bool) -> Exchange:
-        problem = self._redact.text(f"{type(error).__name__}: {error}")
+        problem = self._redactor(url).text(f"{type(error).__name__}: {error}")
         cause: Cause = "timeout" if isinstance(error, httpx.TimeoutException) else "service"
         exchange = Exchange(cause=cause, problem=problem, is_worth_retrying=True)
         if is_last and isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
@@ -169,8 +170,8 @@ class Http:
 
     def _answered(self, url: str, response: httpx.Response, raw: bytes, service: Service) -> Exchange:
         status = response.status_code
-        whole = raw.decode(errors="replace")
-        text = self._redact.body(whole)
+        whole = raw.decode("utf-8-sig", errors="replace")
+        text = self._redactor(url).body(whole)
         exchange = Exchange(status, text, _parsed(whole))
         if status == 200 and exchange.reply and service.is_usable(exchange.reply):
             return exchange
@@ -205,6 +206,6 @@ def _retry_after(headers: httpx.Headers) -> float | None:
         return max(0.0, float(headers["retry-after-ms"]) / 1000)
     with suppress(KeyError, ValueError):
         return max(0.0, float(headers["retry-after"]))
-    with suppress(KeyError, ValueError, TypeError):
+    with suppress(KeyError, ValueError, TypeError, OverflowError):
         return max(0.0, (parsedate_to_datetime(headers["retry-after"]) - datetime.now(UTC)).total_seconds())
     return None

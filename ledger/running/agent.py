@@ -41,6 +41,13 @@ class Failure:
 Attempt = Success | Failure
 
 
+def browsed(sign: str) -> Failure:
+    """For an answer whose model is seen to have read the live web."""
+    problem = f"{sign} shows that the model read the live web, which may know the outcome"
+    advice = "Use a model or a server that does not search, under a new run name."
+    return Failure(Code.LIVE_WEB, problem, stop=InputError(f"{problem}. {advice}", Code.LIVE_WEB))
+
+
 class Turn:
     """What an agent gets beside the brief, for one attempt at one case."""
 
@@ -80,7 +87,7 @@ class Agent:
     timeout: float = inf
     keeps_to_timeout = True  # if it cannot, the runner gives up on it
     is_baseline = False  # a baseline reads the ledger, not the evidence, and so runs in the caller's process
-    wants_last_transcript = False
+    is_model = False  # a language model accounts for each of its requests, and goes on from its last transcript
     reads_training = False
     reads_runs: Sequence[str] = ()
 
@@ -90,6 +97,9 @@ class Agent:
 
     def prepare(self, state: State, split: Split) -> None:
         """Raise if it cannot take on the split."""
+
+    def check_settings(self) -> None:
+        """Raise if no run may start with them. One that has started is not asked again, so that it can end."""
 
     def connect(self) -> None:
         """Raise now if no request could succeed."""

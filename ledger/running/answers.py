@@ -1,20 +1,21 @@
 """From what an agent's own code returned to an attempt, with all that it reports beside its prediction."""
 
 from collections.abc import Mapping
-from dataclasses import fields
+from contextlib import suppress
+from dataclasses import fields, replace
 from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter
 
 from ledger import jsontext
 from ledger.core.kinds import KINDS
-from ledger.running.agent import Attempt, Failure, Success, Transcript
+from ledger.running.agent import Attempt, Failure, Success, Transcript, browsed
 from ledger.running.briefs import Brief
 from ledger.running.predictions import EXTRAS, Prediction, checked_prediction, fields_of, parts_of
-from ledger.running.usage import read_usage
+from ledger.running.usage import counts_web_requests, read_usage
 
 _KNOWN = EXTRAS | {field.name for field in fields(Prediction)} | {kind.column for kind in KINDS.values()}
-_ANYTHING: TypeAdapter[Any] = TypeAdapter(Any, config=ConfigDict(ser_json_inf_nan="strings", ser_json_bytes="base64"))
+_ANYTHING: TypeAdapter[Any] = TypeAdapter(Any, config=ConfigDict(ser_json_inf_nan="strings"))
 _LONGEST_NAME = 1000  # of a model
 
 
@@ -30,7 +31,20 @@ def attempt_with(brief: Brief, answer: Any, output: Transcript | None = None) ->
         parts = fields_of(answer)  # what it reports was paid for all the same
     if parts is not None:
         _add_reports(attempt, parts)
+        if counts_web_requests(parts.get("usage")):
+            return replace(browsed("its usage"), transcript=attempt.transcript, usage=attempt.usage, answers=1)
+    elif isinstance(attempt, Success) and _looks_like_a_record(brief, answer):
+        attempt.note = (
+            f'An answer has "{KINDS[brief.kind].column}" beside other keys, so the whole of it is the prediction. '
+            "To keep them apart, return a Prediction."
+        )
     return attempt
+
+
+def _looks_like_a_record(brief: Brief, answer: Any) -> bool:
+    """Of an answer that was taken as the bare prediction."""
+    column = KINDS[brief.kind].column
+    return column in (fields_of(answer) or {}) and column not in brief.options
 
 
 def _add_reports(attempt: Attempt, parts: Mapping[Any, Any]) -> None:
@@ -64,5 +78,7 @@ def _as_json(value: Any) -> Any:
     """Whatever it is, it must not cost the answer."""
     try:
         return jsontext.plain(_ANYTHING.dump_python(value, mode="json", fallback=str))
-    except ValueError:
-        return ascii(value)
+    except Exception:
+        with suppress(Exception):
+            return ascii(value)
+        return type(value).__name__

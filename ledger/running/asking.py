@@ -3,6 +3,7 @@
 from concurrent.futures import CancelledError, Executor, Future
 from contextlib import suppress
 from functools import partial
+from math import inf
 from typing import NamedTuple
 
 from ledger.core.rules.runs import cannot_be_primary
@@ -14,6 +15,7 @@ from ledger.running.attempts import failed_after_all, record_attempt
 from ledger.running.briefs import Brief
 from ledger.running.first_cases import FirstCases
 from ledger.running.limits import BudgetSpent, Spending
+from ledger.running.patience import wait_for_locks
 from ledger.running.redact import Redactor
 from ledger.running.searches import OwnSearches, Searcher, warn_of_mixed_corpora
 from ledger.running.starting import Begun, Workload
@@ -55,6 +57,8 @@ class Asking(Work[Case, _Asked]):
             self.timeout = self._agent.timeout
         elif self._executor:
             self.timeout = self._agent.timeout + _WAY_BACK
+        if self._executor and self._agent.is_model:
+            self._stop.grace = inf  # the samples that a worker has bought come back only with its case
 
     def work_through(self) -> None:
         """If the run stops early, and not for its budget, this raises the cause."""
@@ -62,6 +66,7 @@ class Asking(Work[Case, _Asked]):
             usual = getattr(self._executor, "_max_workers", _EXECUTOR_WIDTH)
         else:
             usual = self._agent.concurrency
+        wait_for_locks(self._session.store, self._stop)
         pool = WorkerPool(self, self._stop, self._load.concurrency or usual)
         try:
             pool.run(self._begun.cases)
@@ -77,7 +82,7 @@ class Asking(Work[Case, _Asked]):
         if cause is not None and not isinstance(cause, BudgetSpent):
             notes.announce()
             lost = sum(max(1, asked.attempt.answers) for asked in pool.unsaved)
-            pool.fail(self.tally.kept(), lost + (self._searches.lost if self._searches else 0))
+            pool.fail(self.tally.kept(), lost + (len(self._searches.unsaved) if self._searches else 0))
         if cause is not None and self.tally.committed < len(self._begun.cases):
             notes.warn(f"stopped, since {cause.message} {self.tally.kept()}")
         if self._searches and self._begun.run.evidence:
@@ -86,22 +91,33 @@ class Asking(Work[Case, _Asked]):
                 searches = count(len(failures), "search", "searches")
                 notes.warn(f"the agent met a failure in {searches}. First: {failures[0]}")
 
+    def is_holding_back(self) -> bool:
+        return self._first_cases.is_in_doubt
+
     def watch(self) -> None:
         if self._load.cluster is not None:
             self._load.cluster.check(self._stop)
         self._session.workspace.report("Running", self.tally.cases, len(self._begun.cases))
 
     def do(self, job: Case) -> _Asked | None:
+        self._first_cases.began(job.id)
         attempt = self._ask(job)
         self._so_far.pop(job.id, None)
         if isinstance(attempt, Failure) and attempt.stop is not None:
             self._stop.set(attempt.stop)
         if attempt.answers:
             self.spending.note(job.id, attempt.usage)
-        self._first_cases.note(job.id, attempt)
+        elif isinstance(attempt, Failure):
+            self._note_an_unpriced_failure(job.id, attempt)
+        self._first_cases.ended(job.id, attempt)
         if isinstance(attempt, Failure) and attempt.cause == "interrupted" and not attempt.answers:
             return None  # the fault is not the agent's, and nothing was paid for
         return _Asked(job.id, attempt)
+
+    def _note_an_unpriced_failure(self, case: str, failure: Failure) -> None:
+        """A function or a program may have paid before it failed."""
+        if not self._agent.is_model and failure.cause != "interrupted":
+            self.spending.lose_track(case)
 
     def _ask(self, case: Case) -> Attempt:
         brief = self._begun.brief(case)
@@ -146,12 +162,15 @@ class Asking(Work[Case, _Asked]):
         return None if failure is None else _Asked(job.id, failure)
 
     def overdue(self, job: Case) -> _Asked:
-        return _Asked(job.id, Failure("timeout", f"no answer within {self._agent.timeout:g} s"))
+        failure = Failure("timeout", f"no answer within {self._agent.timeout:g} s")
+        self._first_cases.ended(job.id, failure)
+        self._note_an_unpriced_failure(job.id, failure)
+        return _Asked(job.id, failure)
 
     def too_late(self, result: _Asked) -> _Asked | None:
         """The case has failed, but what was paid for is recorded. A model's samples then serve the resume."""
         case, attempt = result
-        if not attempt.usage and not (self._agent.wants_last_transcript and attempt.answers):
+        if not attempt.usage and not (self._agent.is_model and attempt.answers):
             return None
         if isinstance(attempt, Success):
             attempt = failed_after_all(attempt, Failure("timeout", "the answer came after the time limit"))
@@ -159,14 +178,16 @@ class Asking(Work[Case, _Asked]):
 
     def save(self, results: list[_Asked]) -> None:
         recorded = []
-        holding = count(sum(max(1, asked.attempt.answers) for asked in results), "answer")
-        with self._session.patient_transaction(holding, lambda: self._stop.is_urgent) as tx:
+        with self._session.transaction() as tx:
             run = tx.state.splits[self._begun.run.split.name].runs[self._begun.run.name]
             for name, attempt in results:
                 case = tx.state.cases[name]
                 # Another machine may be resuming the same run, or the case may have been voided meanwhile.
-                if name not in run.predictions and not case.is_voided:
-                    recorded.append((name, record_attempt(tx, run, case, attempt, self._redactor) or attempt))
+                if name in run.predictions or (case.is_voided and not attempt.usage):
+                    continue
+                if case.is_voided and isinstance(attempt, Success):
+                    attempt = failed_after_all(attempt, Failure("interrupted", "the case was voided meanwhile"))
+                recorded.append((name, record_attempt(tx, run, case, attempt, self._redactor) or attempt))
             # If it can no longer be primary, these answers are still kept, and the result says what became of it.
             if self._wants_primary and run.predictions and cannot_be_primary(run) is None:
                 recording.nominate(tx, run)

@@ -68,7 +68,7 @@ def _record_success(tx: Transaction, run: RunOnSplit, case: Case, success: Succe
 
 def _record_failure(tx: Transaction, run: RunOnSplit, case: Case, failure: Failure, redactor: Redactor) -> Failure:
     transcript = dict(failure.transcript)
-    message = _shortened(redactor.text(failure.message), "message", transcript)
+    message = _shortened(redactor.message(failure.message), "message", transcript)
     tx.add(
         ev.Failed(
             case=case.id,

@@ -19,7 +19,7 @@ from ledger.core.fields import PinnedFunction
 from ledger.core.metrics import FunctionId, Scorer
 from ledger.core.state import State
 from ledger.errors import InputError
-from ledger.running.arguments import name_in_format_1, pin_of
+from ledger.running.arguments import name_in_format_1, pin_of, unwrapped
 from ledger.running.imports import importing_from
 
 Spec = str | Callable[..., Any]
@@ -134,11 +134,7 @@ def _in_module(module: str, name: str) -> UserCode:
 
 def _given(function: Any) -> UserCode:
     """A callable is pinned by the file that defines it, and by a name that tells it from others in that file."""
-    inner = function
-    bound: list[tuple[int | str, Any]] = []  # the arguments that `partial` has fixed
-    while isinstance(inner, functools.partial):
-        bound += [*enumerate(inner.args), *sorted(inner.keywords.items())]
-        inner = inner.func
+    inner, bound = unwrapped(function)
     inner = inspect.unwrap(inner)
     if not inspect.isroutine(inner) and not inspect.isclass(inner):
         inner = type(inner)

@@ -10,6 +10,7 @@ from ledger.core.rules.evidence import already_saved
 from ledger.core.state import Case, SavedSearch, SearchSettings
 from ledger.results import Notes, Result, zero_counts
 from ledger.running.limits import BudgetSpent, Stopped
+from ledger.running.patience import wait_for_locks
 from ledger.running.searches import Searcher, warn_of_mixed_corpora
 from ledger.running.sources import Reply, Request, Searching
 from ledger.running.workers import Work, WorkerPool
@@ -163,6 +164,7 @@ class _Fetcher(Work[Request, _Answered]):
         self.first_problem: str | None = None
 
     def run(self, concurrency: int) -> None:
+        wait_for_locks(self.searcher.session.store, self.stop)
         pool = WorkerPool(self, self.stop, concurrency)
         pool.run(self.wanted)
         if self.stop.is_set:
@@ -191,8 +193,7 @@ class _Fetcher(Work[Request, _Answered]):
 
     def save(self, results: list[_Answered]) -> None:
         recorded = []
-        holding = count(len(results), "answer")
-        with self.searcher.session.patient_transaction(holding, lambda: self.stop.is_urgent) as tx:
+        with self.searcher.session.transaction() as tx:
             for request, reply in results:
                 for case in self.wanted[request]:
                     # Another process may have saved the same search meanwhile.

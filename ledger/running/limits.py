@@ -9,6 +9,7 @@ from ledger.codes import Code
 from ledger.core.fields import Usage
 from ledger.errors import InputError, Unavailable
 
+_LONGEST_HOLD = 1  # seconds; a thread that waits for the ledger tries again sooner than this
 GRACE = 5  # seconds for which an interrupt waits for work under way; `docker stop` kills after ten
 
 
@@ -26,7 +27,10 @@ class Stop:
     def __init__(self) -> None:
         self.cause: BaseException | None = None
         self._interrupts = 0
-        self._leave_at = inf  # when work under way is left behind, on the monotonic clock
+        self.grace: float = GRACE
+        self._leave_at = inf  # when work under way is left behind, by `clock`
+        self._held = 0.0  # the seconds for which the clock has stood still
+        self._held_at = -inf
         self._event = threading.Event()
         self._lock = threading.RLock()
 
@@ -39,12 +43,12 @@ class Stop:
         with self._lock:
             if self.cause is None or _gravity(cause) > _gravity(self.cause):
                 self.cause = cause
-            self._leave_at = min(self._leave_at, time.monotonic() + wait)
+            self._leave_at = min(self._leave_at, self.clock() + wait if wait else -inf)
         self._event.set()
 
     def interrupt(self, cause: KeyboardInterrupt) -> None:
         self._interrupts += 1
-        self.set(cause, wait=0 if self.is_urgent else GRACE)
+        self.set(cause, wait=0 if self.is_urgent else self.grace)
 
     @property
     def is_urgent(self) -> bool:
@@ -61,7 +65,19 @@ class Stop:
 
     @property
     def is_time_to_leave(self) -> bool:
-        return time.monotonic() >= self._leave_at
+        return self.clock() >= self._leave_at
+
+    def clock(self) -> float:
+        """The time that work under way has had. A wait for the ledger is not its fault, and does not count."""
+        return time.monotonic() - self._held
+
+    def hold_the_clock(self) -> None:
+        """Called again and again by any thread that waits for the ledger."""
+        with self._lock:
+            now = time.monotonic()
+            if now - self._held_at < _LONGEST_HOLD:
+                self._held += now - self._held_at
+            self._held_at = now
 
     def check(self) -> None:
         if self.is_set:
@@ -132,14 +148,17 @@ class Spending:
         """`usage` is all that the case's answers have used so far."""
         if usage is None or "cost" not in usage:
             self._is_known = False
-            if self._limit is not None:
-                message = f'an answer for "{case}" has no known cost, so --max-cost cannot be kept to. Drop it.'
-                self._stop.set(InputError(message))
+            self.lose_track(case)
             return
         with self._lock:
             self._sum += usage["cost"] - self._by_case.get(case, 0.0)
             self._by_case[case] = usage["cost"]
         self._stop_at_the_limit()
+
+    def lose_track(self, case: str) -> None:
+        if self._limit is not None:
+            message = f'the attempt at "{case}" has no known cost, so --max-cost cannot be kept to. Resume, or drop it.'
+            self._stop.set(InputError(message))
 
     def _stop_at_the_limit(self) -> None:
         if self._limit is not None and round(self._sum, 10) >= self._limit:

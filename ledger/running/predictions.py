@@ -85,7 +85,7 @@ def fields_of(answer: Any) -> Mapping[Any, Any] | None:
     if isinstance(answer, BaseModel):
         return dict(answer)
     if is_dataclass(answer) and not isinstance(answer, type):
-        return {field.name: getattr(answer, field.name) for field in fields(answer)}
+        return {field.name: getattr(answer, field.name, None) for field in fields(answer)}
     return None
 
 
@@ -98,7 +98,9 @@ def parts_of(case: Shape, answer: Any) -> Mapping[Any, Any] | None:
     is_like_a_prediction = kind.field in given and given.keys() <= EXTRAS | {each.name for each in fields(Prediction)}
     if is_like_a_prediction and not isinstance(answer, Mapping):
         return given
-    return kind.unwrap(case, given, EXTRAS | REPORTS)
+    # Any dict can be a custom prediction, and "model" alone is an ordinary key for one to have.
+    has_reports = "usage" in given or "transcript" in given
+    return kind.unwrap(case, given, EXTRAS | REPORTS if has_reports else EXTRAS)
 
 
 def _without_objects(value: Any) -> Any:
@@ -136,7 +138,9 @@ def _cites(given: Any) -> tuple[str, ...]:
 def _as_meant(case: Shape, reply: Any) -> Any:
     """Quoted numbers become numbers. An optional field that makes no sense is dropped, and costs no repair."""
     kind = KINDS[case.kind]
-    parts = kind.unwrap(case, reply, EXTRAS) if isinstance(reply, dict) else None
+    parts = None
+    if isinstance(reply, dict):
+        parts = kind.unwrap(case, reply, EXTRAS) or kind.unwrap(case, _in_lower_case(reply), EXTRAS)
     if parts is None:
         return kind.as_meant(case, reply)
     confidence = None
@@ -148,6 +152,10 @@ def _as_meant(case: Shape, reply: Any) -> Any:
         rationale=parts.get("rationale") or parts.get("reasoning"),
         cites=_ids_in(parts.get("cites") or parts.get("citations")),
     )
+
+
+def _in_lower_case(reply: dict[str, Any]) -> dict[str, Any]:
+    return {name.lower(): value for name, value in reply.items()}
 
 
 def _ids_in(cites: Any) -> list[str]:

@@ -68,7 +68,7 @@ def begin(tx: Transaction, request: RunRequest, split: Split, mode: Mode) -> Run
     agent = request.agent
     if request.name in tx.state.runs:
         agent = _as_it_was_pinned(tx.state, tx.state.runs[request.name], agent)
-    elif (name := redact.secret_in(agent.config, redact.Redactor())) is not None:
+    elif (name := redact.secret_in(agent.config or {}, redact.Redactor())) is not None:
         # Only for a new run: one that has begun must be able to end, and its config is in the ledger already.
         raise InputError(f'the config is published in the ledger, and "{name}" is a secret. Put it in the environment.')
 

@@ -5,16 +5,21 @@ import os
 import re
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import parse_qsl, quote, urlsplit
 
 REDACTED = "[redacted]"
 _VARIABLE = re.compile(r"(API_?KEY|ACCESS_KEY|SECRET_KEY|_TOKEN|_SECRET|PASSWORD)$", re.IGNORECASE)
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")  # of a name in any of the usual styles
 _SECRET_NAME = re.compile(
-    r"(api ?keys?|(access|secret|private|subscription) ?key|secret|passw(or)?d|authorization|token)$"
+    r"(api ?keys?|(access|secret|private|subscription|open ?ai|anthropic) ?key"
+    r"|secrets?|passw(or)?d|authorization|token)$"
 )
 # A tokenizer's special tokens are no secrets.
-_SPECIAL_TOKEN = re.compile(r"\b(bos|eos|eot|pad|unk|sep|cls|mask|start|stop|end|special|image|think\w*) ?token$")
+_SPECIAL_TOKEN = re.compile(
+    r"\b(bos|eos|eot|pad|unk|sep|cls|mask|start|stop|end|special|image|yes|no|true|false|think\w*) ?token$"
+)
+_PASSWORD_IN_A_URL = re.compile(r"://[^/@\s:]*:[^/@\s]+@")
+_TELLING_START = 16  # characters of a secret
 _SHORTEST = 6  # a shorter value is a placeholder, and replacing it would mangle ordinary words
 
 
@@ -26,13 +31,16 @@ class Verbatim:
 
 
 class Redactor:
-    """Knows the values of the environment variables that are named like secrets."""
+    """Knows the values of the environment variables that are named like secrets, and the secrets in `url`."""
 
-    def __init__(self) -> None:
+    def __init__(self, url: str = "") -> None:
+        secrets = [value.strip() for name, value in os.environ.items() if _VARIABLE.search(name)]
+        parts = urlsplit(url)
+        secrets += [value for name, value in parse_qsl(parts.query) if name == "key" or _names_a_secret(name)]
+        secrets.append(parts.password or "")
         forms: set[str] = set()
-        for name, value in os.environ.items():
-            secret = value.strip()
-            if _VARIABLE.search(name) and len(secret) >= _SHORTEST:
+        for secret in secrets:
+            if len(secret) >= _SHORTEST:
                 in_json = json.dumps(secret)[1:-1]
                 in_url = quote(secret, safe="", errors="replace")
                 forms |= {secret, in_json, in_json.replace("/", "\\/"), in_url}
@@ -43,6 +51,17 @@ class Redactor:
         for form in self._forms:
             text = text.replace(form, REDACTED)
         return text if text.isascii() else text.encode(errors="replace").decode()
+
+    def message(self, text: str) -> str:
+        """A message may quote only the start of what it is about, and so of a secret."""
+        text = self.text(text)
+        for form in self._forms:
+            while len(form) > _TELLING_START and (at := text.find(form[:_TELLING_START])) >= 0:
+                length = _TELLING_START
+                while length < len(form) and text.startswith(form[length], at + length):
+                    length += 1
+                text = text[:at] + REDACTED + text[at + length :]
+        return text
 
     def value(self, value: Any) -> Any:
         if isinstance(value, str):
@@ -68,19 +87,27 @@ class Redactor:
         return text
 
 
-def secret_in(value: Any, redactor: Redactor, name: str = "") -> str | None:
+def secret_in(config: dict[str, Any], redactor: Redactor) -> str | None:
     """The name under which a config holds a secret, at any depth. None if it holds none."""
-    inside = []
-    if isinstance(value, dict):
-        inside = list(value.items())
-    elif isinstance(value, list):
-        inside = [(name, item) for item in value]
-    elif isinstance(value, str) and value and (_names_a_secret(name) or redactor.text(value) != value):
-        return name
-    for inner_name, item in inside:
-        if redactor.text(inner_name) != inner_name:
+    for name, value in config.items():
+        if redactor.text(name) != name:
             return REDACTED
-        if (found := secret_in(item, redactor, inner_name)) is not None:
+        if (found := _secret_under(name, value, redactor)) is not None:
+            return found
+    return None
+
+
+def _secret_under(name: str, value: Any, redactor: Redactor) -> str | None:
+    if isinstance(value, str) and value:
+        is_secret = _names_a_secret(name) or redactor.text(value) != value or _PASSWORD_IN_A_URL.search(value)
+        return name if is_secret else None
+    if isinstance(value, dict):
+        is_a_schema = "type" in value
+        if is_a_schema or not _names_a_secret(name):
+            return secret_in(value, redactor)
+        value = list(value.values())
+    for item in value if isinstance(value, list) else []:
+        if (found := _secret_under(name, item, redactor)) is not None:
             return found
     return None
 

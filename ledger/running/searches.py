@@ -15,8 +15,8 @@ from ledger.errors import InputError, LedgerError, Unavailable
 from ledger.results import Notes
 from ledger.running.briefs import Brief, Document, documents
 from ledger.running.limits import Stop
+from ledger.running.patience import when_there_is_room
 from ledger.running.redact import Redactor
-from ledger.running.room import when_there_is_room
 from ledger.running.sources import Hit, Reply, Request, Searching
 from ledger.text import count
 from ledger.verify.caveats.searches import mixed_corpora
@@ -168,7 +168,7 @@ class OwnSearches:
         self._asking: dict[Request, threading.Lock] = defaultdict(threading.Lock)
         self._stop = stop
         self.hindered: set[str] = set()  # the cases whose search met an error that stops the run
-        self.lost = 0  # the paid replies that could not be saved
+        self.unsaved: list[Request] = []  # whose replies were paid for
         self.failures: list[str] = []
 
     def attach(self, brief: Brief) -> Brief:
@@ -208,16 +208,17 @@ class OwnSearches:
         reply = None
         if searcher.same_search(searcher.session.state.cases[case], request) is None:
             reply = searcher.answer(request)  # slow, so not under the write lock
-        try:
-            return when_there_is_room(lambda: self._save(case, request, reply), self._stop)
-        except LedgerError:
-            if reply is not None and reply.saved_from is None and searcher.searching.source.paid:
-                self.lost += 1
-            raise
+        was_paid_for = reply is not None and reply.saved_from is None and searcher.searching.source.paid
+        if was_paid_for:
+            self.unsaved.append(request)
+        saved = when_there_is_room(lambda: self._save(case, request, reply), self._stop)
+        if was_paid_for:
+            self.unsaved.remove(request)
+        return saved
 
     def _save(self, case: str, request: Request, reply: Reply | None) -> SavedSearch:
         searcher = self._searcher
-        with searcher.session.patient_transaction("a search", lambda: self._stop.is_urgent) as tx:
+        with searcher.session.transaction() as tx:
             # Another writer may have saved the same search meanwhile.
             if earlier := searcher.same_search(tx.state.cases[case], request):
                 tx.add(ev.Reused(case=case, run=self._run, query=request.query, search=earlier.seq))

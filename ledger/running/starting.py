@@ -55,7 +55,7 @@ class Begun(NamedTuple):
         return brief_of(self.session.store, case, evidence, self.run.started_at)
 
     def last_transcript(self, case: Case) -> Transcript | None:
-        if not self.agent.wants_last_transcript or case.id not in self.transcripts:
+        if not self.agent.is_model or case.id not in self.transcripts:
             return None
         return transcript_to_go_on_from(self.session.store, self.transcripts[case.id])
 
@@ -65,6 +65,8 @@ def start_or_resume(session: Session, request: RunRequest, agent: Agent, split_n
     with session.transaction() as tx:
         split = tx.state.splits[split_name]
         is_resumed = request.name in split.runs
+        if not is_resumed:
+            agent.check_settings()
         if not is_resumed and not load.searching and not agent.is_baseline:
             _check_evidence_set(split, request.evidence, session.notes)
         agent.prepare(tx.state, split)

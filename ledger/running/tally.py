@@ -4,6 +4,7 @@ from collections import Counter
 
 from ledger.results import Notes
 from ledger.running.agent import Attempt, Failure
+from ledger.running.redact import Redactor
 from ledger.text import count, some
 
 
@@ -40,8 +41,9 @@ class Tally:
             causes = ", ".join(f"{number:,} {cause}" for cause, number in Counter(self.causes.values()).most_common())
             self._notes.warn(f"failures were recorded ({causes}). First: {self._first_failure}")
         if self._unknown_keys:
+            keys = Redactor().text(some(self._unknown_keys, 10))
             self._notes.warn(
-                f"the agent's answers have {some(self._unknown_keys, 10)}, kept only in their transcripts. Beside the "
+                f"the agent's answers have {keys}, kept only in their transcripts. Beside the "
                 "prediction, an answer may have confidence, rationale, cites, model (a name), usage (input and output "
                 "tokens) and transcript."
             )

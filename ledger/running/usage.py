@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from math import fsum
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 from ledger.core.fields import Usage
@@ -32,6 +33,15 @@ _REASONING = (
     "output_tokens_details.reasoning_tokens",
     "reasoning_tokens",
 )
+_WRITTEN_FOR_AN_HOUR = ("cache_creation.ephemeral_1h_input_tokens",)  # which costs more
+_WEB_REQUESTS = (
+    "server_tool_use.web_search_requests",
+    "server_tool_use.web_fetch_requests",
+    "server_tool_use_details.web_search_requests",
+    "prompt_tokens_details.web_search_requests",
+    "num_search_queries",
+    "num_sources_used",
+)
 _TOO_LARGE = 2**40  # a figure that an event could not hold must not cost the answer
 
 
@@ -55,11 +65,13 @@ def read_usage(reported: Any, model: str | None, server: str | None = None) -> U
     if has_both and hidden > 0:  # some servers count reasoning in the total alone, and bill it as output
         usage["output"] += hidden
         reasoning = reasoning or hidden
+    if reasoning and reasoning > usage["output"]:  # and some beside the output
+        usage["output"] += reasoning
     if reasoning:
         usage["reasoning"] = reasoning
 
-    if cost is None and has_both and model is not None:
-        cost = _list_price(usage, _tokens(reported, _WRITTEN_TO_CACHE), model, server)
+    if cost is None and has_both and usage["input"] > 0 and model is not None:
+        cost = _list_price(usage, reported, model, server)
     if cost is not None:
         usage["cost"] = cost
     return usage
@@ -71,32 +83,37 @@ def _at(reported: Any, path: str) -> Any:
     return reported
 
 
-def _tokens(reported: Any, paths: Sequence[str]) -> int | None:
-    for path in paths:
-        value = _at(reported, path)
-        if isinstance(value, Integral) and not isinstance(value, bool) and 0 <= int(value) < _TOO_LARGE:
-            return int(value)
+def _number(reported: Any, path: str) -> float | None:
+    value = _at(reported, path)
+    if isinstance(value, Real | Decimal | str) and not isinstance(value, bool):
+        with suppress(ValueError, OverflowError):
+            if 0 <= float(value) < _TOO_LARGE:
+                return float(value)
     return None
 
 
-def _dollars(reported: Any, path: str) -> float | None:
-    value = _at(reported, path)
-    if isinstance(value, Real) and not isinstance(value, bool) and value < _TOO_LARGE and not value < 0:
-        return float(value)
+def _tokens(reported: Any, paths: Sequence[str]) -> int | None:
+    for path in paths:
+        if (number := _number(reported, path)) is not None:
+            return round(number)
     return None
 
 
 def _own_cost(reported: Any) -> float | None:
-    cost = _dollars(reported, "cost")
-    if cost is None:
-        return _dollars(reported, "cost.total_cost")
+    """A cost of 0 is none, since that is also what a gateway says when it does not know."""
+    cost = _number(reported, "cost") or _number(reported, "cost.total_cost")
     if _at(reported, "is_byok") is True:  # OpenRouter, with the user's own key: `cost` is then its fee alone
-        upstream = _dollars(reported, "cost_details.upstream_inference_cost")
-        return None if upstream is None else cost + upstream
-    return cost
+        upstream = _number(reported, "cost_details.upstream_inference_cost")
+        return (cost or 0) + upstream if upstream else None
+    return cost or None
 
 
-def _list_price(usage: Usage, written_to_cache: int | None, model: str, server: str | None) -> float | None:
+def counts_web_requests(reported: Any) -> bool:
+    """Whether the usage shows that the model searched or fetched the live web."""
+    return any(_number(reported, path) for path in _WEB_REQUESTS)
+
+
+def _list_price(usage: Usage, reported: Any, model: str, server: str | None) -> float | None:
     """By genai-prices' table: at that server if it is in the table, or else at the model's maker. Never 0."""
     import genai_prices  # slow to load
 
@@ -104,7 +121,8 @@ def _list_price(usage: Usage, written_to_cache: int | None, model: str, server: 
         input_tokens=usage["input"],
         output_tokens=usage["output"],
         cache_read_tokens=usage.get("cached"),
-        cache_write_tokens=written_to_cache,
+        cache_write_tokens=_tokens(reported, _WRITTEN_TO_CACHE),
+        cache_write_1h_tokens=_tokens(reported, _WRITTEN_FOR_AN_HOUR),
     )
     for url in dict.fromkeys([server, None]):
         with suppress(LookupError, ValueError):  # an unknown model, or counts that contradict each other

@@ -3,12 +3,13 @@
 import threading
 import time
 from collections.abc import Iterable
+from math import inf
 from typing import Generic, NamedTuple, NoReturn, TypeVar
 
 from ledger.errors import LedgerError
 from ledger.results import announce
-from ledger.running.limits import GRACE, Stop
-from ledger.running.room import when_there_is_room
+from ledger.running.limits import Stop
+from ledger.running.patience import when_there_is_room
 from ledger.text import count
 
 J = TypeVar("J")
@@ -30,6 +31,10 @@ class Work(Generic[J, R]):
     def save(self, results: list[R]) -> None:
         """All or none. After an exception, it is given the same results again."""
         raise NotImplementedError
+
+    def is_holding_back(self) -> bool:
+        """While it is, no job starts."""
+        return False
 
     def watch(self) -> None:
         """Called on the caller's thread, several times a second and at the end."""
@@ -91,7 +96,7 @@ class WorkerPool(Generic[J, R]):
                 self._stop.interrupt(interrupt)
                 self._has_said_why_it_waits = False
             except BaseException as error:  # from a caller's own `progress`, or signal handler
-                self._stop.set(error, wait=GRACE)
+                self._stop.set(error, wait=self._stop.grace)
 
     def _say_why_it_waits(self) -> None:
         if self._has_said_why_it_waits or self._stop.is_urgent:
@@ -99,7 +104,8 @@ class WorkerPool(Generic[J, R]):
         self._has_said_why_it_waits = True
         under_way = count(len(self._under_way), self._work.noun)
         if self._stop.is_interrupted:
-            waiting = f", and waiting up to {GRACE} s for {under_way} under way" if self._under_way else ""
+            limit = f" up to {self._stop.grace:g} s" if self._stop.grace < inf else ""
+            waiting = f", and waiting{limit} for {under_way} under way" if self._under_way else ""
             announce(f"Stopping{waiting}. Interrupt again to stop at once, and lose what cannot be saved by then.")
         elif self._under_way:
             announce(f"Stopping, and waiting for {under_way} under way.")
@@ -113,6 +119,8 @@ class WorkerPool(Generic[J, R]):
 
     def _work_through_jobs(self) -> None:
         while True:
+            while self._work.is_holding_back() and not self._stop.is_set:
+                time.sleep(SAVE_EVERY)
             with self._saving, self._lock:
                 item = None if self._stop.is_set else next(self._jobs, None)
                 if item is None:
@@ -121,7 +129,7 @@ class WorkerPool(Generic[J, R]):
                         self._all_ended.set()
                     return
                 number, job = item
-                self._under_way[number] = _UnderWay(job, time.monotonic())
+                self._under_way[number] = _UnderWay(job, self._stop.clock())
             result = self._result_of(job)
             with self._lock:
                 if number not in self._under_way:  # it was given up on, and another thread has this one's place
@@ -135,7 +143,7 @@ class WorkerPool(Generic[J, R]):
         try:
             return self._work.do(job)
         except KeyboardInterrupt as interrupt:
-            self._stop.set(interrupt, wait=GRACE)
+            self._stop.set(interrupt, wait=self._stop.grace)
         except BaseException as error:
             self._stop.set(error)
         return self._work.so_far(job)
@@ -171,7 +179,7 @@ class WorkerPool(Generic[J, R]):
             return
         with self._lock:
             for number, (job, began) in list(self._under_way.items()):
-                if time.monotonic() - began > timeout:
+                if self._stop.clock() - began > timeout:
                     del self._under_way[number]
                     self._keep(self._work.overdue(job))
                     self._workers -= 1
@@ -206,7 +214,9 @@ class WorkerPool(Generic[J, R]):
         assert cause, "only a stop is a failure"
         sentences = [kept]
         if lost:
-            why = "" if str(self._save_error) == str(cause) else f" ({str(self._save_error).partition('. ')[0]})"
+            why = ""
+            if self._save_error is not None and str(self._save_error) != str(cause):
+                why = f" ({str(self._save_error).partition('. ')[0].rstrip('.')})"
             sentences.append(f"Could not save {count(lost, 'answer')}{why}.")
         if self.left_behind:
             sentences.append(f"Left {count(self.left_behind, self._work.noun)} still waiting for an answer.")

@@ -178,5 +178,5 @@ class Appender:
                 "INSERT INTO commits (size, signer, signature, frontier) VALUES (?, ?, ?, ?)",
                 (self.size, self.actor, signature, bytes(self._tree)),
             )
-            db.execute("COMMIT")
+        self._store.query("COMMIT")
         self.discard()

@@ -4,7 +4,7 @@ A session folds the study-wide events and those of the cases in its scope. Rules
 partial history, only on what the session adds: whether the history is honest is for `verify` to say.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Self
 
@@ -19,12 +19,12 @@ from ledger.core.state import State
 from ledger.errors import Unavailable, Unverified
 from ledger.log import merkle
 from ledger.log.store import Row, Store
-from ledger.results import Notes, announce
+from ledger.results import Notes
 from ledger.verify.replay import Replay, caught_up, newer_format, replay
 from ledger.writer import lookup
 from ledger.writer.append import Appender, end_to_append_to
 from ledger.writer.lookup import Scope
-from ledger.writer.tables import WritableStore, locked, locked_at_last
+from ledger.writer.tables import WritableStore, locked
 from ledger.writer.transaction import Transaction
 from ledger.writer.workspace import Workspace
 
@@ -128,22 +128,6 @@ class Session:
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
         with self.locked(), self.writing(self.refresh()) as tx:
-            yield tx
-
-    @contextmanager
-    def patient_transaction(self, holding: str, gives_up: Callable[[], bool]) -> Iterator[Transaction]:
-        """For saving what was paid for. It waits for the lock for as long as that takes, and says what it holds."""
-        has_said_so = False
-
-        def while_waiting() -> None:
-            nonlocal has_said_so
-            if gives_up():
-                raise Unavailable(Code.BUSY, f"another process holds {self.workspace.path}.")
-            if not has_said_so:
-                has_said_so = True
-                announce(f"Another process has locked {self.workspace.path}. Waiting for it, to save {holding}.")
-
-        with locked_at_last(self.store, while_waiting), self.writing(self.refresh()) as tx:
             yield tx
 
     def locked(self) -> AbstractContextManager[None]:
