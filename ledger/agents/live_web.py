@@ -11,13 +11,13 @@ from ledger.text import some
 
 # A preset is kept by the provider, and can switch search on unseen.
 _MODEL = re.compile(
-    r"[:-]online\b|(^|[-/])search\b|deep-research|(^|/)compound(-beta|-mini|-beta-mini)?$|^groq/compound|@preset/",
+    r"[:-]online\b|(^|[-/_])search\b|deep-research|(^|/)compound(-beta|-mini|-beta-mini)?$|^groq/compound|@preset/",
     re.IGNORECASE,
 )
-_SEARCHES_BY_DEFAULT = re.compile(r"(^|[-/])sonar", re.IGNORECASE)
+_SEARCHES_BY_DEFAULT = re.compile(r"(^|[-/.])sonar", re.IGNORECASE)
 _OPTION = re.compile(
-    r"^(plugins|tools|functions|models|data_sources|presets?|connectors|mcp_servers|url_context)$"
-    r"|(?<!beam_)(?<!re)search|deep_?research|(^|_)web|grounding",
+    r"^(plugins|tools|functions|models|data_?sources|presets?|connectors|mcp_servers|url_context)$"
+    r"|(?<!beam_)(?<!re)search|deep_?research|(^|_)web|grounding|brows|internet",
     re.IGNORECASE,
 )
 _NAMES_MODELS = ("model", "fallbacks")  # for a gateway to use in place of the one that was asked for

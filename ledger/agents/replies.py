@@ -12,9 +12,9 @@ _DECODER = json.JSONDecoder(strict=False)  # which lets a string hold a raw newl
 _ANSWER_KEYS = {"search", *(kind.column for kind in KINDS.values())}
 _MOST_OBJECTS = 200
 
-_TAG = r"(?:\w+:)?(?:think|thinking|thought|reasoning)"
-_BEGINS = rf"<{_TAG}>|\[THINK\]|◁think▷|<\|begin_of_thought\|>|<\|channel\|>analysis"
-_ENDS = rf"</{_TAG}>|\[/THINK\]|◁/think▷|<\|end_of_thought\|>|<\|channel\|>final"
+_TAG = r"(?:\w+:)?(?:think|thinking|thought|reasoning|scratchpad)"
+_BEGINS = rf"<{_TAG}>|\[THINK\]|◁think▷|<\|(?:begin_of_thought|start_thinking)\|>|<\|channel\|>analysis"
+_ENDS = rf"</{_TAG}>|\[/THINK\]|◁/think▷|<\|(?:end_of_thought|end_thinking)\|>|<\|channel\|>final"
 _STRING = r'"(?:[^"\\]|\\.)*+"'
 _REASONING_ENDS = re.compile(_ENDS, re.IGNORECASE)
 # A tag inside one of JSON's values is only text.
