@@ -39,6 +39,11 @@ def _is_script(path: str) -> bool:
     return False
 
 
+def _is_a_missing_script(word: str) -> bool:
+    """One with a full path may be on the workers alone."""
+    return _SCRIPT.fullmatch(word) is not None and not os.path.isabs(word) and not os.path.exists(word)
+
+
 def words_of(line: str, *, on_windows: bool) -> list[str]:
     try:
         if "\0" in line:
@@ -92,13 +97,8 @@ class Command(Agent):
             raise InputError(f'"{first}" is not a program that can be run. Check its path and its mode.')
         if os.name == "posix" and _is_script(program):
             _require_an_interpreter(program)
-        # With a full path, it may be on the workers alone.
-        if (
-            arguments
-            and _SCRIPT.fullmatch(script := arguments[0])
-            and not (os.path.isabs(script) or os.path.exists(script))
-        ):
-            raise InputError(f'there is no script "{script}". Check its path.')
+        if arguments and _is_a_missing_script(arguments[0]):
+            raise InputError(f'there is no script "{arguments[0]}". Check its path.')
         if len(json.dumps(config)) > _MAX_CONFIG:
             raise InputError(f"a program's config is at most {_MAX_CONFIG:,} bytes. Put the rest in a file.")
         # It runs in another folder, so the files that it names get their full paths.

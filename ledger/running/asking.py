@@ -2,6 +2,7 @@
 
 from concurrent.futures import CancelledError, Executor, Future
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from math import inf
 from typing import NamedTuple
@@ -132,9 +133,9 @@ class Asking(Work[Case, _Asked]):
         if case.id not in self._searches.hindered:
             return attempt
         # It lacked a search, through no fault of its own. Only what it is known to have paid for is recorded.
-        hindered = Failure("interrupted", "a search stopped the run")
         if isinstance(attempt, Failure):
-            return Failure(hindered.cause, attempt.message, attempt.transcript, attempt.usage, attempt.answers)
+            return attempt if attempt.stop else replace(attempt, cause="interrupted")
+        hindered = Failure("interrupted", "a search stopped the run")
         return failed_after_all(attempt, hindered) if attempt.usage else hindered
 
     def _ask_remotely(self, executor: Executor, brief: Brief, turn: Turn) -> Attempt:
