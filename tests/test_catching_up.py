@@ -96,6 +96,15 @@ def test_a_broken_rule_that_comes_after_the_verification_stops_a_reveal(study):
         meanwhile(honest, lambda: overwrite(honest, forged)).reveal()
 
 
+def test_a_false_baseline_that_comes_after_the_verification_stops_a_reveal(study):
+    study.run("u", "uniform", limit=3)
+    honest = forge(study, lambda events: None, name="honest.db")
+    false = {"case": "D", "run": "u", "probability": 0.0}
+    forged = forge(study, lambda events: events.add(len(events), "prediction.committed", **false))
+    with pytest.raises(LedgerError, match="baseline-mismatch"):
+        meanwhile(honest, lambda: overwrite(honest, forged)).reveal(close_runs=True)
+
+
 def test_a_file_that_is_swapped_after_the_verification_is_not_written_to(study, monkeypatch):
     other = study.copy("other.db")
     study.predict("r", PREDICTIONS)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter
@@ -11,10 +11,10 @@ from ledger import jsontext
 from ledger.core.kinds import KINDS
 from ledger.running.agent import Attempt, Failure, Success, Transcript, browsed
 from ledger.running.briefs import Brief
-from ledger.running.predictions import EXTRAS, Prediction, checked_prediction, fields_of, parts_of
+from ledger.running.predictions import ANSWER_FIELDS, checked_prediction, fields_of, parts_of
 from ledger.running.usage import counts_web_requests, read_usage
 
-_KNOWN = EXTRAS | {field.name for field in fields(Prediction)} | {kind.column for kind in KINDS.values()}
+_KNOWN = ANSWER_FIELDS | {kind.column for kind in KINDS.values()}
 _ANYTHING: TypeAdapter[Any] = TypeAdapter(Any, config=ConfigDict(ser_json_inf_nan="strings"))
 _LONGEST_NAME = 1000  # of a model
 

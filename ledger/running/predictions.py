@@ -37,6 +37,9 @@ class Prediction:
     transcript: Any = None
 
 
+ANSWER_FIELDS = EXTRAS | {field.name for field in fields(Prediction)}
+
+
 @dataclass(frozen=True)
 class ModelReply:
     """The JSON that a language model wrote. It is read for what it clearly means."""
@@ -95,8 +98,7 @@ def parts_of(case: Shape, answer: Any) -> Mapping[Any, Any] | None:
     if given is None or isinstance(answer, Prediction):
         return given
     kind = KINDS[case.kind]
-    is_like_a_prediction = kind.field in given and given.keys() <= EXTRAS | {each.name for each in fields(Prediction)}
-    if is_like_a_prediction and not isinstance(answer, Mapping):
+    if not isinstance(answer, Mapping) and kind.field in given and given.keys() <= ANSWER_FIELDS:
         return given
     # Any dict can be a custom prediction, and "model" alone is an ordinary key for one to have.
     has_reports = "usage" in given or "transcript" in given

@@ -62,6 +62,9 @@ class Begun(NamedTuple):
 
 def start_or_resume(session: Session, request: RunRequest, agent: Agent, split_name: str, load: Workload) -> Begun:
     session.focus(_scope(request, agent, split_name))
+    lacks_a_price = (
+        load.max_cost is not None and not agent.has_price()
+    )  # before the lock, since prices are slow to load
     with session.transaction() as tx:
         split = tx.state.splits[split_name]
         is_resumed = request.name in split.runs
@@ -70,7 +73,7 @@ def start_or_resume(session: Session, request: RunRequest, agent: Agent, split_n
         if not is_resumed and not load.searching and not agent.is_baseline:
             _check_evidence_set(split, request.evidence, session.notes)
         agent.prepare(tx.state, split)
-        if load.max_cost is not None and not agent.has_price():
+        if lacks_a_price:
             _require_a_known_cost(tx.state, request.name)
         # On a split that is given away, the rules speak instead, and ask for the flag.
         if not agent.can_be_blind(split) and split.given_away_count == 0:

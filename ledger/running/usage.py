@@ -47,6 +47,8 @@ _TOO_LARGE = 2**40  # a figure that an event could not hold must not cost the an
 
 def read_usage(reported: Any, model: str | None, server: str | None = None) -> Usage | None:
     """From a dict or an object. None if it has neither tokens nor a cost."""
+    if reported is None:
+        return None
     tokens_in = _tokens(reported, _INPUT)
     tokens_out = _tokens(reported, _OUTPUT)
     cost = _own_cost(reported)
@@ -110,7 +112,7 @@ def _own_cost(reported: Any) -> float | None:
 
 def counts_web_requests(reported: Any) -> bool:
     """Whether the usage shows that the model searched or fetched the live web."""
-    return any(_number(reported, path) for path in _WEB_REQUESTS)
+    return reported is not None and any(_number(reported, path) for path in _WEB_REQUESTS)
 
 
 def _list_price(usage: Usage, reported: Any, model: str, server: str | None) -> float | None:

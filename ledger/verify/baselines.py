@@ -15,14 +15,18 @@ from ledger.errors import Finding
 from ledger.text import count
 
 
-def mismatches(state: State) -> Iterator[Finding]:
-    """One error for each baseline that has a prediction which it cannot have made."""
+def mismatches(state: State, after: int) -> Iterator[Finding]:
+    """One error for each baseline that has a prediction, after that event, which it cannot have made.
+
+    A prediction is judged by the events before it, so no later one changes the verdict on it.
+    """
     runs = [run for run in state.runs_on_splits() if run.agent.kind in baselines.KINDS]
     if not runs:
         return
     recomputer = _Recomputer(state)
     for run in runs:
-        wrong = [name for name in run.predictions if not recomputer.fits(run, state.cases[name])]
+        unchecked = [name for name, seq in run.predicted_at.items() if seq > after]
+        wrong = [name for name in unchecked if not recomputer.fits(run, state.cases[name])]
         if wrong:
             first = wrong[0]
             message = (

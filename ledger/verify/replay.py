@@ -84,9 +84,9 @@ def replay(
     if until is not None and not 0 <= until <= snapshot.last_event:
         raise InputError(f"there is no event {until}: they run from 0 to {snapshot.last_event}.")
     state = State(store.blob, scorers, detail=detail)
-    rules = _RulesPass(state, snapshot.last_event if until is None else until)
+    rules = _RulesPass(state, NOTHING_READ.last_event, snapshot.last_event if until is None else until)
     with checking(store, snapshot, REFERENCES) as wait_for_log:
-        rules.read(store, NOTHING_READ, snapshot, progress)
+        rules.read(store, snapshot, progress)
         log = wait_for_log()
     return _judged(store, rules, log)
 
@@ -97,8 +97,8 @@ def caught_up(earlier: Replay) -> Replay:
     snapshot = store.snapshot()
     if snapshot == earlier.log.reached:
         return earlier
-    rules = _RulesPass(earlier.state, snapshot.last_event)
-    rules.read(store, earlier.log.reached, snapshot, None)
+    rules = _RulesPass(earlier.state, earlier.log.reached.last_event, snapshot.last_event)
+    rules.read(store, snapshot, None)
     return _judged(store, rules, check(store, snapshot, REFERENCES, earlier.log))
 
 
@@ -122,25 +122,26 @@ def _judged(store: Store, rules: "_RulesPass", log: CheckedLog) -> Replay:
         # What the log and the rules have found is reported all the same. This error keeps the other claims unproved.
         broken.append(finding_of(error, rules.newer_at))
     if not broken:  # else the state cannot be relied on to work them out
-        broken += baselines.mismatches(rules.state)
+        broken += baselines.mismatches(rules.state, rules.after)
     return Replay(store, rules.state, log, broken)
 
 
 class _RulesPass:
-    """Applies the rules to the events in order, up to the event `last` or until it has to stop."""
+    """Applies the rules to the events that follow `after`, in order, up to `last` or until it has to stop."""
 
-    def __init__(self, state: State, last: int) -> None:
+    def __init__(self, state: State, after: int, last: int) -> None:
         self.state = state
+        self.after = after
         self.last = last
         self.has_stopped = False  # where the events from here on cannot be judged
         self.broken: list[Finding] = []
         self.newer_at: int | None = None  # the first event that a later release wrote
         self.fingerprint = b""  # of all the entries read, also those that are not judged
 
-    def read(self, store: Store, after: Snapshot, snapshot: Snapshot, progress: Progress | None) -> None:
+    def read(self, store: Store, snapshot: Snapshot, progress: Progress | None) -> None:
         fingerprint = Fingerprint()
         try:
-            for rows in store.entries(snapshot.last_event, after.last_event + 1):
+            for rows in store.entries(snapshot.last_event, self.after + 1):
                 fingerprint.add([entry for _, entry in rows])
                 for seq, entry in rows:
                     if seq <= self.last and not self.has_stopped:
