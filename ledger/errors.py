@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import inf
-from typing import Self, TypedDict
+from typing import Self, TypedDict, TypeVar
 
 from ledger.codes import CODES, Code, Severity
 
 _CASES_LISTED = 20
+N = TypeVar("N", int, int | None)
 
 
 class LedgerError(Exception):
@@ -103,9 +104,11 @@ def at_least(least: float, **values: float | None) -> None:
             raise InputError(f"{name.replace('_', '-')} must be a number of at least {least:g}, not {value!r}.")
 
 
-def whole_from(least: int, **values: int | None) -> None:
-    """As `at_least`, for a count. 3.0 passes."""
-    at_least(least, **values)
-    for name, value in values.items():
-        if value is not None and value != int(value):
-            raise InputError(f"{name.replace('_', '-')} must be a whole number, not {value!r}.")
+def whole(name: str, value: N, *, least: int) -> N:
+    """As `at_least`, for a count. It returns an int, also for 3.0."""
+    if value is None:
+        return value
+    at_least(least, **{name: value})
+    if value != int(value):
+        raise InputError(f"{name.replace('_', '-')} must be a whole number, not {value!r}.")
+    return int(value)

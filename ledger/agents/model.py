@@ -2,6 +2,7 @@
 
 import os
 import time
+from dataclasses import replace
 from math import inf
 from typing import Any
 
@@ -14,7 +15,7 @@ from ledger.codes import Code
 from ledger.core.fields import AgentPins
 from ledger.core.kinds import KINDS
 from ledger.core.state import Split, State
-from ledger.errors import InputError, LedgerError, at_least, whole_from
+from ledger.errors import InputError, LedgerError, at_least, whole
 from ledger.files.decode import read_bytes, text_of
 from ledger.results import Notes
 from ledger.running import code
@@ -40,14 +41,13 @@ class Model(Agent):
     def __init__(
         self, model: str, config: dict[str, Any] | None, options: ModelOptions, timeout: float, stop: Stop
     ) -> None:
-        whole_from(0, retries=options.retries)
-        whole_from(1, samples=options.samples)
+        options = replace(options, retries=whole("retries", options.retries, least=0))
+        self._samples = whole("samples", options.samples, least=1) or 1
         at_least(0.001, rate=options.rate)
         self.timeout = timeout
         self._stop = stop
         self._server = ChatCompletions(model, config or {}, options, timeout, stop)
         self._template = prompts.DEFAULT if options.prompt is None else _read_prompt(os.fspath(options.prompt))
-        self._samples = int(options.samples or 1)
         self._searches = 0
         self.pins = AgentPins(
             kind="openai",

@@ -73,7 +73,7 @@ class Exchange:
 class Http:
     def __init__(self, timeout: float, retries: int = 0, meter: Meter | None = None) -> None:
         self._timeout = timeout
-        self._retries = int(retries)
+        self._retries = retries
         self._meter = meter or Meter()
         try:
             self._tls = httpx.create_ssl_context()

@@ -129,7 +129,6 @@ def _requests(searcher: Searcher, lacking: list[_Lacking], limit: int | None, co
     """In cutoff order. `limit` takes cases that were never tried first, so that it makes progress past a failure."""
     lacking = sorted(lacking, key=_cutoff_order)
     if limit is not None:
-        limit = int(limit)
         lacking.sort(key=lambda each: len(each.case.briefed(searcher.set)) > 0)
         counts["remaining"] = sum(len(each.queries) for each in lacking[limit:])
         lacking = sorted(lacking[:limit], key=_cutoff_order)

@@ -144,7 +144,7 @@ def _todo(run: RunOnSplit, limit: int | None) -> list[Case]:
     if limit is None:
         return cases
     untried_first = sorted(cases, key=lambda case: case.id in run.failed_at)
-    return in_cutoff_order(untried_first[: int(limit)])
+    return in_cutoff_order(untried_first[:limit])
 
 
 def _transcripts(state: State, run: str) -> dict[str, str]:

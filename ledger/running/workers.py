@@ -67,7 +67,7 @@ class WorkerPool(Generic[J, R]):
     def __init__(self, work: Work[J, R], stop: Stop, concurrency: int) -> None:
         self._work = work
         self._stop = stop
-        self._concurrency = int(concurrency)
+        self._concurrency = concurrency
         self._saving = threading.Lock()  # no job starts while it is held, so that work cannot outrun the disk
         self._lock = threading.Lock()
         self._all_ended = threading.Event()

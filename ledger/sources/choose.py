@@ -1,9 +1,10 @@
 """From a source's name to the source."""
 
 import re
+from dataclasses import replace
 from datetime import timedelta
 
-from ledger.errors import InputError, at_least, whole_from
+from ledger.errors import InputError, at_least, whole
 from ledger.running.limits import Meter
 from ledger.running.sources import Searching, Source
 from ledger.sources.corpus import Corpus
@@ -17,14 +18,13 @@ _UNITS = {"h": timedelta(hours=1), "d": timedelta(days=1), "w": timedelta(weeks=
 
 def searching(search: Search | str) -> Searching:
     search = search if isinstance(search, Search) else Search(search)
-    whole_from(1, k=search.k)
-    whole_from(0, retries=search.retries)
+    search = replace(search, k=whole("k", search.k, least=1), retries=whole("retries", search.retries, least=0))
     at_least(0, max_requests=search.max_requests)
     at_least(0.001, rate=search.rate, timeout=search.timeout)
     if search.k > MAX_K:
         raise InputError(f"k is at most {MAX_K}.")
     meter = Meter(search.rate, search.max_requests)
-    return Searching(_source(search, meter), meter, int(search.k), search.recency, allows_live=search.live)
+    return Searching(_source(search, meter), meter, search.k, search.recency, allows_live=search.live)
 
 
 def _window(recency: str | None) -> timedelta | None:

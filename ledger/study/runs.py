@@ -9,7 +9,7 @@ from ledger.agents.choose import agent_for
 from ledger.agents.options import AgentSpec
 from ledger.core import events as ev
 from ledger.core.state import DEFAULT_SET, Run
-from ledger.errors import InputError, at_least, whole_from
+from ledger.errors import InputError, at_least, whole
 from ledger.net.cluster import connect
 from ledger.results import Result, zero_counts
 from ledger.running import recording
@@ -41,8 +41,9 @@ def run(
     max_cost: float | None,
     is_dry_run: bool,
 ) -> Result:
-    whole_from(0, limit=limit, max_searches=max_searches)
-    whole_from(1, concurrency=concurrency)
+    limit = whole("limit", limit, least=0)
+    max_searches = whole("max_searches", max_searches, least=0)
+    concurrency = whole("concurrency", concurrency, least=1)
     at_least(0, max_cost=max_cost)
     if max_searches and source is None:
         raise InputError("--max-searches needs somewhere to search. Pass --source.")
