@@ -94,11 +94,15 @@ class _Interrupts:
         raise KeyboardInterrupt
 
 
+def _what_was_kept(error: BaseException) -> str:
+    """A command that was paying for answers has put that in a note. It is to follow a sentence."""
+    return "".join(f" {note}" for note in getattr(error, "__notes__", []))
+
+
 def _interrupted(error: BaseException) -> LedgerError:
-    """A command that was paying for answers has put what it kept in a note."""
-    notes = getattr(error.__cause__ or error, "__notes__", None)
-    kept = f"the command was stopped. {' '.join(notes)}" if notes else "finished work is in the ledger."
-    return LedgerError(Code.INTERRUPTED, f"{kept} Repeat the command to go on.")
+    kept = _what_was_kept(error.__cause__ or error)
+    said = f"the command was stopped.{kept}" if kept else "finished work is in the ledger."
+    return LedgerError(Code.INTERRUPTED, f"{said} Repeat the command to go on.")
 
 
 def main() -> NoReturn:
@@ -126,10 +130,10 @@ def main() -> NoReturn:
         _fail(InputError("an argument is not valid Unicode text. Check the terminal's encoding."), 2)
     except OSError as error:
         message = f"{error}. Check the path, the disk and the permissions."
-        _fail(Unavailable(Code.STORAGE, " ".join([message, *getattr(error, "__notes__", [])])), 3)
+        _fail(Unavailable(Code.STORAGE, message + _what_was_kept(error)), 3)
     except Exception as error:
         if os.environ.get("LEDGER_DEBUG"):
             raise
         message = f"{type(error).__name__}: {error}. This is a bug; LEDGER_DEBUG=1 shows where."
-        _fail(Unavailable(Code.INTERNAL_ERROR, " ".join([message, *getattr(error, "__notes__", [])])), 3)
+        _fail(Unavailable(Code.INTERNAL_ERROR, message + _what_was_kept(error)), 3)
     sys.exit(status or 0)

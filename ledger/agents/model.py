@@ -19,7 +19,7 @@ from ledger.errors import InputError, LedgerError, at_least, whole
 from ledger.files.decode import read_bytes, text_of
 from ledger.results import Notes
 from ledger.running import code
-from ledger.running.agent import Agent, Attempt, Failure, Preview, Transcript, Turn
+from ledger.running.agent import STOPPED, Agent, Attempt, Failure, Preview, Transcript, Turn
 from ledger.running.briefs import Brief
 from ledger.running.limits import Stop
 from ledger.running.predictions import EXTRAS, ModelReply, checked_prediction
@@ -27,7 +27,6 @@ from ledger.running.redact import Redactor
 
 REPAIRS = 2
 DEFAULT_SEARCHES = 3
-_STOPPED = Failure("interrupted", "the run was stopped")
 _ALL_REASONING = (
     "the model reached its token limit before it began to answer. "
     "Raise max_completion_tokens or max_tokens in --config, or lower its reasoning effort, under a new run name"
@@ -98,10 +97,10 @@ class Model(Agent):
             try:
                 failure = self._take_a_step(brief, conversation, deadline)
             except KeyboardInterrupt:  # Ctrl-C also reaches the workers of a process pool
-                failure = _STOPPED
+                failure = STOPPED
             if failure is not None:
                 return conversation.failed(failure)
-            turn.keep(conversation.failed(_STOPPED))
+            turn.keep(conversation.failed(STOPPED))
         return conversation.succeeded()
 
     def _searches_for(self, sample: int) -> int:
@@ -112,7 +111,7 @@ class Model(Agent):
     def _take_a_step(self, brief: Brief, conversation: Conversation, deadline: float) -> Failure | None:
         """Make the search that the model asked for, or else one request."""
         if self._stop.is_set:
-            return _STOPPED
+            return STOPPED
         sample = len(conversation.samples)
         searches = self._searches_for(sample)
         if conversation.draft is None:

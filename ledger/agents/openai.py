@@ -14,7 +14,7 @@ from ledger.core.fields import Usage
 from ledger.errors import InputError
 from ledger.net.http import Exchange, Http, api_key, bearer, checked_url
 from ledger.running import redact
-from ledger.running.agent import Failure, browsed
+from ledger.running.agent import STOPPED, Failure, browsed
 from ledger.running.limits import Meter, Stop, Stopped
 from ledger.running.usage import has_list_price, read_usage
 from ledger.text import some
@@ -120,7 +120,7 @@ class ChatCompletions:
             try:
                 exchange = self._post(connection.http, self._body(messages, format, sample), deadline, completion)
             except Stopped:
-                completion.failure = Failure("interrupted", "the run was stopped")
+                completion.failure = STOPPED
                 return completion
             if completion.failure:
                 return completion

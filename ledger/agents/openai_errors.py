@@ -4,8 +4,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from ledger.codes import Code
-from ledger.net.services import ServerError, Service, Treatment
+from ledger.net.services import KEY_REFUSED, OUT_OF_CREDIT, ServerError, Service, Treatment
 
 _ABOUT_THE_FORMAT = re.compile(
     r"response.?(format|mime)|schema|json.?(object|mode)|structured.?output|grammar|guided|requested parameters"
@@ -54,7 +53,7 @@ class ChatService(Service):
             if error.code in ("content_filter", "content_policy_violation", "invalid_prompt"):
                 return Treatment(cause="refusal")
             if "credit balance is too low" in said:  # Claude
-                return Treatment(stop=Code.NO_CREDIT, advice="Add credit")
+                return OUT_OF_CREDIT
             if "API_KEY_INVALID" in error.body or re.search(r"api key (not valid|expired)|valid api key", said):
-                return Treatment(stop=Code.BAD_KEY, advice="Check the API key")  # Gemini
+                return KEY_REFUSED  # Gemini
         return super().treatment(error)

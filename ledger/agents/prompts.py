@@ -69,10 +69,14 @@ def _has_its_own_form(template: str, brief: Brief) -> bool:
     return "json" in template.lower() and f'"{KINDS[brief.kind].column}"' in template
 
 
+def _field_of_the_answer(brief: Brief) -> str:
+    kind = KINDS[brief.kind]
+    return f'"{kind.column}" ({kind.asked_for})'
+
+
 def _form_of_the_answer(template: str, brief: Brief, searches: int) -> str:
     """To a user's prompt, only what is needed to read the answer: nothing on its length, or on what else to write."""
-    kind = KINDS[brief.kind]
-    prediction = f'"{kind.column}" ({kind.asked_for})'
+    prediction = _field_of_the_answer(brief)
     lines = []
     if template == DEFAULT:
         confidence = '"confidence" (in your own estimate, from 0 to 1)'
@@ -92,10 +96,7 @@ def may_ask_for_percentages(template: str) -> bool:
 
 
 def repair(brief: Brief, problem: str) -> str:
-    kind = KINDS[brief.kind]
-    return (
-        f'That answer cannot be used: {problem}. Give it again in a JSON object, as "{kind.column}" ({kind.asked_for}).'
-    )
+    return f"That answer cannot be used: {problem}. Give it again in a JSON object, as {_field_of_the_answer(brief)}."
 
 
 def answer_schema(template: str, brief: Brief, *, may_search: bool, has_searched: bool) -> dict[str, Any] | None:

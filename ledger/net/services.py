@@ -37,6 +37,10 @@ class Treatment:
     retry: bool = False
 
 
+OUT_OF_CREDIT = Treatment(stop=Code.NO_CREDIT, advice="Add credit")
+KEY_REFUSED = Treatment(stop=Code.BAD_KEY, advice="Check the API key")
+
+
 class Service:
     def error_in(self, body: Any) -> object:
         """The error in a reply's JSON, or something false if there is none."""
@@ -56,9 +60,9 @@ class Service:
             return Treatment(cause="refusal")  # of this one request, and not of the key
         # A 402 that says when to try again is a passing one.
         if any(label in error.labels for label in _NO_CREDIT) or (status == 402 and error.retry_after is None):
-            return Treatment(stop=Code.NO_CREDIT, advice="Add credit")
+            return OUT_OF_CREDIT
         if status in (401, 403) or any(label in error.labels for label in _BAD_KEY):
-            return Treatment(stop=Code.BAD_KEY, advice="Check the API key")
+            return KEY_REFUSED
         if status in (404, 405) or 300 <= status < 400:
             return Treatment(stop=Code.NO_SERVICE, advice="Check the address and the model's name")
         if status == 400 and error.code.startswith("unsupported_"):

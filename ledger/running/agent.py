@@ -39,6 +39,7 @@ class Failure:
 
 
 Attempt = Success | Failure
+STOPPED = Failure("interrupted", "the run was stopped")
 
 
 def browsed(sign: str) -> Failure:

@@ -19,7 +19,7 @@ def run_agent(workspace: Workspace, request: RunRequest, agent: Agent, split: st
     with Session(workspace, detail=not agent.is_baseline) as session:
         split = split_named(session.state, split).name
         with alone(workspace.path, request.name, split) as lock:
-            begun = start_or_resume(session, request, agent, split, load)
+            begun = start_or_resume(session, request, agent, split, load, is_dry_run=False)
             counts["skipped"] = len(begun.run.predictions)
 
             asking = Asking(begun, load, wants_primary=request.primary)
@@ -47,7 +47,7 @@ def dry_run(workspace: Workspace, request: RunRequest, agent: Agent, split: str 
     """What `run_agent` would refuse, or else ask. Nothing is written or sent."""
     counts = zero_counts("committed", "failed", "skipped", "remaining", "requests")
     with Session(workspace, detail=not agent.is_baseline) as session:
-        begun = start_or_resume(session, request, agent, split_named(session.state, split).name, load)
+        begun = start_or_resume(session, request, agent, split_named(session.state, split).name, load, is_dry_run=True)
         first_case = None
         messages = None
         for case in begun.cases:

@@ -31,7 +31,6 @@ class Cluster(Protocol):
 @dataclass(frozen=True, kw_only=True)
 class Workload:
     stop: Stop
-    dry_run: bool
     limit: int | None
     concurrency: int | None
     max_cost: float | None
@@ -60,7 +59,9 @@ class Begun(NamedTuple):
         return transcript_to_go_on_from(self.session.store, self.transcripts[case.id])
 
 
-def start_or_resume(session: Session, request: RunRequest, agent: Agent, split_name: str, load: Workload) -> Begun:
+def start_or_resume(
+    session: Session, request: RunRequest, agent: Agent, split_name: str, load: Workload, *, is_dry_run: bool
+) -> Begun:
     session.focus(_scope(request, agent, split_name))
     lacks_a_price = (
         load.max_cost is not None and not agent.has_price()
@@ -90,7 +91,7 @@ def start_or_resume(session: Session, request: RunRequest, agent: Agent, split_n
             # The choice is for good, so it waits for an answer: a mistyped model must not use it up.
             if run.predictions or not todo:
                 recording.nominate(tx, run)
-        if load.dry_run:
+        if is_dry_run:
             tx.discard()
         else:
             agent.connect()

@@ -75,7 +75,6 @@ def run(
         )
         load = Workload(
             stop=stop,
-            dry_run=is_dry_run,
             limit=limit,
             concurrency=concurrency,
             max_cost=max_cost,

@@ -52,7 +52,7 @@ def unblinded(shown: Shown) -> Iterator[Finding]:
 
 def browsed(state: State, shown: Shown) -> Iterator[Finding]:
     """Those replies were not used. But a resume asks again, and a reply need not show that its model browsed."""
-    for name in dict.fromkeys(run.name for run in shown.runs):
+    for name in shown.run_names:
         places = []
         for run in state.runs[name].splits.values():
             places += [(state.cases[case], seq) for case, seq in run.browsed_at.items()]
@@ -70,7 +70,7 @@ def many(shown: Shown) -> Iterator[Finding]:
 def others(state: State, shown: Shown) -> Iterator[Finding]:
     """The runs on the same splits that have no score here, and the shown runs' unfinished work on other splits."""
     tried = [run for split in shown.splits for run in split.runs.values()]
-    for name in dict.fromkeys(run.name for run in shown.runs):
+    for name in shown.run_names:
         tried += [run for run in state.runs[name].splits.values() if not run.is_ranked]
     with_a_score = set(shown.ranked_runs)
     left_out = []

@@ -35,6 +35,10 @@ class Shown:
     def has_held_out(self) -> bool:
         return any(split.role == "held-out" for split in self.splits)
 
+    @property
+    def run_names(self) -> list[str]:
+        return list(dict.fromkeys(run.name for run in self.runs))
+
     @cached_property
     def cases(self) -> list[Case]:
         return [case for split in self.splits for case in split.cases]
