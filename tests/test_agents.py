@@ -126,7 +126,7 @@ def test_a_mean_of_an_unblinded_run_is_unblinded(study):
     assert study.run("laundered", "mean:peeked").details["mode"] == "unblinded"
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_run_does_not_wait_for_ever_on_its_agent_and_resumes(stop):
     study = Study.init()
     study.declare([case(f"c{n:02}") for n in range(40)])
@@ -305,6 +305,20 @@ def test_two_copies_of_a_run_ask_once(study):
     )
     copies = [subprocess.Popen([*LEDGER, "run", "r", "--agent", "agent.py:agent"]) for _ in range(2)]
     assert ([copy.wait() for copy in copies], Path("asked").read_text().split()) == ([0, 0], list("ABCD"))
+
+
+def test_ctrl_c_keeps_the_samples_that_were_paid_for(serve):
+    study, release = Study.init(), threading.Event()
+    study.declare([case("A")])
+    server = serve(lambda request: (len(server.requests) != 3 or release.wait(120)) and chat({"probability": 0.5}))
+    command = ["run", "m", "--agent", "openai:m", "--base-url", server.url, "--samples", "4"]
+    with subprocess.Popen([*LEDGER, *command]) as process:
+        wait_for(lambda: len(server.requests) == 3)
+        process.terminate()
+    release.set()
+    assert [data["cause"] for data in study.data("prediction.failed")] == ["interrupted"]
+    cli(*command)
+    assert (len(server.requests), study.rows("runs")[0]["input_tokens"]) == (5, 40)
 
 
 def test_missing_evidence_is_said_once_and_before_the_first_answer(study):
