@@ -241,9 +241,15 @@ class Ledger:
         pass_env: Sequence[str] = (),
         max_cost: float | None = None,
         dry_run: bool = False,
+        gateway: bool = False,
+        max_calls: int | None = None,
+        sandbox: bool = False,
+        include: Sequence[StrPath] = (),
+        mount: Sequence[StrPath] = (),
+        max_memory: float | None = None,
     ) -> Result:
         """Ask an agent about each case of a split. Calling it again resumes, and retries the failures."""
-        from ledger.agents.options import AgentSpec, ModelOptions
+        from ledger.agents.options import AgentSpec, ModelOptions, SandboxOptions
         from ledger.study.run_options import RunOptions
         from ledger.study.runs import run
 
@@ -258,7 +264,16 @@ class Ledger:
             knowledge_cutoff=knowledge_cutoff,
         )
         for_model = ModelOptions(prompt=prompt, samples=samples, base_url=base_url, retries=retries, rate=rate)
-        spec = AgentSpec(agent, timeout=timeout, for_model=for_model, pass_env=_many(pass_env))
+        spec = AgentSpec(
+            agent,
+            timeout=timeout,
+            for_model=for_model,
+            pass_env=_many(pass_env),
+            gateway=gateway or sandbox,
+            max_calls=max_calls,
+            sandbox=sandbox,
+            for_sandbox=SandboxOptions(include=_many(include), mount=_many(mount), max_memory=max_memory),
+        )
         return run(
             self._workspace,
             options,
@@ -403,6 +418,30 @@ class Ledger:
         """The verification, and for each run and case: did it precede outcome access, and how did it end?"""
         return checking.audit(self._workspace, policy, _many(scorers), run=run, case=case)
 
+    def reproduce(
+        self,
+        run: str,
+        *,
+        split: str | None = None,
+        sample: int | None = None,
+        concurrency: int | None = None,
+        mount: Sequence[StrPath] = (),
+        timeout: float | None = None,
+        max_memory: float | None = None,
+    ) -> Result:
+        """Run a run's agent again, from the record alone. `details["ok"]` says whether every prediction matched."""
+        from ledger.study.reproducing import reproduce
+
+        policy = Policy(
+            reproduce=True,
+            split=split,
+            mount=[Path(folder) for folder in _many(mount)],
+            concurrency=concurrency,
+            timeout=timeout,
+            max_memory=max_memory,
+        )
+        return reproduce(self._workspace, run, policy, sample)
+
     def checkpoint(self) -> SignedCheckpoint:
         """The last commit: its `origin`, `size`, `root` and signed `note`, with the signer's and creator's vkeys."""
         return anchoring.checkpoint(self._workspace)
@@ -427,9 +466,12 @@ class Ledger:
         """One case and its events. A sealed outcome stays sealed."""
         return views.show(self._workspace, str(case))
 
-    def blob(self, name: str) -> bytes:
-        """A transcript, a saved reply or another blob, by the hash that an event gives."""
-        return views.blob(self._workspace, name)
+    def blob(self, name: str, *, unpack: bool = False) -> bytes:
+        """A transcript, a saved reply or another blob, by the hash that an event gives.
+
+        `unpack` gives a long transcript with every request and reply whole.
+        """
+        return views.blob(self._workspace, name, unpack=unpack)
 
     def sql(self, query: str, *, scorers: Sequence[Spec] = ()) -> list[dict[str, Any]]:
         """Run one SELECT over the audit tables."""
@@ -449,11 +491,22 @@ class Ledger:
         format: Literal["csv", "jsonl"] | None = None,
         split: str | None = None,
         evidence: str = DEFAULT_SET,
+        run: str | None = None,
         scorers: Sequence[Spec] = (),
     ) -> None:
-        """Write those rows to a path or an open file. "sqlite" writes all the audit tables to a path."""
+        """Write those rows to a path or an open file.
+
+        "sqlite" writes all the audit tables to a path, and "agent" the stored files of `run` to a folder.
+        """
         exports.export(
-            self._workspace, what, output, format=format, split=split, evidence=evidence, scorers=_many(scorers)
+            self._workspace,
+            what,
+            output,
+            format=format,
+            split=split,
+            evidence=evidence,
+            run=run,
+            scorers=_many(scorers),
         )
 
     def report(self, output: StrPath, policy: Policy = _NO_DEMANDS, *, scorers: Sequence[Spec] = ()) -> Verification:

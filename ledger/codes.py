@@ -19,6 +19,7 @@ class ClaimName(StrEnum):
     ANCHORED = "anchored"
     CUSTODY = "custody"
     PROSPECTIVE = "prospective"
+    REPRODUCED = "reproduced"
 
 
 class Code(StrEnum):
@@ -77,6 +78,9 @@ class Code(StrEnum):
     UNTRUSTED_CREATOR = "untrusted-creator", "error", ClaimName.SIGNER
     UNTRUSTED_CUSTODIAN = "untrusted-custodian", "error", ClaimName.CUSTODY
 
+    # An agent that was run again did not give a recorded prediction.
+    NOT_REPRODUCED = "not-reproduced", "error", ClaimName.REPRODUCED
+
     # One of the auditor's demands is not met. These are found after the claims are judged.
     CLAIM_UNPROVED = "claim-unproved", "error", None
     GATE_FAILED = "gate-failed", "error", None
@@ -105,6 +109,7 @@ class Code(StrEnum):
     OUTCOME_SHOWN = "outcome-shown", "warning", None
     SEARCH_MISMATCH = "search-mismatch", "warning", None
     MODEL_BROWSED = "model-browsed", "warning", None
+    BUNDLE_NAMES_CASES = "bundle-names-cases", "warning", None
     CORRECTED_OUTCOME = "corrected-outcome", "warning", None
     STALE_SCORE = "stale-score", "warning", None
     UNSEEN_CITATION = "unseen-citation", "warning", None
@@ -133,6 +138,7 @@ class Code(StrEnum):
     DIFFERENT_SEARCHES = "different-searches", "note", None
     MIXED_CORPORA = "mixed-corpora", "note", None
     OLDER_FORMULA = "older-formula", "note", None
+    SANDBOX_UNCHECKED = "sandbox-unchecked", "note", None
     WEAK_BASELINE = "weak-baseline", "note", None
 
     # A command is refused, or cannot run.
@@ -152,9 +158,11 @@ class Code(StrEnum):
     BAD_KEY = "bad-key", "error", None
     NO_CREDIT = "no-credit", "error", None
     NO_SERVICE = "no-service", "error", None
+    NO_SANDBOX = "no-sandbox", "error", None
     INTERNAL_ERROR = "internal-error", "error", None
     INTERRUPTED = "interrupted", "error", None
     SEARCH_LIMIT = "search-limit", "error", None
+    CALL_LIMIT = "call-limit", "error", None
     SEARCH_FAILED = "search-failed", "error", None
     BUDGET_SPENT = "budget-spent", "error", None
 

@@ -7,15 +7,16 @@ from typing import Any
 import orjson
 
 MAX_DEPTH = 64
+MAX_INNER_DEPTH = MAX_DEPTH - 8  # of a value in an entry or a transcript, which needs some levels too
 _C1_CONTROL = re.compile(rb"\xc2([\x80-\x9f])")
 
 
-def loads(text: bytes) -> Any:
+def loads(text: bytes, max_depth: int = MAX_DEPTH) -> Any:
     """Parse strictly, or raise ValueError."""
     value = orjson.loads(text)
     # With few brackets it cannot be deep, and most entries are spared the walk.
-    if text.count(b"{") + text.count(b"[") > MAX_DEPTH:
-        _limit_depth(value, MAX_DEPTH)
+    if text.count(b"{") + text.count(b"[") > max_depth:
+        _limit_depth(value, max_depth)
     # Bytes that survive a round trip had no duplicate key. Others take the slow, exact way.
     if orjson.dumps(value) != text:
         return json.loads(text, object_pairs_hook=unique_keys, parse_int=_integer)
@@ -36,7 +37,7 @@ def plain(value: Any) -> Any:
     """A caller's value as plain JSON data that fits inside an entry, or ValueError."""
     try:
         copy = json.loads(json.dumps(value, allow_nan=False, default=_from_array))
-        _limit_depth(copy, MAX_DEPTH - 8)  # the entry around it needs some levels too
+        _limit_depth(copy, MAX_INNER_DEPTH)
         orjson.dumps(copy)  # refuses what `json` lets pass: long integers, and halves of surrogate pairs
     except (TypeError, RecursionError) as error:
         raise ValueError(str(error)) from None

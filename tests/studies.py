@@ -64,6 +64,11 @@ class Study(Ledger):
     def transcript(self, data):
         return json.loads(self.blob(data["transcript"]))
 
+    def seen(self, case="A"):
+        """What an agent's program reported beside its prediction."""
+        assert case in self.answers(), self.data("prediction.failed")
+        return self.transcript(self.answers()[case])["transcript"]
+
     def codes(self, *policy, severity="error", **options):
         return [found.code for found in self.verify(*policy, **options).findings if found.severity == severity]
 

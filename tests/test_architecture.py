@@ -19,7 +19,7 @@ from ledger.core.fields import Hash, KindName
 from ledger.core.kinds import KINDS
 from ledger.core.rules import RULES
 from ledger_cli.reading import compare
-from studies import ROOT, Study
+from studies import CASES, ROOT, Study
 
 FIXTURES = ROOT / "tests/fixtures"
 SHARED = ["cells", "codes", "errors", "identity", "jsontext", "text"]
@@ -94,8 +94,11 @@ BLOB_FIELDS = [(name, field) for name, model in ev.MODELS.items() for field in m
 
 
 @pytest.mark.parametrize(("type", "field"), BLOB_FIELDS)
-def test_a_missing_blob_of_any_declared_field_fails_integrity(type, field):
-    for path in (FIXTURES / "format-1.db", FIXTURES / "mid-study/models.db"):
+def test_a_missing_blob_of_any_declared_field_fails_integrity(type, field, serve):
+    newer = Study.init()
+    newer.declare(CASES)
+    newer.run("m", "openai:m", base_url=serve(lambda request: {}).url, limit=0)
+    for path in (FIXTURES / "format-1.db", FIXTURES / "mid-study/models.db", newer.path):
         study = Study.open(path)
         if names := [data[field] for data in study.data(type) if field in data]:
             break

@@ -30,7 +30,8 @@ def text(name):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: str(p.relative_to(ROOT))
 )
-def test_the_examples_run(page, serve):
+def test_the_examples_run(page, serve, provider, request):
+    provider(lambda request: chat({"probability": 0.5}))
     tsa, witness = Tsa(), Witness()
     env = {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
@@ -49,6 +50,8 @@ def test_the_examples_run(page, serve):
         script += (
             code.replace(" && ", "\n") if kind == "sh" else f"python {Path(write(f'{number}.py', code)).absolute()}\n"
         )
+    if "--sandbox" in script:
+        request.getfixturevalue("bubblewrap")
     done = subprocess.run(
         ["bash", "-eo", "pipefail", "-c", script], env=os.environ | env, capture_output=True, text=True
     )
@@ -62,7 +65,9 @@ def test_the_documented_settings_pass_on_the_example():
 
 def test_the_demo_makes_the_example_and_overwrites_nothing():
     example = ROOT / "ledger.db.example"
-    assert "index times are assumed" in cli("demo", "here").stdout
+    demo = cli("demo", "here")
+    assert "index times are assumed" in demo.stdout
+    assert demo.stderr.endswith("`ledger verify --reproduce`.\n")
     made = Study.open("here/ledger.db")
     assert made.replay() == Study.open(example).replay()
     assert max(example.stat().st_size, made.path.stat().st_size) < 3_000_000

@@ -27,6 +27,12 @@ _trust = opt.together(
     ),
     opt.scorers,
 )
+_running_again = opt.together(
+    click.option("--mount", multiple=True, metavar="PATH", help="Your own copy of the run's mount of that name."),
+    click.option("--concurrency", type=int, metavar="N", help="Cases to run at once. Default: one a core, up to 4."),
+    click.option("--timeout", type=float, metavar="SECONDS", help="For each case in the sandbox. Default: 600."),
+    opt.max_memory,
+)
 
 
 def _given_policy(options: opt.Options) -> opt.Options:
@@ -77,6 +83,8 @@ def _policy_with_settings(options: opt.Options) -> "Policy":
     help="Lift a rule of the gate: unblinded, stale, any-split, late-voids, unresolved, corrections, "
     "not-primary, thin-strata or additions.",
 )
+@opt.flag("--reproduce", "Run the agents again from the record, and fail unless every prediction matches.")
+@_running_again
 @opt.flag("--no-config", "Ignore [tool.ledger.verify] in the nearest pyproject.toml.")
 @opt.common
 def verify(no_config: bool, as_json: bool, **options: Any) -> int:
@@ -84,8 +92,8 @@ def verify(no_config: bool, as_json: bool, **options: Any) -> int:
     from ledger.verify.verifier import verify_file
 
     policy = _policy(options) if no_config else _policy_with_settings(options)
-    if options["scorers"] or policy.ask_witness or policy.remember:
-        with opt.opened(options) as ledger:
+    if options["scorers"] or policy.needs_more_than_the_trusted_base:
+        with opt.opened(options, collects_garbage=policy.reproduce) as ledger:
             verdict = ledger.verify(policy, **options)
     else:
         # Not through `Ledger`, so that nothing is loaded but the trusted base, which an auditor can read.
@@ -93,6 +101,20 @@ def verify(no_config: bool, as_json: bool, **options: Any) -> int:
             verdict = verify_file(Path(opt.ledger_path(options)).absolute(), policy, bar)
     render.show(verdict.to_dict(), as_json, render.verification)
     return 0 if verdict.ok else 1
+
+
+@click.command()
+@click.argument("run")
+@opt.split("Default: all its held-out splits.")
+@click.option("--sample", type=int, metavar="N", help="Only N of its predictions, drawn at random here.")
+@_running_again
+@opt.common
+def reproduce(as_json: bool, **options: Any) -> int:
+    """Run a stored agent again, offline, and check its predictions."""
+    with opt.opened(options, collects_garbage=True) as ledger:
+        result = ledger.reproduce(**options)
+    render.show(result.to_dict(), as_json, render.reproduction)
+    return 0 if result.details["ok"] else 1
 
 
 @click.command()

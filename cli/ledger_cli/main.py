@@ -21,7 +21,7 @@ SECTIONS = {
     "Predict": (running.brief, running.run, running.predict, running.close),
     "Resolve": (study.reveal, study.void, study.correct, reading.score),
     "Analyse": (reading.replay, reading.compare, checking.report, reading.export, reading.sql),
-    "Check": (checking.verify, checking.audit, checking.checkpoint, checking.anchor),
+    "Check": (checking.verify, checking.reproduce, checking.audit, checking.checkpoint, checking.anchor),
     "Look": (reading.status, reading.log, reading.show, reading.blob),
 }
 

@@ -102,6 +102,7 @@ one_split = split("Default: the only held-out split.")
 scorers = click.option(
     "--scorer", "scorers", multiple=True, metavar="FILE.py:FUNCTION", help="Run this pinned metric or reward function."
 )
+max_memory = click.option("--max-memory", type=float, metavar="GIB", help="For each case in the sandbox. Default: 2.")
 run_options = together(
     one_split,
     click.option("--evidence", metavar="SET", help="The evidence set that the agent is shown."),
@@ -119,7 +120,9 @@ search = together(
     click.option("--rate", type=float, metavar="N", help="At most N requests a second to a server."),
     click.option("--retries", type=int, metavar="N", help="Further attempts after a passing failure. Default: 3."),
     click.option("--timeout", type=float, metavar="SECONDS", help="Default: 60 for a search, 600 for an agent."),
-    click.option("--concurrency", type=int, metavar="N", help="Default: 8 for a model, 4 for ariselabs, else 1."),
+    click.option(
+        "--concurrency", type=int, metavar="N", help="Default: 8 for a model, 4 for the gateway or ariselabs, else 1."
+    ),
     click.option("--limit", type=int, metavar="N", help="Do N cases, and leave the rest to resume."),
     file,
 )

@@ -71,12 +71,14 @@ def compare(runs: tuple[str, ...], as_json: bool, **options: Any) -> None:
 @click.option("-o", "--output", "file", metavar="FILE", help="Default: stdout.")
 @opt.split("Only this split.")
 @click.option("--evidence", default="default", metavar="SET", help="The evidence in briefs. Default: default.")
+@click.option("--run", metavar="NAME", help="The run whose agent to write.")
 @opt.scorers
 @opt.common
 def export(file: str | None, format: Any, as_json: bool, **options: Any) -> None:
     """Write rows for other programs.
 
-    WHAT is briefs, cases, predictions, scores, events or another audit table; or sqlite, for all the tables.
+    WHAT is briefs, cases, predictions, scores, events or another audit table; or sqlite, for all the tables;
+    or agent, for the stored files of one --run, with -o DIR.
     """
     if file == "-":
         file = None
@@ -152,6 +154,7 @@ def show(as_json: bool, **options: Any) -> None:
 
 @click.command()
 @click.argument("name", metavar="HASH")
+@opt.flag("--unpack", "Print a long transcript with every request and reply whole.")
 @opt.common
 def blob(as_json: bool, **options: Any) -> None:
     """Print a transcript, saved reply or receipt."""

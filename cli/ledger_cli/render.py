@@ -186,6 +186,13 @@ def verification(found: "VerificationDict") -> None:
     line(f"\n{fill(LIMITS, 80)}")
 
 
+def reproduction(found: Mapping[str, Any]) -> None:
+    counts = ", ".join(f"{number:,} {name}" for name, number in found["counts"].items())
+    line(f"{'OK' if found['ok'] else 'FAILED'}: run {found['run']} on {', '.join(found['splits'])}: {counts}")
+    if first := found["first"]:
+        line(f'First, for "{first["case"]}": {cell(first["message"])}')
+
+
 def audit(found: "Audit", *, by_case: bool) -> None:
     if runs := found["runs"]:
         line("Did predictions precede outcome access? The last two columns are event numbers.")

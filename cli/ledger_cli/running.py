@@ -76,6 +76,14 @@ def _ran(result: "Result", as_json: bool) -> None:
 @click.option("--max-cost", type=float, metavar="USD", help="Stop once this command has spent that much.")
 @opt.flag("--dry-run", "Count the requests and show the first case's messages. Write and send nothing.")
 @click.option("--pass-env", multiple=True, metavar="NAME", help="Let a cmd: agent have this withheld variable.")
+@opt.flag("--gateway", "Run each case in its own process, and record its SDK's model calls.")
+@click.option("--max-calls", type=int, metavar="N", help="Model calls for each case, through the gateway.")
+@opt.flag("--sandbox", "As --gateway, with no other network or file. The agent is stored, to be reproduced.")
+@click.option("--include", multiple=True, metavar="PATH", help="Store this file or folder with a sandboxed agent.")
+@click.option(
+    "--mount", multiple=True, metavar="PATH", help="Let a sandboxed agent read this folder. It is not stored."
+)
+@opt.max_memory
 @click.option("--cluster", metavar="ADDRESS", help="Run the agent on this Dask scheduler's workers.")
 @click.option("--source", metavar="SOURCE", help=f"Let the agent search {_SOURCES}")
 @click.option("--source-url", metavar="URL", help="Another scheme and host for ariselabs.")
@@ -101,7 +109,8 @@ def run(as_json: bool, source_url: str | None, **options: Any) -> None:
             base_url = source_url  # --base-url is the model's
         else:
             base_url = source_url or search.base_url
-            for_the_agent = {name: value for name, value in for_the_agent.items() if name == "timeout"}
+            kept = ("timeout", "retries", "rate") if options["gateway"] or options["sandbox"] else ("timeout",)
+            for_the_agent = {name: value for name, value in for_the_agent.items() if name in kept}
         options["source"] = replace(search, base_url=base_url, timeout=min(search.timeout, 60))
     with opt.opened(options, collects_garbage=True) as ledger:
         result = ledger.run(**options, **for_the_agent)

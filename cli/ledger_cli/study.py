@@ -31,6 +31,9 @@ def demo(folder: str, db: str, key: str | None, as_json: bool) -> int:
         output.line()
         render.verification(verdict.to_dict())
         output.say(f"\nThe ledger, report.html and the study's files are in {folder}. Start with its README.md.")
+        output.say(
+            "To let a stranger run an agent again, use `ledger run --sandbox`, then `ledger verify --reproduce`."
+        )
     return 0 if verdict.ok else 1
 
 

@@ -1,15 +1,14 @@
 """From an agent's SPEC to the agent."""
 
 from contextlib import ExitStack
-from math import inf
 from typing import Any
 
 from ledger.agents.baselines import BaseRate, Column, Mean, Uniform
 from ledger.agents.command import Command
-from ledger.agents.options import AgentSpec
+from ledger.agents.options import AgentSpec, given_flags
 from ledger.agents.python import Function
 from ledger.core import baselines
-from ledger.errors import InputError, at_least
+from ledger.errors import InputError
 from ledger.running import code
 from ledger.running.agent import Agent
 from ledger.running.imports import importing_from
@@ -21,15 +20,14 @@ def agent_for(
     spec: AgentSpec, config: dict[str, Any] | None, workspace: Workspace, stop: Stop, for_the_run: ExitStack
 ) -> Agent:
     """What the agent needs for as long as it runs is entered into `for_the_run`."""
-    at_least(0.001, timeout=spec.timeout)
-    timeout = spec.timeout or inf  # None sets no limit
+    timeout = spec.time_limit()
     text = spec.agent if isinstance(spec.agent, str) else ""
     prefix, _, rest = text.partition(":")
     if prefix == "openai" and rest:
         from ledger.agents.model import Model  # httpx is slow to load
 
         return Model(rest, config, spec.for_model, timeout, stop)
-    if flags := spec.for_model.given_flags():
+    if flags := given_flags(spec.for_model):
         raise InputError(f"{flags[0]} is only for openai:MODEL agents. Drop it.")
 
     if text == baselines.UNIFORM:

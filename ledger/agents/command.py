@@ -12,14 +12,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
-from ledger.agents.processes import KEPT_OUTPUT, MAX_OUTPUT, Ended, Process
+from ledger.agents.processes import KEPT_OUTPUT, Ended, Process
 from ledger.codes import Code
 from ledger.core.fields import AgentPins
 from ledger.errors import InputError, Unavailable
 from ledger.running import code
-from ledger.running.agent import Agent, Attempt, Failure, Turn
+from ledger.running.agent import Agent, Attempt, Failure, Transcript, Turn
 from ledger.running.answers import attempt_with
 from ledger.running.briefs import Brief
 from ledger.running.redact import Redactor
@@ -87,73 +87,118 @@ def _file_to_pin(program: str, arguments: list[str], *, named_by_path: bool) -> 
     return program
 
 
-class Command(Agent):
-    def __init__(
-        self, line: str, config: dict[str, Any] | None, timeout: float, pass_env: Sequence[str], workspace: Workspace
-    ) -> None:
-        first, *arguments = words_of(line, on_windows=os.name == "nt")
-        program = shutil.which(first)
-        if program is None:
-            raise InputError(f'"{first}" is not a program that can be run. Check its path and its mode.')
-        if os.name == "posix" and _is_script(program):
-            _require_an_interpreter(program)
-        if arguments and _is_a_missing_script(arguments[0]):
-            raise InputError(f'there is no script "{arguments[0]}". Check its path.')
-        if len(json.dumps(config)) > _MAX_CONFIG:
-            raise InputError(f"a program's config is at most {_MAX_CONFIG:,} bytes. Put the rest in a file.")
-        # It runs in another folder, so the files that it names get their full paths.
-        arguments = [os.path.abspath(word) if os.path.isfile(word) else word for word in arguments]
-        self._words = [os.path.abspath(program), *arguments]
-        digest = code.digest(Path(_file_to_pin(program, arguments, named_by_path=os.sep in first)).read_bytes())
-        self.pins = AgentPins(kind="command", name=Redactor().text(line), sha256=digest, config=config)
-        self.timeout = timeout
+class CommandLine(NamedTuple):
+    first: str  # as it was written
+    program: str  # the file that this word names
+    arguments: list[str]
+    file_to_pin: str
+
+
+def command_line(line: str, search_path: str | None = None, advice: str = "") -> CommandLine:
+    """`advice` is for a program that is not on `search_path`, which is PATH by default."""
+    first, *arguments = words_of(line, on_windows=os.name == "nt")
+    program = shutil.which(first, path=search_path)
+    if program is None:
+        raise InputError(f'"{first}" is not a program that can be run. Check its path and its mode.{advice}')
+    if os.name == "posix" and _is_script(program):
+        _require_an_interpreter(program)
+    if arguments and _is_a_missing_script(arguments[0]):
+        raise InputError(f'there is no script "{arguments[0]}". Check its path.')
+    return CommandLine(first, program, arguments, _file_to_pin(program, arguments, named_by_path=os.sep in first))
+
+
+def config_variable(config: dict[str, Any] | None) -> dict[str, str]:
+    text = json.dumps(config or {})
+    if len(text) > _MAX_CONFIG:
+        raise InputError(f"a program's config is at most {_MAX_CONFIG:,} bytes. Put the rest in a file.")
+    return {"AGENT_CONFIG": text}
+
+
+class Thinning:
+    """Which variables an agent's process does without. It is applied where the process starts: on a worker, there."""
+
+    def __init__(self, workspace: Workspace, pass_env: Sequence[str]) -> None:
         self._pass_env = list(pass_env)
         self._telling = [name for name, value in os.environ.items() if _leads_to(workspace, value)]
-        self._running: set[Process] = set()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_running": set()}
-
-    def _environment(self, folder: str) -> dict[str, str]:
+    def environment(self) -> dict[str, str]:
         environment = {}
         for name, value in os.environ.items():
             is_withheld = name.startswith(_WITHHELD) or name in self._telling
             if name in self._pass_env or not is_withheld:
                 environment[name] = value
-        return environment | {"PWD": folder, "AGENT_CONFIG": json.dumps(self.pins.config or {})}
+        return environment
+
+
+class Command(Agent):
+    def __init__(
+        self, line: str, config: dict[str, Any] | None, timeout: float, pass_env: Sequence[str], workspace: Workspace
+    ) -> None:
+        command = command_line(line)
+        self._config = config_variable(config)
+        # It runs in another folder, so the files that it names get their full paths.
+        arguments = [os.path.abspath(word) if os.path.isfile(word) else word for word in command.arguments]
+        self.words = [os.path.abspath(command.program), *arguments]
+        digest = code.digest(Path(command.file_to_pin).read_bytes())
+        self.pins = AgentPins(kind="command", name=Redactor().text(line), sha256=digest, config=config)
+        self.timeout = timeout
+        self._thinning = Thinning(workspace, pass_env)
+        self._running: set[Process] = set()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_running": set()}
 
     def answer(self, brief: Brief, turn: Turn) -> Attempt:
         with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            ended = self._call(json.dumps(brief.to_dict()).encode() + b"\n", folder)
-        transcript = {"stdout": ended.stdout[-_RECORDED:], "stderr": ended.stderr[-_RECORDED:]}
-        if ended.has_flooded:
-            return Failure("invalid", f"it wrote over {MAX_OUTPUT >> 20} MiB of output, and was killed", transcript)
-        if ended.status is None:
-            return Failure("timeout", f"no answer within {self.timeout:g} s", transcript)
-        if ended.status != 0:
-            return Failure("exception", f"exit status {ended.status}: {ended.stderr.strip()[-300:]}", transcript)
-        text = ended.stdout.strip()
-        for candidate in (text, text.rpartition("\n")[2]):  # the answer may follow other output
-            with suppress(ValueError, RecursionError):
-                return attempt_with(brief, json.loads(candidate), transcript)
-        problem = f"its output is not JSON of up to {KEPT_OUTPUT >> 20} MiB, nor is its last line: {text[-200:]!r}"
-        return Failure("invalid", problem, transcript)
-
-    def _call(self, brief: bytes, folder: str) -> Ended:
-        try:
-            process = Process(self._words, brief, folder, self._environment(folder))
-        except OSError as error:
-            message = f"cannot start {self._words[0]}: {error.strerror}. Mend that."
-            raise Unavailable(Code.NO_SERVICE, message) from None
-        self._running.add(process)
-        try:
-            return process.wait(self.timeout)
-        finally:
-            self._running.discard(process)
+            environment = self._thinning.environment() | self._config | {"PWD": folder}
+            process = start(self.words, brief_as_input(brief), folder, environment)
+            self._running.add(process)
+            try:
+                ended = process.wait(self.timeout)
+            finally:
+                self._running.discard(process)
+        return attempt_of_a_program(brief, ended, self.timeout)
 
     def close(self) -> None:
         for process in list(self._running):
             process.kill()
+
+
+def start(words: Sequence[str], stdin: bytes, folder: str, environment: dict[str, str]) -> Process:
+    try:
+        return Process(words, stdin, folder, environment)
+    except OSError as error:
+        raise Unavailable(Code.NO_SERVICE, f"cannot start {words[0]}: {error.strerror}. Mend that.") from None
+
+
+def brief_as_input(brief: Brief) -> bytes:
+    return json.dumps(brief.to_dict()).encode() + b"\n"
+
+
+def output_of(ended: Ended) -> Transcript:
+    return {"stdout": ended.stdout[-_RECORDED:], "stderr": ended.stderr[-_RECORDED:]}
+
+
+def failure_of(ended: Ended, timeout: float) -> Failure | None:
+    """None for a process that ended well."""
+    if ended.excess is not None:
+        return Failure("invalid", f"it {ended.excess}, and was killed", output_of(ended))
+    if ended.status is None:
+        return Failure("timeout", f"no answer within {timeout:g} s", output_of(ended))
+    if ended.status != 0:
+        return Failure("exception", f"exit status {ended.status}: {ended.stderr.strip()[-300:]}", output_of(ended))
+    return None
+
+
+def attempt_of_a_program(brief: Brief, ended: Ended, timeout: float) -> Attempt:
+    if failure := failure_of(ended, timeout):
+        return failure
+    text = ended.stdout.strip()
+    for candidate in (text, text.rpartition("\n")[2]):  # the answer may follow other output
+        with suppress(ValueError, RecursionError):
+            return attempt_with(brief, json.loads(candidate), output_of(ended))
+    problem = f"its output is not JSON of up to {KEPT_OUTPUT >> 20} MiB, nor is its last line: {text[-200:]!r}"
+    return Failure("invalid", problem, output_of(ended))
 
 
 def _leads_to(workspace: Workspace, value: str) -> bool:

@@ -7,9 +7,10 @@ from ledger.agents.openai import Completion, Messages
 from ledger.core.fields import Usage
 from ledger.core.kinds import Kind
 from ledger.running.agent import Failure, Success, Transcript
+from ledger.running.exchanges import ExchangeLog
 from ledger.running.predictions import CheckedPrediction
-from ledger.running.redact import REDACTED, Verbatim
-from ledger.running.usage import total_usage
+from ledger.running.redact import REDACTED, Redactor, Verbatim
+from ledger.running.usage import total_usage, usage_of_a_failure
 
 
 @dataclass
@@ -33,7 +34,7 @@ class Conversation:
     models: list[str] = field(default_factory=list)
     response_formats: list[str] = field(default_factory=list)
     # The rest is about this attempt alone.
-    exchanges: list[Transcript] = field(default_factory=list)
+    log: ExchangeLog = field(default_factory=lambda: ExchangeLog(Redactor()))
     usages: list[Usage | None] = field(default_factory=list)
     note: str | None = None
 
@@ -54,7 +55,8 @@ class Conversation:
             self.response_formats += transcript.get("response_formats", [])
 
     def add(self, completion: Completion) -> None:
-        self.exchanges += completion.exchanges
+        for exchange in completion.exchanges:
+            self.log.add(exchange)
         self.usages += completion.usages
         if completion.model is not None and completion.model not in self.models:
             self.models.append(completion.model)
@@ -75,7 +77,7 @@ class Conversation:
             }
             samples.append({name: value for name, value in kept.items() if value is not None})
         transcript: Transcript = {
-            "exchanges": list(self.exchanges),
+            "exchanges": list(self.log.entries),
             "samples": samples,
             "models": list(self.models),
             "response_formats": list(self.response_formats),
@@ -85,9 +87,7 @@ class Conversation:
         return transcript
 
     def failed(self, failure: Failure) -> Failure:
-        usage = total_usage(self.usages)
-        if usage is None and self.usages:
-            usage = Usage(input=0, output=0)  # with no cost, so that the run's is known to be unknown
+        usage = usage_of_a_failure(self.usages)
         return replace(failure, transcript=self._transcript(), usage=usage, answers=len(self.usages))
 
     def succeeded(self) -> Success:

@@ -24,6 +24,7 @@ _NAMES_MODELS = ("model", "fallbacks")  # for a gateway to use in place of the o
 _HAVE_NO_SWITCH = ("web_search_options", "tools", "functions")  # so whatever they hold switches them on
 _NEGATED = re.compile(r"^(disable|no)_", re.IGNORECASE)
 _SWITCHES = ("enabled", "enable", "mode")
+_HOSTED_TOOL = re.compile(r"web_search|web_fetch|file_search|code_interpreter|code_execution|server_tool_use|^mcp_")
 _RESULTS = (
     "citations",
     "search_results",
@@ -37,14 +38,14 @@ _RESULTS = (
 def refuse_settings(model: str, config: dict[str, Any]) -> None:
     options = {name: value for name, value in config.items() if name != "response_format"}  # a schema's names are free
     live = list(_live_options(options))
-    if _searches(model, config):
+    if model_searches(model, config):
         live.append(model)
     if live:
         advice = "Drop it; for search as of the cutoff, pass --source."
         raise InputError(f"{some(live)} can read the live web, which may know the outcome. {advice}", Code.LIVE_WEB)
 
 
-def _searches(model: str, config: dict[str, Any]) -> bool:
+def model_searches(model: str, config: dict[str, Any]) -> bool:
     if _SEARCHES_BY_DEFAULT.search(model) and config.get("disable_search") is not True:
         return True
     return _MODEL.search(model) is not None
@@ -59,11 +60,16 @@ def _live_options(value: Any) -> Iterator[str]:
         for name, item in value.items():
             if name in _NAMES_MODELS:
                 models = item if isinstance(item, list) else [item]
-                yield from (model for model in models if isinstance(model, str) and _searches(model, {}))
+                yield from (model for model in models if isinstance(model, str) and model_searches(model, {}))
             if not _OPTION.search(name):
                 yield from _live_options(item)
             elif not _switches_off(name, item):
                 yield name
+
+
+def is_switched_off(name: str, value: Any) -> bool:
+    """Whether it is an option that could let the model browse, and is set so that it does not."""
+    return _OPTION.search(name) is not None and _switches_off(name, value)
 
 
 def _switches_off(name: str, value: Any) -> bool:
@@ -85,18 +91,20 @@ def _is_off(value: Any) -> bool:
 
 
 def sign_of_browsing(reply: dict[str, Any], message: dict[str, Any], config: dict[str, Any]) -> str | None:
-    """The part of a chat completion, or of its message, that shows that the model browsed."""
+    """The part of a reply, or of a message in it, that shows that the model browsed."""
     content = message.get("content")
     for part in [message, *(content if isinstance(content, list) else [])]:
         match part:
             case {"annotations": list(annotations)} if any(_is_a_url_citation(each) for each in annotations):
                 return "a url_citation in the reply"
+            case {"type": str(name)} if _HOSTED_TOOL.search(name):
+                return f"a {name:.60} in the reply"
     for name in _RESULTS:
         if reply.get(name) or message.get(name):
             return f'"{name}" in the reply'
     if counts_web_requests(reply.get("usage")):
         return "the reply's usage"
-    if isinstance(model := reply.get("model"), str) and _searches(model, config):
+    if isinstance(model := reply.get("model"), str) and model_searches(model, config):
         return "the name of the model that answered"
     return None
 

@@ -2,28 +2,31 @@
 
 import os
 import time
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from math import inf
 from typing import Any
 
 from ledger.agents import prompts
 from ledger.agents.conversation import Conversation, Draft
-from ledger.agents.openai import ChatCompletions, Completion
+from ledger.agents.openai import ChatCompletions, ChatRequests, Completion
 from ledger.agents.options import ModelOptions
 from ledger.agents.replies import is_one_object, reply_in, without_reasoning
 from ledger.codes import Code
 from ledger.core.fields import AgentPins
 from ledger.core.kinds import KINDS
 from ledger.core.state import Split, State
-from ledger.errors import InputError, LedgerError, at_least, whole
+from ledger.errors import InputError, LedgerError, whole
 from ledger.files.decode import read_bytes, text_of
 from ledger.results import Notes
 from ledger.running import code
 from ledger.running.agent import STOPPED, Agent, Attempt, Failure, Preview, Transcript, Turn
+from ledger.running.attempts import transcript_to_go_on_from
 from ledger.running.briefs import Brief
 from ledger.running.limits import Stop
 from ledger.running.predictions import EXTRAS, ModelReply, checked_prediction
 from ledger.running.redact import Redactor
+from ledger.running.searches import is_about_one_search
 
 REPAIRS = 2
 DEFAULT_SEARCHES = 3
@@ -40,30 +43,29 @@ class Model(Agent):
     def __init__(
         self, model: str, config: dict[str, Any] | None, options: ModelOptions, timeout: float, stop: Stop
     ) -> None:
-        options = replace(options, retries=whole("retries", options.retries, least=0))
-        self._samples = whole("samples", options.samples, least=1) or 1
-        at_least(0.001, rate=options.rate)
+        samples = whole("samples", options.samples, least=1) or 1
         self.timeout = timeout
-        self._stop = stop
         self._server = ChatCompletions(model, config or {}, options, timeout, stop)
         self._template = prompts.DEFAULT if options.prompt is None else _read_prompt(os.fspath(options.prompt))
-        self._searches = 0
+        self._sampler = Sampler(self._server, self._template, samples, searches=0, stop=stop)
         self.pins = AgentPins(
             kind="openai",
             name=model,
             sha256=code.digest(self._template.encode()),
             config=config,
-            settings={"samples": self._samples},
+            settings={"samples": samples},
         )
         self.meta = {"base_url": self._server.address}
+        if not Redactor().finds_one_in(self._template):
+            self.stored = self._template.encode()
 
     def allow_searches(self, max_searches: int | None) -> int:
-        self._searches = DEFAULT_SEARCHES if max_searches is None else max_searches
-        return self._searches
+        self._sampler.searches = DEFAULT_SEARCHES if max_searches is None else max_searches
+        return self._sampler.searches
 
     def prepare(self, state: State, split: Split) -> None:
         for kind in split.kinds():
-            if self._samples > 1 and not kind.has_mean:
+            if self._sampler.samples > 1 and not kind.has_mean:
                 raise InputError(f"{kind.name} predictions have no mean. Drop --samples.")
 
     def check_settings(self) -> None:
@@ -80,20 +82,39 @@ class Model(Agent):
             notes.warn("the prompt has {question} but no {evidence}, so the model is shown no documents.")
         if prompts.may_ask_for_percentages(self._template):
             notes.warn("the prompt seems to ask for a percentage, but a bare number is read from 0 to 1: 1 is certain.")
+        if self.stored is None:
+            notes.warn("the prompt holds a secret of the environment. So it is not stored, and cannot be reproduced.")
 
     def close(self) -> None:
         self._server.close()
 
-    def preview(self, brief: Brief, last_transcript: Transcript | None) -> Preview:
-        conversation = _conversation(brief, last_transcript)
-        done = len(conversation.samples)
-        turns = conversation.draft.turns if conversation.draft else []
-        return Preview(self._samples - done, prompts.messages(self._template, brief, self._searches_for(done)) + turns)
+    def preview(self, brief: Brief, earlier: Sequence[Transcript]) -> Preview:
+        return self._sampler.preview(brief, earlier)
 
     def answer(self, brief: Brief, turn: Turn) -> Attempt:
-        conversation = _conversation(brief, turn.last_transcript)
+        return self._sampler.answer(brief, turn)
+
+
+@dataclass
+class Sampler:
+    """Asks about a case until it has its samples, whether the replies come from a server or from the record."""
+
+    chat: ChatRequests
+    template: str
+    samples: int
+    searches: int  # for each case
+    stop: Stop
+
+    def preview(self, brief: Brief, earlier: Sequence[Transcript]) -> Preview:
+        conversation = _conversation(brief, earlier)
+        done = len(conversation.samples)
+        turns = conversation.draft.turns if conversation.draft else []
+        return Preview(self.samples - done, prompts.messages(self.template, brief, self._searches_for(done)) + turns)
+
+    def answer(self, brief: Brief, turn: Turn) -> Attempt:
+        conversation = _conversation(brief, turn.earlier)
         deadline = inf if turn.time_limit is None else time.monotonic() + turn.time_limit
-        while len(conversation.samples) < self._samples:
+        while len(conversation.samples) < self.samples:
             try:
                 failure = self._take_a_step(brief, conversation, deadline)
             except KeyboardInterrupt:  # Ctrl-C also reaches the workers of a process pool
@@ -105,12 +126,12 @@ class Model(Agent):
 
     def _searches_for(self, sample: int) -> int:
         """A case's searches are shared among its samples, and the first ones get what is left over."""
-        each, left_over = divmod(self._searches, self._samples)
+        each, left_over = divmod(self.searches, self.samples)
         return each + 1 if sample < left_over else each
 
     def _take_a_step(self, brief: Brief, conversation: Conversation, deadline: float) -> Failure | None:
         """Make the search that the model asked for, or else one request."""
-        if self._stop.is_set:
+        if self.stop.is_set:
             return STOPPED
         sample = len(conversation.samples)
         searches = self._searches_for(sample)
@@ -120,11 +141,11 @@ class Model(Agent):
         if draft.query is not None:
             return _search(brief, draft, draft.query)
 
-        messages = prompts.messages(self._template, brief, searches) + draft.turns
+        messages = prompts.messages(self.template, brief, searches) + draft.turns
         schema = prompts.answer_schema(
-            self._template, brief, may_search=draft.searches > 0, has_searched=draft.searches < searches
+            self.template, brief, may_search=draft.searches > 0, has_searched=draft.searches < searches
         )
-        completion = self._server.complete(messages, schema, sample, deadline)
+        completion = self.chat.complete(messages, schema, sample, deadline)
         conversation.add(completion)
         failure = completion.failure or _take_in(completion, brief, conversation, draft)
         if failure is not None and (failure.is_lasting or failure.cause in ("invalid", "refusal", Code.LIVE_WEB)):
@@ -132,9 +153,9 @@ class Model(Agent):
         return failure
 
 
-def _conversation(brief: Brief, last_transcript: Transcript | None) -> Conversation:
+def _conversation(brief: Brief, earlier: Sequence[Transcript]) -> Conversation:
     conversation = Conversation(KINDS[brief.kind])
-    conversation.go_on_from(last_transcript or {})
+    conversation.go_on_from(transcript_to_go_on_from(earlier))
     return conversation
 
 
@@ -184,7 +205,7 @@ def _search(brief: Brief, draft: Draft, query: str) -> Failure | None:
     try:
         results = f"Results:\n{prompts.listed(brief.search(query))}"
     except LedgerError as error:
-        if error.code not in (Code.SEARCH_FAILED, Code.SEARCH_LIMIT, Code.BAD_INPUT):
+        if not is_about_one_search(error):
             return Failure("interrupted", str(error))  # the search has stopped the run
         results = "That search gave no results."
     draft.query = None

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -15,12 +16,12 @@ from ledger.errors import InputError
 from ledger.net.http import Exchange, Http, api_key, bearer, checked_url
 from ledger.running import redact
 from ledger.running.agent import STOPPED, Failure, browsed
+from ledger.running.exchanges import CHAT_PATH, Fate, RecordedExchange, request_text
 from ledger.running.limits import Meter, Stop, Stopped
-from ledger.running.usage import has_list_price, read_usage
+from ledger.running.usage import has_list_price, is_billed, read_usage
 from ledger.text import some
 
 DEFAULT_URL = "https://api.openai.com/v1"
-DEFAULT_RETRIES = 3
 _SET_BY_US = {"model", "messages", "stream", "n"}
 _CUT_OFF = ("length", "model_length", "max_tokens", "abort", "insufficient_system_resource")  # as `finish_reason`
 _BOUNDS = ("minimum", "maximum", "maxLength", "maxItems")
@@ -32,7 +33,7 @@ Messages = list[dict[str, str]]
 class Completion:
     """What came of asking once, retries included. Unless there is a `failure`, `text` is what the model said."""
 
-    exchanges: list[dict[str, Any]] = field(default_factory=list)  # for the transcript
+    exchanges: list[RecordedExchange] = field(default_factory=list)
     usages: list[Usage | None] = field(default_factory=list)  # one for each reply that was paid for
     model: str | None = None  # that really answered
     response_format: str = ""  # the name of the one that was used
@@ -62,40 +63,84 @@ def _workers_connection(command: str, timeout: float, retries: int, rate: float 
     return _Connection(timeout, retries, rate, Stop())
 
 
-class ChatCompletions:
+class OpenAiServer:
+    """Where the operator's requests go, and with which key."""
+
+    def __init__(self, base_url: str | None) -> None:
+        self.base_url = checked_url(base_url or os.environ.get("OPENAI_BASE_URL") or DEFAULT_URL)
+        self.address = redact.address(self.base_url)
+
+    def url(self, path: str) -> str:
+        """For a path as OpenAI's own server has it."""
+        parts = urlsplit(self.base_url)
+        base = parts.path.rstrip("/").removesuffix("/chat/completions")  # Azure shows its users the whole address
+        return parts._replace(path=base + path.removeprefix("/v1")).geturl()
+
+    def headers(self) -> dict[str, str]:
+        if "api-version" in parse_qs(urlsplit(self.base_url).query):  # Azure
+            key = api_key("AZURE_OPENAI_API_KEY", required=False) or api_key("OPENAI_API_KEY", required=False)
+            return {"api-key": key} if key else {}
+        return bearer("OPENAI_API_KEY", required=self.base_url == DEFAULT_URL)
+
+
+class ChatRequests:
+    """The requests that ask a model for JSON. A subclass says where their replies come from."""
+
+    def __init__(self, model: str, config: dict[str, Any]) -> None:
+        self.model = model
+        self.config = config
+
+    def complete(self, messages: Messages, schema: dict[str, Any] | None, sample: int, deadline: float) -> Completion:
+        """Ask for JSON: of that schema, or any object. `sample` numbers the answers to one case from 0."""
+        raise NotImplementedError
+
+    def _formats(self, schema: dict[str, Any] | None) -> list[_Format]:
+        """Those to try, from the strictest down. The user's own is pinned, and so is the only one."""
+        text = _Format("text", None)
+        if "response_format" in self.config:
+            own = self.config["response_format"]
+            return [text if own is None else _Format("config", own)]
+        without_a_schema = [_Format("json_object", {"type": "json_object"}), text]
+        if schema is None:
+            return without_a_schema
+        return [
+            _Format("json_schema", _schema_format(schema)),
+            _Format("json_schema_without_bounds", _schema_format(_without_bounds(schema))),
+            *without_a_schema,
+        ]
+
+    def _body(self, messages: Messages, format: _Format, sample: int) -> dict[str, Any]:
+        body = {"model": self.model, "messages": messages, "response_format": format.setting} | self.config
+        body = {name: value for name, value in body.items() if value is not None}
+        if isinstance(seed := body.get("seed"), int):
+            body["seed"] = seed + sample  # or every sample would be the same
+        return body
+
+
+class ChatCompletions(ChatRequests):
     def __init__(self, model: str, config: dict[str, Any], options: ModelOptions, timeout: float, stop: Stop) -> None:
         if ours := config.keys() & _SET_BY_US:
             raise InputError(f"the config cannot set {some(ours)}. Use --prompt and --samples.")
-        self._model = model
-        self._config = config
-        self._base_url = checked_url(options.base_url or os.environ.get("OPENAI_BASE_URL") or DEFAULT_URL)
-        parts = urlsplit(self._base_url)
-        path = parts.path.rstrip("/").removesuffix("/chat/completions")  # Azure shows its users the whole address
-        self._url = parts._replace(path=f"{path}/chat/completions").geturl()
-        self._is_azure = "api-version" in parse_qs(parts.query)
+        super().__init__(model, config)
+        self._server = OpenAiServer(options.base_url)
+        self._url = self._server.url(CHAT_PATH)
         self._timeout = timeout
-        self._retries = DEFAULT_RETRIES if options.retries is None else options.retries
-        self._rate = options.rate
+        self._retries = options.checked_retries()
+        self._rate = options.checked_rate()
         self._stop = stop
         self._command = secrets.token_hex(8)
         self._connection: _Connection | None = None
-        self.address = redact.address(self._base_url)
+        self.address = self._server.address
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_connection": None}
 
-    def _headers(self) -> dict[str, str]:
-        if self._is_azure:
-            key = api_key("AZURE_OPENAI_API_KEY", required=False) or api_key("OPENAI_API_KEY", required=False)
-            return {"api-key": key} if key else {}
-        return bearer("OPENAI_API_KEY", required=self._base_url == DEFAULT_URL)
-
     def check_settings(self) -> None:
-        live_web.refuse_settings(self._model, self._config)
+        live_web.refuse_settings(self.model, self.config)
 
     def connect(self) -> None:
         """Raise now if there is no usable key or proxy."""
-        self._headers()
+        self._server.headers()
         self._connection = _Connection(self._timeout, self._retries, self._rate, self._stop)
         self._connection.http.prepare()
 
@@ -105,10 +150,9 @@ class ChatCompletions:
 
     def has_price(self) -> bool:
         reports_cost = urlsplit(self._url).hostname == "openrouter.ai"
-        return reports_cost or has_list_price(self._model, self.address)
+        return reports_cost or has_list_price(self.model, self.address)
 
     def complete(self, messages: Messages, schema: dict[str, Any] | None, sample: int, deadline: float) -> Completion:
-        """Ask for JSON: of that schema, or any object. `sample` numbers the answers to one case from 0."""
         connection = self._connection or _workers_connection(self._command, self._timeout, self._retries, self._rate)
         completion = Completion()
         formats = self._formats(schema)
@@ -138,40 +182,48 @@ class ChatCompletions:
         _read(exchange, completion)
         return completion
 
-    def _formats(self, schema: dict[str, Any] | None) -> list[_Format]:
-        """Those to try, from the strictest down. The user's own is pinned, and so is the only one."""
-        text = _Format("text", None)
-        if "response_format" in self._config:
-            own = self._config["response_format"]
-            return [text if own is None else _Format("config", own)]
-        without_a_schema = [_Format("json_object", {"type": "json_object"}), text]
-        if schema is None:
-            return without_a_schema
-        return [
-            _Format("json_schema", _schema_format(schema)),
-            _Format("json_schema_without_bounds", _schema_format(_without_bounds(schema))),
-            *without_a_schema,
-        ]
-
-    def _body(self, messages: Messages, format: _Format, sample: int) -> dict[str, Any]:
-        body = {"model": self._model, "messages": messages, "response_format": format.setting} | self._config
-        body = {name: value for name, value in body.items() if value is not None}
-        if isinstance(seed := body.get("seed"), int):
-            body["seed"] = seed + sample  # or every sample would be the same
-        return body
-
     def _post(self, http: Http, body: dict[str, Any], deadline: float, completion: Completion) -> Exchange:
         """Adds every attempt to the completion, and returns the last."""
-        for exchange in http.attempts(self._url, body, self._headers(), ChatService(), deadline):
-            completion.exchanges.append({"request": body, "status": exchange.status, "response": exchange.text})
-            usage = read_usage(exchange.reply.get("usage"), _model_of(exchange) or self._model, self.address)
-            is_billed_failure = usage is not None and (usage["input"] or usage["output"] or usage.get("cost"))
-            if exchange.cause is None or is_billed_failure:
-                completion.usages.append(usage)
-            if sign := live_web.sign_of_browsing(exchange.reply, _message(exchange), self._config):
+        for exchange in http.attempts(self._url, body, self._server.headers(), ChatService(), deadline):
+            sign = live_web.sign_of_browsing(exchange.reply, first_message(exchange.reply), self.config)
+            recorded = as_recorded(exchange, CHAT_PATH, body, self.address, has_browsed=sign is not None)
+            completion.exchanges.append(recorded)
+            if exchange.cause is None or is_billed(recorded.usage):
+                completion.usages.append(recorded.usage)
+            if sign:
                 completion.failure = browsed(sign)  # even in a reply that failed, which is then not retried
                 break
         return exchange
+
+
+class RecordedChat(ChatRequests):
+    """Answers from the record alone. `take` finds the reply to the first of some requests that has one, or raises."""
+
+    def __init__(self, model: str, config: dict[str, Any], take: Callable[[list[str]], RecordedExchange]) -> None:
+        super().__init__(model, config)
+        self._take = take
+
+    def complete(self, messages: Messages, schema: dict[str, Any] | None, sample: int, deadline: float) -> Completion:
+        recorded = self._take([request_text(self._body(messages, format, sample)) for format in self._formats(schema)])
+        completion = Completion(usages=[recorded.usage])
+        _read(Exchange(recorded.status, recorded.response, ChatService().parsed(recorded.response or "")), completion)
+        return completion
+
+
+def as_recorded(
+    exchange: Exchange, path: str, body: dict[str, Any], address: str, *, has_browsed: bool
+) -> RecordedExchange:
+    result: Fate = "answered" if exchange.cause is None else "failed"
+    model = _model_of(exchange)
+    return RecordedExchange(
+        path=path,
+        request=request_text(body),
+        status=exchange.status,
+        response=exchange.text,
+        result="browsed" if has_browsed else result,
+        model=model,
+        usage=read_usage(exchange.reply.get("usage"), model or str(body.get("model")), address),
+    )
 
 
 def _schema_format(schema: dict[str, Any]) -> dict[str, Any]:
@@ -191,9 +243,7 @@ def _failure(exchange: Exchange) -> Failure:
     assert exchange.cause
     if exchange.stop:
         return Failure("interrupted", exchange.problem, stop=exchange.stop)
-    is_4xx = exchange.error is not None and 400 <= exchange.error.status < 500
-    is_lasting = is_4xx and exchange.cause == "service" and not exchange.is_worth_retrying
-    return Failure(exchange.cause, exchange.problem, is_lasting=is_lasting)
+    return Failure(exchange.cause, exchange.problem, is_lasting=exchange.is_turned_down)
 
 
 def _model_of(exchange: Exchange) -> str | None:
@@ -201,15 +251,15 @@ def _model_of(exchange: Exchange) -> str | None:
     return model[:1000] if isinstance(model, str) and model else None
 
 
-def _message(exchange: Exchange) -> dict[str, Any]:
-    message = first_choice(exchange.reply).get("message")
+def first_message(reply: dict[str, Any]) -> dict[str, Any]:
+    message = first_choice(reply).get("message")
     return message if isinstance(message, dict) else {}
 
 
 def _read(exchange: Exchange, completion: Completion) -> None:
     """Take a usable reply into the completion."""
     completion.model = _model_of(exchange)
-    message = _message(exchange)
+    message = first_message(exchange.reply)
     finish_reason = str(first_choice(exchange.reply).get("finish_reason")).lower()
     if message.get("refusal") or finish_reason == "content_filter":
         completion.failure = Failure("refusal", str(message.get("refusal") or "stopped by a content filter"))

@@ -2,8 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
+from math import inf
 from os import PathLike
 from typing import Any
+
+from ledger.errors import at_least, whole
+
+DEFAULT_RETRIES = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,8 +21,24 @@ class ModelOptions:
     retries: int | None
     rate: float | None
 
-    def given_flags(self) -> list[str]:
-        return [f"--{field.name.replace('_', '-')}" for field in fields(self) if getattr(self, field.name) is not None]
+    def checked_retries(self) -> int:
+        return DEFAULT_RETRIES if self.retries is None else whole("retries", self.retries, least=0)
+
+    def checked_rate(self) -> float | None:
+        at_least(0.001, rate=self.rate)
+        return self.rate
+
+
+@dataclass(frozen=True, kw_only=True)
+class SandboxOptions:
+    include: Sequence[str | PathLike[str]]
+    mount: Sequence[str | PathLike[str]]
+    max_memory: float | None
+
+
+def given_flags(options: ModelOptions | SandboxOptions) -> list[str]:
+    names = [field.name for field in fields(options) if getattr(options, field.name) not in (None, [])]
+    return [f"--{name.replace('_', '-')}" for name in names]
 
 
 @dataclass(frozen=True)
@@ -27,3 +48,11 @@ class AgentSpec:
     timeout: float | None
     for_model: ModelOptions
     pass_env: Sequence[str]  # for a program
+    gateway: bool
+    max_calls: int | None
+    sandbox: bool
+    for_sandbox: SandboxOptions
+
+    def time_limit(self) -> float:
+        at_least(0.001, timeout=self.timeout)
+        return self.timeout or inf  # None sets no limit

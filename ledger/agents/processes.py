@@ -4,13 +4,15 @@ import os
 import signal
 import subprocess
 import threading
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
 KEPT_OUTPUT = 32 << 20  # bytes, from the end of each stream
 MAX_OUTPUT = 256 << 20  # a program that writes more to one stream is killed
+_BETWEEN_LOOKS = 0.1  # seconds
 _DRAIN = 1  # seconds for the rest of the output, which a process that left the group could hold open for ever
 # It is told a process group, and kills that when its input ends: as it does when we die, even of SIGKILL.
 _GUARD = ["/bin/sh", "-c", 'read group || exit; read nothing; kill -s KILL -- "-$group"']
@@ -20,13 +22,21 @@ class Ended(NamedTuple):
     status: int | None  # None if it ran out of time
     stdout: str
     stderr: str
-    has_flooded: bool
+    excess: str | None  # what it did past a limit, for which it was killed
 
 
 class Process:
     """Raises OSError if the program cannot be started."""
 
-    def __init__(self, words: Sequence[str], stdin: bytes, folder: str, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        words: Sequence[str],
+        stdin: bytes,
+        folder: str,
+        environment: Mapping[str, str],
+        pass_fds: Sequence[int] = (),
+    ) -> None:
+        self._excess: str | None = None
         self._guard = _start_guard()
         try:
             with TemporaryFile() as given:  # a file, so that a program need not read it all
@@ -41,6 +51,7 @@ class Process:
                     cwd=folder,
                     env=environment,
                     start_new_session=True,
+                    pass_fds=pass_fds,
                 )
         except BaseException:
             self._dismiss_guard()
@@ -51,21 +62,27 @@ class Process:
         self._stdout = _Tail(self._process.stdout, self)
         self._stderr = _Tail(self._process.stderr, self)
 
-    def wait(self, seconds: float) -> Ended:
-        """Whatever it has started is then killed."""
-        status = None
+    def wait(self, seconds: float, excess_of: Callable[[int], str | None] | None = None) -> Ended:
+        """Whatever it has started is then killed. `excess_of` is asked about its process id again and again."""
+        deadline = time.monotonic() + seconds
+        waiter = threading.Thread(target=self._process.wait, daemon=True)  # a wait with a time limit only polls
+        waiter.start()
         try:
-            with suppress(subprocess.TimeoutExpired):
-                status = self._process.wait(seconds)
+            while waiter.is_alive() and time.monotonic() < deadline:
+                waiter.join(min(_BETWEEN_LOOKS, deadline - time.monotonic()))
+                if waiter.is_alive() and excess_of is not None and (excess := excess_of(self._process.pid)):
+                    self.kill(excess)
+            status = self._process.returncode
         finally:
             self.kill()
             self._dismiss_guard()
             self._process.wait()
         stdout = self._stdout.text()
         stderr = self._stderr.text()
-        return Ended(status, stdout, stderr, self._stdout.has_flooded or self._stderr.has_flooded)
+        return Ended(status, stdout, stderr, self._excess)
 
-    def kill(self) -> None:
+    def kill(self, excess: str | None = None) -> None:
+        self._excess = self._excess or excess
         with suppress(OSError, AttributeError):  # no process groups on Windows
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.kill()
@@ -90,7 +107,6 @@ class _Tail:
     """Reads a stream as it is written, and keeps only its end."""
 
     def __init__(self, stream: IO[bytes], process: Process) -> None:
-        self.has_flooded = False
         self._end = bytearray()
         self._thread = threading.Thread(target=self._read, args=(stream, process), daemon=True)
         self._thread.start()
@@ -103,8 +119,7 @@ class _Tail:
                 del self._end[:-KEPT_OUTPUT]
                 size += len(chunk)
                 if size > MAX_OUTPUT:
-                    self.has_flooded = True
-                    process.kill()
+                    process.kill(f"wrote over {MAX_OUTPUT >> 20} MiB of output")
                     return
 
     def text(self) -> str:

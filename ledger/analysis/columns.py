@@ -78,6 +78,8 @@ class RunRow(TypedDict):
     cached_tokens: int
     reasoning_tokens: int
     cost: float | None
+    bundle: str | None
+    mounts: list[str] | None
 
 
 class PredictionRow(TypedDict):

@@ -37,7 +37,7 @@ def exported(replay: Replay, what: str, split: str | None, evidence: str) -> Exp
             raise InputError("events are exported whole, so that their chain can be checked. Drop --split.")
         return Exported(_EVENT_COLUMNS, _events(replay))
     if what not in TABLES:
-        raise InputError(f'cannot export "{what}". Choose from briefs, events, {", ".join(TABLES)}.')
+        raise InputError(f'cannot export "{what}". Choose from agent, briefs, events, {", ".join(TABLES)}.')
     rows = TABLES[what].rows(replay)
     if what == "scores":
         rows = (row for row in rows if row["is_current"])

@@ -150,6 +150,8 @@ def run_rows(replay: Replay) -> Iterator[RunRow]:
             "cached_tokens": spent.get("cached", 0),
             "reasoning_tokens": spent.get("reasoning", 0),
             "cost": spent.get("cost"),
+            "bundle": run.agent.bundle,
+            "mounts": [mount.path for mount in run.agent.mounts] or None,
         }
 
 

@@ -218,12 +218,15 @@ class Reused(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Started(Data):
-    TYPE = EventType("run.started", writers=Writers.OPERATORS, blobs=(), keys=(), scope=LookupScope.STUDY)
+    """`stored` is the blob from which the agent can be run again: its pinned bundle, or a model's pinned prompt."""
+
+    TYPE = EventType("run.started", writers=Writers.OPERATORS, blobs=("stored",), keys=(), scope=LookupScope.STUDY)
     run: Name
     split: Name
     mode: Mode
     agent: AgentPins
     evidence: Name | None = None
+    stored: Hash | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

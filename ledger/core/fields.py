@@ -69,6 +69,14 @@ class Head(Strict):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Mount(Strict):
+    """A folder that a sandboxed agent could read, and that is not stored."""
+
+    path: Text  # on the operator's machine, and in the sandbox
+    beside: Text | None = None  # where it also lay among the bundle's files
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class AgentPins(Strict):
     """All that a run pins about its agent."""
 
@@ -80,6 +88,8 @@ class AgentPins(Strict):
     knowledge_cutoff: Day | None = None
     trained_by: Name | None = None
     reward: PinnedFunction | None = None
+    bundle: Hash | None = None  # of a sandboxed agent
+    mounts: tuple[Mount, ...] = ()
 
 
 class ListedDocument(TypedDict):

@@ -22,11 +22,14 @@ OWN_SEARCHES_APART = 2
 PREDICTIONS_UNREDACTED = 2
 # A function's pinned name covers all the plain data that `partial` fixes. Before, it covered texts and numbers alone.
 ALL_ARGUMENTS_PINNED = 2
+# A model's requests are worded as they are today, so that its recorded replies can be served again.
+MODELS_REPRODUCIBLE = 2
 
 # The optional fields that format 2 adds, by event type.
 ADDED_FIELDS = {
     "evidence.fetched": ("corpus", "live"),
     "evidence.reused": ("search",),
+    "run.started": ("stored",),  # and with it `bundle` and `mounts` in its agent, which a rule ties to it
 }
 # And those that it adds to the `usage` of a prediction or a failure.
 ADDED_TO_USAGE = ("cached", "reasoning", "cost")

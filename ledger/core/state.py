@@ -322,6 +322,7 @@ class RunOnSplit:
     closed_at: int | None = None
     is_abandoned: bool = False
     nominated_at: int | None = None
+    names_a_model: bool = False  # in any of its predictions
     predictions: dict[str, Any] = field(default_factory=dict)  # by case
     predicted_at: dict[str, int] = field(default_factory=dict)  # by case
     failed_at: dict[str, int] = field(default_factory=dict)  # the latest failure, by case

@@ -58,6 +58,7 @@ class Exchange:
     status: int | None = None
     text: str | None = None  # without secrets, to be stored
     json: Any = None  # as it came, so that no answer is changed by redaction
+    whole: str | None = None  # the text as it came
     cause: Cause | None = None
     problem: str = ""
     error: ServerError | None = None
@@ -69,10 +70,19 @@ class Exchange:
         """The body, if it is a JSON object."""
         return self.json if isinstance(self.json, dict) else {}
 
+    @property
+    def is_turned_down(self) -> bool:
+        """Whether the server found fault with the request, and would do so again."""
+        is_4xx = self.error is not None and 400 <= self.error.status < 500
+        return is_4xx and self.cause == "service" and not self.is_worth_retrying
+
 
 class Http:
-    def __init__(self, timeout: float, retries: int = 0, meter: Meter | None = None) -> None:
+    def __init__(
+        self, timeout: float, retries: int = 0, meter: Meter | None = None, max_reply: int = MAX_REPLY
+    ) -> None:
         self._timeout = timeout
+        self._max_reply = max_reply
         self._retries = retries
         self._meter = meter or Meter()
         try:
@@ -116,8 +126,8 @@ class Http:
             with client.stream(method, url, body, headers, min(self._timeout, time_left)) as response:
                 for chunk in response.iter_bytes():
                     content += chunk
-                    if len(content) > MAX_REPLY:
-                        raise httpx.DecodingError("the reply is over 8 MiB")
+                    if len(content) > self._max_reply:
+                        raise httpx.DecodingError(f"the reply is over {self._max_reply >> 20} MiB")
             return response, bytes(content)
         except SOCKSError as error:
             raise httpx.ProxyError(f"the SOCKS proxy does not follow the protocol: {error}") from None
@@ -172,11 +182,11 @@ class Http:
         status = response.status_code
         whole = raw.decode("utf-8-sig", errors="replace")
         text = self._redactor(url).body(whole)
-        exchange = Exchange(status, text, _parsed(whole))
+        exchange = Exchange(status, text, service.parsed(whole), whole)
         if status == 200 and exchange.reply and service.is_usable(exchange.reply):
             return exchange
 
-        found = service.error_in(_parsed(text))  # its message is shown and stored, so it must hold no secret
+        found = service.error_in(service.parsed(text))  # its message is shown and stored, so it must hold no secret
         retry_after = _retry_after(response.headers)
         error = server_error(status, found, text, service.wait_asked_in(found) if retry_after is None else retry_after)
         if status == 200 and exchange.json is None:
@@ -191,13 +201,6 @@ class Http:
         exchange.cause = treatment.cause
         exchange.is_worth_retrying = treatment.retry and response.headers.get("x-should-retry") != "false"
         return exchange
-
-
-def _parsed(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return None
 
 
 def _retry_after(headers: httpx.Headers) -> float | None:

@@ -1,5 +1,6 @@
 """What to make of a JSON service's error. This is the usual reading; a provider's own module overrides its part."""
 
+import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,6 +43,13 @@ KEY_REFUSED = Treatment(stop=Code.BAD_KEY, advice="Check the API key")
 
 
 class Service:
+    def parsed(self, text: str) -> Any:
+        """A reply's JSON, or None."""
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError):
+            return None
+
     def error_in(self, body: Any) -> object:
         """The error in a reply's JSON, or something false if there is none."""
         return body.get("error") if isinstance(body, dict) else None

@@ -3,15 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import inf
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ledger.codes import Code
 from ledger.core.fields import AgentPins, Usage
-from ledger.core.state import Split, State
 from ledger.errors import InputError, LedgerError
 from ledger.results import Notes
 from ledger.running.briefs import Brief
 from ledger.running.predictions import CheckedPrediction
+
+if TYPE_CHECKING:  # a case's own process loads this module, and is spared these
+    from ledger.core.state import Split, State
 
 Cause = Literal["exception", "timeout", "refusal", "invalid", "service", "lost", "interrupted", Code.LIVE_WEB]
 Transcript = dict[str, Any]  # any JSON that the agent wants kept
@@ -54,17 +56,17 @@ class Turn:
 
     def __init__(
         self,
-        last_transcript: Transcript | None = None,
+        earlier: Sequence[Transcript] = (),
         time_limit: float | None = None,
         keep: Callable[[Failure], None] | None = None,
     ) -> None:
-        self.last_transcript = last_transcript  # of the case's last failure, to use again what was paid for
+        self.earlier = earlier  # the transcripts of the case's failures, to use again what was paid for
         self.time_limit = time_limit  # in seconds, for the whole case
         self._keep = keep
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker in another process has no way back but its answer."""
-        return Turn, (self.last_transcript, self.time_limit)
+        return Turn, (self.earlier, self.time_limit)
 
     def keep(self, so_far: Failure) -> None:
         """Hand over what has been paid for so far, to be recorded if the attempt never returns."""
@@ -84,19 +86,22 @@ class Agent:
 
     pins: AgentPins
     meta: dict[str, Any] | None = None  # recorded with the run, but not pinned
+    stored: bytes | None = None  # the bundle or the prompt from which it can be run again
     concurrency = 1
     timeout: float = inf
     keeps_to_timeout = True  # if it cannot, the runner gives up on it
     is_baseline = False  # a baseline reads the ledger, not the evidence, and so runs in the caller's process
-    is_model = False  # a language model accounts for each of its requests, and goes on from its last transcript
+    is_model = False  # each of its requests to a model is accounted for, and it goes on from its earlier transcripts
     reads_training = False
     reads_runs: Sequence[str] = ()
 
     def allow_searches(self, max_searches: int | None) -> int | None:
         """The run has a source. Returns the limit on each case's searches, given the one that was asked for."""
-        raise InputError("only Python and openai: agents can search. Drop --source, and use `ledger fetch`.")
+        raise InputError(
+            "this agent cannot search. A program can with --gateway. Or drop --source, and use `ledger fetch`."
+        )
 
-    def prepare(self, state: State, split: Split) -> None:
+    def prepare(self, state: "State", split: "Split") -> None:
         """Raise if it cannot take on the split."""
 
     def check_settings(self) -> None:
@@ -109,13 +114,13 @@ class Agent:
         """Whether its answers are sure to have a known cost."""
         return False
 
-    def can_be_blind(self, split: Split) -> bool:
+    def can_be_blind(self, split: "Split") -> bool:
         return True
 
     def add_notes(self, notes: Notes) -> None:
         """Tell the user what they should know before the run begins."""
 
-    def preview(self, brief: Brief, last_transcript: Transcript | None) -> Preview:
+    def preview(self, brief: Brief, earlier: Sequence[Transcript]) -> Preview:
         return Preview(0 if self.is_baseline else 1, None)
 
     def answer(self, brief: Brief, turn: Turn) -> Attempt:

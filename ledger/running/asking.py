@@ -123,7 +123,7 @@ class Asking(Work[Case, _Asked]):
     def _ask(self, case: Case) -> Attempt:
         brief = self._begun.brief(case)
         time_limit = self._agent.timeout if self._executor else None
-        turn = Turn(self._begun.last_transcript(case), time_limit, partial(self._keep, case.id))
+        turn = Turn(self._begun.earlier_transcripts(case), time_limit, partial(self._keep, case.id))
         if self._executor:
             return self._ask_remotely(self._executor, brief, turn)
         if self._searches is None:

@@ -1,12 +1,13 @@
 """Recording what an agent came back with: without secrets, and within the limits on an event's size."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ledger import jsontext
 from ledger.core import events as ev
 from ledger.core.state import Case, RunOnSplit
 from ledger.errors import InputError
-from ledger.log.store import MAX_BLOB, Store
+from ledger.log.store import MAX_BLOB
 from ledger.running import recording
 from ledger.running.agent import Attempt, Failure, Success, Transcript
 from ledger.running.redact import Redactor
@@ -44,10 +45,11 @@ def failed_after_all(success: Success, failure: Failure, place: str = "answer") 
     return replace(failure, transcript=transcript, usage=success.usage, answers=success.answers)
 
 
-def transcript_to_go_on_from(store: Store, name: str) -> Transcript | None:
-    """None if going on from it would only give again an answer that is too large."""
-    transcript: Transcript = jsontext.loads(store.blob(name))
-    return None if _TOO_LARGE in transcript else transcript
+def transcript_to_go_on_from(earlier: Sequence[Transcript]) -> Transcript:
+    """The last one. But an empty one, if going on from it would only give again an answer that is too large."""
+    if not earlier or _TOO_LARGE in earlier[-1]:
+        return {}
+    return earlier[-1]
 
 
 def _record_success(tx: Transaction, run: RunOnSplit, case: Case, success: Success, redactor: Redactor) -> None:

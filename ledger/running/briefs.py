@@ -3,19 +3,21 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import BaseModel
 
 from ledger import jsontext
 from ledger.codes import Code
-from ledger.core import events as ev
 from ledger.core.fields import KindName
-from ledger.core.state import Case
 from ledger.errors import InputError, Unverified
-from ledger.log.store import Store
 from ledger.results import Notes
 from ledger.text import count
+
+if TYPE_CHECKING:  # a case's own process loads this module, and is spared these
+    from ledger.core import events as ev
+    from ledger.core.state import Case
+    from ledger.log.store import Store
 
 
 class Document(BaseModel, frozen=True):
@@ -67,7 +69,7 @@ class SavedDocument(NamedTuple):
     url: str | None
 
 
-def documents(store: Store, search: ev.Fetched) -> list[SavedDocument]:
+def documents(store: "Store", search: "ev.Fetched") -> list[SavedDocument]:
     """The event says which documents are shown. Its blob adds only their text, title and URL."""
     if search.texts is None:
         return []
@@ -85,7 +87,7 @@ def documents(store: Store, search: ev.Fetched) -> list[SavedDocument]:
     return found
 
 
-def brief_of(store: Store, case: Case, evidence: str | None, before: int | None = None) -> Brief:
+def brief_of(store: "Store", case: "Case", evidence: str | None, before: int | None = None) -> Brief:
     """From a state with detail. A document that several queries found is shown once."""
     shown: dict[tuple[str, str], SavedDocument] = {}
     for search in case.briefed(evidence, before):
@@ -107,12 +109,12 @@ def brief_of(store: Store, case: Case, evidence: str | None, before: int | None 
     )
 
 
-def in_cutoff_order(cases: Iterable[Case]) -> list[Case]:
+def in_cutoff_order(cases: Iterable["Case"]) -> list["Case"]:
     """The order in which briefs go out, since a later one can give away an earlier outcome."""
     return sorted(cases, key=lambda case: (case.spec.cutoff, case.id))
 
 
-def warn_of_gaps(notes: Notes, cases: Sequence[Case], evidence: str, before: int | None = None) -> None:
+def warn_of_gaps(notes: Notes, cases: Sequence["Case"], evidence: str, before: int | None = None) -> None:
     """Warn if any of these cases' briefs lacks a search or has a bad one."""
     cases_with: Counter[str] = Counter()
     for case in cases:

@@ -11,16 +11,18 @@ from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ledger.codes import Code
 from ledger.core import formats
 from ledger.core.fields import PinnedFunction
 from ledger.core.metrics import FunctionId, Scorer
-from ledger.core.state import State
 from ledger.errors import InputError
 from ledger.running.arguments import name_in_format_1, pin_of, unwrapped
 from ledger.running.imports import importing_from
+
+if TYPE_CHECKING:  # a case's own process loads this module, and is spared these
+    from ledger.core.state import State
 
 Spec = str | Callable[..., Any]
 
@@ -162,7 +164,7 @@ def _interactive_source(function: Any, name: str) -> bytes:
     return bytes(code.co_code) + repr((name, constants)).encode()
 
 
-def pinned_scorers(state: State, specs: Iterable[Spec]) -> dict[FunctionId, Scorer]:
+def pinned_scorers(state: "State", specs: Iterable[Spec]) -> dict[FunctionId, Scorer]:
     """Load the scoring functions that a caller supplies. One that the ledger does not pin is not run."""
     pins = [state.plan.custom, *(run.agent.reward for run in state.runs.values())]
     pinned = {FunctionId(pin.sha256, pin.name) for pin in pins if pin is not None}

@@ -29,6 +29,7 @@ class RunRequest:
     unblinded: bool = False
     primary: bool = False
     meta: dict[str, Any] = field(default_factory=dict)
+    stored: bytes | None = None  # the bundle or the prompt that the agent pins
 
 
 def pinned_config(config: Any) -> dict[str, Any] | None:
@@ -73,9 +74,16 @@ def begin(tx: Transaction, request: RunRequest, split: Split, mode: Mode) -> Run
         raise InputError(f'the config is published in the ledger, and "{name}" is a secret. Put it in the environment.')
 
     if request.name not in split.runs:
-        meta = _meta(request)
         tx.add(
-            ev.Started(run=request.name, split=split.name, mode=mode, agent=agent, evidence=request.evidence, meta=meta)
+            ev.Started(
+                run=request.name,
+                split=split.name,
+                mode=mode,
+                agent=agent,
+                evidence=request.evidence,
+                stored=None if request.stored is None else tx.blob(request.stored),
+                meta=_meta(request),
+            )
         )
     elif changed := changed_pins(tx.state.runs[request.name], agent, request.evidence):
         raise advice.refusal(changed, ev.Started)

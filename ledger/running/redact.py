@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlsplit
@@ -25,19 +26,42 @@ _SHORTEST = 6  # a shorter value is a placeholder, and replacing it would mangle
 
 @dataclass(frozen=True)
 class Verbatim:
-    """A prediction inside a transcript. A resume may sign it, so it is never redacted."""
+    """A part of a transcript that is never redacted, since a resume may sign it or what follows from it."""
 
     value: Any
 
 
-class Redactor:
-    """Knows the values of the environment variables that are named like secrets, and the secrets in `url`."""
+def secret_variables() -> dict[str, str]:
+    """The environment variables that are named like secrets."""
+    return {name: value.strip() for name, value in os.environ.items() if _VARIABLE.search(name)}
 
-    def __init__(self, url: str = "") -> None:
-        secrets = [value.strip() for name, value in os.environ.items() if _VARIABLE.search(name)]
-        parts = urlsplit(url)
-        secrets += [value for name, value in parse_qsl(parts.query) if name == "key" or _names_a_secret(name)]
-        secrets.append(parts.password or "")
+
+def secrets_in_a_url(url: str) -> list[str]:
+    parts = urlsplit(url)
+    in_the_query = [value for name, value in parse_qsl(parts.query) if name == "key" or _names_a_secret(name)]
+    return [*in_the_query, parts.password or ""]
+
+
+def may_stand_for(recorded: str, text: str) -> bool:
+    """Whether a recorded text is this one, with or without some secrets. A reader does not know which they were."""
+    first, *rest = recorded.split(REDACTED)
+    if not rest:
+        return recorded == text
+    *middle, last = rest
+    at = len(first)
+    for part in middle:
+        at = text.find(part, at)
+        if at < 0:
+            return False
+        at += len(part)
+    return text.startswith(first) and text.endswith(last) and at <= len(text) - len(last)
+
+
+class Redactor:
+    """Knows the secrets in `url`, and those of the environment unless it is given `others`."""
+
+    def __init__(self, url: str = "", others: Iterable[str] | None = None) -> None:
+        secrets = [*secrets_in_a_url(url), *(secret_variables().values() if others is None else others)]
         forms: set[str] = set()
         for secret in secrets:
             if len(secret) >= _SHORTEST:
@@ -51,6 +75,9 @@ class Redactor:
         for form in self._forms:
             text = text.replace(form, REDACTED)
         return text if text.isascii() else text.encode(errors="replace").decode()
+
+    def finds_one_in(self, text: str) -> bool:
+        return any(form in text for form in self._forms)
 
     def message(self, text: str) -> str:
         """A message may quote only the start of what it is about, and so of a secret."""
@@ -82,7 +109,7 @@ class Redactor:
                 bare = json.dumps(json.loads(text), ensure_ascii=False)
             except (ValueError, RecursionError):
                 return text
-            if any(form in bare for form in self._forms):
+            if self.finds_one_in(bare):
                 return self.text(bare)
         return text
 

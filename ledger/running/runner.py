@@ -51,7 +51,7 @@ def dry_run(workspace: Workspace, request: RunRequest, agent: Agent, split: str 
         first_case = None
         messages = None
         for case in begun.cases:
-            preview = agent.preview(begun.brief(case), begun.last_transcript(case))
+            preview = agent.preview(begun.brief(case), begun.earlier_transcripts(case))
             counts["requests"] += preview.requests
             if first_case is None and preview.requests > 0:
                 first_case = case.id

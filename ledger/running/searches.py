@@ -2,6 +2,7 @@
 
 import threading
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from ledger.core.fields import ListedDocument, SearchStatus
 from ledger.core.rules.evidence import is_late
 from ledger.core.state import Case, SavedSearch, State
 from ledger.errors import InputError, LedgerError, Unavailable
+from ledger.log.store import Store
 from ledger.results import Notes
 from ledger.running.briefs import Brief, Document, documents
 from ledger.running.limits import Stop
@@ -158,6 +160,41 @@ def _body(hit: Hit) -> dict[str, str]:
     return {name: part for name, part in parts.items() if part is not None}
 
 
+# An agent may put the messages of these three into its prompts. Were they reworded, its run would not reproduce.
+
+
+def with_search(brief: Brief, find: Callable[[str], list[Document]], max_searches: int | None) -> Brief:
+    """The brief, for one attempt. Its `search` hands `find` the queries that are allowed."""
+    used = 0
+
+    def search(query: str) -> list[Document]:
+        nonlocal used
+        if not isinstance(query, str) or not 0 < len(query.strip()) <= 2000:
+            raise InputError("a query is a text of 1 to 2,000 characters.")
+        if max_searches is not None and used >= max_searches:
+            raise InputError(f"this case has used its {count(used, 'search', 'searches')}.", Code.SEARCH_LIMIT)
+        used += 1
+        return find(query.strip())
+
+    return brief._searching(search)
+
+
+def day_has_not_ended(cutoff: str) -> InputError:
+    message = f"the cutoff day {cutoff} has not ended. To search what there is so far, run with --live."
+    return InputError(message, Code.SEARCH_LIMIT)
+
+
+def results_of(store: Store, search: ev.Fetched) -> list[Document]:
+    if search.status == "failed":
+        raise Unavailable(Code.SEARCH_FAILED, f"the search failed: {search.problem}")
+    return [Document.model_validate(found._asdict()) for found in documents(store, search)]
+
+
+def is_about_one_search(error: LedgerError) -> bool:
+    """Whether the agent can go on after it. Any other error of a search has stopped the run."""
+    return error.code in (Code.SEARCH_FAILED, Code.SEARCH_LIMIT, Code.BAD_INPUT)
+
+
 class OwnSearches:
     """Gives briefs their `search`. Each search is in the ledger before the agent sees its results."""
 
@@ -172,23 +209,14 @@ class OwnSearches:
         self.failures: list[str] = []
 
     def attach(self, brief: Brief) -> Brief:
-        used = 0
-
         def search(query: str) -> list[Document]:
-            nonlocal used
-            if not isinstance(query, str) or not 0 < len(query.strip()) <= 2000:
-                raise InputError("a query is a text of 1 to 2,000 characters.")
-            if self._max_searches is not None and used >= self._max_searches:
-                raise InputError(f"this case has used its {count(used, 'search', 'searches')}.", Code.SEARCH_LIMIT)
-            used += 1
-            return self._search(brief.id, Redactor().text(query.strip()), brief.cutoff.isoformat())
+            return self._search(brief.id, Redactor().text(query), brief.cutoff.isoformat())
 
-        return brief._searching(search)
+        return with_search(brief, search, self._max_searches)
 
     def _search(self, case: str, query: str, cutoff: str) -> list[Document]:
         if not self._searcher.searching.can_search(cutoff):
-            message = f"the cutoff day {cutoff} has not ended. To search what there is so far, run with --live."
-            raise InputError(message, Code.SEARCH_LIMIT)
+            raise day_has_not_ended(cutoff)
         request = self._searcher.searching.request(query, cutoff)
         try:
             with self._asking[request]:  # two cases that ask the same at once pay once
@@ -200,8 +228,7 @@ class OwnSearches:
         assert data, "a state with detail keeps it"
         if data.status == "failed":
             self.failures.append(str(data.problem))
-            raise Unavailable(Code.SEARCH_FAILED, f"the search failed: {data.problem}")
-        return [Document.model_validate(found._asdict()) for found in documents(self._searcher.session.store, data)]
+        return results_of(self._searcher.session.store, data)
 
     def _recorded(self, case: str, request: Request) -> SavedSearch:
         searcher = self._searcher

@@ -1,10 +1,12 @@
 """Starting or resuming an agent's run. All that can be refused is refused here, before anything is recorded."""
 
+from collections import defaultdict
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import NamedTuple, Protocol
 
+from ledger import jsontext
 from ledger.core import events as ev
 from ledger.core.rules.runs import cannot_be_primary
 from ledger.core.state import Case, RunOnSplit, Split, State
@@ -12,7 +14,6 @@ from ledger.errors import InputError
 from ledger.results import Notes
 from ledger.running import recording
 from ledger.running.agent import Agent, Transcript
-from ledger.running.attempts import transcript_to_go_on_from
 from ledger.running.briefs import Brief, brief_of, in_cutoff_order, warn_of_gaps
 from ledger.running.limits import Stop
 from ledger.running.recording import RunRequest
@@ -47,16 +48,16 @@ class Begun(NamedTuple):
     agent: Agent
     run: RunOnSplit
     cases: list[Case]
-    transcripts: dict[str, str]  # for each case that has failed, the hash of its latest transcript
+    transcripts: dict[str, list[str]]  # for each case that has failed, the hashes of its transcripts
 
     def brief(self, case: Case) -> Brief:
         evidence = None if self.agent.is_baseline else self.run.evidence
         return brief_of(self.session.store, case, evidence, self.run.started_at)
 
-    def last_transcript(self, case: Case) -> Transcript | None:
-        if not self.agent.is_model or case.id not in self.transcripts:
-            return None
-        return transcript_to_go_on_from(self.session.store, self.transcripts[case.id])
+    def earlier_transcripts(self, case: Case) -> list[Transcript]:
+        if not self.agent.is_model:
+            return []
+        return [jsontext.loads(self.session.store.blob(name)) for name in self.transcripts.get(case.id, [])]
 
 
 def start_or_resume(
@@ -148,6 +149,9 @@ def _todo(run: RunOnSplit, limit: int | None) -> list[Case]:
     return in_cutoff_order(untried_first[:limit])
 
 
-def _transcripts(state: State, run: str) -> dict[str, str]:
-    """A later failure with no transcript, such as a lost worker's, does not hide an earlier one's."""
-    return {data.case: data.transcript for _, data in state.kept(ev.Failed) if data.run == run and data.transcript}
+def _transcripts(state: State, run: str) -> dict[str, list[str]]:
+    by_case = defaultdict(list)
+    for _, data in state.kept(ev.Failed):
+        if data.run == run and data.transcript:
+            by_case[data.case].append(data.transcript)
+    return by_case

@@ -150,3 +150,15 @@ def total_usage(usages: Sequence[Usage | None]) -> Usage | None:
     if len(costs) == len(usages):
         total["cost"] = round(fsum(costs), 12)
     return total
+
+
+def is_billed(usage: Usage | None) -> bool:
+    """Of a reply that failed."""
+    return usage is not None and bool(usage["input"] or usage["output"] or usage.get("cost"))
+
+
+def usage_of_a_failure(usages: Sequence[Usage | None]) -> Usage | None:
+    """As `total_usage`. Answers that reported nothing count with no cost, so that the run's is known to be unknown."""
+    if not usages:
+        return None
+    return total_usage(usages) or Usage(input=0, output=0)

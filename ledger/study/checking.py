@@ -1,6 +1,6 @@
 """Verification for a caller of the library. It adds what the trusted base may not do itself.
 
-That is to load the user's scorers, to ask witnesses, and to write the file of `remember`.
+That is to load the user's scorers, to ask witnesses, to run agents again, and to write the file of `remember`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -48,14 +48,20 @@ def _verifying(
 ) -> Iterator[Examined]:
     # Witnesses are asked before the ledger is read, so that an honest ledger is never behind their answers.
     trust = replace(read_trust(policy), witness_answers=_ask_witnesses(workspace, policy.ask_witness))
+    reproducer = None
+    if policy.reproduce:
+        from ledger.sandbox.reproduce import Reproducing  # httpx is slow to load
+
+        reproducer = Reproducing(workspace, policy)
     with verifier.verifying(
         workspace.path,
         policy,
         trust,
         load_scorers(workspace, scorers),
         workspace.progress,
-        detail=detail,
+        detail=detail or policy.reproduce,
         more_warnings=side_warnings if detail else None,
+        reproducer=reproducer,
         about_run=about_run,
     ) as examined:
         if policy.remember and examined.replay and not examined.has_errors:

@@ -35,8 +35,18 @@ def export(
     format: str | None,
     split: str | None,
     evidence: str,
+    run: str | None,
     scorers: Sequence[Spec],
 ) -> None:
+    if what == "agent":
+        from ledger.study.reproducing import export_agent  # httpx is slow to load
+
+        if run is None or split or format or not isinstance(output, str | os.PathLike):
+            raise InputError("`export agent` writes one run's files. Pass --run NAME and -o DIR, and no other choice.")
+        export_agent(workspace, run, Path(output))
+        return
+    if run is not None:
+        raise InputError("--run is for `export agent`. To choose among rows, use `ledger sql`.")
     form = exporting.form_of(output, format)
     if what == "sqlite":
         if split or not isinstance(output, str | os.PathLike):

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from ledger.agents.choose import agent_for
-from ledger.agents.options import AgentSpec
+from ledger.agents.options import AgentSpec, given_flags
 from ledger.core import events as ev
 from ledger.core.state import DEFAULT_SET, Run
 from ledger.errors import InputError, at_least, whole
@@ -49,10 +49,17 @@ def run(
         raise InputError("--max-searches needs somewhere to search. Pass --source.")
     if len([given for given in (source, executor, cluster) if given is not None]) > 1:
         raise InputError("workers get briefs only, and cannot search. Use one of source, executor and cluster.")
+    _check_isolation(spec, is_remote=executor is not None or cluster is not None)
 
     stop = Stop()
     with ExitStack() as stack:
-        agent = agent_for(spec, recording.pinned_config(options.config), workspace, stop, stack)
+        config = recording.pinned_config(options.config)
+        if spec.gateway:
+            from ledger.sandbox.agent import GatewayAgent  # httpx is slow to load
+
+            agent: Agent = GatewayAgent(spec, config, workspace, stop, stack, can_search=source is not None)
+        else:
+            agent = agent_for(spec, config, workspace, stop, stack)
         if executor is not None:
             _check_executor(executor, agent)
         pins = agent.pins
@@ -72,6 +79,7 @@ def run(
             options.request(pins),
             evidence=options.evidence or (None if agent.is_baseline else DEFAULT_SET),
             meta=(agent.meta or {}) | {"concurrency": concurrency},
+            stored=agent.stored,
         )
         load = Workload(
             stop=stop,
@@ -86,6 +94,20 @@ def run(
         if is_dry_run:
             return dry_run(workspace, request, agent, options.split, load)
         return run_agent(workspace, request, agent, options.split, load)
+
+
+def _check_isolation(spec: AgentSpec, *, is_remote: bool) -> None:
+    if not spec.sandbox and (flags := given_flags(spec.for_sandbox)):
+        raise InputError(f"{flags[0]} is for the sandbox. Pass --sandbox too.")
+    if not spec.gateway:
+        if spec.max_calls is not None:
+            raise InputError("--max-calls counts the calls through the gateway. Pass --gateway or --sandbox too.")
+        return
+    if is_remote:
+        raise InputError("the gateway and its cases run on this machine. Drop the executor or the cluster.")
+    if flags := given_flags(replace(spec.for_model, retries=None, rate=None)):
+        advice = "The gateway forwards to OPENAI_BASE_URL and ANTHROPIC_BASE_URL, and the agent chooses the rest."
+        raise InputError(f"{flags[0]} is only for openai:MODEL agents, which need no gateway. {advice}")
 
 
 def _check_executor(executor: object, agent: Agent) -> None:

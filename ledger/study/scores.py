@@ -30,13 +30,13 @@ def score(workspace: Workspace, scorers: Sequence[Spec]) -> Result:
                 for run, kind in _lacking_scores(state):
                     recorded[run, kind] = planned_score(state, run, kind)
                     tx.add(ev.Scored(**recorded[run, kind]))
+        caveats = Caveats(state).listed(shown_apart(state, state.plan.average_over))
     rows = []
     for run, kind in _scores_due(state):
         row = recorded.get((run, kind)) or planned_score(state, run, kind)
         rows.append({**row, **method_of(state.metric(kind), state.plan.average_over)})
     counts = {"recorded": len(recorded), "skipped": len(rows) - len(recorded)}
     notes = session.notes
-    caveats = Caveats(state).listed(shown_apart(state, state.plan.average_over))
     for caveat in caveats:
         if caveat["code"] == Code.CAPPED_SCORE:  # most often a fault in the user's own code, to be mended now
             notes.warn(f"{caveat['message']}.")

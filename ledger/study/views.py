@@ -10,6 +10,7 @@ from ledger.core.state import CaseProgress
 from ledger.errors import InputError, Unverified
 from ledger.log.store import Store
 from ledger.running.briefs import Brief, brief_of, warn_of_gaps
+from ledger.running.exchanges import unpacked
 from ledger.writer.lookup import Scope
 from ledger.writer.names import case_named
 from ledger.writer.session import Session
@@ -111,11 +112,17 @@ def entries(workspace: Workspace, *, case: str | None, run: str | None, type: st
                     yield entry.decode()
 
 
-def blob(workspace: Workspace, name: str) -> bytes:
+def blob(workspace: Workspace, name: str, *, unpack: bool) -> bytes:
     with Store(workspace.path) as store:
         try:
-            return store.blob(name)
+            body = store.blob(name)
         except Unverified as error:
             if error.code == Code.BLOB_MISSING:
                 raise InputError(f'there is no blob "{name:.64}". Give the whole hash from an event.') from None
             raise
+    if not unpack:
+        return body
+    try:
+        return jsontext.dumps(unpacked(jsontext.loads(body)))
+    except (ValueError, TypeError):
+        raise InputError(f'blob "{name:.64}" is no transcript that can be unpacked. Drop --unpack.') from None

@@ -36,6 +36,12 @@ def mismatches(state: State, after: int) -> Iterator[Finding]:
             yield Finding(Code.BASELINE_MISMATCH, message, run.predicted_at[first], first, cases=wrong)
 
 
+def is_taken_on_trust(state: State, run: RunOnSplit, case: Case) -> bool:
+    """Of a baseline's prediction: whether it is the one kind that cannot be worked out again."""
+    was_redacted = run.agent.kind == baselines.COLUMN and "[redacted]" in repr(run.predictions[case.id])
+    return was_redacted and state.format_at(run.predicted_at[case.id]) < formats.PREDICTIONS_UNREDACTED
+
+
 class _Recomputer:
     def __init__(self, state: State) -> None:
         self.state = state
@@ -58,7 +64,7 @@ class _Recomputer:
             if kind == baselines.BASE_RATE:
                 return self._is_a_base_rate(run, case, recorded, seq)
             if kind == baselines.COLUMN:
-                return self._was_redacted(recorded, seq) or bool(recorded == baselines.column(case, argument))
+                return is_taken_on_trust(self.state, run, case) or bool(recorded == baselines.column(case, argument))
             names = argument.split(",")
             if recorded != baselines.mean(case, names, before=seq):
                 return False
@@ -78,6 +84,3 @@ class _Recomputer:
         if changes not in self.rates:
             self.rates[changes] = baselines.base_rates(self.state, before=seq)
         return self.rates[changes]
-
-    def _was_redacted(self, recorded: Any, seq: int) -> bool:
-        return "[redacted]" in repr(recorded) and self.state.format_at(seq) < formats.PREDICTIONS_UNREDACTED

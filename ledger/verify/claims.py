@@ -21,7 +21,7 @@ from ledger.codes import ClaimName, Code
 from ledger.core import baselines
 from ledger.core.state import RecordedResult, SavedSearch
 from ledger.text import count, some
-from ledger.verify import held_out
+from ledger.verify import held_out, reproduced
 from ledger.verify.facts import Claim, Facts
 from ledger.verify.policy import Settings
 from ledger.verify.subject import Subject
@@ -34,10 +34,11 @@ _LOCAL_ERRORS = {
     Code.UNACCOUNTED_CASE,
     Code.UNTRUSTED_CREATOR,
     Code.UNTRUSTED_CUSTODIAN,
+    Code.NOT_REPRODUCED,
 }
 # These four claims each speak of one part of the record, so a local error in another part leaves them standing. One
 # in a claim's own part has already failed it, at step 1.
-# The other five are taken as vouching for the study as a whole, and tolerate no error.
+# The other six are taken as vouching for the study as a whole, and tolerate no error.
 _TOLERATED = {
     ClaimName.ORDER: _LOCAL_ERRORS,
     ClaimName.ACCOUNTING: _LOCAL_ERRORS,
@@ -58,6 +59,7 @@ _RESTS_ON = {
     ClaimName.ANCHORED: ("checkpoint", "witness-key"),
     ClaimName.CUSTODY: (*_OF_THE_SUBJECT, "trust-custodian", "due-by"),
     ClaimName.PROSPECTIVE: (*_OF_THE_SUBJECT, "tsa-root", "witness-key"),
+    ClaimName.REPRODUCED: _OF_THE_SUBJECT,
 }
 # These say that a run's predictions could not have known the outcomes, which is never so of an unblinded run.
 _NEED_A_BLIND_RUN = (ClaimName.ORDER, ClaimName.COMPLETE, ClaimName.CUSTODY, ClaimName.PROSPECTIVE)
@@ -199,6 +201,13 @@ def _anchored(facts: Facts) -> Claim:
     return Claim("proved", f"unchanged since the checkpoint of {count(unchanged, 'event')}")
 
 
+def _reproduced(facts: Facts) -> Claim:
+    """The auditor's own machine made every prediction of those runs again. Nothing in a ledger can prove this."""
+    if why := reproduced.why_not_reproduced(facts.reproductions):
+        return Claim("unproved", why)
+    return Claim("proved", reproduced.what_was_reproduced(facts.reproductions or []))
+
+
 _DECIDERS: dict[ClaimName, Callable[[Facts], Claim]] = {
     ClaimName.ORDER: _order,
     ClaimName.ACCOUNTING: _accounting,
@@ -209,4 +218,5 @@ _DECIDERS: dict[ClaimName, Callable[[Facts], Claim]] = {
     ClaimName.ANCHORED: _anchored,
     ClaimName.CUSTODY: held_out.custody,
     ClaimName.PROSPECTIVE: held_out.prospective,
+    ClaimName.REPRODUCED: _reproduced,
 }

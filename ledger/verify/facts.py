@@ -9,6 +9,7 @@ from ledger.errors import Finding
 from ledger.verify.anchors import Outside
 from ledger.verify.policy import Policy
 from ledger.verify.replay import Replay
+from ledger.verify.reproduced import Reproduction
 from ledger.verify.subject import Subject
 from ledger.verify.trust import Trust
 
@@ -28,7 +29,8 @@ class Facts:
     policy: Policy
     trust: Trust
     outside: Outside
-    errors: Sequence[Finding]  # of the log, the rules, the anchors and the trusted keys
+    reproductions: Sequence[Reproduction] | None  # None if no agent was run again
+    errors: Sequence[Finding]  # of the log, the rules, the anchors, the trusted keys and the reproductions
 
     @property
     def state(self) -> State:

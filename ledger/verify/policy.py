@@ -37,13 +37,15 @@ _LISTS = (
     "ask_witness",
     "allow",
     "ignore",
+    "mount",
 )
 # The lists that take only these words, also joined by commas.
 _WORDS = {"require": CLAIMS, "allow": LIFTS, "ignore": _WARNINGS}
 _PATHS = ("checkpoint", "tsa_root")
-# A settings file may be the operator's, so it can neither write a file nor reach the network. It can name the keys to
-# trust, which is why a verification says what came from it, and an auditor in the operator's folder passes --no-config.
-_NOT_FROM_FILES = ("remember", "ask_witness", "settings")
+# A settings file may be the operator's, so it can neither write a file, reach the network nor run code. It can name the
+# keys to trust, which is why a verification says what came from it, and an auditor in its folder passes --no-config.
+_OF_REPRODUCTION = ("mount", "concurrency", "timeout", "max_memory")
+_NOT_FROM_FILES = ("remember", "ask_witness", "settings", "reproduce", *_OF_REPRODUCTION)
 
 
 class Settings(NamedTuple):
@@ -78,14 +80,23 @@ class Policy:
     max_score: float | None = None
     min_coverage: float | None = None
     allow: Sequence[str] = ()
+    reproduce: bool = False
+    mount: Sequence[str | Path] = ()
+    concurrency: int | None = None
+    timeout: float | None = None
+    max_memory: float | None = None
     settings: Settings | None = field(default=None, compare=False)  # `from_pyproject` fills it in
 
     def __post_init__(self) -> None:
         """Refuse what is malformed, since a demand that was misread would be a demand dropped."""
         for name in _LISTS:
             object.__setattr__(self, name, _as_list(name, getattr(self, name)))
-        if not isinstance(self.strict, bool):
-            raise InputError("strict must be true or false.")
+        for name in ("strict", "reproduce"):
+            if not isinstance(getattr(self, name), bool):
+                raise InputError(f"{name} must be true or false.")
+        for name in _OF_REPRODUCTION:
+            if getattr(self, name) and not self.reproduce:
+                raise InputError(f"--{name.replace('_', '-')} is for running agents again. Pass --reproduce too.")
         if not isinstance(self.run, str | None) or not isinstance(self.split, str | None):
             raise InputError("run and split must be texts.")
         _require_number("max_score", self.max_score)
@@ -101,6 +112,10 @@ class Policy:
     def due(self) -> str | None:
         """`due_by`, which is a day's text by now, with that type."""
         return None if self.due_by is None else str(self.due_by)
+
+    @property
+    def needs_more_than_the_trusted_base(self) -> bool:
+        return bool(self.ask_witness or self.remember or self.reproduce)
 
     @classmethod
     def from_pyproject(cls, path: str | Path, **overrides: Any) -> "Policy":

@@ -2,16 +2,18 @@
 
 1. Read what the auditor trusts (`trust.py`). The ledger adds nothing to that.
 2. Check the log's integrity, and replay every event through the rules (`replay.py`, `baselines.py`).
-3. Hold the ledger against the checkpoints, its own receipts (`anchors.py`) and the trusted keys.
+3. Hold the ledger against the checkpoints, its own receipts (`anchors.py`) and the trusted keys. If the
+   auditor asks, have its agents run again (`reproduced.py`).
 4. Judge each claim (`claims.py`), about the run and the split that the auditor names, if any (`subject.py`).
 5. Gather the whole ledger's warnings (`warnings.py`, `caveats/`), and the notes on the subject's scores.
 6. Apply the auditor's demands: the required claims, the gate (`gate.py`) and `strict`.
 
-Three things are left to the caller (`study/checking.py`), and done only if the auditor asks for them:
+Four things are left to the caller (`study/checking.py`), and done only if the auditor asks for them:
 
 - loading a user's scoring function, once its file has the hash that the ledger pins
 - asking witnesses for their latest checkpoints
 - writing the file of `remember`
+- running agents again, in the sandbox
 
 `audit` and `report` also hand in two warnings of their own. Those can fail `strict`, but change no claim.
 """
@@ -22,17 +24,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
-from ledger.codes import Code
+from ledger.codes import ClaimName, Code
 from ledger.core.metrics import Scorers
 from ledger.core.state import State
 from ledger.errors import Finding, FindingDict, InputError, Unverified, finding_of
 from ledger.log.store import Store, require_ledger
-from ledger.verify import anchors, claims, gate
+from ledger.verify import anchors, claims, gate, reproduced
 from ledger.verify.caveats import Caveats, Shown
 from ledger.verify.facts import Claim, ClaimStatus, Facts
 from ledger.verify.gate import Gate
 from ledger.verify.policy import CLAIMS, Policy, Settings
 from ledger.verify.replay import Progress, Replay, replay
+from ledger.verify.reproduced import Reproducer
 from ledger.verify.subject import Subject, subject_of
 from ledger.verify.trust import Trust, read_trust
 from ledger.verify.warnings import find_warnings
@@ -121,8 +124,8 @@ class Examined(NamedTuple):
 
 def verify_file(path: Path, policy: Policy, progress: Progress | None = None) -> Verification:
     """Verify with nothing from outside the trusted base."""
-    if policy.ask_witness or policy.remember:
-        raise InputError("ask_witness and remember take the network or write a file. Use Ledger.verify.")
+    if policy.needs_more_than_the_trusted_base:
+        raise InputError("ask_witness, remember and reproduce take more than the trusted base. Use Ledger.verify.")
     require_ledger(path)
     with verifying(path, policy, read_trust(policy), scorers={}, progress=progress) as examined:
         return examined.verification
@@ -138,6 +141,7 @@ def verifying(
     *,
     detail: bool = False,
     more_warnings: MoreWarnings | None = None,
+    reproducer: Reproducer | None = None,
     about_run: str | None = None,
 ) -> Iterator[Examined]:
     """The file stays open inside the block, for a caller who goes on to read from the replay.
@@ -151,7 +155,7 @@ def verifying(
         except Unverified as error:
             examined = _unreadable(error)
         else:
-            examined = _judge(replayed, policy, trust, more_warnings, policy.run or about_run)
+            examined = _judge(replayed, policy, trust, more_warnings, reproducer, policy.run or about_run)
         yield examined
 
 
@@ -163,20 +167,29 @@ def _unreadable(error: Unverified) -> Examined:
 
 
 def _judge(
-    replayed: Replay, policy: Policy, trust: Trust, more_warnings: MoreWarnings | None, run: str | None
+    replayed: Replay,
+    policy: Policy,
+    trust: Trust,
+    more_warnings: MoreWarnings | None,
+    reproducer: Reproducer | None,
+    run: str | None,
 ) -> Examined:
     state = replayed.state
     is_sound = not replayed.errors
+    subject = subject_of(state, run, policy.split)
 
     # Step 3.
     outside = anchors.examine(replayed, trust)
     errors = replayed.errors + [finding for finding in outside.findings if finding.severity == "error"]
     if state.has_begun:
         errors += _untrusted_keys(state, trust)
+    reproductions = None
+    if reproducer is not None and not errors:  # no code is run from a ledger that fails
+        reproductions = reproducer(replayed, reproduced.runs_to_reproduce(state, subject))
+        errors += reproduced.mismatches(reproductions)
 
     # Step 4.
-    subject = subject_of(state, run, policy.split)
-    judged = claims.judge(Facts(replayed, subject, policy, trust, outside, errors))
+    judged = claims.judge(Facts(replayed, subject, policy, trust, outside, reproductions, errors))
 
     # Step 5. A state that broken events have shaped is not worth warning about.
     warnings = [finding for finding in outside.findings if finding.severity == "warning"]
@@ -186,6 +199,8 @@ def _judge(
         warnings += caveats.warnings(_scores_of(state, subject_of(state, None, None), policy))
         warnings += find_warnings(state, outside) + gate.unjudged_split_warnings(state, policy)
         notes += caveats.notes(_scores_of(state, subject, policy))
+        if judged[ClaimName.REPRODUCED].status == "proved":  # its reason says what is left to the operator's word
+            notes = [note for note in notes if note.code is not Code.SANDBOX_UNCHECKED]
         if more_warnings:
             warnings += more_warnings(replayed)
 
@@ -239,8 +254,11 @@ def _untrusted_keys(state: State, trust: Trust) -> list[Finding]:
 
 
 def _unproved_requirements(judged: dict[str, Claim], policy: Policy) -> list[Finding]:
+    required = list(policy.require)
+    if policy.reproduce:  # or a run that cannot be reproduced would pass
+        required.append(ClaimName.REPRODUCED)
     findings = []
-    for name in dict.fromkeys(policy.require):
+    for name in dict.fromkeys(required):
         claim = judged[name]
         if claim.status != "proved":
             findings.append(

@@ -12,12 +12,14 @@ from ledger.codes import Code
 from ledger.core import baselines
 from ledger.core.state import Case, Run, SavedSearch, Split, State
 from ledger.errors import Finding
+from ledger.text import some
 from ledger.verify.anchors import Outside
 from ledger.verify.caveats.cases import about
 from ledger.verify.held_out import why_not_prospective
 
 # These kinds of agent are given only their briefs or the ledger, by the run's own account. Others can read anything.
 _CONFINED_AGENTS = ("openai", baselines.UNIFORM, baselines.BASE_RATE, baselines.MEAN)
+_SANDBOXED_AGENTS = ("python", "command")  # if they have a bundle
 _HOW_UNCONFINED = {
     "python": "ran the operator's own code",
     "command": "ran the operator's own program",
@@ -128,17 +130,23 @@ def _first_start(run: Run) -> int:
 
 
 def _outside_information(run: Run) -> Iterator[Finding]:
-    if run.agent.kind not in _CONFINED_AGENTS:
-        how = _HOW_UNCONFINED.get(run.agent.kind, "has an agent of an unknown kind")
-        message = f'run "{run.name}" {how}, so it could know more than its briefs'
-        yield Finding(Code.OUTSIDE_INFORMATION, message, _first_start(run))
+    agent = run.agent
+    if agent.mounts:
+        how = f"could read {some(mount.path for mount in agent.mounts)}, which the ledger does not store"
+    elif agent.kind in _CONFINED_AGENTS or (agent.bundle is not None and agent.kind in _SANDBOXED_AGENTS):
+        return
+    else:
+        how = _HOW_UNCONFINED.get(agent.kind, "has an agent of an unknown kind")
+    message = f'run "{run.name}" {how}, so it could know more than its briefs'
+    yield Finding(Code.OUTSIDE_INFORMATION, message, _first_start(run))
 
 
 def _knowledge_cutoff(run: Run) -> Iterator[Finding]:
     known_until = run.agent.knowledge_cutoff
     started_at = _first_start(run)
     if known_until is None:
-        if run.agent.kind == "openai":
+        calls_a_model = any(on_split.names_a_model for on_split in run.splits.values())
+        if run.agent.kind == "openai" or (run.agent.bundle is not None and calls_a_model):
             message = f'run "{run.name}" does not give its model\'s knowledge cutoff'
             yield Finding(Code.KNOWLEDGE_CUTOFF, message, started_at)
         return

@@ -11,7 +11,7 @@ from ledger.writer import keys
 from ledger.writer.disk import staged
 
 
-def _may_be_a_ledger(path: Path) -> bool:
+def may_be_a_ledger(path: Path) -> bool:
     """One that is damaged, busy or unreadable counts."""
     try:
         Store(path).close()
@@ -20,7 +20,7 @@ def _may_be_a_ledger(path: Path) -> bool:
     return True
 
 
-def _is_a_key(path: Path) -> bool:
+def is_a_key(path: Path) -> bool:
     try:
         keys.load(path)
     except Unavailable:
@@ -31,7 +31,7 @@ def _is_a_key(path: Path) -> bool:
 @contextmanager
 def output_file(path: Path) -> Iterator[Path]:
     """Yield a draft that replaces `path` once it is whole. A ledger or a key is never replaced."""
-    if path.exists() and (not path.is_file() or _may_be_a_ledger(path) or _is_a_key(path)):
+    if path.exists() and (not path.is_file() or may_be_a_ledger(path) or is_a_key(path)):
         message = f"{path} is a ledger, a key or no plain file, and will not be overwritten. Choose another."
         raise InputError(message, Code.EXISTS)
     with staged(path, replace=True) as draft:

@@ -72,6 +72,15 @@ def started(state: State, seq: int, data: ev.Started, broken: list[Finding]) -> 
         broken.append(Finding(Code.INVALID_VALUE, f'"{trainer}" is not a training run of this ledger.'))
     if changed := changed_pins(run, data.agent, data.evidence):
         broken.append(changed)
+    if not _stores_what_it_pins(data):
+        broken.append(Finding(Code.INVALID_VALUE, f'run "{run.name}" does not store the agent that it pins.'))
+
+
+def _stores_what_it_pins(data: ev.Started) -> bool:
+    agent = data.agent
+    if agent.bundle is not None:
+        return data.stored == agent.bundle
+    return not agent.mounts and data.stored in (None, agent.sha256)
 
 
 def _cannot_be_blind(run: RunOnSplit) -> Finding:
@@ -130,6 +139,8 @@ def committed(state: State, seq: int, data: ev.Committed, broken: list[Finding])
     case = require_case(state, data.case)
     run = _run_that_answers(state, data.run, case, broken)
     state.predictors.add(state.actor)
+    if data.model is not None:
+        run.names_a_model = True
     if run.mode == "blind":
         if case.group.given_away_at is not None:
             broken.append(_late(run, case, f"its group was given away at event {case.group.given_away_at}"))

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from ledger.core.state import Case, State
 from ledger.errors import Finding, FindingDict
-from ledger.verify.caveats import cases, hindsight, runs, searches, weights
+from ledger.verify.caveats import bundles, cases, hindsight, runs, searches, weights
 from ledger.verify.caveats.shown import Shown
 from ledger.verify.leaks import Leak, leaks_in
 
@@ -50,6 +50,7 @@ class Caveats:
         yield from runs.unrun_splits(state, shown)
         yield from runs.unblinded(shown)
         yield from runs.browsed(state, shown)
+        yield from bundles.suspect_bundles(state, shown)
         yield from runs.many(shown)
         yield from searches.mismatched(state, shown)
         yield from runs.capped_scores(state, shown)
@@ -65,6 +66,7 @@ class Caveats:
         yield from runs.other_splits(state, shown)
         yield from runs.replaced_primaries(shown)
         yield from runs.misnamed(shown)
+        yield from bundles.unreproduced(state, shown)
         yield from runs.partial_base_rates(state, shown)
         yield from hindsight.practice_cases(state, shown)
         if len(state.held_out()) > 1:

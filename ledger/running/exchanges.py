@@ -1,0 +1,189 @@
+"""The requests to a model and their replies, as a transcript holds them. docs/format.md describes each field."""
+
+import zlib
+from base64 import b64decode, b64encode
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Annotated, Any, Literal
+
+import orjson
+from pydantic import BaseModel, Field
+
+from ledger.core.fields import Usage
+from ledger.running import repeats
+from ledger.running.agent import Transcript
+from ledger.running.redact import REDACTED, Redactor, may_stand_for
+
+CHAT_PATH = "/v1/chat/completions"
+MAX_UNPACKED = 512 << 20  # characters in all of one attempt's requests and replies
+_KEPT_WHOLE = 256 << 10  # characters. Exchanges are easiest to read as they are, so only those after these are packed
+_LONG_REPLY = 16 << 10  # as a stream is, which spends a line of JSON on each token
+_RECENT = 16  # how many earlier requests may serve as the pattern for a new one
+_NO_SECRETS = Redactor(others=())
+
+Fate = Literal["answered", "reused", "failed", "refused", "browsed"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordedExchange:
+    path: str
+    request: str  # from `request_text`
+    status: int | None
+    response: str | None
+    result: Fate
+    call: int | None = None  # its number among the agent's calls, which its retries share
+    unheard: bool = False  # the agent had hung up by then
+    model: str | None = None
+    usage: Usage | None = None
+
+
+def request_text(request: Any) -> str:
+    try:
+        return orjson.dumps(request).decode()
+    except TypeError:  # half of a surrogate pair, from a model's reply
+        return orjson.dumps(_NO_SECRETS.value(request)).decode()
+
+
+class ExchangeLog:
+    """Writes the `exchanges` of one attempt. Secrets are taken out first, since packing would hide them."""
+
+    def __init__(self, redactor: Redactor) -> None:
+        self.entries: list[Transcript] = []
+        self.stored_size = 0  # in bytes
+        self.unpacked_size = 0
+        self._redactor = redactor
+        self._recent: dict[int, str] = {}  # the packed requests, by their index
+
+    def add(self, exchange: RecordedExchange) -> None:
+        request = exchange.request
+        if self._redactor.finds_one_in(request):
+            request = request_text(self._redactor.value(orjson.loads(request)))
+        response = None if exchange.response is None else self._redactor.body(exchange.response)
+        self.unpacked_size += len(request) + len(response or "")
+
+        entry = _described(exchange) | {"response": response}
+        if self.unpacked_size <= _KEPT_WHOLE:
+            entry["request"] = orjson.loads(request)
+        else:
+            entry |= self._packed(request)
+            if response is not None and len(response) > _LONG_REPLY:
+                del entry["response"]
+                entry["response_zlib"] = b64encode(zlib.compress(response.encode())).decode()
+        entry["path"] = self._redactor.text(exchange.path)
+        self.stored_size += len(request_text(entry).encode())
+        self.entries.append(entry)
+
+    def _packed(self, request: str) -> Transcript:
+        """By the latest request, or by the one that begins most like it, as where conversations take turns."""
+        ways: list[Transcript] = []
+        if self._recent:
+            latest = max(self._recent)
+            alike = max(reversed(self._recent), key=lambda at: repeats.shared_length(request, 0, self._recent[at], 0))
+            for like in sorted({latest, alike}):
+                ways.append({"like": like, "request_parts": repeats.parts_of(request, self._recent[like])})
+        self._recent[len(self.entries)] = request
+        self._recent.pop(len(self.entries) - _RECENT, None)
+        return min(ways, key=lambda way: len(orjson.dumps(way)), default={"request_parts": [request]})
+
+
+def _described(exchange: RecordedExchange) -> Transcript:
+    """Its fields but the request and the reply. Those that say nothing are left out."""
+    optional = {"call": exchange.call, "unheard": exchange.unheard, "model": exchange.model, "usage": exchange.usage}
+    described = {"path": exchange.path, "status": exchange.status, "result": exchange.result}
+    return described | {name: value for name, value in optional.items() if value}
+
+
+class _Entry(BaseModel):
+    path: str = CHAT_PATH  # format 1 has neither this nor `result`
+    status: Annotated[int, Field(ge=200, le=999)] | None
+    result: Fate = "answered"
+    call: int | None = None
+    unheard: bool = False
+    model: str | None = None
+    usage: Usage | None = None
+    request: Any = None
+    like: Annotated[int, Field(ge=0)] | None = None
+    request_parts: list[repeats.Part] | None = None
+    response: str | None = None
+    response_zlib: str | None = None
+
+
+class _WithExchanges(BaseModel):
+    exchanges: list[_Entry] = []
+
+
+def exchanges_in(transcript: Any) -> list[RecordedExchange]:
+    """Unpacked. Raises ValueError, since a transcript can be anything."""
+    exchanges: list[RecordedExchange] = []
+    room = MAX_UNPACKED
+    for entry in _WithExchanges.model_validate(transcript).exchanges:
+        if entry.request_parts is None:
+            request = request_text(entry.request)
+        elif entry.like is None or entry.like < len(exchanges):
+            earlier = "" if entry.like is None else exchanges[entry.like].request
+            request = repeats.joined(entry.request_parts, earlier, room)
+        else:
+            raise ValueError("a request is like one that comes after it")
+        response = entry.response if entry.response_zlib is None else _inflated(entry.response_zlib, room)
+        room -= len(request) + len(response or "")
+        described = entry.model_dump(include={"path", "status", "result", "call", "unheard", "model", "usage"})
+        exchanges.append(RecordedExchange(**described, request=request, response=response))
+    return exchanges
+
+
+def _inflated(packed: str, limit: int) -> str:
+    stream = zlib.decompressobj()
+    try:
+        plain = stream.decompress(b64decode(packed), max(limit, 1))
+    except zlib.error as error:
+        raise ValueError(str(error)) from None
+    if not stream.eof:
+        raise ValueError("a reply is too long, or breaks off")
+    return plain.decode()
+
+
+def unpacked(transcript: Transcript) -> Transcript:
+    """The transcript with every request and reply whole. Raises ValueError."""
+    exchanges = exchanges_in(transcript)
+    if not any("request_parts" in entry for entry in transcript.get("exchanges", [])):
+        return transcript
+    whole = [
+        _described(each) | {"request": orjson.loads(each.request), "response": each.response} for each in exchanges
+    ]
+    return transcript | {"exchanges": whole}
+
+
+class RecordedReplies:
+    """Finds the reply to a request. Each serves once, so a repeated request gets them in turn. Raises ValueError."""
+
+    def __init__(self, exchanges: Iterable[RecordedExchange]) -> None:
+        self._unused = dict(enumerate(exchanges))
+        self._numbers: dict[bytes, deque[int]] = defaultdict(deque)
+        for number, exchange in self._unused.items():
+            self._numbers[_key(exchange.path, exchange.request)].append(number)
+
+    @property
+    def unused(self) -> list[RecordedExchange]:
+        return list(self._unused.values())
+
+    def take(self, path: str, request: str) -> RecordedExchange | None:
+        if not self._unused:
+            return None
+        numbers = self._numbers[_key(path, request)]
+        while numbers:
+            if exchange := self._unused.pop(numbers.popleft(), None):
+                return exchange
+        for number, exchange in self._unused.items():
+            if exchange.path == path and REDACTED in exchange.request and may_stand_for(exchange.request, request):
+                return self._unused.pop(number)
+        return None
+
+
+def _key(path: str, request: str) -> bytes:
+    """Some languages give an object's keys in another order each time."""
+    try:
+        return sha256(orjson.dumps([path, orjson.loads(request)], option=orjson.OPT_SORT_KEYS)).digest()
+    except TypeError as error:  # nested too deep
+        raise ValueError(str(error)) from None

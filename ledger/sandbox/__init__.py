@@ -1,0 +1,1 @@
+"""Agents that run behind the gateway or in the sandbox, and running them again from the record."""

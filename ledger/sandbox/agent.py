@@ -1,0 +1,183 @@
+"""A function or a program as an agent behind the gateway, in the sandbox or not."""
+
+import inspect
+import os
+import sys
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from ledger.agents.command import Command, Thinning, command_line
+from ledger.agents.options import AgentSpec
+from ledger.core import baselines
+from ledger.core.bundles import Bundle
+from ledger.core.fields import AgentPins
+from ledger.core.state import Split, State
+from ledger.errors import InputError, whole
+from ledger.net.http import Http
+from ledger.results import Notes
+from ledger.running import code
+from ledger.running.agent import Agent, Attempt, Failure, Turn
+from ledger.running.briefs import Brief
+from ledger.running.code import UserCode
+from ledger.running.limits import Meter, Stop
+from ledger.running.redact import Redactor
+from ledger.sandbox import bundles, mounts, system
+from ledger.sandbox.bubblewrap import Sandbox, require_tools
+from ledger.sandbox.entries import Program, PythonWorker, entry_of
+from ledger.sandbox.gateway.apis import Providers
+from ledger.sandbox.gateway.case import CaseEnded
+from ledger.sandbox.gateway.forwarding import MAX_REPLY, ForwardedCalls, Forwarding
+from ledger.sandbox.isolated import Isolated
+from ledger.sandbox.places import Host
+from ledger.sandbox.private import refuse_a_readable_ledger
+from ledger.text import count
+from ledger.verify.caveats.bundles import cases_named
+from ledger.writer.workspace import Workspace
+
+
+class _Prepared(NamedTuple):
+    isolated: Isolated
+    pins: AgentPins
+    bundle: Bundle | None = None
+    stored: bytes | None = None
+
+
+class GatewayAgent(Agent):
+    is_model = True
+    concurrency = 4
+
+    def __init__(
+        self,
+        spec: AgentSpec,
+        config: dict[str, Any] | None,
+        workspace: Workspace,
+        stop: Stop,
+        for_the_run: ExitStack,
+        *,
+        can_search: bool,
+    ) -> None:
+        self.timeout = spec.time_limit()
+        self._can_search = can_search
+        meter = Meter(spec.for_model.checked_rate(), stop=stop)
+        self._forwarding = Forwarding(
+            providers=Providers(),
+            http=Http(self.timeout, spec.for_model.checked_retries(), meter, MAX_REPLY),
+            max_calls=whole("max_calls", spec.max_calls, least=0),
+            timeout=self.timeout,
+            is_sandboxed=spec.sandbox,
+        )
+        self.meta = dict(self._forwarding.providers.addresses)
+        target = _line_or_code(spec.agent)
+        if spec.sandbox:
+            prepared = _in_the_sandbox(target, spec, config, workspace, for_the_run)
+            self.meta["packages"] = system.versions()
+        else:
+            prepared = _on_the_host(target, spec, config, workspace, self._forwarding.providers)
+        self._isolated, pins, self._bundle, self.stored = prepared
+        self._named_cases = 0
+
+        if spec.sandbox or isinstance(target, UserCode):
+            found = self._isolated.trial(can_search=can_search)
+            if isinstance(found, Failure):
+                raise InputError(Redactor().message(found.message.rstrip(".")) + ".")
+            if found is not None and not spec.sandbox:  # with the arguments of a `partial`, which no bundle pins here
+                pins = replace(pins, name=found)
+        self.pins = replace(pins, settings={"gateway": {"max_calls": self._forwarding.max_calls}})
+
+    def allow_searches(self, max_searches: int | None) -> int | None:
+        return max_searches
+
+    def prepare(self, state: State, split: Split) -> None:
+        if self._bundle is not None and split.role == "held-out":
+            self._named_cases = len(cases_named(self._bundle, self.pins, split.cases))
+
+    def connect(self) -> None:
+        self._forwarding.http.prepare()
+
+    def has_price(self) -> bool:
+        """Its models are not known yet. The first reply that has no price stops the run."""
+        return True
+
+    def add_notes(self, notes: Notes) -> None:
+        if self._named_cases:
+            named = count(self._named_cases, "held-out case")
+            notes.warn(f"the bundle or the config names {named}. Every score of this run will say so.")
+
+    def answer(self, brief: Brief, turn: Turn) -> Attempt:
+        calls = ForwardedCalls(self._forwarding, turn)
+        try:
+            return calls.completed(self._isolated.attempt(brief, calls, can_search=self._can_search))
+        except CaseEnded as ended:
+            return calls.completed(ended.failure)
+
+    def close(self) -> None:
+        self._isolated.close()
+        self._forwarding.http.close()
+
+
+def _line_or_code(agent: Any) -> str | UserCode:
+    """A program's command, or a function that another process can load."""
+    if not isinstance(agent, str):
+        return _by_its_name(agent)
+    prefix, _, rest = agent.partition(":")
+    if prefix == "cmd" and rest.strip():
+        return rest
+    if prefix in ("openai", "cmd", *baselines.KINDS):
+        raise InputError(
+            "the gateway and the sandbox are for FILE.py:FUNCTION, MODULE:FUNCTION and cmd:COMMAND agents. "
+            "Drop the option: an openai: agent or a baseline can be reproduced as it is."
+        )
+    return code.find(agent)
+
+
+def _by_its_name(function: Any) -> UserCode:
+    module = inspect.getmodule(function)
+    name = getattr(function, "__qualname__", "")
+    if module is None or module.__name__ == "__main__" or getattr(module, name, None) is not function:
+        raise InputError(
+            "each case runs in a new process, which must import the agent. "
+            "Define it at the top level of a file other than the one that is being run, and pass FILE.py:FUNCTION."
+        )
+    return code.find(f"{module.__name__ if module.__package__ else module.__file__}:{name}")
+
+
+def _on_the_host(
+    target: str | UserCode, spec: AgentSpec, config: dict[str, Any] | None, workspace: Workspace, providers: Providers
+) -> _Prepared:
+    timeout = spec.time_limit()
+    environment = Thinning(workspace, spec.pass_env).environment()
+    keys = Redactor(others=providers.secrets)
+    if isinstance(target, str):
+        command = Command(target, config, timeout, spec.pass_env, workspace)
+        return _Prepared(Isolated(Program(command.words, config), Host(environment, keys, None), timeout), command.pins)
+    # It can import what this process can, and starts in the same folder, as it would without the gateway.
+    environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(folder) for folder in sys.path)
+    isolated = Isolated(PythonWorker(target, config, is_sandboxed=False), Host(environment, keys, os.getcwd()), timeout)
+    return _Prepared(isolated, AgentPins(kind="python", name=target.label, sha256=target.sha256, config=config))
+
+
+def _in_the_sandbox(
+    target: str | UserCode, spec: AgentSpec, config: dict[str, Any] | None, workspace: Workspace, stack: ExitStack
+) -> _Prepared:
+    if spec.pass_env:
+        raise InputError("an auditor could not give the agent that variable, so the sandbox takes none. Use --config.")
+    require_tools()
+    refuse_a_readable_ledger(workspace)
+    options = spec.for_sandbox
+    folders = mounts.checked_folders(options.mount, workspace)
+    if isinstance(target, str):
+        advice = " The sandbox has the system's programs and this Python's: pass another's folder with --mount."
+        command = command_line(target, system.search_path([str(folder) for folder in folders]), advice)
+        bundle, root = bundles.bundle_of_a_program(command, options.include, folders)
+    else:
+        bundle, root = bundles.bundle_of_a_function(target, options.include)
+    mounted = {mounts.mount_of(folder, root, bundle): folder for folder in folders}
+    if problem := mounts.problem_with(list(mounted), bundle):
+        raise InputError(f"{problem}. Mend --mount.")
+
+    isolated = Isolated(
+        entry_of(bundle, config), Sandbox(bundle, mounted, options.max_memory, stack), spec.time_limit()
+    )
+    stored = bundle.model_dump_json().encode()
+    return _Prepared(isolated, bundles.pins_of(bundle, stored, list(mounted), config), bundle, stored)

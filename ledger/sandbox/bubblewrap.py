@@ -1,0 +1,201 @@
+"""The sandbox: new namespaces, in which only the listed files are there. docs/sandbox.md says what it allows."""
+
+import os
+import re
+import shutil
+import socket
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+
+import psutil
+
+from ledger.agents.processes import Process
+from ledger.codes import Code
+from ledger.core.bundles import Bundle
+from ledger.core.fields import Mount
+from ledger.errors import Unavailable, at_least
+from ledger.sandbox import seccomp, system
+from ledger.sandbox.bundles import write_files
+from ledger.sandbox.launcher import MAX_FILE
+from ledger.sandbox.mounts import AGENT_FOLDER, OUR_FOLDER
+from ledger.sandbox.places import Launched, Variables
+
+DEFAULT_MEMORY = 2  # GiB
+MAX_PROCESSES = 256
+_PORT = 18080  # on the sandbox's own network
+_TO_START = 60  # seconds
+_ISOLATION = """
+    --unshare-user --unshare-net --unshare-pid --unshare-ipc --unshare-uts --unshare-cgroup-try --disable-userns
+    --cap-drop ALL --die-with-parent --new-session --uid 1000 --gid 1000 --hostname sandbox
+""".split()
+_ETC = {
+    "hosts": "127.0.0.1 localhost sandbox\n",
+    "passwd": "agent:x:1000:1000::/tmp:/bin/sh\n",
+    "group": "agent:x:1000:\n",
+}
+_SOMETHING_IS_MISSING = re.compile(
+    r"No module named|ImportError|No such file|Cannot find (module|package)|MODULE_NOT_FOUND|not found|can(not|'t) open"
+)
+_REMEDY = (
+    "Install bubblewrap 0.8 or later, as with `apt install bubblewrap`. Ubuntu 24.04 restricts it: load the profile "
+    "bwrap-userns-restrict of the package apparmor-profiles, or set the sysctl "
+    "kernel.apparmor_restrict_unprivileged_userns to 0. In a container, allow user namespaces."
+)
+
+
+def no_sandbox(why: str) -> Unavailable:
+    return Unavailable(Code.NO_SANDBOX, f"the sandbox cannot start: {why.strip().rstrip('.')}. {_REMEDY}")
+
+
+def require_tools() -> tuple[str, bytes]:
+    """The program, and its filter of system calls."""
+    calls = seccomp.program()
+    if sys.platform != "linux" or calls is None:
+        raise Unavailable(Code.NO_SANDBOX, "the sandbox needs Linux, on x86-64 or Arm64, with bubblewrap.")
+    bwrap = shutil.which("bwrap")
+    if bwrap is None:
+        raise no_sandbox("there is no bwrap on PATH")
+    return os.path.abspath(bwrap), calls
+
+
+class Sandbox:
+    """For one bundle. `mounts` has this machine's folder for each. What it needs on disk lasts as long as `stack`."""
+
+    def __init__(
+        self, bundle: Bundle, mounts: Mapping[Mount, Path], max_memory: float | None, stack: ExitStack
+    ) -> None:
+        at_least(0.01, max_memory=max_memory)
+        self._max_memory = max_memory or DEFAULT_MEMORY
+        self._bwrap, self._filter = require_tools()
+        scratch = Path(stack.enter_context(TemporaryDirectory(prefix="eval-ledger-", ignore_cleanup_errors=True)))
+        # Mounts come last, so that nothing is ever mounted through a link that one of them holds.
+        self._layout = [*_scratch_space(), *_system(scratch), *_agent(bundle, mounts, scratch / "agent")]
+        self._layout += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", AGENT_FOLDER]
+        self._environment = {
+            "PATH": system.search_path([mount.path for mount in mounts]),
+            "HOME": "/tmp",
+            "USER": "agent",
+            "LANG": "C.UTF-8",
+            "TZ": "UTC",
+            "PYTHONHASHSEED": "0",
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "PYTHONPATH": ":".join([OUR_FOLDER, *system.user_packages()]),
+        }
+
+    @contextmanager
+    def launched(self, words: Sequence[str], stdin: bytes, variables: Variables) -> Iterator[Launched]:
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs, TemporaryFile() as calls:
+                calls.write(self._filter)
+                calls.seek(0)
+                launcher = [sys.executable, "-I", "-S", f"{OUR_FOLDER}/ledger/sandbox/launcher.py"]
+                command = [self._bwrap, *_ISOLATION, "--seccomp", str(calls.fileno()), *self._layout, "--"]
+                command += [*launcher, str(theirs.fileno()), str(_PORT), *words]
+                # bubblewrap itself gets no other variables, since the agent can read those of its process.
+                environment = self._environment | variables(f"http://127.0.0.1:{_PORT}")
+                try:
+                    process = Process(command, stdin, "/", environment, pass_fds=(theirs.fileno(), calls.fileno()))
+                except OSError as error:
+                    raise no_sandbox(f"{self._bwrap}: {error.strerror}") from None
+            listener = _listener_from(ours)
+        if listener is None:
+            raise no_sandbox(process.wait(1).stderr[-500:] or "it said nothing")
+        with listener:
+            yield Launched(process, listener)
+
+    def excess_of(self, pid: int) -> str | None:
+        """The kernel could bound all of a sandbox's processes only by a control group, which few users may make."""
+        try:
+            processes = psutil.Process(pid).children(recursive=True)
+        except psutil.Error:
+            return None
+        if len(processes) > MAX_PROCESSES:
+            return f"had over {MAX_PROCESSES} processes"
+        limit = self._max_memory * 2**30
+        # The first sum is quick, but counts again and again what processes share.
+        if sum(map(_resident, processes)) > limit and sum(map(_own_share, processes)) > limit:
+            return f"took over {self._max_memory:g} GiB of memory (--max-memory)"
+        return None
+
+    def advice_on(self, problem: str) -> str:
+        if not _SOMETHING_IS_MISSING.search(problem):
+            return ""
+        return ". The sandbox has only the agent's file and installed packages: add others with --include or --mount"
+
+
+def _listener_from(channel: socket.socket) -> socket.socket | None:
+    """None if the launcher did not get so far."""
+    channel.settimeout(_TO_START)
+    with suppress(OSError):
+        _, descriptors, _, _ = socket.recv_fds(channel, 1, 1)
+        if descriptors:
+            return socket.socket(fileno=descriptors[0])
+    return None
+
+
+def _resident(process: psutil.Process) -> int:
+    with suppress(psutil.Error):
+        return int(process.memory_info().rss)
+    return 0
+
+
+def _own_share(process: psutil.Process) -> int:
+    with suppress(psutil.Error):
+        return int(process.memory_full_info().pss)
+    return _resident(process)
+
+
+def _scratch_space() -> list[str]:
+    """All that can be written is in memory, and ends with the case."""
+    # To the kernel, an agent that root started is still root, who may write to /proc/sys with no capability.
+    words = ["--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"]
+    for folder in ("/tmp", "/dev/shm", AGENT_FOLDER):
+        words += ["--size", str(MAX_FILE), "--tmpfs", folder]
+    return words
+
+
+def _system(scratch: Path) -> list[str]:
+    readable = system.readable()
+    real = [path for path in readable if not path.is_symlink()]
+    bound = {Path(OUR_FOLDER, "ledger"): system.PACKAGE}  # by its place in the sandbox
+    words = []
+    for path in readable:
+        if path.is_symlink() and system.is_within(path.resolve(), real):
+            words += ["--symlink", str(path.resolve()), str(path)]
+        else:
+            bound[path] = path
+    for place, source in bound.items():
+        words += ["--ro-bind", str(source), str(place)]
+    for link in system.links_to_the_interpreter():
+        words += ["--symlink", str(link.resolve()), str(link)]
+
+    demo = (system.PACKAGE / "demo").resolve()  # whose weather figures are the answers to the demo's cases
+    for place, source in bound.items():
+        if demo.is_relative_to(source.resolve()):
+            hidden = str(place / demo.relative_to(source.resolve()))
+            words += ["--tmpfs", hidden, "--remount-ro", hidden]
+
+    for name, text in _ETC.items():
+        (scratch / name).write_text(text)
+        words += ["--ro-bind", str(scratch / name), f"/etc/{name}"]
+    return words
+
+
+def _agent(bundle: Bundle, mounts: Mapping[Mount, Path], folder: Path) -> list[str]:
+    """The bundle's files cannot be changed. Each is bound apart, so that the agent can still write beside them."""
+    write_files(bundle, folder)
+    for mount in mounts:
+        if mount.beside is not None:
+            (folder / mount.beside).mkdir(parents=True)
+    words = []
+    for path in sorted(folder.iterdir()):
+        words += ["--ro-bind", str(path), f"{AGENT_FOLDER}/{path.name}"]
+    for mount, source in mounts.items():
+        words += ["--ro-bind", str(source), mount.path]
+        if mount.beside is not None:
+            words += ["--ro-bind", str(source), f"{AGENT_FOLDER}/{mount.beside}"]
+    return words

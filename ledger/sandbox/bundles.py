@@ -1,0 +1,172 @@
+"""From an agent's files to its bundle, and back."""
+
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
+
+from ledger.agents.command import CommandLine
+from ledger.core.bundles import MAX_FILES, Bundle, BundledFile, ProgramEntry, PythonEntry, is_plain_path
+from ledger.core.fields import AgentPins, Mount
+from ledger.errors import InputError
+from ledger.running import code
+from ledger.running.code import UserCode
+from ledger.running.redact import Redactor, secret_variables
+from ledger.sandbox import system
+from ledger.sandbox.private import kind_of_private
+
+MAX_SIZE = 16 << 20  # bytes in all of a bundle's files
+_FIXED_TIME = 946_684_800  # 2000-01-01, so that no file tells the real date
+_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY-----(\s|\\n)+[A-Za-z0-9+/]{40}")
+_TOO_MUCH = f"a bundle has at most {MAX_SIZE >> 20} MiB in {MAX_FILES:,} files. Include less, or use --mount."
+
+Paths = Sequence[str | os.PathLike[str]]
+
+
+class Gathered(NamedTuple):
+    bundle: Bundle
+    root: Path  # the folder that its paths start from
+
+
+def bundle_of_a_function(found: UserCode, include: Paths) -> Gathered:
+    main = _absolute(found.file)
+    own = [main]
+    if found.module is not None:  # it cannot be imported without the packages around it
+        packages = main.parents[: packages_around(found.module, main)]
+        own += [package / "__init__.py" for package in packages if (package / "__init__.py").is_file()]
+        import_root = main.parents[len(packages)]
+    else:
+        import_root = main.parent
+    root, files = _gathered(own, include, import_root)
+    entry = PythonEntry(function=found.name, module=found.module)
+    return Gathered(Bundle(entry=entry, main=main.relative_to(root).as_posix(), files=files), root)
+
+
+def packages_around(module: str, file: PurePath) -> int:
+    return module.count(".") + 1 if file.name == "__init__.py" else module.count(".")
+
+
+def bundle_of_a_program(command: CommandLine, include: Paths, mounts: list[Path]) -> Gathered:
+    main = _absolute(command.file_to_pin)
+    is_there_already = system.is_within(main, [*system.readable(), *mounts])
+    root, files = _gathered([] if is_there_already else [main], include, None)
+    paths = {file.path for file in files}
+
+    def in_the_sandbox(word: str) -> str | None:
+        """The word's path in the bundle, if it names a file or a folder there."""
+        if os.path.exists(word) and _absolute(word).is_relative_to(root):
+            relative = _absolute(word).relative_to(root).as_posix()
+            if any(path == relative or path.startswith(f"{relative}/") for path in paths):
+                return f"./{relative}" if relative.startswith("-") else relative
+        return None
+
+    program = _absolute(command.program)
+    if os.sep not in command.first:
+        first = command.first
+    elif program.parent == Path(sys.executable).parent:  # the auditor's Python lies elsewhere
+        first = "python3" if program.samefile(sys.executable) else program.name
+    elif relative := in_the_sandbox(command.program):
+        first = f"./{relative}"
+    else:
+        first = str(program)
+    words = [first, *(in_the_sandbox(word) or word for word in command.arguments)]
+    _refuse_secrets("the command", shlex.join(words).encode())
+    in_the_bundle = None if is_there_already else main.relative_to(root).as_posix()
+    return Gathered(Bundle(entry=ProgramEntry(words=words), main=in_the_bundle, files=files), root)
+
+
+def _absolute(path: str | os.PathLike[str]) -> Path:
+    """With its links as they are, since that is how the agent names it."""
+    return Path(os.path.abspath(os.path.expanduser(path)))
+
+
+def _gathered(own: list[Path], include: Paths, import_root: Path | None) -> tuple[Path, list[BundledFile]]:
+    """The root is the current folder if that holds them all, so that relative paths stay as they are."""
+    named = [*own, *map(_absolute, include)]
+    folders = [path if path == Path.cwd() else path.parent for path in named]
+    if import_root is not None:
+        folders.append(import_root)
+    if all(folder.is_relative_to(Path.cwd()) for folder in folders):
+        root = Path.cwd()
+    else:
+        root = Path(os.path.commonpath(folders))
+
+    files: dict[Path, BundledFile] = {}
+    room = MAX_SIZE
+    try:
+        for path in (file for each in named for file in _files_in(each)):
+            if path not in files:
+                room -= path.stat().st_size
+                if len(files) == MAX_FILES or room < 0:
+                    raise InputError(f"with {path}, the bundle is too large: {_TOO_MUCH}")
+                files[path] = _bundled(path, root)
+    except OSError as error:
+        raise InputError(f"cannot put {error.filename} into the bundle: {error.strerror}. Check --include.") from None
+    return root, sorted(files.values(), key=lambda file: file.path)
+
+
+def _files_in(path: Path, within: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Links are followed. Hidden files, such as .git and .env, are taken only if they are named themselves."""
+    if not path.is_dir():
+        yield path
+    elif path.resolve() not in within:
+        for inner in sorted(path.iterdir()):
+            if not inner.name.startswith(".") and inner.name != "__pycache__":
+                yield from _files_in(inner, (*within, path.resolve()))
+
+
+def _bundled(path: Path, root: Path) -> BundledFile:
+    relative = path.relative_to(root).as_posix()
+    if kind := kind_of_private(path.resolve()):
+        raise InputError(f"the bundle would hold {path}, which is {kind}. Include only what the agent needs.")
+    if not path.is_file() or not is_plain_path(relative) or not relative.isprintable():
+        raise InputError(f"{path} is no plain file, or has a name that some systems cannot store. Leave it out.")
+    content = path.read_bytes()
+    _refuse_secrets(str(path), relative.encode() + b"\n" + content)
+    return BundledFile(path=relative, executable=os.access(path, os.X_OK), content=content)
+
+
+def _refuse_secrets(where: str, content: bytes) -> None:
+    advice = "The bundle is published in the ledger. Take that out: the gateway has the providers' keys."
+    if _PRIVATE_KEY.search(content):
+        raise InputError(f"{where} holds a private key. {advice}")
+    text = content.replace(b"\0", b"").decode(errors="replace")  # UTF-16 too
+    for name, value in secret_variables().items():
+        if Redactor(others=[value]).finds_one_in(text):
+            raise InputError(f"{where} holds the value of {name}. {advice} If it is no secret, unset the variable.")
+
+
+def pins_of(bundle: Bundle, stored: bytes, mounts: Sequence[Mount], config: dict[str, Any] | None) -> AgentPins:
+    if isinstance(bundle.entry, PythonEntry):
+        kind = "python"
+        name = f"{Path(bundle.main or '').name}:{bundle.entry.function}"
+    else:
+        kind = "command"
+        name = shlex.join(bundle.entry.words)
+    source = bundle.main_source
+    return AgentPins(
+        kind=kind,
+        name=name,
+        sha256=None if source is None else code.digest(source),
+        config=config,
+        bundle=sha256(stored).hexdigest(),
+        mounts=tuple(mounts),
+    )
+
+
+def write_files(bundle: Bundle, folder: Path) -> None:
+    """Into a folder that is new or empty."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for file in bundle.files:
+        path = folder / file.path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("xb") as opened:
+            opened.write(file.content)
+        path.chmod(0o755 if file.executable else 0o644)
+        with suppress(OSError):
+            os.utime(path, (_FIXED_TIME, _FIXED_TIME))

@@ -1,0 +1,143 @@
+"""The two kinds of code that run behind the gateway: how each is started, and how its answer is read."""
+
+import json
+import pickle
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+from typing import Any, Literal, Protocol
+
+from pydantic import BaseModel
+
+from ledger import jsontext
+from ledger.agents.command import attempt_of_a_program, brief_as_input, config_variable, failure_of, output_of
+from ledger.agents.processes import Ended
+from ledger.codes import Code
+from ledger.core.bundles import Bundle, ProgramEntry
+from ledger.running.agent import Attempt, Failure, Success, browsed
+from ledger.running.answers import attempt_with
+from ledger.running.briefs import Brief
+from ledger.running.code import UserCode
+from ledger.running.predictions import Prediction
+from ledger.running.usage import read_usage
+from ledger.sandbox.bundles import packages_around
+from ledger.sandbox.mounts import AGENT_FOLDER
+from ledger.sandbox.worker import Job
+
+# The cycle collector would take a sixth of the time that the imports do.
+_WORKER = [
+    sys.executable,
+    "-P",
+    "-c",
+    "import gc; gc.disable(); from ledger.sandbox.worker import main; gc.freeze(); gc.enable(); main()",
+]
+
+
+@dataclass(frozen=True)
+class Invocation:
+    words: Sequence[str]
+    stdin: bytes
+    variables: dict[str, str]
+
+
+class Entry(Protocol):
+    def invocation(self, brief: Brief, *, is_a_trial: bool) -> Invocation:
+        """A trial does what can be done before any case: it loads a function, or looks for a program."""
+
+    def attempt(self, brief: Brief, ended: Ended, timeout: float) -> Attempt: ...
+
+    def after_a_trial(self, ended: Ended, timeout: float) -> Failure | str | None:
+        """Its failure, or else a function's name as it is pinned."""
+
+
+@dataclass(frozen=True)
+class Program:
+    words: Sequence[str]
+    config: dict[str, Any] | None
+
+    def invocation(self, brief: Brief, *, is_a_trial: bool) -> Invocation:
+        words = ["/bin/sh", "-c", 'command -v "$0"', self.words[0]] if is_a_trial else self.words
+        return Invocation(words, brief_as_input(brief), config_variable(self.config))
+
+    def attempt(self, brief: Brief, ended: Ended, timeout: float) -> Attempt:
+        return attempt_of_a_program(brief, ended, timeout)
+
+    def after_a_trial(self, ended: Ended, timeout: float) -> Failure | None:
+        return None if ended.status == 0 else Failure("exception", f"the program {self.words[0]} is not found")
+
+
+class _Report(BaseModel):
+    """What the worker wrote. The agent's code ran in that process, and could have written anything."""
+
+    name: str | None = None
+    cause: Literal["exception", "timeout", "invalid", Code.LIVE_WEB] | None = None
+    message: str = ""
+    answer: dict[
+        Literal["probability", "probabilities", "value", "confidence", "rationale", "cites", "model"], Any
+    ] = {}
+    usage: Any = None
+    transcript: dict[str, Any] = {}
+    note: str | None = None
+    unknown_keys: list[str] = []
+
+
+@dataclass(frozen=True)
+class PythonWorker:
+    code: UserCode
+    config: dict[str, Any] | None
+    is_sandboxed: bool
+
+    def invocation(self, brief: Brief, *, is_a_trial: bool) -> Invocation:
+        return Invocation(_WORKER, pickle.dumps(Job(self.code, self.config, brief, self.is_sandboxed, is_a_trial)), {})
+
+    def attempt(self, brief: Brief, ended: Ended, timeout: float) -> Attempt:
+        report = _report_in(ended, timeout)
+        if isinstance(report, Failure):
+            return report
+        transcript = {"stderr": output_of(ended)["stderr"]} if ended.stderr else {}
+        if report.transcript:
+            transcript["transcript"] = report.transcript  # apart, so that it cannot pass for the gateway's record
+        usage = read_usage(report.usage, None)
+        if report.cause is not None:
+            failure = browsed("its usage") if report.cause == Code.LIVE_WEB else Failure(report.cause, report.message)
+            return replace(failure, transcript=transcript, usage=usage, answers=1 if usage else 0)
+        attempt = attempt_with(brief, Prediction(**report.answer), transcript)
+        attempt.usage = usage
+        if isinstance(attempt, Success):
+            attempt.note = report.note
+            attempt.unknown_keys = report.unknown_keys
+        return attempt
+
+    def after_a_trial(self, ended: Ended, timeout: float) -> Failure | str:
+        report = _report_in(ended, timeout)
+        if isinstance(report, Failure):
+            return report
+        return report.name or Failure("exception", report.message)
+
+
+def _report_in(ended: Ended, timeout: float) -> _Report | Failure:
+    if failure := failure_of(ended, timeout):
+        return failure
+    try:
+        report = _Report.model_validate(json.loads(ended.stdout))
+    except (ValueError, RecursionError):
+        return Failure("exception", "its process ended with no answer", output_of(ended))
+    try:
+        report.transcript = jsontext.plain(report.transcript)
+    except ValueError:  # it must not cost the answer
+        report.transcript = {"text": ascii(report.transcript)}
+    return report
+
+
+def entry_of(bundle: Bundle, config: dict[str, Any] | None) -> Entry:
+    """In the sandbox."""
+    if isinstance(bundle.entry, ProgramEntry):
+        return Program(bundle.entry.words, config)
+    file = PurePosixPath(AGENT_FOLDER, bundle.main or "")
+    module = bundle.entry.module
+    folder = file.parent
+    for _ in range(0 if module is None else packages_around(module, file)):
+        folder = folder.parent
+    code = UserCode(bundle.entry.function, str(file), bundle.main_source or b"", folder=str(folder), module=module)
+    return PythonWorker(code, config, is_sandboxed=True)

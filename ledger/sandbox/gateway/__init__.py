@@ -1,0 +1,1 @@
+"""The one server that a case's process talks to, for its model calls and its searches."""

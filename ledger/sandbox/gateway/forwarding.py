@@ -1,0 +1,186 @@
+"""A case's model calls while its run is under way: refused, answered from an earlier attempt, or forwarded."""
+
+import threading
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ledger.agents.openai import as_recorded
+from ledger.codes import Code
+from ledger.core.fields import Usage
+from ledger.errors import Unavailable
+from ledger.net.http import Exchange, Http
+from ledger.running.agent import STOPPED, Attempt, Failure, Success, Turn, browsed
+from ledger.running.exchanges import (
+    CHAT_PATH,
+    MAX_UNPACKED,
+    ExchangeLog,
+    RecordedExchange,
+    RecordedReplies,
+    exchanges_in,
+)
+from ledger.running.limits import Stopped
+from ledger.running.redact import REDACTED, Redactor, Verbatim
+from ledger.running.usage import is_billed, total_usage, usage_of_a_failure
+from ledger.sandbox.gateway import apis, streams
+from ledger.sandbox.gateway.allowed import NotAllowed
+from ledger.sandbox.gateway.apis import APIS, ForwardedService, Providers
+from ledger.sandbox.gateway.case import CaseEnded, ModelCall, error_body
+from ledger.sandbox.gateway.server import MAX_BODY
+
+MAX_REPLY = 64 << 20  # a stream spends some 250 bytes on each token
+MAX_STORED = 12 << 20  # bytes of one attempt's exchanges, which must never be cut from its transcript
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forwarding:
+    """What a command's cases share."""
+
+    providers: Providers
+    http: Http
+    max_calls: int | None
+    timeout: float
+    is_sandboxed: bool
+
+
+class ForwardedCalls:
+    """For one attempt at one case."""
+
+    def __init__(self, forwarding: Forwarding, turn: Turn) -> None:
+        self._forwarding = forwarding
+        self._turn = turn
+        self._deadline = time.monotonic() + forwarding.timeout
+        self._keys = Redactor(others=forwarding.providers.secrets)
+        self._lock = threading.Lock()
+        # A sandboxed agent knows no secret. Its record must be what it was given, or it would not reproduce.
+        self._log = ExchangeLog(Redactor(others=()) if forwarding.is_sandboxed else Redactor())
+        self._earlier = RecordedReplies(self._paid_for_earlier())
+        self._usages: list[Usage | None] = []
+        self._models: dict[str, None] = {}  # in the order in which they came
+        self._item_ids: set[str] = set()
+        self._first_refusal: str | None = None
+        self._was_turned_down = False  # its latest call
+
+    def _paid_for_earlier(self) -> list[RecordedExchange]:
+        paid_for = []
+        for transcript in self._turn.earlier:
+            for exchange in sorted(exchanges_in(transcript), key=lambda exchange: exchange.call or 0):
+                is_as_it_came = self._forwarding.is_sandboxed or REDACTED not in (exchange.response or "")
+                if exchange.result == "answered" and is_as_it_came:
+                    paid_for.append(exchange)
+        return paid_for
+
+    def answer(self, call: ModelCall) -> RecordedExchange:
+        if refusal := self._refusal(call):
+            return self._recorded(call, refusal)
+        with self._lock:
+            earlier = self._earlier.take(call.path, call.text)
+        if earlier is not None:
+            self._note_item_ids(ForwardedService(call.path).parsed(earlier.response or ""))
+            return self._recorded(call, replace(earlier, request=call.text, result="reused", usage=None))
+        try:
+            return self._forward(call)
+        except Stopped:
+            raise CaseEnded(STOPPED) from None
+        except Unavailable as error:  # the key, the credit or the address, which would fail every case alike
+            raise CaseEnded(Failure("interrupted", error.message, stop=error)) from None
+
+    def _refusal(self, call: ModelCall) -> RecordedExchange | None:
+        limit = self._forwarding.max_calls
+        if call.path not in APIS:
+            return self._refused(call, Code.BAD_INPUT, f"{call.path} is not forwarded, only {', '.join(APIS)}.")
+        if call.request is None:
+            return self._refused(call, Code.BAD_INPUT, f"POST a JSON object of up to {MAX_BODY >> 20} MiB.")
+        if limit is not None and call.number > limit:
+            return self._refused(call, Code.CALL_LIMIT, f"this case has used its calls (--max-calls {limit}).")
+        try:
+            APIS[call.path].check(call.request, self._item_ids)
+        except NotAllowed as error:
+            advice = "Drop it. To search as of the cutoff, use a tool of your own that calls brief.search or its URL."
+            return self._refused(call, Code.LIVE_WEB, f"{error}. {advice}")
+        return None
+
+    def _refused(self, call: ModelCall, code: Code, problem: str) -> RecordedExchange:
+        self._first_refusal = self._first_refusal or problem
+        self._was_turned_down = code is not Code.CALL_LIMIT
+        body = error_body(code, problem)
+        return RecordedExchange(path=call.path, request=call.text, status=400, response=body, result="refused")
+
+    def _forward(self, call: ModelCall) -> RecordedExchange:
+        assert call.request is not None, "or it was refused"
+        options = call.request.get("stream_options") or {}
+        is_streamed_chat = call.path == CHAT_PATH and call.request.get("stream") is True
+        if not is_streamed_chat or not isinstance(options, dict) or options.get("include_usage"):
+            return self._send(call, call.request)
+        # Such a stream would not say what it cost. A server that does not know the option is asked without it.
+        last = self._send(call, call.request | {"stream_options": options | {"include_usage": True}})
+        if last.status in (400, 422) and "stream_options" in (last.response or ""):
+            return self._send(call, call.request)
+        return last
+
+    def _send(self, call: ModelCall, body: dict[str, Any]) -> RecordedExchange:
+        """Records each try, and returns the last."""
+        url, headers, address = self._forwarding.providers.destination(call.path, call.http.query, call.http.headers)
+        service = ForwardedService(call.path)
+        for exchange in self._forwarding.http.attempts(url, body, headers, service, self._deadline):
+            sign = apis.sign_of_browsing(exchange.reply, body)
+            tried = as_recorded(exchange, call.path, body, address, has_browsed=sign is not None)
+            self._note_item_ids(exchange.reply)
+            self._was_turned_down = exchange.is_turned_down
+            response = self._for_the_agent(exchange, has_added_usage=body is not call.request)
+            last = self._recorded(call, replace(tried, request=call.text, response=response))
+            if sign is not None:
+                raise CaseEnded(browsed(sign))
+            if exchange.stop is not None:
+                raise exchange.stop
+        return last
+
+    def _for_the_agent(self, exchange: Exchange, *, has_added_usage: bool) -> str | None:
+        if exchange.whole is None:
+            return None
+        text = self._keys.body(exchange.whole)
+        return streams.without_the_usage_chunk(text) if has_added_usage and streams.is_a_stream(text) else text
+
+    def _note_item_ids(self, reply: Any) -> None:
+        if isinstance(reply, dict):
+            self._item_ids.update(str(item.get("id")) for item in apis.output_items(reply))
+
+    def _recorded(self, call: ModelCall, exchange: RecordedExchange) -> RecordedExchange:
+        exchange = replace(exchange, call=call.number, unheard=call.http.has_hung_up())
+        with self._lock:
+            self._log.add(exchange)
+            if exchange.model is not None:
+                self._models[exchange.model] = None
+            is_bought = exchange.result in ("answered", "browsed") and not APIS[call.path].is_free
+            if is_bought or is_billed(exchange.usage):
+                self._usages.append(exchange.usage)
+                self._turn.keep(self._failed(STOPPED))
+            if self._log.stored_size > MAX_STORED or self._log.unpacked_size > MAX_UNPACKED // 2:
+                raise CaseEnded(Failure("invalid", "its requests and replies are too many to record, so it was killed"))
+        return exchange
+
+    def completed(self, attempt: Attempt) -> Attempt:
+        """The attempt with its calls. Where it made any, the gateway's account of them replaces the agent's own."""
+        if not self._log.entries:
+            if self._forwarding.is_sandboxed and attempt.usage is None and isinstance(attempt, Success):
+                attempt.usage = Usage(input=0, output=0, cost=0)  # it had no other way to spend
+            return attempt
+        if isinstance(attempt, Failure):
+            return replace(self._failed(attempt), is_lasting=self._was_turned_down)
+        attempt.prediction.model = ", ".join(self._models)[:1000] or None
+        attempt.transcript["exchanges"] = self._exchanges()
+        attempt.usage = total_usage(self._usages)
+        attempt.answers = len(self._usages)
+        if self._first_refusal is not None:
+            attempt.note = f"The gateway refused a request, and the agent answered without it: {self._first_refusal}"
+        return attempt
+
+    def _failed(self, failure: Failure) -> Failure:
+        transcript = failure.transcript | {"exchanges": self._exchanges()}
+        return replace(
+            failure, transcript=transcript, usage=usage_of_a_failure(self._usages), answers=len(self._usages)
+        )
+
+    def _exchanges(self) -> Verbatim:
+        """The log has taken out what secrets there can be."""
+        return Verbatim(list(self._log.entries))

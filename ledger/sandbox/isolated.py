@@ -1,0 +1,80 @@
+"""Running one case in a process of its own, with its gateway. A run and its reproduction both go through here."""
+
+from dataclasses import replace
+from datetime import date
+from hashlib import sha256
+
+from ledger.agents.processes import Ended, Process
+from ledger.running.agent import Attempt, Failure
+from ledger.running.briefs import Brief
+from ledger.running.exchanges import RecordedExchange
+from ledger.sandbox.entries import Entry
+from ledger.sandbox.gateway.case import CaseEnded, CaseGateway, ModelCall, ModelCalls
+from ledger.sandbox.gateway.server import HttpServer
+from ledger.sandbox.places import Place
+
+_NO_CASE = Brief(
+    id="trial", question="", cutoff=date(2025, 1, 1), resolves=None, kind="binary", options=(), context={}, evidence=[]
+)
+
+
+def seed_of(case: str) -> int:
+    """It follows from the case alone, so that an operator cannot pick a lucky one. NumPy takes at most 32 bits."""
+    return int.from_bytes(sha256(case.encode()).digest()[:4]) >> 1
+
+
+class Isolated:
+    def __init__(self, entry: Entry, place: Place, timeout: float) -> None:
+        self._entry = entry
+        self._place = place
+        self._timeout = timeout
+        self._running: set[Process] = set()
+        self._is_closed = False
+
+    def attempt(self, brief: Brief, calls: ModelCalls, *, can_search: bool) -> Attempt:
+        """Raises CaseEnded."""
+        ended = self._run(brief, CaseGateway(brief, calls, can_search=can_search), is_a_trial=False)
+        attempt = self._entry.attempt(brief, ended, self._timeout)
+        return self._with_advice(attempt, ended) if isinstance(attempt, Failure) else attempt
+
+    def trial(self, *, can_search: bool) -> Failure | str | None:
+        """See `Entry`. Raises Unavailable if the sandbox cannot start."""
+        try:
+            ended = self._run(_NO_CASE, CaseGateway(_NO_CASE, _NoCalls(), can_search=can_search), is_a_trial=True)
+        except CaseEnded as error:
+            return error.failure
+        found = self._entry.after_a_trial(ended, self._timeout)
+        return self._with_advice(found, ended) if isinstance(found, Failure) else found
+
+    def _with_advice(self, failure: Failure, ended: Ended) -> Failure:
+        if failure.cause == "exception" and (advice := self._place.advice_on(failure.message + ended.stderr[-2000:])):
+            return replace(failure, message=failure.message.removesuffix(" Mend it.").rstrip(".") + advice)
+        return failure
+
+    def _run(self, brief: Brief, gateway: CaseGateway, *, is_a_trial: bool) -> Ended:
+        invocation = self._entry.invocation(brief, is_a_trial=is_a_trial)
+        own = invocation.variables | {"AGENT_TODAY": brief.cutoff.isoformat(), "AGENT_SEED": str(seed_of(brief.id))}
+        launching = self._place.launched(invocation.words, invocation.stdin, lambda url: own | gateway.variables(url))
+        with launching as (process, listener):
+            self._running.add(process)
+            if self._is_closed:
+                process.kill()
+            server = HttpServer(listener, lambda request: gateway.handle(request, process.kill))
+            try:
+                ended = process.wait(self._timeout, self._place.excess_of)
+            finally:
+                self._running.discard(process)
+                server.close()  # which waits for the replies that are being paid for
+        if gateway.ended_by is not None:
+            raise gateway.ended_by
+        return ended
+
+    def close(self) -> None:
+        self._is_closed = True
+        for process in list(self._running):
+            process.kill()
+
+
+class _NoCalls:
+    def answer(self, call: ModelCall) -> RecordedExchange:
+        raise CaseEnded(Failure("exception", "it calls a model while it is loaded. Do that inside its function"))

@@ -1,0 +1,38 @@
+"""The first program in the sandbox: `python launcher.py DESCRIPTOR PORT PROGRAM [ARGUMENT ...]`.
+
+It opens a port on the sandbox's own network, hands that socket out to the gateway, and becomes the agent.
+So the gateway is reached with no way out of that network, and with no process in between.
+It imports nothing of ours, since it is started for every case.
+"""
+
+import os
+import signal
+import socket
+import sys
+
+MAX_FILE = 512 << 20  # bytes, and also the size of each folder that can be written
+_MAX_THREADS = 4096
+
+
+def main() -> None:
+    import resource  # which only Unix has
+
+    descriptor, port, *words = sys.argv[1:]
+    with socket.socket(fileno=int(descriptor)) as outside, socket.create_server(("127.0.0.1", int(port))) as listener:
+        socket.send_fds(outside, [b"!"], [listener.fileno()])
+
+    limits = {resource.RLIMIT_CORE: 0, resource.RLIMIT_FSIZE: MAX_FILE, resource.RLIMIT_NPROC: _MAX_THREADS}
+    for name, limit in limits.items():
+        _, ceiling = resource.getrlimit(name)
+        if ceiling == resource.RLIM_INFINITY or limit < ceiling:
+            resource.setrlimit(name, (limit, limit))
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and a program would inherit that
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvp(words[0], words)
+    except OSError as error:
+        sys.exit(f"cannot start {words[0]}: {error.strerror}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""Folders that a sandboxed agent can read, and that are not stored."""
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import permutations
+from pathlib import Path
+
+from ledger.core.bundles import Bundle, is_plain_path
+from ledger.core.fields import Mount
+from ledger.errors import InputError
+from ledger.sandbox.private import kind_of_private
+from ledger.writer.workspace import Workspace
+
+AGENT_FOLDER = "/agent"  # in the sandbox, where the bundle is and the agent starts
+OUR_FOLDER = "/run/eval-ledger"  # in the sandbox, where this package is
+_RESERVED = ("/proc", "/sys", "/dev", AGENT_FOLDER, OUR_FOLDER)
+
+
+def checked_folders(given: Iterable[str | os.PathLike[str]], workspace: Workspace) -> list[Path]:
+    """The folders that a user names with --mount."""
+    folders = list(dict.fromkeys(Path(os.path.abspath(os.path.expanduser(path))) for path in given))
+    if len({folder.name for folder in folders}) < len(folders):
+        raise InputError("two mounts have the same name, by which an auditor gives them. Rename one.")
+    for folder in folders:
+        if not folder.is_dir():
+            raise InputError(f"{folder} is not a folder. --mount takes a folder, and --include a file too.")
+        if workspace.path.resolve().is_relative_to(folder.resolve()):
+            raise InputError(f"the mount {folder} holds the ledger. Mount only what the agent needs.")
+        if any(_overlap(folder.resolve(), Path(reserved)) for reserved in _RESERVED):
+            raise InputError(f"{folder} cannot be mounted, since the sandbox has its own. Use another folder.")
+        _refuse_private_files(folder)
+    return folders
+
+
+def _refuse_private_files(folder: Path) -> None:
+    def refuse_a_closed_folder(error: OSError) -> None:
+        if os.access(error.filename, os.X_OK):  # its files cannot be listed, but can be opened by name
+            raise InputError(f"cannot look into {error.filename}: {error.strerror}. Mount only what the agent needs.")
+
+    for parent, _, names in os.walk(folder, onerror=refuse_a_closed_folder):
+        for name in names:
+            with suppress(OSError):  # then the agent cannot read it either
+                if kind := kind_of_private(Path(parent, name)):
+                    raise InputError(f"the mount {folder} holds {Path(parent, name)}, which is {kind}. Move that out.")
+
+
+def _overlap(one: Path, other: Path) -> bool:
+    return one.is_relative_to(other) or other.is_relative_to(one)
+
+
+def mount_of(folder: Path, root: Path, bundle: Bundle) -> Mount:
+    """One that lies under the bundle's root can also be read by its relative path, unless it would hide a file."""
+    if folder.parent.is_relative_to(root):
+        beside = folder.relative_to(root).as_posix()
+        if _fits_beside(beside, bundle):
+            return Mount(path=str(folder), beside=beside)
+    return Mount(path=str(folder))
+
+
+def _fits_beside(beside: str, bundle: Bundle) -> bool:
+    return is_plain_path(beside) and not any(_overlap(Path(beside), Path(file.path)) for file in bundle.files)
+
+
+def problem_with(mounts: Sequence[Mount], bundle: Bundle) -> str | None:
+    """For the places in the sandbox. Those come from the ledger when a run is reproduced, and may be anything."""
+    for mount in mounts:
+        is_plain = mount.path.startswith("/") and is_plain_path(mount.path[1:])
+        if not is_plain or any(_overlap(Path(mount.path), Path(reserved)) for reserved in _RESERVED):
+            return f"{mount.path} is no place for a mount"
+        if mount.beside is not None and not _fits_beside(mount.beside, bundle):
+            return f"the mount {mount.path} would hide the bundle's files"
+    for one, other in permutations(mounts, 2):
+        is_beside_too = one.beside and other.beside and Path(one.beside).is_relative_to(other.beside)
+        if is_beside_too or Path(one.path).is_relative_to(other.path):
+            return f"the mount {one.path} lies inside {other.path}"
+    return None
+
+
+def stand_ins(mounts: Sequence[Mount], folders: Sequence[Path]) -> dict[Mount, Path]:
+    """The auditor's folder of the same name, for each recorded mount that has one."""
+    by_name = {folder.name: folder for folder in folders}
+    return {mount: by_name[Path(mount.path).name] for mount in mounts if Path(mount.path).name in by_name}

@@ -1,0 +1,62 @@
+"""Where a case's process runs. The sandbox is one such place, and the operator's own system the other."""
+
+import os
+import socket
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from tempfile import TemporaryDirectory
+from typing import NamedTuple, Protocol
+
+from ledger.agents.command import start
+from ledger.agents.processes import Process
+from ledger.running.redact import Redactor
+
+Variables = Callable[[str], dict[str, str]]  # those of one case, given the address at which it finds its gateway
+_OF_PROVIDERS = ("OPENAI_", "AZURE_OPENAI_", "ANTHROPIC_")
+
+
+class Launched(NamedTuple):
+    process: Process
+    listener: socket.socket  # for the gateway to serve
+
+
+class Place(Protocol):
+    def launched(self, words: Sequence[str], stdin: bytes, variables: Variables) -> AbstractContextManager[Launched]:
+        """Wait for the process inside the block, and on the same thread."""
+
+    def excess_of(self, pid: int) -> str | None:
+        """What the process is doing past a limit."""
+
+    def advice_on(self, problem: str) -> str:
+        """What to add to the message of a failure."""
+
+
+class Host:
+    """No sandbox: the environment is only thinned. With no `folder`, each case has an empty one."""
+
+    def __init__(self, environment: dict[str, str], keys: Redactor, folder: str | None) -> None:
+        self._folder = folder
+        self._environment = {}
+        for name, value in environment.items():
+            if not name.startswith(_OF_PROVIDERS) and not keys.finds_one_in(value):
+                self._environment[name] = value
+        direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+        if direct != "*":
+            for name in ("no_proxy", "NO_PROXY"):
+                self._environment[name] = f"{direct},127.0.0.1" if direct else "127.0.0.1"
+
+    @contextmanager
+    def launched(self, words: Sequence[str], stdin: bytes, variables: Variables) -> Iterator[Launched]:
+        with (
+            TemporaryDirectory(ignore_cleanup_errors=True) as empty,
+            socket.create_server(("127.0.0.1", 0)) as listener,
+        ):
+            folder = self._folder or empty
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            yield Launched(start(words, stdin, folder, self._environment | variables(url) | {"PWD": folder}), listener)
+
+    def excess_of(self, pid: int) -> str | None:
+        return None
+
+    def advice_on(self, problem: str) -> str:
+        return ""

@@ -1,0 +1,61 @@
+"""The parts of this machine that a sandbox can read: the system's programs and libraries, and this Python's."""
+
+import os
+import platform
+import site
+import sys
+from importlib.metadata import distributions
+from pathlib import Path
+
+import ledger
+
+PACKAGE = Path(ledger.__file__).parent
+# Never the whole of /usr, /etc or a prefix: people keep projects in /usr/src, and make a venv of the project's folder.
+_PARTS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec")
+_OTHERS = ("/usr/share", "/usr/local/share", "/etc/alternatives", "/etc/ld.so.cache", "/etc/ssl/certs")
+_OTHERS_ON_FEDORA = ("/etc/pki/tls/certs", "/etc/pki/ca-trust/extracted")
+
+
+def user_packages() -> list[str]:
+    """The folder of `pip install --user`, if this Python uses it."""
+    folder = site.getusersitepackages()
+    return [folder] if folder in sys.path else []
+
+
+def readable() -> list[Path]:
+    """The folder that an editable install points at is not among them."""
+    interpreters = str(Path(sys.executable).resolve().parent.parent)
+    prefixes = ["/usr", "/usr/local", "/", interpreters, sys.base_prefix, sys.prefix]
+    paths = [Path(prefix, part) for prefix in prefixes for part in _PARTS]
+    paths += [Path(sys.prefix, "pyvenv.cfg"), *map(Path, (*_OTHERS, *_OTHERS_ON_FEDORA, *user_packages()))]
+    return [path for path in dict.fromkeys(paths) if path.exists()]
+
+
+def is_within(path: Path, folders: list[Path]) -> bool:
+    return any(path.is_relative_to(folder) for folder in folders)
+
+
+def links_to_the_interpreter() -> list[Path]:
+    """A venv's `python` can lead through links that lie outside every prefix."""
+    links = []
+    path = Path(sys.executable)
+    while path.is_symlink():
+        path = Path(os.path.normpath(path.parent / path.readlink()))
+        links.append(path)
+    return [link for link in links if not is_within(link, readable())]
+
+
+def search_path(mounts: list[str]) -> str:
+    """A mounted runtime comes before the system's."""
+    folders = [os.path.dirname(sys.executable), "/usr/local/bin", "/usr/bin", "/bin"]
+    return ":".join([*(f"{mount}/bin" for mount in mounts), *folders])
+
+
+def versions() -> dict[str, str]:
+    """Of Python, and of each package in its environment."""
+    found = {"python": platform.python_version()}
+    for package in distributions(path=[*user_packages(), *site.getsitepackages()]):
+        about = package.metadata
+        if "Name" in about and "Version" in about:
+            found.setdefault(about["Name"].lower().replace("_", "-"), about["Version"])
+    return dict(sorted(found.items()))

@@ -1,0 +1,101 @@
+"""One case of a Python agent, in a process of its own: a pickled `Job` on stdin, and a report as JSON on stdout."""
+
+import json
+import os
+import pickle
+import random
+import sys
+from dataclasses import dataclass
+from datetime import UTC, datetime, time
+from math import inf
+from typing import Any
+
+from ledger.agents.python import Function
+from ledger.codes import Code
+from ledger.core.kinds import KINDS
+from ledger.errors import InputError, Unavailable
+from ledger.running.agent import Attempt, Failure, Turn
+from ledger.running.briefs import Brief, Document
+from ledger.running.code import UserCode
+
+
+@dataclass(frozen=True)
+class Job:
+    code: UserCode
+    config: dict[str, Any] | None
+    brief: Brief
+    is_sandboxed: bool
+    is_a_trial: bool  # the function is only loaded
+
+
+def main() -> None:
+    with open(os.dup(1), "w", encoding="utf-8") as output:
+        os.dup2(2, 1)  # what the agent prints is not its answer
+        json.dump(_report_on(pickle.load(sys.stdin.buffer)), output)
+    sys.stdout.flush()
+    os._exit(0)  # and not once the agent's threads have ended
+
+
+def _report_on(job: Job) -> dict[str, Any]:
+    if job.is_sandboxed:
+        _stop_the_clock(job.brief)
+        _fix_chance(int(os.environ["AGENT_SEED"]))
+        if job.code.module is not None and job.code.folder is not None:
+            sys.path.insert(0, job.code.folder)  # before any installed copy
+    try:
+        function = Function(job.code, job.config, inf)
+    except InputError as error:
+        return {"cause": "exception", "message": error.message}
+    if job.is_a_trial:
+        return {"name": function.pins.name}
+    brief = job.brief._searching(_search) if "AGENT_SEARCH_URL" in os.environ else job.brief
+    return _as_report(brief, function.answer(brief, Turn()))
+
+
+def _stop_the_clock(brief: Brief) -> None:
+    """At the last second of the cutoff day. The monotonic clock runs on, so sleeps and time limits still end."""
+    sys.modules["pytest"] = None  # type: ignore[assignment]  # or time_machine imports it, which is slow
+    import time_machine
+
+    del sys.modules["pytest"]
+    time_machine.travel(datetime.combine(brief.cutoff, time(23, 59, 59), UTC).timestamp(), tick=False).start()
+
+
+def _fix_chance(seed: int) -> None:
+    """NumPy seeds itself through `random.SystemRandom`, so it need not be imported here. `uuid4` uses `os.urandom`."""
+    random.seed(seed)
+    random._urandom = random.Random(f"system {seed}").randbytes  # type: ignore[attr-defined]
+    os.urandom = random.Random(f"os {seed}").randbytes
+
+
+def _search(query: str) -> list[Document]:
+    from http.client import HTTPConnection
+    from urllib.parse import urlsplit
+
+    url = urlsplit(os.environ["AGENT_SEARCH_URL"])
+    connection = HTTPConnection(url.netloc)
+    try:
+        connection.request("POST", url.path, json.dumps({"query": query if isinstance(query, str) else None}))
+        found = json.load(connection.getresponse())
+    finally:
+        connection.close()
+    if "error" not in found:
+        return [Document.model_validate(document) for document in found["documents"]]
+    if found["error"]["code"] == Code.SEARCH_FAILED:
+        raise Unavailable(Code.SEARCH_FAILED, found["error"]["message"])
+    raise InputError(found["error"]["message"], found["error"]["code"])
+
+
+def _as_report(brief: Brief, attempt: Attempt) -> dict[str, Any]:
+    report = {"transcript": attempt.transcript, "usage": attempt.usage}
+    if isinstance(attempt, Failure):
+        return report | {"cause": attempt.cause, "message": attempt.message}
+    prediction = attempt.prediction
+    answer = {
+        KINDS[brief.kind].field: prediction.value,
+        "confidence": prediction.confidence,
+        "rationale": prediction.rationale,
+        "cites": prediction.cites,
+        "model": prediction.model,
+    }
+    return report | {"answer": answer, "note": attempt.note, "unknown_keys": attempt.unknown_keys}

@@ -1,0 +1,87 @@
+"""Caveats about sandboxed runs: what their bundles hold, and that the sandbox is the operator's word."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from ledger.codes import Code
+from ledger.core.bundles import Bundle, decode_bundle
+from ledger.core.fields import AgentPins
+from ledger.core.state import Case, State
+from ledger.errors import Finding
+from ledger.text import some
+from ledger.verify.caveats.cases import about
+from ledger.verify.caveats.shown import Shown
+
+MANY_NAMES = 5
+_FEWEST = 3  # names, where a split has no more
+_MANY_SHORT_NAMES = 10
+_SHORT = 4  # characters. A name such as "17" or "x1" is in much code by chance
+_WORD = re.compile(r"[^\W_]+")
+
+Words = tuple[str, ...]
+
+
+def suspect_bundles(state: State, shown: Shown) -> Iterator[Finding]:
+    for name in shown.run_names:
+        agent = state.runs[name].agent
+        runs = [run for run in shown.runs if run.name == name and run.split.role == "held-out"]
+        if agent.bundle is None or not runs:
+            continue
+        started_at = runs[0].started_at
+        try:
+            bundle = decode_bundle(state.blob(agent.bundle))
+        except ValueError:
+            message = f'run "{name}" has a bundle that cannot be read, so it could know more than its briefs'
+            yield Finding(Code.OUTSIDE_INFORMATION, message, started_at)
+            continue
+        named = cases_named(bundle, agent, [case for run in runs for case in run.split.cases])
+        what = f'an id or a question in the bundle or the config of run "{name}", which may hold its answer too'
+        yield from about(Code.BUNDLE_NAMES_CASES, [(case, started_at) for case in named], what)
+
+
+def unreproduced(state: State, shown: Shown) -> Iterator[Finding]:
+    if names := [name for name in shown.run_names if state.runs[name].agent.bundle is not None]:
+        message = f"that these runs were sandboxed is the operator's word, until you reproduce them: {some(names)}"
+        yield Finding(Code.SANDBOX_UNCHECKED, message)
+
+
+def cases_named(bundle: Bundle, agent: AgentPins, cases: Sequence[Case]) -> list[Case]:
+    """Those whose id or question is in what the agent was given, if they are too many for chance.
+
+    This finds a file of answers that was left in plain sight. Whoever means to can hide one.
+    """
+    texts = [json.dumps([agent.config, bundle.entry.model_dump()], ensure_ascii=False)]
+    for file in bundle.files:
+        texts += [file.path, file.content.replace(b"\0", b"").decode(errors="replace")]  # UTF-16 too
+    words = _words("\n".join(texts))
+
+    ids = {case: _words(case.id) for case in cases}
+    questions = {case: _words(case.spec.question) for case in cases}
+    telling = _if_many(set(ids.values()), words) | _if_many(set(questions.values()), words)
+    return [case for case in cases if ids[case] in telling or questions[case] in telling]
+
+
+def _words(text: str) -> Words:
+    return tuple(_WORD.findall(text.casefold()))
+
+
+def _if_many(names: set[Words], words: Words) -> set[Words]:
+    """The names that occur among the words, or none if they are few. A question that many cases ask counts once."""
+    short = {name for name in names if len("".join(name)) <= _SHORT}
+    found = set(_occurring(names, words))
+    if len(found & short) < max(_MANY_SHORT_NAMES, len(short) / 2):
+        found -= short
+    enough = max(_FEWEST, min(MANY_NAMES, len(names)))
+    return found if len(found) >= enough else set()
+
+
+def _occurring(names: set[Words], words: Words) -> Iterable[Words]:
+    lengths = defaultdict(set)  # of the names that begin with each word
+    for name in names - {()}:
+        lengths[name[0]].add(len(name))
+    for at, word in enumerate(words):
+        for length in lengths.get(word, ()):
+            if words[at : at + length] in names:
+                yield words[at : at + length]
