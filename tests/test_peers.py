@@ -117,7 +117,8 @@ def agent(brief):
     client = openai.OpenAI()
     messages = [{"role": "user", "content": f"{brief.search('happen')[0].text} {brief.question}"}]
     thought = client.chat.completions.create(model="any", messages=messages, max_tokens=30, temperature=1, stream=True)
-    messages.append({"role": "assistant", "content": "".join(chunk.choices[0].delta.content or "" for chunk in thought)})
+    said = "".join(chunk.choices[0].delta.content or "" for chunk in thought)
+    messages.append({"role": "assistant", "content": said})
     messages.append({"role": "user", "content": "Give the chance in percent."})
     form = {"type": "json_schema", "json_schema": {"name": "forecast", "schema": SCHEMA}}
     reply = client.chat.completions.create(model="any", messages=messages, response_format=form, max_tokens=100)

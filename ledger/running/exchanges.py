@@ -95,7 +95,7 @@ def _described(exchange: RecordedExchange) -> Transcript:
     return described | {name: value for name, value in optional.items() if value}
 
 
-class _Entry(BaseModel):
+class _StoredExchange(BaseModel):
     path: str = CHAT_PATH  # format 1 has neither this nor `result`
     status: Annotated[int, Field(ge=200, le=999)] | None
     result: Fate = "answered"
@@ -111,7 +111,7 @@ class _Entry(BaseModel):
 
 
 class _WithExchanges(BaseModel):
-    exchanges: list[_Entry] = []
+    exchanges: list[_StoredExchange] = []
 
 
 def exchanges_in(transcript: Any) -> list[RecordedExchange]:

@@ -15,6 +15,7 @@ from ledger.agents.command import attempt_of_a_program, brief_as_input, config_v
 from ledger.agents.processes import Ended
 from ledger.codes import Code
 from ledger.core.bundles import Bundle, ProgramEntry
+from ledger.core.kinds import KINDS
 from ledger.running.agent import Attempt, Failure, Success, browsed
 from ledger.running.answers import attempt_with
 from ledger.running.briefs import Brief
@@ -73,9 +74,8 @@ class _Report(BaseModel):
     name: str | None = None
     cause: Literal["exception", "timeout", "invalid", Code.LIVE_WEB] | None = None
     message: str = ""
-    answer: dict[
-        Literal["probability", "probabilities", "value", "confidence", "rationale", "cites", "model"], Any
-    ] = {}
+    prediction: Any = None
+    beside: dict[Literal["confidence", "rationale", "cites", "model"], Any] = {}
     usage: Any = None
     transcript: dict[str, Any] = {}
     note: str | None = None
@@ -102,7 +102,8 @@ class PythonWorker:
         if report.cause is not None:
             failure = browsed("its usage") if report.cause == Code.LIVE_WEB else Failure(report.cause, report.message)
             return replace(failure, transcript=transcript, usage=usage, answers=1 if usage else 0)
-        attempt = attempt_with(brief, Prediction(**report.answer), transcript)
+        answer = {KINDS[brief.kind].field: report.prediction} | report.beside
+        attempt = attempt_with(brief, Prediction(**answer), transcript)
         attempt.usage = usage
         if isinstance(attempt, Success):
             attempt.note = report.note

@@ -5,6 +5,7 @@ from datetime import date
 from hashlib import sha256
 
 from ledger.agents.processes import Ended, Process
+from ledger.core.kinds import KINDS
 from ledger.running.agent import Attempt, Failure
 from ledger.running.briefs import Brief
 from ledger.running.exchanges import RecordedExchange
@@ -14,7 +15,14 @@ from ledger.sandbox.gateway.server import HttpServer
 from ledger.sandbox.places import Place
 
 _NO_CASE = Brief(
-    id="trial", question="", cutoff=date(2025, 1, 1), resolves=None, kind="binary", options=(), context={}, evidence=[]
+    id="trial",
+    question="",
+    cutoff=date(2025, 1, 1),
+    resolves=None,
+    kind=next(iter(KINDS)),
+    options=(),
+    context={},
+    evidence=[],
 )
 
 

@@ -10,15 +10,15 @@ import struct
 from typing import NamedTuple
 
 
-class _Machine(NamedTuple):
+class _Processor(NamedTuple):
     architecture: int  # as linux/audit.h numbers them
     socket: int
     forbidden: tuple[int, ...]  # add_key, request_key, keyctl and io_uring_setup
 
 
-_MACHINES = {
-    "x86_64": _Machine(0xC000003E, socket=41, forbidden=(248, 249, 250, 425)),
-    "aarch64": _Machine(0xC00000B7, socket=198, forbidden=(217, 218, 219, 425)),
+_PROCESSORS = {
+    "x86_64": _Processor(0xC000003E, socket=41, forbidden=(248, 249, 250, 425)),
+    "aarch64": _Processor(0xC00000B7, socket=198, forbidden=(217, 218, 219, 425)),
 }
 _FAMILIES = (1, 2, 10, 16)  # AF_UNIX, AF_INET, AF_INET6 and AF_NETLINK
 _X32 = 0x40000000  # the calls from here on are the same ones under other numbers
@@ -37,7 +37,7 @@ _DENY = 0x00050000 | errno.EPERM
 
 def program() -> bytes | None:
     """None on a processor whose calls are not listed here."""
-    machine = _MACHINES.get(platform.machine())
+    machine = _PROCESSORS.get(platform.machine())
     if machine is None:
         return None
     steps = [_step(_LOAD, _ARCHITECTURE), _return_unless(machine.architecture, _DENY)]

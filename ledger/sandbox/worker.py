@@ -12,7 +12,6 @@ from typing import Any
 
 from ledger.agents.python import Function
 from ledger.codes import Code
-from ledger.core.kinds import KINDS
 from ledger.errors import InputError, Unavailable
 from ledger.running.agent import Attempt, Failure, Turn
 from ledger.running.briefs import Brief, Document
@@ -49,7 +48,7 @@ def _report_on(job: Job) -> dict[str, Any]:
     if job.is_a_trial:
         return {"name": function.pins.name}
     brief = job.brief._searching(_search) if "AGENT_SEARCH_URL" in os.environ else job.brief
-    return _as_report(brief, function.answer(brief, Turn()))
+    return _as_report(function.answer(brief, Turn()))
 
 
 def _stop_the_clock(brief: Brief) -> None:
@@ -86,16 +85,16 @@ def _search(query: str) -> list[Document]:
     raise InputError(found["error"]["message"], found["error"]["code"])
 
 
-def _as_report(brief: Brief, attempt: Attempt) -> dict[str, Any]:
-    report = {"transcript": attempt.transcript, "usage": attempt.usage}
+def _as_report(attempt: Attempt) -> dict[str, Any]:
+    report: dict[str, Any] = {"transcript": attempt.transcript, "usage": attempt.usage}
     if isinstance(attempt, Failure):
         return report | {"cause": attempt.cause, "message": attempt.message}
     prediction = attempt.prediction
-    answer = {
-        KINDS[brief.kind].field: prediction.value,
+    report["prediction"] = prediction.value
+    report["beside"] = {
         "confidence": prediction.confidence,
         "rationale": prediction.rationale,
         "cites": prediction.cites,
         "model": prediction.model,
     }
-    return report | {"answer": answer, "note": attempt.note, "unknown_keys": attempt.unknown_keys}
+    return report | {"note": attempt.note, "unknown_keys": attempt.unknown_keys}
