@@ -27,10 +27,19 @@ def text(name):
     return (ROOT / "docs" / name).read_text("utf-8")
 
 
+@pytest.fixture(scope="session")
+def ready_demo(tmp_path_factory):
+    """Most pages begin with the demo. It is run once, and they get a copy of its folder and its key."""
+    folder = tmp_path_factory.mktemp("ready")
+    cli("demo", cwd=folder, env={"LEDGER_HOME": str(folder / "home")})
+    copy = f'cp -r {folder}/ledger-demo . && cp {folder}/home/* "$LEDGER_HOME"'
+    return f'ledger() {{ if [ "$*" = demo ]; then {copy}; else command ledger "$@"; fi; }}\n'
+
+
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: str(p.relative_to(ROOT))
 )
-def test_the_examples_run(page, serve, provider, request):
+def test_the_examples_run(page, serve, provider, ready_demo, request):
     provider(lambda request: chat({"probability": 0.5}))
     tsa, witness = Tsa(), Witness()
     env = {
@@ -44,7 +53,7 @@ def test_the_examples_run(page, serve, provider, request):
         "WITNESS_URL": serve(witness).url,
         "WITNESS_KEY": witness.vkey,
     }
-    script = "ledger demo .\n" if page.parent.name == "demo" else ""
+    script = "ledger demo .\n" if page.parent.name == "demo" else ready_demo
     for number, (kind, code) in enumerate(BLOCK.findall(page.read_text("utf-8"))):
         # A failure before && would not stop the script.
         script += (

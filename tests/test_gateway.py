@@ -368,6 +368,21 @@ def test_a_proxy_of_the_operators_is_not_used_for_the_gateway(study, monkeypatch
     assert study.seen() == "example.org,127.0.0.1"
 
 
+def test_pass_env_lets_a_providers_variable_through_but_never_its_key(study, monkeypatch):
+    given = {"OPENAI_MODEL": "m", "OPENAI_ORG_ID": "o", "ANTHROPIC_AUTH_TOKEN": "the-real-token"}
+    for name, value in given.items():
+        monkeypatch.setenv(name, value)
+    agent = agent_program(f"report([name for name in {list(given)} if name in os.environ])")
+    study.run("r", agent, gateway=True, limit=1, pass_env=["OPENAI_MODEL", "ANTHROPIC_AUTH_TOKEN"])
+    assert study.seen() == ["OPENAI_MODEL"]
+
+
+def test_half_an_emoji_in_a_reply_costs_nothing(study, provider):
+    provider(lambda request: saying(request, "\ud83d") | {"model": "m\ud83d"})
+    study.run("r", agent_program("report(len(ask('x')))"), gateway=True, limit=1)
+    assert (study.seen(), study.answers()["A"]["model"]) == (1, "m?")
+
+
 @pytest.mark.parametrize(
     ("agent", "options", "advice"),
     [

@@ -349,3 +349,11 @@ def test_how_many_names_are_too_many(ids, text, config, is_named):
     study.declare([case(name) for name in ids])
     study.run("r", "cmd:echo 0.5", sandbox=True, include=write("notes", text), config=config, limit=0)
     assert ("bundle-names-cases" in study.codes(severity="warning")) is is_named
+
+
+def test_a_bundle_may_have_thousands_of_files_side_by_side(study):
+    os.mkdir("project")
+    os.chdir("project")
+    for number in range(3100):
+        write(f"{number}.txt", "0.25")
+    assert study.run("r", "cmd:cat 7.txt", sandbox=True, include=".", limit=1).counts["committed"] == 1

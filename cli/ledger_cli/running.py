@@ -75,7 +75,9 @@ def _ran(result: "Result", as_json: bool) -> None:
 @click.option("--samples", type=int, metavar="N", help="Ask the model N times, and commit the mean.")
 @click.option("--max-cost", type=float, metavar="USD", help="Stop once this command has spent that much.")
 @opt.flag("--dry-run", "Count the requests and show the first case's messages. Write and send nothing.")
-@click.option("--pass-env", multiple=True, metavar="NAME", help="Let a cmd: agent have this withheld variable.")
+@click.option(
+    "--pass-env", multiple=True, metavar="NAME", help="Let a cmd: or --gateway agent have this withheld variable."
+)
 @opt.flag("--gateway", "Run each case in its own process, and record its SDK's model calls.")
 @click.option("--max-calls", type=int, metavar="N", help="Model calls for each case, through the gateway.")
 @opt.flag("--sandbox", "As --gateway, with no other network or file. The agent is stored, to be reproduced.")

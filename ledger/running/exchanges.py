@@ -63,7 +63,7 @@ class ExchangeLog:
         response = None if exchange.response is None else self._redactor.body(exchange.response)
         self.unpacked_size += len(request) + len(response or "")
 
-        entry = _described(exchange) | {"response": response}
+        entry: Transcript = self._redactor.value(_described(exchange)) | {"response": response}
         if self.unpacked_size <= _KEPT_WHOLE:
             entry["request"] = orjson.loads(request)
         else:
@@ -71,8 +71,7 @@ class ExchangeLog:
             if response is not None and len(response) > _LONG_REPLY:
                 del entry["response"]
                 entry["response_zlib"] = b64encode(zlib.compress(response.encode())).decode()
-        entry["path"] = self._redactor.text(exchange.path)
-        self.stored_size += len(request_text(entry).encode())
+        self.stored_size += len(orjson.dumps(entry))
         self.entries.append(entry)
 
     def _packed(self, request: str) -> Transcript:

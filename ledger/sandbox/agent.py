@@ -35,6 +35,8 @@ from ledger.text import count
 from ledger.verify.caveats.bundles import cases_named
 from ledger.writer.workspace import Workspace
 
+_OF_PROVIDERS = ("OPENAI_", "AZURE_OPENAI_", "ANTHROPIC_")
+
 
 class _Prepared(NamedTuple):
     isolated: Isolated
@@ -146,14 +148,18 @@ def _on_the_host(
     target: str | UserCode, spec: AgentSpec, config: dict[str, Any] | None, workspace: Workspace, providers: Providers
 ) -> _Prepared:
     timeout = spec.time_limit()
-    environment = Thinning(workspace, spec.pass_env).environment()
     keys = Redactor(others=providers.secrets)
+    environment = {}
+    for name, value in Thinning(workspace, spec.pass_env).environment().items():
+        may_lead_elsewhere = name.startswith(_OF_PROVIDERS) and name not in spec.pass_env
+        if not may_lead_elsewhere and not keys.finds_one_in(value):
+            environment[name] = value
     if isinstance(target, str):
         command = Command(target, config, timeout, spec.pass_env, workspace)
-        return _Prepared(Isolated(Program(command.words, config), Host(environment, keys, None), timeout), command.pins)
+        return _Prepared(Isolated(Program(command.words, config), Host(environment, None), timeout), command.pins)
     # It can import what this process can, and starts in the same folder, as it would without the gateway.
     environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(folder) for folder in sys.path)
-    isolated = Isolated(PythonWorker(target, config, is_sandboxed=False), Host(environment, keys, os.getcwd()), timeout)
+    isolated = Isolated(PythonWorker(target, config, is_sandboxed=False), Host(environment, os.getcwd()), timeout)
     return _Prepared(isolated, AgentPins(kind="python", name=target.label, sha256=target.sha256, config=config))
 
 

@@ -25,6 +25,7 @@ from ledger.sandbox.places import Launched, Variables
 
 DEFAULT_MEMORY = 2  # GiB
 MAX_PROCESSES = 256
+_MOST_BOUND_APART = 100  # each takes time, and bubblewrap takes only so many arguments
 _PORT = 18080  # on the sandbox's own network
 _TO_START = 60  # seconds
 _ISOLATION = """
@@ -191,9 +192,10 @@ def _agent(bundle: Bundle, mounts: Mapping[Mount, Path], folder: Path) -> list[s
     for mount in mounts:
         if mount.beside is not None:
             (folder / mount.beside).mkdir(parents=True)
+    paths = sorted(folder.iterdir())
     words = []
-    for path in sorted(folder.iterdir()):
-        words += ["--ro-bind", str(path), f"{AGENT_FOLDER}/{path.name}"]
+    for path in paths if len(paths) <= _MOST_BOUND_APART else [folder]:
+        words += ["--ro-bind", str(path), str(AGENT_FOLDER / path.relative_to(folder))]
     for mount, source in mounts.items():
         words += ["--ro-bind", str(source), mount.path]
         if mount.beside is not None:

@@ -9,10 +9,8 @@ from typing import NamedTuple, Protocol
 
 from ledger.agents.command import start
 from ledger.agents.processes import Process
-from ledger.running.redact import Redactor
 
 Variables = Callable[[str], dict[str, str]]  # those of one case, given the address at which it finds its gateway
-_OF_PROVIDERS = ("OPENAI_", "AZURE_OPENAI_", "ANTHROPIC_")
 
 
 class Launched(NamedTuple):
@@ -32,14 +30,11 @@ class Place(Protocol):
 
 
 class Host:
-    """No sandbox: the environment is only thinned. With no `folder`, each case has an empty one."""
+    """No sandbox. With no `folder`, each case has an empty one."""
 
-    def __init__(self, environment: dict[str, str], keys: Redactor, folder: str | None) -> None:
+    def __init__(self, environment: dict[str, str], folder: str | None) -> None:
         self._folder = folder
-        self._environment = {}
-        for name, value in environment.items():
-            if not name.startswith(_OF_PROVIDERS) and not keys.finds_one_in(value):
-                self._environment[name] = value
+        self._environment = dict(environment)
         direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
         if direct != "*":
             for name in ("no_proxy", "NO_PROXY"):

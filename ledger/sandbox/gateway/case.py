@@ -60,6 +60,7 @@ class CaseGateway:
         """For a process that finds the gateway at `url`."""
         variables = {
             "OPENAI_BASE_URL": f"{url}/v1",
+            "OPENAI_API_BASE": f"{url}/v1",  # its older name, which some frameworks read
             "OPENAI_API_KEY": self._openai_key,
             "ANTHROPIC_BASE_URL": url,
             "ANTHROPIC_API_KEY": self._anthropic_key,
