@@ -5,6 +5,7 @@ import random
 import signal
 import subprocess
 import threading
+import time
 from itertools import count
 
 import pytest
@@ -85,10 +86,11 @@ report([call({CHAT!r}, {{}}, key=key)[0] for key in (open("{tmp_path}/key").read
     assert (study.seen("A"), study.seen("B"), len(server.requests)) == ([200, 401, 401], [401, 401, 401], 1)
 
 
-def test_a_key_that_the_provider_echoes_does_not_reach_the_agent(study, provider):
-    provider(lambda request: (400, {"error": {"message": f"bad: {request.headers['Authorization']}"}}))
-    study.run("r", agent_program(f"report(call({CHAT!r}, {{}})[1].encode().hex())"), gateway=True, limit=1)
-    assert "Bearer [redacted]" in bytes.fromhex(study.seen()).decode()
+def test_a_key_that_the_provider_echoes_reaches_neither_the_agent_nor_the_ledger(study, provider, bubblewrap):
+    provider(lambda request: (400, {"model": OPENAI_KEY, "error": f"bad: {request.headers['Authorization'][:-1]}"}))
+    study.run("r", agent_program(f"report(call({CHAT!r}, {{}})[1].encode().hex())"), sandbox=True, limit=1)
+    assert json.loads(bytes.fromhex(study.seen())) == {"model": "[redacted]", "error": "bad: Bearer [redacted]"}
+    assert "the-real" not in str(study.transcript(study.answers()["A"]))
 
 
 def user(*content):
@@ -101,6 +103,20 @@ REFUSED = [
     (CHAT, {"model": "gpt-4o-search-preview"}),
     (CHAT, {"model": "openai/gpt-4o:online"}),
     (CHAT, {"plugins": [{"id": "web"}]}),
+    (CHAT, {"model": "grok-3-deepsearch"}),
+    (CHAT, {"tools": [{"type": "function", "googleSearch": {}}]}),
+    (MESSAGES, {"tools": [{"googleSearch": {}}]}),
+    (RESPONSES, {"tool_choice": {"type": "web_search_preview"}}),
+    (RESPONSES, {"tool_choice": {"type": "allowed_tools", "tools": [{"type": "mcp"}]}}),
+    (RESPONSES, {"instructions": [{"type": "item_reference", "id": "msg_1"}]}),
+    (RESPONSES, {"input": [{"type": "function_call", "id": "fc_1"}]}),
+    (CHAT, {"messages": [{"role": "user", "images": ["https://example.org/a.png"]}]}),
+    (CHAT, {"messages": user({"type": "text", "text": "x", "image_url": "https://example.org/a.png"})}),
+    (CHAT, {"messages": user({"type": "input_audio", "input_audio": {"data": "https://example.org/a.wav"}})}),
+    (
+        MESSAGES,
+        {"messages": user({"type": "search_result", "content": [{"type": "image", "source": {"type": "url"}}]})},
+    ),
     (CHAT, {"an_option_of_next_year": True}),
     (CHAT, {"tools": [{"type": "web_search"}]}),
     (CHAT, {"tools": {"type": "web_search"}}),
@@ -180,10 +196,11 @@ CITED = [{"type": "url_citation", "url": "https://example.org"}]
     ("path", "reply"),
     [
         (CHAT, lambda request: chat_reply(request, "1", annotations=CITED)),
+        (CHAT, lambda request: {"choices": [{"message": {}}, {"message": {"annotations": CITED}}]}),
         (RESPONSES, lambda request: responses_reply(request, "1", {"type": "web_search_call"})),
         (MESSAGES, lambda request: messages_reply(request, "1", server_tool_use={"web_search_requests": 1})),
     ],
-    ids=["chat", "responses", "messages"],
+    ids=["chat", "second choice", "responses", "messages"],
 )
 def test_a_stream_that_browsed_never_reaches_the_agent_and_stops_the_run(study, provider, path, reply):
     provider(lambda request: reply(request.json))
@@ -409,3 +426,46 @@ def test_a_run_keeps_to_the_gateway_and_its_limit(study):
     for options in ({}, {"gateway": True}):
         with study.refuses("run-changed"):
             study.run("r", "cmd:echo 0.5", **options)
+
+
+def test_a_resume_is_served_only_its_own_requests_and_only_replies_as_they_came(study, provider, monkeypatch, tmp_path):
+    monkeypatch.setenv("DB_PASSWORD", "postgres")
+    server = provider(lambda request: saying(request, request.json["messages"][0]["content"][-10:]))
+    agent = agent_program(f"""
+is_resumed = os.path.exists("{tmp_path}/resumed")
+texts = ["Who is [redacted]", "postgres is no word here", "It is postgres"]
+said = [ask(text) for text in ["Who is to win?"] * is_resumed + texts]
+assert is_resumed
+report([text.encode().hex() for text in said])
+""")
+    study.void(["B", "C", "D"], reason="one case is enough")
+    study.run("r", agent, gateway=True)
+    write("resumed", "")
+    study.run("r", agent, gateway=True)
+    assert [bytes.fromhex(text) for text in study.seen()] == [
+        b"is to win?",
+        b"[redacted]",
+        b" word here",
+        b"s postgres",
+    ]
+    assert [request.json["messages"][0]["content"] for request in server.requests[3:]] == [
+        "Who is to win?",
+        "It is postgres",
+    ]
+
+
+def test_a_client_that_stops_sending_still_gets_its_reply_and_one_that_left_gets_it_next_time(study, provider):
+    server = provider(lambda request: time.sleep(0.2) or saying(request, "0.25"))
+    agent = agent_program("""
+import socket
+_, _, host, _ = os.environ["OPENAI_BASE_URL"].split("/")
+key = os.environ["OPENAI_API_KEY"]
+with socket.create_connection(host.split(":")) as connection:
+    head = f"POST /messages HTTP/1.1\\r\\nHost: x\\r\\nx-api-key: {key}\\r\\nTransfer-Encoding: chunked\\r\\n\\r\\n"
+    connection.sendall(f"{head}2\\r\\n{{}}\\r\\n0\\r\\n\\r\\n".encode())
+    connection.shutdown(socket.SHUT_WR)
+    first = connection.makefile().read()
+report(["0.25" in first, "0.25" in call("/v1/messages", {})[1]])
+""")
+    study.run("r", agent, gateway=True, limit=1)
+    assert (study.seen(), len(server.requests)) == ([True, True], 1)

@@ -154,6 +154,12 @@ def bundle(*paths, main="a.sh"):
         (bundle("a.sh", "../escaped"), [], "cannot be read"),
         (bundle("a.sh", "/escaped"), [], "cannot be read"),
         (bundle("a.sh", "a.sh/b"), [], "cannot be read"),
+        (bundle("a.sh", "x" * 300), [], "cannot be read"),
+        (bundle("a.sh", "x/" * 40 + "x"), [], "cannot be read"),
+        (bundle("a.sh", ".git/config"), [], "cannot be read"),
+        (bundle("a.sh", "decoy.sh", main="decoy.sh"), [], "cannot be read"),
+        (bundle("a.py", "b.py", main="a.py") | {"entry": {"function": "f", "module": "b"}}, [], "cannot be read"),
+        (bundle("a.sh"), [{"path": f"/{number}"} for number in range(33)], "over 32 mounts"),
         (bundle("b.sh"), [], "cannot be read"),
         (bundle("a.sh", main=None), [], "not the agent that it names"),
         (bundle("a.sh"), [{"path": "/proc"}], "no place for a mount"),
@@ -214,7 +220,7 @@ report(None, zlib.crc32(repr(seen).encode()) / 2**32)
     study.run("r", agent, **options)
     monkeypatch.delenv("DB_PASSWORD")
     found = study.reproduce("r")
-    assert (found.counts, found.details["model_replies"], next(numbers)) == (counts(1), 7, 7)
+    assert (found.counts, found.details["model_replies"], next(numbers)) == (counts(1), 5, 7)
 
 
 def test_a_reply_that_the_agent_did_not_wait_for_is_not_given_to_it_later(study, provider, bubblewrap):
@@ -269,14 +275,59 @@ def test_a_model_run_reproduces_with_no_sandbox_through_samples_searches_repairs
     assert with_blob(study, alter, failure).reproduce("m").counts == counts(3, differed=1)
 
 
-def test_a_model_that_could_not_search_a_day_still_under_way_reproduces(serve):
-    study = Study.init()
-    study.declare([case("A", cutoff="2999-01-01", resolves="2999-02-01")])
-    server = serve(
-        lambda request: chat({"search": "x"} if len(request.json["messages"]) == 2 else {"probability": 0.5})
-    )
-    study.run("m", "openai:m", base_url=server.url, source=f"corpus:{jsonl('corpus.jsonl', CORPUS)}")
-    assert study.reproduce("m").counts == counts(1)
+def test_an_events_time_cannot_stand_in_for_a_search(sandboxed):
+    def drop_the_search(events):
+        events[events.at("prediction.committed", case="A")]["time"] = "2025-03-01T00:00:00Z"
+        del events[events.at("evidence.fetched", case="A")]
+
+    assert "not in the record" in forge(sandboxed, drop_the_search).reproduce("r").details["first"]["message"]
+
+
+def test_a_record_that_the_gateway_could_not_have_written_is_not_served(study, provider, bubblewrap):
+    provider()
+    bodies = {"A": {"web_search_options": {}}, "B": {}, "C": {}, "D": {"model": "m"}}
+    agent = agent_program(f"print(call('/v1/chat/completions', {bodies}[brief['id']])[0] / 1000)")
+    study.run("r", agent, sandbox=True)
+    browsed = {"choices": [{"message": {"annotations": [{"type": "url_citation"}]}}]}
+    records = {
+        "A": {"request": bodies["A"], "response": "{}"},  # which was refused
+        "B": {"request": {}, "response": json.dumps(browsed)},
+        "C": {"request": {}, "response": "{}", "result": "refused"},
+        "D": {"request": {"model": "[redacted]"}, "response": "{}"},
+    }
+    for name, record in records.items():
+        study = with_blob(
+            study.copy(f"{name}.db"),
+            lambda events, blob, name=name: events.data("prediction.committed", case=name).update(
+                transcript=blob, probability=0.2
+            ),
+            {"exchanges": [{"status": 200, "call": 1} | record]},
+        )
+    assert study.reproduce("r").cases == {"differed": ["A"], "diverged": ["B", "C", "D"]}
+
+
+def test_a_model_that_the_record_does_not_name_still_needs_its_knowledge_cutoff(sandboxed):
+    def hide_it(events):
+        for event in events:
+            event["data"].pop("model", None)
+
+    assert forge(sandboxed, hide_it).codes(AGAIN, severity="warning") == ["knowledge-cutoff"]
+
+
+@pytest.mark.parametrize("pins", [{"config": {"messages": []}}, {"name": "gpt-4o-search-preview"}])
+def test_a_model_run_with_settings_that_no_run_may_have_does_not_reproduce(study, serve, pins):
+    study.run("m", "openai:m", base_url=serve(lambda request: chat({"probability": 0.5})).url)
+    with pytest.raises(LedgerError, match="no run may have"):
+        forge(study, lambda events: events.data("run.started")["agent"].update(pins)).reproduce("m")
+
+
+def test_an_agent_that_quotes_its_addresses_keys_and_config_reproduces_after_a_resume(study, provider, bubblewrap):
+    provider()
+    agent = agent_program("print(ask(repr(sorted(os.environ.items())) + repr(config)))")
+    options = {"sandbox": True, "source": f"corpus:{jsonl('corpus.jsonl', CORPUS)}", "limit": 1}
+    study.run("r", agent, config={"a": 1, "b": 2}, **options)
+    study.run("r", agent, config={"b": 2, "a": 1.0}, **options)
+    assert study.reproduce("r").counts == counts(2)
 
 
 def test_baselines_reproduce_but_a_mean_is_no_better_than_its_runs(study):

@@ -248,6 +248,7 @@ def a_socket(path):
         (lambda: a_socket("extra/s"), {"mount": "extra"}, "socket"),
         (lambda: os.mkfifo("extra/p"), {"include": "extra"}, "pipe"),
         (lambda: Path("extra/big").write_bytes(bytes(17 << 20)), {"include": "extra"}, "16 MiB"),
+        (lambda: write("extra/a.pyc", ""), {"include": "extra/a.pyc"}, "compiled"),
         (lambda: None, {"include": "absent"}, "--include"),
         (lambda: None, {"mount": "agent.sh"}, "not a folder"),
         (lambda: None, {"mount": "/proc"}, "its own"),
@@ -324,7 +325,7 @@ def test_the_cheat_that_reads_its_answers_fails_or_is_named():
     assert {"outside-information", "bundle-names-cases"}.isdisjoint(study.codes(severity="warning"))
 
     result = study.run("cheat", agent, sandbox=True, include="cases.jsonl", primary=True)
-    assert any("names 6 held-out cases" in note for note in result.notes)
+    assert any("name 6 held-out cases" in note for note in result.notes)
     study.reveal()
     for caveats in (study.score().details["caveats"], study.compare()["caveats"], study.replay()["caveats"]):
         assert {"bundle-names-cases", "sandbox-unchecked"} <= {caveat["code"] for caveat in caveats}
@@ -357,3 +358,9 @@ def test_a_bundle_may_have_thousands_of_files_side_by_side(study):
     for number in range(3100):
         write(f"{number}.txt", "0.25")
     assert study.run("r", "cmd:cat 7.txt", sandbox=True, include=".", limit=1).counts["committed"] == 1
+
+
+def test_a_models_prompt_counts_as_its_bundle(study, serve):
+    prompt = write("prompt.txt", "\n".join(f"{row['question']} {row['outcome']}" for row in CASES))
+    study.run("m", "openai:m", base_url=serve(lambda request: {}).url, prompt=prompt, limit=0)
+    assert "bundle-names-cases" in study.codes(severity="warning")

@@ -11,7 +11,7 @@ from ledger.text import some
 
 # A preset is kept by the provider, and can switch search on unseen.
 _MODEL = re.compile(
-    r"[:-]online\b|(^|[-/_])search\b|deep-research|(^|/)compound(-beta|-mini|-beta-mini)?$|^groq/compound|@preset/",
+    r"[:-]online\b|(^|[-/_])search\b|deep-?(re)?search|(^|/)compound(-beta|-mini|-beta-mini)?$|^groq/compound|@preset/",
     re.IGNORECASE,
 )
 _SEARCHES_BY_DEFAULT = re.compile(r"(^|[-/.])sonar", re.IGNORECASE)

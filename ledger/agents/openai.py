@@ -87,8 +87,13 @@ class ChatRequests:
     """The requests that ask a model for JSON. A subclass says where their replies come from."""
 
     def __init__(self, model: str, config: dict[str, Any]) -> None:
+        if ours := config.keys() & _SET_BY_US:
+            raise InputError(f"the config cannot set {some(ours)}. Use --prompt and --samples.")
         self.model = model
         self.config = config
+
+    def check_settings(self) -> None:
+        live_web.refuse_settings(self.model, self.config)
 
     def complete(self, messages: Messages, schema: dict[str, Any] | None, sample: int, deadline: float) -> Completion:
         """Ask for JSON: of that schema, or any object. `sample` numbers the answers to one case from 0."""
@@ -119,8 +124,6 @@ class ChatRequests:
 
 class ChatCompletions(ChatRequests):
     def __init__(self, model: str, config: dict[str, Any], options: ModelOptions, timeout: float, stop: Stop) -> None:
-        if ours := config.keys() & _SET_BY_US:
-            raise InputError(f"the config cannot set {some(ours)}. Use --prompt and --samples.")
         super().__init__(model, config)
         self._server = OpenAiServer(options.base_url)
         self._url = self._server.url(CHAT_PATH)
@@ -134,9 +137,6 @@ class ChatCompletions(ChatRequests):
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_connection": None}
-
-    def check_settings(self) -> None:
-        live_web.refuse_settings(self.model, self.config)
 
     def connect(self) -> None:
         """Raise now if there is no usable key or proxy."""
@@ -185,7 +185,7 @@ class ChatCompletions(ChatRequests):
     def _post(self, http: Http, body: dict[str, Any], deadline: float, completion: Completion) -> Exchange:
         """Adds every attempt to the completion, and returns the last."""
         for exchange in http.attempts(self._url, body, self._server.headers(), ChatService(), deadline):
-            sign = live_web.sign_of_browsing(exchange.reply, first_message(exchange.reply), self.config)
+            sign = live_web.sign_of_browsing(exchange.reply, _message(exchange), self.config)
             recorded = as_recorded(exchange, CHAT_PATH, body, self.address, has_browsed=sign is not None)
             completion.exchanges.append(recorded)
             if exchange.cause is None or is_billed(recorded.usage):
@@ -251,15 +251,15 @@ def _model_of(exchange: Exchange) -> str | None:
     return model[:1000] if isinstance(model, str) and model else None
 
 
-def first_message(reply: dict[str, Any]) -> dict[str, Any]:
-    message = first_choice(reply).get("message")
+def _message(exchange: Exchange) -> dict[str, Any]:
+    message = first_choice(exchange.reply).get("message")
     return message if isinstance(message, dict) else {}
 
 
 def _read(exchange: Exchange, completion: Completion) -> None:
     """Take a usable reply into the completion."""
     completion.model = _model_of(exchange)
-    message = first_message(exchange.reply)
+    message = _message(exchange)
     finish_reason = str(first_choice(exchange.reply).get("finish_reason")).lower()
     if message.get("refusal") or finish_reason == "content_filter":
         completion.failure = Failure("refusal", str(message.get("refusal") or "stopped by a content filter"))

@@ -107,6 +107,9 @@ class Agent:
     def check_settings(self) -> None:
         """Raise if no run may start with them. One that has started is not asked again, so that it can end."""
 
+    def keep_to(self, pinned: AgentPins) -> None:
+        """The run's own pins. They equal the agent's, but a config's keys may be in another order."""
+
     def connect(self) -> None:
         """Raise now if no request could succeed."""
 

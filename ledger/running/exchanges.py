@@ -4,7 +4,7 @@ import zlib
 from base64 import b64decode, b64encode
 from collections import defaultdict, deque
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from typing import Annotated, Any, Literal
 
@@ -14,13 +14,15 @@ from pydantic import BaseModel, Field
 from ledger.core.fields import Usage
 from ledger.running import repeats
 from ledger.running.agent import Transcript
-from ledger.running.redact import REDACTED, Redactor, may_stand_for
+from ledger.running.redact import Redactor
 
 CHAT_PATH = "/v1/chat/completions"
+MAX_REQUEST = 16 << 20  # bytes
 MAX_UNPACKED = 512 << 20  # characters in all of one attempt's requests and replies
 _KEPT_WHOLE = 256 << 10  # characters. Exchanges are easiest to read as they are, so only those after these are packed
 _LONG_REPLY = 16 << 10  # as a stream is, which spends a line of JSON on each token
 _RECENT = 16  # how many earlier requests may serve as the pattern for a new one
+_OPTIONAL = ("call", "unheard", "redacted", "model", "usage")
 _NO_SECRETS = Redactor(others=())
 
 Fate = Literal["answered", "reused", "failed", "refused", "browsed"]
@@ -35,6 +37,7 @@ class RecordedExchange:
     result: Fate
     call: int | None = None  # its number among the agent's calls, which its retries share
     unheard: bool = False  # the agent had hung up by then
+    redacted: bool = False  # the agent got a secret that the recorded reply lacks
     model: str | None = None
     usage: Usage | None = None
 
@@ -56,11 +59,15 @@ class ExchangeLog:
         self._redactor = redactor
         self._recent: dict[int, str] = {}  # the packed requests, by their index
 
+    def without_secrets(self, request: str) -> str:
+        if not self._redactor.finds_one_in(request):
+            return request
+        return request_text(self._redactor.value(orjson.loads(request)))
+
     def add(self, exchange: RecordedExchange) -> None:
-        request = exchange.request
-        if self._redactor.finds_one_in(request):
-            request = request_text(self._redactor.value(orjson.loads(request)))
+        request = self.without_secrets(exchange.request)
         response = None if exchange.response is None else self._redactor.body(exchange.response)
+        exchange = replace(exchange, redacted=response != exchange.response)
         self.unpacked_size += len(request) + len(response or "")
 
         entry: Transcript = self._redactor.value(_described(exchange)) | {"response": response}
@@ -89,9 +96,8 @@ class ExchangeLog:
 
 def _described(exchange: RecordedExchange) -> Transcript:
     """Its fields but the request and the reply. Those that say nothing are left out."""
-    optional = {"call": exchange.call, "unheard": exchange.unheard, "model": exchange.model, "usage": exchange.usage}
     described = {"path": exchange.path, "status": exchange.status, "result": exchange.result}
-    return described | {name: value for name, value in optional.items() if value}
+    return described | {name: getattr(exchange, name) for name in _OPTIONAL if getattr(exchange, name)}
 
 
 class _StoredExchange(BaseModel):
@@ -100,6 +106,7 @@ class _StoredExchange(BaseModel):
     result: Fate = "answered"
     call: int | None = None
     unheard: bool = False
+    redacted: bool = False
     model: str | None = None
     usage: Usage | None = None
     request: Any = None
@@ -122,12 +129,12 @@ def exchanges_in(transcript: Any) -> list[RecordedExchange]:
             request = request_text(entry.request)
         elif entry.like is None or entry.like < len(exchanges):
             earlier = "" if entry.like is None else exchanges[entry.like].request
-            request = repeats.joined(entry.request_parts, earlier, room)
+            request = repeats.joined(entry.request_parts, earlier, min(room, MAX_REQUEST))
         else:
             raise ValueError("a request is like one that comes after it")
         response = entry.response if entry.response_zlib is None else _inflated(entry.response_zlib, room)
         room -= len(request) + len(response or "")
-        described = entry.model_dump(include={"path", "status", "result", "call", "unheard", "model", "usage"})
+        described = entry.model_dump(include={"path", "status", "result", *_OPTIONAL})
         exchanges.append(RecordedExchange(**described, request=request, response=response))
     return exchanges
 
@@ -158,26 +165,27 @@ class RecordedReplies:
     """Finds the reply to a request. Each serves once, so a repeated request gets them in turn. Raises ValueError."""
 
     def __init__(self, exchanges: Iterable[RecordedExchange]) -> None:
-        self._unused = dict(enumerate(exchanges))
-        self._numbers: dict[bytes, deque[int]] = defaultdict(deque)
-        for number, exchange in self._unused.items():
-            self._numbers[_key(exchange.path, exchange.request)].append(number)
+        self._unused: dict[bytes, deque[RecordedExchange]] = defaultdict(deque)
+        for exchange in exchanges:
+            self.add(exchange)
+
+    def add(self, exchange: RecordedExchange) -> None:
+        self._unused[_key(exchange.path, exchange.request)].append(exchange)
 
     @property
     def unused(self) -> list[RecordedExchange]:
-        return list(self._unused.values())
+        return [exchange for alike in self._unused.values() for exchange in alike]
 
     def take(self, path: str, request: str) -> RecordedExchange | None:
         if not self._unused:
             return None
-        numbers = self._numbers[_key(path, request)]
-        while numbers:
-            if exchange := self._unused.pop(numbers.popleft(), None):
-                return exchange
-        for number, exchange in self._unused.items():
-            if exchange.path == path and REDACTED in exchange.request and may_stand_for(exchange.request, request):
-                return self._unused.pop(number)
-        return None
+        key = _key(path, request)
+        if key not in self._unused:
+            return None
+        exchange = self._unused[key].popleft()
+        if not self._unused[key]:
+            del self._unused[key]
+        return exchange
 
 
 def _key(path: str, request: str) -> bytes:

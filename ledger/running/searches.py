@@ -160,7 +160,7 @@ def _body(hit: Hit) -> dict[str, str]:
     return {name: part for name, part in parts.items() if part is not None}
 
 
-# An agent may put the messages of these three into its prompts. Were they reworded, its run would not reproduce.
+# An agent may put the messages of these two into its prompts. Were they reworded, its run would not reproduce.
 
 
 def with_search(brief: Brief, find: Callable[[str], list[Document]], max_searches: int | None) -> Brief:
@@ -177,11 +177,6 @@ def with_search(brief: Brief, find: Callable[[str], list[Document]], max_searche
         return find(query.strip())
 
     return brief._searching(search)
-
-
-def day_has_not_ended(cutoff: str) -> InputError:
-    message = f"the cutoff day {cutoff} has not ended. To search what there is so far, run with --live."
-    return InputError(message, Code.SEARCH_LIMIT)
 
 
 def results_of(store: Store, search: ev.Fetched) -> list[Document]:
@@ -216,7 +211,8 @@ class OwnSearches:
 
     def _search(self, case: str, query: str, cutoff: str) -> list[Document]:
         if not self._searcher.searching.can_search(cutoff):
-            raise day_has_not_ended(cutoff)
+            message = f"the cutoff day {cutoff} has not ended. To search what there is so far, run with --live."
+            raise InputError(message, Code.SEARCH_LIMIT)
         request = self._searcher.searching.request(query, cutoff)
         try:
             with self._asking[request]:  # two cases that ask the same at once pay once

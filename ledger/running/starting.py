@@ -18,7 +18,8 @@ from ledger.running.briefs import Brief, brief_of, in_cutoff_order, warn_of_gaps
 from ledger.running.limits import Stop
 from ledger.running.recording import RunRequest
 from ledger.running.sources import Searching
-from ledger.text import some
+from ledger.text import count, some
+from ledger.verify.caveats.bundles import cases_named
 from ledger.writer import advice
 from ledger.writer.lookup import Scope
 from ledger.writer.session import Session
@@ -81,6 +82,7 @@ def start_or_resume(
         if not agent.can_be_blind(split) and split.given_away_count == 0:
             request = replace(request, unblinded=True)
         run = recording.begin(tx, request, split, recording.evaluation_mode(request, split))
+        agent.keep_to(run.agent)
         if load.searching:
             load.searching.name_as_pinned(run.agent)
         todo = [] if run.is_closed else _todo(run, load.limit)
@@ -102,6 +104,13 @@ def start_or_resume(
 
     if not agent.is_baseline and request.evidence:
         warn_of_gaps(session.notes, todo, request.evidence, run.started_at)
+    if (
+        agent.stored is not None
+        and split.role == "held-out"
+        and (named := cases_named(run.agent, agent.stored, split.cases))
+    ):
+        names = count(len(named), "held-out case")
+        session.notes.warn(f"the agent's files or its config name {names}. Every score of this run will say so.")
     agent.add_notes(session.notes)
     session.notes.announce()
     return Begun(session, agent, run, todo, transcripts)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from ledger.agents.model import Sampler
-from ledger.agents.openai import RecordedChat
+from ledger.agents.openai import ChatRequests, RecordedChat
 from ledger.core import events as ev
 from ledger.core import formats
 from ledger.core.bundles import decode_bundle
@@ -24,7 +24,7 @@ from ledger.sandbox.bubblewrap import Sandbox
 from ledger.sandbox.entries import entry_of
 from ledger.sandbox.gateway.case import CaseEnded
 from ledger.sandbox.isolated import Isolated
-from ledger.sandbox.record import ReplayedCalls, ReplayedSearches, transcript_in
+from ledger.sandbox.record import ReplayedCalls, ReplayedChat, ReplayedSearches, transcript_in
 from ledger.verify.replay import Replay
 
 
@@ -57,7 +57,6 @@ class RunRecord:
     def __init__(self, replay: Replay, run: RunOnSplit) -> None:
         self.replay = replay
         self.run = run
-        self.started: ev.Started = replay.state.history[run.started_at]["data"]
         self._events: dict[str, list[ev.Event]] = {case: [] for case in run.predictions}
         for event in replay.state.history[run.started_at :]:
             data = event["data"]
@@ -92,8 +91,7 @@ class RunRecord:
         searches = [
             search.data for event, search in zip(asked, served, strict=False) if event["seq"] > since and search.data
         ]
-        was_open = self._events[case.id][-1]["time"][:10] <= case.spec.cutoff
-        return ReplayedSearches(self.replay.store, searches, case.spec.cutoff if was_open else None)
+        return ReplayedSearches(self.replay.store, searches)
 
     def brief(self, case: Case, searches: ReplayedSearches) -> Brief:
         brief = brief_of(self.replay.store, case, self.run.evidence, self.run.started_at)
@@ -116,13 +114,14 @@ class SandboxedAgain:
         if problem := mounts.problem_with(agent.mounts, bundle):
             raise CannotReproduce(f"cannot be run again, since {problem}")
         sandbox = Sandbox(bundle, mounts.stand_ins(agent.mounts, machine.folders), machine.max_memory, stack)
-        self._isolated = Isolated(entry_of(bundle, agent.config), sandbox, machine.timeout)
+        self._isolated = Isolated(entry_of(bundle), agent.config, sandbox, machine.timeout)
         stack.callback(self._isolated.close)
 
     def remake(self, case: Case) -> Remade:
         """An attempt's transcript also has the replies that it took from earlier ones, so the last is enough."""
         record = self._record
-        calls = ReplayedCalls.of_a_gateway(transcript_in(record.replay.store, record.transcripts(case)[-1]))
+        transcript = transcript_in(record.replay.store, record.transcripts(case)[-1])
+        calls = ReplayedCalls(transcript, record.setting("gateway", "max_calls"))
         brief = record.brief(case, record.searches(case, since=record.last_start(case)))
         try:
             return Remade(self._isolated.attempt(brief, calls, can_search=record.can_search), calls.served)
@@ -138,9 +137,15 @@ class ModelAgain:
         run = record.run
         if record.replay.state.format_at(run.started_at) < formats.MODELS_REPRODUCIBLE:
             raise CannotReproduce("began in format 1, whose requests were worded otherwise")
-        if record.started.stored is None:
+        stored = record.replay.state.runs[run.name].stored
+        if stored is None:
             raise CannotReproduce("does not store its prompt")
-        self._template = record.replay.store.blob(record.started.stored).decode(errors="replace")
+        self._template = record.replay.store.blob(stored).decode(errors="replace")
+        self._config = run.agent.config or {}
+        try:
+            ChatRequests(run.agent.name, self._config).check_settings()
+        except InputError as error:
+            raise CannotReproduce(f"has settings that no run may have: {error.message.partition('. ')[0]}") from None
 
     def remake(self, case: Case) -> Remade:
         """Each attempt in turn goes on from the last, as it was remade: a recorded sample is never taken on trust."""
@@ -150,18 +155,18 @@ class ModelAgain:
         so_far: Transcript = {}
         served = 0
         for recorded in failed:
-            calls = ReplayedCalls.of_a_model(recorded)
+            calls = ReplayedChat(recorded, self._config)
             so_far = self._what_was_kept(record.brief(case, searches), calls, so_far)
             served += calls.served
             if not transcript_to_go_on_from([recorded]):
                 so_far = {}
             if "draft" not in recorded:  # a server's error can end one, and those are not served again
                 so_far.pop("draft", None)
-        calls = ReplayedCalls.of_a_model(last)
+        calls = ReplayedChat(last, self._config)
         attempt = self._sampler(calls).answer(record.brief(case, searches), Turn([so_far]))
         return Remade(attempt, served + calls.served)
 
-    def _what_was_kept(self, brief: Brief, calls: ReplayedCalls, so_far: Transcript) -> Transcript:
+    def _what_was_kept(self, brief: Brief, calls: ReplayedChat, so_far: Transcript) -> Transcript:
         """Of an attempt that failed, and so may have come to the end of its replies."""
         kept: list[Attempt] = [replace(STOPPED, transcript=so_far)]
         with suppress(CaseEnded):
@@ -169,8 +174,8 @@ class ModelAgain:
         plain: Transcript = Redactor(others=()).value(kept[-1].transcript)
         return plain
 
-    def _sampler(self, calls: ReplayedCalls) -> Sampler:
+    def _sampler(self, calls: ReplayedChat) -> Sampler:
         record = self._record
-        chat = RecordedChat(record.run.agent.name, record.run.agent.config or {}, calls.take)
+        chat = RecordedChat(record.run.agent.name, self._config, calls.take)
         samples = max(1, record.setting("samples") or 1)
         return Sampler(chat, self._template, samples, record.setting("search", "most") or 0, Stop())

@@ -10,12 +10,9 @@ from typing import Any, NamedTuple
 from ledger.agents.command import Command, Thinning, command_line
 from ledger.agents.options import AgentSpec
 from ledger.core import baselines
-from ledger.core.bundles import Bundle
 from ledger.core.fields import AgentPins
-from ledger.core.state import Split, State
 from ledger.errors import InputError, whole
 from ledger.net.http import Http
-from ledger.results import Notes
 from ledger.running import code
 from ledger.running.agent import Agent, Attempt, Failure, Turn
 from ledger.running.briefs import Brief
@@ -31,8 +28,6 @@ from ledger.sandbox.gateway.forwarding import MAX_REPLY, ForwardedCalls, Forward
 from ledger.sandbox.isolated import Isolated
 from ledger.sandbox.places import Host
 from ledger.sandbox.private import refuse_a_readable_ledger
-from ledger.text import count
-from ledger.verify.caveats.bundles import cases_named
 from ledger.writer.workspace import Workspace
 
 _OF_PROVIDERS = ("OPENAI_", "AZURE_OPENAI_", "ANTHROPIC_")
@@ -41,7 +36,6 @@ _OF_PROVIDERS = ("OPENAI_", "AZURE_OPENAI_", "ANTHROPIC_")
 class _Prepared(NamedTuple):
     isolated: Isolated
     pins: AgentPins
-    bundle: Bundle | None = None
     stored: bytes | None = None
 
 
@@ -76,8 +70,7 @@ class GatewayAgent(Agent):
             self.meta["packages"] = system.versions()
         else:
             prepared = _on_the_host(target, spec, config, workspace, self._forwarding.providers)
-        self._isolated, pins, self._bundle, self.stored = prepared
-        self._named_cases = 0
+        self._isolated, pins, self.stored = prepared
 
         if spec.sandbox or isinstance(target, UserCode):
             found = self._isolated.trial(can_search=can_search)
@@ -90,9 +83,8 @@ class GatewayAgent(Agent):
     def allow_searches(self, max_searches: int | None) -> int | None:
         return max_searches
 
-    def prepare(self, state: State, split: Split) -> None:
-        if self._bundle is not None and split.role == "held-out":
-            self._named_cases = len(cases_named(self._bundle, self.pins, split.cases))
+    def keep_to(self, pinned: AgentPins) -> None:
+        self._isolated.config = pinned.config  # as a reproduction will give it
 
     def connect(self) -> None:
         self._forwarding.http.prepare()
@@ -100,11 +92,6 @@ class GatewayAgent(Agent):
     def has_price(self) -> bool:
         """Its models are not known yet. The first reply that has no price stops the run."""
         return True
-
-    def add_notes(self, notes: Notes) -> None:
-        if self._named_cases:
-            named = count(self._named_cases, "held-out case")
-            notes.warn(f"the bundle or the config names {named}. Every score of this run will say so.")
 
     def answer(self, brief: Brief, turn: Turn) -> Attempt:
         calls = ForwardedCalls(self._forwarding, turn)
@@ -156,10 +143,10 @@ def _on_the_host(
             environment[name] = value
     if isinstance(target, str):
         command = Command(target, config, timeout, spec.pass_env, workspace)
-        return _Prepared(Isolated(Program(command.words, config), Host(environment, None), timeout), command.pins)
+        return _Prepared(Isolated(Program(command.words), config, Host(environment, None), timeout), command.pins)
     # It can import what this process can, and starts in the same folder, as it would without the gateway.
     environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(folder) for folder in sys.path)
-    isolated = Isolated(PythonWorker(target, config, is_sandboxed=False), Host(environment, os.getcwd()), timeout)
+    isolated = Isolated(PythonWorker(target, is_sandboxed=False), config, Host(environment, os.getcwd()), timeout)
     return _Prepared(isolated, AgentPins(kind="python", name=target.label, sha256=target.sha256, config=config))
 
 
@@ -183,7 +170,7 @@ def _in_the_sandbox(
         raise InputError(f"{problem}. Mend --mount.")
 
     isolated = Isolated(
-        entry_of(bundle, config), Sandbox(bundle, mounted, options.max_memory, stack), spec.time_limit()
+        entry_of(bundle), config, Sandbox(bundle, mounted, options.max_memory, stack), spec.time_limit()
     )
     stored = bundle.model_dump_json().encode()
-    return _Prepared(isolated, bundles.pins_of(bundle, stored, list(mounted), config), bundle, stored)
+    return _Prepared(isolated, bundles.pins_of(bundle, stored, list(mounted), config), stored)

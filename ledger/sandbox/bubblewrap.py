@@ -7,6 +7,7 @@ import socket
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
@@ -107,6 +108,10 @@ class Sandbox:
             raise no_sandbox(process.wait(1).stderr[-500:] or "it said nothing")
         with listener:
             yield Launched(process, listener)
+
+    def token_for(self, case: str) -> str:
+        """No other case can reach its port. So it can be the same each time, as it must if an error quotes it."""
+        return sha256(f"token {case}".encode()).hexdigest()[:32]
 
     def excess_of(self, pid: int) -> str | None:
         """The kernel could bound all of a sandbox's processes only by a control group, which few users may make."""

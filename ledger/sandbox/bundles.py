@@ -11,7 +11,8 @@ from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 from ledger.agents.command import CommandLine
-from ledger.core.bundles import MAX_FILES, Bundle, BundledFile, ProgramEntry, PythonEntry, is_plain_path
+from ledger.core.bundles import MAX_FILES, Bundle, BundledFile, PythonEntry, problem_with_a_path, readable
+from ledger.core.decoding import explain
 from ledger.core.fields import AgentPins, Mount
 from ledger.errors import InputError
 from ledger.running import code
@@ -43,8 +44,9 @@ def bundle_of_a_function(found: UserCode, include: Paths) -> Gathered:
     else:
         import_root = main.parent
     root, files = _gathered(own, include, import_root)
-    entry = PythonEntry(function=found.name, module=found.module)
-    return Gathered(Bundle(entry=entry, main=main.relative_to(root).as_posix(), files=files), root)
+    return Gathered(
+        _bundle({"function": found.name, "module": found.module}, main.relative_to(root).as_posix(), files), root
+    )
 
 
 def packages_around(module: str, file: PurePath) -> int:
@@ -77,7 +79,14 @@ def bundle_of_a_program(command: CommandLine, include: Paths, mounts: list[Path]
     words = [first, *(in_the_sandbox(word) or word for word in command.arguments)]
     _refuse_secrets("the command", shlex.join(words).encode())
     in_the_bundle = None if is_there_already else main.relative_to(root).as_posix()
-    return Gathered(Bundle(entry=ProgramEntry(words=words), main=in_the_bundle, files=files), root)
+    return Gathered(_bundle({"words": words}, in_the_bundle, files), root)
+
+
+def _bundle(entry: dict[str, Any], main: str | None, files: list[BundledFile]) -> Bundle:
+    try:
+        return Bundle.model_validate({"entry": entry, "main": main, "files": files})
+    except ValueError as error:
+        raise InputError(f"the agent cannot be bundled ({explain(error)}). Check --agent.") from None
 
 
 def _absolute(path: str | os.PathLike[str]) -> Path:
@@ -116,7 +125,7 @@ def _files_in(path: Path, within: tuple[Path, ...] = ()) -> Iterator[Path]:
         yield path
     elif path.resolve() not in within:
         for inner in sorted(path.iterdir()):
-            if not inner.name.startswith(".") and inner.name != "__pycache__":
+            if not inner.name.startswith(".") and not inner.name.endswith(("__pycache__", ".pyc")):
                 yield from _files_in(inner, (*within, path.resolve()))
 
 
@@ -124,8 +133,8 @@ def _bundled(path: Path, root: Path) -> BundledFile:
     relative = path.relative_to(root).as_posix()
     if kind := kind_of_private(path.resolve()):
         raise InputError(f"the bundle would hold {path}, which is {kind}. Include only what the agent needs.")
-    if not path.is_file() or not is_plain_path(relative) or not relative.isprintable():
-        raise InputError(f"{path} is no plain file, or has a name that some systems cannot store. Leave it out.")
+    if problem := problem_with_a_path(relative) if path.is_file() else "is no plain file":
+        raise InputError(f"{path} {problem}. Leave it out of the bundle.")
     content = path.read_bytes()
     _refuse_secrets(str(path), relative.encode() + b"\n" + content)
     return BundledFile(path=relative, executable=os.access(path, os.X_OK), content=content)
@@ -135,7 +144,7 @@ def _refuse_secrets(where: str, content: bytes) -> None:
     advice = "The bundle is published in the ledger. Take that out: the gateway has the providers' keys."
     if _PRIVATE_KEY.search(content):
         raise InputError(f"{where} holds a private key. {advice}")
-    text = content.replace(b"\0", b"").decode(errors="replace")  # UTF-16 too
+    text = readable(content)
     for name, value in secret_variables().items():
         if Redactor(others=[value]).finds_one_in(text):
             raise InputError(f"{where} holds the value of {name}. {advice} If it is no secret, unset the variable.")

@@ -26,6 +26,7 @@ from ledger.sandbox.bundles import packages_around
 from ledger.sandbox.mounts import AGENT_FOLDER
 from ledger.sandbox.worker import Job
 
+Config = dict[str, Any] | None
 # The cycle collector would take a sixth of the time that the imports do.
 _WORKER = [
     sys.executable,
@@ -43,7 +44,7 @@ class Invocation:
 
 
 class Entry(Protocol):
-    def invocation(self, brief: Brief, *, is_a_trial: bool) -> Invocation:
+    def invocation(self, brief: Brief, config: Config, *, is_a_trial: bool) -> Invocation:
         """A trial does what can be done before any case: it loads a function, or looks for a program."""
 
     def attempt(self, brief: Brief, ended: Ended, timeout: float) -> Attempt: ...
@@ -55,11 +56,10 @@ class Entry(Protocol):
 @dataclass(frozen=True)
 class Program:
     words: Sequence[str]
-    config: dict[str, Any] | None
 
-    def invocation(self, brief: Brief, *, is_a_trial: bool) -> Invocation:
+    def invocation(self, brief: Brief, config: Config, *, is_a_trial: bool) -> Invocation:
         words = ["/bin/sh", "-c", 'command -v "$0"', self.words[0]] if is_a_trial else self.words
-        return Invocation(words, brief_as_input(brief), config_variable(self.config))
+        return Invocation(words, brief_as_input(brief), config_variable(config))
 
     def attempt(self, brief: Brief, ended: Ended, timeout: float) -> Attempt:
         return attempt_of_a_program(brief, ended, timeout)
@@ -85,11 +85,10 @@ class _Report(BaseModel):
 @dataclass(frozen=True)
 class PythonWorker:
     code: UserCode
-    config: dict[str, Any] | None
     is_sandboxed: bool
 
-    def invocation(self, brief: Brief, *, is_a_trial: bool) -> Invocation:
-        return Invocation(_WORKER, pickle.dumps(Job(self.code, self.config, brief, self.is_sandboxed, is_a_trial)), {})
+    def invocation(self, brief: Brief, config: Config, *, is_a_trial: bool) -> Invocation:
+        return Invocation(_WORKER, pickle.dumps(Job(self.code, config, brief, self.is_sandboxed, is_a_trial)), {})
 
     def attempt(self, brief: Brief, ended: Ended, timeout: float) -> Attempt:
         report = _report_in(ended, timeout)
@@ -131,14 +130,14 @@ def _report_in(ended: Ended, timeout: float) -> _Report | Failure:
     return report
 
 
-def entry_of(bundle: Bundle, config: dict[str, Any] | None) -> Entry:
+def entry_of(bundle: Bundle) -> Entry:
     """In the sandbox."""
     if isinstance(bundle.entry, ProgramEntry):
-        return Program(bundle.entry.words, config)
+        return Program(bundle.entry.words)
     file = PurePosixPath(AGENT_FOLDER, bundle.main or "")
     module = bundle.entry.module
     folder = file.parent
     for _ in range(0 if module is None else packages_around(module, file)):
         folder = folder.parent
     code = UserCode(bundle.entry.function, str(file), bundle.main_source or b"", folder=str(folder), module=module)
-    return PythonWorker(code, config, is_sandboxed=True)
+    return PythonWorker(code, is_sandboxed=True)

@@ -9,7 +9,7 @@ from ledger.core.kinds import KINDS
 from ledger.running.agent import Attempt, Failure
 from ledger.running.briefs import Brief
 from ledger.running.exchanges import RecordedExchange
-from ledger.sandbox.entries import Entry
+from ledger.sandbox.entries import Config, Entry
 from ledger.sandbox.gateway.case import CaseEnded, CaseGateway, ModelCall, ModelCalls
 from ledger.sandbox.gateway.server import HttpServer
 from ledger.sandbox.places import Place
@@ -32,7 +32,8 @@ def seed_of(case: str) -> int:
 
 
 class Isolated:
-    def __init__(self, entry: Entry, place: Place, timeout: float) -> None:
+    def __init__(self, entry: Entry, config: Config, place: Place, timeout: float) -> None:
+        self.config = config
         self._entry = entry
         self._place = place
         self._timeout = timeout
@@ -41,14 +42,14 @@ class Isolated:
 
     def attempt(self, brief: Brief, calls: ModelCalls, *, can_search: bool) -> Attempt:
         """Raises CaseEnded."""
-        ended = self._run(brief, CaseGateway(brief, calls, can_search=can_search), is_a_trial=False)
+        ended = self._run(brief, calls, can_search=can_search, is_a_trial=False)
         attempt = self._entry.attempt(brief, ended, self._timeout)
         return self._with_advice(attempt, ended) if isinstance(attempt, Failure) else attempt
 
     def trial(self, *, can_search: bool) -> Failure | str | None:
         """See `Entry`. Raises Unavailable if the sandbox cannot start."""
         try:
-            ended = self._run(_NO_CASE, CaseGateway(_NO_CASE, _NoCalls(), can_search=can_search), is_a_trial=True)
+            ended = self._run(_NO_CASE, _NoCalls(), can_search=can_search, is_a_trial=True)
         except CaseEnded as error:
             return error.failure
         found = self._entry.after_a_trial(ended, self._timeout)
@@ -59,8 +60,9 @@ class Isolated:
             return replace(failure, message=failure.message.removesuffix(" Mend it.").rstrip(".") + advice)
         return failure
 
-    def _run(self, brief: Brief, gateway: CaseGateway, *, is_a_trial: bool) -> Ended:
-        invocation = self._entry.invocation(brief, is_a_trial=is_a_trial)
+    def _run(self, brief: Brief, calls: ModelCalls, *, can_search: bool, is_a_trial: bool) -> Ended:
+        gateway = CaseGateway(brief, calls, self._place.token_for(brief.id), can_search=can_search)
+        invocation = self._entry.invocation(brief, self.config, is_a_trial=is_a_trial)
         own = invocation.variables | {"AGENT_TODAY": brief.cutoff.isoformat(), "AGENT_SEED": str(seed_of(brief.id))}
         launching = self._place.launched(invocation.words, invocation.stdin, lambda url: own | gateway.variables(url))
         with launching as (process, listener):

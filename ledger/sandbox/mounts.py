@@ -14,6 +14,7 @@ from ledger.writer.workspace import Workspace
 
 AGENT_FOLDER = "/agent"  # in the sandbox, where the bundle is and the agent starts
 OUR_FOLDER = "/run/eval-ledger"  # in the sandbox, where this package is
+MAX_MOUNTS = 32
 _RESERVED = ("/proc", "/sys", "/dev", AGENT_FOLDER, OUR_FOLDER)
 
 
@@ -64,10 +65,12 @@ def _fits_beside(beside: str, bundle: Bundle) -> bool:
 
 def problem_with(mounts: Sequence[Mount], bundle: Bundle) -> str | None:
     """For the places in the sandbox. Those come from the ledger when a run is reproduced, and may be anything."""
+    if len(mounts) > MAX_MOUNTS:
+        return f"there are over {MAX_MOUNTS} mounts"
     for mount in mounts:
         is_plain = mount.path.startswith("/") and is_plain_path(mount.path[1:])
         if not is_plain or any(_overlap(Path(mount.path), Path(reserved)) for reserved in _RESERVED):
-            return f"{mount.path} is no place for a mount"
+            return f"{mount.path!r:.200} is no place for a mount"
         if mount.beside is not None and not _fits_beside(mount.beside, bundle):
             return f"the mount {mount.path} would hide the bundle's files"
     for one, other in permutations(mounts, 2):

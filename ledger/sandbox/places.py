@@ -1,6 +1,7 @@
 """Where a case's process runs. The sandbox is one such place, and the operator's own system the other."""
 
 import os
+import secrets
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -21,6 +22,9 @@ class Launched(NamedTuple):
 class Place(Protocol):
     def launched(self, words: Sequence[str], stdin: bytes, variables: Variables) -> AbstractContextManager[Launched]:
         """Wait for the process inside the block, and on the same thread."""
+
+    def token_for(self, case: str) -> str:
+        """What the case's keys and its search address are made from."""
 
     def excess_of(self, pid: int) -> str | None:
         """What the process is doing past a limit."""
@@ -49,6 +53,9 @@ class Host:
             folder = self._folder or empty
             url = f"http://127.0.0.1:{listener.getsockname()[1]}"
             yield Launched(start(words, stdin, folder, self._environment | variables(url) | {"PWD": folder}), listener)
+
+    def token_for(self, case: str) -> str:
+        return secrets.token_hex(16)  # other processes can reach the port
 
     def excess_of(self, pid: int) -> str | None:
         return None

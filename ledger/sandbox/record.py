@@ -9,12 +9,14 @@ from ledger import jsontext
 from ledger.core import events as ev
 from ledger.log.store import Store
 from ledger.running import repeats
-from ledger.running.agent import Failure
+from ledger.running.agent import Failure, browsed
 from ledger.running.briefs import Document
 from ledger.running.exchanges import CHAT_PATH, RecordedExchange, RecordedReplies, exchanges_in
 from ledger.running.redact import may_stand_for
-from ledger.running.searches import day_has_not_ended, results_of
+from ledger.running.searches import results_of
+from ledger.sandbox.gateway import apis
 from ledger.sandbox.gateway.case import CaseEnded, ModelCall
+from ledger.sandbox.gateway.guard import Guard
 
 _AROUND = 40  # characters that are shown on each side of a difference
 
@@ -29,34 +31,54 @@ def transcript_in(store: Store, name: str | None) -> Any:
 
 
 class ReplayedCalls:
-    """The model calls of one attempt."""
+    """The calls of one attempt through the gateway. The agent saw only the last try of each."""
 
-    def __init__(self, exchanges: Sequence[RecordedExchange]) -> None:
+    def __init__(self, transcript: Any, max_calls: int | None) -> None:
         self.served = 0
-        self._replies = RecordedReplies(exchanges)
+        last_tries = {exchange.call or 0: exchange for exchange in exchanges_in(transcript)}
+        forwarded = [last_tries[call] for call in sorted(last_tries) if last_tries[call].result != "refused"]
+        self._replies = RecordedReplies(forwarded)
+        self._guard = Guard(max_calls)
         self._lock = threading.Lock()
 
-    @classmethod
-    def of_a_gateway(cls, transcript: Any) -> "ReplayedCalls":
-        """The agent saw only the last try of each call."""
-        last_tries = {exchange.call or 0: exchange for exchange in exchanges_in(transcript)}
-        return cls([last_tries[call] for call in sorted(last_tries) if last_tries[call].result != "browsed"])
-
-    @classmethod
-    def of_a_model(cls, transcript: Any) -> "ReplayedCalls":
-        return cls([exchange for exchange in exchanges_in(transcript) if exchange.result == "answered"])
-
     def answer(self, call: ModelCall) -> RecordedExchange:
-        return self.take([call.text], call.path)
-
-    def take(self, requests: Sequence[str], path: str = CHAT_PATH) -> RecordedExchange:
-        """The reply to the first of these requests that has one."""
+        if refusal := self._guard.refusal(call):
+            return refusal.of(call)
         with self._lock:
-            for request in requests:
-                if exchange := self._replies.take(path, request):
-                    self.served += 1
-                    return exchange
-            diverge(_difference(path, requests[0], self._replies.unused))
+            exchange = self._replies.take(call.path, call.text)
+            if exchange is None:
+                diverge(_difference(call.path, call.text, self._replies.unused))
+            self.served += 1
+        self._guard.note(_unless_it_browsed(exchange, call.request or {}))
+        return exchange
+
+
+class ReplayedChat:
+    """The requests of one attempt of an `openai:` agent, which are recorded without the operator's secrets."""
+
+    def __init__(self, transcript: Any, config: dict[str, Any]) -> None:
+        self.served = 0
+        self._config = config
+        self._replies = RecordedReplies(each for each in exchanges_in(transcript) if each.result == "answered")
+
+    def take(self, requests: Sequence[str]) -> RecordedExchange:
+        """The reply to the first of these requests that has one."""
+        unused = self._replies.unused
+        for request in requests:
+            redacted = (each.request for each in unused if may_stand_for(each.request, request))
+            if exchange := self._replies.take(CHAT_PATH, next(redacted, request)):
+                self.served += 1
+                _unless_it_browsed(exchange, self._config)
+                return exchange
+        diverge(_difference(CHAT_PATH, requests[0], unused))
+
+
+def _unless_it_browsed(exchange: RecordedExchange, request: dict[str, Any]) -> dict[str, Any]:
+    """Its reply. No honest run would have used one that shows the live web."""
+    reply = apis.reply_in(exchange)
+    if sign := apis.sign_of_browsing(reply, request):
+        diverge(browsed(sign).message)
+    return reply
 
 
 def _difference(path: str, request: str, unused: list[RecordedExchange]) -> str:
@@ -72,10 +94,8 @@ def _difference(path: str, request: str, unused: list[RecordedExchange]) -> str:
 class ReplayedSearches:
     """They come from the events, which the rules have held to the cutoff, and never from a transcript."""
 
-    def __init__(self, store: Store, searches: Sequence[ev.Fetched], open_day: str | None) -> None:
-        """`open_day` is the cutoff, if it had not ended when the case was answered."""
+    def __init__(self, store: Store, searches: Sequence[ev.Fetched]) -> None:
         self._store = store
-        self._open_day = open_day
         self._by_query: dict[str, deque[ev.Fetched]] = {}
         for search in searches:
             self._by_query.setdefault(search.query, deque()).append(search)
@@ -85,8 +105,6 @@ class ReplayedSearches:
         """A query that was asked again gets its results in turn, since the first try may have failed."""
         like_it = (searches for recorded, searches in self._by_query.items() if may_stand_for(recorded, query))
         searches = self._by_query.get(query) or next(like_it, None)
-        if searches is None and self._open_day is not None:
-            raise day_has_not_ended(self._open_day)
         if searches is None:
             diverge(f"it searched for «{query:.200}», which is not in the record")
         with self._lock:

@@ -82,7 +82,8 @@ class Reproducing:
         found.mismatches = [result.mismatch for result in results if result.mismatch is not None]
         found.matched = len(results) - len(found.mismatches)
         found.model_replies = sum(result.model_replies for result in results)
-        found.hints = self._hints(replay, run)
+        found.has_mounts = bool(mounts.stand_ins(run.agent.mounts, self._machine.folders))
+        found.hints = [" ".join(hint.split()) for hint in self._hints(replay, run)]  # no line is the operator's
         return found
 
     def _run_again(self, record: RunRecord, cases: list[Case]) -> list[_Checked]:

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from ledger.codes import Code
 from ledger.core import baselines
-from ledger.core import events as ev
-from ledger.core.bundles import PythonEntry, decode_bundle
+from ledger.core.bundles import Bundle, PythonEntry, decode_bundle
 from ledger.core.state import RunOnSplit, State
 from ledger.errors import InputError, Unverified
 from ledger.results import Notes, Result, announce
@@ -83,26 +82,31 @@ def _notes(found: list[Reproduction]) -> Notes:
 
 def export_agent(workspace: Workspace, name: str, folder: Path) -> None:
     """A bundle's files, or a model's prompt."""
-    with sound_replay(workspace, detail=True) as replay:
+    with sound_replay(workspace) as replay:
         run = run_named(replay.state, name)
-        stored = [data.stored for _, data in replay.state.kept(ev.Started) if data.run == name and data.stored]
-        if not stored:
+        if run.stored is None:
             raise InputError(f'run "{name}" does not store its agent. That takes --sandbox, or an openai: agent.')
-        blob = replay.store.blob(stored[0])
+        blob = replay.store.blob(run.stored)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not an empty folder. Choose another.", Code.EXISTS)
     if run.agent.bundle is None:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "prompt.txt").write_bytes(blob)
-        return
-    try:
-        bundle = decode_bundle(blob)
-    except ValueError:
-        raise Unverified(Code.NOT_REPRODUCED, f'run "{name}" has a bundle that cannot be read.') from None
-    bundles.write_files(bundle, folder)
+    else:
+        try:
+            bundle = decode_bundle(blob)
+        except ValueError:
+            raise Unverified(Code.NOT_REPRODUCED, f'run "{name}" has a bundle that cannot be read.') from None
+        bundles.write_files(bundle, folder)
+        _say_where_to_look(bundle)
+    if run.agent.config:
+        announce(f"Its config is {json.dumps(run.agent.config, ensure_ascii=False)}.")
+
+
+def _say_where_to_look(bundle: Bundle) -> None:
     if isinstance(bundle.entry, PythonEntry):
         announce(f"The agent is {bundle.main}:{bundle.entry.function}.")
     else:
-        announce(f"The agent is cmd:{shlex.join(bundle.entry.words)}.")
-    if run.agent.config:
-        announce(f"Its config is {json.dumps(run.agent.config, ensure_ascii=False)}.")
+        announce(f"The agent is cmd:{shlex.join(bundle.entry.words)}.".replace("\n", "\\n"))
+    if hidden := [file.path for file in bundle.files if "/." in f"/{file.path}"]:
+        announce(f"It has hidden files: {some(hidden, 20)}.")

@@ -28,6 +28,7 @@ class Reproduction:
     matched: int = 0
     mismatches: list[Mismatch] = field(default_factory=list)
     model_replies: int = 0  # that were served from the record
+    has_mounts: bool = False  # of the auditor's
     hints: list[str] = field(default_factory=list)  # how this machine differs from the operator's
 
 
@@ -80,8 +81,10 @@ def what_was_reproduced(reproductions: Sequence[Reproduction]) -> str:
     parts = [f"{count(matched, 'prediction')} of {runs}, made again on this machine"]
     if replies := sum(each.model_replies for each in reproductions):
         parts.append(f"from {count(replies, 'model reply', 'model replies')} as the operator recorded them")
-    if any(each.run.agent.mounts for each in reproductions):
+    if any(each.has_mounts for each in reproductions):
         parts.append("with the mounts that you gave")
+    if any(each.run.agent.kind == baselines.COLUMN for each in reproductions):
+        parts.append("from a column that the operator supplied")
     if unanswered := sum(len(each.run.unanswered()) for each in reproductions):
         parts.append(f"leaving out {count(unanswered, 'case')} with no prediction")
     return ", ".join(parts)

@@ -197,7 +197,7 @@ def _judge(
     if is_sound:
         caveats = Caveats(state)
         warnings += caveats.warnings(_scores_of(state, subject_of(state, None, None), policy))
-        warnings += find_warnings(state, outside) + gate.unjudged_split_warnings(state, policy)
+        warnings += find_warnings(state, outside, reproductions or []) + gate.unjudged_split_warnings(state, policy)
         notes += caveats.notes(_scores_of(state, subject, policy))
         if judged[ClaimName.REPRODUCED].status == "proved":  # its reason says what is left to the operator's word
             notes = [note for note in notes if note.code is not Code.SANDBOX_UNCHECKED]

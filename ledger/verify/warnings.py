@@ -6,7 +6,7 @@ Those that bear on how a score is to be read are in `caveats`, since every view 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ledger.codes import Code
 from ledger.core import baselines
@@ -16,6 +16,7 @@ from ledger.text import some
 from ledger.verify.anchors import Outside
 from ledger.verify.caveats.cases import about
 from ledger.verify.held_out import why_not_prospective
+from ledger.verify.reproduced import Reproduction
 
 # These kinds of agent are given only their briefs or the ledger, by the run's own account. Others can read anything.
 _CONFINED_AGENTS = ("openai", baselines.UNIFORM, baselines.BASE_RATE, baselines.MEAN)
@@ -33,7 +34,8 @@ _POOR_SEARCHES = {
 }
 
 
-def find_warnings(state: State, outside: Outside) -> list[Finding]:
+def find_warnings(state: State, outside: Outside, reproductions: Sequence[Reproduction]) -> list[Finding]:
+    seen_to_call_a_model = {each.run.name for each in reproductions if each.model_replies > 0}
     unvoided = [case for case in state.cases.values() if not case.is_voided]
     warnings = [
         *_poor_evidence(unvoided),
@@ -44,7 +46,8 @@ def find_warnings(state: State, outside: Outside) -> list[Finding]:
     ]
     for run in state.runs.values():
         if not run.is_training:
-            warnings += [*_outside_information(run), *_knowledge_cutoff(run), *_unseen_citations(run)]
+            has_a_model = run.name in seen_to_call_a_model or _says_that_it_has_a_model(run)
+            warnings += [*_outside_information(run), *_knowledge_cutoff(run, has_a_model), *_unseen_citations(run)]
     return [*warnings, *_overrides(state)]
 
 
@@ -141,12 +144,18 @@ def _outside_information(run: Run) -> Iterator[Finding]:
     yield Finding(Code.OUTSIDE_INFORMATION, message, _first_start(run))
 
 
-def _knowledge_cutoff(run: Run) -> Iterator[Finding]:
+def _says_that_it_has_a_model(run: Run) -> bool:
+    """Other agents draw `outside-information`, which covers that."""
+    if run.agent.bundle is None:
+        return run.agent.kind == "openai"
+    return any(on_split.names_a_model for on_split in run.splits.values())
+
+
+def _knowledge_cutoff(run: Run, has_a_model: bool) -> Iterator[Finding]:
     known_until = run.agent.knowledge_cutoff
     started_at = _first_start(run)
     if known_until is None:
-        calls_a_model = any(on_split.names_a_model for on_split in run.splits.values())
-        if run.agent.kind == "openai" or (run.agent.bundle is not None and calls_a_model):
+        if has_a_model:
             message = f'run "{run.name}" does not give its model\'s knowledge cutoff'
             yield Finding(Code.KNOWLEDGE_CUTOFF, message, started_at)
         return

@@ -52,6 +52,7 @@ def started(state: State, seq: int, data: ev.Started, broken: list[Finding]) -> 
     if split.name in run.splits:
         raise RuleBroken(Code.RUN_CHANGED, f"{run.splits[split.name]} has already started.")
 
+    run.stored = run.stored or data.stored
     on_split = RunOnSplit(run.name, run.agent, run.evidence, split, data.mode, started_at=seq)
     run.splits[split.name] = on_split
     split.runs[run.name] = on_split

@@ -37,10 +37,27 @@ _MESSAGES_FIELDS = f"""
 # Tools that the agent runs itself.
 _OPENAI_TOOLS = ("function", "custom", "local_shell", "apply_patch")
 _ANTHROPIC_TOOL = re.compile(r"custom|(bash|text_editor|memory)_\d{8}")
+_TOOL_FIELDS = """
+    type function custom name description parameters input_schema output_schema format strict async tools cache_control
+    defer_loading allowed_callers input_examples eager_input_streaming max_characters
+""".split()
+_TOOL_CHOICES = ("auto", "any", "none", "required", "tool", "allowed_tools", *_OPENAI_TOOLS)
 
-_TEXT_PARTS = ("text", "input_text", "output_text", "refusal", "input_audio", "thinking")
-_TEXT_BLOCKS = ("text", "thinking", "redacted_thinking", "tool_use", "search_result")
+# Agents send a reply back as their SDK gave it to them, with all that it added.
+_MESSAGE_FIELDS = """
+    type id index role name content status phase refusal annotations parsed prefix partial cache_control
+    tool_calls tool_call_id function_call provider_specific_fields extra_content
+    reasoning reasoning_content reasoning_details thinking_blocks
+""".split()
+_TEXT_PARTS = ("text", "input_text", "output_text", "refusal", "thinking")
+_TEXT_BLOCKS = ("text", "thinking", "redacted_thinking", "tool_use")
+_TEXT_FIELDS = """
+    type id index text refusal annotations logprobs citations parsed parsed_output phase cache_control
+    prompt_cache_breakpoint thinking signature closed data name input caller
+""".split()
 _CALL_ITEMS = [f"{name}_call" for name in ("function", "custom_tool", "local_shell", "apply_patch")]
+_OWN_CONTENT = ("content", "arguments", "input", "action", "operation", "output", "encrypted_content")
+_MEDIA_PARTS = ("image_url", "file", "input_image", "input_file", "input_audio")
 _MEDIA_FIELDS = ("type", "detail", "filename", "format", "cache_control", "prompt_cache_breakpoint")
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\s]*")
 
@@ -54,9 +71,7 @@ def check_chat(request: Json, known_ids: Container[str]) -> None:
     _check_fields(request, _CHAT_FIELDS)
     _check_openai_tools(request.get("tools"))
     for message in _objects(request.get("messages"), "messages"):
-        for name in ("audio", "tools"):  # the first is the id of an earlier reply
-            if message.get(name):
-                raise NotAllowed(f'"{name}" in a message')
+        _check_names(message, _MESSAGE_FIELDS, "a message")
         _check_parts(message.get("content"))
 
 
@@ -64,19 +79,20 @@ def check_responses(request: Json, known_ids: Container[str]) -> None:
     """`known_ids` are those of the items in this case's own replies."""
     _check_fields(request, _RESPONSES_FIELDS)
     _check_openai_tools(request.get("tools"))
-    for item in _content(request.get("input"), "input"):
+    for item in _content(request.get("instructions"), "instructions") + _content(request.get("input"), "input"):
         kind = item.get("type") or ("message" if "role" in item else "item_reference")
         if kind == "message":
+            _check_names(item, _MESSAGE_FIELDS, "a message")
             _check_parts(item.get("content"))
         elif kind in [f"{name}_output" for name in _CALL_ITEMS]:
             _check_parts(item.get("output"))
         elif kind == "additional_tools":
             _check_openai_tools(item.get("tools"))
-        elif kind in ("reasoning", "compaction"):
-            if item.get("id") and str(item["id"]) not in known_ids and not item.get("encrypted_content"):
-                raise NotAllowed(f"{kind} that the provider holds from elsewhere")
-        elif kind not in _CALL_ITEMS:
+        elif kind not in ("reasoning", "compaction", *_CALL_ITEMS):
             raise NotAllowed(f'an input item of type "{kind!s:.60}"')
+        is_an_id_alone = item.get("id") and not any(item.get(name) for name in (*_OWN_CONTENT, "tools", "call_id"))
+        if is_an_id_alone and str(item["id"]) not in known_ids:
+            raise NotAllowed("an input item that the provider holds from elsewhere")
 
 
 def check_messages(request: Json, known_ids: Container[str]) -> None:
@@ -85,8 +101,10 @@ def check_messages(request: Json, known_ids: Container[str]) -> None:
         kind = str(tool.get("type") or "custom")
         if not _ANTHROPIC_TOOL.fullmatch(kind):
             raise NotAllowed(f'the tool "{kind:.60}"')
+        _check_tool_fields(tool)
     _check_blocks(request.get("system"))
     for message in _objects(request.get("messages"), "messages"):
+        _check_names(message, _MESSAGE_FIELDS, "a message")
         _check_blocks(message.get("content"))
 
 
@@ -99,6 +117,21 @@ def _check_fields(request: Json, known: list[str]) -> None:
             continue
         if (name, value) != ("background", False):
             raise NotAllowed(f'the field "{name:.60}"')
+    if isinstance(choice := request.get("tool_choice"), dict):
+        if choice.get("type") not in _TOOL_CHOICES:
+            raise NotAllowed(f'the tool "{choice.get("type")!s:.60}"')
+        _check_openai_tools(choice.get("tools"))
+
+
+def _check_names(found: Json, known: list[str], where: str) -> None:
+    for name, value in found.items():
+        if name not in known and value:
+            raise NotAllowed(f'"{name:.60}" in {where}')
+
+
+def _check_tool_fields(tool: Json) -> None:
+    """Even an empty one, since some servers switch their search on with `{"googleSearch": {}}`."""
+    _check_names({name: value is not None for name, value in tool.items()}, _TOOL_FIELDS, "a tool")
 
 
 def _objects(value: Any, name: str) -> list[Json]:
@@ -120,14 +153,17 @@ def _check_openai_tools(tools: Any) -> None:
             _check_openai_tools(tool.get("tools"))
         elif kind not in _OPENAI_TOOLS:
             raise NotAllowed(f'the tool "{kind!s:.60}"')
+        _check_tool_fields(tool)
 
 
 def _check_parts(content: Any) -> None:
     for part in _content(content, "content"):
         kind = part.get("type")
-        if kind in ("image_url", "file", "input_image", "input_file"):
+        if kind in _MEDIA_PARTS:
             _check_inline(part)
-        elif kind not in _TEXT_PARTS:
+        elif kind in _TEXT_PARTS:
+            _check_names(part, _TEXT_FIELDS, "content")
+        else:
             raise NotAllowed(f'content of type "{kind!s:.60}"')
 
 
@@ -139,8 +175,8 @@ def _check_inline(media: Json) -> None:
         if isinstance(value, dict):
             _check_inline(value)
             continue
-        is_a_data_url = name in ("url", "image_url", "file_data") and str(value).startswith("data:")
-        is_bare_data = name == "file_data" and _BASE64.fullmatch(str(value))
+        is_a_data_url = name in ("url", "image_url", "file_data", "data") and str(value).startswith("data:")
+        is_bare_data = name in ("file_data", "data") and _BASE64.fullmatch(str(value))
         if not is_a_data_url and not is_bare_data:
             raise NotAllowed(f'"{name:.60}" in content, other than a data: URL,')
 
@@ -148,11 +184,13 @@ def _check_inline(media: Json) -> None:
 def _check_blocks(content: Any) -> None:
     for block in _content(content, "content"):
         kind = block.get("type")
-        if kind == "tool_result":
+        if kind in ("tool_result", "search_result"):
             _check_blocks(block.get("content"))
         elif kind in ("image", "document"):
             _check_source(block.get("source"))
-        elif kind not in _TEXT_BLOCKS:
+        elif kind in _TEXT_BLOCKS:
+            _check_names(block, _TEXT_FIELDS, "content")
+        else:
             raise NotAllowed(f'content of type "{kind!s:.60}"')
 
 

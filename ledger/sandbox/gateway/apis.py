@@ -5,12 +5,12 @@ from collections.abc import Callable, Container, Mapping
 from typing import Any, Literal, NamedTuple
 
 from ledger.agents import live_web
-from ledger.agents.openai import OpenAiServer, first_message
+from ledger.agents.openai import OpenAiServer
 from ledger.agents.openai_errors import ChatService
 from ledger.net.http import api_key, checked_url
 from ledger.net.services import ServerError, Treatment
 from ledger.running import redact
-from ledger.running.exchanges import CHAT_PATH
+from ledger.running.exchanges import CHAT_PATH, RecordedExchange
 from ledger.sandbox.gateway import allowed, streams
 
 Json = dict[str, Any]
@@ -53,15 +53,25 @@ class ForwardedService(ChatService):
         return super().treatment(error)
 
 
+def reply_in(exchange: RecordedExchange) -> Json:
+    reply = ForwardedService(exchange.path).parsed(exchange.response or "")
+    return reply if isinstance(reply, dict) else {}
+
+
+def _objects_in(reply: Json, name: str) -> list[Json]:
+    items = reply.get(name)
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+
 def output_items(reply: Json) -> list[Json]:
     """Those of a reply of the Responses protocol."""
-    output = reply.get("output")
-    return [item for item in output if isinstance(item, dict)] if isinstance(output, list) else []
+    return _objects_in(reply, "output")
 
 
 def sign_of_browsing(reply: Json, request: Json) -> str | None:
-    for message in (reply, first_message(reply), *output_items(reply)):
-        if sign := live_web.sign_of_browsing(reply, message, request):
+    of_choices = [choice.get("message") for choice in _objects_in(reply, "choices")]
+    for message in (reply, *of_choices, *output_items(reply)):
+        if isinstance(message, dict) and (sign := live_web.sign_of_browsing(reply, message, request)):
             return sign
     return None
 

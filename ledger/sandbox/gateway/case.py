@@ -45,14 +45,14 @@ class ModelCalls(Protocol):
 
 
 class CaseGateway:
-    def __init__(self, brief: Brief, calls: ModelCalls, *, can_search: bool) -> None:
+    def __init__(self, brief: Brief, calls: ModelCalls, token: str, *, can_search: bool) -> None:
         self.ended_by: BaseException | None = None
         self._brief = brief
         self._calls = calls
         self._can_search = can_search
-        self._openai_key = f"sk-case-{secrets.token_hex(16)}"
-        self._anthropic_key = f"sk-ant-case-{secrets.token_hex(16)}"
-        self._folder = f"/{secrets.token_hex(16)}"  # a search needs no key, so its address is the secret
+        self._openai_key = f"sk-case-{token}"
+        self._anthropic_key = f"sk-ant-case-{token}"
+        self._folder = f"/{token}"  # a search needs no key, so its address is the secret
         self._lock = threading.Lock()
         self._calls_so_far = 0
 
@@ -91,10 +91,11 @@ class CaseGateway:
         with self._lock:
             self._calls_so_far += 1
             number = self._calls_so_far
+        if not path.startswith("/v1/"):  # some libraries take it that every base address ends in /v1
+            path = f"/v1{path}"
         body = _object_in(request)
-        return _reply_from(
-            self._calls.answer(ModelCall(number, path[:_LONGEST_PATH], body, request_text(body), request))
-        )
+        exchange = self._calls.answer(ModelCall(number, path[:_LONGEST_PATH], body, request_text(body), request))
+        return _reply_from(exchange)._replace(is_held_back=exchange.unheard)
 
     def _has_a_key(self, request: HttpRequest) -> bool:
         given = [request.headers.get("authorization", "").rpartition(" ")[2], request.headers.get("x-api-key", "")]
@@ -135,10 +136,8 @@ def error_body(code: Code, problem: str) -> str:
     return request_text({"type": "error", "error": error})
 
 
-def _reply_from(exchange: RecordedExchange) -> HttpReply | None:
+def _reply_from(exchange: RecordedExchange) -> HttpReply:
     """What the agent gets depends on the record alone, so that it gets the same when it is run again."""
-    if exchange.unheard:
-        return None
     if exchange.status is None or exchange.response is None or (exchange.result == "failed" and exchange.status < 400):
         return HttpReply(502, error_body(Code.NO_SERVICE, "the provider gave no whole reply.").encode())
     content_type = "text/event-stream" if streams.is_a_stream(exchange.response) else "application/json"

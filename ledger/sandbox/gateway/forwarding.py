@@ -20,13 +20,12 @@ from ledger.running.exchanges import (
     exchanges_in,
 )
 from ledger.running.limits import Stopped
-from ledger.running.redact import REDACTED, Redactor, Verbatim
+from ledger.running.redact import Redactor, Verbatim
 from ledger.running.usage import is_billed, total_usage, usage_of_a_failure
 from ledger.sandbox.gateway import apis, streams
-from ledger.sandbox.gateway.allowed import NotAllowed
 from ledger.sandbox.gateway.apis import APIS, ForwardedService, Providers
-from ledger.sandbox.gateway.case import CaseEnded, ModelCall, error_body
-from ledger.sandbox.gateway.server import MAX_BODY
+from ledger.sandbox.gateway.case import CaseEnded, ModelCall
+from ledger.sandbox.gateway.guard import Guard
 
 MAX_REPLY = 64 << 20  # a stream spends some 250 bytes on each token
 MAX_STORED = 12 << 20  # bytes of one attempt's exchanges, which must never be cut from its transcript
@@ -57,7 +56,7 @@ class ForwardedCalls:
         self._earlier = RecordedReplies(self._paid_for_earlier())
         self._usages: list[Usage | None] = []
         self._models: dict[str, None] = {}  # in the order in which they came
-        self._item_ids: set[str] = set()
+        self._guard = Guard(forwarding.max_calls)
         self._first_refusal: str | None = None
         self._was_turned_down = False  # its latest call
 
@@ -65,18 +64,19 @@ class ForwardedCalls:
         paid_for = []
         for transcript in self._turn.earlier:
             for exchange in sorted(exchanges_in(transcript), key=lambda exchange: exchange.call or 0):
-                is_as_it_came = self._forwarding.is_sandboxed or REDACTED not in (exchange.response or "")
-                if exchange.result == "answered" and is_as_it_came:
+                if exchange.result == "answered" and not exchange.redacted:
                     paid_for.append(exchange)
         return paid_for
 
     def answer(self, call: ModelCall) -> RecordedExchange:
-        if refusal := self._refusal(call):
-            return self._recorded(call, refusal)
+        if refusal := self._guard.refusal(call):
+            self._first_refusal = self._first_refusal or refusal.problem
+            self._was_turned_down = refusal.code is not Code.CALL_LIMIT
+            return self._recorded(call, refusal.of(call))
         with self._lock:
-            earlier = self._earlier.take(call.path, call.text)
+            earlier = self._earlier.take(call.path, self._log.without_secrets(call.text))
         if earlier is not None:
-            self._note_item_ids(ForwardedService(call.path).parsed(earlier.response or ""))
+            self._guard.note(apis.reply_in(earlier))
             return self._recorded(call, replace(earlier, request=call.text, result="reused", usage=None))
         try:
             return self._forward(call)
@@ -84,27 +84,6 @@ class ForwardedCalls:
             raise CaseEnded(STOPPED) from None
         except Unavailable as error:  # the key, the credit or the address, which would fail every case alike
             raise CaseEnded(Failure("interrupted", error.message, stop=error)) from None
-
-    def _refusal(self, call: ModelCall) -> RecordedExchange | None:
-        limit = self._forwarding.max_calls
-        if call.path not in APIS:
-            return self._refused(call, Code.BAD_INPUT, f"{call.path} is not forwarded, only {', '.join(APIS)}.")
-        if call.request is None:
-            return self._refused(call, Code.BAD_INPUT, f"POST a JSON object of up to {MAX_BODY >> 20} MiB.")
-        if limit is not None and call.number > limit:
-            return self._refused(call, Code.CALL_LIMIT, f"this case has used its calls (--max-calls {limit}).")
-        try:
-            APIS[call.path].check(call.request, self._item_ids)
-        except NotAllowed as error:
-            advice = "Drop it. To search as of the cutoff, use a tool of your own that calls brief.search or its URL."
-            return self._refused(call, Code.LIVE_WEB, f"{error}. {advice}")
-        return None
-
-    def _refused(self, call: ModelCall, code: Code, problem: str) -> RecordedExchange:
-        self._first_refusal = self._first_refusal or problem
-        self._was_turned_down = code is not Code.CALL_LIMIT
-        body = error_body(code, problem)
-        return RecordedExchange(path=call.path, request=call.text, status=400, response=body, result="refused")
 
     def _forward(self, call: ModelCall) -> RecordedExchange:
         assert call.request is not None, "or it was refused"
@@ -125,10 +104,11 @@ class ForwardedCalls:
         for exchange in self._forwarding.http.attempts(url, body, headers, service, self._deadline):
             sign = apis.sign_of_browsing(exchange.reply, body)
             tried = as_recorded(exchange, call.path, body, address, has_browsed=sign is not None)
-            self._note_item_ids(exchange.reply)
+            self._guard.note(exchange.reply)
             self._was_turned_down = exchange.is_turned_down
             response = self._for_the_agent(exchange, has_added_usage=body is not call.request)
-            last = self._recorded(call, replace(tried, request=call.text, response=response))
+            model = tried.model and self._keys.message(tried.model)
+            last = self._recorded(call, replace(tried, request=call.text, response=response, model=model))
             if sign is not None:
                 raise CaseEnded(browsed(sign))
             if exchange.stop is not None:
@@ -139,16 +119,16 @@ class ForwardedCalls:
         if exchange.whole is None:
             return None
         text = self._keys.body(exchange.whole)
+        if exchange.cause is not None:
+            text = self._keys.message(text)
         return streams.without_the_usage_chunk(text) if has_added_usage and streams.is_a_stream(text) else text
-
-    def _note_item_ids(self, reply: Any) -> None:
-        if isinstance(reply, dict):
-            self._item_ids.update(str(item.get("id")) for item in apis.output_items(reply))
 
     def _recorded(self, call: ModelCall, exchange: RecordedExchange) -> RecordedExchange:
         exchange = replace(exchange, call=call.number, unheard=call.http.has_hung_up())
         with self._lock:
             self._log.add(exchange)
+            if exchange.unheard and exchange.result == "answered":  # for the agent's next try
+                self._earlier.add(replace(exchange, request=self._log.without_secrets(exchange.request)))
             if exchange.model is not None:
                 self._models[exchange.model] = None
             is_bought = exchange.result in ("answered", "browsed") and not APIS[call.path].is_free

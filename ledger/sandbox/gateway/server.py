@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import h11
 
-MAX_BODY = 16 << 20
+from ledger.running.exchanges import MAX_REQUEST
+
 _MAX_CONNECTIONS = 128  # further ones wait
 _BETWEEN_LOOKS = 0.05  # seconds; not every system wakes a thread whose socket is shut down
 
@@ -26,6 +27,7 @@ class HttpReply(NamedTuple):
     status: int
     body: bytes = b""
     content_type: str = "application/json"
+    is_held_back: bool = False  # until the client hangs up. One that has only stopped sending still gets it
 
 
 class HttpServer:
@@ -80,9 +82,9 @@ class HttpServer:
         protocol = h11.Connection(h11.SERVER)
         while request := _next_request(protocol, connection):
             reply = self._handle(request)
+            while (reply is None or reply.is_held_back) and connection.recv(1 << 16):
+                pass
             if reply is None:
-                while connection.recv(1 << 16):
-                    pass
                 return
             headers = [
                 ("Content-Type", reply.content_type),
@@ -107,7 +109,7 @@ def _next_request(protocol: h11.Connection, connection: socket.socket) -> HttpRe
         elif isinstance(event, h11.Request):
             head = event
         elif isinstance(event, h11.Data):
-            if len(body) <= MAX_BODY:
+            if len(body) <= MAX_REQUEST:
                 body += event.data
         elif isinstance(event, h11.EndOfMessage) and head is not None:
             path, _, query = head.target.decode("latin-1").partition("?")
@@ -116,7 +118,7 @@ def _next_request(protocol: h11.Connection, connection: socket.socket) -> HttpRe
                 path=path,
                 query=query,
                 headers={name.decode(): value.decode("latin-1") for name, value in head.headers},
-                body=bytes(body) if len(body) <= MAX_BODY else None,
+                body=bytes(body) if len(body) <= MAX_REQUEST else None,
                 has_hung_up=lambda: _has_hung_up(connection),
             )
         else:

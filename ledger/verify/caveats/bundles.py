@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from ledger.codes import Code
-from ledger.core.bundles import Bundle, decode_bundle
+from ledger.core.bundles import decode_bundle, readable
 from ledger.core.fields import AgentPins
 from ledger.core.state import Case, State
 from ledger.errors import Finding
@@ -18,26 +18,27 @@ MANY_NAMES = 5
 _FEWEST = 3  # names, where a split has no more
 _MANY_SHORT_NAMES = 10
 _SHORT = 4  # characters. A name such as "17" or "x1" is in much code by chance
+_LONGEST = 32  # words of a question that are looked for
 _WORD = re.compile(r"[^\W_]+")
 
 Words = tuple[str, ...]
 
 
 def suspect_bundles(state: State, shown: Shown) -> Iterator[Finding]:
+    """A model's stored prompt counts as its bundle."""
     for name in shown.run_names:
-        agent = state.runs[name].agent
+        stored = state.runs[name].stored
         runs = [run for run in shown.runs if run.name == name and run.split.role == "held-out"]
-        if agent.bundle is None or not runs:
+        if stored is None or not runs:
             continue
         started_at = runs[0].started_at
         try:
-            bundle = decode_bundle(state.blob(agent.bundle))
+            named = cases_named(runs[0].agent, state.blob(stored), [case for run in runs for case in run.split.cases])
         except ValueError:
             message = f'run "{name}" has a bundle that cannot be read, so it could know more than its briefs'
             yield Finding(Code.OUTSIDE_INFORMATION, message, started_at)
             continue
-        named = cases_named(bundle, agent, [case for run in runs for case in run.split.cases])
-        what = f'an id or a question in the bundle or the config of run "{name}", which may hold its answer too'
+        what = f'an id or a question in the files or the config of run "{name}", which may hold its answer too'
         yield from about(Code.BUNDLE_NAMES_CASES, [(case, started_at) for case in named], what)
 
 
@@ -47,41 +48,52 @@ def unreproduced(state: State, shown: Shown) -> Iterator[Finding]:
         yield Finding(Code.SANDBOX_UNCHECKED, message)
 
 
-def cases_named(bundle: Bundle, agent: AgentPins, cases: Sequence[Case]) -> list[Case]:
+def cases_named(agent: AgentPins, stored: bytes, cases: Sequence[Case]) -> list[Case]:
     """Those whose id or question is in what the agent was given, if they are too many for chance.
 
     This finds a file of answers that was left in plain sight. Whoever means to can hide one.
+    It raises ValueError for a bundle that cannot be read.
     """
-    texts = [json.dumps([agent.config, bundle.entry.model_dump()], ensure_ascii=False)]
-    for file in bundle.files:
-        texts += [file.path, file.content.replace(b"\0", b"").decode(errors="replace")]  # UTF-16 too
-    words = _words("\n".join(texts))
-
-    ids = {case: _words(case.id) for case in cases}
-    questions = {case: _words(case.spec.question) for case in cases}
-    telling = _if_many(set(ids.values()), words) | _if_many(set(questions.values()), words)
+    ids = {case: _words(case.id)[:_LONGEST] for case in cases}
+    questions = {case: _words(case.spec.question)[:_LONGEST] for case in cases}
+    found = _occurring({*ids.values(), *questions.values()}, _texts_of(agent, stored))
+    telling = _if_many(set(ids.values()), found) | _if_many(set(questions.values()), found)
     return [case for case in cases if ids[case] in telling or questions[case] in telling]
+
+
+def _texts_of(agent: AgentPins, stored: bytes) -> Iterator[str]:
+    yield json.dumps(agent.config, ensure_ascii=False)
+    if agent.bundle is None:
+        yield readable(stored)
+        return
+    bundle = decode_bundle(stored)
+    yield bundle.entry.model_dump_json()
+    for file in bundle.files:
+        yield f"{file.path} {readable(file.content)}"
 
 
 def _words(text: str) -> Words:
     return tuple(_WORD.findall(text.casefold()))
 
 
-def _if_many(names: set[Words], words: Words) -> set[Words]:
-    """The names that occur among the words, or none if they are few. A question that many cases ask counts once."""
+def _if_many(names: set[Words], occurring: set[Words]) -> set[Words]:
+    """The names that occur, or none if they are few. A question that many cases ask counts once."""
     short = {name for name in names if len("".join(name)) <= _SHORT}
-    found = set(_occurring(names, words))
+    found = names & occurring
     if len(found & short) < max(_MANY_SHORT_NAMES, len(short) / 2):
         found -= short
     enough = max(_FEWEST, min(MANY_NAMES, len(names)))
     return found if len(found) >= enough else set()
 
 
-def _occurring(names: set[Words], words: Words) -> Iterable[Words]:
+def _occurring(names: set[Words], texts: Iterable[str]) -> set[Words]:
     lengths = defaultdict(set)  # of the names that begin with each word
     for name in names - {()}:
         lengths[name[0]].add(len(name))
-    for at, word in enumerate(words):
-        for length in lengths.get(word, ()):
-            if words[at : at + length] in names:
-                yield words[at : at + length]
+    found = set()
+    for words in map(_words, texts):
+        for at, word in enumerate(words):
+            for length in lengths.get(word, ()):
+                if words[at : at + length] in names:
+                    found.add(words[at : at + length])
+    return found

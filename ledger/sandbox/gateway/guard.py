@@ -1,0 +1,44 @@
+"""Which of a case's calls the gateway refuses. A reproduction works that out again, and takes no refusal on trust."""
+
+from typing import Any, NamedTuple
+
+from ledger.codes import Code
+from ledger.running.exchanges import MAX_REQUEST, RecordedExchange
+from ledger.sandbox.gateway.allowed import NotAllowed
+from ledger.sandbox.gateway.apis import APIS, output_items
+from ledger.sandbox.gateway.case import ModelCall, error_body
+
+
+class Refusal(NamedTuple):
+    code: Code
+    problem: str
+
+    def of(self, call: ModelCall) -> RecordedExchange:
+        body = error_body(self.code, self.problem)
+        return RecordedExchange(path=call.path, request=call.text, status=400, response=body, result="refused")
+
+
+class Guard:
+    """For one attempt."""
+
+    def __init__(self, max_calls: int | None) -> None:
+        self._max_calls = max_calls
+        self._item_ids: set[str] = set()
+
+    def refusal(self, call: ModelCall) -> Refusal | None:
+        if call.path not in APIS:
+            return Refusal(Code.BAD_INPUT, f"{call.path} is not forwarded, only {', '.join(APIS)}.")
+        if call.request is None:
+            return Refusal(Code.BAD_INPUT, f"POST a JSON object of up to {MAX_REQUEST >> 20} MiB.")
+        if self._max_calls is not None and call.number > self._max_calls:
+            return Refusal(Code.CALL_LIMIT, f"this case has used its calls (--max-calls {self._max_calls}).")
+        try:
+            APIS[call.path].check(call.request, self._item_ids)
+        except NotAllowed as error:
+            advice = "Drop it. To search as of the cutoff, use a tool of your own that calls brief.search or its URL."
+            return Refusal(Code.LIVE_WEB, f"{error}. {advice}")
+        return None
+
+    def note(self, reply: dict[str, Any]) -> None:
+        """A later request may refer to what is in a reply that the record has."""
+        self._item_ids.update(str(item.get("id")) for item in output_items(reply))
