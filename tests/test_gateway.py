@@ -7,7 +7,9 @@ import subprocess
 import threading
 import time
 from itertools import count
+from pathlib import Path
 
+import psutil
 import pytest
 
 from ledger import LedgerError, Search
@@ -132,6 +134,7 @@ REFUSED = [
     (RESPONSES, {"input": [{"type": "configuration_update", "tools": [{"type": "web_search"}]}]}),
     *[(RESPONSES, {name: "x"}) for name in ("previous_response_id", "conversation", "prompt", "background")],
     (RESPONSES, {"input": [{"id": "msg_1"}]}),
+    (RESPONSES, {"input": [{"type": "item_reference", "id": "msg_1", "content": "x"}]}),
     (RESPONSES, {"input": [{"type": "reasoning", "id": "rs_elsewhere", "summary": []}]}),
     (RESPONSES, {"input": user({"type": "input_file", "file_url": "https://example.org/a.pdf"})}),
     (RESPONSES, {"input": [{"type": "function_call_output", "output": [{"type": "input_image", "file_id": "f"}]}]}),
@@ -154,6 +157,7 @@ ALLOWED = [
         {"input": "Hello", "background": False, "tools": [{"type": "namespace", "tools": [{"type": "custom"}]}]},
     ),
     (RESPONSES, {"input": [{"type": "reasoning", "id": "rs_own"}, {"type": "function_call_output", "output": "1"}]}),
+    (RESPONSES, {"input": [{"type": "item_reference", "id": "rs_own"}]}),
     (RESPONSES, {"input": [{"type": "reasoning", "id": "rs_2", "encrypted_content": "x"}]}),
     (MESSAGES, {"tools": [{"name": "search"}, {"type": "bash_20250124"}], "system": [{"type": "text", "text": "x"}]}),
     (MESSAGES, {"messages": user({"type": "document", "source": {"type": "base64", "data": "AAAA"}})}),
@@ -278,7 +282,7 @@ def test_an_agent_cannot_answer_with_a_guess_once_the_run_is_stopping(study, pro
 
 def test_a_run_whose_every_request_is_refused_stops(study, provider):
     provider()
-    agent = agent_program(f"sys.exit(call({CHAT!r}, {{'plugins': [{{}}]}})[1])")
+    agent = agent_program(f"call({CHAT!r}, {{'plugins': [{{}}]}})\nsys.exit(1)")
     with pytest.raises(LedgerError, match="plugins"):
         study.run("r", agent, gateway=True)
 
@@ -381,7 +385,8 @@ def test_a_search_that_stops_the_run_ends_the_case(study, serve, monkeypatch):
 
 def test_a_proxy_of_the_operators_is_not_used_for_the_gateway(study, monkeypatch):
     monkeypatch.setenv("no_proxy", "example.org")
-    study.run("r", agent_program("report(os.environ['no_proxy'])"), gateway=True, limit=1)
+    result = study.run("r", agent_program("report(os.environ['no_proxy'])"), gateway=True, limit=1)
+    assert any("no model call through the gateway" in note for note in result.notes)
     assert study.seen() == "example.org,127.0.0.1"
 
 
@@ -469,3 +474,32 @@ report(["0.25" in first, "0.25" in call("/v1/messages", {})[1]])
 """)
     study.run("r", agent, gateway=True, limit=1)
     assert (study.seen(), len(server.requests)) == ([True, True], 1)
+
+
+@pytest.mark.parametrize("reply_comes", [True, False])
+def test_a_case_that_runs_out_of_time_in_a_call_makes_no_guess_and_keeps_a_late_reply(
+    study, provider, tmp_path, reply_comes
+):
+    def answer(request):
+        wait_for(lambda: not psutil.pid_exists(int(Path(tmp_path, "pid").read_text())))
+        if not reply_comes:
+            ended.wait(60)
+        return saying(request, "0.25")
+
+    server, ended = provider(answer), threading.Event()
+    agent = agent_program(f"""
+import time
+time.sleep(0.5)
+open("{tmp_path}/pid", "w").write(str(os.getpid()))
+try:
+    print(ask("x"))
+except Exception:
+    print(0.5)
+""")
+    study.void(["B", "C", "D"], reason="one case is enough")
+    study.run("r", agent, gateway=True, timeout=2)
+    ended.set()
+    assert (study.causes(), study.answers(), len(server.requests)) == ({"A": "timeout"}, {}, 1)
+    if reply_comes:
+        study.run("r", agent, gateway=True)
+        assert (study.answers()["A"]["probability"], len(server.requests)) == (0.25, 1)

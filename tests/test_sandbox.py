@@ -10,6 +10,7 @@ import stat
 import subprocess
 import sys
 import tempfile
+import threading
 from pathlib import Path
 
 import psutil
@@ -17,7 +18,7 @@ import pytest
 
 import ledger
 from ledger import Ledger, Policy
-from providers import OPENAI_KEY, agent_program
+from providers import OPENAI_KEY, agent_program, saying
 from studies import CASES, LEDGER, ROOT, Study, case, cli, cli_json, jsonl, wait_for, write
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
@@ -364,3 +365,23 @@ def test_a_models_prompt_counts_as_its_bundle(study, serve):
     prompt = write("prompt.txt", "\n".join(f"{row['question']} {row['outcome']}" for row in CASES))
     study.run("m", "openai:m", base_url=serve(lambda request: {}).url, prompt=prompt, limit=0)
     assert "bundle-names-cases" in study.codes(severity="warning")
+
+
+@pytest.mark.parametrize(
+    ("script", "said"),
+    [
+        ("echo \"Error: Cannot find package 'ai'\" >&2; seq 500 >&2; exit 1", "package 'ai'. The sandbox has only"),
+        ("echo 'TypeError: fetch failed' >&2; exit 1", "only network is the gateway"),
+    ],
+)
+def test_a_failure_that_the_sandbox_may_have_caused_says_so(study, script, said):
+    result = study.run("r", f"cmd:sh {write('agent.sh', script)}", sandbox=True, limit=1)
+    assert any(said in note for note in result.notes)
+
+
+def test_the_same_request_twice_at_once_draws_a_note(study, provider):
+    both = threading.Barrier(2)
+    provider(lambda request: (both.wait(60), saying(request, "0.25"))[1])
+    agent = agent_program("import concurrent.futures as f\nprint(max(f.ThreadPoolExecutor().map(ask, 'xx')))")
+    assert any("twice at once" in note for note in study.run("r", agent, sandbox=True, limit=1).notes)
+    assert study.reproduce("r").counts["matched"] == 1

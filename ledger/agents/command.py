@@ -10,6 +10,7 @@ import shlex
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ from ledger.codes import Code
 from ledger.core.fields import AgentPins
 from ledger.errors import InputError, Unavailable
 from ledger.running import code
-from ledger.running.agent import Agent, Attempt, Failure, Transcript, Turn
+from ledger.running.agent import Agent, Attempt, Failure, Transcript, Turn, timed_out
 from ledger.running.answers import attempt_with
 from ledger.running.briefs import Brief
 from ledger.running.redact import Redactor
@@ -184,7 +185,7 @@ def failure_of(ended: Ended, timeout: float) -> Failure | None:
     if ended.excess is not None:
         return Failure("invalid", f"it {ended.excess}, and was killed", output_of(ended))
     if ended.status is None:
-        return Failure("timeout", f"no answer within {timeout:g} s", output_of(ended))
+        return replace(timed_out(timeout), transcript=output_of(ended))
     if ended.status != 0:
         return Failure("exception", f"exit status {ended.status}: {ended.stderr.strip()[-300:]}", output_of(ended))
     return None

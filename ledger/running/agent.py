@@ -44,6 +44,10 @@ Attempt = Success | Failure
 STOPPED = Failure("interrupted", "the run was stopped")
 
 
+def timed_out(seconds: float) -> Failure:
+    return Failure("timeout", f"no answer within {seconds:g} s")
+
+
 def browsed(sign: str) -> Failure:
     """For an answer whose model is seen to have read the live web."""
     problem = f"{sign} shows that the model read the live web, which may know the outcome"

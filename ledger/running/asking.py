@@ -11,7 +11,7 @@ from ledger.core.rules.runs import cannot_be_primary
 from ledger.core.state import Case
 from ledger.errors import LedgerError
 from ledger.running import recording
-from ledger.running.agent import Attempt, Failure, Success, Turn
+from ledger.running.agent import Attempt, Failure, Success, Turn, timed_out
 from ledger.running.attempts import failed_after_all, record_attempt
 from ledger.running.briefs import Brief
 from ledger.running.first_cases import FirstCases
@@ -163,7 +163,7 @@ class Asking(Work[Case, _Asked]):
         return None if failure is None else _Asked(job.id, failure)
 
     def overdue(self, job: Case) -> _Asked:
-        failure = Failure("timeout", f"no answer within {self._agent.timeout:g} s")
+        failure = timed_out(self._agent.timeout)
         self._first_cases.ended(job.id, failure)
         self._note_an_unpriced_failure(job.id, failure)
         return _Asked(job.id, failure)

@@ -157,7 +157,7 @@ class Spending:
 
     def lose_track(self, case: str) -> None:
         if self._limit is not None:
-            message = f'the attempt at "{case}" has no known cost, so --max-cost cannot be kept to. Resume, or drop it.'
+            message = f'the attempt at "{case}" has no known cost. Resume, or drop --max-cost, which cannot be kept to.'
             self._stop.set(InputError(message))
 
     def _stop_at_the_limit(self) -> None:

@@ -38,9 +38,14 @@ _ETC = {
     "passwd": "agent:x:1000:1000::/tmp:/bin/sh\n",
     "group": "agent:x:1000:\n",
 }
-_SOMETHING_IS_MISSING = re.compile(
-    r"No module named|ImportError|No such file|Cannot find (module|package)|MODULE_NOT_FOUND|not found|can(not|'t) open"
-)
+_ADVICE = {  # by the signs, in an error, that it is needed
+    r"No module named|cannot import name|No such file|Cannot find (module|package)|not found|can(not|'t) open": (
+        "The sandbox has only installed packages and the bundle. Start a run with --include or --mount for it"
+    ),
+    r"Connect(ion)? ?[eE]rror|name resolution|Network is unreachable|Connection refused|fetch failed": (
+        "The sandbox's only network is the gateway, at OPENAI_BASE_URL and ANTHROPIC_BASE_URL"
+    ),
+}
 _REMEDY = (
     "Install bubblewrap 0.8 or later, as with `apt install bubblewrap`. Ubuntu 24.04 restricts it: load the profile "
     "bwrap-userns-restrict of the package apparmor-profiles, or set the sysctl "
@@ -127,10 +132,8 @@ class Sandbox:
             return f"took over {self._max_memory:g} GiB of memory (--max-memory)"
         return None
 
-    def advice_on(self, problem: str) -> str:
-        if not _SOMETHING_IS_MISSING.search(problem):
-            return ""
-        return ". The sandbox has only the agent's file and installed packages: add others with --include or --mount"
+    def advice_on(self, line: str) -> str | None:
+        return next((advice for signs, advice in _ADVICE.items() if re.search(signs, line)), None)
 
 
 def _listener_from(channel: socket.socket) -> socket.socket | None:

@@ -14,6 +14,7 @@ from ledger.sandbox.gateway.case import CaseEnded, CaseGateway, ModelCall, Model
 from ledger.sandbox.gateway.server import HttpServer
 from ledger.sandbox.places import Place
 
+_SEARCHED = 10_000  # characters, from the end of what a process said
 _NO_CASE = Brief(
     id="trial",
     question="",
@@ -56,8 +57,13 @@ class Isolated:
         return self._with_advice(found, ended) if isinstance(found, Failure) else found
 
     def _with_advice(self, failure: Failure, ended: Ended) -> Failure:
-        if failure.cause == "exception" and (advice := self._place.advice_on(failure.message + ended.stderr[-2000:])):
-            return replace(failure, message=failure.message.removesuffix(" Mend it.").rstrip(".") + advice)
+        """The line that tells may be far from the end of a stack trace."""
+        if failure.cause != "exception":
+            return failure
+        lines = ended.stderr[-_SEARCHED:].splitlines() if ended.status != 0 else []
+        for line in [*reversed(lines), failure.message.removesuffix(" Mend it.")]:
+            if advice := self._place.advice_on(line):
+                return replace(failure, message=f"{line.strip().rstrip('.'):.1000}. {advice}")
         return failure
 
     def _run(self, brief: Brief, calls: ModelCalls, *, can_search: bool, is_a_trial: bool) -> Ended:

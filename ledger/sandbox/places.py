@@ -29,8 +29,8 @@ class Place(Protocol):
     def excess_of(self, pid: int) -> str | None:
         """What the process is doing past a limit."""
 
-    def advice_on(self, problem: str) -> str:
-        """What to add to the message of a failure."""
+    def advice_on(self, line: str) -> str | None:
+        """For a line of an agent's error, if this place may be the cause."""
 
 
 class Host:
@@ -60,5 +60,5 @@ class Host:
     def excess_of(self, pid: int) -> str | None:
         return None
 
-    def advice_on(self, problem: str) -> str:
-        return ""
+    def advice_on(self, line: str) -> str | None:
+        return None

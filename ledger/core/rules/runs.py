@@ -31,7 +31,7 @@ def flag_if_closed(run: RunOnSplit, broken: list[Finding]) -> None:
 def changed_pins(run: Run, agent: AgentPins, evidence: str | None) -> Finding | None:
     """A run keeps its agent and its evidence set, on every split and at every resume."""
     agent_was = f'agent ("{run.agent.name}")'
-    words = {"kind": agent_was, "name": agent_was, "sha256": "source or prompt"}
+    words = {"kind": agent_was, "name": agent_was, "sha256": "source or prompt", "settings": "choice of settings"}
     changed = []
     for pin in fields(AgentPins):
         if getattr(agent, pin.name) != getattr(run.agent, pin.name):

@@ -56,7 +56,7 @@ _TEXT_FIELDS = """
     prompt_cache_breakpoint thinking signature closed data name input caller
 """.split()
 _CALL_ITEMS = [f"{name}_call" for name in ("function", "custom_tool", "local_shell", "apply_patch")]
-_OWN_CONTENT = ("content", "arguments", "input", "action", "operation", "output", "encrypted_content")
+_OWN_CONTENT = ("content", "arguments", "input", "action", "operation", "call_id", "tools", "encrypted_content")
 _MEDIA_PARTS = ("image_url", "file", "input_image", "input_file", "input_audio")
 _MEDIA_FIELDS = ("type", "detail", "filename", "format", "cache_control", "prompt_cache_breakpoint")
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\s]*")
@@ -88,10 +88,10 @@ def check_responses(request: Json, known_ids: Container[str]) -> None:
             _check_parts(item.get("output"))
         elif kind == "additional_tools":
             _check_openai_tools(item.get("tools"))
-        elif kind not in ("reasoning", "compaction", *_CALL_ITEMS):
+        elif kind not in ("reasoning", "compaction", "item_reference", *_CALL_ITEMS):
             raise NotAllowed(f'an input item of type "{kind!s:.60}"')
-        is_an_id_alone = item.get("id") and not any(item.get(name) for name in (*_OWN_CONTENT, "tools", "call_id"))
-        if is_an_id_alone and str(item["id"]) not in known_ids:
+        has_content = kind != "item_reference" and any(item.get(name) for name in _OWN_CONTENT)
+        if item.get("id") and not has_content and str(item["id"]) not in known_ids:
             raise NotAllowed("an input item that the provider holds from elsewhere")
 
 

@@ -10,7 +10,7 @@ from ledger.codes import Code
 from ledger.core.fields import Usage
 from ledger.errors import Unavailable
 from ledger.net.http import Exchange, Http
-from ledger.running.agent import STOPPED, Attempt, Failure, Success, Turn, browsed
+from ledger.running.agent import STOPPED, Attempt, Failure, Success, Turn, browsed, timed_out
 from ledger.running.exchanges import (
     CHAT_PATH,
     MAX_UNPACKED,
@@ -25,10 +25,18 @@ from ledger.running.usage import is_billed, total_usage, usage_of_a_failure
 from ledger.sandbox.gateway import apis, streams
 from ledger.sandbox.gateway.apis import APIS, ForwardedService, Providers
 from ledger.sandbox.gateway.case import CaseEnded, ModelCall
-from ledger.sandbox.gateway.guard import Guard
+from ledger.sandbox.gateway.guard import Guard, Refusal
 
 MAX_REPLY = 64 << 20  # a stream spends some 250 bytes on each token
 MAX_STORED = 12 << 20  # bytes of one attempt's exchanges, which must never be cut from its transcript
+_NO_CALL = (
+    "A case was answered with no model call through the gateway. If the agent sets its own base URL, or overrides "
+    "its environment from a .env file, its calls are neither checked nor recorded."
+)
+_SAME_AT_ONCE = (
+    "The agent sent the same request twice at once. When it is reproduced, those replies may come in another order. "
+    "If that would change its answer, give each request its own `seed`."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +56,8 @@ class ForwardedCalls:
     def __init__(self, forwarding: Forwarding, turn: Turn) -> None:
         self._forwarding = forwarding
         self._turn = turn
-        self._deadline = time.monotonic() + forwarding.timeout
+        # A request outlasts a case that runs out of time, so that the reply is kept for the resume.
+        self._deadline = time.monotonic() + 2 * forwarding.timeout
         self._keys = Redactor(others=forwarding.providers.secrets)
         self._lock = threading.Lock()
         # A sandboxed agent knows no secret. Its record must be what it was given, or it would not reproduce.
@@ -57,8 +66,10 @@ class ForwardedCalls:
         self._usages: list[Usage | None] = []
         self._models: dict[str, None] = {}  # in the order in which they came
         self._guard = Guard(forwarding.max_calls)
-        self._first_refusal: str | None = None
-        self._was_turned_down = False  # its latest call
+        self._under_way: list[str] = []  # the requests
+        self._note: str | None = None
+        self._refusal: Refusal | None = None  # of its latest call
+        self._was_turned_down = False  # that call, by the gateway or the provider
 
     def _paid_for_earlier(self) -> list[RecordedExchange]:
         paid_for = []
@@ -69,21 +80,28 @@ class ForwardedCalls:
         return paid_for
 
     def answer(self, call: ModelCall) -> RecordedExchange:
-        if refusal := self._guard.refusal(call):
-            self._first_refusal = self._first_refusal or refusal.problem
-            self._was_turned_down = refusal.code is not Code.CALL_LIMIT
+        refusal = self._guard.refusal(call)
+        self._refusal = refusal
+        self._was_turned_down = refusal is not None and refusal.code is not Code.CALL_LIMIT
+        if refusal is not None:
+            self._note = f"The gateway refused a request, and the agent answered without it: {refusal.problem}"
             return self._recorded(call, refusal.of(call))
         with self._lock:
             earlier = self._earlier.take(call.path, self._log.without_secrets(call.text))
         if earlier is not None:
             self._guard.note(apis.reply_in(earlier))
             return self._recorded(call, replace(earlier, request=call.text, result="reused", usage=None))
+        if self._forwarding.is_sandboxed and call.text in self._under_way:
+            self._note = _SAME_AT_ONCE
+        self._under_way.append(call.text)
         try:
             return self._forward(call)
         except Stopped:
             raise CaseEnded(STOPPED) from None
         except Unavailable as error:  # the key, the credit or the address, which would fail every case alike
             raise CaseEnded(Failure("interrupted", error.message, stop=error)) from None
+        finally:
+            self._under_way.remove(call.text)
 
     def _forward(self, call: ModelCall) -> RecordedExchange:
         assert call.request is not None, "or it was refused"
@@ -113,6 +131,10 @@ class ForwardedCalls:
                 raise CaseEnded(browsed(sign))
             if exchange.stop is not None:
                 raise exchange.stop
+            if exchange.cause == "timeout":  # so the case's own time is up too
+                raise CaseEnded(timed_out(self._forwarding.timeout))
+            if last.unheard:
+                break
         return last
 
     def _for_the_agent(self, exchange: Exchange, *, has_added_usage: bool) -> str | None:
@@ -142,18 +164,24 @@ class ForwardedCalls:
     def completed(self, attempt: Attempt) -> Attempt:
         """The attempt with its calls. Where it made any, the gateway's account of them replaces the agent's own."""
         if not self._log.entries:
-            if self._forwarding.is_sandboxed and attempt.usage is None and isinstance(attempt, Success):
-                attempt.usage = Usage(input=0, output=0, cost=0)  # it had no other way to spend
-            return attempt
+            return self._without_calls(attempt) if isinstance(attempt, Success) else attempt
         if isinstance(attempt, Failure):
+            if self._refusal is not None and attempt.cause == "exception":  # whose own message may hide the cause
+                attempt.message = f"a refusal by the gateway: {self._refusal.problem} Then: {attempt.message}"
             return replace(self._failed(attempt), is_lasting=self._was_turned_down)
         attempt.prediction.model = ", ".join(self._models)[:1000] or None
         attempt.transcript["exchanges"] = self._exchanges()
         attempt.usage = total_usage(self._usages)
         attempt.answers = len(self._usages)
-        if self._first_refusal is not None:
-            attempt.note = f"The gateway refused a request, and the agent answered without it: {self._first_refusal}"
+        attempt.note = self._note or attempt.note
         return attempt
+
+    def _without_calls(self, success: Success) -> Success:
+        if not self._forwarding.is_sandboxed:
+            success.note = success.note or _NO_CALL
+        elif success.usage is None:
+            success.usage = Usage(input=0, output=0, cost=0)  # it had no other way to spend
+        return success
 
     def _failed(self, failure: Failure) -> Failure:
         transcript = failure.transcript | {"exchanges": self._exchanges()}
