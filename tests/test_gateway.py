@@ -503,3 +503,23 @@ except Exception:
     if reply_comes:
         study.run("r", agent, gateway=True)
         assert (study.answers()["A"]["probability"], len(server.requests)) == (0.25, 1)
+
+
+def test_a_browsed_reply_counts_though_its_case_had_ended_already(study, provider, tmp_path):
+    def answer(request):
+        if b"slow" in request.raw:
+            wait_for(lambda: not psutil.pid_exists(int(Path(tmp_path, "pid").read_text())))
+            return chat_reply(request.json, "1", annotations=CITED)
+        wait_for(lambda: len(server.requests) == 2)
+        return saying(request, "0.25")
+
+    server = provider(answer)
+    agent = agent_program(f"""
+import threading
+open("{tmp_path}/pid", "w").write(str(os.getpid()))
+threading.Thread(target=ask, args=["slow"]).start()
+ask("spends the budget"), ask("is stopped")
+""")
+    with pytest.raises(LedgerError, match="live-web"):
+        study.run("r", agent, gateway=True, limit=1, max_cost=0.001)
+    assert study.causes() == {"A": "live-web"}

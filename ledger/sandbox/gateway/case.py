@@ -74,7 +74,9 @@ class CaseGateway:
         try:
             return self._route(request)
         except BaseException as error:  # it is raised again on the case's own thread
-            self.ended_by = self.ended_by or error
+            stops_the_run = isinstance(error, CaseEnded) and error.failure.stop is not None
+            if self.ended_by is None or stops_the_run:  # such as a browsed reply that was still under way
+                self.ended_by = error
             kill()
             return None
 
