@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -58,6 +59,31 @@ def test_a_programs_processes_end_when_the_command_does(study, tmp_path, stop):
         if any(b"Interrupt again" in line for line in process.stderr):
             process.send_signal(stop)
     wait_for(lambda: not any(map(is_alive, Path("pids").read_text().split())))
+
+
+KILLED_AS_THE_PROGRAM_STARTS = """
+import os, signal, subprocess, time
+from ledger.agents.processes import Process
+
+class Popen(subprocess.Popen):
+    def __init__(self, words, **options):
+        super().__init__(words, **options)
+        if "agent.sh" in words:
+            while not os.path.exists("pids"):
+                time.sleep(0.01)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+subprocess.Popen = Popen
+Process(["sh", "agent.sh"], b"", ".", os.environ)
+"""
+
+
+def test_a_program_ends_when_the_command_is_killed_in_the_act_of_starting_it():
+    write("agent.sh", "sleep 600 & echo $$ $! > new; mv new pids; wait")
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True) as bystander:
+        assert subprocess.run([sys.executable, "-c", KILLED_AS_THE_PROGRAM_STARTS]).returncode == -signal.SIGKILL
+        wait_for(lambda: not any(map(is_alive, Path("pids").read_text().split())))
+    assert bystander.returncode == 0
 
 
 @pytest.mark.parametrize(

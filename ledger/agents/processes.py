@@ -15,7 +15,19 @@ MAX_OUTPUT = 256 << 20  # a program that writes more to one stream is killed
 _BETWEEN_LOOKS = 0.1  # seconds
 _DRAIN = 1  # seconds for the rest of the output, which a process that left the group could hold open for ever
 # It is told a process group, and kills that when its input ends: as it does when we die, even of SIGKILL.
-_GUARD = ["/bin/sh", "-c", 'read group || exit; read nothing; kill -s KILL -- "-$group"']
+# We may die between starting the program and naming it. The guard's stdout is the private file that is the
+# program's stdin, so that on Linux it can then find the program by that.
+_GUARD = """
+if read group; then
+    read nothing
+    kill -s KILL -- "-$group"
+else
+    cd /proc || exit
+    for pid in [0-9]*; do
+        if [ "$pid/fd/0" -ef self/fd/1 ]; then kill -s KILL -- "-$pid"; fi
+    done
+fi
+"""
 
 
 class Ended(NamedTuple):
@@ -37,11 +49,11 @@ class Process:
         pass_fds: Sequence[int] = (),
     ) -> None:
         self._excess: str | None = None
-        self._guard = _start_guard()
-        try:
-            with TemporaryFile() as given:  # a file, so that a program need not read it all
-                given.write(stdin)
-                given.seek(0)
+        with TemporaryFile() as given:  # a file, so that a program need not read it all
+            given.write(stdin)
+            given.seek(0)
+            self._guard = _start_guard(given)
+            try:
                 self._process = subprocess.Popen(
                     words,
                     bufsize=0,
@@ -53,9 +65,9 @@ class Process:
                     start_new_session=True,
                     pass_fds=pass_fds,
                 )
-        except BaseException:
-            self._dismiss_guard()
-            raise
+            except BaseException:
+                self._dismiss_guard()
+                raise
         if self._guard is not None and self._guard.stdin is not None:
             self._guard.stdin.write(b"%d\n" % self._process.pid)
         assert self._process.stdout and self._process.stderr
@@ -93,13 +105,18 @@ class Process:
                 self._guard.kill()
 
 
-def _start_guard() -> "subprocess.Popen[bytes] | None":
+def _start_guard(programs_input: IO[bytes]) -> "subprocess.Popen[bytes] | None":
     """In a session of its own, so that no signal for our terminal or our group reaches it."""
     if os.name != "posix":
         return None
-    quiet = subprocess.DEVNULL
     return subprocess.Popen(
-        _GUARD, bufsize=0, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, env={}, start_new_session=True
+        ["/bin/sh", "-c", _GUARD],
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=programs_input,
+        stderr=subprocess.DEVNULL,
+        env={},
+        start_new_session=True,
     )
 
 
