@@ -136,17 +136,17 @@ class Ledger:
         split: str | None = None,
         show: Sequence[str] = (),
         tag: Sequence[str] = (),
-        lead_days: int | None = None,
+        lead_days: int | Sequence[int] | None = None,
         split_at: date | str | None = None,
         dry_run: bool = False,
         skip_sealed: bool = False,
         reading: Reading = _PLAIN,
     ) -> Result:
-        """Declare cases, and seal their `outcome` column if they have one."""
+        """Declare cases, and seal their `outcome` column if they have one. Several `lead_days` give a case each."""
         from ledger.files.cases import Layout
         from ledger.study.cases import declare
 
-        layout = Layout(split=split, show=_many(show), tag=_many(tag), lead_days=lead_days)
+        layout = Layout(split=split, show=_many(show), tag=_many(tag), lead_days=_many(lead_days))
         return declare(
             self._workspace, cases, reading, layout, split_at=split_at, dry_run=dry_run, skip_sealed=skip_sealed
         )
@@ -382,6 +382,7 @@ class Ledger:
         self,
         *runs: str,
         split: Sequence[str] = (),
+        shared: bool = False,
         kind: str | None = None,
         metric: str | None = None,
         average_over: str | None = None,
@@ -393,6 +394,7 @@ class Ledger:
         options = CompareOptions(
             runs=runs,
             splits=_many(split),
+            shared=shared,
             kind=kind,
             metric=metric,
             average_over=average_over,

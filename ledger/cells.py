@@ -8,7 +8,7 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -17,6 +17,11 @@ from typing import Any
 from ledger import jsontext
 
 _NUMBER = re.compile(r"([+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]{1,3})?) ?(%?)")
+_PLAIN_QUANTITY = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+# Digits in threes with one separator, then perhaps decimals after another.
+_GROUPED = re.compile(
+    r"(?P<whole>[+-]?[1-9][0-9]{0,2}(?P<by>[,. '\u2019])[0-9]{3}((?P=by)[0-9]{3})*)(?!(?P=by))(?P<rest>[.,][0-9]+)?"
+)
 _NOT_FINITE = re.compile(r"nan|-?inf(inity)?", re.IGNORECASE)
 _WHOLE = re.compile(r"[0-9]+[.,]0")
 _MANGLED = re.compile(r"[0-9]([.,][0-9]+)?E\+[0-9]{2}")
@@ -94,6 +99,25 @@ def number(cell: Any, percent: bool = False) -> float | None:
     return value
 
 
+def quantity(cell: Any) -> float | None:
+    """Any finite number, such as -12.5, 1e6, 1,234.5 or 12,5. Adding 0.0 turns -0.0 into 0.0."""
+    if type(cell) is float and math.isfinite(cell):
+        return cell + 0.0
+    found = text(cell)
+    if found is None or is_nothing(found):
+        return None
+    digits = unicodedata.normalize("NFKC", found).replace("\N{MINUS SIGN}", "-")
+    if not _PLAIN_QUANTITY.fullmatch(digits) and (grouped := _GROUPED.fullmatch(digits)):
+        if grouped["rest"] is None and digits.count(",") == 1:
+            either = f"{digits.replace(',', '')} or {digits.replace(',', '.')}"
+            raise ValueError(f'"{found:.60}" could be {either}. Write one of those')
+        digits = grouped["whole"].replace(grouped["by"], "") + (grouped["rest"] or "")
+    digits = digits.replace(",", ".")
+    if not _PLAIN_QUANTITY.fullmatch(digits) or not math.isfinite(float(digits)):
+        raise ValueError(f'"{found:.60}" is not a number. Give a plain one, with no unit')
+    return float(digits) + 0.0
+
+
 def truth(cell: Any) -> float | None:
     """The outcome of a binary case."""
     found = text(cell)
@@ -126,6 +150,29 @@ def structure(cell: Any) -> Any:
     return cell.tolist() if hasattr(cell, "tolist") else cell
 
 
+def items(cell: Any) -> Sequence[Any]:
+    """Those of a list, or of a text that joins them with "|"."""
+    given = structure(cell)
+    if isinstance(given, list | tuple):
+        return given
+    if isinstance(given, Mapping):
+        raise ValueError("this is an object, where a list of numbers is needed")
+    return (text(given) or "").split("|")
+
+
+def is_empty(cell: Any) -> bool:
+    given = structure(cell)
+    if isinstance(given, list | tuple | Mapping):
+        return len(given) == 0
+    return is_nothing(text(given))
+
+
+def _filled(number: float | None) -> float:
+    if number is None:
+        raise ValueError("one of its numbers is empty. Fill it in, or leave it out")
+    return number
+
+
 def anything(cell: Any) -> Any:
     """A custom value. In a table, a cell that reads as JSON is that JSON; any other is free text."""
     if not isinstance(cell, str):
@@ -152,6 +199,9 @@ class Cells:
 
     percent: bool = False
 
+    text = staticmethod(text)
+    is_empty = staticmethod(is_empty)
+    quantity = staticmethod(quantity)
     truth = staticmethod(truth)
     option = staticmethod(option)
     anything = staticmethod(anything)
@@ -170,3 +220,38 @@ class Cells:
         if len(shares) < len(given):
             raise ValueError("an option is named twice. Give each one probability")
         return shares
+
+    def structure(self, cell: Any) -> Any:
+        """As the function of that name, but a pandas series keeps its index."""
+        return dict(cell.items()) if hasattr(cell, "items") else structure(cell)
+
+    def chance(self, cell: Any) -> float:
+        """A level or a point of a cdf, without the error of a sum of floats, as in 0.15000000000000002."""
+        return round(_filled(self.probability(round(cell, 12) if isinstance(cell, float) else cell)), 12)
+
+    def chances(self, cell: Any) -> list[float]:
+        return [self.chance(item) for item in items(cell)]
+
+    def quantities(self, cell: Any) -> list[float]:
+        return [_filled(quantity(item)) for item in items(cell)]
+
+    def by_level(self, cell: Any, levels: Sequence[float]) -> dict[float, float]:
+        """Quantiles, from an object by level, or from a list with one for each of the case's `levels`."""
+        given = self.structure(cell)
+        if not isinstance(given, Mapping):
+            quantiles = self.quantities(given)
+            if len(quantiles) != len(levels):
+                raise ValueError(
+                    f"the case has {len(levels)} levels, so give that many quantiles, or give them by level"
+                )
+            return dict(zip(levels, quantiles, strict=True))
+        by_level = {self.level(name): _filled(quantity(value)) for name, value in given.items()}
+        if len(by_level) < len(given):
+            raise ValueError("a level is named twice. Give each one quantile")
+        return by_level
+
+    def level(self, cell: Any) -> float:
+        try:
+            return self.chance(cell)
+        except ValueError:
+            raise ValueError(f'"{cell!s:.60}" is not a level. Write one as 0.05 or 5%') from None

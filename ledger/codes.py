@@ -105,6 +105,9 @@ class Code(StrEnum):
     UNBLINDED_RUN = "unblinded-run", "warning", None
     THIN_STRATUM = "thin-stratum", "warning", None
     SMALL_STRATA = "small-strata", "warning", None
+    MIXED_GROUP = "mixed-group", "warning", None
+    LOOSE_RANGE = "loose-range", "warning", None
+    LATE_FORECAST = "late-forecast", "warning", None
     ADDED_CASES = "added-cases", "warning", None
     PENDING_SEALED = "pending-sealed", "warning", None
     GROUP_ACROSS_CLUSTERS = "group-across-clusters", "warning", None
@@ -128,6 +131,8 @@ class Code(StrEnum):
 
     # Nothing is amiss, but whoever reads a score should know this. A note is among the caveats, and is no finding.
     AVERAGED = "averaged", "note", None
+    SCALED = "scaled", "note", None
+    OUTSIDE_RANGE = "outside-range", "note", None
     GIVEN_AWAY = "given-away", "note", None
     NO_OUTCOME = "no-outcome", "note", None
     NO_ANSWER = "no-answer", "note", None

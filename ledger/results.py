@@ -47,7 +47,8 @@ class Notes(list[Note]):
         self._announced = len(self)
 
     def texts(self) -> list[str]:
-        return [str(note) for note in self]
+        """Each once, since the rounds of a tournament can give the same ones."""
+        return list(dict.fromkeys(str(note) for note in self))
 
 
 @dataclass

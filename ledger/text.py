@@ -56,3 +56,9 @@ def averaging(tag: str | None) -> str:
 def metric_label(name: str, is_custom: bool) -> str:
     """A custom metric can have any name, a built-in one's too."""
     return f"{name} (custom)" if is_custom else name
+
+
+def splits_label(joined: str) -> str:
+    """Pooled splits, whose names are joined by "+". Of many, the first and the last."""
+    names = joined.split("+")
+    return joined if len(names) <= 4 else f"{names[0]}+…+{names[-1]}"

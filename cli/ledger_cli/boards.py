@@ -3,9 +3,9 @@
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ledger.text import averaging, count, dollars
+from ledger.text import averaging, count, dollars, splits_label
 from ledger_cli.output import line, records, table
-from ledger_cli.render import caveats, formatted, interval, metric_of, share
+from ledger_cli.render import caveats, formatted, in_short, interval, metric_of, share
 
 if TYPE_CHECKING:
     from ledger.analysis.compare import Comparison
@@ -40,8 +40,9 @@ def worded(found: "Comparison", decimals: int = 6) -> WordedBoard:
     tiers = []
     for tier, of_tier in groupby(standings, key=lambda standing: standing["tier"]):
         tiers.append(WordedTier(TIER_HEADINGS.get(tier), [_standing(standing, decimals) for standing in of_tier]))
+    splits = splits_label(found["split"])
     return WordedBoard(
-        title=f"{found['split']}: {metric_of(found)}, {averaging(found['average_over'])}; lower is better",
+        title=f"{splits}: {metric_of(found)}, {averaging(found['average_over'])}; lower is better",
         counts=(
             f"{count(counts['declared'], 'case')} declared: {counts['scored']:,} scored, "
             f"{counts['voided']:,} voided, {counts['unresolved']:,} unresolved"
@@ -108,8 +109,9 @@ def comparison(found: "Comparison") -> None:
         line("\n" + "\n".join(board.difference))
     if found.get("movers"):
         line("\nThe cases that moved it most:")
-        rows = [
-            [row["case"], row["share"], row["a"], row["b"], row["outcome"], row["question"]] for row in found["movers"]
-        ]
+        rows = []
+        for row in found["movers"]:
+            a, b = in_short(found["kind"], row["a"]), in_short(found["kind"], row["b"])
+            rows.append([row["case"], row["share"], a, b, row["outcome"], row["question"]])
         table(["case", "share", found["a"], found["b"], "outcome", "question"], rows)
     caveats(found["caveats"])

@@ -56,6 +56,13 @@ def _json(context: click.Context, option: click.Parameter, text: str | None) -> 
         raise click.BadParameter(f"it is not JSON ({error}).") from None
 
 
+def whole_numbers(context: click.Context, option: click.Parameter, text: str | None) -> list[int] | None:
+    try:
+        return None if text is None else [int(number) for number in text.split(",")]
+    except ValueError:
+        raise click.BadParameter("give a whole number, or several as in 28,14,7.") from None
+
+
 def _once(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> str | None:
     if len(values) > 1:
         raise click.BadParameter("this command takes one. Run it once for each.")
@@ -99,16 +106,20 @@ prediction_file = together(
     file,
     _skip_unknown,
     flag("--percent", "Read bare probabilities as percentages."),
-    click.option("--aggregate", type=click.Choice(["median", "mean"]), help="Combine several rows for one case."),
+    click.option(
+        "--aggregate",
+        type=click.Choice(["median", "mean", "last"]),
+        help="Combine a case's forecasts, or take the last that was made by its cutoff.",
+    ),
 )
 skip_sealed = flag("--skip-sealed", "Leave cases that are already sealed alone.")
-one_split = split("Default: the only held-out split.")
+split_or_rounds = split("A name, or a pattern such as 'week-*'. Default: the only held-out split.")
 scorers = click.option(
     "--scorer", "scorers", multiple=True, metavar="FILE.py:FUNCTION", help="Run this pinned metric or reward function."
 )
 max_memory = click.option("--max-memory", type=float, metavar="GIB", help="For each case in the sandbox. Default: 2.")
 run_options = together(
-    one_split,
+    split_or_rounds,
     click.option("--evidence", metavar="SET", help="The evidence set that the agent is shown."),
     click.option("--config", metavar="JSON", callback=_json, help="Settings to pin. An agent receives them."),
     flag("--unblinded", "Record an exploratory run, after outcomes are known."),

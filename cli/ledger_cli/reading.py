@@ -13,7 +13,10 @@ from ledger_cli import options as opt
 
 _averaging = click.option("--average-over", metavar="TAG|none", help="Instead of the plan's averaging.")
 _pooling = click.option(
-    "--split", multiple=True, metavar="NAME", help="Only this split. Several of one role are pooled."
+    "--split",
+    multiple=True,
+    metavar="NAME",
+    help="Only this split, or those that match, as in 'week-*'. Several are pooled.",
 )
 
 
@@ -31,10 +34,14 @@ def score(as_json: bool, **options: Any) -> None:
 @click.argument("path", required=False)
 @click.option("--at", type=int, metavar="SEQ", help="As of this event.")
 @click.option(
-    "--metric", multiple=True, metavar="M", help="brier, log, accuracy, auc, ece or decomposition. Default: the plan's."
+    "--metric",
+    multiple=True,
+    metavar="M",
+    help="brier, log, accuracy, auc, ece or decomposition; for numeric cases, scaled-wis, wis, coverage or ece. "
+    "Default: the plan's.",
 )
 @_averaging
-@click.option("--by", metavar="TAG", help="One row for each value of this tag.")
+@click.option("--by", metavar="TAG", help="One row for each value of this tag, or each horizon, cutoff or group.")
 @_pooling
 @opt.flag("--per-case", "Also give each case's score.")
 @opt.scorers
@@ -49,10 +56,13 @@ def replay(as_json: bool, **options: Any) -> None:
 @click.command()
 @click.argument("runs", nargs=-1)
 @_pooling
+@opt.flag("--shared", "Pool only the splits on which all the runs have a score, and name the rest.")
 @click.option(
-    "--kind", type=click.Choice(["binary", "categorical", "custom"]), help="Where the cases are of several kinds."
+    "--kind",
+    type=click.Choice(["binary", "categorical", "custom", "numeric"]),
+    help="Where the cases are of several kinds.",
 )
-@click.option("--metric", type=click.Choice(["brier", "log"]), help="Default: the plan's.")
+@click.option("--metric", type=click.Choice(["brier", "log", "scaled-wis", "wis"]), help="Default: the plan's.")
 @_averaging
 @click.option("--baseline", metavar="RUN", help="For skill. Default: a base-rate run, else uniform answers.")
 @opt.flag("--different-evidence", "The difference in saved evidence is the experiment.")

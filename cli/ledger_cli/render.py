@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from textwrap import fill
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ledger.text import averaging, count, listed, metric_label, some
+from ledger.text import averaging, count, listed, metric_label, some, splits_label
 from ledger_cli.output import cell, emit, line, notes, records, say, table
 
 if TYPE_CHECKING:
     from ledger.analysis.audit import Audit
+    from ledger.core.fields import KindName
     from ledger.errors import FindingDict
     from ledger.study.status import Status
     from ledger.study.views import ShownCase
@@ -22,7 +23,7 @@ Found = TypeVar("Found", bound=Mapping[str, Any])
 _MOST_FINDINGS = 50
 # The fields of an event that its line shows, in this order.
 _GIST = (
-    "case run split mode status probability probabilities value opening outcome "
+    "case run split mode status probability probabilities quantiles value opening outcome "
     "cause message reason rationale unseen query origin key size abandoned format"
 ).split()
 
@@ -38,6 +39,12 @@ def show(found: Found, as_json: bool, as_text: Callable[[Found], None]) -> None:
 def metric_of(row: Mapping[str, Any]) -> str:
     label = metric_label(row["metric"], row["custom_metric"])
     return f"{label} (exploratory)" if row.get("exploratory") else label
+
+
+def in_short(kind: "KindName", prediction: Any) -> Any:
+    from ledger.core.kinds import KINDS
+
+    return None if prediction is None else KINDS[kind].in_short(prediction)
 
 
 def caveats(found: Sequence["FindingDict"]) -> None:
@@ -56,6 +63,7 @@ def scores(found: Mapping[str, Any]) -> None:
     line(f"Scores, {averaging(rows[0]['average_over'])}")
     for row in rows:
         row["metric"] = metric_of(row)
+        row["split"] = splits_label(row["split"])
     columns = ["run", "split", "mode"]
     if "by" in rows[0]:
         columns += ["kind", "tag"]
@@ -66,6 +74,8 @@ def scores(found: Mapping[str, Any]) -> None:
     if found.get("cases"):
         line()
         cases = [row | {"metric": metric_label(row["metric"], row["custom_metric"])} for row in found["cases"]]
+        for row in cases:
+            row["prediction"] = in_short(row["kind"], row["prediction"])
         records(cases, ["run", "mode", "case", "status", "metric", "score", "outcome", "prediction"])
     caveats(found["caveats"])
 
@@ -214,7 +224,10 @@ def status(found: "Status") -> None:
 
 
 def brief(found: Mapping[str, Any]) -> None:
-    table(["field", "value"], [[name, value] for name, value in found.items() if value and name != "evidence"])
+    table(
+        ["field", "value"],
+        [[name, value] for name, value in found.items() if (value or value == 0) and name != "evidence"],
+    )
     for document in found["evidence"]:
         about = [f"[{document['id']}]", document["indexed_at"] or "no index time", document["title"], document["url"]]
         line(f"\n{'  '.join(part for part in about if part)}\n{document['text']}")

@@ -18,7 +18,7 @@ _SOURCES = "ariselabs, corpus:PATH, saved:DIR or MODULE:OBJECT."
 @click.command()
 @click.option("--source", required=True, metavar="SOURCE", help=_SOURCES)
 @click.option("--name", default="default", metavar="SET", help="The evidence set to fill. Default: default.")
-@opt.split("Default: every split.")
+@opt.split("A name, or a pattern such as 'week-*'. Default: every split.")
 @click.option("--base-url", metavar="URL", help="Another scheme and host for ariselabs.")
 @opt.flag("--dry-run", "Count the requests, and send none.")
 @click.option("--price", type=float, metavar="X", help="The price of one request, to give the cost.")
@@ -134,7 +134,7 @@ def predict(as_json: bool, **options: Any) -> None:
 
 @click.command()
 @click.argument("name")
-@opt.split("Default: every split on which it is open.")
+@opt.split("A name or a pattern. Default: every split on which it is open.")
 @opt.flag("--abandon", "Also keep it off leaderboards. Audits still count it.")
 @opt.common
 def close(as_json: bool, **options: Any) -> None:

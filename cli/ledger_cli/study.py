@@ -57,7 +57,9 @@ def _made(ledger: "Ledger", as_json: bool) -> None:
     default="uniform",
     help="How a missing answer counts. Default: uniform.",
 )
-@click.option("--average-over", metavar="TAG", help="Give each value of this tag the same weight.")
+@click.option(
+    "--average-over", metavar="TAG", help="Weigh alike each value of this tag, or each horizon, cutoff or group."
+)
 @click.option("--custodian", metavar="PUBLIC_KEY", help="The key that alone seals and reveals. Default: yours.")
 @click.option("--custom-metric", metavar="FILE.py:FUNCTION", help="The metric for custom cases.")
 @click.option("--worst", type=float, metavar="X", help="The custom metric's worst score.")
@@ -89,7 +91,12 @@ def fork(new: str, as_json: bool, **options: Any) -> None:
 @click.option("--split-at", metavar="DATE", help="Split by time into train, dev-straddle and test.")
 @click.option("--show", multiple=True, metavar="COLUMN", help="Put this column in the brief's context.")
 @click.option("--tag", multiple=True, metavar="COLUMN", help="Keep this column for grouping, hidden from agents.")
-@click.option("--lead-days", type=int, metavar="N", help="Put each cutoff N days before `resolves`.")
+@click.option(
+    "--lead-days",
+    metavar="N[,N...]",
+    callback=opt.whole_numbers,
+    help="Put each cutoff N days before `resolves`. Several give a case each, with the id ID@CUTOFF.",
+)
 @opt.flag("--dry-run", "Check the file and write nothing.")
 @opt.skip_sealed
 @opt.file
@@ -116,7 +123,7 @@ def seal(as_json: bool, **options: Any) -> None:
 
 @click.command()
 @click.argument("outcomes", metavar="[FILE]", required=False)
-@opt.one_split
+@opt.split_or_rounds
 @opt.flag("--close-runs", "First close the blind runs that are in the way.")
 @opt.flag("--force", "Reveal a held-out split that has no run.")
 @click.option("--restored", metavar="REASON", help="Reveal on a backup that lacks an earlier reveal. This is reported.")
@@ -136,7 +143,7 @@ def reveal(as_json: bool, **options: Any) -> None:
 @click.argument("cases", metavar="CASE...", nargs=-1)
 @click.option("--reason", required=True, metavar="TEXT", help="Why. It is recorded.")
 @opt.flag("--given-away", "Void the cases of --split that a reveal has given away.")
-@opt.one_split
+@opt.split("For --given-away. Default: the only held-out split.")
 @opt.common
 def void(as_json: bool, **options: Any) -> None:
     """Take cases out of the scores, on the record."""

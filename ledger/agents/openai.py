@@ -141,7 +141,8 @@ class ChatCompletions(ChatRequests):
     def connect(self) -> None:
         """Raise now if there is no usable key or proxy."""
         self._server.headers()
-        self._connection = _Connection(self._timeout, self._retries, self._rate, self._stop)
+        if self._connection is None:  # else an earlier round has made it
+            self._connection = _Connection(self._timeout, self._retries, self._rate, self._stop)
         self._connection.http.prepare()
 
     def close(self) -> None:

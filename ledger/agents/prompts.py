@@ -55,11 +55,16 @@ def messages(template: str, brief: Brief, searches: int = 0) -> list[dict[str, s
         "evidence": listed(brief.evidence),
     }
     text = _SLOT.sub(lambda match: slots[match[1]], template)
+    about = KINDS[brief.kind].about(brief)
+    if about and "{question}" in template:
+        text += f"\n\n{about}"
     if added := _form_of_the_answer(template, brief, searches):
         text += f"\n\n{added}"
     if "{question}" in template:
         return [{"role": "user", "content": text}]
     case = "\n".join(f"{title}: {slots[name]}" for name, title in _LINES.items() if slots[name])
+    if about:
+        case += f"\n{about}"
     case += "".join(f"\n\n{title}:\n{slots[name]}" for name, title in _SECTIONS.items() if slots[name])
     return [{"role": "system", "content": text}, {"role": "user", "content": case}]
 

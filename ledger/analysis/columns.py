@@ -29,6 +29,9 @@ class CaseRow(TypedDict):
     revealed_seq: int | None
     voided_seq: int | None
     void_reason: str | None
+    low: float | None
+    high: float | None
+    levels: list[float] | None
 
 
 class EvidenceRow(TypedDict):
@@ -107,6 +110,7 @@ class PredictionRow(TypedDict):
     reasoning_tokens: int | None
     cost: float | None
     transcript_withheld: bool
+    made_at: str | None
 
 
 class OutcomeRow(TypedDict):

@@ -1,5 +1,6 @@
-"""Accuracy, AUC, calibration and the Brier decomposition. Cases weigh as they do in the score."""
+"""Accuracy, coverage, AUC, calibration and the Brier decomposition. Cases weigh as they do in the score."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -30,13 +31,9 @@ class Bin(NamedTuple):
 
 
 def _forecast(each: CaseScore, metric: Metric) -> Any:
-    """A missing answer counts by the plan: as uniform, or as sure and wrong."""
-    case = each.case
-    if each.prediction is not None:
-        return each.prediction
-    if metric.imputes_uniform:
-        return case.kind.uniform(case.spec)
-    return case.kind.sure_and_wrong(case.spec, case.outcome)
+    if each.prediction is None:
+        return scoring.stand_in(metric, each.case, each.case.outcome)
+    return each.prediction
 
 
 def accuracies(scores: Sequence[CaseScore], metric: Metric) -> list[CaseScore]:
@@ -49,13 +46,28 @@ def accuracies(scores: Sequence[CaseScore], metric: Metric) -> list[CaseScore]:
     return found
 
 
+def coverages(scores: Sequence[CaseScore], metric: Metric) -> dict[str, list[CaseScore]]:
+    """By its width, the cases that have each central interval. A score is 1 if that holds the outcome, and else 0."""
+    by_width = defaultdict(list)
+    for each in scores:
+        case = each.case
+        if each.score is None:
+            for width in case.kind.interval_widths(case.spec):
+                by_width[width].append(each)
+        else:
+            holds = case.kind.intervals_hold(case.spec, _forecast(each, metric), case.outcome)
+            for width, is_inside in zip(case.kind.interval_widths(case.spec), holds, strict=True):
+                by_width[width].append(each._replace(score=1.0 if is_inside else 0.0))
+    return {width: by_width[width] for width in sorted(by_width, key=float)}
+
+
 def yes_no_questions(scores: Sequence[CaseScore], metric: Metric, tag: str | None) -> YesNoQuestions:
-    """Of the scored cases. Each option of a case is a question."""
+    """Of the scored cases. Each option or level of a case is a question."""
     scored = [each for each in scores if each.score is not None]
     weight_of = scoring.weigher([each.case for each in scored], tag)
     rows = []
     for each in scored:
-        for question in each.case.kind.yes_no_questions(_forecast(each, metric), each.case.outcome):
+        for question in each.case.kind.yes_no_questions(each.case.spec, _forecast(each, metric), each.case.outcome):
             rows.append((question.probability, question.happened, weight_of(each.case)))
     return YesNoQuestions(*np.array(rows, dtype=float).reshape(-1, 3).T)
 

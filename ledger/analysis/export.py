@@ -11,7 +11,7 @@ from ledger import jsontext
 from ledger.analysis.tables import TABLES
 from ledger.core.state import State
 from ledger.errors import InputError
-from ledger.running.briefs import Brief, brief_of, documents_or_marks, in_cutoff_order
+from ledger.running.briefs import OF_A_RANGE, Brief, brief_of, documents_or_marks, in_cutoff_order
 from ledger.text import visible
 from ledger.verify.names import split_named
 from ledger.verify.replay import Replay
@@ -31,7 +31,8 @@ def exported(replay: Replay, what: str, split: str | None, evidence: str) -> Exp
     if what == "briefs":
         ordered = in_cutoff_order(case for case in cases if not case.is_voided)
         briefs = (brief_of(replay.store, case, evidence, read=documents_or_marks).to_dict() for case in ordered)
-        return Exported(list(Brief.model_fields), briefs)
+        has_range = any(case.kind.has_range for case in ordered)
+        return Exported([name for name in Brief.model_fields if has_range or name not in OF_A_RANGE], briefs)
     if what == "events":
         if split:
             raise InputError("events are exported whole, so that their chain can be checked. Drop --split.")
@@ -80,7 +81,7 @@ def write(file: TextIO, form: str, table: Exported) -> None:
     writer = csv.writer(file)
     writer.writerow(table.columns)
     for row in table.rows:
-        writer.writerow([_csv_cell(row[column]) for column in table.columns])
+        writer.writerow([_csv_cell(row.get(column)) for column in table.columns])
 
 
 def _csv_cell(value: Any) -> Any:

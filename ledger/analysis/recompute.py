@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, NotRequired, cast
 
 from ledger.analysis.selection import ShownScore, averaging, method_of, shown_apart, tag_named
-from ledger.core import scoring
-from ledger.core.kinds import Kind
+from ledger.core import scoring, tags
+from ledger.core.kinds import KINDS, Kind
 from ledger.core.metrics import Figures, Metric
 from ledger.core.scoring import CaseScore, CountedAs
 from ledger.core.state import State
@@ -18,9 +18,8 @@ from ledger.text import some
 from ledger.verify.caveats import Caveats
 from ledger.verify.pooling import PooledRun, ScoreLabel, needs_scorer, runs_on, shown_pooled, splits_to_pool
 
-PROPER = ("brier", "log")
 DECOMPOSITION = ("reliability", "resolution", "uncertainty", "remainder")
-METRICS = (*PROPER, "accuracy", "auc", "ece", "decomposition")
+METRICS = tuple(dict.fromkeys(name for kind in KINDS.values() for name in (*kind.metrics, *kind.diagnostics)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,11 +75,12 @@ def recompute(state: State, head: Checkpoint, options: ReplayOptions, notes: Not
             planned = state.metric(kind)
             if planned.function is None:
                 without_scorer = planned
-            elif kind.has_probabilities and options.metrics:
-                for name in dict.fromkeys(options.metrics):
-                    rows.add(run, kind, name)
-            else:
-                rows.add(run, kind, planned.name)
+                continue
+            its_own = [name for name in dict.fromkeys(options.metrics) if name in (*kind.metrics, *kind.diagnostics)]
+            if options.metrics and not its_own:
+                notes.info(f"The {kind.name} cases have no {some(options.metrics)}, so they have the plan's metric.")
+            for name in its_own or [planned.name]:
+                rows.add(run, kind, name)
     if without_scorer:
         notes.warn(f"left out: {needs_scorer(without_scorer).message}")
     caveats = Caveats(state).listed(shown)
@@ -101,48 +101,29 @@ class _RecomputedRows:
 
     def add(self, run: PooledRun, kind: Kind, name: str) -> None:
         """The rows for one of `METRICS`, or for the kind's own metric. A diagnostic imputes as the plan's does."""
-        metric = self.state.metric(kind, name if name in PROPER else None)
-        scores = run.case_scores(kind, metric)
-        is_accuracy = name == "accuracy" and name != metric.name  # a custom metric may be named so
-        if is_accuracy:
-            from ledger.analysis.diagnostics import accuracies  # NumPy is slow to load
-
-            scores = accuracies(scores, metric)
+        metric = self.state.metric(kind, name if name in kind.metrics else None)
+        by_metric = _case_by_case(run.case_scores(kind, metric), kind, name, metric)
         label = run.label(kind)
         is_planned = name == self.state.metric(kind).name
 
         exploratory = not is_planned or self.tag != self.state.plan.average_over or self.by is not None
-        parts: dict[str | None, list[CaseScore]] = {None: scores} if self.by is None else _by_tag(scores, self.by)
-        for value, part in parts.items():
-            for figures in self._figures(part, name, metric):
-                row = cast(
-                    RecomputedScore, {**label, "exploratory": exploratory, **figures, **method_of(metric, self.tag)}
-                )
-                if self.by is not None:
-                    row["by"] = self.by
-                    row["tag"] = value
-                self.scores.append(row)
+        for shown_as, scores in by_metric.items():
+            parts = {None: scores} if self.by is None else _by_tag(self.state, scores, self.by)
+            for value, part in parts.items():
+                for figures in self._figures(part, kind, shown_as, metric):
+                    method = method_of(metric, self.tag)
+                    row = cast(RecomputedScore, {**label, "exploratory": exploratory, **figures, **method})
+                    if self.by is not None:
+                        row["by"] = self.by
+                        row["tag"] = value
+                    self.scores.append(row)
+            if self.per_case and not _is_of_all_cases_together(kind, name):
+                self.cases += [_case_row(label, shown_as, metric, each, is_planned=is_planned) for each in scores]
 
-        if self.per_case and (name == metric.name or is_accuracy):
-            for each in scores:
-                self.cases.append(
-                    {
-                        **label,
-                        "metric": name,
-                        "custom_metric": metric.is_custom,
-                        "exploratory": not is_planned,
-                        "case": each.case.id,
-                        "status": each.status,
-                        "prediction": each.prediction,
-                        "outcome": each.case.outcome,
-                        "score": each.score,
-                    }
-                )
-
-    def _figures(self, scores: list[CaseScore], name: str, metric: Metric) -> list[Figures]:
+    def _figures(self, scores: list[CaseScore], kind: Kind, name: str, metric: Metric) -> list[Figures]:
         if name == metric.name:
             return [scoring.figures(scores, metric, self.tag)]
-        if name == "accuracy":
+        if not _is_of_all_cases_together(kind, name):
             return [{**scoring.figures(scores, metric, self.tag), "metric": name, "worst_case": None}]
         from ledger.analysis import diagnostics  # NumPy is slow to load
 
@@ -155,9 +136,42 @@ class _RecomputedRows:
         ]
 
 
-def _by_tag(scores: list[CaseScore], tag: str) -> dict[str | None, list[CaseScore]]:
+def _is_of_all_cases_together(kind: Kind, name: str) -> bool:
+    """A custom metric may have the name of a diagnostic."""
+    return name in kind.diagnostics and name in ("auc", "ece", "decomposition")
+
+
+def _case_by_case(scores: list[CaseScore], kind: Kind, name: str, metric: Metric) -> dict[str, list[CaseScore]]:
+    """Each case's value of a metric, under the name that its rows have. Coverage has one for each interval."""
+    if name not in kind.diagnostics or _is_of_all_cases_together(kind, name):
+        return {name: scores}
+    from ledger.analysis import diagnostics  # NumPy is slow to load
+
+    if name == "accuracy":
+        return {name: diagnostics.accuracies(scores, metric)}
+    return {f"{name}-{width}": inside for width, inside in diagnostics.coverages(scores, metric).items()}
+
+
+def _case_row(label: ScoreLabel, name: str, metric: Metric, each: CaseScore, *, is_planned: bool) -> RecomputedCase:
+    return {
+        **label,
+        "metric": name,
+        "custom_metric": metric.is_custom,
+        "exploratory": not is_planned,
+        "case": each.case.id,
+        "status": each.status,
+        "prediction": each.prediction,
+        "outcome": each.case.outcome,
+        "score": each.score,
+    }
+
+
+def _by_tag(state: State, scores: list[CaseScore], tag: str) -> dict[str | None, list[CaseScore]]:
     """In the order of the tag's values, after the cases that lack it."""
     parts = defaultdict(list)
     for each in scores:
         parts[each.case.tag(tag)].append(each)
-    return {value: parts[value] for value in sorted(parts, key=lambda value: value or "")}
+    values = sorted(parts, key=lambda value: value or "")
+    if tag == tags.HORIZON and tag not in state.tag_names:
+        values.sort(key=lambda value: int(value or 0))
+    return {value: parts[value] for value in values}

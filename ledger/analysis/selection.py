@@ -2,7 +2,7 @@
 
 from typing import TypedDict
 
-from ledger.core import scoring
+from ledger.core import scoring, tags
 from ledger.core.kinds import Kind
 from ledger.core.metrics import Figures, Metric
 from ledger.core.state import RunOnSplit, State
@@ -54,7 +54,7 @@ def averaging(state: State, name: str | None) -> str | None:
 
 
 def tag_named(state: State, name: str) -> str:
-    known = {tag for case in state.cases.values() for tag in case.spec.tags or ()}
+    known = state.tag_names.union(tags.BUILT_IN)
     if name not in known:
-        raise InputError(f'no case has the tag "{name}". The tags are: {some(sorted(known), 20) or "none"}.')
+        raise InputError(f'no case has the tag "{name}". The tags are: {some(sorted(known), 20)}.')
     return name

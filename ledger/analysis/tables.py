@@ -56,6 +56,9 @@ def case_rows(replay: Replay) -> Iterator[CaseRow]:
             "revealed_seq": case.revealed_at,
             "voided_seq": case.voided_at,
             "void_reason": None if case.voided_at is None else history[case.voided_at]["data"].reason,
+            "low": spec.low,
+            "high": spec.high,
+            "levels": list(spec.levels) or None,
         }
 
 
@@ -200,6 +203,7 @@ def prediction_rows(replay: Replay) -> Iterator[PredictionRow]:
             "reasoning_tokens": data.usage.get("reasoning", 0) if data.usage else None,
             "cost": data.usage.get("cost") if data.usage else None,
             "transcript_withheld": data.transcript in replay.log.withheld,
+            "made_at": data.made_at,
         }
 
 

@@ -4,13 +4,14 @@ Each raises ValueError if it has no prediction for the case.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ledger.cells import Cells
 from ledger.core import scoring
-from ledger.core.fields import AgentPins
+from ledger.core.fields import AgentPins, Shape
 from ledger.core.kinds import Kind
+from ledger.core.kinds.base import Example
 from ledger.core.metrics import Metric
 from ledger.core.scoring import CaseScore
 from ledger.core.state import Case, State
@@ -35,6 +36,9 @@ class Likeness(NamedTuple):
         return cls(case.kind, frozenset(case.spec.options))
 
 
+BaseRates = Mapping[Likeness, Callable[[Shape], Any]]
+
+
 def argument_of(agent: AgentPins) -> str:
     """The column, or the runs joined by commas."""
     return agent.name.removeprefix(f"{agent.kind}:")
@@ -51,29 +55,26 @@ def uniform_score(scores: Sequence[CaseScore], metric: Metric, tag: str | None) 
     return scoring.average([(case, scoring.score_of(metric, case, uniform(case), case.outcome)) for case in cases], tag)
 
 
-def base_rates(state: State, before: int | None = None) -> dict[Likeness, Any]:
+def base_rates(state: State, before: int | None = None) -> BaseRates:
     """From the outcomes of the unvoided training cases, as they stand now or stood before an event."""
-    outcomes = defaultdict(list)
-    examples = {}
+    examples = defaultdict(list)
     for case in state.training_cases():
         outcome = case.counted_outcome(before)
         if outcome is not None and case.kind.has_mean:
-            likeness = Likeness.of(case)
-            outcomes[likeness].append(outcome)
-            examples[likeness] = case
-    return {likeness: case.kind.base_rate(case.spec, outcomes[likeness]) for likeness, case in examples.items()}
+            examples[Likeness.of(case)].append(Example(case.spec, outcome))
+    return {likeness: likeness.kind.base_rate(alike) for likeness, alike in examples.items()}
 
 
-def base_rate(case: Case, rates: Mapping[Likeness, Any]) -> Any:
+def base_rate(case: Case, rates: BaseRates) -> Any:
     likeness = Likeness.of(case)
     if likeness not in rates:
-        raise ValueError("no training case has these options")
-    return rates[likeness]
+        raise ValueError("no training case has this kind and these options")
+    return rates[likeness](case.spec)
 
 
 def cell_of(case: Case, name: str) -> Any:
-    """A tag or a shown column."""
-    return case.tag(name) or (case.spec.context or {}).get(name)
+    """A declared tag or a shown column."""
+    return (case.spec.tags or {}).get(name) or (case.spec.context or {}).get(name)
 
 
 def column(case: Case, name: str) -> Any:

@@ -29,6 +29,7 @@ from ledger.core.fields import (
     SearchStatus,
     Strict,
     Text,
+    Time,
     Usage,
 )
 
@@ -125,6 +126,9 @@ class Declared(Data):
     kind: KindName
     resolves: Day | None = None
     options: tuple[Name, ...] = ()
+    low: float | None = None
+    high: float | None = None
+    levels: tuple[float, ...] = ()
     queries: tuple[Text, ...] = ()
     group: Name | None = None
     cluster: Name | None = None
@@ -259,7 +263,10 @@ class Closed(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Committed(Data):
-    """The prediction is in `probability`, `probabilities` or `value`: the `field` of its case's kind."""
+    """The prediction is in `probability`, `probabilities`, `quantiles` or `value`: the `field` of its case's kind.
+
+    `made_at` is when an imported one was made, by its file's word. Of several that were combined, it is the latest's.
+    """
 
     TYPE = EventType(
         "prediction.committed", writers=Writers.OPERATORS, blobs=("transcript",), keys=(), scope=LookupScope.ANSWERS
@@ -268,7 +275,9 @@ class Committed(Data):
     run: Name
     probability: float | None = None
     probabilities: dict[str, float] | None = None
+    quantiles: dict[str, float] | None = None
     value: Any = None
+    made_at: Time | None = None
     confidence: float | None = None
     rationale: str | None = None
     cites: tuple[str, ...] = ()

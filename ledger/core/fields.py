@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import Annotated, Any, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired, Protocol
 
 from pydantic import ConfigDict, Field, StringConstraints
 from typing_extensions import TypedDict  # before Python 3.12, pydantic takes no other
 
 from ledger import identity
 
-LARGEST = 1e100  # of a custom score or reward, so that sums and squares stay finite
+LARGEST = 1e100  # of a custom score, a reward or a numeric value, so that sums and squares stay finite
 
 # Only real Gregorian days match, so days and times compare correctly as text.
 _LEAP = "(?:[0-9]{2}(?:0[48]|[2468][048]|[13579][26])|(?:0[48]|[2468][048]|[13579][26])00)"
@@ -26,7 +26,7 @@ Text = Annotated[str, StringConstraints(min_length=1)]
 PublicKey = Annotated[str, StringConstraints(pattern=identity.PATTERN)]
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 Origin = Annotated[str, StringConstraints(pattern="^[!-*,-~]{1,255}$")]  # printable ASCII but space and "+"
-KindName = Literal["binary", "categorical", "custom"]
+KindName = Literal["binary", "categorical", "custom", "numeric"]
 Mode = Literal["blind", "unblinded", "training"]
 SearchStatus = Literal["ok", "empty", "degraded", "failed"]
 AnchorKind = Literal["tsa", "witness"]
@@ -37,6 +37,21 @@ STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
 def digest(source: bytes) -> str:
     """The hash that pins a source file. Line ends do not count, so that any checkout has the same one."""
     return sha256(source.replace(b"\r\n", b"\n")).hexdigest()
+
+
+class Shape(Protocol):
+    """What a kind needs to know of a case. A declaration has it, and so does a brief."""
+
+    @property
+    def kind(self) -> KindName: ...
+    @property
+    def options(self) -> tuple[str, ...]: ...
+    @property
+    def low(self) -> float | None: ...
+    @property
+    def high(self) -> float | None: ...
+    @property
+    def levels(self) -> tuple[float, ...]: ...
 
 
 class Strict:

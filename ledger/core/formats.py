@@ -24,9 +24,13 @@ PREDICTIONS_UNREDACTED = 2
 ALL_ARGUMENTS_PINNED = 2
 # A model's requests are worded as they are today, so that its recorded replies can be served again.
 MODELS_REPRODUCIBLE = 2
+# The plan can average over a built-in tag, which no case declares.
+BUILT_IN_TAGS = 2
 
 # The optional fields that format 2 adds, by event type.
 ADDED_FIELDS = {
+    "case.declared": ("low", "high", "levels"),  # and with them the kind that needs them
+    "prediction.committed": ("quantiles", "made_at"),
     "evidence.fetched": ("corpus", "live"),
     "evidence.reused": ("search",),
     "run.started": ("stored",),  # and with it `bundle` and `mounts` in its agent, which a rule ties to it

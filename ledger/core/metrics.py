@@ -5,7 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypedDict
 
-from ledger.core.fields import LARGEST, Counts, PinnedFunction
+from ledger.core.fields import LARGEST, Counts, PinnedFunction, Shape
 
 Scorer = Callable[[Any, Any], float]  # of a prediction and an outcome
 
@@ -23,8 +23,9 @@ class Metric:
     """Lower is better. A missing answer counts as the uniform answer if `imputes_uniform`, and else as `worst`."""
 
     name: str
-    function: Scorer | None  # None for a custom metric that the caller did not supply
-    worst: float
+    # Of a case, a prediction and an outcome. None for a custom metric that the caller did not supply.
+    function: Callable[[Shape, Any, Any], float] | None
+    worst: float  # infinite only for a metric that is never recorded or gated
     imputes_uniform: bool
     is_custom: bool
 

@@ -5,7 +5,7 @@ Sums use `math.fsum`, so that a recorded score depends on no library and on no o
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from math import fsum, sqrt
+from math import fsum, inf, sqrt
 from typing import Any, Literal, NamedTuple
 
 from ledger.core import formats
@@ -34,11 +34,18 @@ class StandardError(NamedTuple):
 
 def score_of(metric: Metric, case: Case, prediction: Any, outcome: Any) -> float:
     """A prediction of None is a missing answer. Without the metric's function, every score is its worst."""
-    if prediction is None and metric.imputes_uniform:
-        prediction = case.kind.uniform(case.spec)
+    if prediction is None and (metric.imputes_uniform or metric.worst == inf):
+        prediction = stand_in(metric, case, outcome)
     if prediction is None or metric.function is None:
         return metric.worst
-    return metric.function(prediction, outcome)
+    return metric.function(case.spec, prediction, outcome)
+
+
+def stand_in(metric: Metric, case: Case, outcome: Any) -> Any:
+    """The prediction that a missing answer counts as, by the plan."""
+    if metric.imputes_uniform:
+        return case.kind.uniform(case.spec)
+    return case.kind.sure_and_wrong(case.spec, outcome)
 
 
 def case_scores(run: RunOnSplit, kind: Kind, metric: Metric) -> list[CaseScore]:
@@ -134,6 +141,8 @@ def standard_error(values: Sequence[CaseValue], tag: str | None, format: int = f
 
 def _worst_case(scores: Sequence[CaseScore], metric: Metric, tag: str | None, format: int) -> float | None:
     """The average if every case that was imputed, is unresolved or counts as voided late had the worst score."""
+    if metric.worst == inf:
+        return None
     values = []
     for case, status, _, score in scores:
         if status == "answered" and score is not None:
@@ -182,6 +191,6 @@ def rewards(
         metric = metrics[case.kind]
         if metric.function is None:
             return None
-        score = metric.worst if prediction is None else metric.function(prediction, case.outcome)
+        score = metric.worst if prediction is None else metric.function(case.spec, prediction, case.outcome)
         found.append(0.0 - score)  # a plain minus would turn a perfect score into -0.0
     return found

@@ -10,6 +10,7 @@ from hashlib import sha256
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from ledger.core import events as ev
+from ledger.core import tags
 from ledger.core.fields import AgentPins, Mode, Plan, SearchStatus
 from ledger.core.kinds import Kind
 from ledger.core.metrics import Figures, Metric, Scorers
@@ -37,6 +38,11 @@ def group_name(spec: ev.Declared) -> str:
     if spec.group is not None:
         return spec.group
     return "q-" + sha256(f"{spec.resolves or ''}\n{spec.question}".encode()).hexdigest()[:16]
+
+
+def is_late(time: str | None, cutoff: str) -> bool:
+    """Whether a time is after the end of the cutoff day, in UTC."""
+    return time is not None and time[:10] > cutoff
 
 
 def is_final(status: SearchStatus) -> bool:
@@ -101,6 +107,7 @@ class SavedSearch(NamedTuple):
 class Split:
     name: str
     role: Role
+    tag_names: set[str]  # the very set that `State.tag_names` is
     cases: list["Case"] = field(default_factory=list)
     runs: dict[str, "RunOnSplit"] = field(default_factory=dict)  # by the run's name
     seen_kinds: set[Kind] = field(default_factory=set)
@@ -272,6 +279,9 @@ class Case:
         return self.spec.resolves or self.spec.cutoff
 
     def tag(self, name: str) -> str | None:
+        """A built-in tag gives way to a declared one of that name, on any case of the ledger."""
+        if name not in self.split.tag_names:
+            return tags.built_in(name, self.spec, self.group.name)
         return self.spec.tags.get(name) if self.spec.tags else None
 
     def search(self, evidence: str | None, query: str, before: int | None = None) -> SavedSearch | None:
@@ -334,6 +344,7 @@ class RunOnSplit:
     failed_at: dict[str, int] = field(default_factory=dict)  # the latest failure, by case
     browsed_at: dict[str, int] = field(default_factory=dict)  # the latest failure for reading the live web, by case
     own_searches: dict[str, list[SavedSearch]] = field(default_factory=dict)  # that its agent asked for, by case
+    made_late: list[str] = field(default_factory=list)  # the cases whose prediction has a `made_at` after the cutoff
     citing_unseen: set[str] = field(default_factory=set)  # the cases on which it cites what it was not shown
     scored_at: dict[Kind, int] = field(default_factory=dict)  # the latest recorded score
     replayed: dict[Kind, Figures] = field(default_factory=dict)  # what the replay gave for that score
@@ -417,6 +428,7 @@ class State:
     granted: set[str] = field(default_factory=set)  # the keys whose grants are in force
     predictors: set[str] = field(default_factory=set)  # the actors that predicted, took a reward or named a primary run
     cases: dict[str, Case] = field(default_factory=dict)
+    tag_names: set[str] = field(default_factory=set)  # that any case declares
     groups: dict[str, Group] = field(default_factory=dict)
     splits: dict[str, Split] = field(default_factory=dict)
     runs: dict[str, Run] = field(default_factory=dict)

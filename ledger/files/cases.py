@@ -4,23 +4,28 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import cache
-from typing import Any
+from itertools import cycle
+from typing import Any, NamedTuple
 
 from ledger import cells, jsontext
+from ledger.cells import Cells
 from ledger.core import events as ev
+from ledger.core import tags as built_in_tags
 from ledger.core.fields import KindName
 from ledger.core.kinds import KINDS, default_kind
-from ledger.core.state import role_of
+from ledger.core.state import State, role_of
 from ledger.errors import InputError
 from ledger.files import forecastbench, nested
-from ledger.files.answers import outcomes_in
 from ledger.files.dates import Dates, Moment
 from ledger.files.formats import Input
 from ledger.files.options import Reading
+from ledger.files.outcomes import outcomes_in
 from ledger.files.rows import Cases
+from ledger.files.sheet import plain_name
 from ledger.files.table import Table, load
 from ledger.running.sources import content_id
 from ledger.text import count, some
+from ledger.writer.trajectories import id_at
 
 FIELDS = (
     "id",
@@ -29,6 +34,9 @@ FIELDS = (
     "resolves",
     "query",
     "options",
+    "low",
+    "high",
+    "levels",
     "kind",
     "group",
     "cluster",
@@ -45,11 +53,10 @@ class Layout:
     split: str | None
     show: Sequence[str]
     tag: Sequence[str]
-    lead_days: int | None
+    lead_days: Sequence[int]
 
 
-def read_cases(source: Input, reading: Reading, layout: Layout, planned_tag: str | None) -> Cases:
-    """The tag that the plan averages over is kept without being asked for."""
+def read_cases(source: Input, reading: Reading, layout: Layout, state: State) -> Cases:
     sheet = load(source, reading, FIELDS, [*layout.show, *layout.tag])
     shown = list(layout.show)
     tagged = list(layout.tag)
@@ -59,7 +66,10 @@ def read_cases(source: Input, reading: Reading, layout: Layout, planned_tag: str
         shown = [*forecastbench.SHOWN, *shown]
         tagged = [*forecastbench.TAGS, *tagged]
     table = Table(sheet, reading)
-    if planned_tag and planned_tag not in tagged and table.title(planned_tag):
+    if len(layout.lead_days) > 1:
+        table.take([row for row in range(table.size) for _ in layout.lead_days])
+    planned_tag = state.plan.average_over
+    if planned_tag and planned_tag not in tagged and _holds_the_planned_tag(table, planned_tag, state):
         tagged.append(planned_tag)
         sheet.notes.info(f'Kept the column "{planned_tag}" as a tag, which is public, since the plan averages over it.')
 
@@ -80,6 +90,8 @@ def read_cases(source: Input, reading: Reading, layout: Layout, planned_tag: str
     dropped = [] if due else [title for title in sheet.columns if title not in kept]
     if dropped:
         sheet.notes.info(f"Dropped the columns {some(dropped, 30)}. Keep one with --show or --tag.")
+    if {"low", "high"} <= {plain_name(title) for title in dropped}:
+        sheet.notes.info("If low and high are the ranges of numeric cases, those need --set kind=numeric.")
     return Cases(
         specs=specs,
         place=table.place,
@@ -90,14 +102,29 @@ def read_cases(source: Input, reading: Reading, layout: Layout, planned_tag: str
     )
 
 
+def _holds_the_planned_tag(table: Table, tag: str, state: State) -> bool:
+    """Such a column is kept without being asked for, unless the built-in tag of that name serves."""
+    if not table.title(tag):
+        return False
+    if tag not in built_in_tags.BUILT_IN or tag in state.tag_names:
+        return True
+    is_the_field = tag in FIELDS and table.sources(tag) == [tag]
+    return not state.cases and not is_the_field
+
+
 def _specs(table: Table, dates: Dates, layout: Layout, shown: list[str], tagged: list[str]) -> list[ev.Declared]:
     questions = table.filled("question", table.parse("question", table.need("question", " or --set"), cells.text))
     resolves = table.optional("resolves", dates.day)
     cutoffs = _cutoffs(table, dates, resolves, layout.lead_days)
-    ids = _ids(table, questions, cutoffs)
+    if len(layout.lead_days) > 1:
+        of_questions = _ids(table, questions, table.filled("resolves", resolves))
+        ids = [id_at(name, cutoff) for name, cutoff in zip(of_questions, cutoffs, strict=True)]
+    else:
+        ids = _ids(table, questions, cutoffs)
     options = table.optional("options", nested.listing)
     splits = _splits(table, layout.split)
-    kinds = table.optional("kind", _kind)
+    kinds = _kinds(table, options)
+    scales = _scales(table, kinds)
     queries = table.optional("query", _queries)
     groups = table.optional("group", cells.label)
     clusters = table.optional("cluster", cells.label)
@@ -109,9 +136,12 @@ def _specs(table: Table, dates: Dates, layout: Layout, shown: list[str], tagged:
             question=questions[row],
             cutoff=cutoffs[row],
             split=splits[row],
-            kind=kinds[row] or default_kind(has_options=options[row] is not None),
+            kind=kinds[row],
             resolves=resolves[row],
             options=options[row] or (),
+            low=scales[row].low,
+            high=scales[row].high,
+            levels=scales[row].levels,
             queries=queries[row] or (),
             group=groups[row],
             cluster=clusters[row],
@@ -122,20 +152,66 @@ def _specs(table: Table, dates: Dates, layout: Layout, shown: list[str], tagged:
     ]
 
 
-def _ids(table: Table, questions: list[str], cutoffs: list[str]) -> list[str]:
+def _kinds(table: Table, options: list[tuple[str, ...] | None]) -> list[KindName]:
+    """Columns that are only named low and high, as prices and temperatures are, do not make a case numeric."""
+    named = table.optional("kind", _kind)
+    lows = table.need("low") if table.is_asked_for("low") else [None] * table.size
+    kinds = []
+    for kind, its_options, low in zip(named, options, lows, strict=True):
+        has_range = low is not None and not cells.is_empty(low)
+        kinds.append(kind or default_kind(has_options=its_options is not None, has_range=has_range))
+    return kinds
+
+
+class _Scale(NamedTuple):
+    low: float | None = None
+    high: float | None = None
+    levels: tuple[float, ...] = ()
+
+
+def _scales(table: Table, kinds: list[KindName]) -> list[_Scale]:
+    """These cells are not read in the rows of kinds that have no range."""
+    with_a_range = [KINDS[kind].has_range for kind in kinds]
+    if not any(with_a_range):
+        return [_Scale()] * table.size
+
+    def read(field: str, column: list[Any], parse: Callable[[Any], Any]) -> list[Any]:
+        cells_to_read = [cell if is_read else None for cell, is_read in zip(column, with_a_range, strict=True)]
+        return table.parse(field, cells_to_read, parse)
+
+    lows = read("low", table.need("low", " or --set low=NUMBER"), cells.quantity)
+    highs = read("high", table.need("high", " or --set high=NUMBER"), cells.quantity)
+    levels = read("levels", table.raw("levels") or [None] * table.size, _levels)
+    return [_Scale(lows[row], highs[row], levels[row] or KINDS[kind].default_levels) for row, kind in enumerate(kinds)]
+
+
+def _levels(cell: Any) -> tuple[float, ...]:
+    """In any order. A text with no "|" joins them with commas or spaces."""
+    if cells.is_empty(cell):
+        return ()
+    given = cells.structure(cell)
+    if isinstance(given, str) and "|" not in given:
+        given = given.replace(",", " ").split()
+    return tuple(sorted(Cells().level(level) for level in cells.items(given)))
+
+
+def _ids(table: Table, questions: list[str], days: list[str]) -> list[str]:
     given = table.raw("id")
     if given is None:
-        return [content_id(question, cutoff) for question, cutoff in zip(questions, cutoffs, strict=True)]
+        return [content_id(question, day) for question, day in zip(questions, days, strict=True)]
     return table.filled("id", table.parse("id", given, cells.label))
 
 
-def _cutoffs(table: Table, dates: Dates, resolves: list[str | None], lead_days: int | None) -> list[str]:
+def _cutoffs(table: Table, dates: Dates, resolves: list[str | None], lead_days: Sequence[int]) -> list[str]:
     """A file has few distinct days, so each is worked out once."""
-    if lead_days is not None:
+    if lead_days:
         if table.raw("cutoff") is not None:
             raise InputError(f"{table.sheet.name} has a cutoff already. Drop --lead-days, or pass --map cutoff=")
         table.need("resolves", ", since --lead-days counts back from it")
-        return table.parse("resolves", table.filled("resolves", resolves), cache(lambda day: _before(day, lead_days)))
+        days_and_leads = list(
+            zip(table.filled("resolves", resolves), cycle(lead_days))
+        )  # each row is there once a lead
+        return table.parse("resolves", days_and_leads, cache(lambda pair: _before(*pair)))
     moments = table.filled("cutoff", table.parse("cutoff", table.need("cutoff", " or --lead-days N"), dates.read))
     if timed := [moment for moment in moments if isinstance(moment, datetime)]:
         table.sheet.notes.info(

@@ -149,12 +149,17 @@ class Dates:
         moment = self.read(cell)
         return moment.isoformat()[:10] if moment else None
 
-    def instant(self, cell: Any) -> str | None:
+    def utc_time(self, cell: Any) -> datetime | None:
         """A bare day is taken at its start."""
         moment = self.read(cell)
-        if isinstance(moment, datetime):
-            return moment.isoformat()[:19] + "Z"
-        return f"{moment}T00:00:00Z" if moment else None
+        if moment is None or isinstance(moment, datetime):
+            return moment
+        return datetime.combine(moment, time(), UTC)
+
+    def instant(self, cell: Any) -> str | None:
+        """That time as events record it, to the second."""
+        moment = self.utc_time(cell)
+        return moment.isoformat()[:19] + "Z" if moment else None
 
 
 def _hour_of_day(hour: int, half: str | None) -> int:

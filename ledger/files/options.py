@@ -18,5 +18,5 @@ class Reading:
     percent: bool = False
     encoding: str | None = None
     sheet: str | None = None
-    aggregate: Literal["median", "mean"] | None = None
+    aggregate: Literal["median", "mean", "last"] | None = None
     score_unresolved: bool = False

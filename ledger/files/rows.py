@@ -1,19 +1,20 @@
 """Rows on their way into a ledger. A reader supplies them, and keeps the knowledge of where each came from."""
 
-import dataclasses
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
+from ledger import cells
 from ledger.codes import Code
 from ledger.core import events as ev
 from ledger.core.state import Case, State
 from ledger.errors import InputError
+from ledger.files.table import Table
 from ledger.results import Notes
-from ledger.running.predictions import CheckedPrediction
 from ledger.text import count
+from ledger.writer.trajectories import CaseFinder
 
-T = TypeVar("T")
 Place = Callable[[int, str], str]  # from a row's index and a field to: cases.csv, row 3, column "cutoff"
 
 
@@ -26,50 +27,69 @@ class GivenOutcome(NamedTuple):
         return self.value == value and self.resolved_on in (None, resolved_on)
 
 
+def ids_in(table: Table) -> list[str]:
+    return table.filled("id", table.parse("id", table.need("id", ' or --set id="{a}-{b}"'), cells.label))
+
+
 @dataclass
-class Rows(Generic[T]):
-    """One value for each case. What a cell means depends on its case, so it is read once that is known."""
+class Rows:
+    """Rows that are each about a case, or about a question at all its cutoffs."""
 
     ids: list[str]
-    read: Callable[[int, ev.Declared], T]
     place: Place
-    field: str  # the one that holds the values
-    skip_unknown: bool = False
-    edition_of: str | None = None  # the rows speak for every case whose id starts with this
-    published: bool = False  # a benchmark's file, which also has outcomes that are new
-    cites: bool = False
-    notes: Notes = dataclasses.field(default_factory=Notes)
+    skip_unknown: bool
+    notes: Notes
 
-    def of_known_cases(
-        self, state: State, counts: dict[str, int], notes: Notes, code_if_twice: Code
-    ) -> Iterator[tuple[int, Case, T]]:
-        """Each declared case once, between its row and its value. At the end, `counts` is told of the unknown ones."""
-        first_seen: dict[str, tuple[int, T]] = {}
-        unknown = 0
-        notes += self.notes
+    def by_case(self, state: State, splits: Collection[str] = ()) -> tuple[dict[Case, list[int]], list[int]]:
+        """Each declared case's rows, and the rows about no such case.
+
+        A question that has cases in `splits` stands for those alone.
+        """
+        finder = CaseFinder(state)
+        rows_of_case = defaultdict(list)
+        unknown = []
         for row, name in enumerate(self.ids):
-            case = state.cases.get(name)
-            if case is None:
+            cases = finder.named(name)
+            if len(cases) > 1:
+                cases = [case for case in cases if case.split.name in splits] or cases
+            for case in cases:
+                rows_of_case[case].append(row)
+            if not cases:
                 if not self.skip_unknown:
                     message = f'case "{name}" is not declared. Declare it, or pass --skip-unknown.'
                     raise InputError(message, Code.UNKNOWN_CASE).at(self.place(row, "id"))
-                unknown += 1
-                continue
-            value = self.read(row, case.spec)
-            if name not in first_seen:
-                first_seen[name] = (row, value)
-                yield row, case, value
-                continue
-            first_row, first_value = first_seen[name]
-            if value != first_value:
-                raise twice(name, self.place(first_row, self.field), code_if_twice).at(self.place(row, self.field))
+                unknown.append(row)
+        return rows_of_case, unknown
+
+    def account(self, unknown: int, counts: dict[str, int], notes: Notes) -> None:
+        """Pass on the reader's notes, and say how many rows were about no declared case."""
+        notes += self.notes
         counts["unknown"] = unknown
         if unknown:
             notes.info(f"Skipped {count(unknown, 'row')} about cases that are not declared.")
 
 
-Outcomes = Rows[GivenOutcome]
-Predictions = Rows[CheckedPrediction | None]  # None for an empty cell
+@dataclass
+class Outcomes(Rows):
+    """What a cell means depends on its case, so it is read once that is known."""
+
+    read: Callable[[int, ev.Declared], GivenOutcome]
+    edition_of: str | None = None  # the rows speak for every case whose id starts with this
+    published: bool = False  # a benchmark's file, which also has outcomes that are new
+
+    def of_known_cases(
+        self, state: State, counts: dict[str, int], notes: Notes
+    ) -> Iterator[tuple[int, Case, GivenOutcome]]:
+        """Each declared case once, between its row and its outcome."""
+        rows_of_case, unknown = self.by_case(state)
+        self.account(len(unknown), counts, notes)
+        for case, (first, *others) in rows_of_case.items():
+            outcome = self.read(first, case.spec)
+            for row in others:
+                if self.read(row, case.spec) != outcome:
+                    error = twice(case.id, self.place(first, "outcome"), Code.OUTCOME_REPLACED)
+                    raise error.at(self.place(row, "outcome"))
+            yield first, case, outcome
 
 
 @dataclass(kw_only=True)

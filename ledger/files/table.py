@@ -71,10 +71,18 @@ class Table:
             if not keep:
                 found = some(dict.fromkeys(cells.text(cell) or "" for cell in column))
                 raise InputError(f'no row of {sheet.name} has {name} = "{wanted}". It has {found}. Check --where.')
-            sheet.columns = {title: [values[at] for at in keep] for title, values in sheet.columns.items()}
-            sheet.numbers = [sheet.numbers[at] for at in keep]
+            self.take(keep)
         self.used.clear()  # a column that only filters is not kept
-        self.size = len(sheet.numbers)
+
+    @property
+    def size(self) -> int:
+        return len(self.sheet.numbers)
+
+    def take(self, rows: Sequence[int]) -> None:
+        """Keep these rows, each as often as it is listed."""
+        sheet = self.sheet
+        sheet.columns = {title: [values[at] for at in rows] for title, values in sheet.columns.items()}
+        sheet.numbers = [sheet.numbers[at] for at in rows]
 
     def title(self, name: str) -> str | None:
         """The column that a name means. A dotted path leads into its first part's column."""
@@ -112,6 +120,16 @@ class Table:
             raise InputError(f"{self.sheet.name} has the columns {some(alike)}. Choose one with --map {field}=COLUMN.")
         present = [name for name in (field, *_ALIASES.get(field, ())) if self.title(name)]
         return present[:1]
+
+    def has(self, field: str) -> bool:
+        """Unlike `sources`, it does not mind if several columns have the name."""
+        if field in self.reading.map:
+            return self.reading.map[field] != ""
+        return field in self.reading.set or any(plain_name(title) == field for title in self.sheet.columns)
+
+    def is_asked_for(self, field: str) -> bool:
+        """By --map or --set, and not only by a column's name."""
+        return field in self.reading.set or bool(self.reading.map.get(field))
 
     def is_filtered_on(self, field: str) -> bool:
         filtering = {self.title(name) for name, _ in _conditions(self.reading)}

@@ -20,11 +20,17 @@ function shown(value) {
 }
 
 function outcome(value, otherwise) {
-  return value === undefined ? otherwise : shown(value);
+  if (value === undefined) return otherwise;
+  return typeof value === "number" ? String(value) : shown(value);
 }
 
-function answer(given) {
-  const what = given.cause ? `failed (${given.cause})` : shown(given.prediction);
+function quantiles(byLevel) {
+  const levels = Object.keys(byLevel).sort((a, b) => a - b);
+  return levels.map((level) => `${shown(100 * level)}%: ${Number(byLevel[level].toPrecision(12))}`).join(" · ");
+}
+
+function answer(given, item) {
+  const what = given.cause ? `failed (${given.cause})` : ("low" in item ? quantiles : shown)(given.prediction);
   const score = given.score === undefined ? "" : `score ${shown(given.score)} · `;
   return element(
     "div", "document",
@@ -57,20 +63,21 @@ function details(item) {
     "div", "",
     element("h4", "", "Outcome"),
     element("p", "", outcome(item.outcome, item.state), item.revealed_seq && ` (revealed at event ${item.revealed_seq})`),
+    "low" in item && element("p", "quiet", `Scored within the range ${item.low} to ${item.high}`),
     item.void_reason && element("p", "text", `Voided: ${item.void_reason}`),
     ...item.corrections.map((version) => element(
       "p", "quiet", `Event ${version.seq}: ${outcome(version.outcome, "withdrawn")} (${version.reason ?? "as first revealed"})`,
     )),
     ...Object.entries(facts).map(([name, value]) => element("p", "quiet text", `${name}: ${shown(value)}`)),
     item.answers.length > 0 && element("h4", "", "Predictions"),
-    ...item.answers.map(answer),
+    ...item.answers.map((given) => answer(given, item)),
     ...Object.values(item.searches).map(evidence),
   );
 }
 
 function row(item) {
   const about = [item.id, item.split, `cutoff ${item.cutoff}`, item.score > -Infinity && `mean score ${shown(item.score)}`];
-  const end = item.state === "revealed" ? `outcome ${shown(item.outcome).slice(0, 40)}` : item.state;
+  const end = item.state === "revealed" ? `outcome ${outcome(item.outcome).slice(0, 40)}` : item.state;
   const made = element("details", "case", element(
     "summary", "", element("span", "", item.question), element("span", "quiet", end),
     element("small", "", about.filter(Boolean).join(" · ")),

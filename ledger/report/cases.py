@@ -20,6 +20,8 @@ _OF_A_CASE = (
     "void_reason",
     "revealed_seq",
     "tags",
+    "low",
+    "high",
 )
 _OF_A_SEARCH = ("evidence_set", "query", "status", "run", "problem")
 _OF_A_PREDICTION = ("run", "mode", "seq", "prediction", "score", "rationale", "cites", "unseen")

@@ -139,7 +139,7 @@ def _board(state: State, caveats: Caveats, role: Role, runs: Sequence[PooledRun]
     drawn.caveats = board["caveats"]
     drawn.baseline = board["baseline"]
     drawn.differing = len(differing_evidence(runs))
-    if kind.has_probabilities:
+    if "ece" in kind.diagnostics:
         for row in drawn.rows:
             questions = diagnostics.yes_no_questions(leaderboard.scores[row.standing["run"]], metric, leaderboard.tag)
             row.bins = diagnostics.bins(questions)

@@ -13,7 +13,7 @@ from ledger import __version__, jsontext
 from ledger.analysis.leaderboard import GOOD_COVERAGE, TIER_HEADINGS
 from ledger.report.cases import case_data
 from ledger.report.figures import ENDS, figures_of
-from ledger.text import averaging, dollars, metric_label, visible
+from ledger.text import averaging, dollars, metric_label, splits_label, visible
 from ledger.verify.replay import Replay
 from ledger.verify.verifier import LIMITS, Verification
 
@@ -52,6 +52,7 @@ def render(verdict: Verification, replay: Replay | None, name: str) -> Iterable[
         ends=ENDS,
         averaging=averaging,
         metric_label=metric_label,
+        splits_label=splits_label,
         tier_headings=TIER_HEADINGS,
         good_coverage=GOOD_COVERAGE,
         limits=LIMITS,

@@ -14,7 +14,7 @@ from ledger.running.briefs import Brief
 from ledger.running.predictions import ANSWER_FIELDS, checked_prediction, fields_of, parts_of
 from ledger.running.usage import counts_web_requests, read_usage
 
-_KNOWN = ANSWER_FIELDS | {kind.column for kind in KINDS.values()}
+_KNOWN = ANSWER_FIELDS | {"prediction"}
 _ANYTHING: TypeAdapter[Any] = TypeAdapter(Any, config=ConfigDict(ser_json_inf_nan="strings"))
 _LONGEST_NAME = 1000  # of a model
 
@@ -30,7 +30,7 @@ def attempt_with(brief: Brief, answer: Any, output: Transcript | None = None) ->
         attempt = Failure("invalid", str(error), transcript)
         parts = fields_of(answer)  # what it reports was paid for all the same
     if parts is not None:
-        _add_reports(attempt, parts)
+        _add_reports(attempt, parts, _KNOWN.union(KINDS[brief.kind].forms))
         if counts_web_requests(parts.get("usage")):
             return replace(browsed("its usage"), transcript=attempt.transcript, usage=attempt.usage, answers=1)
     elif isinstance(attempt, Success) and _looks_like_a_record(brief, answer):
@@ -47,9 +47,9 @@ def _looks_like_a_record(brief: Brief, answer: Any) -> bool:
     return column in (fields_of(answer) or {}) and column not in brief.options
 
 
-def _add_reports(attempt: Attempt, parts: Mapping[Any, Any]) -> None:
+def _add_reports(attempt: Attempt, parts: Mapping[Any, Any], known: frozenset[str]) -> None:
     """What has no place in the event is kept in the transcript, and named in `unknown_keys`."""
-    unknown = {name: value for name, value in parts.items() if name not in _KNOWN}
+    unknown = {name: value for name, value in parts.items() if name not in known}
     model = parts.get("model")
     if model is not None and (not isinstance(model, str) or len(model) > _LONGEST_NAME):
         unknown["model"] = model

@@ -36,7 +36,8 @@ class _Asked(NamedTuple):
 class Asking(Work[Case, _Asked]):
     noun = "case"
 
-    def __init__(self, begun: Begun, load: Workload, *, wants_primary: bool) -> None:
+    def __init__(self, begun: Begun, load: Workload, tally: Tally, spending: Spending, *, wants_primary: bool) -> None:
+        """`tally` and `spending` are the whole command's, which may take on several splits."""
         self._begun = begun
         self._session = begun.session
         self._agent = begun.agent
@@ -48,8 +49,9 @@ class Asking(Work[Case, _Asked]):
         self._so_far: dict[str, Failure] = {}  # what has been paid for in the cases under way
         self._redactor = Redactor()
         self._first_cases = FirstCases(begun.run, begun.cases, load.stop)
-        self.tally = Tally(self._session.notes)
-        self.spending = Spending(load.max_cost, load.stop)
+        self._tally = tally
+        self._tallied_before = tally.cases
+        self._spending = spending
         self._searches = None
         if load.searching and begun.run.evidence:
             searcher = Searcher(self._session, load.searching, begun.run.evidence)
@@ -72,20 +74,17 @@ class Asking(Work[Case, _Asked]):
         try:
             pool.run(self._begun.cases)
         finally:
-            self._agent.close()
             for future in list(self._futures):
                 with suppress(Exception):
                     future.cancel()
 
         notes = self._session.notes
-        self.tally.warn()
         cause = self._stop.cause
         if cause is not None and not isinstance(cause, BudgetSpent):
+            self._tally.warn()
             notes.announce()
             lost = sum(max(1, asked.attempt.answers) for asked in pool.unsaved)
-            pool.fail(self.tally.kept(), lost + (len(self._searches.unsaved) if self._searches else 0))
-        if cause is not None and self.tally.committed < len(self._begun.cases):
-            notes.warn(f"stopped, since {cause.message} {self.tally.kept()}")
+            pool.fail(self._tally.kept(), lost + (len(self._searches.unsaved) if self._searches else 0))
         if self._searches and self._begun.run.evidence:
             warn_of_mixed_corpora(notes, self._session.state, self._begun.run.evidence)
             if failures := self._searches.failures:
@@ -98,7 +97,7 @@ class Asking(Work[Case, _Asked]):
     def watch(self) -> None:
         if self._load.cluster is not None:
             self._load.cluster.check(self._stop)
-        self._session.workspace.report("Running", self.tally.cases, len(self._begun.cases))
+        self._session.workspace.report("Running", self._tally.cases - self._tallied_before, len(self._begun.cases))
 
     def do(self, job: Case) -> _Asked | None:
         self._first_cases.began(job.id)
@@ -107,7 +106,7 @@ class Asking(Work[Case, _Asked]):
         if isinstance(attempt, Failure) and attempt.stop is not None:
             self._stop.set(attempt.stop)
         if attempt.answers:
-            self.spending.note(job.id, attempt.usage)
+            self._spending.note(job.id, attempt.usage)
         elif isinstance(attempt, Failure):
             self._note_an_unpriced_failure(job.id, attempt)
         self._first_cases.ended(job.id, attempt)
@@ -118,7 +117,7 @@ class Asking(Work[Case, _Asked]):
     def _note_an_unpriced_failure(self, case: str, failure: Failure) -> None:
         """A function or a program may have paid before it failed."""
         if not self._agent.is_model and failure.cause != "interrupted":
-            self.spending.lose_track(case)
+            self._spending.lose_track(case)
 
     def _ask(self, case: Case) -> Attempt:
         brief = self._begun.brief(case)
@@ -156,7 +155,7 @@ class Asking(Work[Case, _Asked]):
     def _keep(self, case: str, so_far: Failure) -> None:
         if so_far.answers:
             self._so_far[case] = so_far
-            self.spending.note(case, so_far.usage)
+            self._spending.note(case, so_far.usage)
 
     def so_far(self, job: Case) -> _Asked | None:
         failure = self._so_far.get(job.id)
@@ -193,4 +192,4 @@ class Asking(Work[Case, _Asked]):
             if self._wants_primary and run.predictions and cannot_be_primary(run) is None:
                 recording.nominate(tx, run)
         for name, attempt in recorded:  # only what was committed is counted
-            self.tally.add(name, attempt)
+            self._tally.add(name, attempt)

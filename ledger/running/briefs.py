@@ -19,6 +19,8 @@ if TYPE_CHECKING:  # a case's own process loads this module, and is spared these
     from ledger.core.state import Case
     from ledger.log.store import Store
 
+OF_A_RANGE = {"low", "high", "levels"}  # the fields of a brief that only a numeric case has
+
 
 class Document(BaseModel, frozen=True):
     """`indexed_at` is None where the source reported no index time."""
@@ -31,7 +33,7 @@ class Document(BaseModel, frozen=True):
 
 
 class Brief(BaseModel, frozen=True):
-    """All that an agent is shown about a case."""
+    """All that an agent is shown about a case. Only a numeric one has `low`, `high` and `levels`."""
 
     id: str
     question: str
@@ -41,6 +43,9 @@ class Brief(BaseModel, frozen=True):
     options: tuple[str, ...]
     context: dict[str, Any]
     evidence: list[Document]
+    low: float | None = None
+    high: float | None = None
+    levels: tuple[float, ...] = ()
     # A slot is no field, so the way back to the ledger is never copied, dumped or pickled.
     __slots__ = ("_search",)
 
@@ -56,7 +61,8 @@ class Brief(BaseModel, frozen=True):
         return self
 
     def to_dict(self) -> dict[str, Any]:
-        return self.model_dump(mode="json")
+        """Without the fields that its kind lacks, so that a released program is given the JSON that it knows."""
+        return self.model_dump(mode="json", exclude=None if self.levels else OF_A_RANGE)
 
 
 class SavedDocument(NamedTuple):
@@ -119,6 +125,9 @@ def brief_of(
             "resolves": spec.resolves,
             "kind": spec.kind,
             "options": spec.options,
+            "low": spec.low,
+            "high": spec.high,
+            "levels": spec.levels,
             "context": spec.context or {},
             "evidence": [document._asdict() for document in shown.values()],
         }
@@ -131,7 +140,7 @@ def in_cutoff_order(cases: Iterable["Case"]) -> list["Case"]:
 
 
 def warn_of_gaps(notes: Notes, cases: Sequence["Case"], evidence: str, before: int | None = None) -> None:
-    """Warn if any of these cases' briefs lacks a search or has a bad one."""
+    """Warn if any of these cases' briefs lacks a search or has a bad one. They are of one split."""
     cases_with: Counter[str] = Counter()
     for case in cases:
         searches = case.briefed(evidence, before)
@@ -144,7 +153,7 @@ def warn_of_gaps(notes: Notes, cases: Sequence["Case"], evidence: str, before: i
     ]
     if not gaps:
         return
-    message = f'evidence in the set "{evidence}" is {", ".join(gaps)}.'
+    message = f'evidence in the set "{evidence}" is {", ".join(gaps)} of "{cases[0].split.name}".'
     if any(case.briefed(evidence, before) != case.briefed(evidence) for case in cases):
         message += " A run does not see what was fetched after it started: for that, use a new run name."
     notes.warn(message)

@@ -15,7 +15,7 @@ from ledger.running.searches import Searcher, warn_of_mixed_corpora
 from ledger.running.sources import Reply, Request, Searching
 from ledger.running.workers import Work, WorkerPool
 from ledger.text import count, some
-from ledger.verify.names import split_named
+from ledger.verify.names import splits_matching
 from ledger.writer import advice
 from ledger.writer.lookup import Scope
 from ledger.writer.session import Session
@@ -70,10 +70,11 @@ def fetch(workspace: Workspace, searching: Searching, options: FetchOptions) -> 
 
 
 def _cases(session: Session, split: str | None) -> list[Case]:
-    """Those of the split, or else all."""
+    """Those of the splits that match, or else all."""
     if split or not session.state.splits:  # with no splits, this says that there are no cases
-        name = split_named(session.state, split).name
-        return session.focus(Scope(splits=[name], evidence=True)).splits[name].cases
+        names = [each.name for each in splits_matching(session.state, split)]
+        state = session.focus(Scope(splits=names, evidence=True))
+        return [case for name in names for case in state.splits[name].cases]
     return list(session.focus(Scope(every_case=True, evidence=True)).cases.values())
 
 

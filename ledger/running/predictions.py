@@ -3,14 +3,15 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
 from pydantic import BaseModel
 
 from ledger import cells
+from ledger.core.fields import Shape
 from ledger.core.kinds import KINDS
-from ledger.core.kinds.base import Shape, as_float, is_probability
+from ledger.core.kinds.base import as_float, is_probability
 from ledger.running.briefs import Document
 
 # What any answer may hold beside its prediction.
@@ -23,6 +24,7 @@ REPORTS = frozenset({"model", "usage", "transcript"})
 class Prediction:
     """An agent's answer: `probability` for a binary case, `probabilities` by option, or a custom `value`.
 
+    A numeric case takes one of `quantiles` by level, `draws`, and a `cdf` at evenly spaced points of its range.
     `model`, `usage` and `transcript` say what answered, the tokens that it used, and what was said.
     """
 
@@ -35,9 +37,13 @@ class Prediction:
     model: str | None = None
     usage: Any = None
     transcript: Any = None
+    quantiles: Any = field(default=None, kw_only=True)
+    draws: Any = field(default=None, kw_only=True)
+    cdf: Any = field(default=None, kw_only=True)
 
 
-ANSWER_FIELDS = EXTRAS | {field.name for field in fields(Prediction)}
+# The forms of a numeric prediction are not among these: in an answer of another kind, they are ordinary keys.
+ANSWER_FIELDS = EXTRAS | REPORTS | {"probability", "probabilities", "value"}
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,7 @@ class CheckedPrediction:
     samples: tuple[Any, ...] = ()
     model: str | None = None
     meta: dict[str, Any] | None = None
+    made_at: str | None = field(default=None, compare=False)
 
 
 def checked_prediction(case: Shape, answer: Any) -> CheckedPrediction:
@@ -66,7 +73,7 @@ def checked_prediction(case: Shape, answer: Any) -> CheckedPrediction:
     if isinstance(answer, ModelReply):
         answer = _as_meant(case, answer.json)
     parts = parts_of(case, answer)
-    value = kind.as_json(_without_objects(answer if parts is None else parts.get(kind.field)))
+    value = kind.as_json(case, _without_objects(answer if parts is None else kind.given_in(parts)))
     if problem := kind.prediction_problem(case, value):
         raise ValueError(problem)
     if parts is None:
@@ -85,10 +92,12 @@ def fields_of(answer: Any) -> Mapping[Any, Any] | None:
         return None
     if isinstance(answer, Mapping):
         return answer
+    if isinstance(answer, Prediction):
+        return {name: value for name, value in vars(answer).items() if value is not None}
     if isinstance(answer, BaseModel):
         return dict(answer)
     if is_dataclass(answer) and not isinstance(answer, type):
-        return {field.name: getattr(answer, field.name, None) for field in fields(answer)}
+        return {each.name: getattr(answer, each.name, None) for each in fields(answer)}
     return None
 
 
@@ -149,7 +158,7 @@ def _as_meant(case: Shape, reply: Any) -> Any:
     with suppress(ValueError):
         confidence = cells.number(parts.get("confidence"))
     return Prediction(
-        **{kind.field: kind.as_meant(case, parts[kind.field])},
+        **{kind.field: kind.as_meant(case, kind.given_in(parts))},
         confidence=confidence,
         rationale=parts.get("rationale") or parts.get("reasoning"),
         cites=_ids_in(parts.get("cites") or parts.get("citations")),

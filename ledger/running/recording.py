@@ -1,6 +1,7 @@
 """Writing a run's events: its start, its predictions and its close. Agents, imports and training share these."""
 
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -126,6 +127,7 @@ def commit(
             case=case.id,
             run=run.name,
             **{case.kind.field: prediction.value},
+            made_at=prediction.made_at,
             confidence=prediction.confidence,
             rationale=prediction.rationale,
             cites=prediction.cites,
@@ -149,9 +151,19 @@ def close(tx: Transaction, run: RunOnSplit, *, abandon: bool = False) -> int:
     return len(unanswered)
 
 
-def result_of(run: RunOnSplit, counts: dict[str, int], notes: Notes) -> Result:
-    """What `run` and `predict` return."""
-    if run.mode == "unblinded":
+def result_of(
+    split: str, runs: Sequence[RunOnSplit], passed_over: list[str], counts: dict[str, int], notes: Notes
+) -> Result:
+    """What `run` and `predict` return. `split` is a name or a pattern, and `runs` are one run's on those splits."""
+    mode = "unblinded" if any(run.mode == "unblinded" for run in runs) else runs[0].mode
+    if mode == "unblinded":
         notes.info("This run is unblinded, and is labelled so wherever it appears.")
-    details = {"run": run.name, "split": run.split.name, "mode": run.mode, "closed": run.is_closed}
+    details = {
+        "run": runs[0].name,
+        "split": split,
+        "mode": mode,
+        "closed": all(run.is_closed for run in runs),
+        "splits": [run.split.name for run in runs],
+        "passed_over": passed_over,
+    }
     return Result(counts, details=details, notes=notes.texts())

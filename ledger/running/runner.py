@@ -1,81 +1,172 @@
-"""Running an agent over a split, so that every case ends with a prediction or a recorded failure."""
+"""Running an agent over a split or over rounds, so that every case ends with a prediction or a recorded failure."""
+
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 
 from ledger.core.state import RunOnSplit
+from ledger.errors import LedgerError
 from ledger.results import Notes, Result, zero_counts
-from ledger.running import recording
+from ledger.running import recording, rounds
 from ledger.running.agent import Agent
 from ledger.running.asking import Asking
+from ledger.running.limits import BudgetSpent, Spending
 from ledger.running.locks import alone
 from ledger.running.recording import RunRequest
-from ledger.running.starting import Workload, start_or_resume
-from ledger.text import count
-from ledger.verify.names import split_named
+from ledger.running.starting import Begun, Workload, start_or_resume
+from ledger.running.tally import Tally
+from ledger.text import count, some
+from ledger.verify.names import is_pattern, splits_matching
+from ledger.writer.lookup import Scope
 from ledger.writer.session import Session
 from ledger.writer.workspace import Workspace
 
 
+@dataclass
+class _Agenda:
+    label: str  # the split's name, or the pattern
+    limits: dict[str, int | None]  # the splits to take on, in order, each with the most cases to ask about
+    unanswered: dict[str, int] = field(default_factory=dict)  # of each round, in case that it is not reached
+    closed: list[RunOnSplit] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)
+
+
+def _agenda(session: Session, request: RunRequest, split: str | None, limit: int | None) -> _Agenda:
+    matching = splits_matching(session.state, split)
+    if split is None or not is_pattern(session.state, split):
+        return _Agenda(matching[0].name, {matching[0].name: limit})
+
+    state = session.focus(Scope(splits=rounds.unfinished(request, matching), runs=[request.name]))
+    found = rounds.rounds_of(session, request, [each.name for each in matching])
+    rounds.explain(session, request, found)
+    if not found.to_do:  # it is still held to its pins
+        found.to_do.append(found.closed.pop())
+
+    untried = {}
+    unanswered = {}
+    for name in found.to_do:
+        run = state.run_on(request.name, name)
+        cases = [case for case in state.splits[name].cases if not case.is_voided]
+        if run is not None:
+            cases = [] if run.is_closed else run.unanswered()
+        unanswered[name] = len(cases)
+        untried[name] = len([case for case in cases if run is None or case.id not in run.failed_at])
+    limits: dict[str, int | None] = dict.fromkeys(found.to_do)
+    if limit is not None:
+        limits = {**_shared_out(limit, untried, unanswered)} or {found.to_do[0]: 0}
+    closed = [state.splits[name].runs[request.name] for name in found.closed]
+    return _Agenda(split, limits, unanswered, closed, found.passed_over)
+
+
+def _shared_out(limit: int, untried: dict[str, int], unanswered: dict[str, int]) -> dict[str, int]:
+    """Among the rounds, the untried cases first. A round that gets none is left out, so that no run starts there."""
+    shares = dict.fromkeys(untried, 0)
+    for wanted in (untried, unanswered):
+        for name in shares:
+            more = min(limit, wanted[name] - shares[name])
+            shares[name] += more
+            limit -= more
+    return {name: share for name, share in shares.items() if share > 0}
+
+
 def run_agent(workspace: Workspace, request: RunRequest, agent: Agent, split: str | None, load: Workload) -> Result:
     counts = zero_counts("committed", "failed", "skipped", "remaining")
-    with Session(workspace, detail=not agent.is_baseline) as session:
-        split = split_named(session.state, split).name
-        with alone(workspace.path, request.name, split) as lock:
-            begun = start_or_resume(session, request, agent, split, load, is_dry_run=False)
-            counts["skipped"] = len(begun.run.predictions)
+    runs: list[RunOnSplit] = []
+    with Session(workspace, detail=not agent.is_baseline) as session, closing(agent):
+        agenda = _agenda(session, request, split, load.limit)
+        tally = Tally(session.notes)
+        spending = Spending(load.max_cost, load.stop)
+        wanted = 0  # predictions
+        for name, limit in agenda.limits.items():
+            if runs and load.stop.is_set:
+                wanted += agenda.unanswered[name]
+                continue
+            with alone(workspace.path, request.name, name) as lock:
+                try:
+                    begun = start_or_resume(session, request, agent, name, replace(load, limit=limit), is_dry_run=False)
+                except LedgerError as error:
+                    if runs:
+                        error.message += f' That is about "{name}". {tally.kept()}'
+                    raise
+                counts["skipped"] += len(begun.run.predictions)
+                wanted += len(begun.cases)
+                Asking(begun, load, tally, spending, wants_primary=request.primary).work_through()
+                runs.append(_closed_if_done(begun))
+                if runs[-1].is_closed:
+                    lock.remove()
 
-            asking = Asking(begun, load, wants_primary=request.primary)
-            asking.work_through()
-
-            with session.transaction() as tx:
-                run = tx.state.splits[split].runs[request.name]
-                if not run.is_closed and not run.unanswered():
-                    recording.close(tx, run)
-            if run.is_closed:
-                lock.remove()
-    counts["committed"] = asking.tally.committed
-    counts["failed"] = len(asking.tally.causes)
-    if not run.is_closed:
-        counts["remaining"] = len(run.unanswered())
+    tally.warn()
+    if isinstance(load.stop.cause, BudgetSpent) and tally.committed < wanted:
+        session.notes.warn(f"stopped, since {load.stop.cause.message} {tally.kept()}")
+    counts["committed"] = tally.committed
+    counts["failed"] = len(tally.causes)
     if load.searching:
         counts["requests"] = load.searching.meter.sent
-    _explain(run, request, counts, session.notes)
-    result = recording.result_of(run, counts, session.notes)
-    result.details |= {"cost": asking.spending.total, "dry_run": False}
+    for run in runs:
+        if request.primary and not run.is_primary:
+            why = f'"{run.split.primary}" is' if run.split.primary else "that takes a prediction"
+            session.notes.warn(f'this run is not the primary one of "{run.split.name}": {why}.')
+    _explain(runs, counts["skipped"], session.notes)
+    result = _result(agenda, runs, counts, session.notes)
+    result.details |= {"cost": spending.total, "dry_run": False}
     return result
+
+
+def _closed_if_done(begun: Begun) -> RunOnSplit:
+    with begun.session.transaction() as tx:
+        run = tx.state.splits[begun.run.split.name].runs[begun.run.name]
+        if not run.is_closed and not run.unanswered():
+            recording.close(tx, run)
+    return run
 
 
 def dry_run(workspace: Workspace, request: RunRequest, agent: Agent, split: str | None, load: Workload) -> Result:
     """What `run_agent` would refuse, or else ask. Nothing is written or sent."""
     counts = zero_counts("committed", "failed", "skipped", "remaining", "requests")
+    runs = []
+    cases = 0
+    first_case = None
+    messages = None
     with Session(workspace, detail=not agent.is_baseline) as session:
-        begun = start_or_resume(session, request, agent, split_named(session.state, split).name, load, is_dry_run=True)
-        first_case = None
-        messages = None
-        for case in begun.cases:
-            preview = agent.preview(begun.brief(case), begun.earlier_transcripts(case))
-            counts["requests"] += preview.requests
-            if first_case is None and preview.requests > 0:
-                first_case = case.id
-                messages = preview.messages
-    run = begun.run
-    counts["skipped"] = len(run.predictions)
-    counts["remaining"] = 0 if run.is_closed else len(run.unanswered())
-    would = f"{count(counts['requests'], 'request')} about {count(len(begun.cases), 'case')}"
+        agenda = _agenda(session, request, split, load.limit)
+        for name, limit in agenda.limits.items():
+            begun = start_or_resume(session, request, agent, name, replace(load, limit=limit), is_dry_run=True)
+            runs.append(begun.run)
+            cases += len(begun.cases)
+            counts["skipped"] += len(begun.run.predictions)
+            for case in begun.cases:
+                preview = agent.preview(begun.brief(case), begun.earlier_transcripts(case))
+                counts["requests"] += preview.requests
+                if first_case is None and preview.requests > 0:
+                    first_case = case.id
+                    messages = preview.messages
+    would = f"{count(counts['requests'], 'request')} about {count(cases, 'case')}"
     session.notes.info(f"A dry run: this would make {would}, searches, repairs and retries apart.")
-    result = recording.result_of(run, counts, session.notes)
+    result = _result(agenda, runs, counts, session.notes)
     result.details |= {"cost": None, "dry_run": True, "case": first_case, "messages": messages}
     return result
 
 
-def _explain(run: RunOnSplit, request: RunRequest, counts: dict[str, int], notes: Notes) -> None:
-    if request.primary and not run.is_primary:
-        why = f'"{run.split.primary}" is' if run.split.primary else "that takes a prediction"
-        notes.warn(f"this run is not the primary one: {why}.")
-    if counts["skipped"]:
-        notes.info(f"Skipped {count(counts['skipped'], 'case')} already predicted.")
-    if not run.is_closed:
+def _explain(runs: list[RunOnSplit], skipped: int, notes: Notes) -> None:
+    if skipped:
+        notes.info(f"Skipped {count(skipped, 'case')} already predicted.")
+    if remaining := sum(len(run.unanswered()) for run in runs if not run.is_closed):
         notes.info(
-            f"The run is open, with {count(counts['remaining'], 'case')} unanswered. "
-            f"Repeat the command to resume, or give up on them with `ledger close {run.name}`."
+            f"The run is open, with {count(remaining, 'case')} unanswered. "
+            f"Repeat the command to resume, or give up on them with `ledger close {runs[0].name}`."
         )
-    elif unanswered := run.unanswered():
-        notes.info(f"The run is closed, so its {count(len(unanswered), 'failure')} cannot be retried.")
+    if failures := sum(len(run.unanswered()) for run in runs if run.is_closed):
+        notes.info(f"The run is closed, so its {count(failures, 'failure')} cannot be retried.")
+
+
+def _result(agenda: _Agenda, runs: list[RunOnSplit], counts: dict[str, int], notes: Notes) -> Result:
+    reached = {run.split.name for run in runs}
+    not_reached = {name: size for name, size in agenda.unanswered.items() if name not in reached and size > 0}
+    counts["remaining"] = sum(len(run.unanswered()) for run in runs if not run.is_closed) + sum(not_reached.values())
+    if not_reached:
+        notes.info(f"Did not get to {some(not_reached)}. Repeat the command to go on.")
+    if agenda.closed:
+        notes.info(f"Skipped {count(len(agenda.closed), 'round')} on which the run is closed.")
+    result = recording.result_of(agenda.label, [*agenda.closed, *runs], agenda.passed_over, counts, notes)
+    if not_reached:
+        result.details["closed"] = False
+    return result

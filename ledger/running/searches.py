@@ -10,8 +10,7 @@ from ledger import jsontext
 from ledger.codes import Code
 from ledger.core import events as ev
 from ledger.core.fields import ListedDocument, SearchStatus
-from ledger.core.rules.evidence import is_late
-from ledger.core.state import Case, SavedSearch, State
+from ledger.core.state import Case, SavedSearch, State, is_late
 from ledger.errors import InputError, LedgerError, Unavailable
 from ledger.log.store import Store
 from ledger.results import Notes

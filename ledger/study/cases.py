@@ -7,8 +7,9 @@ from datetime import date
 
 from ledger.codes import Code
 from ledger.core import events as ev
+from ledger.core.kinds.quantiles import levels_problem
 from ledger.core.state import Case, group_name
-from ledger.errors import InputError, LedgerError, at_least
+from ledger.errors import InputError, LedgerError, whole
 from ledger.files.cases import Layout, read_cases
 from ledger.files.formats import Input
 from ledger.files.options import Reading
@@ -21,6 +22,7 @@ from ledger.verify.names import split_named
 from ledger.verify.policy import iso_day
 from ledger.writer.lookup import Scope
 from ledger.writer.session import Session
+from ledger.writer.trajectories import CaseFinder, focus_on_questions
 from ledger.writer.transaction import Transaction
 from ledger.writer.workspace import Workspace
 
@@ -80,12 +82,14 @@ def declare(
 
 
 def _read(workspace: Workspace, source: Input, reading: Reading, layout: Layout, split_at: date | str | None) -> Cases:
-    at_least(1, lead_days=layout.lead_days)
+    layout = replace(layout, lead_days=[whole("lead_days", days, least=1) for days in layout.lead_days])
+    if len(set(layout.lead_days)) < len(layout.lead_days):
+        raise InputError("--lead-days has a number twice. Give each once.")
     if layout.split and split_at:
         raise InputError("--split-at chooses the splits itself. Drop --split.")
     with Session(workspace, writable=False) as session:
-        planned_tag = session.state.plan.average_over
-    cases = read_cases(source, reading, layout, planned_tag)
+        state = session.state
+    cases = read_cases(source, reading, layout, state)
     if split_at:
         _split_by_time(cases, iso_day(split_at, "--split-at"))
     return cases
@@ -130,6 +134,8 @@ def _declare_new(workspace: Workspace, tx: Transaction, cases: Cases, counts: di
             column = _COLUMN_AT_FAULT.get(error.code, "id")
             if error.code == Code.INVALID_VALUE and spec.options:
                 column = "options"
+            elif error.code == Code.INVALID_VALUE and spec.levels:
+                column = "levels" if levels_problem(spec.levels) else "low"
             raise error.at(cases.place(row, column)) from None
         counts["declared"] += 1
 
@@ -147,12 +153,15 @@ def void(workspace: Workspace, ids: Sequence[str], reason: str, *, given_away: b
     if (ids and given_away) or (not ids and not given_away):
         raise InputError("name the cases to void, or pass --given-away, but not both.")
     voided: list[Case] = []
-    with Session(workspace, Scope(cases=ids, seals=True)) as session, session.locked():
-        state = session.state
+    with Session(workspace) as session, session.locked():
         if given_away:
-            split = split_named(state, split).name
+            split = split_named(session.state, split).name
             state = session.focus(Scope(splits=[split], seals=True))
             ids = [case.id for case in state.splits[split].given_away()]
+        else:
+            state = focus_on_questions(session, Scope(cases=ids, seals=True))
+            finder = CaseFinder(state)
+            ids = [found for name in ids for found in [case.id for case in finder.named(name)] or [name]]
         with session.writing(state) as tx:
             tx.require(ev.Voided)
             for name in ids:

@@ -1,17 +1,17 @@
 """Correcting and withdrawing revealed outcomes."""
 
-from ledger.codes import Code
 from ledger.core import events as ev
 from ledger.core.state import Case, State
 from ledger.errors import InputError, LedgerError
-from ledger.files.answers import read_outcomes
 from ledger.files.formats import Input
 from ledger.files.options import Reading
+from ledger.files.outcomes import read_outcomes
 from ledger.files.rows import GivenOutcome, Outcomes
 from ledger.results import Result, zero_counts
 from ledger.text import count, some
 from ledger.writer.lookup import Scope
 from ledger.writer.session import Session
+from ledger.writer.trajectories import focus_on_questions
 from ledger.writer.workspace import Workspace
 
 
@@ -23,9 +23,9 @@ def correct(workspace: Workspace, source: Input, reading: Reading, *, reason: st
     corrected = []
     withdrawn = []
     scope = Scope(cases=rows.ids, every_case=rows.edition_of is not None)
-    with Session(workspace, scope) as session, session.transaction() as tx:
+    with Session(workspace) as session, session.locked(), session.writing(focus_on_questions(session, scope)) as tx:
         tx.require(ev.Corrected)
-        wanted = list(rows.of_known_cases(tx.state, counts, session.notes, Code.OUTCOME_REPLACED))
+        wanted = list(rows.of_known_cases(tx.state, counts, session.notes))
         wanted += [(0, case, GivenOutcome(None, None)) for case in _dropped_from_edition(tx.state, rows)]
         for row, case, given in wanted:
             if case.is_revealed:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ledger.core import events as ev
+from ledger.core.kinds import KINDS
 from ledger.core.state import group_name, role_of
 from ledger.files.rows import Outcomes
 from ledger.results import Notes
@@ -16,6 +17,7 @@ def warn_of_leaks(notes: Notes, specs: Sequence[ev.Declared], outcomes: Outcomes
     columns: dict[str, list[ShownCell]] = defaultdict(list)
     tags: dict[str, list[ShownCell]] = defaultdict(list)
     held_out = []
+    with_a_range = []
     for row, spec in enumerate(specs):
         outcome = outcomes.read(row, spec).value
         if outcome is None:
@@ -23,6 +25,8 @@ def warn_of_leaks(notes: Notes, specs: Sequence[ev.Declared], outcomes: Outcomes
         group = group_name(spec)
         if role_of(spec.split) == "held-out":
             held_out.append((group, outcome))
+        if KINDS[spec.kind].has_range:
+            with_a_range.append((spec, outcome))
         for name, value in (spec.context or {}).items():
             columns[name].append(ShownCell(str(value), str(outcome), spec.cluster or group))
         if with_tags:
@@ -33,6 +37,10 @@ def warn_of_leaks(notes: Notes, specs: Sequence[ev.Declared], outcomes: Outcomes
     for name in _telling(tags):
         notes.warn(
             f'the tag "{name}" gives the outcome away, and anyone with this file can read it. Do not hand it on.'
+        )
+    if leaks.ranges_tell(with_a_range):
+        notes.warn(
+            "each outcome has the same place in its range, which agents see. Choose other ranges, and start anew."
         )
     if leaks.is_sorted_by_outcome(held_out):
         notes.warn("the rows are grouped by outcome, and their order is public. Shuffle and start anew.")

@@ -1,22 +1,28 @@
 """Importing predictions that were made elsewhere, as a run."""
 
+from collections import defaultdict
+from collections.abc import Collection
+from typing import NamedTuple
+
 from ledger.codes import Code
 from ledger.core.fields import AgentPins
-from ledger.core.state import RunOnSplit
+from ledger.core.state import Case, RunOnSplit, State, is_late
 from ledger.errors import InputError, LedgerError
-from ledger.files.answers import read_predictions
+from ledger.files.aggregating import Aggregator, Given
 from ledger.files.formats import Input
 from ledger.files.options import Reading
-from ledger.files.rows import Predictions
-from ledger.results import Result, zero_counts
-from ledger.running import recording
+from ledger.files.predictions import Predictions, read_predictions
+from ledger.results import Notes, Result, zero_counts
+from ledger.running import recording, rounds
 from ledger.running.recording import RunRequest
+from ledger.running.rounds import Rounds
 from ledger.study.run_options import RunOptions
-from ledger.text import count
-from ledger.verify.names import split_named
+from ledger.text import count, some
+from ledger.verify.names import is_pattern, splits_matching
 from ledger.writer import lookup
 from ledger.writer.lookup import Scope
 from ledger.writer.session import Session
+from ledger.writer.trajectories import focus_on_questions
 from ledger.writer.transaction import Transaction
 from ledger.writer.workspace import Workspace
 
@@ -28,37 +34,197 @@ _WHY_SKIPPED = {
 }
 
 
+class _ToCommit(NamedTuple):
+    case: Case
+    given: Given
+
+
 def predict(workspace: Workspace, options: RunOptions, source: Input, reading: Reading) -> Result:
     request = options.request(
         AgentPins(kind="imported", name="imported", config=recording.pinned_config(options.config))
     )
-    rows = read_predictions(source, reading)
-    counts = zero_counts("committed", *_WHY_SKIPPED)
+    file = read_predictions(source, reading)
     with Session(workspace) as session, session.locked():
-        name = split_named(session.state, options.split).name
-        is_new = session.state.run_on(request.name, name) is None
-        whole_split = _needs_whole_split(session, request, name, len(rows.ids))
-        scope = Scope(cases=rows.ids, splits=[name] if whole_split else [], evidence=rows.cites, runs=[request.name])
-        with session.writing(session.focus(scope)) as tx:
-            split = tx.state.splits[name]
-            run = recording.begin(tx, request, split, recording.evaluation_mode(request, split))
-            if request.primary and not run.is_primary:
-                recording.nominate(tx, run)
-            _commit_rows(session, tx, run, rows, counts)
+        importing = _Importing(session, request, file, reading.aggregate)
+        if options.split is not None and is_pattern(session.state, options.split):
+            return importing.into_rounds(options.split)
+        (split,) = splits_matching(session.state, options.split)
+        return importing.into_split(split.name)
+
+
+class _Importing:
+    """In a session that holds the lock. All is recorded in one transaction."""
+
+    def __init__(self, session: Session, request: RunRequest, file: Predictions, aggregate: str | None) -> None:
+        self.session = session
+        self.request = request
+        self.file = file
+        self.is_aggregated = bool(aggregate)
+        self.aggregator = Aggregator(file, aggregate)
+        self.counts = zero_counts("committed", *_WHY_SKIPPED, "late")
+        self.made_late: list[str] = []  # the cases that are committed with such a forecast
+
+    def into_split(self, name: str) -> Result:
+        is_new = self.session.state.run_on(self.request.name, name) is None
+        is_whole = _needs_whole_split(self.session, self.request, name, len(self.file.rows.ids))
+        state = self._focus([name] if is_whole else [])
+        if not is_whole and not state.cases.keys() >= set(self.file.rows.ids):  # a row may be for several cases
+            is_whole = _needs_whole_split(self.session, self.request, name, len(state.splits[name].cases))
+            if is_whole:
+                self._focus([name])
+        with self.session.writing(self.session.state) as tx:
+            run = self._begin(tx, name)
+            to_commit = self._read(Rounds(to_do=[name]))[name]
+            self._commit(tx, run, to_commit)
             if is_new and not run.predictions:
-                raise InputError(f'no row holds a prediction for split "{name}". Check the ids and --split.')
-            if whole_split and not run.is_closed and not run.unanswered():
+                raise self._nothing_for(name)
+            if is_whole and not run.is_closed and not run.unanswered():
                 recording.close(tx, run)
+        return self._result(name, [run], [])
 
-    for key, why in _WHY_SKIPPED.items():
-        if counts[key]:
-            session.notes.info(f"Skipped {count(counts[key], 'row')} {why}.")
-    if not run.is_closed:
-        session.notes.info(f"The run is still open. Add the other predictions, or `ledger close {run.name}`.")
-    return recording.result_of(run, counts, session.notes)
+    def into_rounds(self, pattern: str) -> Result:
+        """The run starts only on the rounds for which the file has a prediction."""
+        matching = splits_matching(self.session.state, pattern)
+        self._focus(rounds.unfinished(self.request, matching))
+        found = rounds.rounds_of(self.session, self.request, [split.name for split in matching])
+        runs = []
+        with self.session.writing(self.session.state) as tx:
+            by_split = self._read(found)
+            for name in found.closed:
+                runs.append(recording.begin(tx, self.request, tx.state.splits[name], "blind"))  # which checks its pins
+            self._compare_with_closed([each for name in found.closed for each in by_split[name]])
+            for name in found.to_do:
+                has_begun = tx.state.run_on(self.request.name, name) is not None
+                if has_begun or any(not each.case.is_voided for each in by_split[name]):
+                    run = self._begin(tx, name)
+                    self._commit(tx, run, by_split[name])
+                    if not run.is_closed and not run.unanswered():
+                        recording.close(tx, run)
+                    runs.append(run)
+            rounds.explain(self.session, self.request, found)
+            if not runs:
+                raise self._nothing_for(pattern)
+        if unanswered := [name for name in found.to_do if tx.state.run_on(self.request.name, name) is None]:
+            self.session.notes.info(f"No row holds a prediction for {some(unanswered, 20)}.")
+        return self._result(pattern, runs, found.passed_over)
+
+    def _focus(self, whole_splits: Collection[str]) -> State:
+        rows = self.file.rows
+        scope = Scope(cases=rows.ids, splits=whole_splits, evidence=self.file.has_cites, runs=[self.request.name])
+        return focus_on_questions(self.session, scope)
+
+    def _begin(self, tx: Transaction, name: str) -> RunOnSplit:
+        split = tx.state.splits[name]
+        run = recording.begin(tx, self.request, split, recording.evaluation_mode(self.request, split))
+        if self.request.primary and not run.is_primary:
+            recording.nominate(tx, run)
+        return run
+
+    def _read(self, found: Rounds) -> dict[str, list[_ToCommit]]:
+        """The file's prediction for each case, by split."""
+        rows = self.file.rows
+        to_do = set(found.to_do)
+        to_read = to_do | set(found.closed)
+        rows_of_case, unknown = rows.by_case(self.session.state, to_do)
+        unknown_count = len({rows.ids[row] for row in unknown}) if self.is_aggregated else len(unknown)
+        rows.account(unknown_count, self.counts, self.session.notes)
+
+        by_split = defaultdict(list)
+        first_case_of_row: dict[int, Case] = {}
+        for case, its_rows in self.session.workspace.tracked("Reading", rows_of_case.items(), len(rows_of_case)):
+            split = case.split.name
+            if split not in to_read:
+                if not rows.skip_unknown and split not in found.passed_over:
+                    message = f'"{case.id}" is in split "{split}". Pass that --split, or --skip-unknown.'
+                    raise InputError(message, Code.UNKNOWN_CASE).at(rows.place(its_rows[0], "id"))
+                self.counts["elsewhere"] += 1
+                continue
+            given = self.aggregator.of_case(its_rows, case.spec)
+            if given is None:
+                self.counts["empty"] += 1
+                continue
+            if (
+                split in to_do
+                and not case.is_voided
+                and given.prediction.made_at is None
+                and rows.ids[given.row] != case.id
+            ):
+                self._require_one_cutoff(given.row, first_case_of_row.setdefault(given.row, case), case)
+            by_split[split].append(_ToCommit(case, given))
+        self.counts["late"] = self.aggregator.late_count
+        self.counts["empty"] -= len(self.aggregator.with_only_late_forecasts)
+        return by_split
+
+    def _require_one_cutoff(self, row: int, first: Case, case: Case) -> None:
+        """A forecast of unknown age would carry what was known at a question's last cutoff back to its first."""
+        if case is not first:
+            rows = self.file.rows
+            message = (
+                f'"{rows.ids[row]}" has several cutoffs, as in "{first.id}" and "{case.id}", and this row has no '
+                "made_at. Give that and pass --aggregate last, or name one case, or one --split."
+            )
+            raise InputError(message).at(rows.place(row, "id"))
+
+    def _commit(self, tx: Transaction, run: RunOnSplit, to_commit: list[_ToCommit]) -> None:
+        for case, (row, prediction) in self.session.workspace.tracked("Committing", to_commit, len(to_commit)):
+            if run.predictions.get(case.id) == prediction.value:
+                self.counts["skipped"] += 1
+            elif case.is_voided:
+                self.counts["voided"] += 1
+            else:
+                try:
+                    recording.commit(tx, run, case, prediction)
+                except LedgerError as error:
+                    raise error.at(self.file.rows.place(row, "id")) from None
+                self.counts["committed"] += 1
+                if is_late(prediction.made_at, case.spec.cutoff):
+                    self.made_late.append(case.id)
+
+    def _compare_with_closed(self, given: list[_ToCommit]) -> None:
+        """What has changed about an earlier round must not keep this one's predictions out."""
+        differing = []
+        for case, (_, prediction) in given:
+            if case.split.runs[self.request.name].predictions.get(case.id) == prediction.value:
+                self.counts["skipped"] += 1
+            elif case.is_voided:
+                self.counts["voided"] += 1
+            else:
+                differing.append(case.id)
+        if differing:
+            self.session.notes.warn(
+                f"the record stands, but differs from {count(len(differing), 'prediction')} in the file, "
+                f"for rounds on which the run is closed: {some(differing)}."
+            )
+
+    def _nothing_for(self, split: str) -> InputError:
+        if self.aggregator.with_only_late_forecasts:
+            return InputError(f'every forecast for split "{split}" was made after its cutoff. Check made_at.')
+        return InputError(f'no row holds a prediction for split "{split}". Check the ids and --split.')
+
+    def _result(self, split: str, runs: list[RunOnSplit], passed_over: list[str]) -> Result:
+        notes = self.session.notes
+        for key, why in _WHY_SKIPPED.items():
+            if self.counts[key]:
+                notes.info(f"Skipped {count(self.counts[key], 'row')} {why}.")
+        self._explain_lateness(notes)
+        if not all(run.is_closed for run in runs):
+            notes.info(f"The run is still open. Add the other predictions, or `ledger close {self.request.name}`.")
+        return recording.result_of(split, runs, passed_over, self.counts, notes)
+
+    def _explain_lateness(self, notes: Notes) -> None:
+        if self.counts["late"]:
+            notes.info(f"Left out {count(self.counts['late'], 'forecast')} made after the cutoff.")
+        if cases := self.aggregator.with_only_late_forecasts:
+            notes.info(f"No forecast was made in time for {count(len(cases), 'case')}: {some(cases)}.")
+        if self.made_late:
+            notes.warn(
+                f"a forecast that was made after the cutoff counts in {count(len(self.made_late), 'prediction')}: "
+                f"{some(self.made_late)}. Every score of this run will say so. "
+                "To leave such forecasts out, pass --aggregate last, under a new run name."
+            )
 
 
-def _needs_whole_split(session: Session, request: RunRequest, split: str, rows: int) -> bool:
+def _needs_whole_split(session: Session, request: RunRequest, split: str, cases: int) -> bool:
     """A few rows need only their own cases, unless the split may be given away or the run may now be done."""
     state = session.state
     run = state.run_on(request.name, split)
@@ -69,26 +235,4 @@ def _needs_whole_split(session: Session, request: RunRequest, split: str, rows: 
         return True
     if run is not None and run.is_closed:
         return False
-    return lookup.may_finish(session.store, request.name, split, rows)
-
-
-def _commit_rows(session: Session, tx: Transaction, run: RunOnSplit, rows: Predictions, counts: dict[str, int]) -> None:
-    known = rows.of_known_cases(tx.state, counts, session.notes, Code.DUPLICATE_PREDICTION)
-    for row, case, prediction in session.workspace.tracked("Committing", known, len(rows.ids)):
-        if case.split is not run.split:
-            if not rows.skip_unknown:
-                message = f'"{case.id}" is in split "{case.split.name}". Pass that --split, or --skip-unknown.'
-                raise InputError(message, Code.UNKNOWN_CASE).at(rows.place(row, "id"))
-            counts["elsewhere"] += 1
-        elif prediction is None:
-            counts["empty"] += 1
-        elif run.predictions.get(case.id) == prediction.value:
-            counts["skipped"] += 1
-        elif case.is_voided:
-            counts["voided"] += 1
-        else:
-            try:
-                recording.commit(tx, run, case, prediction)
-            except LedgerError as error:
-                raise error.at(rows.place(row, "id")) from None
-            counts["committed"] += 1
+    return lookup.may_finish(session.store, request.name, split, cases)

@@ -1,4 +1,4 @@
-"""Revealing a split's outcomes, on the one history that the custodian's key knows."""
+"""Revealing the outcomes of a split or of several rounds, on the one history that the custodian's key knows."""
 
 from typing import NamedTuple
 
@@ -7,18 +7,18 @@ from ledger.core import events as ev
 from ledger.core.decoding import decode_opening
 from ledger.core.rules.outcomes import runs_in_the_way
 from ledger.core.seals import opening_of
-from ledger.core.state import Case, Split, State
+from ledger.core.state import Case, RunOnSplit, Split, State
 from ledger.errors import InputError, RuleBroken
-from ledger.files.answers import read_outcomes
 from ledger.files.formats import Input
 from ledger.files.options import Reading
+from ledger.files.outcomes import read_outcomes
 from ledger.files.rows import Outcomes
 from ledger.log.notes import Checkpoint
 from ledger.results import Result, zero_counts
 from ledger.running import recording
 from ledger.study.seals import SealOpener
 from ledger.text import count, some
-from ledger.verify.names import split_named
+from ledger.verify.names import is_pattern, splits_matching
 from ledger.verify.replay import Replay
 from ledger.writer.reveals import RevealMemory, recall
 from ledger.writer.session import Session, decoded
@@ -30,6 +30,13 @@ class _ToReveal(NamedTuple):
     case: Case
     opening: str
     salt: str | None  # None for an outcome that was never sealed
+
+
+class _Left(NamedTuple):
+    """The cases for which a file has an outcome that is not taken."""
+
+    differing: list[str]  # from the record
+    elsewhere: list[Case]  # in other splits
 
 
 def reveal(
@@ -46,20 +53,31 @@ def reveal(
     counts = zero_counts("revealed", "skipped", "differing", "unresolved", "closed_runs")
     with Session(workspace) as session, session.verified_transaction(session.verified()) as (tx, replay):
         tx.require(ev.Revealed)
-        split = split_named(tx.state, split_name)
+        splits = splits_matching(tx.state, split_name)
+        are_rounds = is_pattern(tx.state, split_name)
+        label = split_name if are_rounds else splits[0].name
         with recall(session.key, replay.head.origin) as memory:
             lost = _lost_history(replay, memory)
             if lost:
                 _override(tx, lost, restored)
 
-            to_reveal = _open_seals(session, split)
-            if rows is None and not to_reveal and split.first_reveal_at is None:
-                raise InputError(f'split "{split.name}" has no sealed outcome. Give a file: `ledger reveal FILE`.')
-            differing = [] if rows is None else _add_rows(session, split, rows, to_reveal, counts)
-            if to_reveal and not force:
-                _require_a_run(split)
+            # The seals of these are not even opened, so that no row of the file can be compared with one.
+            unrun = [split for split in splits if _lacks_a_run(split)] if are_rounds and not force else []
+            splits = [split for split in splits if split not in unrun]
+            to_reveal = _open_seals(session, splits)
+            left = _Left([], []) if rows is None else _add_rows(session, splits, rows, to_reveal, counts)
+            given = {case.split for case in left.elsewhere}
+            passed_over = [split for split in unrun if split in given or _has_a_seal(split)]
+            if passed_over and not splits:
+                raise _no_run(passed_over)
+            if rows is None and not to_reveal and all(split.first_reveal_at is None for split in splits):
+                raise InputError(f'split "{label}" has no sealed outcome. Give a file: `ledger reveal FILE`.')
+            if to_reveal and not force and _lacks_a_run(splits[0]):
+                raise _no_run(splits)
             if close_runs:
-                counts["closed_runs"] = _close_runs(tx, split, [each.case for each in to_reveal.values()])
+                # Of several rounds, one with nothing to reveal may be under way.
+                runs = [] if are_rounds else splits[0].open_blind_runs()
+                counts["closed_runs"] = _close_runs(tx, runs, [each.case for each in to_reveal.values()])
             for case, opening, salt in workspace.tracked("Revealing", to_reveal.values(), len(to_reveal)):
                 tx.add(ev.Revealed(case=case.id, opening=opening, salt=salt))
 
@@ -72,19 +90,29 @@ def reveal(
                 memory.save(tx.head())
 
     counts["revealed"] = len(to_reveal)
-    counts["differing"] = len(differing)
-    counts["skipped"] = len([case for case in split.cases if case.is_revealed]) - len(to_reveal)
-    counts["unresolved"] = len(split.without_outcome())
+    counts["differing"] = len(left.differing)
+    counts["skipped"] = len([case for split in splits for case in split.cases if case.is_revealed]) - len(to_reveal)
+    counts["unresolved"] = sum(len(split.without_outcome()) for split in splits)
     if counts["skipped"]:
         session.notes.info(f"Skipped {count(counts['skipped'], 'outcome')} already revealed.")
-    return Result(counts, {"differing": differing}, {"split": split.name}, session.notes.texts())
+    if others := [case for case in left.elsewhere if case.split not in passed_over]:
+        session.notes.info(f'Left {count(len(others), "row")} about other splits than "{label}" alone.')
+    if passed_over:
+        session.notes.info(f"Passed over the rounds that have no run yet: {some(_names(passed_over), 200)}.")
+    details = {"split": label, "splits": _names(splits), "passed_over": _names(passed_over)}
+    return Result(counts, {"differing": left.differing}, details, session.notes.texts())
 
 
-def _open_seals(session: Session, split: Split) -> dict[str, _ToReveal]:
-    """The split's outcomes that are still sealed, by case."""
+def _names(splits: list[Split]) -> list[str]:
+    return [split.name for split in splits]
+
+
+def _open_seals(session: Session, splits: list[Split]) -> dict[str, _ToReveal]:
+    """The splits' outcomes that are still sealed, by case."""
     state = session.state
     opener = SealOpener(session.key, state.genesis)
-    seqs = sorted(case.sealed_at for case in split.cases if case.sealed_at is not None and not case.is_revealed)
+    cases = [case for split in splits for case in split.cases]
+    seqs = sorted(case.sealed_at for case in cases if case.sealed_at is not None and not case.is_revealed)
     opened = {}
     for _, event in decoded(session.store.events_at(seqs)):
         seal: ev.Sealed = event["data"]
@@ -94,16 +122,17 @@ def _open_seals(session: Session, split: Split) -> dict[str, _ToReveal]:
 
 
 def _add_rows(
-    session: Session, split: Split, rows: Outcomes, to_reveal: dict[str, _ToReveal], counts: dict[str, int]
-) -> list[str]:
-    """Add the file's new outcomes to `to_reveal`. Returns the cases on which it differs from the record."""
+    session: Session, splits: list[Split], rows: Outcomes, to_reveal: dict[str, _ToReveal], counts: dict[str, int]
+) -> _Left:
+    """Add the file's new outcomes to `to_reveal`."""
     differing = []
-    elsewhere = 0
-    for _, case, given in rows.of_known_cases(session.state, counts, session.notes, Code.OUTCOME_REPLACED):
-        if case.split is not split:
-            elsewhere += 1
-        elif given.value is None:
+    elsewhere = []
+    chosen = set(splits)
+    for _, case, given in rows.of_known_cases(session.state, counts, session.notes):
+        if given.value is None:
             continue
+        if case.split not in chosen:
+            elsewhere.append(case)
         elif case.is_revealed:
             latest = case.outcomes[-1]
             if not given.agrees_with(latest.value, latest.resolved_on):
@@ -119,23 +148,25 @@ def _add_rows(
             f"the record stands, but differs from {count(len(differing), 'outcome')} in the file: "
             f"{some(differing, 20)}. Use `ledger correct`."
         )
-    if elsewhere:
-        session.notes.info(f'Left {count(elsewhere, "row")} about other splits than "{split.name}" alone.')
-    return differing
+    return _Left(differing, elsewhere)
 
 
-def _require_a_run(split: Split) -> None:
-    if split.role == "held-out" and not split.runs:
-        raise RuleBroken(
-            Code.NO_RUN,
-            f'split "{split.name}" has no run, and after a reveal none can be blind. '
-            "Run an agent first, or pass --force.",
-        )
+def _has_a_seal(split: Split) -> bool:
+    return any(case.was_sealed and not case.is_revealed for case in split.cases)
 
 
-def _close_runs(tx: Transaction, split: Split, cases: list[Case]) -> int:
-    """Close the split's open blind runs, and any others that are in the way of revealing these cases."""
-    runs = set(split.open_blind_runs())
+def _lacks_a_run(split: Split) -> bool:
+    return split.role == "held-out" and not split.runs
+
+
+def _no_run(splits: list[Split]) -> RuleBroken:
+    message = f"split {some(_names(splits))} has no run, and after a reveal none can be blind."
+    return RuleBroken(Code.NO_RUN, f"{message} Run an agent first, or pass --force.")
+
+
+def _close_runs(tx: Transaction, in_any_case: list[RunOnSplit], cases: list[Case]) -> int:
+    """Close those runs, and any others that are in the way of revealing these cases."""
+    runs = set(in_any_case)
     for case in cases:
         runs.update(runs_in_the_way(tx.state, case))
     for run in tx.state.runs_on_splits():  # a set has no order of its own

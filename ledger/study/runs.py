@@ -8,7 +8,7 @@ from dataclasses import replace
 from ledger.agents.choose import agent_for
 from ledger.agents.options import AgentSpec, given_flags
 from ledger.core import events as ev
-from ledger.core.state import DEFAULT_SET, Run
+from ledger.core.state import DEFAULT_SET, Run, State
 from ledger.errors import InputError, at_least, whole
 from ledger.net.cluster import connect
 from ledger.results import Result, zero_counts
@@ -21,7 +21,7 @@ from ledger.sources import choose as sources
 from ledger.sources.options import Search
 from ledger.study.run_options import RunOptions
 from ledger.text import some
-from ledger.verify.names import run_named
+from ledger.verify.names import is_pattern, run_named, splits_matching
 from ledger.writer.lookup import Scope
 from ledger.writer.session import Session
 from ledger.writer.workspace import Workspace
@@ -124,8 +124,9 @@ def _check_executor(executor: object, agent: Agent) -> None:
 
 def close(workspace: Workspace, name: str, split: str | None, *, abandon: bool) -> Result:
     counts = zero_counts("closed", "failed", "skipped")
+    skipped = []
     with Session(workspace) as session, session.locked():
-        splits = _splits_to_close(run_named(session.state, name), split)
+        splits = _splits_to_close(session.state, run_named(session.state, name), split)
         with session.writing(session.focus(Scope(splits=splits, runs=[name]))) as tx:
             tx.require(ev.Closed)
             for split_name in splits:
@@ -133,18 +134,21 @@ def close(workspace: Workspace, name: str, split: str | None, *, abandon: bool) 
                 # To abandon a run that was closed in earnest is no repeat, and the rules refuse it.
                 if run.is_closed and (run.is_abandoned or not abandon):
                     counts["skipped"] += 1
-                    session.notes.info(f"Skipped {run}: it is already closed.")
+                    skipped.append(split_name)
                 else:
                     counts["failed"] += recording.close(tx, run, abandon=abandon)
                     counts["closed"] += 1
+    if skipped:
+        session.notes.info(f'Skipped run "{name}" on {some(skipped)}: it is already closed.')
     return Result(counts, notes=session.notes.texts())
 
 
-def _splits_to_close(run: Run, split: str | None) -> list[str]:
-    """The one that is named, else those on which the run is open. Failing those, all: each then says it is closed."""
-    if split is not None:
-        if split not in run.splits:
-            raise InputError(f'run "{run.name}" has not taken on "{split}", only {some(run.splits, 20)}.')
-        return [split]
-    still_open = [name for name, on_split in run.splits.items() if not on_split.is_closed]
-    return still_open or list(run.splits)
+def _splits_to_close(state: State, run: Run, split: str | None) -> list[str]:
+    """The one that is named, else those that match on which the run is open. Failing those, all that match."""
+    names = list(run.splits) if split is None else [split]
+    if is_pattern(state, split):
+        names = [each.name for each in splits_matching(state, split)]
+    taken_on = [name for name in names if name in run.splits]
+    if not taken_on:
+        raise InputError(f'run "{run.name}" has not taken on "{split}", only {some(run.splits, 20)}.')
+    return [name for name in taken_on if not run.splits[name].is_closed] or taken_on

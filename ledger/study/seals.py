@@ -10,9 +10,9 @@ from ledger.core.kinds import Kind
 from ledger.core.seals import commitment, opening_of
 from ledger.core.state import Case, State
 from ledger.errors import LedgerError, RuleBroken
-from ledger.files.answers import read_outcomes
 from ledger.files.formats import Input
 from ledger.files.options import Reading
+from ledger.files.outcomes import read_outcomes
 from ledger.files.rows import GivenOutcome, Outcomes
 from ledger.results import Result, zero_counts
 from ledger.text import count
@@ -20,6 +20,7 @@ from ledger.writer.keys import Key
 from ledger.writer.lookup import Scope
 from ledger.writer.sealing import Envelope
 from ledger.writer.session import Session
+from ledger.writer.trajectories import focus_on_questions
 from ledger.writer.transaction import Transaction
 from ledger.writer.workspace import Workspace
 
@@ -55,7 +56,11 @@ class SealOpener:
 
 def seal(workspace: Workspace, source: Input, reading: Reading, *, skip_sealed: bool) -> Result:
     rows = read_outcomes(source, reading)
-    with Session(workspace, Scope(cases=rows.ids, seals=True), detail=True) as session, session.transaction() as tx:
+    with (
+        Session(workspace, detail=True) as session,
+        session.locked(),
+        session.writing(focus_on_questions(session, Scope(cases=rows.ids, seals=True))) as tx,
+    ):
         counts = seal_rows(session, tx, rows, skip_sealed)
     return Result(counts, notes=session.notes.texts())
 
@@ -66,7 +71,9 @@ def seal_rows(session: Session, tx: Transaction, rows: Outcomes, skip_sealed: bo
     counts = zero_counts("sealed", "skipped", "unresolved")
     new: list[_RowToSeal] = []
     again: list[_RowToSeal] = []  # their cases are sealed already
-    for row, case, given in rows.of_known_cases(tx.state, counts, session.notes, Code.OUTCOME_REPLACED):
+    ids_in_file = set()
+    for row, case, given in rows.of_known_cases(tx.state, counts, session.notes):
+        ids_in_file.add(case.id)
         if given.value is None:
             counts["unresolved"] += 1
         elif _was_revealed_as(case, given) or (case.was_sealed and skip_sealed):
@@ -76,7 +83,7 @@ def seal_rows(session: Session, tx: Transaction, rows: Outcomes, skip_sealed: bo
         else:
             new.append(_RowToSeal(row, case, opening_of(given.value, given.resolved_on)))
 
-    if again and not _repeat_whole_batches(tx.state, session.key, again, set(rows.ids)):
+    if again and not _repeat_whole_batches(tx.state, session.key, again, ids_in_file):
         # The rules refuse this. It is the first such row, whichever one differs, so that the error tells nothing.
         _seal_batch(session, tx, rows, again[:1])
     if new:

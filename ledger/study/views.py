@@ -41,6 +41,9 @@ class ShownCase(TypedDict):
     kind: KindName
     resolves: str | None
     options: tuple[str, ...]
+    low: float | None
+    high: float | None
+    levels: tuple[float, ...]
     queries: tuple[str, ...]
     group: str
     cluster: str
@@ -81,6 +84,9 @@ def show(workspace: Workspace, name: str) -> ShownCase:
         "kind": spec.kind,
         "resolves": spec.resolves,
         "options": spec.options,
+        "low": spec.low,
+        "high": spec.high,
+        "levels": spec.levels,
         "queries": spec.queries,
         "group": case.group.name,
         "cluster": case.cluster,

@@ -9,7 +9,7 @@ from typing import Any
 
 from ledger.codes import Code
 from ledger.core import baselines, formats
-from ledger.core.baselines import Likeness
+from ledger.core.baselines import BaseRates, Likeness
 from ledger.core.state import Case, RunOnSplit, State
 from ledger.errors import Finding
 from ledger.text import count
@@ -51,7 +51,7 @@ class _Recomputer:
             if case.voided_at is not None:
                 self.training_changes.append(case.voided_at)
         self.training_changes.sort()
-        self.rates: dict[int, dict[Likeness, Any]] = {}  # by how many of those events had come
+        self.rates: dict[int, BaseRates] = {}  # by how many of those events had come
 
     def fits(self, run: RunOnSplit, case: Case) -> bool:
         recorded = run.predictions[case.id]
@@ -75,11 +75,13 @@ class _Recomputer:
     def _is_a_base_rate(self, run: RunOnSplit, case: Case, recorded: Any, seq: int) -> bool:
         """A command takes the rates as they stand when it starts or resumes the run. Several can be at work at once."""
         for began_at in reversed([run.started_at, *run.resumed_at]):
-            if began_at < seq and recorded == self._rates_before(began_at).get(Likeness.of(case)):
-                return True
+            if began_at < seq:
+                rates = self._rates_before(began_at)
+                if Likeness.of(case) in rates and recorded == baselines.base_rate(case, rates):
+                    return True
         return False
 
-    def _rates_before(self, seq: int) -> dict[Likeness, Any]:
+    def _rates_before(self, seq: int) -> BaseRates:
         changes = bisect_left(self.training_changes, seq)
         if changes not in self.rates:
             self.rates[changes] = baselines.base_rates(self.state, before=seq)

@@ -10,7 +10,7 @@ rules can each be lifted by a word in the policy's `allow`:
     late-voids    a case that counts as voided late has the worst score
     unresolved    so does a case that has no outcome
     corrections   a corrected case counts with whichever of its outcomes is worst for the run
-    thin-strata   if the plan's averaging has a thin stratum, the plain mean counts instead where that is worse
+    thin-strata   if the plan's averaging has a thin stratum or a mixed group, the plain mean counts where that is worse
     additions     if a separate custodian declared only some of the cases, those alone count where that is worse
 
 With `not_worse_than`, an old run must have a score on the same splits, and be blind too. It is no rival for

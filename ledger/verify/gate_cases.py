@@ -7,8 +7,7 @@ from ledger.core import scoring
 from ledger.core.kinds import Kind
 from ledger.core.scoring import CaseValue
 from ledger.core.state import Case, RunOnSplit, Split
-from ledger.verify.caveats.shown import strata_of
-from ledger.verify.caveats.weights import thin_among
+from ledger.verify.caveats.weights import weighs_unfairly
 from ledger.verify.policy import Policy
 
 
@@ -70,7 +69,7 @@ def missed_coverage(run: RunOnSplit, coverage: float, policy: Policy) -> list[st
 
 
 def weighings(values: list[CaseValue], tag: str | None, policy: Policy) -> list[Weighing]:
-    """All the cases, and some parts of them, by the tag. Where that has a thin stratum, also by the plain mean.
+    """All the cases, and some parts of them, by the tag. Where that weighs them unfairly, also by the plain mean.
 
     Cases that are not yet due may have been revealed selectively, and those that were added to the custodian's may
     have been picked. So both can only count against the run.
@@ -83,7 +82,7 @@ def weighings(values: list[CaseValue], tag: str | None, policy: Policy) -> list[
 
     found = [Weighing(part, tag) for part in parts if part]
     if tag is not None and "thin-strata" not in policy.allow:
-        found += [Weighing(part, None) for part in parts if thin_among(strata_of([case for case, _ in part], tag))]
+        found += [Weighing(part, None) for part in parts if weighs_unfairly([case for case, _ in part], tag)]
     return found
 
 

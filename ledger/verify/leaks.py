@@ -1,4 +1,4 @@
-"""Ways in which cases give their own outcomes away: by a shown column, or by the order in which they are declared.
+"""Ways in which cases give their own outcomes away: by a shown column, their ranges, or the order of their declaration.
 
 `declare` looks for these in its file. Verification looks again, once the outcomes are revealed. Only exact patterns
 count, so that a column which is merely a good predictor draws no warning.
@@ -8,12 +8,16 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby, pairwise
 from math import lgamma, log
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from ledger.cells import quantity
 from ledger.core import baselines
+from ledger.core.fields import Shape
+from ledger.core.kinds import KINDS
 from ledger.core.state import Case, Split, State
 
 _ODDS = 1000  # a pattern is beyond chance if fewer than one in this many shuffles of the outcomes would show it
+_ENOUGH_OUTCOMES = 4  # different numbers, for one place in all their ranges to be no accident
 _SPELLINGS = {"1.0": ("1", "1.0", "yes", "true"), "0.0": ("0", "0.0", "no", "false")}
 
 
@@ -54,6 +58,9 @@ def _leaks_among(
     for name, column in _columns(cases, tags).items():
         if tells(list(column.values()), odds):
             leaks.append(Leak(name, list(column)))
+    with_a_range = [case for case in cases if case.kind.has_range]
+    if ranges_tell([(case.spec, case.outcome) for case in with_a_range]):
+        leaks.append(Leak("low", with_a_range))
     if is_sorted_by_outcome(((case.group, case.outcome) for case in cases), odds):
         leaks.append(Leak(None, cases))
     return leaks
@@ -101,9 +108,23 @@ def _outcomes_once_a_cluster(cells: Sequence[ShownCell]) -> list[str]:
 
 
 def spells_the_outcome(cells: Sequence[ShownCell]) -> bool:
-    if not all(cell.value.casefold() in _SPELLINGS.get(cell.outcome, (cell.outcome.casefold(),)) for cell in cells):
+    return all(_spells(cell.value, cell.outcome) for cell in cells) and len({cell.outcome for cell in cells}) > 1
+
+
+def _spells(value: str, outcome: str) -> bool:
+    if value.casefold() in _SPELLINGS.get(outcome, (outcome.casefold(),)):
+        return True
+    try:
+        return quantity(value) == float(outcome)
+    except ValueError:
         return False
-    return len({cell.outcome for cell in cells}) > 1
+
+
+def ranges_tell(cases: Sequence[tuple[Shape, Any]]) -> bool:
+    """Whether the ranges were made from the outcomes, so that each outcome has the same place in its own."""
+    inside = [(KINDS[case.kind].place_in_range(case, outcome), outcome) for case, outcome in cases]
+    places = {None if place is None else round(place, 6) for place, _ in inside}
+    return len(places) == 1 and None not in places and len({outcome for _, outcome in inside}) >= _ENOUGH_OUTCOMES
 
 
 def stands_for_the_outcome(cells: Sequence[ShownCell]) -> bool:

@@ -1,5 +1,7 @@
 """From a name that a user gave to the case, run or split, or to an error that says what there is."""
 
+from fnmatch import fnmatchcase
+
 from ledger.codes import Code
 from ledger.core.state import Case, Run, Split, State
 from ledger.errors import InputError
@@ -30,3 +32,18 @@ def split_named(state: State, name: str | None) -> Split:
     if name not in state.splits:
         raise InputError(f'there is no split "{name}". The splits are {some(state.splits, 20)}.')
     return state.splits[name]
+
+
+def is_pattern(state: State, name: str | None) -> bool:
+    """A split may itself have such a sign in its name, and is then the only one that is meant."""
+    return isinstance(name, str) and name not in state.splits and any(sign in name for sign in "*?[")
+
+
+def splits_matching(state: State, name: str | None) -> list[Split]:
+    """As `split_named`, but a pattern such as "week-*" gives all that it matches, in the order of declaration."""
+    if name is None or not state.splits or not is_pattern(state, name):
+        return [split_named(state, name)]
+    splits = [split for split in state.splits.values() if fnmatchcase(split.name, name)]
+    if not splits:
+        raise InputError(f'no split matches "{name}". The splits are {some(state.splits, 20)}.')
+    return splits

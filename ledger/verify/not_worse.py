@@ -20,7 +20,15 @@ from ledger.verify.caveats import searches, weights
 from ledger.verify.gate_cases import CountedCase
 from ledger.verify.intervals import Estimate, estimate, why_rough
 from ledger.verify.policy import Policy
-from ledger.verify.pooling import PooledRun, differing_evidence, named_runs, names_of, shown_pooled, with_their_members
+from ledger.verify.pooling import (
+    PooledRun,
+    differing_evidence,
+    has_a_score,
+    named_runs,
+    names_of,
+    shown_pooled,
+    with_their_members,
+)
 from ledger.verify.subject import with_the_runs_in_their_means
 
 _BEST = 0.0  # of every built-in metric
@@ -71,7 +79,7 @@ def rough_interval_warnings(comparisons: Sequence[GateComparison]) -> Iterator[F
 def _why_not_on_the_same_cases(state: State, old: str, splits: Sequence[Split]) -> Iterator[str]:
     if old not in state.runs:
         yield f'there is no run "{old}"'
-    elif lacking := [split for split in splits if old not in split.runs or not split.runs[old].is_ranked]:
+    elif lacking := [split for split in splits if not has_a_score(old, split)]:
         yield f'run "{old}" has no score on {names_of(lacking)}, so the cases are not the same. Run it, or pass --split'
     if len({split.role for split in splits}) > 1:
         yield f"{names_of(splits)} have different roles, so they cannot be pooled. Pass --split"

@@ -14,7 +14,7 @@ from ledger.core.state import Case, Role, Run, RunOnSplit, Split, State
 from ledger.errors import InputError, RuleBroken
 from ledger.text import some
 from ledger.verify.caveats import Shown
-from ledger.verify.names import split_named
+from ledger.verify.names import is_pattern, splits_matching
 from ledger.verify.subject import with_the_runs_in_their_means
 
 MOST_GUARDED_FIRST: tuple[Role, ...] = ("held-out", "dev", "train")
@@ -68,10 +68,20 @@ class PooledRun:
 
 
 def splits_to_pool(state: State, names: Sequence[str]) -> list[Split]:
-    splits = [split_named(state, name) for name in dict.fromkeys(names)]
+    """A pattern passes over the splits on which no run has a score, such as the round that is under way."""
+    splits: list[Split] = []
+    for name in names:
+        matching = splits_matching(state, name)
+        if is_pattern(state, name):
+            matching = [split for split in matching if any(run.is_ranked for run in split.runs.values())] or matching
+        splits += [split for split in matching if split not in splits]
     if len({split.role for split in splits}) > 1:
         raise InputError(f"{some(names)} have different roles, so they cannot be pooled. Choose splits of one role.")
     return splits
+
+
+def has_a_score(run: str, split: Split) -> bool:
+    return run in split.runs and split.runs[run].is_ranked
 
 
 def runs_on(state: State, splits: Sequence[Split]) -> list[PooledRun]:
@@ -106,7 +116,7 @@ def named_runs(state: State, splits: Sequence[Split], names: Sequence[str]) -> l
             Code.DIFFERENT_CASES,
             f"{some(absent)} has no score on all of {names_of(splits)}. "
             "An abandoned run has none. Runs are compared on the same cases, so "
-            "pass --split with one that all took on. If it is still open, close it.",
+            "pass --split with those that all took on, or to `compare`, --shared. If it is still open, close it.",
         )
     return [by_name[name] for name in names]
 

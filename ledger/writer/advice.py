@@ -54,10 +54,13 @@ def refusal_of_event(finding: Finding, data: ev.Data, state: State) -> RuleBroke
             advice += f", or first `ledger void --given-away --split {data.split} --reason TEXT`"
         return RuleBroken(finding.code, f"{finding.message}\n{advice}.", finding.cases)
     if finding.code is Code.INVALID_VALUE and isinstance(data, ev.Declared):
-        if KINDS[data.kind].case_problem(data, state.plan):
-            advice = "Give options as a JSON list or joined by |. Custom cases need `init --custom-metric`."
+        kind = KINDS[data.kind]
+        if not kind.case_problem(data, state.plan):
+            advice = "Give every case a value in that column, or drop --tag for a built-in tag."
+        elif kind.has_range:
+            advice = "Give a low, a higher high, and either no levels or ones such as 0.1|0.5|0.9."
         else:
-            advice = "Give every case a value in that column."
+            advice = "Give options as a JSON list or joined by |. Custom cases need `init --custom-metric`."
         return _with_advice(finding, advice)
     return refusal(finding, type(data))
 

@@ -166,6 +166,17 @@ def replies(store: Store, key: str) -> Iterator[list[Row]]:
     return _rows_at(store, last, "SELECT seq FROM events WHERE member = ?", [_hash(key)])
 
 
+def ids_with(store: Store, sign: str) -> list[str]:
+    """The ids of cases, among which are all that have this sign. None are needed where every event is loaded anyway."""
+    if not usable(store):
+        return []
+    sql = """
+        SELECT CAST(json_extract(entry, '$.data.case') AS BLOB) FROM events
+        WHERE member IS NOT NULL AND part IS NOT NULL AND instr(entry, ?) AND json_valid(entry)
+    """
+    return [name.decode(errors="replace") for (name,) in store.query(sql, [sign]) if name is not None]
+
+
 def may_finish(store: Store, run: str, split: str, more: int) -> bool:
     """False if a run will surely still lack predictions after `more` of them."""
     if not usable(store):

@@ -8,22 +8,23 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from math import log
 from numbers import Real
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from ledger.cells import Cells
-from ledger.core.fields import KindName, Plan
+from ledger.core.fields import KindName, Plan, Shape
 from ledger.core.metrics import Metric, Scorers
+from ledger.core.seals import opening_size
 
 CLIP = 1e-6  # the log score takes no probability nearer than this to 0 or 1
+# No float takes more digits to write than the smallest normal one. One more byte is for a sign.
+NUMBER_SEAL_WIDTH = opening_size(2.2250738585072014e-308) + 1
 
 
-class Shape(Protocol):
-    """What a kind needs to know of a case. A declaration has it, and so does a brief."""
+class Example(NamedTuple):
+    """A training case."""
 
-    @property
-    def kind(self) -> KindName: ...
-    @property
-    def options(self) -> tuple[str, ...]: ...
+    case: Shape
+    outcome: Any
 
 
 class YesNo(NamedTuple):
@@ -37,15 +38,28 @@ class Kind(ABC):
     name: KindName
     field: str  # the field of `prediction.committed` that holds its predictions
     column: str  # what a file, or a model's reply, calls its predictions
+    other_forms: tuple[str, ...] = ()  # the names under which an agent or a file may give them in another form
     asked_for: str  # how a prompt describes a prediction
     has_mean: bool  # whether it has the methods under "Baselines and means"
-    has_probabilities: bool  # whether it has those under "Diagnostics", and takes brier and log
+    has_range = False  # whether a case has `low`, `high` and `levels`
+    default_levels: tuple[float, ...] = ()
+    metrics: tuple[str, ...] = ()  # the built-in ones that `metric` gives, by which runs can be compared
+    diagnostics: tuple[str, ...] = ()  # what else a replay can work out, with the methods under "Diagnostics"
+
+    @property
+    def forms(self) -> tuple[str, ...]:
+        return (self.field, *self.other_forms)
 
     # Checking and scoring. A method named for a problem says what is wrong, or returns None.
 
     def case_problem(self, case: Shape, plan: Plan) -> str | None:
         if case.options:
             return f"is {self.name}, so it takes no options"
+        return self._range_problem(case)
+
+    def _range_problem(self, case: Shape) -> str | None:
+        if case.low is not None or case.high is not None or case.levels:
+            return f"is {self.name}, so it takes no low, high or levels"
         return None
 
     @abstractmethod
@@ -62,6 +76,10 @@ class Kind(ABC):
         """The prediction of someone who knows nothing. A kind that has a mean has one."""
         raise NotImplementedError
 
+    def place_in_range(self, case: Shape, outcome: Any) -> float | None:
+        """For a kind that has a range: from 0 at its low end to 1 at its high end, or None outside it."""
+        raise NotImplementedError
+
     # Sealing, and reading what people and agents give.
 
     @abstractmethod
@@ -75,12 +93,16 @@ class Kind(ABC):
     def read_outcome(self, case: Shape, cell: Any, reader: Cells) -> Any: ...
 
     @abstractmethod
-    def as_json(self, prediction: Any) -> Any:
-        """An agent's prediction as plain JSON data. It may hold NumPy's numbers, for one."""
+    def as_json(self, case: Shape, prediction: Any) -> Any:
+        """An agent's prediction as it is recorded, or ValueError. It may hold NumPy's numbers, for one."""
 
     def unwrap(self, case: Shape, answer: Mapping[Any, Any], extras: frozenset[str]) -> Mapping[str, Any] | None:
-        """An agent's dict as a prediction under `field` with `extras` beside it. None if it is the bare prediction."""
-        return answer if self.field in answer else None
+        """An agent's dict as a prediction in one of `forms`, with `extras` beside it. None if it is the bare one."""
+        return answer if any(form in answer for form in self.forms) else None
+
+    def given_in(self, answer: Mapping[Any, Any]) -> Any:
+        """The prediction in an answer that `unwrap` gave, as `as_json` takes it."""
+        return answer.get(self.field)
 
     def from_model(self, reply: Any, extras: frozenset[str]) -> Any:
         """The part of a language model's JSON that is its answer, or ValueError."""
@@ -88,6 +110,14 @@ class Kind(ABC):
 
     def as_meant(self, case: Shape, prediction: Any) -> Any:
         """A language model's prediction, in the right form if it is in another whose meaning is clear."""
+        return prediction
+
+    def about(self, case: Shape) -> str | None:
+        """What a language model must be told of a case, whatever its prompt."""
+        return None
+
+    def in_short(self, prediction: Any) -> Any:
+        """A prediction for a row of a table."""
         return prediction
 
     @abstractmethod
@@ -99,8 +129,8 @@ class Kind(ABC):
     def mean(self, predictions: Sequence[Any]) -> Any:
         raise NotImplementedError
 
-    def base_rate(self, case: Shape, outcomes: Sequence[Any]) -> Any:
-        """The prediction that follows from the outcomes of earlier cases of the same shape."""
+    def base_rate(self, examples: Sequence[Example]) -> Callable[[Shape], Any]:
+        """What follows from these cases for another one. All have the same options."""
         raise NotImplementedError
 
     def aggregate(self, case: Shape, predictions: Sequence[Any], middle: Callable[[list[float]], float]) -> Any:
@@ -109,7 +139,15 @@ class Kind(ABC):
 
     # Diagnostics.
 
-    def yes_no_questions(self, prediction: Any, outcome: Any) -> list[YesNo]:
+    def yes_no_questions(self, case: Shape, prediction: Any, outcome: Any) -> list[YesNo]:
+        raise NotImplementedError
+
+    def interval_widths(self, case: Shape) -> list[str]:
+        """Of its central intervals, in percent."""
+        raise NotImplementedError
+
+    def intervals_hold(self, case: Shape, prediction: Any, outcome: Any) -> list[bool]:
+        """Whether each of those holds the outcome. Its ends are a part of it."""
         raise NotImplementedError
 
     def accuracy(self, prediction: Any, outcome: Any) -> float:
@@ -125,14 +163,15 @@ class ProbabilityKind(Kind):
     """A kind whose predictions are probabilities, scored by brier or log."""
 
     has_mean = True
-    has_probabilities = True
+    metrics = ("brier", "log")
+    diagnostics = ("accuracy", "auc", "ece", "decomposition")
     worst_brier: float
 
     @abstractmethod
-    def brier(self, prediction: Any, outcome: Any) -> float: ...
+    def brier(self, case: Shape, prediction: Any, outcome: Any) -> float: ...
 
     @abstractmethod
-    def log_score(self, prediction: Any, outcome: Any) -> float: ...
+    def log_score(self, case: Shape, prediction: Any, outcome: Any) -> float: ...
 
     def as_meant(self, case: Shape, prediction: Any) -> Any:
         try:

@@ -5,19 +5,17 @@ from math import fsum, log
 from typing import Any
 
 from ledger.cells import Cells
+from ledger.core.fields import Shape
 from ledger.core.kinds.base import (
+    NUMBER_SEAL_WIDTH,
+    Example,
     ProbabilityKind,
-    Shape,
     YesNo,
     as_float,
     clipped,
     is_probability,
     probability_schema,
 )
-from ledger.core.seals import opening_size
-
-# No float takes more digits to write than the smallest normal one. One more byte is for a sign.
-_SEAL_WIDTH = opening_size(2.2250738585072014e-308) + 1
 
 
 class Binary(ProbabilityKind):
@@ -39,10 +37,10 @@ class Binary(ProbabilityKind):
             return f"{outcome!r:.80} is not yes, no or a number from 0 to 1"
         return None
 
-    def brier(self, prediction: float, outcome: float) -> float:
+    def brier(self, case: Shape, prediction: float, outcome: float) -> float:
         return float((prediction - outcome) ** 2)
 
-    def log_score(self, prediction: float, outcome: float) -> float:
+    def log_score(self, case: Shape, prediction: float, outcome: float) -> float:
         p = clipped(prediction)
         return float(-outcome * log(p) - (1 - outcome) * log(1 - p))
 
@@ -52,7 +50,7 @@ class Binary(ProbabilityKind):
     # Sealing and reading.
 
     def seal_width(self, case: Shape, longest_in_batch: int) -> int:
-        return _SEAL_WIDTH
+        return NUMBER_SEAL_WIDTH
 
     def read_prediction(self, case: Shape, cell: Any, reader: Cells) -> float | None:
         return reader.probability(cell)
@@ -60,7 +58,7 @@ class Binary(ProbabilityKind):
     def read_outcome(self, case: Shape, cell: Any, reader: Cells) -> float | None:
         return reader.truth(cell)
 
-    def as_json(self, prediction: Any) -> Any:
+    def as_json(self, case: Shape, prediction: Any) -> Any:
         return as_float(prediction)
 
     def json_schema(self, case: Shape) -> dict[str, Any]:
@@ -71,15 +69,16 @@ class Binary(ProbabilityKind):
     def mean(self, predictions: Sequence[float]) -> float:
         return fsum(predictions) / len(predictions)
 
-    def base_rate(self, case: Shape, outcomes: Sequence[float]) -> float:
-        return self.mean(outcomes)
+    def base_rate(self, examples: Sequence[Example]) -> Callable[[Shape], float]:
+        rate = self.mean([example.outcome for example in examples])
+        return lambda case: rate
 
     def aggregate(self, case: Shape, predictions: Sequence[float], middle: Callable[[list[float]], float]) -> float:
         return middle(list(predictions))
 
     # Diagnostics.
 
-    def yes_no_questions(self, prediction: float, outcome: float) -> list[YesNo]:
+    def yes_no_questions(self, case: Shape, prediction: float, outcome: float) -> list[YesNo]:
         return [YesNo(prediction, outcome)]
 
     def accuracy(self, prediction: float, outcome: float) -> float:

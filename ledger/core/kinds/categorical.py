@@ -6,10 +6,10 @@ from math import fsum, log
 from typing import Any
 
 from ledger.cells import Cells
-from ledger.core.fields import Plan
+from ledger.core.fields import Plan, Shape
 from ledger.core.kinds.base import (
+    Example,
     ProbabilityKind,
-    Shape,
     YesNo,
     as_float,
     clipped,
@@ -37,7 +37,7 @@ class Categorical(ProbabilityKind):
     def case_problem(self, case: Shape, plan: Plan) -> str | None:
         if len(case.options) < 2 or len(set(case.options)) < len(case.options):
             return "needs two or more distinct options"
-        return None
+        return self._range_problem(case)
 
     def prediction_problem(self, case: Shape, prediction: Any) -> str | None:
         if not isinstance(prediction, dict) or prediction.keys() != set(case.options):
@@ -54,10 +54,10 @@ class Categorical(ProbabilityKind):
             return f"{outcome!r:.80} is not one of the options {list(case.options)}"
         return None
 
-    def brier(self, prediction: Shares, outcome: str) -> float:
+    def brier(self, case: Shape, prediction: Shares, outcome: str) -> float:
         return fsum((share - _happened(option, outcome)) ** 2 for option, share in prediction.items())
 
-    def log_score(self, prediction: Shares, outcome: str) -> float:
+    def log_score(self, case: Shape, prediction: Shares, outcome: str) -> float:
         return -log(clipped(prediction[outcome]))
 
     def uniform(self, case: Shape) -> Shares:
@@ -77,7 +77,7 @@ class Categorical(ProbabilityKind):
     def read_outcome(self, case: Shape, cell: Any, reader: Cells) -> str | None:
         return reader.option(cell, case.options)
 
-    def as_json(self, prediction: Any) -> Any:
+    def as_json(self, case: Shape, prediction: Any) -> Any:
         if isinstance(prediction, Mapping):
             return {option: as_float(share) for option, share in prediction.items()}
         return prediction
@@ -95,9 +95,9 @@ class Categorical(ProbabilityKind):
     def mean(self, predictions: Sequence[Shares]) -> Shares:
         return {option: fsum(each[option] for each in predictions) / len(predictions) for option in predictions[0]}
 
-    def base_rate(self, case: Shape, outcomes: Sequence[str]) -> Shares:
-        times = Counter(outcomes)
-        return {option: times[option] / len(outcomes) for option in sorted(case.options)}
+    def base_rate(self, examples: Sequence[Example]) -> Callable[[Shape], Shares]:
+        times = Counter(example.outcome for example in examples)
+        return lambda case: {option: times[option] / len(examples) for option in sorted(case.options)}
 
     def aggregate(
         self, case: Shape, predictions: Sequence[Shares], middle: Callable[[list[float]], float]
@@ -111,7 +111,7 @@ class Categorical(ProbabilityKind):
 
     # Diagnostics.
 
-    def yes_no_questions(self, prediction: Shares, outcome: str) -> list[YesNo]:
+    def yes_no_questions(self, case: Shape, prediction: Shares, outcome: str) -> list[YesNo]:
         return [YesNo(share, _happened(option, outcome)) for option, share in prediction.items()]
 
     def accuracy(self, prediction: Shares, outcome: str) -> float:

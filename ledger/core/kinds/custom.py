@@ -5,8 +5,8 @@ from typing import Any
 
 from ledger import jsontext
 from ledger.cells import Cells
-from ledger.core.fields import Plan
-from ledger.core.kinds.base import Kind, Shape
+from ledger.core.fields import Plan, Shape
+from ledger.core.kinds.base import Kind
 from ledger.core.metrics import Metric, Scorers, pinned_scorer
 
 _LEAST_SEAL_WIDTH = 1024
@@ -18,7 +18,6 @@ class Custom(Kind):
     column = "prediction"
     asked_for = "in the form that the question asks for"
     has_mean = False
-    has_probabilities = False
 
     # Checking and scoring.
 
@@ -37,9 +36,10 @@ class Custom(Kind):
 
     def metric(self, plan: Plan, scorers: Scorers, name: str | None = None) -> Metric:
         assert plan.custom, "no custom case is declared without one"
+        scorer = pinned_scorer(scorers, plan.custom, higher_is_better=False)
         return Metric(
             name=plan.custom.name,
-            function=pinned_scorer(scorers, plan.custom, higher_is_better=False),
+            function=None if scorer is None else lambda case, prediction, outcome: scorer(prediction, outcome),
             worst=plan.custom.worst,
             imputes_uniform=False,
             is_custom=True,
@@ -57,7 +57,7 @@ class Custom(Kind):
     def read_outcome(self, case: Shape, cell: Any, reader: Cells) -> Any:
         return reader.anything(cell)
 
-    def as_json(self, prediction: Any) -> Any:
+    def as_json(self, case: Shape, prediction: Any) -> Any:
         return jsontext.plain(prediction)
 
     def unwrap(self, case: Shape, answer: Mapping[Any, Any], extras: frozenset[str]) -> Mapping[str, Any] | None:

@@ -79,7 +79,7 @@ def _fields_too_new(event: ev.Event) -> list[Finding]:
     names = []
     for name in formats.ADDED_FIELDS.get(event["type"], ()):
         value = getattr(data, name)
-        if value is not None and value is not False:
+        if value is not None and value is not False and value != ():
             names.append(name)
     if usage := getattr(data, "usage", None):
         names += [f"usage.{name}" for name in formats.ADDED_TO_USAGE if name in usage]

@@ -2,6 +2,7 @@
 
 from ledger.codes import Code
 from ledger.core import events as ev
+from ledger.core import formats, tags
 from ledger.core.kinds import KINDS
 from ledger.core.state import Case, Group, Split, State, group_name, role_of
 from ledger.errors import Finding, RuleBroken
@@ -35,9 +36,11 @@ def declared(state: State, seq: int, data: ev.Declared, broken: list[Finding]) -
     if data.resolves is not None and data.cutoff >= data.resolves:
         message = f'case "{name}" has cutoff {data.cutoff} and resolves {data.resolves}.'
         broken.append(Finding(Code.CUTOFF_NOT_BEFORE_EVENT, message))
-    if plan.average_over is not None and plan.average_over not in (data.tags or {}):
-        message = f'the plan averages over "{plan.average_over}", but case "{name}" has no such tag.'
+    if plan.average_over is not None and (problem := _averaging_problem(state, data, plan.average_over)):
+        message = f'the plan averages over "{plan.average_over}", but case "{name}" {problem}.'
         broken.append(Finding(Code.INVALID_VALUE, message))
+    if data.tags:
+        state.tag_names.update(data.tags)
 
     split = _join_split(state, data, broken)
     group = _join_group(state, seq, data, split, broken)
@@ -49,11 +52,23 @@ def declared(state: State, seq: int, data: ev.Declared, broken: list[Finding]) -
         give_away(state, group, seq)
 
 
+def _averaging_problem(state: State, data: ev.Declared, tag: str) -> str | None:
+    """Every case declares the plan's tag, or else none does and it is the built-in one. The first case decides."""
+    declares_it = tag in (data.tags or ())
+    if tag in tags.BUILT_IN and tag not in state.tag_names and state.format >= formats.BUILT_IN_TAGS:
+        if declares_it and state.cases:
+            return "declares a tag of that name, where the cases before it have the built-in one"
+        if not declares_it and tags.built_in(tag, data, group_name(data)) is None:
+            return "has no `resolves`"
+        return None
+    return None if declares_it else "has no such tag"
+
+
 def _join_split(state: State, data: ev.Declared, broken: list[Finding]) -> Split:
     """A split takes no new case once it has a run or a revealed outcome."""
     split = state.splits.get(data.split)
     if split is None:
-        split = Split(data.split, role_of(data.split))
+        split = Split(data.split, role_of(data.split), state.tag_names)
         state.splits[split.name] = split
     elif split.first_run_at is not None or split.first_reveal_at is not None:
         why = "a revealed outcome" if split.first_run_at is None else "a run"

@@ -7,15 +7,10 @@ from ledger.core import events as ev
 from ledger.core import formats
 from ledger.core.rules.cases import require_case
 from ledger.core.rules.runs import flag_if_closed, require_run
-from ledger.core.state import Case, SavedSearch, SearchSettings, State
+from ledger.core.state import Case, SavedSearch, SearchSettings, State, is_late
 from ledger.errors import Finding, RuleBroken
 
 _shared_settings = lru_cache(maxsize=64)(SearchSettings)  # most searches have the same, and one copy saves memory
-
-
-def is_late(indexed_at: str | None, cutoff: str) -> bool:
-    """Whether a document was indexed after the end of the cutoff day, in UTC."""
-    return indexed_at is not None and indexed_at[:10] > cutoff
 
 
 def already_saved(case: Case, search: SavedSearch) -> Finding:

@@ -9,7 +9,7 @@ from ledger.core.fields import AgentPins
 from ledger.core.kinds import KINDS
 from ledger.core.kinds.base import is_probability
 from ledger.core.rules.cases import require_case
-from ledger.core.state import Case, Run, RunOnSplit, State
+from ledger.core.state import Case, Run, RunOnSplit, State, is_late
 from ledger.errors import Finding, RuleBroken
 from ledger.text import count, some
 
@@ -155,6 +155,8 @@ def committed(state: State, seq: int, data: ev.Committed, broken: list[Finding])
     if case.id not in run.predictions:
         run.predictions[case.id] = prediction
         run.predicted_at[case.id] = seq
+        if data.made_at is not None and is_late(data.made_at, case.spec.cutoff):
+            run.made_late.append(case.id)
     if data.cites and run.not_shown(case, data.cites):
         run.citing_unseen.add(case.id)
 

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from ledger.core.state import Case, State
 from ledger.errors import Finding, FindingDict
-from ledger.verify.caveats import bundles, cases, hindsight, runs, searches, weights
+from ledger.verify.caveats import bundles, cases, hindsight, ranges, runs, searches, weights
 from ledger.verify.caveats.shown import Shown
 from ledger.verify.leaks import Leak, leaks_in
 
@@ -44,7 +44,10 @@ class Caveats:
         yield from hindsight.outcomes_shown(self._leaks, shown)
         yield from hindsight.duplicates(self._duplicates, shown)
         yield from hindsight.late_training_outcomes(state, shown)
+        yield from hindsight.late_forecasts(state, shown)
+        yield from ranges.loose(state, shown)
         yield from weights.thin_strata(shown)
+        yield from weights.mixed_groups(shown)
         yield from weights.small_strata(shown)
         yield from weights.groups_across_clusters(shown)
         yield from runs.unrun_splits(state, shown)
@@ -59,6 +62,8 @@ class Caveats:
         state = self.state
         yield from weights.averaging(shown)
         yield from weights.repeats(shown)
+        yield from ranges.scaling(shown)
+        yield from ranges.outside(shown)
         yield from cases.given_away(state, shown)
         yield from cases.without_outcome(shown)
         yield from runs.without_answer(shown)

@@ -13,6 +13,7 @@ from ledger.verify.caveats.cases import about
 from ledger.verify.caveats.shown import Shown, label
 from ledger.verify.duplicates import near_duplicates
 from ledger.verify.leaks import Leak
+from ledger.verify.subject import with_the_runs_in_their_means
 
 
 def outcomes_shown(leaks: Sequence[Leak], shown: Shown) -> Iterator[Finding]:
@@ -79,6 +80,15 @@ def late_training_outcomes(state: State, shown: Shown) -> Iterator[Finding]:
             places.append((case, case.revealed_at))
     what = f"a train or dev outcome after the held-out cutoff {first_cutoff}"
     yield from about(Code.LATE_TRAINING_OUTCOME, places, what)
+
+
+def late_forecasts(state: State, shown: Shown) -> Iterator[Finding]:
+    """A mean is no better than the runs in it."""
+    by_run: dict[str, list[tuple[Case, int]]] = defaultdict(list)
+    for run in with_the_runs_in_their_means(shown.runs):
+        by_run[run.name] += [(state.cases[name], run.predicted_at[name]) for name in run.made_late]
+    for name, places in by_run.items():
+        yield from about(Code.LATE_FORECAST, places, f'a forecast by "{name}" that was made after the cutoff')
 
 
 def practice_cases(state: State, shown: Shown) -> Iterator[Finding]:

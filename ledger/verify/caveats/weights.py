@@ -1,14 +1,15 @@
 """Caveats about how much each case weighs in a score, and how many independent cases its interval assumes."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ledger.codes import Code
+from ledger.core import tags
 from ledger.core.state import Case, Group
 from ledger.errors import Finding
 from ledger.text import count, some
 from ledger.verify.caveats.cases import about
-from ledger.verify.caveats.shown import Shown, Stratum
+from ledger.verify.caveats.shown import Shown, Stratum, strata_of
 
 # A stratum is thin if it has one cluster. It also is if it has few, and each of its cases outweighs many others.
 _FEW_CLUSTERS = 30
@@ -27,13 +28,50 @@ def averaging(shown: Shown) -> Iterator[Finding]:
 
 
 def thin_strata(shown: Shown) -> Iterator[Finding]:
-    thin = [stratum for strata in shown.strata_of_each_score for stratum in thin_among(strata)]
+    thin = []
+    for strata in shown.strata_of_each_score:
+        if not _are_groups(strata, shown.tag):
+            thin += _thin_among(strata)
     values = some(dict.fromkeys(stratum.value for stratum in thin), 3)
     what = f'a value of "{shown.tag}" that has few clusters, yet weighs as much as any other ({values})'
     yield from about(Code.THIN_STRATUM, [(case, case.declared_at) for each in thin for case in each.cases], what)
 
 
-def thin_among(strata: list[Stratum]) -> list[Stratum]:
+def mixed_groups(shown: Shown) -> Iterator[Finding]:
+    """Whoever declares the cases could put all the hard questions in one group, to have one vote among them."""
+    mixed = []
+    for strata in shown.strata_of_each_score:
+        if _are_groups(strata, shown.tag):
+            mixed += _mixed_among(strata)
+    what = "a group that has one vote, but is not one question with one case at each cutoff"
+    yield from about(Code.MIXED_GROUP, [(case, case.declared_at) for each in mixed for case in each.cases], what)
+
+
+def weighs_unfairly(cases: Iterable[Case], tag: str) -> bool:
+    """Whether averaging these cases over the tag draws either of those two warnings."""
+    strata = strata_of(cases, tag)
+    return len(_mixed_among(strata) if _are_groups(strata, tag) else _thin_among(strata)) > 0
+
+
+def _are_groups(strata: list[Stratum], tag: str | None) -> bool:
+    """A declared tag of that name may be anything."""
+    return tag == tags.GROUP and all(case.group.name == each.value for each in strata for case in each.cases)
+
+
+def _mixed_among(groups: list[Stratum]) -> list[Stratum]:
+    if len(groups) < 2:
+        return []
+    mixed = []
+    for group in groups:
+        questions = {(case.spec.question, case.spec.resolves) for case in group.cases}
+        outcomes = {repr(case.outcome) for case in group.cases if case.outcome is not None}
+        cutoffs = {case.spec.cutoff for case in group.cases}
+        if len(questions) > 1 or len(outcomes) > 1 or len(cutoffs) < len(group.cases):
+            mixed.append(group)
+    return mixed
+
+
+def _thin_among(strata: list[Stratum]) -> list[Stratum]:
     """Of one score's strata. If there is only one, the averaging changes nothing."""
     if len(strata) < 2:
         return []
@@ -96,6 +134,8 @@ def _ways_to_be_a_copy(case: Case) -> list[tuple[object, ...]]:
 
 def repeats(shown: Shown) -> Iterator[Finding]:
     """Within a split. A question that recurs in a later round is a new forecast."""
+    if shown.tag == tags.GROUP and all(_are_groups(strata, shown.tag) for strata in shown.strata_of_each_score):
+        return
     cases = questions = 0
     for split in shown.scored_splits:
         groups = [case.group for case in split.cases if case.counted_outcome() is not None]

@@ -1,0 +1,43 @@
+"""One question at several cutoffs. Each of its cases has the id ID@CUTOFF, and ID alone stands for them all."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from ledger.core.state import Case, State
+from ledger.writer import lookup
+from ledger.writer.lookup import Scope
+from ledger.writer.session import Session
+
+
+def id_at(question: str, cutoff: str) -> str:
+    return f"{question}@{cutoff}"
+
+
+class CaseFinder:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._by_question: dict[str, list[Case]] | None = None
+
+    def named(self, name: str) -> list[Case]:
+        """The case with that very id, or else those of the question."""
+        if name in self._state.cases:
+            return [self._state.cases[name]]
+        if self._by_question is None:  # most files never need it
+            self._by_question = defaultdict(list)
+            for case in self._state.cases.values():
+                question, _, _ = case.id.rpartition("@")
+                if case.id == id_at(question, case.spec.cutoff):
+                    self._by_question[question].append(case)
+        return self._by_question.get(name, [])
+
+
+def focus_on_questions(session: Session, scope: Scope) -> State:
+    """As `Session.focus`, where the scope's cases may also be the ids of questions."""
+    state = session.focus(scope)
+    unknown = {name for name in scope.cases if name not in state.cases}
+    if not unknown or scope.every_case:
+        return state
+    at_cutoffs = [name for name in lookup.ids_with(session.store, "@") if name.rpartition("@")[0] in unknown]
+    if all(name in state.cases for name in at_cutoffs):
+        return state
+    return session.focus(replace(scope, cases=[*scope.cases, *at_cutoffs]))
