@@ -16,6 +16,7 @@ from ledger.identity import actor_of
 from ledger.verify import gate
 
 KEY = "lpk1-" + "ab" * 64
+CREATED = ev.Created(format=2, origin="o", creator=KEY, custodian=KEY, plan=Plan(metric="brier", missing="uniform"))
 
 
 def noisier(chance, size, in_a_cluster=1):
@@ -40,9 +41,7 @@ def blundering(chance, size):
 
 def state_of(rows):
     rows = list(rows)
-    events = [
-        ev.Created(format=2, origin="o", creator=KEY, custodian=KEY, plan=Plan(metric="brier", missing="uniform"))
-    ]
+    events = [CREATED]
     for n, (cluster, *_) in enumerate(rows):
         where = {"split": "test", "group": str(n), "cluster": str(cluster)}
         events.append(ev.Declared(case=str(n), question=str(n), cutoff="2025-01-01", kind="binary", **where))
@@ -52,6 +51,21 @@ def state_of(rows):
         events.append(ev.Closed(run=run, split="test"))
     for n, (*_, outcome) in enumerate(rows):
         events.append(ev.Revealed(case=str(n), opening=f'{{"outcome":{float(outcome)},"resolved_on":null}}'))
+    return applied(events)
+
+
+def trajectories(cutoffs):
+    """The cases of questions that have so many cutoffs each."""
+    events = [CREATED]
+    for n, size in enumerate(cutoffs):
+        for cutoff in (f"2025-01-{day + 1:02}" for day in range(size)):
+            events.append(
+                ev.Declared(case=f"{n}@{cutoff}", question=str(n), cutoff=cutoff, kind="binary", split="test")
+            )
+    return list(applied(events).cases.values())
+
+
+def applied(events):
     state, actor = State({}.__getitem__), actor_of(KEY)
     for seq, data in enumerate(events):
         assert apply(state, {"seq": seq, "actor": actor, "type": data.TYPE.name, "data": data}) == []

@@ -111,3 +111,20 @@ def test_ten_thousand_cases(visit):
     expect(page.locator("#count")).to_have_text("Showing 100 of 10,000")
     page.select_option("#order", "worst")
     expect(page.locator(".case").first).to_contain_text("c9999")
+
+
+def test_numeric_cases_and_many_rounds(visit):
+    study = Study.init()
+    for week in range(5):
+        row = case(f"n{week}", kind="numeric", low=0, high=200_000, levels=[0.1, 0.5, 0.9], outcome=123456 + week)
+        study.declare([row], split=f"week-{week}")
+    study.run("u", "uniform", split="week-*")
+    study.reveal(split="week-*")
+    page = visit(study)
+    expect(page.locator("#leaderboard h3").first).to_contain_text(
+        "week-0+…+week-4 held-out, pooled · numeric · scaled-wis"
+    )
+    expect(page.locator("#leaderboard svg").first.locator("circle")).to_have_count(3)
+    page.locator(".case summary").first.click()
+    for part in ("outcome 123456", "range 0 to 200000", "10%: 20000 · 50%: 100000 · 90%: 180000"):
+        expect(page.locator(".case").first).to_contain_text(part)
