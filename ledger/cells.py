@@ -9,7 +9,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -31,6 +31,12 @@ YES = ("yes", "y", "true", "wahr", "vrai")
 NO = ("no", "n", "false", "falsch", "faux")
 _TRUTH = dict.fromkeys(YES, 1.0) | dict.fromkeys(NO, 0.0)
 _EXACT_BELOW = 1e15  # from here up, a spreadsheet or a float may have lost digits
+
+# What a lone point or comma before three digits stands for, as in 1.234 and 1,234. One that is not listed is refused.
+LoneSigns = Mapping[str, str]
+DECIMAL_POINT = {".": ".", ",": ""}
+DECIMAL_COMMA = {".": "", ",": "."}
+PLAINLY = {".": "."}
 
 
 def text(cell: Any) -> str | None:
@@ -99,7 +105,7 @@ def number(cell: Any, percent: bool = False) -> float | None:
     return value
 
 
-def quantity(cell: Any) -> float | None:
+def quantity(cell: Any, lone_signs: LoneSigns = PLAINLY) -> float | None:
     """Any finite number, such as -12.5, 1e6, 1,234.5 or 12,5. Adding 0.0 turns -0.0 into 0.0."""
     if type(cell) is float and math.isfinite(cell):
         return cell + 0.0
@@ -107,11 +113,15 @@ def quantity(cell: Any) -> float | None:
     if found is None or is_nothing(found):
         return None
     digits = unicodedata.normalize("NFKC", found).replace("\N{MINUS SIGN}", "-")
-    if not _PLAIN_QUANTITY.fullmatch(digits) and (grouped := _GROUPED.fullmatch(digits)):
-        if grouped["rest"] is None and digits.count(",") == 1:
-            either = f"{digits.replace(',', '')} or {digits.replace(',', '.')}"
-            raise ValueError(f'"{found:.60}" could be {either}. Write one of those')
-        digits = grouped["whole"].replace(grouped["by"], "") + (grouped["rest"] or "")
+    if type(cell) is str and (grouped := _GROUPED.fullmatch(digits)):
+        sign = grouped["by"]
+        if grouped["rest"] is not None or digits.count(sign) > 1 or sign not in ".,":
+            digits = grouped["whole"].replace(sign, "") + (grouped["rest"] or "")
+        elif sign in lone_signs:
+            digits = digits.replace(sign, lone_signs[sign])
+        else:
+            either = f"{digits.replace(sign, '')} or {float(digits.replace(sign, '.')):g}"
+            raise ValueError(f'"{found:.60}" could be {either}. Write it plainly, or pass --decimal-mark')
     digits = digits.replace(",", ".")
     if not _PLAIN_QUANTITY.fullmatch(digits) or not math.isfinite(float(digits)):
         raise ValueError(f'"{found:.60}" is not a number. Give a plain one, with no unit')
@@ -198,10 +208,10 @@ class Cells:
     """The readings from which a kind of case chooses, for its predictions and its outcomes."""
 
     percent: bool = False
+    lone_signs: LoneSigns = field(default_factory=PLAINLY.copy)
 
     text = staticmethod(text)
     is_empty = staticmethod(is_empty)
-    quantity = staticmethod(quantity)
     truth = staticmethod(truth)
     option = staticmethod(option)
     anything = staticmethod(anything)
@@ -221,6 +231,9 @@ class Cells:
             raise ValueError("an option is named twice. Give each one probability")
         return shares
 
+    def quantity(self, cell: Any) -> float | None:
+        return quantity(cell, self.lone_signs)
+
     def structure(self, cell: Any) -> Any:
         """As the function of that name, but a pandas series keeps its index."""
         return dict(cell.items()) if hasattr(cell, "items") else structure(cell)
@@ -233,7 +246,7 @@ class Cells:
         return [self.chance(item) for item in items(cell)]
 
     def quantities(self, cell: Any) -> list[float]:
-        return [_filled(quantity(item)) for item in items(cell)]
+        return [_filled(self.quantity(item)) for item in items(cell)]
 
     def by_level(self, cell: Any, levels: Sequence[float]) -> dict[float, float]:
         """Quantiles, from an object by level, or from a list with one for each of the case's `levels`."""
@@ -245,7 +258,7 @@ class Cells:
                     f"the case has {len(levels)} levels, so give that many quantiles, or give them by level"
                 )
             return dict(zip(levels, quantiles, strict=True))
-        by_level = {self.level(name): _filled(quantity(value)) for name, value in given.items()}
+        by_level = {self.level(name): _filled(self.quantity(value)) for name, value in given.items()}
         if len(by_level) < len(given):
             raise ValueError("a level is named twice. Give each one quantile")
         return by_level

@@ -495,3 +495,30 @@ def test_exported_cases_can_be_declared_again():
     again = Study.init("again.db")
     again.declare("cases.csv")
     assert again.brief("A") == study.brief("A")
+
+
+@pytest.mark.parametrize(
+    ("separator", "outcome", "other", "mark", "expected"),
+    [
+        (";", "1.929", "5,6", None, 1929),
+        (";", "1,929", "5,6", None, 1.929),
+        (";", "1.929", "5.6", None, 1.929),
+        (";", "1.929", "1.000.000", None, 1929),
+        (";", "1.929", "5", None, None),
+        (";", "1.929", "5", "comma", 1929),
+        ("\t", "1,929", "-5.6", None, 1929),
+        ("\t", "1,929", "5", None, None),
+        ("\t", "1,929", "5", "point", 1929),
+        ("\t", "1.929", "5", None, 1.929),
+    ],
+)
+def test_a_files_other_numbers_show_its_decimal_mark(separator, outcome, other, mark, expected):
+    study = study_of(numeric("A", levels=[0.5]), numeric("B", levels=[0.5]))
+    file = write("both.csv", f"id;outcome\nA;{outcome}\nB;{other}\n".replace(";", separator))
+    if expected is None:
+        with study.refuses("invalid-value", "1929 or 1.929.*--decimal-mark"):
+            study.seal(file)
+        return
+    study.predict("r", file, reading=Reading(decimal_mark=mark, map={"quantiles": "outcome"}))
+    study.reveal(file, reading=Reading(decimal_mark=mark))
+    assert (study.show("A")["outcome"], recorded(study)["A"]) == (expected, {"0.5": expected})

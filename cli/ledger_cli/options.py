@@ -94,6 +94,7 @@ file = together(
     pairs("--set", metavar="FIELD=TEXT", help='Make a field from a constant or a template: "{a} at {b}".'),
     pairs("--where", metavar="COLUMN=VALUE", help="Keep only the rows that match."),
     click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read 03/04/2026."),
+    click.option("--decimal-mark", type=click.Choice(["point", "comma"]), help="How to read 1,234 and 1.234."),
     click.option("--timezone", metavar="ZONE", help="The zone of times that have none."),
     click.option("--encoding", metavar="NAME", help="The encoding, if it is not detected."),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),

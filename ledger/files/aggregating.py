@@ -57,7 +57,7 @@ class Aggregator:
         first = given[0]
         for other in given[1:]:
             if other.prediction != first.prediction:
-                field = self._file.field_of(spec)
+                field = self._file.field_of(spec, other.row)
                 problem = (
                     f'id "{spec.case}" is also at {self._file.table.place(first.row, field)}, with different content'
                 )
@@ -72,7 +72,7 @@ class Aggregator:
         middle = KINDS[spec.kind].aggregate(spec, [each.prediction.value for each in given], _MIDDLES[how])
         if middle is None:
             raise self._file.table.fail(
-                row, self._file.field_of(spec), f"these predictions have no {how}. Drop --aggregate"
+                row, self._file.field_of(spec, row), f"these predictions have no {how}. Drop --aggregate"
             )
         times = [each.prediction.made_at for each in given if each.prediction.made_at is not None]
         latest = max(times, key=datetime.fromisoformat, default=None)

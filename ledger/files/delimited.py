@@ -30,7 +30,8 @@ def _long_cells() -> Iterator[None]:
             csv.field_size_limit(before)
 
 
-def grid(name: str, text: str, expected: set[str], notes: Notes) -> Grid:
+def grid(name: str, text: str, expected: set[str], notes: Notes) -> tuple[Grid, str]:
+    """The rows, and their separator."""
     with _long_cells():
         if declared := re.match(r'"?sep=(.)"?(?=\n)', text):  # Excel's own first line
             separator = declared[1]
@@ -45,7 +46,7 @@ def grid(name: str, text: str, expected: set[str], notes: Notes) -> Grid:
     lines = text.removesuffix("\n").count("\n") + 1
     if len(rows) < lines:
         _warn_of_swallowed_rows(name, rows, separator, notes)
-    return rows
+    return rows, separator
 
 
 def _fit(sample: str, separator: str, expected: set[str]) -> tuple[int, int]:

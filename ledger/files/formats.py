@@ -47,7 +47,9 @@ def _from_bytes(name: str, raw: bytes, reading: Reading, expected: set[str]) -> 
     if re.search(r"\.(json|jsonl|ndjson)(\.gz)?$", name.lower()) or re.match(r'\s*(\{\s*"|\[\s*[{\]])', text):
         sheet = _from_json(name, text)
     else:
-        sheet = from_grid(name, delimited.grid(name, text, expected, notes), expected, rows_may_be_short=False)
+        grid, separator = delimited.grid(name, text, expected, notes)
+        sheet = from_grid(name, grid, expected, rows_may_be_short=False)
+        sheet.separator = separator
     sheet.notes += notes
     return sheet
 

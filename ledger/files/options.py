@@ -14,6 +14,7 @@ class Reading:
     where: Mapping[str, str] | Sequence[tuple[str, str]] = ()
     skip_unknown: bool = False
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    decimal_mark: Literal["point", "comma"] | None = None
     timezone: str | None = None
     percent: bool = False
     encoding: str | None = None

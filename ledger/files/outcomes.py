@@ -1,9 +1,11 @@
 """Files of outcomes."""
 
+from functools import cache
+
 from ledger.cells import Cells
 from ledger.codes import Code
 from ledger.core import events as ev
-from ledger.core.kinds import KINDS
+from ledger.core.kinds import KINDS, Kind
 from ledger.errors import InputError
 from ledger.files import forecastbench
 from ledger.files.dates import Dates
@@ -19,11 +21,15 @@ FIELDS = ("id", "outcome", "resolved_on")
 def outcomes_in(table: Table, ids: list[str], dates: Dates) -> Outcomes:
     column = table.need("outcome")
     days = table.optional("resolved_on", dates.day)
-    reader = Cells()
+
+    @cache
+    def reader(kind: Kind) -> Cells:
+        return Cells(lone_signs=table.lone_signs) if kind.has_range else Cells()
 
     def read(row: int, spec: ev.Declared) -> GivenOutcome:
+        kind = KINDS[spec.kind]
         try:
-            return GivenOutcome(KINDS[spec.kind].read_outcome(spec, column[row], reader), days[row])
+            return GivenOutcome(kind.read_outcome(spec, column[row], reader(kind)), days[row])
         except ValueError as error:
             raise table.fail(row, "outcome", error, Code.INVALID_VALUE) from None
 

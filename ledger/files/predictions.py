@@ -1,6 +1,7 @@
 """Files of predictions. A forecast is one row, or else a row for each of its quantiles or draws."""
 
 from collections import defaultdict
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -15,6 +16,7 @@ from ledger.files.dates import Dates
 from ledger.files.formats import Input
 from ledger.files.options import Reading
 from ledger.files.rows import Rows, ids_in
+from ledger.files.sheet import has_content
 from ledger.files.table import Table, load
 from ledger.running.predictions import CheckedPrediction
 from ledger.text import count
@@ -66,14 +68,18 @@ class Predictions:
         self.made_at = _made_at(table)
         self._columns: dict[Kind, dict[str, list[Any]]] = {}
 
-    def field_of(self, spec: ev.Declared) -> str:
-        """The one that holds a case's values, for a message."""
-        return list(self._columns_of(spec))[-1]
+    def field_of(self, spec: ev.Declared, row: int) -> str:
+        """The one that holds a row's values, for a message."""
+        columns = self._columns_of(spec)
+        filled = [name for name, column in columns.items() if has_content([column[row]])]
+        return (filled or list(columns))[-1]
 
     def _columns_of(self, spec: ev.Declared) -> dict[str, list[Any]]:
         kind = KINDS[spec.kind]
         if kind not in self._columns:
             self._columns[kind] = {name: self.table.need(name) for name in self._fields_for(spec)}
+            if kind.has_range:
+                self._reader = replace(self._reader, lone_signs=self.table.lone_signs)
         return self._columns[kind]
 
     def _fields_for(self, spec: ev.Declared) -> list[str]:
@@ -126,7 +132,7 @@ class Predictions:
             try:
                 value = kind.read_prediction(spec, cell, self._reader)
             except ValueError as error:
-                raise self.table.fail(row, self.field_of(spec), error, Code.INVALID_VALUE) from None
+                raise self.table.fail(row, self.field_of(spec, row), error, Code.INVALID_VALUE) from None
             if value is not None:
                 made_at = self.made_at[row]
                 prediction = CheckedPrediction(
@@ -138,7 +144,7 @@ class Predictions:
 
     def _number(self, row: int, field: str, columns: dict[str, list[Any]]) -> float | None:
         try:
-            return cells.quantity(columns[field][row])
+            return self._reader.quantity(columns[field][row])
         except ValueError as error:
             raise self.table.fail(row, field, error, Code.INVALID_VALUE) from None
 

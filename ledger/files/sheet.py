@@ -21,6 +21,7 @@ class Sheet:
     notes: Notes = field(default_factory=Notes)
     envelope: dict[str, Any] = field(default_factory=dict)  # the JSON object around the rows
     repeated: set[str] = field(default_factory=set)  # names that head more than one column
+    separator: str | None = None  # of a CSV file
     sha256: str | None = None  # of the file, once any gzip is undone
 
 
@@ -48,7 +49,7 @@ def from_objects(name: str, objects: Sequence[Any], numbers: Sequence[int] | Non
     return Sheet(name, {str(key): [item.get(key) for item in objects] for key in keys}, numbers)
 
 
-def _has_content(row: Iterable[Any]) -> bool:
+def has_content(row: Iterable[Any]) -> bool:
     for cell in row:
         is_blank = cell is None or (isinstance(cell, str) and not cell.strip())
         if not is_blank:
@@ -58,7 +59,7 @@ def _has_content(row: Iterable[Any]) -> bool:
 
 def from_grid(name: str, grid: Grid, expected: set[str], *, rows_may_be_short: bool) -> Sheet:
     """The header is the row near the top with the most expected names. A title may stand above it."""
-    candidates = [at for at, row in enumerate(grid[:HEADER_WITHIN]) if _has_content(row)]
+    candidates = [at for at, row in enumerate(grid[:HEADER_WITHIN]) if has_content(row)]
     if not candidates:
         raise empty_file(name)
     header_at = max(candidates, key=lambda at: header_fit(grid[at], expected))
@@ -69,7 +70,7 @@ def from_grid(name: str, grid: Grid, expected: set[str], *, rows_may_be_short: b
     rows = []
     numbers = []
     for number, row in enumerate(grid[header_at + 1 :], start=header_at + 2):
-        if not _has_content(row) or row == grid[header_at]:  # files that were joined repeat their header
+        if not has_content(row) or row == grid[header_at]:  # files that were joined repeat their header
             continue
         if len(row) != len(header):
             row = _fitted(f"{name}, row {number}", row, len(header), may_be_short=rows_may_be_short)
@@ -81,7 +82,7 @@ def from_grid(name: str, grid: Grid, expected: set[str], *, rows_may_be_short: b
         cells = [row[position] for row in rows]
         if title in sheet.columns:
             sheet.repeated.add(title)
-        elif title or _has_content(cells):
+        elif title or has_content(cells):
             sheet.columns[title or f"column {position + 1}"] = cells
     if header_at != candidates[0]:
         sheet.notes.info(f"Took row {header_at + 1} of {name} as the header, and ignored what is above it.")
@@ -90,7 +91,7 @@ def from_grid(name: str, grid: Grid, expected: set[str], *, rows_may_be_short: b
 
 def _fitted(place: str, row: list[Any], width: int, *, may_be_short: bool) -> list[Any]:
     """In a text file, a row with too few or too many cells has had its values shifted, or was cut short."""
-    if _has_content(row[width:]) or (len(row) < width and not may_be_short):
+    if has_content(row[width:]) or (len(row) < width and not may_be_short):
         advice = "Give every column a name and every row each cell, and quote a value that holds the separator."
         raise InputError(f"{place}: {count(len(row), 'cell')} under {width} column names. {advice}")
     return row[:width] + [None] * (width - len(row))

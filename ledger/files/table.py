@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, TypeVar
 
 from ledger import cells
 from ledger.codes import Code
 from ledger.errors import InputError
-from ledger.files import formats, nested
+from ledger.files import decimals, formats, nested
 from ledger.files.options import Reading
 from ledger.files.sheet import Sheet, plain_name
 from ledger.text import some
@@ -77,6 +78,11 @@ class Table:
     @property
     def size(self) -> int:
         return len(self.sheet.numbers)
+
+    @cached_property
+    def lone_signs(self) -> cells.LoneSigns:
+        """It looks at every cell, so it is worked out only for a file that has numeric cases."""
+        return decimals.lone_signs(self.sheet, self.reading.decimal_mark)
 
     def take(self, rows: Sequence[int]) -> None:
         """Keep these rows, each as often as it is listed."""

@@ -140,7 +140,7 @@ class Numeric(Kind):
         try:
             number = reader.quantity(cell)
         except ValueError as error:
-            raise ValueError(f'{error}, or "{BELOW}" or "{ABOVE}" for one outside the range') from None
+            raise ValueError(f'{error}. An outcome outside the range may be "{BELOW}" or "{ABOVE}"') from None
         if number is not None and not _is_quantity(number):  # once sealed, it could never be revealed
             raise ValueError(f'{number:g} is too large to score. Write "{BELOW}" or "{ABOVE}"')
         return number
