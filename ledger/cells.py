@@ -30,6 +30,7 @@ _NOTHING = {"n/a", "na", "null", "none"}
 YES = ("yes", "y", "true", "wahr", "vrai")
 NO = ("no", "n", "false", "falsch", "faux")
 _TRUTH = dict.fromkeys(YES, 1.0) | dict.fromkeys(NO, 0.0)
+_SLACK = 1e-6
 _EXACT_BELOW = 1e15  # from here up, a spreadsheet or a float may have lost digits
 
 # What a lone point or comma before three digits stands for, as in 1.234 and 1,234. One that is not listed is refused.
@@ -238,12 +239,18 @@ class Cells:
         """As the function of that name, but a pandas series keeps its index."""
         return dict(cell.items()) if hasattr(cell, "items") else structure(cell)
 
-    def chance(self, cell: Any) -> float:
-        """A level or a point of a cdf, without the error of a sum of floats, as in 0.15000000000000002."""
-        return round(_filled(self.probability(round(cell, 12) if isinstance(cell, float) else cell)), 12)
-
     def chances(self, cell: Any) -> list[float]:
-        return [self.chance(item) for item in items(cell)]
+        """The points of a cdf. A sum of floats that is 1 but for its rounding is 1."""
+        given = self.structure(cell)
+        if isinstance(given, Mapping) and list(given) != list(range(len(given))):  # a plain series has such an index
+            raise ValueError(
+                "a cdf is a plain list, for evenly spaced points from low to high, and has no keys or index"
+            )
+        chances = []
+        for item in items(cell):
+            is_one = isinstance(item, float) and 1 < item <= 1 + _SLACK
+            chances.append(round(_filled(self.probability(1.0 if is_one else item)), 12))
+        return chances
 
     def quantities(self, cell: Any) -> list[float]:
         return [_filled(self.quantity(item)) for item in items(cell)]
@@ -264,7 +271,8 @@ class Cells:
         return by_level
 
     def level(self, cell: Any) -> float:
+        """Without the error of a float, as in 0.15000000000000002, or of one in single precision."""
         try:
-            return self.chance(cell)
+            return round(_filled(self.probability(cell)), 6)
         except ValueError:
             raise ValueError(f'"{cell!s:.60}" is not a level. Write one as 0.05 or 5%') from None

@@ -107,6 +107,7 @@ class Code(StrEnum):
     SMALL_STRATA = "small-strata", "warning", None
     MIXED_GROUP = "mixed-group", "warning", None
     LOOSE_RANGE = "loose-range", "warning", None
+    EXTREME_LEVELS = "extreme-levels", "warning", None
     LATE_FORECAST = "late-forecast", "warning", None
     ADDED_CASES = "added-cases", "warning", None
     PENDING_SEALED = "pending-sealed", "warning", None

@@ -2,7 +2,9 @@
 
 import json
 import random
+import shlex
 from pathlib import Path
+from string import Template
 
 from studies import case, cli, cli_json, jsonl
 
@@ -86,3 +88,8 @@ def in_every_view(code):
 
 def events(type):
     return [json.loads(line)["data"] for line in cli("log", "--type", type, "--json").stdout.splitlines()]
+
+
+def follow(lines, **variables):
+    """Runs commands as the manual writes them."""
+    return [cli(*shlex.split(Template(line).substitute(variables))[1:]) for line in lines]

@@ -2,7 +2,9 @@
 
 import csv
 import json
+import re
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +22,7 @@ from ledger.core import events as ev
 from ledger.core.fields import Plan
 from ledger.core.kinds import KINDS
 from ledger.core.seals import opening_of
-from scenes import by_code, declare, in_every_view, predict, reveal_and_score, warnings
+from scenes import by_code, declare, follow, in_every_view, predict, reveal_and_score, warnings
 from servers import chat
 from studies import CASES, PREDICTIONS, ROOT, Study, case, cli, cli_json, write
 
@@ -64,23 +66,28 @@ HUB = {
 
 def test_a_forecast_hub_as_it_is(data):
     quantiles, levels = data / "hub/quantiles.csv", [0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95]
-    ids = "--set", "id={location} {target_end_date}"
+    blocks = re.findall(r"(?s)```bash\n(.*?)```", (ROOT / "docs/numeric.md").read_text("utf-8"))
+    declaring, predicting, revealing, replaying = (
+        line for line in "".join(blocks).replace("\\\n", "").splitlines() if line.startswith("ledger ")
+    )
+    for file in (data / "hub").iterdir():
+        Path(file.name).symlink_to(file)
+    named = {"ID": "{location} {target_end_date}"}
     cli("init")
     for reference, cutoff in (("2022-11-19", "2022-11-14"), ("2022-12-17", "2022-12-12")):
-        cli(
-            *("declare", quantiles, *ids, "--set", "question=Flu admissions in {location} by {target_end_date}?"),
-            *("--where", f"reference_date={reference}", "--set", f"cutoff={cutoff}"),
-            *("--map", "resolves=target_end_date", "--set", "low=0", "--set", "high=2000"),
-            *("--set", f"levels={','.join(map(str, levels))}"),
-        )
-    for model in HUB:
-        cli("predict", model, quantiles, *ids, "--where", f"model_id={model}", "--map", "level=output_type_id")
+        named |= {"ROUND": reference, "CUTOFF": cutoff}
+        follow([declaring.replace("5000", "2000")], **named)  # so that some quantiles are clipped
+        for model in HUB:
+            follow([predicting], MODEL=model, **named)
+    every_round = "--set", f"id={named['ID']}", "--split", "week-*"
     samples = data / "hub/samples.csv"
-    cli("predict", "samples", samples, *ids, "--where", "model_id=PSI-DICE", "--map", "draw=value")
-    cli("predict", "ensemble", quantiles, *ids, "--map", "level=output_type_id", "--aggregate", "median")
-    cli("reveal", data / "hub/observations.csv", *ids, "--map", "outcome=observation")
+    draws = "predict", "samples", samples, *every_round, "--map", "draw=value"
+    assert "Warning" not in cli(*draws, "--where", "model_id=PSI-DICE").stderr
+    assert '3 values of "model_id"' in cli("predict", "pooled", *draws[2:]).stderr
+    cli("predict", "ensemble", quantiles, *every_round, "--map", "level=output_type_id", "--aggregate", "median")
+    _, replayed = follow([revealing, f"{replaying} --json"], **named)
 
-    found = values(cli_json("replay", "--metric", "wis", "--metric", "coverage"))
+    found = values(json.loads(replayed.stdout))
     for model, expected in HUB.items():
         assert [found[model, name] for name in ("wis", "coverage-80", "coverage-90")] == approx(expected, abs=5e-7)
 
@@ -94,7 +101,9 @@ def test_a_forecast_hub_as_it_is(data):
     forecasts["samples"] = (
         pd.read_csv(samples).query("model_id == 'PSI-DICE'").groupby(keys)["value"].quantile(levels).unstack()
     )
-    scores = values(cli_json("score"))
+    scores = values(cli_json("replay", "--split", "week-*"))
+    recorded_scores = [row for row in cli_json("score")["scores"] if row["run"] == "PSI-DICE"]
+    assert np.mean([row["value"] for row in recorded_scores]) == approx(scores["PSI-DICE", "scaled-wis"])
     for model, table in forecasts.items():
         crps = scoringrules.crps_quantile(
             observed.clip(0, 2000).to_numpy(float), table.clip(0, 2000).to_numpy(float), np.array(levels)
@@ -170,7 +179,7 @@ def test_kinds_and_levels_that_are_mixed():
     found = {row["metric"]: (row["value"], row["counts"]["scored"]) for row in rows}
     assert (len(found), found["coverage-80"], found["coverage-98"], found["log"][1]) == (12, (0.5, 2), (1, 1), 4)
     assert "binary cases have no" in study.replay(metric="wis")["notes"][0]
-    assert study.compare(kind="numeric", metric="wis")["exploratory"]
+    assert study.compare(metric="wis")["kind"] == "numeric"
     with study.refuses("bad-input", "scaled-wis or wis"):
         study.compare(kind="numeric", metric="log")
 
@@ -254,6 +263,8 @@ def test_columns_with_the_new_names_leave_other_kinds_as_they_were(study):
     }
     result = study.declare([case("E") | odd], split="dev")
     assert (study.show("E")["kind"], "--set kind=numeric" in result.notes[1]) == ("binary", True)
+    with study.refuses("invalid-value", "--set kind=numeric"):
+        study.declare([case("F", outcome=3) | odd], split="dev")
     result = study.predict("r", [row | odd | {"made_at": "soon"} for row in PREDICTIONS])
     assert (result.counts["committed"], "nothing checks when" in result.notes[0]) == (4, True)
     study.run("own", lambda brief: {"probability": 0.5, "draws": [1, 0]})
@@ -294,10 +305,12 @@ def test_every_form_from_agents_and_files_gives_the_same_quantiles():
     study.run("bare", lambda brief: {level: 100 * level for level in brief.levels})
     study.run("numpy", lambda brief: {"cdf": np.cumsum([0] + [0.1] * 10)})
     study.run("pandas", lambda brief: pd.Series([0, 100]).quantile(np.arange(0.1, 1, 0.2)))
+    study.run("single", lambda brief: {"quantiles": dict(zip(np.float32(THREE), (10, 50, 90), strict=True))})
+    study.run("series", lambda brief: {"cdf": pd.Series(np.float32([0, 0.5, 1.0000001]))})
     study.run("program", f"cmd:echo '{json.dumps(FORMS[4])}'")
     study.predict("exported", [row for row in study.rows("predictions") if row["run"] == "rows"])
     committed = study.data("prediction.committed")
-    assert [data["quantiles"] for data in committed] == [approx(by_level(10, 50, 90))] * 9 * len(FORMS)
+    assert [data["quantiles"] for data in committed] == [approx(by_level(10, 50, 90))] * 11 * len(FORMS)
     assert not any("transcript" in data for data in committed if data["run"] != "program")
 
 
@@ -329,6 +342,8 @@ def test_draws_are_as_numpy_has_them_and_a_cdf_ends_with_the_range():
         ({"cdf": [0, 50, 100]}, "from 0 to 1"),
         ({"draws": [1, 2], "cdf": [0, 1]}, "both draws and cdf"),
         ({"prediction": [1, 2, 3]}, "say that a list is"),
+        ({"cdf": pd.Series([0.1, 0.5, 0.9], index=[40, 50, 60])}, "no keys or index"),
+        ({"prediction": {"samples": [1, 2]}}, "say that a list is"),
         ({"prediction": 7}, "give quantiles"),
     ],
 )
@@ -356,6 +371,15 @@ def test_a_row_for_each_level():
         study.predict("r", rows(*several))
     with study.refuses("invalid-value", "but 2 for level 0.9"):
         study.predict("r", rows(*several)[:-1], reading=Reading(aggregate="median"))
+    study.predict("percent", rows({10: 1, 50: 2, 90: 3}), reading=Reading(percent=True))
+    assert recorded(study, "percent")["A"] == several[0]
+    with study.refuses("invalid-value", "row 2.*is empty"):
+        study.predict("r", rows(by_level(1, None, 3)))
+    numbered = [{"id": "A", "draw": n, "value": 10 * n} for n in range(3)]
+    with study.refuses("bad-input", "--map draw="):
+        study.predict("r", numbered)
+    with study.refuses("bad-input", "Drop --aggregate"):
+        study.predict("r", numbered, reading=Reading(map={"draw": "value"}, aggregate="median"))
     with study.refuses("bad-input", "--map level="):  # and they are not taken for draws
         study.predict("r", rows(several[0]), reading=Reading(map={"level": ""}))
 
@@ -428,7 +452,7 @@ def test_baselines_rewards_gates_and_attestations():
     gates = [Policy(run="base-rate", max_score=score + step, not_worse_than="uniform") for step in (1e-9, -1e-9)]
     assert [study.verify(policy).ok for policy in gates] == [True, False]
     assert not study.verify(Policy(run="uniform", not_worse_than="base-rate")).ok
-    assert "shares of ranges" in study.attest("base-rate", "score.json").details["sentence"]
+    assert "scaled by the ranges" in study.attest("base-rate", "score.json").details["sentence"]
     assert study.verify(Policy(attestation="score.json")).ok
     assert study.fork("fork.db").show("c0")["levels"] == tuple(THREE)
 
@@ -471,19 +495,43 @@ def test_a_range_that_shrinks_the_score_is_named(low, high, is_loose):
     declare(rows)
     predict("agent", rows)
     assert f"the ranges are {high - low} wide" in by_code(reveal_and_score())["scaled"]
+    declare([numeric(f"d{n}", outcome=n + 1) for n in range(9)], "--split", "dev")  # which must hide nothing
+    predict("agent", [{"id": f"d{n}", "draws": [0, 99]} for n in range(9)], "--split", "dev")
+    reveal_and_score("--split", "dev")
     assert ("loose-range" in warnings()) == is_loose
     if high > 100:
         assert "8 cases with a score below 0.002" in in_every_view("loose-range")
         assert "all but zero" in cli("attest", "agent", "-o", "score.json").stdout
 
 
-@pytest.mark.parametrize("leak", ["range", "column", None])
+def test_dry_days_that_were_foreseen_draw_no_warning():
+    study = study_of(*(numeric(f"c{n}", outcome=55 if n == 3 else 0) for n in range(9)))
+    study.run("r", lambda brief: by_level(0, 0, 1))
+    study.reveal()
+    assert study.codes(severity="warning") == ["outside-information"]
+
+
+@pytest.mark.parametrize(("lower", "is_extreme"), [([0.01], False), ([0.0001, 0.0002, 0.0003], True)])
+def test_levels_that_shrink_the_score_are_named(lower, is_extreme):
+    study = study_of(numeric("A", outcome=5, levels=[*lower, 0.5, *(1 - level for level in lower)]))
+    study.run("u", "uniform")
+    study.reveal()
+    assert study.codes(severity="warning") == ["extreme-levels"] * is_extreme
+    assert "1 of the cases have levels of their own" in by_code(study.replay())["scaled"]
+
+
+@pytest.mark.parametrize("leak", ["range", "column", "unit", "order", None])
 def test_a_range_or_a_column_that_gives_the_number_away_is_found(leak):
-    rows = [numeric(f"c{y}", outcome=y, last=y if leak == "column" else y - 1) for y in (7, 12, 30, 44, 45, 61, 80, 99)]
-    if leak == "range":
-        rows = [row | {"low": row["outcome"] / 2, "high": row["outcome"] * 2} for row in rows]
+    """The honest cases are a running total, with the day before's shown."""
+    totals = [1, 7, 12, 30, 44, 45, 52, 61, 64, 80, 83, 99]
+    rows = []
+    for day, (last, y) in enumerate(pairwise(totals), start=1):
+        shown = {"column": y, "unit": round(1.8 * y + 32, 1)}.get(leak, last)
+        rows.append(numeric(f"c{y}", outcome=y, shown=shown, resolves=f"2025-04-{1 if leak == 'order' else day:02}"))
+        if leak == "range":
+            rows[-1] |= {"low": y / 2, "high": y * 2}
     cli("init")
-    assert ("Warning" in declare(rows, "--show", "last").stderr) == (leak is not None)
+    assert declare(rows, "--show", "shown").stderr.count("Warning") == (leak is not None)
     cli("reveal", "--force")
     assert ("outcome-shown" in warnings()) == (leak is not None)
 

@@ -3,10 +3,8 @@
 import csv
 import random
 import re
-import shlex
 from datetime import date, timedelta
 from pathlib import Path
-from string import Template
 
 import pytest
 import time_machine
@@ -14,6 +12,7 @@ from pytest import approx
 
 from authorities import Tsa
 from ledger import Prediction, Reading
+from scenes import follow
 from servers import chat
 from studies import CORPUS, ROOT, Study, case, cli, cli_json, jsonl, write
 
@@ -52,6 +51,8 @@ def test_one_command_of_each_serves_every_round(rounds):
     assert [event["type"] for event in rounds.events()[before:]] == ["outcome.revealed"] * 6
     assert [(row["run"], row["counts"]["scored"]) for row in rounds.replay(split=WEEKS)["scores"]] == [("r", 6)]
     assert rounds.compare(split="week-1?")["split"] == "week-10+week-11"
+    assert len(rounds.rows("predictions", split="week-1?")) == 5
+    assert "`ledger correct` withdraws" in rounds.reveal([{"id": "a9", "outcome": None}], split=WEEKS).notes[0]
     assert rounds.show("other")["state"] == "sealed"
 
 
@@ -212,10 +213,6 @@ def recipe(start):
     blocks = re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs/tournaments.md").read_text("utf-8"))
     (block,) = [block for block in blocks if start in block]
     return [line for line in block.splitlines() if line.startswith("ledger ")]
-
-
-def follow(lines, **variables):
-    return [cli(*shlex.split(Template(line).substitute(variables))[1:]) for line in lines]
 
 
 def test_26_weekly_rounds_by_the_recipe(serve):

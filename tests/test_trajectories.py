@@ -8,7 +8,7 @@ from pytest import approx
 from scipy import stats
 
 from forgery import forge
-from ledger import Policy, Reading
+from ledger import Ledger, Policy, Reading
 from ledger.verify.intervals import estimate
 from scenes import by_code, declare, in_every_view, is_sure, predict, reveal_and_score, two_hundred, warnings
 from simulation import trajectories
@@ -42,7 +42,7 @@ def test_each_lead_is_a_case_and_one_is_as_it_was():
     assert (
         "6 declared, 3 sealed" in declare([question("A", outcome=1), question("B")], "--lead-days", "28, 14,7").stdout
     )
-    declare([question("C")], "--lead-days", "7")
+    assert "Only the last" in declare([question("C")], "--lead-days", "3", "--lead-days", "7").stderr
     declare([{"question": "Unnamed?", "resolves": "2025-04-01"}], "--lead-days", "2,1")
     rows = Study.open().rows("cases")
     assert [row["id"] for row in rows[:7]] == [*(f"{name}@{day}" for name in "AB" for day in CUTOFFS), "C"]
@@ -125,6 +125,12 @@ def test_quantile_rows_are_one_forecast_for_each_time():
         ),
         ([{"id": "A", "probability": 0.5}], Reading(), "bad-input", "several cutoffs"),
         ([{"id": "A", "probability": 0.5}], Reading(aggregate="mean"), "bad-input", "several cutoffs"),
+        (
+            [made("A", "2025-01-01", 0.5), made("A", None, 0.9)],
+            Reading(aggregate="mean"),
+            "bad-input",
+            "row 2.*several",
+        ),
     ],
 )
 def test_forecasts_whose_time_is_unclear_are_refused(two, rows, reading, code, message):
@@ -136,13 +142,13 @@ def test_forecasts_whose_time_is_unclear_are_refused(two, rows, reading, code, m
 def test_a_late_forecast_that_is_taken_in_stays_with_the_score(words):
     cli("init")
     declare([case("A", outcome=1), case("B", outcome=1)])
-    rows = [made("A", "2025-03-02T00:00:00Z", 0.9), made("B", "2025-03-01T23:59:59Z", 0.5)]
+    rows = [made("A", "2025-03-02 00:30", 0.9), made("B", "2025-03-01T23:59:59Z", 0.5), made("B", "?", 0.5)]
     if words:
         rows.insert(0, made("A", "2025-02-01", 0.5))
-    assert "Warning: a forecast that was made after the cutoff counts in 1" in predict("r", rows, *words).stderr
+    assert "Warning: a forecast that was made after the cutoff day counts in 1" in predict("r", rows, *words).stderr
     cli("run", "copy", "--agent", "mean:r")
     reveal_and_score()
-    assert in_every_view("late-forecast") == '1 case with a forecast by "r" that was made after the cutoff: "A"'
+    assert in_every_view("late-forecast") == '1 case with a forecast by "r" that was made after the cutoff day: "A"'
     assert "late-forecast" in by_code(cli_json("compare", "copy"))
 
 
@@ -226,11 +232,14 @@ def test_a_column_baseline_reads_no_built_in_tag(study):
         study.run("r", "column:horizon")
 
 
-@pytest.mark.parametrize("disguise", ["none", "one text", "a tag"])
+@pytest.mark.parametrize("disguise", ["none", "one text", "shown", "a tag"])
 def test_different_questions_in_one_group_gain_nothing(disguise):
     rows = [row | {"group": row["id"] if is_sure(row) else "hard"} for row in two_hundred()]
     words = ("--tag", "group", "--map", "group=") if disguise == "a tag" else ()
-    if disguise == "one text":
+    if disguise == "shown":
+        words = "--show", "match"
+        rows = [row | {"group": row["group"] + str(row["outcome"]), "match": row["id"]} for row in rows]
+    if disguise in ("one text", "shown"):
         for n, row in enumerate(rows):
             if not is_sure(row):
                 row |= {"question": "Will it?", "cutoff": str(date(2025, 3, 1) - timedelta(n))}
@@ -238,6 +247,46 @@ def test_different_questions_in_one_group_gain_nothing(disguise):
     declare(rows, *words)
     predict("agent", rows)
     assert reveal_and_score()["scores"][0]["value"] < 0.17
-    assert {"thin-stratum", "mixed-group"} & warnings() == {"thin-stratum" if words else "mixed-group"}
+    assert {"thin-stratum", "mixed-group"} & warnings() == {"thin-stratum" if disguise == "a tag" else "mixed-group"}
     cli("verify", "--run", "agent", "--max-score", 0.17, status=1)
     cli("verify", "--run", "agent", "--max-score", 0.17, "--allow", "thin-strata")
+
+
+def test_one_question_in_many_groups_is_named_and_one_whose_price_moves_is_not():
+    for is_parted in (True, False):
+        study = Study.init(f"{is_parted}.db", average_over="group")
+        rows = [
+            question(f"{name}@{day}", question=name, cutoff=day, outcome=1, price=day, cluster=name, group=name)
+            for name in "AB"
+            for day in CUTOFFS
+        ]
+        if is_parted:
+            rows[0]["group"] = "a vote of its own"
+        study.declare(rows, show="price")
+        study.run("u", "uniform")
+        study.reveal()
+        assert study.codes(severity="warning") == ["mixed-group"] * is_parted
+
+
+@pytest.mark.parametrize("decoy", ["A@2025-03-01", "A"])
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_decoy_with_a_questions_id_gets_no_outcome_or_costs_custody(decoy, is_first):
+    key = Ledger.new_key("custodian.pem")
+    study = Study.init(custodian=key)
+    custodian = Study.open(key="custodian.pem")
+    outcomes = [{"id": "A", "outcome": 1}]
+    study.declare([case(decoy, question="A harmless one?")], split="dev")
+    if is_first:
+        custodian.reveal(outcomes, split="dev")
+    custodian.declare([question("A", outcome=1)], lead_days=[14, 7])
+    is_refused = not is_first and decoy != "A"
+    if is_refused:
+        with study.refuses("unknown-case", "different groups"):
+            custodian.reveal(outcomes, split="dev")
+        result = custodian.reveal(outcomes, split="dev", reading=Reading(skip_unknown=True))
+        assert (result.counts["revealed"], "several questions" in result.notes[0]) == (0, True)
+    elif not is_first:
+        custodian.reveal(outcomes, split="dev")
+    study.run("u", "uniform")
+    custodian.reveal()
+    assert study.claim("custody", Policy(trust_custodian=[key])) == ("proved" if is_refused else "unproved")

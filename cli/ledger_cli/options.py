@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from ledger_cli.output import ProgressBar, relay_announcements
+from ledger_cli.output import ProgressBar, relay_announcements, say
 
 if TYPE_CHECKING:
     from ledger import Ledger, Reading, Search
@@ -56,9 +56,14 @@ def _json(context: click.Context, option: click.Parameter, text: str | None) -> 
         raise click.BadParameter(f"it is not JSON ({error}).") from None
 
 
-def whole_numbers(context: click.Context, option: click.Parameter, text: str | None) -> list[int] | None:
+def whole_numbers(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> list[int] | None:
+    """Scripts may rely on it that the last of a repeated option counts."""
+    if not texts:
+        return None
+    if len(texts) > 1:
+        say(f"Only the last {option.opts[0]} counts. For several numbers, write them as in 28,14,7.")
     try:
-        return None if text is None else [int(number) for number in text.split(",")]
+        return [int(number) for number in texts[-1].split(",")]
     except ValueError:
         raise click.BadParameter("give a whole number, or several as in 28,14,7.") from None
 

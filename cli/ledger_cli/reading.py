@@ -82,7 +82,7 @@ def compare(runs: tuple[str, ...], format: str | None, as_json: bool, **options:
 @click.argument("what", metavar="WHAT")
 @click.option("--format", type=click.Choice(["csv", "jsonl"]), help="Default: csv, or jsonl for --json or such a FILE.")
 @click.option("-o", "--output", "file", metavar="FILE", help="Default: stdout.")
-@opt.split("Only this split.")
+@opt.split("Only this split, or those that match a pattern.")
 @click.option("--evidence", default="default", metavar="SET", help="The evidence in briefs. Default: default.")
 @click.option("--run", metavar="NAME", help="The run whose agent to write.")
 @opt.scorers

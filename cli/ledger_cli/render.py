@@ -149,6 +149,8 @@ def verification(found: "VerificationDict") -> None:
     line(f"{'OK' if found['ok'] else 'FAILED'}: {found['origin'] or 'unknown origin'}, {count(found['size'], 'event')}")
     if about := [f'{noun} "{name}"' for noun, name in found["about"].items() if name is not None]:
         line(f"The claims are about {' on '.join(about)} alone.")
+    if "*" in (found["about"]["split"] or ""):
+        line("That is taken as a name, and not as a pattern. For every round, drop --split.")
     claims = [[name, claim["status"], claim["reason"]] for name, claim in found["claims"].items()]
     table(["claim", "status", "reason"], claims)
     if gate := found["gate"]:

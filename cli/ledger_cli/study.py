@@ -94,6 +94,7 @@ def fork(new: str, as_json: bool, **options: Any) -> None:
 @click.option(
     "--lead-days",
     metavar="N[,N...]",
+    multiple=True,
     callback=opt.whole_numbers,
     help="Put each cutoff N days before `resolves`. Several give a case each, with the id ID@CUTOFF.",
 )

@@ -140,6 +140,8 @@ def _check_evidence(runs: Sequence[PooledRun], notes: Notes, *, allowed_to_diffe
 
 def _one_kind(run: PooledRun, asked: str | None, metric: str | None) -> Kind:
     kinds = [kind for kind in run.kinds() if asked in (None, kind.name)]
+    if len(kinds) > 1 and metric is not None:
+        kinds = [kind for kind in kinds if metric in kind.metrics or not kind.metrics] or kinds
     if len(kinds) != 1:
         names = some(kind.name for kind in run.kinds())
         raise InputError(f"kinds are never averaged together. Pass --kind with one of {names}.")

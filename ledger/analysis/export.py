@@ -13,7 +13,7 @@ from ledger.core.state import State
 from ledger.errors import InputError
 from ledger.running.briefs import OF_A_RANGE, Brief, brief_of, documents_or_marks, in_cutoff_order
 from ledger.text import visible
-from ledger.verify.names import split_named
+from ledger.verify.names import splits_matching
 from ledger.verify.replay import Replay
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")  # noqa: RUF001
@@ -27,7 +27,8 @@ class Exported(NamedTuple):
 
 def exported(replay: Replay, what: str, split: str | None, evidence: str) -> Exported:
     state = replay.state
-    cases = split_named(state, split).cases if split else state.cases.values()
+    splits = splits_matching(state, split) if split else state.splits.values()
+    cases = [case for each in splits for case in each.cases]
     if what == "briefs":
         ordered = in_cutoff_order(case for case in cases if not case.is_voided)
         briefs = (brief_of(replay.store, case, evidence, read=documents_or_marks).to_dict() for case in ordered)
@@ -43,7 +44,8 @@ def exported(replay: Replay, what: str, split: str | None, evidence: str) -> Exp
     if what == "scores":
         rows = (row for row in rows if row["is_current"])
     if split:
-        rows = (row for row in rows if _split_of(row, state) == split)
+        names = {each.name for each in splits}
+        rows = (row for row in rows if _split_of(row, state) in names)
     return Exported(TABLES[what].columns, rows)
 
 

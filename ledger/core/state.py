@@ -244,6 +244,12 @@ class Case:
         return self.spec.cluster or self.group.name
 
     @property
+    def question_id(self) -> str | None:
+        """The ID in an id of the form ID@CUTOFF."""
+        name, _, day = self.id.rpartition("@")
+        return name if name and day == self.spec.cutoff else None
+
+    @property
     def queries(self) -> tuple[str, ...]:
         return self.spec.queries or (self.spec.question,)
 

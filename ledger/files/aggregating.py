@@ -18,7 +18,7 @@ _MIDDLES: dict[str, Callable[[list[float]], float]] = {"median": median, "mean":
 
 
 class Given(NamedTuple):
-    row: int
+    row: int  # of several, one that has no time and names only the question, if there is such a one
     prediction: CheckedPrediction
 
 
@@ -68,7 +68,9 @@ class Aggregator:
         return first
 
     def _middle(self, given: list[Given], spec: ev.Declared, how: str) -> Given:
-        row = given[0].row
+        ids = self._file.rows.ids
+        undated = [row for row, prediction in given if prediction.made_at is None and ids[row] != spec.case]
+        row = undated[0] if undated else given[0].row
         middle = KINDS[spec.kind].aggregate(spec, [each.prediction.value for each in given], _MIDDLES[how])
         if middle is None:
             raise self._file.table.fail(

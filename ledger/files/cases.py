@@ -21,7 +21,6 @@ from ledger.files.formats import Input
 from ledger.files.options import Reading
 from ledger.files.outcomes import outcomes_in
 from ledger.files.rows import Cases
-from ledger.files.sheet import plain_name
 from ledger.files.table import Table, load
 from ledger.running.sources import content_id
 from ledger.text import count, some
@@ -75,9 +74,12 @@ def read_cases(source: Input, reading: Reading, layout: Layout, state: State) ->
 
     dates = Dates(map(table.raw, ("cutoff", "resolves", "resolved_on")), reading.date_order, reading.timezone)
     specs = _specs(table, dates, layout, shown, tagged)
+    hint = ""
+    if table.has("low") and table.has("high") and not table.has("kind") and not table.is_asked_for("low"):
+        hint = "If low and high are the ranges of numeric cases, those need --set kind=numeric."
     outcomes = None
     if table.raw("outcome"):
-        outcomes = outcomes_in(table, [spec.case for spec in specs], dates)
+        outcomes = outcomes_in(table, [spec.case for spec in specs], dates, hint)
         if table.is_filtered_on("outcome"):
             sheet.notes.warn(
                 "--where picks these cases by their outcome, and the order of cases is public, "
@@ -90,8 +92,8 @@ def read_cases(source: Input, reading: Reading, layout: Layout, state: State) ->
     dropped = [] if due else [title for title in sheet.columns if title not in kept]
     if dropped:
         sheet.notes.info(f"Dropped the columns {some(dropped, 30)}. Keep one with --show or --tag.")
-    if {"low", "high"} <= {plain_name(title) for title in dropped}:
-        sheet.notes.info("If low and high are the ranges of numeric cases, those need --set kind=numeric.")
+    if hint:
+        sheet.notes.info(hint)
     return Cases(
         specs=specs,
         place=table.place,

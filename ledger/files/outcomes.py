@@ -18,7 +18,8 @@ from ledger.results import Notes
 FIELDS = ("id", "outcome", "resolved_on")
 
 
-def outcomes_in(table: Table, ids: list[str], dates: Dates) -> Outcomes:
+def outcomes_in(table: Table, ids: list[str], dates: Dates, hint: str = "") -> Outcomes:
+    """The `hint` follows the message about a cell that cannot be read."""
     column = table.need("outcome")
     days = table.optional("resolved_on", dates.day)
 
@@ -31,7 +32,7 @@ def outcomes_in(table: Table, ids: list[str], dates: Dates) -> Outcomes:
         try:
             return GivenOutcome(kind.read_outcome(spec, column[row], reader(kind)), days[row])
         except ValueError as error:
-            raise table.fail(row, "outcome", error, Code.INVALID_VALUE) from None
+            raise table.fail(row, "outcome", f"{error}. {hint}".strip(), Code.INVALID_VALUE) from None
 
     return Outcomes(ids, table.place, table.reading.skip_unknown, Notes(), read)
 

@@ -1,6 +1,6 @@
 """Files of predictions. A forecast is one row, or else a row for each of its quantiles or draws."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -28,7 +28,7 @@ _OF_PARTS = ("level", "value", "draw")
 FIELDS = ("id", *_OF_WHOLE_FORECASTS, *_OF_PARTS, "made_at", "confidence", "rationale", "cites")
 _HINT = (
     ', or for options --set probabilities=\'{{"x": {a}, "y": {b}}}\', '
-    "or for a row for each quantile --map level=COLUMN --map value=COLUMN"
+    "or for a row for each quantile --map level=COLUMN --map value=COLUMN, or for each draw --map draw=COLUMN"
 )
 
 Forecast = list[int]  # its rows
@@ -67,6 +67,7 @@ class Predictions:
         self._cites = table.optional("cites", nested.listing, Code.INVALID_VALUE)
         self.made_at = _made_at(table)
         self._columns: dict[Kind, dict[str, list[Any]]] = {}
+        self._has_warned_of_pooling = False
 
     def field_of(self, spec: ev.Declared, row: int) -> str:
         """The one that holds a row's values, for a message."""
@@ -89,7 +90,7 @@ class Predictions:
             return own
         if kind.has_range and table.has("level"):
             return ["level", "value"]
-        if kind.has_range and table.has("draw"):
+        if kind.has_range and table.is_asked_for("draw"):  # a column of that name mostly numbers the draws
             return ["draw"]
         if table.has(_FOR_ANY_KIND):
             return [_FOR_ANY_KIND]
@@ -117,11 +118,13 @@ class Predictions:
         columns = self._columns_of(spec)
         kind = KINDS[spec.kind]
         row = forecast[0]
+        reader = self._reader
         if "level" in columns:
+            reader = Cells()  # --percent has been applied to these levels
             given: list[Any] = self._by_level(forecast, columns)
         elif "draw" in columns:
-            draws = [self._number(each, "draw", columns) for each in forecast]
-            given = [{"draws": [draw for draw in draws if draw is not None]}]
+            given = [{"draws": self._numbers(forecast, "draw", columns)}]
+            self._check_that_draws_are_one_forecast(forecast)
         elif kind.other_forms and _FOR_ANY_KIND not in columns:
             given = [{name: column[row] for name, column in columns.items()}]
         else:
@@ -130,7 +133,7 @@ class Predictions:
         predictions = []
         for cell in given:
             try:
-                value = kind.read_prediction(spec, cell, self._reader)
+                value = kind.read_prediction(spec, cell, reader)
             except ValueError as error:
                 raise self.table.fail(row, self.field_of(spec, row), error, Code.INVALID_VALUE) from None
             if value is not None:
@@ -142,18 +145,47 @@ class Predictions:
                 predictions.append(prediction)
         return predictions
 
-    def _number(self, row: int, field: str, columns: dict[str, list[Any]]) -> float | None:
-        try:
-            return self._reader.quantity(columns[field][row])
-        except ValueError as error:
-            raise self.table.fail(row, field, error, Code.INVALID_VALUE) from None
+    def _numbers(self, forecast: Forecast, field: str, columns: dict[str, list[Any]]) -> list[float]:
+        """One for each row, or none at all. A gap would otherwise be bridged without a word."""
+        numbers = []
+        first_empty = None
+        for row in forecast:
+            try:
+                number = self._reader.quantity(columns[field][row])
+            except ValueError as error:
+                raise self.table.fail(row, field, error, Code.INVALID_VALUE) from None
+            if number is not None:
+                numbers.append(number)
+            elif first_empty is None:
+                first_empty = row
+        if numbers and first_empty is not None:
+            problem = "this cell is empty, unlike the others of its forecast. Fill it in, or remove the row"
+            raise self.table.fail(first_empty, field, problem, Code.INVALID_VALUE)
+        return numbers
+
+    def _check_that_draws_are_one_forecast(self, forecast: Forecast) -> None:
+        """A column that parts them into a few sets may name the forecaster."""
+        table = self.table
+        if table.reading.aggregate in ("median", "mean"):
+            raise InputError(
+                "a case's rows of draws are all one forecast, so there is none to combine. Drop --aggregate."
+            )
+        if self._has_warned_of_pooling:
+            return
+        own = {table.title(name) for name in table.sources("draw")}
+        for title, column in table.sheet.columns.items():
+            sizes = Counter(str(column[row]) for row in forecast).values()
+            if title not in own and 1 < len(sizes) < min(sizes):
+                self._has_warned_of_pooling = True
+                table.sheet.notes.warn(
+                    f'the draws for "{self.rows.ids[forecast[0]]}" have {len(sizes)} values of "{title}", and are '
+                    "pooled as one forecast. If those are forecasters, choose one with --where, under a new run name."
+                )
 
     def _by_level(self, forecast: Forecast, columns: dict[str, list[Any]]) -> list[dict[float, float]]:
         """Several forecasters' rows cannot be told apart. The lowest of each level go together, and so on."""
         values = defaultdict(list)
-        for row in forecast:
-            if (value := self._number(row, "value", columns)) is None:
-                continue
+        for row, value in zip(forecast, self._numbers(forecast, "value", columns), strict=False):
             try:
                 values[self._reader.level(columns["level"][row])].append(value)
             except ValueError as error:
@@ -174,19 +206,30 @@ class Predictions:
 
 
 def _made_at(table: Table) -> list[datetime | None]:
-    """A column of that name was once ignored. So unless it is asked for, one that cannot be read blocks no file."""
     reading = table.reading
-    try:
-        if reading.aggregate == "last":
-            table.need("made_at", ", since --aggregate last goes by it")
-        if not table.has("made_at"):
-            return [None] * table.size
-        return table.optional("made_at", Dates([table.raw("made_at")], reading.date_order, reading.timezone).utc_time)
-    except InputError as error:
-        if reading.aggregate == "last" or table.is_asked_for("made_at"):
-            raise
-        table.sheet.notes.warn(f"nothing checks when these predictions were made: {error.message}")
+    if reading.aggregate != "last" and not table.has("made_at"):
         return [None] * table.size
+    if reading.aggregate == "last" or table.is_asked_for("made_at"):
+        column = table.need("made_at", ", since --aggregate last goes by it")
+        return table.parse("made_at", column, Dates([column], reading.date_order, reading.timezone).utc_time)
+
+    # The times only serve a warning now, and programs that know nothing of this column must not fail on it.
+    times: list[datetime | None] = [None] * table.size
+    problems = []
+    try:
+        column = table.raw("made_at") or []
+        dates = Dates([column], reading.date_order, reading.timezone or "UTC")
+    except InputError as error:
+        problems.append(error)
+        column = []
+    for row, cell in enumerate(column):
+        try:
+            times[row] = dates.utc_time(cell)
+        except ValueError as error:
+            problems.append(table.fail(row, "made_at", error))
+    if problems:
+        table.sheet.notes.warn(f"nothing checks when some of these predictions were made: {problems[0].message}")
+    return times
 
 
 def _is_tiny(cell: Any) -> bool:

@@ -48,8 +48,15 @@ class Rows:
         finder = CaseFinder(state)
         rows_of_case = defaultdict(list)
         unknown = []
+        doubts = []
         for row, name in enumerate(self.ids):
-            cases = finder.named(name)
+            try:
+                cases = finder.named(name)
+            except InputError as error:
+                if not self.skip_unknown:
+                    raise error.at(self.place(row, "id")) from None
+                doubts.append(error.message)
+                cases = []
             if len(cases) > 1:
                 cases = [case for case in cases if case.split.name in splits] or cases
             for case in cases:
@@ -59,6 +66,8 @@ class Rows:
                     message = f'case "{name}" is not declared. Declare it, or pass --skip-unknown.'
                     raise InputError(message, Code.UNKNOWN_CASE).at(self.place(row, "id"))
                 unknown.append(row)
+        if doubts:
+            self.notes.warn(f"{count(len(doubts), 'row')} could be about several questions. First: {doubts[0]}")
         return rows_of_case, unknown
 
     def account(self, unknown: int, counts: dict[str, int], notes: Notes) -> None:

@@ -8,7 +8,7 @@ from ledger.core.kinds import KINDS
 from ledger.core.state import group_name, role_of
 from ledger.files.rows import Outcomes
 from ledger.results import Notes
-from ledger.verify import leaks
+from ledger.verify import leaks, numeric_leaks
 from ledger.verify.leaks import ShownCell
 
 
@@ -32,17 +32,14 @@ def warn_of_leaks(notes: Notes, specs: Sequence[ev.Declared], outcomes: Outcomes
         if with_tags:
             for name, value in (spec.tags or {}).items():
                 tags[name].append(ShownCell(value, str(outcome), spec.cluster or group))
-    for name in _telling(columns):
+    numeric = list(numeric_leaks.telling_columns(with_a_range, tags))
+    for name in [*_telling(columns), *(name for name in numeric if name not in tags)]:
         notes.warn(f'the shown column "{name}" gives the outcome away. Agents will see it in their briefs.')
-    for name in _telling(tags):
+    for name in [*_telling(tags), *(name for name in numeric if name in tags)]:
         notes.warn(
             f'the tag "{name}" gives the outcome away, and anyone with this file can read it. Do not hand it on.'
         )
-    if leaks.ranges_tell(with_a_range):
-        notes.warn(
-            "each outcome has the same place in its range, which agents see. Choose other ranges, and start anew."
-        )
-    if leaks.is_sorted_by_outcome(held_out):
+    if leaks.is_sorted_by_outcome(held_out) or numeric_leaks.is_sorted_by_number(with_a_range):
         notes.warn("the rows are grouped by outcome, and their order is public. Shuffle and start anew.")
 
 

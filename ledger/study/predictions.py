@@ -126,8 +126,6 @@ class _Importing:
         to_do = set(found.to_do)
         to_read = to_do | set(found.closed)
         rows_of_case, unknown = rows.by_case(self.session.state, to_do)
-        unknown_count = len({rows.ids[row] for row in unknown}) if self.is_aggregated else len(unknown)
-        rows.account(unknown_count, self.counts, self.session.notes)
 
         by_split = defaultdict(list)
         first_case_of_row: dict[int, Case] = {}
@@ -146,11 +144,13 @@ class _Importing:
             if (
                 split in to_do
                 and not case.is_voided
-                and given.prediction.made_at is None
+                and self.file.made_at[given.row] is None
                 and rows.ids[given.row] != case.id
             ):
                 self._require_one_cutoff(given.row, first_case_of_row.setdefault(given.row, case), case)
             by_split[split].append(_ToCommit(case, given))
+        unknown_count = len({rows.ids[row] for row in unknown}) if self.is_aggregated else len(unknown)
+        rows.account(unknown_count, self.counts, self.session.notes)
         self.counts["late"] = self.aggregator.late_count
         self.counts["empty"] -= len(self.aggregator.with_only_late_forecasts)
         return by_split
@@ -213,12 +213,12 @@ class _Importing:
 
     def _explain_lateness(self, notes: Notes) -> None:
         if self.counts["late"]:
-            notes.info(f"Left out {count(self.counts['late'], 'forecast')} made after the cutoff.")
+            notes.info(f"Left out {count(self.counts['late'], 'forecast')} made after the cutoff day.")
         if cases := self.aggregator.with_only_late_forecasts:
             notes.info(f"No forecast was made in time for {count(len(cases), 'case')}: {some(cases)}.")
         if self.made_late:
             notes.warn(
-                f"a forecast that was made after the cutoff counts in {count(len(self.made_late), 'prediction')}: "
+                f"a forecast that was made after the cutoff day counts in {count(len(self.made_late), 'prediction')}: "
                 f"{some(self.made_late)}. Every score of this run will say so. "
                 "To leave such forecasts out, pass --aggregate last, under a new run name."
             )

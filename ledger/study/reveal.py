@@ -127,9 +127,12 @@ def _add_rows(
     """Add the file's new outcomes to `to_reveal`."""
     differing = []
     elsewhere = []
+    emptied = []
     chosen = set(splits)
     for _, case, given in rows.of_known_cases(session.state, counts, session.notes):
         if given.value is None:
+            if case.split in chosen and case.counted_outcome() is not None:
+                emptied.append(case.id)
             continue
         if case.split not in chosen:
             elsewhere.append(case)
@@ -147,6 +150,11 @@ def _add_rows(
         session.notes.warn(
             f"the record stands, but differs from {count(len(differing), 'outcome')} in the file: "
             f"{some(differing, 20)}. Use `ledger correct`."
+        )
+    if emptied:
+        session.notes.warn(
+            f"the record stands, but the file's outcome is empty for {count(len(emptied), 'revealed case')}: "
+            f"{some(emptied, 20)}. If those were annulled, `ledger correct` withdraws them."
         )
     return _Left(differing, elsewhere)
 

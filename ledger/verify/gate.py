@@ -213,7 +213,8 @@ def _missed_limits(run: RunOnSplit, score: GateScore, metric: Metric, policy: Po
     problems = []
     if policy.max_score is not None:
         if value > policy.max_score:
-            problems.append(f"{run} scores {value:.6g} as a gate counts it, above {policy.max_score:g}")
+            where = f" on its {score['kind']} cases" if len(run.split.seen_kinds) > 1 else ""
+            problems.append(f"{run} scores {value:.6g}{where} as a gate counts it, above {policy.max_score:g}")
         if metric.is_custom and metric.worst <= policy.max_score:  # the operator chose that worst
             problems.append(f"the plan caps every score at {metric.worst:g}, so no run could fail --max-score")
     return problems + gate_cases.missed_coverage(run, coverage, policy)

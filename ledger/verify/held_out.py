@@ -4,10 +4,11 @@ The *tested* splits are the held-out ones on which a run of the subject has star
 those in which every case is pending. So does `custody`, unless something in them is sealed.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ledger.core.state import Case, RunOnSplit, Split, all_pending
+from ledger.core.state import Case, RunOnSplit, Split, State, all_pending
 from ledger.identity import same_holder
 from ledger.text import count
 from ledger.verify.anchors import TrustedTime
@@ -142,6 +143,8 @@ def custody(facts: Facts) -> Claim:
             return Claim("unproved", reason)
 
     cases = [case for split in splits for case in split.cases]
+    if reason := _why_told_through_a_namesake(state, cases):
+        return Claim("unproved", reason)
     sealed = [case for case in cases if case.was_sealed]
     reason = f"a separate custodian sealed and revealed {count(len(sealed), 'held-out case')}"
     if len(sealed) < len(cases):
@@ -151,6 +154,26 @@ def custody(facts: Facts) -> Claim:
     if any(case.searches for case in state.cases.values()):
         reason += ". Saved evidence may still tell an outcome"
     return Claim("proved", reason)
+
+
+def _why_told_through_a_namesake(state: State, tested: list[Case]) -> str | None:
+    """The custodian's row for an ID goes to the case with that very id, or else to each ID@CUTOFF in one group.
+
+    So a decoy of the other form takes the row. One of the same form does, if it is declared before the custodian's.
+    """
+    by_question = defaultdict(list)
+    for case in state.cases.values():
+        if case.is_revealed and not case.is_custodians:
+            by_question[case.question_id or case.id].append(case)
+    for case in tested:
+        for decoy in by_question.get(case.question_id or case.id, []):
+            could_take_its_row = case.is_custodians or None in (case.question_id, decoy.question_id)
+            came_first = decoy.revealed_at is not None and decoy.revealed_at < (case.group.revealed_at or 0)
+            if decoy.group is not case.group and could_take_its_row and came_first:
+                return (
+                    f'"{decoy.id}" was revealed before "{case.id}", whose id it shares, and may have told its outcome'
+                )
+    return None
 
 
 def _why_not_in_custody(split: Split) -> str | None:

@@ -8,16 +8,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby, pairwise
 from math import lgamma, log
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ledger.cells import quantity
 from ledger.core import baselines
-from ledger.core.fields import Shape
-from ledger.core.kinds import KINDS
 from ledger.core.state import Case, Split, State
+from ledger.verify import numeric_leaks
 
 _ODDS = 1000  # a pattern is beyond chance if fewer than one in this many shuffles of the outcomes would show it
-_ENOUGH_OUTCOMES = 4  # different numbers, for one place in all their ranges to be no accident
 _SPELLINGS = {"1.0": ("1", "1.0", "yes", "true"), "0.0": ("0", "0.0", "no", "false")}
 
 
@@ -58,11 +56,14 @@ def _leaks_among(
     for name, column in _columns(cases, tags).items():
         if tells(list(column.values()), odds):
             leaks.append(Leak(name, list(column)))
-    with_a_range = [case for case in cases if case.kind.has_range]
-    if ranges_tell([(case.spec, case.outcome) for case in with_a_range]):
-        leaks.append(Leak("low", with_a_range))
     if is_sorted_by_outcome(((case.group, case.outcome) for case in cases), odds):
         leaks.append(Leak(None, cases))
+
+    with_a_range = [case for case in cases if case.kind.has_range]
+    resolved = [(case.spec, case.outcome) for case in with_a_range]
+    leaks += [Leak(name, with_a_range) for name in numeric_leaks.telling_columns(resolved, tags)]
+    if numeric_leaks.is_sorted_by_number(resolved):
+        leaks.append(Leak(None, with_a_range))
     return leaks
 
 
@@ -118,13 +119,6 @@ def _spells(value: str, outcome: str) -> bool:
         return quantity(value) == float(outcome)
     except ValueError:
         return False
-
-
-def ranges_tell(cases: Sequence[tuple[Shape, Any]]) -> bool:
-    """Whether the ranges were made from the outcomes, so that each outcome has the same place in its own."""
-    inside = [(KINDS[case.kind].place_in_range(case, outcome), outcome) for case, outcome in cases]
-    places = {None if place is None else round(place, 6) for place, _ in inside}
-    return len(places) == 1 and None not in places and len({outcome for _, outcome in inside}) >= _ENOUGH_OUTCOMES
 
 
 def stands_for_the_outcome(cells: Sequence[ShownCell]) -> bool:

@@ -3,7 +3,10 @@
 from collections import defaultdict
 from dataclasses import replace
 
+from ledger.codes import Code
 from ledger.core.state import Case, State
+from ledger.errors import InputError
+from ledger.text import some
 from ledger.writer import lookup
 from ledger.writer.lookup import Scope
 from ledger.writer.session import Session
@@ -19,16 +22,27 @@ class CaseFinder:
         self._by_question: dict[str, list[Case]] | None = None
 
     def named(self, name: str) -> list[Case]:
-        """The case with that very id, or else those of the question."""
+        """The case with that very id, or else those of the question. It raises if those are not in one group.
+
+        Else a decoy with a held-out question's ID would be given its outcome, in a split that is revealed first.
+        """
         if name in self._state.cases:
             return [self._state.cases[name]]
         if self._by_question is None:  # most files never need it
             self._by_question = defaultdict(list)
             for case in self._state.cases.values():
-                question, _, _ = case.id.rpartition("@")
-                if case.id == id_at(question, case.spec.cutoff):
-                    self._by_question[question].append(case)
-        return self._by_question.get(name, [])
+                if case.question_id is not None:
+                    self._by_question[case.question_id].append(case)
+        cases = self._by_question.get(name, [])
+        unvoided = [case for case in cases if not case.is_voided]
+        one_of_each_group = {case.group: case.id for case in unvoided or cases}
+        if len(one_of_each_group) > 1:
+            raise InputError(
+                f'"{name}" cannot stand for {some(one_of_each_group.values(), 3)}, which are in different groups. '
+                "Name each case, or void those that do not belong.",
+                Code.UNKNOWN_CASE,
+            )
+        return [case for case in cases if case.group in one_of_each_group]
 
 
 def focus_on_questions(session: Session, scope: Scope) -> State:

@@ -117,14 +117,15 @@ class Numeric(Kind):
     def _forms_in(self, given: Any, reader: Cells) -> dict[str, Any]:
         if reader.is_empty(given):
             return {}
-        if not isinstance(given, Mapping):
-            raise ValueError(
-                'give quantiles by level, such as {"0.1": 3, "0.5": 7, "0.9": 12}, '
-                'or say that a list is "quantiles", "draws" or a "cdf"'
-            )
-        if not given.keys() <= set(self.forms):
-            return {self.field: given}
-        return {form: cell for form, cell in given.items() if not reader.is_empty(cell)}
+        if isinstance(given, Mapping):
+            if given.keys() <= set(self.forms):
+                return {form: cell for form, cell in given.items() if not reader.is_empty(cell)}
+            if not any(str(name).isalpha() for name in given):
+                return {self.field: given}
+        raise ValueError(
+            'give quantiles by level, such as {"0.1": 3, "0.5": 7, "0.9": 12}, '
+            'or say that a list is "quantiles", "draws" or a "cdf"'
+        )
 
     def read_outcome(self, case: Shape, cell: Any, reader: Cells) -> float | str | None:
         said = (reader.text(cell) or "").casefold()

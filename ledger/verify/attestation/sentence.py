@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from ledger.codes import CODES, Code
 from ledger.core.baselines import BASE_RATE, UNIFORM
+from ledger.core.tags import GROUP
 from ledger.text import count, head_label, listed
 from ledger.verify.attestation.shape import (
     AttestedCaveat,
@@ -30,16 +31,17 @@ CLAUSES = {
     Code.EVIDENCE_DEGRADED: "a search was degraded for {cases}",
     Code.EVIDENCE_EMPTY: "a search found nothing for {cases}",
     Code.EVIDENCE_FAILED: "a search failed for {cases}",
+    Code.EXTREME_LEVELS: "extreme levels shrink the score of {cases}",
     Code.GROUP_ACROSS_CLUSTERS: "a question is in several clusters, so intervals are too narrow",
     Code.KNOWLEDGE_CUTOFF: "the model may have been trained on the outcomes",
-    Code.LATE_FORECAST: "a forecast that was made after the cutoff counts for {cases}",
+    Code.LATE_FORECAST: "a forecast that was made after the cutoff day counts for {cases}",
     Code.LATE_TRAINING_OUTCOME: "{cases} for training or development resolved after a held-out cutoff",
     Code.LATE_VOID: "voids after a run or a reveal took out {cases}",
     Code.LATER_OUTCOMES_SEEN: "later outcomes of another held-out split were known before the run ended",
-    Code.LOOSE_RANGE: "the ranges make most numeric scores all but zero",
+    Code.LOOSE_RANGE: "the score of {cases} is all but zero, perhaps by the choice of ranges",
     Code.MISNAMED_RUN: "it is not the baseline whose name it has",
     Code.MIXED_CORPORA: "the evidence mixes several corpora",
-    Code.MIXED_GROUP: "different questions share a vote in {cases}",
+    Code.MIXED_GROUP: "questions do not have one vote each in {cases}",
     Code.MODEL_BROWSED: "the model was seen to read the live web",
     Code.NEAR_DUPLICATE: "another split has a near-duplicate of {cases}",
     Code.NO_INDEX_TIME: "evidence for {cases} has no index time",
@@ -52,7 +54,7 @@ CLAUSES = {
     Code.PRIMARY_REPLACED: "an earlier primary run was abandoned",
     Code.REPEATED_QUESTIONS: "some questions count several times",
     Code.SANDBOX_UNCHECKED: "the agent was sandboxed only by the operator's word",
-    Code.SCALED: "numeric scores are shares of ranges that came with the cases",
+    Code.SCALED: "numeric scores are scaled by the ranges and levels that came with the cases",
     Code.SEARCH_MISMATCH: "searches for {cases} had other settings than the run pinned",
     Code.SMALL_STRATA: "the strata are small, so intervals are too narrow",
     Code.THIN_STRATUM: "thin strata give undue weight to {cases}",
@@ -119,6 +121,8 @@ def _of_a_score(predicate: Predicate, score: AttestedScore) -> Iterator[str]:
     ]
     if predicate["average_over"] is not None:
         parts.append(f"averaged over {_quoted(predicate['average_over'])}")
+    if predicate["average_over"] == GROUP:  # so many cases may be far fewer votes
+        parts.append(f"in {count(score['clusters'], 'cluster')}")
     if predicate["mode"] == "blind":
         parts.append("predicted before the recorded reveal")
     else:

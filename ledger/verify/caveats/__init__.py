@@ -46,6 +46,7 @@ class Caveats:
         yield from hindsight.late_training_outcomes(state, shown)
         yield from hindsight.late_forecasts(state, shown)
         yield from ranges.loose(state, shown)
+        yield from ranges.extreme_levels(shown)
         yield from weights.thin_strata(shown)
         yield from weights.mixed_groups(shown)
         yield from weights.small_strata(shown)

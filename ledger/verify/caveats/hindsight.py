@@ -88,7 +88,7 @@ def late_forecasts(state: State, shown: Shown) -> Iterator[Finding]:
     for run in with_the_runs_in_their_means(shown.runs):
         by_run[run.name] += [(state.cases[name], run.predicted_at[name]) for name in run.made_late]
     for name, places in by_run.items():
-        yield from about(Code.LATE_FORECAST, places, f'a forecast by "{name}" that was made after the cutoff')
+        yield from about(Code.LATE_FORECAST, places, f'a forecast by "{name}" that was made after the cutoff day')
 
 
 def practice_cases(state: State, shown: Shown) -> Iterator[Finding]:

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
+from statistics import fmean
 
 from ledger.codes import Code
 from ledger.core import scoring
 from ledger.core.scoring import CaseValue
-from ledger.core.state import Case, State
+from ledger.core.state import Case, Role, RunOnSplit, State
 from ledger.errors import Finding
 from ledger.verify.caveats.cases import about
 from ledger.verify.caveats.shown import Shown
@@ -34,6 +36,8 @@ def scaling(shown: Shown) -> Iterator[Finding]:
     places = [place for case in cases if (place := case.kind.place_in_range(case.spec, case.outcome)) is not None]
     if len(places) > 1:
         message += f", and the outcomes lie from {min(places):.1%} to {max(places):.1%} of the way up"
+    if with_own_levels := [case for case in cases if case.spec.levels != case.kind.default_levels]:
+        message += f"; {len(with_own_levels):,} of the cases have levels of their own, which scale it too"
     yield Finding(Code.SCALED, message)
 
 
@@ -46,14 +50,40 @@ def outside(shown: Shown) -> Iterator[Finding]:
 
 
 def loose(state: State, shown: Shown) -> Iterator[Finding]:
-    """Ranges that are vast or that miss the outcomes do this, and so do levels that are nearly all extreme."""
-    by_run: dict[str, list[CaseValue]] = defaultdict(list)
+    """Each split is judged alone, and with the others of its role, so that ordinary cases elsewhere hide nothing."""
+    on_split: dict[RunOnSplit, list[CaseValue]] = defaultdict(list)
     for run in shown.ranked_runs:
         for kind in run.split.kinds():
             if kind.has_range:
-                by_run[run.name] += scoring.scored(scoring.case_scores(run, kind, state.metric(kind)))
-    for name, scores in by_run.items():
-        tiny = [(case, case.declared_at) for case, score in scores if score < _ALL_BUT_ZERO]
-        if len(scores) >= _ENOUGH_CASES and len(tiny) > len(scores) / 2:
-            what = f'a score below {_ALL_BUT_ZERO} for "{name}", which may say more of the range than of the run'
-            yield from about(Code.LOOSE_RANGE, tiny, what)
+                on_split[run] += scoring.scored(scoring.case_scores(run, kind, state.metric(kind)))
+    in_role: dict[tuple[str, Role], list[CaseValue]] = defaultdict(list)
+    tiny: dict[str, list[Case]] = defaultdict(list)
+    for run, scores in on_split.items():
+        in_role[run.name, run.split.role] += scores
+        tiny[run.name] += _if_mostly_tiny(scores)
+    for (name, _), scores in in_role.items():
+        tiny[name] += _if_mostly_tiny(scores)
+    for name, cases in tiny.items():
+        what = f'a score below {_ALL_BUT_ZERO} for "{name}", which may say more of the range than of the run'
+        yield from about(Code.LOOSE_RANGE, [(case, case.declared_at) for case in cases], what)
+
+
+def _if_mostly_tiny(scores: list[CaseValue]) -> list[Case]:
+    """An outcome at the very end of its range, such as no rain at all, is often foreseen exactly."""
+    tiny = [
+        case for case, score in scores if score < _ALL_BUT_ZERO and case.outcome not in (case.spec.low, case.spec.high)
+    ]
+    return tiny if len(scores) >= _ENOUGH_CASES and len(tiny) > len(scores) / 2 else []
+
+
+def extreme_levels(shown: Shown) -> Iterator[Finding]:
+    """A quantile far out in a tail costs almost nothing, so many such levels shrink the mean over them."""
+    cases = [case for case in _scored_cases(shown) if _scale(case.spec.levels) < _scale(case.kind.default_levels) / 3]
+    what = "levels so extreme that scores are under a third of what the default ones give"
+    return about(Code.EXTREME_LEVELS, [(case, case.declared_at) for case in cases], what)
+
+
+@lru_cache(maxsize=64)
+def _scale(levels: tuple[float, ...]) -> float:
+    """What uniform answers score in expectation, if outcomes are uniform too."""
+    return fmean(level * (1 - level) for level in levels)

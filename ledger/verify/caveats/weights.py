@@ -1,6 +1,6 @@
 """Caveats about how much each case weighs in a score, and how many independent cases its interval assumes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from ledger.codes import Code
@@ -20,10 +20,10 @@ _MOST_VARIANCE_LOST = 0.25
 def averaging(shown: Shown) -> Iterator[Finding]:
     sizes = [len(stratum.cases) for strata in shown.strata_of_each_score for stratum in strata]
     if sizes:
-        each = f"{min(sizes):,}" if min(sizes) == max(sizes) else f"from {min(sizes):,} to {max(sizes):,}"
-        message = (
-            f'scores are averaged over "{shown.tag}": its values weigh the same, and have {each} scored cases each'
-        )
+        each = count(max(sizes), "scored case")
+        if min(sizes) < max(sizes):
+            each = f"from {min(sizes):,} to {each}"
+        message = f'scores are averaged over "{shown.tag}": its values weigh the same, and have {each} each'
         yield Finding(Code.AVERAGED, message)
 
 
@@ -38,12 +38,12 @@ def thin_strata(shown: Shown) -> Iterator[Finding]:
 
 
 def mixed_groups(shown: Shown) -> Iterator[Finding]:
-    """Whoever declares the cases could put all the hard questions in one group, to have one vote among them."""
+    """Whoever declares the cases could put all the hard questions in one group, or an easy one in many."""
     mixed = []
     for strata in shown.strata_of_each_score:
         if _are_groups(strata, shown.tag):
             mixed += _mixed_among(strata)
-    what = "a group that has one vote, but is not one question with one case at each cutoff"
+    what = "a group that has one vote, but is not the whole of one question, with one case at each cutoff"
     yield from about(Code.MIXED_GROUP, [(case, case.declared_at) for each in mixed for case in each.cases], what)
 
 
@@ -61,14 +61,31 @@ def _are_groups(strata: list[Stratum], tag: str | None) -> bool:
 def _mixed_among(groups: list[Stratum]) -> list[Stratum]:
     if len(groups) < 2:
         return []
-    mixed = []
+    groups_of_question = defaultdict(set)
     for group in groups:
-        questions = {(case.spec.question, case.spec.resolves) for case in group.cases}
-        outcomes = {repr(case.outcome) for case in group.cases if case.outcome is not None}
-        cutoffs = {case.spec.cutoff for case in group.cases}
-        if len(questions) > 1 or len(outcomes) > 1 or len(cutoffs) < len(group.cases):
-            mixed.append(group)
-    return mixed
+        for case in group.cases:
+            groups_of_question[_question(case), _which_one(case)].add(group.value)
+    parted = {name for names in groups_of_question.values() if len(names) > 1 for name in names}
+    return [group for group in groups if group.value in parted or not _is_one_question(group.cases)]
+
+
+def _question(case: Case) -> tuple[object, ...]:
+    spec = case.spec
+    return (spec.question, spec.resolves, frozenset(spec.options), spec.low, spec.high)
+
+
+def _which_one(case: Case) -> str:
+    """Questions with one text may differ in what is shown. So may the weeks of one question, which then share an ID."""
+    if not case.spec.context:
+        return ""
+    return case.question_id or repr(case.spec.context)
+
+
+def _is_one_question(cases: list[Case]) -> bool:
+    questions = {(_question(case), _which_one(case)) for case in cases}
+    outcomes = {repr(case.outcome) for case in cases if case.outcome is not None}
+    cutoffs = {case.spec.cutoff for case in cases}
+    return len(questions) == 1 and len(outcomes) <= 1 and len(cutoffs) == len(cases)
 
 
 def _thin_among(strata: list[Stratum]) -> list[Stratum]:
