@@ -1,6 +1,6 @@
 """Files of predictions. A forecast is one row, or else a row for each of its quantiles or draws."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -15,11 +15,11 @@ from ledger.files import forecastbench, nested
 from ledger.files.dates import Dates
 from ledger.files.formats import Input
 from ledger.files.options import Reading
+from ledger.files.parts import Parts
 from ledger.files.rows import Rows, ids_in
 from ledger.files.sheet import has_content
 from ledger.files.table import Table, load
 from ledger.running.predictions import CheckedPrediction
-from ledger.text import count
 from ledger.writer.trajectories import id_at
 
 _FOR_ANY_KIND = "prediction"  # the column that serves where a kind's own is missing
@@ -67,7 +67,7 @@ class Predictions:
         self._cites = table.optional("cites", nested.listing, Code.INVALID_VALUE)
         self.made_at = _made_at(table)
         self._columns: dict[Kind, dict[str, list[Any]]] = {}
-        self._has_warned_of_pooling = False
+        self._parts = Parts(table, self.rows.ids)
 
     def field_of(self, spec: ev.Declared, row: int) -> str:
         """The one that holds a row's values, for a message."""
@@ -121,10 +121,9 @@ class Predictions:
         reader = self._reader
         if "level" in columns:
             reader = Cells()  # --percent has been applied to these levels
-            given: list[Any] = self._by_level(forecast, columns)
+            given: list[Any] = self._parts.by_level(forecast, columns["level"], columns["value"])
         elif "draw" in columns:
-            given = [{"draws": self._numbers(forecast, "draw", columns)}]
-            self._check_that_draws_are_one_forecast(forecast)
+            given = [{"draws": self._parts.draws(forecast, columns["draw"])}]
         elif kind.other_forms and _FOR_ANY_KIND not in columns:
             given = [{name: column[row] for name, column in columns.items()}]
         else:
@@ -144,65 +143,6 @@ class Predictions:
                 prediction.made_at = None if made_at is None else made_at.isoformat().replace("+00:00", "Z")
                 predictions.append(prediction)
         return predictions
-
-    def _numbers(self, forecast: Forecast, field: str, columns: dict[str, list[Any]]) -> list[float]:
-        """One for each row, or none at all. A gap would otherwise be bridged without a word."""
-        numbers = []
-        first_empty = None
-        for row in forecast:
-            try:
-                number = self._reader.quantity(columns[field][row])
-            except ValueError as error:
-                raise self.table.fail(row, field, error, Code.INVALID_VALUE) from None
-            if number is not None:
-                numbers.append(number)
-            elif first_empty is None:
-                first_empty = row
-        if numbers and first_empty is not None:
-            problem = "this cell is empty, unlike the others of its forecast. Fill it in, or remove the row"
-            raise self.table.fail(first_empty, field, problem, Code.INVALID_VALUE)
-        return numbers
-
-    def _check_that_draws_are_one_forecast(self, forecast: Forecast) -> None:
-        """A column that parts them into a few sets may name the forecaster."""
-        table = self.table
-        if table.reading.aggregate in ("median", "mean"):
-            raise InputError(
-                "a case's rows of draws are all one forecast, so there is none to combine. Drop --aggregate."
-            )
-        if self._has_warned_of_pooling:
-            return
-        own = {table.title(name) for name in table.sources("draw")}
-        for title, column in table.sheet.columns.items():
-            sizes = Counter(str(column[row]) for row in forecast).values()
-            if title not in own and 1 < len(sizes) < min(sizes):
-                self._has_warned_of_pooling = True
-                table.sheet.notes.warn(
-                    f'the draws for "{self.rows.ids[forecast[0]]}" have {len(sizes)} values of "{title}", and are '
-                    "pooled as one forecast. If those are forecasters, choose one with --where, under a new run name."
-                )
-
-    def _by_level(self, forecast: Forecast, columns: dict[str, list[Any]]) -> list[dict[float, float]]:
-        """Several forecasters' rows cannot be told apart. The lowest of each level go together, and so on."""
-        values = defaultdict(list)
-        for row, value in zip(forecast, self._numbers(forecast, "value", columns), strict=False):
-            try:
-                values[self._reader.level(columns["level"][row])].append(value)
-            except ValueError as error:
-                raise self.table.fail(row, "level", error, Code.INVALID_VALUE) from None
-        if all(len(set(given)) == 1 for given in values.values()):  # a row that is only repeated does no harm
-            times = min((len(given) for given in values.values()), default=0)
-            return [{level: given[0] for level, given in values.items()}] * times
-        sizes = {level: len(given) for level, given in values.items()}
-        most, fewest = max(sizes, key=sizes.__getitem__), min(sizes, key=sizes.__getitem__)
-        if sizes[most] != sizes[fewest]:
-            problem = (
-                f'"{self.rows.ids[forecast[0]]}" has {count(sizes[most], "row")} for level {most}, but '
-                f"{sizes[fewest]} for level {fewest}. Keep one forecaster's rows, as with --where"
-            )
-            raise self.table.fail(forecast[0], "level", problem, Code.INVALID_VALUE)
-        ranked = zip(*(sorted(given) for given in values.values()), strict=True)
-        return [dict(zip(values, quantiles, strict=True)) for quantiles in ranked]
 
 
 def _made_at(table: Table) -> list[datetime | None]:

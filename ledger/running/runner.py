@@ -1,12 +1,13 @@
 """Running an agent over a split or over rounds, so that every case ends with a prediction or a recorded failure."""
 
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from ledger.core.state import RunOnSplit
 from ledger.errors import LedgerError
 from ledger.results import Notes, Result, zero_counts
-from ledger.running import recording, rounds
+from ledger.running import recording
+from ledger.running.agenda import Agenda, agenda_of
 from ledger.running.agent import Agent
 from ledger.running.asking import Asking
 from ledger.running.limits import BudgetSpent, Spending
@@ -15,64 +16,15 @@ from ledger.running.recording import RunRequest
 from ledger.running.starting import Begun, Workload, start_or_resume
 from ledger.running.tally import Tally
 from ledger.text import count, some
-from ledger.verify.names import is_pattern, splits_matching
-from ledger.writer.lookup import Scope
 from ledger.writer.session import Session
 from ledger.writer.workspace import Workspace
-
-
-@dataclass
-class _Agenda:
-    label: str  # the split's name, or the pattern
-    limits: dict[str, int | None]  # the splits to take on, in order, each with the most cases to ask about
-    unanswered: dict[str, int] = field(default_factory=dict)  # of each round, in case that it is not reached
-    closed: list[RunOnSplit] = field(default_factory=list)
-    passed_over: list[str] = field(default_factory=list)
-
-
-def _agenda(session: Session, request: RunRequest, split: str | None, limit: int | None) -> _Agenda:
-    matching = splits_matching(session.state, split)
-    if split is None or not is_pattern(session.state, split):
-        return _Agenda(matching[0].name, {matching[0].name: limit})
-
-    state = session.focus(Scope(splits=rounds.unfinished(request, matching), runs=[request.name]))
-    found = rounds.rounds_of(session, request, [each.name for each in matching])
-    rounds.explain(session, request, found)
-    if not found.to_do:  # it is still held to its pins
-        found.to_do.append(found.closed.pop())
-
-    untried = {}
-    unanswered = {}
-    for name in found.to_do:
-        run = state.run_on(request.name, name)
-        cases = [case for case in state.splits[name].cases if not case.is_voided]
-        if run is not None:
-            cases = [] if run.is_closed else run.unanswered()
-        unanswered[name] = len(cases)
-        untried[name] = len([case for case in cases if run is None or case.id not in run.failed_at])
-    limits: dict[str, int | None] = dict.fromkeys(found.to_do)
-    if limit is not None:
-        limits = {**_shared_out(limit, untried, unanswered)} or {found.to_do[0]: 0}
-    closed = [state.splits[name].runs[request.name] for name in found.closed]
-    return _Agenda(split, limits, unanswered, closed, found.passed_over)
-
-
-def _shared_out(limit: int, untried: dict[str, int], unanswered: dict[str, int]) -> dict[str, int]:
-    """Among the rounds, the untried cases first. A round that gets none is left out, so that no run starts there."""
-    shares = dict.fromkeys(untried, 0)
-    for wanted in (untried, unanswered):
-        for name in shares:
-            more = min(limit, wanted[name] - shares[name])
-            shares[name] += more
-            limit -= more
-    return {name: share for name, share in shares.items() if share > 0}
 
 
 def run_agent(workspace: Workspace, request: RunRequest, agent: Agent, split: str | None, load: Workload) -> Result:
     counts = zero_counts("committed", "failed", "skipped", "remaining")
     runs: list[RunOnSplit] = []
     with Session(workspace, detail=not agent.is_baseline) as session, closing(agent):
-        agenda = _agenda(session, request, split, load.limit)
+        agenda = agenda_of(session, request, split, load.limit)
         tally = Tally(session.notes)
         spending = Spending(load.max_cost, load.stop)
         wanted = 0  # predictions
@@ -127,7 +79,7 @@ def dry_run(workspace: Workspace, request: RunRequest, agent: Agent, split: str 
     first_case = None
     messages = None
     with Session(workspace, detail=not agent.is_baseline) as session:
-        agenda = _agenda(session, request, split, load.limit)
+        agenda = agenda_of(session, request, split, load.limit)
         for name, limit in agenda.limits.items():
             begun = start_or_resume(session, request, agent, name, replace(load, limit=limit), is_dry_run=True)
             runs.append(begun.run)
@@ -158,7 +110,7 @@ def _explain(runs: list[RunOnSplit], skipped: int, notes: Notes) -> None:
         notes.info(f"The run is closed, so its {count(failures, 'failure')} cannot be retried.")
 
 
-def _result(agenda: _Agenda, runs: list[RunOnSplit], counts: dict[str, int], notes: Notes) -> Result:
+def _result(agenda: Agenda, runs: list[RunOnSplit], counts: dict[str, int], notes: Notes) -> Result:
     reached = {run.split.name for run in runs}
     not_reached = {name: size for name, size in agenda.unanswered.items() if name not in reached and size > 0}
     counts["remaining"] = sum(len(run.unanswered()) for run in runs if not run.is_closed) + sum(not_reached.values())
