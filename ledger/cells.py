@@ -113,7 +113,7 @@ def quantity(cell: Any, lone_signs: LoneSigns = PLAINLY) -> float | None:
     found = text(cell)
     if found is None or is_nothing(found):
         return None
-    digits = unicodedata.normalize("NFKC", found).replace("\N{MINUS SIGN}", "-")
+    digits = re.sub(r"\s", " ", found).replace("\N{MINUS SIGN}", "-")
     if type(cell) is str and (grouped := _GROUPED.fullmatch(digits)):
         sign = grouped["by"]
         if grouped["rest"] is not None or digits.count(sign) > 1 or sign not in ".,":

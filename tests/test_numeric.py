@@ -245,7 +245,7 @@ def test_a_number_that_is_clear_only_by_its_separators():
         1.234,
         None,
     ]
-    for text in ("1,234,5", "12,34.5", "4%", "$4", "1e999", True):
+    for text in ("1,234,5", "12,34.5", "4%", "$4", "1e999", "125¹", True):
         with pytest.raises(ValueError, match="not a number"):
             quantity(text)
 
@@ -570,3 +570,15 @@ def test_a_files_other_numbers_show_its_decimal_mark(separator, outcome, other, 
     study.predict("r", file, reading=Reading(decimal_mark=mark, map={"quantiles": "outcome"}))
     study.reveal(file, reading=Reading(decimal_mark=mark))
     assert (study.show("A")["outcome"], recorded(study)["A"]) == (expected, {"0.5": expected})
+
+
+def test_only_numeric_fields_show_the_decimal_mark_and_a_constant_is_plain():
+    study = Study.init()
+    header = "id\tquestion\tcutoff\tland\tfootnotes\toutcome\n"
+    scale = {"low": "0.950", "high": "1.250"}
+    study.declare(write("a.tsv", header + "A\tA?\t2025-01-01\tDE\t3,4\t1.085\n"), reading=Reading(set=scale))
+    rows = "B\tB?\t2025-01-01\tDE\t2.1\t1.085\nC\tC?\t2025-01-01\tAT\t\t987,5\n"
+    result = study.declare(write("b.tsv", header + rows), reading=Reading(set=scale, where={"land": "DE"}))
+    assert "Read 1.085 as 1085, since other numbers of b.tsv have a decimal comma." in result.notes
+    study.reveal(force=True)
+    assert [(row["high"], row["outcome"]) for row in study.rows("cases")] == [(1.25, 1.085), (1.25, 1085)]

@@ -116,6 +116,29 @@ def test_a_new_round_that_was_given_away_draws_a_warning(rounds):
     assert rounds.run("r", half, split=WEEKS).counts["committed"] == 1
 
 
+@pytest.mark.parametrize("command", ["run", "predict"])
+def test_a_pattern_names_no_primary_on_a_closed_round_and_passes_over_a_voided_one(command):
+    """Only some cases of a closed round are loaded, and those do not show that it is given away."""
+    study = Study.init()
+    study.declare([case(f"other{n}") for n in range(200)], split="dev")
+    study.declare([case("first", outcome=1), case("B1", group="B", outcome=1)], split="week-1")
+    study.declare([case("second"), case("B2", group="B")], split="week-2")
+
+    def answer(names, **options):
+        if command == "run":
+            return study.run("r", half, split=WEEKS, **options)
+        return study.predict("r", [{"id": name, "probability": 0.5} for name in names], split=WEEKS, **options)
+
+    answer(["first", "B1", "second", "B2"])
+    study.reveal(split="week-1")
+    study.declare([case("mistake")], split="week-3")
+    study.void("mistake", reason="the wrong file")
+    assert 'not the primary run of "week-1", "week-2"' in " ".join(answer(["first"], primary=True).notes)
+    study.declare([case("new")], split="week-4")
+    assert answer(["new"], primary=True).details["passed_over"] == ["week-3"]
+    assert ([data["split"] for data in study.data("run.nominated")], study.codes()) == (["week-4"], [])
+
+
 def test_a_live_round_that_has_come_due_is_passed_over_though_nothing_is_revealed():
     with time_machine.travel("2025-03-01T12:00:00Z"):
         study = Study.init()
@@ -132,7 +155,6 @@ def test_the_limit_is_for_the_whole_command_and_gets_past_failures(rounds):
 
     result = rounds.run("r", fails_at_first, split=WEEKS, limit=3)
     assert (result.counts["failed"], result.counts["remaining"], result.details["closed"]) == (2, 5, False)
-    assert [data["split"] for data in rounds.data("run.started")] == ["week-9", "week-10"]
     assert rounds.run("r", fails_at_first, split=WEEKS, limit=2).counts["committed"] == 2
 
 
@@ -140,11 +162,13 @@ def test_the_budget_is_for_the_whole_command(rounds):
     def paid(brief):
         return Prediction(0.5, usage={"input": 1, "output": 1, "cost": 1})
 
+    rounds.void("a9", reason="so that no round's first case has a known cost")
     rounds.run("r", paid, split=WEEKS, limit=1)
-    result = rounds.run("r", paid, split=WEEKS, max_cost=3)
-    assert (result.counts["committed"], result.counts["remaining"], result.details["cost"]) == (3, 2, 3)
-    assert "budget of $3 is spent" in " ".join(result.notes)
-    assert [data["split"] for data in rounds.data("run.started")] == ["week-9", "week-10"]
+    result = rounds.run("r", paid, split=WEEKS, max_cost=2)
+    assert (result.counts["committed"], result.counts["remaining"], result.details["cost"]) == (2, 2, 2)
+    assert "budget of $2 is spent" in " ".join(result.notes)
+    with rounds.refuses("run-open", "week-11"):  # which it did not get to
+        rounds.reveal(split=WEEKS)
 
 
 def test_a_model_serves_every_round_and_a_stop_says_what_all_kept(rounds, serve):

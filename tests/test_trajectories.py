@@ -290,3 +290,24 @@ def test_a_decoy_with_a_questions_id_gets_no_outcome_or_costs_custody(decoy, is_
     study.run("u", "uniform")
     custodian.reveal()
     assert study.claim("custody", Policy(trust_custodian=[key])) == ("proved" if is_refused else "unproved")
+
+
+def test_voiding_a_decoy_after_its_reveal_does_not_restore_custody():
+    key = Ledger.new_key("custodian.pem")
+    study = Study.init(custodian=key)
+    custodian = Study.open(key="custodian.pem")
+    study.declare([case("A@2025-03-01", question="A harmless one?")], split="dev")
+    custodian.reveal([{"id": "A", "outcome": 1}], split="dev")
+    study.void("A", reason="r")
+    study.declare([question("A")], lead_days=[14, 7])
+    custodian.seal([{"id": "A", "outcome": 1}])
+    study.run("u", "uniform")
+    custodian.reveal()
+    assert study.claim("custody", Policy(trust_custodian=[key])) == "unproved"
+
+
+def test_midnight_is_a_time_among_times_and_a_day_among_days(two):
+    in_tokyo = Reading(aggregate="last", timezone="Asia/Tokyo")
+    two.predict("times", [made("A", "2025-03-03 00:00", 0.1), made("A", "2025-03-03 06:00", 0.2)], reading=in_tokyo)
+    two.predict("days", [made("A", "2025-03-04 00:00", 0.1), made("A", "2025-03-05 00:00", 0.2)], reading=in_tokyo)
+    assert [answers(two, run)["A@2025-03-04"] for run in ("times", "days")] == [0.2, 0.1]

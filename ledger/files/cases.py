@@ -181,9 +181,12 @@ def _scales(table: Table, kinds: list[KindName]) -> list[_Scale]:
         cells_to_read = [cell if is_read else None for cell, is_read in zip(column, with_a_range, strict=True)]
         return table.parse(field, cells_to_read, parse)
 
-    reader = Cells(lone_signs=table.lone_signs)
-    lows = read("low", table.need("low", " or --set low=NUMBER"), reader.quantity)
-    highs = read("high", table.need("high", " or --set high=NUMBER"), reader.quantity)
+    def read_end(field: str) -> list[Any]:
+        reader = Cells(lone_signs=table.lone_signs_of(field))
+        return read(field, table.need(field, f" or --set {field}=NUMBER"), reader.quantity)
+
+    lows = read_end("low")
+    highs = read_end("high")
     levels = read("levels", table.raw("levels") or [None] * table.size, _levels)
     return [_Scale(lows[row], highs[row], levels[row] or KINDS[kind].default_levels) for row, kind in enumerate(kinds)]
 

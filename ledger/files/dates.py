@@ -58,10 +58,20 @@ def _order_shown(cell: str) -> str | None:
     return None
 
 
+def has_times_of_day(column: Iterable[Any]) -> bool:
+    """Other than midnight."""
+    clocks = (_CLOCK.search(str(cell).strip().lower()) for cell in column)
+    return any(clock is not None and any(int(part or 0) for part in clock.groups()[:4]) for clock in clocks)
+
+
 class Dates:
     """Reads the dates of one file. One that shows whether the day or the month leads settles it for all."""
 
-    def __init__(self, columns: Iterable[list[Any] | None], order: str | None, zone: str | None) -> None:
+    def __init__(
+        self, columns: Iterable[list[Any] | None], order: str | None, zone: str | None, *, are_times: bool = False
+    ) -> None:
+        """With `are_times`, a midnight with no zone is a time like any other, and not a spreadsheet's date."""
+        self._are_times = are_times
         try:
             self._zone = _zone(zone) if zone else None
         except (KeyError, ValueError, OSError):
@@ -86,7 +96,7 @@ class Dates:
             return None
         try:
             day, clock, zone = self._parts(text)
-            if clock is None or (clock == time() and zone is None):
+            if clock is None or (clock == time() and zone is None and not self._are_times):
                 return day  # spreadsheets write a date as its zoneless midnight
             zone = zone or self._zone
             if zone is None:

@@ -13,7 +13,6 @@ from ledger.files.formats import Input
 from ledger.files.options import Reading
 from ledger.files.rows import GivenOutcome, Outcomes, ids_in
 from ledger.files.table import Table, load
-from ledger.results import Notes
 
 FIELDS = ("id", "outcome", "resolved_on")
 
@@ -25,7 +24,7 @@ def outcomes_in(table: Table, ids: list[str], dates: Dates, hint: str = "") -> O
 
     @cache
     def reader(kind: Kind) -> Cells:
-        return Cells(lone_signs=table.lone_signs) if kind.has_range else Cells()
+        return Cells(lone_signs=table.lone_signs_of("outcome")) if kind.has_range else Cells()
 
     def read(row: int, spec: ev.Declared) -> GivenOutcome:
         kind = KINDS[spec.kind]
@@ -34,7 +33,7 @@ def outcomes_in(table: Table, ids: list[str], dates: Dates, hint: str = "") -> O
         except ValueError as error:
             raise table.fail(row, "outcome", f"{error}. {hint}".strip(), Code.INVALID_VALUE) from None
 
-    return Outcomes(ids, table.place, table.reading.skip_unknown, Notes(), read)
+    return Outcomes(ids, table.place, table.reading.skip_unknown, table.sheet.notes, read)
 
 
 def read_outcomes(source: Input, reading: Reading) -> Outcomes:
@@ -46,7 +45,6 @@ def read_outcomes(source: Input, reading: Reading) -> Outcomes:
         raise InputError("--score-unresolved is for ForecastBench's resolution files, and this is not one.")
     table = Table(sheet, reading)
     rows = outcomes_in(table, ids_in(table), Dates([table.raw("resolved_on")], reading.date_order, reading.timezone))
-    rows.notes = sheet.notes
     if due:
         rows.skip_unknown = True
         rows.published = True

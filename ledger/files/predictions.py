@@ -12,7 +12,7 @@ from ledger.core import events as ev
 from ledger.core.kinds import KINDS, Kind
 from ledger.errors import InputError
 from ledger.files import forecastbench, nested
-from ledger.files.dates import Dates
+from ledger.files.dates import Dates, has_times_of_day
 from ledger.files.formats import Input
 from ledger.files.options import Reading
 from ledger.files.parts import Parts
@@ -151,14 +151,14 @@ def _made_at(table: Table) -> list[datetime | None]:
         return [None] * table.size
     if reading.aggregate == "last" or table.is_asked_for("made_at"):
         column = table.need("made_at", ", since --aggregate last goes by it")
-        return table.parse("made_at", column, Dates([column], reading.date_order, reading.timezone).utc_time)
+        return table.parse("made_at", column, _dates(column, reading, reading.timezone).utc_time)
 
     # The times only serve a warning now, and programs that know nothing of this column must not fail on it.
     times: list[datetime | None] = [None] * table.size
     problems = []
     try:
         column = table.raw("made_at") or []
-        dates = Dates([column], reading.date_order, reading.timezone or "UTC")
+        dates = _dates(column, reading, reading.timezone or "UTC")
     except InputError as error:
         problems.append(error)
         column = []
@@ -170,6 +170,10 @@ def _made_at(table: Table) -> list[datetime | None]:
     if problems:
         table.sheet.notes.warn(f"nothing checks when some of these predictions were made: {problems[0].message}")
     return times
+
+
+def _dates(column: list[Any], reading: Reading, zone: str | None) -> Dates:
+    return Dates([column], reading.date_order, zone, are_times=zone is not None and has_times_of_day(column))
 
 
 def _is_tiny(cell: Any) -> bool:

@@ -89,9 +89,8 @@ class Outcomes(Rows):
     def of_known_cases(
         self, state: State, counts: dict[str, int], notes: Notes
     ) -> Iterator[tuple[int, Case, GivenOutcome]]:
-        """Each declared case once, between its row and its outcome."""
+        """Each declared case once, between its row and its outcome. At the end, `counts` and `notes` are told."""
         rows_of_case, unknown = self.by_case(state)
-        self.account(len(unknown), counts, notes)
         for case, (first, *others) in rows_of_case.items():
             outcome = self.read(first, case.spec)
             for row in others:
@@ -99,6 +98,7 @@ class Outcomes(Rows):
                     error = twice(case.id, self.place(first, "outcome"), Code.OUTCOME_REPLACED)
                     raise error.at(self.place(row, "outcome"))
             yield first, case, outcome
+        self.account(len(unknown), counts, notes)
 
 
 @dataclass(kw_only=True)

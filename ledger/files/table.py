@@ -15,6 +15,7 @@ from ledger.text import some
 
 T = TypeVar("T")
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]+)\}")
+_NUMERIC_FIELDS = ("low", "high", "outcome", "quantiles", "level", "value", "draw")
 _ALIASES = {"id": ("case_id",), "query": ("queries",)}
 
 
@@ -63,6 +64,7 @@ class Table:
     def __init__(self, sheet: Sheet, reading: Reading) -> None:
         self.sheet = sheet
         self.reading = reading
+        self._unfiltered = sheet.columns
         self.used: set[str] = set()  # the columns that some field was taken from
         if not sheet.numbers:
             raise InputError(f"{sheet.name} has no rows. Check the step that made it.")
@@ -81,8 +83,15 @@ class Table:
 
     @cached_property
     def lone_signs(self) -> cells.LoneSigns:
-        """It looks at every cell, so it is worked out only for a file that has numeric cases."""
-        return decimals.lone_signs(self.sheet, self.reading.decimal_mark)
+        """Worked out only for a file that has numeric cases, and from its rows before --where."""
+        titles = {self.title(name) for field in _NUMERIC_FIELDS if self.has(field) for name in self.sources(field)}
+        numbers = [cell for title, column in self._unfiltered.items() if title in titles for cell in column]
+        return decimals.lone_signs(self.sheet, numbers, self.reading.decimal_mark)
+
+    def lone_signs_of(self, field: str) -> cells.LoneSigns:
+        """A constant was not written by whoever wrote the file."""
+        is_constant = field in self.reading.set and not self.sources(field)
+        return cells.PLAINLY if is_constant else self.lone_signs
 
     def take(self, rows: Sequence[int]) -> None:
         """Keep these rows, each as often as it is listed."""

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 
 from ledger import jsontext
 from ledger.codes import Code
-from ledger.core.rules.runs import cannot_be_primary
 from ledger.core.state import Split
-from ledger.errors import RuleBroken
+from ledger.errors import InputError, RuleBroken
 from ledger.running.recording import RunRequest
 from ledger.text import count, some
 from ledger.writer.session import Session
@@ -21,8 +20,13 @@ class Rounds:
     """Each list is in cutoff order."""
 
     to_do: list[str] = field(default_factory=list)
-    closed: list[str] = field(default_factory=list)  # on which the run has nothing more to record
-    passed_over: list[str] = field(default_factory=list)  # on which it can no longer be blind
+    closed: list[str] = field(default_factory=list)  # on which the run is. Nothing is ever recorded there
+    too_late: list[str] = field(default_factory=list)  # to start blind
+    voided: list[str] = field(default_factory=list)  # in every case
+
+    @property
+    def passed_over(self) -> list[str]:
+        return self.too_late + self.voided
 
 
 def unfinished(request: RunRequest, splits: Sequence[Split]) -> list[str]:
@@ -35,12 +39,14 @@ def rounds_of(session: Session, request: RunRequest, names: Sequence[str]) -> Ro
     rounds = Rounds()
     for split in sorted((session.state.splits[name] for name in names), key=_first_cutoff):
         run = split.runs.get(request.name)
-        if run is None and not request.unblinded and _is_too_late(session, split):
-            rounds.passed_over.append(split.name)
-        elif run is None or not run.is_closed or (request.primary and cannot_be_primary(run) is None):
-            rounds.to_do.append(split.name)
-        else:
+        if run is not None and run.is_closed:
             rounds.closed.append(split.name)
+        elif run is None and all(case.is_voided for case in split.cases):
+            rounds.voided.append(split.name)
+        elif run is None and not request.unblinded and _is_too_late(session, split):
+            rounds.too_late.append(split.name)
+        else:
+            rounds.to_do.append(split.name)
     return rounds
 
 
@@ -70,21 +76,32 @@ def _was_live_and_has_come_due(session: Session, split: Split) -> bool:
 
 def explain(session: Session, request: RunRequest, rounds: Rounds) -> None:
     """Name what is passed over. If that is every round, the command has failed."""
-    if not rounds.passed_over:
-        return
-    names = some(rounds.passed_over, _MOST_NAMED)
+    notes = session.notes
+    too_late = some(rounds.too_late, _MOST_NAMED)
     if not rounds.to_do and not rounds.closed:
+        if not rounds.too_late:
+            raise InputError(f"every case of {some(rounds.voided)} is voided. Declare another round.")
         raise RuleBroken(
             Code.LATE_PREDICTION,
-            f'run "{request.name}" can no longer be blind on {names}. '
+            f'run "{request.name}" can no longer be blind on {too_late}. '
             "Pass --unblinded to record an exploratory run, or name one split to see why.",
         )
-    session.notes.info(f"Passed over {count(len(rounds.passed_over), 'round')}, as too late to be blind: {names}.")
-    for name in rounds.passed_over:
+    if rounds.too_late:
+        notes.info(f"Passed over {count(len(rounds.too_late), 'round')}, as too late to be blind: {too_late}.")
+    if rounds.voided:
+        notes.info(f"Passed over the rounds in which every case is voided: {some(rounds.voided, _MOST_NAMED)}.")
+    # A choice that is made now would need a new time stamp, which may be too late for an earlier round.
+    not_primary = [name for name in rounds.closed if session.state.splits[name].primary != request.name]
+    if request.primary and not_primary:
+        notes.warn(
+            f"--primary leaves alone the rounds on which the run is closed, so it is not the primary run of "
+            f"{some(not_primary)}. To make it that, name one with --split."
+        )
+    for name in rounds.too_late:
         split = session.state.splits[name]
         unvoided = [case for case in split.cases if not case.is_voided]
         if not split.runs and split.first_reveal_at is None and 0 < split.given_away_count < len(unvoided):
-            session.notes.warn(
+            notes.warn(
                 f'"{name}" has no run, since an earlier round gave away {count(split.given_away_count, "case")} of it. '
                 f"To go on without those, `ledger void --given-away --split {name} --reason TEXT`."
             )

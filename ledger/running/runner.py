@@ -7,7 +7,7 @@ from ledger.core.state import RunOnSplit
 from ledger.errors import LedgerError
 from ledger.results import Notes, Result, zero_counts
 from ledger.running import recording
-from ledger.running.agenda import Agenda, agenda_of
+from ledger.running.agenda import Agenda, Task, agenda_of
 from ledger.running.agent import Agent
 from ledger.running.asking import Asking
 from ledger.running.limits import BudgetSpent, Spending
@@ -15,7 +15,7 @@ from ledger.running.locks import alone
 from ledger.running.recording import RunRequest
 from ledger.running.starting import Begun, Workload, start_or_resume
 from ledger.running.tally import Tally
-from ledger.text import count, some
+from ledger.text import count
 from ledger.writer.session import Session
 from ledger.writer.workspace import Workspace
 
@@ -27,40 +27,47 @@ def run_agent(workspace: Workspace, request: RunRequest, agent: Agent, split: st
         agenda = agenda_of(session, request, split, load.limit)
         tally = Tally(session.notes)
         spending = Spending(load.max_cost, load.stop)
-        wanted = 0  # predictions
-        for name, limit in agenda.limits.items():
+        is_cut_short = False  # by the budget
+        for task in agenda.tasks:
             if runs and load.stop.is_set:
-                wanted += agenda.unanswered[name]
-                continue
-            with alone(workspace.path, request.name, name) as lock:
+                task = task.only_started()
+                is_cut_short = True
+            with alone(workspace.path, request.name, task.split) as lock:
                 try:
-                    begun = start_or_resume(session, request, agent, name, replace(load, limit=limit), is_dry_run=False)
+                    begun = _begin(session, task, agent, load, is_dry_run=False)
                 except LedgerError as error:
                     if runs:
-                        error.message += f' That is about "{name}". {tally.kept()}'
+                        error.message += f' That is about "{task.split}". {tally.kept()}'
                     raise
                 counts["skipped"] += len(begun.run.predictions)
-                wanted += len(begun.cases)
-                Asking(begun, load, tally, spending, wants_primary=request.primary).work_through()
-                runs.append(_closed_if_done(begun))
-                if runs[-1].is_closed:
+                wanted = tally.committed + len(begun.cases)
+                Asking(begun, load, tally, spending, wants_primary=task.request.primary).work_through()
+                is_cut_short = is_cut_short or (load.stop.is_set and tally.committed < wanted)
+                run = _closed_if_done(begun)
+                if run.is_closed:
                     lock.remove()
+            runs.append(run)
+            if task.request.primary and not run.is_primary:
+                why = f'"{run.split.primary}" is' if run.split.primary else "that takes a prediction"
+                session.notes.warn(f'this run is not the primary one of "{task.split}": {why}.')
 
     tally.warn()
-    if isinstance(load.stop.cause, BudgetSpent) and tally.committed < wanted:
+    if isinstance(load.stop.cause, BudgetSpent) and is_cut_short:
         session.notes.warn(f"stopped, since {load.stop.cause.message} {tally.kept()}")
     counts["committed"] = tally.committed
     counts["failed"] = len(tally.causes)
     if load.searching:
         counts["requests"] = load.searching.meter.sent
-    for run in runs:
-        if request.primary and not run.is_primary:
-            why = f'"{run.split.primary}" is' if run.split.primary else "that takes a prediction"
-            session.notes.warn(f'this run is not the primary one of "{run.split.name}": {why}.')
-    _explain(runs, counts["skipped"], session.notes)
+    counts["remaining"] = _remaining(runs)
+    _explain(runs, counts, session.notes)
     result = _result(agenda, runs, counts, session.notes)
     result.details |= {"cost": spending.total, "dry_run": False}
     return result
+
+
+def _begin(session: Session, task: Task, agent: Agent, load: Workload, *, is_dry_run: bool) -> Begun:
+    load = replace(load, limit=task.limit)
+    return start_or_resume(session, task.request, agent, task.split, load, is_dry_run=is_dry_run)
 
 
 def _closed_if_done(begun: Begun) -> RunOnSplit:
@@ -80,8 +87,8 @@ def dry_run(workspace: Workspace, request: RunRequest, agent: Agent, split: str 
     messages = None
     with Session(workspace, detail=not agent.is_baseline) as session:
         agenda = agenda_of(session, request, split, load.limit)
-        for name, limit in agenda.limits.items():
-            begun = start_or_resume(session, request, agent, name, replace(load, limit=limit), is_dry_run=True)
+        for task in agenda.tasks:
+            begun = _begin(session, task, agent, load, is_dry_run=True)
             runs.append(begun.run)
             cases += len(begun.cases)
             counts["skipped"] += len(begun.run.predictions)
@@ -91,6 +98,7 @@ def dry_run(workspace: Workspace, request: RunRequest, agent: Agent, split: str 
                 if first_case is None and preview.requests > 0:
                     first_case = case.id
                     messages = preview.messages
+    counts["remaining"] = _remaining(runs)
     would = f"{count(counts['requests'], 'request')} about {count(cases, 'case')}"
     session.notes.info(f"A dry run: this would make {would}, searches, repairs and retries apart.")
     result = _result(agenda, runs, counts, session.notes)
@@ -98,10 +106,14 @@ def dry_run(workspace: Workspace, request: RunRequest, agent: Agent, split: str 
     return result
 
 
-def _explain(runs: list[RunOnSplit], skipped: int, notes: Notes) -> None:
-    if skipped:
-        notes.info(f"Skipped {count(skipped, 'case')} already predicted.")
-    if remaining := sum(len(run.unanswered()) for run in runs if not run.is_closed):
+def _remaining(runs: list[RunOnSplit]) -> int:
+    return sum(len(run.unanswered()) for run in runs if not run.is_closed)
+
+
+def _explain(runs: list[RunOnSplit], counts: dict[str, int], notes: Notes) -> None:
+    if counts["skipped"]:
+        notes.info(f"Skipped {count(counts['skipped'], 'case')} already predicted.")
+    if remaining := counts["remaining"]:
         notes.info(
             f"The run is open, with {count(remaining, 'case')} unanswered. "
             f"Repeat the command to resume, or give up on them with `ledger close {runs[0].name}`."
@@ -111,14 +123,6 @@ def _explain(runs: list[RunOnSplit], skipped: int, notes: Notes) -> None:
 
 
 def _result(agenda: Agenda, runs: list[RunOnSplit], counts: dict[str, int], notes: Notes) -> Result:
-    reached = {run.split.name for run in runs}
-    not_reached = {name: size for name, size in agenda.unanswered.items() if name not in reached and size > 0}
-    counts["remaining"] = sum(len(run.unanswered()) for run in runs if not run.is_closed) + sum(not_reached.values())
-    if not_reached:
-        notes.info(f"Did not get to {some(not_reached)}. Repeat the command to go on.")
     if agenda.closed:
         notes.info(f"Skipped {count(len(agenda.closed), 'round')} on which the run is closed.")
-    result = recording.result_of(agenda.label, [*agenda.closed, *runs], agenda.passed_over, counts, notes)
-    if not_reached:
-        result.details["closed"] = False
-    return result
+    return recording.result_of(agenda.label, [*agenda.closed, *runs], agenda.passed_over, counts, notes)

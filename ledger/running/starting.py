@@ -20,9 +20,9 @@ from ledger.running.recording import RunRequest
 from ledger.running.sources import Searching
 from ledger.text import count, some
 from ledger.verify.caveats.bundles import cases_named
-from ledger.writer import advice
+from ledger.writer import advice, lookup
 from ledger.writer.lookup import Scope
-from ledger.writer.session import Session
+from ledger.writer.session import Session, decoded
 
 
 class Cluster(Protocol):
@@ -77,7 +77,7 @@ def start_or_resume(
             _check_evidence_set(split, request.evidence, session.notes)
         agent.prepare(tx.state, split)
         if lacks_a_price:
-            _require_a_known_cost(tx.state, request.name)
+            _require_a_known_cost(session, request.name)
         # On a split that is given away, the rules speak instead, and ask for the flag.
         if not agent.can_be_blind(split) and split.given_away_count == 0:
             request = replace(request, unblinded=True)
@@ -132,10 +132,11 @@ def _check_evidence_set(split: Split, evidence: str | None, notes: Notes) -> Non
     notes.info(f"This run does not use the saved evidence in {some(sets)}, which --evidence would choose.")
 
 
-def _require_a_known_cost(state: State, run: str) -> None:
-    """A server or an agent that reports its own cost shows that with its first answer."""
-    for _, data in state.kept(ev.Committed):
-        if data.run == run and data.usage is not None and "cost" in data.usage:
+def _require_a_known_cost(session: Session, run: str) -> None:
+    """A server or an agent that reports its own cost shows that with its first answer, on any split."""
+    for _, event in decoded(lookup.answers(session.store, run)):
+        data = event["data"]
+        if isinstance(data, ev.Committed) and data.run == run and data.usage is not None and "cost" in data.usage:
             return
     raise InputError(
         "the price of this agent's answers is not known, so --max-cost could not be kept to. Drop it. "

@@ -99,6 +99,8 @@ def reveal(
         session.notes.info(f'Left {count(len(others), "row")} about other splits than "{label}" alone.')
     if passed_over:
         session.notes.info(f"Passed over the rounds that have no run yet: {some(_names(passed_over), 200)}.")
+    if spoilt := [split for split in unrun if split.given_away_count > 0]:
+        session.notes.info(f"Some questions of {some(_names(spoilt))} recur from earlier rounds, and are given away.")
     details = {"split": label, "splits": _names(splits), "passed_over": _names(passed_over)}
     return Result(counts, {"differing": left.differing}, details, session.notes.texts())
 

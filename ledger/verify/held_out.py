@@ -159,7 +159,8 @@ def custody(facts: Facts) -> Claim:
 def _why_told_through_a_namesake(state: State, tested: list[Case]) -> str | None:
     """The custodian's row for an ID goes to the case with that very id, or else to each ID@CUTOFF in one group.
 
-    So a decoy of the other form takes the row. One of the same form does, if it is declared before the custodian's.
+    So a decoy of the other form takes the row. One of the same form does if it is declared first. The same row is
+    then refused for the real case, unless the decoy is voided, or the custodian seals that case as it declares it.
     """
     by_question = defaultdict(list)
     for case in state.cases.values():
@@ -167,7 +168,7 @@ def _why_told_through_a_namesake(state: State, tested: list[Case]) -> str | None
             by_question[case.question_id or case.id].append(case)
     for case in tested:
         for decoy in by_question.get(case.question_id or case.id, []):
-            could_take_its_row = case.is_custodians or None in (case.question_id, decoy.question_id)
+            could_take_its_row = case.is_custodians or decoy.is_voided or None in (case.question_id, decoy.question_id)
             came_first = decoy.revealed_at is not None and decoy.revealed_at < (case.group.revealed_at or 0)
             if decoy.group is not case.group and could_take_its_row and came_first:
                 return (

@@ -166,6 +166,14 @@ def replies(store: Store, key: str) -> Iterator[list[Row]]:
     return _rows_at(store, last, "SELECT seq FROM events WHERE member = ?", [_hash(key)])
 
 
+def answers(store: Store, run: str) -> Iterator[list[Row]]:
+    """Events among which are all of a run's predictions."""
+    last = store.snapshot().last_event
+    if not usable(store):
+        return store.events(last)
+    return _rows_at(store, last, "SELECT seq FROM events WHERE aspect = ?", [_run_aspect(run)])
+
+
 def ids_with(store: Store, sign: str) -> list[str]:
     """The ids of cases, among which are all that have this sign. None are needed where every event is loaded anyway."""
     if not usable(store):
