@@ -235,6 +235,10 @@ class Case:
         return self.voided_at is not None and not self.counts_as_voided_late
 
     @property
+    def is_still_sealed(self) -> bool:
+        return self.was_sealed and not self.is_revealed
+
+    @property
     def was_sealed_before_any_run(self) -> bool:
         first_run_at = self.split.first_run_at
         return self.sealed_at is not None and (first_run_at is None or self.sealed_at < first_run_at)

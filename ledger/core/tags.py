@@ -1,7 +1,9 @@
-"""The tags that every case has without declaring them."""
+"""A case's tags: those that it declares, and those that every case has."""
 
 from calendar import timegm
+from collections.abc import Collection, Mapping
 from functools import lru_cache
+from typing import Any
 
 from ledger.core import events as ev
 
@@ -11,6 +13,14 @@ GROUP = "group"
 BUILT_IN = (HORIZON, CUTOFF, GROUP)
 
 _SECONDS_A_DAY = 86_400
+
+
+def context_with_tags(spec: ev.Declared, names: Collection[str]) -> Mapping[str, Any]:
+    """Its shown columns, and those of its declared tags that have these names."""
+    shown = spec.context or {}
+    if not names:
+        return shown
+    return shown | {name: value for name, value in (spec.tags or {}).items() if name in names}
 
 
 def built_in(name: str, spec: ev.Declared, group: str) -> str | None:

@@ -12,6 +12,7 @@ from ledger.core.kinds import KINDS
 from ledger.core.state import is_late
 from ledger.errors import InputError
 from ledger.files.predictions import Forecast, Predictions
+from ledger.files.rows import twice
 from ledger.running.predictions import CheckedPrediction
 
 _MIDDLES: dict[str, Callable[[list[float]], float]] = {"median": median, "mean": fmean}
@@ -57,14 +58,16 @@ class Aggregator:
         first = given[0]
         for other in given[1:]:
             if other.prediction != first.prediction:
+                table = self._file.table
                 field = self._file.field_of(spec, other.row)
-                problem = (
-                    f'id "{spec.case}" is also at {self._file.table.place(first.row, field)}, with different content'
-                )
                 if other.row == first.row:
-                    problem = f'id "{spec.case}" has several values for one level'
-                    advice = "Keep one forecaster's rows with --where, or pass --aggregate median"
-                raise self._file.table.fail(other.row, field, f"{problem}. {advice}", Code.DUPLICATE_PREDICTION)
+                    problem = (
+                        f'id "{spec.case}" has several values for one level. '
+                        "Keep one forecaster's rows with --where, or pass --aggregate median"
+                    )
+                    raise table.fail(other.row, field, problem, Code.DUPLICATE_PREDICTION)
+                error = twice(spec.case, table.place(first.row, field), Code.DUPLICATE_PREDICTION, advice)
+                raise error.at(table.place(other.row, field))
         return first
 
     def _middle(self, given: list[Given], spec: ev.Declared, how: str) -> Given:
@@ -88,7 +91,7 @@ class Aggregator:
             made_at = self._file.made_at[row]
             if made_at is None:
                 if self._file.read(forecast, spec):
-                    raise self._file.table.fail(row, "made_at", "this cell is empty. Fill it in, or remove the row")
+                    raise self._file.table.empty_cell(row, "made_at")
             elif is_late(made_at.isoformat(), spec.cutoff):
                 self._late.add(row)
                 has_late_ones = True

@@ -214,9 +214,8 @@ def _cutoffs(table: Table, dates: Dates, resolves: list[str | None], lead_days: 
         if table.raw("cutoff") is not None:
             raise InputError(f"{table.sheet.name} has a cutoff already. Drop --lead-days, or pass --map cutoff=")
         table.need("resolves", ", since --lead-days counts back from it")
-        days_and_leads = list(
-            zip(table.filled("resolves", resolves), cycle(lead_days))
-        )  # each row is there once a lead
+        # By now, the table has each row once for each lead.
+        days_and_leads = list(zip(table.filled("resolves", resolves), cycle(lead_days)))
         return table.parse("resolves", days_and_leads, cache(lambda pair: _before(*pair)))
     moments = table.filled("cutoff", table.parse("cutoff", table.need("cutoff", " or --lead-days N"), dates.read))
     if timed := [moment for moment in moments if isinstance(moment, datetime)]:

@@ -112,5 +112,5 @@ class Cases:
     earlier_cutoff: str | None
 
 
-def twice(name: str, first: str, code: Code) -> InputError:
-    return InputError(f'id "{name}" is also at {first}, with different content. Keep one of the two.', code)
+def twice(name: str, first: str, code: Code, advice: str = "Keep one of the two") -> InputError:
+    return InputError(f'id "{name}" is also at {first}, with different content. {advice}.', code)

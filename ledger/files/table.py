@@ -185,6 +185,9 @@ class Table:
     def fail(self, row: int, field: str, problem: object, code: Code = Code.BAD_INPUT) -> InputError:
         return InputError(f"{str(problem).rstrip('.')}.", code).at(self.place(row, field))
 
+    def empty_cell(self, row: int, field: str) -> InputError:
+        return self.fail(row, field, "this cell is empty. Fill it in, or remove the row")
+
     def parse(self, field: str, values: list[Any], parser: Callable[[Any], T], code: Code = Code.BAD_INPUT) -> list[T]:
         found: list[T] = []
         try:
@@ -200,5 +203,5 @@ class Table:
     def filled(self, field: str, values: list[T | None]) -> list[T]:
         """The same values, if none is empty."""
         if None in values:
-            raise self.fail(values.index(None), field, "this cell is empty. Fill it in, or remove the row")
+            raise self.empty_cell(values.index(None), field)
         return values  # type: ignore[return-value]

@@ -151,6 +151,12 @@ def close(tx: Transaction, run: RunOnSplit, *, abandon: bool = False) -> int:
     return len(unanswered)
 
 
+def close_if_done(tx: Transaction, run: RunOnSplit) -> None:
+    """The state must hold the whole of its split."""
+    if not run.is_closed and not run.unanswered():
+        close(tx, run)
+
+
 def result_of(
     split: str, runs: Sequence[RunOnSplit], passed_over: list[str], counts: dict[str, int], notes: Notes
 ) -> Result:

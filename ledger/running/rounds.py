@@ -12,7 +12,7 @@ from ledger.text import count, some
 from ledger.writer.session import Session
 from ledger.writer.workspace import today
 
-_MOST_NAMED = 200
+MOST_NAMED = 200
 
 
 @dataclass
@@ -77,7 +77,7 @@ def _was_live_and_has_come_due(session: Session, split: Split) -> bool:
 def explain(session: Session, request: RunRequest, rounds: Rounds) -> None:
     """Name what is passed over. If that is every round, the command has failed."""
     notes = session.notes
-    too_late = some(rounds.too_late, _MOST_NAMED)
+    too_late = some(rounds.too_late, MOST_NAMED)
     if not rounds.to_do and not rounds.closed:
         if not rounds.too_late:
             raise InputError(f"every case of {some(rounds.voided)} is voided. Declare another round.")
@@ -89,7 +89,7 @@ def explain(session: Session, request: RunRequest, rounds: Rounds) -> None:
     if rounds.too_late:
         notes.info(f"Passed over {count(len(rounds.too_late), 'round')}, as too late to be blind: {too_late}.")
     if rounds.voided:
-        notes.info(f"Passed over the rounds in which every case is voided: {some(rounds.voided, _MOST_NAMED)}.")
+        notes.info(f"Passed over the rounds in which every case is voided: {some(rounds.voided, MOST_NAMED)}.")
     # A choice that is made now would need a new time stamp, which may be too late for an earlier round.
     not_primary = [name for name in rounds.closed if session.state.splits[name].primary != request.name]
     if request.primary and not_primary:

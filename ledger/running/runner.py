@@ -73,8 +73,7 @@ def _begin(session: Session, task: Task, agent: Agent, load: Workload, *, is_dry
 def _closed_if_done(begun: Begun) -> RunOnSplit:
     with begun.session.transaction() as tx:
         run = tx.state.splits[begun.run.split.name].runs[begun.run.name]
-        if not run.is_closed and not run.unanswered():
-            recording.close(tx, run)
+        recording.close_if_done(tx, run)
     return run
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ledger.codes import Code
 from ledger.core.fields import AgentPins
-from ledger.core.state import Case, RunOnSplit, State, is_late
+from ledger.core.state import Case, RunOnSplit, State
 from ledger.errors import InputError, LedgerError
 from ledger.files.aggregating import Aggregator, Given
 from ledger.files.formats import Input
@@ -18,7 +18,7 @@ from ledger.running.recording import RunRequest
 from ledger.running.rounds import Rounds
 from ledger.study.run_options import RunOptions
 from ledger.text import count, some
-from ledger.verify.names import is_pattern, splits_matching
+from ledger.verify.names import is_pattern, split_named, splits_matching
 from ledger.writer import lookup
 from ledger.writer.lookup import Scope
 from ledger.writer.session import Session
@@ -48,8 +48,7 @@ def predict(workspace: Workspace, options: RunOptions, source: Input, reading: R
         importing = _Importing(session, request, file, reading.aggregate)
         if options.split is not None and is_pattern(session.state, options.split):
             return importing.into_rounds(options.split)
-        (split,) = splits_matching(session.state, options.split)
-        return importing.into_split(split.name)
+        return importing.into_split(split_named(session.state, options.split).name)
 
 
 class _Importing:
@@ -78,8 +77,8 @@ class _Importing:
             self._commit(tx, run, to_commit)
             if is_new and not run.predictions:
                 raise self._nothing_for(name)
-            if is_whole and not run.is_closed and not run.unanswered():
-                recording.close(tx, run)
+            if is_whole:
+                recording.close_if_done(tx, run)
         return self._result(name, [run], [])
 
     def into_rounds(self, pattern: str) -> Result:
@@ -98,8 +97,7 @@ class _Importing:
                 if has_begun or any(not each.case.is_voided for each in by_split[name]):
                     run = self._begin(tx, name)
                     self._commit(tx, run, by_split[name])
-                    if not run.is_closed and not run.unanswered():
-                        recording.close(tx, run)
+                    recording.close_if_done(tx, run)
                     runs.append(run)
             rounds.explain(self.session, self.request, found)
             if not runs:
@@ -166,28 +164,24 @@ class _Importing:
             raise InputError(message).at(rows.place(row, "id"))
 
     def _commit(self, tx: Transaction, run: RunOnSplit, to_commit: list[_ToCommit]) -> None:
+        late_before = len(run.made_late)
         for case, (row, prediction) in self.session.workspace.tracked("Committing", to_commit, len(to_commit)):
-            if run.predictions.get(case.id) == prediction.value:
-                self.counts["skipped"] += 1
-            elif case.is_voided:
-                self.counts["voided"] += 1
+            if why := _why_skipped(run, case, prediction.value):
+                self.counts[why] += 1
             else:
                 try:
                     recording.commit(tx, run, case, prediction)
                 except LedgerError as error:
                     raise error.at(self.file.rows.place(row, "id")) from None
                 self.counts["committed"] += 1
-                if is_late(prediction.made_at, case.spec.cutoff):
-                    self.made_late.append(case.id)
+        self.made_late += run.made_late[late_before:]
 
     def _compare_with_closed(self, given: list[_ToCommit]) -> None:
         """What has changed about an earlier round must not keep this one's predictions out."""
         differing = []
         for case, (_, prediction) in given:
-            if case.split.runs[self.request.name].predictions.get(case.id) == prediction.value:
-                self.counts["skipped"] += 1
-            elif case.is_voided:
-                self.counts["voided"] += 1
+            if why := _why_skipped(case.split.runs[self.request.name], case, prediction.value):
+                self.counts[why] += 1
             else:
                 differing.append(case.id)
         if differing:
@@ -222,6 +216,15 @@ class _Importing:
                 f"{some(self.made_late)}. Every score of this run will say so. "
                 "To leave such forecasts out, pass --aggregate last, under a new run name."
             )
+
+
+def _why_skipped(run: RunOnSplit, case: Case, prediction: object) -> str | None:
+    """A key of `_WHY_SKIPPED`, or None if the prediction is news."""
+    if run.predictions.get(case.id) == prediction:
+        return "skipped"
+    if case.is_voided:
+        return "voided"
+    return None
 
 
 def _needs_whole_split(session: Session, request: RunRequest, split: str, cases: int) -> bool:

@@ -15,7 +15,7 @@ from ledger.files.outcomes import read_outcomes
 from ledger.files.rows import Outcomes
 from ledger.log.notes import Checkpoint
 from ledger.results import Result, zero_counts
-from ledger.running import recording
+from ledger.running import recording, rounds
 from ledger.study.seals import SealOpener
 from ledger.text import count, some
 from ledger.verify.names import is_pattern, splits_matching
@@ -98,7 +98,9 @@ def reveal(
     if others := [case for case in left.elsewhere if case.split not in passed_over]:
         session.notes.info(f'Left {count(len(others), "row")} about other splits than "{label}" alone.')
     if passed_over:
-        session.notes.info(f"Passed over the rounds that have no run yet: {some(_names(passed_over), 200)}.")
+        session.notes.info(
+            f"Passed over the rounds that have no run yet: {some(_names(passed_over), rounds.MOST_NAMED)}."
+        )
     if spoilt := [split for split in unrun if split.given_away_count > 0]:
         session.notes.info(f"Some questions of {some(_names(spoilt))} recur from earlier rounds, and are given away.")
     details = {"split": label, "splits": _names(splits), "passed_over": _names(passed_over)}
@@ -162,7 +164,7 @@ def _add_rows(
 
 
 def _has_a_seal(split: Split) -> bool:
-    return any(case.was_sealed and not case.is_revealed for case in split.cases)
+    return any(case.is_still_sealed for case in split.cases)
 
 
 def _lacks_a_run(split: Split) -> bool:

@@ -134,7 +134,7 @@ def _seal_batch(session: Session, tx: Transaction, rows: Outcomes, batch: list[_
         try:
             tx.add(sealed)
         except LedgerError as error:
-            if case.was_sealed and not case.is_revealed:
+            if case.is_still_sealed:
                 error.message += (
                     " This file does not repeat its batch whole and unchanged, and sealed rows are not compared "
                     "one by one. Pass --skip-sealed to seal only the new ones."

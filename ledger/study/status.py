@@ -144,7 +144,7 @@ def _step_for_split(split: Split) -> str | None:
         if not any(case.searches for case in split.cases):
             step = f"ledger fetch --source SOURCE (if agents need evidence), then {step}"
         return step
-    if any(case.was_sealed and not case.is_revealed for case in split.cases):
+    if any(case.is_still_sealed for case in split.cases):
         return f"ledger reveal {flag}"
     if split.first_reveal_at is None:
         return f"ledger reveal FILE {flag}"

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from ledger.cells import quantity
 from ledger.core import baselines
 from ledger.core.state import Case, Split, State
+from ledger.core.tags import context_with_tags
 from ledger.verify import numeric_leaks
 
 _ODDS = 1000  # a pattern is beyond chance if fewer than one in this many shuffles of the outcomes would show it
@@ -74,10 +75,7 @@ def _tells_in_any_way(cells: Sequence[ShownCell], odds: int) -> bool:
 def _columns(cases: Sequence[Case], tags: set[str]) -> dict[str, dict[Case, ShownCell]]:
     columns: dict[str, dict[Case, ShownCell]] = defaultdict(dict)
     for case in cases:
-        shown = case.spec.context or {}
-        if tags:
-            shown = shown | {name: value for name, value in (case.spec.tags or {}).items() if name in tags}
-        for name, value in shown.items():
+        for name, value in context_with_tags(case.spec, tags).items():
             columns[name][case] = ShownCell(str(value), str(case.outcome), case.cluster)
     return columns
 

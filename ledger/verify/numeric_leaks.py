@@ -9,6 +9,7 @@ from ledger.cells import quantity
 from ledger.core import events as ev
 from ledger.core.fields import LARGEST
 from ledger.core.kinds import KINDS
+from ledger.core.tags import context_with_tags
 
 _ENOUGH_FOR_A_PLACE = 4  # different outcomes, for the pattern to be no accident
 _ENOUGH_FOR_A_LINE = 10
@@ -24,8 +25,7 @@ def telling_columns(cases: Resolved, tags: Collection[str]) -> Iterator[str]:
         yield "low"
     pairs = defaultdict(set)
     for spec, outcome in cases:
-        shown = (spec.context or {}) | {name: value for name, value in (spec.tags or {}).items() if name in tags}
-        for name, cell in shown.items():
+        for name, cell in context_with_tags(spec, tags).items():
             if not isinstance(outcome, str) and (number := _number(cell)) is not None:
                 pairs[name].add((number, outcome))
     for name, of_column in pairs.items():

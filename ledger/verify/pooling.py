@@ -88,10 +88,8 @@ def runs_on(state: State, splits: Sequence[Split]) -> list[PooledRun]:
     """The runs that have a score on all of these splits."""
     pooled = []
     for run in state.runs.values():
-        taken_on = [run.splits[split.name] for split in splits if split.name in run.splits]
-        ranked = [part for part in taken_on if part.is_ranked]
-        if len(ranked) == len(splits):
-            pooled.append(PooledRun(run, ranked))
+        if all(has_a_score(run.name, split) for split in splits):
+            pooled.append(PooledRun(run, [split.runs[run.name] for split in splits]))
     return pooled
 
 

@@ -6,7 +6,7 @@ Verification uses the methods under "Checking and scoring", and those of baselin
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from math import log
+from math import fsum, log
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -197,6 +197,11 @@ def is_probability(value: Any) -> bool:
 
 def clipped(probability: float) -> float:
     return min(max(probability, CLIP), 1 - CLIP)
+
+
+def mean_by_key(predictions: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """Of predictions that have a number for each option, or for each level."""
+    return {key: fsum(each[key] for each in predictions) / len(predictions) for key in predictions[0]}
 
 
 def as_float(value: Any) -> Any:

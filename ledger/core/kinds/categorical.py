@@ -14,6 +14,7 @@ from ledger.core.kinds.base import (
     as_float,
     clipped,
     is_probability,
+    mean_by_key,
     object_schema,
     probability_schema,
 )
@@ -93,7 +94,7 @@ class Categorical(ProbabilityKind):
     # Baselines and means.
 
     def mean(self, predictions: Sequence[Shares]) -> Shares:
-        return {option: fsum(each[option] for each in predictions) / len(predictions) for option in predictions[0]}
+        return mean_by_key(predictions)
 
     def base_rate(self, examples: Sequence[Example]) -> Callable[[Shape], Shares]:
         times = Counter(example.outcome for example in examples)

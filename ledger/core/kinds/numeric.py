@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ledger.cells import Cells
 from ledger.core.fields import LARGEST, Plan, Shape
-from ledger.core.kinds.base import NUMBER_SEAL_WIDTH, Example, Kind, YesNo, object_schema
+from ledger.core.kinds.base import NUMBER_SEAL_WIDTH, Example, Kind, YesNo, mean_by_key, object_schema
 from ledger.core.kinds.quantiles import (
     DEFAULT_LEVELS,
     Points,
@@ -178,7 +178,7 @@ class Numeric(Kind):
     # Baselines and means.
 
     def mean(self, predictions: Sequence[Quantiles]) -> Quantiles:
-        return {name: fsum(each[name] for each in predictions) / len(predictions) for name in predictions[0]}
+        return mean_by_key(predictions)
 
     def base_rate(self, examples: Sequence[Example]) -> Callable[[Shape], Quantiles]:
         """Outcomes are taken as draws, each by where it lies in its own range."""
