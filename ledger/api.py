@@ -144,7 +144,7 @@ class Ledger:
     ) -> Result:
         """Declare cases, and seal their `outcome` column if they have one. Several `lead_days` give a case each."""
         from ledger.files.cases import Layout
-        from ledger.study.cases import declare
+        from ledger.study.declaring import declare
 
         layout = Layout(split=split, show=_many(show), tag=_many(tag), lead_days=_many(lead_days))
         return declare(
@@ -155,7 +155,7 @@ class Ledger:
         self, cases: Sequence[str] = (), *, reason: str, given_away: bool = False, split: str | None = None
     ) -> Result:
         """Take cases out of the scores, in the open. `given_away` picks those that keep a run from being blind."""
-        from ledger.study.cases import void
+        from ledger.study.voiding import void
 
         return void(self._workspace, [str(case) for case in _many(cases)], reason, given_away=given_away, split=split)
 

@@ -40,6 +40,10 @@ DECIMAL_COMMA = {".": "", ",": "."}
 PLAINLY = {".": "."}
 
 
+class Ambiguous(ValueError):
+    """A cell has several readings, and an option says which one holds for its whole file."""
+
+
 def text(cell: Any) -> str | None:
     if cell is None:
         return None
@@ -122,7 +126,7 @@ def quantity(cell: Any, lone_signs: LoneSigns = PLAINLY) -> float | None:
             digits = digits.replace(sign, lone_signs[sign])
         else:
             either = f"{digits.replace(sign, '')} or {float(digits.replace(sign, '.')):g}"
-            raise ValueError(f'"{found:.60}" could be {either}. Write it plainly, or pass --decimal-mark')
+            raise Ambiguous(f'"{found:.60}" could be {either}. Write it plainly, or pass --decimal-mark')
     digits = digits.replace(",", ".")
     if not _PLAIN_QUANTITY.fullmatch(digits) or not math.isfinite(float(digits)):
         raise ValueError(f'"{found:.60}" is not a number. Give a plain one, with no unit')

@@ -109,6 +109,7 @@ class Code(StrEnum):
     LOOSE_RANGE = "loose-range", "warning", None
     EXTREME_LEVELS = "extreme-levels", "warning", None
     LATE_FORECAST = "late-forecast", "warning", None
+    FILTERED_BY_OUTCOME = "filtered-by-outcome", "warning", None
     ADDED_CASES = "added-cases", "warning", None
     PENDING_SEALED = "pending-sealed", "warning", None
     GROUP_ACROSS_CLUSTERS = "group-across-clusters", "warning", None
@@ -135,6 +136,7 @@ class Code(StrEnum):
     SCALED = "scaled", "note", None
     OUTSIDE_RANGE = "outside-range", "note", None
     GIVEN_AWAY = "given-away", "note", None
+    ROWS_LEFT_OUT = "rows-left-out", "note", None
     NO_OUTCOME = "no-outcome", "note", None
     NO_ANSWER = "no-answer", "note", None
     REPEATED_QUESTIONS = "repeated-questions", "note", None

@@ -96,3 +96,10 @@ def tamper(study, *statements, name="tampered.db"):
             db.execute(*statement) if isinstance(statement, tuple) else db.execute(statement)
         db.commit()
     return copy
+
+
+def as_format_1(events):
+    """For `forge`. Every study has the counts of its rows, which would hide whatever else format 1 lacks."""
+    events[0]["data"]["format"] = 1
+    for event in events:
+        event["data"].pop("file", None)

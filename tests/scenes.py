@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 from string import Template
 
-from studies import case, cli, cli_json, jsonl
+from studies import ROOT, case, cli, cli_json, jsonl
 
 CUSTODIAN = ("--key", "custodian.pem")
 
@@ -88,6 +88,12 @@ def in_every_view(code):
 
 def events(type):
     return [json.loads(line)["data"] for line in cli("log", "--type", type, "--json").stdout.splitlines()]
+
+
+def file_recipe(title):
+    """The commands under a heading of the manual's page on files."""
+    section = (ROOT / "docs/files.md").read_text("utf-8").partition(f"\n## {title}\n")[2].partition("\n## ")[0]
+    return [line for line in section.replace("\\\n", "").splitlines() if line.startswith("ledger ")]
 
 
 def follow(lines, **variables):

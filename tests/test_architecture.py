@@ -176,7 +176,8 @@ def test_a_reading_method_returns_the_keys_that_its_type_declares(finished, meth
 def test_every_library_that_is_imported_is_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     extras = project["optional-dependencies"]
-    declared = {re.match(r"[\w-]+", line)[0] for line in project["dependencies"] + extras["cluster"] + extras["trl"]}
+    needed = project["dependencies"] + extras["cluster"] + extras["parquet"] + extras["trl"]
+    declared = {re.match(r"[\w-]+", line)[0] for line in needed}
     imported = {node.module for _, node in nodes(ast.ImportFrom)}
     imported |= {alias.name for _, node in nodes(ast.Import) for alias in node.names}
     outside = {name.split(".")[0] for name in imported} - sys.stdlib_module_names - {"ledger", "ledger_cli"}

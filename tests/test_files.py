@@ -148,7 +148,7 @@ def test_75_is_a_probability_only_with_percent(study):
         ("predict r", "id,probability\nA,0.5\nB,1.2\n", "probability"),
         ("predict r", "id,probability\nA,0.5\nB,NaN\n", "probability"),
         ("predict r", "id,probability\nA,0.5\nB,#DIV/0!\n", "probability"),
-        ("predict r", '{"id":"A","probability":0.5}\n\n{"id":"B","probability":NaN}\n', "probability"),
+        ("predict r", '{"id":"A","probability":0.5}\n\n{"id":"B","probability":Infinity}\n', "probability"),
         ("predict r", '{"id":"A","probability":0.5}\n\n{"id":"B","probability":true}\n', "probability"),
         ("predict r", "id,probability\nA,0.5\nZ,0.5\n", "id"),
         ("predict r", "id,probability\nA,0.5\nA,0.6\n", "probability"),
@@ -163,7 +163,9 @@ def test_75_is_a_probability_only_with_percent(study):
 )
 def test_bad_input_names_file_row_and_column_and_changes_nothing(study, command, text, column):
     before = study.path.read_bytes()
-    assert f'input.txt, row 3, column "{column}"' in cli(*command.split(), write("input.txt", text), status=2).stderr
+    said = cli(*command.split(), write("input.txt", text), status=2).stderr
+    assert f'input.txt, row 3, column "{column}"' in said
+    assert "--skip-invalid" in said or "--skip-unknown" in said or column == "split"
     assert study.path.read_bytes() == before
 
 
@@ -183,8 +185,7 @@ def test_bad_input_names_file_row_and_column_and_changes_nothing(study, command,
         (b'{"id":"A","probability":0.5,"probability":0.6}', "twice"),
         (b'[{"id":"A","probability":0.5},]', "not JSON"),
         (b'{"a":' * 100_000, "cannot be used"),
-        (b'{"id":"\\ud800","probability":0.5}', "row 1"),
-        ("id,probability,rationale\nA,0.5,Привет\n".encode("cp1251"), "--encoding"),
+        ("id,probability,rationale\nA,0.5,こんにちは、世界\n".encode("shift_jis"), "--encoding"),
         (b"PK\x03\x04junk", "xlsx"),
         (b"\x1f\x8bjunk", "gzip"),
     ],

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import re
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -15,14 +14,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
-from forgery import forge
+from forgery import as_format_1, forge
 from ledger import Policy, Prediction, Reading
 from ledger.cells import quantity
 from ledger.core import events as ev
 from ledger.core.fields import Plan
 from ledger.core.kinds import KINDS
 from ledger.core.seals import opening_of
-from scenes import by_code, declare, follow, in_every_view, predict, reveal_and_score, warnings
+from scenes import by_code, declare, file_recipe, follow, in_every_view, predict, reveal_and_score, warnings
 from servers import chat
 from studies import CASES, PREDICTIONS, ROOT, Study, case, cli, cli_json, write
 
@@ -66,10 +65,7 @@ HUB = {
 
 def test_a_forecast_hub_as_it_is(data):
     quantiles, levels = data / "hub/quantiles.csv", [0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95]
-    blocks = re.findall(r"(?s)```bash\n(.*?)```", (ROOT / "docs/numeric.md").read_text("utf-8"))
-    declaring, predicting, revealing, replaying = (
-        line for line in "".join(blocks).replace("\\\n", "").splitlines() if line.startswith("ledger ")
-    )
+    declaring, predicting, revealing, replaying = file_recipe("A forecast hub")
     for file in (data / "hub").iterdir():
         Path(file.name).symlink_to(file)
     named = {"ID": "{location} {target_end_date}"}
@@ -218,7 +214,7 @@ def test_a_seal_has_one_length_and_the_brief_has_the_scale():
         ({"levels": [1 / 3, 0.5, 2 / 3]}, "4 decimals"),
         ({"options": "a|b"}, "no options"),
         ({"outcome": "yes"}, "is not a number"),
-        ({"outcome": "NaN"}, "is not a number"),
+        ({"outcome": "inf"}, "is not a number"),
         ({"outcome": ">50"}, "is not a number"),
         ({"outcome": "1e200"}, "too large"),
         ({"outcome": "1,234"}, "1234 or 1.234"),
@@ -332,7 +328,7 @@ def test_draws_are_as_numpy_has_them_and_a_cdf_ends_with_the_range():
         ({"quantiles": by_level(1, 3, 2)}, "must not decrease"),
         ({"quantiles": by_level(1, 2, 3) | {"0.7": 9}}, "must not decrease"),
         ({"quantiles": by_level(1, 2, 3) | {"50%": 2}}, "named twice"),
-        ({"quantiles": by_level(1, 2, float("nan"))}, "not a number"),
+        ({"quantiles": by_level(1, 2, float("inf"))}, "not a number"),
         ({"quantiles": by_level(1, None, 3)}, "is empty"),
         ({"quantiles": {10: 1, 50: 2, 90: 3}}, "not a level"),
         ({"quantiles": [1, 2]}, "3 levels"),
@@ -353,6 +349,14 @@ def test_a_forecast_that_does_not_fit_is_refused(answer, message):
         study.predict("file", [{"id": "A"} | answer])
     study.run("agent", lambda brief: answer.get("prediction", answer))
     assert message in study.data("prediction.failed")[0]["message"]
+
+
+def test_nan_is_no_quantile():
+    study, answer = study_of(numeric("A")), {"quantiles": by_level(1, 2, float("nan"))}
+    with study.refuses("invalid-value", "one of its numbers is empty"):
+        study.predict("file", [{"id": "A"} | answer])
+    study.run("agent", lambda brief: answer)
+    assert "not a number" in study.data("prediction.failed")[0]["message"]
 
 
 def test_a_row_for_each_level():
@@ -482,7 +486,7 @@ def test_a_forged_numeric_event_is_invalid(type, fields):
 
 def test_format_1_has_no_numeric_case_but_takes_one_after_its_upgrade():
     study = study_of(numeric("A"))
-    assert set(forge(study, lambda events: events[0]["data"].update(format=1)).codes()) == {"invalid-event"}
+    assert set(forge(study, as_format_1).codes()) == {"invalid-event"}
     old = Study.open(ROOT / "tests/fixtures/format-1.db").copy("old.db")
     Study.open("old.db", key=ROOT / "tests/fixtures/creator.pem").declare([numeric("N")], split="more")
     assert (old.verify().ok, old.show("N")["kind"]) == (True, "numeric")

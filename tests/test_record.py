@@ -13,7 +13,7 @@ import pytest
 from pydantic import BaseModel
 from pytest import approx
 
-from forgery import forge
+from forgery import as_format_1, forge
 from ledger import InputError, Prediction, Unavailable
 from servers import chat
 from studies import Study, case, cli, jsonl, write
@@ -242,7 +242,7 @@ def test_a_resume_does_not_show_a_model_its_own_words_redacted(serve, monkeypatc
 
 def test_format_1_has_no_cost(study):
     study.run("r", lambda brief: Prediction(0.5, usage={"input": 1, "output": 1, "cost": 1}), limit=1)
-    assert forge(study, lambda events: events[0]["data"].update(format=1)).codes() == ["invalid-event"]
+    assert forge(study, as_format_1).codes() == ["invalid-event"]
 
 
 def test_redaction_never_changes_a_models_prediction_even_across_a_resume(serve, monkeypatch):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from forgery import forge, tamper
+from forgery import as_format_1, forge, tamper
 from ledger import LedgerError, Policy, Search
 from providers import agent_program, saying
 from servers import chat, hits
@@ -186,7 +186,7 @@ def test_a_forged_bundle_is_neither_run_nor_written_outside_its_folder(study, bu
 def test_a_bundle_must_be_stored_and_intact(study, bubblewrap):
     study.run("r", "cmd:echo 0.5", sandbox=True, limit=1)
     assert forge(study, lambda events: events.data("run.started").pop("stored")).codes() == ["invalid-value"]
-    assert "invalid-event" in forge(study, lambda events: events[0]["data"].update(format=1)).codes()
+    assert "invalid-event" in forge(study, as_format_1).codes()
     damaged = tamper(study, ("DELETE FROM blobs WHERE hash = ?", [study.data("run.started")[0]["stored"]]))
     assert (damaged.codes(AGAIN)[0], damaged.claim("reproduced", AGAIN)) == ("blob-missing", "unproved")
     assert "blob-missing" in cli("reproduce", "r", "--db", damaged.path, status=1).stderr

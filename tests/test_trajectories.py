@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 from scipy import stats
 
-from forgery import forge
+from forgery import as_format_1, forge
 from ledger import Ledger, Policy, Reading
 from ledger.verify.intervals import estimate
 from scenes import by_code, declare, in_every_view, is_sure, predict, reveal_and_score, two_hundred, warnings
@@ -224,7 +224,7 @@ def test_the_plans_tag_is_declared_by_every_case_or_by_none():
         built_in.declare([case("C", horizon=2)], tag="horizon", split="dev")
     with built_in.refuses("invalid-value", "has no `resolves`"):
         built_in.declare([case("C", resolves=None)])
-    assert set(forge(built_in, lambda events: events[0]["data"].update(format=1)).codes()) == {"invalid-value"}
+    assert set(forge(built_in, as_format_1).codes()) == {"invalid-value"}
 
 
 def test_a_column_baseline_reads_no_built_in_tag(study):

@@ -40,7 +40,7 @@ def _pairs(context: click.Context, option: click.Parameter, values: tuple[str, .
         if not sign:
             raise click.BadParameter(f"write it as {option.metavar}.")
         pairs.append((name.strip(), value))
-    if option.name != "where" and len(dict(pairs)) < len(pairs):
+    if option.name in ("map", "set") and len(dict(pairs)) < len(pairs):
         raise click.BadParameter("a field is given twice.")
     return pairs
 
@@ -98,6 +98,9 @@ file = together(
     pairs("--map", metavar="FIELD=COLUMN", help="Take a field from this column or dotted path; FIELD= ignores it."),
     pairs("--set", metavar="FIELD=TEXT", help='Make a field from a constant or a template: "{a} at {b}".'),
     pairs("--where", metavar="COLUMN=VALUE", help="Keep only the rows that match."),
+    pairs("--where-not", metavar="COLUMN=VALUE", help="Leave out the rows that match."),
+    click.option("--rows", metavar="PATH", help="The list that holds the rows, such as markets or data.markets."),
+    flag("--skip-invalid", "Skip, and list, rows that cannot be used."),
     click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read 03/04/2026."),
     click.option("--decimal-mark", type=click.Choice(["point", "comma"]), help="How to read 1,234 and 1.234."),
     click.option("--timezone", metavar="ZONE", help="The zone of times that have none."),
@@ -112,6 +115,8 @@ prediction_file = together(
     file,
     _skip_unknown,
     flag("--percent", "Read bare probabilities as percentages."),
+    flag("--odds", "Read probabilities as decimal odds, and take out the margin where there are several options."),
+    flag("--rescale", "Scale the probabilities of a case's options to sum to 1, whatever their sum."),
     click.option(
         "--aggregate",
         type=click.Choice(["median", "mean", "last"]),

@@ -80,7 +80,9 @@ def compare(runs: tuple[str, ...], format: str | None, as_json: bool, **options:
 
 @click.command()
 @click.argument("what", metavar="WHAT")
-@click.option("--format", type=click.Choice(["csv", "jsonl"]), help="Default: csv, or jsonl for --json or such a FILE.")
+@click.option(
+    "--format", type=click.Choice(["csv", "jsonl"]), help="Default: csv, or JSON Lines for --json, .jsonl and .json."
+)
 @click.option("-o", "--output", "file", metavar="FILE", help="Default: stdout.")
 @opt.split("Only this split, or those that match a pattern.")
 @click.option("--evidence", default="default", metavar="SET", help="The evidence in briefs. Default: default.")

@@ -9,7 +9,7 @@ from ledger.text import averaging, count, listed, metric_label, some, splits_lab
 from ledger_cli.output import cell, emit, line, notes, records, say, table
 
 if TYPE_CHECKING:
-    from ledger.analysis.audit import Audit
+    from ledger.analysis.audit import Audit, AuditedFile
     from ledger.core.fields import KindName
     from ledger.errors import FindingDict
     from ledger.study.status import Status
@@ -178,6 +178,8 @@ def reproduction(found: Mapping[str, Any]) -> None:
 
 
 def audit(found: "Audit", *, by_case: bool) -> None:
+    if found["files"]:
+        _declared_files(found["files"])
     if runs := found["runs"]:
         line("Did predictions precede outcome access? The last two columns are event numbers.")
         order = [
@@ -203,6 +205,18 @@ def audit(found: "Audit", *, by_case: bool) -> None:
         records(found["cases"], columns)
         line()
     verification(found)
+
+
+def _declared_files(files: list["AuditedFile"]) -> None:
+    from ledger.verify.caveats.rows import rows_by_option, worded
+
+    line("What became of the rows of each file of cases, by the declarer's word?")
+    rows = []
+    for file in files:
+        left_out = worded(rows_by_option(file)) or "none"
+        rows.append([file["seq"], listed(file["splits"]), file["rows"], file["cases"], left_out])
+    table(["event", "splits", "rows read", "new cases", "left out"], rows)
+    line()
 
 
 def status(found: "Status") -> None:

@@ -17,7 +17,7 @@ from ledger.core.fields import AgentPins, digest
 from ledger.core.kinds import KINDS
 from ledger.core.state import Split, State
 from ledger.errors import InputError, LedgerError, whole
-from ledger.files.decode import read_bytes, text_of
+from ledger.files.decode import decoded, read_bytes
 from ledger.results import Notes
 from ledger.running.agent import STOPPED, Agent, Attempt, Failure, Preview, Transcript, Turn
 from ledger.running.attempts import transcript_to_go_on_from
@@ -185,7 +185,7 @@ def _take_in(completion: Completion, brief: Brief, conversation: Conversation, d
 
 
 def _read_prompt(path: str) -> str:
-    template = text_of(read_bytes(path), path, None, Notes()).strip()
+    template = decoded(read_bytes(path), path, None, Notes()).text.strip()
     if not template:
         raise InputError(f"the prompt {path} is empty. Write one, or drop --prompt.")
     prompts.refuse_misspelt_slots(template)

@@ -5,6 +5,7 @@ from typing import TypedDict
 
 from ledger.analysis import tables
 from ledger.analysis.columns import AccountedAs, EndedAs, RunRow, TimelineRow
+from ledger.core.fields import FileRows
 from ledger.core.state import CaseProgress
 from ledger.verify.names import case_named, run_named
 from ledger.verify.replay import Replay
@@ -35,7 +36,13 @@ class AuditedRun(RunRow):
     counts: AuditedCounts
 
 
+class AuditedFile(FileRows):
+    seq: int  # of its first case
+    splits: list[str]
+
+
 class Audit(VerificationDict):
+    files: list[AuditedFile]
     runs: list[AuditedRun]
     cases: list[AuditedCase]
 
@@ -44,7 +51,14 @@ def audit_of(verification: Verification, replay: Replay | None, run: str | None,
     """With no sound replay, there are the findings and no answers. `run` and `case` narrow the rows."""
     findings = [finding.to_dict() for finding in verification.findings]  # each with all its cases
     caveats = [caveat.to_dict() for caveat in verification.caveats]
-    audit: Audit = {**verification.to_dict(), "findings": findings, "caveats": caveats, "runs": [], "cases": []}
+    audit: Audit = {
+        **verification.to_dict(),
+        "findings": findings,
+        "caveats": caveats,
+        "files": [],
+        "runs": [],
+        "cases": [],
+    }
     if replay is None:
         return audit
     if run is not None:
@@ -52,6 +66,7 @@ def audit_of(verification: Verification, replay: Replay | None, run: str | None,
     if case is not None:
         case_named(replay.state, case)
 
+    audit["files"] = [{"seq": file.seq, "splits": file.splits, **file.counts} for file in replay.state.files]
     cases_of_run = defaultdict(list)
     for row in _audited_cases(replay):
         cases_of_run[row["run"], row["split"]].append(row)

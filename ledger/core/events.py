@@ -17,6 +17,7 @@ from ledger.core.fields import (
     Count,
     Counts,
     Day,
+    FileRows,
     Hash,
     Head,
     KindName,
@@ -116,7 +117,10 @@ class Revoked(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Declared(Data):
-    """`inherited` marks a case that a fork took over. Its outcome may be known, so its group is given away."""
+    """`inherited` marks a case that a fork took over. Its outcome may be known, so its group is given away.
+
+    The first of the cases that one command declares has `file`.
+    """
 
     TYPE = EventType("case.declared", writers=Writers.ANY_KEY, blobs=(), keys=(), scope=LookupScope.CASE)
     case: Name
@@ -135,6 +139,7 @@ class Declared(Data):
     context: dict[str, Any] | None = None
     tags: dict[str, str] | None = None
     inherited: bool = False
+    file: FileRows | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

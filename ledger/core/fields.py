@@ -29,6 +29,7 @@ Origin = Annotated[str, StringConstraints(pattern="^[!-*,-~]{1,255}$")]  # print
 KindName = Literal["binary", "categorical", "custom", "numeric"]
 Mode = Literal["blind", "unblinded", "training"]
 SearchStatus = Literal["ok", "empty", "degraded", "failed"]
+FilterName = Literal["where", "where-not"]
 AnchorKind = Literal["tsa", "witness"]
 
 STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
@@ -111,6 +112,24 @@ class AgentPins(Strict):
     reward: PinnedFunction | None = None
     bundle: Hash | None = None  # of a sandboxed agent
     mounts: tuple[Mount, ...] = ()
+
+
+class LeftOut(TypedDict):
+    """The rows that one filter left out. Its value is not recorded, since that could give outcomes away."""
+
+    option: FilterName
+    column: str
+    rows: Count
+    by_outcome: bool  # whether the column holds the outcome
+
+
+class FileRows(TypedDict):
+    """What became of a file's rows, by the declarer's word. The rest of them were declared, now or before."""
+
+    rows: Count
+    left_out: list[LeftOut]
+    invalid: Count  # rows
+    cases: Count  # that were new: the one whose event has this, and those of the events right after it
 
 
 class ListedDocument(TypedDict):

@@ -29,7 +29,7 @@ BUILT_IN_TAGS = 2
 
 # The optional fields that format 2 adds, by event type.
 ADDED_FIELDS = {
-    "case.declared": ("low", "high", "levels"),  # and with them the kind that needs them
+    "case.declared": ("low", "high", "levels", "file"),  # and with the first three the kind that needs them
     "prediction.committed": ("quantiles", "made_at"),
     "evidence.fetched": ("corpus", "live"),
     "evidence.reused": ("search",),

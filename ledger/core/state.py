@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from ledger.core import events as ev
 from ledger.core import tags
-from ledger.core.fields import AgentPins, Mode, Plan, SearchStatus
+from ledger.core.fields import AgentPins, FileRows, Mode, Plan, SearchStatus
 from ledger.core.kinds import Kind
 from ledger.core.metrics import Figures, Metric, Scorers
 
@@ -70,6 +70,12 @@ class RecordedResult(NamedTuple):
     run: str
     split: str | None  # None for rewards
     missing_scorer: str | None  # the user's function that it would take to replay it
+
+
+class DeclaredFile(NamedTuple):
+    seq: int  # of its first case
+    counts: FileRows
+    splits: list[str]  # that its new cases are in
 
 
 class SearchSettings(NamedTuple):
@@ -438,6 +444,7 @@ class State:
     granted: set[str] = field(default_factory=set)  # the keys whose grants are in force
     predictors: set[str] = field(default_factory=set)  # the actors that predicted, took a reward or named a primary run
     cases: dict[str, Case] = field(default_factory=dict)
+    files: list[DeclaredFile] = field(default_factory=list)
     tag_names: set[str] = field(default_factory=set)  # that any case declares
     groups: dict[str, Group] = field(default_factory=dict)
     splits: dict[str, Split] = field(default_factory=dict)

@@ -21,6 +21,7 @@ _MIDDLES: dict[str, Callable[[list[float]], float]] = {"median": median, "mean":
 class Given(NamedTuple):
     row: int  # of several, one that has no time and names only the question, if there is such a one
     prediction: CheckedPrediction
+    rows: list[int]  # all that it is made from
 
 
 class Aggregator:
@@ -49,12 +50,12 @@ class Aggregator:
             return None
         if self._how:
             return self._middle(given, spec, self._how)
-        return self._only(given, spec, "Keep one of the two, or pass --aggregate")
+        return self._only(given, spec, "Keep one of the two, or pass --aggregate median, mean or last")
 
     def _read(self, forecasts: list[Forecast], spec: ev.Declared) -> list[Given]:
-        return [Given(rows[0], prediction) for rows in forecasts for prediction in self._file.read(rows, spec)]
+        return [Given(rows[0], prediction, rows) for rows in forecasts for prediction in self._file.read(rows, spec)]
 
-    def _only(self, given: list[Given], spec: ev.Declared, advice: str) -> Given:
+    def _only(self, given: list[Given], spec: ev.Declared, advice: str) -> Given | None:
         first = given[0]
         for other in given[1:]:
             if other.prediction != first.prediction:
@@ -62,26 +63,31 @@ class Aggregator:
                 field = self._file.field_of(spec, other.row)
                 if other.row == first.row:
                     problem = (
-                        f'id "{spec.case}" has several values for one level. '
+                        f'id "{spec.case}" has several values for one level or option. '
                         "Keep one forecaster's rows with --where, or pass --aggregate median"
                     )
-                    raise table.fail(other.row, field, problem, Code.DUPLICATE_PREDICTION)
-                error = twice(spec.case, table.place(first.row, field), Code.DUPLICATE_PREDICTION, advice)
-                raise error.at(table.place(other.row, field))
+                    error = table.fail(other.row, field, problem, Code.DUPLICATE_PREDICTION)
+                else:
+                    error = twice(spec.case, table.place(first.row, field), Code.DUPLICATE_PREDICTION, advice)
+                    error.at(table.place(other.row, field))
+                table.invalid.reject(_rows_of(given), error)
+                return None
         return first
 
-    def _middle(self, given: list[Given], spec: ev.Declared, how: str) -> Given:
+    def _middle(self, given: list[Given], spec: ev.Declared, how: str) -> Given | None:
         ids = self._file.rows.ids
-        undated = [row for row, prediction in given if prediction.made_at is None and ids[row] != spec.case]
+        undated = [each.row for each in given if each.prediction.made_at is None and ids[each.row] != spec.case]
         row = undated[0] if undated else given[0].row
         middle = KINDS[spec.kind].aggregate(spec, [each.prediction.value for each in given], _MIDDLES[how])
         if middle is None:
-            raise self._file.table.fail(
-                row, self._file.field_of(spec, row), f"these predictions have no {how}. Drop --aggregate"
-            )
+            problem = f"these predictions have no {how}. Drop --aggregate"
+            table = self._file.table
+            table.invalid.reject(_rows_of(given), table.fail(row, self._file.field_of(spec, row), problem))
+            return None
         times = [each.prediction.made_at for each in given if each.prediction.made_at is not None]
         latest = max(times, key=datetime.fromisoformat, default=None)
-        return Given(row, CheckedPrediction(middle, meta={"aggregate": how, "of": len(given)}, made_at=latest))
+        prediction = CheckedPrediction(middle, meta={"aggregate": how, "of": len(given)}, made_at=latest)
+        return Given(row, prediction, _rows_of(given))
 
     def _last(self, forecasts: list[Forecast], spec: ev.Declared) -> Given | None:
         in_time = defaultdict(list)
@@ -91,7 +97,7 @@ class Aggregator:
             made_at = self._file.made_at[row]
             if made_at is None:
                 if self._file.read(forecast, spec):
-                    raise self._file.table.empty_cell(row, "made_at")
+                    self._file.table.invalid.reject(forecast, self._file.table.empty_cell(row, "made_at"))
             elif is_late(made_at.isoformat(), spec.cutoff):
                 self._late.add(row)
                 has_late_ones = True
@@ -102,8 +108,13 @@ class Aggregator:
         for made_at in sorted(in_time, reverse=True):
             if given := self._read(in_time[made_at], spec):
                 last = self._only(given, spec, "They were made at the same time. Keep one, or give exact times")
-                last.prediction.meta = {"aggregate": "last"}
+                if last is not None:
+                    last.prediction.meta = {"aggregate": "last"}
                 return last
         if has_late_ones:
             self.with_only_late_forecasts.append(spec.case)
         return None
+
+
+def _rows_of(given: list[Given]) -> list[int]:
+    return [row for each in given for row in each.rows]

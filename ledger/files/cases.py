@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from functools import cache
 from itertools import cycle
 from typing import Any, NamedTuple
@@ -11,9 +11,9 @@ from ledger import cells, jsontext
 from ledger.cells import Cells
 from ledger.core import events as ev
 from ledger.core import tags as built_in_tags
-from ledger.core.fields import KindName
+from ledger.core.fields import KindName, LeftOut
 from ledger.core.kinds import KINDS, default_kind
-from ledger.core.state import State, role_of
+from ledger.core.state import State
 from ledger.errors import InputError
 from ledger.files import forecastbench, nested
 from ledger.files.dates import Dates, Moment
@@ -21,6 +21,7 @@ from ledger.files.formats import Input
 from ledger.files.options import Reading
 from ledger.files.outcomes import outcomes_in
 from ledger.files.rows import Cases
+from ledger.files.splits import with_splits
 from ledger.files.table import Table, load
 from ledger.running.sources import content_id
 from ledger.text import count, some
@@ -53,6 +54,7 @@ class Layout:
     show: Sequence[str]
     tag: Sequence[str]
     lead_days: Sequence[int]
+    split_at: str | None = None
 
 
 def read_cases(source: Input, reading: Reading, layout: Layout, state: State) -> Cases:
@@ -66,25 +68,23 @@ def read_cases(source: Input, reading: Reading, layout: Layout, state: State) ->
         tagged = [*forecastbench.TAGS, *tagged]
     table = Table(sheet, reading)
     if len(layout.lead_days) > 1:
-        table.take([row for row in range(table.size) for _ in layout.lead_days])
+        table.repeat(len(layout.lead_days))
     planned_tag = state.plan.average_over
     if planned_tag and planned_tag not in tagged and _holds_the_planned_tag(table, planned_tag, state):
         tagged.append(planned_tag)
         sheet.notes.info(f'Kept the column "{planned_tag}" as a tag, which is public, since the plan averages over it.')
 
     dates = Dates(map(table.raw, ("cutoff", "resolves", "resolved_on")), reading.date_order, reading.timezone)
-    specs = _specs(table, dates, layout, shown, tagged)
+    specs = with_splits(table, _specs(table, dates, layout, shown, tagged), layout.split, layout.split_at)
     hint = ""
     if table.has("low") and table.has("high") and not table.has("kind") and not table.is_asked_for("low"):
         hint = "If low and high are the ranges of numeric cases, those need --set kind=numeric."
     outcomes = None
     if table.raw("outcome"):
-        outcomes = outcomes_in(table, [spec.case for spec in specs], dates, hint)
-        if table.is_filtered_on("outcome"):
-            sheet.notes.warn(
-                "--where picks these cases by their outcome, and the order of cases is public, "
-                "so it gives the sealed outcomes away. Declare them all at once, in a new ledger."
-            )
+        ids = [specs[row].case if row in specs else "" for row in range(table.size)]
+        outcomes = outcomes_in(table, ids, dates, hint)
+        specs = {row: specs[row] for row in table.invalid.others()}
+    left_out = _left_out(table)
 
     kept = set(table.used)
     if outcomes is None:  # its dates were read, but with no outcomes it is not recorded
@@ -95,13 +95,33 @@ def read_cases(source: Input, reading: Reading, layout: Layout, state: State) ->
     if hint:
         sheet.notes.info(hint)
     return Cases(
+        table=table,
         specs=specs,
-        place=table.place,
         outcomes=outcomes,
-        notes=sheet.notes,
+        left_out=left_out,
         dropped=dropped,
         earlier_cutoff=forecastbench.day_before(due) if due else None,
     )
+
+
+def _left_out(table: Table) -> list[LeftOut]:
+    """A column that is named outcome counts as such, even if this command is told to ignore it."""
+    of_outcome = [*table.sources("outcome"), *table.sheet.titles_like("outcome")[:1]]
+    left_out = []
+    for filter, rows in table.filtered:
+        by_outcome = table.belongs_to(filter.column, of_outcome)
+        left_out.append(LeftOut(option=filter.option, column=filter.column, rows=rows, by_outcome=by_outcome))
+        if by_outcome and filter.option == "where":
+            table.sheet.notes.warn(
+                "--where picks these cases by their outcome, and the order of cases is public, "
+                "so it gives the sealed outcomes away. Declare them all at once, in a new ledger."
+            )
+        elif by_outcome:
+            table.sheet.notes.warn(
+                "--where-not picks these cases by their outcome, which can flatter a score and give outcomes away. "
+                "Every score will say if it left rows out. Annulled and open questions need no filter."
+            )
+    return left_out
 
 
 def _holds_the_planned_tag(table: Table, tag: str, state: State) -> bool:
@@ -114,7 +134,8 @@ def _holds_the_planned_tag(table: Table, tag: str, state: State) -> bool:
     return not state.cases and not is_the_field
 
 
-def _specs(table: Table, dates: Dates, layout: Layout, shown: list[str], tagged: list[str]) -> list[ev.Declared]:
+def _specs(table: Table, dates: Dates, layout: Layout, shown: list[str], tagged: list[str]) -> dict[int, ev.Declared]:
+    """By row, and all in one split as yet."""
     questions = table.filled("question", table.parse("question", table.need("question", " or --set"), cells.text))
     resolves = table.optional("resolves", dates.day)
     cutoffs = _cutoffs(table, dates, resolves, layout.lead_days)
@@ -124,7 +145,6 @@ def _specs(table: Table, dates: Dates, layout: Layout, shown: list[str], tagged:
     else:
         ids = _ids(table, questions, cutoffs)
     options = table.optional("options", nested.listing)
-    splits = _splits(table, layout.split)
     kinds = _kinds(table, options)
     scales = _scales(table, kinds)
     queries = table.optional("query", _queries)
@@ -132,12 +152,12 @@ def _specs(table: Table, dates: Dates, layout: Layout, shown: list[str], tagged:
     clusters = table.optional("cluster", cells.label)
     contexts = _kept(table, shown, _shown)
     tags = _kept(table, tagged, _tag)
-    return [
-        ev.Declared(
+    return {
+        row: ev.Declared(
             case=ids[row],
             question=questions[row],
             cutoff=cutoffs[row],
-            split=splits[row],
+            split=layout.split or "test",
             kind=kinds[row],
             resolves=resolves[row],
             options=options[row] or (),
@@ -150,8 +170,8 @@ def _specs(table: Table, dates: Dates, layout: Layout, shown: list[str], tagged:
             context=contexts[row],
             tags=tags[row],
         )
-        for row in range(table.size)
-    ]
+        for row in table.invalid.others()
+    }
 
 
 def _kinds(table: Table, options: list[tuple[str, ...] | None]) -> list[KindName]:
@@ -160,7 +180,7 @@ def _kinds(table: Table, options: list[tuple[str, ...] | None]) -> list[KindName
     lows = table.need("low") if table.is_asked_for("low") else [None] * table.size
     kinds = []
     for kind, its_options, low in zip(named, options, lows, strict=True):
-        has_range = low is not None and not cells.is_empty(low)
+        has_range = low is not None and not cells.is_nothing(str(low).strip() or None)
         kinds.append(kind or default_kind(has_options=its_options is not None, has_range=has_range))
     return kinds
 
@@ -195,7 +215,7 @@ def _levels(cell: Any) -> tuple[float, ...]:
     """In any order. A text with no "|" joins them with commas or spaces."""
     if cells.is_empty(cell):
         return ()
-    given = cells.structure(cell)
+    given = nested.unpacked(cell)
     if isinstance(given, str) and "|" not in given:
         given = given.replace(",", " ").split()
     return tuple(sorted(Cells().level(level) for level in cells.items(given)))
@@ -222,6 +242,8 @@ def _cutoffs(table: Table, dates: Dates, resolves: list[str | None], lead_days: 
         table.sheet.notes.info(
             f"{count(len(timed), 'cutoff')} had a time of day, and became the last UTC day completed by then."
         )
+        if all(moment.time() == time() for moment in timed):
+            table.sheet.notes.info("All were at midnight. If they stand for whole days, write them as YYYY-MM-DD.")
     return table.parse("cutoff", moments, cache(_last_whole_day))
 
 
@@ -236,30 +258,6 @@ def _before(day: str, days: int) -> str:
         return (date.fromisoformat(day) - timedelta(days)).isoformat()
     except OverflowError:
         raise ValueError(f"there is no date {count(days, 'day')} before {day}") from None
-
-
-def _splits(table: Table, split: str | None) -> list[str]:
-    column = table.optional("split", cells.label)
-    if split:
-        for row, name in enumerate(column):
-            if name not in (None, split):
-                advice = f"Pass --where split={split}, or --map split= to ignore it"
-                raise table.fail(row, "split", f'this row is in "{name}", not "{split}". {advice}')
-    elif any(column) and None in column:
-        where = f"{count(column.count(None), 'row')}, first at {table.place(column.index(None), 'split')}"
-        table.sheet.notes.warn(f'the split is empty, and so "test", in {where}.')
-    names = [name or split or "test" for name in column]
-
-    spellings: dict[str, str] = {}
-    for name in dict.fromkeys(names):
-        first = spellings.setdefault(name.casefold(), name)
-        if first != name:
-            raise table.fail(
-                names.index(name), "split", f'"{name}" and "{first}" would be two splits. Spell them alike'
-            )
-        if role_of(name) != role_of(name.casefold()):
-            raise table.fail(names.index(name), "split", f'"{name}" would be held out. Write it in lower case')
-    return names
 
 
 def _kind(cell: Any) -> KindName | None:
@@ -293,7 +291,7 @@ def _kept(table: Table, names: Sequence[str], parse: Callable[[Any], Any]) -> li
     sealed = [*table.sources("outcome"), *table.sources("resolved_on")]
     columns = {}
     for name in names:
-        if any(_overlaps(table, name, other) for other in sealed):
+        if table.belongs_to(name, sealed):
             raise InputError(f'"{name}" belongs to the outcome, which is sealed. It cannot be shown or tagged.')
         columns[name] = table.parse(name, table.column(name), parse)
     kept = []
@@ -301,10 +299,3 @@ def _kept(table: Table, names: Sequence[str], parse: Callable[[Any], Any]) -> li
         filled = {name: column[row] for name, column in columns.items() if column[row] is not None}
         kept.append(filled or None)
     return kept
-
-
-def _overlaps(table: Table, one: str, other: str) -> bool:
-    """Whether two names, which may be dotted paths, reach the same value or one holds the other."""
-    if table.title(one) != table.title(other):
-        return False
-    return all(a == b for a, b in zip(one.split(".")[1:], other.split(".")[1:], strict=False))

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 from ledger import cells
 from ledger.errors import InputError
+from ledger.files.times import Written, since_midnight, standard_form
 
 Moment = date | datetime  # a datetime is in UTC
 
@@ -24,11 +25,18 @@ _YEAR_LAST = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d\d)")
 _DAY_NAME = re.compile(r"(\d{1,2})(?:st|nd|rd|th|\.)?[ -](?:of )?([a-z]+)\.?,?[ -](\d{4}|\d\d)")
 _NAME_DAY = re.compile(r"([a-z]+)\.?[ -](\d{1,2})(?:st|nd|rd|th)?,?[ -](\d{4})")
 _UTC_NAMES = ("z", "utc", "gmt")
-_EXCEL_ZERO = datetime(1899, 12, 30)  # noqa: DTZ001
+# What follows an offset only says it again: +0000 UTC, -0500 (EST), +01:00[Europe/Paris].
+_AFTER_THE_OFFSET = re.compile(
+    r"(:\d\d(?:[.,]\d+)? ?(?:z|(?:gmt)?[+-]\d\d:?\d\d))(?: [a-z]{3,5}| ?\([^()]*\)|\[[^][]*\])$"
+)
 
 
 class _Unclear(ValueError):
     """Its message says what is wrong with a date, and follows the cell's text."""
+
+
+class _NeedsAnOption(_Unclear):
+    """Which settles it for the whole file."""
 
 
 def _zone(name: str) -> tzinfo:
@@ -39,10 +47,13 @@ def _zone(name: str) -> tzinfo:
 
 
 def _clean(cell: Any) -> str | None:
+    if isinstance(cell, float) and cell.is_integer():
+        cell = int(cell)  # or nanoseconds would be written with an exponent
     found = cells.text(cell)
-    if found is None or cells.is_nothing(found):
+    if found is None or cells.is_nothing(found) or found.casefold() in ("nan", "nat"):
         return None
-    return _WEEKDAY.sub("", " ".join(unicodedata.normalize("NFKC", found).lower().split()))
+    text = " ".join(unicodedata.normalize("NFKC", found).lower().split()).replace("\N{MINUS SIGN}", "-")
+    return _AFTER_THE_OFFSET.sub(r"\1", _WEEKDAY.sub("", text))
 
 
 def _order_shown(cell: str) -> str | None:
@@ -95,34 +106,55 @@ class Dates:
         if text is None:
             return None
         try:
-            day, clock, zone = self._parts(text)
-            if clock is None or (clock == time() and zone is None and not self._are_times):
-                return day  # spreadsheets write a date as its zoneless midnight
-            zone = zone or self._zone
-            if zone is None:
-                raise _Unclear("has a time of day but no zone. Pass --timezone, such as --timezone UTC")
-            return datetime.combine(day, clock, zone).astimezone(UTC)
+            written = standard_form(text) or self._as_people_write(text)
+            has_no_zone = written.zone is None and written.abbreviation is None and not written.is_utc_by_custom
+            if written.clock is None or (not written.clock and has_no_zone and not self._are_times):
+                return written.day  # spreadsheets write a date as its zoneless midnight
+            local = datetime.combine(written.day, time()) + written.clock
+            return local.replace(tzinfo=self._zone_of(written, local)).astimezone(UTC)
+        except _NeedsAnOption as error:
+            raise cells.Ambiguous(f'"{cells.text(cell):.60}" {error}') from None
         except _Unclear as error:
             raise ValueError(f'"{cells.text(cell):.60}" {error}') from None
         except (ValueError, OverflowError):
             raise ValueError(f'"{cells.text(cell):.60}" is not a real date. Write it as YYYY-MM-DD') from None
 
-    def _parts(self, text: str) -> tuple[date, time | None, tzinfo | None]:
-        if re.fullmatch(r"[2-7]\d{4}([.,]\d+)?", text):  # Excel's days, from 1954 to 2119
-            moment = _EXCEL_ZERO + timedelta(seconds=round(float(text.replace(",", ".")) * 86400))
-            return moment.date(), moment.time(), None
-        if re.fullmatch(r"1\d{9}(\d{3}|\.\d+)?", text):  # Unix time, in seconds or milliseconds
-            moment = datetime.fromtimestamp(int(text[:10]), UTC)
-            return moment.date(), moment.time(), UTC
+    def _zone_of(self, written: Written, local: datetime) -> tzinfo:
+        if written.abbreviation is not None:
+            zone = self._meaning_of(written.abbreviation, local) or written.zone
+            if zone is None:
+                raise _Unclear(
+                    "has a zone's abbreviation, which can mean several. "
+                    "Pass a --timezone that has it, such as America/New_York for EST, or use an offset such as -05:00"
+                )
+            return zone
+        zone = written.zone or self._zone
+        if zone is None and not written.is_utc_by_custom:
+            raise _NeedsAnOption("has a time of day but no zone. Pass --timezone, such as --timezone UTC")
+        return zone or UTC
+
+    def _meaning_of(self, abbreviation: str, local: datetime) -> tzinfo | None:
+        """In the zone that was given. Feeds write EST all the year, so winter and summer are tried too."""
+        for moment in (local, local.replace(month=1, day=15), local.replace(month=7, day=15)):
+            there = moment.replace(tzinfo=self._zone)
+            offset = there.utcoffset()
+            if offset is not None and there.tzname() == abbreviation:
+                return timezone(offset)
+        return None
+
+    def _as_people_write(self, text: str) -> Written:
         match = _CLOCK.search(text)
         if match is None:
-            return self._day(text), None, None
+            return Written(self._day(text))
         hour, minute, second, fraction, half, zone = match.groups()
-        if zone and zone not in _UTC_NAMES and zone.isalpha():
-            raise _Unclear("has a zone's abbreviation, which can mean several. Use an offset such as -05:00")
         microseconds = (fraction or "").ljust(6, "0")[:6]
         clock = time(_hour_of_day(int(hour), half), int(minute), int(second or 0), int(microseconds))
-        return self._day(text[: match.start()]), clock, _zone(zone) if zone else None
+        written = Written(self._day(text[: match.start()]), since_midnight(clock))
+        if zone is None:
+            return written
+        if zone.isalpha() and zone not in _UTC_NAMES:
+            return written._replace(abbreviation=zone.upper())
+        return written._replace(zone=_zone(zone))
 
     def _day(self, text: str) -> date:
         if match := _YEAR_FIRST.fullmatch(text):
@@ -145,9 +177,9 @@ class Dates:
             return date(_year(first_digits), second, int(last_digits))
         looks_like_short_iso = separator == "-" and len(first_digits) == len(last_digits) == 2 and second <= 12
         if looks_like_short_iso and not self._order_was_given:
-            raise _Unclear("could have its year first or last. Pass --date-order ymd, dmy or mdy")
+            raise _NeedsAnOption("could have its year first or last. Pass --date-order ymd, dmy or mdy")
         if self._order in (None, "ymd") and first != second and max(first, second) <= 12:
-            raise _Unclear("could be day first or month first. Pass --date-order dmy or --date-order mdy")
+            raise _NeedsAnOption("could be day first or month first. Pass --date-order dmy or --date-order mdy")
         if _order_shown(match[0]) not in (None, self._order):
             raise _Unclear(f"is not in the order {self._order}, unlike the other dates. Write all in one way")
         if self._order == "mdy":

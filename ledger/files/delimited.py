@@ -9,11 +9,13 @@ from contextlib import contextmanager
 from itertools import islice
 
 from ledger.errors import InputError
-from ledger.files.sheet import HEADER_WITHIN, Grid, header_fit
+from ledger.files import limits
+from ledger.files.sheet import HEADER_WITHIN, header_fit
 from ledger.results import Notes
 
+Grid = list[list[str]]
+
 _SEPARATORS = ",;\t|"
-_LONGEST_CELL = 64 * 1024 * 1024  # characters
 _SAMPLE = 64 * 1024  # characters, in which to look for the header
 _LIMIT_LOCK = threading.Lock()
 
@@ -23,7 +25,7 @@ def _long_cells() -> Iterator[None]:
     """The csv module has one limit for the whole process, so the host program's is put back."""
     with _LIMIT_LOCK:
         before = csv.field_size_limit()
-        csv.field_size_limit(max(before, _LONGEST_CELL))
+        csv.field_size_limit(max(before, limits.MAX_ROW))
         try:
             yield
         finally:
@@ -60,7 +62,9 @@ def _rows(name: str, text: str, separator: str) -> Grid:
     rows: Grid = []
     try:
         rows.extend(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True))
-    except csv.Error:
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise limits.row_too_large(f"{name}, row {len(rows) + 1}") from None
         raise InputError(
             f"{name}, row {len(rows) + 1}: a quote is not closed, or text follows it. "
             'Put the whole value in quotes, with "" for a quote inside.'

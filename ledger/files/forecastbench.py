@@ -2,20 +2,25 @@
 
 A case's id is ROUND/SOURCE/ID for a market, and ROUND/SOURCE/ID/DATE for each horizon of a dataset
 question. Its group leaves out the round, since a market that recurs is the same question.
+
+In a question set, a market is a question with no `resolution_dates`. In the other files a market's rows can look
+just like a dataset's, so there it is a question of a source whose markets the ledger has.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import date, timedelta
 from typing import Any, NamedTuple
 
 from ledger.errors import InputError
 from ledger.files.dates import Dates
-from ledger.files.sheet import Sheet, from_objects
+from ledger.files.sheet import Fault, RowNumber, Sheet, from_objects
 from ledger.results import Notes
-from ledger.writer.workspace import today
+from ledger.text import count
+from ledger.writer.lookup import Scope
+from ledger.writer.session import Session
+from ledger.writer.workspace import Workspace, today
 
-MARKETS = ("manifold", "metaculus", "infer", "polymarket")
 SHOWN = ("background", "resolution_criteria", "market_info_resolution_criteria", "reference_value", "reference_note")
 TAGS = ("family", "source", "market_price")
 _COMMANDS = {"questions": "declare", "resolutions": "seal, reveal or correct", "forecasts": "predict"}
@@ -42,16 +47,19 @@ def day_before(day: str) -> str:
 class _Question(NamedTuple):
     """A row of any of the three files."""
 
-    number: int
+    number: RowNumber
     key: str
-    is_market: bool
     row: dict[str, Any]
 
-    def case_id(self, due: str) -> str:
-        """For a row of resolutions or forecasts, which is about one horizon."""
-        if self.is_market:
+    def case_id(self, due: str, markets: Collection[str]) -> str:
+        """For a row of resolutions or forecasts, which is about one horizon. `markets` are sources."""
+        if self.source in markets:
             return f"{due}/{self.key}"
         return f"{due}/{self.key}/{self.resolution_date}"
+
+    @property
+    def source(self) -> str:
+        return str(self.row["source"])
 
     @property
     def resolution_date(self) -> str:
@@ -67,12 +75,23 @@ def _questions(sheet: Sheet) -> Iterator[_Question]:
     for number, *cells in zip(sheet.numbers, *sheet.columns.values(), strict=True):
         row = {name: None if cell == "N/A" else cell for name, cell in zip(sheet.columns, cells, strict=True)}
         if not isinstance(row["id"], list):
-            yield _Question(number, f"{row['source']}/{row['id']}", row["source"] in MARKETS, row)
+            yield _Question(number, f"{row['source']}/{row['id']}", row)
 
 
-def _sheet(original: Sheet, rows: list[tuple[int, dict[str, Any]]], note: str) -> Sheet:
+def _market_sources(questions: list[_Question], due: str, workspace: Workspace) -> set[str]:
+    """A market is declared with no day in its id or its group. --set may have replaced one of the two."""
+    sources = {question.key: question.source for question in questions}
+    with Session(
+        workspace, Scope(cases=[f"{due}/{key}" for key in sources], groups=sources), writable=False
+    ) as session:
+        state = session.state
+    return {source for key, source in sources.items() if key in state.groups or f"{due}/{key}" in state.cases}
+
+
+def _sheet(original: Sheet, rows: list[tuple[RowNumber, dict[str, Any]]], note: str) -> Sheet:
     """Each row comes after the number of the one that it was made from."""
     sheet = from_objects(original.name, [row for _, row in rows], [number for number, _ in rows])
+    sheet.faults = original.faults
     sheet.notes = Notes(original.notes)
     sheet.notes.info(f"Read as ForecastBench's {note}")
     return sheet
@@ -84,26 +103,37 @@ def _filled(text: Any, due: str, day: Any) -> Any:
     return text.replace("{forecast_due_date}", due).replace("{resolution_date}", str(day or "the resolution date"))
 
 
-def _day(sheet: Sheet, number: int, time: Any) -> str:
+def _closing_day(row: dict[str, Any]) -> str:
+    """The scheduled one. The day in the outcomes file is when it really resolved, which can give it away."""
     try:
-        return Dates([], None, "UTC").day(time) or ""
+        return Dates([], None, "UTC").day(row.get("market_info_close_datetime")) or ""
     except ValueError as error:
-        raise InputError(f'{sheet.name}, row {number}, column "market_info_close_datetime": {error}.') from None
+        raise ValueError(f'column "market_info_close_datetime": {error}') from None
+
+
+def _horizons(row: dict[str, Any]) -> list[Any]:
+    days = row.get("resolution_dates") or []
+    if not isinstance(days, list):
+        raise ValueError('column "resolution_dates": this is not a list of dates')
+    return days
 
 
 def cases(sheet: Sheet) -> Sheet:
     due = sheet.envelope["forecast_due_date"]
     cutoff = due if due < today() else day_before(due)  # a day that has not ended cannot be searched
     found = []
-    for number, key, market, row in _questions(sheet):
-        days = [None] if market else row.get("resolution_dates")
-        if not isinstance(days, list):
-            raise InputError(f'{sheet.name}, row {number}, column "resolution_dates": this is not a list of dates.')
-        # The scheduled day. The one in the outcomes file is when it really resolved, which can give it away.
-        closes = _day(sheet, number, row.get("market_info_close_datetime"))
+    questions = list(_questions(sheet))
+    for number, key, row in questions:
+        try:
+            horizons = _horizons(row)
+            closes = _closing_day(row)
+        except ValueError as error:
+            sheet.faults.append(Fault(number, InputError(f"{sheet.name}, row {number}, {error}.")))
+            continue
+        market = not horizons
         value = row.get("freeze_datetime_value")
         meaning = row.get("freeze_datetime_value_explanation")
-        for day in days:
+        for day in horizons or [None]:
             group = key if market else f"{key}/{day}"
             fields = dict.fromkeys(SHOWN) | {name: _filled(cell, due, day) for name, cell in row.items()}
             fields |= {"id": f"{due}/{group}", "cutoff": cutoff, "group": group, "cluster": key}
@@ -113,17 +143,22 @@ def cases(sheet: Sheet) -> Sheet:
                 fields |= {"family": "dataset", "resolves": day, "market_price": None}
                 fields |= {"reference_value": value, "reference_note": _filled(meaning, due, day)}
             found.append((number, fields))
-    return _sheet(sheet, found, f"questions due on {due}, with the cutoff {cutoff}.")
+    note = f"questions due on {due}, with the cutoff {cutoff}."
+    if combinations := len(sheet.numbers) - len(questions):
+        note += f" Left out {count(combinations, 'combination question')}, which the benchmark no longer scores."
+    return _sheet(sheet, found, note)
 
 
-def outcomes(sheet: Sheet, score_unresolved: bool) -> Sheet:
+def outcomes(sheet: Sheet, workspace: Workspace, score_unresolved: bool) -> Sheet:
     due = sheet.envelope["forecast_due_date"]
+    questions = list(_questions(sheet))
+    markets = _market_sources(questions, due, workspace)
     rows_of_case = defaultdict(list)
-    for question in _questions(sheet):
-        rows_of_case[question.case_id(due)].append(question)
+    for question in questions:
+        rows_of_case[question.case_id(due, markets)].append(question)
     found = []
     for name, rows in rows_of_case.items():
-        latest = max(rows, key=lambda each: (each.resolution_date, each.number))
+        latest = max(reversed(rows), key=lambda each: each.resolution_date)
         outcome = latest.row.get("resolved_to") if latest.is_resolved or score_unresolved else None
         resolved_on = None
         if latest.is_resolved:
@@ -134,11 +169,14 @@ def outcomes(sheet: Sheet, score_unresolved: bool) -> Sheet:
     return _sheet(sheet, found, f"resolutions, with open markets {treatment}.")
 
 
-def forecasts(sheet: Sheet) -> Sheet:
+def forecasts(sheet: Sheet, workspace: Workspace) -> Sheet:
     due = sheet.envelope["forecast_due_date"]
+    questions = list(_questions(sheet))
+    markets = _market_sources(questions, due, workspace)
     found = []
-    for question in _questions(sheet):
+    for question in questions:
         row = question.row
-        fields = {"id": question.case_id(due), "probability": row.get("forecast"), "rationale": row.get("reasoning")}
+        name = question.case_id(due, markets)
+        fields = {"id": name, "probability": row.get("forecast"), "rationale": row.get("reasoning")}
         found.append((question.number, row | fields))
     return _sheet(sheet, found, "forecasts.")

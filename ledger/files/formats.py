@@ -1,57 +1,80 @@
-"""CSV, JSON, JSON Lines, xlsx and a caller's own rows, each brought to a `Sheet`."""
+"""CSV, JSON, JSON Lines, xlsx, Parquet and a caller's own rows, each brought to a `Sheet`."""
 
-import json
 import os
 import re
 from collections.abc import Iterable, Mapping
 from hashlib import sha256
 from typing import Any
 
-from ledger import jsontext
 from ledger.errors import InputError
-from ledger.files import delimited
-from ledger.files.decode import read_bytes, text_of
+from ledger.files import delimited, json_rows, limits, parquet, signatures, unnesting
+from ledger.files.decode import ENCODING_ADVICE, decoded, read_bytes
 from ledger.files.options import Reading
-from ledger.files.sheet import HEADER_WITHIN, Grid, Sheet, empty_file, from_grid, from_objects, header_fit, plain_name
+from ledger.files.sheet import Sheet, empty_file, from_grid, from_objects
 from ledger.results import Notes
-from ledger.text import some
 
 Input = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
-
-_ZIP = b"PK\x03\x04"  # which an xlsx workbook is
-_UNREADABLE = (b"\xd0\xcf\x11\xe0", b"PAR1", b"%PDF", b"SQLi")  # how old Excel, Parquet, PDF and SQLite files begin
-_NOT_SPACE = re.compile(r"\S")
 
 
 def load(source: Input, reading: Reading, expected: set[str]) -> Sheet:
     """`expected` has plain names of columns, by which the header is told from a title above it."""
-    if not isinstance(source, str | os.PathLike):
-        return _from_python(source)
-    path = os.fspath(source)
-    name = "stdin" if path == "-" else path
-    raw = read_bytes(path)
-    sheet = _from_bytes(name, raw, reading, expected)
-    sheet.sha256 = sha256(raw).hexdigest()
+    digest = None
+    if isinstance(source, str | os.PathLike):
+        sheet, digest = _from_file(os.fspath(source), reading, expected)
+    else:
+        sheet = _from_python(source)
+    if reading.rows:
+        sheet = unnesting.unnested(sheet, reading.rows)
+    sheet.sha256 = digest
     return sheet
+
+
+def _from_file(path: str, reading: Reading, expected: set[str]) -> tuple[Sheet, str]:
+    """With the hash of the file."""
+    name = "stdin" if path == "-" else path
+    try:
+        raw = read_bytes(path)
+        sheet = _from_bytes(name, raw, reading, expected)
+    except MemoryError:
+        raise InputError(f"there is too little memory to read {name}. Give it in parts.") from None
+    return sheet, sha256(raw).hexdigest()
 
 
 def _from_bytes(name: str, raw: bytes, reading: Reading, expected: set[str]) -> Sheet:
-    if raw.startswith(_ZIP):
-        return from_grid(name, _best_sheet(raw, name, reading.sheet, expected), expected, rows_may_be_short=True)
-    if raw.startswith(_UNREADABLE):
-        raise InputError(f"{name} is in a format that cannot be read. Save it as CSV, JSON or xlsx.")
+    if raw.startswith(signatures.ZIP):
+        from ledger.files import workbook  # openpyxl is slow to load
+
+        signatures.require_a_workbook(raw, name)
+        return workbook.read(raw, name, reading.sheet, expected)
+    if raw.startswith(signatures.PARQUET):
+        return parquet.read(raw, name)
+    signatures.require_no_other_format(raw, name)
+
     notes = Notes()
-    text = text_of(raw, name, reading.encoding, notes)
-    if not text.strip():
+    text, encoding = decoded(raw, name, reading.encoding, notes)
+    if not text or text.isspace():
         raise empty_file(name)
+    if encoding != "utf_8" and "\n" not in text and "{" not in text:  # nearly any bytes are some text in UTF-16
+        raise InputError(f"{name} has no rows, when read as {encoding}. {ENCODING_ADVICE}")
     if re.search(r"\.(json|jsonl|ndjson)(\.gz)?$", name.lower()) or re.match(r'\s*(\{\s*"|\[\s*[{\]])', text):
-        sheet = _from_json(name, text)
+        sheet = json_rows.read(name, text, expected, reading.rows)
     else:
         grid, separator = delimited.grid(name, text, expected, notes)
-        sheet = from_grid(name, grid, expected, rows_may_be_short=False)
+        sheet = from_grid(name, enumerate(grid, 1), expected, rows_may_be_short=False)
         sheet.separator = separator
+    if len(text) > limits.MAX_ROW:
+        _require_modest_rows(sheet)
     sheet.notes += notes
     return sheet
+
+
+def _require_modest_rows(sheet: Sheet) -> None:
+    """A row's size is that of its texts. The message names the longest."""
+    for row, cells in enumerate(zip(*sheet.columns.values(), strict=True)):
+        sizes = [len(cell) if type(cell) is str else 0 for cell in cells]
+        if sum(sizes) > limits.MAX_ROW:
+            title = list(sheet.columns)[sizes.index(max(sizes))]
+            raise limits.row_too_large(f'{sheet.name}, row {sheet.numbers[row]}, column "{title}"')
 
 
 def _from_python(rows: Any) -> Sheet:
@@ -63,60 +86,3 @@ def _from_python(rows: Any) -> Sheet:
     if isinstance(rows, Mapping) or not isinstance(rows, Iterable):
         raise InputError("give a path, a list of dicts or a pandas data frame.")
     return from_objects("rows", list(rows))
-
-
-def _from_json(name: str, text: str) -> Sheet:
-    """The rows are a list, or the one list of objects inside an object, or else the file's values themselves."""
-    values, lines = _json_values(name, text)
-    whole = values[0] if len(values) == 1 else None
-    if isinstance(whole, list):
-        return from_objects(name, whole)
-    if isinstance(whole, dict) and not _looks_like_a_row(whole):
-        lists = [item for item in whole.values() if isinstance(item, list) and item and isinstance(item[0], dict)]
-        if len(lists) == 1:
-            sheet = from_objects(name, lists[0])
-            sheet.envelope = whole
-            return sheet
-    return from_objects(name, values, lines)
-
-
-def _looks_like_a_row(value: dict[str, Any]) -> bool:
-    return any(plain_name(key) in ("id", "question", "text") for key in value)
-
-
-def _json_values(name: str, text: str) -> tuple[list[Any], list[int]]:
-    """The JSON values that follow one another in a text, and the line on which each begins."""
-    decoder = json.JSONDecoder(object_pairs_hook=jsontext.unique_keys)
-    values = []
-    lines = []
-    line = 1
-    end = 0
-    while match := _NOT_SPACE.search(text, end):
-        start = match.start()
-        line += text.count("\n", end, start)
-        try:
-            value, end = decoder.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            where = f"{name}, row {error.lineno}, column {error.colno}"
-            raise InputError(f"{where}: this is not JSON ({error.msg}). Remove any comment or extra comma.") from None
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{name}, row {line}: this JSON cannot be used: {error}.") from None
-        values.append(value)
-        lines.append(line)
-        line += text.count("\n", start, end)
-    return values, lines
-
-
-def _best_sheet(raw: bytes, name: str, wanted: str | None, expected: set[str]) -> Grid:
-    from ledger.files.workbook import grids  # openpyxl is slow to load
-
-    sheets = grids(raw, name, wanted)
-    if not sheets:
-        raise InputError(f'{name}: there is no sheet "{wanted}". Name one with --sheet.')
-    fits = {}
-    for title, grid in sheets.items():
-        fits[title] = max((header_fit(row, expected) for row in grid[:HEADER_WITHIN]), default=0)
-    best = [title for title, fit in fits.items() if fit == max(fits.values())]
-    if len(best) > 1:
-        raise InputError(f"{name}: the sheets {some(best)} fit equally well. Name one with --sheet.")
-    return sheets[best[0]]

@@ -12,11 +12,16 @@ class Reading:
     map: Mapping[str, str] = field(default_factory=dict)
     set: Mapping[str, str] = field(default_factory=dict)
     where: Mapping[str, str] | Sequence[tuple[str, str]] = ()
+    where_not: Mapping[str, str | Sequence[str]] | Sequence[tuple[str, str]] = ()
+    rows: str | None = None
+    skip_invalid: bool = False
     skip_unknown: bool = False
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     decimal_mark: Literal["point", "comma"] | None = None
     timezone: str | None = None
     percent: bool = False
+    odds: bool = False
+    rescale: bool = False
     encoding: str | None = None
     sheet: str | None = None
     aggregate: Literal["median", "mean", "last"] | None = None

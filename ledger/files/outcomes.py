@@ -13,8 +13,12 @@ from ledger.files.formats import Input
 from ledger.files.options import Reading
 from ledger.files.rows import GivenOutcome, Outcomes, ids_in
 from ledger.files.table import Table, load
+from ledger.writer.workspace import Workspace
 
 FIELDS = ("id", "outcome", "resolved_on")
+# These stand for no outcome, unless the case can take them as one: as an option, or as a custom value.
+_ANNULLED = ("annulled", "ambiguous", "cancel", "cancelled", "canceled", "void", "voided", "invalid")
+_NOT_A_NUMBER = "nan"
 
 
 def outcomes_in(table: Table, ids: list[str], dates: Dates, hint: str = "") -> Outcomes:
@@ -31,16 +35,20 @@ def outcomes_in(table: Table, ids: list[str], dates: Dates, hint: str = "") -> O
         try:
             return GivenOutcome(kind.read_outcome(spec, column[row], reader(kind)), days[row])
         except ValueError as error:
-            raise table.fail(row, "outcome", f"{error}. {hint}".strip(), Code.INVALID_VALUE) from None
+            word = str(column[row]).strip().casefold()
+            if word == _NOT_A_NUMBER or word in _ANNULLED:
+                return GivenOutcome(None, days[row], is_annulled=word in _ANNULLED)
+            problem = f"{error}. {hint}" if hint else error
+            raise table.fail(row, "outcome", problem, Code.INVALID_VALUE) from None
 
-    return Outcomes(ids, table.place, table.reading.skip_unknown, table.sheet.notes, read)
+    return Outcomes(table, ids, table.reading.skip_unknown, read)
 
 
-def read_outcomes(source: Input, reading: Reading) -> Outcomes:
+def read_outcomes(source: Input, reading: Reading, workspace: Workspace) -> Outcomes:
     sheet = load(source, reading, FIELDS)
     due = forecastbench.recognise(sheet, "resolutions")
     if due:
-        sheet = forecastbench.outcomes(sheet, reading.score_unresolved)
+        sheet = forecastbench.outcomes(sheet, workspace, reading.score_unresolved)
     elif reading.score_unresolved:
         raise InputError("--score-unresolved is for ForecastBench's resolution files, and this is not one.")
     table = Table(sheet, reading)
@@ -48,6 +56,6 @@ def read_outcomes(source: Input, reading: Reading) -> Outcomes:
     if due:
         rows.skip_unknown = True
         rows.published = True
-        if not reading.where:  # a part of the file does not speak for the whole round
+        if not table.filtered and not table.invalid.count:  # a part of the file does not speak for the whole round
             rows.edition_of = f"{due}/"
     return rows

@@ -1,11 +1,11 @@
-"""Numeric forecasts that take several rows, with one quantile or one draw in each."""
+"""Forecasts that take several rows, with one option, one quantile or one draw in each."""
 
 from collections import Counter, defaultdict
 from typing import Any
 
+from ledger import cells
 from ledger.cells import Cells, quantity
 from ledger.codes import Code
-from ledger.errors import InputError
 from ledger.files.table import Table
 from ledger.text import count
 
@@ -16,6 +16,35 @@ class Parts:
         self._ids = ids
         self._reader = Cells(percent=table.reading.percent)
         self._has_warned_of_pooling = False
+
+    def by_option(
+        self, rows: list[int], options: tuple[str, ...], names: list[Any], shares: list[Any]
+    ) -> list[dict[str, Any]]:
+        """The cells by option. Of several forecasters' rows, the first of each option go together, and so on."""
+        of_option: dict[str, list[Any]] = {option: [] for option in options}
+        for row in rows:
+            try:
+                option = cells.option(names[row], options)
+                if option is None:
+                    raise ValueError("this cell is empty. Name one of the case's options")
+            except ValueError as error:
+                raise self._table.fail(row, "option", error, Code.INVALID_VALUE) from None
+            of_option[option].append(shares[row])
+        self._require_as_many_of_each(rows[0], "option", of_option)
+        return [dict(zip(options, each, strict=True)) for each in zip(*of_option.values(), strict=False)]
+
+    def _require_as_many_of_each(self, row: int, field: str, parts: dict[Any, list[Any]]) -> None:
+        """Unless the further rows only repeat the first."""
+        most = max(parts, key=lambda name: len(parts[name]))
+        fewest = min(parts, key=lambda name: len(parts[name]))
+        only_repeats = all(given and given.count(given[0]) == len(given) for given in parts.values())
+        if len(parts[most]) > len(parts[fewest]) and not only_repeats:
+            advice = "Keep one forecaster's rows, as with --where" if parts[fewest] else "Give each one a row"
+            problem = (
+                f'"{self._ids[row]}" has {count(len(parts[most]), "row")} for {field} {most}, but '
+                f"{len(parts[fewest])} for {field} {fewest}. {advice}"
+            )
+            raise self._table.fail(row, field, problem, Code.INVALID_VALUE)
 
     def by_level(self, rows: list[int], levels: list[Any], values: list[Any]) -> list[dict[float, float]]:
         """Several forecasters' rows cannot be told apart. The lowest of each level go together, and so on."""
@@ -28,22 +57,11 @@ class Parts:
                 of_level[self._reader.level(levels[row])].append(number)
             except ValueError as error:
                 raise self._table.fail(row, "level", error, Code.INVALID_VALUE) from None
-
-        most = max(of_level, key=lambda level: len(of_level[level]))
-        fewest = min(of_level, key=lambda level: len(of_level[level]))
-        only_repeats = all(len(set(given)) == 1 for given in of_level.values())
-        if len(of_level[most]) > len(of_level[fewest]) and not only_repeats:
-            problem = (
-                f'"{self._ids[rows[0]]}" has {count(len(of_level[most]), "row")} for level {most}, but '
-                f"{len(of_level[fewest])} for level {fewest}. Keep one forecaster's rows, as with --where"
-            )
-            raise self._table.fail(rows[0], "level", problem, Code.INVALID_VALUE)
+        self._require_as_many_of_each(rows[0], "level", of_level)
         ranked = zip(*(sorted(given) for given in of_level.values()), strict=False)
         return [dict(zip(of_level, quantiles, strict=True)) for quantiles in ranked]
 
     def draws(self, rows: list[int], column: list[Any]) -> list[float]:
-        if self._table.reading.aggregate in ("median", "mean"):
-            raise InputError("a case's draws are all one forecast, so there are none to combine. Drop --aggregate.")
         if not self._has_warned_of_pooling:
             self._warn_of_pooling(rows)
         return self._numbers(rows, "draw", column)

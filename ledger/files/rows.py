@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ledger import cells
 from ledger.codes import Code
 from ledger.core import events as ev
+from ledger.core.fields import LeftOut
 from ledger.core.state import Case, State
 from ledger.errors import InputError
 from ledger.files.table import Table
@@ -15,12 +16,11 @@ from ledger.results import Notes
 from ledger.text import count
 from ledger.writer.trajectories import CaseFinder
 
-Place = Callable[[int, str], str]  # from a row's index and a field to: cases.csv, row 3, column "cutoff"
-
 
 class GivenOutcome(NamedTuple):
-    value: Any  # None for an empty cell
+    value: Any  # None for an empty cell, or an annulled question
     resolved_on: str | None
+    is_annulled: bool = False
 
     def agrees_with(self, value: Any, resolved_on: str | None) -> bool:
         """With a recorded outcome. A row with no `resolved_on` does not dispute the recorded one."""
@@ -28,17 +28,18 @@ class GivenOutcome(NamedTuple):
 
 
 def ids_in(table: Table) -> list[str]:
-    return table.filled("id", table.parse("id", table.need("id", ' or --set id="{a}-{b}"'), cells.label))
+    """That of a rejected row is empty."""
+    names = table.filled("id", table.parse("id", table.need("id", ' or --set id="{a}-{b}"'), cells.label))
+    return [name or "" for name in names]
 
 
 @dataclass
 class Rows:
     """Rows that are each about a case, or about a question at all its cutoffs."""
 
+    table: Table
     ids: list[str]
-    place: Place
     skip_unknown: bool
-    notes: Notes
 
     def by_case(self, state: State, splits: Collection[str] = ()) -> tuple[dict[Case, list[int]], list[int]]:
         """Each declared case's rows, and the rows about no such case.
@@ -49,12 +50,13 @@ class Rows:
         rows_of_case = defaultdict(list)
         unknown = []
         doubts = []
-        for row, name in enumerate(self.ids):
+        for row in self.table.invalid.others():
+            name = self.ids[row]
             try:
                 cases = finder.named(name)
             except InputError as error:
                 if not self.skip_unknown:
-                    raise error.at(self.place(row, "id")) from None
+                    raise error.at(self.table.place(row, "id")) from None
                 doubts.append(error.message)
                 cases = []
             if len(cases) > 1:
@@ -64,15 +66,18 @@ class Rows:
             if not cases:
                 if not self.skip_unknown:
                     message = f'case "{name}" is not declared. Declare it, or pass --skip-unknown.'
-                    raise InputError(message, Code.UNKNOWN_CASE).at(self.place(row, "id"))
+                    raise InputError(message, Code.UNKNOWN_CASE).at(self.table.place(row, "id"))
                 unknown.append(row)
         if doubts:
-            self.notes.warn(f"{count(len(doubts), 'row')} could be about several questions. First: {doubts[0]}")
+            self.table.sheet.notes.warn(
+                f"{count(len(doubts), 'row')} could be about several questions. First: {doubts[0]}"
+            )
         return rows_of_case, unknown
 
     def account(self, unknown: int, counts: dict[str, int], notes: Notes) -> None:
-        """Pass on the reader's notes, and say how many rows were about no declared case."""
-        notes += self.notes
+        """Pass on the reader's notes, and say which rows were invalid, and how many were about no declared case."""
+        notes += self.table.sheet.notes
+        self.table.invalid.account(counts, notes)
         counts["unknown"] = unknown
         if unknown:
             notes.info(f"Skipped {count(unknown, 'row')} about cases that are not declared.")
@@ -86,27 +91,37 @@ class Outcomes(Rows):
     edition_of: str | None = None  # the rows speak for every case whose id starts with this
     published: bool = False  # a benchmark's file, which also has outcomes that are new
 
+    def of_rows(self, rows: list[int], spec: ev.Declared) -> GivenOutcome | None:
+        """The one outcome that a case's rows give. None if they are rejected."""
+        place = self.table.place
+        try:
+            outcome = self.read(rows[0], spec)
+            for row in rows[1:]:
+                other = self.read(row, spec)
+                if (other.value, other.resolved_on) != (outcome.value, outcome.resolved_on):
+                    raise twice(spec.case, place(rows[0], "outcome"), Code.OUTCOME_REPLACED).at(place(row, "outcome"))
+        except InputError as error:
+            self.table.invalid.reject(rows, error)
+            return None
+        return outcome
+
     def of_known_cases(
         self, state: State, counts: dict[str, int], notes: Notes
     ) -> Iterator[tuple[int, Case, GivenOutcome]]:
         """Each declared case once, between its row and its outcome. At the end, `counts` and `notes` are told."""
         rows_of_case, unknown = self.by_case(state)
-        for case, (first, *others) in rows_of_case.items():
-            outcome = self.read(first, case.spec)
-            for row in others:
-                if self.read(row, case.spec) != outcome:
-                    error = twice(case.id, self.place(first, "outcome"), Code.OUTCOME_REPLACED)
-                    raise error.at(self.place(row, "outcome"))
-            yield first, case, outcome
+        for case, rows in rows_of_case.items():
+            if outcome := self.of_rows(rows, case.spec):
+                yield rows[0], case, outcome
         self.account(len(unknown), counts, notes)
 
 
 @dataclass(kw_only=True)
 class Cases:
-    specs: list[ev.Declared]
-    place: Place
+    table: Table
+    specs: dict[int, ev.Declared]  # by row
     outcomes: Outcomes | None
-    notes: Notes
+    left_out: list[LeftOut]
     dropped: list[str]  # the file's columns that are not kept
     # A cutoff that depends on the day of reading. A case already declared with this one keeps it.
     earlier_cutoff: str | None

@@ -3,26 +3,48 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
-from ledger.errors import InputError
+from ledger.errors import InputError, LedgerError
+from ledger.files import limits
 from ledger.results import Notes
 from ledger.text import count
 
 HEADER_WITHIN = 30  # rows
-Grid = list[list[Any]]
+NumberedRow = tuple[int, list[Any]]
+RowNumber = int | str  # as an editor or a spreadsheet shows it. With --rows, "3.2" is the second inside the third
+
+
+class Fault(NamedTuple):
+    """A row that cannot be used."""
+
+    number: RowNumber
+    error: LedgerError
 
 
 @dataclass
 class Sheet:
     name: str
     columns: dict[str, list[Any]]
-    numbers: Sequence[int]  # each row's number as an editor or a spreadsheet shows it
+    numbers: Sequence[RowNumber]
     notes: Notes = field(default_factory=Notes)
+    faults: list[Fault] = field(default_factory=list)  # the rows that could not be parted into cells
     envelope: dict[str, Any] = field(default_factory=dict)  # the JSON object around the rows
     repeated: set[str] = field(default_factory=set)  # names that head more than one column
     separator: str | None = None  # of a CSV file
     sha256: str | None = None  # of the file, once any gzip is undone
+    rows_path: str | None = None  # that --rows gave
+    aliases: dict[str, str] = field(default_factory=dict)  # the dotted names that columns have besides, with --rows
+
+    def add_column(self, title: str, cells: list[Any]) -> None:
+        if title in self.columns:
+            self.repeated.add(title)
+        else:
+            self.columns[title] = cells
+
+    def titles_like(self, name: str) -> list[str]:
+        return [title for title in self.columns if plain_name(title) == plain_name(name)]
 
 
 def plain_name(name: str) -> str:
@@ -39,14 +61,22 @@ def empty_file(name: str) -> InputError:
     return InputError(f"{name} is empty. Check the step that made it.")
 
 
-def from_objects(name: str, objects: Sequence[Any], numbers: Sequence[int] | None = None) -> Sheet:
-    numbers = numbers or range(1, len(objects) + 1)
+def from_objects(name: str, items: Sequence[Any], numbers: Sequence[RowNumber] | None = None) -> Sheet:
+    objects = []
+    their_numbers = []
+    faults = []
     keys: dict[Any, Any] = {}  # of all the rows, in the order first met
-    for number, item in zip(numbers, objects, strict=True):
-        if not isinstance(item, Mapping):
-            raise InputError(f"{name}, row {number}: a row must be an object with named fields.")
-        keys.update(item)
-    return Sheet(name, {str(key): [item.get(key) for item in objects] for key in keys}, numbers)
+    for number, item in zip(numbers or range(1, len(items) + 1), items, strict=True):
+        if isinstance(item, dict | Mapping):  # the first is far quicker to ask about
+            keys.update(item)
+            objects.append(item)
+            their_numbers.append(number)
+        else:
+            faults.append(
+                Fault(number, InputError(f"{name}, row {number}: a row must be an object with named fields."))
+            )
+    limits.require_few_gaps(name, rows=len(objects), columns=len(keys), values=sum(map(len, objects)))
+    return Sheet(name, {str(key): [item.get(key) for item in objects] for key in keys}, their_numbers, faults=faults)
 
 
 def has_content(row: Iterable[Any]) -> bool:
@@ -57,41 +87,44 @@ def has_content(row: Iterable[Any]) -> bool:
     return False
 
 
-def from_grid(name: str, grid: Grid, expected: set[str], *, rows_may_be_short: bool) -> Sheet:
+def from_grid(name: str, grid: Iterable[NumberedRow], expected: set[str], *, rows_may_be_short: bool) -> Sheet:
     """The header is the row near the top with the most expected names. A title may stand above it."""
-    candidates = [at for at, row in enumerate(grid[:HEADER_WITHIN]) if has_content(row)]
+    filled = ((number, row) for number, row in grid if has_content(row))
+    top = dict(islice(filled, HEADER_WITHIN))
+    candidates = [number for number in top if number <= HEADER_WITHIN]
     if not candidates:
         raise empty_file(name)
-    header_at = max(candidates, key=lambda at: header_fit(grid[at], expected))
-    header = ["" if cell is None else str(cell).strip() for cell in grid[header_at]]
+    header_number = max(candidates, key=lambda number: header_fit(top[number], expected))
+    header = ["" if cell is None else str(cell).strip() for cell in top[header_number]]
     while not header[-1]:
         header.pop()
+    width = len(header)
 
     rows = []
     numbers = []
-    for number, row in enumerate(grid[header_at + 1 :], start=header_at + 2):
-        if not has_content(row) or row == grid[header_at]:  # files that were joined repeat their header
+    faults = []
+    for number, row in chain(top.items(), filled):
+        if number < header_number or row == top[header_number]:  # files that were joined repeat their header
             continue
-        if len(row) != len(header):
-            row = _fitted(f"{name}, row {number}", row, len(header), may_be_short=rows_may_be_short)
+        if len(row) != width:
+            # In a text file, such a row has had its values shifted, or was cut short.
+            if has_content(row[width:]) or (len(row) < width and not rows_may_be_short):
+                faults.append(Fault(number, _misfit(len(row), width).at(f"{name}, row {number}")))
+                continue
+            row = row[:width] + [None] * (width - len(row))
         rows.append(row)
         numbers.append(number)
 
-    sheet = Sheet(name, {}, numbers)
+    sheet = Sheet(name, {}, numbers, faults=faults)
     for position, title in enumerate(header):
         cells = [row[position] for row in rows]
-        if title in sheet.columns:
-            sheet.repeated.add(title)
-        elif title or has_content(cells):
-            sheet.columns[title or f"column {position + 1}"] = cells
-    if header_at != candidates[0]:
-        sheet.notes.info(f"Took row {header_at + 1} of {name} as the header, and ignored what is above it.")
+        if title or has_content(cells):
+            sheet.add_column(title or f"column {position + 1}", cells)
+    if header_number != candidates[0]:
+        sheet.notes.info(f"Took row {header_number} of {name} as the header, and ignored what is above it.")
     return sheet
 
 
-def _fitted(place: str, row: list[Any], width: int, *, may_be_short: bool) -> list[Any]:
-    """In a text file, a row with too few or too many cells has had its values shifted, or was cut short."""
-    if has_content(row[width:]) or (len(row) < width and not may_be_short):
-        advice = "Give every column a name and every row each cell, and quote a value that holds the separator."
-        raise InputError(f"{place}: {count(len(row), 'cell')} under {width} column names. {advice}")
-    return row[:width] + [None] * (width - len(row))
+def _misfit(cells: int, width: int) -> InputError:
+    advice = "Give every column a name and every row each cell, and quote a value that holds the separator."
+    return InputError(f"{count(cells, 'cell')} under {width} column names. {advice}")

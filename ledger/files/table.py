@@ -1,53 +1,42 @@
-"""A file's columns as fields, after --map, --set and --where."""
+"""A file's columns as fields, after --map, --set, --where and --where-not."""
 
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ledger import cells
 from ledger.codes import Code
 from ledger.errors import InputError
-from ledger.files import decimals, formats, nested
+from ledger.files import decimals, formats, nested, unnesting
+from ledger.files.filters import Filter, filters_of
+from ledger.files.invalid import InvalidRows, Unsettled
+from ledger.files.mending import mended_column
 from ledger.files.options import Reading
 from ledger.files.sheet import Sheet, plain_name
-from ledger.text import some
+from ledger.files.templates import Template
+from ledger.text import count, some
 
 T = TypeVar("T")
-_PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]+)\}")
 _NUMERIC_FIELDS = ("low", "high", "outcome", "quantiles", "level", "value", "draw")
+_OF_ODDS = ("probability", "probabilities")
+_OF_SEVERAL_NUMBERS = ("probabilities", "quantiles", "draws", "cdf", "levels")
 _ALIASES = {"id": ("case_id",), "query": ("queries",)}
 
 
-def _names_in(template: str) -> list[str]:
-    return [name for name in _PLACEHOLDER.findall(template) if name]
+class Location(NamedTuple):
+    """Where a name leads: to a column, and perhaps on into its cells."""
+
+    title: str
+    path: list[str]
+
+    def overlaps(self, other: "Location") -> bool:
+        """Whether the two reach the same value, or one holds the other."""
+        return self.title == other.title and all(a == b for a, b in zip(self.path, other.path, strict=False))
 
 
-def _filled_in(template: str, texts: Mapping[str, str | None]) -> str:
-    def replacement(match: re.Match[str]) -> str:
-        name = match[1]
-        if name is None:
-            return match[0][0]  # a doubled brace stands for one
-        return texts[name] or ""
-
-    return _PLACEHOLDER.sub(replacement, template)
-
-
-def _conditions(reading: Reading) -> list[tuple[str, str]]:
-    return list(reading.where.items() if isinstance(reading.where, Mapping) else reading.where)
-
-
-def _equals(cell: Any, wanted: object) -> bool:
-    """For --where. The words for yes are all alike, and so are those for no."""
-    try:
-        found = cells.label(cell) or ""
-        goal = cells.label(wanted) or ""
-    except ValueError:
-        return False
-    if found == goal:
-        return True
-    words = {found.casefold(), goal.casefold()}
-    return words <= set(cells.YES) or words <= set(cells.NO) or words in ({"1", "true"}, {"0", "false"})
+class Filtered(NamedTuple):
+    filter: Filter
+    left_out: int  # rows
 
 
 def load(source: formats.Input, reading: Reading, fields: Sequence[str], more: Iterable[str] = ()) -> Sheet:
@@ -55,27 +44,47 @@ def load(source: formats.Input, reading: Reading, fields: Sequence[str], more: I
         raise InputError(f"this kind of file has no field {some(unknown)}. Its fields are {', '.join(fields)}.")
     if both := reading.map.keys() & reading.set.keys():
         raise InputError(f"{some(both)} is given by both --map and --set. Use one.")
-    used = [name for template in reading.set.values() for name in _names_in(template)]
-    names = [*fields, *more, *reading.map.values(), *used, *(name for name, _ in _conditions(reading))]
+    used = [name for text in reading.set.values() for name in Template(text).columns]
+    names = [*fields, *more, *reading.map.values(), *used, *(each.column for each in filters_of(reading))]
     return formats.load(source, reading, {plain_name(name) for name in names if name} | {"case_id"})
 
 
 class Table:
+    """A row that `invalid` has rejected keeps its place, but from then on its cells are read as None."""
+
     def __init__(self, sheet: Sheet, reading: Reading) -> None:
         self.sheet = sheet
         self.reading = reading
         self._unfiltered = sheet.columns
+        self._templates = {
+            field: Template(text, holds_numbers=field in _OF_SEVERAL_NUMBERS) for field, text in reading.set.items()
+        }
         self.used: set[str] = set()  # the columns that some field was taken from
+        self.rows_read = len(sheet.numbers) + len(sheet.faults)
+        self.invalid = InvalidRows(sheet, are_skipped=reading.skip_invalid)
+        self.invalid.require_others()
         if not sheet.numbers:
             raise InputError(f"{sheet.name} has no rows. Check the step that made it.")
-        for name, wanted in _conditions(reading):
-            column = self.column(name)
-            keep = [at for at, cell in enumerate(column) if _equals(cell, wanted)]
-            if not keep:
-                found = some(dict.fromkeys(cells.text(cell) or "" for cell in column))
-                raise InputError(f'no row of {sheet.name} has {name} = "{wanted}". It has {found}. Check --where.')
-            self.take(keep)
+        self.filtered = [self._apply(each) for each in filters_of(reading)]
         self.used.clear()  # a column that only filters is not kept
+
+    def _apply(self, filter: Filter) -> Filtered:
+        name = self.sheet.name
+        if filter.column.endswith("!") and self.locate(filter.column) is None:
+            raise InputError(f"to leave rows out, pass --where-not {filter.column[:-1].strip()}={filter.value}")
+        column = self.column(filter.column)
+        keep = [at for at, cell in enumerate(column) if filter.keeps(cell)]
+        left_out = len(column) - len(keep)
+        if not keep and filter.option == "where":
+            problem = f'no row of {name} has {filter.column} = "{filter.value}"'
+            raise InputError(f"{problem}. It has {_values_in(column)}. Check --where.")
+        if not keep:
+            raise InputError(f"{filter} leaves no row of {name}. Check --where-not.")
+        if filter.option == "where-not":
+            found = "" if left_out else f" The column has {_values_in(column)}."
+            self.sheet.notes.info(f"{filter} left out {count(left_out, 'row')}.{found}")
+        self._take(keep)
+        return Filtered(filter, left_out)
 
     @property
     def size(self) -> int:
@@ -83,8 +92,9 @@ class Table:
 
     @cached_property
     def lone_signs(self) -> cells.LoneSigns:
-        """Worked out only for a file that has numeric cases, and from its rows before --where."""
-        titles = {self.title(name) for field in _NUMERIC_FIELDS if self.has(field) for name in self.sources(field)}
+        """Worked out only for a file that has numeric cases or odds, and from its rows before --where."""
+        fields = (*_NUMERIC_FIELDS, *_OF_ODDS) if self.reading.odds else _NUMERIC_FIELDS
+        titles = {self.title(name) for field in fields if self.has(field) for name in self.sources(field)}
         numbers = [cell for title, column in self._unfiltered.items() if title in titles for cell in column]
         return decimals.lone_signs(self.sheet, numbers, self.reading.decimal_mark)
 
@@ -93,44 +103,67 @@ class Table:
         is_constant = field in self.reading.set and not self.sources(field)
         return cells.PLAINLY if is_constant else self.lone_signs
 
-    def take(self, rows: Sequence[int]) -> None:
+    def drop(self, rows: Iterable[int]) -> None:
+        """Rows that are of no use, but not at fault. The others get new indexes."""
+        dropped = set(rows)
+        kept = [row for row in range(self.size) if row not in dropped]
+        errors = self.invalid.errors
+        self.invalid.errors = {new: errors[old] for new, old in enumerate(kept) if old in errors}
+        self._take(kept)
+
+    def repeat(self, times: int) -> None:
+        """Have each row so many times in a row."""
+        self._take([row for row in range(self.size) for _ in range(times)])
+        self.invalid.copies = times
+
+    def _take(self, rows: Sequence[int]) -> None:
         """Keep these rows, each as often as it is listed."""
         sheet = self.sheet
         sheet.columns = {title: [values[at] for at in rows] for title, values in sheet.columns.items()}
         sheet.numbers = [sheet.numbers[at] for at in rows]
 
-    def title(self, name: str) -> str | None:
-        """The column that a name means. A dotted path leads into its first part's column."""
-        columns = self.sheet.columns
-        found = [name] if name in columns else [t for t in columns if plain_name(t) == plain_name(name)]
-        if len(found) > 1 or self.sheet.repeated & set(found):
-            raise InputError(f'{self.sheet.name} has more than one column "{name}". Rename or remove the others.')
-        if found:
-            return found[0]
-        if "." in name:
-            return self.title(name.rpartition(".")[0])
+    def locate(self, name: str) -> Location | None:
+        """The longest start of a dotted path that names a column is that column."""
+        sheet = self.sheet
+        steps = name.split(".")
+        for end in range(len(steps), 0, -1):
+            start = ".".join(steps[:end])
+            found = [start] if start in sheet.columns else sheet.titles_like(sheet.aliases.get(start, start))
+            if len(found) > 1 or sheet.repeated & set(found):
+                raise InputError(f'{sheet.name} has more than one column "{start}". Rename or remove the others.')
+            if found:
+                return Location(found[0], steps[end:])
         return None
 
+    def title(self, name: str) -> str | None:
+        """The column that a name means."""
+        location = self.locate(name)
+        return None if location is None else location.title
+
     def column(self, name: str) -> list[Any]:
-        title = self.title(name)
-        if title is not None:
-            self.used.add(title)
-            path = name.split(".")[title.count(".") + 1 :]
-            if not path:
-                return self.sheet.columns[title]
-            values = [nested.follow(cell, path) for cell in self.sheet.columns[title]]
+        if location := self.locate(name):
+            self.used.add(location.title)
+            values = self.sheet.columns[location.title]
+            if not location.path:
+                return mended_column(values)
+            values = [nested.follow(cell, location.path) for cell in values]
             if any(value is not None for value in values):
-                return values
-        raise InputError(f'{self.sheet.name} has no column "{name}". It has {some(self.sheet.columns, 30)}.')
+                return mended_column(values)
+        raise self._no_column(name)
+
+    def _no_column(self, name: str, advice: str = "") -> InputError:
+        sentences = [f'{self.sheet.name} has no column "{name}". It has {some(self.sheet.columns, 30)}.']
+        sentences += [each for each in (unnesting.advice(self.sheet), advice) if each]
+        return InputError(" ".join(sentences))
 
     def sources(self, field: str) -> list[str]:
         """The names of the columns that a field is made from."""
-        if field in self.reading.set:
-            return _names_in(self.reading.set[field])
+        if field in self._templates:
+            return self._templates[field].columns
         if field in self.reading.map:
             name = self.reading.map[field]
             return [name] if name else []
-        alike = [title for title in self.sheet.columns if plain_name(title) == field]
+        alike = self.sheet.titles_like(field)
         if len(alike) > 1:
             raise InputError(f"{self.sheet.name} has the columns {some(alike)}. Choose one with --map {field}=COLUMN.")
         present = [name for name in (field, *_ALIASES.get(field, ())) if self.title(name)]
@@ -140,38 +173,33 @@ class Table:
         """Unlike `sources`, it does not mind if several columns have the name."""
         if field in self.reading.map:
             return self.reading.map[field] != ""
-        return field in self.reading.set or any(plain_name(title) == field for title in self.sheet.columns)
+        return field in self.reading.set or len(self.sheet.titles_like(field)) > 0
 
     def is_asked_for(self, field: str) -> bool:
         """By --map or --set, and not only by a column's name."""
         return field in self.reading.set or bool(self.reading.map.get(field))
 
-    def is_filtered_on(self, field: str) -> bool:
-        filtering = {self.title(name) for name, _ in _conditions(self.reading)}
-        return any(self.title(name) in filtering for name in self.sources(field))
+    def belongs_to(self, name: str, sources: Iterable[str]) -> bool:
+        """Whether a name reaches any value that one of these does."""
+        location = self.locate(name)
+        others = [self.locate(source) for source in sources]
+        return location is not None and any(other is not None and location.overlaps(other) for other in others)
 
     def raw(self, field: str) -> list[Any] | None:
         """A field's cells, or None if the file does not have it."""
         names = self.sources(field)
-        if field not in self.reading.set:
+        if field not in self._templates:
             return self.column(names[0]) if names else None
-        template = self.reading.set[field]
+        template = self._templates[field]
         if not names:
-            return [_filled_in(template, {})] * self.size
-        columns = {name: self.column(name) for name in names}
-        values = []
-        for row in range(self.size):
-            texts = {name: cells.text(column[row]) for name, column in columns.items()}
-            values.append(_filled_in(template, texts) if any(texts.values()) else None)
-        return values
+            return [template.filled({})] * self.size
+        rows = [dict(zip(names, row, strict=True)) for row in zip(*map(self.column, names), strict=True)]
+        return self.parse(field, rows, template.filled)
 
     def need(self, field: str, hint: str = "") -> list[Any]:
         values = self.raw(field)
         if values is None:
-            raise InputError(
-                f'{self.sheet.name} has no column "{field}". It has {some(self.sheet.columns, 30)}. '
-                f"Pass --map {field}=COLUMN{hint}."
-            )
+            raise self._no_column(field, f"Pass --map {field}=COLUMN{hint}.")
         return values
 
     def place(self, row: int, field: str) -> str:
@@ -183,17 +211,25 @@ class Table:
         return f"{self.sheet.name}, row {self.sheet.numbers[row]}, {column}"
 
     def fail(self, row: int, field: str, problem: object, code: Code = Code.BAD_INPUT) -> InputError:
-        return InputError(f"{str(problem).rstrip('.')}.", code).at(self.place(row, field))
+        kind = Unsettled if isinstance(problem, cells.Ambiguous) else InputError
+        return kind(f"{str(problem).rstrip('.')}.", code).at(self.place(row, field))
+
+    def reject(self, row: int, field: str, problem: object, code: Code = Code.BAD_INPUT) -> None:
+        """For a fault of this row alone."""
+        self.invalid.reject([row], self.fail(row, field, problem, code))
 
     def empty_cell(self, row: int, field: str) -> InputError:
         return self.fail(row, field, "this cell is empty. Fill it in, or remove the row")
 
     def parse(self, field: str, values: list[Any], parser: Callable[[Any], T], code: Code = Code.BAD_INPUT) -> list[T]:
-        found: list[T] = []
-        try:
-            found.extend(map(parser, values))  # after an error, its length is the row at fault
-        except ValueError as error:
-            raise self.fail(len(found), field, error, code) from None
+        rejected = self.invalid.errors
+        found: list[Any] = []
+        for row, cell in enumerate(values):
+            try:
+                found.append(None if row in rejected else parser(cell))
+            except ValueError as error:
+                self.reject(row, field, error, code)
+                found.append(None)
         return found
 
     def optional(self, field: str, parser: Callable[[Any], T | None], code: Code = Code.BAD_INPUT) -> list[T | None]:
@@ -201,7 +237,13 @@ class Table:
         return [None] * self.size if values is None else self.parse(field, values, parser, code)
 
     def filled(self, field: str, values: list[T | None]) -> list[T]:
-        """The same values, if none is empty."""
+        """The same values. A row in which this one is empty is rejected."""
         if None in values:
-            raise self.empty_cell(values.index(None), field)
+            for row, value in enumerate(values):
+                if value is None and row not in self.invalid.errors:
+                    self.invalid.reject([row], self.empty_cell(row, field))
         return values  # type: ignore[return-value]
+
+
+def _values_in(column: list[Any]) -> str:
+    return some(dict.fromkeys("" if cell is None else f"{cell!s:.60}".strip() for cell in column))

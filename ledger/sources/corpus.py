@@ -8,6 +8,7 @@ import json
 import re
 import sqlite3
 import threading
+import unicodedata
 from bisect import bisect_left
 from datetime import datetime, timedelta
 
@@ -21,6 +22,33 @@ _COMMON = frozenset(
     "a about an and any are as at be been before by did do does for from had has have how if in into is it its "
     "of on or s than that the their there this to was were what when which who will with would".split()
 )
+# Chinese and Japanese have no spaces between words: Han characters, and kana.
+_UNSPACED = re.compile(
+    "[\u3005-\u3007\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af]+"
+)
+_OF_OTHER_WIDTHS = re.compile("[\uff01-\uff9f]+")  # wide Latin letters and digits, and narrow kana
+
+
+def _in_words(text: str, *, is_query: bool = False) -> str:
+    """Each character of unspaced text becomes a word, together with the next. A query needs no lone last one."""
+
+    def pairs(match: re.Match[str]) -> str:
+        run = match[0]
+        starts = range(len(run) - 1 if is_query and len(run) > 1 else len(run))
+        return f" {' '.join(run[at : at + 2] for at in starts)} "
+
+    if text.isascii():
+        return text
+    text = _OF_OTHER_WIDTHS.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text)
+    return _UNSPACED.sub(pairs, text)
+
+
+def _query(text: str) -> str:
+    """For FTS5. A lone character also finds the pairs that it begins."""
+    words = list(dict.fromkeys(re.findall(r"[^\W_]+", _in_words(text, is_query=True).lower())))
+    telling = [word for word in words if word not in _COMMON] or words
+    terms = [f'"{word}"*' if len(word) == 1 and _UNSPACED.match(word) else f'"{word}"' for word in telling]
+    return " OR ".join(terms[:_MOST_WORDS])
 
 
 class Corpus(Source):
@@ -63,7 +91,7 @@ class Corpus(Source):
                 gone.append((row,))
             elif is_visible and not was_visible:
                 hit = self._versions[row].hit
-                added.append((row, f"{hit.title or ''}\n{hit.text}"))
+                added.append((row, _in_words(f"{hit.title or ''}\n{hit.text}")))
         with self._db:
             self._db.executemany("DELETE FROM docs WHERE rowid = ?", gone)
             self._db.executemany("INSERT INTO docs (rowid, body) VALUES (?, ?)", added)
@@ -80,11 +108,9 @@ class Corpus(Source):
         return bisect_left(self._starts, since.isoformat())
 
     def search(self, request: Request) -> Reply:
-        words = list(dict.fromkeys(re.findall(r"[^\W_]+", request.query.lower())))
-        if not words:
+        query = _query(request.query)
+        if not query:
             return Reply()
-        telling = [word for word in words if word not in _COMMON] or words
-        query = " OR ".join(f'"{word}"' for word in telling[:_MOST_WORDS])
         with self._lock:
             self._move(f"{request.as_of}T24")  # as text, after every time of that day
             rows = self._db.execute(

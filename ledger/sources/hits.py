@@ -6,6 +6,7 @@ from typing import Any
 from ledger.errors import InputError
 from ledger.files import nested
 from ledger.files.dates import Dates
+from ledger.files.mending import mended
 from ledger.files.options import Reading
 from ledger.running.redact import Redactor
 from ledger.running.sources import Hit, Reply, content_id
@@ -20,12 +21,13 @@ USUAL = {
     "indexed_at": ("indexed_at",),
     "hits": ("data", "data.results", "data.sources", "data.hits", "data.documents", "data.items"),
 }
+_FOR_FILES_ALONE = ("set", "where", "where_not", "rows", "skip_invalid", "encoding", "sheet", "date_order")
 
 
 class Parser:
     def __init__(self, reading: Reading) -> None:
         fields = reading.map
-        if reading.set or reading.where or reading.encoding or reading.sheet or reading.date_order:
+        if any(getattr(reading, name) for name in _FOR_FILES_ALONE):
             raise InputError("of the options for files, only --map and --timezone apply to this source.")
         if unknown := fields.keys() - USUAL.keys():
             raise InputError(f"a hit has no field {some(unknown)}. Its fields are {', '.join(USUAL)}.")
@@ -45,7 +47,7 @@ class Parser:
 
     def _text(self, item: Any, field: str) -> str | None:
         value = self._get(item, field, str | int if field == "id" else str)
-        return None if value is None else self._redact.text(str(value).strip())
+        return None if value is None else self._redact.text(mended(str(value)).strip())
 
     def parse(self, raw: bytes) -> Reply:
         response = json.loads(raw).get("response")

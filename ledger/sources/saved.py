@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ledger.codes import Code
 from ledger.errors import InputError
-from ledger.files.decode import read_bytes, text_of
+from ledger.files.decode import decoded, read_bytes
 from ledger.files.options import Reading
 from ledger.results import Notes
 from ledger.running.redact import Redactor
@@ -52,7 +52,7 @@ class Saved(Source):
         self.corpus = digest.hexdigest()
 
     def _text(self, path: Path, raw: bytes) -> str:
-        return self._redact.body(text_of(raw, str(path), None, Notes()))
+        return self._redact.body(decoded(raw, str(path), None, Notes()).text)
 
     def _json(self, path: Path, raw: bytes) -> Any:
         try:

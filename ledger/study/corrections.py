@@ -16,7 +16,7 @@ from ledger.writer.workspace import Workspace
 
 
 def correct(workspace: Workspace, source: Input, reading: Reading, *, reason: str) -> Result:
-    rows = read_outcomes(source, reading)
+    rows = read_outcomes(source, reading, workspace)
     if not reason.strip():
         raise InputError("a correction needs a reason. Pass --reason TEXT.")
     counts = zero_counts("corrected", "withdrawn", "skipped", "unrevealed")
@@ -41,7 +41,7 @@ def correct(workspace: Workspace, source: Input, reading: Reading, *, reason: st
             try:
                 tx.add(ev.Corrected(case=case.id, reason=reason, outcome=given.value, resolved_on=_day(case, given)))
             except LedgerError as error:
-                raise error.at(rows.place(row, "id")) from None
+                raise error.at(rows.table.place(row, "id")) from None
             if given.value is None:
                 withdrawn.append(case.id)
             else:

@@ -8,6 +8,7 @@ from typing import Any, TextIO
 
 from ledger.analysis import export as exporting
 from ledger.errors import InputError
+from ledger.results import announce
 from ledger.running.code import Spec
 from ledger.study.checking import notes_on_the_file, sound_replay
 from ledger.verify.replay import Replay
@@ -67,6 +68,8 @@ def export(
         if isinstance(output, str | os.PathLike):
             with output_file(Path(output)) as draft, draft.open("w", encoding="utf-8", newline="") as file:
                 exporting.write(file, form, exported)
+            if Path(output).suffix.lower() == ".json" and form == "jsonl":
+                announce(f"{output} is JSON Lines, with one object on each line. It is not one JSON array.")
         else:
             exporting.write(output, form, exported)
 

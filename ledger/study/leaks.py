@@ -1,7 +1,7 @@
 """Telling whoever declares a file of cases that it gives its own outcomes away, while they can still start anew."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 
 from ledger.core import events as ev
 from ledger.core.kinds import KINDS
@@ -12,13 +12,13 @@ from ledger.verify import leaks, numeric_leaks
 from ledger.verify.leaks import ShownCell
 
 
-def warn_of_leaks(notes: Notes, specs: Sequence[ev.Declared], outcomes: Outcomes, *, with_tags: bool) -> None:
+def warn_of_leaks(notes: Notes, specs: Mapping[int, ev.Declared], outcomes: Outcomes, *, with_tags: bool) -> None:
     """Tags matter where the outcomes are kept from the operator, who can read them in the ledger."""
     columns: dict[str, list[ShownCell]] = defaultdict(list)
     tags: dict[str, list[ShownCell]] = defaultdict(list)
     held_out = []
     with_a_range = []
-    for row, spec in enumerate(specs):
+    for row, spec in specs.items():
         outcome = outcomes.read(row, spec).value
         if outcome is None:
             continue

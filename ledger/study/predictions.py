@@ -20,6 +20,7 @@ from ledger.study.run_options import RunOptions
 from ledger.text import count, some
 from ledger.verify.names import is_pattern, split_named, splits_matching
 from ledger.writer import lookup
+from ledger.writer.append import Unrecordable
 from ledger.writer.lookup import Scope
 from ledger.writer.session import Session
 from ledger.writer.trajectories import focus_on_questions
@@ -32,6 +33,8 @@ _WHY_SKIPPED = {
     "empty": "with no prediction",
     "elsewhere": "about other splits",
 }
+# The column from which each field of an event comes.
+_BESIDE_THE_PREDICTION: dict[tuple[str, ...], str] = {("rationale",): "rationale", ("cites",): "cites"}
 
 
 class _ToCommit(NamedTuple):
@@ -43,7 +46,7 @@ def predict(workspace: Workspace, options: RunOptions, source: Input, reading: R
     request = options.request(
         AgentPins(kind="imported", name="imported", config=recording.pinned_config(options.config))
     )
-    file = read_predictions(source, reading)
+    file = read_predictions(source, reading, workspace)
     with Session(workspace) as session, session.locked():
         importing = _Importing(session, request, file, reading.aggregate)
         if options.split is not None and is_pattern(session.state, options.split):
@@ -61,6 +64,7 @@ class _Importing:
         self.is_aggregated = bool(aggregate)
         self.aggregator = Aggregator(file, aggregate)
         self.counts = zero_counts("committed", *_WHY_SKIPPED, "late")
+        self.unknown_count = 0
         self.made_late: list[str] = []  # the cases that are committed with such a forecast
 
     def into_split(self, name: str) -> Result:
@@ -132,12 +136,13 @@ class _Importing:
             if split not in to_read:
                 if not rows.skip_unknown and split not in found.passed_over:
                     message = f'"{case.id}" is in split "{split}". Pass that --split, or --skip-unknown.'
-                    raise InputError(message, Code.UNKNOWN_CASE).at(rows.place(its_rows[0], "id"))
+                    raise InputError(message, Code.UNKNOWN_CASE).at(rows.table.place(its_rows[0], "id"))
                 self.counts["elsewhere"] += 1
                 continue
             given = self.aggregator.of_case(its_rows, case.spec)
             if given is None:
-                self.counts["empty"] += 1
+                if any(row not in rows.table.invalid.errors for row in its_rows):
+                    self.counts["empty"] += 1
                 continue
             if (
                 split in to_do
@@ -147,8 +152,8 @@ class _Importing:
             ):
                 self._require_one_cutoff(given.row, first_case_of_row.setdefault(given.row, case), case)
             by_split[split].append(_ToCommit(case, given))
-        unknown_count = len({rows.ids[row] for row in unknown}) if self.is_aggregated else len(unknown)
-        rows.account(unknown_count, self.counts, self.session.notes)
+        self.unknown_count = len({rows.ids[row] for row in unknown}) if self.is_aggregated else len(unknown)
+        rows.table.invalid.require_others()
         self.counts["late"] = self.aggregator.late_count
         self.counts["empty"] -= len(self.aggregator.with_only_late_forecasts)
         return by_split
@@ -161,26 +166,32 @@ class _Importing:
                 f'"{rows.ids[row]}" has several cutoffs, as in "{first.id}" and "{case.id}", and this row has no '
                 "made_at. Give that and pass --aggregate last, or name one case, or one --split."
             )
-            raise InputError(message).at(rows.place(row, "id"))
+            raise InputError(message).at(rows.table.place(row, "id"))
 
     def _commit(self, tx: Transaction, run: RunOnSplit, to_commit: list[_ToCommit]) -> None:
+        table = self.file.table
         late_before = len(run.made_late)
-        for case, (row, prediction) in self.session.workspace.tracked("Committing", to_commit, len(to_commit)):
-            if why := _why_skipped(run, case, prediction.value):
+        for case, given in self.session.workspace.tracked("Committing", to_commit, len(to_commit)):
+            if why := _why_skipped(run, case, given.prediction.value):
                 self.counts[why] += 1
+                continue
+            try:
+                recording.commit(tx, run, case, given.prediction)
+            except Unrecordable as error:
+                field = _BESIDE_THE_PREDICTION.get(error.field[:1]) or self.file.field_of(case.spec, given.row)
+                table.invalid.reject(given.rows, error.at(table.place(given.row, field)))
+            except LedgerError as error:
+                raise error.at(table.place(given.row, "id")) from None
             else:
-                try:
-                    recording.commit(tx, run, case, prediction)
-                except LedgerError as error:
-                    raise error.at(self.file.rows.place(row, "id")) from None
                 self.counts["committed"] += 1
+        table.invalid.require_others()
         self.made_late += run.made_late[late_before:]
 
-    def _compare_with_closed(self, given: list[_ToCommit]) -> None:
+    def _compare_with_closed(self, to_commit: list[_ToCommit]) -> None:
         """What has changed about an earlier round must not keep this one's predictions out."""
         differing = []
-        for case, (_, prediction) in given:
-            if why := _why_skipped(case.split.runs[self.request.name], case, prediction.value):
+        for case, given in to_commit:
+            if why := _why_skipped(case.split.runs[self.request.name], case, given.prediction.value):
                 self.counts[why] += 1
             else:
                 differing.append(case.id)
@@ -197,6 +208,8 @@ class _Importing:
 
     def _result(self, split: str, runs: list[RunOnSplit], passed_over: list[str]) -> Result:
         notes = self.session.notes
+        self.file.rows.account(self.unknown_count, self.counts, notes)
+        self.file.rescalings.explain(notes)
         for key, why in _WHY_SKIPPED.items():
             if self.counts[key]:
                 notes.info(f"Skipped {count(self.counts[key], 'row')} {why}.")

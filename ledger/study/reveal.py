@@ -17,6 +17,7 @@ from ledger.log.notes import Checkpoint
 from ledger.results import Result, zero_counts
 from ledger.running import recording, rounds
 from ledger.study.seals import SealOpener
+from ledger.study.unresolved import Unresolved
 from ledger.text import count, some
 from ledger.verify.names import is_pattern, splits_matching
 from ledger.verify.replay import Replay
@@ -33,10 +34,11 @@ class _ToReveal(NamedTuple):
 
 
 class _Left(NamedTuple):
-    """The cases for which a file has an outcome that is not taken."""
+    """The cases for which a file has a row, but no outcome that is taken."""
 
     differing: list[str]  # from the record
     elsewhere: list[Case]  # in other splits
+    unresolved: Unresolved
 
 
 def reveal(
@@ -49,7 +51,7 @@ def reveal(
     force: bool,
     restored: str | None,
 ) -> Result:
-    rows = None if source is None else read_outcomes(source, reading)
+    rows = None if source is None else read_outcomes(source, reading, workspace)
     counts = zero_counts("revealed", "skipped", "differing", "unresolved", "closed_runs")
     with Session(workspace) as session, session.verified_transaction(session.verified()) as (tx, replay):
         tx.require(ev.Revealed)
@@ -65,7 +67,7 @@ def reveal(
             unrun = [split for split in splits if _lacks_a_run(split)] if are_rounds and not force else []
             splits = [split for split in splits if split not in unrun]
             to_reveal = _open_seals(session, splits)
-            left = _Left([], []) if rows is None else _add_rows(session, splits, rows, to_reveal, counts)
+            left = _Left([], [], Unresolved()) if rows is None else _add_rows(session, splits, rows, to_reveal, counts)
             given = {case.split for case in left.elsewhere}
             passed_over = [split for split in unrun if split in given or _has_a_seal(split)]
             if passed_over and not splits:
@@ -104,7 +106,9 @@ def reveal(
     if spoilt := [split for split in unrun if split.given_away_count > 0]:
         session.notes.info(f"Some questions of {some(_names(spoilt))} recur from earlier rounds, and are given away.")
     details = {"split": label, "splits": _names(splits), "passed_over": _names(passed_over)}
-    return Result(counts, {"differing": left.differing}, details, session.notes.texts())
+    named = {"differing": left.differing}
+    left.unresolved.account(counts, named, session.notes)
+    return Result(counts, named, details, session.notes.texts())
 
 
 def _names(splits: list[Split]) -> list[str]:
@@ -132,11 +136,16 @@ def _add_rows(
     differing = []
     elsewhere = []
     emptied = []
+    unresolved = Unresolved()
     chosen = set(splits)
     for _, case, given in rows.of_known_cases(session.state, counts, session.notes):
         if given.value is None:
-            if case.split in chosen and case.counted_outcome() is not None:
+            if case.split not in chosen or case.is_voided:
+                continue
+            if case.outcome is not None or (given.is_annulled and case.id in to_reveal):
                 emptied.append(case.id)
+            elif case.id not in to_reveal:
+                unresolved.add(case, given)
             continue
         if case.split not in chosen:
             elsewhere.append(case)
@@ -157,10 +166,10 @@ def _add_rows(
         )
     if emptied:
         session.notes.warn(
-            f"the record stands, but the file's outcome is empty for {count(len(emptied), 'revealed case')}: "
+            f"the record stands, but the file has no outcome for {count(len(emptied), 'revealed case')}: "
             f"{some(emptied, 20)}. If those were annulled, `ledger correct` withdraws them."
         )
-    return _Left(differing, elsewhere)
+    return _Left(differing, elsewhere, unresolved)
 
 
 def _has_a_seal(split: Split) -> bool:

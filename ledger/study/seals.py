@@ -15,7 +15,8 @@ from ledger.files.options import Reading
 from ledger.files.outcomes import read_outcomes
 from ledger.files.rows import GivenOutcome, Outcomes
 from ledger.results import Result, zero_counts
-from ledger.text import count
+from ledger.study.unresolved import Unresolved
+from ledger.text import count, some
 from ledger.writer.keys import Key
 from ledger.writer.lookup import Scope
 from ledger.writer.sealing import Envelope
@@ -30,6 +31,11 @@ _SALT_SIZE = 32
 class Unsealed(NamedTuple):
     salt: bytes
     opening: bytes
+
+
+class Sealing(NamedTuple):
+    counts: dict[str, int]
+    unresolved: Unresolved
 
 
 class _RowToSeal(NamedTuple):
@@ -55,27 +61,35 @@ class SealOpener:
 
 
 def seal(workspace: Workspace, source: Input, reading: Reading, *, skip_sealed: bool) -> Result:
-    rows = read_outcomes(source, reading)
+    rows = read_outcomes(source, reading, workspace)
     with (
         Session(workspace, detail=True) as session,
         session.locked(),
         session.writing(focus_on_questions(session, Scope(cases=rows.ids, seals=True))) as tx,
     ):
-        counts = seal_rows(session, tx, rows, skip_sealed)
-    return Result(counts, notes=session.notes.texts())
+        counts, unresolved = seal_rows(session, tx, rows, skip_sealed)
+    named: dict[str, list[str]] = {}
+    unresolved.account(counts, named, session.notes)
+    return Result(counts, named, notes=session.notes.texts())
 
 
-def seal_rows(session: Session, tx: Transaction, rows: Outcomes, skip_sealed: bool) -> dict[str, int]:
-    """In a session with detail, and with these cases' seals in its scope. Returns the counts."""
+def seal_rows(session: Session, tx: Transaction, rows: Outcomes, skip_sealed: bool) -> Sealing:
+    """In a session with detail, and with these cases' seals in its scope."""
     tx.require(ev.Sealed)
     counts = zero_counts("sealed", "skipped", "unresolved")
     new: list[_RowToSeal] = []
     again: list[_RowToSeal] = []  # their cases are sealed already
     ids_in_file = set()
+    unresolved = Unresolved()
+    annulled_since = []
     for row, case, given in rows.of_known_cases(tx.state, counts, session.notes):
         ids_in_file.add(case.id)
         if given.value is None:
             counts["unresolved"] += 1
+            if not case.is_still_sealed and case.outcome is None:
+                unresolved.add(case, given)
+            elif given.is_annulled:
+                annulled_since.append(case.id)
         elif _was_revealed_as(case, given) or (case.was_sealed and skip_sealed):
             counts["skipped"] += 1
         elif case.was_sealed:
@@ -93,7 +107,12 @@ def seal_rows(session: Session, tx: Transaction, rows: Outcomes, skip_sealed: bo
     counts["skipped"] += len(again)
     if counts["skipped"]:
         session.notes.info(f"Skipped {count(counts['skipped'], 'outcome')} already recorded.")
-    return counts
+    if annulled_since:
+        session.notes.warn(
+            f"the record stands, but the file annuls {count(len(annulled_since), 'case')} with an outcome: "
+            f"{some(annulled_since, 20)}. After the reveal, `ledger correct` withdraws them."
+        )
+    return Sealing(counts, unresolved)
 
 
 def _was_revealed_as(case: Case, given: GivenOutcome) -> bool:
@@ -139,4 +158,4 @@ def _seal_batch(session: Session, tx: Transaction, rows: Outcomes, batch: list[_
                     " This file does not repeat its batch whole and unchanged, and sealed rows are not compared "
                     "one by one. Pass --skip-sealed to seal only the new ones."
                 )
-            raise error.at(rows.place(row, "outcome")) from None
+            raise error.at(rows.table.place(row, "outcome")) from None

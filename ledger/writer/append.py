@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime
 from hashlib import sha256
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from ledger import identity, jsontext
 from ledger.codes import Code
@@ -70,6 +70,23 @@ def _actor(entry: bytes) -> object:
         return None
 
 
+class Unrecordable(InputError):
+    """An event is too large or malformed."""
+
+    field: tuple[str, ...] = ()  # that is at fault, and perhaps the key inside it
+
+    def in_field(self, field: tuple[str, ...]) -> Self:
+        self.field = field
+        return self
+
+
+def _largest_field(data: dict[str, Any]) -> tuple[str, ...]:
+    name = max(data, key=lambda name: len(jsontext.dumps(data[name])))
+    if name in ("context", "tags"):  # whose keys are the columns that a user named
+        return (name, _largest_field(data[name])[0])
+    return (name,)
+
+
 class Appender:
     """One transaction's entries and blobs. Use it inside `locked`. `end` is None for a new ledger."""
 
@@ -101,7 +118,9 @@ class Appender:
             }
         )
         if len(entry) > MAX_ENTRY:
-            raise InputError(f"this {type} takes {len(entry):,} bytes, over the limit of 256 KiB. Shorten it.")
+            field = _largest_field(data)
+            message = f"this {type} takes {len(entry):,} bytes, over the limit of 256 KiB."
+            raise Unrecordable(f'{message} Shorten its "{".".join(field):.80}".').in_field(field)
         return entry
 
     def append(self, entry: bytes, lookups: tuple[int | None, ...]) -> None:

@@ -4,6 +4,8 @@ from dataclasses import fields
 from functools import cache
 from typing import Any
 
+from pydantic import ValidationError
+
 from ledger.core import events as ev
 from ledger.core import formats
 from ledger.core.decoding import decode_event, explain
@@ -11,11 +13,10 @@ from ledger.core.fields import AgentPins, Head
 from ledger.core.rules import apply
 from ledger.core.rules.keys import may_write, not_authorised
 from ledger.core.state import State
-from ledger.errors import InputError
 from ledger.log.notes import Checkpoint
 from ledger.results import Notes
 from ledger.writer import advice, lookup
-from ledger.writer.append import Appender
+from ledger.writer.append import Appender, Unrecordable
 
 
 class Transaction:
@@ -40,13 +41,22 @@ class Transaction:
                 self._has_upgrade = True
         self._append(data)
 
-    def _append(self, data: ev.Data) -> None:
+    def require_recordable(self, data: ev.Data) -> None:
+        """Refuse what `add` would for its size or its form, and add nothing."""
+        self._encoded(data)
+
+    def _encoded(self, data: ev.Data) -> tuple[bytes, ev.Event]:
         name = data.TYPE.name
         try:
             entry = self._appender.entry(name, _as_stored(data))
-            event = decode_event(entry)  # the rules judge the very bytes that a verifier will read
+            return entry, decode_event(entry)  # the rules judge the very bytes that a verifier will read
         except (TypeError, ValueError) as error:
-            raise InputError(f"this {name} cannot be recorded: {explain(error)}.") from None
+            raise Unrecordable(f"this {name} cannot be recorded: {explain(error)}.").in_field(
+                _field_of(error)
+            ) from None
+
+    def _append(self, data: ev.Data) -> None:
+        entry, event = self._encoded(data)
         if broken := apply(self.state, event):
             raise advice.refusal_of_event(broken[0], event["data"], self.state)
         self._appender.append(entry, lookup.columns(self.state, event["data"]))
@@ -69,6 +79,13 @@ class Transaction:
         """Store none of the events so far."""
         self._appender.discard()
         self._has_upgrade = False
+
+
+def _field_of(error: Exception) -> tuple[str, ...]:
+    if not isinstance(error, ValidationError):
+        return ()
+    path = error.errors(include_url=False)[0]["loc"][2:]  # after the event's type, and "data"
+    return tuple(str(step) for step in path)
 
 
 def require_right(state: State, actor: str, model: type[ev.Data]) -> None:

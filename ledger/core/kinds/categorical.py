@@ -23,7 +23,7 @@ from ledger.core.seals import opening_size
 Shares = dict[str, float]  # a probability for each option
 
 # The slack admits decimals that are exactly 1e-6 off, such as three times 0.333333.
-_SUM_TOLERANCE = 1e-6 + 1e-12
+SUM_TOLERANCE = 1e-6 + 1e-12
 
 
 class Categorical(ProbabilityKind):
@@ -46,7 +46,7 @@ class Categorical(ProbabilityKind):
         if not all(is_probability(share) for share in prediction.values()):
             return "each option's probability must be a number from 0 to 1"
         total = fsum(prediction.values())
-        if abs(total - 1) > _SUM_TOLERANCE:
+        if abs(total - 1) > SUM_TOLERANCE:
             return f"the probabilities sum to {total:.8g}; scale them to sum to 1"
         return None
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from math import fsum, inf
 from typing import Any, NamedTuple
 
-from ledger.cells import Cells
+from ledger.cells import Ambiguous, Cells
 from ledger.core.fields import LARGEST, Plan, Shape
 from ledger.core.kinds.base import NUMBER_SEAL_WIDTH, Example, Kind, YesNo, mean_by_key, object_schema
 from ledger.core.kinds.quantiles import (
@@ -140,6 +140,8 @@ class Numeric(Kind):
             return ABOVE
         try:
             number = reader.quantity(cell)
+        except Ambiguous:
+            raise
         except ValueError as error:
             raise ValueError(f'{error}. An outcome outside the range may be "{BELOW}" or "{ABOVE}"') from None
         if number is not None and not _is_quantity(number):  # once sealed, it could never be revealed

@@ -4,7 +4,7 @@ from ledger.codes import Code
 from ledger.core import events as ev
 from ledger.core import formats, tags
 from ledger.core.kinds import KINDS
-from ledger.core.state import Case, Group, Split, State, group_name, role_of
+from ledger.core.state import Case, DeclaredFile, Group, Split, State, group_name, role_of
 from ledger.errors import Finding, RuleBroken
 
 
@@ -25,23 +25,13 @@ def give_away(state: State, group: Group, seq: int) -> None:
 
 def declared(state: State, seq: int, data: ev.Declared, broken: list[Finding]) -> None:
     name = data.case
-    plan = state.created.plan
-    if name in state.cases:
-        first = state.cases[name].declared_at
-        message = f'case "{name}" was declared at event {first}, and an id never changes its meaning.'
-        raise RuleBroken(Code.CASE_REDECLARED, message)
-    kind = KINDS[data.kind]
-    if problem := kind.case_problem(data, plan):
-        raise RuleBroken(Code.INVALID_VALUE, f'case "{name}" {problem}.')
-    if data.resolves is not None and data.cutoff >= data.resolves:
-        message = f'case "{name}" has cutoff {data.cutoff} and resolves {data.resolves}.'
-        broken.append(Finding(Code.CUTOFF_NOT_BEFORE_EVENT, message))
-    if plan.average_over is not None and (problem := _averaging_problem(state, data, plan.average_over)):
-        message = f'the plan averages over "{plan.average_over}", but case "{name}" {problem}.'
-        broken.append(Finding(Code.INVALID_VALUE, message))
+    if obstacle := obstacle_to(state, data):
+        raise RuleBroken(obstacle.code, obstacle.message)
+    broken += flaws_of(state, data)
     if data.tags:
         state.tag_names.update(data.tags)
 
+    kind = KINDS[data.kind]
     split = _join_split(state, data, broken)
     group = _join_group(state, seq, data, split, broken)
     case = Case(name, seq, data, kind, split, group, state.actor == state.separate_custodian)
@@ -50,6 +40,32 @@ def declared(state: State, seq: int, data: ev.Declared, broken: list[Finding]) -
     split.seen_kinds.add(kind)
     if data.inherited:
         give_away(state, group, seq)
+    _join_file(state, seq, data, broken)
+
+
+def obstacle_to(state: State, data: ev.Declared) -> Finding | None:
+    """What keeps a declaration from taking effect."""
+    name = data.case
+    if name in state.cases:
+        first = state.cases[name].declared_at
+        message = f'case "{name}" was declared at event {first}, and an id never changes its meaning.'
+        return Finding(Code.CASE_REDECLARED, message)
+    if problem := KINDS[data.kind].case_problem(data, state.plan):
+        return Finding(Code.INVALID_VALUE, f'case "{name}" {problem}.')
+    return None
+
+
+def flaws_of(state: State, data: ev.Declared) -> list[Finding]:
+    """The other rules that it breaks, whatever its split."""
+    name = data.case
+    tag = state.plan.average_over
+    flaws = []
+    if data.resolves is not None and data.cutoff >= data.resolves:
+        message = f'case "{name}" has cutoff {data.cutoff} and resolves {data.resolves}.'
+        flaws.append(Finding(Code.CUTOFF_NOT_BEFORE_EVENT, message))
+    if tag is not None and (problem := _averaging_problem(state, data, tag)):
+        flaws.append(Finding(Code.INVALID_VALUE, f'the plan averages over "{tag}", but case "{name}" {problem}.'))
+    return flaws
 
 
 def _averaging_problem(state: State, data: ev.Declared, tag: str) -> str | None:
@@ -91,6 +107,19 @@ def _join_group(state: State, seq: int, data: ev.Declared, split: Split, broken:
         message = f'case "{data.case}" is {split.role}, but its group "{name}" already has a {group.role} case.'
         broken.append(Finding(Code.SPLIT_OVERLAP, message))
     return group
+
+
+def _join_file(state: State, seq: int, data: ev.Declared, broken: list[Finding]) -> None:
+    """The counts of a file's rows hold for the cases that are declared with them, of which there is at least one."""
+    if data.file is not None:
+        state.files.append(DeclaredFile(seq, data.file, []))
+        left_out = data.file["invalid"] + sum(each["rows"] for each in data.file["left_out"])
+        if data.file["cases"] == 0 or left_out > data.file["rows"]:
+            broken.append(Finding(Code.INVALID_VALUE, f'the counts of rows at case "{data.case}" do not add up.'))
+    if state.files:
+        latest = state.files[-1]
+        if seq < latest.seq + latest.counts["cases"] and data.split not in latest.splits:
+            latest.splits.append(data.split)
 
 
 def voided(state: State, seq: int, data: ev.Voided, broken: list[Finding]) -> None:

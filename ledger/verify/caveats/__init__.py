@@ -9,7 +9,7 @@ from functools import cached_property
 
 from ledger.core.state import Case, State
 from ledger.errors import Finding, FindingDict
-from ledger.verify.caveats import bundles, cases, hindsight, ranges, runs, searches, weights
+from ledger.verify.caveats import bundles, cases, hindsight, ranges, rows, runs, searches, weights
 from ledger.verify.caveats.shown import Shown
 from ledger.verify.leaks import Leak, leaks_in
 
@@ -40,6 +40,7 @@ class Caveats:
         yield from cases.voids(state, rested_on)
         yield from cases.corrections(rested_on)
         yield from cases.added_to_the_custodians(rested_on)
+        yield from rows.filtered_by_outcome(state, rested_on)
         yield from cases.sealed_though_pending(shown)
         yield from hindsight.outcomes_shown(self._leaks, shown)
         yield from hindsight.duplicates(self._duplicates, shown)
@@ -65,6 +66,7 @@ class Caveats:
         yield from weights.repeats(shown)
         yield from ranges.scaling(shown)
         yield from ranges.outside(shown)
+        yield from rows.left_out(state, shown.splits)
         yield from cases.given_away(state, shown)
         yield from cases.without_outcome(shown)
         yield from runs.without_answer(shown)

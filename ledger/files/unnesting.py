@@ -1,0 +1,93 @@
+"""--rows: a row for each item of a list that lies inside a file's own rows."""
+
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+from ledger.errors import InputError
+from ledger.files import nested
+from ledger.files.sheet import RowNumber, Sheet, from_objects
+from ledger.text import count, some
+
+_PARENT = "parent"
+_SAMPLE = 200  # rows, in which to look for lists
+_DEEPEST = 4  # steps
+
+
+def unnested(sheet: Sheet, path: str) -> Sheet:
+    """A parent's field keeps its name, unless the rows have one of that name. It is always `parent.NAME` too."""
+    inner = sheet
+    for step in path.split("."):
+        if step not in inner.columns:
+            what_it_has = advice(sheet) or f"It has {some(inner.columns, 30)}."
+            raise InputError(f'{sheet.name} has no "{path}" for --rows. {what_it_has}')
+        inner = _children(inner, step)
+    if not inner.numbers:
+        raise InputError(f'{sheet.name} has no rows at "{path}". {advice(sheet) or "Check --rows."}')
+    inner.rows_path = path
+    return inner
+
+
+def _children(outer: Sheet, step: str) -> Sheet:
+    is_only_row = list(outer.numbers) == [1]  # as the object around a file's rows is
+    items = []
+    numbers: list[RowNumber] = []
+    parents = []  # of the items that are objects, and so become rows
+    childless = 0
+    for row, (number, cell) in enumerate(zip(outer.numbers, outer.columns[step], strict=True)):
+        value = nested.unpacked(cell)
+        if isinstance(value, Mapping):
+            items.append(value)
+            numbers.append(number)
+            parents.append(row)
+        elif isinstance(value, list) and value:
+            items += value
+            numbers += [at if is_only_row else f"{number}.{at}" for at in range(1, len(value) + 1)]
+            parents += [row for item in value if isinstance(item, Mapping)]
+        else:
+            childless += 1
+
+    inner = from_objects(outer.name, items, numbers)
+    inner.notes = outer.notes
+    inner.faults = outer.faults + inner.faults
+    if childless:
+        inner.notes.info(f'Found no rows under "{step}" in {count(childless, "item")} of {outer.name}.')
+    _inherit(inner, outer, step, parents)
+    return inner
+
+
+def _inherit(inner: Sheet, outer: Sheet, step: str, parents: list[int]) -> None:
+    inner.aliases = {f"{step}.{title}": title for title in inner.columns}
+    titles = {}  # what each of the parent's columns is called here
+    for title, column in outer.columns.items():
+        if title != step:
+            titles[title] = title
+            while inner.titles_like(titles[title]):
+                titles[title] = f"{_PARENT}.{titles[title]}"
+            inner.columns[titles[title]] = [column[row] for row in parents]
+            inner.aliases[f"{_PARENT}.{title}"] = titles[title]
+    for alias, title in outer.aliases.items():
+        if title in titles:
+            inner.aliases[f"{_PARENT}.{alias}" if alias.startswith(f"{_PARENT}.") else alias] = titles[title]
+
+
+def advice(sheet: Sheet) -> str:
+    """For a column that is missing, if it may be in a list inside the rows."""
+    paths: dict[str, None] = {}
+    for title, column in sheet.columns.items():
+        for cell in column[:_SAMPLE]:
+            paths |= dict.fromkeys(_lists_of_objects(nested.unpacked(cell), [title]))
+    if not paths:
+        return ""
+    start = "" if sheet.rows_path is None else f"{sheet.rows_path}."
+    options = [f"--rows {start}{path}" for path in islice(paths, 4)]
+    return f"For a row for each item of a list in it, pass {' or '.join(options)}."
+
+
+def _lists_of_objects(value: Any, steps: list[str]) -> Iterator[str]:
+    if isinstance(value, list) and value and isinstance(value[0], Mapping):
+        yield ".".join(steps)
+        value = value[0]
+    if isinstance(value, Mapping) and len(steps) < _DEEPEST:
+        for key, inner in value.items():
+            yield from _lists_of_objects(inner, [*steps, str(key)])

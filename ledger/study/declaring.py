@@ -1,0 +1,190 @@
+"""Declaring the cases of a file, with a record of what became of its rows."""
+
+from collections import Counter, defaultdict
+from dataclasses import fields, replace
+from datetime import date
+
+from ledger.codes import Code
+from ledger.core import events as ev
+from ledger.core.fields import FileRows
+from ledger.core.kinds.quantiles import levels_problem
+from ledger.core.rules.cases import flaws_of, obstacle_to
+from ledger.core.state import group_name
+from ledger.errors import InputError, LedgerError, whole
+from ledger.files.cases import Layout, read_cases
+from ledger.files.formats import Input
+from ledger.files.options import Reading
+from ledger.files.rows import Cases, twice
+from ledger.results import Result, zero_counts
+from ledger.study.leaks import warn_of_leaks
+from ledger.study.seals import seal_rows
+from ledger.text import count
+from ledger.verify.policy import iso_day
+from ledger.writer import advice
+from ledger.writer.append import Unrecordable
+from ledger.writer.lookup import Scope
+from ledger.writer.session import Session
+from ledger.writer.transaction import Transaction
+from ledger.writer.workspace import Workspace
+
+# The field to point at, when a row breaks a rule. For any other rule it is the id.
+_FIELD_AT_FAULT: dict[str, str] = {
+    Code.CUTOFF_NOT_BEFORE_EVENT: "cutoff",
+    Code.SPLIT_FROZEN: "split",
+    Code.SPLIT_OVERLAP: "split",
+}
+# The rules that a row breaks by itself. For the others, the choice of splits or of the key is wrong.
+_OF_ROWS = (Code.CUTOFF_NOT_BEFORE_EVENT, Code.INVALID_VALUE)
+_NAMES_IN_FILES = {"case": "id", "queries": "query"}  # of an event's fields, where they differ
+# What a row can say of a case.
+_FROM_ROWS = sorted(field.name for field in fields(ev.Declared) if field.name not in ("meta", "inherited", "file"))
+
+
+def declare(
+    workspace: Workspace,
+    source: Input,
+    reading: Reading,
+    layout: Layout,
+    *,
+    split_at: date | str | None,
+    dry_run: bool,
+    skip_sealed: bool,
+) -> Result:
+    cases = _read(workspace, source, reading, layout, split_at)
+    counts = zero_counts("declared", "skipped", "sealed")
+    named: dict[str, list[str]] = {}
+    has_outcomes = cases.outcomes is not None
+    with Session(workspace, detail=has_outcomes) as session, session.locked():
+        notes = session.notes
+        notes += cases.table.sheet.notes
+        scope = Scope(seals=has_outcomes)
+        if session.state.splits:  # else there is nothing to look up
+            ids = [spec.case for spec in cases.specs.values()]
+            scope = replace(scope, cases=ids, groups=[group_name(spec) for spec in cases.specs.values()])
+        with session.writing(session.focus(scope)) as tx:
+            tx.require(ev.Declared)
+            new = _new_rows(tx, cases)
+            cases.table.invalid.account(counts, notes)
+            usable = {row: cases.specs[row] for row in cases.table.invalid.others()}
+            file = FileRows(
+                rows=cases.table.rows_read, left_out=cases.left_out, invalid=cases.table.invalid.count, cases=len(new)
+            )
+            _add(workspace, tx, cases, new, file)
+            counts["declared"] = len(new)
+            counts["skipped"] = len(usable) - len(new)
+            if cases.outcomes:
+                sealing = seal_rows(session, tx, cases.outcomes, skip_sealed)
+                counts["sealed"] = sealing.counts["sealed"]
+                sealing.unresolved.account(counts, named, notes)
+                warn_of_leaks(notes, usable, cases.outcomes, with_tags=tx.state.separate_custodian is not None)
+            if dry_run:
+                tx.discard()
+                notes.info("This was a dry run: nothing was written.")
+
+    unique = {spec.case: spec for spec in usable.values()}.values()
+    if undated := [spec for spec in unique if spec.resolves is None]:
+        notes.warn(
+            f"`resolves` is missing for {count(len(undated), 'case')}, "
+            "so nothing checks that the cutoff comes before the event."
+        )
+    if counts["skipped"]:
+        notes.info(f"Skipped {count(counts['skipped'], 'case')} already declared.")
+    splits = dict(Counter(spec.split for spec in unique))
+    details = {"dropped": cases.dropped, "splits": splits, "dry_run": dry_run, "file": file}
+    return Result(counts, named, details, notes.texts())
+
+
+def _read(workspace: Workspace, source: Input, reading: Reading, layout: Layout, split_at: date | str | None) -> Cases:
+    layout = replace(layout, lead_days=[whole("lead_days", days, least=1) for days in layout.lead_days])
+    if len(set(layout.lead_days)) < len(layout.lead_days):
+        raise InputError("--lead-days has a number twice. Give each once.")
+    if layout.split and split_at:
+        raise InputError("--split-at chooses the splits itself. Drop --split.")
+    if split_at:
+        layout = replace(layout, split_at=iso_day(split_at, "--split-at"))
+    with Session(workspace, writable=False) as session:
+        state = session.state
+    return read_cases(source, reading, layout, state)
+
+
+def _new_rows(tx: Transaction, cases: Cases) -> list[int]:
+    """The first row of each case that is yet to be declared.
+
+    The first event counts the invalid rows, so any that are to be skipped must be found before it is added.
+    """
+    invalid = cases.table.invalid
+    rows_of_id = defaultdict(list)
+    for row, spec in cases.specs.items():
+        rows_of_id[spec.case].append(row)
+    new = []
+    for name, rows in rows_of_id.items():
+        spec = cases.specs[rows[0]]
+        known = tx.state.cases.get(name)
+        try:
+            _require_one_version(cases, rows)
+            changed = [] if known is None else _changed(known.spec, spec, cases.earlier_cutoff)
+            if changed or (known is None and invalid.are_skipped):
+                _require_declarable(tx, cases, rows[0], changed)
+        except LedgerError as error:
+            invalid.reject(rows, error)
+            continue
+        if invalid.are_skipped and cases.outcomes and cases.outcomes.of_rows(rows, spec) is None:
+            continue
+        if known is None:
+            new.append(rows[0])
+    return new
+
+
+def _require_one_version(cases: Cases, rows: list[int]) -> None:
+    first = cases.specs[rows[0]]
+    for row in rows[1:]:
+        if cases.specs[row] != first:
+            error = twice(first.case, cases.table.place(rows[0], "id"), Code.CASE_REDECLARED)
+            raise error.at(cases.table.place(row, "id"))
+
+
+def _changed(known: ev.Declared, given: ev.Declared, earlier_cutoff: str | None) -> list[str]:
+    """The fields in which a row differs from the case that was declared with its id. Empty ones are all alike."""
+    if known.cutoff == earlier_cutoff:
+        given = replace(given, cutoff=known.cutoff)
+    return [name for name in _FROM_ROWS if (getattr(known, name) or None) != (getattr(given, name) or None)]
+
+
+def _require_declarable(tx: Transaction, cases: Cases, row: int, changed: list[str]) -> None:
+    """Refuse what adding the case would, but leave the transaction fit to go on."""
+    spec = cases.specs[row]
+    try:
+        tx.require_recordable(spec)
+        obstacle = obstacle_to(tx.state, spec)
+        findings = [obstacle] if obstacle else flaws_of(tx.state, spec)
+        if findings:
+            raise advice.refusal_of_event(findings[0], spec, tx.state)
+    except LedgerError as error:
+        if changed:
+            error.message += f" It differs in: {', '.join(changed)}."
+        raise error.at(cases.table.place(row, _field_at_fault(error, spec))) from None
+
+
+def _add(workspace: Workspace, tx: Transaction, cases: Cases, rows: list[int], file: FileRows) -> None:
+    for row in workspace.tracked("Declaring", rows, len(rows)):
+        spec = cases.specs[row]
+        try:
+            tx.add(replace(spec, file=file) if row == rows[0] else spec)
+        except LedgerError as error:
+            error.at(cases.table.place(row, _field_at_fault(error, spec)))
+            if isinstance(error, Unrecordable) or error.code in _OF_ROWS:
+                cases.table.invalid.add_advice(error)
+            raise
+
+
+def _field_at_fault(error: LedgerError, spec: ev.Declared) -> str:
+    if isinstance(error, Unrecordable) and error.field:
+        name = error.field[0]
+        if name in ("context", "tags"):
+            return error.field[-1]  # a column that is shown or kept
+        return _NAMES_IN_FILES.get(name, name)
+    if error.code == Code.INVALID_VALUE and spec.options:
+        return "options"
+    if error.code == Code.INVALID_VALUE and spec.levels:
+        return "levels" if levels_problem(spec.levels) else "low"
+    return _FIELD_AT_FAULT.get(error.code, "id")

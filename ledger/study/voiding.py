@@ -1,0 +1,46 @@
+"""Voiding cases."""
+
+from collections.abc import Sequence
+
+from ledger.core import events as ev
+from ledger.core.state import Case
+from ledger.errors import InputError
+from ledger.results import Result
+from ledger.text import count, some
+from ledger.verify.names import split_named
+from ledger.writer.lookup import Scope
+from ledger.writer.session import Session
+from ledger.writer.trajectories import CaseFinder, focus_on_questions
+from ledger.writer.workspace import Workspace
+
+
+def void(workspace: Workspace, ids: Sequence[str], reason: str, *, given_away: bool, split: str | None) -> Result:
+    if not reason.strip():
+        raise InputError("a void needs a reason. Pass --reason TEXT.")
+    if (ids and given_away) or (not ids and not given_away):
+        raise InputError("name the cases to void, or pass --given-away, but not both.")
+    voided: list[Case] = []
+    with Session(workspace) as session, session.locked():
+        if given_away:
+            split = split_named(session.state, split).name
+            state = session.focus(Scope(splits=[split], seals=True))
+            ids = [case.id for case in state.splits[split].given_away()]
+        else:
+            state = focus_on_questions(session, Scope(cases=ids, seals=True))
+            finder = CaseFinder(state)
+            ids = [found for name in ids for found in [case.id for case in finder.named(name)] or [name]]
+        with session.writing(state) as tx:
+            tx.require(ev.Voided)
+            for name in ids:
+                if name not in state.cases or not state.cases[name].is_voided:  # the rules refuse an unknown one
+                    tx.add(ev.Voided(case=name, reason=reason))
+                    voided.append(state.cases[name])
+    counts = {"voided": len(voided), "skipped": len(ids) - len(voided)}
+    if late := [case.id for case in voided if case.counts_as_voided_late]:
+        session.notes.warn(
+            f"gates count these as the worst score: {some(late)}. "
+            "A void is late after a run or the reveal, or if a separate custodian sealed the case and did not void it."
+        )
+    if counts["skipped"]:
+        session.notes.info(f"Skipped {count(counts['skipped'], 'case')} already voided.")
+    return Result(counts, cases={"voided": [case.id for case in voided]}, notes=session.notes.texts())
