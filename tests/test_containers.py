@@ -49,6 +49,7 @@ def test_every_layout_of_pandas(orient):
 
 def test_columns_as_lists_and_an_index_of_ids():
     assert read(write("lists.json", json.dumps(frame().to_dict("list")))) == EXPECTED
+    assert read(write("grid.txt", json.dumps([list(frame()), *frame().to_dict("split")["data"]]))) == EXPECTED
     frame().set_index("id").to_json("indexed.json")
     assert read("indexed.json", map={"id": "index"}) == EXPECTED
 
@@ -92,9 +93,24 @@ OF_PARENTS = {"cutoff": "start", "cluster": "parent.id"}
 def test_rows_nested_in_each_item_of_any_container():
     pd.DataFrame(EVENTS).to_csv("events.csv")
     pd.DataFrame(EVENTS).to_parquet("events.parquet")
-    in_an_object = write("page.json", json.dumps({"events": EVENTS, "next": None}))
-    for source in (EVENTS, jsonl("events.jsonl", EVENTS), in_an_object, "events.csv", "events.parquet"):
+    pd.DataFrame(EVENTS).to_json("events.json")
+    write("page.json", json.dumps({"events": EVENTS, "next": None}))
+    for source in (EVENTS, jsonl("events.jsonl", EVENTS), "page.json", "events.csv", "events.parquet", "events.json"):
         assert declared(source, "id", "cutoff", "cluster", rows="markets", map=OF_PARENTS) == MARKETS
+    write("two.json", json.dumps({"open": {"events": EVENTS}, "closed": {"events": []}}))
+    assert declared("two.json", "id", "cutoff", "cluster", rows="open.events.markets", map=OF_PARENTS) == MARKETS
+
+
+def test_a_list_of_rows_that_was_cut_short_is_an_invalid_row(study):
+    events = [*EVENTS, EVENTS[0] | {"markets": '[{"id": "m4", "ques'}]
+    with study.refuses("bad-input", 'row 4, column "markets".*cut short.*--skip-invalid'):
+        study.declare(events, reading=Reading(rows="markets", map=OF_PARENTS))
+
+
+def test_a_parents_list_is_not_offered_as_the_rows(study):
+    with study.refuses("bad-input", 'no column "cutoff"') as caught:
+        study.declare([EVENTS[0] | {"tags": [{"name": "x"}]}], reading=Reading(rows="markets"))
+    assert "--rows" not in caught.value.message
 
 
 def test_the_first_error_names_the_path_and_the_same_maps_then_work(study):
@@ -146,6 +162,13 @@ def test_parquets_own_types():
     shown = study.show("E")
     assert (shown["cutoff"], shown["resolves"], shown["context"]) == ("2025-02-28", "2025-04-01", {"price": 0.1})
     assert study.answers()["E"]["probabilities"] == {"x": 0.25, "y": 0.75}
+
+
+def test_parquets_days_and_long_ids_are_as_in_csv():
+    table = {"n": [Decimal(12345678901234567891)], "cutoff": pd.to_datetime(["2025-03-01"])}
+    parquet.write_table(pa.table(table), "t.parquet")
+    found = declared("t.parquet", "id", "question", map={"id": "n"}, set={"question": "Rain on {cutoff}?"})
+    assert found == [("12345678901234567891", "Rain on 2025-03-01?")]
 
 
 def test_parquet_without_its_extra_or_damaged(study, monkeypatch):
@@ -272,6 +295,11 @@ def test_what_a_workbook_hides_or_leaves_empty():
     assert (first, second, third[1][:2]) == (("A?\nMore", "g"), ("B?", "g"), "q-")
 
 
+def test_a_date_cell_matches_its_day():
+    book(["id", "question", "cutoff"], ["E", "E?", date(2025, 1, 1)], ["F", "F?", date(2025, 1, 2)]).save("b.xlsx")
+    assert declared("b.xlsx", "id", where={"cutoff": "2025-01-02"}) == [("F",)]
+
+
 # Limits
 
 
@@ -285,6 +313,8 @@ def under_a_gigabyte(*words, status):
 def test_the_empty_cells_of_a_workbook_cost_nothing(study):
     made = book(["Cases"], ["id", "question", "cutoff"], ["E", "Q?", "2025-01-01"])
     made.active["XFD1048576"].font = Font(bold=True)
+    for row in range(4, 1000):
+        made.active[f"XFD{row}"] = " "
     made.save("b.xlsx")
     edited("b.xlsx", *merging("A1:C1", "E1:XFC1048576"))
     assert "1 declared" in under_a_gigabyte("declare", "b.xlsx", status=0).stdout
@@ -304,6 +334,16 @@ def test_inflation_is_limited_in_every_container(study, monkeypatch):
     for name in ("c.gz", "c.parquet", "c.xlsx"):
         with study.refuses("bad-input", f"{name} inflates to more than 1 MiB"):
             study.declare(name)
+
+
+def test_what_repeats_counts_each_time(study):
+    long = pa.DictionaryArray.from_arrays(pa.repeat(0, 3000), ["é" * limits.MIB])
+    parquet.write_table(pa.table({"question": long}), "c.parquet", compression="zstd", dictionary_pagesize_limit=10**7)
+    with study.refuses("bad-input", '"question" has over 2,048 MiB'):
+        study.declare("c.parquet")
+    parent = {f"key {n}": 1 for n in range(4000)} | {"markets": [{"id": 1}] * 4000}
+    with study.refuses("bad-input", "stray columns"):
+        study.declare([parent], reading=Reading(rows="markets"))
 
 
 def test_a_row_past_the_limit_is_named_with_its_column(study, monkeypatch):

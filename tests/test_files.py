@@ -165,7 +165,8 @@ def test_bad_input_names_file_row_and_column_and_changes_nothing(study, command,
     before = study.path.read_bytes()
     said = cli(*command.split(), write("input.txt", text), status=2).stderr
     assert f'input.txt, row 3, column "{column}"' in said
-    assert "--skip-invalid" in said or "--skip-unknown" in said or column == "split"
+    is_of_the_whole_file = column == "split" or "in the order" in said
+    assert ("--skip-invalid" in said or "--skip-unknown" in said) != is_of_the_whole_file
     assert study.path.read_bytes() == before
 
 

@@ -1,12 +1,13 @@
 """Odd rows block no file, and none goes silently."""
 
 import json
+from datetime import UTC
 from pathlib import Path
 
 import pytest
 
 from forgery import forge
-from ledger import Policy, Reading
+from ledger import InputError, Policy, Reading
 from scenes import by_code, declare, finished_study, in_every_view, two_hundred
 from studies import CASES, PREDICTIONS, Study, case, cli, cli_json, jsonl, write
 
@@ -29,15 +30,16 @@ def test_an_annulled_outcome_leaves_its_case_unresolved():
         case("f", options="Renew|Cancel", outcome="CANCEL"),
         case("g", kind="numeric", low=0, high=1, outcome="annulled"),
         case("h", outcome="NaN"),
+        case("i", outcome="<NA>"),
     ]
     study = Study.init()
     result = study.declare(rows)
-    assert result.counts == {"declared": 7, "skipped": 0, "sealed": 2, "annulled": 4}
-    assert result.cases == {"annulled": ["c", "d", "e", "g"], "empty": ["h"]}
+    assert result.counts == {"declared": 8, "skipped": 0, "sealed": 2, "annulled": 4}
+    assert result.cases == {"annulled": ["c", "d", "e", "g"], "empty": ["h", "i"]}
     assert any('4 cases: "c", "d", "e", "g"' in note for note in result.notes)
     assert study.seal(rows).cases == result.cases
     assert study.reveal(rows, force=True).cases == result.cases | {"differing": []}
-    assert [row["outcome"] for row in study.rows("cases")] == [1, None, None, None, "Cancel", None, None]
+    assert [row["outcome"] for row in study.rows("cases")] == [1, None, None, None, "Cancel", None, None, None]
 
 
 def test_a_custom_outcome_may_be_any_word():
@@ -100,7 +102,15 @@ def test_rows_that_were_left_out_travel_with_the_score():
 
 def test_a_whole_file_is_counted_too_but_draws_no_caveat(finished):
     (file,) = finished.audit()["files"]
-    assert file == {"seq": 1, "splits": ["test"], "rows": 4, "left_out": [], "invalid": 0, "cases": 4}
+    assert file == {
+        "seq": 1,
+        "splits": ["test"],
+        "rows": 4,
+        "left_out": [],
+        "invalid": 0,
+        "invalid_outcomes": 0,
+        "cases": 4,
+    }
     finished.declare([case("E", keep=1), case("F", keep=0)], split="dev", reading=Reading(where={"keep": "1"}))
     assert "rows-left-out" not in by_code(finished.replay(split="test"))
     assert "rows-left-out" in by_code(finished.audit())
@@ -130,7 +140,22 @@ def test_a_filter_beside_the_outcome_is_no_warning():
     assert "filtered-by-outcome" not in Study.open().codes(severity="warning")
 
 
-@pytest.mark.parametrize("change", [{"invalid": 5}, {"cases": 0}])
+def test_a_column_that_is_only_named_outcome_is_not_the_outcome(study):
+    rows = [case(name, outcome=status, winner=1) for name, status in (("E", "played"), ("F", "off"))]
+    study.declare(rows, reading=Reading(map={"outcome": "winner"}, where={"outcome": "played"}))
+    write("c.csv", "id,question,cutoff,outcome,outcome,keep\nG,G?,2025-01-01,1,0,1\nH,H?,2025-01-01,1,0,0\n")
+    study.declare("c.csv", reading=Reading(map={"outcome": ""}, where={"keep": "1"}))
+    assert (ids(study), "filtered-by-outcome" in study.codes(severity="warning")) == ([*"ABCDEG"], False)
+
+
+def test_a_filter_on_a_file_of_outcomes_is_warned_of():
+    study = Study.init()
+    study.declare(CASES, reading=Reading(map={"outcome": ""}))
+    notes = study.seal(CASES, reading=Reading(where_not={"outcome": {0}})).notes
+    assert "Warning: --where-not picks these rows by their outcome, which can flatter a score." in notes
+
+
+@pytest.mark.parametrize("change", [{"invalid": 5}, {"invalid_outcomes": 1}, {"cases": 0}])
 def test_counts_that_cannot_be_true_fail_verification(study, change):
     assert forge(study, lambda events: events[1]["data"]["file"].update(change)).codes() == ["invalid-value"]
 
@@ -169,9 +194,18 @@ def test_an_invalid_case_names_the_option_that_skips_it(study, name):
     assert result.counts == {"declared": 2, "skipped": 0, "sealed": 2, "invalid": rows}
     assert any(note.startswith(f"  c.csv, row {2 + rows}") for note in result.notes)
     assert ids(study) == [*"ABCDaz"]
-    assert study.audit()["files"][1] | {"seq": 0} == {
-        "seq": 0, "splits": ["test"], "rows": 2 + rows, "left_out": [], "invalid": rows, "cases": 2
-    }  # fmt: skip
+    file = study.audit()["files"][1]
+    assert (file["rows"], file["invalid"], file["cases"]) == (2 + rows, rows, 2)
+    is_for_the_outcome = "outcome" in name
+    assert ("filtered-by-outcome" in study.codes(severity="warning")) == is_for_the_outcome
+    assert any("can flatter a score" in note for note in result.notes) == is_for_the_outcome
+
+
+def test_a_row_is_skipped_at_all_its_leads_or_at_none(study):
+    rows = [{"id": name, "question": f"{name}?", "resolves": "2025-05-15"} for name in "EF"]
+    study.declare([case("E@2025-05-01", cutoff="2025-05-01", resolves=None)])
+    result = study.declare(rows, lead_days=[7, 14], reading=SKIPPING)
+    assert (result.counts["invalid"], ids(study)[5:]) == (1, ["F@2025-05-08", "F@2025-05-01"])
 
 
 def test_every_invalid_row_is_listed_once_whatever_the_leads(study):
@@ -183,9 +217,14 @@ def test_every_invalid_row_is_listed_once_whatever_the_leads(study):
 
 
 def test_a_broken_line_of_json_spoils_no_other(study):
-    lines = [json.dumps(case("E")), '{"id": "cut", "question": "Wi', "[1]", json.dumps(case("F"))]
+    write("c.json", f'{{"questions": [\n{json.dumps(case("E"))},\n{json.dumps(case("F"))}\n')
+    with study.refuses("bad-input", "not JSON") as caught:
+        study.declare("c.json")
+    assert "--skip-invalid" not in caught.value.message
+
+    lines = ["// exported", json.dumps(case("E")), '{"id": "cut", "question": "Wi', json.dumps(case("F"))]
     write("c.jsonl", "\n".join(lines))
-    with study.refuses("bad-input", "row 2.*--skip-invalid"):
+    with study.refuses("bad-input", "row 1.*--skip-invalid"):
         study.declare("c.jsonl")
     assert study.declare("c.jsonl", reading=SKIPPING).counts == {"declared": 2, "skipped": 0, "sealed": 0, "invalid": 2}
 
@@ -194,6 +233,8 @@ def test_a_broken_line_of_json_spoils_no_other(study):
     ("row", "code", "message"),
     [
         (case("F", cutoff="03/04/2024"), "bad-input", "--date-order"),
+        (case("F", cutoff="25/02/2025", resolves="03/25/2025"), "bad-input", "not in the order dmy"),
+        (case("F", cutoff="2025-03-01 10:00 CET"), "bad-input", "--timezone"),
         (case("F", cutoff="2025-03-01 10:00"), "bad-input", "--timezone"),
         (case("F", kind="numeric", low=0, high=5000, outcome="1,234"), "invalid-value", "--decimal-mark"),
         (case("F", split="dev", group="g"), "split-overlap", "one role"),
@@ -208,8 +249,31 @@ def test_a_fault_of_the_whole_file_is_not_skipped(study, row, code, message):
 def test_a_file_with_no_valid_row_is_refused(study):
     with study.refuses("cutoff-not-before-event", "no row of rows can be used"):
         study.declare([case("E", resolves="2020-01-01")], reading=SKIPPING)
-    with study.refuses("invalid-value", "no row.*--percent"):
-        study.predict("r", [{"id": "A", "probability": 75}], reading=SKIPPING)
+    with study.refuses("invalid-value", "no row.*high"):
+        study.predict("r", [{"id": "A", "probability": "high"}], reading=SKIPPING)
+    with study.refuses("bad-input", "1 row cannot be used"):
+        study.predict("r", [{"id": "A", "probability": "high"}, {"id": "B"}], reading=SKIPPING)
+
+
+def test_percentages_are_not_skipped_for_the_one_that_looks_like_a_probability(study):
+    rows = [{"id": name, "probability": cell} for name, cell in zip("ABC", (75, 1, 60), strict=True)]
+    with study.refuses("invalid-value", "most probabilities.*--percent.*--odds"):
+        study.predict("r", rows, reading=SKIPPING)
+    assert study.predict("r", rows[:2], reading=SKIPPING).counts["invalid"] == 1
+
+
+def test_a_tie_that_is_skipped_leaves_the_forecast_before_it(study):
+    write("p.csv", "id,probability,made_at\nA,0.4,2025-02-01\nA,0.5,2025-02-02\nA,0.6,2025-02-02\n")
+    counts = cli_json("predict", "r", "p.csv", "--aggregate", "last", "--skip-invalid")
+    assert (counts["invalid"], study.answers()["A"]["probability"]) == (2, 0.4)
+
+
+@pytest.mark.parametrize(
+    "options", [{"where": "a=b"}, {"set": {"low": 0}}, {"rows": ["a"]}, {"timezone": UTC}], ids=str
+)
+def test_an_option_of_the_wrong_type_is_named(options):
+    with pytest.raises(InputError, match=next(iter(options))):
+        Reading(**options)
 
 
 def test_invalid_predictions_count_against_their_run(study):
@@ -225,6 +289,16 @@ def test_a_forecast_of_several_rows_is_skipped_whole():
     rows[2]["value"], rows[6]["confidence"] = "many", "sure"
     assert study.predict("r", rows, reading=SKIPPING).counts["invalid"] == 8
     assert list(study.answers()) == ["C"]
+
+    dated = [
+        row | {"made_at": "2025-02-01" if row["value"] != 3 or row["id"] == "C" else "once"}
+        for row in rows[:2] + rows[3:4] + rows[8:]
+    ]
+    assert study.predict("s", dated, reading=Reading(skip_invalid=True, aggregate="last")).counts["invalid"] == 3
+    write("p.csv", "id,level,value\nA,0.1,1\nA,0.3\nA,0.5,5\nA,0.9,9\n")
+    for source in ("p.csv", [*rows[8:], {"level": 0.7, "value": 7}]):
+        with study.refuses("bad-input", "not known which forecast"):
+            study.predict("t", source, reading=SKIPPING)
 
 
 def test_an_invalid_outcome_is_neither_recorded_nor_withdrawn(finished):

@@ -51,6 +51,7 @@ def test_a_metaculus_export():
             [1, "recency_weighted", at(3, 13), 0.8, None, None],
             [1, "recency_weighted", at(3, 14), 0.99, None, None],
             [1, "unweighted", at(3, 13, 20), 0.1, None, None],
+            [2, "recency_weighted", at(3, 3), None, [0.6, None, 0.4], None],
             [2, "recency_weighted", at(3, 2), None, [0.5, 0.3, 0.2], None],
             [4, "recency_weighted", at(3, 2), None, None, [0.1, 0.5, 0.9]],
         ],
@@ -75,6 +76,8 @@ def test_a_manifold_dump():
         ("a", ms(3, 13) + 1, 0.8),
         ("a", ms(3, 19), 1),
         ("b", ms(3, 1), 0.1),
+        ("b", ms(3, 2), 0.2),
+        ("b", ms(3, 2), 0.3),
         ("d", ms(3, 1), 0.5),
     ]
     write("markets.json", json.dumps(markets))
@@ -84,8 +87,9 @@ def test_a_manifold_dump():
     )
     scores, study = follow_recipe("Manifold")
     assert scores == approx({"binary": 0.025})
-    assert [row["id"] for row in study.rows("cases")] == [*"abce"]
-    assert (study.show("e")["resolves"], study.audit()["files"][0]["invalid"]) == ("2100-01-01", 2)
+    assert [row["id"] for row in study.rows("cases")] == [*"abcde"]
+    assert (study.show("e")["resolves"], study.audit()["files"][0]["invalid"]) == ("2100-01-01", 1)
+    assert "filtered-by-outcome" not in study.codes(severity="warning")
 
 
 def test_bookmakers_odds():

@@ -57,7 +57,7 @@ def test_options_as_pandas_writes_them():
     ("cell", "message"),
     [
         ("[0.5, 0.5]", "one probability for each"),
-        ("[0.5, None, 0.5]", r"lack \['Draw'\]"),
+        ("[0.5, None, 0.5]", r"empty for \['Draw'\]"),
         ("[0.5 ... 0.2]", "give a list"),
         ("{'Reds': 0.1, 'Reds': 0.5, 'Draw': 0.3, 'Blues': 0.2}", "give a list"),
         ("[__import__('os').getpid(), 0, 0]", "give a list"),
@@ -81,7 +81,7 @@ def test_numbers_in_a_template_are_read_like_any_other(cup):
     rows = [{"id": "a", "r": 50, "d": 30, "b": 20}]
     assert forecast(cup, rows, set=COLUMNS, percent=True)[0] == SHARES
     assert forecast(cup, rows, set={"probabilities": '["{r}%", 0.{d}, {b}e-2]'})[0] == SHARES
-    with cup.refuses("invalid-value", r"lack \['Draw'\]"):
+    with cup.refuses("invalid-value", r"empty for \['Draw'\]"):
         forecast(cup, [rows[0] | {"d": None}], set=COLUMNS, percent=True)
 
 
@@ -146,6 +146,32 @@ def test_yes_and_no_are_one_forecast_and_never_averaged(cup):
     assert forecast(cup, rows)[0] == forecast(cup, rows, aggregate="mean")[0] == 0.7
     odds = [row | {"probability": 0.95 / row["probability"]} for row in rows]
     assert forecast(cup, odds, odds=True)[0] == approx(0.7)
+
+
+def test_a_lone_no_is_not_taken_for_yes(cup):
+    no = {"id": "b", "option": "No", "probability": 0.3}
+    of_a = [{"id": "a", "option": name, "probability": share} for name, share in SHARES.items()]
+    assert forecast(cup, [*of_a, no])[0] == forecast(cup, [no], map={"option": "option"})[0] == 0.7
+    assert forecast(cup, [*of_a, no | {"option": None}])[0] == 0.3
+    revised = [no | {"option": True, "made_at": "2025-02-01"}, no | {"made_at": "2025-02-02"}]
+    assert forecast(cup, revised, aggregate="last")[0] == 0.7
+    with cup.refuses("invalid-value", '"Reds" is not yes or no.*--map option='):
+        forecast(cup, [row | {"id": "b"} for row in of_a], aggregate="mean")
+    with cup.refuses("invalid-value", r"empty for \['yes'\]"):
+        forecast(cup, [no, no | {"option": "yes", "probability": None}])
+
+
+def test_a_column_that_is_only_named_option_is_ignored(cup):
+    probability, notes = forecast(cup, [{"id": "b", "option": "No", "probability": 0.3}])
+    assert (probability, "Warning" in notes, "--map option=option" in notes) == (0.3, True, True)
+    assert "Warning" not in forecast(cup, [{"id": "b", "option": "call", "probability": 0.3}])[1]
+
+
+def test_a_binary_case_with_an_object_names_the_path_to_yes(cup):
+    rows = [{"id": "b", "probabilities": "{'Yes': 0.7, 'No': 0.3}"}]
+    with cup.refuses("invalid-value", "--map probability=probabilities.Yes"):
+        forecast(cup, rows)
+    assert forecast(cup, rows, map={"probability": "probabilities.Yes"})[0] == 0.7
 
 
 def test_agents_are_held_to_the_strict_form(cup):

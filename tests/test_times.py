@@ -67,6 +67,9 @@ def test_one_moment_in_every_form():
         ("2025-11-02 01:30 EST", "America/New_York", "2025-11-02T06:30:00Z"),
         ("27 February 2025 6:15 PM IST", "Asia/Kolkata", "2025-02-27T12:45:00Z"),
         ("27 Feb 2025 06:15 PM", "UTC", "2025-02-27T18:15:00Z"),
+        ("2025-07-01 12:00 ET", "America/New_York", "2025-07-01T16:00:00Z"),
+        ("2025年2月27日 18:15", "Asia/Tokyo", "2025-02-27T09:15:00Z"),
+        ("27 Feb 69 18:15 GMT", None, "2069-02-27T18:15:00Z"),
         (2082758400000, None, "2036-01-01T00:00:00Z"),
         (253402300799999, None, "9999-12-31T23:59:59Z"),
         (-631152000000, None, "1950-01-01T00:00:00Z"),
@@ -100,6 +103,14 @@ def test_unix_times_of_any_year(moment, unit):
 def test_what_is_no_one_moment_is_refused(cell, message):
     with pytest.raises(ValueError, match=message):
         instant(cell)
+
+
+def test_a_column_of_days_and_hours_is_not_taken_for_unix_times(study):
+    rows = [case("E", resolves=2025022718), case("F", resolves="2025022800")]
+    with study.refuses("bad-input", "a day and an hour, or a Unix time"):
+        study.declare(rows)
+    study.declare([rows[0], case("F", resolves=2082758400)])
+    assert study.show("E")["resolves"] == "2034-03-03"
 
 
 def test_the_zone_of_a_feed_decides_what_is_shown():

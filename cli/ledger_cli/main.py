@@ -132,6 +132,9 @@ def main() -> NoReturn:
     except OSError as error:
         message = f"{error}. Check the path, the disk and the permissions."
         _fail(Unavailable(Code.STORAGE, message + _what_was_kept(error)), 3)
+    except MemoryError as error:
+        message = "there is too little memory. Free some, or give a large file in parts."
+        _fail(Unavailable(Code.STORAGE, message + _what_was_kept(error)), 3)
     except Exception as error:
         if os.environ.get("LEDGER_DEBUG"):
             raise

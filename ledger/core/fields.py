@@ -129,6 +129,7 @@ class FileRows(TypedDict):
     rows: Count
     left_out: list[LeftOut]
     invalid: Count  # rows
+    invalid_outcomes: Count  # those of them that were skipped for their outcome alone
     cases: Count  # that were new: the one whose event has this, and those of the events right after it
 
 

@@ -110,7 +110,7 @@ class Aggregator:
                 last = self._only(given, spec, "They were made at the same time. Keep one, or give exact times")
                 if last is not None:
                     last.prediction.meta = {"aggregate": "last"}
-                return last
+                    return last
         if has_late_ones:
             self.with_only_late_forecasts.append(spec.case)
         return None

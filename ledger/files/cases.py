@@ -19,7 +19,7 @@ from ledger.files import forecastbench, nested
 from ledger.files.dates import Dates, Moment
 from ledger.files.formats import Input
 from ledger.files.options import Reading
-from ledger.files.outcomes import outcomes_in
+from ledger.files.outcomes import holds_the_outcome, outcomes_in
 from ledger.files.rows import Cases
 from ledger.files.splits import with_splits
 from ledger.files.table import Table, load
@@ -105,11 +105,9 @@ def read_cases(source: Input, reading: Reading, layout: Layout, state: State) ->
 
 
 def _left_out(table: Table) -> list[LeftOut]:
-    """A column that is named outcome counts as such, even if this command is told to ignore it."""
-    of_outcome = [*table.sources("outcome"), *table.sheet.titles_like("outcome")[:1]]
     left_out = []
     for filter, rows in table.filtered:
-        by_outcome = table.belongs_to(filter.column, of_outcome)
+        by_outcome = holds_the_outcome(table, filter.column)
         left_out.append(LeftOut(option=filter.option, column=filter.column, rows=rows, by_outcome=by_outcome))
         if by_outcome and filter.option == "where":
             table.sheet.notes.warn(
@@ -119,7 +117,7 @@ def _left_out(table: Table) -> list[LeftOut]:
         elif by_outcome:
             table.sheet.notes.warn(
                 "--where-not picks these cases by their outcome, which can flatter a score and give outcomes away. "
-                "Every score will say if it left rows out. Annulled and open questions need no filter."
+                "Annulled and open questions need no filter."
             )
     return left_out
 

@@ -21,9 +21,11 @@ _CLOCK = re.compile(
 )
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +")
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.]?)(\d{1,2})\2(\d{1,2})")
+_EAST_ASIAN = re.compile(r"(\d{4})[年년] ?(\d{1,2})[月월] ?(\d{1,2})[日일]")
 _YEAR_LAST = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d\d)")
 _DAY_NAME = re.compile(r"(\d{1,2})(?:st|nd|rd|th|\.)?[ -](?:of )?([a-z]+)\.?,?[ -](\d{4}|\d\d)")
 _NAME_DAY = re.compile(r"([a-z]+)\.?[ -](\d{1,2})(?:st|nd|rd|th)?,?[ -](\d{4})")
+_STAMP_OF_AN_HOUR = re.compile(r"20[0-4]\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([01]\d|2[0-3])")
 _UTC_NAMES = ("z", "utc", "gmt")
 # What follows an offset only says it again: +0000 UTC, -0500 (EST), +01:00[Europe/Paris].
 _AFTER_THE_OFFSET = re.compile(
@@ -35,8 +37,8 @@ class _Unclear(ValueError):
     """Its message says what is wrong with a date, and follows the cell's text."""
 
 
-class _NeedsAnOption(_Unclear):
-    """Which settles it for the whole file."""
+class _OfTheWholeFile(_Unclear):
+    """It puts the file's other dates in doubt too, or an option settles it for all of them."""
 
 
 def _zone(name: str) -> tzinfo:
@@ -75,6 +77,14 @@ def has_times_of_day(column: Iterable[Any]) -> bool:
     return any(clock is not None and any(int(part or 0) for part in clock.groups()[:4]) for clock in clocks)
 
 
+def _require_no_stamps_of_hours(column: list[Any]) -> None:
+    """2025022718 is a Unix time in 2034. That is believed, unless the whole column looks like days and hours."""
+    texts = (text for cell in column if cell is not None and (text := str(cell).strip()))
+    first = next(texts, "")
+    if _STAMP_OF_AN_HOUR.fullmatch(first) and all(map(_STAMP_OF_AN_HOUR.fullmatch, texts)):
+        raise InputError(f'"{first}" could be a day and an hour, or a Unix time. Write it as YYYY-MM-DDTHH:MM.')
+
+
 class Dates:
     """Reads the dates of one file. One that shows whether the day or the month leads settles it for all."""
 
@@ -91,7 +101,10 @@ class Dates:
             raise InputError("the date order is dmy, mdy or ymd.")
         self._order_was_given = order is not None
         self._known: dict[str, Moment | None] = {}
-        texts = dict.fromkeys(cell for column in columns for cell in column or () if isinstance(cell, str))
+        texts: dict[str, None] = {}
+        for column in filter(None, columns):
+            _require_no_stamps_of_hours(column)
+            texts |= dict.fromkeys(cell for cell in column if isinstance(cell, str))
         self._order = order or next(filter(None, map(_order_shown, texts)), None)
 
     def read(self, cell: Any) -> Moment | None:
@@ -112,7 +125,7 @@ class Dates:
                 return written.day  # spreadsheets write a date as its zoneless midnight
             local = datetime.combine(written.day, time()) + written.clock
             return local.replace(tzinfo=self._zone_of(written, local)).astimezone(UTC)
-        except _NeedsAnOption as error:
+        except _OfTheWholeFile as error:
             raise cells.Ambiguous(f'"{cells.text(cell):.60}" {error}') from None
         except _Unclear as error:
             raise ValueError(f'"{cells.text(cell):.60}" {error}') from None
@@ -123,14 +136,15 @@ class Dates:
         if written.abbreviation is not None:
             zone = self._meaning_of(written.abbreviation, local) or written.zone
             if zone is None:
-                raise _Unclear(
+                unclear = _OfTheWholeFile if self._zone is None else _Unclear
+                raise unclear(
                     "has a zone's abbreviation, which can mean several. "
                     "Pass a --timezone that has it, such as America/New_York for EST, or use an offset such as -05:00"
                 )
             return zone
         zone = written.zone or self._zone
         if zone is None and not written.is_utc_by_custom:
-            raise _NeedsAnOption("has a time of day but no zone. Pass --timezone, such as --timezone UTC")
+            raise _OfTheWholeFile("has a time of day but no zone. Pass --timezone, such as --timezone UTC")
         return zone or UTC
 
     def _meaning_of(self, abbreviation: str, local: datetime) -> tzinfo | None:
@@ -140,7 +154,9 @@ class Dates:
             offset = there.utcoffset()
             if offset is not None and there.tzname() == abbreviation:
                 return timezone(offset)
-        return None
+        there = local.replace(tzinfo=self._zone)
+        in_any_season = re.sub("^([ECMP])[SD]T$", r"\1T", there.tzname() or "")  # as ET is
+        return self._zone if abbreviation == in_any_season else None
 
     def _as_people_write(self, text: str) -> Written:
         match = _CLOCK.search(text)
@@ -161,6 +177,8 @@ class Dates:
             year, separator, month, day = match.groups()
             if separator or len(text) == len("20250301"):
                 return date(int(year), int(month), int(day))
+        if match := _EAST_ASIAN.fullmatch(text):
+            return date(int(match[1]), int(match[2]), int(match[3]))
         if match := _YEAR_LAST.fullmatch(text):
             return self._day_in_numbers(match)
         if (match := _DAY_NAME.fullmatch(text)) and match[2] in _MONTHS:
@@ -177,11 +195,11 @@ class Dates:
             return date(_year(first_digits), second, int(last_digits))
         looks_like_short_iso = separator == "-" and len(first_digits) == len(last_digits) == 2 and second <= 12
         if looks_like_short_iso and not self._order_was_given:
-            raise _NeedsAnOption("could have its year first or last. Pass --date-order ymd, dmy or mdy")
+            raise _OfTheWholeFile("could have its year first or last. Pass --date-order ymd, dmy or mdy")
         if self._order in (None, "ymd") and first != second and max(first, second) <= 12:
-            raise _NeedsAnOption("could be day first or month first. Pass --date-order dmy or --date-order mdy")
+            raise _OfTheWholeFile("could be day first or month first. Pass --date-order dmy or --date-order mdy")
         if _order_shown(match[0]) not in (None, self._order):
-            raise _Unclear(f"is not in the order {self._order}, unlike the other dates. Write all in one way")
+            raise _OfTheWholeFile(f"is not in the order {self._order}, unlike the other dates. Write all in one way")
         if self._order == "mdy":
             return date(_year(last_digits), first, second)
         return date(_year(last_digits), second, first)

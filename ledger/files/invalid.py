@@ -21,22 +21,28 @@ class InvalidRows:
         self.are_skipped = are_skipped
         self.errors: dict[int, LedgerError] = {}  # the first of each row, by the row's index
         self.copies = 1  # how often the sheet has each row of the file
-        for fault in sheet.faults:
-            self.reject([], fault.error)
+        if sheet.faults and not are_skipped:
+            raise self.with_advice(sheet.faults[0].error)
 
     def reject(self, rows: Iterable[int], error: LedgerError) -> None:
         """Raise the error, or else remember to leave these rows out."""
         if isinstance(error, Unsettled):
             raise InputError(error.message, error.code) from None
         if not self.are_skipped:
-            self.add_advice(error)
-            raise error from None
+            raise self.with_advice(error) from None
         for row in rows:
-            self.errors.setdefault(row, error)
+            first_copy = row - row % self.copies
+            for copy in range(first_copy, first_copy + self.copies):
+                self.errors.setdefault(copy, error)
 
-    def add_advice(self, error: LedgerError) -> None:
+    def with_advice(self, error: LedgerError) -> LedgerError:
         if not self.are_skipped:
             error.message += " To leave out such rows, pass --skip-invalid."
+        return error
+
+    def renumber(self, kept: list[int]) -> None:
+        """For a sheet that now has only these of its rows."""
+        self.errors = {new: self.errors[old] for new, old in enumerate(kept) if old in self.errors}
 
     def others(self) -> list[int]:
         """The rows that can be used, as far as is known yet."""
@@ -44,7 +50,7 @@ class InvalidRows:
 
     @property
     def count(self) -> int:
-        return len(self._sheet.faults) + len({row // self.copies for row in self.errors})
+        return len(self._sheet.faults) + len(self.errors) // self.copies
 
     def require_others(self) -> None:
         if self.count and not self.others():

@@ -2,15 +2,16 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 from ledger import jsontext
 from ledger.errors import InputError
-from ledger.files.sheet import Fault, Sheet, from_objects, header_fit, plain_name
+from ledger.files.sheet import Fault, Sheet, from_grid, from_objects, header_fit, plain_name
 
 _DECODER = json.JSONDecoder(object_pairs_hook=jsontext.unique_keys)
 _NOT_SPACE = re.compile(r"\S")
-_BEGINS_AS_JSON_LINES = re.compile(r"\s*\{.*\n+\{")
+_SAMPLE = 20  # lines, by which JSON Lines is told from one broken document
 _INDEX = "index"  # the column for a data frame's index
 
 
@@ -18,16 +19,21 @@ def read(name: str, text: str, expected: set[str], rows_path: str | None) -> She
     try:
         values, lines = _values(name, text)
     except InputError:
-        if _BEGINS_AS_JSON_LINES.match(text):
+        if _is_json_lines(text):
             return _line_by_line(name, text)
         raise
     whole = values[0] if len(values) == 1 else None
     if isinstance(whole, list):
+        if whole and all(isinstance(row, list) for row in whole) and header_fit(whole[0], expected):
+            return from_grid(name, enumerate(whole, 1), expected, rows_may_be_short=False)
         return from_objects(name, whole)
     if isinstance(whole, dict) and whole:
-        is_where_the_path_begins = rows_path is not None and rows_path.split(".")[0] in whole
-        if not is_where_the_path_begins and (sheet := _inside(name, whole, expected)):
-            return sheet
+        steps = [] if rows_path is None else rows_path.split(".")
+        if not steps or steps[0] not in whole:
+            if sheet := _inside(name, whole, expected):
+                return sheet
+        elif _is_a_frame(whole) and whole[steps[0]].keys().isdisjoint(steps[1:]):
+            return _from_columns_by_key(name, whole)
     return from_objects(name, values, lines)
 
 
@@ -60,6 +66,16 @@ def _from_objects_by_key(name: str, whole: dict[str, dict[str, Any]], expected: 
         return _with_index(from_objects(name, list(whole.values())), list(whole))
     if header_fit(whole, expected | starts_of_paths) == 0:
         return None
+    return _from_columns_by_key(name, whole)
+
+
+def _is_a_frame(whole: dict[str, Any]) -> bool:
+    """An object for each column, and all with the same keys."""
+    parts = list(whole.values())
+    return len(parts) > 1 and all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts)
+
+
+def _from_columns_by_key(name: str, whole: dict[str, dict[str, Any]]) -> Sheet:
     rows: dict[str, dict[str, Any]] = {}
     for title, column in whole.items():
         for key, cell in column.items():
@@ -92,6 +108,17 @@ def _with_index(sheet: Sheet, index: Any) -> Sheet:
         if not only_counts:
             sheet.columns.setdefault(_INDEX, index)
     return sheet
+
+
+def _is_json_lines(text: str) -> bool:
+    """At least half of the first lines are each a whole object."""
+    lines = [line for line in text.split("\n", _SAMPLE)[:_SAMPLE] if line.strip()]
+    objects = 0
+    for line in lines:
+        with suppress(ValueError, RecursionError):
+            if isinstance(json.loads(line), dict):
+                objects += 1
+    return objects >= max(len(lines) / 2, 1)
 
 
 def _line_by_line(name: str, text: str) -> Sheet:

@@ -25,6 +25,12 @@ def require_modest_inflation(name: str, packed: int, inflated: int) -> None:
         )
 
 
+def require_modest_column(name: str, title: str, characters: int) -> None:
+    """Parquet stores a text once, however many rows repeat it."""
+    if characters > _MAX_INFLATED:
+        raise InputError(f'{name}: the column "{title}" has over {_MAX_INFLATED // MIB:,} MiB of text. Leave it out.')
+
+
 def require_few_gaps(name: str, *, rows: int, columns: int, values: int) -> None:
     """An empty cell of a table takes memory, though it takes no room in a workbook or in JSON."""
     if rows * columns > max(_ANY_SPARSENESS_UP_TO, _MAX_CELLS_PER_VALUE * values):

@@ -8,6 +8,7 @@ from ledger.jsontext import MAX_DEPTH
 
 _EXCELS_RETURN = "_x000D_"
 _EXCELS_LINE_END = re.compile(f"{_EXCELS_RETURN}\n?")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 def mended_column(column: list[Any]) -> list[Any]:
@@ -19,8 +20,9 @@ def mended_column(column: list[Any]) -> list[Any]:
 
 def mended(cell: Any, depth: int = 0) -> Any:
     if isinstance(cell, str):
-        whole = cell.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        return _EXCELS_LINE_END.sub("\n", whole)
+        if _SURROGATE.search(cell):
+            cell = cell.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return _EXCELS_LINE_END.sub("\n", cell)
     if isinstance(cell, float | Real):  # the first is far quicker to ask about
         return None if cell != cell else cell
     if depth > MAX_DEPTH:  # it cannot be recorded anyway

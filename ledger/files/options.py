@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ledger.errors import InputError
+
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
@@ -26,3 +28,12 @@ class Reading:
     sheet: str | None = None
     aggregate: Literal["median", "mean", "last"] | None = None
     score_unresolved: bool = False
+
+    def __post_init__(self) -> None:
+        if any(isinstance(given, str) and given for given in (self.where, self.where_not)):
+            raise InputError('where and where_not take a dict, such as {"status": "open"}.')
+        texts = {f'set["{name}"]': template for name, template in self.set.items()}
+        texts |= {"rows": self.rows or "", "timezone": self.timezone or ""}
+        for name, given in texts.items():
+            if not isinstance(given, str):
+                raise InputError(f"{name} takes a text, as on the command line, and not {given!r:.60}.")

@@ -1,6 +1,7 @@
 """The columns of a Parquet file, through pyarrow."""
 
 import io
+from datetime import time
 from typing import Any
 
 from ledger.errors import InputError
@@ -27,7 +28,9 @@ def read(raw: bytes, name: str) -> Sheet:
         table = parquet.ParquetFile(io.BytesIO(raw), read_dictionary=paths).read(use_threads=False)
         sheet = Sheet(name, _range_indexes(table), range(1, table.num_rows + 1))
         for title, column in zip(table.column_names, table.columns, strict=True):
-            sheet.add_column(title, [cell for chunk in column.chunks for cell in _cells(chunk)])
+            cells = [cell for chunk in column.chunks for cell in _cells(chunk)]
+            limits.require_modest_column(name, title, sum(len(cell) for cell in cells if type(cell) is str))
+            sheet.add_column(title, _as_days(cells) if pyarrow.types.is_timestamp(column.type) else cells)
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError, KeyError) as error:
         raise InputError(f"{name} is not a readable Parquet file ({error}). Get it again, or as CSV.") from None
     return sheet
@@ -60,6 +63,8 @@ def _cells(chunk: Any) -> list[Any]:
     if types.is_dictionary(chunk.type):
         values = _cells(chunk.dictionary)
         return [None if at is None else values[at] for at in chunk.indices.to_pylist()]
+    if types.is_decimal(chunk.type) and chunk.type.scale == 0:
+        return [None if cell is None else int(cell) for cell in chunk.to_pylist()]
     if types.is_float32(chunk.type) or types.is_decimal(chunk.type):
         # By way of its digits, so that 0.1 in single precision is 0.1, and not 0.10000000149.
         chunk = chunk.cast(pyarrow.string()).cast(pyarrow.float64())
@@ -68,3 +73,10 @@ def _cells(chunk: Any) -> list[Any]:
     elif types.is_binary(chunk.type):
         return [None if cell is None else cell.decode(errors="replace") for cell in chunk.to_pylist()]
     return list(chunk.to_pylist(maps_as_pydicts="strict"))
+
+
+def _as_days(moments: list[Any]) -> list[Any]:
+    """pandas has no type for days. As it does for CSV, a column of zoneless midnights is taken for one."""
+    if all(moment is None or (moment.tzinfo is None and moment.time() == time()) for moment in moments):
+        return [None if moment is None else moment.date() for moment in moments]
+    return moments

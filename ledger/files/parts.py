@@ -1,6 +1,7 @@
 """Forecasts that take several rows, with one option, one quantile or one draw in each."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 from ledger import cells
@@ -8,6 +9,8 @@ from ledger.cells import Cells, quantity
 from ledger.codes import Code
 from ledger.files.table import Table
 from ledger.text import count
+
+_YES_OR_NO = ("yes", "no")
 
 
 class Parts:
@@ -18,7 +21,7 @@ class Parts:
         self._has_warned_of_pooling = False
 
     def by_option(
-        self, rows: list[int], options: tuple[str, ...], names: list[Any], shares: list[Any]
+        self, rows: list[int], options: tuple[str, ...], names: list[Any] | Mapping[int, str], shares: list[Any]
     ) -> list[dict[str, Any]]:
         """The cells by option. Of several forecasters' rows, the first of each option go together, and so on."""
         of_option: dict[str, list[Any]] = {option: [] for option in options}
@@ -32,6 +35,30 @@ class Parts:
             of_option[option].append(shares[row])
         self._require_as_many_of_each(rows[0], "option", of_option)
         return [dict(zip(options, each, strict=True)) for each in zip(*of_option.values(), strict=False)]
+
+    def chances_of_yes(self, rows: list[int], names: list[Any], shares: list[Any], reader: Cells) -> list[float | None]:
+        """For a binary case, whose rows may be for yes, for no or for both."""
+        answers = {row: self._answer(row, names[row]) for row in rows}
+        if len(set(answers.values())) > 1:
+            pairs = self.by_option(rows, _YES_OR_NO, answers, shares)
+            return [(reader.shares(pair, _YES_OR_NO) or {}).get("yes") for pair in pairs]
+        chances = [reader.probability(shares[row]) for row in rows]
+        if answers[rows[0]] == "yes":
+            return chances
+        return [None if chance is None else round(1 - chance, 15) for chance in chances]
+
+    def _answer(self, row: int, cell: Any) -> str:
+        """A row with no option is for yes."""
+        word = (cells.label(cell) or "yes").casefold()
+        if word in (*cells.YES, "1"):
+            return "yes"
+        if word in (*cells.NO, "0"):
+            return "no"
+        problem = (
+            f'"{cell!s:.60}" is not yes or no, and case "{self._ids[row]}" is binary. '
+            "Keep the rows for yes with --where, and pass --map option= to ignore this column"
+        )
+        raise self._table.fail(row, "option", problem, Code.INVALID_VALUE)
 
     def _require_as_many_of_each(self, row: int, field: str, parts: dict[Any, list[Any]]) -> None:
         """Unless the further rows only repeat the first."""

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from datetime import datetime
-from functools import cached_property
 from typing import Any
 
 from ledger import cells
@@ -17,7 +16,7 @@ from ledger.files.formats import Input
 from ledger.files.options import Reading
 from ledger.files.parts import Parts
 from ledger.files.rows import Rows, ids_in
-from ledger.files.shares import ExportedCells, Rescalings
+from ledger.files.shares import ExportedCells, Rescalings, is_above_one
 from ledger.files.sheet import has_content
 from ledger.files.table import Table, load
 from ledger.running.predictions import CheckedPrediction
@@ -27,7 +26,6 @@ from ledger.writer.workspace import Workspace
 _FOR_ANY_KIND = "prediction"  # the column that serves where a kind's own is missing
 _OF_WHOLE_FORECASTS = tuple(dict.fromkeys(name for kind in KINDS.values() for name in (kind.column, *kind.other_forms)))
 _OF_PARTS = ("level", "value", "draw")
-_YES_OR_NO = ("yes", "no")
 FIELDS = ("id", *_OF_WHOLE_FORECASTS, *_OF_PARTS, "option", "made_at", "confidence", "rationale", "cites")
 _HINT = (
     ", or for options --set probabilities='[{a}, {b}]', "
@@ -50,9 +48,19 @@ def read_predictions(source: Input, reading: Reading, workspace: Workspace) -> "
     ids = predictions.rows.ids
     if reading.percent and (given := table.raw("probability")) and all(map(_is_tiny, given)):
         sheet.notes.warn("with --percent, no probability in this file is above 1%.")
+    if reading.skip_invalid and not reading.percent and not reading.odds:
+        _require_mostly_probabilities(table)
     if is_published and not reading.aggregate and len(set(ids)) < len(ids):
         raise InputError(f"{sheet.name} has several forecasts for one question. Pass --aggregate median.")
     return predictions
+
+
+def _require_mostly_probabilities(table: Table) -> None:
+    """Or --skip-invalid would skip a file's 75 and 60, and keep its 1 as a certainty."""
+    filled = [cell for cell in table.raw("probability") or [] if has_content([cell])]
+    if len([cell for cell in filled if is_above_one(cell)]) > len(filled) / 2:
+        message = f"most probabilities of {table.sheet.name} are above 1. Pass --percent, or --odds for decimal odds."
+        raise InputError(message, Code.INVALID_VALUE)
 
 
 class Predictions:
@@ -68,12 +76,12 @@ class Predictions:
             table.need("probability", _HINT)
         self.has_cites = table.raw("cites") is not None
         self.rescalings = Rescalings()
+        self.made_at = _made_at(table)  # first, so that a row that is rejected for another cell still has its time
         self._confidences = table.optional(
             "confidence", Cells(percent=table.reading.percent).probability, Code.INVALID_VALUE
         )
         self._rationales = table.optional("rationale", cells.text, Code.INVALID_VALUE)
         self._cites = table.optional("cites", nested.listing, Code.INVALID_VALUE)
-        self.made_at = _made_at(table)
         self._columns: dict[Kind, dict[str, list[Any]]] = {}
         self._readers: dict[Kind, Cells] = {}
         self._parts = Parts(table, self.rows.ids)
@@ -110,6 +118,8 @@ class Predictions:
         has_a_row_for_each_option = len(spec.options) > 0 and table.has("option") and table.has("probability")
         if has_a_row_for_each_option and table.is_asked_for("option"):
             return ["option", "probability"]
+        if kind.column == "probability" and self._has_rows_for_yes_and_no():
+            return ["option", "probability"]
         if own := [name for name in (kind.column, *kind.other_forms) if table.has(name)]:
             return own
         if kind.has_range and table.has("level"):
@@ -128,7 +138,26 @@ class Predictions:
         problem = f'case "{spec.case}" is {kind.name}, so it needs a column "{kind.column}"'
         if spec.options:
             problem += ", or a row for each option, with --map option=COLUMN"
+        elif kind.column == "probability" and table.has("probabilities"):
+            problem += ". Name the one for yes, as in --map probability=probabilities.Yes"
         raise table.fail(self._row_of(spec), of_other_kinds[0], problem, Code.INVALID_VALUE)
+
+    def _has_rows_for_yes_and_no(self) -> bool:
+        """A column that is only named option may hold the forecaster's pick, beside the probability of yes."""
+        table = self.table
+        if not table.has("option") or not table.has("probability"):
+            return False
+        options_of_id = defaultdict(set)
+        for name, option in zip(self.rows.ids, table.need("option"), strict=True):
+            options_of_id[name].add(str(option).strip().casefold())
+        if table.is_asked_for("option") or any(len(options) > 1 for options in options_of_id.values()):
+            return True
+        if any(not options.isdisjoint(cells.NO) for options in options_of_id.values()):
+            table.sheet.notes.warn(
+                "each probability was taken as that of yes, even where the option is no. "
+                "If it is that option's, pass --map option=option, under a new run name."
+            )
+        return False
 
     def _row_of(self, spec: ev.Declared) -> int:
         return next(row for row, name in enumerate(self.rows.ids) if spec.case in (name, id_at(name, spec.cutoff)))
@@ -139,27 +168,31 @@ class Predictions:
     def forecasts(self, rows: list[int], spec: ev.Declared) -> list[Forecast]:
         """A case's rows, parted into forecasts. Rows that hold one number each belong together by id and time."""
         columns = self._columns_of(spec)
-        if columns.keys().isdisjoint(("option", "level", "draw")) and not self._has_both_answers(rows, spec):
+        if columns.keys().isdisjoint(("option", "level", "draw")):
             return [[row] for row in rows]
+        if "option" not in columns:
+            self._require_an_id_in_every_row()
         together = defaultdict(list)
         for row in rows:
             together[self._forecast_key(row)].append(row)
-        for key in together.keys() & self._rejected:
-            spoilt = together.pop(key)
-            self.table.invalid.reject(
-                spoilt, self.table.fail(spoilt[0], "id", "another row of its forecast is invalid")
+        forecasts = []
+        for (name, made_at), forecast in together.items():
+            if (name, made_at) in self._rejected or (name, None) in self._rejected:
+                error = self.table.fail(forecast[0], "id", "another row of its forecast is invalid")
+                self.table.invalid.reject(forecast, error)
+            else:
+                forecasts.append(forecast)
+        return forecasts
+
+    def _require_an_id_in_every_row(self) -> None:
+        """A forecast that lacks an option is refused. One that lacks a quantile or a draw would be taken as whole."""
+        sheet = self.table.sheet
+        if sheet.faults or ("", None) in self._rejected:
+            number = sheet.faults[0].number if sheet.faults else sheet.numbers[self.rows.ids.index("")]
+            raise InputError(
+                f"{sheet.name}, row {number} cannot be read, so it is not known which forecast to skip with it. "
+                "Mend or remove that row."
             )
-        return list(together.values())
-
-    @cached_property
-    def _options(self) -> list[Any]:
-        return self.table.need("option")
-
-    def _has_both_answers(self, rows: list[int], spec: ev.Declared) -> bool:
-        """Whether a binary case has rows for the options yes and no, as it does among cases with more options."""
-        if len(rows) < 2 or "probability" not in self._columns_of(spec) or spec.options or not self.table.has("option"):
-            return False
-        return {str(self._options[row]).strip().casefold() for row in rows} == set(_YES_OR_NO)
 
     def read(self, forecast: Forecast, spec: ev.Declared) -> list[CheckedPrediction]:
         """There is none if its cells are empty or it is rejected, and several if it has each part several times."""
@@ -197,11 +230,10 @@ class Predictions:
             given = self._parts.by_level(forecast, columns["level"], columns["value"])
         elif "draw" in columns:
             given = [{"draws": self._parts.draws(forecast, columns["draw"])}]
-        elif "option" in columns:
+        elif "option" in columns and spec.options:
             given = self._parts.by_option(forecast, spec.options, columns["option"], columns["probability"])
-        elif len(forecast) > 1:
-            pairs = self._parts.by_option(forecast, _YES_OR_NO, self._options, columns["probability"])
-            return [(reader.shares(pair, _YES_OR_NO) or {}).get("yes") for pair in pairs]
+        elif "option" in columns:
+            return self._parts.chances_of_yes(forecast, columns["option"], columns["probability"], reader)
         elif kind.other_forms and _FOR_ANY_KIND not in columns:
             given = [{name: nested.unpacked(reader.structure(column[row])) for name, column in columns.items()}]
         elif spec.options or kind.has_range:

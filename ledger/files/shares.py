@@ -57,7 +57,7 @@ class ExportedCells(Cells):
         try:
             return cells.number(cell, self.percent)
         except ValueError as error:
-            if not self.percent and _is_above_one(cell):
+            if not self.percent and is_above_one(cell):
                 raise ValueError(f"{error}. If these are decimal odds, pass --odds") from None
             raise
 
@@ -87,7 +87,9 @@ class ExportedCells(Cells):
         shares = super().shares(cell, options)
         if shares is None or all(share is None for share in shares.values()):
             return None
-        if lacking := [option for option in options if shares.get(option) is None]:
+        if empty := [option for option, share in shares.items() if share is None]:
+            raise ValueError(f"the probability is empty for {empty}, but not for the other options. Fill it in")
+        if lacking := [option for option in options if option not in shares]:
             problem = f"the probabilities must name exactly the options {list(options)}, and lack {lacking}"
             if len(shares) == 1:
                 problem += ". For a row for each option, pass --map option=COLUMN --map probability=COLUMN"
@@ -118,7 +120,7 @@ def _rounding_of(shares: list[float]) -> float:
     return min(len(shares) * 0.5 / 10.0 ** min(max(decimals, _FEWEST_DECIMALS), 20), _MOST_ROUNDING)
 
 
-def _is_above_one(cell: Any) -> bool:
+def is_above_one(cell: Any) -> bool:
     with suppress(ValueError):
         return (cells.quantity(cell, cells.DECIMAL_POINT) or 0) > 1
     return False

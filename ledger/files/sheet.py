@@ -36,6 +36,7 @@ class Sheet:
     sha256: str | None = None  # of the file, once any gzip is undone
     rows_path: str | None = None  # that --rows gave
     aliases: dict[str, str] = field(default_factory=dict)  # the dotted names that columns have besides, with --rows
+    inherited: set[str] = field(default_factory=set)  # the columns that come from the rows' parents, with --rows
 
     def add_column(self, title: str, cells: list[Any]) -> None:
         if title in self.columns:

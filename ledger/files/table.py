@@ -107,8 +107,7 @@ class Table:
         """Rows that are of no use, but not at fault. The others get new indexes."""
         dropped = set(rows)
         kept = [row for row in range(self.size) if row not in dropped]
-        errors = self.invalid.errors
-        self.invalid.errors = {new: errors[old] for new, old in enumerate(kept) if old in errors}
+        self.invalid.renumber(kept)
         self._take(kept)
 
     def repeat(self, times: int) -> None:

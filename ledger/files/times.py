@@ -13,7 +13,8 @@ _ISO = re.compile(f"(?:{_ISO_LONG_YEAR})?(?:{_ISO_DAY}|{_ISO_ORDINAL})(?:{_ISO_T
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _MAIL_CLOCK = r"\d\d:\d\d(?::\d\d)?"
 _MAIL_ZONE = r"(?P<zone>[+-]\d{4}|(?![ap]m)[a-z]{1,5})"
-_MAIL = re.compile(rf"\d\d? {_MONTH} (?:\d\d){{1,2}} {_MAIL_CLOCK} {_MAIL_ZONE}")
+# The standard library takes the year 69 for 1969, where our other forms have 2069.
+_MAIL = re.compile(rf"\d\d? {_MONTH} (?!69 )(?:\d\d){{1,2}} {_MAIL_CLOCK} {_MAIL_ZONE}")
 _CTIME = re.compile(rf"{_MONTH} \d\d? {_MAIL_CLOCK}(?: {_MAIL_ZONE})? \d{{4}}")
 _STAMP = re.compile(r"(?:19|20|21)\d{10}(?:\d\d)?")
 _UNIX = re.compile(r"(?P<whole>-?[1-9]\d{8,18})(?:\.(?P<fraction>\d+))?")

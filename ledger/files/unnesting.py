@@ -4,9 +4,11 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
+from ledger import cells
 from ledger.errors import InputError
-from ledger.files import nested
-from ledger.files.sheet import RowNumber, Sheet, from_objects
+from ledger.files import limits, nested
+from ledger.files.mending import mended
+from ledger.files.sheet import Fault, RowNumber, Sheet, from_objects, plain_name
 from ledger.text import count, some
 
 _PARENT = "parent"
@@ -34,22 +36,26 @@ def _children(outer: Sheet, step: str) -> Sheet:
     numbers: list[RowNumber] = []
     parents = []  # of the items that are objects, and so become rows
     childless = 0
+    faults = []
     for row, (number, cell) in enumerate(zip(outer.numbers, outer.columns[step], strict=True)):
         value = nested.unpacked(cell)
         if isinstance(value, Mapping):
             items.append(value)
             numbers.append(number)
             parents.append(row)
-        elif isinstance(value, list) and value:
+        elif isinstance(value, list | tuple) and value:
             items += value
             numbers += [at if is_only_row else f"{number}.{at}" for at in range(1, len(value) + 1)]
             parents += [row for item in value if isinstance(item, Mapping)]
-        else:
+        elif cells.is_empty(mended(value)):
             childless += 1
+        else:
+            problem = f'"{value!s:.60}" is not a list of rows. If it was cut short, get the file again.'
+            faults.append(Fault(number, InputError(problem).at(f'{outer.name}, row {number}, column "{step}"')))
 
     inner = from_objects(outer.name, items, numbers)
     inner.notes = outer.notes
-    inner.faults = outer.faults + inner.faults
+    inner.faults = outer.faults + faults + inner.faults
     if childless:
         inner.notes.info(f'Found no rows under "{step}" in {count(childless, "item")} of {outer.name}.')
     _inherit(inner, outer, step, parents)
@@ -57,13 +63,18 @@ def _children(outer: Sheet, step: str) -> Sheet:
 
 
 def _inherit(inner: Sheet, outer: Sheet, step: str, parents: list[int]) -> None:
+    given = len(inner.numbers) * len(inner.columns) + len(outer.numbers) * len(outer.columns)
+    limits.require_few_gaps(inner.name, rows=len(parents), columns=len(outer.columns), values=given)
+    taken = {plain_name(title) for title in inner.columns}
     inner.aliases = {f"{step}.{title}": title for title in inner.columns}
     titles = {}  # what each of the parent's columns is called here
     for title, column in outer.columns.items():
         if title != step:
             titles[title] = title
-            while inner.titles_like(titles[title]):
+            while plain_name(titles[title]) in taken:
                 titles[title] = f"{_PARENT}.{titles[title]}"
+            taken.add(plain_name(titles[title]))
+            inner.inherited.add(titles[title])
             inner.columns[titles[title]] = [column[row] for row in parents]
             inner.aliases[f"{_PARENT}.{title}"] = titles[title]
     for alias, title in outer.aliases.items():
@@ -75,8 +86,9 @@ def advice(sheet: Sheet) -> str:
     """For a column that is missing, if it may be in a list inside the rows."""
     paths: dict[str, None] = {}
     for title, column in sheet.columns.items():
-        for cell in column[:_SAMPLE]:
-            paths |= dict.fromkeys(_lists_of_objects(nested.unpacked(cell), [title]))
+        if title not in sheet.inherited:
+            for cell in column[:_SAMPLE]:
+                paths |= dict.fromkeys(_lists_of_objects(nested.unpacked(cell), [title]))
     if not paths:
         return ""
     start = "" if sheet.rows_path is None else f"{sheet.rows_path}."

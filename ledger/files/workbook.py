@@ -18,7 +18,7 @@ from openpyxl.worksheet._reader import FORMULA_TAG, VALUE_TAG, WorkSheetParser
 from ledger.errors import InputError
 from ledger.files import limits
 from ledger.files.decode import tidied
-from ledger.files.sheet import HEADER_WITHIN, NumberedRow, Sheet, from_grid, header_fit
+from ledger.files.sheet import HEADER_WITHIN, NumberedRow, Sheet, from_grid, has_content, header_fit
 from ledger.text import some
 
 
@@ -92,7 +92,7 @@ def _parsed(sheet: Any) -> _Worksheet:
             timedelta_formats=book._timedelta_formats,
         )
         for number, cells in parser.parse():
-            filled = [ReadOnlyCell(sheet, **cell) for cell in cells if cell["value"] is not None]
+            filled = [ReadOnlyCell(sheet, **cell) for cell in cells if has_content([cell["value"]])]
             if filled:
                 rows[number] = {cell.column: _as_shown(cell) for cell in filled}
     return _Worksheet(rows, [] if parser.merged_cells is None else parser.merged_cells.mergeCell)

@@ -227,7 +227,8 @@ def _searches(number: int) -> str:
 def _explain(counts: dict[str, int], notes: Notes) -> None:
     if counts["skipped"]:
         notes.info(
-            f"Skipped {_searches(counts['skipped'])} already saved. For another --map, start a new set with --name."
+            f"Skipped {_searches(counts['skipped'])} already saved. "
+            "For another --map or --encoding, start a new set with --name."
         )
     if counts["untimed"]:
         notes.warn(

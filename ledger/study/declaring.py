@@ -15,7 +15,7 @@ from ledger.files.cases import Layout, read_cases
 from ledger.files.formats import Input
 from ledger.files.options import Reading
 from ledger.files.rows import Cases, twice
-from ledger.results import Result, zero_counts
+from ledger.results import Notes, Result, zero_counts
 from ledger.study.leaks import warn_of_leaks
 from ledger.study.seals import seal_rows
 from ledger.text import count
@@ -63,12 +63,9 @@ def declare(
             scope = replace(scope, cases=ids, groups=[group_name(spec) for spec in cases.specs.values()])
         with session.writing(session.focus(scope)) as tx:
             tx.require(ev.Declared)
-            new = _new_rows(tx, cases)
+            new, file = _sift(tx, cases, notes)
             cases.table.invalid.account(counts, notes)
             usable = {row: cases.specs[row] for row in cases.table.invalid.others()}
-            file = FileRows(
-                rows=cases.table.rows_read, left_out=cases.left_out, invalid=cases.table.invalid.count, cases=len(new)
-            )
             _add(workspace, tx, cases, new, file)
             counts["declared"] = len(new)
             counts["skipped"] = len(usable) - len(new)
@@ -107,8 +104,8 @@ def _read(workspace: Workspace, source: Input, reading: Reading, layout: Layout,
     return read_cases(source, reading, layout, state)
 
 
-def _new_rows(tx: Transaction, cases: Cases) -> list[int]:
-    """The first row of each case that is yet to be declared.
+def _sift(tx: Transaction, cases: Cases, notes: Notes) -> tuple[list[int], FileRows]:
+    """The first row of each case that is yet to be declared, and what has become of the file's rows.
 
     The first event counts the invalid rows, so any that are to be skipped must be found before it is added.
     """
@@ -116,23 +113,41 @@ def _new_rows(tx: Transaction, cases: Cases) -> list[int]:
     rows_of_id = defaultdict(list)
     for row, spec in cases.specs.items():
         rows_of_id[spec.case].append(row)
-    new = []
-    for name, rows in rows_of_id.items():
-        spec = cases.specs[rows[0]]
-        known = tx.state.cases.get(name)
+    for rows in rows_of_id.values():
         try:
             _require_one_version(cases, rows)
-            changed = [] if known is None else _changed(known.spec, spec, cases.earlier_cutoff)
-            if changed or (known is None and invalid.are_skipped):
+            known = tx.state.cases.get(cases.specs[rows[0]].case)
+            if known is None:
+                if invalid.are_skipped:  # else adding it will tell
+                    _require_declarable(tx, cases, rows[0], [])
+            elif changed := _changed(known.spec, cases.specs[rows[0]], cases.earlier_cutoff):
                 _require_declarable(tx, cases, rows[0], changed)
         except LedgerError as error:
             invalid.reject(rows, error)
-            continue
-        if invalid.are_skipped and cases.outcomes and cases.outcomes.of_rows(rows, spec) is None:
-            continue
-        if known is None:
-            new.append(rows[0])
-    return new
+
+    for_other_cells = invalid.count
+    if invalid.are_skipped and cases.outcomes:
+        for rows in rows_of_id.values():
+            cases.outcomes.of_rows(rows, cases.specs[rows[0]])  # which rejects those that it cannot read
+    for_outcomes = invalid.count - for_other_cells
+    if for_outcomes:
+        notes.warn(
+            f"skipping {count(for_outcomes, 'row')} for the outcome can flatter a score. To keep such cases as "
+            "unresolved, declare with --map outcome= and then seal the file with --skip-invalid."
+        )
+
+    new: dict[str, int] = {}
+    for row in invalid.others():
+        if cases.specs[row].case not in tx.state.cases:
+            new.setdefault(cases.specs[row].case, row)
+    file = FileRows(
+        rows=cases.table.rows_read,
+        left_out=cases.left_out,
+        invalid=invalid.count,
+        invalid_outcomes=for_outcomes,
+        cases=len(new),
+    )
+    return list(new.values()), file
 
 
 def _require_one_version(cases: Cases, rows: list[int]) -> None:
@@ -173,7 +188,7 @@ def _add(workspace: Workspace, tx: Transaction, cases: Cases, rows: list[int], f
         except LedgerError as error:
             error.at(cases.table.place(row, _field_at_fault(error, spec)))
             if isinstance(error, Unrecordable) or error.code in _OF_ROWS:
-                cases.table.invalid.add_advice(error)
+                raise cases.table.invalid.with_advice(error) from None
             raise
 
 

@@ -204,6 +204,9 @@ class _Importing:
     def _nothing_for(self, split: str) -> InputError:
         if self.aggregator.with_only_late_forecasts:
             return InputError(f'every forecast for split "{split}" was made after its cutoff. Check made_at.')
+        if invalid := self.file.table.invalid.count:
+            problem = f'no row holds a prediction for split "{split}", and {count(invalid, "row")} cannot be used'
+            return InputError(f"{problem}. To see why, drop --skip-invalid.")
         return InputError(f'no row holds a prediction for split "{split}". Check the ids and --split.')
 
     def _result(self, split: str, runs: list[RunOnSplit], passed_over: list[str]) -> Result:

@@ -113,8 +113,9 @@ def _join_file(state: State, seq: int, data: ev.Declared, broken: list[Finding])
     """The counts of a file's rows hold for the cases that are declared with them, of which there is at least one."""
     if data.file is not None:
         state.files.append(DeclaredFile(seq, data.file, []))
-        left_out = data.file["invalid"] + sum(each["rows"] for each in data.file["left_out"])
-        if data.file["cases"] == 0 or left_out > data.file["rows"]:
+        file = data.file
+        left_out = file["invalid"] + sum(each["rows"] for each in file["left_out"])
+        if file["cases"] == 0 or left_out > file["rows"] or file["invalid_outcomes"] > file["invalid"]:
             broken.append(Finding(Code.INVALID_VALUE, f'the counts of rows at case "{data.case}" do not add up.'))
     if state.files:
         latest = state.files[-1]

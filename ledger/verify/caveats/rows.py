@@ -48,9 +48,10 @@ def filtered_by_outcome(state: State, splits: Sequence[Split]) -> Iterator[Findi
     rows = 0
     files = []
     for file in _files_of(state, splits):
-        if by_outcome := sum(each["rows"] for each in file.counts["left_out"] if each["by_outcome"]):
+        by_filters = sum(each["rows"] for each in file.counts["left_out"] if each["by_outcome"])
+        if by_outcome := by_filters + file.counts["invalid_outcomes"]:
             rows += by_outcome
             files.append(file)
     if files:
-        message = f"a filter on the outcome column left {count(rows, 'row')} out of {_in_splits(files)}"
+        message = f"their outcomes kept {count(rows, 'row')} out of {_in_splits(files)}"
         yield Finding(Code.FILTERED_BY_OUTCOME, message, files[0].seq)
