@@ -30,6 +30,8 @@ _NOTHING = {"n/a", "na", "null", "none"}
 YES = ("yes", "y", "true", "wahr", "vrai")
 NO = ("no", "n", "false", "falsch", "faux")
 _TRUTH = dict.fromkeys(YES, 1.0) | dict.fromkeys(NO, 0.0)
+# Not all of NFKC, which would make 102 of a 10 squared.
+_FROM_FULL_WIDTH = {ord(sign) + 0xFEE0: sign for sign in "0123456789.,+-"}
 _SLACK = 1e-6
 _EXACT_BELOW = 1e15  # from here up, a spreadsheet or a float may have lost digits
 
@@ -117,7 +119,7 @@ def quantity(cell: Any, lone_signs: LoneSigns = PLAINLY) -> float | None:
     found = text(cell)
     if found is None or is_nothing(found):
         return None
-    digits = re.sub(r"\s", " ", found).replace("\N{MINUS SIGN}", "-")
+    digits = re.sub(r"\s", " ", found).replace("\N{MINUS SIGN}", "-").translate(_FROM_FULL_WIDTH)
     if type(cell) is str and (grouped := _GROUPED.fullmatch(digits)):
         sign = grouped["by"]
         if grouped["rest"] is not None or digits.count(sign) > 1 or sign not in ".,":

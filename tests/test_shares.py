@@ -109,7 +109,8 @@ def test_decimal_odds(cup):
     shares, notes = forecast(cup, "p.csv", set=COLUMNS, odds=True)
     assert (shares, "Warning" in notes) == (approx({"Reds": 0.5, "Draw": 0.25, "Blues": 0.25}), False)
     assert "summed to 1.05263" in notes
-    assert forecast(cup, [{"id": "b", "probability": 1.25}], odds=True)[0] == 0.8
+    for cell in (1.25, "\uff11\uff0e\uff12\uff15"):
+        assert forecast(cup, [{"id": "b", "probability": cell}], odds=True)[0] == 0.8
     assert "may not be decimal odds" in forecast(cup, [{"id": "a", "probabilities": "50|30|20"}], odds=True)[1]
     for cell, message in (("+150", "American"), ("5/2", "fractional"), (0.5, "above 1"), (1, "above 1")):
         with cup.refuses("invalid-value", message):
@@ -157,8 +158,8 @@ def test_a_lone_no_is_not_taken_for_yes(cup):
     assert forecast(cup, revised, aggregate="last")[0] == 0.7
     with cup.refuses("invalid-value", '"Reds" is not yes or no.*--map option='):
         forecast(cup, [row | {"id": "b"} for row in of_a], aggregate="mean")
-    with cup.refuses("invalid-value", r"empty for \['yes'\]"):
-        forecast(cup, [no, no | {"option": "yes", "probability": None}])
+    with cup.refuses("invalid-value", r"column .probability.: .*empty for \['yes'\]"):
+        forecast(cup, [no | {"option": "yes", "probability": None}, no])
 
 
 def test_a_column_that_is_only_named_option_is_ignored(cup):

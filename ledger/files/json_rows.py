@@ -133,7 +133,7 @@ def _line_by_line(name: str, text: str) -> Sheet:
             faults.append(Fault(number, error))
         else:
             values += on_line
-            lines += [number] * len(on_line)
+            lines += [number for _ in on_line]
     sheet = from_objects(name, values, lines)
     sheet.faults = sorted(sheet.faults + faults, key=lambda fault: fault.number)
     return sheet

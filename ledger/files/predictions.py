@@ -90,7 +90,7 @@ class Predictions:
     def field_of(self, spec: ev.Declared, row: int) -> str:
         """The one that holds a row's values, for a message."""
         columns = self._columns_of(spec)
-        filled = [name for name, column in columns.items() if has_content([column[row]])]
+        filled = [name for name, column in columns.items() if name != "option" and has_content([column[row]])]
         return (filled or list(columns))[-1]
 
     def _columns_of(self, spec: ev.Declared) -> dict[str, list[Any]]:
