@@ -101,8 +101,9 @@ def test_rows_nested_in_each_item_of_any_container():
     assert declared("two.json", "id", "cutoff", "cluster", rows="open.events.markets", map=OF_PARENTS) == MARKETS
 
 
-def test_a_list_of_rows_that_was_cut_short_is_an_invalid_row(study):
-    events = [*EVENTS, EVENTS[0] | {"markets": '[{"id": "m4", "ques'}]
+@pytest.mark.parametrize("cell", ['[{"id": "m4", "ques', "#REF!"])
+def test_a_list_of_rows_that_was_cut_short_is_an_invalid_row(study, cell):
+    events = [*EVENTS, EVENTS[0] | {"markets": cell}]
     with study.refuses("bad-input", 'row 4, column "markets".*cut short.*--skip-invalid'):
         study.declare(events, reading=Reading(rows="markets", map=OF_PARENTS))
 

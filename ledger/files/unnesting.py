@@ -47,7 +47,7 @@ def _children(outer: Sheet, step: str) -> Sheet:
             items += value
             numbers += [at if is_only_row else f"{number}.{at}" for at in range(1, len(value) + 1)]
             parents += [row for item in value if isinstance(item, Mapping)]
-        elif cells.is_empty(mended(value)):
+        elif _is_empty(value):
             childless += 1
         else:
             problem = f'"{value!s:.60}" is not a list of rows. If it was cut short, get the file again.'
@@ -60,6 +60,13 @@ def _children(outer: Sheet, step: str) -> Sheet:
         inner.notes.info(f'Found no rows under "{step}" in {count(childless, "item")} of {outer.name}.')
     _inherit(inner, outer, step, parents)
     return inner
+
+
+def _is_empty(value: Any) -> bool:
+    try:
+        return cells.is_empty(mended(value))
+    except ValueError:  # a spreadsheet's error
+        return False
 
 
 def _inherit(inner: Sheet, outer: Sheet, step: str, parents: list[int]) -> None:
