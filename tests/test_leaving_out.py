@@ -194,9 +194,16 @@ def test_an_invalid_case_names_the_option_that_skips_it(study, name):
     assert result.counts == {"declared": 2, "skipped": 0, "sealed": 2, "invalid": rows}
     assert any(note.startswith(f"  c.csv, row {2 + rows}") for note in result.notes)
     assert ids(study) == [*"ABCDaz"]
-    file = study.audit()["files"][1]
-    assert (file["rows"], file["invalid"], file["cases"]) == (2 + rows, rows, 2)
     is_for_the_outcome = "outcome" in name
+    assert study.audit()["files"][1] | {"seq": 0} == {
+        "seq": 0,
+        "splits": ["test"],
+        "rows": 2 + rows,
+        "left_out": [],
+        "invalid": rows,
+        "invalid_outcomes": rows if is_for_the_outcome else 0,
+        "cases": 2,
+    }
     assert ("filtered-by-outcome" in study.codes(severity="warning")) == is_for_the_outcome
     assert any("can flatter a score" in note for note in result.notes) == is_for_the_outcome
 
@@ -217,6 +224,14 @@ def test_every_invalid_row_is_listed_once_whatever_the_leads(study):
 
 
 def test_a_broken_line_of_json_spoils_no_other(study):
+    lines = [json.dumps(case("E")), '{"id": "cut", "question": "Wi', "[1]", json.dumps(case("F"))]
+    write("c.jsonl", "\n".join(lines))
+    with study.refuses("bad-input", "row 2.*--skip-invalid"):
+        study.declare("c.jsonl")
+    assert study.declare("c.jsonl", reading=SKIPPING).counts == {"declared": 2, "skipped": 0, "sealed": 0, "invalid": 2}
+
+
+def test_json_lines_are_told_from_one_broken_document(study):
     write("c.json", f'{{"questions": [\n{json.dumps(case("E"))},\n{json.dumps(case("F"))}\n')
     with study.refuses("bad-input", "not JSON") as caught:
         study.declare("c.json")
