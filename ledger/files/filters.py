@@ -16,9 +16,10 @@ class Filter(NamedTuple):
     column: str
     value: Any
 
-    def keeps(self, cell: Any) -> bool:
-        is_equal = _equals(cell, self.value)
-        return is_equal if self.option == "where" else not is_equal
+    def kept_rows(self, column: list[Any]) -> list[int]:
+        goal = _comparable(self.value)
+        keeps_matches = self.option == "where"
+        return [row for row, cell in enumerate(column) if _are_alike(_comparable(cell), goal) == keeps_matches]
 
     def __str__(self) -> str:
         return f"--{self.option} {self.column}={self.value}"
@@ -37,14 +38,19 @@ def _pairs(given: Any) -> list[tuple[str, Any]]:
     return list(given.items() if isinstance(given, Mapping) else given)
 
 
-def _equals(cell: Any, wanted: object) -> bool:
-    """The words for yes are all alike, and so are those for no. A workbook has a date as its zoneless midnight."""
+def _comparable(cell: Any) -> str | None:
+    """None if it is like nothing, as an error cell is. A workbook has a date as its zoneless midnight."""
     try:
-        found = cells.label(cell) or ""
-        goal = cells.label(wanted) or ""
+        return _MIDNIGHT.sub("", cells.label(cell) or "")
     except ValueError:
+        return None
+
+
+def _are_alike(found: str | None, goal: str | None) -> bool:
+    """The words for yes are all alike, and so are those for no."""
+    if found is None or goal is None:
         return False
-    if _MIDNIGHT.sub("", found) == _MIDNIGHT.sub("", goal):
+    if found == goal:
         return True
     words = {found.casefold(), goal.casefold()}
     return words <= set(cells.YES) or words <= set(cells.NO) or words in ({"1", "true"}, {"0", "false"})

@@ -147,10 +147,12 @@ class Predictions:
         table = self.table
         if not table.has("option") or not table.has("probability"):
             return False
+        if table.is_asked_for("option"):
+            return True
         options_of_id = defaultdict(set)
         for name, option in zip(self.rows.ids, table.need("option"), strict=True):
             options_of_id[name].add(str(option).strip().casefold())
-        if table.is_asked_for("option") or any(len(options) > 1 for options in options_of_id.values()):
+        if any(len(options) > 1 for options in options_of_id.values()):
             return True
         if any(not options.isdisjoint(cells.NO) for options in options_of_id.values()):
             table.sheet.notes.warn(

@@ -73,7 +73,7 @@ class Table:
         if filter.column.endswith("!") and self.locate(filter.column) is None:
             raise InputError(f"to leave rows out, pass --where-not {filter.column[:-1].strip()}={filter.value}")
         column = self.column(filter.column)
-        keep = [at for at, cell in enumerate(column) if filter.keeps(cell)]
+        keep = filter.kept_rows(column)
         left_out = len(column) - len(keep)
         if not keep and filter.option == "where":
             problem = f'no row of {name} has {filter.column} = "{filter.value}"'

@@ -113,10 +113,10 @@ def _sift(tx: Transaction, cases: Cases, notes: Notes) -> tuple[list[int], FileR
     rows_of_id = defaultdict(list)
     for row, spec in cases.specs.items():
         rows_of_id[spec.case].append(row)
-    for rows in rows_of_id.values():
+    for name, rows in rows_of_id.items():
         try:
             _require_one_version(cases, rows)
-            known = tx.state.cases.get(cases.specs[rows[0]].case)
+            known = tx.state.cases.get(name)
             if known is None:
                 if invalid.are_skipped:  # else adding it will tell
                     _require_declarable(tx, cases, rows[0], [])
