@@ -486,16 +486,19 @@ class Ledger:
         """The stored entries, each a line of JSON. A negative `start` counts from the end."""
         return views.entries(self._workspace, case=case, run=run, type=type, start=start)
 
-    def show(self, case: str) -> ShownCase:
-        """One case and its events. A sealed outcome stays sealed."""
-        return views.show(self._workspace, str(case))
+    def show(self, case: str, *, run: str | None = None) -> ShownCase:
+        """One case and its events. A sealed outcome stays sealed.
+
+        With `run`, its `answer` has that run's attempts at the case, their conversations and its searches.
+        """
+        return views.show(self._workspace, str(case), run)
 
     def blob(self, name: str, *, unpack: bool = False) -> bytes:
-        """A transcript, a saved reply or another blob, by the hash that an event gives.
+        """A transcript, a saved reply or another blob, by the hash that an event gives, or its beginning.
 
         `unpack` gives a long transcript with every request and reply whole.
         """
-        return views.blob(self._workspace, name, unpack=unpack)
+        return views.blob(self._workspace, str(name), unpack=unpack)
 
     def sql(self, query: str, *, scorers: Sequence[Spec] = ()) -> list[dict[str, Any]]:
         """Run one SELECT over the audit tables."""

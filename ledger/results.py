@@ -1,10 +1,15 @@
 """What a command reports: its result, and its notes for the user."""
 
 import logging
+import reprlib
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
+from ledger.text import count, html_output, html_table, html_text, listed
+
+_MOST_ITEMS = 50  # of a list, in a notebook
+_TOO_LONG_FOR_A_REPR = ("origin", "root", "sentence")  # and of no use in part
 _LOG = logging.getLogger("ledger")
 _LOG.addHandler(logging.NullHandler())
 
@@ -65,6 +70,42 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         return {**self.details, **self.counts, "cases": self.cases, "notes": self.notes}
+
+    def __repr__(self) -> str:
+        parts = [f"{number:,} {name}" for name, number in self.counts.items() if number]
+        for name, value in self.details.items():
+            if isinstance(value, list | dict):
+                if value:
+                    parts.append(f"{name}: {count(len(value), 'item')}")
+            elif value is not None and name not in _TOO_LONG_FOR_A_REPR:
+                parts.append(f"{name}={reprlib.repr(value)}")
+        if self.notes:
+            parts.append(count(len(self.notes), "note"))
+        return f"<Result: {', '.join(parts) or 'nothing to do'}>"
+
+    def _repr_html_(self) -> str:
+        notes = [f"<p>{html_text(note)}</p>" for note in self.notes]
+        return html_output([*notes, _as_html({**self.counts, **self.details, "cases": self.cases})])
+
+
+def _as_html(value: Any) -> str:
+    """A dict or a list of dicts is a table. What is empty is left out."""
+    if isinstance(value, dict):
+        return html_table([html_text(name), _as_html(each)] for name, each in value.items() if not _is_empty(each))
+    if not isinstance(value, list):
+        return "" if value is None else html_text(value)
+    if not value or not all(isinstance(each, dict) for each in value):
+        return html_text(listed((str(each) for each in value), _MOST_ITEMS))
+    shown = value[:_MOST_ITEMS]
+    columns = list(dict.fromkeys(name for row in shown for name, each in row.items() if not _is_empty(each)))
+    table = html_table(([_as_html(row.get(name)) for name in columns] for row in shown), columns)
+    if len(value) > len(shown):
+        table += f"<p>And {len(value) - len(shown):,} more.</p>"
+    return table
+
+
+def _is_empty(value: Any) -> bool:
+    return value is None or value in ([], {})
 
 
 def zero_counts(*names: str) -> dict[str, int]:

@@ -1,7 +1,8 @@
 """The wording of messages, and showing users' text so that it stays text."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from html import escape
 from math import floor, log10
 
 # Control characters but tab and newline, the marks that reorder text, and halves of surrogate pairs.
@@ -62,3 +63,21 @@ def splits_label(joined: str) -> str:
     """Pooled splits, whose names are joined by "+". Of many, the first and the last."""
     names = joined.split("+")
     return joined if len(names) <= 4 else f"{names[0]}+…+{names[-1]}"
+
+
+def html_text(value: object) -> str:
+    return escape(visible(str(value)))
+
+
+def html_table(rows: Iterable[Sequence[str]], headings: Sequence[str] = ()) -> str:
+    """For a notebook. The cells are HTML already; the headings are text."""
+    head = "".join(f'<th style="text-align:left">{html_text(heading)}</th>' for heading in headings)
+    body = "".join(
+        "<tr>" + "".join(f'<td style="text-align:left">{cell}</td>' for cell in row) + "</tr>" for row in rows
+    )
+    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+
+
+def html_output(parts: Iterable[str]) -> str:
+    """A notebook would take the text between two dollar signs for a formula, but for these classes."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

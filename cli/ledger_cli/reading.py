@@ -3,12 +3,13 @@
 import json
 import os
 import sys
+from hashlib import sha256
 from typing import Any
 
 import click
 
 from ledger.text import visible
-from ledger_cli import boards, documents, output, render
+from ledger_cli import boards, cases, documents, output, render
 from ledger_cli import options as opt
 
 _averaging = click.option("--average-over", metavar="TAG|none", help="Instead of the plan's averaging.")
@@ -159,12 +160,13 @@ def log(as_json: bool, **options: Any) -> None:
 
 @click.command()
 @click.argument("case")
+@click.option("--run", metavar="NAME", help="Print that run's attempts, conversations and searches for the case.")
 @opt.common
 def show(as_json: bool, **options: Any) -> None:
     """Print one case and its history."""
     with opt.opened(options) as ledger:
         found = ledger.show(**options)
-    render.show(found, as_json, render.case)
+    render.show(found, as_json, cases.case)
 
 
 @click.command()
@@ -172,11 +174,15 @@ def show(as_json: bool, **options: Any) -> None:
 @opt.flag("--unpack", "Print a long transcript with every request and reply whole.")
 @opt.common
 def blob(as_json: bool, **options: Any) -> None:
-    """Print a transcript, saved reply or receipt."""
+    """Print a transcript, saved reply or receipt.
+
+    HASH is its hash, or any beginning of it that no other blob has.
+    """
     with opt.opened(options) as ledger:
         body = ledger.blob(**options)
+        stored = ledger.blob(options["name"]) if options["unpack"] else body
     if as_json:
-        output.emit({"hash": options["name"], "text": body.decode(errors="replace")})
+        output.emit({"hash": sha256(stored).hexdigest(), "text": body.decode(errors="replace")})
     elif sys.stdout.isatty():
         print(visible(body.decode(errors="backslashreplace")))
     else:

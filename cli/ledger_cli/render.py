@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from ledger.core.fields import KindName
     from ledger.errors import FindingDict
     from ledger.study.status import Status
-    from ledger.study.views import ShownCase
     from ledger.verify.attestation.confirming import Confirmation
     from ledger.verify.gate import Gate
     from ledger.verify.not_worse import GateComparison
@@ -147,6 +146,8 @@ def verification(found: "VerificationDict") -> None:
     from ledger.verify.verifier import LIMITS
 
     line(f"{'OK' if found['ok'] else 'FAILED'}: {found['origin'] or 'unknown origin'}, {count(found['size'], 'event')}")
+    if found["root"]:
+        line(f"Root: {found['root']}")
     if about := [f'{noun} "{name}"' for noun, name in found["about"].items() if name is not None]:
         line(f"The claims are about {' on '.join(about)} alone.")
     if "*" in (found["about"]["split"] or ""):
@@ -245,29 +246,19 @@ def brief(found: Mapping[str, Any]) -> None:
         [[name, value] for name, value in found.items() if (value or value == 0) and name != "evidence"],
     )
     for document in found["evidence"]:
-        about = [f"[{document['id']}]", document["indexed_at"] or "no index time", document["title"], document["url"]]
-        line(f"\n{'  '.join(part for part in about if part)}\n{document['text']}")
+        line(f"\n{document_heading(document)}\n{document['text']}")
 
 
-def _gist(data: Mapping[str, Any]) -> str:
+def document_heading(document: Mapping[str, Any]) -> str:
+    about = [f"[{document['id']}]", document["indexed_at"] or "no index time", document["title"], document["url"]]
+    return "  ".join(part for part in about if part)
+
+
+def gist(data: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={cell(data[name]):.120}" for name in _GIST if name in data)
 
 
 def log_line(event: Mapping[str, Any]) -> None:
     """The event is as it was stored, and may lack any field that `log` did not need."""
-    columns = [cell(event.get("time")), f"{cell(event['type']):20}", _gist(event["data"])]
+    columns = [cell(event.get("time")), f"{cell(event['type']):20}", gist(event["data"])]
     print(f"{cell(event.get('seq')):>6}  {'  '.join(columns)}")
-
-
-def case(found: "ShownCase") -> None:
-    fields = [(name, value) for name, value in found.items() if name not in ("events", "predictions")]
-    table(["field", "value"], [(name, value) for name, value in fields if value not in (None, (), [])])
-    if found["predictions"]:
-        line()
-        records(found["predictions"])
-    line()
-    rows = []
-    for event in found["events"]:
-        data = {name: value for name, value in event["data"].items() if name != "case"}
-        rows.append([event["seq"], event["time"], event["type"], _gist(data)])
-    table(["seq", "time", "type", "details"], rows)

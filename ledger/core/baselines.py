@@ -14,7 +14,7 @@ from ledger.core.kinds import Kind
 from ledger.core.kinds.base import Example
 from ledger.core.metrics import Metric
 from ledger.core.scoring import CaseScore
-from ledger.core.state import Case, State
+from ledger.core.state import Case, RunOnSplit, SavedSearch, State
 from ledger.text import some
 
 # The values of `AgentPins.kind`. The names of the last two go on, as in "column:price" and "mean:a,b".
@@ -23,6 +23,11 @@ BASE_RATE = "base-rate"
 COLUMN = "column"
 MEAN = "mean"
 KINDS = (UNIFORM, BASE_RATE, COLUMN, MEAN)
+
+
+def searches_read(run: RunOnSplit, case: Case) -> list[SavedSearch]:
+    """Those that it was shown. A baseline reads none."""
+    return [] if run.agent.kind in KINDS else run.searches_shown(case)
 
 
 class Likeness(NamedTuple):

@@ -1,54 +1,20 @@
-"""The numbers behind the report's tables and charts. Positions are percentages of a chart's side."""
+"""The numbers behind the report's accounting, timelines and training curves. Positions are percentages of a side."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from math import ceil
 from typing import NamedTuple
 
-from ledger.analysis import diagnostics
-from ledger.analysis.leaderboard import Leaderboard, Standing
 from ledger.analysis.tables import accounting_rows
-from ledger.core.kinds import Kind
-from ledger.core.metrics import Metric
 from ledger.core.state import RewardedBatch, Role, Run, RunOnSplit, Split, State
-from ledger.errors import FindingDict
+from ledger.report.boards import Bar, DrawnBoard, DrawnStanding, boards_of
+from ledger.report.summary import Summary, summary_of
 from ledger.verify.caveats import Caveats
-from ledger.verify.pooling import MOST_GUARDED_FIRST, PooledRun, differing_evidence, runs_on
 from ledger.verify.replay import Replay
 
-ENDS = ("answered", "imputed", "waiting", "unresolved", "voided")
 _STEPS = 400  # the timeline's resolution
 _CURVE_POINTS = 30  # each is the mean of its batches, since single ones are noisy
-
-
-class Bar(NamedTuple):
-    left: float
-    width: float
-
-
-@dataclass
-class DrawnStanding:
-    standing: Standing
-    score: float
-    position: float  # of the score
-    interval: Bar
-    bins: list[diagnostics.Bin] = field(default_factory=list)
-    calibration_error: float | None = None
-
-
-@dataclass(kw_only=True)
-class DrawnBoard:
-    role: Role
-    is_pooled: bool
-    split: str
-    kind: Kind
-    metric: Metric
-    rows: list[DrawnStanding] = field(default_factory=list)
-    why_empty: str = ""
-    baseline: str | None = None
-    caveats: list[FindingDict] = field(default_factory=list)
-    differing: int = 0  # the cases on which the runs saw different evidence
 
 
 class SplitAccounting(NamedTuple):
@@ -91,6 +57,7 @@ class TrainingChart:
 
 @dataclass(kw_only=True)
 class ReportFigures:
+    summary: Summary
     boards: list[DrawnBoard]
     accounting: list[SplitAccounting]
     timelines: list[Timeline]
@@ -99,70 +66,15 @@ class ReportFigures:
 
 def figures_of(replay: Replay) -> ReportFigures:
     state = replay.state
-    boards = list(_boards(state))
+    caveats = Caveats(state)
+    boards = list(boards_of(caveats))
     return ReportFigures(
+        summary=summary_of(caveats, boards),
         boards=boards,
         accounting=_accounting(replay),
         timelines=[_timeline(state, split, replay.head.size) for split in state.splits.values()],
-        training=[_training(state, run, boards) for run in state.runs.values() if run.batches],
+        training=[_training(run, boards) for run in state.runs.values() if run.batches],
     )
-
-
-def _boards(state: State) -> Iterator[DrawnBoard]:
-    """For each role, its splits pooled if there are several, and then each alone."""
-    caveats = Caveats(state)
-    for role in MOST_GUARDED_FIRST:
-        splits = [split for split in state.splits.values() if split.role == role and split.runs]
-        choices = [[split] for split in splits]
-        if len(splits) > 1:
-            choices.insert(0, splits)
-        for chosen in choices:
-            if runs := runs_on(state, chosen):
-                for kind in runs[0].kinds():
-                    yield _board(state, caveats, role, runs, kind)
-
-
-def _board(state: State, caveats: Caveats, role: Role, runs: Sequence[PooledRun], kind: Kind) -> DrawnBoard:
-    metric = state.metric(kind)
-    drawn = DrawnBoard(
-        role=role, is_pooled=len(runs[0].splits) > 1, split=runs[0].label(kind)["split"], kind=kind, metric=metric
-    )
-    if metric.function is None:
-        drawn.why_empty = "These cases have a custom metric. Make the report with --scorer to see scores."
-        return drawn
-    leaderboard = Leaderboard(state, runs, kind, metric, state.plan.average_over)
-    board = leaderboard.board(caveats)
-    drawn.rows = _on_one_axis(board["leaderboard"])
-    if not drawn.rows:
-        drawn.why_empty = "No outcome is revealed yet."
-        return drawn
-    drawn.caveats = board["caveats"]
-    drawn.baseline = board["baseline"]
-    drawn.differing = len(differing_evidence(runs))
-    if "ece" in kind.diagnostics:
-        for row in drawn.rows:
-            questions = diagnostics.yes_no_questions(leaderboard.scores[row.standing["run"]], metric, leaderboard.tag)
-            row.bins = diagnostics.bins(questions)
-            row.calibration_error = diagnostics.figures(questions)["ece"]
-    return drawn
-
-
-def _on_one_axis(standings: list[Standing]) -> list[DrawnStanding]:
-    """The standings that have a score, on an axis that just holds all their intervals."""
-    scored = [(standing, standing["value"]) for standing in standings if standing["value"] is not None]
-    if not scored:
-        return []
-    intervals = [standing["ci"] or [score, score] for standing, score in scored]
-    lowest = min(low for low, _ in intervals)
-    span = max(high for _, high in intervals) - lowest
-
-    def position(value: float) -> float:
-        return 100 * (value - lowest) / span if span else 0
-
-    return [
-        DrawnStanding(standing, score, position(score), Bar(position(low), position(high) - position(low)))
-        for (standing, score), (low, high) in zip(scored, intervals, strict=True)
-    ]
 
 
 def _accounting(replay: Replay) -> list[SplitAccounting]:
@@ -215,14 +127,14 @@ def _loss(batches: list[RewardedBatch]) -> float:
     return -sum(batch.size * batch.mean_reward for batch in batches) / sum(batch.size for batch in batches)
 
 
-def _training(state: State, run: Run, boards: list[DrawnBoard]) -> TrainingChart:
+def _training(run: Run, boards: list[DrawnBoard]) -> TrainingChart:
     """The curve is minus the reward, which by default is the score, so both share an axis."""
     width = ceil(len(run.batches) / _CURVE_POINTS)
     curve = [_loss(run.batches[at : at + width]) for at in range(0, len(run.batches), width)]
     tested = []
     for board in boards:
         for row in board.rows:
-            if state.runs[row.standing["run"]].agent.trained_by == run.name and not board.is_pooled:
+            if row.run.run.agent.trained_by == run.name and not board.is_pooled:
                 tested.append(TestedPolicy(board.role, row))
     on_the_axis = [] if run.agent.reward else tested
     values = curve + [each.row.score for each in on_the_axis]

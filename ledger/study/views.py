@@ -1,5 +1,6 @@
 """Quick looks at a ledger. They read a few events and do not verify the rest."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, TypedDict
 
@@ -11,6 +12,8 @@ from ledger.errors import InputError, Unverified
 from ledger.log.store import Store
 from ledger.running.briefs import Brief, brief_of, documents_or_marks, warn_of_gaps
 from ledger.running.exchanges import unpacked
+from ledger.study.answers import ShownAnswer, answer_of
+from ledger.text import listed
 from ledger.verify.names import case_named
 from ledger.writer.lookup import Scope
 from ledger.writer.session import Session
@@ -53,6 +56,7 @@ class ShownCase(TypedDict):
     outcome: Any
     predictions: list[ShownPrediction]
     events: list[StoredEvent]
+    answer: ShownAnswer | None  # of the run that was named
 
 
 def brief(workspace: Workspace, name: str, evidence: str) -> Brief:
@@ -63,12 +67,13 @@ def brief(workspace: Workspace, name: str, evidence: str) -> Brief:
         return brief_of(session.store, case, evidence, read=documents_or_marks)
 
 
-def show(workspace: Workspace, name: str) -> ShownCase:
+def show(workspace: Workspace, name: str, run_name: str | None) -> ShownCase:
     with Session(workspace, writable=False, detail=True) as session:
         state = session.focus(Scope(cases=[name], seals=True, evidence=True, runs=list(session.state.runs)))
         case = case_named(state, name)
         seqs = [event["seq"] for event in state.history if getattr(event["data"], "case", None) == name]
         events = [jsontext.loads(entry) for rows in session.store.events_at(seqs) for _, entry, _ in rows]
+        answer = None if run_name is None else answer_of(session.store, state, case, run_name)
     predictions: list[ShownPrediction] = []
     for run in case.split.runs.values():
         if name in run.predictions:
@@ -96,6 +101,7 @@ def show(workspace: Workspace, name: str) -> ShownCase:
         "outcome": case.outcome,
         "predictions": predictions,
         "events": events,
+        "answer": answer,
     }
 
 
@@ -118,14 +124,23 @@ def entries(workspace: Workspace, *, case: str | None, run: str | None, type: st
                     yield entry.decode()
 
 
+def _blob_named(store: Store, prefix: str) -> str:
+    """The whole hash of the one blob whose hash begins so."""
+    prefix = prefix.strip().lower()
+    rows = []
+    if re.fullmatch("[0-9a-f]{1,64}", prefix):
+        rows = store.query("SELECT DISTINCT hash FROM blobs WHERE hash GLOB ? LIMIT 4", (f"{prefix}*",))
+    names = [name.decode(errors="replace") for (name,) in rows]
+    if not names:
+        raise InputError(f'there is no blob "{prefix:.64}". Give a hash from an event, or its beginning.')
+    if len(names) > 1:
+        raise InputError(f'several blobs begin with "{prefix}", such as {listed(names)}. Give more of the hash.')
+    return str(names[0])
+
+
 def blob(workspace: Workspace, name: str, *, unpack: bool) -> bytes:
     with Store(workspace.path) as store:
-        try:
-            body = store.blob(name)
-        except Unverified as error:
-            if error.code == Code.BLOB_MISSING:
-                raise InputError(f'there is no blob "{name:.64}". Give the whole hash from an event.') from None
-            raise
+        body = store.blob(_blob_named(store, name))
     if not unpack:
         return body
     try:

@@ -163,8 +163,7 @@ def _cutoff(facts: Facts) -> Claim:
 def _searches_of(subject: Subject) -> list[SavedSearch]:
     if subject.run is None:
         return [search for split in subject.splits for case in split.cases for search in case.searches]
-    readers = [run for run in subject.runs if run.agent.kind not in baselines.KINDS]
-    return [search for run in readers for case in run.split.cases for search in run.searches_shown(case)]
+    return [search for run in subject.runs for case in run.split.cases for search in baselines.searches_read(run, case)]
 
 
 def _scores(facts: Facts) -> Claim:

@@ -29,7 +29,7 @@ from ledger.core.metrics import Scorers
 from ledger.core.state import State
 from ledger.errors import Finding, FindingDict, InputError, Unverified, finding_of
 from ledger.log.store import Store, require_ledger
-from ledger.verify import anchors, claims, gate, reproduced
+from ledger.verify import anchors, claims, gate, notebook, reproduced
 from ledger.verify.attestation import confirming
 from ledger.verify.attestation.confirming import Confirmation
 from ledger.verify.caveats import Caveats, Shown
@@ -121,6 +121,12 @@ class Verification:
             "withheld": self.withheld,
             "attestation": self.attestation,
         }
+
+    def __repr__(self) -> str:
+        return notebook.in_short(self)
+
+    def _repr_html_(self) -> str:
+        return notebook.as_html(self, LIMITS)
 
 
 class Examined(NamedTuple):

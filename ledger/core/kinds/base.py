@@ -36,6 +36,7 @@ class YesNo(NamedTuple):
 
 class Kind(ABC):
     name: KindName
+    called: str  # for a reader who does not know that name
     field: str  # the field of `prediction.committed` that holds its predictions
     column: str  # what a file, or a model's reply, calls its predictions
     other_forms: tuple[str, ...] = ()  # the names under which an agent or a file may give them in another form

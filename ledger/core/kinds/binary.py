@@ -20,6 +20,7 @@ from ledger.core.kinds.base import (
 
 class Binary(ProbabilityKind):
     name = "binary"
+    called = "yes-or-no"
     field = "probability"
     column = "probability"
     asked_for = "that the answer is yes, from 0 to 1"

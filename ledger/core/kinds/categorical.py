@@ -28,6 +28,7 @@ SUM_TOLERANCE = 1e-6 + 1e-12
 
 class Categorical(ProbabilityKind):
     name = "categorical"
+    called = "multiple-choice"
     field = "probabilities"
     column = "probabilities"
     asked_for = "an object with a number for each option; they sum to 1"

@@ -14,6 +14,7 @@ _LEAST_SEAL_WIDTH = 1024
 
 class Custom(Kind):
     name = "custom"
+    called = "custom"
     field = "value"
     column = "prediction"
     asked_for = "in the form that the question asks for"

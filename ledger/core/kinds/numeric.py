@@ -49,6 +49,7 @@ class Range(NamedTuple):
 
 class Numeric(Kind):
     name = "numeric"
+    called = "numeric"
     field = "quantiles"
     column = "quantiles"
     other_forms = ("draws", "cdf")

@@ -11,6 +11,7 @@ from ledger.net.http import api_key, checked_url
 from ledger.net.services import ServerError, Treatment
 from ledger.running import redact
 from ledger.running.exchanges import CHAT_PATH, RecordedExchange
+from ledger.running.server_events import is_a_stream
 from ledger.sandbox.gateway import allowed, streams
 
 Json = dict[str, Any]
@@ -41,7 +42,7 @@ class ForwardedService(ChatService):
         self._path = path
 
     def parsed(self, text: str) -> Any:
-        return APIS[self._path].fold(text) if streams.is_a_stream(text) else super().parsed(text)
+        return APIS[self._path].fold(text) if is_a_stream(text) else super().parsed(text)
 
     def is_usable(self, reply: Json) -> bool:
         return super().is_usable(reply) if self._path == CHAT_PATH else not self.error_in(reply)

@@ -15,7 +15,8 @@ from ledger.running.agent import Failure
 from ledger.running.briefs import Brief
 from ledger.running.exchanges import RecordedExchange, request_text
 from ledger.running.searches import is_about_one_search
-from ledger.sandbox.gateway import mcp, streams
+from ledger.running.server_events import is_a_stream
+from ledger.sandbox.gateway import mcp
 from ledger.sandbox.gateway.server import HttpReply, HttpRequest
 
 Json = dict[str, Any]
@@ -142,5 +143,5 @@ def _reply_from(exchange: RecordedExchange) -> HttpReply:
     """What the agent gets depends on the record alone, so that it gets the same when it is run again."""
     if exchange.status is None or exchange.response is None or (exchange.result == "failed" and exchange.status < 400):
         return HttpReply(502, error_body(Code.NO_SERVICE, "the provider gave no whole reply.").encode())
-    content_type = "text/event-stream" if streams.is_a_stream(exchange.response) else "application/json"
+    content_type = "text/event-stream" if is_a_stream(exchange.response) else "application/json"
     return HttpReply(exchange.status, exchange.response.encode(), content_type)

@@ -21,6 +21,7 @@ from ledger.running.exchanges import (
 )
 from ledger.running.limits import Stopped
 from ledger.running.redact import Redactor, Verbatim
+from ledger.running.server_events import is_a_stream
 from ledger.running.usage import is_billed, total_usage, usage_of_a_failure
 from ledger.sandbox.gateway import apis, streams
 from ledger.sandbox.gateway.apis import APIS, ForwardedService, Providers
@@ -143,7 +144,7 @@ class ForwardedCalls:
         text = self._keys.body(exchange.whole)
         if exchange.cause is not None:
             text = self._keys.message(text)
-        return streams.without_the_usage_chunk(text) if has_added_usage and streams.is_a_stream(text) else text
+        return streams.without_the_usage_chunk(text) if has_added_usage and is_a_stream(text) else text
 
     def _recorded(self, call: ModelCall, exchange: RecordedExchange) -> RecordedExchange:
         exchange = replace(exchange, call=call.number, unheard=call.http.has_hung_up())

@@ -3,28 +3,14 @@
 Each function returns None for a stream that breaks off.
 """
 
-import json
 import re
-from contextlib import suppress
 from typing import Any
 
 from ledger.agents.openai_errors import first_choice
+from ledger.running.server_events import events_in
 
 Json = dict[str, Any]
-_DATA = re.compile(r"^data: ?(.*)", re.MULTILINE)
 _EVENT_ENDS = re.compile(r"(?<=\n\n)|(?<=\r\n\r\n)")
-
-
-def is_a_stream(text: str) -> bool:
-    return _DATA.search(text) is not None  # JSON has no bare line that begins so
-
-
-def _events(text: str) -> list[Json]:
-    events = []
-    for data in _DATA.findall(text):
-        with suppress(ValueError, RecursionError):
-            events.append(json.loads(data))
-    return [event for event in events if isinstance(event, dict)]
 
 
 def _filled(fields: Any) -> Json:
@@ -36,7 +22,7 @@ def fold_chat(text: str) -> Json | None:
     reply: Json = {}
     choice: Json = {}
     message: Json = {}
-    for chunk in _events(text):
+    for chunk in events_in(text):
         reply |= _filled(chunk)
         choice |= _filled(first_choice(chunk))
         message |= _filled(first_choice(chunk).get("delta"))
@@ -45,7 +31,7 @@ def fold_chat(text: str) -> Json | None:
 
 
 def fold_responses(text: str) -> Json | None:
-    for event in reversed(_events(text)):
+    for event in reversed(events_in(text)):
         match event:
             case {"type": "response.completed" | "response.incomplete" | "response.failed", "response": dict(reply)}:
                 return reply
@@ -57,7 +43,7 @@ def fold_responses(text: str) -> Json | None:
 def fold_messages(text: str) -> Json | None:
     reply: Json = {}
     blocks = []
-    for event in _events(text):
+    for event in events_in(text):
         match event:
             case {"type": "message_start", "message": dict(message)}:
                 reply = message
@@ -77,7 +63,7 @@ def without_the_usage_chunk(text: str) -> str:
     kept = []
     for event in _EVENT_ENDS.split(text):
         is_usage_alone = '"usage"' in event and any(
-            each.get("usage") and not each.get("choices") for each in _events(event)
+            each.get("usage") and not each.get("choices") for each in events_in(event)
         )
         if not is_usage_alone:
             kept.append(event)

@@ -75,7 +75,7 @@ def sentence_of(statement: Statement) -> str:
         clauses += _of_a_score(predicate, score)
     clauses += _of_what_else_was_tried(predicate)
     clauses += _of_the_splits_left_out(predicate)
-    clauses += _of_caveats(predicate["caveats"], predicate["mode"])
+    clauses += clauses_of(predicate["caveats"], predicate["mode"])
     if rival := predicate["against"]:
         clauses += _of_the_rival(rival)
     source = head_label(subject["name"], predicate["size"], subject["digest"]["sha256"])
@@ -221,11 +221,11 @@ def _of_the_rival(rival: AttestedRival) -> Iterator[str]:
     if rival["failed_searches"]:
         cases = count(rival["failed_searches"], "case")
         yield f"a search by {_quoted(rival['run'])} failed or was degraded on {cases}"
-    if clauses := list(_of_caveats(rival["caveats"], rival["mode"])):
+    if clauses := list(clauses_of(rival["caveats"], rival["mode"])):
         yield f"for {_quoted(rival['run'])}, {', and '.join(clauses)}"
 
 
-def _of_caveats(caveats: Iterable[AttestedCaveat], mode: str) -> Iterator[str]:
+def clauses_of(caveats: Iterable[AttestedCaveat], mode: str) -> Iterator[str]:
     for caveat in caveats:
         code = CODES[caveat["code"]]
         is_said_by_the_mode = code is Code.UNBLINDED_RUN and mode == "unblinded"  # else it is of a run in a mean

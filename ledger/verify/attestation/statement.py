@@ -66,7 +66,7 @@ def statement_of(state: State, head: Checkpoint, attested: Attested) -> shape.St
     if all(score["value"] is None for score in scores):
         raise InputError(f"no case of {names_of(run.splits)} has an outcome yet. Run `ledger reveal` first.")
     caveats = Caveats(state)
-    own_caveats = _caveats_of(caveats, [run])
+    own_caveats = caveats_of(caveats, [run])
     predicate: shape.Predicate = {
         "size": head.size,
         **_run(state, run),
@@ -76,12 +76,12 @@ def statement_of(state: State, head: Checkpoint, attested: Attested) -> shape.St
         "missing": state.plan.missing,
         "scorer": _as_json(PinnedFunction | None, state.plan.custom),
         "scores": scores,
-        "against": None if rival is None else _rival(caveats, run, rival, own_caveats),
+        "against": None if rival is None else rival_of(caveats, run, rival, own_caveats),
         "other_runs": other_runs(state, attested),
         "other_splits": [
             {"split": split.name, "cases": len(split.cases)} for split in state.held_out() if split not in run.splits
         ],
-        "caveats": _by_code(own_caveats),
+        "caveats": by_code(own_caveats),
     }
     return {
         "_type": shape.STATEMENT_TYPE,
@@ -139,7 +139,8 @@ def _uncorrected(scores: Sequence[CaseScore], metric: Metric, tag: str | None) -
     return scoring.average(values, tag)
 
 
-def _is_primary(state: State, run: PooledRun) -> bool:
+def was_singled_out(state: State, run: PooledRun) -> bool:
+    """Whether it alone was named the primary run for its questions, before any of them was given away."""
     for part in run.on_splits:
         rivals = [rival for rival in rivals_of(state, part) if rival not in run.on_splits]
         if not is_the_one_primary(part, rivals):
@@ -151,7 +152,7 @@ def _run(state: State, run: PooledRun) -> shape.AttestedRun:
     return {
         "run": run.name,
         "mode": run.mode,
-        "primary": _is_primary(state, run),
+        "primary": was_singled_out(state, run),
         "agent": _as_json(AgentPins, run.run.agent),
         "evidence": run.run.evidence,
     }
@@ -162,10 +163,10 @@ def _as_json(model: Any, pins: object) -> Any:
     return TypeAdapter(model).dump_python(pins, mode="json", exclude_defaults=True)
 
 
-def _rival(caveats: Caveats, run: PooledRun, rival: PooledRun, known: Sequence[Finding]) -> shape.AttestedRival:
+def rival_of(caveats: Caveats, run: PooledRun, rival: PooledRun, known: Sequence[Finding]) -> shape.AttestedRival:
     state = caveats.state
     already_said = {(finding.code, finding.message) for finding in known}
-    added = [each for each in _caveats_of(caveats, [run, rival]) if (each.code, each.message) not in already_said]
+    added = [each for each in caveats_of(caveats, [run, rival]) if (each.code, each.message) not in already_said]
     for kind in rival.kinds():
         metric = state.metric(kind)
         added += weak_baseline(rival.name, rival.case_scores(kind, metric), metric, state.plan.average_over)
@@ -173,7 +174,7 @@ def _rival(caveats: Caveats, run: PooledRun, rival: PooledRun, known: Sequence[F
         **_run(state, rival),
         "different_evidence": len(differing_evidence(with_their_members(state, [run, rival]))),
         "failed_searches": len(cases_with_a_failed_search(with_the_runs_in_their_means(rival.on_splits))),
-        "caveats": _by_code(added),
+        "caveats": by_code(added),
     }
 
 
@@ -195,7 +196,7 @@ def other_runs(state: State, attested: Attested, since: int = 0) -> list[shape.O
     ]
 
 
-def _caveats_of(caveats: Caveats, runs: Sequence[PooledRun]) -> list[Finding]:
+def caveats_of(caveats: Caveats, runs: Sequence[PooledRun]) -> list[Finding]:
     """What every view shows with these scores, and the other warnings of `verify` on these runs and splits."""
     state = caveats.state
     parts = with_the_runs_in_their_means([part for run in runs for part in run.on_splits])
@@ -204,7 +205,7 @@ def _caveats_of(caveats: Caveats, runs: Sequence[PooledRun]) -> list[Finding]:
     return [finding for finding in found if finding.code not in NOT_AMONG_THE_CAVEATS]
 
 
-def _by_code(findings: Iterable[Finding]) -> list[shape.AttestedCaveat]:
+def by_code(findings: Iterable[Finding]) -> list[shape.AttestedCaveat]:
     """The warnings, then the notes, each in the order of the alphabet."""
     cases: dict[Code, set[str]] = defaultdict(set)
     for finding in findings:

@@ -1,0 +1,99 @@
+"""What `show` found, as text: a case with its history, or one run's work on it."""
+
+import json
+import shutil
+from textwrap import wrap
+from typing import TYPE_CHECKING, Any
+
+from ledger.text import count, dollars, visible
+from ledger_cli.output import cell, line, records, say, table
+from ledger_cli.render import document_heading, gist
+
+if TYPE_CHECKING:
+    from ledger.study.answers import ShownAnswer, ShownAttempt, ShownSearch
+    from ledger.study.views import ShownCase
+
+_WIDEST = 100  # characters
+_INDENT = "    "
+
+
+def case(found: "ShownCase") -> None:
+    fields = [(name, value) for name, value in found.items() if name not in ("events", "predictions", "answer")]
+    table(["field", "value"], [(name, value) for name, value in fields if value not in (None, (), [])])
+    if found["answer"] is None:
+        _history(found)
+    else:
+        _answer(found["answer"])
+
+
+def _history(found: "ShownCase") -> None:
+    if found["predictions"]:
+        line()
+        records(found["predictions"])
+    line()
+    rows = []
+    for event in found["events"]:
+        data = {name: value for name, value in event["data"].items() if name != "case"}
+        rows.append([event["seq"], event["time"], event["type"], gist(data)])
+    table(["seq", "time", "type", "details"], rows)
+    if any("transcript" in event["data"] for event in found["events"]):
+        say("To read a run's conversation, add --run NAME.")
+
+
+def _block(heading: str, text: str) -> None:
+    """The text is indented, so that none of its lines can pass for a heading."""
+    line(f"\n{cell(heading)}")
+    width = max(40, min(_WIDEST, shutil.get_terminal_size((_WIDEST, 24)).columns))
+    for paragraph in visible(text.strip("\n").replace("\r\n", "\n")).split("\n"):
+        # A long address is left whole, so that it can be followed.
+        lines = wrap(paragraph, width - len(_INDENT), break_long_words=" " not in paragraph, break_on_hyphens=False)
+        print("\n".join(_INDENT + each for each in lines))
+
+
+def _answer(answer: "ShownAnswer") -> None:
+    line(f'\nRun "{cell(answer["run"])}" is {answer["mode"]} and {answer["state"]}.')
+    if not answer["attempts"]:
+        line("It has no prediction and no failure for this case.")
+    for number, attempt in enumerate(answer["attempts"], start=1):
+        line(f"\n== Attempt {number} of {len(answer['attempts'])}, at event {attempt['seq']} ==")
+        _attempt(attempt)
+    for search in answer["searches"]:
+        _search(search)
+
+
+def _attempt(attempt: "ShownAttempt") -> None:
+    facts: dict[str, Any] = {
+        "failed": attempt["cause"],
+        "prediction": None if attempt["cause"] else json.dumps(attempt["prediction"], ensure_ascii=False),
+        "confidence": None if attempt["confidence"] is None else str(attempt["confidence"]),
+        "cites": ", ".join(attempt["cites"]),
+        "cited, but never shown": ", ".join(attempt["unseen"]),
+        "model": attempt["model"],
+    }
+    if usage := attempt["usage"]:
+        facts["tokens"] = f"{usage['input']:,} in, {usage['output']:,} out"
+        facts["cost"] = dollars(usage["cost"]) if "cost" in usage else "unknown"
+    if attempt["transcript"]:
+        facts["transcript"] = f"ledger blob {attempt['transcript']:.12}"
+    for name, value in facts.items():
+        if value:
+            line(f"{name}: {cell(value)}")
+    if attempt["message"]:
+        _block("The failure's message:", attempt["message"])
+    if attempt["rationale"]:
+        _block("Rationale:", attempt["rationale"])
+    for message in attempt["conversation"]:
+        if message["role"] is None:
+            line(f"\n({message['text']})")
+        else:
+            _block(f"[{message['role']}]", message["text"])
+
+
+def _search(search: "ShownSearch") -> None:
+    whose = "Its own search" if search["asked_by_agent"] else "Its brief's search"
+    line(f'\n== {whose} for "{cell(search["query"])}", at event {search["seq"]} ==')
+    line(f"{search['status']}: {count(len(search['documents']), 'document')}")
+    if search["problem"]:
+        line(cell(search["problem"]))
+    for document in search["documents"]:
+        _block(document_heading(document), document["text"])

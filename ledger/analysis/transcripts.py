@@ -1,0 +1,120 @@
+"""A transcript as one conversation, for `show` and the report. What a request repeats is given once."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ledger import jsontext
+from ledger.analysis.messages import REASONING, Message, as_text, in_a_reply, in_a_request, messages_in
+from ledger.codes import Code
+from ledger.errors import Unverified
+from ledger.log.store import Store
+from ledger.running.exchanges import RecordedExchange, exchanges_in
+from ledger.text import count
+
+# Beside its exchanges, these only repeat them for the sake of a resume.
+_FOR_A_RESUME = ("exchanges", "samples", "models", "response_formats", "draft")
+_REMARKS = {
+    "reused": "This reply was taken from an earlier attempt.",
+    "refused": "The gateway refused this request.",
+    "browsed": "This reply was not used, since it shows that the model read the live web.",
+}
+
+_Branches = dict[Message, "_Branches"]  # all that has followed a message, and what followed that
+
+
+def conversation_in(store: Store, name: str) -> list[Message]:
+    try:
+        body = store.blob(name)
+    except Unverified as error:
+        if error.code != Code.BLOB_WITHHELD:
+            raise
+        return [Message(None, "The transcript is withheld from this published copy.")]
+    try:
+        return list(_conversation(jsontext.loads(body)))
+    except (ValueError, RecursionError):  # no rule reads a transcript, so it can be anything
+        return [Message(None, f"The transcript cannot be read as a conversation. `ledger blob {name:.12}` prints it.")]
+
+
+def _conversation(transcript: Any) -> Iterator[Message]:
+    try:
+        exchanges = exchanges_in(transcript)
+    except ValueError:  # an agent's own transcript may mean something else by "exchanges"
+        exchanges = []
+    if not exchanges:
+        yield from _reported("transcript", transcript)
+        return
+    thread = _Thread()
+    for exchange in exchanges:
+        yield from thread.asked(list(in_a_request(jsontext.loads(exchange.request.encode()))))
+        yield from thread.replied(exchange)
+    rest = {name: value for name, value in transcript.items() if name not in _FOR_A_RESUME}
+    if reported := list(_reported("transcript", rest)):
+        yield Message(None, "The rest came from the agent, and not from the record of its model calls.")
+        yield from reported
+
+
+def _reported(name: str, value: Any) -> Iterator[Message]:
+    """What an agent handed in or printed. It reads as a conversation where it has the shape of one."""
+    if _is_a_message(value) or (isinstance(value, list) and any(_is_a_message(each) for each in value)):
+        yield from messages_in(value, name)
+    elif name == "transcript" and isinstance(value, dict):
+        for its_name, part in value.items():
+            yield from _reported(its_name, part)
+    elif value not in (None, "", [], {}):
+        yield Message(name, as_text(value))
+
+
+def _is_a_message(value: Any) -> bool:
+    return isinstance(value, dict) and ("role" in value or "choices" in value)
+
+
+class _Thread:
+    """Remembers what has been said, as a tree, since samples and parallel calls branch off from one beginning."""
+
+    def __init__(self) -> None:
+        self._root: _Branches = {}
+        self._end = self._root  # of what was said last
+        self._reasoning: set[str] = set()  # apart, since some agents send it back to the model and some do not
+
+    def asked(self, request: list[Message]) -> Iterator[Message]:
+        """The messages that are new, led by a remark if they do not follow on from the last ones."""
+        messages = [each for each in request if each.role != REASONING or each.text not in self._reasoning]
+        reached = self._root
+        repeated = 0
+        while repeated < len(messages) and _key(messages[repeated]) in reached:
+            reached = reached[_key(messages[repeated])]
+            repeated += 1
+        if reached is not self._end and repeated == 0:
+            yield Message(None, "A new request begins here.")
+        elif reached is not self._end:
+            yield Message(None, f"A new request begins here, after repeating {count(repeated, 'earlier message')}.")
+        self._end = reached
+        yield from self._said(messages[repeated:])
+
+    def replied(self, exchange: RecordedExchange) -> Iterator[Message]:
+        if exchange.result in _REMARKS:
+            yield Message(None, _REMARKS[exchange.result])
+        if exchange.unheard:
+            yield Message(None, "The agent had hung up before this reply came.")
+        if exchange.status is None or exchange.response is None:
+            yield Message(None, "No reply came.")
+        elif exchange.status >= 400 or exchange.result == "failed":
+            yield Message(None, f"The request failed, with HTTP status {exchange.status}.")
+            yield from (each._replace(role="error") for each in in_a_reply(exchange.response))
+        elif reply := list(in_a_reply(exchange.response)):
+            yield from self._said(reply)
+        else:
+            yield Message(None, "The reply was empty.")
+
+    def _said(self, messages: list[Message]) -> Iterator[Message]:
+        for message in messages:
+            if message.role == REASONING:
+                self._reasoning.add(message.text)
+            else:
+                self._end = self._end.setdefault(_key(message), {})
+            yield message
+
+
+def _key(message: Message) -> Message:
+    """An agent may trim a reply before it sends it back."""
+    return message._replace(text=message.text.strip())

@@ -1,0 +1,175 @@
+// What an open case shows: its outcomes, each run's answer with its conversation, and the evidence.
+
+const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+
+function command(verb, item, ...options) {
+  const words = [...options, "--db", byId("cases").dataset.ledger];
+  const id = quoted(item.label);
+  return ["ledger", verb, ...(id.startsWith("-") ? [...words, "--", id] : [id, ...words])].join(" ");
+}
+
+const fact = (name, ...value) => element("div", "", element("dt", "", name), element("dd", "", ...value));
+
+function outcomeFacts(item) {
+  const facts = item.outcomes.map((outcome, at) => {
+    const about = [
+      `${at === 0 ? "revealed" : "corrected"} at event ${outcome.seq}`,
+      outcome.on && `resolved on ${outcome.on}`,
+    ];
+    let name = "Outcome";
+    if (isCorrected(item)) name = at === 0 ? "First outcome" : "Corrected to";
+    const isReplaced = at < item.outcomes.length - 1;
+    return fact(
+      name,
+      element(isReplaced ? "s" : "strong", "", outcomeInWords(item, outcome.value)),
+      ` (${about.filter(Boolean).join(", ")})`,
+      outcome.reason && prose(outcome.reason),
+    );
+  });
+  if (item.outcomes.length === 0) facts.push(fact("Outcome", item.state === "sealed" ? "still sealed" : "none yet"));
+  if (item.void) facts.push(fact("Voided", `at event ${item.void.seq}, so it is in no score`, prose(item.void.reason)));
+  return facts;
+}
+
+function factsOf(item) {
+  const questionParts = linked(item.question);
+  return element(
+    "dl", "facts",
+    questionParts.length > 1 && fact("Question", ...questionParts),
+    ...outcomeFacts(item),
+    fact("Cutoff", item.cutoff),
+    fact("Resolves", item.resolves ?? "no day is given"),
+    item.options && fact("Options", item.options.join(" · ")),
+    item.low !== undefined && fact("Scored within", `the range ${item.low} to ${item.high}`),
+    item.tags.size > 0 && fact("Tags", ...linked([...item.tags].map(([name, value]) => `${name}: ${value}`).join(" · "))),
+    ...Object.entries(item.context ?? {}).map(([name, text]) => fact(element("i", "", name), prose(texts[text]))),
+  );
+}
+
+/** The forecast in `inWords`, or else why there is none. */
+function forecastOf(item, answer, inWords) {
+  if (answer.forecast !== undefined) return inWords(item, answer.forecast);
+  return element("span", "failed-text", answer.cause ? `failed (${answer.cause})` : "no answer");
+}
+
+function scoreOf(answer) {
+  if (answer.score === undefined) return undefined;
+  return `${answer.imputed ? "imputed score" : "score"} ${scoreFigure(answer.score)}`;
+}
+
+function conversationOf(answer, isOpen) {
+  const messages = answer.conversation.map(({ role, text }) => {
+    if (role === null) return element("p", "remark", texts[text]);
+    const made = element("div", "message", element("small", "role", role), prose(texts[text]));
+    made.dataset.role = role;
+    return made;
+  });
+  const size = answer.conversation.filter((message) => message.role !== null).length;
+  const made = element("details", "conversation", element("summary", "", `Conversation (${counted(size, "message")})`), ...messages);
+  made.open = isOpen;
+  return made;
+}
+
+/** A link within an open case. It unfolds what it leads to, and leaves the address as it is. */
+function linkWithin(item, target, text) {
+  const made = link(addressOfCase(item), text);
+  made.addEventListener("click", (event) => {
+    event.preventDefault();
+    target.closest("details").open = true;
+    moveTo(target);
+  });
+  return made;
+}
+
+/** Only to a document that this run was shown, since another set may have other words under the same id. */
+function citation(item, answer, id, evidence) {
+  for (const seq of answer.read ?? []) {
+    const target = evidence.get(seq).documents.get(id);
+    if (target) return linkWithin(item, target, id);
+  }
+  return element("span", "", ...linked(id));
+}
+
+function answerBlock(item, answer, evidence, isUnfolded) {
+  const about = [
+    scoreOf(answer),
+    answer.confidence !== undefined && `confidence ${figure(answer.confidence)}`,
+    answer.cost && `cost ${answer.cost}`,
+    answer.tokens > 0 && counted(answer.tokens, "token"),
+    answer.model !== undefined && `model ${texts[answer.model]}`,
+    answer.made && `made at ${answer.made}`,
+    answer.seq !== undefined && `event ${answer.seq}`,
+  ];
+  const failures = (answer.failures ?? []).map((failure) => element(
+    "div", "failure",
+    element("small", "", `${answer.cause ? "It" : "An earlier attempt"} failed at event ${failure.seq}: ${failure.cause}`),
+    prose(texts[failure.message]),
+  ));
+  const cites = (answer.cites ?? []).map((id) => citation(item, answer, texts[id], evidence));
+  const asked = (answer.asked ?? []).map((seq) => linkWithin(item, evidence.get(seq).heading, `“${evidence.get(seq).query}”`));
+  const hasMore = answer.omitted || answer.conversation || answer.rationale !== undefined || failures.length > 0;
+  const run = quoted(runs[answer.run]);
+  return element(
+    "div", "answer",
+    element("p", "", ...runName(answer.run, marksOf(item, answer.run)), " ", forecastOf(item, answer, FORMS[item.form].whole)),
+    element("p", "quiet", about.filter(Boolean).join(" · ")),
+    ...failures,
+    answer.rationale !== undefined && prose(texts[answer.rationale]),
+    cites.length > 0 && element("p", "quiet cites", "Cites ", ...joined(cites, ", ")),
+    answer.unseen && element("p", "", element("strong", "warning", `Cited but never shown: ${answer.unseen}`)),
+    asked.length > 0 && element("p", "quiet asked", "It searched for ", ...joined(asked, ", ")),
+    answer.conversation && conversationOf(answer, isUnfolded),
+    hasMore && element(
+      "p", "quiet",
+      answer.omitted ? "Some of its text did not fit in this page. To read it all: " : "In full: ",
+      element("code", "", command("show", item, run.startsWith("-") ? `--run=${run}` : `--run ${run}`)),
+    ),
+  );
+}
+
+function searchBlock(search) {
+  const about = [
+    counted(search.documents.length, "document"),
+    `set ${search.set}`,
+    search.status !== "ok" && search.status,
+    search.run && `asked by ${search.run}`,
+    search.withheld && `${search.withheld} more withheld as too late`,
+    search.problem,
+  ];
+  const query = texts[search.query];
+  const heading = element("summary", "", `“${query}” `, element("small", "", about.filter(Boolean).join(" · ")));
+  const block = element("details", "search", heading);
+  const documents = new Map(); // by id
+  for (const position of search.documents) {
+    const { id, indexed_at: time, title, url, text } = texts[position];
+    const line = [id, time ? `indexed ${time}` : "no index time", title, url].filter(Boolean).join(" · ");
+    const made = element("div", "document", element("small", "", ...linked(line)), prose(text ?? ""));
+    documents.set(id, made);
+    block.append(made);
+  }
+  return { block, heading, query, documents };
+}
+
+/** The chosen runs come first, with their conversations unfolded. */
+function caseDetails(item, chosen) {
+  const searches = [...(item.searches ?? [])].sort((a, b) => a.seq - b.seq);
+  const evidence = new Map(searches.map((search) => [search.seq, searchBlock(search)]));
+  if (evidence.size === 1) evidence.get(searches[0].seq).block.open = true;
+  const first = answersOf(item, chosen);
+  const answers = [...first, ...item.answers.filter((answer) => !first.includes(answer))];
+  const isUnfolded = (answer) => first.includes(answer) && first.length <= 2;
+  return element(
+    "div", "inside",
+    factsOf(item),
+    questionChart(drawnWith(item), chosen, ""),
+    answers.length > 0 && element("h4", "", "Forecasts"),
+    ...answers.map((answer) => answerBlock(item, answer, evidence, isUnfolded(answer))),
+    evidence.size > 0 && element("h4", "", "Searches and the evidence that they found"),
+    ...[...evidence.values()].map((search) => search.block),
+    item.omitted && element(
+      "p", "quiet", "Some of this case's evidence or columns did not fit in this page. To read them: ",
+      element("code", "", command("brief", item)),
+    ),
+    element("p", "quiet permalink", link(addressOfCase(item), "Link to this case")),
+  );
+}

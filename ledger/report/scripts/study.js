@@ -1,0 +1,36 @@
+// The data that cases.py wrote, and what follows from it. A run is its position in `runs`.
+
+const { runs, splits, cases, questions, texts, boards, mostLines } = JSON.parse(byId("data").textContent);
+
+const casesById = new Map(cases.map((item) => [item.id, item]));
+const questionOf = new Map(); // by each of its cases: all of them, by cutoff
+for (const positions of questions) {
+  const items = positions.map((at) => cases[at]);
+  for (const item of items) questionOf.set(item, items);
+}
+for (const item of cases) {
+  item.label ??= item.id;
+  item.tags = new Map(Object.entries(item.tags));
+  item.outcome = item.outcomes.at(-1)?.value; // undefined if there is none, or it was withdrawn
+  item.answers.sort((a, b) => a.run - b.run);
+}
+
+const answerOf = (item, run) => item.answers.find((answer) => answer.run === run);
+
+/** The answers of the chosen runs, or all of them if none is chosen. */
+function answersOf(item, chosen) {
+  if (chosen.length === 0) return item.answers;
+  return chosen.map((run) => answerOf(item, run)).filter(Boolean);
+}
+
+const isCorrected = (item) => item.outcomes.length > 1;
+
+/** Whether the run is unblinded, open or abandoned on the case's split. */
+const marksOf = (item, run) => splits[item.split].marks[run];
+
+const runName = (run, marks) => joined([element("bdi", "run", runs[run]), ...marks.map(badge)], " ");
+
+function meanScore(item) {
+  const scores = item.answers.map((answer) => answer.score).filter((score) => score !== undefined);
+  return scores.length === 0 ? undefined : scores.reduce((a, b) => a + b) / scores.length;
+}
