@@ -1,14 +1,20 @@
 """A `ledger` command in a process of its own, forked from one that has already imported the product.
 
-That takes a tenth of the time of a new interpreter. The docs' examples and the interface test start every command anew.
+That takes a tenth of the time of a new interpreter. The README's examples and the interface test start each one anew.
 """
 
+import json
 import multiprocessing
 import os
 import pkgutil
+import shlex
+import socket
 import subprocess
 import sys
 import tempfile
+import threading
+from contextlib import contextmanager
+from socketserver import BaseRequestHandler, ThreadingUnixStreamServer
 
 import ledger
 
@@ -16,24 +22,63 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 _OURS = [module.name for module in pkgutil.walk_packages(ledger.__path__, "ledger.")]
 _CONTEXT.set_forkserver_preload([*_OURS, "ledger_cli.main", "httpcore", "scipy.special"])
 
+# It hands its streams, its words, its folder and its environment to `shell_command`, and exits as the command did.
+_CLIENT = """
+import json, os, socket, sys
+with socket.socket(socket.AF_UNIX) as server:
+    server.connect(sys.argv[1])
+    socket.send_fds(server, [b"!"], [0, 1, 2])
+    server.sendall(json.dumps([sys.argv[2:], os.getcwd(), dict(os.environ)]).encode() + b"\\n")
+    sys.exit(int(server.recv(16)))
+"""
 
-def _main(words, folder, environment, outputs):
+
+def _main(words, folder, environment):
     from ledger_cli.main import main
 
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
-    for descriptor, path in enumerate(outputs, start=1):
-        os.dup2(os.open(path, os.O_WRONLY), descriptor)
     sys.argv = ["ledger", *words]
     main()
 
 
+def _writing_to_files(outputs, *call):
+    for descriptor, path in enumerate(outputs, start=1):
+        os.dup2(os.open(path, os.O_WRONLY), descriptor)
+    _main(*call)
+
+
+def _for_a_client(client):
+    _, streams, _, _ = socket.recv_fds(client, 1, 3)
+    for descriptor, stream in enumerate(streams):
+        os.dup2(stream, descriptor)
+    sys.stdin = os.fdopen(0)
+    _main(*json.loads(client.makefile().readline()))
+
+
+def _exit_status(target, *arguments):
+    process = _CONTEXT.Process(target=target, args=arguments)
+    process.start()
+    process.join()
+    return process.exitcode
+
+
 def run(words):
     with tempfile.NamedTemporaryFile() as stdout, tempfile.NamedTemporaryFile() as stderr:
-        process = _CONTEXT.Process(
-            target=_main, args=(words, os.getcwd(), dict(os.environ), [stdout.name, stderr.name])
-        )
-        process.start()
-        process.join()
-        return subprocess.CompletedProcess(words, process.exitcode, stdout.read().decode(), stderr.read().decode())
+        status = _exit_status(_writing_to_files, [stdout.name, stderr.name], words, os.getcwd(), dict(os.environ))
+        return subprocess.CompletedProcess(words, status, stdout.read().decode(), stderr.read().decode())
+
+
+@contextmanager
+def shell_command():
+    """What a shell script can run in place of `ledger`, with its pipes and redirections."""
+
+    class Handler(BaseRequestHandler):
+        def handle(self):
+            self.request.sendall(b"%d" % _exit_status(_for_a_client, self.request))
+
+    with tempfile.TemporaryDirectory() as folder, ThreadingUnixStreamServer(f"{folder}/socket", Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield shlex.join([sys.executable, "-S", "-c", _CLIENT, server.server_address])
+        server.shutdown()

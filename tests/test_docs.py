@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import forked
 import ledger
 import reference
 from authorities import Tsa, Witness
@@ -32,14 +33,19 @@ def ready_demo(tmp_path_factory):
     """Most pages begin with the demo. It is run once, and they get a copy of its folder and its key."""
     folder = tmp_path_factory.mktemp("ready")
     cli("demo", cwd=folder, env={"LEDGER_HOME": str(folder / "home")})
-    copy = f'cp -r {folder}/ledger-demo . && cp {folder}/home/* "$LEDGER_HOME"'
-    return f'ledger() {{ if [ "$*" = demo ]; then {copy}; else command ledger "$@"; fi; }}\n'
+    return f'cp -r {folder}/ledger-demo . && cp {folder}/home/* "$LEDGER_HOME"'
+
+
+@pytest.fixture
+def forked_ledger():
+    with forked.shell_command() as command:
+        yield command
 
 
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: str(p.relative_to(ROOT))
 )
-def test_the_examples_run(page, serve, provider, ready_demo, request):
+def test_the_examples_run(page, serve, provider, ready_demo, forked_ledger, request):
     provider(lambda request: chat({"probability": 0.5}))
     tsa, witness = Tsa(), Witness()
     env = {
@@ -53,7 +59,10 @@ def test_the_examples_run(page, serve, provider, ready_demo, request):
         "WITNESS_URL": serve(witness).url,
         "WITNESS_KEY": witness.vkey,
     }
-    script = "ledger demo .\n" if page.parent.name == "demo" else ready_demo
+    command = "command ledger" if page == ROOT / "README.md" else forked_ledger
+    script = f'ledger() {{ if [ "$*" = demo ]; then {ready_demo}; else {command} "$@"; fi; }}\n'
+    if page.parent.name == "demo":
+        script += "ledger demo .\n"
     for number, (kind, code) in enumerate(BLOCK.findall(page.read_text("utf-8"))):
         # A failure before && would not stop the script.
         script += (

@@ -521,7 +521,7 @@ def test_levels_that_shrink_the_score_are_named(lower, is_extreme):
     study.run("u", "uniform")
     study.reveal()
     assert study.codes(severity="warning") == ["extreme-levels"] * is_extreme
-    assert "1 of the cases have levels of their own" in by_code(study.replay())["scaled"]
+    assert "the levels scale it too, and are not the default ones in 1 case" in by_code(study.replay())["scaled"]
 
 
 @pytest.mark.parametrize("leak", ["range", "column", "unit", "order", None])

@@ -1,4 +1,4 @@
-"""A study with failed, voided, corrected, unblinded and abandoned work, for the tests of the report and of `show`."""
+"""A study with failed, voided, corrected, unblinded and abandoned work, for the tests of the report."""
 
 import random
 import re
@@ -103,15 +103,16 @@ def _other_kinds(study):
     study.reveal(split="dev")
 
 
-def troubled_study(path):
-    study = Study.init(path)
+def troubled_study(folder):
+    Study.new_key(folder / "key.pem")
+    study = Study.init(folder / "ledger.db", key=folder / "key.pem")
     _other_kinds(study)
     study.declare(list(_questions()), lead_days=LEADS, tag=["topic"])
     documents = [
         {"id": "agenda", "text": "The council meets soon.", "url": "https://town.example/agenda"},
         {"id": "poll", "text": "A poll finds 52% in favour.", "title": "Poll", "url": "https://news.example/poll"},
     ]
-    corpus = "corpus:" + jsonl(path.with_name("news.jsonl"), [d | {"indexed_at": "2025-01-01"} for d in documents])
+    corpus = "corpus:" + jsonl(folder / "news.jsonl", [d | {"indexed_at": "2025-01-01"} for d in documents])
     study.fetch(corpus, split="test")
     server = Server(_model)
     study.run("gpt", "openai:gpt-4o", base_url=server.url, source=corpus, knowledge_cutoff="2024-01-01", primary=True)

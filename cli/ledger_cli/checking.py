@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ledger.text import count
 from ledger_cli import options as opt
 from ledger_cli import output, render
 
@@ -180,4 +181,4 @@ def anchor(as_json: bool, **options: Any) -> None:
     """Record an outside receipt for the history so far."""
     with opt.opened(options) as ledger:
         result = ledger.anchor(**options)
-    output.result(result, as_json, f"Receipt for {result.details['size']:,} events")
+    output.result(result, as_json, f"Receipt for {count(result.details['size'], 'event')}")

@@ -8,6 +8,7 @@ from typing import Any
 from ledger.codes import Code
 from ledger.core.fields import Usage
 from ledger.errors import InputError, Unavailable
+from ledger.text import count
 
 _LONGEST_HOLD = 1  # seconds; a thread that waits for the ledger tries again sooner than this
 GRACE = 5  # seconds for which an interrupt waits for work under way; `docker stop` kills after ten
@@ -113,7 +114,7 @@ class Meter:
             with self._lock:
                 if self.budget is not None and self.sent >= self.budget:
                     self.spent = True
-                    raise BudgetSpent(Code.BUDGET_SPENT, f"the budget of {self.budget:,} requests is spent.")
+                    raise BudgetSpent(Code.BUDGET_SPENT, f"the budget of {count(self.budget, 'request')} is spent.")
                 wait = self._next - time.monotonic()
                 if wait <= 0:
                     self._next = time.monotonic() + self._interval

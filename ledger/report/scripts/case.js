@@ -5,7 +5,7 @@ const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replac
 function command(verb, item, ...options) {
   const words = [...options, "--db", byId("cases").dataset.ledger];
   const id = quoted(item.label);
-  return ["ledger", verb, ...(id.startsWith("-") ? [...words, "--", id] : [id, ...words])].join(" ");
+  return ["ledger", verb, ...(item.label.startsWith("-") ? [...words, "--", id] : [id, ...words])].join(" ");
 }
 
 const fact = (name, ...value) => element("div", "", element("dt", "", name), element("dd", "", ...value));
@@ -16,11 +16,9 @@ function outcomeFacts(item) {
       `${at === 0 ? "revealed" : "corrected"} at event ${outcome.seq}`,
       outcome.on && `resolved on ${outcome.on}`,
     ];
-    let name = "Outcome";
-    if (isCorrected(item)) name = at === 0 ? "First outcome" : "Corrected to";
     const isReplaced = at < item.outcomes.length - 1;
     return fact(
-      name,
+      isReplaced ? "Earlier outcome" : "Outcome",
       element(isReplaced ? "s" : "strong", "", outcomeInWords(item, outcome.value)),
       ` (${about.filter(Boolean).join(", ")})`,
       outcome.reason && prose(outcome.reason),
@@ -108,7 +106,6 @@ function answerBlock(item, answer, evidence, isUnfolded) {
   const cites = (answer.cites ?? []).map((id) => citation(item, answer, texts[id], evidence));
   const asked = (answer.asked ?? []).map((seq) => linkWithin(item, evidence.get(seq).heading, `“${evidence.get(seq).query}”`));
   const hasMore = answer.omitted || answer.conversation || answer.rationale !== undefined || failures.length > 0;
-  const run = quoted(runs[answer.run]);
   return element(
     "div", "answer",
     element("p", "", ...runName(answer.run, marksOf(item, answer.run)), " ", forecastOf(item, answer, FORMS[item.form].whole)),
@@ -122,7 +119,7 @@ function answerBlock(item, answer, evidence, isUnfolded) {
     hasMore && element(
       "p", "quiet",
       answer.omitted ? "Some of its text did not fit in this page. To read it all: " : "In full: ",
-      element("code", "", command("show", item, run.startsWith("-") ? `--run=${run}` : `--run ${run}`)),
+      element("code", "", command("show", item, "--run", quoted(runs[answer.run]))),
     ),
   );
 }
@@ -161,7 +158,7 @@ function caseDetails(item, chosen) {
   return element(
     "div", "inside",
     factsOf(item),
-    questionChart(drawnWith(item), chosen, ""),
+    questionChart(drawnWith(item), chosen, "") ?? questionChart(drawnWith(item), [], ""),
     answers.length > 0 && element("h4", "", "Forecasts"),
     ...answers.map((answer) => answerBlock(item, answer, evidence, isUnfolded(answer))),
     evidence.size > 0 && element("h4", "", "Searches and the evidence that they found"),

@@ -114,8 +114,11 @@ function extend() {
 // The controls
 
 function setOptions(select, values) {
-  select.length = 1;
-  for (const value of values) select.add(new Option(value, value));
+  const options = new DocumentFragment(); // added one by one, thousands take a noticeable time
+  options.append(select.options[0]);
+  for (const value of values) options.append(new Option(value, value));
+  select.replaceChildren(options);
+  select.value = "";
 }
 
 let tagOfTheValues = "";

@@ -15,9 +15,10 @@ function folded(text) {
     .replace(/[øłđħıßæœς]/g, (letter) => PLAIN_LETTERS[letter]);
 }
 
-/** Quotes around a word are dropped, so that it is found whether or not the text has them. */
+/** Words in double quotes are one phrase. Quotes around a word are dropped, so it is found with or without them. */
 function wordsOf(query) {
-  const words = folded(query).split(/\s+/).map((word) => word.replace(/^'+|'+$/g, "") || word);
+  const terms = query.match(/["“”„«»][^"“”„«»]+["“”„«»]|\S+/g) ?? [];
+  const words = terms.map(folded).map((term) => term.replace(/^[' ]+|[' ]+$/g, "") || term);
   return [...new Set(words.filter(Boolean))];
 }
 

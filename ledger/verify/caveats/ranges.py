@@ -10,6 +10,7 @@ from ledger.core import scoring
 from ledger.core.scoring import CaseValue
 from ledger.core.state import Case, Role, RunOnSplit, State
 from ledger.errors import Finding
+from ledger.text import count
 from ledger.verify.caveats.cases import about
 from ledger.verify.caveats.shown import Shown
 
@@ -37,7 +38,7 @@ def scaling(shown: Shown) -> Iterator[Finding]:
     if len(places) > 1:
         message += f", and the outcomes lie from {min(places):.1%} to {max(places):.1%} of the way up"
     if with_own_levels := [case for case in cases if case.spec.levels != case.kind.default_levels]:
-        message += f"; {len(with_own_levels):,} of the cases have levels of their own, which scale it too"
+        message += f"; the levels scale it too, and are not the default ones in {count(len(with_own_levels), 'case')}"
     yield Finding(Code.SCALED, message)
 
 
