@@ -93,15 +93,20 @@ def _as_html(value: Any) -> str:
     if isinstance(value, dict):
         return html_table([html_text(name), _as_html(each)] for name, each in value.items() if not _is_empty(each))
     if not isinstance(value, list):
-        return "" if value is None else html_text(value)
+        return html_text(value)
     if not value or not all(isinstance(each, dict) for each in value):
         return html_text(listed((str(each) for each in value), _MOST_ITEMS))
-    shown = value[:_MOST_ITEMS]
-    columns = list(dict.fromkeys(name for row in shown for name, each in row.items() if not _is_empty(each)))
+    shown = [_with_its_counts(row) for row in value[:_MOST_ITEMS]]
+    columns = list(dict.fromkeys(name for row in shown for name in row))
     table = html_table(([_as_html(row.get(name)) for name in columns] for row in shown), columns)
     if len(value) > len(shown):
         table += f"<p>And {len(value) - len(shown):,} more.</p>"
     return table
+
+
+def _with_its_counts(row: dict[str, Any]) -> dict[str, Any]:
+    """A score's counts are columns of its row."""
+    return {name: each for name, each in row.items() if name != "counts"} | row.get("counts", {})
 
 
 def _is_empty(value: Any) -> bool:

@@ -216,6 +216,7 @@ def test_real_replies_of_llama_cpp_read_as_what_was_said(study, data):
     ("transcript", "read_as"),
     [
         ("I thought.", [("transcript", "I thought.")]),
+        (["One.", "Two."], [("transcript", "One.\nTwo.")]),
         ([1, 2], [("transcript", "[\n  1,\n  2\n]")]),
         ([ASKED, chat("No.")], [("user", "Rain?"), ("assistant", "No.")]),
         ({"messages": [ASKED], "steps": 3}, [("user", "Rain?"), ("steps", "3")]),

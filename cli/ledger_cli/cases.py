@@ -1,6 +1,5 @@
 """What `show` found, as text: a case with its history, or one run's work on it."""
 
-import json
 import shutil
 from textwrap import wrap
 from typing import TYPE_CHECKING, Any
@@ -17,9 +16,14 @@ _WIDEST = 100  # characters
 _INDENT = "    "
 
 
+def _exact(value: Any) -> Any:
+    """A table would round a number to six decimals."""
+    return repr(value) if isinstance(value, float) else value
+
+
 def case(found: "ShownCase") -> None:
     fields = [(name, value) for name, value in found.items() if name not in ("events", "predictions", "answer")]
-    table(["field", "value"], [(name, value) for name, value in fields if value not in (None, (), [])])
+    table(["field", "value"], [(name, _exact(value)) for name, value in fields if value not in (None, (), [])])
     if found["answer"] is None:
         _history(found)
     else:
@@ -29,7 +33,7 @@ def case(found: "ShownCase") -> None:
 def _history(found: "ShownCase") -> None:
     if found["predictions"]:
         line()
-        records(found["predictions"])
+        records([{**each, "prediction": _exact(each["prediction"])} for each in found["predictions"]])
     line()
     rows = []
     for event in found["events"]:
@@ -64,8 +68,8 @@ def _answer(answer: "ShownAnswer") -> None:
 def _attempt(attempt: "ShownAttempt") -> None:
     facts: dict[str, Any] = {
         "failed": attempt["cause"],
-        "prediction": None if attempt["cause"] else json.dumps(attempt["prediction"], ensure_ascii=False),
-        "confidence": None if attempt["confidence"] is None else str(attempt["confidence"]),
+        "prediction": _exact(attempt["prediction"]),
+        "confidence": _exact(attempt["confidence"]),
         "cites": ", ".join(attempt["cites"]),
         "cited, but never shown": ", ".join(attempt["unseen"]),
         "model": attempt["model"],
@@ -76,7 +80,7 @@ def _attempt(attempt: "ShownAttempt") -> None:
     if attempt["transcript"]:
         facts["transcript"] = f"ledger blob {attempt['transcript']:.12}"
     for name, value in facts.items():
-        if value:
+        if value not in (None, ""):
             line(f"{name}: {cell(value)}")
     if attempt["message"]:
         _block("The failure's message:", attempt["message"])

@@ -60,6 +60,8 @@ def _reported(name: str, value: Any) -> Iterator[Message]:
     elif name == "transcript" and isinstance(value, dict):
         for its_name, part in value.items():
             yield from _reported(its_name, part)
+    elif isinstance(value, list) and value and all(isinstance(each, str) for each in value):  # such as a traceback
+        yield Message(name, "\n".join(value))
     elif value not in (None, "", [], {}):
         yield Message(name, as_text(value))
 

@@ -163,12 +163,16 @@ def _who_did_best(state: State, board: DrawnBoard) -> Paragraph:
         paragraph.say("The best unblinded run is {}, with {}.", _name(best.run.name), figure)
         paragraph.say("It was free to know the outcomes, so that shows no skill at forecasting.")
 
-    paragraph.gloss("A blind run forecast before the outcomes were revealed in the ledger.")
+    paragraph.gloss("A run is blind if it made its forecasts before the outcomes were revealed in the ledger.")
     paragraph.gloss("The {} is {}. Lower is better.", metric.name, metric.meaning)
     if board.uniform is not None and best.score < board.uniform:
         paragraph.gloss("Guessing evenly would score {}.", wording.score(board.uniform))
     elif board.uniform is not None:
         paragraph.say("<strong>That is no better than guessing evenly</strong>, at {}.", wording.score(board.uniform))
+    if best.standing["ci"] is not None:
+        paragraph.gloss("An interval says how far a figure might move with other cases like these.")
+    if (tag := state.plan.average_over) is not None:
+        paragraph.gloss("Each {} weighs the same, however many cases it has.", _name(tag))
     return paragraph
 
 
@@ -240,6 +244,7 @@ def _add_chance(paragraph: Paragraph, board: DrawnBoard, ci: list[float], p: flo
         paragraph.say("That interval is above zero, but among so many runs <strong>the gap may be chance</strong>.")
     elif rough is not None:
         paragraph.say("That interval is above zero, but it {}, so <strong>the gap is in doubt</strong>.", rough)
+        paragraph.gloss("A cluster is a set of related cases, which count as one piece of evidence.")
     else:
         paragraph.say("That interval is above zero, so <strong>the gap is unlikely to be chance</strong>.")
 
@@ -261,9 +266,12 @@ def _left_out(state: State, board: DrawnBoard, of_the_best: list[Finding]) -> Pa
         paragraph.say(
             "It counts {:,} of {}, and leaves out {}.", counts["scored"], count(counts["declared"], "case"), gaps
         )
-        paragraph.gloss("A voided case was taken out of the study, in the open. An unresolved one has no outcome.")
     else:
-        paragraph.say("No case here is voided or unresolved.")
+        paragraph.say("None of these cases was taken out, or lacks an outcome.")
+    if counts["voided"]:
+        paragraph.gloss("A voided case was taken out of the study, in the open.")
+    if counts["unresolved"]:
+        paragraph.gloss("An unresolved case has no outcome.")
     if counts["imputed"]:
         paragraph.say(
             "{} <strong>answered {:,} of {}</strong>, and a missing answer counts as {}.",
