@@ -106,7 +106,9 @@ def _as_html(value: Any) -> str:
 
 def _with_its_counts(row: dict[str, Any]) -> dict[str, Any]:
     """A score's counts are columns of its row."""
-    return {name: each for name, each in row.items() if name != "counts"} | row.get("counts", {})
+    flat = dict(row)
+    flat.update(flat.pop("counts", {}))
+    return flat
 
 
 def _is_empty(value: Any) -> bool:

@@ -53,7 +53,7 @@ def _for_a_client(client):
     _, streams, _, _ = socket.recv_fds(client, 1, 3)
     for descriptor, stream in enumerate(streams):
         os.dup2(stream, descriptor)
-    sys.stdin = os.fdopen(0)
+    sys.stdin, sys.stdout, sys.stderr = os.fdopen(0), os.fdopen(1, "w"), os.fdopen(2, "w")  # these may not seek
     _main(*json.loads(client.makefile().readline()))
 
 

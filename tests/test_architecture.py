@@ -130,6 +130,7 @@ def test_only_a_kinds_own_object_knows_its_name():
     """The status of a plan has a key "custom", and providers have such a type of tool. Neither is about the kind."""
     named = {path for path, text in texts("ledger/") if text in KINDS}
     assert {path for path in named if not path.startswith("ledger/core/kinds/")} == {
+        "ledger/analysis/messages.py",
         "ledger/core/fields.py",
         "ledger/sandbox/gateway/allowed.py",
         "ledger/study/status.py",

@@ -220,6 +220,16 @@ def test_real_replies_of_llama_cpp_read_as_what_was_said(study, data):
         ([1, 2], [("transcript", "[\n  1,\n  2\n]")]),
         ([ASKED, chat("No.")], [("user", "Rain?"), ("assistant", "No.")]),
         ({"messages": [ASKED], "steps": 3}, [("user", "Rain?"), ("steps", "3")]),
+        ({"role": "model", "parts": [{"text": "Yes."}]}, [("model", "Yes.")]),
+        ({"role": "user", "name": "critic", "content": "No."}, [("user (critic)", "No.")]),
+        ({"role": "a", "content": "Ye", "error": "cut"}, [("a", "Ye"), ("other fields", '{\n  "error": "cut"\n}')]),
+        ({"role": "tool", "content": {"choices": ["y"]}}, [("tool result", '{\n  "choices": [\n    "y"\n  ]\n}')]),
+        ({"choices": ["yes", "no"], "answer": "no"}, [("choices", "yes\nno"), ("answer", "no")]),
+        ({"exchanges": [{"status": 200}]}, [("exchanges", '[\n  {\n    "status": 200\n  }\n]')]),
+        (
+            [ASKED, {"name": "f", "input": 1, "output": 2}],
+            [("user", "Rain?"), ("tool call", "f(1)"), ("other fields", '{\n  "output": 2\n}')],
+        ),
         ({"exchanges": "many"}, [("exchanges", "many")]),
         ([ASKED, {"role": 7, "odd": True}], [("user", "Rain?"), ("transcript", '{\n  "role": 7,\n  "odd": true\n}')]),
         (
@@ -234,6 +244,30 @@ def test_real_replies_of_llama_cpp_read_as_what_was_said(study, data):
 )
 def test_an_agents_own_transcript_can_be_anything(study, transcript, read_as):
     study.run("r", lambda brief: Prediction(0.5, transcript=transcript), limit=1)
+    assert conversation(study) == read_as
+
+
+def calling(name, arguments):
+    return {"name": name, "arguments": arguments}
+
+
+@pytest.mark.parametrize(
+    ("chunks", "read_as"),
+    [
+        ([[{"function_call": calling("f", "{")}], [{"function_call": {"arguments": "}"}}]], [("tool call", "f({})")]),
+        ([[{"content": [LOOKING]}], [{"content": [LOOKING]}]], [("assistant", "Let me look.Let me look.")]),
+        ([[{"content": "Yes."}, {"content": "No."}]], [("assistant", "Yes."), ("assistant", "No.")]),
+        (
+            [[{"tool_calls": [{"function": calling(name, "{}")}]}] for name in "fg"],
+            [("tool call", "f({})"), ("tool call", "g({})")],
+        ),
+    ],
+)
+def test_streams_of_other_servers_are_read_too(study, chunks, read_as):
+    events = [{"choices": [{"index": at, "delta": delta} for at, delta in enumerate(deltas)]} for deltas in chunks]
+    _, body, _ = stream(*events)
+    exchange = {"request": {"messages": []}, "status": 200, "response": body.decode()}
+    study.run("r", lambda brief: Prediction(0.5, transcript={"exchanges": [exchange]}), limit=1)
     assert conversation(study) == read_as
 
 

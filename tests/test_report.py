@@ -115,7 +115,7 @@ def test_the_summary_gives_the_figures_of_compare(rough, read):
     assert "4 runs finished 120 held-out yes-or-no cases in test" in said(page, "What was forecast")
     best = pair["leaderboard"][0]
     assert (
-        f"The best blind run is gpt, with a Brier score of {best['value']:.4f} "
+        f"The best blind run that finished them all is gpt, with a Brier score of {best['value']:.4f} "
         f"(95% interval {best['ci'][0]:.4f} to {best['ci'][1]:.4f}), averaged over cases. It was singled out"
     ) in said(page, "Who did best")
     gap = said(page, "Is the gap real?")
@@ -129,12 +129,12 @@ def test_the_summary_gives_the_figures_of_compare(rough, read):
     ):
         assert part in gap
     left_out = said(page, "What the score leaves out")
-    for part in ("116 of 120 cases", "1 voided and 3 unresolved", "outcomes: hindsight", "finished: gave-up"):
+    for part in ("116 of 120 cases", "1 voided and 3 unresolved", "outcomes: hindsight", "gave-up (abandoned"):
         assert part in left_out
     assert "the outcome of 3 cases was corrected" in left_out
     assert f"it would be {best['worst_case']:.4f}" in left_out
     assert "recorded before their outcomes were revealed" in said(page, "What is proved")
-    assert "the held-out test was seen through" in said(page, "What is not")
+    assert "held-out cases were seen through" in said(page, "What is not")
     assert "could have known the outcomes" in said(page, "What is not")
     assert banner_is_green(page)
 
@@ -198,7 +198,7 @@ def blind_with_no_answer(study):
         (only_unblinded, "No blind run has a result here"),
         (blind_on_dev_alone, "so this is no test"),
         (blind_on_dev_and_unblinded_on_the_test, "No blind run has a result here"),
-        (blind_but_abandoned, "abandoned or not finished: tried"),
+        (blind_but_abandoned, "left off: tried (abandoned on these cases)"),
         (blind_with_no_answer, "No run answered"),
         (lambda study: study.predict("r", PREDICTIONS), "No finished run has a case with an outcome"),
     ],
@@ -259,7 +259,7 @@ def test_a_winner_that_was_picked_afterwards_or_guesses_no_better_is_named_as_su
     for part in (
         'averaged over "group"',
         "It was not singled out before the reveal",
-        "The primary run, chosen, scores 0.4900",
+        "The run that was named to count, chosen, scores 0.4900.",
         "no better than guessing evenly, at 0.2500",
     ):
         assert part in said(page, "Who did best")
@@ -274,11 +274,64 @@ def test_the_summary_of_rounds_names_what_the_pooled_board_lacks(visit):
     study.run("steady", "uniform", split="week-2", limit=0)
     study.reveal(split="week-[01]")
     page = visit(study)
-    assert "The only blind run is steady" in said(page, "Who did best")
+    assert "The only blind run that finished them all is steady" in said(page, "Who did best")
+    assert "picky did not finish them all, but did best on week-0." in said(page, "Who did best")
     left_out = said(page, "What the score leaves out")
-    assert ("the 1 held-out case in week-2" in left_out, "not finished: picky" in left_out) == (True, True)
+    assert ("the 1 held-out case in week-2" in left_out, "left off: picky (not run" in left_out) == (True, True)
     expect(page.locator(".left-off").first).to_contain_text('picky (not run on "week-1")')
     expect(page.locator(".left-off").last).to_contain_text("steady (still open on these cases)")
+
+
+def test_a_small_extra_round_does_not_hide_the_primary_runs_score(visit):
+    study = guessers(Study.init(), {"chosen": [0.2] * 4, "lucky": [0.9] * 4})
+    study.declare([case("extra", outcome=1)], split="extra")
+    study.predict("lucky", [{"id": "extra", "probability": 0.9}], split="extra")
+    study.reveal(split="extra")
+    assert "The run that was named to count, chosen, scores 0.6400 on test." in said(visit(study), "Who did best")
+
+
+def test_the_summary_names_an_abandoned_primary_and_the_cases_of_other_kinds(study, visit):
+    study.declare([case("unresolved", options="x|y")])
+    study.predict("chosen", PREDICTIONS[:1], primary=True)
+    study.close("chosen", abandon=True)
+    study.predict("r", PREDICTIONS)
+    study.reveal(close_runs=True)
+    page = visit(study)
+    assert "named to count, chosen, has no score (abandoned on these cases)" in said(page, "Who did best")
+    assert "the 1 multiple-choice case here (1 voided or unresolved)" in said(page, "What the score leaves out")
+
+
+def test_a_win_by_corrections_over_a_straw_man_is_shown_as_one(visit):
+    study = guessers(Study.init(), {"mine": [0.1] * 4, "rival": [0.8] * 4})
+    study.correct([{"id": f"c{n}", "outcome": 0} for n in range(4)], reason="it suits me")
+    page = visit(study)
+    assert "corrected, mine scored 0.8100, and rival scored 0.0400." in said(page, "What the score leaves out")
+    assert "rival is itself worse than guessing evenly" in said(page, "Is the gap real?")
+
+
+def test_claims_about_a_part_do_not_vouch_for_the_whole(visit):
+    custodian = Ledger.new_key("custodian.pem")
+    study = Study.init(custodian=custodian)
+    keeper = Study.open(study.path, key="custodian.pem")
+    keeper.declare([case("sealed", outcome=1)], split="w1")
+    study.run("u", "uniform", split="w1")
+    keeper.reveal(split="w1")
+    assert "could have known" not in said(visit(study, policy=Policy(trust_custodian=[custodian])), "What is not")
+
+    keeper.declare([case("never sealed")], split="w2")
+    study.run("u", "uniform", split="w2")
+    keeper.reveal([{"id": "never sealed", "outcome": 1}], split="w2")
+    page = visit(study, policy=Policy(split="w1", trust_custodian=[custodian]))
+    assert not banner_is_green(page)
+    assert "The claims are about the split w1 alone" in said(page, "What is proved")
+    assert "a separate custodian" in said(page, "What is proved")
+    assert "could have known the outcomes" in said(page, "What is not")
+
+
+def test_a_relaxed_claim_promises_less(finished, visit):
+    page = visit(finished, policy=Policy(due_by="2025-06-01", max_missing=0.1))
+    relaxed = "seen through, apart from cases due after 2025-06-01 and up to 10% of cases missing"
+    assert relaxed in said(page, "What is proved")
 
 
 # One run's worst cases, and where two runs disagree.
@@ -454,6 +507,14 @@ def test_the_budget_for_text_goes_to_each_runs_worst_cases(visit):
     assert (printed.count("[user]"), printed.count("é")) == (50, 50 * 1700)
 
 
+def test_long_conversations_leave_no_run_without_its_worst_case(study, visit, monkeypatch):
+    monkeypatch.setitem(texts.BUDGETS, "conversations", 150_000)
+    for name in "xyz":
+        transcript = [{"role": "user", "content": f"{name}{turn} " * 700} for turn in range(40)]
+        study.run(name, lambda brief, transcript=transcript: Prediction(0.5, transcript=transcript))
+    expect(visit(study, "#case=A").locator(".conversation")).to_have_count(3)
+
+
 def test_evidence_and_rationales_have_budgets_too(visit, monkeypatch):
     monkeypatch.setitem(texts.BUDGETS, "evidence", 1500)
     monkeypatch.setitem(texts.BUDGETS, "rationales", 1500)
@@ -552,6 +613,19 @@ def test_the_charts_draw_the_ledgers_figures(rough, read):
     bars = numeric.locator(".bar")
     drawn = [*heights(bars, "y1"), *heights(bars, "y2"), *heights(numeric.locator(".outcome-line"), "y1")]
     assert values_at(numeric, drawn) == pytest.approx([90000, 110000, 165000, 140000, 123456], abs=20)
+
+
+def test_odd_numbers_can_be_drawn(visit):
+    forecasts = {"tiny": [0, 0, 5e-324], "flat": [7, 7, 7], "huge": [-1e99, 0, 1e99], "beyond": [1, 2, 3]}
+    outcomes = {"tiny": 0, "flat": 7, "huge": 1, "beyond": "above"}
+    study = Study.init()
+    shape = {"kind": "numeric", "low": 0, "high": 10, "levels": [0.1, 0.5, 0.9]}
+    study.declare([case(name, outcome=outcome, **shape) for name, outcome in outcomes.items()])
+    study.predict("r", [{"id": name, "quantiles": quantiles} for name, quantiles in forecasts.items()])
+    study.reveal()
+    page = visit(study)
+    expect(page.locator("#gallery circle")).to_have_count(4)
+    expect(page.locator("#gallery")).to_contain_text("above 10")
 
 
 def test_many_horizons_are_joined_into_bands(visit):

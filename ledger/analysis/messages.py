@@ -1,23 +1,30 @@
 """A request to a model, or its reply, as messages for a person to read.
 
 Chat completions, Responses and Anthropic's Messages are told apart by their shapes, since an agent's own transcript may
-hold any of them. What has no known shape is shown as its JSON.
+hold any of them. What has no known shape is shown as its JSON, and so are a message's unknown fields.
 """
 
 import json
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ledger import jsontext
-from ledger.running.server_events import events_in, is_a_stream
 
+ASSISTANT = "assistant"
 REASONING = "reasoning"
-_ASSISTANT = "assistant"
+OTHER_FIELDS = "other fields"  # of the message before
 _TOOL_CALL = "tool call"
 _TOOL_RESULT = "tool result"
+_TEXTS = ("text", "input_text", "output_text", "summary_text", "reasoning_text")
 _MEDIA = ("image", "image_url", "input_image", "file", "input_file", "input_audio")
+# These tell a reader nothing, or are encrypted.
+_BOOKKEEPING = """
+    type id index status call_id tool_call_id tool_use_id cache_control logprobs signature encrypted_content
+    model usage stop_reason stop_sequence
+""".split()
+
+Json = dict[str, Any]
 
 
 class Message(NamedTuple):
@@ -29,12 +36,20 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
 
 
-def _json_or_text(text: str) -> Any:
+def json_or_text(text: str) -> Any:
     """The object or the list that the text spells, if it is one."""
     with suppress(ValueError):
         if isinstance(value := jsontext.loads(text.encode()), dict | list):
             return value
     return text
+
+
+def is_a_message(value: Any) -> bool:
+    """Or a model's whole reply."""
+    match value:
+        case {"role": str()} | {"choices": [{"message": dict()}, *_]} | {"object": "response"}:
+            return True
+    return False
 
 
 def in_a_request(request: Any) -> Iterator[Message]:
@@ -45,104 +60,115 @@ def in_a_request(request: Any) -> Iterator[Message]:
     yield from messages_in([request.get("messages"), request.get("input")], "user")
 
 
-def in_a_reply(text: str) -> Iterator[Message]:
-    reply = _joined(events_in(text)) if is_a_stream(text) else _json_or_text(text)
-    return messages_in(reply, _ASSISTANT)
-
-
 def messages_in(value: Any, role: str) -> Iterator[Message]:
     """`role` is that of any text which names none itself."""
     match value:
         case None | "":
             pass
-        case str() if role == _TOOL_RESULT:  # often a long line of JSON
-            yield Message(role, as_text(_json_or_text(value)))
         case list():
             for each in value:
                 yield from messages_in(each, role)
-
-        # Whole replies.
-        case {"error": dict() | str() as error}:
-            yield from messages_in({**value, "error": None} if value.keys() & {"choices", "output"} else None, role)
-            yield Message("error", as_text(error))
-        case {"choices": list(choices)}:
-            yield from messages_in(choices, _ASSISTANT)
-        case {"message": dict(message)}:
-            yield from messages_in({"role": _ASSISTANT} | message, role)
-        case {"type": str(kind), "output": output} if kind.endswith("_call_output"):
-            yield from messages_in(output, _TOOL_RESULT)
-        case {"output": list(items)}:
-            yield from messages_in(items, _ASSISTANT)
-
-        case {"role": str(its_role)}:
-            yield from messages_in(value.get("reasoning_content") or value.get("reasoning"), REASONING)
-            yield from messages_in(value.get("content"), _TOOL_RESULT if its_role == "tool" else its_role)
-            yield from messages_in(value.get("refusal"), "refusal")
-            yield from messages_in([value.get("tool_calls"), value.get("function_call")], _TOOL_CALL)
-
-        # The parts of a message.
-        case {"type": "text" | "input_text" | "output_text" | "summary_text" | "reasoning_text", "text": text}:
-            yield from messages_in(text, role)
-        case {"type": "thinking", "thinking": thinking}:
-            yield from messages_in(thinking, REASONING)
-        case {"type": "reasoning" | "redacted_thinking"}:  # all but a summary may be encrypted
-            yield from messages_in([value.get("summary"), value.get("content")], REASONING)
-        case {"type": "refusal", "refusal": refusal}:
-            yield from messages_in(refusal, "refusal")
-        case {"type": "tool_result"}:
-            yield from messages_in(value.get("content"), _TOOL_RESULT)
-        case {"function": dict(call)} | {"custom": dict(call)}:
-            yield from messages_in(call, _TOOL_CALL)
-        case {"name": str(name), "arguments": given} | {"name": str(name), "input": given}:
-            arguments = _json_or_text(given) if isinstance(given, str) else given
-            yield Message(_TOOL_CALL, f"{name}({json.dumps(arguments, ensure_ascii=False)})")
-        case {"type": str(kind)} if kind in _MEDIA:
-            yield Message(role, f"[{kind}]")
+        case {"role": str()}:
+            yield from _in_a_message(value)
+        # The rest of a whole reply is its ids, its usage and an echo of the request's settings.
+        case {"choices": [{"message": dict()}, *_] as choices}:
+            for choice in choices:
+                message = choice.get("message") if isinstance(choice, dict) else None
+                yield from messages_in({"role": ASSISTANT} | message if isinstance(message, dict) else choice, role)
+            yield from _error_in(value)
+        case {"object": "response"}:
+            yield from messages_in(value.get("output"), ASSISTANT)
+            yield from _error_in(value)
+        case {"error": dict() | str()} if value.keys() <= {"error", "type", "request_id"}:
+            yield from _error_in(value)
         case _:
-            yield Message(role, as_text(value))
+            yield from content_in(value, role)
 
 
-def _joined(events: list[dict[str, Any]]) -> list[Any]:
-    """A stream's pieces as the parts of a reply, as far as it got."""
-    parts: dict[str, dict[str, Any]] = {}  # by their place in the reply
-    pieces: dict[tuple[str, str], list[str]] = defaultdict(list)  # by that place, and the field that they make up
-    errors = []
-
-    def add(place: str, blank: dict[str, Any], field: str, piece: Any) -> None:
-        if isinstance(piece, str) and piece:
-            parts.setdefault(place, blank)
-            pieces[place, field].append(piece)
-
-    for event in events:
-        block = f"block {event.get('index')}"
-        match event:
-            case {"type": "response.completed" | "response.incomplete" | "response.failed", "response": reply}:
-                return [reply]
-            case {"type": "response.output_text.delta", "delta": piece}:
-                add("text", {"type": "text"}, "text", piece)
-            case {"type": "content_block_start", "content_block": dict(start)}:
-                parts[block] = start
-            case {"type": "content_block_delta", "delta": dict(delta)}:
-                add(block, {"type": "text"}, "text", delta.get("text"))
-                add(block, {"type": "thinking"}, "thinking", delta.get("thinking"))
-                add(block, {"name": ""}, "input", delta.get("partial_json"))
-            case {"type": "error"} | {"error": dict() | str()}:
-                errors.append({"error": event.get("error") or event})
-            case {"choices": [{"delta": dict(delta)} as choice, *_]}:
-                message = f"choice {choice.get('index')}"
-                for field in ("reasoning_content", "reasoning", "content", "refusal"):
-                    add(message, {"role": _ASSISTANT}, field, delta.get(field))
-                for call in _tool_calls(delta):
-                    for field in ("name", "arguments"):
-                        place = f"{message} call {call.get('index')}"
-                        add(place, {"name": "", "arguments": {}}, field, call["function"].get(field))
-    for (place, field), of_the_field in pieces.items():
-        parts[place][field] = "".join(of_the_field)
-    return [*parts.values(), *errors]
+def _error_in(reply: Json) -> Iterator[Message]:
+    if reply.get("error"):
+        yield Message("error", as_text(reply["error"]))
 
 
-def _tool_calls(delta: dict[str, Any]) -> list[dict[str, Any]]:
-    calls = delta.get("tool_calls")
-    if not isinstance(calls, list):
-        return []
-    return [call for call in calls if isinstance(call, dict) and isinstance(call.get("function"), dict)]
+def _in_a_message(message: Json) -> Iterator[Message]:
+    left = dict(message)
+    role = left.pop("role")
+    name = left.pop("name", None)
+    for field in ("reasoning_content", "reasoning", "thinking"):
+        yield from content_in(left.pop(field, None), REASONING)
+    if role in ("tool", "function"):
+        yield from _tool_result(left.pop("content", None))
+    else:
+        role = f"{role} ({name})" if name else role
+        for field in ("content", "parts", "text"):
+            yield from content_in(left.pop(field, None), role)
+    yield from content_in(left.pop("refusal", None), "refusal")
+    yield from content_in([left.pop("tool_calls", None), left.pop("function_call", None)], _TOOL_CALL)
+    yield from _other_fields(left)
+
+
+def _tool_result(content: Any) -> Iterator[Message]:
+    """Its own data is never taken for a message."""
+    if isinstance(content, list) and all(
+        isinstance(part, dict) and part.get("type") in (*_TEXTS, *_MEDIA) for part in content
+    ):
+        texts = [message.text for message in content_in(content, _TOOL_RESULT)]
+    else:
+        texts = [] if content is None else [as_text(content)]
+    for text in texts:
+        yield Message(_TOOL_RESULT, as_text(json_or_text(text)))  # often a long line of JSON
+
+
+def content_in(content: Any, role: str) -> Iterator[Message]:
+    """A text, a part of a message, or a list of those."""
+    if isinstance(content, list):
+        for part in content:
+            yield from content_in(part, role)
+    elif isinstance(content, dict):
+        yield from _in_a_part(content, role)
+    elif content not in (None, ""):
+        yield Message(role, as_text(content))
+
+
+def _in_a_part(part: Json, role: str) -> Iterator[Message]:
+    left = dict(part)
+    kind = str(part.get("type"))
+    match part:
+        case {"text": str()} if kind in _TEXTS or len(part) == 1:
+            yield from content_in(left.pop("text"), role)
+        case {"type": "thinking"}:
+            yield from content_in(left.pop("thinking", None), REASONING)
+        case {"type": "reasoning"}:
+            yield from content_in([left.pop("summary", None), left.pop("content", None)], REASONING)
+        case {"type": "refusal"}:
+            yield from content_in(left.pop("refusal", None), "refusal")
+        case {"type": "tool_result"}:
+            yield from _tool_result(left.pop("content", None))
+        case {"output": _} if kind.endswith("_call_output"):
+            yield from _tool_result(left.pop("output"))
+        case {"type": "function" | "custom"} if isinstance(part.get(kind), dict):
+            yield from _in_a_part(left.pop(kind), _TOOL_CALL)
+        case {"function": dict()}:
+            yield from _in_a_part(left.pop("function"), _TOOL_CALL)
+        case {"name": str(), "arguments": _} | {"name": str(), "input": _}:
+            given = left.pop("arguments" if "arguments" in left else "input")
+            arguments = json_or_text(given) if isinstance(given, str) else given
+            yield Message(_TOOL_CALL, f"{left.pop('name')}({json.dumps(arguments, ensure_ascii=False)})")
+        case _:
+            is_data = kind in (*_MEDIA, "redacted_thinking") or _is_a_file(part)
+            yield Message(role, f"[{kind}]" if is_data else as_text(part))
+            return
+    yield from _other_fields(left)
+
+
+def _is_a_file(part: Json) -> bool:
+    source = part.get("source")
+    return isinstance(source, dict) and source.get("type") == "base64"
+
+
+def _other_fields(left: Json) -> Iterator[Message]:
+    others = {
+        name: value for name, value in left.items() if name not in _BOOKKEEPING and value not in (None, "", [], {})
+    }
+    if others:
+        yield Message(OTHER_FIELDS, as_text(others))

@@ -4,15 +4,28 @@ from collections.abc import Iterator
 from typing import Any
 
 from ledger import jsontext
-from ledger.analysis.messages import REASONING, Message, as_text, in_a_reply, in_a_request, messages_in
+from ledger.analysis import streamed
+from ledger.analysis.messages import (
+    ASSISTANT,
+    OTHER_FIELDS,
+    REASONING,
+    Message,
+    as_text,
+    in_a_request,
+    is_a_message,
+    json_or_text,
+    messages_in,
+)
 from ledger.codes import Code
 from ledger.errors import Unverified
 from ledger.log.store import Store
 from ledger.running.exchanges import RecordedExchange, exchanges_in
+from ledger.running.server_events import events_in, is_a_stream
 from ledger.text import count
 
 # Beside its exchanges, these only repeat them for the sake of a resume.
 _FOR_A_RESUME = ("exchanges", "samples", "models", "response_formats", "draft")
+_ASIDES = (REASONING, OTHER_FIELDS)  # which some agents send back to the model, and some do not
 _REMARKS = {
     "reused": "This reply was taken from an earlier attempt.",
     "refused": "The gateway refused this request.",
@@ -36,15 +49,11 @@ def conversation_in(store: Store, name: str) -> list[Message]:
 
 
 def _conversation(transcript: Any) -> Iterator[Message]:
-    try:
-        exchanges = exchanges_in(transcript)
-    except ValueError:  # an agent's own transcript may mean something else by "exchanges"
-        exchanges = []
-    if not exchanges:
+    if not _has_exchanges(transcript):
         yield from _reported("transcript", transcript)
         return
     thread = _Thread()
-    for exchange in exchanges:
+    for exchange in exchanges_in(transcript):
         yield from thread.asked(list(in_a_request(jsontext.loads(exchange.request.encode()))))
         yield from thread.replied(exchange)
     rest = {name: value for name, value in transcript.items() if name not in _FOR_A_RESUME}
@@ -53,9 +62,20 @@ def _conversation(transcript: Any) -> Iterator[Message]:
         yield from reported
 
 
+def _has_exchanges(transcript: Any) -> bool:
+    """An agent's own transcript may mean something else by that word."""
+    match transcript:
+        case {"exchanges": list(exchanges)}:
+            return all(
+                isinstance(each, dict) and "status" in each and ("request" in each or "request_parts" in each)
+                for each in exchanges
+            )
+    return False
+
+
 def _reported(name: str, value: Any) -> Iterator[Message]:
     """What an agent handed in or printed. It reads as a conversation where it has the shape of one."""
-    if _is_a_message(value) or (isinstance(value, list) and any(_is_a_message(each) for each in value)):
+    if is_a_message(value) or (isinstance(value, list) and any(is_a_message(each) for each in value)):
         yield from messages_in(value, name)
     elif name == "transcript" and isinstance(value, dict):
         for its_name, part in value.items():
@@ -66,8 +86,8 @@ def _reported(name: str, value: Any) -> Iterator[Message]:
         yield Message(name, as_text(value))
 
 
-def _is_a_message(value: Any) -> bool:
-    return isinstance(value, dict) and ("role" in value or "choices" in value)
+def _in_a_reply(text: str) -> list[Message]:
+    return list(messages_in(streamed.joined(events_in(text)) if is_a_stream(text) else json_or_text(text), ASSISTANT))
 
 
 class _Thread:
@@ -76,11 +96,11 @@ class _Thread:
     def __init__(self) -> None:
         self._root: _Branches = {}
         self._end = self._root  # of what was said last
-        self._reasoning: set[str] = set()  # apart, since some agents send it back to the model and some do not
+        self._asides: set[Message] = set()
 
     def asked(self, request: list[Message]) -> Iterator[Message]:
         """The messages that are new, led by a remark if they do not follow on from the last ones."""
-        messages = [each for each in request if each.role != REASONING or each.text not in self._reasoning]
+        messages = [each for each in request if each not in self._asides]
         reached = self._root
         repeated = 0
         while repeated < len(messages) and _key(messages[repeated]) in reached:
@@ -102,16 +122,16 @@ class _Thread:
             yield Message(None, "No reply came.")
         elif exchange.status >= 400 or exchange.result == "failed":
             yield Message(None, f"The request failed, with HTTP status {exchange.status}.")
-            yield from (each._replace(role="error") for each in in_a_reply(exchange.response))
-        elif reply := list(in_a_reply(exchange.response)):
+            yield from (each._replace(role="error") for each in _in_a_reply(exchange.response))
+        elif reply := _in_a_reply(exchange.response):
             yield from self._said(reply)
         else:
             yield Message(None, "The reply was empty.")
 
     def _said(self, messages: list[Message]) -> Iterator[Message]:
         for message in messages:
-            if message.role == REASONING:
-                self._reasoning.add(message.text)
+            if message.role in _ASIDES:
+                self._asides.add(message)
             else:
                 self._end = self._end.setdefault(_key(message), {})
             yield message

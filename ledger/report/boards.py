@@ -51,7 +51,7 @@ class DrawnBoard:
     kind: Kind
     metric: Metric
     runs: list[PooledRun]
-    left_off: dict[str, list[str]]  # the other runs' names, by the reason
+    left_off: dict[str, str]  # why each other run is, by its name
     rows: list[DrawnStanding] = field(default_factory=list)
     why_empty: str = ""
     baseline: str | None = None
@@ -71,6 +71,10 @@ class DrawnBoard:
     @property
     def cases(self) -> list[Case]:
         return [case for split in self.splits for case in split.cases if case.kind is self.kind]
+
+    @property
+    def blind_rows(self) -> list[DrawnStanding]:
+        return [row for row in self.rows if row.standing["tier"] == "blind"]
 
     @property
     def has_costs(self) -> bool:
@@ -128,12 +132,9 @@ def _board(caveats: Caveats, splits: list[Split], kind: Kind) -> DrawnBoard:
     return drawn
 
 
-def _left_off(state: State, splits: Sequence[Split]) -> dict[str, list[str]]:
-    by_reason = defaultdict(list)
-    for run in state.runs.values():
-        if not run.is_training and (reason := _why_left_off(run, splits)):
-            by_reason[reason].append(run.name)
-    return by_reason
+def _left_off(state: State, splits: Sequence[Split]) -> dict[str, str]:
+    reasons = {run.name: _why_left_off(run, splits) for run in state.runs.values() if not run.is_training}
+    return {name: reason for name, reason in reasons.items() if reason is not None}
 
 
 def _why_left_off(run: Run, splits: Sequence[Split]) -> str | None:

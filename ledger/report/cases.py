@@ -13,7 +13,7 @@ from ledger.core import events as ev
 from ledger.core import tags
 from ledger.core.state import Case, RunOnSplit, Split, State
 from ledger.report.boards import MOST_LINES, DrawnBoard
-from ledger.report.texts import Attempted, Json, PagedAnswer, Spending, Texts, as_written, encoded, filled, shortened
+from ledger.report.texts import Attempted, Json, PagedAnswer, Texts, TextsGiven, as_written, encoded, filled, shortened
 from ledger.running.usage import total_usage
 from ledger.text import dollars, visible
 from ledger.verify.replay import Replay
@@ -21,7 +21,7 @@ from ledger.verify.replay import Replay
 
 class PageData(NamedTuple):
     json: bytes
-    spending: dict[str, Spending]
+    spending: dict[str, TextsGiven]
 
 
 def page_data(replay: Replay, boards: Sequence[DrawnBoard]) -> PageData:

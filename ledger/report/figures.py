@@ -10,8 +10,10 @@ from ledger.analysis.tables import accounting_rows
 from ledger.core.state import RewardedBatch, Role, Run, RunOnSplit, Split, State
 from ledger.report.boards import Bar, DrawnBoard, DrawnStanding, boards_of
 from ledger.report.summary import Summary, summary_of
+from ledger.report.wording import WordedClaim
 from ledger.verify.caveats import Caveats
 from ledger.verify.replay import Replay
+from ledger.verify.verifier import Verification
 
 _STEPS = 400  # the timeline's resolution
 _CURVE_POINTS = 30  # each is the mean of its batches, since single ones are noisy
@@ -64,12 +66,12 @@ class ReportFigures:
     training: list[TrainingChart]
 
 
-def figures_of(replay: Replay) -> ReportFigures:
+def figures_of(replay: Replay, verdict: Verification, claims: dict[str, WordedClaim]) -> ReportFigures:
     state = replay.state
     caveats = Caveats(state)
     boards = list(boards_of(caveats))
     return ReportFigures(
-        summary=summary_of(caveats, boards),
+        summary=summary_of(caveats, boards, verdict, claims),
         boards=boards,
         accounting=_accounting(replay),
         timelines=[_timeline(state, split, replay.head.size) for split in state.splits.values()],

@@ -16,6 +16,7 @@ from ledger.report import texts, wording
 from ledger.report.cases import PageData, page_data
 from ledger.report.figures import figures_of
 from ledger.text import averaging, count, dollars, metric_label, splits_label, visible
+from ledger.verify.policy import Policy
 from ledger.verify.replay import Replay
 from ledger.verify.verifier import LIMITS, Verification
 
@@ -63,12 +64,13 @@ def _environment() -> Environment:
     return environment
 
 
-def render(verdict: Verification, replay: Replay | None, name: str) -> Iterable[bytes]:
+def render(verdict: Verification, replay: Replay | None, policy: Policy, name: str) -> Iterable[bytes]:
     """The page, in pieces. With no sound replay it has no figures, since they could not be trusted."""
+    claims = wording.claims_in_words(policy)
     study = None
     data = PageData(b"", {})
     if replay:
-        study = figures_of(replay)
+        study = figures_of(replay, verdict, claims)
         data = page_data(replay, study.boards)
     script = '"use strict";\n' + "\n".join(_own(f"scripts/{each}.js") for each in _SCRIPTS)
     template = _environment().get_template("page.html")
@@ -76,6 +78,7 @@ def render(verdict: Verification, replay: Replay | None, name: str) -> Iterable[
         name=name,
         argument=shlex.quote(f"./{name}" if name.startswith("-") else name),
         verdict=verdict,
+        claims_in_words=claims,
         study=study,
         state=replay.state if replay else None,
         data=Markup(_DATA),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from heapq import heappop, heappush
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from ledger.text import count, visible
 BUDGETS = {"conversations": 2_000_000, "evidence": 1_500_000, "rationales": 1_000_000, "failures": 500_000}
 LONGEST_TEXT = 3000  # characters
 MOST_MESSAGES = 40  # of a conversation
+_FEWEST_MESSAGES = 5
 
 Json = dict[str, Any]
 
@@ -56,7 +58,7 @@ class PagedAnswer:
     of_the_case: Json
 
 
-class Spending(NamedTuple):
+class TextsGiven(NamedTuple):
     """How many answers have a kind of text, and for how many of those it is in the page."""
 
     wanted: int
@@ -76,7 +78,7 @@ class Texts:
 
     def __init__(self, store: Store) -> None:
         self.values: list[Any] = []
-        self.spending: dict[str, Spending] = {}
+        self.spending: dict[str, TextsGiven] = {}
         self._store = store
         self._left = dict(BUDGETS)
         self._positions: dict[bytes, int] = {}
@@ -87,7 +89,9 @@ class Texts:
         queues = [sorted(answers, key=_worst_first) for answers in answers_by_run]
         self._spend("failures", queues, _has_a_failure, self._failures)
         self._spend("rationales", queues, _has_a_rationale, self._rationale)
-        self._spend("conversations", queues, _has_a_transcript, self._conversation)
+        talkers = len([queue for queue in queues if any(_has_a_transcript(answer) for answer in queue)])
+        share = BUDGETS["conversations"] // max(talkers, 1)
+        self._spend("conversations", queues, _has_a_transcript, partial(self._conversation, share))
         self._spend("evidence", queues, _has_evidence, self._evidence)
 
     def add_the_rest_to(self, cases: Iterable[tuple[Case, Json]]) -> None:
@@ -126,7 +130,7 @@ class Texts:
         for queue, served in zip(waiting, given, strict=True):
             for answer in queue[served:]:
                 answer.of_the_answer["omitted"] = True
-        self.spending[budget] = Spending(wanted=sum(len(queue) for queue in waiting), given=sum(given))
+        self.spending[budget] = TextsGiven(wanted=sum(len(queue) for queue in waiting), given=sum(given))
 
     def _pay(self, budget: str, addition: _Addition, of_the_case: Json) -> int | None:
         """Give the case its part, and return the cost of it all. None if it does not fit."""
@@ -176,12 +180,13 @@ class Texts:
             fields["model"] = self._text(data.model)
         return _Addition(fields)
 
-    def _conversation(self, answer: PagedAnswer) -> _Addition:
-        messages = list(self._messages(answer.attempts))
-        if len(messages) > MOST_MESSAGES:
-            first = MOST_MESSAGES // 4
-            remark = Message(None, f"{count(len(messages) - MOST_MESSAGES, 'message')} left out here.")
-            messages = [*messages[:first], remark, *messages[first - MOST_MESSAGES :]]
+    def _conversation(self, share: int, answer: PagedAnswer) -> _Addition:
+        """It is cut further if it would take over half of a run's share, so that every run has room for some."""
+        whole = list(self._messages(answer.attempts))
+        most = MOST_MESSAGES
+        while most > _FEWEST_MESSAGES and len(encoded([shortened(text) for _, text in _ends(whole, most)])) > share / 2:
+            most //= 2
+        messages = _ends(whole, most)
         shown = [{"role": role and shortened(role), "text": self._text(text)} for role, text in messages]
         return _Addition({"conversation": shown})
 
@@ -233,6 +238,15 @@ class Texts:
             ],
         }
         return filled(fields)
+
+
+def _ends(messages: list[Message], most: int) -> list[Message]:
+    """That many, of which most are the last ones."""
+    if len(messages) <= most:
+        return messages
+    first = max(most // 4, 2)
+    remark = Message(None, f"{count(len(messages) - most, 'message')} left out here.")
+    return [*messages[:first], remark, *messages[first - most :]]
 
 
 def filled(fields: Json) -> Json:

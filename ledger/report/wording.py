@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ledger.codes import ClaimName
 from ledger.core.metrics import Metric
+from ledger.verify.policy import Policy
 
 _NONE = "\N{EN DASH}"
 
@@ -25,7 +26,7 @@ class WordedClaim(NamedTuple):
     left_open: str  # if it is not
 
 
-CLAIMS_IN_WORDS = {
+_CLAIMS = {
     ClaimName.INTEGRITY: WordedClaim(
         "the record matches its signatures",
         "Every step of the study is an event, chained to the one before and signed. "
@@ -57,9 +58,9 @@ CLAIMS_IN_WORDS = {
         "No recorded score is confirmed. The scores on this page are worked out afresh all the same.",
     ),
     ClaimName.COMPLETE: WordedClaim(
-        "the held-out test was seen through",
-        "Every run on the held-out cases has ended. No case was left without an outcome or voided late, "
-        "beyond any that the maker of this page chose to allow.",
+        "the blind tests on held-out cases were seen through",
+        "Wherever a blind run took on held-out cases, every run has ended, and no case lacks an outcome or was voided "
+        "late. That says nothing of held-out cases that no blind run took on.",
         "Some held-out run or case is unfinished or was taken out, or there is no blind one. "
         "A study that stops when it looks good can flatter.",
     ),
@@ -76,23 +77,41 @@ CLAIMS_IN_WORDS = {
         "Only a fingerprint that was kept outside it rules that out.",
     ),
     ClaimName.CUSTODY: WordedClaim(
-        "a separate custodian kept the outcomes sealed",
-        "A custodian's key sealed the held-out outcomes before the first run, so that the operator, "
-        "who ran the study, could not open them in this ledger. The maker of this page named that key as trusted.",
+        "a separate custodian kept the blind held-out runs' outcomes sealed",
+        "Wherever a blind run took on held-out cases, a custodian's key had sealed their outcomes before the first "
+        "run. So the operator, who ran the study, could not open them in this ledger. "
+        "The maker of this page named that key as trusted.",
         "Nothing shows that anyone kept the outcomes from the operator, who ran the study.",
     ),
     ClaimName.PROSPECTIVE: WordedClaim(
-        "the forecasts were made before the events",
-        "An outside time stamp covers each finished blind run, from before the days that are given for its events. "
-        "The maker of this page named its source as trusted.",
+        "the finished blind held-out runs came before the events that they forecast",
+        "An outside time stamp covers each finished blind run on held-out cases, from before the days that are given "
+        "for its events. That says nothing of other runs. The maker of this page named the stamp's source as trusted.",
         "The events may already have happened when the forecasts were made, as they have in any backtest.",
     ),
     ClaimName.REPRODUCED: WordedClaim(
-        "running the agents again gives the same forecasts",
-        "The agents were run again from the record when this page was made, and gave the same forecasts.",
+        "the blind held-out runs give the same forecasts when they are run again",
+        "Their agents were run again from the record when this page was made. That says nothing of other runs.",
         "That each forecast came from the agent that is named for it is the operator's word.",
     ),
 }
+
+
+def claims_in_words(policy: Policy) -> dict[str, WordedClaim]:
+    """The page's maker can relax `complete`, and its words must then promise less."""
+    claims = {name.value: words for name, words in _CLAIMS.items()}
+    excused = []
+    if policy.due is not None:
+        excused.append(f"cases due after {policy.due}")
+    if policy.max_missing:
+        excused.append(f"up to {100 * policy.max_missing:g}% of cases missing")
+    if excused:
+        strict = claims[ClaimName.COMPLETE]
+        claims[ClaimName.COMPLETE] = strict._replace(
+            clause=f"{strict.clause}, apart from {' and '.join(excused)}",
+            meaning=f"The maker of this page excused those. Of the others, this holds: {strict.meaning}",
+        )
+    return claims
 
 
 class WordedMetric(NamedTuple):
@@ -127,10 +146,6 @@ def series(clauses: Sequence[str], conjunction: str) -> str:
     """As in "a; b; and c". A clause may have commas of its own."""
     *others, last = clauses
     return f"{'; '.join(others)}; {conjunction} {last}" if others else last
-
-
-def claims_in_a_sentence(names: Sequence[str], conjunction: str) -> str:
-    return series([f"that {CLAIMS_IN_WORDS[ClaimName(name)].clause}" for name in names], conjunction)
 
 
 def number(value: float | None, form: str) -> str:

@@ -128,5 +128,5 @@ def report(workspace: Workspace, output: Path, policy: Policy, scorers: Sequence
         draft.open("wb") as file,
         _verifying(workspace, policy, scorers, detail=True) as examined,
     ):
-        file.writelines(render(examined.verification, examined.replay, workspace.path.name))
+        file.writelines(render(examined.verification, examined.replay, policy, workspace.path.name))
     return examined.verification

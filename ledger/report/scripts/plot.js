@@ -17,8 +17,8 @@ const highest = (values) => values.reduce((a, b) => Math.max(a, b));
 function linearAxis(values, label = String) {
   let low = lowest(values);
   let high = highest(values);
-  if (high - low <= 1e-12 * Math.abs(high)) {
-    const margin = Math.abs(high) / 10 || 1;
+  if (high - low <= 1e-12 * Math.abs(high) + 1e-300) { // too close together for ticks between them
+    const margin = Math.abs(high) > 1e-290 ? Math.abs(high) / 10 : 1;
     low -= margin;
     high += margin;
   }

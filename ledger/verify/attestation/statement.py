@@ -110,7 +110,7 @@ def _score(state: State, attested: Attested, kind: Kind) -> shape.AttestedScore:
         against = {
             "value": scoring.average(scoring.scored(rivals_scores), tag),
             "counts": scoring.counts_of(rivals_scores),
-            "uncorrected": _uncorrected(rivals_scores, metric, tag),
+            "uncorrected": uncorrected(rivals_scores, metric, tag),
             "uniform": baselines.uniform_score(rivals_scores, metric, tag) if kind.has_mean else None,
             "difference": paired["value"],
             "stderr": paired["stderr"],
@@ -125,12 +125,13 @@ def _score(state: State, attested: Attested, kind: Kind) -> shape.AttestedScore:
         "custom_metric": metric.is_custom,
         "ci": interval["ci"],
         "clusters": interval["clusters"],
-        "uncorrected": _uncorrected(scores, metric, tag),
+        "uncorrected": uncorrected(scores, metric, tag),
         "against": against,
     }
 
 
-def _uncorrected(scores: Sequence[CaseScore], metric: Metric, tag: str | None) -> float | None:
+def uncorrected(scores: Sequence[CaseScore], metric: Metric, tag: str | None) -> float | None:
+    """The score by each case's first outcome."""
     values = []
     for each in scores:
         outcomes = each.case.every_outcome()
