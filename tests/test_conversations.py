@@ -104,7 +104,7 @@ def chat_with_a_tool(request):
         return chat_reply(request, "Let me look.", reasoning_content="Hmm.", tool_calls=[CHAT_CALL])
     deltas = [{"reasoning_content": "Hm"}, {"reasoning_content": "m."}, {"content": "Let me "}, {"content": "look."}]
     for piece in ({"name": "look", "arguments": ""}, {"arguments": '{"q":'}, {"arguments": '"rain"}'}):
-        deltas.append({"tool_calls": [{"index": 0, "function": piece}]})
+        deltas.append({"tool_calls": [{"index": 0, "id": "1" if "name" in piece else None, "function": piece}]})
     return stream(*({"choices": [{"index": 0, "delta": delta}]} for delta in deltas), "[DONE]")
 
 
@@ -177,12 +177,26 @@ def test_every_protocol_reads_as_the_same_conversation(study, provider, path, st
         ("user", "Rain?"),
         ("reasoning", "Hmm."),
         ("assistant", "Let me look."),
-        ("tool call", 'look({"q": "rain"})'),
-        ("tool result", "Wet."),
+        ("tool call (1)", 'look({"q": "rain"})'),
+        ("tool result (1)", "Wet."),
         ("assistant", "About 0.8."),
         (None, "The rest came from the agent, and not from the record of its model calls."),
         ("stdout", "0.8\n"),
     ]
+
+
+def test_a_result_names_its_call_and_new_ids_repeat_nothing(study):
+    def asking(*ids):
+        return {"role": "assistant", "tool_calls": [{"id": name, "function": calling(name[0], "{}")} for name in ids]}
+
+    results = [{"role": "tool", "tool_call_id": name, "content": "Done."} for name in ("g2", "f2")]
+    exchanges = [
+        {"request": {"messages": [ASKED]}, "status": 200, "response": json.dumps(asking("f1", "g1"))},
+        {"request": {"messages": [ASKED, asking("f2", "g2"), *results]}, "status": 200, "response": "0.5"},
+    ]
+    study.run("r", lambda brief: Prediction(0.5, transcript={"exchanges": exchanges}), limit=1)
+    roles = [role for role, _ in conversation(study)]
+    assert roles == ["user", "tool call (f1)", "tool call (g1)", "tool result (g2)", "tool result (f2)", "assistant"]
 
 
 def test_a_packed_transcript_is_read_whole(study, provider):

@@ -112,7 +112,7 @@ def banner_is_green(page):
 def test_the_summary_gives_the_figures_of_compare(rough, read):
     page = read()
     pair = rough.compare("tool-user", "gpt")
-    assert "4 runs finished 120 held-out yes-or-no cases in test" in said(page, "What was forecast")
+    assert "4 finished runs took on 120 held-out yes-or-no cases in test" in said(page, "What was forecast")
     best = pair["leaderboard"][0]
     assert (
         f"The best blind run that finished them all is gpt, with a Brier score of {best['value']:.4f} "
@@ -125,7 +125,7 @@ def test_the_summary_gives_the_figures_of_compare(rough, read):
         "unlikely to be chance",
         "tool-user did not answer 3 cases",
         "intervals overlap",
-        "search in the same",
+        "same means to search",
     ):
         assert part in gap
     left_out = said(page, "What the score leaves out")
@@ -134,14 +134,14 @@ def test_the_summary_gives_the_figures_of_compare(rough, read):
     assert "the outcome of 3 cases was corrected" in left_out
     assert f"it would be {best['worst_case']:.4f}" in left_out
     assert "recorded before their outcomes were revealed" in said(page, "What is proved")
-    assert "held-out cases were seen through" in said(page, "What is not")
+    assert "held-out cases were carried to their end" in said(page, "What is not")
     assert "could have known the outcomes" in said(page, "What is not")
     assert banner_is_green(page)
 
     board = page.locator(".board").first
     expect(board.locator("tr", has_text="tool-user")).to_contain_text(interval)
     expect(board.locator(".left-off")).to_have_text(
-        "Left off this board: by-hand, uniform (not run on these cases); gave-up (abandoned on these cases)."
+        "Left off this board: gave-up (abandoned on these cases); by-hand, uniform (not run on these cases)."
     )
     for term in ("Score", "95% interval", "Behind the best", "p", "Skill", "Worst case", "Coverage", "Primary"):
         expect(board.locator(f".terms dt:text-is('{term}')")).to_be_visible()
@@ -254,6 +254,63 @@ def test_a_gap_is_called_real_only_if_it_is_shown_to_be(visit, forecasts, verdic
     assert verdict in said(visit(guessers(Study.init(), forecasts)), "Is the gap real?")
 
 
+def voids_the_losses(study):
+    study.void([f"c{n}" for n in range(40, 60)], reason="it suits me")
+
+
+def corrects_the_losses(study):
+    study.correct([{"id": f"c{n}", "outcome": 1} for n in range(40, 60)], reason="it suits me")
+
+
+@pytest.mark.parametrize("trick", [voids_the_losses, corrects_the_losses])
+def test_a_gap_that_was_made_after_the_reveal_is_in_doubt(visit, trick):
+    study = Study.init()
+    study.declare([case(f"c{n}", outcome=int(n < 40)) for n in range(60)])
+    study.run("mine", lambda brief: 0.99)
+    study.run("rival", lambda brief: 0.6 + int(brief.id[1:]) / 1000)
+    study.reveal()
+    trick(study)
+    page = visit(study)
+    assert "The best blind run is mine" in said(page, "Who did best")
+    assert "but not by a strict count, so the gap is in doubt" in said(page, "Is the gap real?")
+
+
+def test_a_gap_that_comes_of_the_rivals_missing_answers_is_in_doubt(visit):
+    study = Study.init()
+    study.declare([case(f"c{n}", outcome=1) for n in range(60)])
+    study.run("mine", lambda brief: 0.8)
+    study.predict("rival", [{"id": f"c{n}", "probability": 0.9} for n in range(20)])
+    study.reveal(close_runs=True)
+    gap = said(visit(study), "Is the gap real?")
+    assert "but not by a strict count, so the gap is in doubt" in gap
+    assert "rival did not answer 40 cases, and a missing answer counts as an even guess" in gap
+
+
+def test_a_gap_on_the_outcomes_that_were_not_held_back_is_in_doubt(visit):
+    study = Study.init()
+    study.declare([case(f"c{n}", outcome=1) for n in range(40)], split="round-1")
+    study.declare([case(f"c{n}", outcome=0) for n in range(40, 60)], split="round-2")
+    study.run("mine", lambda brief: 0.99, split="round-*")
+    study.run("rival", lambda brief: 0.6 + int(brief.id[1:]) / 1000, split="round-*")
+    study.reveal(split="round-1")
+    assert "but not by a strict count, so the gap is in doubt" in said(visit(study), "Is the gap real?")
+
+
+def test_a_rival_that_answered_nothing_is_named_and_has_no_diagram(study, visit):
+    study.predict("r", PREDICTIONS)
+    blind_with_no_answer(study)
+    page = visit(study)
+    assert "The only blind run that answered any is r," in said(page, "Who did best")
+    assert "they answered nothing: mute." in said(page, "What the score leaves out")
+    expect(page.locator(".reliability bdi")).to_have_text(["r"])
+    expect(page.locator(".rough")).to_contain_text("rests on only 4 clusters")
+
+
+def test_a_tie_has_no_one_winner(visit):
+    page = visit(guessers(Study.init(), {"a": STEADY, "b": STEADY}))
+    assert "The joint best blind run is a," in said(page, "Who did best")
+
+
 def test_a_winner_that_was_picked_afterwards_or_guesses_no_better_is_named_as_such(visit):
     page = visit(guessers(Study.init(average_over="group"), {"lucky": [0.4] * 3, "chosen": [0.3] * 3}))
     for part in (
@@ -330,7 +387,7 @@ def test_claims_about_a_part_do_not_vouch_for_the_whole(visit):
 
 def test_a_relaxed_claim_promises_less(finished, visit):
     page = visit(finished, policy=Policy(due_by="2025-06-01", max_missing=0.1))
-    relaxed = "seen through, apart from cases due after 2025-06-01 and up to 10% of cases missing"
+    relaxed = "carried to their end, apart from cases due after 2025-06-01 and up to 10% of cases missing"
     assert relaxed in said(page, "What is proved")
 
 
@@ -360,6 +417,17 @@ def test_cases_are_sorted_by_one_runs_score_or_by_the_gap_between_two(rough, rea
     page.select_option("#order", "apart")
     apart = [abs(forecasts["gpt", name] - forecasts["tool-user", name]) for name in listed(page)]
     assert apart == sorted(apart, reverse=True)
+    expect(page.locator("#list .apart").first).to_have_text(f"{apart[0]:.4g} apart, on a scale from 0 to 1")
+
+
+def test_with_no_run_chosen_unblinded_and_abandoned_runs_do_not_speak_for_a_case(rough, read):
+    page = read("#sort=worst&split=test")
+    blind = [scores_of(rough, run) for run in ("gpt", "tool-user", "an-agent-that-seldom-answers")]
+    means = {name: sum(scores[name] for scores in blind) / 3 for name in blind[0]}
+    assert [means[name] for name in listed(page)] == pytest.approx(sorted(means.values(), reverse=True)[:50])
+    expect(page.locator(".case").first).to_contain_text(f"{max(means.values()):.4g} over 3 finished blind runs")
+    page.select_option("#show", "failed")
+    expect(page.locator("#count")).to_have_text("Showing 50 of 114")  # all but the six that every other run answered
 
 
 def test_cases_are_filtered_by_what_became_of_them_and_by_tag(read):
@@ -374,8 +442,10 @@ def test_cases_are_filtered_by_what_became_of_them_and_by_tag(read):
         page.select_option("#show", show)
         assert listed(page) == names
     page.select_option("#run", "gpt")
+    expect(page.locator("#no-match")).to_be_hidden()
     page.select_option("#show", "failed")
     assert listed(page) == []
+    expect(page.locator("#no-match")).to_be_visible()
     page.select_option("#run", "gave-up")
     expect(page.locator("#count")).to_have_text("Showing 50 of 118")
     expect(page.locator(".forecast").first).to_contain_text("gave-up abandoned failed (missing) · imputed score 0.25")
@@ -407,6 +477,8 @@ def test_the_search_ignores_accents_and_quotes_and_says_why_a_row_matched(read):
         "CAFE": "Found in the rationale of tool-user: The café minutes suggest so.",
         "recount": "Found in the reason for the correction: The recount reversed it.",
         "transport": "Found in the tag topic: transport",
+        "error": "Found in the failure of tool-user: RuntimeError: the feed <b>broke</b>: see https://status.exampl…",
+        "missing": "Found in the cause of the failure of gave-up: missing",
     }.items():
         page.fill("#search", query)
         assert page.locator(".case").first.locator(".why").all_inner_texts() == [why]
@@ -436,8 +508,8 @@ def test_a_case_opens_to_its_conversations_searches_and_documents(rough, read):
     assert gpt.locator(".role").all_inner_texts() == ["system", "user", "reasoning", "assistant", "user", "assistant"]
     for part in ("confidence 0.8", "cost $0.0040", "1,920 tokens", "A poll would help.", "It searched for “poll”"):
         expect(gpt).to_contain_text(part)
-    expect(tool_user.locator("[data-role='tool call'] .text")).to_have_text('minutes({"pages": 3})')
-    expect(tool_user.locator("[data-role='tool result']")).to_contain_text('"tone": "heated"')
+    expect(tool_user.locator("[data-role='tool call (1)'] .text")).to_have_text('minutes({"pages": 3})')
+    expect(tool_user.locator("[data-role='tool result (1)']")).to_contain_text('"tone": "heated"')
     expect(row.locator(".facts div", has_text="Resolves")).to_contain_text("2025-04-02")
 
     poll = row.locator(".document", has_text="A poll finds")
@@ -446,6 +518,8 @@ def test_a_case_opens_to_its_conversations_searches_and_documents(rough, read):
     expect(poll).to_be_focused()
     expect(poll).to_be_in_viewport()
     expect(poll.locator("a")).to_have_attribute("href", "https://news.example/poll")
+    row.page.go_back()
+    expect(gpt.locator(".cites a")).to_be_in_viewport()
 
     shutil.copy(rough.path, "ledger.db")
     assert "A poll would help." in cli(*shlex.split(gpt.locator("code").inner_text())[1:]).stdout
@@ -608,6 +682,9 @@ def test_the_charts_draw_the_ledgers_figures(rough, read):
     assert heights(question.locator(".outcome-line"), "y1") == [100 * troubled.OUTCOMES[2]]
     question.locator("a").click()
     expect(page.locator(".case[open] .id")).to_have_text(at("q2", 7))
+    chart = page.locator(".case[open] figure")
+    assert chart.locator("[text-anchor=middle]").all_text_contents() == [name[3:] for name in at_each_cutoff("q2")]
+    assert chart.locator(".this-cutoff").get_attribute("x1") == chart.locator(".s0 circle").last.get_attribute("cx")
 
     numeric = opened(read, "crowd", "run=by-hand").locator("figure")
     bars = numeric.locator(".bar")
@@ -653,6 +730,9 @@ def test_an_address_opens_its_case_wherever_it_is_in_the_list(read):
     expect(page).to_have_url(re.compile(f"#case={quote(at('q1', 28))}$"))
     page.reload()
     expect(page.locator(".case[open] .id")).to_have_text(at("q1", 28))
+
+    page.evaluate("location.hash = 'case=q30'")  # a question, without its cutoff
+    expect(page.locator("#linked .id")).to_have_text(at("q30", 7))
 
     page.evaluate("location.hash = 'case=%E0%A4%A&run=nobody'")
     expect(page.locator("#notice")).to_contain_text("run=nobody, which this page cannot apply. No case has the id")

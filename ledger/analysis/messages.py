@@ -16,6 +16,7 @@ REASONING = "reasoning"
 OTHER_FIELDS = "other fields"  # of the message before
 _TOOL_CALL = "tool call"
 _TOOL_RESULT = "tool result"
+_CALL_IDS = ("call_id", "tool_call_id", "tool_use_id", "id")  # the first that is there pairs a result with its call
 _TEXTS = ("text", "input_text", "output_text", "summary_text", "reasoning_text")
 _MEDIA = ("image", "image_url", "input_image", "file", "input_file", "input_audio")
 # These tell a reader nothing, or are encrypted.
@@ -34,6 +35,18 @@ class Message(NamedTuple):
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def _with_its_id(role: str, part: Json) -> str:
+    """As in "tool result (call_1)", since several calls can be under way at once."""
+    ids = [part[field] for field in _CALL_IDS if part.get(field)]
+    return f"{role} ({ids[0]})" if ids else role
+
+
+def without_its_id(role: str | None) -> str | None:
+    if role is not None and role.startswith((_TOOL_CALL, _TOOL_RESULT)):
+        return role.partition(" (")[0]
+    return role
 
 
 def json_or_text(text: str) -> Any:
@@ -97,7 +110,7 @@ def _in_a_message(message: Json) -> Iterator[Message]:
     for field in ("reasoning_content", "reasoning", "thinking"):
         yield from content_in(left.pop(field, None), REASONING)
     if role in ("tool", "function"):
-        yield from _tool_result(left.pop("content", None))
+        yield from _tool_result(left.pop("content", None), message)
     else:
         role = f"{role} ({name})" if name else role
         for field in ("content", "parts", "text"):
@@ -107,7 +120,7 @@ def _in_a_message(message: Json) -> Iterator[Message]:
     yield from _other_fields(left)
 
 
-def _tool_result(content: Any) -> Iterator[Message]:
+def _tool_result(content: Any, within: Json) -> Iterator[Message]:
     """Its own data is never taken for a message."""
     if isinstance(content, list) and all(
         isinstance(part, dict) and part.get("type") in (*_TEXTS, *_MEDIA) for part in content
@@ -116,7 +129,7 @@ def _tool_result(content: Any) -> Iterator[Message]:
     else:
         texts = [] if content is None else [as_text(content)]
     for text in texts:
-        yield Message(_TOOL_RESULT, as_text(json_or_text(text)))  # often a long line of JSON
+        yield Message(_with_its_id(_TOOL_RESULT, within), as_text(json_or_text(text)))  # often a long line of JSON
 
 
 def content_in(content: Any, role: str) -> Iterator[Message]:
@@ -143,17 +156,18 @@ def _in_a_part(part: Json, role: str) -> Iterator[Message]:
         case {"type": "refusal"}:
             yield from content_in(left.pop("refusal", None), "refusal")
         case {"type": "tool_result"}:
-            yield from _tool_result(left.pop("content", None))
+            yield from _tool_result(left.pop("content", None), part)
         case {"output": _} if kind.endswith("_call_output"):
-            yield from _tool_result(left.pop("output"))
+            yield from _tool_result(left.pop("output"), part)
         case {"type": "function" | "custom"} if isinstance(part.get(kind), dict):
-            yield from _in_a_part(left.pop(kind), _TOOL_CALL)
+            yield from _in_a_part(left.pop(kind), _with_its_id(_TOOL_CALL, part))
         case {"function": dict()}:
-            yield from _in_a_part(left.pop("function"), _TOOL_CALL)
+            yield from _in_a_part(left.pop("function"), _with_its_id(_TOOL_CALL, part))
         case {"name": str(), "arguments": _} | {"name": str(), "input": _}:
             given = left.pop("arguments" if "arguments" in left else "input")
             arguments = json_or_text(given) if isinstance(given, str) else given
-            yield Message(_TOOL_CALL, f"{left.pop('name')}({json.dumps(arguments, ensure_ascii=False)})")
+            label = _with_its_id(role if role.startswith(_TOOL_CALL) else _TOOL_CALL, part)
+            yield Message(label, f"{left.pop('name')}({json.dumps(arguments, ensure_ascii=False)})")
         case _:
             is_data = kind in (*_MEDIA, "redacted_thinking") or _is_a_file(part)
             yield Message(role, f"[{kind}]" if is_data else as_text(part))

@@ -61,6 +61,8 @@ class _JoinedReply:
             place = f"{choice} call {call.get('index', self._calls)}"  # some servers number none
             for field in ("name", "arguments"):
                 self.add(place, {"name": "", "arguments": {}}, field, call["function"].get(field))
+            if place in self.parts and call.get("id"):
+                self.parts[place]["id"] = call["id"]
 
     def whole_parts(self) -> list[Json]:
         for (place, field), pieces in self._pieces.items():

@@ -15,6 +15,7 @@ from ledger.analysis.messages import (
     is_a_message,
     json_or_text,
     messages_in,
+    without_its_id,
 )
 from ledger.codes import Code
 from ledger.errors import Unverified
@@ -138,5 +139,5 @@ class _Thread:
 
 
 def _key(message: Message) -> Message:
-    """An agent may trim a reply before it sends it back."""
-    return message._replace(text=message.text.strip())
+    """An agent may trim a reply, or give its calls other ids, before it sends it back."""
+    return Message(without_its_id(message.role), message.text.strip())

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypedDict
 
 from ledger.analysis import diagnostics
-from ledger.analysis.leaderboard import Leaderboard, Standing, TestedPair
+from ledger.analysis.leaderboard import Leaderboard, Standing, TestedPair, Tier
 from ledger.core import baselines, scoring, tags
 from ledger.core.kinds import Kind
 from ledger.core.metrics import Metric
@@ -14,6 +14,7 @@ from ledger.core.state import Case, Role, Run, Split, State
 from ledger.errors import FindingDict
 from ledger.text import some
 from ledger.verify.caveats import Caveats
+from ledger.verify.intervals import why_rough
 from ledger.verify.pooling import MOST_GUARDED_FIRST, PooledRun, differing_evidence, runs_on
 
 MOST_LINES = 8  # runs in one chart, each with a colour of its own
@@ -74,7 +75,20 @@ class DrawnBoard:
 
     @property
     def blind_rows(self) -> list[DrawnStanding]:
-        return [row for row in self.rows if row.standing["tier"] == "blind"]
+        return self.rows_in("blind")
+
+    def rows_in(self, tier: Tier) -> list[DrawnStanding]:
+        return [row for row in self.rows if row.standing["tier"] == tier]
+
+    @property
+    def rough(self) -> str | None:
+        """What makes the leader's interval a poor guide."""
+        clusters = {case.cluster for case in self.cases if case.counted_outcome() is not None}
+        return why_rough(self.rows[0].standing["ci"], len(clusters))
+
+    @property
+    def has_other_kinds(self) -> bool:
+        return any(case.kind is not self.kind for split in self.splits for case in split.cases)
 
     @property
     def has_costs(self) -> bool:
@@ -125,7 +139,7 @@ def _board(caveats: Caveats, splits: list[Split], kind: Kind) -> DrawnBoard:
     gaps = {pair["a"]: pair for pair in board["pairs"] if pair["b"] in leaders}
     for row in drawn.rows:
         row.gap = gaps.get(row.run.name)
-        if "ece" in kind.diagnostics:
+        if "ece" in kind.diagnostics and row.standing["tier"] != "unanswered":
             questions = diagnostics.yes_no_questions(leaderboard.scores[row.run.name], metric, leaderboard.tag)
             row.bins = diagnostics.bins(questions)
             row.calibration_error = diagnostics.figures(questions)["ece"]

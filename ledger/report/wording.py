@@ -58,7 +58,7 @@ _CLAIMS = {
         "No recorded score is confirmed. The scores on this page are worked out afresh all the same.",
     ),
     ClaimName.COMPLETE: WordedClaim(
-        "the blind tests on held-out cases were seen through",
+        "the blind tests on held-out cases were carried to their end",
         "Wherever a blind run took on held-out cases, every run has ended, and no case lacks an outcome or was voided "
         "late. That says nothing of held-out cases that no blind run took on.",
         "Some held-out run or case is unfinished or was taken out, or there is no blind one. "
@@ -77,7 +77,7 @@ _CLAIMS = {
         "Only a fingerprint that was kept outside it rules that out.",
     ),
     ClaimName.CUSTODY: WordedClaim(
-        "a separate custodian kept the blind held-out runs' outcomes sealed",
+        "a separate custodian, and not whoever ran the study, kept the blind held-out runs' outcomes sealed",
         "Wherever a blind run took on held-out cases, a custodian's key had sealed their outcomes before the first "
         "run. So the operator, who ran the study, could not open them in this ledger. "
         "The maker of this page named that key as trusted.",

@@ -69,6 +69,16 @@ def judge(state: State, new: str, old: str, splits_by_kind: dict[Kind, list[Spli
     return compared
 
 
+def is_shown_better(state: State, new: PooledRun, old: PooledRun, kind: Kind, policy: Policy) -> bool:
+    """Whether the interval of new less old is all below zero, however the gate counts their cases."""
+    metric = state.metric(kind)
+    counted = gate_cases.counted_cases(new.splits, kind, policy)
+    if _why_not_by_this_metric(new, counted, metric):
+        return False
+    ci = _least_favourable(_Pair(new, old), counted, metric, state.plan.average_over, policy)["ci"]
+    return ci is not None and ci[1] < 0
+
+
 def rough_interval_warnings(comparisons: Sequence[GateComparison]) -> Iterator[Finding]:
     for each in comparisons:
         if reason := why_rough(each["ci"], each["clusters"]):

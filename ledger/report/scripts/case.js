@@ -68,11 +68,12 @@ function conversationOf(answer, isOpen) {
   return made;
 }
 
-/** A link within an open case. It unfolds what it leads to, and leaves the address as it is. */
+/** A link within an open case. It unfolds what it leads to, and Back returns to it. The address stays as it is. */
 function linkWithin(item, target, text) {
   const made = link(addressOfCase(item), text);
   made.addEventListener("click", (event) => {
     event.preventDefault();
+    history.pushState(null, "", location.href);
     target.closest("details").open = true;
     moveTo(target);
   });
@@ -154,12 +155,14 @@ function caseDetails(item, chosen) {
   if (evidence.size === 1) evidence.get(searches[0].seq).block.open = true;
   const first = answersOf(item, chosen);
   const answers = [...first, ...item.answers.filter((answer) => !first.includes(answer))];
+  const { howToRead } = FORMS[item.form];
   const isUnfolded = (answer) => first.includes(answer) && first.length <= 2;
   return element(
     "div", "inside",
     factsOf(item),
-    questionChart(drawnWith(item), chosen, "") ?? questionChart(drawnWith(item), [], ""),
+    questionChart(drawnWith(item), chosen, "", item) ?? questionChart(drawnWith(item), [], "", item),
     answers.length > 0 && element("h4", "", "Forecasts"),
+    answers.length > 0 && howToRead && element("p", "quiet lead", howToRead),
     ...answers.map((answer) => answerBlock(item, answer, evidence, isUnfolded(answer))),
     evidence.size > 0 && element("h4", "", "Searches and the evidence that they found"),
     ...[...evidence.values()].map((search) => search.block),

@@ -1,8 +1,10 @@
 // The score by horizon, the score against cost, and each question's forecasts.
 
 const CHARTS_AT_ONCE = 6;
+const MOST_DATES = 3; // that fit under a chart, however close they are
 
 const caption = (title, about) => element("figcaption", "", title, element("small", "", about));
+const firstOnTop = (lines) => lines.toReversed();
 const xTitle = (text) => element("p", "x-title", text);
 
 function horizonChart({ rows, horizons }) {
@@ -25,7 +27,7 @@ function horizonChart({ rows, horizons }) {
   return element(
     "figure", "horizon",
     caption("Score by horizon", about.filter(Boolean).join(" ")),
-    plot("The score by horizon", labels.map((label, at) => ({ at: x(at), label })), y.ticks, lines),
+    plot("The score by horizon", labels.map((label, at) => ({ at: x(at), label })), y.ticks, firstOnTop(lines)),
     xTitle("days from the cutoff until the question resolves"),
     legend(entries),
   );
@@ -54,7 +56,7 @@ function costChart({ rows }) {
     "figure", "cost",
     caption("Score against cost", about.filter(Boolean).join(" ")),
     plot("The score against cost", x.ticks, y.ticks, points),
-    xTitle(`the whole run's cost here, in US dollars${isLog ? ", on a log scale" : ""}`),
+    xTitle(`the run's cost, in US dollars${isLog ? ", on a log scale" : ""}`),
     legend(priced.map((row) => ({ ...row, detail: row.cost }))),
   );
 }
@@ -86,14 +88,17 @@ function cutoffAxis(items, lines, hasIntervals) {
   if (span === 0) {
     return { places: days.map(() => 50), spread: Math.min(80 / lines, 16), ticks: [{ at: 50, label: items[0].cutoff }] };
   }
+  const places = days.map((day) => 10 + (80 * (day - days[0])) / span);
+  const ticks = items.map((item, at) => ({ at: places[at], label: item.cutoff }));
   return {
-    places: days.map((day) => 10 + (80 * (day - days[0])) / span),
+    places,
     spread: hasIntervals ? Math.min(14 / lines, 3) : 0,
-    ticks: [{ at: 10, label: items[0].cutoff }, { at: 90, label: items.at(-1).cutoff }],
+    ticks: ticks.length <= MOST_DATES ? ticks : [ticks[0], ticks.at(-1)],
   };
 }
 
-function questionChart(items, chosen, heading) {
+/** `opened` is the case that the chart is shown in, if any. */
+function questionChart(items, chosen, heading, opened) {
   const all = runsToDraw(items, chosen);
   if (all.length === 0) return undefined;
   const lines = coloured(all.slice(0, mostLines));
@@ -111,7 +116,7 @@ function questionChart(items, chosen, heading) {
   const y = chart.isProbability ? linearAxis([0, 1], percent) : linearAxis(hasOutcome ? [...values, chart.outcome] : values);
   const x = cutoffAxis(items, lines.length, !chart.isProbability);
 
-  const parts = pointsOfLines.map((points, place) => {
+  const drawnLines = pointsOfLines.map((points, place) => {
     const bars = [];
     const placed = points.map((point, at) => {
       if (!point) return undefined;
@@ -123,13 +128,20 @@ function questionChart(items, chosen, heading) {
     });
     return series(lines[place], [...bars, ...polyline(placed)]);
   });
+  const parts = firstOnTop(drawnLines);
   if (hasOutcome) parts.unshift(segment("outcome-line", 0, y.place(chart.outcome), 100, y.place(chart.outcome)));
+  const marksItsCutoff = opened !== undefined && items.length > 1;
+  if (marksItsCutoff) {
+    const place = x.places[items.indexOf(opened)];
+    parts.unshift(segment("this-cutoff", place, 0, place, 100));
+  }
 
   const widths = barsOf(pointsOfLines.flat().find(Boolean).intervals).map((interval) => percent(interval.share));
   const about = [
     `${chart.title}${widths.length > 0 ? ` (${widths.join(" and ")})` : ""}.`,
     hasOutcome ? `Outcome (dashed): ${outcomeInWords(settled, settled.outcome)}.` : "There is no outcome.",
     isCorrected(settled) && "It was corrected.",
+    marksItsCutoff && "The band is this case's cutoff.",
     items.some((item) => item.void) && `Voided: ${counted(items.filter((item) => item.void).length, "case")}.`,
     all.length > lines.length && `These are ${lines.length} of ${all.length} runs.`,
   ];

@@ -5,6 +5,7 @@
 //   outcome(item, value)
 //   apart(item, a, b)       how far two forecasts are from each other, from 0 to 1
 //   chart(item)             how a question is drawn, by the case whose outcome stands; see `questionChart`
+//   howToRead               a sentence on `whole`, if that needs one
 
 const MOST_OPTIONS_IN_A_ROW = 3;
 
@@ -87,6 +88,7 @@ const FORMS = {
       point: (forecast) => ({ value: forecast["0.5"], intervals: intervalsOf(forecast) }),
       outcome: { below: item.low, above: item.high }[item.outcome] ?? item.outcome,
     }),
+    howToRead: "Each pair gives a chance, and then the value that the outcome has that chance of being below.",
     isDrawnAlone: true, // even at one cutoff
   },
 

@@ -5,8 +5,8 @@ const [form, list, more, linkedCase, notice] = ["controls", "list", "more", "lin
 const controls = Object.fromEntries([...form.querySelectorAll("[name]")].map((control) => [control.name, control]));
 
 const SHOWS = {
-  failed: (item, chosen) => answersOf(item, chosen).some((answer) => answer.cause),
-  imputed: (item, chosen) => answersOf(item, chosen).some((answer) => answer.imputed),
+  failed: (item, chosen) => answersThatCanFail(item, chosen).some((answer) => answer.cause),
+  imputed: (item, chosen) => answersThatCanFail(item, chosen).some((answer) => answer.imputed),
   voided: (item) => item.state === "voided",
   corrected: isCorrected,
   unresolved: (item) => item.state !== "voided" && item.outcome === undefined,
@@ -66,16 +66,19 @@ function forecastsInRow(item, chosen) {
     const better = gap === 0 ? "" : `, in favour of ${runs[gap < 0 ? chosen[0] : chosen[1]]}`;
     lines.push(element("small", "gap", `gap ${scoreFigure(Math.abs(gap))}${better}`));
   }
+  const distance = controls.sort.value === "apart" ? distanceOn(item, chosen) : undefined;
+  if (distance !== undefined) lines.push(element("small", "apart", `${scoreFigure(distance)} apart, on a scale from 0 to 1`));
   return lines;
 }
 
 /** With no run chosen. */
 function ofAllRuns(item) {
-  const scored = item.answers.filter((answer) => answer.score !== undefined).length;
-  const failed = item.answers.filter((answer) => answer.cause).length;
+  const scored = usualAnswers(item).filter((answer) => answer.score !== undefined);
+  const noun = usualAnswers(item).length < item.answers.length ? "finished blind run" : "run";
+  const failed = answersThatCanFail(item, []).filter((answer) => answer.cause);
   return [
-    scored > 0 && `mean score ${scoreFigure(meanScore(item))} over ${counted(scored, "run")}`,
-    failed > 0 && `${counted(failed, "run")} failed`,
+    scored.length > 0 && `mean score ${scoreFigure(meanScore(item))} over ${counted(scored.length, noun)}`,
+    failed.length > 0 && `${failed.length === 1 ? runs[failed[0].run] : counted(failed.length, "run")} failed`,
   ];
 }
 
@@ -107,6 +110,7 @@ function extend() {
   const rows = shown.matches.slice(list.children.length, list.children.length + ROWS_AT_ONCE).map(row);
   list.append(...rows);
   byId("count").textContent = `Showing ${list.children.length.toLocaleString("en")} of ${shown.matches.length.toLocaleString("en")}`;
+  byId("no-match").hidden = shown.matches.length > 0 || shown.filters === "";
   more.hidden = list.children.length >= shown.matches.length;
   return rows[0];
 }
@@ -235,7 +239,7 @@ function followAddress() {
   const problems = setControls(parameters);
   refresh();
   linkedCase.replaceChildren();
-  const item = casesById.get(parameters.get("case"));
+  const item = parameters.has("case") ? caseNamed(parameters.get("case")) : undefined;
   if (parameters.has("case") && !item) problems.push(`No case has the id “${parameters.get("case")}”.`);
   tell(problems);
   const section = parameters.has("section") && byId(parameters.get("section"));

@@ -37,6 +37,7 @@ function forEachSearched(item, visit) {
   for (const answer of item.answers) {
     if (answer.rationale !== undefined) visit(texts[answer.rationale], "rationale", answer.run);
     for (const failure of answer.failures ?? []) visit(texts[failure.message], "failure", answer.run);
+    if (answer.cause) visit(answer.cause, "cause of the failure", answer.run);
   }
 }
 

@@ -30,7 +30,26 @@ const marksOf = (item, run) => splits[item.split].marks[run];
 
 const runName = (run, marks) => joined([element("bdi", "run", runs[run]), ...marks.map(badge)], " ");
 
+/** The answers that speak for a case when no run is chosen: those of finished blind runs, if it has any. */
+function usualAnswers(item) {
+  const unmarked = item.answers.filter((answer) => marksOf(item, answer.run).length === 0);
+  return unmarked.length > 0 ? unmarked : item.answers;
+}
+
 function meanScore(item) {
-  const scores = item.answers.map((answer) => answer.score).filter((score) => score !== undefined);
+  const scores = usualAnswers(item).map((answer) => answer.score).filter((score) => score !== undefined);
   return scores.length === 0 ? undefined : scores.reduce((a, b) => a + b) / scores.length;
 }
+
+/** An abandoned run failed all that it never tried, so it counts only if it is chosen. */
+function answersThatCanFail(item, chosen) {
+  if (chosen.length > 0) return answersOf(item, chosen);
+  return item.answers.filter((answer) => !marksOf(item, answer.run).includes("abandoned"));
+}
+
+/** A question's own id, without a cutoff, stands for its last case. */
+function caseNamed(id) {
+  return casesById.get(id) ?? cases.filter((item) => item.id === `${id}@${item.cutoff}`).sort(byCutoff).at(-1);
+}
+
+const byCutoff = (a, b) => a.cutoff.localeCompare(b.cutoff);

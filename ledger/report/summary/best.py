@@ -27,8 +27,8 @@ def what_was_forecast(board: DrawnBoard) -> Paragraph:
     first = min(case.spec.cutoff for case in cases)
     last = max(case.spec.cutoff for case in cases)
     paragraph.say(
-        "{} finished {} in {}, with {}. The first is: <i><bdi>{}</bdi></i>",
-        count(len(board.runs), "run"),
+        "{} took on {} in {}, with {}. The first is: <i><bdi>{}</bdi></i>",
+        count(len(board.runs), "finished run"),
         count(len(cases), f"{board.role} {board.kind.called} case"),
         set_apart(splits_label(board.split)),
         f"the cutoff {first}" if first == last else f"cutoffs from {first} to {last}",
@@ -61,10 +61,7 @@ def who_did_best(state: State, board: DrawnBoard, alone: list[DrawnBoard]) -> Pa
         figure += f" (95% interval {wording.interval(best.standing['ci'])})"
     figure += f", {visible(averaging(state.plan.average_over))}"
     if best.standing["tier"] == "blind":
-        which = "The best blind run" if len(board.blind_rows) > 1 else "The only blind run"
-        if any(run.name in board.left_off for split in board.splits for run in split.blind_runs()):
-            which += " that finished them all"
-        paragraph.say("{} is {}, with {}.", which, set_apart(best.run.name), figure)
+        paragraph.say("{} is {}, with {}.", _title_of_the_best(board), set_apart(best.run.name), figure)
         _add_how_it_was_picked(paragraph, state, board)
         _add_the_other_primaries(paragraph, board, alone)
         _add_the_winners_left_off(paragraph, board, alone)
@@ -81,9 +78,27 @@ def who_did_best(state: State, board: DrawnBoard, alone: list[DrawnBoard]) -> Pa
         paragraph.say("<strong>That is no better than guessing evenly</strong>, at {}.", wording.score(board.uniform))
     if best.standing["ci"] is not None:
         paragraph.gloss("An interval says how far a figure might move with other cases like these.")
+    if board.rough is not None:
+        paragraph.gloss("This one {}, so it may well be too narrow.", board.rough)
     if (tag := state.plan.average_over) is not None:
         paragraph.gloss("Each {} weighs the same, however many cases it has.", set_apart(tag))
     return paragraph
+
+
+def _title_of_the_best(board: DrawnBoard) -> str:
+    best, *others = board.blind_rows
+    if not others:
+        title = "The only blind run"
+    elif others[0].score == best.score:
+        title = "The joint best blind run"
+    else:
+        title = "The best blind run"
+    deeds = []
+    if any(run.name in board.left_off for split in board.splits for run in split.blind_runs()):
+        deeds.append("finished them all")
+    if not others and any(row.run.mode == "blind" for row in board.rows_in("unanswered")):
+        deeds.append("answered any")
+    return f"{title} that {' and '.join(deeds)}" if deeds else title
 
 
 def _add_how_it_was_picked(paragraph: Paragraph, state: State, board: DrawnBoard) -> None:

@@ -5,6 +5,7 @@ from math import comb
 from markupsafe import Markup
 
 from ledger.codes import Code
+from ledger.core.state import State
 from ledger.errors import Finding
 from ledger.report import wording
 from ledger.report.boards import DrawnBoard
@@ -13,6 +14,8 @@ from ledger.text import count
 from ledger.verify.attestation.statement import rival_of
 from ledger.verify.caveats import Caveats
 from ledger.verify.intervals import why_rough
+from ledger.verify.not_worse import is_shown_better
+from ledger.verify.policy import Policy
 
 _SIGNIFICANT = 0.05
 _TOO_NARROW = (Code.SMALL_STRATA, Code.GROUP_ACROSS_CLUSTERS)
@@ -21,7 +24,7 @@ _TOO_NARROW = (Code.SMALL_STRATA, Code.GROUP_ACROSS_CLUSTERS)
 def the_gap(caveats: Caveats, board: DrawnBoard, of_the_best: list[Finding]) -> Paragraph:
     paragraph = Paragraph("Is the gap real?")
     if len(board.blind_rows) < 2:
-        paragraph.say("There is no second blind run to compare it with.")
+        paragraph.say("There is no second blind run with a result, so there is no gap to judge.")
         return paragraph
     best, second = board.rows[:2]
     gap = second.gap
@@ -38,12 +41,13 @@ def the_gap(caveats: Caveats, board: DrawnBoard, of_the_best: list[Finding]) -> 
         )
     else:
         paragraph.say("{} (95% interval {}).", lead, wording.interval(gap["ci"]))
-        _add_chance(paragraph, board, gap["ci"], gap["p_holm"], gap["clusters"])
+        _add_chance(paragraph, caveats.state, board, gap["ci"], gap["p_holm"], gap["clusters"])
 
     # What may have held the other run back.
     rival = rival_of(caveats, best.run, second.run, of_the_best)
     if imputed := second.standing["counts"]["imputed"]:
-        paragraph.say("{} did not answer {}.", name, count(imputed, "case"))
+        missing = wording.missing_answer(board.metric)
+        paragraph.say("{} did not answer {}, and a missing answer counts as {}.", name, count(imputed, "case"), missing)
     if board.uniform is not None and second.score > board.uniform:
         paragraph.say("{} is itself worse than guessing evenly.", name)
     if rival["failed_searches"]:
@@ -51,11 +55,13 @@ def the_gap(caveats: Caveats, board: DrawnBoard, of_the_best: list[Finding]) -> 
     if rival["different_evidence"]:
         paragraph.say("The two saw different saved evidence on {}.", count(rival["different_evidence"], "case"))
     if any(caveat["code"] == Code.DIFFERENT_SEARCHES for caveat in rival["caveats"]):
-        paragraph.say("The two could not search in the same way.")
+        paragraph.say("The two did not have the same means to search for evidence.")
     return paragraph
 
 
-def _add_chance(paragraph: Paragraph, board: DrawnBoard, ci: list[float], p: float, clusters: int) -> None:
+def _add_chance(
+    paragraph: Paragraph, state: State, board: DrawnBoard, ci: list[float], p: float, clusters: int
+) -> None:
     """The interval is of these two runs alone. The p-value also allows for their being the best of several."""
     if min(ci) <= 0:
         paragraph.say("That interval includes zero, so <strong>the gap may be chance</strong>.")
@@ -68,6 +74,14 @@ def _add_chance(paragraph: Paragraph, board: DrawnBoard, ci: list[float], p: flo
     elif rough is not None:
         paragraph.say("That interval is above zero, but it {}, so <strong>the gap is in doubt</strong>.", rough)
         paragraph.gloss("A cluster is a set of related cases, which count as one piece of evidence.")
+    elif not _survives_a_strict_count(state, board):
+        paragraph.say(
+            "That interval is above zero, but not by a strict count, so <strong>the gap is in doubt</strong>."
+        )
+        paragraph.gloss(
+            "A strict count takes each case that was voided late, corrected or left sealed at its worst for the "
+            "winner. It gives no credit for cases that the other run did not answer, or that weigh unduly."
+        )
     else:
         paragraph.say("That interval is above zero, so <strong>the gap is unlikely to be chance</strong>.")
 
@@ -75,6 +89,12 @@ def _add_chance(paragraph: Paragraph, board: DrawnBoard, ci: list[float], p: flo
     allowing = f", allowing for all {comb(2 + len(others), 2):,} pairs of runs" if others else ""
     paragraph.gloss("Between equally good runs, so large a gap has a chance of p = {:.2g}{}.", p, allowing)
     if best.standing["ci"] and second.standing["ci"] and max(best.standing["ci"]) >= min(second.standing["ci"]):
-        paragraph.gloss(
-            "The runs' own intervals overlap, since hard cases are hard for both. That says little of the gap."
-        )
+        paragraph.gloss("The runs' own intervals overlap, but the gap is judged by comparing them on the same cases.")
+
+
+def _survives_a_strict_count(state: State, board: DrawnBoard) -> bool:
+    """The gate's count. Cases with no outcome are excused, unless some are sealed, and so may have been held back."""
+    best, second = board.rows[:2]
+    is_any_held_back = any(case.progress == "sealed" for case in board.cases)
+    policy = Policy(run=best.run.name, allow=[] if is_any_held_back else ["unresolved"])
+    return is_shown_better(state, best.run, second.run, board.kind, policy)

@@ -51,9 +51,11 @@ def left_out(state: State, board: DrawnBoard, of_the_best: list[Finding]) -> Par
     if others := [split for split in state.held_out() if split not in board.splits]:
         cases = count(sum(len(split.cases) for split in others), "held-out case")
         paragraph.say("It does not count the {} in {}.", cases, set_all_apart([split.name for split in others]))
-    unblinded = [row.run.name for row in board.rows if row.standing["tier"] == "unblinded"]
+    unblinded = [row.run.name for row in board.rows_in("unblinded")]
     if unblinded and board.blind_rows:
-        paragraph.say("Ranked apart, as free to know the outcomes: {}.", set_all_apart(unblinded))
+        paragraph.say("Ranked apart, since they could have known the outcomes: {}.", set_all_apart(unblinded))
+    if unanswered := [row.run.name for row in board.rows_in("unanswered")]:
+        paragraph.say("Not ranked, since they answered nothing: {}.", set_all_apart(unanswered))
     tried = dict.fromkeys(run.name for split in board.splits for run in split.runs.values())
     if left_off := [name for name in tried if name in board.left_off]:
         first = [
