@@ -79,7 +79,7 @@ def who_did_best(state: State, board: DrawnBoard, alone: list[DrawnBoard]) -> Pa
     if best.standing["ci"] is not None:
         paragraph.gloss("An interval says how far a figure might move with other cases like these.")
     if board.rough is not None:
-        paragraph.gloss("This one {}, so it may well be too narrow.", board.rough)
+        paragraph.gloss("This one {}, so it is a poor guide.", board.rough)
     if (tag := state.plan.average_over) is not None:
         paragraph.gloss("Each {} weighs the same, however many cases it has.", set_apart(tag))
     return paragraph
