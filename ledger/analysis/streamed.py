@@ -3,9 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from ledger.analysis.messages import ASSISTANT, REASONING, content_in
-
-Json = dict[str, Any]
+from ledger.analysis.messages import ASSISTANT, REASONING, Json, content_in
 
 
 def joined(events: list[Json]) -> list[Any]:

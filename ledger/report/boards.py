@@ -57,6 +57,7 @@ class DrawnBoard:
     why_empty: str = ""
     baseline: str | None = None
     uniform: float | None = None  # the score of uniform answers
+    rough: str | None = None  # what makes the leader's interval a poor guide
     caveats: list[FindingDict] = field(default_factory=list)
     differing: int = 0  # the cases on which the runs saw different evidence
     horizons: HorizonChart | None = None
@@ -81,14 +82,8 @@ class DrawnBoard:
         return [row for row in self.rows if row.standing["tier"] == tier]
 
     @property
-    def rough(self) -> str | None:
-        """What makes the leader's interval a poor guide."""
-        clusters = {case.cluster for case in self.cases if case.counted_outcome() is not None}
-        return why_rough(self.rows[0].standing["ci"], len(clusters))
-
-    @property
     def has_other_kinds(self) -> bool:
-        return any(case.kind is not self.kind for split in self.splits for case in split.cases)
+        return any(kind is not self.kind for split in self.splits for kind in split.seen_kinds)
 
     @property
     def has_costs(self) -> bool:
@@ -131,6 +126,8 @@ def _board(caveats: Caveats, splits: list[Split], kind: Kind) -> DrawnBoard:
         return drawn
     drawn.caveats = board["caveats"]
     drawn.baseline = board["baseline"]
+    clusters = {case.cluster for case, _ in scoring.scored(leaderboard.scores[runs[0].name])}
+    drawn.rough = why_rough(drawn.rows[0].standing["ci"], len(clusters))
     drawn.differing = len(differing_evidence(runs))
     drawn.horizons = _by_horizon(leaderboard, [row.run.name for row in drawn.rows[:MOST_LINES]])
     if kind.has_mean:

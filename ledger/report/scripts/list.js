@@ -73,8 +73,9 @@ function forecastsInRow(item, chosen) {
 
 /** With no run chosen. */
 function ofAllRuns(item) {
-  const scored = usualAnswers(item).filter((answer) => answer.score !== undefined);
-  const noun = usualAnswers(item).length < item.answers.length ? "finished blind run" : "run";
+  const usual = usualAnswers(item);
+  const scored = usual.filter((answer) => answer.score !== undefined);
+  const noun = usual.length < item.answers.length ? "finished blind run" : "run";
   const failed = answersThatCanFail(item, []).filter((answer) => answer.cause);
   return [
     scored.length > 0 && `mean score ${scoreFigure(meanScore(item))} over ${counted(scored.length, noun)}`,

@@ -14,9 +14,7 @@ from ledger.report.summary.left_out import left_out
 from ledger.report.summary.paragraph import Paragraph
 from ledger.report.summary.proof import Proof, proof_for, what_is_proved
 from ledger.text import count
-from ledger.verify.attestation.statement import (
-    caveats_of,
-)
+from ledger.verify.attestation.statement import caveats_of
 from ledger.verify.caveats import Caveats
 from ledger.verify.pooling import MOST_GUARDED_FIRST
 from ledger.verify.verifier import Verification
@@ -46,13 +44,14 @@ def summary_of(
     if len(headline) > len(chosen):
         paragraphs.append(Paragraph("Other results"))
         paragraphs[-1].say("This summary leaves out {}, below.", count(len(headline) - len(chosen), "more leaderboard"))
-    paragraphs += what_is_proved(chosen, verdict, claims)
+    proof = proof_for(chosen, verdict)
+    paragraphs += what_is_proved(chosen, proof, verdict, claims)
 
     said: list[Markup] = []  # a term is explained once
     for paragraph in paragraphs:
         paragraph.glosses = [gloss for gloss in paragraph.glosses if gloss not in said]
         said += paragraph.glosses
-    return Summary(chosen, proof_for(chosen, verdict), paragraphs)
+    return Summary(chosen, proof, paragraphs)
 
 
 def _headline_boards(boards: list[DrawnBoard]) -> list[DrawnBoard]:

@@ -9,11 +9,7 @@ from ledger.report import wording
 from ledger.report.boards import DrawnBoard
 from ledger.report.summary.paragraph import Paragraph, set_all_apart, set_apart
 from ledger.text import averaging, count, splits_label, visible
-from ledger.verify.attestation.statement import (
-    Attested,
-    other_runs,
-    was_singled_out,
-)
+from ledger.verify.attestation.statement import Attested, other_runs, was_singled_out
 
 _LONGEST_QUESTION = 160  # characters
 

@@ -11,10 +11,7 @@ from ledger.report.boards import DrawnBoard, DrawnStanding
 from ledger.report.summary.paragraph import Paragraph, set_all_apart, set_apart
 from ledger.text import count, visible
 from ledger.verify.attestation.sentence import clauses_of
-from ledger.verify.attestation.statement import (
-    by_code,
-    uncorrected,
-)
+from ledger.verify.attestation.statement import by_code, uncorrected
 
 _MOST_RUNS = 3
 

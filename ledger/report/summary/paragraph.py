@@ -5,9 +5,7 @@ from dataclasses import dataclass, field
 
 from markupsafe import Markup
 
-from ledger.text import visible
-
-_MOST_NAMES = 5
+from ledger.text import listed, visible
 
 
 @dataclass
@@ -32,5 +30,4 @@ def set_apart(text: str) -> Markup:
 
 
 def set_all_apart(names: Sequence[str]) -> Markup:
-    first = Markup(", ").join(set_apart(name) for name in names[:_MOST_NAMES])
-    return first if len(names) <= _MOST_NAMES else first + f" and {len(names) - _MOST_NAMES:,} more"
+    return Markup(listed(set_apart(name) for name in names))  # each is escaped already

@@ -34,7 +34,7 @@ def _has_a_blind_result(board: DrawnBoard) -> bool:
 
 
 def what_is_proved(
-    boards: list[DrawnBoard], verdict: Verification, claims: dict[str, wording.WordedClaim]
+    boards: list[DrawnBoard], proof: Proof, verdict: Verification, claims: dict[str, wording.WordedClaim]
 ) -> Iterator[Paragraph]:
     proved = [name for name, claim in verdict.claims.items() if claim.status == "proved"]
     not_proved = [name for name in verdict.claims if name not in proved]
@@ -52,7 +52,7 @@ def what_is_proved(
     if not_proved:
         clauses = [f"that {claims[name].clause}" for name in not_proved]
         paragraph.say("It does not show {}.", wording.series(clauses, "or"))
-    is_covered = proof_for(boards, verdict) == "blind" and all(_has_a_blind_result(board) for board in boards)
+    is_covered = proof == "blind" and all(_has_a_blind_result(board) for board in boards)
     if is_covered and (ClaimName.CUSTODY in proved or ClaimName.PROSPECTIVE in proved):
         paragraph.say("No ledger can show that nobody learned an outcome elsewhere, or that no other ledger exists.")
     else:
