@@ -415,10 +415,14 @@ class Ledger:
         *,
         run: str | None = None,
         case: str | None = None,
+        per_case: bool = True,
         scorers: Sequence[Spec] = (),
     ) -> Audit:
-        """The verification, and for each run and case: did it precede outcome access, and how did it end?"""
-        return checking.audit(self._workspace, policy, _many(scorers), run=run, case=case)
+        """The verification, and for each run and case: did it precede outcome access, and how did it end?
+
+        With `per_case=False`, the list `cases` is left empty. That saves much memory on a large study.
+        """
+        return checking.audit(self._workspace, policy, _many(scorers), run=run, case=case, per_case=per_case)
 
     def reproduce(
         self,

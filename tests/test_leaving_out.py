@@ -329,7 +329,7 @@ def test_a_corpus_skips_rows_with_no_text_and_others_on_request(study):
     assert ("1 row of c.csv with no text, first row 2" in said, "c.csv, row 3" in said) == (True, True)
     assert [document.id for document in study.brief("A").evidence] == ["good"]
     Path("c.csv").write_text("text,indexed_at\n,2025-02-01\n")
-    assert "has any text" in cli("fetch", "--source", "corpus:c.csv", status=2).stderr
+    assert "has any text" in cli("fetch", "--source", "corpus:c.csv", "--name", "blank", status=2).stderr
 
 
 def test_split_at_does_not_override_a_files_splits():

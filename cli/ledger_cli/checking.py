@@ -136,9 +136,9 @@ def reproduce(as_json: bool, **options: Any) -> int:
 def audit(run: str | None, cases: bool, as_json: bool, **options: Any) -> int:
     """Show the order of events, and where each case went."""
     policy = _policy(options)
-    with opt.opened(options) as ledger:
-        found = ledger.audit(policy, run=run, **options)
     by_case = bool(cases or run or options["case"])
+    with opt.opened(options) as ledger:
+        found = ledger.audit(policy, run=run, per_case=by_case or as_json, **options)
     render.show(found, as_json, lambda found: render.audit(found, by_case=by_case))
     return 0 if found["ok"] else 1
 

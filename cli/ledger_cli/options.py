@@ -208,7 +208,7 @@ def ledger_path(options: Options) -> str:
 @contextmanager
 def opened(options: Options, *, collects_garbage: bool = False) -> Iterator["Ledger"]:
     """The ledger that the options name. They are left with the arguments for the call."""
-    from ledger import Ledger
-
     with working(collects_garbage=collects_garbage) as bar:
+        from ledger import Ledger  # here, where the collector does not slow its loading
+
         yield Ledger.open(ledger_path(options), key=options.pop("key"), progress=bar)

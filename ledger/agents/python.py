@@ -91,7 +91,8 @@ class Function(Agent):
         function = self._loaded()
         try:
             with importing_from(self._code.folder):  # on a worker, nothing else has put it on the path
-                answer = function(brief, **deepcopy(self._keywords))  # so that no case can change another's config
+                # It gets a copy, so that no case can change another's config.
+                answer = function(brief, **deepcopy(self._keywords)) if self._keywords else function(brief)
                 if inspect.isawaitable(answer):
                     answer = _wait(answer)
                 return attempt_with(brief, answer)  # reading an object of the agent's runs its code too

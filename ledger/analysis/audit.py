@@ -1,12 +1,13 @@
 """The auditor's two questions, for each run and each case: did it precede outcome access, and how did it end?"""
 
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Iterator
 from typing import TypedDict
 
 from ledger.analysis import tables
 from ledger.analysis.columns import AccountedAs, EndedAs, RunRow, TimelineRow
 from ledger.core.fields import FileRows
-from ledger.core.state import CaseProgress
+from ledger.core.state import CaseProgress, State
 from ledger.verify.names import case_named, run_named
 from ledger.verify.replay import Replay
 from ledger.verify.verifier import Verification, VerificationDict
@@ -47,7 +48,9 @@ class Audit(VerificationDict):
     cases: list[AuditedCase]
 
 
-def audit_of(verification: Verification, replay: Replay | None, run: str | None, case: str | None) -> Audit:
+def audit_of(
+    verification: Verification, replay: Replay | None, run: str | None, case: str | None, *, per_case: bool
+) -> Audit:
     """With no sound replay, there are the findings and no answers. `run` and `case` narrow the rows."""
     findings = [finding.to_dict() for finding in verification.findings]  # each with all its cases
     caveats = [caveat.to_dict() for caveat in verification.caveats]
@@ -67,49 +70,47 @@ def audit_of(verification: Verification, replay: Replay | None, run: str | None,
         case_named(replay.state, case)
 
     audit["files"] = [{"seq": file.seq, "splits": file.splits, **file.counts} for file in replay.state.files]
-    cases_of_run = defaultdict(list)
-    for row in _audited_cases(replay):
-        cases_of_run[row["run"], row["split"]].append(row)
-        if run in (None, row["run"]) and case in (None, row["case_id"]):
-            audit["cases"].append(row)
-    for run_row in tables.run_rows(replay):
-        if run in (None, run_row["run"]):
-            declared = len(replay.state.splits[run_row["split"]].cases)
-            audit["runs"].append(_audited_run(run_row, cases_of_run[run_row["run"], run_row["split"]], declared))
+    for row in tables.run_rows(replay):
+        if run in (None, row["run"]):
+            audit["runs"].append(_audited_run(replay.state, row))
+    if per_case:
+        audit["cases"] = list(_audited_cases(replay, run, case))
     return audit
 
 
-def _audited_cases(replay: Replay) -> list[AuditedCase]:
-    accounting = {(row["run"], row["case_id"]): row for row in tables.accounting_rows(replay)}
-    audited: list[AuditedCase] = []
-    for row in tables.timeline_rows(replay):
-        end = None if row["run"] is None else accounting[row["run"], row["case_id"]]
-        audited.append(
-            {
-                **row,
-                "ended_as": end["ended_as"] if end else None,
-                "cause": end["cause"] if end else None,
-                "counted_as": end["counted_as"] if end else None,
-                "state": replay.state.cases[row["case_id"]].progress,
-            }
-        )
-    return audited
+def _audited_cases(replay: Replay, only_run: str | None, only_case: str | None) -> Iterator[AuditedCase]:
+    for split in replay.state.splits.values():
+        cases = [case for case in split.cases if only_case in (None, case.id)]
+        for run in tables.runs_of_timeline(split):
+            if not cases or only_run not in (None, run.name if run else None):
+                continue
+            ends = {row["case_id"]: row for row in tables.accounting_rows_of(replay, run)} if run else {}
+            for case in cases:
+                end = ends.pop(case.id, None)
+                yield {
+                    **tables.timeline_row(case, run),
+                    "ended_as": end["ended_as"] if end else None,
+                    "cause": end["cause"] if end else None,
+                    "counted_as": end["counted_as"] if end else None,
+                    "state": case.progress,
+                }
 
 
-def _audited_run(row: RunRow, cases: list[AuditedCase], declared: int) -> AuditedRun:
-    predicted_at = [case["predicted_seq"] for case in cases if case["predicted_seq"] is not None]
-    predicted = [case for case in cases if case["predicted_seq"] is not None]
-    accessed_at = [case["access_seq"] for case in predicted if case["access_seq"] is not None]
-    before_access = [case for case in predicted if case["before_access"]]
-    counted = Counter(case["counted_as"] for case in cases)
+def _audited_run(state: State, row: RunRow) -> AuditedRun:
+    run = state.runs[row["run"]].splits[row["split"]]
+    is_evaluated = run.mode != "training"
+    predicted = [state.cases[name] for name in run.predictions] if is_evaluated else []
+    accessed_at = [case.group.given_away_at for case in predicted if case.group.given_away_at is not None]
+    before_access = [case for case in predicted if tables.precedes_access(run, case)]
+    counted = tables.accounting_counts(run) if is_evaluated else Counter()
     return {
         **row,
-        "last_prediction_seq": max(predicted_at, default=None),
+        "last_prediction_seq": max((run.predicted_at[case.id] for case in predicted), default=None),
         "first_access_seq": min(accessed_at, default=None),
         "before_access": len(before_access),
         "after_access": len(predicted) - len(before_access),
         "counts": {
-            "declared": declared,
+            "declared": len(run.split.cases),
             "answered": counted["answered"],
             "imputed": counted["imputed"],
             "unresolved": counted["unresolved"],

@@ -11,7 +11,7 @@ from ledger.codes import Code
 from ledger.core.kinds import KINDS, Kind
 from ledger.core.state import Split, State
 from ledger.errors import FindingDict, InputError, RuleBroken
-from ledger.log.notes import Checkpoint, HeadDict
+from ledger.log.notes import HeadDict
 from ledger.results import Notes
 from ledger.text import count, listed, some
 from ledger.verify.caveats import Caveats
@@ -27,6 +27,7 @@ from ledger.verify.pooling import (
     runs_on,
     splits_to_pool,
 )
+from ledger.verify.replay import Replay
 from ledger.verify.warnings import find_warnings
 
 METRICS = tuple(dict.fromkeys(name for kind in KINDS.values() for name in kind.metrics))
@@ -61,7 +62,8 @@ class Comparison(HeadDict, Board):
     notes: list[str]
 
 
-def comparison(state: State, head: Checkpoint, options: CompareOptions, notes: Notes) -> Comparison:
+def comparison(replay: Replay, options: CompareOptions, notes: Notes) -> Comparison:
+    state = replay.state
     names = options.runs
     if len({run_named(state, name) for name in names}) < len(names):
         raise InputError("a run is named twice. Name each once.")
@@ -78,7 +80,7 @@ def comparison(state: State, head: Checkpoint, options: CompareOptions, notes: N
     if metric.function is None:
         raise needs_scorer(metric)
 
-    leaderboard = Leaderboard(state, runs, kind, metric, tag)
+    leaderboard = Leaderboard(replay, runs, kind, metric, tag)
     board = leaderboard.board(Caveats(state), options.baseline)
     if board["leaderboard"][0]["value"] is None:
         raise InputError(f"no case of {names_of(splits)} has an outcome yet. Run `ledger reveal` first.")
@@ -87,7 +89,8 @@ def comparison(state: State, head: Checkpoint, options: CompareOptions, notes: N
     warnings = [warning.to_short_dict() for warning in find_warnings(state, splits, [run.name for run in runs])]
     # mypy wants even the optional keys after a **.
     found = cast(
-        Comparison, {**head.to_dict(), **board, "unshared": unshared, "warnings": warnings, "notes": notes.texts()}
+        Comparison,
+        {**replay.head.to_dict(), **board, "unshared": unshared, "warnings": warnings, "notes": notes.texts()},
     )
     if len(names) == 2:
         a, b = names

@@ -64,12 +64,16 @@ def coverages(scores: Sequence[CaseScore], metric: Metric) -> dict[str, list[Cas
 def yes_no_questions(scores: Sequence[CaseScore], metric: Metric, tag: str | None) -> YesNoQuestions:
     """Of the scored cases. Each option or level of a case is a question."""
     scored = [each for each in scores if each.score is not None]
-    weight_of = scoring.weigher([each.case for each in scored], tag)
-    rows = []
-    for each in scored:
-        for question in each.case.kind.yes_no_questions(each.case.spec, _forecast(each, metric), each.case.outcome):
-            rows.append((question.probability, question.happened, weight_of(each.case)))
-    return YesNoQuestions(*np.array(rows, dtype=float).reshape(-1, 3).T)
+    forecasts = []
+    outcomes = []
+    weights = []
+    for each, weight in zip(scored, scoring.weights([each.case for each in scored], tag), strict=True):
+        case = each.case
+        for probability, happened in case.kind.yes_no_questions(case.spec, _forecast(each, metric), case.outcome):
+            forecasts.append(probability)
+            outcomes.append(happened)
+            weights.append(weight)
+    return YesNoQuestions(*np.array([forecasts, outcomes, weights], dtype=float))
 
 
 def auc(questions: YesNoQuestions) -> float | None:
@@ -87,18 +91,19 @@ def bins(questions: YesNoQuestions) -> list[Bin]:
     """The occupied ones of the tenths [0, 0.1], (0.1, 0.2], and so on."""
     p, y, w = questions
     index = np.searchsorted(np.arange(1, BINS) / BINS, p)
-    found = []
-    for number in np.unique(index):
-        inside = index == number
-        found.append(
-            Bin(
-                forecast=float(np.average(p[inside], weights=w[inside])),
-                observed=float(np.average(y[inside], weights=w[inside])),
-                weight=float(w[inside].sum()),
-                size=int(inside.sum()),
-            )
+    sizes = np.bincount(index)
+    weights = np.bincount(index, w)
+    forecasts = np.bincount(index, w * p)
+    observed = np.bincount(index, w * y)
+    return [
+        Bin(
+            forecast=float(forecasts[at] / weights[at]),
+            observed=float(observed[at] / weights[at]),
+            weight=float(weights[at]),
+            size=int(sizes[at]),
         )
-    return found
+        for at in np.flatnonzero(sizes)
+    ]
 
 
 def figures(questions: YesNoQuestions) -> dict[str, float | None]:

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 from ledger import jsontext
+from ledger.analysis.details import events_as_listed
 from ledger.analysis.tables import TABLES
-from ledger.core.state import State
+from ledger.core.state import Case, State
 from ledger.errors import InputError
-from ledger.running.briefs import OF_A_RANGE, Brief, brief_of, documents_or_marks, in_cutoff_order
+from ledger.log import merkle
+from ledger.running.briefs import OF_A_RANGE, Brief, brief_with, documents_or_marks, in_cutoff_order
 from ledger.text import visible
 from ledger.verify.names import splits_matching
 from ledger.verify.replay import Replay
@@ -31,7 +33,7 @@ def exported(replay: Replay, what: str, split: str | None, evidence: str) -> Exp
     cases = [case for each in splits for case in each.cases]
     if what == "briefs":
         ordered = in_cutoff_order(case for case in cases if not case.is_voided)
-        briefs = (brief_of(replay.store, case, evidence, read=documents_or_marks).to_dict() for case in ordered)
+        briefs = _briefs(replay, ordered, evidence)
         has_range = any(case.kind.has_range for case in ordered)
         return Exported([name for name in Brief.model_fields if has_range or name not in OF_A_RANGE], briefs)
     if what == "events":
@@ -50,9 +52,16 @@ def exported(replay: Replay, what: str, split: str | None, evidence: str) -> Exp
 
 
 def _events(replay: Replay) -> Iterator[dict[str, Any]]:
-    for rows in replay.store.events(replay.head.size - 1):
-        for _, entry, stored_hash in rows:
-            yield jsontext.loads(entry) | {"hash": stored_hash.decode()}
+    for seq, entry in enumerate(replay.entries_at(range(replay.head.size))):
+        yield jsontext.loads(entry) | {"hash": merkle.leaf_at(replay.log.leaves, seq).hex()}
+
+
+def _briefs(replay: Replay, cases: list[Case], evidence: str) -> Iterator[dict[str, Any]]:
+    seqs = [search.seq for case in cases for search in case.briefed(evidence)]
+    events = events_as_listed(replay, seqs)
+    for case in cases:
+        searches = [next(events)["data"] for _ in case.briefed(evidence)]
+        yield brief_with(case, [documents_or_marks(replay.store, search) for search in searches]).to_dict()
 
 
 def _split_of(row: Mapping[str, Any], state: State) -> str:

@@ -1,23 +1,23 @@
 """Runs on the same cases, ranked and tested against each other."""
 
 from collections.abc import Sequence
-from itertools import combinations
 from typing import Any, Literal, NamedTuple, TypedDict, get_args
 
+from ledger.analysis.details import spent_by
+from ledger.analysis.pairs import Contender, Difference, TestedPair, difference_of, tested_pairs
 from ledger.analysis.selection import Method, ShownScore, method_of
-from ledger.analysis.tables import usage_by_run
 from ledger.core import baselines, scoring
-from ledger.core.fields import Counts, KindName, Usage
+from ledger.core.fields import Counts, KindName
 from ledger.core.kinds import Kind
 from ledger.core.metrics import Metric
-from ledger.core.scoring import CaseScore
-from ledger.core.state import RunOnSplit, State
+from ledger.core.scoring import CaseScore, StandardError
 from ledger.errors import FindingDict, InputError
 from ledger.running.usage import total_usage
 from ledger.verify.caveats import Caveats
 from ledger.verify.caveats.runs import weak_baseline
-from ledger.verify.intervals import estimate, gaps_between, paired_estimate
+from ledger.verify.intervals import estimate_from, gaps_between, paired_estimate
 from ledger.verify.pooling import PooledRun, runs_on, shown_pooled
+from ledger.verify.replay import Replay
 
 MOVERS = 10
 GOOD_COVERAGE = 0.95
@@ -41,23 +41,6 @@ class Standing(ShownScore):
     output_tokens: int
     cost: float | None  # in US dollars
     behind: float | None  # the leader of its tier, whose own is None
-    p_holm: float | None
-
-
-class Difference(TypedDict):
-    """The score of `a` less that of `b`, case by case."""
-
-    a: str
-    b: str
-    difference: float | None
-    stderr: float | None
-    ci: list[float] | None
-    p_value: float | None
-    n: int
-    clusters: int
-
-
-class TestedPair(Difference):
     p_holm: float | None
 
 
@@ -90,33 +73,25 @@ class _BaselineScore(NamedTuple):
 
 
 class Leaderboard:
-    """Runs on the same cases of one kind, under one metric. It needs a state with detail."""
+    """Runs on the same cases of one kind, under one metric."""
 
-    def __init__(self, state: State, runs: Sequence[PooledRun], kind: Kind, metric: Metric, tag: str | None) -> None:
-        self.state = state
+    def __init__(self, replay: Replay, runs: Sequence[PooledRun], kind: Kind, metric: Metric, tag: str | None) -> None:
+        self.replay = replay
+        self.state = replay.state
         self.runs = runs
         self.kind = kind
         self.metric = metric
         self.tag = tag
         self.scores = {run.name: run.case_scores(kind, metric) for run in runs}
+        self.clusters = len({case.cluster for case, _ in scoring.scored(self.scores[runs[0].name])})
 
     def difference(self, a: str, b: str) -> Difference:
-        found = paired_estimate(self.scores[a], self.scores[b], self.tag)
-        return {
-            "a": a,
-            "b": b,
-            "difference": found["value"],
-            "stderr": found["stderr"],
-            "ci": found["ci"],
-            "p_value": found["p_value"],
-            "n": found["n"],
-            "clusters": found["clusters"],
-        }
+        return difference_of(a, b, paired_estimate(self.scores[a], self.scores[b], self.tag))
 
     def movers(self, a: str, b: str) -> list[Mover]:
         """The cases with the largest share in the difference. All the shares sum to it."""
         gaps = gaps_between(self.scores[a], self.scores[b])
-        weight_of = scoring.weigher([gap.case for gap in gaps], self.tag)
+        weights = scoring.weights([gap.case for gap in gaps], self.tag)
         movers: list[Mover] = [
             {
                 "case": gap.case.id,
@@ -125,9 +100,9 @@ class Leaderboard:
                 "a": gap.a.prediction,
                 "b": gap.b.prediction,
                 "difference": gap.difference,
-                "share": gap.difference * weight_of(gap.case),
+                "share": gap.difference * weight,
             }
-            for gap in gaps
+            for gap, weight in zip(gaps, weights, strict=True)
             if gap.difference != 0
         ]
         return sorted(movers, key=lambda mover: -abs(mover["share"]))[:MOVERS]
@@ -163,7 +138,7 @@ class Leaderboard:
         score = scoring.average(scoring.scored(scores), self.tag)
         return _BaselineScore(run.name, score, run, scores)
 
-    def _standing(self, run: PooledRun, baseline: _BaselineScore, spent: dict[RunOnSplit, Usage]) -> Standing:
+    def _standing(self, run: PooledRun, baseline: _BaselineScore) -> Standing:
         scores = self.scores[run.name]
         figures = scoring.figures(scores, self.metric, self.tag)
         counts = figures["counts"]
@@ -171,7 +146,7 @@ class Leaderboard:
         if figures["value"] is not None and baseline.score is not None and baseline.score > 0:
             skill = 1 - figures["value"] / baseline.score
         label = run.label(self.kind)
-        usage = total_usage([spent[part] for part in run.on_splits])
+        usage = total_usage([spent_by(self.replay, part) for part in run.on_splits])
         assert usage, "a run is on at least one split"
         tier: Tier = "blind" if label["mode"] == "blind" else "unblinded"
         if _answered_nothing(counts):
@@ -182,7 +157,9 @@ class Leaderboard:
             **figures,
             **method_of(self.metric, self.tag),
             "tier": tier,
-            "ci": estimate(scoring.scored(scores), self.tag)["ci"],
+            "ci": estimate_from(figures["value"], StandardError(figures["stderr"], self.clusters), counts["scored"])[
+                "ci"
+            ],
             "skill": skill,
             "coverage": counts["answered"] / counts["scored"] if counts["scored"] else None,
             "low_coverage": _has_low_coverage(counts),
@@ -195,10 +172,14 @@ class Leaderboard:
         }
 
     def _test(self, standings: Sequence[Standing]) -> list[TestedPair]:
-        """Every pair of one tier is tested, and all are corrected together, because the data chose the leader."""
-        differences = [self.difference(worse["run"], better["run"]) for better, worse in combinations(standings, 2)]
-        adjusted = _holm([difference["p_value"] for difference in differences])
-        pairs: list[TestedPair] = [{**each, "p_holm": p} for each, p in zip(differences, adjusted, strict=True)]
+        """Every pair of one tier."""
+        if len(standings) < 2:
+            return []
+        contenders = []
+        for standing in standings:
+            deviations = scoring.cluster_deviations(scoring.scored(self.scores[standing["run"]]), self.tag)
+            contenders.append(Contender(standing["run"], standing["value"], deviations))
+        pairs = tested_pairs(contenders, standings[0]["counts"]["scored"])
         against_leader = {pair["a"]: pair for pair in pairs if pair["b"] == standings[0]["run"]}
         for standing in standings[1:]:
             standing["behind"] = against_leader[standing["run"]]["difference"]
@@ -207,8 +188,7 @@ class Leaderboard:
 
     def board(self, caveats: Caveats, baseline_name: str | None = None) -> Board:
         baseline = self._baseline(baseline_name)
-        spent = usage_by_run(self.state)
-        standings = [self._standing(run, baseline, spent) for run in self.runs]
+        standings = [self._standing(run, baseline) for run in self.runs]
         # If one has no value, none has.
         standings.sort(key=lambda standing: (get_args(Tier).index(standing["tier"]), standing["value"] or 0))
         pairs = []
@@ -240,14 +220,3 @@ def _answered_nothing(counts: Counts) -> bool:
 
 def _has_low_coverage(counts: Counts) -> bool:
     return counts["scored"] > 0 and counts["answered"] / counts["scored"] < GOOD_COVERAGE
-
-
-def _holm(p_values: Sequence[float | None]) -> list[float | None]:
-    """The p-values, each raised for the number of tests. Those that are None take no part."""
-    ranked = sorted((p, at) for at, p in enumerate(p_values) if p is not None)
-    adjusted: list[float | None] = [None for _ in p_values]
-    highest = 0.0  # a larger p-value is never adjusted to below a smaller one
-    for rank, (p, at) in enumerate(ranked):
-        highest = min(1.0, max(highest, (len(ranked) - rank) * p))
-        adjusted[at] = highest
-    return adjusted

@@ -1,21 +1,22 @@
 """The audit tables in a SQLite database of their own. A query never has the ledger in reach."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import chain
 from math import isinf
+from operator import itemgetter
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, get_args, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 from sqlite_utils import Database
 
 from ledger import jsontext
-from ledger.analysis.tables import TABLES
+from ledger.analysis.tables import TABLES, AuditTable
 from ledger.codes import Code
 from ledger.errors import InputError, Unavailable
 from ledger.verify.replay import Replay
+from ledger.writer.scratch import storing, temporary_database
 
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 
@@ -42,10 +43,29 @@ def _build(connection: sqlite3.Connection, replay: Replay, filled: Iterable[str]
                 foreign_keys=[(columns, other, TABLES[other].key) for columns, other in table.links.items()],
             )
         for name in filled:
-            columns = TABLES[name].columns
-            rows = ([_cell(row[column]) for column in columns] for row in TABLES[name].rows(replay))
-            db.table(name).insert_all(chain([columns], rows))
+            table = TABLES[name]
+            places = ", ".join("?" for _ in table.columns)
+            connection.executemany(f"INSERT INTO {name} VALUES ({places})", _values(table, replay))
         db.index_foreign_keys()
+
+
+def _values(table: AuditTable, replay: Replay) -> Iterator[list[Any]]:
+    """Each row as SQLite takes it."""
+    cells_of = itemgetter(*table.columns)
+    annotations = get_type_hints(table.row_type).values()
+    may_need_json = [at for at, annotation in enumerate(annotations) if _may_need_json(annotation)]
+    for row in table.rows(replay):
+        cells = list(cells_of(row))
+        for at in may_need_json:
+            cells[at] = _cell(cells[at])
+        yield cells
+
+
+def _may_need_json(annotation: Any) -> bool:
+    """A plain number may be a sum of tokens that is too large for SQLite."""
+    if annotation is int:
+        return True
+    return any(part is Any or get_origin(part) in (dict, list) for part in (annotation, *get_args(annotation)))
 
 
 def _cell(value: Any) -> Any:
@@ -71,8 +91,9 @@ def _only_reading(action: int, table: str | None, *_: str | None) -> int:
 
 def select(replay: Replay, query: str) -> list[dict[str, Any]]:
     """Only the tables that the query names are filled."""
-    with closing(sqlite3.connect(":memory:")) as connection:
-        _build(connection, replay, [name for name in TABLES if name in query.lower()])
+    with closing(temporary_database()) as connection:
+        with storing("the query's tables"):
+            _build(connection, replay, [name for name in TABLES if name in query.lower()])
         connection.execute("PRAGMA query_only = ON")
         connection.set_authorizer(_only_reading)
         try:

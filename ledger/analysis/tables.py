@@ -1,12 +1,14 @@
 """The one set of rows that audits, SQL, exports and reports read.
 
-They come from a replay with detail, and hold nothing that is still sealed.
+They come from a sound replay, a few at a time, and hold nothing that is still sealed.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ledger.analysis import details
 from ledger.analysis.columns import (
     AccountedAs,
     AccountingRow,
@@ -22,18 +24,17 @@ from ledger.analysis.columns import (
 from ledger.analysis.selection import planned_score
 from ledger.core import events as ev
 from ledger.core import scoring
-from ledger.core.fields import ListedDocument, Usage
+from ledger.core.fields import ListedDocument
 from ledger.core.kinds import KINDS
-from ledger.core.scoring import CaseScore
-from ledger.core.state import Case, RunOnSplit, State
+from ledger.core.scoring import CaseScore, CountedAs
+from ledger.core.state import Case, RunOnSplit, Split, State
 from ledger.errors import Unverified
 from ledger.running.briefs import documents_or_marks
-from ledger.running.usage import total_usage
 from ledger.verify.replay import Replay
 
 
 def case_rows(replay: Replay) -> Iterator[CaseRow]:
-    history = replay.state.history
+    reasons = details.void_reasons(replay)
     for case in replay.state.cases.values():
         spec = case.spec
         yield {
@@ -55,7 +56,7 @@ def case_rows(replay: Replay) -> Iterator[CaseRow]:
             "sealed_seq": case.sealed_at,
             "revealed_seq": case.revealed_at,
             "voided_seq": case.voided_at,
-            "void_reason": None if case.voided_at is None else history[case.voided_at]["data"].reason,
+            "void_reason": reasons.get(case.id),
             "low": spec.low,
             "high": spec.high,
             "levels": list(spec.levels) or None,
@@ -64,7 +65,9 @@ def case_rows(replay: Replay) -> Iterator[CaseRow]:
 
 def evidence_rows(replay: Replay) -> Iterator[EvidenceRow]:
     """A row for each document, shown or withheld, and one for a search that has none."""
-    for seq, data in replay.state.kept(ev.Fetched):
+    for event in replay.events_at(replay.state.search_events()):
+        seq = event["seq"]
+        data: ev.Fetched = event["data"]
         try:
             bodies = documents_or_marks(replay.store, data)
         except Unverified:  # a blob that does not fit its event must not be a way to block an audit
@@ -111,26 +114,9 @@ def _evidence_row(
     }
 
 
-def usage_by_run(state: State) -> dict[RunOnSplit, Usage]:
-    """Failures included. A run has no cost if that of any of its answers is unknown."""
-    usages: dict[RunOnSplit, list[Usage | None]] = {run: [] for run in state.runs_on_splits()}
-    paid_before = set()
-    for event in state.history:
-        data = event["data"]
-        if not isinstance(data, ev.Committed | ev.Failed):
-            continue
-        run = state.cases[data.case].split.runs[data.run]
-        if data.usage is not None:
-            usages[run].append(data.usage)
-            if isinstance(data, ev.Failed):
-                paid_before.add((run, data.case))
-        elif isinstance(data, ev.Committed) and (run, data.case) not in paid_before:
-            usages[run].append(None)
-    return {run: total_usage(each) or Usage(input=0, output=0) for run, each in usages.items()}
-
-
 def run_rows(replay: Replay) -> Iterator[RunRow]:
-    for run, spent in usage_by_run(replay.state).items():
+    for run in replay.state.runs_on_splits():
+        spent = details.spent_by(replay, run)
         yield {
             "run": run.name,
             "split": run.split.name,
@@ -160,23 +146,30 @@ def run_rows(replay: Replay) -> Iterator[RunRow]:
         }
 
 
-def _evaluated_cases(state: State) -> Iterator[tuple[RunOnSplit, CaseScore]]:
-    """Every case of every run, training apart. Without a custom metric's function, its cases have no score."""
-    for run in state.runs_on_splits():
-        if run.mode == "training":
-            continue
-        for kind in run.split.kinds():
-            metric = state.metric(kind)
-            for each in scoring.case_scores(run, kind, metric):
-                yield run, each if metric.function else each._replace(score=None)
+def evaluated_cases(state: State, run: RunOnSplit) -> list[CaseScore]:
+    """Every case of the run's split. Without a custom metric's function, its cases have no score."""
+    cases = []
+    for kind in run.split.kinds():
+        metric = state.metric(kind)
+        scores = scoring.case_scores(run, kind, metric)
+        cases += scores if metric.function else [each._replace(score=None) for each in scores]
+    return cases
+
+
+def evaluated_runs(state: State) -> list[RunOnSplit]:
+    return [run for run in state.runs_on_splits() if run.mode != "training"]
 
 
 def prediction_rows(replay: Replay) -> Iterator[PredictionRow]:
-    for run, each in _evaluated_cases(replay.state):
+    for run in evaluated_runs(replay.state):
+        yield from _prediction_rows_of(replay, run)
+
+
+def _prediction_rows_of(replay: Replay, run: RunOnSplit) -> Iterator[PredictionRow]:
+    predicted = [each for each in evaluated_cases(replay.state, run) if each.case.id in run.predictions]
+    events = details.events_as_listed(replay, [run.predicted_at[each.case.id] for each in predicted])
+    for each, event in zip(predicted, events, strict=True):
         case = each.case
-        if case.id not in run.predictions:
-            continue
-        event = replay.state.history[run.predicted_at[case.id]]
         data: ev.Committed = event["data"]
         yield {
             "seq": event["seq"],
@@ -208,9 +201,11 @@ def prediction_rows(replay: Replay) -> Iterator[PredictionRow]:
 
 
 def outcome_rows(replay: Replay) -> Iterator[OutcomeRow]:
-    for case in replay.state.cases.values():
+    cases = replay.state.cases.values()
+    events = details.events_as_listed(replay, [outcome.seq for case in cases for outcome in case.outcomes])
+    for case in cases:
         for outcome in case.outcomes:
-            event = replay.state.history[outcome.seq]
+            event = next(events)
             is_correction = isinstance(event["data"], ev.Corrected)
             yield {
                 "seq": outcome.seq,
@@ -227,7 +222,9 @@ def outcome_rows(replay: Replay) -> Iterator[OutcomeRow]:
 def score_rows(replay: Replay) -> Iterator[ScoreRow]:
     """The recorded scores, then the current ones that are not yet recorded."""
     state = replay.state
-    for seq, data in state.kept(ev.Scored):
+    for event in replay.events_at(seq for split in state.splits.values() for seq in split.score_events):
+        seq = event["seq"]
+        data: ev.Scored = event["data"]
         run = state.runs[data.run].splits[data.split]
         kind = KINDS[data.kind]
         is_current = run.scored_at[kind] == seq and run.has_current_score(kind)
@@ -259,24 +256,29 @@ def _score_row(state: State, seq: int | None, data: ev.Scored, *, is_current: bo
 
 
 def timeline_rows(replay: Replay) -> Iterator[TimelineRow]:
-    """A row for each case in each run, training apart, and one for a case that has no such run."""
     for split in replay.state.splits.values():
-        runs = [run for run in split.runs.values() if run.mode != "training"]
-        for run in runs:
+        for run in runs_of_timeline(split):
             for case in split.cases:
-                yield _timeline_row(case, run)
-        if not runs:
-            for case in split.cases:
-                yield _timeline_row(case, None)
+                yield timeline_row(case, run)
 
 
-def _timeline_row(case: Case, run: RunOnSplit | None) -> TimelineRow:
-    access_at = case.group.given_away_at
+def runs_of_timeline(split: Split) -> Sequence[RunOnSplit | None]:
+    """A case has a row for each run, training apart. With no such run, it has one all the same."""
+    runs = [run for run in split.runs.values() if run.mode != "training"]
+    return runs if runs else [None]
+
+
+def precedes_access(run: RunOnSplit, case: Case) -> bool:
+    """Of a case that the run has predicted."""
+    return case.group.given_away_at is None or run.predicted_at[case.id] < case.group.given_away_at
+
+
+def timeline_row(case: Case, run: RunOnSplit | None) -> TimelineRow:
     predicted_at = None
     before_access = None
     if run is not None and case.id in run.predictions:
         predicted_at = run.predicted_at[case.id]
-        before_access = access_at is None or predicted_at < access_at
+        before_access = precedes_access(run, case)
     return {
         "case_id": case.id,
         "split": case.split.name,
@@ -287,13 +289,19 @@ def _timeline_row(case: Case, run: RunOnSplit | None) -> TimelineRow:
         "sealed_seq": case.sealed_at,
         "predicted_seq": predicted_at,
         "revealed_seq": case.revealed_at,
-        "access_seq": access_at,
+        "access_seq": case.group.given_away_at,
         "before_access": before_access,
     }
 
 
 def accounting_rows(replay: Replay) -> Iterator[AccountingRow]:
-    for run, each in _evaluated_cases(replay.state):
+    for run in evaluated_runs(replay.state):
+        yield from accounting_rows_of(replay, run)
+
+
+def accounting_rows_of(replay: Replay, run: RunOnSplit) -> Iterator[AccountingRow]:
+    causes = {event["seq"]: event["data"].cause for event in replay.events_at(run.failed_at.values())}
+    for each in evaluated_cases(replay.state, run):
         case = each.case
         ended_as: EndedAs | None = None
         seq = None
@@ -304,13 +312,11 @@ def accounting_rows(replay: Replay) -> Iterator[AccountingRow]:
         elif case.id in run.failed_at:
             ended_as = "failed"
             seq = run.failed_at[case.id]
-            cause = replay.state.history[seq]["data"].cause
+            cause = causes[seq]
         elif case.is_voided:
             ended_as = "voided"
             seq = case.voided_at
-        # While the run is open, a missing answer may yet come.
-        is_waiting = each.status == "imputed" and not run.is_closed
-        counted_as: AccountedAs = "waiting" if is_waiting else each.status
+        counted_as = accounted_as(run, each.status)
         yield {
             "run": run.name,
             "split": run.split.name,
@@ -321,8 +327,19 @@ def accounting_rows(replay: Replay) -> Iterator[AccountingRow]:
             "seq": seq,
             "cause": cause,
             "counted_as": counted_as,
-            "score": None if is_waiting else each.score,
+            "score": None if counted_as == "waiting" else each.score,
         }
+
+
+def accounted_as(run: RunOnSplit, status: CountedAs) -> AccountedAs:
+    """While the run is open, a missing answer may yet come."""
+    return "waiting" if status == "imputed" and not run.is_closed else status
+
+
+def accounting_counts(run: RunOnSplit) -> Counter[str]:
+    """How many of the run's cases are counted in each way."""
+    statuses = Counter([scoring.counted_as(case, run.predictions.get(case.id)) for case in run.split.cases])
+    return Counter({accounted_as(run, status): cases for status, cases in statuses.items()})
 
 
 @dataclass(frozen=True)

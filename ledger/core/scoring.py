@@ -4,7 +4,7 @@ Sums use `math.fsum`, so that a recorded score depends on no library and on no o
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from math import fsum, inf, sqrt
 from typing import Any, Literal, NamedTuple
 
@@ -48,27 +48,28 @@ def stand_in(metric: Metric, case: Case, outcome: Any) -> Any:
     return case.kind.sure_and_wrong(case.spec, outcome)
 
 
+def counted_as(case: Case, prediction: Any) -> CountedAs:
+    if case.voided_at is not None:
+        return "voided"
+    if case.outcome is None:
+        return "unresolved"
+    return "imputed" if prediction is None else "answered"
+
+
+def case_score(case: Case, prediction: Any, metric: Metric) -> CaseScore:
+    status = counted_as(case, prediction)
+    if status == "voided" or status == "unresolved":
+        return CaseScore(case, status, prediction, None)
+    return CaseScore(case, status, prediction, score_of(metric, case, prediction, case.outcome))
+
+
 def case_scores(run: RunOnSplit, kind: Kind, metric: Metric) -> list[CaseScore]:
     """One for every declared case of that kind in the run's split, so that none can go missing."""
-    scores = []
-    for case in run.split.cases:
-        if case.kind is not kind:
-            continue
-        prediction = run.predictions.get(case.id)
-        outcome = case.outcome
-        if case.voided_at is not None:
-            scores.append(CaseScore(case, "voided", prediction, None))
-        elif outcome is None:
-            scores.append(CaseScore(case, "unresolved", prediction, None))
-        elif prediction is None:
-            scores.append(CaseScore(case, "imputed", None, score_of(metric, case, None, outcome)))
-        else:
-            scores.append(CaseScore(case, "answered", prediction, score_of(metric, case, prediction, outcome)))
-    return scores
+    return [case_score(case, run.predictions.get(case.id), metric) for case in run.split.cases if case.kind is kind]
 
 
 def counts_of(scores: Sequence[CaseScore]) -> Counts:
-    seen = Counter(score.status for score in scores)
+    seen = Counter([score.status for score in scores])
     return {
         "declared": len(scores),
         "voided": seen["voided"],
@@ -112,31 +113,44 @@ def average(values: Sequence[CaseValue], tag: str | None) -> float | None:
     return fsum([_mean(stratum) for stratum in strata]) / len(strata)
 
 
-def weigher(cases: Sequence[Case], tag: str | None) -> Callable[[Case], float]:
+def _weight(strata: int, cases_in_its_stratum: int) -> float:
+    return 1 / (strata * cases_in_its_stratum)
+
+
+def weights(cases: Sequence[Case], tag: str | None) -> list[float]:
     """The weight that each of these cases has in their `average`."""
-    if tag is None:
-        return lambda case: 1 / len(cases)
-    sizes = Counter(case.tag(tag) for case in cases)
-    return lambda case: 1 / (len(sizes) * sizes[case.tag(tag)])
+    values = [None if tag is None else case.tag(tag) for case in cases]
+    sizes = Counter(values)
+    weight_of = {value: _weight(len(sizes), size) for value, size in sizes.items()}
+    return [weight_of[value] for value in values]
+
+
+def cluster_deviations(values: Sequence[CaseValue], tag: str | None, format: int = formats.NEWEST) -> list[float]:
+    """For each cluster, how far its cases pull `average` from the centre. The cases alone decide their order."""
+    strata = _strata(values, tag)
+    means = [_mean(stratum) for stratum in strata]
+    total_of_means = fsum(means)
+    deviations = defaultdict(list)
+    for stratum, centre in zip(strata, means, strict=True):
+        if format >= formats.LONE_CLUSTER_CENTRED and _is_one_cluster(stratum):
+            centre = total_of_means / len(means)  # about its own mean, it would seem to have no error at all
+        weight = _weight(len(strata), len(stratum))
+        for case, value in stratum:
+            deviations[case.cluster].append(weight * (value - centre))
+    return [fsum(cluster) for cluster in deviations.values()]
+
+
+def error_from_squares(squares: float, clusters: int) -> StandardError:
+    """From the sum of the squares of the clusters' deviations."""
+    if clusters < 2:
+        return StandardError(None, clusters)
+    return StandardError(sqrt(clusters / (clusters - 1) * squares), clusters)
 
 
 def standard_error(values: Sequence[CaseValue], tag: str | None, format: int = formats.NEWEST) -> StandardError:
     """The standard error of `average`, allowing for cases of one cluster to err together."""
-    weight_of = weigher([case for case, _ in values], tag)
-    strata = _strata(values, tag)
-    means = [_mean(stratum) for stratum in strata]
-    total_of_means = fsum(means)
-    deviations = defaultdict(list)  # weighted, by cluster
-    for stratum, centre in zip(strata, means, strict=True):
-        if format >= formats.LONE_CLUSTER_CENTRED and _is_one_cluster(stratum):
-            centre = total_of_means / len(means)  # about its own mean, it would seem to have no error at all
-        for case, value in stratum:
-            deviations[case.cluster].append(weight_of(case) * (value - centre))
-    clusters = len(deviations)
-    if clusters < 2:
-        return StandardError(None, clusters)
-    totals = [fsum(cluster) for cluster in deviations.values()]
-    return StandardError(sqrt(clusters / (clusters - 1) * fsum([total * total for total in totals])), clusters)
+    deviations = cluster_deviations(values, tag, format)
+    return error_from_squares(fsum([each * each for each in deviations]), len(deviations))
 
 
 def _worst_case(scores: Sequence[CaseScore], metric: Metric, tag: str | None, format: int) -> float | None:

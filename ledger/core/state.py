@@ -169,6 +169,7 @@ class Case:
     kind: Kind
     split: Split
     group: Group
+    cluster: str
     is_custodians: bool  # whether a separate custodian declared it
     voided_at: int | None = None
     voided_by: str | None = None  # an actor
@@ -176,12 +177,8 @@ class Case:
     sealed_at: int | None = None
     commitment: str | None = None  # from its seal until its reveal
     outcomes: tuple[Outcome, ...] = ()  # the reveal, then each correction
+    outcome: Any = None  # the value of the last of those. None if it was never revealed, or was withdrawn
     searches: tuple[SavedSearch, ...] = ()
-
-    @property
-    def outcome(self) -> Any:
-        """The latest one. None if it was never revealed, or was withdrawn."""
-        return self.outcomes[-1].value if self.outcomes else None
 
     def every_outcome(self) -> list[Any]:
         """All that it has had, from the first on."""
@@ -248,10 +245,6 @@ class Case:
     def was_sealed_before_any_run(self) -> bool:
         first_run_at = self.split.first_run_at
         return self.sealed_at is not None and (first_run_at is None or self.sealed_at < first_run_at)
-
-    @property
-    def cluster(self) -> str:
-        return self.spec.cluster or self.group.name
 
     @property
     def question_id(self) -> str | None:
@@ -355,9 +348,11 @@ class RunOnSplit:
     is_abandoned: bool = False
     nominated_at: int | None = None
     names_a_model: bool = False  # in any of its predictions
+    is_annotated: bool = False  # whether any of them has more to it than the forecast, such as a rationale or a cost
     predictions: dict[str, Any] = field(default_factory=dict)  # by case
     predicted_at: dict[str, int] = field(default_factory=dict)  # by case
     failed_at: dict[str, int] = field(default_factory=dict)  # the latest failure, by case
+    failure_events: list[int] = field(default_factory=list)  # all of them
     browsed_at: dict[str, int] = field(default_factory=dict)  # the latest failure for reading the live web, by case
     own_searches: dict[str, list[SavedSearch]] = field(default_factory=dict)  # that its agent asked for, by case
     made_late: list[str] = field(default_factory=list)  # the cases whose prediction has a `made_at` after the cutoff
@@ -480,6 +475,13 @@ class State:
 
     def training_cases(self) -> list[Case]:
         return [case for split in self.splits.values() if split.role == "train" for case in split.cases]
+
+    def search_events(self) -> list[int]:
+        return [search.seq for case in self.cases.values() for search in case.searches]
+
+    def void_events(self) -> list[int]:
+        """Each voided case's first."""
+        return [case.voided_at for case in self.cases.values() if case.voided_at is not None]
 
     def kept(self, model: type[D]) -> Iterator[tuple[int, D]]:
         """The number and data of each event of one type, from a state with `detail`."""

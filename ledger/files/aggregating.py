@@ -42,6 +42,10 @@ class Aggregator:
 
     def of_case(self, rows: list[int], spec: ev.Declared) -> Given | None:
         """None if no row holds a prediction that counts."""
+        if len(rows) == 1 and not self._how and self._file.has_a_forecast_in_each_row(spec):
+            # So it is with most cases, which are spared the rest.
+            predictions = self._file.read(rows, spec)
+            return Given(rows[0], predictions[0], rows) if predictions else None
         forecasts = self._file.forecasts(rows, spec)
         if self._how == "last":
             return self._last(forecasts, spec)

@@ -3,7 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -26,6 +28,8 @@ _YEAR_LAST = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d\d)")
 _DAY_NAME = re.compile(r"(\d{1,2})(?:st|nd|rd|th|\.)?[ -](?:of )?([a-z]+)\.?,?[ -](\d{4}|\d\d)")
 _NAME_DAY = re.compile(r"([a-z]+)\.?[ -](\d{1,2})(?:st|nd|rd|th)?,?[ -](\d{4})")
 _STAMP_OF_AN_HOUR = re.compile(r"20[0-4]\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([01]\d|2[0-3])")
+_AS_RECORDED = re.compile(r"\d{4}-\d\d-\d\dT([01]\d|2[0-3]):\d\d:\d\dZ", re.ASCII)
+_MOST_KNOWN = 50_000  # cells that are remembered, since a file repeats its days
 _UTC_NAMES = ("z", "utc", "gmt")
 # What follows an offset only says it again: +0000 UTC, -0500 (EST), +01:00[Europe/Paris].
 _AFTER_THE_OFFSET = re.compile(
@@ -58,6 +62,7 @@ def _clean(cell: Any) -> str | None:
     return _AFTER_THE_OFFSET.sub(r"\1", _WEEKDAY.sub("", text))
 
 
+@lru_cache(maxsize=4096)
 def _order_shown(cell: str) -> str | None:
     """The order of day and month, if one of the two numbers is too large to be a month."""
     match = _YEAR_LAST.match(_WEEKDAY.sub("", cell.strip().lower()))
@@ -101,16 +106,18 @@ class Dates:
             raise InputError("the date order is dmy, mdy or ymd.")
         self._order_was_given = order is not None
         self._known: dict[str, Moment | None] = {}
-        texts: dict[str, None] = {}
+        self._order = order
         for column in filter(None, columns):
             _require_no_stamps_of_hours(column)
-            texts |= dict.fromkeys(cell for cell in column if isinstance(cell, str))
-        self._order = order or next(filter(None, map(_order_shown, texts)), None)
+            shown = (_order_shown(cell) for cell in column if isinstance(cell, str))
+            self._order = self._order or next(filter(None, shown), None)
 
     def read(self, cell: Any) -> Moment | None:
         if type(cell) is not str:
             return self._read(cell)
         if cell not in self._known:
+            if len(self._known) == _MOST_KNOWN:
+                self._known.clear()
             self._known[cell] = self._read(cell)
         return self._known[cell]
 
@@ -218,6 +225,10 @@ class Dates:
 
     def instant(self, cell: Any) -> str | None:
         """That time as events record it, to the second."""
+        if type(cell) is str and _AS_RECORDED.fullmatch(cell):  # as most are in a large corpus
+            with suppress(ValueError):
+                datetime.fromisoformat(cell)
+                return cell
         moment = self.utc_time(cell)
         return moment.isoformat()[:19] + "Z" if moment else None
 

@@ -6,7 +6,9 @@ import sys
 import unicodedata
 import zlib
 from collections.abc import Iterator
+from contextlib import nullcontext
 from gzip import BadGzipFile, GzipFile
+from hashlib import sha256
 from math import inf
 from typing import Any, NamedTuple
 
@@ -29,27 +31,41 @@ class Decoded(NamedTuple):
 
 def read_bytes(path: str) -> bytes:
     """With any gzip undone."""
+    return b"".join(pieces_of(path))
+
+
+def sha256_of(path: str) -> str:
+    """Of the same bytes, without holding them."""
+    digest = sha256()
+    for piece in pieces_of(path):
+        digest.update(piece)
+    return digest.hexdigest()
+
+
+def pieces_of(path: str) -> Iterator[bytes]:
     name = "stdin" if path == "-" else path
     try:
-        if path == "-":
-            raw = b"".join(_pieces(sys.stdin.buffer, name))
-        else:
-            with open(path, "rb") as file:
-                raw = b"".join(_pieces(file, name))
-        return _inflated(raw, name) if raw.startswith(_GZIP) else raw
+        with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
+            pieces = _pieces(file, name)
+            first = next(pieces, b"")
+            if first.startswith(_GZIP):
+                yield from _inflated(b"".join([first, *pieces]), name)
+            else:
+                yield first
+                yield from pieces
     except (BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{name} is a damaged gzip file: {error}. Get it again.") from None
     except OSError as error:
         raise InputError(f"cannot read {name}: {error.strerror}. Check the path.") from None
 
 
-def _inflated(raw: bytes, name: str) -> bytes:
-    content = io.BytesIO()
+def _inflated(raw: bytes, name: str) -> Iterator[bytes]:
+    size = 0
     with GzipFile(fileobj=io.BytesIO(raw)) as file:
         for piece in _pieces(file, name):
-            content.write(piece)
-            limits.require_modest_inflation(name, len(raw), content.tell())
-    return content.getvalue()
+            size += len(piece)
+            limits.require_modest_inflation(name, len(raw), size)
+            yield piece
 
 
 def _pieces(file: Any, name: str) -> Iterator[bytes]:

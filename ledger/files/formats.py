@@ -1,7 +1,6 @@
 """CSV, JSON, JSON Lines, xlsx, Parquet and a caller's own rows, each brought to a `Sheet`."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping
 from hashlib import sha256
 from typing import Any
@@ -56,7 +55,7 @@ def _from_bytes(name: str, raw: bytes, reading: Reading, expected: set[str]) -> 
         raise empty_file(name)
     if encoding != "utf_8" and "\n" not in text and "{" not in text:  # nearly any bytes are some text in UTF-16
         raise InputError(f"{name} has no rows, when read as {encoding}. {ENCODING_ADVICE}")
-    if re.search(r"\.(json|jsonl|ndjson)(\.gz)?$", name.lower()) or re.match(r'\s*(\{\s*"|\[\s*([{\]]|\[\s*"))', text):
+    if json_rows.is_json(name, text):
         sheet = json_rows.read(name, text, expected, reading.rows)
     else:
         grid, separator = delimited.grid(name, text, expected, notes)

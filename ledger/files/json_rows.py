@@ -15,11 +15,27 @@ _SAMPLE = 20  # lines, by which JSON Lines is told from one broken document
 _INDEX = "index"  # the column for a data frame's index
 
 
+def is_json(name: str, text: str) -> bool:
+    """By the file's name, or by how it begins."""
+    if re.search(r"\.(json|jsonl|ndjson)(\.gz)?$", name.lower()):
+        return True
+    return re.match(r'\s*(\{\s*"|\[\s*([{\]]|\[\s*"))', text) is not None
+
+
+def read_lines(name: str, text: str, first_line: int) -> Sheet:
+    """A part of a file that is known to be JSON Lines."""
+    try:
+        values, lines = _values(name, text, first_line)
+    except InputError:
+        return _line_by_line(name, text, first_line)
+    return from_objects(name, values, lines)
+
+
 def read(name: str, text: str, expected: set[str], rows_path: str | None) -> Sheet:
     try:
         values, lines = _values(name, text)
     except InputError:
-        if _is_json_lines(text):
+        if is_json_lines(text):
             return _line_by_line(name, text)
         raise
     whole = values[0] if len(values) == 1 else None
@@ -110,7 +126,7 @@ def _with_index(sheet: Sheet, index: Any) -> Sheet:
     return sheet
 
 
-def _is_json_lines(text: str) -> bool:
+def is_json_lines(text: str) -> bool:
     """At least half of the first lines are each a whole object."""
     lines = [line for line in text.split("\n", _SAMPLE)[:_SAMPLE] if line.strip()]
     objects = 0
@@ -121,12 +137,12 @@ def _is_json_lines(text: str) -> bool:
     return objects >= max(len(lines) / 2, 1)
 
 
-def _line_by_line(name: str, text: str) -> Sheet:
+def _line_by_line(name: str, text: str, first_line: int = 1) -> Sheet:
     """Slower, but a line that is no JSON then spoils no other."""
     values = []
     lines = []
     faults = []
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(text.split("\n"), first_line):
         try:
             on_line, _ = _values(name, line, first_line=number)
         except InputError as error:

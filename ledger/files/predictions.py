@@ -167,12 +167,14 @@ class Predictions:
     def _forecast_key(self, row: int) -> tuple[str, datetime | None]:
         return self.rows.ids[row], self.made_at[row]
 
+    def has_a_forecast_in_each_row(self, spec: ev.Declared) -> bool:
+        return self._columns_of(spec).keys().isdisjoint(("option", "level", "draw"))
+
     def forecasts(self, rows: list[int], spec: ev.Declared) -> list[Forecast]:
         """A case's rows, parted into forecasts. Rows that hold one number each belong together by id and time."""
-        columns = self._columns_of(spec)
-        if columns.keys().isdisjoint(("option", "level", "draw")):
+        if self.has_a_forecast_in_each_row(spec):
             return [[row] for row in rows]
-        if "option" not in columns:
+        if "option" not in self._columns_of(spec):
             self._require_an_id_in_every_row()
         together = defaultdict(list)
         for row in rows:

@@ -34,19 +34,28 @@ class Location(NamedTuple):
         return self.title == other.title and all(a == b for a, b in zip(self.path, other.path, strict=False))
 
 
+class NoSuchColumn(InputError):
+    pass
+
+
 class Filtered(NamedTuple):
     filter: Filter
     left_out: int  # rows
 
 
 def load(source: formats.Input, reading: Reading, fields: Sequence[str], more: Iterable[str] = ()) -> Sheet:
+    return formats.load(source, reading, expected_names(reading, fields, more))
+
+
+def expected_names(reading: Reading, fields: Sequence[str], more: Iterable[str] = ()) -> set[str]:
+    """The plain names of the columns that a file may be asked for."""
     if unknown := {*reading.map, *reading.set} - set(fields):
         raise InputError(f"this kind of file has no field {some(unknown)}. Its fields are {', '.join(fields)}.")
     if both := reading.map.keys() & reading.set.keys():
         raise InputError(f"{some(both)} is given by both --map and --set. Use one.")
     used = [name for text in reading.set.values() for name in Template(text).columns]
     names = [*fields, *more, *reading.map.values(), *used, *(each.column for each in filters_of(reading))]
-    return formats.load(source, reading, {plain_name(name) for name in names if name} | {"case_id"})
+    return {plain_name(name) for name in names if name} | {"case_id"}
 
 
 class Table:
@@ -60,6 +69,7 @@ class Table:
             field: Template(text, holds_numbers=field in _OF_SEVERAL_NUMBERS) for field, text in reading.set.items()
         }
         self.used: set[str] = set()  # the columns that some field was taken from
+        self.origins: Sequence[int] = range(len(sheet.numbers))  # each row's index before any was left out
         self.rows_read = len(sheet.numbers) + len(sheet.faults)
         self.invalid = InvalidRows(sheet, are_skipped=reading.skip_invalid)
         self.invalid.require_others()
@@ -118,7 +128,11 @@ class Table:
     def _take(self, rows: Sequence[int]) -> None:
         """Keep these rows, each as often as it is listed."""
         sheet = self.sheet
-        sheet.columns = {title: [values[at] for at in rows] for title, values in sheet.columns.items()}
+        # A large corpus has only the names of the columns that it has put aside.
+        sheet.columns = {
+            title: [values[at] for at in rows] if values else [] for title, values in sheet.columns.items()
+        }
+        self.origins = [self.origins[at] for at in rows]
         sheet.numbers = [sheet.numbers[at] for at in rows]
 
     def locate(self, name: str) -> Location | None:
@@ -153,7 +167,7 @@ class Table:
     def _no_column(self, name: str, advice: str = "") -> InputError:
         sentences = [f'{self.sheet.name} has no column "{name}". It has {some(self.sheet.columns, 30)}.']
         sentences += [each for each in (unnesting.advice(self.sheet), advice) if each]
-        return InputError(" ".join(sentences))
+        return NoSuchColumn(" ".join(sentences))
 
     def sources(self, field: str) -> list[str]:
         """The names of the columns that a field is made from."""

@@ -23,6 +23,10 @@ def count(leaves: Leaves) -> int:
     return len(leaves) // HASH_SIZE
 
 
+def leaf_at(leaves: Leaves, seq: int) -> Leaves:
+    return leaves[HASH_SIZE * seq : HASH_SIZE * (seq + 1)]
+
+
 def is_frontier(size: int, joined: bytes) -> bool:
     """A tree has one perfect subtree for each bit that is set in its size."""
     return len(joined) == HASH_SIZE * size.bit_count()

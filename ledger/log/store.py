@@ -24,6 +24,8 @@ CHUNK = 500  # rows in one read, between which a writer gets its turn
 _TURN = 0.25  # seconds
 _BETWEEN_TURNS = 0.11  # a waiting SQLite connection tries every 0.1 s
 _SMALL_BLOB = 64 * 1024  # a larger one is read alone, and not with its chunk
+_TINY_BLOB = 16 * 1024  # a larger one is not read ahead
+_BLOBS_AHEAD = 32
 _LOWEST_ROW = -(2**63)  # a forged row can have a negative number, and must not be passed over
 
 Row = tuple[int, bytes, bytes]  # an event's number, entry and stored hash
@@ -96,6 +98,7 @@ class Store:
         self.keeps_waiting: Callable[[float], bool] | None = None  # for a lock, after so many seconds
         self._lock_timeout = lock_timeout()  # which decides where there is no such function
         self._copy: TemporaryDirectory[str] | None = None
+        self._read_ahead: dict[str, bytes | None] = {}  # the stored bodies of a few blobs, by hash
         with self.errors():
             self._connect(self.MODE)
         try:
@@ -216,9 +219,10 @@ class Store:
         """Each event's number and entry."""
         return self._scan(_ENTRY, "events", first, last)
 
-    def lookups(self, last: int) -> Iterator[list[tuple[Any, ...]]]:
-        """Each event's number, then its lookup columns."""
-        return self._scan(", ".join(("seq", *schema.LOOKUPS)), "events", 0, last)
+    def lookups(self, first: int, size: int) -> list[tuple[Any, ...]]:
+        """The lookup columns of that many events."""
+        sql = f"SELECT {', '.join(schema.LOOKUPS)} FROM events WHERE oid >= ? ORDER BY oid LIMIT ?"
+        return self.query(sql, (first, size))
 
     def events_at(self, seqs: Sequence[int]) -> Iterator[list[Row]]:
         """`seqs` must be in rising order."""
@@ -260,8 +264,19 @@ class Store:
         """Whether it is among the rows up to `last`."""
         return bool(self.query("SELECT 1 FROM blobs WHERE hash = ? AND oid <= ?", (name, last)))
 
+    def _read_on_from(self, name: str) -> bytes:
+        """Blobs are mostly wanted in the order in which they were stored, and a query costs more than a small one."""
+        tiny_body = f"CASE WHEN typeof(body) = 'blob' AND length(body) < {_TINY_BLOB} THEN body END"
+        sql = f"""
+            SELECT {_as_bytes("hash", 64)}, {tiny_body} FROM blobs
+            WHERE oid >= (SELECT oid FROM blobs WHERE hash = ?) ORDER BY oid LIMIT {_BLOBS_AHEAD}
+        """
+        bodies = {stored.decode(errors="replace"): body for stored, body in self.query(sql, (name,))}
+        self._read_ahead = bodies
+        return bodies.get(name) or self._body("hash", name)
+
     def blob(self, name: str) -> bytes:
-        body = self._body("hash", name)
+        body = self._read_ahead.get(name) or self._read_on_from(name)
         if body == WITHHELD:
             message = f"blob {name} is withheld from this published copy. Ask its publisher for the original."
             raise Unverified(Code.BLOB_WITHHELD, message)

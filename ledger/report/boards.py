@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypedDict
 
 from ledger.analysis import diagnostics
-from ledger.analysis.leaderboard import Leaderboard, Standing, TestedPair, Tier
+from ledger.analysis.leaderboard import Leaderboard, Standing, Tier
+from ledger.analysis.pairs import TestedPair
 from ledger.core import baselines, scoring, tags
 from ledger.core.kinds import Kind
 from ledger.core.metrics import Metric
@@ -16,6 +17,7 @@ from ledger.text import some
 from ledger.verify.caveats import Caveats
 from ledger.verify.intervals import why_rough
 from ledger.verify.pooling import MOST_GUARDED_FIRST, PooledRun, differing_evidence, runs_on
+from ledger.verify.replay import Replay
 
 MOST_LINES = 8  # runs in one chart, each with a colour of its own
 _MOST_HORIZONS = 10  # beyond these, neighbouring ones are joined
@@ -90,7 +92,7 @@ class DrawnBoard:
         return any(row.standing["cost"] for row in self.rows)
 
 
-def boards_of(caveats: Caveats) -> Iterator[DrawnBoard]:
+def boards_of(replay: Replay, caveats: Caveats) -> Iterator[DrawnBoard]:
     """For each role, the splits that have scores pooled, if there are several, and then each split alone."""
     state = caveats.state
     for role in MOST_GUARDED_FIRST:
@@ -102,10 +104,10 @@ def boards_of(caveats: Caveats) -> Iterator[DrawnBoard]:
             choices.insert(0, scored)
         for splits in choices:
             for kind in sorted({kind for split in splits for kind in split.kinds()}, key=lambda kind: kind.name):
-                yield _board(caveats, splits, kind)
+                yield _board(replay, caveats, splits, kind)
 
 
-def _board(caveats: Caveats, splits: list[Split], kind: Kind) -> DrawnBoard:
+def _board(replay: Replay, caveats: Caveats, splits: list[Split], kind: Kind) -> DrawnBoard:
     state = caveats.state
     metric = state.metric(kind)
     runs = runs_on(state, splits)
@@ -118,7 +120,7 @@ def _board(caveats: Caveats, splits: list[Split], kind: Kind) -> DrawnBoard:
     if metric.function is None:
         drawn.why_empty = "These cases have a custom metric. Make the report with --scorer to see scores."
         return drawn
-    leaderboard = Leaderboard(state, runs, kind, metric, state.plan.average_over)
+    leaderboard = Leaderboard(replay, runs, kind, metric, state.plan.average_over)
     board = leaderboard.board(caveats)
     drawn.rows = _on_one_axis(board["leaderboard"], {run.name: run for run in runs})
     if not drawn.rows:
@@ -126,8 +128,7 @@ def _board(caveats: Caveats, splits: list[Split], kind: Kind) -> DrawnBoard:
         return drawn
     drawn.caveats = board["caveats"]
     drawn.baseline = board["baseline"]
-    clusters = {case.cluster for case, _ in scoring.scored(leaderboard.scores[runs[0].name])}
-    drawn.rough = why_rough(drawn.rows[0].standing["ci"], len(clusters))
+    drawn.rough = why_rough(drawn.rows[0].standing["ci"], leaderboard.clusters)
     drawn.differing = len(differing_evidence(runs))
     drawn.horizons = _by_horizon(leaderboard, [row.run.name for row in drawn.rows[:MOST_LINES]])
     if kind.has_mean:

@@ -3,59 +3,93 @@
 A field with no value is left out. Runs and splits are named by their positions in their lists.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from ledger.analysis import tables
-from ledger.analysis.columns import AccountingRow
 from ledger.core import events as ev
-from ledger.core import tags
-from ledger.core.state import Case, RunOnSplit, Split, State
+from ledger.core import scoring, tags
+from ledger.core.metrics import Metric
+from ledger.core.state import Case, RunOnSplit, Split
+from ledger.report.attempts import Attempted, Attempts, read_attempts
 from ledger.report.boards import MOST_LINES, DrawnBoard
-from ledger.report.texts import Attempted, Json, PagedAnswer, Texts, TextsGiven, as_written, encoded, filled, shortened
+from ledger.report.texts import Json, Texts, as_written, encoded, filled, shortened
 from ledger.running.usage import total_usage
 from ledger.text import dollars, visible
 from ledger.verify.replay import Replay
 
 
-class PageData(NamedTuple):
-    json: bytes
-    spending: dict[str, TextsGiven]
+class PageData:
+    def __init__(self, replay: Replay, boards: Sequence[DrawnBoard]) -> None:
+        state = replay.state
+        ranked = [row.run.name for board in boards for row in board.rows]
+        evaluated = [run.name for run in state.runs.values() if not run.is_training]
+        self._replay = replay
+        self._boards = boards
+        self._run_numbers = {name: at for at, name in enumerate(dict.fromkeys([*ranked, *evaluated]))}
+        self._cases = sorted(state.cases.values(), key=lambda case: case.split.role != "held-out")
+        self._attempts = {run: Attempts(replay, run) for run in tables.evaluated_runs(state)}
+        self._texts = Texts(replay, self._attempts, list(self._run_numbers), self._cases)
+        self.spending = self._texts.spending
+
+    def pieces(self) -> Iterator[bytes]:
+        """Of one JSON object. The cases come one at a time, since together they could outweigh the replay."""
+        beside_the_cases = {
+            "runs": [visible(name) for name in self._run_numbers],
+            "splits": [_split(split, self._run_numbers) for split in self._replay.state.splits.values()],
+            "questions": _questions(self._cases),
+            "texts": self._texts.values,
+            "boards": [_charts(board, self._run_numbers) for board in self._boards],
+            "mostLines": MOST_LINES,
+        }
+        yield encoded(beside_the_cases).removesuffix(b"}") + b',"cases":['
+        for at, case in enumerate(self._cases_with_answers()):
+            yield encoded(case) if at == 0 else b"," + encoded(case)
+        yield b"]}"
+
+    def _cases_with_answers(self) -> Iterator[Json]:
+        replay = self._replay
+        state = replay.state
+        split_numbers = {split: at for at, split in enumerate(state.splits.values())}
+        metrics = {kind: state.metric(kind) for split in state.splits.values() for kind in split.kinds()}
+        reasons = _reasons(replay)
+        runs_of: dict[Split, list[RunOnSplit]] = {split: [] for split in split_numbers}
+        for run in self._attempts:
+            runs_of[run.split].append(run)
+        # Other runs have nothing but bare forecasts.
+        to_read = {run: attempts for run, attempts in self._attempts.items() if run.is_annotated or run.failed_at}
+        seqs = [
+            seq
+            for case in self._cases
+            for run in runs_of[case.split]
+            if run in to_read
+            for seq in to_read[run].to_read(case)
+        ]
+        attempted = read_attempts(replay, seqs)
+
+        for case in self._cases:
+            metric = metrics[case.kind]
+            answers = []
+            for run in runs_of[case.split]:
+                answer = _answer(self._run_numbers[run.name], run, case, metric)
+                if run in to_read:
+                    answer |= _of_attempts(run, case, [next(attempted) for _ in to_read[run].to_read(case)])
+                if texts := self._texts.of_answer(run, case):
+                    answer |= texts
+                answers.append(answer)
+            yield (
+                _case(case, split_numbers[case.split], metric, reasons)
+                | self._texts.of_case(case)
+                | {"answers": answers}
+            )
 
 
-def page_data(replay: Replay, boards: Sequence[DrawnBoard]) -> PageData:
-    state = replay.state
-    ranked = [row.run.name for board in boards for row in board.rows]
-    evaluated = [run.name for run in state.runs.values() if not run.is_training]
-    run_numbers = {name: at for at, name in enumerate(dict.fromkeys([*ranked, *evaluated]))}
-    split_numbers = {name: at for at, name in enumerate(state.splits)}
-    held_out_first = sorted(state.cases.values(), key=lambda case: case.split.role != "held-out")
-    cases = {case.id: _case(state, case, split_numbers[case.split.name]) for case in held_out_first}
-
-    attempts = _attempts(state)
-    answers: dict[str, list[PagedAnswer]] = {name: [] for name in run_numbers}
-    for row in tables.accounting_rows(replay):
-        case = state.cases[row["case_id"]]
-        run = case.split.runs[row["run"]]
-        its_attempts = attempts.get((run.name, case.id), [])
-        answer = {"run": run_numbers[run.name]} | _answer(state, run, case, row, its_attempts)
-        cases[case.id]["answers"].append(answer)
-        answers[run.name].append(PagedAnswer(run, case, row["score"], its_attempts, answer, cases[case.id]))
-    texts = Texts(replay.store)
-    texts.add_to(answers.values())
-    texts.add_the_rest_to((case, cases[case.id]) for case in held_out_first)
-
-    data = {
-        "runs": [visible(name) for name in run_numbers],
-        "splits": [_split(split, run_numbers) for split in state.splits.values()],
-        "cases": list(cases.values()),
-        "questions": _questions(held_out_first),
-        "texts": texts.values,
-        "boards": [_charts(board, run_numbers) for board in boards],
-        "mostLines": MOST_LINES,
-    }
-    return PageData(encoded(data), texts.spending)
+def _reasons(replay: Replay) -> dict[int, str]:
+    """Of the voids and the corrections, by event."""
+    corrections = [outcome.seq for case in replay.state.cases.values() for outcome in case.outcomes[1:]]
+    events = replay.events_at([*replay.state.void_events(), *corrections])
+    return {event["seq"]: shortened(event["data"].reason) for event in events}
 
 
 def _split(split: Split, run_numbers: dict[str, int]) -> Json:
@@ -69,30 +103,29 @@ def _split(split: Split, run_numbers: dict[str, int]) -> Json:
     return {"name": visible(split.name), "marks": marks}
 
 
-def _value(state: State, case: Case, value: Any) -> Any:
+def _value(metric: Metric, value: Any) -> Any:
     """A prediction or an outcome."""
-    if value is not None and state.metric(case.kind).is_custom:
+    if value is not None and metric.is_custom:
         return shortened(as_written(value))
-    return _visible(value)
-
-
-def _visible(value: Any) -> Any:
     if isinstance(value, dict):
         return {visible(name): each for name, each in value.items()}
     return visible(value) if isinstance(value, str) else value
 
 
-def _case(state: State, case: Case, split_number: int) -> Json:
+def _case(case: Case, split_number: int, metric: Metric, reasons: dict[int, str]) -> Json:
     spec = case.spec
     outcomes = []
     for outcome in case.outcomes:
-        data = state.history[outcome.seq]["data"]
-        reason = shortened(data.reason) if isinstance(data, ev.Corrected) else None
-        version = {"seq": outcome.seq, "value": _value(state, case, outcome.value), "on": outcome.resolved_on}
-        outcomes.append(filled(version | {"reason": reason}))
+        version = {
+            "seq": outcome.seq,
+            "value": _value(metric, outcome.value),
+            "on": outcome.resolved_on,
+            "reason": reasons.get(outcome.seq),
+        }
+        outcomes.append(filled(version))
     void = None
     if case.voided_at is not None:
-        void = {"seq": case.voided_at, "reason": shortened(state.history[case.voided_at]["data"].reason)}
+        void = {"seq": case.voided_at, "reason": reasons[case.voided_at]}
     its_tags = {visible(name): shortened(value) for name, value in (spec.tags or {}).items()}
     if (horizon := case.tag(tags.HORIZON)) is not None:
         its_tags.setdefault(tags.HORIZON, horizon)
@@ -111,32 +144,34 @@ def _case(state: State, case: Case, split_number: int) -> Json:
         "outcomes": outcomes,
         "void": void,
         "tags": its_tags,
-        "answers": [],
     }
     return filled(fields)
 
 
-def _attempts(state: State) -> dict[tuple[str, str], list[Attempted]]:
-    """By run and case."""
-    attempts = defaultdict(list)
-    for event in state.history:
-        data = event["data"]
-        if isinstance(data, ev.Committed | ev.Failed):
-            attempts[data.run, data.case].append(Attempted(event["seq"], data))
-    return attempts
+def _answer(run_number: int, run: RunOnSplit, case: Case, metric: Metric) -> Json:
+    """As far as the state has it. Without a custom metric's function, it has no score."""
+    answer: Json = {"run": run_number}
+    prediction = run.predictions.get(case.id)
+    counted_as = tables.accounted_as(run, scoring.counted_as(case, prediction))
+    if metric.function is not None and counted_as in ("answered", "imputed"):
+        answer["score"] = scoring.score_of(metric, case, prediction, case.outcome)
+    if counted_as == "imputed":
+        answer["imputed"] = True
+    if prediction is not None:
+        answer["seq"] = run.predicted_at[case.id]
+        answer["forecast"] = _value(metric, prediction)
+    return answer
 
 
-def _answer(state: State, run: RunOnSplit, case: Case, row: AccountingRow, attempts: Sequence[Attempted]) -> Json:
-    """Without its long texts. Its tokens and cost take in its failures."""
-    fields: Json = {"score": row["score"], "cause": row["cause"] and visible(row["cause"])}
-    if row["counted_as"] == "imputed":
-        fields["imputed"] = True
+def _of_attempts(run: RunOnSplit, case: Case, attempts: Sequence[Attempted]) -> Json:
+    """The rest of an answer, but for its long texts. Its tokens and cost take in its failures."""
     if not attempts:
-        return filled(fields)
+        return {}
     seq, last = attempts[-1]
-    fields["seq"] = seq
-    if isinstance(last, ev.Committed):
-        fields["forecast"] = _value(state, case, run.predictions[case.id])
+    fields: Json = {"seq": seq}
+    if isinstance(last, ev.Failed):
+        fields["cause"] = visible(last.cause)
+    else:
         fields["confidence"] = last.confidence
         fields["made"] = last.made_at
         if case.id in run.citing_unseen:  # as the replay finds it. The event's own `unseen` is only its writer's word
@@ -150,9 +185,11 @@ def _answer(state: State, run: RunOnSplit, case: Case, row: AccountingRow, attem
 def _questions(cases: Sequence[Case]) -> list[list[int]]:
     """The positions of each question's cases, by cutoff, for those that are asked at several."""
     by_question = defaultdict(list)
+    group_sizes = Counter(case.group for case in cases)
     for at, case in enumerate(cases):
         spec = case.spec
-        by_question[case.group, case.question_id or spec.question, spec.kind, frozenset(spec.options)].append(at)
+        if group_sizes[case.group] > 1:
+            by_question[case.group, case.question_id or spec.question, spec.kind, frozenset(spec.options)].append(at)
     questions = []
     for positions in by_question.values():
         if len({cases[at].spec.cutoff for at in positions}) > 1:

@@ -1,12 +1,12 @@
 """The numbers behind the report's accounting, timelines and training curves. Positions are percentages of a side."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
 from typing import NamedTuple
 
-from ledger.analysis.tables import accounting_rows
+from ledger.analysis.tables import accounting_counts
 from ledger.core.state import RewardedBatch, Role, Run, RunOnSplit, Split, State
 from ledger.report.boards import Bar, DrawnBoard, DrawnStanding, boards_of
 from ledger.report.summary import Summary, summary_of
@@ -69,25 +69,19 @@ class ReportFigures:
 def figures_of(replay: Replay, verdict: Verification, claims: dict[str, WordedClaim]) -> ReportFigures:
     state = replay.state
     caveats = Caveats(state)
-    boards = list(boards_of(caveats))
+    boards = list(boards_of(replay, caveats))
     return ReportFigures(
         summary=summary_of(caveats, boards, verdict, claims),
         boards=boards,
-        accounting=_accounting(replay),
+        accounting=[_accounting(split) for split in state.splits.values()],
         timelines=[_timeline(state, split, replay.head.size) for split in state.splits.values()],
         training=[_training(run, boards) for run in state.runs.values() if run.batches],
     )
 
 
-def _accounting(replay: Replay) -> list[SplitAccounting]:
-    tallies: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    for row in accounting_rows(replay):
-        tallies[row["run"], row["split"]][row["counted_as"]] += 1
-    parts = []
-    for split in replay.state.splits.values():
-        runs = {run: tallies[run.name, split.name] for run in split.runs.values() if run.mode != "training"}
-        parts.append(SplitAccounting(split, Counter(case.progress for case in split.cases), runs))
-    return parts
+def _accounting(split: Split) -> SplitAccounting:
+    runs = {run: accounting_counts(run) for run in split.runs.values() if run.mode != "training"}
+    return SplitAccounting(split, Counter(case.progress for case in split.cases), runs)
 
 
 def _timeline(state: State, split: Split, size: int) -> Timeline:

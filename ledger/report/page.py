@@ -2,7 +2,7 @@
 
 import shlex
 from base64 import b64encode
-from collections.abc import Iterable
+from collections.abc import Iterator
 from hashlib import sha256
 from importlib.resources import files
 from typing import Any
@@ -13,7 +13,7 @@ from markupsafe import Markup
 from ledger import __version__
 from ledger.analysis.leaderboard import GOOD_COVERAGE, TIER_HEADINGS
 from ledger.report import texts, wording
-from ledger.report.cases import PageData, page_data
+from ledger.report.cases import PageData
 from ledger.report.figures import figures_of
 from ledger.text import averaging, count, dollars, metric_label, splits_label, visible
 from ledger.verify.policy import Policy
@@ -64,14 +64,14 @@ def _environment() -> Environment:
     return environment
 
 
-def render(verdict: Verification, replay: Replay | None, policy: Policy, name: str) -> Iterable[bytes]:
+def render(verdict: Verification, replay: Replay | None, policy: Policy, name: str) -> Iterator[bytes]:
     """The page, in pieces. With no sound replay it has no figures, since they could not be trusted."""
     claims = wording.claims_in_words(policy)
     study = None
-    data = PageData(b"", {})
+    data = None
     if replay:
         study = figures_of(replay, verdict, claims)
-        data = page_data(replay, study.boards)
+        data = PageData(replay, study.boards)
     script = '"use strict";\n' + "\n".join(_own(f"scripts/{each}.js") for each in _SCRIPTS)
     template = _environment().get_template("page.html")
     page = template.render(
@@ -82,10 +82,13 @@ def render(verdict: Verification, replay: Replay | None, policy: Policy, name: s
         study=study,
         state=replay.state if replay else None,
         data=Markup(_DATA),
-        spending=data.spending,
+        spending=data.spending if data else {},
         style=Markup(_own("page.css")),
         script=Markup(script),
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
     )
     before, _, after = page.encode(errors="replace").partition(_DATA.encode())
-    return before, data.json, after
+    yield before
+    if data:
+        yield from data.pieces()
+    yield after

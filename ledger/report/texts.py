@@ -1,21 +1,25 @@
 """The long texts of the report's cases, within a budget. Each run's worst cases get theirs first."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from heapq import heappop, heappush
 from typing import Any, NamedTuple
 
 from ledger import jsontext
+from ledger.analysis.details import events_as_listed
 from ledger.analysis.messages import Message
+from ledger.analysis.tables import evaluated_cases
 from ledger.analysis.transcripts import conversation_in
 from ledger.core import baselines
 from ledger.core import events as ev
+from ledger.core.scoring import CaseScore
 from ledger.core.state import Case, RunOnSplit, SavedSearch
 from ledger.errors import Unverified
-from ledger.log.store import Store
+from ledger.report.attempts import Attempted, Attempts, read_attempts
 from ledger.running.briefs import documents_or_marks
 from ledger.text import count, visible
+from ledger.verify.replay import Replay
 
 # In bytes of the page. Each kind of text has its own, so that long conversations cannot crowd out the rest.
 BUDGETS = {"conversations": 2_000_000, "evidence": 1_500_000, "rationales": 1_000_000, "failures": 500_000}
@@ -24,6 +28,7 @@ MOST_MESSAGES = 40  # of a conversation
 _FEWEST_MESSAGES = 5
 
 Json = dict[str, Any]
+_OMITTED: Json = {"omitted": True}
 
 
 def encoded(value: Any) -> bytes:
@@ -41,21 +46,12 @@ def shortened(text: str) -> str:
     return visible(text)
 
 
-class Attempted(NamedTuple):
-    seq: int
-    data: ev.Committed | ev.Failed
-
-
-@dataclass(slots=True)
-class PagedAnswer:
-    """One run on one case, with the two objects that the page has for them."""
+class _Answer(NamedTuple):
+    """One run on one case."""
 
     run: RunOnSplit
     case: Case
-    score: float | None
     attempts: Sequence[Attempted]
-    of_the_answer: Json
-    of_the_case: Json
 
 
 class TextsGiven(NamedTuple):
@@ -74,65 +70,102 @@ class _Addition(NamedTuple):
 
 
 class Texts:
-    """`values` has each text and document once. The page's objects hold positions in that list."""
+    """It chooses the texts. `values` has each text and document once, and the page's objects hold positions in that."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(
+        self, replay: Replay, attempts: dict[RunOnSplit, Attempts], runs: Sequence[str], cases: Iterable[Case]
+    ) -> None:
+        """Runs and cases come in the order of the page."""
         self.values: list[Any] = []
         self.spending: dict[str, TextsGiven] = {}
-        self._store = store
+        self._replay = replay
+        self._attempts = attempts
+        self._runs = runs
         self._left = dict(BUDGETS)
         self._positions: dict[bytes, int] = {}
         self._new: list[bytes] = []  # since the last addition was paid for or dropped
         self._searches_in: set[int] = set()
+        self._of_answers: dict[str, dict[Case, Json]] = {name: {} for name in runs}
+        self._of_cases: dict[Case, Json] = defaultdict(dict)
+        self._give_to_answers()
+        self._give_the_rest_to(cases)
 
-    def add_to(self, answers_by_run: Iterable[list[PagedAnswer]]) -> None:
-        queues = [sorted(answers, key=_worst_first) for answers in answers_by_run]
-        self._spend("failures", queues, _has_a_failure, self._failures)
-        self._spend("rationales", queues, _has_a_rationale, self._rationale)
-        talkers = len([queue for queue in queues if any(_has_a_transcript(answer) for answer in queue)])
+    def of_answer(self, run: RunOnSplit, case: Case) -> Json | None:
+        """The fields that an answer gets, if any."""
+        return self._of_answers[run.name].get(case)
+
+    def of_case(self, case: Case) -> Json:
+        fields = self._of_cases.get(case, {})
+        lacks_context = case.spec.context and "context" not in fields
+        if lacks_context or len(fields.get("searches", ())) < len(case.searches):
+            return fields | _OMITTED
+        return fields
+
+    def _give_to_answers(self) -> None:
+        waiting: dict[str, list[list[Case]]] = {budget: [] for budget in BUDGETS}  # for each run, the worst first
+        for name in self._runs:
+            for budget, cases in self._wanted_by(name).items():
+                waiting[budget].append(cases)
+        self._spend("failures", waiting["failures"], self._failures)
+        self._spend("rationales", waiting["rationales"], self._rationale)
+        talkers = len([queue for queue in waiting["conversations"] if queue])
         share = BUDGETS["conversations"] // max(talkers, 1)
-        self._spend("conversations", queues, _has_a_transcript, partial(self._conversation, share))
-        self._spend("evidence", queues, _has_evidence, self._evidence)
+        self._spend("conversations", waiting["conversations"], partial(self._conversation, share))
+        self._spend("evidence", waiting["evidence"], self._evidence)
 
-    def add_the_rest_to(self, cases: Iterable[tuple[Case, Json]]) -> None:
+    def _wanted_by(self, name: str) -> dict[str, list[Case]]:
+        """By budget, the cases on which the run has such a text, the worst first."""
+        state = self._replay.state
+        wanted: dict[str, list[CaseScore]] = {budget: [] for budget in BUDGETS}
+        for run in state.runs[name].splits.values():
+            attempts = self._attempts[run]
+            ids_by_budget = {
+                "failures": run.failed_at.keys(),
+                "rationales": attempts.with_a_rationale,
+                "conversations": attempts.with_a_transcript,
+                "evidence": {case.id for case in run.split.cases if _has_evidence(run, case)},
+            }
+            if any(ids_by_budget.values()):
+                scores = evaluated_cases(state, run)
+                for budget, ids in ids_by_budget.items():
+                    wanted[budget] += [each for each in scores if each.case.id in ids]
+        return {budget: [each.case for each in sorted(scores, key=_worst_first)] for budget, scores in wanted.items()}
+
+    def _give_the_rest_to(self, cases: Iterable[Case]) -> None:
         """The shown columns and the searches that no run has brought in, until the first case that does not fit."""
-        has_room = True
-        for case, of_the_case in cases:
-            if has_room:
-                addition = self._of_a_case(case, of_the_case, case.searches)
-                has_room = self._pay("evidence", addition, of_the_case) is not None
-            lacks_context = case.spec.context and "context" not in of_the_case
-            if lacks_context or len(of_the_case.get("searches", ())) < len(case.searches):
-                of_the_case["omitted"] = True
+        for case in cases:
+            if self._pay("evidence", self._lacking_in(case, case.searches), case) is None:
+                return
 
-    def _spend(
-        self,
-        budget: str,
-        queues: list[list[PagedAnswer]],
-        wants: Callable[[PagedAnswer], bool],
-        addition_for: Callable[[PagedAnswer], _Addition],
-    ) -> None:
+    def _spend(self, budget: str, waiting: list[list[Case]], addition_for: Callable[[_Answer], _Addition]) -> None:
         """The run that has had the least goes next. A run gets no more once its next case does not fit."""
-        waiting = [[answer for answer in queue if wants(answer)] for queue in queues]
         given = [0 for _ in waiting]
         turns = [(0, at) for at, queue in enumerate(waiting) if queue]
         while turns:
             spent, at = heappop(turns)
-            answer = waiting[at][given[at]]
-            addition = addition_for(answer)
-            cost = self._pay(budget, addition, answer.of_the_case)
+            case = waiting[at][given[at]]
+            run = case.split.runs[self._runs[at]]
+            attempts = list(read_attempts(self._replay, self._attempts[run].to_read(case)))
+            addition = addition_for(_Answer(run, case, attempts))
+            cost = self._pay(budget, addition, case)
             if cost is None:
                 continue
-            answer.of_the_answer.update(addition.fields)
+            self._add_to_answers(run.name, [case], addition.fields)
             given[at] += 1
             if given[at] < len(waiting[at]):
                 heappush(turns, (spent + cost, at))
-        for queue, served in zip(waiting, given, strict=True):
-            for answer in queue[served:]:
-                answer.of_the_answer["omitted"] = True
+        for name, queue, served in zip(self._runs, waiting, given, strict=True):
+            self._add_to_answers(name, queue[served:], _OMITTED)
         self.spending[budget] = TextsGiven(wanted=sum(len(queue) for queue in waiting), given=sum(given))
 
-    def _pay(self, budget: str, addition: _Addition, of_the_case: Json) -> int | None:
+    def _add_to_answers(self, run: str, cases: list[Case], fields: Json) -> None:
+        """Most answers of a large study get only `_OMITTED`, so they share the one object."""
+        of_answers = self._of_answers[run]
+        for case in cases:
+            earlier = of_answers.get(case, fields)
+            of_answers[case] = fields if earlier is fields else earlier | fields
+
+    def _pay(self, budget: str, addition: _Addition, case: Case) -> int | None:
         """Give the case its part, and return the cost of it all. None if it does not fit."""
         new = self._new
         self._new = []
@@ -144,9 +177,9 @@ class Texts:
             return None
         self._left[budget] -= cost
         if addition.context is not None:
-            of_the_case["context"] = addition.context
+            self._of_cases[case]["context"] = addition.context
         for search in addition.searches:
-            of_the_case.setdefault("searches", []).append(search)
+            self._of_cases[case].setdefault("searches", []).append(search)
             self._searches_in.add(search["seq"])
         return cost
 
@@ -161,14 +194,14 @@ class Texts:
     def _text(self, text: str) -> int:
         return self._position(shortened(text))
 
-    def _failures(self, answer: PagedAnswer) -> _Addition:
+    def _failures(self, answer: _Answer) -> _Addition:
         failures = []
         for seq, data in answer.attempts:
             if isinstance(data, ev.Failed):
                 failures.append({"seq": seq, "cause": visible(data.cause), "message": self._text(data.message)})
         return _Addition({"failures": failures})
 
-    def _rationale(self, answer: PagedAnswer) -> _Addition:
+    def _rationale(self, answer: _Answer) -> _Addition:
         data = answer.attempts[-1].data
         assert isinstance(data, ev.Committed)
         fields: Json = {}
@@ -180,7 +213,7 @@ class Texts:
             fields["model"] = self._text(data.model)
         return _Addition(fields)
 
-    def _conversation(self, share: int, answer: PagedAnswer) -> _Addition:
+    def _conversation(self, share: int, answer: _Answer) -> _Addition:
         """It is cut further if it would take over half of a run's share, so that every run has room for some."""
         whole = list(self._messages(answer.attempts))
         most = MOST_MESSAGES
@@ -196,36 +229,35 @@ class Texts:
                 continue
             if len(attempts) > 1:
                 yield Message(None, f"Attempt {number} of {len(attempts)}, at event {seq}.")
-            yield from conversation_in(self._store, data.transcript)
+            yield from conversation_in(self._replay.store, data.transcript)
 
-    def _evidence(self, answer: PagedAnswer) -> _Addition:
+    def _evidence(self, answer: _Answer) -> _Addition:
         read = baselines.searches_read(answer.run, answer.case)
         fields = {
             "read": list(dict.fromkeys(search.seq for search in read)),
             "asked": [search.seq for search in answer.run.own_searches.get(answer.case.id, [])],
         }
-        addition = self._of_a_case(answer.case, answer.of_the_case, read)
+        addition = self._lacking_in(answer.case, read)
         return addition._replace(fields={name: seqs for name, seqs in fields.items() if seqs})
 
-    def _of_a_case(self, case: Case, of_the_case: Json, searches: Iterable[SavedSearch]) -> _Addition:
+    def _lacking_in(self, case: Case, searches: Iterable[SavedSearch]) -> _Addition:
         """Its shown columns and these searches, as far as it lacks them."""
         context = None
-        if case.spec.context and "context" not in of_the_case:
+        if case.spec.context and "context" not in self._of_cases.get(case, {}):
             context = {visible(name): self._text(as_written(value)) for name, value in case.spec.context.items()}
-        lacking = {search.seq: search for search in searches if search.seq not in self._searches_in}
-        return _Addition({}, [self._search(search) for search in lacking.values()], context)
+        lacking = list(dict.fromkeys(search.seq for search in searches if search.seq not in self._searches_in))
+        events = events_as_listed(self._replay, lacking)
+        return _Addition({}, [self._search(event["seq"], event["data"]) for event in events], context)
 
-    def _search(self, search: SavedSearch) -> Json:
-        data = search.data
-        assert data, "a state with detail keeps it"
+    def _search(self, seq: int, data: ev.Fetched) -> Json:
         problem = data.problem
         try:
-            documents = documents_or_marks(self._store, data)
+            documents = documents_or_marks(self._replay.store, data)
         except Unverified:  # a blob that does not fit its event must not be a way to block a report
             documents = []
             problem = "its documents cannot be read"
         fields = {
-            "seq": search.seq,
+            "seq": seq,
             "query": self._text(data.query),
             "set": visible(data.set),
             "status": data.status,
@@ -258,27 +290,12 @@ def as_written(value: Any) -> str:
     return value if isinstance(value, str) else jsontext.dumps(value).decode()
 
 
-def _worst_first(answer: PagedAnswer) -> tuple[bool, bool, float]:
+def _worst_first(each: CaseScore) -> tuple[bool, bool, float]:
     """Held-out cases come before the others, and scored ones before the rest."""
-    return answer.case.split.role != "held-out", answer.score is None, -(answer.score or 0)
+    return each.case.split.role != "held-out", each.score is None, -(each.score or 0)
 
 
-def _has_a_failure(answer: PagedAnswer) -> bool:
-    return answer.case.id in answer.run.failed_at
-
-
-def _has_a_rationale(answer: PagedAnswer) -> bool:
-    if not answer.attempts:
-        return False
-    data = answer.attempts[-1].data
-    return isinstance(data, ev.Committed) and bool(data.rationale or data.cites or data.model)
-
-
-def _has_a_transcript(answer: PagedAnswer) -> bool:
-    return any(attempt.data.transcript is not None for attempt in answer.attempts)
-
-
-def _has_evidence(answer: PagedAnswer) -> bool:
-    if answer.case.spec.context:
+def _has_evidence(run: RunOnSplit, case: Case) -> bool:
+    if case.spec.context:
         return True
-    return len(answer.case.searches) > 0 and len(baselines.searches_read(answer.run, answer.case)) > 0
+    return len(case.searches) > 0 and len(baselines.searches_read(run, case)) > 0

@@ -110,11 +110,19 @@ def brief_of(
     before: int | None = None,
     read: Callable[["Store", "ev.Fetched"], list[SavedDocument]] = documents,
 ) -> Brief:
-    """From a state with detail. A document that several queries found is shown once."""
-    shown: dict[tuple[str, str], SavedDocument] = {}
+    """From a state with detail."""
+    found = []
     for search in case.briefed(evidence, before):
         assert search.data, "a state with detail keeps it"
-        for document in read(store, search.data):
+        found.append(read(store, search.data))
+    return brief_with(case, found)
+
+
+def brief_with(case: "Case", found: list[list[SavedDocument]]) -> Brief:
+    """With the documents of each of its searches. One that several of them found is shown once."""
+    shown: dict[tuple[str, str], SavedDocument] = {}
+    for of_one_search in found:
+        for document in of_one_search:
             shown.setdefault((document.id, document.text), document)
     spec = case.spec
     return Brief.model_validate(  # which turns the texts of days and times into dates
@@ -129,8 +137,9 @@ def brief_of(
             "high": spec.high,
             "levels": spec.levels,
             "context": spec.context or {},
-            "evidence": [document._asdict() for document in shown.values()],
-        }
+            "evidence": list(shown.values()),
+        },
+        from_attributes=True,
     )
 
 

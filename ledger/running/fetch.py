@@ -7,7 +7,7 @@ from typing import NamedTuple, get_args
 from ledger.core import events as ev
 from ledger.core.fields import SearchStatus
 from ledger.core.rules.evidence import already_saved
-from ledger.core.state import Case, SavedSearch, SearchSettings
+from ledger.core.state import Case, SearchSettings
 from ledger.results import Notes, Result, zero_counts
 from ledger.running.limits import BudgetSpent, Stopped
 from ledger.running.patience import wait_for_locks
@@ -44,12 +44,14 @@ def fetch(workspace: Workspace, searching: Searching, options: FetchOptions) -> 
     counts = zero_counts(
         *get_args(SearchStatus), "withheld", "untimed", "reused", "skipped", "waiting", "remaining", "requests"
     )
-    with Session(workspace, writable=not options.dry_run, detail=True) as session:
+    with Session(workspace, writable=not options.dry_run) as session:
         notes = session.notes
         searcher = Searcher(session, searching, options.set)
         lacking = _lacking(searcher, _cases(session, options.split), counts)
         wanted = _requests(searcher, lacking, options.limit, counts)
-        source.add_notes(notes, [request.as_of for request in wanted])
+        if wanted:
+            source.load()
+            source.add_notes(notes, [request.as_of for request in wanted])
         notes.announce()
         to_send = len([request for request in wanted if source.paid and searcher.needs_sending(request)])
         if options.dry_run:
@@ -211,13 +213,12 @@ class _Fetcher(Work[Request, _Answered]):
     def watch(self) -> None:
         self.searcher.session.workspace.report("Fetching", len(self.saved), len(self.wanted))
 
-    def count(self, search: SavedSearch) -> None:
-        assert search.data, "a state with detail keeps it"
+    def count(self, search: ev.Fetched) -> None:
         self.counts[search.status] += 1
-        self.counts["withheld"] += len(search.data.withheld)
-        if search.lacks_index_time:
+        self.counts["withheld"] += len(search.withheld)
+        if any(document["indexed_at"] is None for document in search.documents):
             self.counts["untimed"] += 1
-        self.first_problem = self.first_problem or search.data.problem
+        self.first_problem = self.first_problem or search.problem
 
 
 def _searches(number: int) -> str:

@@ -122,23 +122,23 @@ def commit(
     usage: Usage | None = None,
     transcript: str | None = None,
 ) -> None:
-    tx.add(
-        ev.Committed(
-            case=case.id,
-            run=run.name,
-            **{case.kind.field: prediction.value},
-            made_at=prediction.made_at,
-            confidence=prediction.confidence,
-            rationale=prediction.rationale,
-            cites=prediction.cites,
-            unseen=tuple(run.not_shown(case, prediction.cites)) if prediction.cites else (),
-            samples=prediction.samples,
-            model=prediction.model,
-            usage=usage,
-            transcript=transcript,
-            meta=prediction.meta,
-        )
-    )
+    fields = {"case": case.id, "run": run.name, case.kind.field: prediction.value}
+    optional = {
+        "made_at": prediction.made_at,
+        "confidence": prediction.confidence,
+        "rationale": prediction.rationale,
+        "cites": prediction.cites or None,
+        "unseen": (run.not_shown(case, prediction.cites) or None) if prediction.cites else None,
+        "samples": prediction.samples or None,
+        "model": prediction.model,
+        "usage": usage,
+        "transcript": transcript,
+        "meta": prediction.meta,
+    }
+    for name, value in optional.items():
+        if value is not None:
+            fields[name] = value
+    tx.add_fields(ev.Committed, fields)
 
 
 def close(tx: Transaction, run: RunOnSplit, *, abandon: bool = False) -> int:

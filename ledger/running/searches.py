@@ -103,12 +103,14 @@ class Searcher:
             return saved.reply
         return reply
 
-    def record(self, tx: Transaction, case: str, request: Request, reply: Reply, run: str | None = None) -> SavedSearch:
+    def record(self, tx: Transaction, case: str, request: Request, reply: Reply, run: str | None = None) -> ev.Fetched:
         try:
-            tx.add(self._event(tx, case, request, reply, run))
+            search = self._event(tx, case, request, reply, run)
+            tx.add(search)
         except InputError as error:  # too large to store
-            tx.add(self._event(tx, case, request, Reply(problem=error.message, failed=True), run))
-        return tx.state.cases[case].searches[-1]
+            search = self._event(tx, case, request, Reply(problem=error.message, failed=True), run)
+            tx.add(search)
+        return search
 
     def _event(self, tx: Transaction, case: str, request: Request, reply: Reply, run: str | None) -> ev.Fetched:
         source = self.searching.source
@@ -246,7 +248,8 @@ class OwnSearches:
                 tx.add(ev.Reused(case=case, run=self._run, query=request.query, search=earlier.seq))
                 return earlier
             assert reply, "a final search stays final"
-            return searcher.record(tx, case, request, reply, self._run)
+            searcher.record(tx, case, request, reply, self._run)
+            return tx.state.cases[case].searches[-1]
 
 
 def warn_of_mixed_corpora(notes: Notes, state: State, evidence: str) -> None:

@@ -58,6 +58,9 @@ class Source:
         """The request with the k and recency that its reply will have."""
         return request
 
+    def load(self) -> None:
+        """Read what is to be searched. That can take long, so it waits until a search may come."""
+
     def prepare(self) -> None:
         """Raise now if no request could succeed."""
 

@@ -5,17 +5,21 @@ word statistics. It is moved from day to day, which is cheap when searches come 
 """
 
 import json
+import os
 import re
 import sqlite3
 import threading
 import unicodedata
-from bisect import bisect_left
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from ledger.files.corpus import read_corpus
+from ledger.errors import InputError
+from ledger.files.corpus import CorpusFile, read_corpus
+from ledger.files.decode import sha256_of
 from ledger.files.options import Reading
 from ledger.results import Notes
-from ledger.running.sources import Reply, Request, Source
+from ledger.running.sources import Hit, Reply, Request, Source
+from ledger.writer.scratch import storing
 
 _MOST_WORDS = 64
 _COMMON = frozenset(
@@ -27,6 +31,28 @@ _UNSPACED = re.compile(
     "[\u3005-\u3007\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af]+"
 )
 _OF_OTHER_WIDTHS = re.compile("[\uff01-\uff9f]+")  # wide Latin letters and digits, and narrow kana
+
+# The index holds no text of its own, so it is told a document's words again in order to drop it.
+_INDEXES = """
+    CREATE VIRTUAL TABLE docs USING fts5(body, content = '', tokenize = 'porter unicode61 remove_diacritics 2');
+    CREATE INDEX starts ON versions (indexed_at);
+    CREATE INDEX ends ON versions (superseded_at) WHERE superseded_at IS NOT NULL;
+"""
+# A moment is the end of a day, so no document's time equals one.
+_STARTED_BETWEEN = """
+    SELECT age_rank, title, text FROM versions JOIN documents USING (position)
+    WHERE indexed_at > :not_at AND indexed_at < :at AND (superseded_at IS NULL OR superseded_at > :at)
+"""
+_ENDED_BETWEEN = """
+    SELECT age_rank, title, text FROM versions JOIN documents USING (position)
+    WHERE superseded_at > :at AND superseded_at < :not_at AND indexed_at < :at
+"""
+_OLDEST_SINCE = "SELECT age_rank FROM versions WHERE indexed_at >= ? ORDER BY indexed_at, age_rank LIMIT 1"
+_BEST = "SELECT rowid FROM docs WHERE docs MATCH ? AND rowid >= ? ORDER BY bm25(docs), rowid DESC LIMIT ?"
+# `superseded_at` comes from the future, so it stays out of a hit.
+_HIT = (
+    "SELECT versions.id, text, indexed_at, title, url FROM versions JOIN documents USING (position) WHERE age_rank = ?"
+)
 
 
 def _in_words(text: str, *, is_query: bool = False) -> str:
@@ -55,70 +81,80 @@ class Corpus(Source):
     name = "corpus"
 
     def __init__(self, path: str, reading: Reading, window: timedelta | None) -> None:
-        self._versions, self.corpus, self._notes = read_corpus(path, reading)
+        self._path = path
+        self._options = reading
         if options := {name: value for name, value in vars(reading).items() if value}:
             self.reading = json.dumps(options, default=str)
         self._window = window
-        self._starts = [version.indexed_at for version in self._versions]
-        self._ends = sorted((end, row) for row, version in enumerate(self._versions) if (end := version.superseded_at))
         self._lock = threading.Lock()
         self._now = ""  # the moment that the index stands at; as text, this is before every time
-        self._db = sqlite3.connect(":memory:", check_same_thread=False)
-        self._db.execute(
-            "CREATE VIRTUAL TABLE docs USING fts5(body, tokenize = 'porter unicode61 remove_diacritics 2')"
-        )
+        self._file: CorpusFile | None = None
+        if os.path.isfile(path):
+            self.corpus = sha256_of(path)
+        else:  # a pipe can be read only once
+            self.load()
+
+    def load(self) -> None:
+        if self._file is not None:
+            return
+        self._file = read_corpus(self._path, self._options)
+        if self.corpus not in (None, self._file.sha256):
+            raise InputError(f"{self._path} changed while it was being read. Repeat the command.")
+        self.corpus = self._file.sha256
+        with storing("the corpus"):
+            self._db.executescript(_INDEXES)
+
+    @property
+    def _db(self) -> sqlite3.Connection:
+        assert self._file, "it is loaded before it is searched"
+        return self._file.db
 
     def add_notes(self, notes: Notes, days: list[str]) -> None:
-        notes += self._notes
-        first_day = self._starts[0][:10]
+        assert self._file, "it is loaded before it is searched"
+        notes += self._file.notes
+        (first_day,) = self._db.execute("SELECT substr(min(indexed_at), 1, 10) FROM versions").fetchone()
         if any(day < first_day for day in days):
             notes.warn(f"the corpus starts on {first_day}, after some cutoffs.")
 
-    def _visible(self, row: int, now: str) -> bool:
-        version = self._versions[row]
-        return version.indexed_at < now and (version.superseded_at is None or version.superseded_at > now)
-
     def _move(self, now: str) -> None:
-        """Only a document that starts or ends between the two moments can have changed."""
-        low, high = sorted((self._now, now))
-        rows = set(range(bisect_left(self._starts, low), bisect_left(self._starts, high)))
-        rows |= {row for _, row in self._ends[bisect_left(self._ends, (low,)) : bisect_left(self._ends, (high,))]}
-        gone = []
-        added = []
-        for row in sorted(rows):
-            was_visible, is_visible = self._visible(row, self._now), self._visible(row, now)
-            if was_visible and not is_visible:
-                gone.append((row,))
-            elif is_visible and not was_visible:
-                hit = self._versions[row].hit
-                added.append((row, _in_words(f"{hit.title or ''}\n{hit.text}")))
-        with self._db:
-            self._db.executemany("DELETE FROM docs WHERE rowid = ?", gone)
+        if now == self._now:
+            return
+        with storing("the corpus's index"), self._db:
+            gone = self._visible_only(at=self._now, not_at=now)
+            self._db.executemany("INSERT INTO docs (docs, rowid, body) VALUES ('delete', ?, ?)", gone)
+            added = self._visible_only(at=now, not_at=self._now)
             self._db.executemany("INSERT INTO docs (rowid, body) VALUES (?, ?)", added)
         self._now = now
 
-    def _oldest_row(self, as_of: str) -> int:
-        """The first document within the recency window, which ends with that day."""
+    def _visible_only(self, *, at: str, not_at: str) -> Iterator[tuple[int, str]]:
+        """The documents that are visible at one moment and not at the other, each with its words."""
+        moments = {"at": at, "not_at": not_at}
+        for rank, title, text in self._db.execute(_STARTED_BETWEEN if not_at < at else _ENDED_BETWEEN, moments):
+            yield rank, _in_words(f"{title or ''}\n{text}")
+
+    def _since(self, as_of: str) -> str:
+        """The start of the recency window, which ends with that day."""
         if self._window is None:
-            return 0
+            return ""
         try:
-            since = datetime.fromisoformat(as_of) + (timedelta(days=1) - self._window)
+            return (datetime.fromisoformat(as_of) + (timedelta(days=1) - self._window)).isoformat()
         except OverflowError:  # the window reaches back past the year 1
-            return 0
-        return bisect_left(self._starts, since.isoformat())
+            return ""
 
     def search(self, request: Request) -> Reply:
         query = _query(request.query)
         if not query:
             return Reply()
         with self._lock:
+            self.load()
             self._move(f"{request.as_of}T24")  # as text, after every time of that day
-            rows = self._db.execute(
-                "SELECT rowid FROM docs WHERE docs MATCH ? AND rowid >= ? ORDER BY bm25(docs), rowid DESC LIMIT ?",
-                (query, self._oldest_row(request.as_of), request.k),
-            ).fetchall()
-        return Reply([self._versions[row].hit for (row,) in rows])
+            oldest = self._db.execute(_OLDEST_SINCE, (self._since(request.as_of),)).fetchone()
+            if oldest is None:
+                return Reply()
+            best = self._db.execute(_BEST, (query, *oldest, request.k)).fetchall()
+            return Reply([Hit(*self._db.execute(_HIT, rank).fetchone()) for rank in best])
 
     def close(self) -> None:
         with self._lock:
-            self._db.close()
+            if self._file is not None:
+                self._db.close()

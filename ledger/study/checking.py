@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ledger.analysis.audit import Audit, audit_of
-from ledger.analysis.side_checks import side_warnings
+from ledger.analysis.side_checks import SideChecks
 from ledger.codes import Code
 from ledger.core.metrics import FunctionId, Scorer
 from ledger.errors import RuleBroken, Unverified
@@ -63,7 +63,12 @@ def require_every_blob(replayed: Replay, purpose: str) -> None:
 
 @contextmanager
 def _verifying(
-    workspace: Workspace, policy: Policy, scorers: Sequence[code.Spec], *, detail: bool, about_run: str | None = None
+    workspace: Workspace,
+    policy: Policy,
+    scorers: Sequence[code.Spec],
+    *,
+    side_checks: bool,
+    about_run: str | None = None,
 ) -> Iterator[Examined]:
     # Witnesses are asked before the ledger is read, so that an honest ledger is never behind their answers.
     trust = replace(read_trust(policy), witness_answers=_ask_witnesses(workspace, policy.ask_witness))
@@ -78,8 +83,8 @@ def _verifying(
         trust,
         load_scorers(workspace, scorers),
         workspace.progress,
-        detail=detail or policy.reproduce,
-        more_warnings=side_warnings if detail else None,
+        detail=policy.reproduce,
+        more_warnings=SideChecks() if side_checks else None,
         reproducer=reproducer,
         about_run=about_run,
     ) as examined:
@@ -108,15 +113,21 @@ def _remember(replayed: Replay, path: Path) -> None:
 
 
 def verify(workspace: Workspace, policy: Policy, scorers: Sequence[code.Spec]) -> Verification:
-    with _verifying(workspace, policy, scorers, detail=False) as examined:
+    with _verifying(workspace, policy, scorers, side_checks=False) as examined:
         return examined.verification
 
 
 def audit(
-    workspace: Workspace, policy: Policy, scorers: Sequence[code.Spec], *, run: str | None, case: str | None
+    workspace: Workspace,
+    policy: Policy,
+    scorers: Sequence[code.Spec],
+    *,
+    run: str | None,
+    case: str | None,
+    per_case: bool,
 ) -> Audit:
-    with _verifying(workspace, policy, scorers, detail=True, about_run=run) as examined:
-        return audit_of(examined.verification, examined.replay, run, case)
+    with _verifying(workspace, policy, scorers, side_checks=True, about_run=run) as examined:
+        return audit_of(examined.verification, examined.replay, run, case, per_case=per_case)
 
 
 def report(workspace: Workspace, output: Path, policy: Policy, scorers: Sequence[code.Spec]) -> Verification:
@@ -126,7 +137,7 @@ def report(workspace: Workspace, output: Path, policy: Policy, scorers: Sequence
     with (
         output_file(output) as draft,
         draft.open("wb") as file,
-        _verifying(workspace, policy, scorers, detail=True) as examined,
+        _verifying(workspace, policy, scorers, side_checks=True) as examined,
     ):
         file.writelines(render(examined.verification, examined.replay, policy, workspace.path.name))
     return examined.verification

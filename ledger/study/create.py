@@ -103,7 +103,7 @@ def _require_the_same(workspace: Workspace, plan: Plan, custodian: str | None) -
 
 
 def fork(source: Workspace, target: Workspace) -> None:
-    with sound_replay(source, detail=True) as replay:
+    with sound_replay(source) as replay:
         require_every_blob(replay, "A fork")
         if target.path.exists():
             raise InputError(f"{target.path} exists, and will not be overwritten. Choose another path.", Code.EXISTS)
@@ -119,7 +119,9 @@ def _copy(source: Replay, tx: Transaction) -> None:
     state = source.state
     for case in state.cases.values():
         tx.add(replace(case.spec, inherited=True))
-    for seq, search in state.kept(ev.Fetched):
+    for event in source.events_at(state.search_events()):
+        seq = event["seq"]
+        search: ev.Fetched = event["data"]
         standing = state.cases[search.case].search(search.set, search.query)
         assert standing, "there is this one at least"
         if seq == standing.seq or (seq < standing.seq and not is_final(search.status)):
@@ -127,10 +129,12 @@ def _copy(source: Replay, tx: Transaction) -> None:
                 if name := getattr(search, field):
                     tx.blob(source.store.blob(name))
             tx.add(replace(search, run=None))
-    for event in state.history:  # in their order, so that a void after a reveal stays a late one
+    outcomes = [outcome.seq for case in state.cases.values() for outcome in case.outcomes]
+    # In their order, so that a void after a reveal stays a late one.
+    for event in source.events_at([*outcomes, *state.void_events()]):
         data = event["data"]
         if isinstance(data, ev.Revealed):
             first = state.cases[data.case].outcomes[0]
             tx.add(ev.Revealed(case=data.case, opening=opening_of(first.value, first.resolved_on).decode()))
-        elif isinstance(data, ev.Voided | ev.Corrected):
+        else:
             tx.add(data)

@@ -18,7 +18,7 @@ from ledger.writer.workspace import Workspace
 
 @contextmanager
 def _replay_with_rows(workspace: Workspace, scorers: Sequence[Spec]) -> Iterator[Replay]:
-    with sound_replay(workspace, scorers, detail=True) as replay:
+    with sound_replay(workspace, scorers) as replay:
         notes_on_the_file(replay).announce()  # bare rows have no place for a note
         yield replay
 

@@ -68,6 +68,7 @@ def run(
             max_searches = agent.allow_searches(max_searches)
             searching = sources.searching(source)
             stack.callback(searching.source.close)
+            searching.source.load()
             pins = replace(pins, settings=(pins.settings or {}) | searching.pins(max_searches))
         dask = None
         if cluster and not is_dry_run:

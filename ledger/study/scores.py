@@ -73,5 +73,5 @@ def replay(workspace: Workspace, options: ReplayOptions, *, at: int | None, scor
 
 
 def compare(workspace: Workspace, options: CompareOptions, scorers: Sequence[Spec]) -> Comparison:
-    with sound_replay(workspace, scorers, detail=True) as replayed:
-        return comparison(replayed.state, replayed.head, options, notes_on_the_file(replayed))
+    with sound_replay(workspace, scorers) as replayed:
+        return comparison(replayed, options, notes_on_the_file(replayed))

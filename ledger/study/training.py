@@ -36,7 +36,10 @@ def train(
         functions.setdefault(found.in_format_1().id, functions[found.id])  # if the run began then
     elif reward is not None or worst_reward is not None:
         raise InputError("a reward function needs its worst value. Pass both reward and worst_reward.")
-    searching = None if source is None else sources.searching(source)
+    searching = None
+    if source is not None:
+        searching = sources.searching(source)
+        searching.source.load()
     pins = AgentPins(
         kind="training",
         name="training",

@@ -1,11 +1,12 @@
 """Clustered t intervals, for leaderboards, attestations and gates alike."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from math import isclose
 from typing import NamedTuple, TypedDict
 
 from ledger.core import scoring
-from ledger.core.scoring import CaseScore, CaseValue
+from ledger.core.scoring import CaseScore, CaseValue, StandardError
 from ledger.core.state import Case
 
 ENOUGH_CLUSTERS = 30  # the usual rule of thumb for a t interval of values that are not normal
@@ -27,21 +28,37 @@ class Gap(NamedTuple):
     difference: float
 
 
-def estimate(values: Sequence[CaseValue], tag: str | None) -> Estimate:
-    from scipy.special import stdtr, stdtrit  # slow to load
+class _Student(NamedTuple):
+    """A t distribution."""
 
-    mean = scoring.average(values, tag)
-    stderr, clusters = scoring.standard_error(values, tag)
+    cdf: Callable[[float], float]
+    upper_quantile: float  # with 2.5% above it
+
+
+def estimate(values: Sequence[CaseValue], tag: str | None) -> Estimate:
+    return estimate_from(scoring.average(values, tag), scoring.standard_error(values, tag), len(values))
+
+
+def estimate_from(mean: float | None, error: StandardError, n: int) -> Estimate:
+    stderr, clusters = error
     interval = None
     p_value = None
     if mean is not None and stderr is not None:
-        margin = float(stdtrit(clusters - 1, 0.975)) * stderr
+        t = _student(clusters - 1)
+        margin = t.upper_quantile * stderr
         interval = [mean - margin, mean + margin]
         if stderr > 0:
-            p_value = float(2 * stdtr(clusters - 1, -abs(mean) / stderr))
+            p_value = float(2 * t.cdf(-abs(mean) / stderr))
         else:
             p_value = 1.0 if mean == 0 else 0.0
-    return {"value": mean, "stderr": stderr, "ci": interval, "p_value": p_value, "n": len(values), "clusters": clusters}
+    return {"value": mean, "stderr": stderr, "ci": interval, "p_value": p_value, "n": n, "clusters": clusters}
+
+
+@lru_cache(maxsize=8)  # every pair on a leaderboard has the same
+def _student(degrees: int) -> _Student:
+    from scipy.special import stdtr, stdtrit  # slow to load
+
+    return _Student(cdf=partial(stdtr, float(degrees)), upper_quantile=float(stdtrit(degrees, 0.975)))
 
 
 def gaps_between(a: Sequence[CaseScore], b: Sequence[CaseScore]) -> list[Gap]:

@@ -1,7 +1,7 @@
 """A verified replay: every event goes through the rules, and the log through its integrity checks."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from pydantic import ValidationError
@@ -22,6 +22,8 @@ from ledger.text import count
 from ledger.verify import baselines
 
 Progress = Callable[[str, int, int], None]  # the task, how much is done, and the total
+# It is shown the events as they go by, some hundreds at a time, for as long as none has broken a rule.
+Onlooker = Callable[[Store, State, Sequence[ev.Event]], None]
 
 REFERENCES = References(
     blobs={name: model.TYPE.blobs for name, model in ev.MODELS.items()},
@@ -64,6 +66,20 @@ class Replay:
     def extends(self, earlier: Checkpoint) -> bool:
         return 0 <= earlier.size <= self.head.size and self.head_at(earlier.size) == earlier
 
+    def entries_at(self, seqs: Iterable[int]) -> Iterator[bytes]:
+        """These events, read once more and in their order. They must still have the bytes that were verified."""
+        wanted = sorted(seqs)
+        entries = (entry for rows in self.store.events_at(wanted) for _, entry, _ in rows)
+        for seq in wanted:
+            entry = next(entries, b"")
+            if merkle.leaf(entry) != merkle.leaf_at(self.log.leaves, seq):
+                raise Unverified(Code.DAMAGED_FILE, f"event {seq} of {self.store.path} changed after it was verified.")
+            yield entry
+
+    def events_at(self, seqs: Iterable[int]) -> Iterator[ev.Event]:
+        """For what the state does not keep of them."""
+        return map(decode_event, self.entries_at(seqs))
+
     def sound(self) -> "Replay":
         """Itself, if it has no error. Else it raises Unverified."""
         errors = self.errors
@@ -89,7 +105,13 @@ def newer_format(seq: int) -> Unavailable:
 
 
 def replay(
-    store: Store, scorers: Scorers, progress: Progress | None, *, detail: bool = False, until: int | None = None
+    store: Store,
+    scorers: Scorers,
+    progress: Progress | None,
+    *,
+    detail: bool = False,
+    until: int | None = None,
+    onlooker: Onlooker | None = None,
 ) -> Replay:
     """With `until`, the state is as of that event. The log's integrity is always checked in full."""
     snapshot = store.snapshot()
@@ -98,7 +120,7 @@ def replay(
     state = State(store.blob, scorers, detail=detail)
     rules = _RulesPass(state, NOTHING_READ.last_event, snapshot.last_event if until is None else until)
     with checking(store, snapshot, REFERENCES) as wait_for_log:
-        rules.read(store, snapshot, progress)
+        rules.read(store, snapshot, progress, onlooker)
         log = wait_for_log()
     return _judged(store, rules, log)
 
@@ -110,7 +132,7 @@ def caught_up(earlier: Replay) -> Replay:
     if snapshot == earlier.log.reached:
         return earlier
     rules = _RulesPass(earlier.state, earlier.log.reached.last_event, snapshot.last_event)
-    rules.read(store, snapshot, None)
+    rules.read(store, snapshot)
     return _judged(store, rules, check(store, snapshot, REFERENCES, earlier.log))
 
 
@@ -150,34 +172,48 @@ class _RulesPass:
         self.newer_at: int | None = None  # the first event that a later release wrote
         self.fingerprint = b""  # of all the entries read, also those that are not judged
 
-    def read(self, store: Store, snapshot: Snapshot, progress: Progress | None) -> None:
+    def read(
+        self, store: Store, snapshot: Snapshot, progress: Progress | None = None, onlooker: Onlooker | None = None
+    ) -> None:
         fingerprint = Fingerprint()
         try:
             for rows in store.entries(snapshot.last_event, self.after + 1):
                 fingerprint.add([entry for _, entry in rows])
-                for seq, entry in rows:
-                    if seq <= self.last and not self.has_stopped:
-                        self.take(seq, entry)
+                events = self.take(rows)
+                if onlooker and events and not self.broken:
+                    onlooker(store, self.state, events)
                 if progress:
-                    progress("Verifying", seq + 1, snapshot.last_event + 1)
+                    last_read, _ = rows[-1]
+                    progress("Verifying", last_read + 1, snapshot.last_event + 1)
         except Unverified:
             return  # the log's own check meets the same damage, and reports it
         self.fingerprint = fingerprint.digest()
 
-    def take(self, seq: int, entry: bytes) -> None:
-        try:
-            event = decode_event(entry)
-        except ValidationError as error:
-            if is_newer(error):
-                self.newer_at = seq
-                self.has_stopped = True  # it may change what later events mean
-            else:
-                self.flag(seq, [Finding(Code.INVALID_EVENT, f"event {seq} is malformed: {explain(error)}.", seq)])
-            return
-        if not self.state.genesis:
-            self.state.genesis = merkle.leaf(entry)
-        if broken := apply(self.state, event):
-            self.flag(seq, broken)
+    def take(self, rows: list[tuple[int, bytes]]) -> list[ev.Event]:
+        """Returns the events that were applied."""
+        state = self.state
+        events = []
+        for seq, entry in rows:
+            if seq > self.last or self.has_stopped:
+                break
+            try:
+                event = decode_event(entry)
+            except ValidationError as error:
+                self.flag_unreadable(seq, error)
+                continue
+            if not state.genesis:
+                state.genesis = merkle.leaf(entry)
+            if broken := apply(state, event):
+                self.flag(seq, broken)
+            events.append(event)
+        return events
+
+    def flag_unreadable(self, seq: int, error: ValidationError) -> None:
+        if is_newer(error):
+            self.newer_at = seq
+            self.has_stopped = True  # it may change what later events mean
+        else:
+            self.flag(seq, [Finding(Code.INVALID_EVENT, f"event {seq} is malformed: {explain(error)}.", seq)])
 
     def flag(self, seq: int, findings: list[Finding]) -> None:
         self.broken += findings

@@ -18,13 +18,14 @@ Four things are left to the caller (`study/checking.py`), and done only if the a
 `audit` and `report` also hand in two warnings of their own. Those can fail `strict`, but change no claim.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, Protocol, TypedDict
 
 from ledger.codes import ClaimName, Code
+from ledger.core import events as ev
 from ledger.core.metrics import Scorers
 from ledger.core.state import State
 from ledger.errors import Finding, FindingDict, InputError, Unverified, finding_of
@@ -49,7 +50,12 @@ LIMITS = (
     "file or cut off its tail."
 )
 
-MoreWarnings = Callable[[Replay], list[Finding]]
+
+class MoreWarnings(Protocol):
+    def see(self, store: Store, state: State, events: Sequence[ev.Event]) -> None:
+        """As the replay's onlooker."""
+
+    def warnings(self) -> list[Finding]: ...
 
 
 class ClaimDict(TypedDict):
@@ -166,7 +172,8 @@ def verifying(
     with ExitStack() as stack:
         try:
             store = stack.enter_context(Store(path))
-            replayed = replay(store, scorers, progress, detail=detail)
+            onlooker = more_warnings.see if more_warnings else None
+            replayed = replay(store, scorers, progress, detail=detail, onlooker=onlooker)
         except Unverified as error:
             examined = _unreadable(error)
         else:
@@ -224,7 +231,7 @@ def _judge(
         if judged[ClaimName.REPRODUCED].status == "proved":  # its reason says what is left to the operator's word
             notes = [note for note in notes if note.code is not Code.SANDBOX_UNCHECKED]
         if more_warnings:
-            warnings += more_warnings(replayed)
+            warnings += more_warnings.warnings()
 
     # Step 6.
     unmet = _unproved_requirements(judged, policy)

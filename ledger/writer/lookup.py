@@ -90,6 +90,12 @@ def _run_aspect(run: str) -> int:
     return _FIRST_RUN_ASPECT + _hash(run)
 
 
+@lru_cache(maxsize=256)
+def _of_predictions(run: str, split: str) -> tuple[int, int]:
+    """Their aspect and their part."""
+    return _run_aspect(run), -_part("done", run, split)
+
+
 def request_key(source: str, query: str, as_of: str, k: int, recency: str | None) -> str:
     return f"{source}\0{query}\0{as_of}\0{k}\0{recency or ''}"
 
@@ -106,12 +112,13 @@ def columns(state: State, data: Any) -> Lookups:
     case = state.cases[data.case]
     split = case.split.name
     topic = case.group.declared_at
+    if type(data) is ev.Committed:  # first, since most events of a large study are
+        aspect, part = _of_predictions(data.run, split)
+        return Lookups(topic, aspect, None, part)
     aspect = _run_aspect(data.run) if scope is LookupScope.ANSWERS else _ASPECTS[scope]
     if isinstance(data, ev.Declared):
         kin = _hash(case.group.name) if topic == case.declared_at else None
         return Lookups(topic, aspect, member=_hash(case.id), part=_part("cases", split), kin=kin)
-    if isinstance(data, ev.Committed):
-        return Lookups(topic, aspect, part=-_part("done", data.run, split))
     if isinstance(data, ev.Fetched) and data.reply:
         return Lookups(topic, aspect, member=_hash(request_key_of(data)))
     if isinstance(data, ev.Revealed):
@@ -151,7 +158,7 @@ def tail(store: Store, scope: Scope, first: int, last: int) -> Iterator[list[Row
     """The events from `first` to `last` that a scope needs. They are few, so they are not narrowed to its cases."""
     if not usable(store):
         return store.events(last, first)
-    return store.events(last, first, scope.aspects_sql())
+    return store.events(last, first, f"+{scope.aspects_sql()}")  # the plus keeps SQLite to the range, off the index
 
 
 def _rows_at(store: Store, last: int, sql: str, parameters: Sequence[Any]) -> Iterator[list[Row]]:

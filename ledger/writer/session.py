@@ -15,6 +15,7 @@ from ledger.core import events as ev
 from ledger.core.decoding import decode_event, is_newer
 from ledger.core.metrics import Scorers
 from ledger.core.rules import apply
+from ledger.core.rules.runs import mark_closed
 from ledger.core.state import State
 from ledger.errors import Unavailable, Unverified
 from ledger.log import merkle
@@ -43,6 +44,18 @@ def decoded(chunks: Iterable[list[Row]]) -> Iterator[tuple[bytes, ev.Event]]:
                     raise newer_format(seq) from None
                 raise Unverified(Code.INVALID_EVENT, f"event {seq} is malformed. Run `ledger verify`.") from None
             yield leaf, event
+
+
+def _fold(state: State, event: ev.Event) -> None:
+    """Take a stored event into a partial state. What the rules say of it there means nothing."""
+    data = event["data"]
+    if type(data) is not ev.Closed:
+        apply(state, event)
+        return
+    # Its rule would go through the split, for each of hundreds of runs, to list the answers that were not loaded.
+    run = state.run_on(data.run, data.split)
+    if run is not None and not run.is_closed:
+        mark_closed(run, event["seq"], data)
 
 
 class Session:
@@ -107,7 +120,7 @@ class Session:
         for leaf, event in decoded(lookup.rows(self.store, self._scope, last)):
             if not state.genesis:
                 state.genesis = leaf
-            apply(state, event)
+            _fold(state, event)
         if not state.has_begun:
             raise Unverified(Code.CHAIN_BROKEN, f"{self.workspace.path} lacks event 0. Run `ledger verify`.")
         return state
@@ -119,7 +132,7 @@ class Session:
         for _, event in decoded(lookup.tail(self.store, self._scope, self._size, last)):
             if isinstance(event["data"], ev.Declared):
                 return False
-            apply(state, event)
+            _fold(state, event)
         return True
 
     def _blob(self, name: str) -> bytes:

@@ -9,12 +9,15 @@ from ledger.codes import Code
 from ledger.errors import RuleBroken, Unavailable, Unverified
 from ledger.log.store import Store
 
+# With `aspect` first in its index, a run's answers lie together there, and adding them rewrites few pages. An older
+# ledger has `topic` first, which serves the same queries.
 _TABLES = """
 CREATE TABLE events (seq INTEGER PRIMARY KEY, entry TEXT, hash TEXT,
                      topic INTEGER, aspect INTEGER, member INTEGER, part INTEGER, kin INTEGER);
 CREATE TABLE commits (size INTEGER PRIMARY KEY, signer TEXT, signature BLOB, frontier BLOB);
 CREATE TABLE blobs (hash TEXT PRIMARY KEY, body BLOB);
-CREATE INDEX events_topic ON events (topic, aspect);
+CREATE INDEX events_aspect ON events (aspect, topic);
+CREATE INDEX events_without_topic ON events (topic) WHERE topic IS NULL;
 CREATE INDEX events_member ON events (member) WHERE member IS NOT NULL;
 CREATE INDEX events_part ON events (part) WHERE part IS NOT NULL;
 CREATE INDEX events_kin ON events (kin) WHERE kin IS NOT NULL;

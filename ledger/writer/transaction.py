@@ -1,6 +1,6 @@
 """Events that are stored together or not at all. Each passes the rules as it is added."""
 
-from dataclasses import fields
+import dataclasses
 from functools import cache
 from typing import Any
 
@@ -34,29 +34,33 @@ class Transaction:
 
     def add(self, data: ev.Data) -> None:
         """After an InputError, the transaction can go on. After RuleBroken it cannot, since the state has changed."""
+        self.add_fields(type(data), _as_stored(data))
+
+    def add_fields(self, model: type[ev.Data], fields: dict[str, Any]) -> None:
+        """As `add`, for events that come in such numbers that making a model of each would show."""
         if self.state.has_begun:
-            self.require(type(data))
+            require_right(self.state, self._appender.actor, model)
             if self.state.format < formats.NEWEST:
-                self._append(ev.Upgraded(format=formats.NEWEST))
+                self._append(ev.Upgraded, {"format": formats.NEWEST})
                 self._has_upgrade = True
-        self._append(data)
+        self._append(model, fields)
 
     def require_recordable(self, data: ev.Data) -> None:
         """Refuse what `add` would for its size or its form, and add nothing."""
-        self._encoded(data)
+        self._encoded(type(data), _as_stored(data))
 
-    def _encoded(self, data: ev.Data) -> tuple[bytes, ev.Event]:
-        name = data.TYPE.name
+    def _encoded(self, model: type[ev.Data], fields: dict[str, Any]) -> tuple[bytes, ev.Event]:
+        name = model.TYPE.name
         try:
-            entry = self._appender.entry(name, _as_stored(data))
+            entry = self._appender.entry(name, fields)
             return entry, decode_event(entry)  # the rules judge the very bytes that a verifier will read
         except (TypeError, ValueError) as error:
             raise Unrecordable(f"this {name} cannot be recorded: {explain(error)}.").in_field(
                 _field_of(error)
             ) from None
 
-    def _append(self, data: ev.Data) -> None:
-        entry, event = self._encoded(data)
+    def _append(self, model: type[ev.Data], fields: dict[str, Any]) -> None:
+        entry, event = self._encoded(model, fields)
         if broken := apply(self.state, event):
             raise advice.refusal_of_event(broken[0], event["data"], self.state)
         self._appender.append(entry, lookup.columns(self.state, event["data"]))
@@ -121,4 +125,7 @@ def _without_defaults(record: ev.Data | AgentPins) -> dict[str, Any]:
 @cache
 def _defaults(model: type) -> list[tuple[str, Any]]:
     """Each field's name and default, with `meta` last. A required field has a default that no value equals."""
-    return [(field.name, field.default) for field in sorted(fields(model), key=lambda field: field.name == "meta")]
+    return [
+        (field.name, field.default)
+        for field in sorted(dataclasses.fields(model), key=lambda field: field.name == "meta")
+    ]

@@ -34,7 +34,8 @@ def declared(state: State, seq: int, data: ev.Declared, broken: list[Finding]) -
     kind = KINDS[data.kind]
     split = _join_split(state, data, broken)
     group = _join_group(state, seq, data, split, broken)
-    case = Case(name, seq, data, kind, split, group, state.actor == state.separate_custodian)
+    cluster = data.cluster or group.name
+    case = Case(name, seq, data, kind, split, group, cluster, state.actor == state.separate_custodian)
     state.cases[name] = case
     split.cases.append(case)
     split.seen_kinds.add(kind)

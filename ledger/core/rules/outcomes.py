@@ -84,6 +84,7 @@ def _require_fitting(case: Case, outcome: object) -> None:
 
 def _record(case: Case, outcome: Outcome) -> None:
     case.outcomes += (outcome,)
+    case.outcome = outcome.value
     case.split.changed_at = outcome.seq
 
 

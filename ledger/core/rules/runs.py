@@ -1,6 +1,7 @@
 """Rules for runs and their predictions. With `outcomes.revealed`, they are what `order` and `accounting` rest on."""
 
 from dataclasses import fields
+from operator import attrgetter
 
 from ledger.codes import Code
 from ledger.core import events as ev
@@ -14,6 +15,8 @@ from ledger.errors import Finding, RuleBroken
 from ledger.text import count, some
 
 _PREDICTION_FIELDS = [kind.field for kind in KINDS.values()]
+_annotations_of = attrgetter("made_at", "confidence", "rationale", "cites", "model", "usage", "transcript")
+_NO_ANNOTATIONS = _annotations_of(ev.Committed(case="", run=""))
 
 
 def require_run(state: State, name: str, split: str) -> RunOnSplit:
@@ -30,6 +33,8 @@ def flag_if_closed(run: RunOnSplit, broken: list[Finding]) -> None:
 
 def changed_pins(run: Run, agent: AgentPins, evidence: str | None) -> Finding | None:
     """A run keeps its agent and its evidence set, on every split and at every resume."""
+    if agent is run.agent and evidence == run.evidence:  # at its first start
+        return None
     agent_was = f'agent ("{run.agent.name}")'
     words = {"kind": agent_was, "name": agent_was, "sha256": "source or prompt", "settings": "choice of settings"}
     changed = []
@@ -142,6 +147,8 @@ def committed(state: State, seq: int, data: ev.Committed, broken: list[Finding])
     state.predictors.add(state.actor)
     if data.model is not None:
         run.names_a_model = True
+    if not run.is_annotated:
+        run.is_annotated = _annotations_of(data) != _NO_ANNOTATIONS
     if run.mode == "blind":
         if case.group.given_away_at is not None:
             broken.append(_late(run, case, f"its group was given away at event {case.group.given_away_at}"))
@@ -155,7 +162,7 @@ def committed(state: State, seq: int, data: ev.Committed, broken: list[Finding])
     if case.id not in run.predictions:
         run.predictions[case.id] = prediction
         run.predicted_at[case.id] = seq
-        if is_late(data.made_at, case.spec.cutoff):
+        if data.made_at is not None and is_late(data.made_at, case.spec.cutoff):
             run.made_late.append(case.id)
     if data.cites and run.not_shown(case, data.cites):
         run.citing_unseen.add(case.id)
@@ -179,6 +186,7 @@ def failed(state: State, seq: int, data: ev.Failed, broken: list[Finding]) -> No
     case = require_case(state, data.case)
     run = _run_that_answers(state, data.run, case, broken)
     run.failed_at[case.id] = seq
+    run.failure_events.append(seq)
     if data.cause == Code.LIVE_WEB:
         run.browsed_at[case.id] = seq
 
@@ -189,13 +197,17 @@ def closed(state: State, seq: int, data: ev.Closed, broken: list[Finding]) -> No
     if run.is_closed:
         flag_if_closed(run, broken)
         return
-    run.closed_at = seq
-    run.is_abandoned = data.abandoned
-    if run.mode == "blind":
-        run.split.open_blind_count -= 1
+    mark_closed(run, seq, data)
     if run.mode == "training":
         return
     missing = [case.id for case in run.unanswered() if case.id not in run.failed_at]
     if missing:
         message = f"{run} closes with no prediction, failure or void for {some(missing)}."
         broken.append(Finding(Code.UNACCOUNTED_CASE, message, cases=missing))
+
+
+def mark_closed(run: RunOnSplit, seq: int, data: ev.Closed) -> None:
+    run.closed_at = seq
+    run.is_abandoned = data.abandoned
+    if run.mode == "blind":
+        run.split.open_blind_count -= 1

@@ -1,0 +1,44 @@
+"""What a replay's state does not keep of its events. They are read again for it, and few are held at once."""
+
+from collections.abc import Iterator, Sequence
+
+from ledger.core import events as ev
+from ledger.core.fields import Usage
+from ledger.core.state import RunOnSplit
+from ledger.log.store import CHUNK
+from ledger.running.usage import total_usage
+from ledger.verify.replay import Replay
+
+
+def events_as_listed(replay: Replay, seqs: Sequence[int]) -> Iterator[ev.Event]:
+    """In the order of the list, whatever that is."""
+    for at in range(0, len(seqs), CHUNK):
+        chunk = seqs[at : at + CHUNK]
+        events = {event["seq"]: event for event in replay.events_at(chunk)}
+        for seq in chunk:
+            yield events[seq]
+
+
+def void_reasons(replay: Replay) -> dict[str, str]:
+    """By case."""
+    return {event["data"].case: event["data"].reason for event in replay.events_at(replay.state.void_events())}
+
+
+def annotated_attempts(replay: Replay, run: RunOnSplit) -> Iterator[ev.Event]:
+    """Its failures and its predictions, in their order. Bare forecasts are left out, since the state has those."""
+    predictions = run.predicted_at.values() if run.is_annotated else ()
+    return replay.events_at([*run.failure_events, *predictions])
+
+
+def spent_by(replay: Replay, run: RunOnSplit) -> Usage:
+    """Failures included. A run has no cost if that of any of its answers is unknown."""
+    usages: list[Usage | None] = []
+    paid_for = set()
+    for event in annotated_attempts(replay, run):
+        data = event["data"]
+        if data.usage is not None:
+            usages.append(data.usage)
+            paid_for.add(data.case)
+    if not paid_for >= run.predictions.keys():
+        usages.append(None)
+    return total_usage(usages) or Usage(input=0, output=0)

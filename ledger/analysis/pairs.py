@@ -1,0 +1,79 @@
+"""Testing every pair of runs on the same cases, without going through the cases once for each pair.
+
+All runs are scored on the same cases, since a missing answer is imputed. So the mean of two runs' gaps is the gap
+between their means, and likewise for each cluster's deviation. To rounding, the figures are `paired_estimate`'s.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypedDict, cast
+
+from ledger.core import scoring
+from ledger.verify.intervals import Estimate, estimate_from
+
+
+class Difference(TypedDict):
+    """The score of `a` less that of `b`, case by case."""
+
+    a: str
+    b: str
+    difference: float | None
+    stderr: float | None
+    ci: list[float] | None
+    p_value: float | None
+    n: int
+    clusters: int
+
+
+class TestedPair(Difference):
+    p_holm: float | None
+
+
+class Contender(NamedTuple):
+    name: str
+    score: float | None
+    deviations: list[float]  # by cluster
+
+
+def difference_of(a: str, b: str, found: Estimate) -> Difference:
+    return {
+        "a": a,
+        "b": b,
+        "difference": found["value"],
+        "stderr": found["stderr"],
+        "ci": found["ci"],
+        "p_value": found["p_value"],
+        "n": found["n"],
+        "clusters": found["clusters"],
+    }
+
+
+def tested_pairs(best_first: Sequence[Contender], cases: int) -> list[TestedPair]:
+    """Each run less each better one. All are corrected together, because the data chose the leader."""
+    import numpy as np  # slow to load
+
+    deviations = np.array([each.deviations for each in best_first])
+    pairs = []
+    for at, better in enumerate(best_first):
+        gaps = deviations[at + 1 :] - deviations[at]
+        sums_of_squares = np.square(gaps).sum(axis=1).tolist()
+        for worse, squares in zip(best_first[at + 1 :], sums_of_squares, strict=True):
+            gap = None if worse.score is None or better.score is None else worse.score - better.score
+            error = scoring.error_from_squares(squares, len(better.deviations))
+            pairs.append(cast(TestedPair, difference_of(worse.name, better.name, estimate_from(gap, error, cases))))
+    for pair, p_holm in zip(pairs, _holm([pair["p_value"] for pair in pairs]), strict=True):
+        pair["p_holm"] = p_holm
+    return pairs
+
+
+def _holm(p_values: Sequence[float | None]) -> list[float | None]:
+    """The p-values, each raised for the number of tests."""
+    import numpy as np  # slow to load
+
+    if None in p_values:  # there are too few clusters, and so all are
+        return list(p_values)
+    p = np.array(p_values, dtype=float)
+    lowest_first = np.argsort(p)
+    raised = p[lowest_first] * np.arange(len(p), 0, -1)
+    # A larger p-value is never adjusted to below a smaller one.
+    p[lowest_first] = np.minimum(1.0, np.maximum.accumulate(raised))
+    return list(p.tolist())
