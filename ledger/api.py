@@ -173,13 +173,26 @@ class Ledger:
         close_runs: bool = False,
         force: bool = False,
         restored: str | None = None,
+        score: bool = False,
+        scorers: Sequence[Spec] = (),
         reading: Reading = _PLAIN,
     ) -> Result:
-        """Open a split's sealed outcomes, and record any new ones that are given. This cannot be undone."""
+        """Open a split's sealed outcomes, and record any new ones that are given. This cannot be undone.
+
+        With `score`, it also does what `score()` does, without verifying the ledger a second time.
+        """
         from ledger.study.reveal import reveal
 
         return reveal(
-            self._workspace, outcomes, reading, split_name=split, close_runs=close_runs, force=force, restored=restored
+            self._workspace,
+            outcomes,
+            reading,
+            split_name=split,
+            close_runs=close_runs,
+            force=force,
+            restored=restored,
+            score=score,
+            scorers=_many(scorers),
         )
 
     def correct(self, outcomes: Input, *, reason: str, reading: Reading = _PLAIN) -> Result:

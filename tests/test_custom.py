@@ -96,3 +96,16 @@ def test_a_prediction_that_looks_like_a_secret_is_signed_as_it_was_made(monkeypa
     study.run("r", lambda brief: {"prediction": "postgres", "rationale": "It is postgres."})
     (data,) = study.data("prediction.committed")
     assert (data["value"], data["rationale"]) == ("postgres", "It is [redacted].")
+
+
+def test_a_reveal_that_cannot_score_reveals_nothing():
+    shutil.copy(ROOT / "docs/examples/quantiles.py", ".")
+    study = Study.init(custom_metric=SCORER, worst=10)
+    study.declare([case("A", kind="custom", outcome=7)])
+    study.predict("q", [{"id": "A", "prediction": {"0.1": 4, "0.5": 7, "0.9": 13}}])
+    with study.refuses("bad-input", "--scorer"):
+        study.reveal(score=True)
+    with study.refuses("bad-input", "Pass --score too"):
+        study.reveal(scorers=[SCORER])
+    assert cli_json("reveal", "--score", "--scorer", SCORER)["scores"][0]["value"] == approx(0.3)
+    assert study.claim("scores", scorers=[SCORER]) == "proved"

@@ -56,6 +56,20 @@ def test_one_command_of_each_serves_every_round(rounds):
     assert rounds.show("other")["state"] == "sealed"
 
 
+def test_a_reveal_can_record_the_scores_too(rounds):
+    rounds.run("r", half, split=WEEKS)
+    assert "scores" not in cli_json("reveal", "--split", "week-9")
+    both = cli_json("reveal", "--split", WEEKS, "--score")
+    assert (both["revealed"], both["scored"]) == (4, 3)
+    alone = cli_json("score")
+    assert (alone["recorded"], alone["scores"], alone["caveats"]) == (0, both["scores"], both["caveats"])
+
+    rounds.correct([{"id": "a9", "outcome": 0.5}], reason="a tie")
+    said = cli("reveal", "--split", WEEKS, "--score").stdout
+    assert ("1 scored" in said, "0.125000" in said) == (True, True)
+    assert rounds.claim("scores") == "proved"
+
+
 def test_a_repeat_records_nothing_and_keeps_to_the_pins(rounds):
     rows = [{"id": f"{name}9", "probability": 0.4} for name in "ab"]
     for _ in range(2):
@@ -273,9 +287,9 @@ def test_26_weekly_rounds_by_the_recipe(serve):
                     asked_in.setdefault(each["id"], []).append(week)
         if week == 14:
             assert cli_json("void", "long12", "--reason", "annulled")["voided"] == 2
-        lines = weekly[:-2] + joining + weekly[-2:] if week >= 10 else weekly
+        lines = weekly[:-1] + joining + weekly[-1:] if week >= 10 else weekly
         if week > 26:
-            lines = [line for line in weekly if line.split()[1] in ("reveal", "score")]
+            lines = [line for line in weekly if line.split()[1] == "reveal"]
         done = follow(lines, ROUND=f"week-{week:02}", TODAY=today, **variables)
         assert not any("Warning" in each.stderr for each in done), [each.stderr for each in done]
         if week == 10:

@@ -128,6 +128,8 @@ def seal(as_json: bool, **options: Any) -> None:
 @opt.flag("--close-runs", "First close the blind runs that are in the way.")
 @opt.flag("--force", "Reveal a held-out split that has no run.")
 @click.option("--restored", metavar="REASON", help="Reveal on a backup that lacks an earlier reveal. This is reported.")
+@opt.flag("--score", "Also record the scores, without verifying a second time.")
+@opt.scorers
 @opt.outcome_file
 @opt.common
 def reveal(as_json: bool, **options: Any) -> None:
@@ -138,6 +140,8 @@ def reveal(as_json: bool, **options: Any) -> None:
     with opt.opened(options) as ledger:
         result = ledger.reveal(reading=opt.reading(options), **options)
     output.result(result, as_json, f"Outcomes of {result.details['split']}")
+    if options["score"] and not as_json:
+        render.scores(result.details)
 
 
 @click.command()

@@ -1,6 +1,7 @@
 """Revealing the outcomes of a split or of several rounds, on the one history that the custodian's key knows."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from ledger.codes import Code
 from ledger.core import events as ev
@@ -16,6 +17,9 @@ from ledger.files.rows import Outcomes
 from ledger.log.notes import Checkpoint
 from ledger.results import Result, zero_counts
 from ledger.running import recording, rounds
+from ledger.running.code import Spec
+from ledger.study.checking import load_scorers
+from ledger.study.scores import current_scores, record_scores
 from ledger.study.seals import SealOpener
 from ledger.study.unresolved import Unresolved
 from ledger.text import count, some
@@ -50,10 +54,17 @@ def reveal(
     close_runs: bool,
     force: bool,
     restored: str | None,
+    score: bool,
+    scorers: Sequence[Spec],
 ) -> Result:
+    if scorers and not score:
+        raise InputError("--scorer is for scoring. Pass --score too.")
     rows = None if source is None else read_outcomes(source, reading, workspace)
     counts = zero_counts("revealed", "skipped", "differing", "unresolved", "closed_runs")
-    with Session(workspace) as session, session.verified_transaction(session.verified()) as (tx, replay):
+    with (
+        Session(workspace, scorers=load_scorers(workspace, scorers)) as session,
+        session.verified_transaction(session.verified()) as (tx, replay),
+    ):
         tx.require(ev.Revealed)
         splits = splits_matching(tx.state, split_name)
         are_rounds = is_pattern(tx.state, split_name)
@@ -82,14 +93,17 @@ def reveal(
                 counts["closed_runs"] = _close_runs(tx, runs, [each.case for each in to_reveal.values()])
             for case, opening, salt in workspace.tracked("Revealing", to_reveal.values(), len(to_reveal)):
                 tx.add(ev.Revealed(case=case.id, opening=opening, salt=salt))
+            if score:
+                counts["scored"] = record_scores(tx)
 
             if to_reveal or lost:
                 # Until an override is durable, the history that it gives up stays the known one.
                 known = memory.known if lost and memory.known else replay.head
                 memory.save(known, attempt=tx.head())
-                tx.commit()
+            tx.commit()
             if to_reveal or lost or memory.attempt:
                 memory.save(tx.head())
+        scores = current_scores(tx.state, session.notes) if score else {}
 
     counts["revealed"] = len(to_reveal)
     counts["differing"] = len(left.differing)
@@ -105,7 +119,7 @@ def reveal(
         )
     if spoilt := [split for split in unrun if split.given_away_count > 0]:
         session.notes.info(f"Some questions of {some(_names(spoilt))} recur from earlier rounds, and are given away.")
-    details = {"split": label, "splits": _names(splits), "passed_over": _names(passed_over)}
+    details: dict[str, Any] = {"split": label, "splits": _names(splits), "passed_over": _names(passed_over), **scores}
     named = {"differing": left.differing}
     left.unresolved.account(counts, named, session.notes)
     return Result(counts, named, details, session.notes.texts())

@@ -1,6 +1,7 @@
 """Recording the plan's scores, recomputing any, and comparing runs."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from ledger.analysis.compare import CompareOptions, Comparison, comparison
 from ledger.analysis.recompute import Recomputed, ReplayOptions, recompute
@@ -9,19 +10,19 @@ from ledger.codes import Code
 from ledger.core import events as ev
 from ledger.core.kinds import Kind
 from ledger.core.state import RunOnSplit, State
-from ledger.results import Result
+from ledger.results import Notes, Result
 from ledger.running.code import Spec
 from ledger.study.checking import load_scorers, notes_on_the_file, sound_replay
 from ledger.text import count
 from ledger.verify.caveats import Caveats
 from ledger.verify.pooling import needs_scorer
 from ledger.writer.session import Session
-from ledger.writer.transaction import require_right
+from ledger.writer.transaction import Transaction, require_right
 from ledger.writer.workspace import Workspace
 
 
 def score(workspace: Workspace, scorers: Sequence[Spec]) -> Result:
-    recorded = {}
+    recorded = 0
     with Session(workspace, scorers=load_scorers(workspace, scorers)) as session:
         verified = session.verified()
         state = verified.state
@@ -29,23 +30,33 @@ def score(workspace: Workspace, scorers: Sequence[Spec]) -> Result:
         require_right(state, session.key.actor, ev.Scored)
         if _lacking_scores(state):  # else it takes no write lock at all
             with session.verified_transaction(verified) as (tx, _):
-                for run, kind in _lacking_scores(state):
-                    recorded[run, kind] = planned_score(state, run, kind)
-                    tx.add(ev.Scored(**recorded[run, kind]))
+                recorded = record_scores(tx)
                 head = tx.head()
-        caveats = Caveats(state).listed(shown_apart(state, state.plan.average_over))
+        found = current_scores(state, session.notes)
+    counts = {"recorded": recorded, "skipped": len(found["scores"]) - recorded}
+    if counts["skipped"]:
+        session.notes.info(f"Skipped {count(counts['skipped'], 'score')} already recorded and current.")
+    return Result(counts, details={**head.to_dict(), **found}, notes=session.notes.texts())
+
+
+def record_scores(tx: Transaction) -> int:
+    """Add the scores that are not current, and say how many. The transaction's state must be a verified one."""
+    lacking = _lacking_scores(tx.state)
+    for run, kind in lacking:
+        tx.add(ev.Scored(**planned_score(tx.state, run, kind)))
+    return len(lacking)
+
+
+def current_scores(state: State, notes: Notes) -> dict[str, Any]:
+    """Every score of the plan, and their caveats."""
     rows = []
     for run, kind in _scores_due(state):
-        row = recorded.get((run, kind)) or planned_score(state, run, kind)
-        rows.append({**row, **method_of(state.metric(kind), state.plan.average_over)})
-    counts = {"recorded": len(recorded), "skipped": len(rows) - len(recorded)}
-    notes = session.notes
+        rows.append({**planned_score(state, run, kind), **method_of(state.metric(kind), state.plan.average_over)})
+    caveats = Caveats(state).listed(shown_apart(state, state.plan.average_over))
     for caveat in caveats:
         if caveat["code"] == Code.CAPPED_SCORE:  # most often a fault in the user's own code, to be mended now
             notes.warn(f"{caveat['message']}.")
-    if counts["skipped"]:
-        notes.info(f"Skipped {count(counts['skipped'], 'score')} already recorded and current.")
-    return Result(counts, details={**head.to_dict(), "scores": rows, "caveats": caveats}, notes=notes.texts())
+    return {"scores": rows, "caveats": caveats}
 
 
 def _scores_due(state: State) -> list[tuple[RunOnSplit, Kind]]:
