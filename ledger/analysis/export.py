@@ -92,15 +92,13 @@ def write(file: TextIO, form: str, table: Exported) -> None:
     writer = csv.writer(file)
     writer.writerow(table.columns)
     for row in table.rows:
-        writer.writerow([_csv_cell(row.get(column)) for column in table.columns])
+        writer.writerow(map(_csv_cell, map(row.get, table.columns)))
 
 
 def _csv_cell(value: Any) -> Any:
     """A text that a spreadsheet would run as a formula is led by an apostrophe."""
-    if isinstance(value, dict | list):
-        value = jsontext.dumps(value).decode()
-    if not isinstance(value, str):
-        return value
-    if _FORMULA.match(value):
-        return "'" + visible(value)
-    return visible(value)
+    if isinstance(value, str):
+        return "'" + visible(value) if _FORMULA.match(value) else visible(value)
+    if isinstance(value, (dict, list)):
+        return visible(jsontext.dumps(value).decode())
+    return value

@@ -3,11 +3,11 @@
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from math import isinf
+from math import isinf, nan
 from operator import itemgetter
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 from sqlite_utils import Database
 
@@ -18,6 +18,7 @@ from ledger.errors import InputError, Unavailable
 from ledger.verify.replay import Replay
 from ledger.writer.scratch import storing, temporary_database
 
+_BOUND_AS_IT_IS = (str, float)
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 
 
@@ -52,27 +53,19 @@ def _build(connection: sqlite3.Connection, replay: Replay, filled: Iterable[str]
 def _values(table: AuditTable, replay: Replay) -> Iterator[list[Any]]:
     """Each row as SQLite takes it."""
     cells_of = itemgetter(*table.columns)
-    annotations = get_type_hints(table.row_type).values()
-    may_need_json = [at for at, annotation in enumerate(annotations) if _may_need_json(annotation)]
     for row in table.rows(replay):
-        cells = list(cells_of(row))
-        for at in may_need_json:
-            cells[at] = _cell(cells[at])
-        yield cells
-
-
-def _may_need_json(annotation: Any) -> bool:
-    """A plain number may be a sum of tokens that is too large for SQLite."""
-    if annotation is int:
-        return True
-    return any(part is Any or get_origin(part) in (dict, list) for part in (annotation, *get_args(annotation)))
+        yield [cell if type(cell) in _BOUND_AS_IT_IS else _cell(cell) for cell in cells_of(row)]
 
 
 def _cell(value: Any) -> Any:
-    is_too_large = isinstance(value, int) and abs(value) >= 2**63
-    if isinstance(value, dict | list) or is_too_large:
-        return jsontext.dumps(value).decode()
-    return value
+    """Python is slow to bind None, True and False. SQLite stores NaN, 1 and 0 as the same values."""
+    if value is None:
+        return nan
+    if isinstance(value, int) and abs(value) < 2**63:  # a sum of tokens may be too large for SQLite
+        return int(value)
+    if isinstance(value, (str, float)):
+        return value
+    return jsontext.dumps(value).decode()
 
 
 def write_database(replay: Replay, path: Path) -> None:
