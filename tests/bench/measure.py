@@ -5,9 +5,12 @@ import platform
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from statistics import median
+from threading import Event, Thread
 from typing import NamedTuple
 
 import psutil
@@ -29,8 +32,12 @@ def timed(work):
     return time.perf_counter() - began
 
 
-def command(*words):
-    return timed(lambda: subprocess.run([LEDGER, *map(str, words)], check=True, capture_output=True))
+def megabytes_of(pid):
+    """The resident memory of a process and all that it has started. One that has just ended has none."""
+    with suppress(psutil.Error):
+        parent = psutil.Process(pid)
+        return sum(each.memory_info().rss for each in [parent, *parent.children(recursive=True)]) / 1e6
+    return 0
 
 
 class Measured(NamedTuple):
@@ -38,22 +45,56 @@ class Measured(NamedTuple):
     megabytes: float  # at the peak
 
 
-def run_measured(words):
-    began = time.perf_counter()
-    process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    peak = 0
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            parent = psutil.Process(process.pid)
-            peak = max(peak, sum(each.memory_info().rss for each in [parent, *parent.children()]))
-        time.sleep(0.03)
-    assert process.returncode == 0
-    return Measured(time.perf_counter() - began, peak / 1e6)
+def measured(*words, program=LEDGER):
+    """Of a command that must succeed."""
+    samples, ended = [0], Event()
+
+    def watch():
+        while not ended.wait(0.2):
+            samples.append(megabytes_of(process.pid))
+
+    with tempfile.TemporaryFile() as errors:
+        began = time.perf_counter()
+        process = subprocess.Popen([program, *map(str, words)], stdout=subprocess.DEVNULL, stderr=errors)
+        Thread(target=watch, daemon=True).start()
+        process.wait()
+        seconds = time.perf_counter() - began
+        ended.set()
+        errors.seek(0)
+        assert process.returncode == 0, (words, errors.read()[-2000:])
+    return Measured(seconds, max(samples))
 
 
-def peak_megabytes(*words):
-    return run_measured([LEDGER, *map(str, words)]).megabytes
+def command(*words, program=LEDGER):
+    return measured(*words, program=program).seconds
+
+
+def in_turn(rounds, works):
+    """Each work's median, by its name. They take turns, since a shared machine's speed drifts."""
+    results = {name: [] for name in works}
+    for _ in range(rounds):
+        for name, work in works.items():
+            results[name].append(work())
+    return {name: _median(values) for name, values in results.items()}
+
+
+def _median(values):
+    if isinstance(values[0], Measured):
+        return Measured(*map(median, zip(*values, strict=True)))
+    if isinstance(values[0], dict):
+        return {name: median(each[name] for each in values) for name in values[0]}
+    return median(values)
 
 
 def row(name, value, unit=""):
-    print(f"{name:58} {value:12,.2f} {unit}", flush=True)
+    print(f"{name:66} {value:12,.2f} {unit}", flush=True)
+
+
+def beside(name, ours, other_name, other):
+    """Two rows that compare one `Measured` with another."""
+    row(
+        f"{name}: {ours.seconds:.2f} s, over {other.seconds:.2f} s for {other_name}",
+        ours.seconds / other.seconds,
+        "times",
+    )
+    row(f"  {ours.megabytes:.0f} MB, over {other.megabytes:.0f} MB", ours.megabytes / other.megabytes, "times")

@@ -12,7 +12,7 @@ from statistics import median
 from openpyxl import Workbook
 from openpyxl.styles import Font
 
-from measure import LEDGER, command, machine, row
+from measure import LEDGER, command, row
 
 
 def workbook():
@@ -45,7 +45,6 @@ def seconds_until(expected, path):
 
 
 if __name__ == "__main__":
-    print(machine())
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ["LEDGER_HOME"] = str(Path("keys").resolve())

@@ -52,12 +52,13 @@ class EventSourcing:
 
 
 def preregister(events):
+    """Returns a function that times its verification."""
     from preregister.ledger import Ledger
 
     chain = Ledger(f"preregister-{events}.jsonl")
     chain.append_many([("init", {}), *[("link", PAYLOAD)] * (events - 1)], author="bench")
     assert chain.verify().ok
-    return 1e6 * timed(chain.verify) / events
+    return lambda: 1e6 * timed(chain.verify) / events
 
 
 def inspect_ai(cases):

@@ -12,7 +12,7 @@ from statistics import median
 from playwright.sync_api import sync_playwright
 
 from ledger import Ledger, Prediction
-from measure import command, machine, row, timed
+from measure import command, row, timed
 
 CASES = 10_000
 RUNS = 10
@@ -84,7 +84,7 @@ def build(chance):
 def slowest_step():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
-        print(f"{machine()}, Chromium {browser.version}")
+        print(f"Chromium {browser.version}")
         loads = []
         times = {name: [] for name, _, _ in STEPS}
         for _ in range(ROUNDS):  # each on a new page, so that no step gains from having been done before

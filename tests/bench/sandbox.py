@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from measure import machine, row, timed
+from measure import row, timed
 from throughput import cases
 
 sys.path.append(str(Path(__file__).parent.parent))
@@ -77,7 +77,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ["LEDGER_HOME"] = folder
-        print(machine())
         Path("agent.sh").write_text("echo 0.5")
         Path("instant.py").write_text("def agent(brief):\n    return 0.5")
         per_case("shell", "cmd:sh agent.sh", 100)

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from ledger import Ledger
-from measure import command, machine, row, timed
+from measure import command, row, timed
 
 sys.path.append(str(Path(__file__).parent.parent))
 from servers import Server, chat
@@ -80,7 +80,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ["LEDGER_HOME"] = folder
-        print(machine())
         model_calls()
         rewards()
         one_writer()
