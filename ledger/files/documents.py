@@ -7,11 +7,13 @@ from typing import Any
 from ledger import cells
 from ledger.errors import InputError, LedgerError
 from ledger.files.filters import filters_of
+from ledger.files.large import MustBeReadWhole
 from ledger.files.options import Reading
 from ledger.files.sheet import Sheet, has_content
 from ledger.files.table import NoSuchColumn, Table
 
 TIMES = ("indexed_at", "superseded_at")
+_STORED = ("text", "id", "title", "url")
 
 
 class _PartOfTable(Table):
@@ -46,6 +48,7 @@ class Documents:
         self._reading = reading
         self._size = 0
         self._columns: dict[str, InputError | None] = {}  # each name asked for, with an error until a sheet has it
+        self._titles: dict[str, str] = {}  # the column of each field, and of each name in a template
         self._needed: set[str | None] = set()  # the columns that the outline keeps
         db.execute("CREATE TABLE documents (position INTEGER PRIMARY KEY, id, title, url, text)")
 
@@ -76,8 +79,18 @@ class Documents:
             if self._size + row not in self.textless:
                 self.errors[self._size + row] = error
 
+        for field in _STORED:
+            self._require_the_same_column(field, part)
         self._needed.update(part.title(each.column) for each in filters_of(self._reading))
         self._needed.update(part.title(name) for field in TIMES for name in part.sources(field))
+
+    def _require_the_same_column(self, field: str, part: Table) -> None:
+        """One sheet may have `case_id` where another has `id`. Which one counts is then for the whole file to say."""
+        for name in part.sources(field):
+            title = part.title(name)
+            asked_for = name if field in self._reading.set else field
+            if title is not None and self._titles.setdefault(asked_for, title) != title:
+                raise MustBeReadWhole
 
     def _extend(self, outline: Sheet, sheet: Sheet) -> None:
         for title in {**outline.columns, **sheet.columns}:

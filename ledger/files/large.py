@@ -55,6 +55,7 @@ class _PartReader:
         self._name = name
         self._encoding = reading.encoding
         self._expected = expected
+        self._encodings: set[str] = set()  # in which its parts were read, but for those that are plain ASCII
         self._rows_before = 0  # but for a CSV file's header
         self._header = b""  # of CSV. It is put before each part but the first
 
@@ -81,13 +82,18 @@ class _PartReader:
 
     def read(self, raw: bytes) -> Sheet:
         notes = Notes()
-        text = decoded(self._header + raw, self._name, self._encoding, notes).text
+        part = self._header + raw
+        text, encoding = decoded(part, self._name, self._encoding, notes)
+        if not part.isascii():
+            self._encodings.add(encoding)
+        if len(self._encodings) > 1:
+            raise MustBeReadWhole
         if self._is_json:
             sheet = json_rows.read_lines(self._name, text, first_line=self._rows_before + 1)
             self._rows_before += text.count("\n")
         else:
             sheet = self._from_csv(text)
-            self._header = self._header or raw[: raw.index(b"\n") + 1]
+            self._header = self._header or _first_line(raw)
         sheet.notes += notes
         return sheet
 
@@ -106,3 +112,10 @@ class _PartReader:
         sheet.separator = separator
         self._rows_before += len(grid) - 1
         return sheet
+
+
+def _first_line(raw: bytes) -> bytes:
+    line = raw[: raw.index(b"\n") + 1]
+    if len(line.splitlines()) > 1:  # a lone CR ends a line too
+        raise MustBeReadWhole
+    return line

@@ -14,9 +14,10 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from ledger.errors import InputError
-from ledger.files.corpus import CorpusFile, read_corpus
+from ledger.files.corpus import FIELDS, CorpusFile, read_corpus
 from ledger.files.decode import sha256_of
 from ledger.files.options import Reading
+from ledger.files.table import expected_names
 from ledger.results import Notes
 from ledger.running.sources import Hit, Reply, Request, Source
 from ledger.writer.scratch import storing
@@ -81,6 +82,7 @@ class Corpus(Source):
     name = "corpus"
 
     def __init__(self, path: str, reading: Reading, window: timedelta | None) -> None:
+        expected_names(reading, FIELDS)  # refuses a bad --map or --set, even if the file is never parsed
         self._path = path
         self._options = reading
         if options := {name: value for name, value in vars(reading).items() if value}:
