@@ -187,3 +187,26 @@ def test_runs_on_different_evidence_are_refused_unless_that_is_the_experiment(st
 def test_replay_per_case_as_text(finished):
     text = cli("replay", "--per-case", "--metric", "accuracy").stdout
     assert ("accuracy (exploratory)" in text, "0.875000" in text, text.count("answered")) == (True, True, 5)
+
+
+@pytest.mark.parametrize("plan", [{}, {"average_over": "family"}])
+def test_every_pair_on_a_board_is_as_if_the_two_were_compared_alone(plan):
+    """Among the runs are twins, one that differs from them by rounding alone, and one with unanswered cases."""
+    chance, study = np.random.default_rng(5), Study.init(**plan)
+    rows = [case(f"c{n}", outcome=chance.integers(2), cluster=n // 3, family=n % 5 == 0) for n in range(90)]
+    study.declare(rows, tag="family")
+    p = chance.uniform(0.01, 0.5, 90)
+    runs = {"a": p, "twin": p, "rounded": 1 - (1 - p), "near": p + 1e-5, "other": chance.random(90), "part": p[:60]}
+    for name, forecasts in runs.items():
+        study.predict(name, [{"id": f"c{n}", "probability": each} for n, each in enumerate(forecasts)])
+    study.void(["c7"], reason="ill-posed")
+    study.reveal(close_runs=True)
+
+    pairs = study.compare()["pairs"]
+    assert len(pairs) == 15
+    for pair in pairs:
+        alone = study.compare(pair["a"], pair["b"])
+        for key in ("difference", "stderr", "ci", "p_value", "n", "clusters"):
+            assert pair[key] == approx(alone[key], rel=1e-7, abs=0), (pair, key)
+    adjusted = multipletests([pair["p_value"] for pair in pairs], method="holm")[1]
+    assert [pair["p_holm"] for pair in pairs] == approx(adjusted)

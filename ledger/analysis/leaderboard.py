@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypedDict, get_args
 
 from ledger.analysis.details import spent_by
-from ledger.analysis.pairs import Contender, Difference, TestedPair, difference_of, tested_pairs
+from ledger.analysis.pairs import Difference, TestedPair, difference_of, tested_pairs
 from ledger.analysis.selection import Method, ShownScore, method_of
 from ledger.core import baselines, scoring
 from ledger.core.fields import Counts, KindName
@@ -175,11 +175,7 @@ class Leaderboard:
         """Every pair of one tier."""
         if len(standings) < 2:
             return []
-        contenders = []
-        for standing in standings:
-            deviations = scoring.cluster_deviations(scoring.scored(self.scores[standing["run"]]), self.tag)
-            contenders.append(Contender(standing["run"], standing["value"], deviations))
-        pairs = tested_pairs(contenders, standings[0]["counts"]["scored"])
+        pairs = tested_pairs({standing["run"]: self.scores[standing["run"]] for standing in standings}, self.tag)
         against_leader = {pair["a"]: pair for pair in pairs if pair["b"] == standings[0]["run"]}
         for standing in standings[1:]:
             standing["behind"] = against_leader[standing["run"]]["difference"]

@@ -4,11 +4,14 @@ All runs are scored on the same cases, since a missing answer is imputed. So the
 between their means, and likewise for each cluster's deviation. To rounding, the figures are `paired_estimate`'s.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypedDict, cast
 
 from ledger.core import scoring
-from ledger.verify.intervals import Estimate, estimate_from
+from ledger.core.scoring import CaseScore
+from ledger.verify.intervals import Estimate, estimate_from, paired_estimate
+
+_ROUNDING = 1e-6  # as a share of a score. Above this, a gap between two means has nine sound digits
 
 
 class Difference(TypedDict):
@@ -28,10 +31,11 @@ class TestedPair(Difference):
     p_holm: float | None
 
 
-class Contender(NamedTuple):
+class _Contender(NamedTuple):
     name: str
     score: float | None
     deviations: list[float]  # by cluster
+    fingerprint: int  # the same for runs that score alike on every case
 
 
 def difference_of(a: str, b: str, found: Estimate) -> Difference:
@@ -47,19 +51,36 @@ def difference_of(a: str, b: str, found: Estimate) -> Difference:
     }
 
 
-def tested_pairs(best_first: Sequence[Contender], cases: int) -> list[TestedPair]:
+def _contender(name: str, scores: Sequence[CaseScore], tag: str | None) -> _Contender:
+    values = scoring.scored(scores)
+    fingerprint = hash(tuple([value for _, value in values]))
+    return _Contender(name, scoring.average(values, tag), scoring.cluster_deviations(values, tag), fingerprint)
+
+
+def tested_pairs(best_first: Mapping[str, Sequence[CaseScore]], tag: str | None) -> list[TestedPair]:
     """Each run less each better one. All are corrected together, because the data chose the leader."""
     import numpy as np  # slow to load
 
-    deviations = np.array([each.deviations for each in best_first])
+    runs = [_contender(name, scores, tag) for name, scores in best_first.items()]
+    cases = len(scoring.scored(best_first[runs[0].name]))
+    deviations = np.array([each.deviations for each in runs])
+    case_by_case: dict[tuple[int, int], Estimate] = {}
     pairs = []
-    for at, better in enumerate(best_first):
+    for at, better in enumerate(runs):
         gaps = deviations[at + 1 :] - deviations[at]
         sums_of_squares = np.square(gaps).sum(axis=1).tolist()
-        for worse, squares in zip(best_first[at + 1 :], sums_of_squares, strict=True):
+        rounding = _ROUNDING * (abs(better.score or 0) + float(np.abs(deviations[at]).sum()))
+        for worse, squares in zip(runs[at + 1 :], sums_of_squares, strict=True):
             gap = None if worse.score is None or better.score is None else worse.score - better.score
-            error = scoring.error_from_squares(squares, len(better.deviations))
-            pairs.append(cast(TestedPair, difference_of(worse.name, better.name, estimate_from(gap, error, cases))))
+            if gap is not None and abs(gap) <= rounding and squares <= rounding * rounding:
+                # The two are so alike that rounding would decide the p-value.
+                key = (worse.fingerprint, better.fingerprint)
+                if key not in case_by_case:
+                    case_by_case[key] = paired_estimate(best_first[worse.name], best_first[better.name], tag)
+                found = case_by_case[key]
+            else:
+                found = estimate_from(gap, scoring.error_from_squares(squares, len(better.deviations)), cases)
+            pairs.append(cast(TestedPair, difference_of(worse.name, better.name, found)))
     for pair, p_holm in zip(pairs, _holm([pair["p_value"] for pair in pairs]), strict=True):
         pair["p_holm"] = p_holm
     return pairs
