@@ -119,3 +119,16 @@ def test_a_file_that_is_swapped_after_the_verification_is_not_written_to(study, 
     with pytest.raises(LedgerError, match="was replaced"):
         study.reveal()
     assert study.events("outcome.revealed") == []
+
+
+def test_a_reveal_scores_what_another_writer_adds_straight_after_it(study, monkeypatch):
+    study.predict("r", PREDICTIONS)
+    verified_after = Session.verified_after
+
+    def after_another_writer(session, *arguments):
+        study.void(["D"], reason="late")
+        return verified_after(session, *arguments)
+
+    monkeypatch.setattr(Session, "verified_after", after_another_writer)
+    (row,) = study.reveal(score=True).details["scores"]
+    assert (row["counts"]["voided"], study.claim("scores")) == (1, "proved")

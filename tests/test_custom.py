@@ -98,7 +98,7 @@ def test_a_prediction_that_looks_like_a_secret_is_signed_as_it_was_made(monkeypa
     assert (data["value"], data["rationale"]) == ("postgres", "It is [redacted].")
 
 
-def test_a_reveal_that_cannot_score_reveals_nothing():
+def test_a_reveal_that_lacks_its_scorer_reveals_nothing():
     shutil.copy(ROOT / "docs/examples/quantiles.py", ".")
     study = Study.init(custom_metric=SCORER, worst=10)
     study.declare([case("A", kind="custom", outcome=7)])
@@ -109,3 +109,16 @@ def test_a_reveal_that_cannot_score_reveals_nothing():
         study.reveal(scorers=[SCORER])
     assert cli_json("reveal", "--score", "--scorer", SCORER)["scores"][0]["value"] == approx(0.3)
     assert study.claim("scores", scorers=[SCORER]) == "proved"
+
+
+def test_a_scorer_is_shown_outcomes_only_once_their_reveal_is_recorded():
+    def interrupted(prediction, outcome):
+        raise KeyboardInterrupt
+
+    study = Study.init(custom_metric=interrupted, worst=10)
+    study.declare([case("A", kind="custom", outcome=7)])
+    study.predict("q", [{"id": "A", "prediction": 1}])
+    with pytest.raises(KeyboardInterrupt):
+        study.reveal(score=True, scorers=[interrupted])
+    with study.refuses("late-prediction"):
+        study.predict("informed", [{"id": "A", "prediction": 7}])

@@ -60,13 +60,13 @@ def test_a_reveal_can_record_the_scores_too(rounds):
     rounds.run("r", half, split=WEEKS)
     assert "scores" not in cli_json("reveal", "--split", "week-9")
     both = cli_json("reveal", "--split", WEEKS, "--score")
-    assert (both["revealed"], both["scored"]) == (4, 3)
+    assert (both["revealed"], both["new_scores"]) == (4, 3)
     alone = cli_json("score")
     assert (alone["recorded"], alone["scores"], alone["caveats"]) == (0, both["scores"], both["caveats"])
 
     rounds.correct([{"id": "a9", "outcome": 0.5}], reason="a tie")
     said = cli("reveal", "--split", WEEKS, "--score").stdout
-    assert ("1 scored" in said, "0.125000" in said) == (True, True)
+    assert ("1 new scores" in said, "0.125000" in said) == (True, True)
     assert rounds.claim("scores") == "proved"
 
 

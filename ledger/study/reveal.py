@@ -1,7 +1,8 @@
 """Revealing the outcomes of a split or of several rounds, on the one history that the custodian's key knows."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 from ledger.codes import Code
 from ledger.core import events as ev
@@ -19,7 +20,7 @@ from ledger.results import Result, zero_counts
 from ledger.running import recording, rounds
 from ledger.running.code import Spec
 from ledger.study.checking import load_scorers
-from ledger.study.scores import current_scores, record_scores
+from ledger.study.scores import record_scores, scores_due
 from ledger.study.seals import SealOpener
 from ledger.study.unresolved import Unresolved
 from ledger.text import count, some
@@ -29,6 +30,14 @@ from ledger.writer.reveals import RevealMemory, recall
 from ledger.writer.session import Session, decoded
 from ledger.writer.transaction import Transaction, head_of
 from ledger.writer.workspace import Workspace
+
+
+class _Asked(NamedTuple):
+    rows: Outcomes | None
+    split_name: str | None
+    close_runs: bool
+    force: bool
+    restored: str | None
 
 
 class _ToReveal(NamedTuple):
@@ -60,50 +69,61 @@ def reveal(
     if scorers and not score:
         raise InputError("--scorer is for scoring. Pass --score too.")
     rows = None if source is None else read_outcomes(source, reading, workspace)
-    counts = zero_counts("revealed", "skipped", "differing", "unresolved", "closed_runs")
-    with (
-        Session(workspace, scorers=load_scorers(workspace, scorers)) as session,
-        session.verified_transaction(session.verified()) as (tx, replay),
-    ):
-        tx.require(ev.Revealed)
-        splits = splits_matching(tx.state, split_name)
-        are_rounds = is_pattern(tx.state, split_name)
-        label = split_name if are_rounds else splits[0].name
-        with recall(session.key, replay.head.origin) as memory:
-            lost = _lost_history(replay, memory)
-            if lost:
-                _override(tx, lost, restored)
-
-            # The seals of these are not even opened, so that no row of the file can be compared with one.
-            unrun = [split for split in splits if _lacks_a_run(split)] if are_rounds and not force else []
-            splits = [split for split in splits if split not in unrun]
-            to_reveal = _open_seals(session, splits)
-            left = _Left([], [], Unresolved()) if rows is None else _add_rows(session, splits, rows, to_reveal, counts)
-            given = {case.split for case in left.elsewhere}
-            passed_over = [split for split in unrun if split in given or _has_a_seal(split)]
-            if passed_over and not splits:
-                raise _no_run(passed_over)
-            if rows is None and not to_reveal and all(split.first_reveal_at is None for split in splits):
-                raise InputError(f'split "{label}" has no sealed outcome. Give a file: `ledger reveal FILE`.')
-            if to_reveal and not force and _lacks_a_run(splits[0]):
-                raise _no_run(splits)
-            if close_runs:
-                # Of several rounds, one with nothing to reveal may be under way.
-                runs = [] if are_rounds else splits[0].open_blind_runs()
-                counts["closed_runs"] = _close_runs(tx, runs, [each.case for each in to_reveal.values()])
-            for case, opening, salt in workspace.tracked("Revealing", to_reveal.values(), len(to_reveal)):
-                tx.add(ev.Revealed(case=case.id, opening=opening, salt=salt))
+    with Session(workspace, scorers=load_scorers(workspace, scorers)) as session:
+        with session.verified_transaction(session.verified()) as (tx, replay):
             if score:
-                counts["scored"] = record_scores(tx)
+                scores_due(tx.state)  # so that a missing --scorer stops the command before it reveals anything
+            asked = _Asked(rows, split_name, close_runs, force, restored)
+            result = _reveal(session, tx, replay, asked)
+            written = tx.head()
+        # A scorer is shown outcomes, so it runs only once their reveal is on the record.
+        if score:
+            scored = record_scores(session, session.verified_after(replay, written))
+            result.counts["new_scores"] = scored.counts["recorded"]
+            result.details.update(scores=scored.details["scores"], caveats=scored.details["caveats"])
+    return replace(result, notes=session.notes.texts())
 
-            if to_reveal or lost:
-                # Until an override is durable, the history that it gives up stays the known one.
-                known = memory.known if lost and memory.known else replay.head
-                memory.save(known, attempt=tx.head())
-            tx.commit()
-            if to_reveal or lost or memory.attempt:
-                memory.save(tx.head())
-        scores = current_scores(tx.state, session.notes) if score else {}
+
+def _reveal(session: Session, tx: Transaction, replay: Replay, asked: _Asked) -> Result:
+    """It commits the transaction. Its notes go to the session."""
+    rows, split_name, close_runs, force, restored = asked
+    counts = zero_counts("revealed", "skipped", "differing", "unresolved", "closed_runs")
+    tx.require(ev.Revealed)
+    splits = splits_matching(tx.state, split_name)
+    are_rounds = is_pattern(tx.state, split_name)
+    label = split_name if are_rounds else splits[0].name
+    with recall(session.key, replay.head.origin) as memory:
+        lost = _lost_history(replay, memory)
+        if lost:
+            _override(tx, lost, restored)
+
+        # The seals of these are not even opened, so that no row of the file can be compared with one.
+        unrun = [split for split in splits if _lacks_a_run(split)] if are_rounds and not force else []
+        splits = [split for split in splits if split not in unrun]
+        to_reveal = _open_seals(session, splits)
+        left = _Left([], [], Unresolved()) if rows is None else _add_rows(session, splits, rows, to_reveal, counts)
+        given = {case.split for case in left.elsewhere}
+        passed_over = [split for split in unrun if split in given or _has_a_seal(split)]
+        if passed_over and not splits:
+            raise _no_run(passed_over)
+        if rows is None and not to_reveal and all(split.first_reveal_at is None for split in splits):
+            raise InputError(f'split "{label}" has no sealed outcome. Give a file: `ledger reveal FILE`.')
+        if to_reveal and not force and _lacks_a_run(splits[0]):
+            raise _no_run(splits)
+        if close_runs:
+            # Of several rounds, one with nothing to reveal may be under way.
+            runs = [] if are_rounds else splits[0].open_blind_runs()
+            counts["closed_runs"] = _close_runs(tx, runs, [each.case for each in to_reveal.values()])
+        for case, opening, salt in session.workspace.tracked("Revealing", to_reveal.values(), len(to_reveal)):
+            tx.add(ev.Revealed(case=case.id, opening=opening, salt=salt))
+
+        if to_reveal or lost:
+            # Until an override is durable, the history that it gives up stays the known one.
+            known = memory.known if lost and memory.known else replay.head
+            memory.save(known, attempt=tx.head())
+        tx.commit()
+        if to_reveal or lost or memory.attempt:
+            memory.save(tx.head())
 
     counts["revealed"] = len(to_reveal)
     counts["differing"] = len(left.differing)
@@ -119,10 +139,10 @@ def reveal(
         )
     if spoilt := [split for split in unrun if split.given_away_count > 0]:
         session.notes.info(f"Some questions of {some(_names(spoilt))} recur from earlier rounds, and are given away.")
-    details: dict[str, Any] = {"split": label, "splits": _names(splits), "passed_over": _names(passed_over), **scores}
+    details = {"split": label, "splits": _names(splits), "passed_over": _names(passed_over)}
     named = {"differing": left.differing}
     left.unresolved.account(counts, named, session.notes)
-    return Result(counts, named, details, session.notes.texts())
+    return Result(counts, named, details)
 
 
 def _names(splits: list[Split]) -> list[str]:

@@ -1,7 +1,6 @@
 """Recording the plan's scores, recomputing any, and comparing runs."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from ledger.analysis.compare import CompareOptions, Comparison, comparison
 from ledger.analysis.recompute import Recomputed, ReplayOptions, recompute
@@ -10,57 +9,52 @@ from ledger.codes import Code
 from ledger.core import events as ev
 from ledger.core.kinds import Kind
 from ledger.core.state import RunOnSplit, State
-from ledger.results import Notes, Result
+from ledger.results import Result
 from ledger.running.code import Spec
 from ledger.study.checking import load_scorers, notes_on_the_file, sound_replay
 from ledger.text import count
 from ledger.verify.caveats import Caveats
 from ledger.verify.pooling import needs_scorer
+from ledger.verify.replay import Replay
 from ledger.writer.session import Session
-from ledger.writer.transaction import Transaction, require_right
+from ledger.writer.transaction import require_right
 from ledger.writer.workspace import Workspace
 
 
 def score(workspace: Workspace, scorers: Sequence[Spec]) -> Result:
-    recorded = 0
     with Session(workspace, scorers=load_scorers(workspace, scorers)) as session:
-        verified = session.verified()
-        state = verified.state
-        head = verified.head
-        require_right(state, session.key.actor, ev.Scored)
-        if _lacking_scores(state):  # else it takes no write lock at all
-            with session.verified_transaction(verified) as (tx, _):
-                recorded = record_scores(tx)
-                head = tx.head()
-        found = current_scores(state, session.notes)
-    counts = {"recorded": recorded, "skipped": len(found["scores"]) - recorded}
-    if counts["skipped"]:
-        session.notes.info(f"Skipped {count(counts['skipped'], 'score')} already recorded and current.")
-    return Result(counts, details={**head.to_dict(), **found}, notes=session.notes.texts())
+        result = record_scores(session, session.verified())
+    if skipped := result.counts["skipped"]:
+        session.notes.info(f"Skipped {count(skipped, 'score')} already recorded and current.")
+    return Result(result.counts, details=result.details, notes=session.notes.texts())
 
 
-def record_scores(tx: Transaction) -> int:
-    """Add the scores that are not current, and say how many. The transaction's state must be a verified one."""
-    lacking = _lacking_scores(tx.state)
-    for run, kind in lacking:
-        tx.add(ev.Scored(**planned_score(tx.state, run, kind)))
-    return len(lacking)
-
-
-def current_scores(state: State, notes: Notes) -> dict[str, Any]:
-    """Every score of the plan, and their caveats."""
+def record_scores(session: Session, verified: Replay) -> Result:
+    """Those that are not current. The result has every score of the plan, and its notes go to the session."""
+    recorded = {}
+    state = verified.state
+    head = verified.head
+    require_right(state, session.key.actor, ev.Scored)
+    if _lacking_scores(state):  # else it takes no write lock at all
+        with session.verified_transaction(verified) as (tx, _):
+            for run, kind in _lacking_scores(state):
+                recorded[run, kind] = planned_score(state, run, kind)
+                tx.add(ev.Scored(**recorded[run, kind]))
+            head = tx.head()
     rows = []
-    for run, kind in _scores_due(state):
-        rows.append({**planned_score(state, run, kind), **method_of(state.metric(kind), state.plan.average_over)})
+    for run, kind in scores_due(state):
+        row = recorded.get((run, kind)) or planned_score(state, run, kind)
+        rows.append({**row, **method_of(state.metric(kind), state.plan.average_over)})
     caveats = Caveats(state).listed(shown_apart(state, state.plan.average_over))
     for caveat in caveats:
         if caveat["code"] == Code.CAPPED_SCORE:  # most often a fault in the user's own code, to be mended now
-            notes.warn(f"{caveat['message']}.")
-    return {"scores": rows, "caveats": caveats}
+            session.notes.warn(f"{caveat['message']}.")
+    counts = {"recorded": len(recorded), "skipped": len(rows) - len(recorded)}
+    return Result(counts, details={**head.to_dict(), "scores": rows, "caveats": caveats})
 
 
-def _scores_due(state: State) -> list[tuple[RunOnSplit, Kind]]:
-    """The plan has a score for each ranked run, and each kind of case in its split."""
+def scores_due(state: State) -> list[tuple[RunOnSplit, Kind]]:
+    """The plan has a score for each ranked run, and each kind of case in its split. Raises if one needs a scorer."""
     due = [(run, kind) for run in state.runs_on_splits() if run.is_ranked for kind in run.split.kinds()]
     for _, kind in due:
         if state.metric(kind).function is None:
@@ -69,7 +63,7 @@ def _scores_due(state: State) -> list[tuple[RunOnSplit, Kind]]:
 
 
 def _lacking_scores(state: State) -> list[tuple[RunOnSplit, Kind]]:
-    return [(run, kind) for run, kind in _scores_due(state) if not run.has_current_score(kind)]
+    return [(run, kind) for run, kind in scores_due(state) if not run.has_current_score(kind)]
 
 
 def replay(workspace: Workspace, options: ReplayOptions, *, at: int | None, scorers: Sequence[Spec]) -> Recomputed:

@@ -19,9 +19,11 @@ from ledger.core.rules.runs import mark_closed
 from ledger.core.state import State
 from ledger.errors import Unavailable, Unverified
 from ledger.log import merkle
+from ledger.log.check import check
+from ledger.log.notes import Checkpoint
 from ledger.log.store import Row, Store
 from ledger.results import Notes
-from ledger.verify.replay import Replay, caught_up, newer_format, replay
+from ledger.verify.replay import REFERENCES, Replay, caught_up, newer_format, replay
 from ledger.writer import lookup
 from ledger.writer.append import Appender, end_to_append_to
 from ledger.writer.lookup import Scope
@@ -169,6 +171,15 @@ class Session:
     def verified(self) -> Replay:
         """The whole ledger, verified. It raises Unverified if that fails."""
         return replay(self.store, self._scorers, self.workspace.progress).sound()
+
+    def verified_after(self, earlier: Replay, written: Checkpoint) -> Replay:
+        """As `verified`, after a `verified_transaction` on the earlier replay that ended at this head.
+
+        Its events went through the rules as they were added, so only the log is left to check.
+        """
+        log = check(self.store, self.store.snapshot(), REFERENCES, earlier.log)
+        later = Replay(self.store, earlier.state, log, [])
+        return later.sound() if later.head == written else self.verified()  # another writer has come between
 
     @contextmanager
     def verified_transaction(self, verified: Replay) -> Iterator[tuple[Transaction, Replay]]:
