@@ -27,7 +27,7 @@ def void_reasons(replay: Replay) -> dict[str, str]:
 def annotated_attempts(replay: Replay, run: RunOnSplit) -> Iterator[ev.Event]:
     """Its failures and its predictions, in their order. Bare forecasts are left out, since the state has those."""
     predictions = run.predicted_at.values() if run.is_annotated else ()
-    return replay.events_at([*run.failure_events, *predictions])
+    return replay.events_at([*run.other_attempts, *predictions])
 
 
 def spent_by(replay: Replay, run: RunOnSplit) -> Usage:

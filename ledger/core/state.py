@@ -352,7 +352,7 @@ class RunOnSplit:
     predictions: dict[str, Any] = field(default_factory=dict)  # by case
     predicted_at: dict[str, int] = field(default_factory=dict)  # by case
     failed_at: dict[str, int] = field(default_factory=dict)  # the latest failure, by case
-    failure_events: list[int] = field(default_factory=list)  # all of them
+    other_attempts: list[int] = field(default_factory=list)  # every failure, and a training run's repeated predictions
     browsed_at: dict[str, int] = field(default_factory=dict)  # the latest failure for reading the live web, by case
     own_searches: dict[str, list[SavedSearch]] = field(default_factory=dict)  # that its agent asked for, by case
     made_late: list[str] = field(default_factory=list)  # the cases whose prediction has a `made_at` after the cutoff

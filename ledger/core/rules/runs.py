@@ -164,6 +164,8 @@ def committed(state: State, seq: int, data: ev.Committed, broken: list[Finding])
         run.predicted_at[case.id] = seq
         if data.made_at is not None and is_late(data.made_at, case.spec.cutoff):
             run.made_late.append(case.id)
+    else:
+        run.other_attempts.append(seq)
     if data.cites and run.not_shown(case, data.cites):
         run.citing_unseen.add(case.id)
 
@@ -186,7 +188,7 @@ def failed(state: State, seq: int, data: ev.Failed, broken: list[Finding]) -> No
     case = require_case(state, data.case)
     run = _run_that_answers(state, data.run, case, broken)
     run.failed_at[case.id] = seq
-    run.failure_events.append(seq)
+    run.other_attempts.append(seq)
     if data.cause == Code.LIVE_WEB:
         run.browsed_at[case.id] = seq
 
