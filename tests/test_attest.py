@@ -175,7 +175,7 @@ def test_the_sentence_says_what_the_score_leaves_out(cited):
         'of 7 declared cases, "r" has 1 unresolved and left out, 1 voided and left out, '
         "1 unanswered and counted as uniform (worst case 0.4943)",
         "the interval rests on only 5 clusters",
-        '1 other run took on these cases, and "r" was singled out before the reveal',
+        '1 other run took on these cases, and "r" was named the only primary run before the reveal',
         "the score leaves out 1 held-out split, with 1 case and 0 runs",
         "voids after a run or a reveal took out 1 case",
         "the predictions could draw on more than the recorded evidence",
@@ -342,10 +342,11 @@ def test_attempts_on_copies_of_the_questions_are_counted(study):
     for split in ("test", "second", "third"):
         study.reveal(split=split)
     said = clauses(study, split="test")
-    assert 'other splits with these questions were run 2 times, and "r" was not singled out before the reveal' in said
+    tried = "other splits with these questions were run 2 times"
+    assert f'{tried}, and "r" was not named the only primary run before the reveal' in said
     assert 'the score leaves out 2 held-out splits, with 8 cases and 1 run, including "r" itself' in said
     assert (stated()["predicate"]["primary"], checked(study).ok) == (False, True)
-    assert "singled out" not in " ".join(clauses(study))
+    assert "named the only primary run" not in " ".join(clauses(study))
     assert stated()["predicate"]["primary"]
 
 
@@ -353,7 +354,7 @@ def test_the_better_of_two_runs_is_not_taken_for_the_only_one(study):
     study.predict("r", PREDICTIONS)
     study.run("other", lambda brief: 0.5)
     study.reveal()
-    assert '"r" was not singled out before the reveal' in clauses(study, against="other")
+    assert '"r" was not named the only primary run before the reveal' in clauses(study, against="other")
 
 
 def test_a_corrected_score_comes_with_the_one_before(finished):

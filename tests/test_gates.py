@@ -141,7 +141,7 @@ def test_settings_come_from_pyproject(finished):
         cli("verify", status=2)
 
 
-@pytest.mark.parametrize("table", ["tool.ledger", "tool.eval-ledger.verify"])
+@pytest.mark.parametrize("table", ["tool.ledger", "tool.ledger.verfy", "tool.eval-ledger.verify", "tool.eval_ledger"])
 def test_settings_in_another_table_do_not_turn_the_gate_off(finished, table):
     write("pyproject.toml", f'[{table}]\nrun = "r"\nmax-score = 0.01\n')
     assert "[tool.ledger.verify]" in cli("verify", status=2).stderr

@@ -4,7 +4,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ledger.text import averaging, count, dollars, splits_label
-from ledger_cli.output import line, records, table
+from ledger_cli.output import cell, line, records, table
 from ledger_cli.render import caveats, formatted, in_short, interval, metric_of, share
 
 if TYPE_CHECKING:
@@ -108,10 +108,10 @@ def comparison(found: "Comparison") -> None:
     if board.difference:
         line("\n" + "\n".join(board.difference))
     if found.get("movers"):
-        line("\nThe cases that moved it most:")
+        line(f"\nThe cases that add most to the difference, either way. A negative part favours {cell(found['a'])}:")
         rows = []
         for row in found["movers"]:
             a, b = in_short(found["kind"], row["a"]), in_short(found["kind"], row["b"])
             rows.append([row["case"], row["share"], a, b, row["outcome"], row["question"]])
-        table(["case", "share", found["a"], found["b"], "outcome", "question"], rows)
+        table(["case", "part", found["a"], found["b"], "outcome", "question"], rows)
     caveats(found["caveats"])

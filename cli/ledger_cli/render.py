@@ -99,10 +99,13 @@ def _gate(gate: "Gate") -> None:
     line(f"\nThe gate on {gate['run']} {'passed' if gate['passed'] else 'failed'}.")
     if gate["scores"]:
         line(f"Its scores as a gate counts them, {averaging(gate['average_over'])}:")
-        columns = ["split", "kind", "metric", "value", "plain_mean", "maximum", "coverage", "cases"]
+        columns = ["split", "kind", "metric", "value", "plain_mean", "worst_possible", "coverage", "cases"]
         if gate["average_over"] is None:
             columns.remove("plain_mean")
-        records([{**score, "metric": metric_of(score), "maximum": score["worst"]} for score in gate["scores"]], columns)
+        records(
+            [{**score, "metric": metric_of(score), "worst_possible": score["worst"]} for score in gate["scores"]],
+            columns,
+        )
     if as_worst := sum(score["counted_as_worst"] for score in gate["scores"]):
         line(
             f"It counts {count(as_worst, 'case')} as unanswered and with the worst score, being unresolved or voided "
@@ -128,6 +131,8 @@ def _gate_comparison(gate: "Gate", found: "GateComparison") -> None:
         f"{cell(gate['run'])} - {cell(found['against'])} = {found['difference']:+.6f} on {cases}: {bounds}, "
         f"against a margin of {found['margin']:g}. The old run's coverage is {share(found['against_coverage'])}."
     )
+    if found["ci"] == [0, 0]:
+        line("The two runs scored alike. Check that the old one ran the old code, with the old code's imports.")
 
 
 def _attestation(found: "Confirmation") -> None:

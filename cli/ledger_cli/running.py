@@ -141,4 +141,4 @@ def close(as_json: bool, **options: Any) -> None:
     """Close a run, recording unanswered cases as failed."""
     with opt.opened(options) as ledger:
         result = ledger.close(**options)
-    output.result(result, as_json, f"Run {options['name']}")
+    output.result(result, as_json, f"Run {options['name']}{' (abandoned)' if options['abandon'] else ''}")

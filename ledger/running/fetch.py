@@ -229,7 +229,7 @@ def _explain(counts: dict[str, int], notes: Notes) -> None:
     if counts["skipped"]:
         notes.info(
             f"Skipped {_searches(counts['skipped'])} already saved. "
-            "For another --map or --encoding, start a new set with --name."
+            "To search again, as after a change of --map, start a new set with --name."
         )
     if counts["untimed"]:
         notes.warn(

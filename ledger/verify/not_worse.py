@@ -142,8 +142,9 @@ def _compare(state: State, pair: _Pair, kind: Kind, policy: Policy, compared: Co
     if found["ci"] is None:
         compared.problems.append(f"the {kind.name} cases have no interval, since that takes two clusters")
     elif found["ci"][1] > margin:
+        standing = f'is worse than "{old.name}",' if found["ci"][0] > 0 else f'may be worse than "{old.name}"'
         compared.problems.append(
-            f'run "{new.name}" may be worse than "{old.name}" by up to {found["ci"][1]:.6g} on the {kind.name} cases, '
+            f'run "{new.name}" {standing} by up to {found["ci"][1]:.6g} on the {kind.name} cases, '
             f"which is above the margin of {margin:g}"
         )
     compared.comparisons.append(

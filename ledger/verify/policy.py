@@ -2,7 +2,7 @@
 
 import math
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import date
 from pathlib import Path
@@ -183,12 +183,11 @@ def _settings_in(path: Path) -> dict[str, Any]:
         tools = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {})
         table = tools.get("ledger", {}).get("verify", {})
         settings = {name.replace("-", "_"): value for name, value in table.items()}
-        misplaced = {name.replace("-", "_") for name in tools.get("ledger", {})}
-        has_misnamed_table = "verify" in tools.get("eval-ledger", {})
+        misplaced = {name.replace("-", "_") for name in _names_in_other_tables(tools)}
     except (OSError, ValueError, AttributeError, TypeError) as error:
         raise InputError(f"cannot read the settings in {path}: {error}. Mend it, or pass --no-config.") from None
     known = {each.name for each in fields(Policy)} - set(_NOT_FROM_FILES)
-    if misplaced & known or has_misnamed_table:  # or its gate would be off, and nothing would say so
+    if misplaced & known or "verify" in misplaced:  # or its gate would be off, and nothing would say so
         raise InputError(f"{path} has settings for `ledger verify` in another table. Name it [tool.ledger.verify].")
     if unknown := settings.keys() - known:
         allowed = ", ".join(sorted(known)).replace("_", "-")
@@ -200,6 +199,17 @@ def _settings_in(path: Path) -> dict[str, Any]:
         if isinstance(settings[name], str):  # a policy refuses all else
             settings[name] = path.parent / settings[name]
     return settings
+
+
+def _names_in_other_tables(tools: dict[str, Any]) -> Iterator[str]:
+    """Those that were perhaps meant for [tool.ledger.verify], as in [tool.ledger] or [tool.ledger.verfy]."""
+    for tool in ("ledger", "eval-ledger", "eval_ledger"):
+        for name, value in tools.get(tool, {}).items():
+            if (tool, name) == ("ledger", "verify"):
+                continue
+            yield name
+            if isinstance(value, dict):
+                yield from value
 
 
 def iso_day(value: object, option: str) -> str:

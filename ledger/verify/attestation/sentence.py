@@ -199,7 +199,7 @@ def _of_what_else_was_tried(predicate: Predicate) -> Iterator[str]:
     could_have_been_the_rival = rival is not None and rival["agent"]["kind"] not in (UNIFORM, BASE_RATE)
     if parts or could_have_been_the_rival:
         was = "was" if predicate["primary"] else "was not"
-        yield ", and ".join([*parts, f"{_quoted(predicate['run'])} {was} singled out before the reveal"])
+        yield ", and ".join([*parts, f"{_quoted(predicate['run'])} {was} named the only primary run before the reveal"])
 
 
 def _of_the_splits_left_out(predicate: Predicate) -> Iterator[str]:

@@ -59,7 +59,7 @@ def duplicates(pairs: Sequence[tuple[Case, Case]], shown: Shown) -> Iterator[Fin
     pairs = [(first, second) for first, second in pairs if first.split in splits or second.split in splits]
     if pairs:
         like, _ = pairs[0]
-        what = f'a near-duplicate question in another split (the first is like "{like.id}")'
+        what = f'a near-duplicate question in another split, such as that of "{like.id}"'
         yield from about(Code.NEAR_DUPLICATE, [(second, second.declared_at) for _, second in pairs], what)
 
 
