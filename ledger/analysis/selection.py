@@ -34,7 +34,7 @@ def method_of(metric: Metric, tag: str | None) -> Method:
 def planned_score(state: State, run: RunOnSplit, kind: Kind) -> Score:
     """What `ledger score` would record now."""
     label: ScoreLabel = {"run": run.name, "split": run.split.name, "kind": kind.name, "mode": run.mode}
-    return {**label, **scoring.planned_figures(state, run, kind)}
+    return {**label, **scoring.current_figures(state, run, kind)}
 
 
 def shown_apart(state: State, tag: str | None) -> Shown:

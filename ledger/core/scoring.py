@@ -186,6 +186,13 @@ def planned_figures(state: State, run: RunOnSplit, kind: Kind, format: int = for
     return figures(case_scores(run, kind, metric), metric, state.plan.average_over, format)
 
 
+def current_figures(state: State, run: RunOnSplit, kind: Kind, format: int = formats.NEWEST) -> Figures:
+    """As `planned_figures`. If nothing has changed since the run's last score, they are not worked out again."""
+    if run.has_current_score(kind) and state.format_at(run.scored_at[kind]) == format:
+        return run.replayed[kind]
+    return planned_figures(state, run, kind, format)
+
+
 def rewards(
     state: State, pin: PinnedFunction | None, cases: Sequence[Case], predictions: Sequence[Any]
 ) -> list[float] | None:

@@ -128,7 +128,8 @@ def close(workspace: Workspace, name: str, split: str | None, *, abandon: bool) 
     skipped = []
     with Session(workspace) as session, session.locked():
         splits = _splits_to_close(session.state, run_named(session.state, name), split)
-        with session.writing(session.focus(Scope(splits=splits, runs=[name]))) as tx:
+        still_open = [each for each in splits if not session.state.runs[name].splits[each].is_closed]
+        with session.writing(session.focus(Scope(splits=still_open, runs=[name]))) as tx:
             tx.require(ev.Closed)
             for split_name in splits:
                 run = tx.state.runs[name].splits[split_name]

@@ -31,25 +31,25 @@ def score(workspace: Workspace, scorers: Sequence[Spec]) -> Result:
 
 def record_scores(session: Session, verified: Replay) -> Result:
     """Those that are not current. The result has every score of the plan, and its notes go to the session."""
-    recorded = {}
+    recorded = 0
     state = verified.state
     head = verified.head
     require_right(state, session.key.actor, ev.Scored)
     if _lacking_scores(state):  # else it takes no write lock at all
         with session.verified_transaction(verified) as (tx, _):
             for run, kind in _lacking_scores(state):
-                recorded[run, kind] = planned_score(state, run, kind)
-                tx.add(ev.Scored(**recorded[run, kind]))
+                tx.add(ev.Scored(**planned_score(state, run, kind)))
+                recorded += 1
             head = tx.head()
     rows = []
     for run, kind in scores_due(state):
-        row = recorded.get((run, kind)) or planned_score(state, run, kind)
+        row = planned_score(state, run, kind)
         rows.append({**row, **method_of(state.metric(kind), state.plan.average_over)})
     caveats = Caveats(state).listed(shown_apart(state, state.plan.average_over))
     for caveat in caveats:
         if caveat["code"] == Code.CAPPED_SCORE:  # most often a fault in the user's own code, to be mended now
             session.notes.warn(f"{caveat['message']}.")
-    counts = {"recorded": len(recorded), "skipped": len(rows) - len(recorded)}
+    counts = {"recorded": recorded, "skipped": len(rows) - recorded}
     return Result(counts, details={**head.to_dict(), "scores": rows, "caveats": caveats})
 
 

@@ -29,11 +29,9 @@ def scored(state: State, seq: int, data: ev.Scored, broken: list[Finding]) -> No
         message = f'run "{data.run}" has no closed {data.kind} evaluation on "{data.split}" to score.'
         raise RuleBroken(Code.SCORE_MISMATCH, message)
 
-    # If nothing has changed since the last score, its figures are used again. Else a ledger could repeat a large
-    # score until verifying it took for ever.
-    if not run.has_current_score(kind) or state.format_at(run.scored_at[kind]) != state.format:
-        run.replayed[kind] = scoring.planned_figures(state, run, kind, state.format)
-    replayed = run.replayed[kind]
+    # Were they always worked out anew, a ledger could repeat a large score until verifying it took for ever.
+    replayed = scoring.current_figures(state, run, kind, state.format)
+    run.replayed[kind] = replayed
 
     metric = state.metric(kind)
     if metric.function is None:
