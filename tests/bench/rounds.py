@@ -81,6 +81,7 @@ def before(week, earlier, tsa):
 
 
 def main(rounds):
+    shutil.rmtree("tsa", ignore_errors=True)  # the certificates of an earlier try
     authority = Server(Tsa())
     folders, latest = {}, None
     for week in (2, max(rounds // 10, 3), rounds):  # the second round is the first that has outcomes to reveal
