@@ -19,9 +19,9 @@ def events_as_listed(replay: Replay, seqs: Sequence[int]) -> Iterator[ev.Event]:
             yield events[seq]
 
 
-def void_reasons(replay: Replay) -> dict[str, str]:
-    """By case."""
-    return {event["data"].case: event["data"].reason for event in replay.events_at(replay.state.void_events())}
+def reasons_at(replay: Replay, seqs: Sequence[int]) -> dict[int, str]:
+    """Of these voids and corrections, by event."""
+    return {event["seq"]: event["data"].reason for event in replay.events_at(seqs)}
 
 
 def annotated_attempts(replay: Replay, run: RunOnSplit) -> Iterator[ev.Event]:

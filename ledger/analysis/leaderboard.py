@@ -142,6 +142,7 @@ class Leaderboard:
         scores = self.scores[run.name]
         figures = scoring.figures(scores, self.metric, self.tag)
         counts = figures["counts"]
+        error = StandardError(figures["stderr"], self.clusters)
         skill = None
         if figures["value"] is not None and baseline.score is not None and baseline.score > 0:
             skill = 1 - figures["value"] / baseline.score
@@ -157,9 +158,7 @@ class Leaderboard:
             **figures,
             **method_of(self.metric, self.tag),
             "tier": tier,
-            "ci": estimate_from(figures["value"], StandardError(figures["stderr"], self.clusters), counts["scored"])[
-                "ci"
-            ],
+            "ci": estimate_from(figures["value"], error, counts["scored"])["ci"],
             "skill": skill,
             "coverage": counts["answered"] / counts["scored"] if counts["scored"] else None,
             "low_coverage": _has_low_coverage(counts),

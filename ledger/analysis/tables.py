@@ -34,7 +34,7 @@ from ledger.verify.replay import Replay
 
 
 def case_rows(replay: Replay) -> Iterator[CaseRow]:
-    reasons = details.void_reasons(replay)
+    reasons = details.reasons_at(replay, replay.state.void_events())
     for case in replay.state.cases.values():
         spec = case.spec
         yield {
@@ -56,7 +56,7 @@ def case_rows(replay: Replay) -> Iterator[CaseRow]:
             "sealed_seq": case.sealed_at,
             "revealed_seq": case.revealed_at,
             "voided_seq": case.voided_at,
-            "void_reason": reasons.get(case.id),
+            "void_reason": None if case.voided_at is None else reasons[case.voided_at],
             "low": spec.low,
             "high": spec.high,
             "levels": list(spec.levels) or None,
@@ -147,12 +147,13 @@ def run_rows(replay: Replay) -> Iterator[RunRow]:
 
 
 def evaluated_cases(state: State, run: RunOnSplit) -> list[CaseScore]:
-    """Every case of the run's split. Without a custom metric's function, its cases have no score."""
+    """Every case of the run's split. A waiting one has no score, nor has any without a custom metric's function."""
     cases = []
     for kind in run.split.kinds():
         metric = state.metric(kind)
-        scores = scoring.case_scores(run, kind, metric)
-        cases += scores if metric.function else [each._replace(score=None) for each in scores]
+        for each in scoring.case_scores(run, kind, metric):
+            has_a_score = metric.function is not None and accounted_as(run, each.status) != "waiting"
+            cases.append(each if has_a_score else each._replace(score=None))
     return cases
 
 
@@ -316,7 +317,6 @@ def accounting_rows_of(replay: Replay, run: RunOnSplit) -> Iterator[AccountingRo
         elif case.is_voided:
             ended_as = "voided"
             seq = case.voided_at
-        counted_as = accounted_as(run, each.status)
         yield {
             "run": run.name,
             "split": run.split.name,
@@ -326,8 +326,8 @@ def accounting_rows_of(replay: Replay, run: RunOnSplit) -> Iterator[AccountingRo
             "ended_as": ended_as,
             "seq": seq,
             "cause": cause,
-            "counted_as": counted_as,
-            "score": None if counted_as == "waiting" else each.score,
+            "counted_as": accounted_as(run, each.status),
+            "score": each.score,
         }
 
 

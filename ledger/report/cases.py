@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ledger.analysis import tables
+from ledger.analysis.details import reasons_at
 from ledger.core import events as ev
 from ledger.core import scoring, tags
 from ledger.core.metrics import Metric
@@ -88,8 +89,8 @@ class PageData:
 def _reasons(replay: Replay) -> dict[int, str]:
     """Of the voids and the corrections, by event."""
     corrections = [outcome.seq for case in replay.state.cases.values() for outcome in case.outcomes[1:]]
-    events = replay.events_at([*replay.state.void_events(), *corrections])
-    return {event["seq"]: shortened(event["data"].reason) for event in events}
+    reasons = reasons_at(replay, [*replay.state.void_events(), *corrections])
+    return {seq: shortened(reason) for seq, reason in reasons.items()}
 
 
 def _split(split: Split, run_numbers: dict[str, int]) -> Json:

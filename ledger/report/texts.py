@@ -127,8 +127,6 @@ class Texts:
             }
             if any(ids_by_budget.values()):
                 scores = evaluated_cases(state, run)
-                if not run.is_closed:  # a missing answer may yet come, so the page shows no score for it
-                    scores = [each._replace(score=None) if each.status == "imputed" else each for each in scores]
                 for budget, ids in ids_by_budget.items():
                     wanted[budget] += [each for each in scores if each.case.id in ids]
         return {budget: [each.case for each in sorted(scores, key=_worst_first)] for budget, scores in wanted.items()}

@@ -11,7 +11,7 @@ from ledger.core.state import Case, SearchSettings
 from ledger.results import Notes, Result, zero_counts
 from ledger.running.limits import BudgetSpent, Stopped
 from ledger.running.patience import wait_for_locks
-from ledger.running.searches import Searcher, warn_of_mixed_corpora
+from ledger.running.searches import RecordedSearch, Searcher, warn_of_mixed_corpora
 from ledger.running.sources import Reply, Request, Searching
 from ledger.running.workers import Work, WorkerPool
 from ledger.text import count, some
@@ -213,12 +213,12 @@ class _Fetcher(Work[Request, _Answered]):
     def watch(self) -> None:
         self.searcher.session.workspace.report("Fetching", len(self.saved), len(self.wanted))
 
-    def count(self, search: ev.Fetched) -> None:
-        self.counts[search.status] += 1
-        self.counts["withheld"] += len(search.withheld)
-        if any(document["indexed_at"] is None for document in search.documents):
+    def count(self, search: RecordedSearch) -> None:
+        self.counts[search.event.status] += 1
+        self.counts["withheld"] += len(search.event.withheld)
+        if search.saved.lacks_index_time:
             self.counts["untimed"] += 1
-        self.first_problem = self.first_problem or search.problem
+        self.first_problem = self.first_problem or search.event.problem
 
 
 def _searches(number: int) -> str:

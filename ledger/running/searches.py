@@ -31,6 +31,11 @@ class SavedReply(NamedTuple):
     is_final: bool  # if not, the request is worth sending again
 
 
+class RecordedSearch(NamedTuple):
+    event: ev.Fetched
+    saved: SavedSearch  # what the state keeps of it
+
+
 @dataclass
 class Searcher:
     """Answers requests, from a saved reply where there is one, and records the answers in an evidence set."""
@@ -103,14 +108,16 @@ class Searcher:
             return saved.reply
         return reply
 
-    def record(self, tx: Transaction, case: str, request: Request, reply: Reply, run: str | None = None) -> ev.Fetched:
+    def record(
+        self, tx: Transaction, case: str, request: Request, reply: Reply, run: str | None = None
+    ) -> RecordedSearch:
         try:
             search = self._event(tx, case, request, reply, run)
             tx.add(search)
         except InputError as error:  # too large to store
             search = self._event(tx, case, request, Reply(problem=error.message, failed=True), run)
             tx.add(search)
-        return search
+        return RecordedSearch(search, tx.state.cases[case].searches[-1])
 
     def _event(self, tx: Transaction, case: str, request: Request, reply: Reply, run: str | None) -> ev.Fetched:
         source = self.searching.source
@@ -248,8 +255,7 @@ class OwnSearches:
                 tx.add(ev.Reused(case=case, run=self._run, query=request.query, search=earlier.seq))
                 return earlier
             assert reply, "a final search stays final"
-            searcher.record(tx, case, request, reply, self._run)
-            return tx.state.cases[case].searches[-1]
+            return searcher.record(tx, case, request, reply, self._run).saved
 
 
 def warn_of_mixed_corpora(notes: Notes, state: State, evidence: str) -> None:

@@ -32,14 +32,6 @@ from ledger.writer.transaction import Transaction, head_of
 from ledger.writer.workspace import Workspace
 
 
-class _RevealOptions(NamedTuple):
-    rows: Outcomes | None
-    split_name: str | None
-    close_runs: bool
-    force: bool
-    restored: str | None
-
-
 class _ToReveal(NamedTuple):
     case: Case
     opening: str
@@ -73,8 +65,9 @@ def reveal(
         with session.verified_transaction(session.verified()) as (tx, replay):
             if score:
                 scores_due(tx.state)  # so that a missing --scorer stops the command before it reveals anything
-            options = _RevealOptions(rows, split_name, close_runs, force, restored)
-            result = _reveal(session, tx, replay, options)
+            result = _reveal(
+                session, tx, replay, rows, split_name, close_runs=close_runs, force=force, restored=restored
+            )
             written = tx.head()
         # A scorer is shown outcomes, so it runs only once their reveal is on the record.
         if score:
@@ -84,9 +77,18 @@ def reveal(
     return replace(result, notes=session.notes.texts())
 
 
-def _reveal(session: Session, tx: Transaction, replay: Replay, options: _RevealOptions) -> Result:
+def _reveal(
+    session: Session,
+    tx: Transaction,
+    replay: Replay,
+    rows: Outcomes | None,
+    split_name: str | None,
+    *,
+    close_runs: bool,
+    force: bool,
+    restored: str | None,
+) -> Result:
     """It commits the transaction. Its notes go to the session."""
-    rows, split_name, close_runs, force, restored = options
     counts = zero_counts("revealed", "skipped", "differing", "unresolved", "closed_runs")
     tx.require(ev.Revealed)
     splits = splits_matching(tx.state, split_name)

@@ -1,6 +1,7 @@
 """Recording the plan's scores, recomputing any, and comparing runs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ledger.analysis.compare import CompareOptions, Comparison, comparison
 from ledger.analysis.recompute import Recomputed, ReplayOptions, recompute
@@ -26,7 +27,7 @@ def score(workspace: Workspace, scorers: Sequence[Spec]) -> Result:
         result = record_scores(session, session.verified())
     if skipped := result.counts["skipped"]:
         session.notes.info(f"Skipped {count(skipped, 'score')} already recorded and current.")
-    return Result(result.counts, details=result.details, notes=session.notes.texts())
+    return replace(result, notes=session.notes.texts())
 
 
 def record_scores(session: Session, verified: Replay) -> Result:

@@ -39,7 +39,7 @@ class Transaction:
     def add_fields(self, model: type[ev.Data], fields: dict[str, Any]) -> None:
         """As `add`, for events that come in such numbers that making a model of each would show."""
         if self.state.has_begun:
-            require_right(self.state, self._appender.actor, model)
+            self.require(model)
             if self.state.format < formats.NEWEST:
                 self._append(ev.Upgraded, {"format": formats.NEWEST})
                 self._has_upgrade = True

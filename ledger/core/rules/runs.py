@@ -162,7 +162,7 @@ def committed(state: State, seq: int, data: ev.Committed, broken: list[Finding])
     if case.id not in run.predictions:
         run.predictions[case.id] = prediction
         run.predicted_at[case.id] = seq
-        if data.made_at is not None and is_late(data.made_at, case.spec.cutoff):
+        if is_late(data.made_at, case.spec.cutoff):
             run.made_late.append(case.id)
     else:
         run.other_attempts.append(seq)
