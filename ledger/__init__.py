@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ledger.verify.policy import Policy
     from ledger.verify.verifier import Verification
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Brief",
     "Document",

@@ -282,10 +282,11 @@ class Ledger:
             timeout=timeout,
             for_model=for_model,
             pass_env=_many(pass_env),
+            include=_many(include),
             gateway=gateway or sandbox,
             max_calls=max_calls,
             sandbox=sandbox,
-            for_sandbox=SandboxOptions(include=_many(include), mount=_many(mount), max_memory=max_memory),
+            for_sandbox=SandboxOptions(mount=_many(mount), max_memory=max_memory),
         )
         return run(
             self._workspace,

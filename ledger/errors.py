@@ -95,6 +95,16 @@ def finding_of(error: LedgerError, seq: int | None = None) -> Finding:
     return Finding(CODES[error.code], error.message, seq, cases=tuple(error.cases))
 
 
+def lacks_files(error: object) -> bool:
+    """Whether an error, or what a program said, tells that no more files can be opened."""
+    return "Too many open files" in str(error)
+
+
+def too_many_files() -> Unavailable:
+    advice = "Lower --concurrency, or raise the limit with `ulimit -n`, then repeat the command."
+    return Unavailable(Code.STORAGE, f"too many files are open. {advice}")
+
+
 def at_least(least: float, **values: float | None) -> None:
     """Refuse a numeric argument that is too small, or no finite number. None stands for a default."""
     for name, value in values.items():

@@ -81,3 +81,8 @@ def html_table(rows: Iterable[Sequence[str]], headings: Sequence[str] = ()) -> s
 def html_output(parts: Iterable[str]) -> str:
     """A notebook would take the text between two dollar signs for a formula, but for these classes."""
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def readable(content: bytes) -> str:
+    """Enough of a file's text to look for words in, UTF-16 too."""
+    return content.replace(b"\0", b"").decode(errors="replace")

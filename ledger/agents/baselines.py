@@ -26,14 +26,20 @@ class Baseline(Agent):
         """Raises ValueError if it has no prediction for this case."""
         raise NotImplementedError
 
+    def may_yet_predict(self, case: Case) -> bool:
+        """Of a case for which it has no prediction now."""
+        return False
+
     def answer(self, brief: Brief, turn: Turn) -> Attempt:
-        case = self.state.cases[brief.id]
+        return self._attempt(self.state.cases[brief.id])
+
+    def _attempt(self, case: Case) -> Attempt:
         try:
             prediction = self.predict(case)
         except ValueError as error:
-            return Failure("invalid", str(error))
+            return Failure("invalid" if self.may_yet_predict(case) else "missing", str(error))
         if problem := case.kind.prediction_problem(case.spec, prediction):
-            return Failure("invalid", problem)
+            return Failure("missing", problem)
         return Success(CheckedPrediction(prediction))
 
 
@@ -76,6 +82,10 @@ class Column(Baseline):
         if all(baselines.cell_of(case, self.column) is None for case in split.cases):
             raise InputError(f'no case of "{split.name}" has "{self.column}". Declare cases with --tag {self.column}.')
         super().prepare(state, split)
+        filled = [case for case in split.cases if baselines.cell_of(case, self.column) is not None]
+        first = self._attempt(filled[0])
+        if isinstance(first, Failure) and all(isinstance(self._attempt(case), Failure) for case in filled):
+            raise InputError(f'"{self.column}" holds no prediction. "{filled[0].id}": {first.message}. Name another.')
 
     def predict(self, case: Case) -> Any:
         return baselines.column(case, self.column)
@@ -92,6 +102,10 @@ class Mean(Baseline):
         super().prepare(state, split)
         if absent := [name for name in self.reads_runs if name not in split.runs]:
             raise InputError(f'{some(absent)} has not run on "{split.name}". Run it first.')
+
+    def may_yet_predict(self, case: Case) -> bool:
+        members = [case.split.runs[name] for name in self.reads_runs]
+        return all(case.id in run.predictions or not run.is_closed for run in members)
 
     def can_be_blind(self, split: Split) -> bool:
         return all(split.runs[name].mode == "blind" for name in self.reads_runs)

@@ -8,25 +8,29 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+from ledger.agents.options import AgentSpec
 from ledger.agents.processes import KEPT_OUTPUT, Ended, Process
 from ledger.codes import Code
 from ledger.core.fields import AgentPins, digest
-from ledger.errors import InputError, Unavailable
+from ledger.errors import InputError, Unavailable, lacks_files, too_many_files
 from ledger.running.agent import Agent, Attempt, Failure, Transcript, Turn, timed_out
 from ledger.running.answers import attempt_with
 from ledger.running.briefs import Brief
-from ledger.running.redact import Redactor
+from ledger.running.locks import scratch_folder
+from ledger.running.own_modules import own_modules
+from ledger.running.pinned_files import Paths, PinnedFiles, absolute, files_in
 from ledger.writer.keys import home
 from ledger.writer.workspace import Workspace
 
 _RECORDED = 1 << 20  # characters, from the end of each stream
+_QUOTED = 300  # characters, from the end of a stream into a message
+_LONGEST_QUOTED = 3000
 _SCRIPT = re.compile(r"[^-\s]\S*\.(py|sh|js|mjs|ts|rb|pl|jl|R)")
 _MAX_CONFIG = 100_000  # bytes; Linux starts no program with a variable of over 128 KiB
 _WITHHELD = ("LEDGER_", "ARISELABS_", "OPENAI_API_KEY", "PWD", "OLDPWD")
@@ -131,25 +135,26 @@ class Thinning:
 
 
 class Command(Agent):
-    def __init__(
-        self, line: str, config: dict[str, Any] | None, timeout: float, pass_env: Sequence[str], workspace: Workspace
-    ) -> None:
+    def __init__(self, line: str, config: dict[str, Any] | None, spec: AgentSpec, workspace: Workspace) -> None:
         command = command_line(line)
         self._config = config_variable(config)
         # It runs in another folder, so the files that it names get their full paths.
         arguments = [os.path.abspath(word) if os.path.isfile(word) else word for word in command.arguments]
         self.words = [os.path.abspath(command.program), *arguments]
-        pinned = digest(Path(command.file_to_pin).read_bytes())
-        self.pins = AgentPins(kind="command", name=Redactor().text(line), sha256=pinned, config=config)
-        self.timeout = timeout
-        self._thinning = Thinning(workspace, pass_env)
+        main = absolute(command.file_to_pin)
+        source = main.read_bytes()
+        self.pins = AgentPins(kind="command", name=line, sha256=digest(source), config=config)
+        self.pin_files(PinnedFiles(main, _modules_of_a_script(main, source), spec.include, reads_main_anew=True))
+        self.links = _links_to(spec.include)
+        self.timeout = spec.time_limit()
+        self._thinning = Thinning(workspace, spec.pass_env)
         self._running: set[Process] = set()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_running": set()}
+        return vars(self) | {"_running": set(), "files": None}
 
     def answer(self, brief: Brief, turn: Turn) -> Attempt:
-        with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        with folder_with(self.links) as folder:
             environment = self._thinning.environment() | self._config | {"PWD": folder}
             process = start(self.words, brief_as_input(brief), folder, environment)
             self._running.add(process)
@@ -164,10 +169,38 @@ class Command(Agent):
             process.kill()
 
 
+def _modules_of_a_script(main: Path, source: bytes) -> list[Path]:
+    if main.suffix != ".py":
+        return []
+    folders = [str(main.parent), *filter(os.path.isabs, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
+    return list(own_modules(main, source, search_path=folders).values())
+
+
+def _links_to(include: Paths) -> dict[Path, Path]:
+    """Those that lie under the current folder, by their paths from there."""
+    links: dict[Path, Path] = {}
+    for path in map(absolute, include):
+        if path.is_relative_to(Path.cwd()):
+            links |= {file.relative_to(Path.cwd()): file for file in files_in(path)}
+    return links
+
+
+@contextmanager
+def folder_with(links: dict[Path, Path]) -> Iterator[str]:
+    """A folder for one case, with nothing in it but what is included, as in the sandbox."""
+    with scratch_folder() as folder:
+        for relative, file in links.items():
+            (folder / relative).parent.mkdir(parents=True, exist_ok=True)
+            (folder / relative).symlink_to(file)
+        yield str(folder)
+
+
 def start(words: Sequence[str], stdin: bytes, folder: str, environment: dict[str, str]) -> Process:
     try:
         return Process(words, stdin, folder, environment)
     except OSError as error:
+        if lacks_files(error):
+            raise too_many_files() from None
         raise Unavailable(Code.NO_SERVICE, f"cannot start {words[0]}: {error.strerror}. Mend that.") from None
 
 
@@ -186,8 +219,17 @@ def failure_of(ended: Ended, timeout: float) -> Failure | None:
     if ended.status is None:
         return replace(timed_out(timeout), transcript=output_of(ended))
     if ended.status != 0:
-        return Failure("exception", f"exit status {ended.status}: {ended.stderr.strip()[-300:]}", output_of(ended))
+        return Failure("exception", f"exit status {ended.status}: {_end_of(ended.stderr)}", output_of(ended))
     return None
+
+
+def _end_of(output: str) -> str:
+    """From the start of a word, since the end of a secret or of a URL would not be known for one."""
+    output = output.strip()
+    start = max(0, len(output) - _QUOTED)
+    while start > 0 and not output[start - 1].isspace() and len(output) - start < _LONGEST_QUOTED:
+        start -= 1
+    return output[start:]
 
 
 def attempt_of_a_program(brief: Brief, ended: Ended, timeout: float) -> Attempt:
@@ -197,7 +239,7 @@ def attempt_of_a_program(brief: Brief, ended: Ended, timeout: float) -> Attempt:
     for candidate in (text, text.rpartition("\n")[2]):  # the answer may follow other output
         with suppress(ValueError, RecursionError):
             return attempt_with(brief, json.loads(candidate), output_of(ended))
-    problem = f"its output is not JSON of up to {KEPT_OUTPUT >> 20} MiB, nor is its last line: {text[-200:]!r}"
+    problem = f"its output is not JSON of up to {KEPT_OUTPUT >> 20} MiB, nor is its last line: {_end_of(text)!r}"
     return Failure("invalid", problem, output_of(ended))
 
 

@@ -34,7 +34,7 @@ class Conversation:
     models: list[str] = field(default_factory=list)
     response_formats: list[str] = field(default_factory=list)
     # The rest is about this attempt alone.
-    log: ExchangeLog = field(default_factory=lambda: ExchangeLog(Redactor()))
+    log: ExchangeLog = field(default_factory=lambda: ExchangeLog(Redactor.of_environment()))
     usages: list[Usage | None] = field(default_factory=list)
     note: str | None = None
 
@@ -77,13 +77,13 @@ class Conversation:
             }
             samples.append({name: value for name, value in kept.items() if value is not None})
         transcript: Transcript = {
-            "exchanges": list(self.log.entries),
+            "exchanges": Verbatim(list(self.log.entries)),  # the log has taken the secrets out
             "samples": samples,
             "models": list(self.models),
             "response_formats": list(self.response_formats),
         }
         if self.draft is not None and self.draft.turns:
-            transcript["draft"] = asdict(self.draft)
+            transcript["draft"] = Verbatim(self.log.redactor.value(asdict(self.draft)))
         return transcript
 
     def failed(self, failure: Failure) -> Failure:

@@ -55,8 +55,7 @@ class Model(Agent):
             settings={"samples": samples},
         )
         self.meta = {"base_url": self._server.address}
-        if not Redactor().finds_one_in(self._template):
-            self.stored = self._template.encode()
+        self.stored = self._template.encode()
 
     def allow_searches(self, max_searches: int | None) -> int:
         self._sampler.searches = DEFAULT_SEARCHES if max_searches is None else max_searches
@@ -81,8 +80,6 @@ class Model(Agent):
             notes.warn("the prompt has {question} but no {evidence}, so the model is shown no documents.")
         if prompts.may_ask_for_percentages(self._template):
             notes.warn("the prompt seems to ask for a percentage, but a bare number is read from 0 to 1: 1 is certain.")
-        if self.stored is None:
-            notes.warn("the prompt holds a secret of the environment. So it is not stored, and cannot be reproduced.")
 
     def close(self) -> None:
         self._server.close()
@@ -180,7 +177,7 @@ def _take_in(completion: Completion, brief: Brief, conversation: Conversation, d
             return Failure("invalid", f"no usable answer after {REPAIRS} repairs: {error}")
         draft.repairs -= 1
         draft.add("assistant", completion.text.strip() or "(nothing)")  # some servers refuse an empty message
-        draft.add("user", prompts.repair(brief, Redactor().message(str(error))))
+        draft.add("user", prompts.repair(brief, Redactor.of_environment().excerpt(str(error))))
     return None
 
 

@@ -31,7 +31,6 @@ class ModelOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class SandboxOptions:
-    include: Sequence[str | PathLike[str]]
     mount: Sequence[str | PathLike[str]]
     max_memory: float | None
 
@@ -48,6 +47,7 @@ class AgentSpec:
     timeout: float | None
     for_model: ModelOptions
     pass_env: Sequence[str]  # for a program
+    include: Sequence[str | PathLike[str]]
     gateway: bool
     max_calls: int | None
     sandbox: bool

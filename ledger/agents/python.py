@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ledger.core.fields import AgentPins
 from ledger.errors import InputError
+from ledger.running import credentials
 from ledger.running.agent import Agent, Attempt, Cause, Failure, Turn
 from ledger.running.answers import attempt_with
 from ledger.running.arguments import data_pin, unwrapped
@@ -57,6 +58,7 @@ class Function(Agent):
     def __init__(self, code: UserCode, config: dict[str, Any] | None, timeout: float) -> None:
         self.timeout = timeout
         self._code = code
+        self._is_elsewhere = False
         function = self._code.function()
         self._function: Callable[..., Any] | None = function
         name = self._code.label
@@ -76,7 +78,7 @@ class Function(Agent):
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker loads the function for itself."""
-        return vars(self) | {"_function": None}
+        return vars(self) | {"_function": None, "files": None, "_is_elsewhere": True}
 
     def allow_searches(self, max_searches: int | None) -> int | None:
         return max_searches
@@ -88,6 +90,12 @@ class Function(Agent):
             return self._function
 
     def answer(self, brief: Brief, turn: Turn) -> Attempt:
+        attempt = self._attempt(brief)
+        if self._is_elsewhere:
+            attempt.secrets = secrets_of_this_process()
+        return attempt
+
+    def _attempt(self, brief: Brief) -> Attempt:
         function = self._loaded()
         try:
             with importing_from(self._code.folder):  # on a worker, nothing else has put it on the path
@@ -100,6 +108,11 @@ class Function(Agent):
             raise
         except BaseException as error:
             return _failure(error)
+
+
+def secrets_of_this_process() -> dict[str, str]:
+    """For the one that records the answer. An agent may have loaded them from anywhere."""
+    return credentials.in_variables(os.environ)
 
 
 def _failure(error: BaseException) -> Failure:

@@ -29,6 +29,7 @@ from ledger.core.kinds import KINDS
 from ledger.core.scoring import CaseScore, CountedAs
 from ledger.core.state import Case, RunOnSplit, Split, State
 from ledger.errors import Unverified
+from ledger.running import free_text
 from ledger.running.briefs import documents_or_marks
 from ledger.verify.replay import Replay
 
@@ -72,8 +73,9 @@ def evidence_rows(replay: Replay) -> Iterator[EvidenceRow]:
             bodies = documents_or_marks(replay.store, data)
         except Unverified:  # a blob that does not fit its event must not be a way to block an audit
             bodies = []
+        problem = free_text.problem_of(replay.store, data)
         for at, listed in enumerate(data.documents):
-            row = _evidence_row(seq, data, listed, rank=at + 1, shown=True)
+            row = _evidence_row(seq, data, problem, listed, rank=at + 1, shown=True)
             row["text_withheld"] = data.texts in replay.log.withheld
             if bodies:
                 row["title"] = bodies[at].title
@@ -81,13 +83,19 @@ def evidence_rows(replay: Replay) -> Iterator[EvidenceRow]:
                 row["text"] = bodies[at].text
             yield row
         for listed in data.withheld:
-            yield _evidence_row(seq, data, listed, rank=None, shown=False)
+            yield _evidence_row(seq, data, problem, listed, rank=None, shown=False)
         if not data.documents and not data.withheld:
-            yield _evidence_row(seq, data, None, rank=None, shown=None)
+            yield _evidence_row(seq, data, problem, None, rank=None, shown=None)
 
 
 def _evidence_row(
-    seq: int, data: ev.Fetched, listed: ListedDocument | None, *, rank: int | None, shown: bool | None
+    seq: int,
+    data: ev.Fetched,
+    problem: str | None,
+    listed: ListedDocument | None,
+    *,
+    rank: int | None,
+    shown: bool | None,
 ) -> EvidenceRow:
     return {
         "seq": seq,
@@ -98,7 +106,7 @@ def _evidence_row(
         "as_of": data.as_of,
         "source": data.source,
         "status": data.status,
-        "problem": data.problem,
+        "problem": problem,
         "rank": rank,
         "document_id": listed["id"] if listed else None,
         "indexed_at": listed["indexed_at"] if listed else None,
@@ -185,7 +193,7 @@ def _prediction_rows_of(replay: Replay, run: RunOnSplit) -> Iterator[PredictionR
             "outcome": case.outcome,
             "score": each.score,
             "confidence": data.confidence,
-            "rationale": data.rationale,
+            "rationale": free_text.rationale_of(replay.store, data),
             "cites": list(data.cites) or None,
             # As the replay finds it. The event's own `unseen` is only its writer's word.
             "unseen": run.not_shown(case, data.cites) if case.id in run.citing_unseen else None,

@@ -111,8 +111,3 @@ def decode_bundle(blob: bytes) -> Bundle:
     """Raises ValueError."""
     jsontext.loads(blob)  # refuses duplicate keys
     return Bundle.model_validate_json(blob)
-
-
-def readable(content: bytes) -> str:
-    """Enough of a file's text to look for words in, UTF-16 too."""
-    return content.replace(b"\0", b"").decode(errors="replace")

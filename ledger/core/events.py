@@ -2,6 +2,9 @@
 
 A model says what an event looks like, and its `TYPE` says who may write it and what it refers to. Whether a
 well-formed event is allowed at its place in a history is for `rules.apply` to say.
+
+An event is public for good. So from format 3, free text that an agent or a server wrote is kept in a blob, which a
+published copy can withhold: `rationale_blob`, `message_blob` and `problem_blob` take the place of the plain fields.
 """
 
 from dataclasses import KW_ONLY, dataclass
@@ -38,7 +41,14 @@ Format = Annotated[int, Field(ge=formats.OLDEST, le=formats.NEWEST)]
 
 
 # The fields whose blobs a published copy may withhold, with what each holds. No rule, claim or caveat reads these.
-WITHHOLDABLE = {"texts": "evidence texts", "reply": "saved replies", "transcript": "transcripts"}
+WITHHOLDABLE = {
+    "texts": "evidence texts",
+    "reply": "saved replies",
+    "transcript": "transcripts",
+    "rationale_blob": "rationales",
+    "message_blob": "failure messages",
+    "problem_blob": "search errors",
+}
 
 
 class Writers(StrEnum):
@@ -198,7 +208,11 @@ class Fetched(Data):
     """
 
     TYPE = EventType(
-        "evidence.fetched", writers=Writers.ANY_KEY, blobs=("texts", "reply"), keys=(), scope=LookupScope.EVIDENCE
+        "evidence.fetched",
+        writers=Writers.ANY_KEY,
+        blobs=("texts", "reply", "problem_blob"),
+        keys=(),
+        scope=LookupScope.EVIDENCE,
     )
     case: Name
     set: Name
@@ -213,6 +227,7 @@ class Fetched(Data):
     recency: Name | None = None
     reply: Hash | None = None
     problem: str | None = None
+    problem_blob: Hash | None = None
     run: Name | None = None
     corpus: Hash | None = None
     live: bool = False
@@ -274,7 +289,11 @@ class Committed(Data):
     """
 
     TYPE = EventType(
-        "prediction.committed", writers=Writers.OPERATORS, blobs=("transcript",), keys=(), scope=LookupScope.ANSWERS
+        "prediction.committed",
+        writers=Writers.OPERATORS,
+        blobs=("rationale_blob", "transcript"),
+        keys=(),
+        scope=LookupScope.ANSWERS,
     )
     case: Name
     run: Name
@@ -285,6 +304,7 @@ class Committed(Data):
     made_at: Time | None = None
     confidence: float | None = None
     rationale: str | None = None
+    rationale_blob: Hash | None = None
     cites: tuple[str, ...] = ()
     unseen: tuple[str, ...] = ()
     samples: tuple[Any, ...] = ()
@@ -296,12 +316,17 @@ class Committed(Data):
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Failed(Data):
     TYPE = EventType(
-        "prediction.failed", writers=Writers.ANY_KEY, blobs=("transcript",), keys=(), scope=LookupScope.ANSWERS
+        "prediction.failed",
+        writers=Writers.ANY_KEY,
+        blobs=("message_blob", "transcript"),
+        keys=(),
+        scope=LookupScope.ANSWERS,
     )
     case: Name
     run: Name
     cause: Name
-    message: str
+    message: str | None = None
+    message_blob: Hash | None = None
     usage: Usage | None = None
     transcript: Hash | None = None
 

@@ -112,6 +112,7 @@ class AgentPins(Strict):
     reward: PinnedFunction | None = None
     bundle: Hash | None = None  # of a sandboxed agent
     mounts: tuple[Mount, ...] = ()
+    files: dict[Text, Hash] | None = None  # the others of an agent with no bundle, by their paths from its main file
 
 
 class LeftOut(TypedDict):

@@ -6,7 +6,7 @@ once verified always does.
 """
 
 OLDEST = 1
-NEWEST = 2  # the only one that is written
+NEWEST = 3  # the only one that is written
 
 # Each of these is the first format in which the thing holds.
 
@@ -26,14 +26,29 @@ ALL_ARGUMENTS_PINNED = 2
 MODELS_REPRODUCIBLE = 2
 # The plan can average over a built-in tag, which no case declares.
 BUILT_IN_TAGS = 2
+# A brief holds only what was fetched. Before, a search by an earlier run's agent stood in where nothing was.
+BRIEFS_ONLY_FETCHED = 3
+# A run pins the other files of an agent that is not sandboxed. Before, it pinned the main one alone.
+ALL_FILES_PINNED = 3
+# A command that holds a secret is refused. Before, it was pinned with "[redacted]" in place of the secret.
+COMMANDS_UNREDACTED = 3
 
-# The optional fields that format 2 adds, by event type.
-ADDED_FIELDS = {
-    "case.declared": ("low", "high", "levels", "file"),  # and with the first three the kind that needs them
-    "prediction.committed": ("quantiles", "made_at"),
-    "evidence.fetched": ("corpus", "live"),
-    "evidence.reused": ("search",),
-    "run.started": ("stored",),  # and with it `bundle` and `mounts` in its agent, which a rule ties to it
+# The optional fields that each format adds, by event type.
+ADDED_FIELDS: dict[int, dict[str, tuple[str, ...]]] = {
+    2: {
+        "case.declared": ("low", "high", "levels", "file"),  # and with the first three the kind that needs them
+        "prediction.committed": ("quantiles", "made_at"),
+        "evidence.fetched": ("corpus", "live"),
+        "evidence.reused": ("search",),
+        "run.started": ("stored",),  # and with it `bundle` and `mounts` in its agent, which a rule ties to it
+    },
+    3: {
+        "prediction.committed": ("rationale_blob",),
+        "prediction.failed": ("message_blob",),
+        "evidence.fetched": ("problem_blob",),
+        "run.started": ("agent.files",),
+    },
 }
-# And those that it adds to the `usage` of a prediction or a failure.
+# And those that format 2 adds to the `usage` of a prediction or a failure.
+USAGE_IN_DETAIL = 2
 ADDED_TO_USAGE = ("cached", "reasoning", "cost")

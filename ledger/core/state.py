@@ -10,7 +10,7 @@ from hashlib import sha256
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from ledger.core import events as ev
-from ledger.core import tags
+from ledger.core import formats, tags
 from ledger.core.fields import AgentPins, FileRows, Mode, Plan, SearchStatus
 from ledger.core.kinds import Kind
 from ledger.core.metrics import Figures, Metric, Scorers
@@ -21,6 +21,7 @@ RunProgress = Literal["open", "closed", "abandoned"]
 VoidTiming = Literal["early", "given away", "late"]
 D = TypeVar("D", bound=ev.Data)
 DEFAULT_SET = "default"
+NO_EVIDENCE = "none"  # the set of a run whose briefs are to have no documents
 
 
 def role_of(split: str) -> Role:
@@ -293,23 +294,32 @@ class Case:
             return tags.built_in(name, self.spec, self.group.name)
         return self.spec.tags.get(name) if self.spec.tags else None
 
-    def search(self, evidence: str | None, query: str, before: int | None = None) -> SavedSearch | None:
-        """The search that stands for a query in an evidence set, or that stood for it before the event `before`.
+    def search(self, evidence: str | None, query: str) -> SavedSearch | None:
+        """The search that stands for a query in an evidence set."""
+        return _standing(self.searches, evidence, query)
 
-        That is the latest attempt, until one is final. From then on, only a fetch takes the place of an agent's own.
-        """
-        standing = None
-        for search in self.searches:
-            if search.set != evidence or search.query != query or (before is not None and search.seq >= before):
-                continue
-            if standing is None or not standing.is_final or (search.is_final and not search.is_own):
-                standing = search
-        return standing
-
-    def briefed(self, evidence: str | None, before: int | None = None) -> list[SavedSearch]:
-        """The searches that make up a brief: those for the case's own queries."""
-        searches = [self.search(evidence, query, before) for query in self.queries]
+    def briefed(
+        self, evidence: str | None, before: int | None = None, format: int = formats.NEWEST
+    ) -> list[SavedSearch]:
+        """The searches in the brief of a run that starts now, or that started at the event `before`, in that format."""
+        candidates = [search for search in self.searches if before is None or search.seq < before]
+        if format >= formats.BRIEFS_ONLY_FETCHED:
+            if evidence == NO_EVIDENCE:
+                return []
+            candidates = [search for search in candidates if not search.is_own]
+        searches = [_standing(candidates, evidence, query) for query in self.queries]
         return [search for search in searches if search is not None]
+
+
+def _standing(searches: Iterable[SavedSearch], evidence: str | None, query: str) -> SavedSearch | None:
+    """The latest attempt, until one is final. From then on, only a fetch takes the place of an agent's own."""
+    standing = None
+    for search in searches:
+        if search.set != evidence or search.query != query:
+            continue
+        if standing is None or not standing.is_final or (search.is_final and not search.is_own):
+            standing = search
+    return standing
 
 
 def all_pending(cases: Iterable[Case], due_by: str | None) -> bool:
@@ -343,6 +353,7 @@ class RunOnSplit:
     split: Split
     mode: Mode
     started_at: int
+    format: int  # in force at its start
     resumed_at: list[int] = field(default_factory=list)
     closed_at: int | None = None
     is_abandoned: bool = False
@@ -352,6 +363,7 @@ class RunOnSplit:
     predictions: dict[str, Any] = field(default_factory=dict)  # by case
     predicted_at: dict[str, int] = field(default_factory=dict)  # by case
     failed_at: dict[str, int] = field(default_factory=dict)  # the latest failure, by case
+    causes: dict[str, str] = field(default_factory=dict)  # of those failures
     other_attempts: list[int] = field(default_factory=list)  # every failure, and a training run's repeated predictions
     browsed_at: dict[str, int] = field(default_factory=dict)  # the latest failure for reading the live web, by case
     own_searches: dict[str, list[SavedSearch]] = field(default_factory=dict)  # that its agent asked for, by case
@@ -403,10 +415,15 @@ class RunOnSplit:
             return []
         return [case for case in self.split.cases if case.id not in self.predictions and not case.is_voided]
 
+    def briefed(self, case: Case) -> list[SavedSearch]:
+        """The searches in its brief. Predictions that were imported with no evidence set have none."""
+        return case.briefed(self.evidence, self.started_at, self.format)
+
     def searches_shown(self, case: Case) -> list[SavedSearch]:
         """Those in its brief, and its own."""
         # Imported predictions may name no evidence set. Exported briefs, their usual basis, have the default one.
-        return case.briefed(self.evidence or DEFAULT_SET, self.started_at) + self.own_searches.get(case.id, [])
+        briefed = case.briefed(self.evidence or DEFAULT_SET, self.started_at, self.format)
+        return briefed + self.own_searches.get(case.id, [])
 
     def not_shown(self, case: Case, cites: Sequence[str]) -> list[str]:
         """Those of these document ids that were neither in its brief nor found by its own searches."""

@@ -19,9 +19,10 @@ from socksio import SOCKSError
 
 from ledger import __version__
 from ledger.codes import Code
-from ledger.errors import InputError, Unavailable
+from ledger.errors import InputError, Unavailable, lacks_files, too_many_files
 from ledger.net.services import ServerError, Service, server_error
 from ledger.net.timed import TimedClient
+from ledger.running import credentials
 from ledger.running.agent import Cause
 from ledger.running.limits import Meter
 from ledger.running.redact import Redactor, address
@@ -62,6 +63,7 @@ class Exchange:
     cause: Cause | None = None
     problem: str = ""
     error: ServerError | None = None
+    is_transient: bool = False  # the fault lies with the server or the network, and may pass
     is_worth_retrying: bool = False
     stop: Unavailable | None = None  # for what would fail every request alike: the key, the credit, the address
 
@@ -74,7 +76,11 @@ class Exchange:
     def is_turned_down(self) -> bool:
         """Whether the server found fault with the request, and would do so again."""
         is_4xx = self.error is not None and 400 <= self.error.status < 500
-        return is_4xx and self.cause == "service" and not self.is_worth_retrying
+        return is_4xx and self.cause == "service" and not self.is_transient
+
+
+def _redactor_for(url: str) -> Redactor:
+    return Redactor.of_environment(credentials.in_a_url(url))
 
 
 class Http:
@@ -92,7 +98,7 @@ class Http:
         # A client for each request under way: one shared pool spends its time on bookkeeping.
         self._idle: list[TimedClient] = []
         self._lock = threading.Lock()
-        self._redactor = cache(Redactor)  # for each address
+        self._redactor = cache(_redactor_for)
 
     def prepare(self) -> None:
         """Raise now if the environment names a proxy that cannot be used."""
@@ -172,8 +178,10 @@ class Http:
     def _unanswered(self, url: str, error: httpx.HTTPError, *, is_last: bool) -> Exchange:
         problem = self._redactor(url).text(f"{type(error).__name__}: {error}")
         cause: Cause = "timeout" if isinstance(error, httpx.TimeoutException) else "service"
-        exchange = Exchange(cause=cause, problem=problem, is_worth_retrying=True)
-        if is_last and isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+        exchange = Exchange(cause=cause, problem=problem, is_transient=True, is_worth_retrying=True)
+        if is_last and lacks_files(error):
+            exchange.stop = too_many_files()
+        elif is_last and isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
             advice = "Check the address, the network and any proxy, then repeat the command."
             exchange.stop = Unavailable(Code.NO_SERVICE, f"cannot reach {address(url)} ({problem}). {advice}")
         return exchange
@@ -199,6 +207,7 @@ class Http:
             exchange.stop = Unavailable(treatment.stop, f"{answered}. {treatment.advice}, then repeat the command.")
         exchange.error = error
         exchange.cause = treatment.cause
+        exchange.is_transient = treatment.retry
         exchange.is_worth_retrying = treatment.retry and response.headers.get("x-should-retry") != "false"
         return exchange
 

@@ -28,7 +28,7 @@ class Attempts:
             name = replay.state.cases[data.case].id  # one copy for all the runs
             if isinstance(data, ev.Failed):
                 self._failures[name].append(event["seq"])
-            elif data.rationale or data.cites or data.model:
+            elif data.rationale or data.rationale_blob or data.cites or data.model:
                 self.with_a_rationale.add(name)
             if data.transcript is not None:
                 self.with_a_transcript.add(name)

@@ -17,6 +17,7 @@ from ledger.core.scoring import CaseScore
 from ledger.core.state import Case, RunOnSplit, SavedSearch
 from ledger.errors import Unverified
 from ledger.report.attempts import Attempted, Attempts, read_attempts
+from ledger.running import free_text
 from ledger.running.briefs import documents_or_marks
 from ledger.text import count, visible
 from ledger.verify.replay import Replay
@@ -198,15 +199,16 @@ class Texts:
         failures = []
         for seq, data in answer.attempts:
             if isinstance(data, ev.Failed):
-                failures.append({"seq": seq, "cause": visible(data.cause), "message": self._text(data.message)})
+                message = free_text.message_of(self._replay.store, data)
+                failures.append({"seq": seq, "cause": visible(data.cause), "message": self._text(message)})
         return _Addition({"failures": failures})
 
     def _rationale(self, answer: _Answer) -> _Addition:
         data = answer.attempts[-1].data
         assert isinstance(data, ev.Committed)
         fields: Json = {}
-        if data.rationale:
-            fields["rationale"] = self._text(data.rationale)
+        if rationale := free_text.rationale_of(self._replay.store, data):
+            fields["rationale"] = self._text(rationale)
         if data.cites:
             fields["cites"] = [self._text(cite) for cite in data.cites]
         if data.model:
@@ -250,7 +252,7 @@ class Texts:
         return _Addition({}, [self._search(event["seq"], event["data"]) for event in events], context)
 
     def _search(self, seq: int, data: ev.Fetched) -> Json:
-        problem = data.problem
+        problem = free_text.problem_of(self._replay.store, data)
         try:
             documents = documents_or_marks(self._replay.store, data)
         except Unverified:  # a blob that does not fit its event must not be a way to block a report

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ledger.core.state import RunOnSplit, Split
 from ledger.running import rounds
-from ledger.running.recording import RunRequest
+from ledger.running.recording import RunRequest, left_to_ask
 from ledger.verify.names import is_pattern, splits_matching
 from ledger.writer.lookup import Scope
 from ledger.writer.session import Session
@@ -55,8 +55,8 @@ def _shared_out(limit: int, name: str, splits: list[Split]) -> Counter[str]:
     failed = []
     for split in splits:
         run = split.runs.get(name)
-        for case in split.cases:
-            if case.is_voided or (run is not None and case.id in run.predictions):
+        for case in split.cases if run is None else left_to_ask(run):
+            if case.is_voided:
                 continue
             if run is not None and case.id in run.failed_at:
                 failed.append(split.name)

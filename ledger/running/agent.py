@@ -1,21 +1,37 @@
 """What an agent is, to the runner."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ledger.codes import Code
 from ledger.core.fields import AgentPins, Usage
 from ledger.errors import InputError, LedgerError
 from ledger.results import Notes
+from ledger.running import credentials
 from ledger.running.briefs import Brief
+from ledger.running.credentials import Secrets
 from ledger.running.predictions import CheckedPrediction
 
 if TYPE_CHECKING:  # a case's own process loads this module, and is spared these
     from ledger.core.state import Split, State
+    from ledger.running.pinned_files import PinnedFiles
 
-Cause = Literal["exception", "timeout", "refusal", "invalid", "service", "lost", "interrupted", Code.LIVE_WEB]
+Cause = Literal[
+    "exception",
+    "timeout",
+    "refusal",
+    "invalid",
+    "service",
+    "lost",
+    "interrupted",
+    "too-large",
+    "missing",
+    Code.LIVE_WEB,
+]
+FINAL_CAUSES = ("too-large", "missing")  # such a case would fail alike each time, so it is not asked again
 Transcript = dict[str, Any]  # any JSON that the agent wants kept
 
 
@@ -27,6 +43,7 @@ class Success:
     answers: int = 1  # that were obtained for it now. A model gives one for each sample, search and repair
     note: str | None = None  # for the user, who is told once
     unknown_keys: Sequence[str] = ()
+    secrets: Secrets = field(default_factory=dict, repr=False)  # of the process that answered, if that is another
 
 
 @dataclass
@@ -38,6 +55,7 @@ class Failure:
     answers: int = 0
     stop: LedgerError | None = None  # if the run cannot go on
     is_lasting: bool = False  # a server turned the request down, and would do so again
+    secrets: Secrets = field(default_factory=dict, repr=False)
 
 
 Attempt = Success | Failure
@@ -91,6 +109,8 @@ class Agent:
     pins: AgentPins
     meta: dict[str, Any] | None = None  # recorded with the run, but not pinned
     stored: bytes | None = None  # the bundle or the prompt from which it can be run again
+    files: "PinnedFiles | None" = None  # its own, unless a bundle holds them
+    paths: Sequence[Path] = ()  # of all its files on this machine
     concurrency = 1
     timeout: float = inf
     keeps_to_timeout = True  # if it cannot, the runner gives up on it
@@ -104,6 +124,15 @@ class Agent:
         raise InputError(
             "this agent cannot search. A program can with --gateway. Or drop --source, and use `ledger fetch`."
         )
+
+    def pin_files(self, files: "PinnedFiles") -> None:
+        self.files = files
+        self.paths = files.paths
+        self.pins = replace(self.pins, files=files.pins)
+
+    def secrets(self) -> Secrets:
+        """Those that it may know beyond this process's environment."""
+        return {} if self.is_baseline else credentials.of_an_agent(self.paths)
 
     def prepare(self, state: "State", split: "Split") -> None:
         """Raise if it cannot take on the split."""

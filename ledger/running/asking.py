@@ -7,14 +7,16 @@ from functools import partial
 from math import inf
 from typing import NamedTuple
 
+from ledger.codes import Code
 from ledger.core.rules.runs import cannot_be_primary
 from ledger.core.state import Case
-from ledger.errors import LedgerError
+from ledger.errors import LedgerError, RuleBroken, Unavailable, lacks_files, too_many_files
 from ledger.running import recording
 from ledger.running.agent import Attempt, Failure, Success, Turn, timed_out
 from ledger.running.attempts import failed_after_all, record_attempt
 from ledger.running.briefs import Brief
 from ledger.running.first_cases import FirstCases
+from ledger.running.journal import Journal
 from ledger.running.limits import BudgetSpent, Spending
 from ledger.running.patience import wait_for_locks
 from ledger.running.redact import Redactor
@@ -47,7 +49,8 @@ class Asking(Work[Case, _Asked]):
         self._executor = None if self._agent.is_baseline else load.executor
         self._futures: set[Future[Attempt]] = set()
         self._so_far: dict[str, Failure] = {}  # what has been paid for in the cases under way
-        self._redactor = Redactor()
+        self._secrets = self._agent.secrets()  # it grows, as other processes tell of theirs
+        self._journal = Journal(self._session, begun.run)
         self._first_cases = FirstCases(begun.run, begun.cases, load.stop)
         self._tally = tally
         self._tallied_before = tally.cases
@@ -55,7 +58,9 @@ class Asking(Work[Case, _Asked]):
         self._searches = None
         if load.searching and begun.run.evidence:
             searcher = Searcher(self._session, load.searching, begun.run.evidence)
-            self._searches = OwnSearches(searcher, begun.run.name, load.max_searches, load.stop)
+            self._searches = OwnSearches(
+                searcher, begun.run.name, load.max_searches, load.stop, self._secrets, can_resume=True
+            )
         if not self._agent.keeps_to_timeout:
             self.timeout = self._agent.timeout
         elif self._executor:
@@ -74,6 +79,7 @@ class Asking(Work[Case, _Asked]):
         try:
             pool.run(self._begun.cases)
         finally:
+            self._journal.close()
             for future in list(self._futures):
                 with suppress(Exception):
                     future.cancel()
@@ -83,7 +89,7 @@ class Asking(Work[Case, _Asked]):
         if cause is not None and not isinstance(cause, BudgetSpent):
             self._tally.warn()
             notes.announce()
-            lost = sum(max(1, asked.attempt.answers) for asked in pool.unsaved)
+            lost = sum(max(1, asked.attempt.answers) for asked in pool.unsaved if not self._journal.has(asked.case))
             pool.fail(self._tally.kept(), lost + (len(self._searches.unsaved) if self._searches else 0))
         if self._searches and self._begun.run.evidence:
             warn_of_mixed_corpora(notes, self._session.state, self._begun.run.evidence)
@@ -101,7 +107,10 @@ class Asking(Work[Case, _Asked]):
 
     def do(self, job: Case) -> _Asked | None:
         self._first_cases.began(job.id)
-        attempt = self._ask(job)
+        attempt = self._unless_files_change(job)
+        self._secrets.update(attempt.secrets)
+        if isinstance(attempt, Failure) and self._agent.is_model:
+            self._keep(job.id, attempt)
         self._so_far.pop(job.id, None)
         if isinstance(attempt, Failure) and attempt.stop is not None:
             self._stop.set(attempt.stop)
@@ -109,15 +118,40 @@ class Asking(Work[Case, _Asked]):
             self._spending.note(job.id, attempt.usage)
         elif isinstance(attempt, Failure):
             self._note_an_unpriced_failure(job.id, attempt)
-        self._first_cases.ended(job.id, attempt)
+        self._judge(job.id, attempt)
         if isinstance(attempt, Failure) and attempt.cause == "interrupted" and not attempt.answers:
             return None  # the fault is not the agent's, and nothing was paid for
         return _Asked(job.id, attempt)
+
+    def _judge(self, case: str, attempt: Attempt) -> None:
+        if not self._agent.is_baseline:  # which costs nothing
+            self._first_cases.ended(case, attempt, self._secrets)
 
     def _note_an_unpriced_failure(self, case: str, failure: Failure) -> None:
         """A function or a program may have paid before it failed."""
         if not self._agent.is_model and failure.cause != "interrupted":
             self._spending.lose_track(case)
+
+    def _unless_files_change(self, case: Case) -> Attempt:
+        """An agent may read its files at any moment, so an answer counts only if they are as pinned afterwards too."""
+        if edited := self._edited():
+            return edited
+        try:
+            attempt = self._ask(case)
+        except OSError as error:
+            if lacks_files(error):
+                raise too_many_files() from None
+            raise
+        edited = self._edited()
+        return attempt if edited is None else _overruled(attempt, edited)
+
+    def _edited(self) -> Failure | None:
+        changed = self._agent.files.changed() if self._agent.files else None
+        if changed is None:
+            return None
+        advice = "Restore it and repeat the command, or use a new run name."
+        error = RuleBroken(Code.RUN_CHANGED, f"{changed} has changed since the run began. {advice}")
+        return Failure("interrupted", "a file of the agent's changed", stop=error)
 
     def _ask(self, case: Case) -> Attempt:
         brief = self._begun.brief(case)
@@ -129,13 +163,8 @@ class Asking(Work[Case, _Asked]):
             return self._agent.answer(brief, turn)
 
         attempt = self._agent.answer(self._searches.attach(brief), turn)
-        if case.id not in self._searches.hindered:
-            return attempt
-        # It lacked a search, through no fault of its own. Only what it is known to have paid for is recorded.
-        if isinstance(attempt, Failure):
-            return attempt if attempt.stop else replace(attempt, cause="interrupted")
-        hindered = Failure("interrupted", "a search stopped the run")
-        return failed_after_all(attempt, hindered) if attempt.usage else hindered
+        hindered = self._searches.hindered.pop(case.id, None)
+        return attempt if hindered is None else _overruled(attempt, hindered)
 
     def _ask_remotely(self, executor: Executor, brief: Brief, turn: Turn) -> Attempt:
         try:
@@ -156,6 +185,10 @@ class Asking(Work[Case, _Asked]):
         if so_far.answers:
             self._so_far[case] = so_far
             self._spending.note(case, so_far.usage)
+            try:
+                self._journal.keep(case, so_far, Redactor.of_environment(self._secrets))
+            except Unavailable as error:
+                self._stop.set(error)  # the reply is still in memory, and the ledger may yet take it
 
     def so_far(self, job: Case) -> _Asked | None:
         failure = self._so_far.get(job.id)
@@ -163,7 +196,7 @@ class Asking(Work[Case, _Asked]):
 
     def overdue(self, job: Case) -> _Asked:
         failure = timed_out(self._agent.timeout)
-        self._first_cases.ended(job.id, failure)
+        self._judge(job.id, failure)
         self._note_an_unpriced_failure(job.id, failure)
         return _Asked(job.id, failure)
 
@@ -178,6 +211,7 @@ class Asking(Work[Case, _Asked]):
 
     def save(self, results: list[_Asked]) -> None:
         recorded = []
+        redactor = Redactor.of_environment(self._secrets)
         with self._session.transaction() as tx:
             run = tx.state.splits[self._begun.run.split.name].runs[self._begun.run.name]
             for name, attempt in results:
@@ -187,9 +221,23 @@ class Asking(Work[Case, _Asked]):
                     continue
                 if case.is_voided and isinstance(attempt, Success):
                     attempt = failed_after_all(attempt, Failure("interrupted", "the case was voided meanwhile"))
-                recorded.append((name, record_attempt(tx, run, case, attempt, self._redactor) or attempt))
+                recorded.append((name, record_attempt(tx, run, case, attempt, redactor) or attempt))
             # If it can no longer be primary, these answers are still kept, and the result says what became of it.
             if self._wants_primary and run.predictions and cannot_be_primary(run) is None:
                 recording.nominate(tx, run)
+        for name, _ in results:
+            self._journal.forget(name)
         for name, attempt in recorded:  # only what was committed is counted
             self._tally.add(name, attempt)
+
+
+def _overruled(attempt: Attempt, failure: Failure) -> Failure:
+    """For an attempt that cannot count, through no fault of the agent's. What it is known to have paid for is kept."""
+    if isinstance(attempt, Failure):
+        return (
+            attempt
+            if attempt.stop
+            else replace(attempt, cause=failure.cause, message=failure.message, stop=failure.stop)
+        )
+    is_paid_for = attempt.usage or "exchanges" in attempt.transcript
+    return replace(failed_after_all(attempt, failure) if is_paid_for else failure, secrets=attempt.secrets)

@@ -1,7 +1,6 @@
 """What an agent is shown."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from datetime import date, datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,12 +10,10 @@ from ledger import jsontext
 from ledger.codes import Code
 from ledger.core.fields import KindName
 from ledger.errors import InputError, Unverified
-from ledger.results import Notes
-from ledger.text import count
 
 if TYPE_CHECKING:  # a case's own process loads this module, and is spared these
     from ledger.core import events as ev
-    from ledger.core.state import Case
+    from ledger.core.state import Case, SavedSearch
     from ledger.log.store import Store
 
 OF_A_RANGE = {"low", "high", "levels"}  # the fields of a brief that only a numeric case has
@@ -106,13 +103,12 @@ def documents_or_marks(store: "Store", search: "ev.Fetched") -> list[SavedDocume
 def brief_of(
     store: "Store",
     case: "Case",
-    evidence: str | None,
-    before: int | None = None,
+    searches: Iterable["SavedSearch"],
     read: Callable[["Store", "ev.Fetched"], list[SavedDocument]] = documents,
 ) -> Brief:
     """From a state with detail."""
     found = []
-    for search in case.briefed(evidence, before):
+    for search in searches:
         assert search.data, "a state with detail keeps it"
         found.append(read(store, search.data))
     return brief_with(case, found)
@@ -146,23 +142,3 @@ def brief_with(case: "Case", found: list[list[SavedDocument]]) -> Brief:
 def in_cutoff_order(cases: Iterable["Case"]) -> list["Case"]:
     """The order in which briefs go out, since a later one can give away an earlier outcome."""
     return sorted(cases, key=lambda case: (case.spec.cutoff, case.id))
-
-
-def warn_of_gaps(notes: Notes, cases: Sequence["Case"], evidence: str, before: int | None = None) -> None:
-    """Warn if any of these cases' briefs lacks a search or has a bad one. They are of one split."""
-    cases_with: Counter[str] = Counter()
-    for case in cases:
-        searches = case.briefed(evidence, before)
-        if len(searches) < len(case.queries):
-            cases_with["missing"] += 1
-        for status in {search.status for search in searches}:
-            cases_with[status] += 1
-    gaps = [
-        f"{gap} for {count(cases_with[gap], 'case')}" for gap in ("missing", "failed", "degraded") if cases_with[gap]
-    ]
-    if not gaps:
-        return
-    message = f'evidence in the set "{evidence}" is {", ".join(gaps)} of "{cases[0].split.name}".'
-    if any(case.briefed(evidence, before) != case.briefed(evidence) for case in cases):
-        message += " A run does not see what was fetched after it started: for that, use a new run name."
-    notes.warn(message)

@@ -5,6 +5,7 @@ import importlib
 import importlib.util
 import inspect
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -19,11 +20,14 @@ from ledger.core.metrics import FunctionId, Scorer
 from ledger.errors import InputError
 from ledger.running.arguments import name_in_format_1, pin_of, unwrapped
 from ledger.running.imports import importing_from
+from ledger.running.redact import Redactor
 
 if TYPE_CHECKING:  # a case's own process loads this module, and is spared these
     from ledger.core.state import State
 
 Spec = str | Callable[..., Any]
+_INTERACTIVE = "interactive"  # in place of a file
+_WORD = re.compile(rb"\w+")
 
 
 @dataclass(frozen=True)
@@ -59,15 +63,34 @@ class UserCode:
     def load(self) -> Any:
         if self.given is not None:
             return self.given
-        try:
-            with importing_from(self.folder):
-                module = importlib.import_module(self.module) if self.module else _execute(self.file, self.source)
-        except (Exception, SystemExit) as error:
-            raise InputError(f"loading {self.file} raised {type(error).__name__}: {error}. Mend it.") from None
+        module = self._module()
         try:
             return functools.reduce(getattr, self.name.split("."), module)
         except AttributeError:
             raise InputError(f'{self.file} has nothing named "{self.name}". Check the name.') from None
+
+    def _module(self) -> ModuleType:
+        try:
+            with importing_from(self.folder):
+                return importlib.import_module(self.module) if self.module else _execute(self.file, self.source)
+        except (Exception, SystemExit) as error:
+            said = Redactor.of_environment().message(f"{type(error).__name__}: {error}")
+            raise InputError(f"loading {self.file} raised {said}. Mend it.") from None
+
+    def own_modules(self) -> dict[str, Path]:
+        """Those that it imports from its own project. It is loaded first, since it may add to `sys.path`."""
+        from ledger.running.own_modules import own_modules  # a case's own process is spared it
+
+        if self.given is None:
+            names = vars(self._module())
+        else:
+            names = getattr(_innermost(self.given), "__globals__", None) or {}
+        package = str(names.get("__package__") or "")
+        loaded = list(names.values())
+        if self.file == _INTERACTIVE:  # a notebook's other cells come and go
+            loaded = [value for name, value in names.items() if name.encode() in _WORD.findall(self.source)]
+        with importing_from(self.folder):
+            return own_modules(Path(self.file).absolute(), self.source, package, loaded)
 
     def function(self) -> Callable[..., Any]:
         found: Callable[..., Any] = self.load()
@@ -101,6 +124,10 @@ def _execute(file: str, source: bytes) -> ModuleType:
     return module
 
 
+def forget_loaded_files() -> None:
+    _execute.cache_clear()
+
+
 def find(spec: Any) -> UserCode:
     if not isinstance(spec, str):
         return _given(spec)
@@ -128,22 +155,23 @@ def _in_module(module: str, name: str) -> UserCode:
     return UserCode(name, found.origin, Path(found.origin).read_bytes(), folder=folder, module=module)
 
 
+def _innermost(function: Any) -> Any:
+    inner = inspect.unwrap(unwrapped(function).function)
+    return inner if inspect.isroutine(inner) or inspect.isclass(inner) else type(inner)
+
+
 def _given(function: Any) -> UserCode:
     """A callable is pinned by the file that defines it, and by a name that tells it from others in that file."""
-    inner, bound = unwrapped(function)
-    inner = inspect.unwrap(inner)
-    if not inspect.isroutine(inner) and not inspect.isclass(inner):
-        inner = type(inner)
-
+    inner = _innermost(function)
     name = inner.__qualname__
     if inner.__name__ == "<lambda>":
         name += f"@{inner.__code__.co_firstlineno}"
-    name += pin_of(bound)
+    name += pin_of(unwrapped(function).arguments)
     try:
         file = inspect.getsourcefile(inner) or ""
         return UserCode(name, file, Path(file).read_bytes(), given=function)
     except (OSError, TypeError):
-        return UserCode(name, "interactive", _interactive_source(inner, name), given=function)
+        return UserCode(name, _INTERACTIVE, _interactive_source(inner, name), given=function)
 
 
 def _interactive_source(function: Any, name: str) -> bytes:

@@ -18,12 +18,14 @@ from ledger.running.redact import Redactor
 
 CHAT_PATH = "/v1/chat/completions"
 MAX_REQUEST = 16 << 20  # bytes
+MAX_STORED = 24 << 20  # bytes of one attempt's exchanges, up to which the gateway sends a request on
+MAX_KEPT = 30 << 20  # and up to which they are sure to be stored whole, with the replies that are then still to come
 MAX_UNPACKED = 512 << 20  # characters in all of one attempt's requests and replies
 _KEPT_WHOLE = 256 << 10  # characters. Exchanges are easiest to read as they are, so only those after these are packed
 _LONG_REPLY = 16 << 10  # as a stream is, which spends a line of JSON on each token
 _RECENT = 16  # how many earlier requests may serve as the pattern for a new one
 _OPTIONAL = ("call", "unheard", "redacted", "model", "usage")
-_NO_SECRETS = Redactor(others=())
+_NO_SECRETS = Redactor({})
 
 Fate = Literal["answered", "reused", "failed", "refused", "browsed"]
 
@@ -54,32 +56,40 @@ class ExchangeLog:
 
     def __init__(self, redactor: Redactor) -> None:
         self.entries: list[Transcript] = []
-        self.stored_size = 0  # in bytes
+        self.stored_size = len('{"exchanges":[]}')  # in bytes
         self.unpacked_size = 0
-        self._redactor = redactor
+        self.redactor = redactor
         self._recent: dict[int, str] = {}  # the packed requests, by their index
 
     def without_secrets(self, request: str) -> str:
-        if not self._redactor.finds_one_in(request):
+        if not self.redactor.finds_one_in(request):
             return request
-        return request_text(self._redactor.value(orjson.loads(request)))
+        return request_text(self.redactor.value(orjson.loads(request)))
 
     def add(self, exchange: RecordedExchange) -> None:
         request = self.without_secrets(exchange.request)
-        response = None if exchange.response is None else self._redactor.body(exchange.response)
+        response = None if exchange.response is None else self.redactor.body(exchange.response)
         exchange = replace(exchange, redacted=response != exchange.response)
         self.unpacked_size += len(request) + len(response or "")
 
-        entry: Transcript = self._redactor.value(_described(exchange)) | {"response": response}
+        entry: Transcript = self.redactor.value(_described(exchange)) | {"response": response}
         if self.unpacked_size <= _KEPT_WHOLE:
             entry["request"] = orjson.loads(request)
         else:
             entry |= self._packed(request)
+            self._recent[len(self.entries)] = request
+            self._recent.pop(len(self.entries) - _RECENT, None)
             if response is not None and len(response) > _LONG_REPLY:
                 del entry["response"]
                 entry["response_zlib"] = b64encode(zlib.compress(response.encode())).decode()
-        self.stored_size += len(orjson.dumps(entry))
+        self.stored_size += len(orjson.dumps(entry)) + len(",")
         self.entries.append(entry)
+
+    def has_room_for(self, request: str) -> bool:
+        if self.unpacked_size + len(request) > MAX_UNPACKED // 2:
+            return False
+        room = MAX_STORED - self.stored_size
+        return len(request) <= room or len(orjson.dumps(self._packed(self.without_secrets(request)))) <= room
 
     def _packed(self, request: str) -> Transcript:
         """By the latest request, or by the one that begins most like it, as where conversations take turns."""
@@ -89,8 +99,6 @@ class ExchangeLog:
             alike = max(reversed(self._recent), key=lambda at: repeats.shared_length(request, 0, self._recent[at], 0))
             for like in sorted({latest, alike}):
                 ways.append({"like": like, "request_parts": repeats.parts_of(request, self._recent[like])})
-        self._recent[len(self.entries)] = request
-        self._recent.pop(len(self.entries) - _RECENT, None)
         return min(ways, key=lambda way: len(orjson.dumps(way)), default={"request_parts": [request]})
 
 

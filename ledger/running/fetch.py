@@ -7,7 +7,8 @@ from typing import NamedTuple, get_args
 from ledger.core import events as ev
 from ledger.core.fields import SearchStatus
 from ledger.core.rules.evidence import already_saved
-from ledger.core.state import Case, SearchSettings
+from ledger.core.state import NO_EVIDENCE, Case, SearchSettings
+from ledger.errors import InputError
 from ledger.results import Notes, Result, zero_counts
 from ledger.running.limits import BudgetSpent, Stopped
 from ledger.running.patience import wait_for_locks
@@ -40,7 +41,11 @@ class _Lacking(NamedTuple):
 
 
 def fetch(workspace: Workspace, searching: Searching, options: FetchOptions) -> Result:
+    if options.set == NO_EVIDENCE:
+        raise InputError(f'"{NO_EVIDENCE}" is what --evidence takes for no evidence at all. Choose another --name.')
     source = searching.source
+    if options.price is not None and not source.paid:
+        raise InputError("this source is searched on your own machine, and has no price. Drop --price.")
     counts = zero_counts(
         *get_args(SearchStatus), "withheld", "untimed", "reused", "skipped", "waiting", "remaining", "requests"
     )
@@ -218,7 +223,7 @@ class _Fetcher(Work[Request, _Answered]):
         self.counts["withheld"] += len(search.event.withheld)
         if search.saved.lacks_index_time:
             self.counts["untimed"] += 1
-        self.first_problem = self.first_problem or search.event.problem
+        self.first_problem = self.first_problem or search.problem
 
 
 def _searches(number: int) -> str:

@@ -1,4 +1,4 @@
-"""Stopping a run whose server turns down every request, before it has failed every case."""
+"""Stopping a run that fails in one way from the start, before it has failed every case."""
 
 import re
 import threading
@@ -7,64 +7,103 @@ from collections import Counter
 from ledger.codes import Code
 from ledger.core.state import Case, RunOnSplit
 from ledger.errors import Unavailable
-from ledger.running.agent import Attempt, Failure
+from ledger.running.agent import Attempt, Failure, Success
+from ledger.running.credentials import Secrets
 from ledger.running.limits import Stop
+from ledger.running.redact import Redactor
 from ledger.text import count
 
 FIRST_CASES = 5
+_RAISED = re.compile(r"(?P<type>\w+): .*(?P<place> \(\S+:\d+ in \S+\))", re.DOTALL)
 
 
-class FirstCases:
-    """It watches a command's cases until one gets an answer.
+class _Alike:
+    """Counts the failures of one sort, until something shows that the cases are at fault and not the run."""
 
-    A refusal comes sooner than an answer. So once enough are alike, the cases under way decide, and no other starts.
-    """
-
-    def __init__(self, run: RunOnSplit, cases: list[Case], stop: Stop) -> None:
-        self._enough = min(FIRST_CASES, len(cases))
-        self._excused: set[str] = set()
-        if run.predictions:
-            # The request has been good enough before. Cases that fail again, or are few, are then at fault themselves.
-            self._enough = FIRST_CASES
-            self._excused = set(run.failed_at)
-        self._stop = stop
-        self._lock = threading.Lock()
-        self._under_way: set[str] = set()
-        self._has_an_answer = False
-        self._refusals: Counter[str] = Counter()  # by their gist
-        self._suspect: str | None = None  # the message of those that are enough
+    def __init__(self, enough: int, excused: set[str]) -> None:
+        self._enough = enough
+        self._excused = excused
+        self._gists: Counter[str] = Counter()
+        self.is_cleared = False
+        self.suspect: Failure | None = None  # one of those that are enough
 
     @property
     def is_in_doubt(self) -> bool:
-        return self._suspect is not None and not self._has_an_answer
+        return self.suspect is not None and not self.is_cleared
+
+    @property
+    def most(self) -> int:
+        return max(self._gists.values())
+
+    def add(self, case: str, failure: Failure) -> None:
+        if case not in self._excused:
+            gist = _gist(failure.message)
+            self._gists[gist] += 1
+            if self._gists[gist] >= self._enough:
+                self.suspect = failure
+
+
+class FirstCases:
+    """It watches a command's cases for a server that turns every request down, and for a bug in the agent.
+
+    A failure comes sooner than an answer. So once enough are alike, the cases under way decide, and no other starts.
+    """
+
+    def __init__(self, run: RunOnSplit, cases: list[Case], stop: Stop) -> None:
+        self._refusals = _Alike(min(FIRST_CASES, len(cases)), set())
+        if run.predictions:
+            # The request has been good enough before. Cases that fail again, or are few, are then at fault themselves.
+            self._refusals = _Alike(FIRST_CASES, set(run.failed_at))
+        self._bugs = _Alike(FIRST_CASES, set(run.failed_at))
+        self._stop = stop
+        self._lock = threading.Lock()
+        self._under_way: set[str] = set()
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return self._refusals.is_in_doubt or self._bugs.is_in_doubt
 
     def began(self, case: str) -> None:
         self._under_way.add(case)
 
-    def ended(self, case: str, attempt: Attempt) -> None:
+    def ended(self, case: str, attempt: Attempt, secrets: Secrets) -> None:
         with self._lock:
             self._under_way.discard(case)
             if attempt.answers:
-                self._has_an_answer = True
-            if isinstance(attempt, Failure) and attempt.is_lasting and case not in self._excused:
-                gist = _gist(attempt.message)
-                self._refusals[gist] += 1
-                if self._refusals[gist] >= self._enough:
-                    self._suspect = attempt.message.rstrip(".")
+                self._refusals.is_cleared = True
+            if isinstance(attempt, Success):
+                self._bugs.is_cleared = True
+            elif attempt.is_lasting and not attempt.answers:
+                self._refusals.add(case, attempt)
+            elif attempt.cause in ("exception", "invalid"):
+                self._bugs.add(case, attempt)
             if self.is_in_doubt and not self._under_way:
-                self._stop.set(self._error())
+                self._stop.set(self._error(Redactor.of_environment(secrets)))
 
-    def _error(self) -> Unavailable:
-        refused = count(max(self._refusals.values()), "case")
-        return Unavailable(
-            Code.NO_SERVICE,
-            f"the server answered no case, and turned down {refused} with {self._suspect}. "
-            "Mend the server or its address and repeat the command, or mend --config under a new run name. "
-            "If only these cases are at fault, --limit takes the others first.",
-        )
+    def _error(self, redactor: Redactor) -> Unavailable:
+        alike = self._refusals if self._refusals.is_in_doubt else self._bugs
+        assert alike.suspect, "it is in doubt"
+        cases = count(alike.most, "case")
+        said = redactor.message(alike.suspect.message).rstrip(".")[:1000]
+        if alike is self._refusals:
+            problem = f"the server answered no case, and turned down {cases} with {said}."
+            advice = (
+                "Mend the server or its address and repeat the command, or mend --config under a new run name. "
+                "If only these cases are at fault, --limit takes the others first."
+            )
+        else:
+            problem = f"the agent answered no case, and failed {cases} with {said}."
+            advice = (
+                "Mend the agent, and run it under a new name. "
+                "If only these cases are at fault, or the fault lay outside its files, repeat the command."
+            )
+        return Unavailable(Code.NO_SERVICE, f"{problem} {advice}")
 
 
 def _gist(message: str) -> str:
-    """Without the words that may be a count of tokens, or the id of a request."""
+    """An exception's type and place. Else without the words that may be a count of tokens, or the id of a request."""
+    if raised := _RAISED.fullmatch(message):
+        return raised["type"] + raised["place"]
     status, _, said = message.partition(":")
-    return " ".join([status, *(word for word in said.split() if not re.search(r"\d|\w{16}", word))])
+    last_line = said.strip().rpartition("\n")[2]
+    return " ".join([status, *(word for word in last_line.split() if not re.search(r"\d|\w{16}", word))])

@@ -1,21 +1,27 @@
 """Writing a run's events: its start, its predictions and its close. Agents, imports and training share these."""
 
-import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from ledger import __version__, jsontext
 from ledger.core import events as ev
 from ledger.core import formats
+from ledger.core.bundles import decode_bundle
 from ledger.core.fields import AgentPins, Mode, Usage
-from ledger.core.rules.runs import changed_pins
+from ledger.core.rules.runs import changed_pins, differing_files
 from ledger.core.state import Case, Run, RunOnSplit, Split, State
 from ledger.errors import InputError
 from ledger.results import Notes, Result
-from ledger.running import redact
+from ledger.running import credentials, free_text
+from ledger.running.agent import FINAL_CAUSES
 from ledger.running.arguments import name_in_format_1
+from ledger.running.checkout import checkout_of
 from ledger.running.predictions import CheckedPrediction
+from ledger.running.public_agent import ADVICE, secret_in_agent
+from ledger.running.redact import may_stand_for
+from ledger.text import some
 from ledger.writer import advice
 from ledger.writer.transaction import Transaction
 
@@ -31,6 +37,7 @@ class RunRequest:
     primary: bool = False
     meta: dict[str, Any] = field(default_factory=dict)
     stored: bytes | None = None  # the bundle or the prompt that the agent pins
+    files: Sequence[Path] = ()  # the agent's own, on this machine
 
 
 def pinned_config(config: Any) -> dict[str, Any] | None:
@@ -44,16 +51,8 @@ def pinned_config(config: Any) -> dict[str, Any] | None:
     return plain
 
 
-def _git_commit() -> str | None:
-    try:
-        output = subprocess.run(["git", "rev-parse", "HEAD"], capture_output=True, timeout=5, check=True).stdout
-    except (OSError, subprocess.SubprocessError):
-        return None
-    return output.decode(errors="replace").strip() or None
-
-
-def _meta(request: RunRequest) -> dict[str, Any]:
-    meta = {"version": __version__, "git_commit": _git_commit()} | request.meta
+def _meta(tx: Transaction, request: RunRequest) -> dict[str, Any]:
+    meta = {"version": __version__, **checkout_of(request.files, tx.ledger)} | request.meta
     return {name: value for name, value in meta.items() if value is not None}
 
 
@@ -68,11 +67,18 @@ def begin(tx: Transaction, request: RunRequest, split: Split, mode: Mode) -> Run
     """Start the run on a split, or check that it is the one that started there."""
     tx.require(ev.Started)
     agent = request.agent
-    if request.name in tx.state.runs:
-        agent = _as_it_was_pinned(tx.state, tx.state.runs[request.name], agent)
-    elif (name := redact.secret_in(agent.config or {}, redact.Redactor())) is not None:
-        # Only for a new run: one that has begun must be able to end, and its config is in the ledger already.
-        raise InputError(f'the config is published in the ledger, and "{name}" is a secret. Put it in the environment.')
+    stored = request.stored
+    if earlier := tx.state.runs.get(request.name):
+        agent = _as_it_was_pinned(earlier, agent)
+        if changed := changed_pins(earlier, agent, request.evidence):
+            changed = replace(
+                changed, message=changed.message + _what_differs_in_the_bundle(tx.state, earlier, request)
+            )
+            raise advice.refusal(changed, ev.Started)
+        stored = stored if earlier.stored else None  # earlier releases left out a prompt that held a secret
+    elif problem := secret_in_agent(agent, stored, credentials.at_hand(*{file.parent for file in request.files})):
+        # Only for a new run: one that has begun must be able to end, and what it pins is in the ledger already.
+        raise InputError(f"{problem}, and would be public for good. {ADVICE}")
 
     if request.name not in split.runs:
         tx.add(
@@ -82,19 +88,30 @@ def begin(tx: Transaction, request: RunRequest, split: Split, mode: Mode) -> Run
                 mode=mode,
                 agent=agent,
                 evidence=request.evidence,
-                stored=None if request.stored is None else tx.blob(request.stored),
-                meta=_meta(request),
+                stored=None if stored is None else tx.blob(stored),
+                meta=_meta(tx, request),
             )
         )
-    elif changed := changed_pins(tx.state.runs[request.name], agent, request.evidence):
-        raise advice.refusal(changed, ev.Started)
     return split.runs[request.name]
 
 
-def _as_it_was_pinned(state: State, run: Run, agent: AgentPins) -> AgentPins:
-    """A run that began in format 1 is held to the names that its functions had then."""
-    began_at = min(on_split.started_at for on_split in run.splits.values())
-    if state.format_at(began_at) >= formats.ALL_ARGUMENTS_PINNED:
+def _what_differs_in_the_bundle(state: State, run: Run, request: RunRequest) -> str:
+    """A sentence to follow another, or nothing."""
+    if run.agent.bundle is None or request.agent.bundle is None or request.stored is None:
+        return ""
+    then, now = (decode_bundle(stored).files for stored in (state.blob(run.agent.bundle), request.stored))
+    names = differing_files({file.path: file for file in then}, {file.path: file for file in now})
+    return f" The bundle differs in {some(names)}." if names else ""
+
+
+def _as_it_was_pinned(run: Run, agent: AgentPins) -> AgentPins:
+    """A run that began in an earlier format is held to what was pinned then."""
+    format = min(on_split.format for on_split in run.splits.values())
+    if format < formats.ALL_FILES_PINNED:
+        agent = replace(agent, files=None)
+    if format < formats.COMMANDS_UNREDACTED and agent.kind == "command" and may_stand_for(run.agent.name, agent.name):
+        agent = replace(agent, name=run.agent.name)
+    if format >= formats.ALL_ARGUMENTS_PINNED:
         return agent
     if agent.kind == "python":
         agent = replace(agent, name=name_in_format_1(agent.name))
@@ -107,7 +124,7 @@ def _as_it_was_pinned(state: State, run: Run, agent: AgentPins) -> AgentPins:
 
 
 def resume(tx: Transaction, request: RunRequest, split: str) -> None:
-    tx.add(ev.Resumed(run=request.name, split=split, meta=_meta(request)))
+    tx.add(ev.Resumed(run=request.name, split=split, meta=_meta(tx, request)))
 
 
 def nominate(tx: Transaction, run: RunOnSplit) -> None:
@@ -126,7 +143,7 @@ def commit(
     optional = {
         "made_at": prediction.made_at,
         "confidence": prediction.confidence,
-        "rationale": prediction.rationale,
+        "rationale_blob": free_text.stored(tx, prediction.rationale),
         "cites": prediction.cites or None,
         "unseen": (run.not_shown(case, prediction.cites) or None) if prediction.cites else None,
         "samples": prediction.samples or None,
@@ -151,9 +168,13 @@ def close(tx: Transaction, run: RunOnSplit, *, abandon: bool = False) -> int:
     return len(unanswered)
 
 
+def left_to_ask(run: RunOnSplit) -> list[Case]:
+    return [case for case in run.unanswered() if run.causes.get(case.id) not in FINAL_CAUSES]
+
+
 def close_if_done(tx: Transaction, run: RunOnSplit) -> None:
     """The state must hold the whole of its split."""
-    if not run.is_closed and not run.unanswered():
+    if not run.is_closed and not left_to_ask(run):
         close(tx, run)
 
 

@@ -11,7 +11,7 @@ from ledger.running.agenda import Agenda, Task, agenda_of
 from ledger.running.agent import Agent
 from ledger.running.asking import Asking
 from ledger.running.limits import BudgetSpent, Spending
-from ledger.running.locks import alone
+from ledger.running.locks import alone, remove_abandoned_scratch
 from ledger.running.recording import RunRequest
 from ledger.running.starting import Begun, Workload, start_or_resume
 from ledger.running.tally import Tally
@@ -23,6 +23,7 @@ from ledger.writer.workspace import Workspace
 def run_agent(workspace: Workspace, request: RunRequest, agent: Agent, split: str | None, load: Workload) -> Result:
     counts = zero_counts("committed", "failed", "skipped", "remaining")
     runs: list[RunOnSplit] = []
+    remove_abandoned_scratch()
     with Session(workspace, detail=not agent.is_baseline) as session, closing(agent):
         agenda = agenda_of(session, request, split, load.limit)
         tally = Tally(session.notes)
@@ -106,7 +107,7 @@ def dry_run(workspace: Workspace, request: RunRequest, agent: Agent, split: str 
 
 
 def _remaining(runs: list[RunOnSplit]) -> int:
-    return sum(len(run.unanswered()) for run in runs if not run.is_closed)
+    return sum(len(recording.left_to_ask(run)) for run in runs if not run.is_closed)
 
 
 def _explain(runs: list[RunOnSplit], counts: dict[str, int], notes: Notes) -> None:
@@ -115,10 +116,10 @@ def _explain(runs: list[RunOnSplit], counts: dict[str, int], notes: Notes) -> No
     if remaining := counts["remaining"]:
         notes.info(
             f"The run is open, with {count(remaining, 'case')} unanswered. "
-            f"Repeat the command to resume, or give up on them with `ledger close {runs[0].name}`."
+            f"Repeat the command to resume. If they cannot be answered, `ledger close {runs[0].name}` is for good."
         )
     if failures := sum(len(run.unanswered()) for run in runs if run.is_closed):
-        notes.info(f"The run is closed, so its {count(failures, 'failure')} cannot be retried.")
+        notes.info(f"The run is closed, with {count(failures, 'case')} unanswered for good.")
 
 
 def _result(agenda: Agenda, runs: list[RunOnSplit], counts: dict[str, int], notes: Notes) -> Result:

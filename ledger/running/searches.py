@@ -14,7 +14,10 @@ from ledger.core.state import Case, SavedSearch, State, is_late
 from ledger.errors import InputError, LedgerError, Unavailable
 from ledger.log.store import Store
 from ledger.results import Notes
+from ledger.running import free_text
+from ledger.running.agent import Failure
 from ledger.running.briefs import Brief, Document, documents
+from ledger.running.credentials import Secrets
 from ledger.running.limits import Stop
 from ledger.running.patience import when_there_is_room
 from ledger.running.redact import Redactor
@@ -34,6 +37,7 @@ class SavedReply(NamedTuple):
 class RecordedSearch(NamedTuple):
     event: ev.Fetched
     saved: SavedSearch  # what the state keeps of it
+    problem: str | None
 
 
 @dataclass
@@ -115,9 +119,10 @@ class Searcher:
             search = self._event(tx, case, request, reply, run)
             tx.add(search)
         except InputError as error:  # too large to store
-            search = self._event(tx, case, request, Reply(problem=error.message, failed=True), run)
+            reply = Reply(problem=error.message, failed=True)
+            search = self._event(tx, case, request, reply, run)
             tx.add(search)
-        return RecordedSearch(search, tx.state.cases[case].searches[-1])
+        return RecordedSearch(search, tx.state.cases[case].searches[-1], _problem(reply))
 
     def _event(self, tx: Transaction, case: str, request: Request, reply: Reply, run: str | None) -> ev.Fetched:
         source = self.searching.source
@@ -141,9 +146,13 @@ class Searcher:
             withheld=_listed(late),
             texts=tx.blob(jsontext.dumps([_body(hit) for hit in shown])) if shown else None,
             reply=tx.blob(reply.raw) if reply.raw else None,
-            problem=Redactor().text(reply.problem)[:2000] if reply.problem else None,
+            problem_blob=free_text.stored(tx, _problem(reply)),
             meta={name: value for name, value in meta.items() if value} or None,
         )
+
+
+def _problem(reply: Reply) -> str | None:
+    return Redactor.of_environment().message(reply.problem)[:2000] if reply.problem else None
 
 
 def _status(reply: Reply, shown: list[Hit]) -> SearchStatus:
@@ -189,31 +198,42 @@ def with_search(brief: Brief, find: Callable[[str], list[Document]], max_searche
 
 def results_of(store: Store, search: ev.Fetched) -> list[Document]:
     if search.status == "failed":
-        raise Unavailable(Code.SEARCH_FAILED, f"the search failed: {search.problem}")
+        raise Unavailable(Code.SEARCH_FAILED, f"the search failed: {free_text.problem_of(store, search)}")
     return [Document.model_validate(found._asdict()) for found in documents(store, search)]
 
 
 def is_about_one_search(error: LedgerError) -> bool:
-    """Whether the agent can go on after it. Any other error of a search has stopped the run."""
+    """Whether the agent can go on after it. Any other error of a search has ended the case."""
     return error.code in (Code.SEARCH_FAILED, Code.SEARCH_LIMIT, Code.BAD_INPUT)
 
 
-class OwnSearches:
-    """Gives briefs their `search`. Each search is in the ledger before the agent sees its results."""
+class _SourceIsDown(Exception):
+    """A transient failure has outlasted the retries."""
 
-    def __init__(self, searcher: Searcher, run: str, max_searches: int | None, stop: Stop) -> None:
+
+class OwnSearches:
+    """Gives briefs their `search`. Each search is in the ledger before the agent sees its results.
+
+    With `can_resume`, a transient failure is no result: it fails the case, whatever the agent makes of it.
+    """
+
+    def __init__(
+        self, searcher: Searcher, run: str, max_searches: int | None, stop: Stop, secrets: Secrets, *, can_resume: bool
+    ) -> None:
         self._searcher = searcher
         self._run = run
         self._max_searches = max_searches
         self._asking: dict[Request, threading.Lock] = defaultdict(threading.Lock)
         self._stop = stop
-        self.hindered: set[str] = set()  # the cases whose search met an error that stops the run
+        self._secrets = secrets
+        self._can_resume = can_resume
+        self.hindered: dict[str, Failure] = {}  # the cases that lack a search through no fault of the agent's
         self.unsaved: list[Request] = []  # whose replies were paid for
         self.failures: list[str] = []
 
     def attach(self, brief: Brief) -> Brief:
         def search(query: str) -> list[Document]:
-            return self._search(brief.id, Redactor().text(query), brief.cutoff.isoformat())
+            return self._search(brief.id, Redactor.of_environment(self._secrets).text(query), brief.cutoff.isoformat())
 
         return with_search(brief, search, self._max_searches)
 
@@ -225,13 +245,16 @@ class OwnSearches:
         try:
             with self._asking[request]:  # two cases that ask the same at once pay once
                 data = self._recorded(case, request).data
+        except _SourceIsDown as error:
+            self.hindered[case] = Failure("service", f"a search failed: {error}")
+            raise Unavailable(Code.NO_SERVICE, self.hindered[case].message) from None
         except LedgerError as error:
             self._stop.set(error)  # even if the agent catches it
-            self.hindered.add(case)
+            self.hindered[case] = Failure("interrupted", "a search stopped the run")
             raise
         assert data, "a state with detail keeps it"
         if data.status == "failed":
-            self.failures.append(str(data.problem))
+            self.failures.append(str(free_text.problem_of(self._searcher.session.store, data)))
         return results_of(self._searcher.session.store, data)
 
     def _recorded(self, case: str, request: Request) -> SavedSearch:
@@ -239,6 +262,8 @@ class OwnSearches:
         reply = None
         if searcher.same_search(searcher.session.state.cases[case], request) is None:
             reply = searcher.answer(request)  # slow, so not under the write lock
+            if reply.is_transient and self._can_resume:
+                raise _SourceIsDown(_problem(reply))
         was_paid_for = reply is not None and reply.saved_from is None and searcher.searching.source.paid
         if was_paid_for:
             self.unsaved.append(request)

@@ -39,6 +39,7 @@ class Reply:
     hits: list[Hit] = field(default_factory=list)
     problem: str | None = None
     failed: bool = False
+    is_transient: bool = False  # of a failure that outlasted the retries
     raw: bytes | None = None
     saved_from: str | None = None  # the server of a reply that was not sent for again
 

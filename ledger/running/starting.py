@@ -3,22 +3,22 @@
 from collections import defaultdict
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from typing import NamedTuple, Protocol
 
 from ledger import jsontext
 from ledger.core import events as ev
 from ledger.core.rules.runs import cannot_be_primary
-from ledger.core.state import Case, RunOnSplit, Split, State
+from ledger.core.state import Case, RunOnSplit, State
 from ledger.errors import InputError
-from ledger.results import Notes
 from ledger.running import recording
 from ledger.running.agent import Agent, Transcript
-from ledger.running.briefs import Brief, brief_of, in_cutoff_order, warn_of_gaps
+from ledger.running.briefs import Brief, brief_of, in_cutoff_order
+from ledger.running.evidence_sets import note_unused_sets, require_known_set, warn_of_gaps
+from ledger.running.journal import Recovery
 from ledger.running.limits import Stop
 from ledger.running.recording import RunRequest
 from ledger.running.sources import Searching
-from ledger.text import count, some
+from ledger.text import count
 from ledger.verify.caveats.bundles import cases_named
 from ledger.writer import advice, lookup
 from ledger.writer.lookup import Scope
@@ -52,8 +52,7 @@ class Begun(NamedTuple):
     transcripts: dict[str, list[str]]  # for each case that has failed, the hashes of its transcripts
 
     def brief(self, case: Case) -> Brief:
-        evidence = None if self.agent.is_baseline else self.run.evidence
-        return brief_of(self.session.store, case, evidence, self.run.started_at)
+        return brief_of(self.session.store, case, [] if self.agent.is_baseline else self.run.briefed(case))
 
     def earlier_transcripts(self, case: Case) -> list[Transcript]:
         if not self.agent.is_model:
@@ -68,13 +67,16 @@ def start_or_resume(
     lacks_a_price = (
         load.max_cost is not None and not agent.has_price()
     )  # before the lock, since prices are slow to load
+    recovery = Recovery(session)
     with session.transaction() as tx:
         split = tx.state.splits[split_name]
         is_resumed = request.name in split.runs
         if not is_resumed:
             agent.check_settings()
-        if not is_resumed and not load.searching and not agent.is_baseline:
-            _check_evidence_set(split, request.evidence, session.notes)
+        if request.name not in tx.state.runs:
+            require_known_set(session.store, request.evidence)
+            if not load.searching:
+                note_unused_sets(session.notes, split, request.evidence)
         agent.prepare(tx.state, split)
         if lacks_a_price:
             _require_a_known_cost(session, request.name)
@@ -85,6 +87,8 @@ def start_or_resume(
         agent.keep_to(run.agent)
         if load.searching:
             load.searching.name_as_pinned(run.agent)
+        if is_resumed and not is_dry_run:
+            recovery.record(tx, run)
         todo = [] if run.is_closed else _todo(run, load.limit)
         if is_resumed and todo:
             recording.resume(tx, request, split_name)
@@ -101,9 +105,10 @@ def start_or_resume(
             if load.searching and todo and not _has_searched(tx.state, load.searching):
                 load.searching.source.prepare()
         transcripts = _transcripts(tx.state, request.name)
+    recovery.finish()
 
     if not agent.is_baseline and request.evidence:
-        warn_of_gaps(session.notes, todo, request.evidence, run.started_at)
+        warn_of_gaps(session.notes, todo, request.evidence, run)
     if (
         agent.stored is not None
         and split.role == "held-out"
@@ -120,16 +125,6 @@ def _scope(request: RunRequest, agent: Agent, split: str) -> Scope:
     """For a base rate it takes every case, since a train split may yet be declared before the run starts."""
     runs = [request.name, *agent.reads_runs]
     return Scope(splits=[split], every_case=agent.reads_training, evidence=not agent.is_baseline, runs=runs)
-
-
-def _check_evidence_set(split: Split, evidence: str | None, notes: Notes) -> None:
-    """A run with no evidence may be an experiment, but a near miss of a set's name would only waste it."""
-    sets = sorted({search.set for case in split.cases for search in case.searches})
-    if not sets or evidence in sets:
-        return
-    if close := get_close_matches(evidence or "", sets, 1):
-        raise InputError(f'there is no evidence set "{evidence}". Pass --evidence {close[0]}, or fetch it first.')
-    notes.info(f"This run does not use the saved evidence in {some(sets)}, which --evidence would choose.")
 
 
 def _require_a_known_cost(session: Session, run: str) -> None:
@@ -152,7 +147,7 @@ def _has_searched(state: State, searching: Searching) -> bool:
 
 def _todo(run: RunOnSplit, limit: int | None) -> list[Case]:
     """`limit` takes untried cases first."""
-    cases = in_cutoff_order(run.unanswered())
+    cases = in_cutoff_order(recording.left_to_ask(run))
     if limit is None:
         return cases
     untried_first = sorted(cases, key=lambda case: case.id in run.failed_at)

@@ -41,7 +41,7 @@ class Tally:
             causes = ", ".join(f"{number:,} {cause}" for cause, number in Counter(self.causes.values()).most_common())
             self._notes.warn(f"failures were recorded ({causes}). First: {self._first_failure}")
         if self._unknown_keys:
-            keys = Redactor().text(some(self._unknown_keys, 10))
+            keys = Redactor.of_environment().text(some(self._unknown_keys, 10))
             self._notes.warn(
                 f"the agent's answers have {keys}, kept only in their transcripts. Beside the "
                 "prediction, an answer may have confidence, rationale, cites, model (a name), usage (input and output "

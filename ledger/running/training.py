@@ -14,12 +14,15 @@ from ledger.core.metrics import Scorers
 from ledger.core.rules.scores import require_trainable
 from ledger.core.state import Case, State
 from ledger.errors import InputError, RuleBroken, finding_of
-from ledger.running import recording
+from ledger.running import credentials, recording
+from ledger.running.attempts import why_it_cannot_be_public
 from ledger.running.briefs import Brief, brief_of, in_cutoff_order
+from ledger.running.evidence_sets import require_known_set
 from ledger.running.limits import Stop
-from ledger.running.locks import RunLock
+from ledger.running.locks import run_lock
 from ledger.running.predictions import checked_prediction
 from ledger.running.recording import RunRequest
+from ledger.running.redact import Redactor
 from ledger.running.searches import OwnSearches, Searcher
 from ledger.running.sources import Searching
 from ledger.writer import advice
@@ -59,7 +62,7 @@ class Training:
             self._splits = [
                 split.name for split in splits if split.role == "train" and split.first_reveal_at is not None
             ]
-            self._lock = RunLock(workspace.path, request.name)
+            self._lock = run_lock(workspace.path, request.name)
             self._lock.share()
             self._start(session)
         except BaseException:
@@ -72,12 +75,14 @@ class Training:
 
     def _start(self, session: Session) -> None:
         if not self._splits:
-            raise InputError("no train split has a revealed outcome. Run `ledger reveal --split train` first.")
+            raise InputError("no train split has a revealed outcome. Declare a train split, and reveal that one.")
         state = session.focus(self._scope())
         kinds = {case.kind for case in self._cases(state)}
         if self._request.agent.reward is None and any(state.metric(kind).function is None for kind in kinds):
             raise InputError(_NEEDS_SCORER)
         with session.transaction() as tx:
+            if self.name not in tx.state.runs:
+                require_known_set(session.store, self._request.evidence)
             for name in self._splits:
                 split = tx.state.splits[name]
                 is_resumed = self.name in split.runs
@@ -137,9 +142,10 @@ class Training:
         evidence = self._request.evidence
         searches = None
         if self._searching and evidence:
-            searches = OwnSearches(Searcher(session, self._searching, evidence), self.name, self._max_searches, Stop())
+            searcher = Searcher(session, self._searching, evidence)
+            searches = OwnSearches(searcher, self.name, self._max_searches, Stop(), {}, can_resume=False)
         for case in cases:
-            brief = brief_of(session.store, case, evidence, case.split.runs[self.name].started_at)
+            brief = brief_of(session.store, case, case.split.runs[self.name].briefed(case))
             yield searches.attach(brief) if searches else brief
 
     def reward(self, case_ids: Sequence[str], predictions: Sequence[Any]) -> list[float]:
@@ -150,7 +156,8 @@ class Training:
             return []
         with self._session().transaction() as tx:
             cases = [self._trainable(tx.state, str(name)) for name in case_ids]
-            answers = [_well_formed(case, answer) for case, answer in zip(cases, predictions, strict=True)]
+            redactor = Redactor(credentials.at_hand() if any(case.kind.is_free_form for case in cases) else {})
+            answers = [_well_formed(case, answer, redactor) for case, answer in zip(cases, predictions, strict=True)]
             rewards = scoring.rewards(tx.state, self._request.agent.reward, cases, answers)
             if rewards is None:
                 raise InputError(_NEEDS_SCORER)
@@ -188,9 +195,10 @@ def _is_list(value: object) -> bool:
     return isinstance(value, Sized) and not isinstance(value, str | Mapping | set)
 
 
-def _well_formed(case: Case, answer: Any) -> Any:
-    """The prediction in an answer, or None if it has none that fits the case."""
+def _well_formed(case: Case, answer: Any, redactor: Redactor) -> Any:
+    """The prediction in an answer, or None if it has none that fits the case and can be recorded."""
     try:
-        return checked_prediction(case.spec, answer).value
+        prediction = checked_prediction(case.spec, answer).value
     except (ValueError, RecursionError):
         return None
+    return None if why_it_cannot_be_public(case, prediction, redactor) else prediction

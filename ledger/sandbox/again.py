@@ -94,7 +94,7 @@ class RunRecord:
         return ReplayedSearches(self.replay.store, searches)
 
     def brief(self, case: Case, searches: ReplayedSearches) -> Brief:
-        brief = brief_of(self.replay.store, case, self.run.evidence, self.run.started_at)
+        brief = brief_of(self.replay.store, case, self.run.briefed(case))
         return with_search(brief, searches.find, self.setting("search", "most")) if self.can_search else brief
 
 
@@ -135,7 +135,7 @@ class ModelAgain:
     def __init__(self, record: RunRecord) -> None:
         self._record = record
         run = record.run
-        if record.replay.state.format_at(run.started_at) < formats.MODELS_REPRODUCIBLE:
+        if run.format < formats.MODELS_REPRODUCIBLE:
             raise CannotReproduce("began in format 1, whose requests were worded otherwise")
         stored = record.replay.state.runs[run.name].stored
         if stored is None:
@@ -171,7 +171,7 @@ class ModelAgain:
         kept: list[Attempt] = [replace(STOPPED, transcript=so_far)]
         with suppress(CaseEnded):
             kept.append(self._sampler(calls).answer(brief, Turn([so_far], keep=kept.append)))
-        plain: Transcript = Redactor(others=()).value(kept[-1].transcript)
+        plain: Transcript = Redactor({}).value(kept[-1].transcript)
         return plain
 
     def _sampler(self, calls: ReplayedChat) -> Sampler:

@@ -3,25 +3,29 @@
 import inspect
 import os
 import sys
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ledger.agents.command import Command, Thinning, command_line
 from ledger.agents.options import AgentSpec
 from ledger.core import baselines
-from ledger.core.fields import AgentPins
+from ledger.core.fields import AgentPins, Mount
 from ledger.errors import InputError, whole
 from ledger.net.http import Http
-from ledger.running import code
+from ledger.running import code, credentials
 from ledger.running.agent import Agent, Attempt, Failure, Turn
 from ledger.running.briefs import Brief
 from ledger.running.code import UserCode
+from ledger.running.credentials import Secrets
 from ledger.running.limits import Meter, Stop
+from ledger.running.pinned_files import PinnedFiles
 from ledger.running.redact import Redactor
 from ledger.sandbox import bundles, mounts, system
 from ledger.sandbox.bubblewrap import Sandbox, require_tools
-from ledger.sandbox.entries import Program, PythonWorker, entry_of
+from ledger.sandbox.entries import Loaded, Program, PythonWorker, entry_of
 from ledger.sandbox.gateway.apis import Providers
 from ledger.sandbox.gateway.case import CaseEnded
 from ledger.sandbox.gateway.forwarding import MAX_REPLY, ForwardedCalls, Forwarding
@@ -37,6 +41,8 @@ class _Prepared(NamedTuple):
     isolated: Isolated
     pins: AgentPins
     stored: bytes | None = None
+    paths: Sequence[Path] = ()  # of the files in its bundle
+    files: PinnedFiles | None = None  # of a program outside the sandbox
 
 
 class GatewayAgent(Agent):
@@ -52,7 +58,9 @@ class GatewayAgent(Agent):
         for_the_run: ExitStack,
         *,
         can_search: bool,
+        earlier: AgentPins | None,
     ) -> None:
+        """`earlier` has the pins of a run that has begun."""
         self.timeout = spec.time_limit()
         self._can_search = can_search
         meter = Meter(spec.for_model.checked_rate(), stop=stop)
@@ -66,19 +74,34 @@ class GatewayAgent(Agent):
         self.meta = dict(self._forwarding.providers.addresses)
         target = _line_or_code(spec.agent)
         if spec.sandbox:
-            prepared = _in_the_sandbox(target, spec, config, workspace, for_the_run)
+            prepared = _in_the_sandbox(target, spec, config, workspace, for_the_run, earlier.mounts if earlier else ())
             self.meta["packages"] = system.versions()
         else:
             prepared = _on_the_host(target, spec, config, workspace, self._forwarding.providers)
-        self._isolated, pins, self.stored = prepared
+        self._isolated = prepared.isolated
+        self.pins = replace(prepared.pins, settings={"gateway": {"max_calls": self._forwarding.max_calls}})
+        self.stored = prepared.stored
+        self.paths = prepared.paths
+        if prepared.files is not None:
+            self.pin_files(prepared.files)
 
-        if spec.sandbox or isinstance(target, UserCode):
-            found = self._isolated.trial(can_search=can_search)
-            if isinstance(found, Failure):
-                raise InputError(Redactor().message(found.message.rstrip(".")) + ".")
-            if found is not None and not spec.sandbox:  # with the arguments of a `partial`, which no bundle pins here
-                pins = replace(pins, name=found)
-        self.pins = replace(pins, settings={"gateway": {"max_calls": self._forwarding.max_calls}})
+        loaded = self._trial() if spec.sandbox or isinstance(target, UserCode) else None
+        self._secrets: Secrets = {}
+        if loaded is not None and isinstance(target, UserCode) and not spec.sandbox:
+            self.pins = replace(self.pins, name=loaded.name)  # with the arguments of a `partial`
+            is_imported = target.module is not None
+            self.pin_files(PinnedFiles(Path(target.file), loaded.modules, spec.include, reads_main_anew=is_imported))
+            self._secrets = loaded.secrets
+        self._secrets |= super().secrets()
+
+    def _trial(self) -> Loaded | None:
+        found = self._isolated.trial(can_search=self._can_search)
+        if isinstance(found, Failure):
+            raise InputError(Redactor(credentials.at_hand()).message(found.message.rstrip(".")) + ".")
+        return found
+
+    def secrets(self) -> Secrets:
+        return self._secrets
 
     def allow_searches(self, max_searches: int | None) -> int | None:
         return max_searches
@@ -94,7 +117,7 @@ class GatewayAgent(Agent):
         return True
 
     def answer(self, brief: Brief, turn: Turn) -> Attempt:
-        calls = ForwardedCalls(self._forwarding, turn)
+        calls = ForwardedCalls(self._forwarding, turn, self._secrets)
         try:
             return calls.completed(self._isolated.attempt(brief, calls, can_search=self._can_search))
         except CaseEnded as ended:
@@ -135,23 +158,29 @@ def _on_the_host(
     target: str | UserCode, spec: AgentSpec, config: dict[str, Any] | None, workspace: Workspace, providers: Providers
 ) -> _Prepared:
     timeout = spec.time_limit()
-    keys = Redactor(others=providers.secrets)
+    keys = Redactor(providers.secrets)
     environment = {}
     for name, value in Thinning(workspace, spec.pass_env).environment().items():
         may_lead_elsewhere = name.startswith(_OF_PROVIDERS) and name not in spec.pass_env
         if not may_lead_elsewhere and not keys.finds_one_in(value):
             environment[name] = value
     if isinstance(target, str):
-        command = Command(target, config, timeout, spec.pass_env, workspace)
-        return _Prepared(Isolated(Program(command.words), config, Host(environment, None), timeout), command.pins)
+        command = Command(target, config, spec, workspace)
+        isolated = Isolated(Program(command.words), config, Host(environment, None, command.links), timeout)
+        return _Prepared(isolated, command.pins, files=command.files)
     # It can import what this process can, and starts in the same folder, as it would without the gateway.
     environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(folder) for folder in sys.path)
-    isolated = Isolated(PythonWorker(target, is_sandboxed=False), config, Host(environment, os.getcwd()), timeout)
+    isolated = Isolated(PythonWorker(target, is_sandboxed=False), config, Host(environment, os.getcwd(), {}), timeout)
     return _Prepared(isolated, AgentPins(kind="python", name=target.label, sha256=target.sha256, config=config))
 
 
 def _in_the_sandbox(
-    target: str | UserCode, spec: AgentSpec, config: dict[str, Any] | None, workspace: Workspace, stack: ExitStack
+    target: str | UserCode,
+    spec: AgentSpec,
+    config: dict[str, Any] | None,
+    workspace: Workspace,
+    stack: ExitStack,
+    recorded: Sequence[Mount],
 ) -> _Prepared:
     if spec.pass_env:
         raise InputError("an auditor could not give the agent that variable, so the sandbox takes none. Use --config.")
@@ -159,13 +188,15 @@ def _in_the_sandbox(
     refuse_a_readable_ledger(workspace)
     options = spec.for_sandbox
     folders = mounts.checked_folders(options.mount, workspace)
+    places = {folder: mounts.place_of(folder, recorded) for folder in folders}
     if isinstance(target, str):
         advice = " The sandbox has the system's programs and this Python's: pass another's folder with --mount."
         command = command_line(target, system.search_path([str(folder) for folder in folders]), advice)
-        bundle, root = bundles.bundle_of_a_program(command, options.include, folders)
+        gathered = bundles.bundle_of_a_program(command, spec.include, places)
     else:
-        bundle, root = bundles.bundle_of_a_function(target, options.include)
-    mounted = {mounts.mount_of(folder, root, bundle): folder for folder in folders}
+        gathered = bundles.bundle_of_a_function(target, spec.include)
+    bundle, root = gathered
+    mounted = {mounts.mount_of(folder, place, root, bundle): folder for folder, place in places.items()}
     if problem := mounts.problem_with(list(mounted), bundle):
         raise InputError(f"{problem}. Mend --mount.")
 
@@ -173,4 +204,4 @@ def _in_the_sandbox(
         entry_of(bundle), config, Sandbox(bundle, mounted, options.max_memory, stack), spec.time_limit()
     )
     stored = bundle.model_dump_json().encode()
-    return _Prepared(isolated, bundles.pins_of(bundle, stored, list(mounted), config), stored)
+    return _Prepared(isolated, bundles.pins_of(bundle, stored, list(mounted), config), stored, gathered.paths)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryFile
 
 import psutil
 
@@ -17,7 +17,8 @@ from ledger.agents.processes import Process
 from ledger.codes import Code
 from ledger.core.bundles import Bundle
 from ledger.core.fields import Mount
-from ledger.errors import Unavailable, at_least
+from ledger.errors import Unavailable, at_least, lacks_files, too_many_files
+from ledger.running.locks import scratch_folder
 from ledger.sandbox import seccomp, system
 from ledger.sandbox.bundles import write_files
 from ledger.sandbox.launcher import MAX_FILE
@@ -54,6 +55,8 @@ _REMEDY = (
 
 
 def no_sandbox(why: str) -> Unavailable:
+    if lacks_files(why):
+        return too_many_files()
     return Unavailable(Code.NO_SANDBOX, f"the sandbox cannot start: {why.strip().rstrip('.')}. {_REMEDY}")
 
 
@@ -77,7 +80,7 @@ class Sandbox:
         at_least(0.01, max_memory=max_memory)
         self._max_memory = max_memory or DEFAULT_MEMORY
         self._bwrap, self._filter = require_tools()
-        scratch = Path(stack.enter_context(TemporaryDirectory(prefix="eval-ledger-", ignore_cleanup_errors=True)))
+        scratch = stack.enter_context(scratch_folder())
         # Mounts come last, so that nothing is ever mounted through a link that one of them holds.
         self._layout = [*_scratch_space(), *_system(scratch), *_agent(bundle, mounts, scratch / "agent")]
         self._layout += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", AGENT_FOLDER]
@@ -108,7 +111,11 @@ class Sandbox:
                     process = Process(command, stdin, "/", environment, pass_fds=(theirs.fileno(), calls.fileno()))
                 except OSError as error:
                     raise no_sandbox(f"{self._bwrap}: {error.strerror}") from None
-            listener = _listener_from(ours)
+            try:
+                listener = _listener_from(ours)
+            except Unavailable:
+                process.wait(0)
+                raise
         if listener is None:
             raise no_sandbox(process.wait(1).stderr[-500:] or "it said nothing")
         with listener:
@@ -140,7 +147,9 @@ def _listener_from(channel: socket.socket) -> socket.socket | None:
     """None if the launcher did not get so far."""
     channel.settimeout(_TO_START)
     with suppress(OSError):
-        _, descriptors, _, _ = socket.recv_fds(channel, 1, 1)
+        _, descriptors, flags, _ = socket.recv_fds(channel, 1, 1)
+        if flags & socket.MSG_CTRUNC:  # there was no room for the descriptor
+            raise too_many_files()
         if descriptors:
             return socket.socket(fileno=descriptors[0])
     return None

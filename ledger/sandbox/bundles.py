@@ -1,40 +1,40 @@
 """From an agent's files to its bundle, and back."""
 
 import os
-import re
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 from ledger.agents.command import CommandLine
-from ledger.core.bundles import MAX_FILES, Bundle, BundledFile, PythonEntry, problem_with_a_path, readable
+from ledger.core.bundles import MAX_FILES, Bundle, BundledFile, PythonEntry, problem_with_a_path
 from ledger.core.decoding import explain
 from ledger.core.fields import AgentPins, Mount, digest
 from ledger.errors import InputError
 from ledger.running.code import UserCode
-from ledger.running.redact import Redactor, secret_variables
+from ledger.running.pinned_files import Paths, absolute, files_in, refuse_if_private
 from ledger.sandbox import system
-from ledger.sandbox.private import kind_of_private
 
 MAX_SIZE = 16 << 20  # bytes in all of a bundle's files
 _FIXED_TIME = 946_684_800  # 2000-01-01, so that no file tells the real date
-_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY-----(\s|\\n)+[A-Za-z0-9+/]{40}")
 _TOO_MUCH = f"a bundle has at most {MAX_SIZE >> 20} MiB in {MAX_FILES:,} files. Include less, or use --mount."
-
-Paths = Sequence[str | os.PathLike[str]]
 
 
 class Gathered(NamedTuple):
     bundle: Bundle
     root: Path  # the folder that its paths start from
 
+    @property
+    def paths(self) -> list[Path]:
+        """Of its files, on this machine."""
+        return [self.root / file.path for file in self.bundle.files]
+
 
 def bundle_of_a_function(found: UserCode, include: Paths) -> Gathered:
-    main = _absolute(found.file)
+    main = absolute(found.file)
     own = [main]
     if found.module is not None:  # it cannot be imported without the packages around it
         packages = main.parents[: packages_around(found.module, main)]
@@ -52,21 +52,22 @@ def packages_around(module: str, file: PurePath) -> int:
     return module.count(".") + 1 if file.name == "__init__.py" else module.count(".")
 
 
-def bundle_of_a_program(command: CommandLine, include: Paths, mounts: list[Path]) -> Gathered:
-    main = _absolute(command.file_to_pin)
+def bundle_of_a_program(command: CommandLine, include: Paths, mounts: dict[Path, Path]) -> Gathered:
+    """`mounts` has the place in the sandbox of each folder."""
+    main = absolute(command.file_to_pin)
     is_there_already = system.is_within(main, [*system.readable(), *mounts])
     root, files = _gathered([] if is_there_already else [main], include, None)
     paths = {file.path for file in files}
 
     def in_the_sandbox(word: str) -> str | None:
         """The word's path in the bundle, if it names a file or a folder there."""
-        if os.path.exists(word) and _absolute(word).is_relative_to(root):
-            relative = _absolute(word).relative_to(root).as_posix()
+        if os.path.exists(word) and absolute(word).is_relative_to(root):
+            relative = absolute(word).relative_to(root).as_posix()
             if any(path == relative or path.startswith(f"{relative}/") for path in paths):
                 return f"./{relative}" if relative.startswith("-") else relative
         return None
 
-    program = _absolute(command.program)
+    program = absolute(command.program)
     if os.sep not in command.first:
         first = command.first
     elif program.parent == Path(sys.executable).parent:  # the auditor's Python lies elsewhere
@@ -75,8 +76,10 @@ def bundle_of_a_program(command: CommandLine, include: Paths, mounts: list[Path]
         first = f"./{relative}"
     else:
         first = str(program)
+        for folder, place in mounts.items():
+            if program.is_relative_to(folder):
+                first = str(place / program.relative_to(folder))
     words = [first, *(in_the_sandbox(word) or word for word in command.arguments)]
-    _refuse_secrets("the command", shlex.join(words).encode())
     in_the_bundle = None if is_there_already else main.relative_to(root).as_posix()
     return Gathered(_bundle({"words": words}, in_the_bundle, files), root)
 
@@ -88,14 +91,9 @@ def _bundle(entry: dict[str, Any], main: str | None, files: list[BundledFile]) -
         raise InputError(f"the agent cannot be bundled ({explain(error)}). Check --agent.") from None
 
 
-def _absolute(path: str | os.PathLike[str]) -> Path:
-    """With its links as they are, since that is how the agent names it."""
-    return Path(os.path.abspath(os.path.expanduser(path)))
-
-
 def _gathered(own: list[Path], include: Paths, import_root: Path | None) -> tuple[Path, list[BundledFile]]:
     """The root is the current folder if that holds them all, so that relative paths stay as they are."""
-    named = [*own, *map(_absolute, include)]
+    named = [*own, *map(absolute, include)]
     folders = [path if path == Path.cwd() else path.parent for path in named]
     if import_root is not None:
         folders.append(import_root)
@@ -107,7 +105,7 @@ def _gathered(own: list[Path], include: Paths, import_root: Path | None) -> tupl
     files: dict[Path, BundledFile] = {}
     room = MAX_SIZE
     try:
-        for path in (file for each in named for file in _files_in(each)):
+        for path in (file for each in named for file in files_in(each)):
             if path not in files:
                 room -= path.stat().st_size
                 if len(files) == MAX_FILES or room < 0:
@@ -118,35 +116,12 @@ def _gathered(own: list[Path], include: Paths, import_root: Path | None) -> tupl
     return root, sorted(files.values(), key=lambda file: file.path)
 
 
-def _files_in(path: Path, within: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Links are followed. Hidden files, such as .git and .env, are taken only if they are named themselves."""
-    if not path.is_dir():
-        yield path
-    elif path.resolve() not in within:
-        for inner in sorted(path.iterdir()):
-            if not inner.name.startswith(".") and not inner.name.endswith(("__pycache__", ".pyc")):
-                yield from _files_in(inner, (*within, path.resolve()))
-
-
 def _bundled(path: Path, root: Path) -> BundledFile:
     relative = path.relative_to(root).as_posix()
-    if kind := kind_of_private(path.resolve()):
-        raise InputError(f"the bundle would hold {path}, which is {kind}. Include only what the agent needs.")
+    refuse_if_private(path)
     if problem := problem_with_a_path(relative) if path.is_file() else "is no plain file":
         raise InputError(f"{path} {problem}. Leave it out of the bundle.")
-    content = path.read_bytes()
-    _refuse_secrets(str(path), relative.encode() + b"\n" + content)
-    return BundledFile(path=relative, executable=os.access(path, os.X_OK), content=content)
-
-
-def _refuse_secrets(where: str, content: bytes) -> None:
-    advice = "The bundle is published in the ledger. Take that out: the gateway has the providers' keys."
-    if _PRIVATE_KEY.search(content):
-        raise InputError(f"{where} holds a private key. {advice}")
-    text = readable(content)
-    for name, value in secret_variables().items():
-        if Redactor(others=[value]).finds_one_in(text):
-            raise InputError(f"{where} holds the value of {name}. {advice} If it is no secret, unset the variable.")
+    return BundledFile(path=relative, executable=os.access(path, os.X_OK), content=path.read_bytes())
 
 
 def pins_of(bundle: Bundle, stored: bytes, mounts: Sequence[Mount], config: dict[str, Any] | None) -> AgentPins:

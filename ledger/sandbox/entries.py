@@ -5,8 +5,8 @@ import pickle
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
-from typing import Any, Literal, Protocol
+from pathlib import Path, PurePosixPath
+from typing import Any, Literal, NamedTuple, Protocol
 
 from pydantic import BaseModel
 
@@ -20,6 +20,7 @@ from ledger.running.agent import Attempt, Failure, Success, browsed
 from ledger.running.answers import attempt_with
 from ledger.running.briefs import Brief
 from ledger.running.code import UserCode
+from ledger.running.credentials import Secrets
 from ledger.running.predictions import Prediction
 from ledger.running.usage import read_usage
 from ledger.sandbox.bundles import packages_around
@@ -43,14 +44,21 @@ class Invocation:
     variables: dict[str, str]
 
 
+class Loaded(NamedTuple):
+    """What a trial found out about a function."""
+
+    name: str  # as it is pinned
+    modules: list[Path]  # that it imports from its own project
+    secrets: Secrets  # of its process
+
+
 class Entry(Protocol):
     def invocation(self, brief: Brief, config: Config, *, is_a_trial: bool) -> Invocation:
         """A trial does what can be done before any case: it loads a function, or looks for a program."""
 
     def attempt(self, brief: Brief, ended: Ended, timeout: float) -> Attempt: ...
 
-    def after_a_trial(self, ended: Ended, timeout: float) -> Failure | str | None:
-        """Its failure, or else a function's name as it is pinned."""
+    def after_a_trial(self, ended: Ended, timeout: float) -> Failure | Loaded | None: ...
 
 
 @dataclass(frozen=True)
@@ -72,6 +80,8 @@ class _Report(BaseModel):
     """What the worker wrote. The agent's code ran in that process, and could have written anything."""
 
     name: str | None = None
+    modules: list[Path] = []
+    secrets: Secrets = {}
     cause: Literal["exception", "timeout", "invalid", Code.LIVE_WEB] | None = None
     message: str = ""
     prediction: Any = None
@@ -98,31 +108,36 @@ class PythonWorker:
         if report.transcript:
             transcript["transcript"] = report.transcript  # apart, so that it cannot pass for the gateway's record
         usage = read_usage(report.usage, None)
+        secrets = {} if self.is_sandboxed else report.secrets
         if report.cause is not None:
             failure = browsed("its usage") if report.cause == Code.LIVE_WEB else Failure(report.cause, report.message)
-            return replace(failure, transcript=transcript, usage=usage, answers=1 if usage else 0)
+            return replace(failure, transcript=transcript, usage=usage, answers=1 if usage else 0, secrets=secrets)
         answer = {KINDS[brief.kind].field: report.prediction} | report.beside
         attempt = attempt_with(brief, Prediction(**answer), transcript)
         attempt.usage = usage
+        attempt.secrets = secrets
         if isinstance(attempt, Success):
             attempt.note = report.note
             attempt.unknown_keys = report.unknown_keys
         return attempt
 
-    def after_a_trial(self, ended: Ended, timeout: float) -> Failure | str:
+    def after_a_trial(self, ended: Ended, timeout: float) -> Failure | Loaded:
         report = _report_in(ended, timeout)
         if isinstance(report, Failure):
             return report
-        return report.name or Failure("exception", report.message)
+        if report.name is None:
+            return Failure("exception", report.message)
+        return Loaded(report.name, report.modules, report.secrets)
 
 
 def _report_in(ended: Ended, timeout: float) -> _Report | Failure:
-    if failure := failure_of(ended, timeout):
+    without_report = ended._replace(stdout="")  # which names the secrets of its process
+    if failure := failure_of(without_report, timeout):
         return failure
     try:
         report = _Report.model_validate(json.loads(ended.stdout))
     except (ValueError, RecursionError):
-        return Failure("exception", "its process ended with no answer", output_of(ended))
+        return Failure("exception", "its process ended with no answer", output_of(without_report))
     try:
         report.transcript = jsontext.plain(report.transcript)
     except ValueError:  # it must not cost the answer

@@ -9,7 +9,7 @@ from ledger.core.kinds import KINDS
 from ledger.running.agent import Attempt, Failure
 from ledger.running.briefs import Brief
 from ledger.running.exchanges import RecordedExchange
-from ledger.sandbox.entries import Config, Entry
+from ledger.sandbox.entries import Config, Entry, Loaded
 from ledger.sandbox.gateway.case import CaseEnded, CaseGateway, ModelCall, ModelCalls
 from ledger.sandbox.gateway.server import HttpServer
 from ledger.sandbox.places import Place
@@ -47,7 +47,7 @@ class Isolated:
         attempt = self._entry.attempt(brief, ended, self._timeout)
         return self._with_advice(attempt, ended) if isinstance(attempt, Failure) else attempt
 
-    def trial(self, *, can_search: bool) -> Failure | str | None:
+    def trial(self, *, can_search: bool) -> Failure | Loaded | None:
         """See `Entry`. Raises Unavailable if the sandbox cannot start."""
         try:
             ended = self._run(_NO_CASE, _NoCalls(), can_search=can_search, is_a_trial=True)
@@ -75,7 +75,11 @@ class Isolated:
             self._running.add(process)
             if self._is_closed:
                 process.kill()
-            server = HttpServer(listener, lambda request: gateway.handle(request, process.kill))
+            server = HttpServer(
+                listener,
+                lambda request: gateway.handle(request, process.kill),
+                lambda error: gateway.end(error, process.kill),
+            )
             try:
                 ended = process.wait(self._timeout, self._place.excess_of)
             finally:

@@ -9,7 +9,8 @@ from pathlib import Path
 from ledger.core.bundles import Bundle, is_plain_path
 from ledger.core.fields import Mount
 from ledger.errors import InputError
-from ledger.sandbox.private import kind_of_private
+from ledger.running.pinned_files import absolute
+from ledger.writer.output import kind_of_private
 from ledger.writer.workspace import Workspace
 
 AGENT_FOLDER = "/agent"  # in the sandbox, where the bundle is and the agent starts
@@ -20,7 +21,7 @@ _RESERVED = ("/proc", "/sys", "/dev", AGENT_FOLDER, OUR_FOLDER)
 
 def checked_folders(given: Iterable[str | os.PathLike[str]], workspace: Workspace) -> list[Path]:
     """The folders that a user names with --mount."""
-    folders = list(dict.fromkeys(Path(os.path.abspath(os.path.expanduser(path))) for path in given))
+    folders = list(dict.fromkeys(map(absolute, given)))
     if len({folder.name for folder in folders}) < len(folders):
         raise InputError("two mounts have the same name, by which an auditor gives them. Rename one.")
     for folder in folders:
@@ -50,13 +51,23 @@ def _overlap(one: Path, other: Path) -> bool:
     return one.is_relative_to(other) or other.is_relative_to(one)
 
 
-def mount_of(folder: Path, root: Path, bundle: Bundle) -> Mount:
+def place_of(folder: Path, recorded: Sequence[Mount]) -> Path:
+    """In the sandbox. That is its own path, unless the study has been moved or copied since the run began."""
+    for mount in recorded:
+        place = Path(mount.path)
+        is_at_the_same_relative_path = mount.beside is not None and folder.as_posix().endswith(f"/{mount.beside}")
+        if place.name == folder.name and (is_at_the_same_relative_path or not place.exists()):
+            return place
+    return folder
+
+
+def mount_of(folder: Path, place: Path, root: Path, bundle: Bundle) -> Mount:
     """One that lies under the bundle's root can also be read by its relative path, unless it would hide a file."""
     if folder.parent.is_relative_to(root):
         beside = folder.relative_to(root).as_posix()
         if _fits_beside(beside, bundle):
-            return Mount(path=str(folder), beside=beside)
-    return Mount(path=str(folder))
+            return Mount(path=str(place), beside=beside)
+    return Mount(path=str(place))
 
 
 def _fits_beside(beside: str, bundle: Bundle) -> bool:

@@ -5,10 +5,10 @@ import secrets
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from tempfile import TemporaryDirectory
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from ledger.agents.command import start
+from ledger.agents.command import folder_with, start
 from ledger.agents.processes import Process
 
 Variables = Callable[[str], dict[str, str]]  # those of one case, given the address at which it finds its gateway
@@ -34,10 +34,11 @@ class Place(Protocol):
 
 
 class Host:
-    """No sandbox. With no `folder`, each case has an empty one."""
+    """No sandbox. With no `folder`, each case has its own, with the `links` in it."""
 
-    def __init__(self, environment: dict[str, str], folder: str | None) -> None:
+    def __init__(self, environment: dict[str, str], folder: str | None, links: dict[Path, Path]) -> None:
         self._folder = folder
+        self._links = links
         self._environment = dict(environment)
         direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
         if direct != "*":
@@ -47,10 +48,10 @@ class Host:
     @contextmanager
     def launched(self, words: Sequence[str], stdin: bytes, variables: Variables) -> Iterator[Launched]:
         with (
-            TemporaryDirectory(ignore_cleanup_errors=True) as empty,
+            folder_with(self._links) as own,
             socket.create_server(("127.0.0.1", 0)) as listener,
         ):
-            folder = self._folder or empty
+            folder = self._folder or own
             url = f"http://127.0.0.1:{listener.getsockname()[1]}"
             yield Launched(start(words, stdin, folder, self._environment | variables(url) | {"PWD": folder}), listener)
 

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, time
 from math import inf
 from typing import Any
 
-from ledger.agents.python import Function
+from ledger.agents.python import Function, secrets_of_this_process
 from ledger.codes import Code
 from ledger.errors import InputError, Unavailable
 from ledger.running.agent import Attempt, Failure, Turn
@@ -30,7 +30,11 @@ class Job:
 def main() -> None:
     with open(os.dup(1), "w", encoding="utf-8") as output:
         os.dup2(2, 1)  # what the agent prints is not its answer
-        json.dump(_report_on(pickle.load(sys.stdin.buffer)), output)
+        job: Job = pickle.load(sys.stdin.buffer)
+        report = _report_on(job)
+        if not job.is_sandboxed:
+            report["secrets"] = secrets_of_this_process()
+        json.dump(report, output)
     sys.stdout.flush()
     os._exit(0)  # and not once the agent's threads have ended
 
@@ -46,7 +50,8 @@ def _report_on(job: Job) -> dict[str, Any]:
     except InputError as error:
         return {"cause": "exception", "message": error.message}
     if job.is_a_trial:
-        return {"name": function.pins.name}
+        modules = [] if job.is_sandboxed else [str(file) for file in job.code.own_modules().values()]
+        return {"name": function.pins.name, "modules": modules}
     brief = job.brief._searching(_search) if "AGENT_SEARCH_URL" in os.environ else job.brief
     return _as_report(function.answer(brief, Turn()))
 

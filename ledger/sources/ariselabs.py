@@ -53,7 +53,7 @@ class AriseLabs(Source):
         exchange = self._http.post_json(self._url, body, bearer("ARISELABS_API_KEY", required=True), _SearchService())
         raw = saved_exchange(body, exchange.text, is_json=exchange.json is not None, status=exchange.status)
         if exchange.cause:
-            return Reply(problem=exchange.problem, failed=True, raw=raw)
+            return Reply(problem=exchange.problem, failed=True, is_transient=exchange.is_transient, raw=raw)
         return self.parse(raw)
 
     def parse(self, raw: bytes) -> Reply:

@@ -34,7 +34,7 @@ class Parser:
         self._names = USUAL | {field: (name,) for field, name in fields.items()}
         self._needs_index_time = "indexed_at" in fields
         self._dates = Dates([], None, reading.timezone or "UTC")
-        self._redact = Redactor()
+        self._redact = Redactor.of_environment()
 
     def _get(self, item: Any, field: str, types: Any) -> Any:
         """The first value under any of the field's names that has one of these types, and is no blank text."""

@@ -2,11 +2,12 @@
 
 import inspect
 import json
+from pathlib import Path
 from typing import Any
 
 from ledger.errors import InputError, Unavailable
 from ledger.files.options import Reading
-from ledger.running import code
+from ledger.running import code, credentials
 from ledger.running.imports import importing_from
 from ledger.running.limits import Meter
 from ledger.running.redact import Redactor
@@ -32,7 +33,7 @@ class Plugin(Source):
         self._folder = found.folder
         self._parser = Parser(reading)
         self._meter = meter
-        self._redact = Redactor()
+        self._secrets = credentials.at_hand(Path(found.file).parent)
         target = found.load()
         try:
             if inspect.isclass(target):
@@ -48,13 +49,16 @@ class Plugin(Source):
         try:
             with importing_from(self._folder):
                 hits = list(self._search(request.query, as_of=request.as_of, k=request.k, recency=request.recency))
-            response = self._redact.body(json.dumps({"data": hits}, default=_plain))
+            response = self._redactor().body(json.dumps({"data": hits}, default=_plain))
         except Unavailable:
             raise  # how a source stops the whole command
         except Exception as error:
-            return Reply(problem=f"{type(error).__name__}: {error}", failed=True)
+            return Reply(problem=self._redactor().excerpt(f"{type(error).__name__}: {error}"), failed=True)
         asked = {"query": request.query, "as_of": request.as_of, "k": request.k, "recency": request.recency}
         return self.parse(saved_exchange(asked, response, is_json=True))
+
+    def _redactor(self) -> Redactor:
+        return Redactor.of_environment(self._secrets)
 
     def parse(self, raw: bytes) -> Reply:
         return self._parser.parse(raw)

@@ -35,7 +35,7 @@ class Saved(Source):
 
     def __init__(self, folder: str, reading: Reading) -> None:
         self._parser = Parser(reading)
-        self._redact = Redactor()
+        self._redact = Redactor.of_environment()
         self._files: dict[str, dict[str, _SavedFile]] = {}  # by day, then by query
         digest = sha256()
         for path in sorted(Path(folder).rglob("*.[jJ][sS][oO][nN]")):

@@ -9,6 +9,7 @@ from ledger.core.fields import Mode, SearchStatus, Usage
 from ledger.core.state import Case, RunProgress, SavedSearch, State
 from ledger.errors import InputError
 from ledger.log.store import Store
+from ledger.running import free_text
 from ledger.running.briefs import documents_or_marks
 from ledger.text import some
 from ledger.verify.names import run_named
@@ -69,11 +70,11 @@ def answer_of(store: Store, state: State, case: Case, name: str) -> ShownAnswer:
         attempt = _attempt(store, event["seq"], data)
         if isinstance(data, ev.Failed):
             attempt["cause"] = data.cause
-            attempt["message"] = data.message
+            attempt["message"] = free_text.message_of(store, data)
         else:
             attempt["prediction"] = run.predictions[case.id]
             attempt["confidence"] = data.confidence
-            attempt["rationale"] = data.rationale
+            attempt["rationale"] = free_text.rationale_of(store, data)
             attempt["cites"] = list(data.cites)
             attempt["unseen"] = run.not_shown(case, data.cites)
             attempt["model"] = data.model
@@ -110,6 +111,6 @@ def _search(store: Store, search: SavedSearch, *, asked_by_agent: bool) -> Shown
         "query": search.query,
         "asked_by_agent": asked_by_agent,
         "status": search.status,
-        "problem": search.data.problem,
+        "problem": free_text.problem_of(store, search.data),
         "documents": [document._asdict() for document in documents_or_marks(store, search.data)],
     }

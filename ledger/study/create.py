@@ -15,7 +15,7 @@ from ledger.core.state import State, is_final
 from ledger.errors import InputError, LedgerError
 from ledger.identity import parse_public_key
 from ledger.results import Notes
-from ledger.running import code
+from ledger.running import code, free_text
 from ledger.running.arguments import name_in_format_1
 from ledger.study.checking import require_every_blob, sound_replay
 from ledger.verify.replay import Replay
@@ -44,7 +44,7 @@ def _new_ledger(
     with staged(workspace.path, replace=False) as draft:
         tables.create(draft)
         with tables.WritableStore(draft) as store, tables.locked(store):
-            tx = Transaction(State(store.blob), Appender(store, key, created.origin, None), Notes())
+            tx = Transaction(State(store.blob), Appender(store, key, created.origin, None), Notes(), workspace.path)
             try:
                 tx.add(created)
                 yield tx
@@ -115,20 +115,29 @@ def fork(source: Workspace, target: Workspace) -> None:
 
 
 def _copy(source: Replay, tx: Transaction) -> None:
-    """Sealed outcomes and runs stay behind. So does an agent's own search, where another stands for its query."""
+    """Sealed outcomes and runs stay behind.
+
+    With no run to belong to, an agent's own search counts as fetched. So it stays behind too if it would then be in a
+    brief, or if another stands for its query.
+    """
     state = source.state
     for case in state.cases.values():
         tx.add(replace(case.spec, inherited=True))
     for event in source.events_at(state.search_events()):
         seq = event["seq"]
         search: ev.Fetched = event["data"]
-        standing = state.cases[search.case].search(search.set, search.query)
+        case = state.cases[search.case]
+        if search.run is not None and search.query in case.queries:
+            continue
+        standing = case.search(search.set, search.query)
         assert standing, "there is this one at least"
-        if seq == standing.seq or (seq < standing.seq and not is_final(search.status)):
+        is_for_a_brief = search.query in case.queries
+        if is_for_a_brief or seq == standing.seq or (seq < standing.seq and not is_final(search.status)):
             for field in search.TYPE.blobs:
                 if name := getattr(search, field):
                     tx.blob(source.store.blob(name))
-            tx.add(replace(search, run=None))
+            problem_blob = search.problem_blob or free_text.stored(tx, search.problem)
+            tx.add(replace(search, run=None, problem=None, problem_blob=problem_blob))
     outcomes = [outcome.seq for case in state.cases.values() for outcome in case.outcomes]
     # In their order, so that a void after a reveal stays a late one.
     for event in source.events_at([*outcomes, *state.void_events()]):

@@ -13,8 +13,11 @@ from ledger.files.formats import Input
 from ledger.files.options import Reading
 from ledger.files.predictions import Predictions, read_predictions
 from ledger.results import Notes, Result, zero_counts
-from ledger.running import recording, rounds
+from ledger.running import credentials, recording, rounds
+from ledger.running.attempts import redacted_prediction, why_it_cannot_be_public
+from ledger.running.evidence_sets import require_known_set
 from ledger.running.recording import RunRequest
+from ledger.running.redact import Redactor
 from ledger.running.rounds import Rounds
 from ledger.study.run_options import RunOptions
 from ledger.text import count, some
@@ -33,8 +36,6 @@ _WHY_SKIPPED = {
     "empty": "with no prediction",
     "elsewhere": "about other splits",
 }
-# The column from which each field of an event comes.
-_BESIDE_THE_PREDICTION: dict[tuple[str, ...], str] = {("rationale",): "rationale", ("cites",): "cites"}
 
 
 class _ToCommit(NamedTuple):
@@ -48,6 +49,8 @@ def predict(workspace: Workspace, options: RunOptions, source: Input, reading: R
     )
     file = read_predictions(source, reading, workspace)
     with Session(workspace) as session, session.locked():
+        if request.name not in session.state.runs:
+            require_known_set(session.store, request.evidence)
         importing = _Importing(session, request, file, reading.aggregate)
         if options.split is not None and is_pattern(session.state, options.split):
             return importing.into_rounds(options.split)
@@ -64,6 +67,7 @@ class _Importing:
         self.is_aggregated = bool(aggregate)
         self.aggregator = Aggregator(file, aggregate)
         self.counts = zero_counts("committed", *_WHY_SKIPPED, "late")
+        self.redactor = Redactor(credentials.at_hand())
         self.unknown_count = 0
         self.made_late: list[str] = []  # the cases that are committed with such a forecast
 
@@ -176,9 +180,11 @@ class _Importing:
                 self.counts[why] += 1
                 continue
             try:
-                recording.commit(tx, run, case, given.prediction)
+                if problem := why_it_cannot_be_public(case, given.prediction.value, self.redactor):
+                    raise Unrecordable(f"{problem}.")
+                recording.commit(tx, run, case, redacted_prediction(run, case, given.prediction, self.redactor))
             except Unrecordable as error:
-                field = _BESIDE_THE_PREDICTION.get(error.field[:1]) or self.file.field_of(case.spec, given.row)
+                field = "cites" if error.field[:1] == ("cites",) else self.file.field_of(case.spec, given.row)
                 table.invalid.reject(given.rows, error.at(table.place(given.row, field)))
             except LedgerError as error:
                 raise error.at(table.place(given.row, "id")) from None
@@ -218,7 +224,10 @@ class _Importing:
                 notes.info(f"Skipped {count(self.counts[key], 'row')} {why}.")
         self._explain_lateness(notes)
         if not all(run.is_closed for run in runs):
-            notes.info(f"The run is still open. Add the other predictions, or `ledger close {self.request.name}`.")
+            notes.info(
+                "The run is still open. Add the other predictions. "
+                f"If there are none, `ledger close {self.request.name}` leaves their cases unanswered for good."
+            )
         return recording.result_of(split, runs, passed_over, self.counts, notes)
 
     def _explain_lateness(self, notes: Notes) -> None:

@@ -19,6 +19,7 @@ from ledger.log.notes import Checkpoint
 from ledger.results import Result, zero_counts
 from ledger.running import recording, rounds
 from ledger.running.code import Spec
+from ledger.running.journal import Recovery
 from ledger.study.checking import load_scorers
 from ledger.study.scores import record_scores, scores_due
 from ledger.study.seals import SealOpener
@@ -112,10 +113,11 @@ def _reveal(
             raise InputError(f'split "{label}" has no sealed outcome. Give a file: `ledger reveal FILE`.')
         if to_reveal and not force and _lacks_a_run(splits[0]):
             raise _no_run(splits)
+        recovery = Recovery(session)
         if close_runs:
             # Of several rounds, one with nothing to reveal may be under way.
             runs = [] if are_rounds else splits[0].open_blind_runs()
-            counts["closed_runs"] = _close_runs(tx, runs, [each.case for each in to_reveal.values()])
+            counts["closed_runs"] = _close_runs(tx, recovery, runs, [each.case for each in to_reveal.values()])
         for case, opening, salt in session.workspace.tracked("Revealing", to_reveal.values(), len(to_reveal)):
             tx.add(ev.Revealed(case=case.id, opening=opening, salt=salt))
 
@@ -124,6 +126,7 @@ def _reveal(
             known = memory.known if lost and memory.known else replay.head
             memory.save(known, attempt=tx.head())
         tx.commit()
+        recovery.finish()
         if to_reveal or lost or memory.attempt:
             memory.save(tx.head())
 
@@ -221,13 +224,14 @@ def _no_run(splits: list[Split]) -> RuleBroken:
     return RuleBroken(Code.NO_RUN, f"{message} Run an agent first, or pass --force.")
 
 
-def _close_runs(tx: Transaction, in_any_case: list[RunOnSplit], cases: list[Case]) -> int:
+def _close_runs(tx: Transaction, recovery: Recovery, in_any_case: list[RunOnSplit], cases: list[Case]) -> int:
     """Close those runs, and any others that are in the way of revealing these cases."""
     runs = set(in_any_case)
     for case in cases:
         runs.update(runs_in_the_way(tx.state, case))
     for run in tx.state.runs_on_splits():  # a set has no order of its own
         if run in runs:
+            recovery.record(tx, run)
             recording.close(tx, run)
     return len(runs)
 

@@ -8,12 +8,13 @@ from dataclasses import replace
 from ledger.agents.choose import agent_for
 from ledger.agents.options import AgentSpec, given_flags
 from ledger.core import events as ev
-from ledger.core.state import DEFAULT_SET, Run, State
+from ledger.core.state import DEFAULT_SET, NO_EVIDENCE, Run, State
 from ledger.errors import InputError, at_least, whole
 from ledger.net.cluster import connect
 from ledger.results import Result, zero_counts
 from ledger.running import recording
 from ledger.running.agent import Agent
+from ledger.running.journal import Recovery
 from ledger.running.limits import Stop
 from ledger.running.runner import dry_run, run_agent
 from ledger.running.starting import Workload
@@ -45,21 +46,34 @@ def run(
     max_searches = whole("max_searches", max_searches, least=0)
     concurrency = whole("concurrency", concurrency, least=1)
     at_least(0, max_cost=max_cost)
-    if max_searches and source is None:
+    if max_searches is not None and source is None:
         raise InputError("--max-searches needs somewhere to search. Pass --source.")
     if len([given for given in (source, executor, cluster) if given is not None]) > 1:
         raise InputError("workers get briefs only, and cannot search. Use one of source, executor and cluster.")
-    _check_isolation(spec, is_remote=executor is not None or cluster is not None)
+    is_remote = executor is not None or cluster is not None
+    _check_isolation(spec, is_remote=is_remote)
 
+    with Session(workspace, writable=False) as session:
+        earlier = session.state.runs.get(options.name)
     stop = Stop()
     with ExitStack() as stack:
         config = recording.pinned_config(options.config)
         if spec.gateway:
             from ledger.sandbox.agent import GatewayAgent  # httpx is slow to load
 
-            agent: Agent = GatewayAgent(spec, config, workspace, stop, stack, can_search=source is not None)
+            agent: Agent = GatewayAgent(
+                spec,
+                config,
+                workspace,
+                stop,
+                stack,
+                can_search=source is not None,
+                earlier=earlier.agent if earlier else None,
+            )
         else:
             agent = agent_for(spec, config, workspace, stop, stack)
+        if agent.is_baseline:
+            _check_baseline(options, spec, is_new=earlier is None, is_remote=is_remote)
         if executor is not None:
             _check_executor(executor, agent)
         pins = agent.pins
@@ -81,6 +95,7 @@ def run(
             evidence=options.evidence or (None if agent.is_baseline else DEFAULT_SET),
             meta=(agent.meta or {}) | {"concurrency": concurrency},
             stored=agent.stored,
+            files=agent.paths,
         )
         load = Workload(
             stop=stop,
@@ -111,6 +126,18 @@ def _check_isolation(spec: AgentSpec, *, is_remote: bool) -> None:
         raise InputError(f"{flags[0]} is only for openai:MODEL agents, which need no gateway. {advice}")
 
 
+def _check_baseline(options: RunOptions, spec: AgentSpec, *, is_new: bool, is_remote: bool) -> None:
+    """A run that has begun pins its config and its evidence set, and needs them to go on."""
+    unused = {
+        "--config": is_new and options.config,
+        "--evidence": is_new and options.evidence not in (None, NO_EVIDENCE),
+        "--cluster or an executor": is_remote,
+    }
+    for flag, is_given in unused.items():
+        if is_given:
+            raise InputError(f"{flag} has no effect on {spec.agent}, which is worked out from the ledger. Drop it.")
+
+
 def _check_executor(executor: object, agent: Agent) -> None:
     """Otherwise every case would be recorded as lost."""
     if not callable(getattr(executor, "submit", None)):
@@ -128,6 +155,7 @@ def close(workspace: Workspace, name: str, split: str | None, *, abandon: bool) 
     skipped = []
     with Session(workspace) as session, session.locked():
         splits = _splits_to_close(session.state, run_named(session.state, name), split)
+        recovery = Recovery(session)
         still_open = [each for each in splits if not session.state.runs[name].splits[each].is_closed]
         with session.writing(session.focus(Scope(splits=still_open, runs=[name]))) as tx:
             tx.require(ev.Closed)
@@ -138,8 +166,10 @@ def close(workspace: Workspace, name: str, split: str | None, *, abandon: bool) 
                     counts["skipped"] += 1
                     skipped.append(split_name)
                 else:
+                    recovery.record(tx, run)
                     counts["failed"] += recording.close(tx, run, abandon=abandon)
                     counts["closed"] += 1
+        recovery.finish()
     if skipped:
         session.notes.info(f'Skipped run "{name}" on {some(skipped)}: it is already closed.')
     return Result(counts, notes=session.notes.texts())

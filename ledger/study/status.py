@@ -4,7 +4,7 @@ import shlex
 from typing import TypedDict
 
 from ledger.core.fields import Head, Mode, PinnedFunction, Plan
-from ledger.core.state import Role, RunOnSplit, RunProgress, Split, State
+from ledger.core.state import Case, Role, RunOnSplit, RunProgress, Split, State
 from ledger.log.notes import HeadDict
 from ledger.study.checking import sound_replay
 from ledger.writer.workspace import Workspace
@@ -93,10 +93,14 @@ def _split(split: Split) -> SplitStatus:
         "role": split.role,
         "declared": len(split.cases),
         "voided": len([case for case in split.cases if case.is_voided]),
-        "fetched": len([case for case in split.cases if any(search.is_final for search in case.searches)]),
+        "fetched": len([case for case in split.cases if _is_fetched(case)]),
         "sealed": len([case for case in split.cases if case.was_sealed]),
         "revealed": len([case for case in split.cases if case.is_revealed]),
     }
+
+
+def _is_fetched(case: Case) -> bool:
+    return any(search.is_final and not search.is_own for search in case.searches)
 
 
 def _run(run: RunOnSplit) -> RunStatus:

@@ -10,7 +10,8 @@ from ledger.core.fields import KindName, Mode
 from ledger.core.state import CaseProgress
 from ledger.errors import InputError, Unverified
 from ledger.log.store import Store
-from ledger.running.briefs import Brief, brief_of, documents_or_marks, warn_of_gaps
+from ledger.running.briefs import Brief, brief_of, documents_or_marks
+from ledger.running.evidence_sets import require_known_set, warn_of_gaps
 from ledger.running.exchanges import unpacked
 from ledger.study.answers import ShownAnswer, answer_of
 from ledger.text import listed
@@ -62,9 +63,10 @@ class ShownCase(TypedDict):
 def brief(workspace: Workspace, name: str, evidence: str) -> Brief:
     with Session(workspace, Scope(cases=[name], evidence=True), writable=False, detail=True) as session:
         case = case_named(session.state, name)
+        require_known_set(session.store, evidence)
         warn_of_gaps(session.notes, [case], evidence)
         session.notes.announce()
-        return brief_of(session.store, case, evidence, read=documents_or_marks)
+        return brief_of(session.store, case, case.briefed(evidence), read=documents_or_marks)
 
 
 def show(workspace: Workspace, name: str, run_name: str | None) -> ShownCase:

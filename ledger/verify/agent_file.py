@@ -1,5 +1,6 @@
 """The gate's demand that its run pinned the very agent that the auditor holds."""
 
+from hashlib import file_digest
 from pathlib import Path, PurePosixPath
 
 from ledger.core.bundles import Bundle, decode_bundle
@@ -9,7 +10,7 @@ from ledger.text import some
 
 
 def why_not_pinned(state: State, run: Run, path: Path) -> str | None:
-    """None if it is the run's source file or prompt. For a bundle, every file that it stores must be the same."""
+    """None if it is the run's source file or prompt, and every other file that the run pins or stores is the same."""
     agent = run.agent
     try:
         if agent.bundle is not None:
@@ -17,13 +18,25 @@ def why_not_pinned(state: State, run: Run, path: Path) -> str | None:
         if agent.sha256 is None:
             return f'run "{run.name}" pins no file, since its agent is {agent.name}'
         source = path.read_bytes()
+        others = {path.parent / name: pinned for name, pinned in (agent.files or {}).items()}
+        differing = [file for file, pinned in others.items() if not file.is_file() or hash_of_file(file) != pinned]
     except OSError as error:
         return f"cannot read {error.filename}: {error.strerror}. Check --agent-file"
     if agent.kind == "openai":  # a prompt is pinned as the text that the model is given
         source = source.decode("utf-8-sig", errors="replace").strip().encode()
     if digest(source) != agent.sha256:
         return f'run "{run.name}" pinned {agent.name} with SHA-256 {agent.sha256}, but {path} has {digest(source)}'
+    if differing:
+        return f'{some(differing)} is missing, or is not as run "{run.name}" pinned it beside {agent.name}'
     return None
+
+
+def hash_of_file(path: Path) -> str:
+    """A checkout may change the line ends of a text. As git does, take a file with an early NUL for no text."""
+    with path.open("rb") as file:
+        is_text = b"\0" not in file.read(8000)
+        file.seek(0)
+        return digest(file.read()) if is_text else file_digest(file, "sha256").hexdigest()
 
 
 def _why_not_its_bundle(run: Run, stored: bytes, path: Path) -> str | None:

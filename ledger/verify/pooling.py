@@ -149,5 +149,4 @@ def differing_evidence(runs: Sequence[PooledRun]) -> list[str]:
 
 def _documents_briefed(run: RunOnSplit, case: Case) -> tuple[tuple[str, str | None], ...]:
     """For each search in a brief that found any, its documents' ids and the hash of their texts."""
-    searches = case.briefed(run.evidence, run.started_at)
-    return tuple((search.joined_ids, search.texts) for search in searches if search.has_documents)
+    return tuple((search.joined_ids, search.texts) for search in run.briefed(case) if search.has_documents)

@@ -192,6 +192,15 @@ def ids_with(store: Store, sign: str) -> list[str]:
     return [name.decode(errors="replace") for (name,) in store.query(sql, [sign]) if name is not None]
 
 
+def evidence_sets(store: Store) -> list[str]:
+    """The name of every set that has a search."""
+    where = f"aspect = {_ASPECTS[LookupScope.EVIDENCE]}" if usable(store) else "TRUE"
+    sql = f"""
+        SELECT DISTINCT CAST(json_extract(entry, '$.data.set') AS BLOB) FROM events WHERE {where} AND json_valid(entry)
+    """
+    return sorted(name.decode(errors="replace") for (name,) in store.query(sql) if name is not None)
+
+
 def may_finish(store: Store, run: str, split: str, more: int) -> bool:
     """False if a run will surely still lack predictions after `more` of them."""
     if not usable(store):

@@ -1,5 +1,6 @@
 """Files that commands write beside a ledger: exports, reports and remembered checkpoints."""
 
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,8 @@ from ledger.errors import InputError, Unavailable, Unverified
 from ledger.log.store import Store
 from ledger.writer import keys
 from ledger.writer.disk import staged
+
+_SQLITE = b"SQLite format 3\0"
 
 
 def may_be_a_ledger(path: Path) -> bool:
@@ -26,6 +29,28 @@ def is_a_key(path: Path) -> bool:
     except Unavailable:
         return False
     return True
+
+
+def kind_of_private(file: Path) -> str | None:
+    """What no agent may be given. A ledger or a key is known by its content, so a copy under any name is too."""
+    mode = file.lstat().st_mode
+    if stat.S_ISSOCK(mode) or stat.S_ISFIFO(mode):
+        return "a socket or a pipe, and so a way out"
+    if not stat.S_ISREG(mode):
+        return None
+    with file.open("rb") as opened:
+        start = opened.read(1024)
+    if start.startswith(_SQLITE) and may_be_a_ledger(file):
+        return "a ledger"
+    if b"PRIVATE KEY" in start and is_a_key(file):
+        return "a ledger's key"
+    return None
+
+
+def pending_folder(ledger: Path) -> Path:
+    """Where paid replies wait until their case is recorded."""
+    real = ledger.resolve()
+    return real.with_name(f"{real.name}-pending")
 
 
 @contextmanager

@@ -154,7 +154,7 @@ class Session:
         origin = state.created.origin
         end = end_to_append_to(self.store, self.store.snapshot(), origin, state.keys)
         appender = Appender(self.store, self.key, origin, end)
-        tx = Transaction(state, appender, self.notes)
+        tx = Transaction(state, appender, self.notes, self.workspace.path)
         self._unstored_blobs = appender.blobs
         self._state = state
         try:

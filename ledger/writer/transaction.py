@@ -2,6 +2,7 @@
 
 import dataclasses
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -22,8 +23,9 @@ from ledger.writer.append import Appender, Unrecordable
 class Transaction:
     """Only the newest format is written. So the first event that is added to an older ledger is led by an upgrade."""
 
-    def __init__(self, state: State, appender: Appender, notes: Notes) -> None:
+    def __init__(self, state: State, appender: Appender, notes: Notes, ledger: Path) -> None:
         self.state = state
+        self.ledger = ledger
         self._appender = appender
         self._notes = notes
         self._has_upgrade = False

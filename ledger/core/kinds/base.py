@@ -42,6 +42,7 @@ class Kind(ABC):
     other_forms: tuple[str, ...] = ()  # the names under which an agent or a file may give them in another form
     asked_for: str  # how a prompt describes a prediction
     has_mean: bool  # whether it has the methods under "Baselines and means"
+    is_free_form = False  # whether a prediction can hold any text that the agent likes
     has_range = False  # whether a case has `low`, `high` and `levels`
     default_levels: tuple[float, ...] = ()
     metrics: tuple[str, ...] = ()  # the built-in ones that `metric` gives, by which runs can be compared

@@ -19,6 +19,7 @@ class Custom(Kind):
     column = "prediction"
     asked_for = "in the form that the question asks for"
     has_mean = False
+    is_free_form = True
 
     # Checking and scoring.
 

@@ -12,6 +12,8 @@ A writer that meets either discards its state. Messages state facts: advice is a
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
+from operator import attrgetter
 from typing import Any
 
 from ledger.codes import Code
@@ -44,6 +46,7 @@ RULES: dict[type[ev.Data], Callable[[State, int, Any, list[Finding]], None]] = {
     ev.Scored: scores.scored,
     ev.Rewarded: scores.rewarded,
 }
+_WITH_ADDED_FIELDS = {type for added in formats.ADDED_FIELDS.values() for type in added}
 
 
 def apply(state: State, event: ev.Event) -> list[Finding]:
@@ -60,8 +63,8 @@ def apply(state: State, event: ev.Event) -> list[Finding]:
     broken: list[Finding] = []
     if not keys.may_write(state, actor, model):
         broken.append(keys.not_authorised(actor, model))  # it still takes effect, below
-    if state.format < formats.NEWEST and (event["type"] in formats.ADDED_FIELDS or getattr(data, "usage", None)):
-        broken += _fields_too_new(event)
+    if state.format < formats.NEWEST and event["type"] in _WITH_ADDED_FIELDS:
+        broken += _fields_too_new(event, state.format)
     state.actor = actor
     if state.detail:
         state.history.append(event)
@@ -74,13 +77,22 @@ def apply(state: State, event: ev.Event) -> list[Finding]:
     return [replace(finding, seq=seq, case=getattr(data, "case", None)) for finding in broken]
 
 
-def _fields_too_new(event: ev.Event) -> list[Finding]:
+@cache
+def _fields_added_since(format: int, type: str) -> list[tuple[str, Callable[[ev.Data], Any]]]:
+    """Each one's name, and a function that reads it."""
+    later = [added for since, added in formats.ADDED_FIELDS.items() if since > format]
+    return [(name, attrgetter(name)) for added in later for name in added.get(type, ())]
+
+
+def _fields_too_new(event: ev.Event, format: int) -> list[Finding]:
     data = event["data"]
     names = []
-    for name in formats.ADDED_FIELDS.get(event["type"], ()):
-        value = getattr(data, name)
+    for name, read in _fields_added_since(format, event["type"]):
+        value = read(data)
         if value is not None and value is not False and value != ():
             names.append(name)
-    if usage := getattr(data, "usage", None):
+    if format < formats.USAGE_IN_DETAIL and (usage := getattr(data, "usage", None)):
         names += [f"usage.{name}" for name in formats.ADDED_TO_USAGE if name in usage]
-    return [Finding(Code.INVALID_EVENT, f'{event["type"]} has no field "{name}" in format 1.') for name in names]
+    if not names:
+        return []
+    return [Finding(Code.INVALID_EVENT, f'{event["type"]} has no field "{name}" in format {format}.') for name in names]

@@ -1,5 +1,6 @@
 """Rules for runs and their predictions. With `outcomes.revealed`, they are what `order` and `accounting` rest on."""
 
+from collections.abc import Mapping
 from dataclasses import fields
 from operator import attrgetter
 
@@ -15,7 +16,9 @@ from ledger.errors import Finding, RuleBroken
 from ledger.text import count, some
 
 _PREDICTION_FIELDS = [kind.field for kind in KINDS.values()]
-_annotations_of = attrgetter("made_at", "confidence", "rationale", "cites", "model", "usage", "transcript")
+_annotations_of = attrgetter(
+    "made_at", "confidence", "rationale", "rationale_blob", "cites", "model", "usage", "transcript"
+)
 _NO_ANNOTATIONS = _annotations_of(ev.Committed(case="", run=""))
 
 
@@ -36,16 +39,23 @@ def changed_pins(run: Run, agent: AgentPins, evidence: str | None) -> Finding | 
     if agent is run.agent and evidence == run.evidence:  # at its first start
         return None
     agent_was = f'agent ("{run.agent.name}")'
-    words = {"kind": agent_was, "name": agent_was, "sha256": "source or prompt", "settings": "choice of settings"}
+    source_was = "source or prompt" if run.agent.kind == "openai" else f'source of "{run.agent.name}"'
+    words = {"kind": agent_was, "name": agent_was, "sha256": source_was, "settings": "choice of settings"}
     changed = []
     for pin in fields(AgentPins):
-        if getattr(agent, pin.name) != getattr(run.agent, pin.name):
+        if pin.name == "files" and (names := differing_files(run.agent.files or {}, agent.files or {})):
+            changed.append(f"version of {some(names)}")
+        elif getattr(agent, pin.name) != getattr(run.agent, pin.name):
             changed.append(words.get(pin.name, pin.name))
     if evidence != run.evidence:
         changed.append("evidence set")
     if not changed:
         return None
     return Finding(Code.RUN_CHANGED, f'run "{run.name}" began with another {", ".join(dict.fromkeys(changed))}.')
+
+
+def differing_files(one: Mapping[str, object], other: Mapping[str, object]) -> list[str]:
+    return sorted(name for name in one.keys() | other.keys() if one.get(name) != other.get(name))
 
 
 def started(state: State, seq: int, data: ev.Started, broken: list[Finding]) -> None:
@@ -58,7 +68,7 @@ def started(state: State, seq: int, data: ev.Started, broken: list[Finding]) -> 
         raise RuleBroken(Code.RUN_CHANGED, f"{run.splits[split.name]} has already started.")
 
     run.stored = run.stored or data.stored
-    on_split = RunOnSplit(run.name, run.agent, run.evidence, split, data.mode, started_at=seq)
+    on_split = RunOnSplit(run.name, run.agent, run.evidence, split, data.mode, seq, state.format)
     run.splits[split.name] = on_split
     split.runs[run.name] = on_split
     if split.first_run_at is None:
@@ -188,6 +198,7 @@ def failed(state: State, seq: int, data: ev.Failed, broken: list[Finding]) -> No
     case = require_case(state, data.case)
     run = _run_that_answers(state, data.run, case, broken)
     run.failed_at[case.id] = seq
+    run.causes[case.id] = data.cause
     run.other_attempts.append(seq)
     if data.cause == Code.LIVE_WEB:
         run.browsed_at[case.id] = seq

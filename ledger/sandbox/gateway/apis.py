@@ -9,7 +9,7 @@ from ledger.agents.openai import OpenAiServer
 from ledger.agents.openai_errors import ChatService
 from ledger.net.http import api_key, checked_url
 from ledger.net.services import ServerError, Treatment
-from ledger.running import redact
+from ledger.running import credentials, redact
 from ledger.running.exchanges import CHAT_PATH, RecordedExchange
 from ledger.running.server_events import is_a_stream
 from ledger.sandbox.gateway import allowed, streams
@@ -107,9 +107,9 @@ class Providers:
         self._openai = OpenAiServer(None)
         self._anthropic = AnthropicServer()
         self.addresses = {"base_url": self._openai.address, "anthropic_base_url": self._anthropic.address}
-        self.secrets = [os.environ.get(name, "").strip() for name in KEY_VARIABLES]
+        self.secrets = {os.environ.get(name, "").strip(): f"the value of {name}" for name in KEY_VARIABLES}
         for server in (self._openai, self._anthropic):
-            self.secrets += redact.secrets_in_a_url(server.base_url)
+            self.secrets |= credentials.in_a_url(server.base_url)
 
     def destination(self, path: str, query: str, agents_headers: Mapping[str, str]) -> Destination:
         """Raises Unavailable if the key is lacking. No other header or query of the agent's is passed on."""

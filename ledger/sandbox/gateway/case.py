@@ -74,12 +74,16 @@ class CaseGateway:
     def handle(self, request: HttpRequest, kill: Callable[[], None]) -> HttpReply | None:
         try:
             return self._route(request)
-        except BaseException as error:  # it is raised again on the case's own thread
-            stops_the_run = isinstance(error, CaseEnded) and error.failure.stop is not None
-            if self.ended_by is None or stops_the_run:  # such as a browsed reply that was still under way
-                self.ended_by = error
-            kill()
+        except BaseException as error:
+            self.end(error, kill)
             return None
+
+    def end(self, error: BaseException, kill: Callable[[], None]) -> None:
+        """The error is raised again on the case's own thread."""
+        stops_the_run = isinstance(error, CaseEnded) and error.failure.stop is not None
+        if self.ended_by is None or stops_the_run:  # such as a browsed reply that was still under way
+            self.ended_by = error
+        kill()
 
     def _route(self, request: HttpRequest) -> HttpReply | None:
         path = request.path.rstrip("/")

@@ -11,8 +11,12 @@ from ledger.core.fields import Usage
 from ledger.errors import Unavailable
 from ledger.net.http import Exchange, Http
 from ledger.running.agent import STOPPED, Attempt, Failure, Success, Turn, browsed, timed_out
+from ledger.running.attempts import failed_after_all
+from ledger.running.credentials import Secrets
 from ledger.running.exchanges import (
     CHAT_PATH,
+    MAX_KEPT,
+    MAX_STORED,
     MAX_UNPACKED,
     ExchangeLog,
     RecordedExchange,
@@ -29,7 +33,12 @@ from ledger.sandbox.gateway.case import CaseEnded, ModelCall
 from ledger.sandbox.gateway.guard import Guard, Refusal
 
 MAX_REPLY = 64 << 20  # a stream spends some 250 bytes on each token
-MAX_STORED = 12 << 20  # bytes of one attempt's exchanges, which must never be cut from its transcript
+_TOO_LARGE = Failure(
+    "too-large",
+    f"its requests and replies are over the limit of {MAX_STORED >> 20} MiB for a case, or of "
+    f"{MAX_UNPACKED >> 21} MiB with all that they repeat, so it was killed. "
+    "Let the agent send less, under a new run name",
+)
 _NO_CALL = (
     "A case was answered with no model call through the gateway. If the agent sets its own base URL, or overrides "
     "its environment from a .env file, its calls are neither checked nor recorded."
@@ -54,15 +63,18 @@ class Forwarding:
 class ForwardedCalls:
     """For one attempt at one case."""
 
-    def __init__(self, forwarding: Forwarding, turn: Turn) -> None:
+    def __init__(self, forwarding: Forwarding, turn: Turn, secrets: Secrets) -> None:
         self._forwarding = forwarding
         self._turn = turn
         # A request outlasts a case that runs out of time, so that the reply is kept for the resume.
         self._deadline = time.monotonic() + 2 * forwarding.timeout
-        self._keys = Redactor(others=forwarding.providers.secrets)
+        self._keys = Redactor(forwarding.providers.secrets)
         self._lock = threading.Lock()
         # A sandboxed agent knows no secret. Its record must be what it was given, or it would not reproduce.
-        self._log = ExchangeLog(Redactor(others=()) if forwarding.is_sandboxed else Redactor())
+        self._log = ExchangeLog(Redactor({}) if forwarding.is_sandboxed else Redactor.of_environment(secrets))
+        self._fitting = 0  # how many of its entries a transcript can hold
+        self._has_reused = False
+        self._unserved: dict[str, str] = {}  # the requests that the agent gave up on while they were being retried
         self._earlier = RecordedReplies(self._paid_for_earlier())
         self._usages: list[Usage | None] = []
         self._models: dict[str, None] = {}  # in the order in which they came
@@ -81,6 +93,9 @@ class ForwardedCalls:
         return paid_for
 
     def answer(self, call: ModelCall) -> RecordedExchange:
+        with self._lock:
+            if not self._log.has_room_for(call.text):  # before anything is paid for
+                raise CaseEnded(_TOO_LARGE)
         refusal = self._guard.refusal(call)
         self._refusal = refusal
         self._was_turned_down = refusal is not None and refusal.code is not Code.CALL_LIMIT
@@ -90,6 +105,7 @@ class ForwardedCalls:
         with self._lock:
             earlier = self._earlier.take(call.path, self._log.without_secrets(call.text))
         if earlier is not None:
+            self._has_reused = True
             self._guard.note(apis.reply_in(earlier))
             return self._recorded(call, replace(earlier, request=call.text, result="reused", usage=None))
         if self._forwarding.is_sandboxed and call.text in self._under_way:
@@ -126,7 +142,7 @@ class ForwardedCalls:
             self._guard.note(exchange.reply)
             self._was_turned_down = exchange.is_turned_down
             response = self._for_the_agent(exchange, has_added_usage=body is not call.request)
-            model = tried.model and self._keys.message(tried.model)
+            model = tried.model and self._keys.excerpt(tried.model)
             last = self._recorded(call, replace(tried, request=call.text, response=response, model=model))
             if sign is not None:
                 raise CaseEnded(browsed(sign))
@@ -134,8 +150,12 @@ class ForwardedCalls:
                 raise exchange.stop
             if exchange.cause == "timeout":  # so the case's own time is up too
                 raise CaseEnded(timed_out(self._forwarding.timeout))
+            if exchange.is_transient:
+                self._unserved[call.text] = exchange.problem
             if last.unheard:
                 break
+        if exchange.is_transient and not last.unheard:  # the agent is not told, or it might answer with a guess
+            raise CaseEnded(Failure("service", exchange.problem))
         return last
 
     def _for_the_agent(self, exchange: Exchange, *, has_added_usage: bool) -> str | None:
@@ -143,13 +163,17 @@ class ForwardedCalls:
             return None
         text = self._keys.body(exchange.whole)
         if exchange.cause is not None:
-            text = self._keys.message(text)
+            text = self._keys.excerpt(text)
         return streams.without_the_usage_chunk(text) if has_added_usage and is_a_stream(text) else text
 
     def _recorded(self, call: ModelCall, exchange: RecordedExchange) -> RecordedExchange:
         exchange = replace(exchange, call=call.number, unheard=call.http.has_hung_up())
         with self._lock:
             self._log.add(exchange)
+            if self._log.stored_size <= MAX_KEPT and self._log.unpacked_size <= MAX_UNPACKED:
+                self._fitting = len(self._log.entries)
+            if not exchange.unheard:
+                self._unserved.pop(call.text, None)
             if exchange.unheard and exchange.result == "answered":  # for the agent's next try
                 self._earlier.add(replace(exchange, request=self._log.without_secrets(exchange.request)))
             if exchange.model is not None:
@@ -158,14 +182,17 @@ class ForwardedCalls:
             if is_bought or is_billed(exchange.usage):
                 self._usages.append(exchange.usage)
                 self._turn.keep(self._failed(STOPPED))
-            if self._log.stored_size > MAX_STORED or self._log.unpacked_size > MAX_UNPACKED // 2:
-                raise CaseEnded(Failure("invalid", "its requests and replies are too many to record, so it was killed"))
+            if self._fitting < len(self._log.entries):
+                raise CaseEnded(_TOO_LARGE)
         return exchange
 
     def completed(self, attempt: Attempt) -> Attempt:
         """The attempt with its calls. Where it made any, the gateway's account of them replaces the agent's own."""
         if not self._log.entries:
             return self._without_calls(attempt) if isinstance(attempt, Success) else attempt
+        if self._unserved and isinstance(attempt, Success):
+            problem = f"the agent stopped waiting for a reply after {next(iter(self._unserved.values()))}"
+            attempt = replace(failed_after_all(attempt, Failure("service", problem)), secrets=attempt.secrets)
         if isinstance(attempt, Failure):
             if self._refusal is not None and attempt.cause == "exception":  # whose own message may hide the cause
                 attempt.message = f"a refusal by the gateway: {self._refusal.problem} Then: {attempt.message}"
@@ -185,11 +212,13 @@ class ForwardedCalls:
         return success
 
     def _failed(self, failure: Failure) -> Failure:
-        transcript = failure.transcript | {"exchanges": self._exchanges()}
+        transcript = dict(failure.transcript)
+        if self._usages or not self._has_reused:  # else an earlier attempt holds all that is worth keeping
+            transcript["exchanges"] = self._exchanges()
         return replace(
             failure, transcript=transcript, usage=usage_of_a_failure(self._usages), answers=len(self._usages)
         )
 
     def _exchanges(self) -> Verbatim:
         """The log has taken out what secrets there can be."""
-        return Verbatim(list(self._log.entries))
+        return Verbatim(self._log.entries[: self._fitting])

@@ -31,11 +31,20 @@ class HttpReply(NamedTuple):
 
 
 class HttpServer:
-    """`handle` is called on a thread for each connection. If it returns None, that request is never answered."""
+    """`handle` is called on a thread for each connection. If it returns None, that request is never answered.
 
-    def __init__(self, listener: socket.socket, handle: Callable[[HttpRequest], HttpReply | None]) -> None:
+    `fail` is told if no more connections can be taken.
+    """
+
+    def __init__(
+        self,
+        listener: socket.socket,
+        handle: Callable[[HttpRequest], HttpReply | None],
+        fail: Callable[[OSError], None],
+    ) -> None:
         self._listener = listener
         self._handle = handle
+        self._fail = fail
         self._room = threading.Condition()
         self._connections: set[socket.socket] = set()
         self._is_closed = False
@@ -52,12 +61,16 @@ class HttpServer:
             self._room.wait_for(lambda: not self._connections)
 
     def _accept(self) -> None:
-        with self._listener, suppress(OSError):
+        with self._listener:
             while not self._is_closed:
                 try:
                     connection, _ = self._listener.accept()
                 except (TimeoutError, ConnectionAbortedError):
                     continue
+                except OSError as error:
+                    if not self._is_closed:
+                        self._fail(error)
+                    return
                 with self._room:
                     self._room.wait_for(lambda: len(self._connections) < _MAX_CONNECTIONS)
                     if self._is_closed:

@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from ledger.codes import Code
-from ledger.core.bundles import decode_bundle, readable
+from ledger.core.bundles import decode_bundle
 from ledger.core.fields import AgentPins
 from ledger.core.state import Case, State
 from ledger.errors import Finding
-from ledger.text import some
+from ledger.text import readable, some
 from ledger.verify.caveats.cases import about
 from ledger.verify.caveats.shown import Shown
 

@@ -14,6 +14,7 @@ from ledger.verify.caveats.cases import about
 from ledger.verify.caveats.shown import Shown, label
 
 MANY_RUNS = 5
+_NEWEST_FORMULAS = max(formats.LONE_CLUSTER_CENTRED, formats.EVERY_LATE_VOID_COUNTED)
 
 
 def _unrun(state: State, due_by: str | None) -> list[Split]:
@@ -165,7 +166,7 @@ def older_formulas(state: State, shown: Shown) -> Iterator[Finding]:
     differing = []
     for run in shown.ranked_runs:
         for kind, seq in run.scored_at.items():
-            is_old = run.has_current_score(kind) and state.format_at(seq) < formats.NEWEST
+            is_old = run.has_current_score(kind) and state.format_at(seq) < _NEWEST_FORMULAS
             if is_old and _may_differ(state, run) and run.replayed[kind] != scoring.planned_figures(state, run, kind):
                 differing.append(seq)
     if differing:

@@ -1,0 +1,38 @@
+"""What an agent or a server wrote in its own words: a rationale, a failure's message, a search's problem.
+
+It is stored in a blob, so that a published copy can withhold it. Before format 3, it was in the event itself.
+"""
+
+from ledger.codes import Code
+from ledger.core import events as ev
+from ledger.errors import Unverified
+from ledger.log.store import Store
+from ledger.writer.transaction import Transaction
+
+
+def stored(tx: Transaction, text: str | None) -> str | None:
+    """The hash by which an event names the text."""
+    return tx.blob(text.encode(errors="replace")) if text else None
+
+
+def rationale_of(store: Store, data: ev.Committed) -> str | None:
+    return _read(store, data.rationale_blob) or data.rationale
+
+
+def message_of(store: Store, data: ev.Failed) -> str:
+    return _read(store, data.message_blob) or data.message or ""
+
+
+def problem_of(store: Store, data: ev.Fetched) -> str | None:
+    return _read(store, data.problem_blob) or data.problem
+
+
+def _read(store: Store, name: str | None) -> str | None:
+    if name is None:
+        return None
+    try:
+        return store.blob(name).decode(errors="replace")
+    except Unverified as error:
+        if error.code != Code.BLOB_WITHHELD:
+            raise
+    return "[withheld]"

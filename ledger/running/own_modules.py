@@ -1,0 +1,150 @@
+"""Finding the modules that Python code imports from its own project. They are read, and not run."""
+
+import ast
+import importlib.util
+import inspect
+import site
+import sys
+import sysconfig
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache, lru_cache
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from pkgutil import iter_modules
+from typing import Any, NamedTuple
+
+_OURS = Path(__file__).resolve().parent.parent
+
+
+class _Import(NamedTuple):
+    name: str  # led by dots, if it is relative
+    has_any_ending: bool = False  # it stands for every module of that package, as f"prompts.{style}" does
+
+
+def own_modules(
+    main: Path, source: bytes, package: str = "", loaded: Sequence[Any] = (), search_path: list[str] | None = None
+) -> dict[str, Path]:
+    """Their files by their names: all that an `import` leads to, at any depth and inside functions too.
+
+    `loaded` has the objects that the code is known to use. Without `search_path`, names lead where they would in this
+    process.
+    """
+    found: dict[str, Path] = {}
+    seen = set()
+    wanted = [package, *_names_imported(source, package, search_path), *_modules_of(loaded)]
+    while wanted:
+        name = wanted.pop()
+        if not name or name in seen:
+            continue
+        seen.add(name)
+        wanted.append(name.rpartition(".")[0])  # the package around it runs first
+        spec = _spec_of(name, search_path)
+        if spec is None or not spec.has_location or spec.origin is None:
+            continue
+        file = Path(spec.origin).absolute()
+        if file == main or not file.is_file() or not _is_own(file.resolve(), main.resolve()):
+            continue
+        found[name] = file
+        if file.suffix == ".py":
+            wanted += _names_imported(file.read_bytes(), spec.parent or "", search_path)
+    return found
+
+
+def _modules_of(objects: Sequence[Any]) -> Iterator[str]:
+    for each in objects:
+        if inspect.ismodule(each):
+            yield each.__name__
+        elif inspect.isfunction(each) or inspect.isclass(each):
+            yield str(each.__module__)
+
+
+def _names_imported(source: bytes, package: str, search_path: list[str] | None) -> Iterator[str]:
+    for each in _imports_in(source):
+        with suppress(ImportError):  # a relative one, outside any package
+            name = importlib.util.resolve_name(each.name, package)
+            yield name
+            if each.has_any_ending and (spec := _spec_of(name, search_path)):
+                yield from (f"{name}.{inner.name}" for inner in iter_modules(spec.submodule_search_locations or []))
+
+
+@lru_cache(maxsize=256)
+def _imports_in(source: bytes) -> list[_Import]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError):  # then it imports nothing
+        return []
+    imports = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            imports += [_Import(alias.name) for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            base = "." * node.level + (node.module or "")
+            inside = f"{base}." if node.module else base
+            imports += [_Import(base), *(_Import(inside + alias.name) for alias in node.names)]
+        elif isinstance(node, ast.Call) and node.args and _is_named(node.func, ("import_module", "__import__")):
+            match node.args[0]:
+                case ast.Constant(value=str(name)):
+                    imports.append(_Import(name))
+                case ast.JoinedStr(values=[ast.Constant(value=str(start)), *_]):
+                    imports.append(_Import(start.rpartition(".")[0], has_any_ending=True))
+    return imports
+
+
+def _is_named(function: ast.expr, names: tuple[str, ...]) -> bool:
+    return getattr(function, "attr", getattr(function, "id", None)) in names
+
+
+def _spec_of(name: str, search_path: list[str] | None) -> ModuleSpec | None:
+    """`importlib.util.find_spec` would run the packages around a module."""
+    package, _, _ = name.rpartition(".")
+    if name.partition(".")[0] == "__main__":
+        return None
+    try:
+        if package:
+            around = _spec_of(package, search_path)
+            if around is None or around.submodule_search_locations is None:
+                return None
+            return _in_folders(name, list(around.submodule_search_locations))
+        return importlib.util.find_spec(name) if search_path is None else _in_folders(name, search_path)
+    except (ImportError, ValueError):
+        return None
+
+
+def _in_folders(name: str, folders: list[str]) -> ModuleSpec | None:
+    # By its last part alone: for a folder with no __init__.py, the finder would want the package around it loaded.
+    spec = PathFinder.find_spec(name.rpartition(".")[2], folders)
+    if spec is not None:
+        if spec.submodule_search_locations is not None:
+            spec.submodule_search_locations = list(spec.submodule_search_locations)
+        spec.name = name
+    return spec
+
+
+def is_installed(file: Path) -> bool:
+    """Whether it belongs to Python or to a library."""
+    if "site-packages" in file.parts or "dist-packages" in file.parts:
+        return True
+    return any(file.is_relative_to(folder) for folder in _library_folders())
+
+
+@cache
+def _library_folders() -> list[Path]:
+    folders = [sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"), site.getusersitepackages()]
+    return [_OURS, Path(sys.base_prefix, "DLLs"), *(Path(folder).resolve() for folder in folders)]
+
+
+def _is_own(file: Path, main: Path) -> bool:
+    """It is not installed, nor a library that is used from a checkout of its own."""
+    if is_installed(file):
+        return False
+    checkout = _checkout_around(file)
+    return (
+        checkout is None or main.is_relative_to(checkout) or file.is_relative_to(_checkout_around(main) or main.parent)
+    )
+
+
+def _checkout_around(file: Path) -> Path | None:
+    return next((folder for folder in file.parents if (folder / ".git").exists()), None)
