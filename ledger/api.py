@@ -11,6 +11,7 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TextIO
 
+from ledger.agents.options import DEFAULT_TIMEOUT, AgentSpec, ModelOptions, SandboxOptions
 from ledger.analysis.audit import Audit
 from ledger.analysis.compare import CompareOptions, Comparison
 from ledger.analysis.recompute import Recomputed, ReplayOptions
@@ -243,7 +244,7 @@ class Ledger:
         max_searches: int | None = None,
         limit: int | None = None,
         concurrency: int | None = None,
-        timeout: float = 600,
+        timeout: float = DEFAULT_TIMEOUT,
         executor: Executor | None = None,
         cluster: str | None = None,
         prompt: StrPath | None = None,
@@ -262,7 +263,6 @@ class Ledger:
         max_memory: float | None = None,
     ) -> Result:
         """Ask an agent about each case of a split. Calling it again resumes, and retries the failures."""
-        from ledger.agents.options import AgentSpec, ModelOptions, SandboxOptions
         from ledger.study.run_options import RunOptions
         from ledger.study.runs import run
 
@@ -480,17 +480,29 @@ class Ledger:
         split: Sequence[str] = (),
         against: str | None = None,
         scorers: Sequence[Spec] = (),
+        force: bool = False,
     ) -> Result:
         """Write a run's score as an in-toto statement. `details["sentence"]` says it for a paper."""
         from ledger.study.attesting import attest
 
-        return attest(self._workspace, run, Path(output), splits=_many(split), against=against, scorers=_many(scorers))
+        return attest(
+            self._workspace,
+            run,
+            Path(output),
+            splits=_many(split),
+            against=against,
+            scorers=_many(scorers),
+            force=force,
+        )
 
-    def publish(self, output: StrPath) -> Result:
-        """Write a copy that has the same events and root, without the texts of evidence, replies and transcripts."""
+    def publish(self, output: StrPath, *, force: bool = False) -> Result:
+        """Write a copy with the same events and root. It withholds evidence, transcripts and failures' messages.
+
+        It also withholds each rationale that quotes the evidence, and refuses a leak that it cannot withhold.
+        """
         from ledger.study.publishing import publish
 
-        return publish(self._workspace, Path(output))
+        return publish(self._workspace, Path(output), force=force)
 
     # Looking
 
@@ -499,10 +511,19 @@ class Ledger:
         return status.status(self._workspace)
 
     def log(
-        self, *, case: str | None = None, run: str | None = None, type: str | None = None, start: int = 0
+        self,
+        *,
+        case: str | None = None,
+        run: str | None = None,
+        type: str | None = None,
+        start: int = 0,
+        texts: bool = False,
     ) -> Iterator[str]:
-        """The stored entries, each a line of JSON. A negative `start` counts from the end."""
-        return views.entries(self._workspace, case=case, run=run, type=type, start=start)
+        """The stored entries, each a line of JSON. A negative `start` counts from the end.
+
+        With `texts`, an entry also has the `rationale`, `message` or `problem` that its blob holds.
+        """
+        return views.entries(self._workspace, case=case, run=run, type=type, start=start, with_texts=texts)
 
     def show(self, case: str, *, run: str | None = None) -> ShownCase:
         """One case and its events. A sealed outcome stays sealed.
@@ -538,6 +559,7 @@ class Ledger:
         evidence: str = DEFAULT_SET,
         run: str | None = None,
         scorers: Sequence[Spec] = (),
+        force: bool = False,
     ) -> None:
         """Write those rows to a path or an open file.
 
@@ -552,11 +574,14 @@ class Ledger:
             evidence=evidence,
             run=run,
             scorers=_many(scorers),
+            force=force,
         )
 
-    def report(self, output: StrPath, policy: Policy = _NO_DEMANDS, *, scorers: Sequence[Spec] = ()) -> Verification:
+    def report(
+        self, output: StrPath, policy: Policy = _NO_DEMANDS, *, scorers: Sequence[Spec] = (), force: bool = False
+    ) -> Verification:
         """Write one self-contained HTML page, even for a ledger that fails."""
-        return checking.report(self._workspace, Path(output), policy, _many(scorers))
+        return checking.report(self._workspace, Path(output), policy, _many(scorers), force=force)
 
 
 def _workspace(path: StrPath, key: StrPath | None, progress: Progress | None) -> Workspace:

@@ -159,6 +159,7 @@ class Code(StrEnum):
     DIFFERENT_CASES = "different-cases", "error", None
     DIFFERENT_EVIDENCE = "different-evidence", "error", None
     PUBLISHED_COPY = "published-copy", "error", None
+    WOULD_LEAK = "would-leak", "error", None
     BAD_INPUT = "bad-input", "error", None
     EXISTS = "exists", "error", None
     LIVE_WEB = "live-web", "error", None

@@ -50,7 +50,7 @@ class Study(Ledger):
         return self
 
     def events(self, type=None):
-        return [json.loads(entry) for entry in self.log(type=type)]
+        return [json.loads(entry) for entry in self.log(type=type, texts=True)]
 
     def data(self, type):
         return [event["data"] for event in self.events(type)]

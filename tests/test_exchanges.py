@@ -39,7 +39,7 @@ SHAPES = {
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_conversation_takes_space_in_step_with_its_length(shape):
-    said, log, sizes = turns(200), ExchangeLog(Redactor()), []
+    said, log, sizes = turns(200), ExchangeLog(Redactor({})), []
     requests = [request_text({"messages": SHAPES[shape](said[:number])}) for number in range(1, 201)]
     for request in requests:
         log.add(RecordedExchange(path="/p", request=request, status=200, response="{}", result="answered"))
@@ -49,7 +49,7 @@ def test_a_conversation_takes_space_in_step_with_its_length(shape):
 
 
 def test_a_secret_is_taken_out_before_anything_is_packed():
-    log = ExchangeLog(Redactor(others=["hunter22"]))
+    log = ExchangeLog(Redactor({"hunter22": "a password"}))
     for _ in range(2):
         text = "x" * 300_000 + "hunter22"
         log.add(RecordedExchange(path="/p", request=request_text(text), status=200, response=text, result="answered"))

@@ -73,16 +73,18 @@ def _policy_with_settings(options: opt.Options) -> "Policy":
 @click.option("--ignore", multiple=True, metavar="CODE", help="Let --strict pass this warning. It is still listed.")
 @_trust
 @click.option("--remember", metavar="FILE", help="Demand the checkpoint kept in FILE, then keep the new one.")
-@opt.once("--attestation", metavar="FILE", help="Recompute this statement of `ledger attest`, and fail if it differs.")
+@click.option(
+    "--attestation", metavar="FILE", help="Recompute this statement of `ledger attest`, and fail if it differs."
+)
 @click.option("--run", metavar="NAME", help="Gate on this run, and judge the claims on it alone.")
 @opt.split("Judge the claims and any gate on this split alone.")
 @click.option("--max-score", type=float, metavar="X", help="The worst score that passes the gate.")
 @click.option("--min-coverage", type=float, metavar="F", help="The least share of cases answered.")
-@opt.once("--not-worse-than", metavar="RUN", help="The gated run must be shown to be no worse than this one.")
+@click.option("--not-worse-than", metavar="RUN", help="The gated run must be shown to be no worse than this one.")
 @click.option(
     "--margin", type=float, metavar="X", help="The highest that their paired 95% interval may reach. Default: 0."
 )
-@opt.once("--agent-file", metavar="PATH", help="The gated run must have pinned this source file, prompt or bundle.")
+@click.option("--agent-file", metavar="PATH", help="The gated run must have pinned this source file, prompt or bundle.")
 @click.option(
     "--allow",
     multiple=True,
@@ -146,6 +148,7 @@ def audit(run: str | None, cases: bool, as_json: bool, **options: Any) -> int:
 @click.command()
 @click.argument("path", required=False)
 @click.option("-o", "--output", "file", default="report.html", metavar="FILE", help="Default: report.html.")
+@opt.force
 @_trust
 @opt.common
 def report(file: str, as_json: bool, **options: Any) -> int:

@@ -8,7 +8,7 @@ from ledger_cli import options as opt
 from ledger_cli import output
 
 
-@click.group()
+@click.group(cls=opt.Group)
 def key() -> None:
     """Make keys, and choose who may write."""
 
@@ -27,6 +27,7 @@ def new(file: str, as_json: bool, **_: Any) -> None:
     """Make a key file, and print its public key."""
     from ledger import Ledger
 
+    opt.refuse("key", f"the new key is {file}")
     _print(Ledger.new_key(file), as_json)
 
 
@@ -37,6 +38,8 @@ def show(file: str | None, key: str | None, as_json: bool, **_: Any) -> None:
     """Print a public key, by default your own."""
     from ledger import Ledger
 
+    if file:
+        opt.refuse("key", f"the key to show is {file}")
     _print(Ledger.public_key(file or key), as_json)
 
 

@@ -12,8 +12,8 @@ import click
 
 from ledger import __version__
 from ledger.codes import Code
-from ledger.errors import InputError, LedgerError, Unavailable
-from ledger_cli import checking, keys, publishing, reading, running, study
+from ledger.errors import InputError, LedgerError, Unavailable, lacks_files, too_many_files
+from ledger_cli import checking, keys, options, publishing, reading, running, study
 from ledger_cli.output import emit, say, silence
 
 SECTIONS = {
@@ -27,7 +27,7 @@ SECTIONS = {
 }
 
 
-class Sections(click.Group):
+class Sections(options.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -131,6 +131,8 @@ def main() -> NoReturn:
         _fail(InputError("an argument is not valid Unicode text. Check the terminal's encoding."), 2)
     except OSError as error:
         message = f"{error}. Check the path, the disk and the permissions."
+        if lacks_files(error):
+            message = too_many_files().message
         _fail(Unavailable(Code.STORAGE, message + _what_was_kept(error)), 3)
     except MemoryError as error:
         message = "there is too little memory. Free some, or give a large file in parts."

@@ -10,8 +10,9 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
-from ledger_cli.output import ProgressBar, relay_announcements, say
+from ledger_cli.output import ProgressBar, relay_announcements
 
 if TYPE_CHECKING:
     from ledger import Ledger, Reading, Search
@@ -56,33 +57,41 @@ def _json(context: click.Context, option: click.Parameter, text: str | None) -> 
         raise click.BadParameter(f"it is not JSON ({error}).") from None
 
 
-def whole_numbers(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> list[int] | None:
-    """Scripts may rely on it that the last of a repeated option counts."""
-    if not texts:
-        return None
-    if len(texts) > 1:
-        say(f"Only the last {option.opts[0]} counts. For several numbers, write them as in 28,14,7.")
+def whole_numbers(context: click.Context, option: click.Parameter, text: str | None) -> list[int] | None:
     try:
-        return [int(number) for number in texts[-1].split(",")]
+        return None if text is None else [int(number) for number in text.split(",")]
     except ValueError:
         raise click.BadParameter("give a whole number, or several as in 28,14,7.") from None
 
 
-def _once(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> str | None:
-    if len(values) > 1:
-        raise click.BadParameter("this command takes one. Run it once for each.")
-    return values[0] if values else None
+class Group(click.Group):
+    """Click would let a second value of an option silently replace the first."""
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command is not None:
+            lenient = click.Context(command, ctx, name, resilient_parsing=True)  # the real parse reports all else
+            _, _, given = command.make_parser(lenient).parse_args(list(rest))
+            for option in given:
+                takes_one = isinstance(option, click.Option) and not option.multiple and not option.is_flag
+                if takes_one and given.count(option) > 1:
+                    raise click.UsageError(f"{option.opts[-1]} is given twice, and takes one value.", lenient)
+        return name, command, rest
 
 
-def once(name: str, *, metavar: str, help: str) -> Callable[[F], F]:
-    """Where a user may expect several to count, a second one must not silently replace the first."""
-    return click.option(name, multiple=True, callback=_once, metavar=metavar, help=help)
+def refuse(name: str, why: str) -> None:
+    """An option that would have no effect, if it is on the command line."""
+    if click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE:
+        raise click.UsageError(f"--{name} has no effect, since {why}. Drop it.")
 
 
 def split(help: str) -> Callable[[F], F]:
-    return once("--split", metavar="NAME", help=help)
+    return click.option("--split", metavar="NAME", help=help)
 
 
+force = flag("--force", "Replace the file even if it is no earlier output of this kind.")
 common = together(
     click.option(
         "--db",
@@ -131,7 +140,7 @@ scorers = click.option(
 max_memory = click.option("--max-memory", type=float, metavar="GIB", help="For each case in the sandbox. Default: 2.")
 run_options = together(
     split_or_rounds,
-    click.option("--evidence", metavar="SET", help="The evidence set that the agent is shown."),
+    click.option("--evidence", metavar="SET", help="The evidence set that the agent is shown, or none."),
     click.option("--config", metavar="JSON", callback=_json, help="Settings to pin. An agent receives them."),
     flag("--unblinded", "Record an exploratory run, after outcomes are known."),
     flag("--primary", "Name this the one run that the study is about."),
@@ -200,9 +209,12 @@ def working(*, collects_garbage: bool = False) -> Iterator[ProgressBar]:
 
 
 def ledger_path(options: Options) -> str:
-    """Some commands take it as an argument, which wins over --db."""
+    """Some commands take it as an argument."""
     db: str = options.pop("db")
-    return options.pop("path", None) or db
+    path: str | None = options.pop("path", None)
+    if path and os.path.abspath(path) != os.path.abspath(db):
+        refuse("db", f"the ledger is {path}")
+    return path or db
 
 
 @contextmanager

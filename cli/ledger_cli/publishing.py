@@ -14,13 +14,16 @@ _output = click.option("-o", "--output", required=True, metavar="FILE", help="Th
 @click.command()
 @click.argument("run")
 @click.option("--split", multiple=True, metavar="NAME", help="Several are pooled. Default: all its held-out splits.")
-@opt.once("--against", metavar="RUN", help="Also attest the paired difference from this run.")
+@click.option("--against", metavar="RUN", help="Also attest the paired difference from this run.")
 @_output
 @click.option("--format", type=click.Choice(list(documents.ESCAPES)), help="Escape the printed sentence for this.")
+@opt.force
 @opt.scorers
 @opt.common
 def attest(format: str | None, as_json: bool, **options: Any) -> None:
     """Write a score as a statement that anyone can confirm."""
+    if as_json:
+        opt.refuse("format", "--json prints the sentence as it is")
     with opt.opened(options) as ledger:
         result = ledger.attest(**options)
     sentence = result.details["sentence"]
@@ -32,6 +35,7 @@ def attest(format: str | None, as_json: bool, **options: Any) -> None:
 
 @click.command()
 @_output
+@opt.flag("--force", "Publish though an event holds a secret or a long quotation, and replace any plain file.")
 @opt.common
 def publish(as_json: bool, **options: Any) -> None:
     """Copy the ledger without its evidence and transcripts."""

@@ -88,6 +88,7 @@ def compare(runs: tuple[str, ...], format: str | None, as_json: bool, **options:
 @opt.split("Only this split, or those that match a pattern.")
 @click.option("--evidence", default="default", metavar="SET", help="The evidence in briefs. Default: default.")
 @click.option("--run", metavar="NAME", help="The run whose agent to write.")
+@opt.force
 @opt.scorers
 @opt.common
 def export(file: str | None, format: Any, as_json: bool, **options: Any) -> None:
@@ -146,7 +147,7 @@ def log(as_json: bool, **options: Any) -> None:
     from ledger.jsontext import escape_controls
 
     with opt.opened(options) as ledger:
-        entries = ledger.log(**options)
+        entries = ledger.log(texts=not as_json, **options)
     is_empty = True
     for entry in entries:
         is_empty = False

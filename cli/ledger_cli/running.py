@@ -45,6 +45,14 @@ def brief(as_json: bool, **options: Any) -> None:
     render.show(found.to_dict(), as_json, render.brief)
 
 
+def _taken_by_the_agent(options: opt.Options) -> tuple[str, ...]:
+    if options["agent"].startswith("openai:"):
+        return "timeout", "retries", "rate", "base_url"
+    if options["gateway"] or options["sandbox"]:
+        return "timeout", "retries", "rate"
+    return ("timeout",)
+
+
 def _ran(result: "Result", as_json: bool) -> None:
     about = result.details
     state = "closed" if about["closed"] else "open"
@@ -81,7 +89,9 @@ def _ran(result: "Result", as_json: bool) -> None:
 @opt.flag("--gateway", "Run each case in its own process, and record its SDK's model calls.")
 @click.option("--max-calls", type=int, metavar="N", help="Model calls for each case, through the gateway.")
 @opt.flag("--sandbox", "As --gateway, with no other network or file. The agent is stored, to be reproduced.")
-@click.option("--include", multiple=True, metavar="PATH", help="Store this file or folder with a sandboxed agent.")
+@click.option(
+    "--include", multiple=True, metavar="PATH", help="Pin this file or folder with the agent. The sandbox stores it."
+)
 @click.option(
     "--mount", multiple=True, metavar="PATH", help="Let a sandboxed agent read this folder. It is not stored."
 )
@@ -94,26 +104,28 @@ def _ran(result: "Result", as_json: bool) -> None:
 @opt.common
 def run(as_json: bool, source_url: str | None, **options: Any) -> None:
     """Ask an agent about each case. Repeat it to resume."""
-    only_for_searches = opt.given(
-        {name: options[name] for name in ("k", "recency", "max_requests")} | {"source_url": source_url}
-    )
-    if options["live"]:
-        only_for_searches["live"] = True
-    if only_for_searches and not options["source"]:
-        flag = f"--{min(only_for_searches).replace('_', '-')}"
-        raise click.UsageError(f"{flag} is for the agent's own searches. Pass --source too.")
+    from ledger.sources.options import options_unused_by
 
-    # These options serve a model and a source alike. They are noted here, since `opt.searching` takes them away.
-    for_the_agent = opt.given({name: options[name] for name in ("base_url", "retries", "rate", "timeout")})
+    # These options serve a model and a source alike. Each goes to whichever has a use for it.
+    shared = opt.given({name: options.pop(name) for name in ("base_url", "retries", "rate", "timeout")})
+    of_searches = {name: options[name] for name in ("k", "recency", "max_requests")}
+    of_searches |= {"live": options["live"] or None, "source_url": source_url}
+    for_searches = [f"--{name.replace('_', '-')}" for name in opt.given(of_searches)]
     search = opt.searching(options)
-    if search.source:
-        if options["agent"].startswith("openai:"):
-            base_url = source_url  # --base-url is the model's
-        else:
-            base_url = source_url or search.base_url
-            kept = ("timeout", "retries", "rate") if options["gateway"] or options["sandbox"] else ("timeout",)
-            for_the_agent = {name: value for name, value in for_the_agent.items() if name in kept}
-        options["source"] = replace(search, base_url=base_url, timeout=min(search.timeout, 60))
+    if not search.source:
+        if flags := for_searches + search.reading.flags():
+            raise click.UsageError(f"{flags[0]} is for the agent's own searches. Pass --source too.")
+        for_the_agent = shared
+    else:
+        for_the_agent = {name: value for name, value in shared.items() if name in _taken_by_the_agent(options)}
+        unused = {"base_url", *options_unused_by(search.source)}  # a model's address is never the source's
+        for_the_source = {name: value for name, value in shared.items() if name not in unused & for_the_agent.keys()}
+        if source_url:
+            if "base_url" in for_the_source:
+                raise click.UsageError("--source-url and --base-url both name the source's server. Drop one.")
+            for_the_source["base_url"] = source_url
+        search = replace(search, **for_the_source)
+        options["source"] = replace(search, timeout=min(search.timeout, 60))
     with opt.opened(options, collects_garbage=True) as ledger:
         result = ledger.run(**options, **for_the_agent)
     _ran(result, as_json)

@@ -21,6 +21,7 @@ def demo(folder: str, db: str, key: str | None, as_json: bool) -> int:
     """
     from ledger.demo.study import run_demo
 
+    opt.refuse("db", f"the demo's ledger is made in {folder}")
     with opt.working():
         board, verdict = run_demo(folder, key)
     if as_json:
@@ -94,7 +95,6 @@ def fork(new: str, as_json: bool, **options: Any) -> None:
 @click.option(
     "--lead-days",
     metavar="N[,N...]",
-    multiple=True,
     callback=opt.whole_numbers,
     help="Put each cutoff N days before `resolves`. Several give a case each, with the id ID@CUTOFF.",
 )
@@ -147,7 +147,7 @@ def reveal(as_json: bool, **options: Any) -> None:
 @click.command()
 @click.argument("cases", metavar="CASE...", nargs=-1)
 @click.option("--reason", required=True, metavar="TEXT", help="Why. It is recorded.")
-@opt.flag("--given-away", "Void the cases of --split that a reveal has given away.")
+@opt.flag("--given-away", "Void the cases of --split that another's reveal gave away, unless they have a blind answer.")
 @opt.split("For --given-away. Default: the only held-out split.")
 @opt.common
 def void(as_json: bool, **options: Any) -> None:

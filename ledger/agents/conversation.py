@@ -7,9 +7,10 @@ from ledger.agents.openai import Completion, Messages
 from ledger.core.fields import Usage
 from ledger.core.kinds import Kind
 from ledger.running.agent import Failure, Success, Transcript
+from ledger.running.credentials import REDACTED
 from ledger.running.exchanges import ExchangeLog
 from ledger.running.predictions import CheckedPrediction
-from ledger.running.redact import REDACTED, Redactor, Verbatim
+from ledger.running.redact import Redactor, Verbatim
 from ledger.running.usage import total_usage, usage_of_a_failure
 
 

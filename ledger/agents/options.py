@@ -9,6 +9,7 @@ from typing import Any
 from ledger.errors import at_least, whole
 
 DEFAULT_RETRIES = 3
+DEFAULT_TIMEOUT = 600  # seconds
 
 
 @dataclass(frozen=True, kw_only=True)

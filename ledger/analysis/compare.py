@@ -83,7 +83,9 @@ def comparison(replay: Replay, options: CompareOptions, notes: Notes) -> Compari
     leaderboard = Leaderboard(replay, runs, kind, metric, tag)
     board = leaderboard.board(Caveats(state), options.baseline)
     if board["leaderboard"][0]["value"] is None:
-        raise InputError(f"no case of {names_of(splits)} has an outcome yet. Run `ledger reveal` first.")
+        raise InputError(
+            f"no case of {names_of(splits)} has an outcome yet. Reveal them once every run is done: see `ledger status`."
+        )
     if other_kinds := [other.name for other in runs[0].kinds() if other is not kind]:
         notes.info(f"This leaves out the cases of the other kinds: {some(other_kinds)}.")
     warnings = [warning.to_short_dict() for warning in find_warnings(state, splits, [run.name for run in runs])]
@@ -103,7 +105,7 @@ def _unshared(state: State, splits: Sequence[Split], names: Sequence[str], notes
     names = names or [name for name in state.runs if any(has_a_score(name, split) for split in splits)]
     unshared = [split for split in splits if not all(has_a_score(name, split) for name in names)]
     if len(unshared) == len(splits):
-        message = f"{some(names)} share no split on which each has a score. If one is still open, close it."
+        message = f"{some(names)} share no split on which each has a score. If one is still open, finish it."
         raise RuleBroken(Code.DIFFERENT_CASES, message)
     for name in names:
         by_reason = defaultdict(list)

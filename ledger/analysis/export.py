@@ -1,6 +1,7 @@
 """Rows for other programs, and their forms as CSV and JSON Lines."""
 
 import csv
+import json
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -10,10 +11,12 @@ from typing import Any, NamedTuple, TextIO
 from ledger import jsontext
 from ledger.analysis.details import events_as_listed
 from ledger.analysis.tables import TABLES
-from ledger.core.state import Case, State
+from ledger.core.state import DEFAULT_SET, Case, State
 from ledger.errors import InputError
 from ledger.log import merkle
+from ledger.log.store import MAX_BLOB
 from ledger.running.briefs import OF_A_RANGE, Brief, brief_with, documents_or_marks, in_cutoff_order
+from ledger.running.evidence_sets import require_known_set
 from ledger.text import visible
 from ledger.verify.names import splits_matching
 from ledger.verify.replay import Replay
@@ -31,7 +34,10 @@ def exported(replay: Replay, what: str, split: str | None, evidence: str) -> Exp
     state = replay.state
     splits = splits_matching(state, split) if split else state.splits.values()
     cases = [case for each in splits for case in each.cases]
+    if what != "briefs" and evidence != DEFAULT_SET:
+        raise InputError("--evidence chooses what briefs hold, and has no effect on other rows. Drop it.")
     if what == "briefs":
+        require_known_set(replay.store, evidence)
         ordered = in_cutoff_order(case for case in cases if not case.is_voided)
         briefs = _briefs(replay, ordered, evidence)
         has_range = any(case.kind.has_range for case in ordered)
@@ -82,6 +88,17 @@ def form_of(output: object, asked: str | None) -> str:
     if form not in ("csv", "jsonl"):
         raise InputError(f"there is no {form} export. Use csv or jsonl.")
     return form
+
+
+def is_an_export(path: Path, columns: list[str]) -> bool:
+    """Of the same table, in either form. One to which a column has been added is somebody's work."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        first_line = file.readline(MAX_BLOB)
+    try:
+        found = set(json.loads(first_line) if first_line.startswith("{") else first_line.strip().split(","))
+    except (ValueError, RecursionError):
+        return False
+    return found - OF_A_RANGE == set(columns) - OF_A_RANGE  # briefs have those only where a case is numeric
 
 
 def write(file: TextIO, form: str, table: Exported) -> None:

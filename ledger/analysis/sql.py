@@ -76,6 +76,16 @@ def write_database(replay: Replay, path: Path) -> None:
         raise Unavailable(Code.STORAGE, f"cannot write the export: {error}. Check the disk.") from None
 
 
+def is_an_export(path: Path) -> bool:
+    """Whether it has the audit tables, and no table or view of somebody's own."""
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as connection:
+            rows = connection.execute("SELECT name FROM sqlite_master WHERE type IN ('table', 'view')").fetchall()
+    except sqlite3.Error:
+        return False
+    return {name for (name,) in rows if not name.startswith("sqlite_")} == set(TABLES)
+
+
 def _only_reading(action: int, table: str | None, *_: str | None) -> int:
     # SQLite asks this of its own schema when a query first uses a function such as json_each.
     is_own_schema = action == sqlite3.SQLITE_UPDATE and table == "sqlite_master"

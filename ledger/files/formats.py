@@ -21,6 +21,7 @@ def load(source: Input, reading: Reading, expected: set[str]) -> Sheet:
     if isinstance(source, str | os.PathLike):
         sheet, digest = _from_file(os.fspath(source), reading, expected)
     else:
+        _refuse_unused("what was given", reading, is_text=False)
         sheet = _from_python(source)
     if reading.rows:
         sheet = unnesting.unnested(sheet, reading.rows)
@@ -44,10 +45,13 @@ def _from_bytes(name: str, raw: bytes, reading: Reading, expected: set[str]) -> 
         from ledger.files import workbook  # openpyxl is slow to load
 
         signatures.require_a_workbook(raw, name)
+        _refuse_unused(name, reading, is_text=False, is_a_workbook=True)
         return workbook.read(raw, name, reading.sheet, expected)
     if raw.startswith(signatures.PARQUET):
+        _refuse_unused(name, reading, is_text=False)
         return parquet.read(raw, name)
     signatures.require_no_other_format(raw, name)
+    _refuse_unused(name, reading, is_text=True)
 
     notes = Notes()
     text, encoding = decoded(raw, name, reading.encoding, notes)
@@ -65,6 +69,13 @@ def _from_bytes(name: str, raw: bytes, reading: Reading, expected: set[str]) -> 
         _require_modest_rows(sheet)
     sheet.notes += notes
     return sheet
+
+
+def _refuse_unused(name: str, reading: Reading, *, is_text: bool, is_a_workbook: bool = False) -> None:
+    if reading.sheet and not is_a_workbook:
+        raise InputError(f"{name} is no workbook, so it has no sheets. Drop --sheet.")
+    if reading.encoding and not is_text:
+        raise InputError(f"{name} is no text file, so it has no encoding to choose. Drop --encoding.")
 
 
 def _require_modest_rows(sheet: Sheet) -> None:

@@ -24,7 +24,7 @@ class MustBeReadWhole(Exception):
 
 def sheets_of(path: str, reading: Reading, expected: set[str]) -> Iterator[Sheet]:
     """The last one has the hash of the file."""
-    if not os.path.isfile(path) or reading.rows:
+    if not os.path.isfile(path) or reading.rows or reading.sheet:
         raise MustBeReadWhole
     rest = b""
     reader = None

@@ -1,7 +1,7 @@
 """How to read a file."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Literal
 
 from ledger.errors import InputError
@@ -37,3 +37,7 @@ class Reading:
         for name, given in texts.items():
             if not isinstance(given, str):
                 raise InputError(f"{name} takes a text, as on the command line, and not {given!r:.60}.")
+
+    def flags(self) -> list[str]:
+        """The options that are set, as the command line spells them."""
+        return [f"--{each.name.replace('_', '-')}" for each in fields(self) if getattr(self, each.name)]

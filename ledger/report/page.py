@@ -5,6 +5,7 @@ from base64 import b64encode
 from collections.abc import Iterator
 from hashlib import sha256
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
@@ -19,6 +20,7 @@ from ledger.text import averaging, count, dollars, metric_label, splits_label, v
 from ledger.verify.policy import Policy
 from ledger.verify.replay import Replay
 from ledger.verify.verifier import LIMITS, Verification
+from ledger.writer.output import start_of
 
 _DATA = "<data goes here>"  # it can be large, so it does not pass through the template
 # They are joined into one script, in this order. Each uses only those before it.
@@ -92,3 +94,10 @@ def render(verdict: Verification, replay: Replay | None, policy: Policy, name: s
     if data:
         yield from data.pieces()
     yield after
+
+
+def is_a_report(path: Path) -> bool:
+    """By lines that every release has put at its top."""
+    start = start_of(path)[:1000]
+    policy = "default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-"
+    return start.startswith("<!doctype html>") and policy in start and '<meta name="color-scheme"' in start

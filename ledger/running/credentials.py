@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 Secrets = dict[str, str]  # for each secret, words that say what it is and do not give it away
 
+REDACTED = "[redacted]"
 URL_PASSWORD = re.compile(r"://[^/@\s:]*:(?P<value>[^/@\s]+)@")
 URL_PARAMETER = re.compile(r"""[?&](?:amp;)?(?P<name>[\w.%\[\]-]{1,100})=(?P<value>[^&#\s'"<>()\\]+)""")
 
@@ -60,7 +61,7 @@ _DOTENV = re.compile(r"\.env(rc|\.(?!example|sample|template|dist).+)?|.+\.env")
 def is_credential(name: str, value: str) -> bool:
     """Whether a value that goes under this name is a secret. One such as `$API_KEY` only refers to a secret."""
     words = _words(name)
-    if not value or value.startswith(("$", "{")) or _NO_CREDENTIAL.search(words):
+    if not value or value.startswith(("$", "{")) or REDACTED in value or _NO_CREDENTIAL.search(words):
         return False
     if _CREDENTIAL.search(words):
         return True
@@ -208,6 +209,12 @@ def secret_in_text(text: str, known: Secrets) -> str | None:
     return next(iter(in_text(text).values()), None)
 
 
+def password_in_a_url(text: str) -> str | None:
+    """Not for code, where such addresses are mostly examples."""
+    has_one = any(match["value"] != REDACTED and match["value"][0] not in "${" for match in URL_PASSWORD.finditer(text))
+    return "a password in a URL" if has_one else None
+
+
 def secret_in_data(value: Any, known: Secrets) -> str | None:
     """For JSON whose names may mean anything, such as a prediction with the field "token"."""
     for text in texts_in(value):
@@ -236,8 +243,9 @@ def secret_in_settings(settings: Any, known: Secrets) -> str | None:
     """For a config, or the words of a command. There, a name alone shows a secret, however the value looks."""
     if what := secret_in_data(settings, known):
         return what
-    if any(URL_PASSWORD.search(text) for text in texts_in(settings)):
-        return "a password in a URL"
+    for text in texts_in(settings):
+        if what := password_in_a_url(text):
+            return what
     for name, value in _named_values("", settings):
         if is_credential(name, value):
             return f'a credential under the name "{name}"'

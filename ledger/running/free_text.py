@@ -3,6 +3,8 @@
 It is stored in a blob, so that a published copy can withhold it. Before format 3, it was in the event itself.
 """
 
+from typing import Any
+
 from ledger.codes import Code
 from ledger.core import events as ev
 from ledger.errors import Unverified
@@ -25,6 +27,13 @@ def message_of(store: Store, data: ev.Failed) -> str:
 
 def problem_of(store: Store, data: ev.Fetched) -> str | None:
     return _read(store, data.problem_blob) or data.problem
+
+
+def filled_in(store: Store, event: Any) -> Any:
+    """An event's JSON, with each such text in the field that it had before format 3."""
+    data = event["data"]
+    names = [name for name in ("rationale", "message", "problem") if isinstance(data.get(f"{name}_blob"), str)]
+    return event | {"data": data | {name: _read(store, data[f"{name}_blob"]) for name in names}}
 
 
 def _read(store: Store, name: str | None) -> str | None:

@@ -9,9 +9,8 @@ from typing import Any, Self
 from urllib.parse import urlsplit
 
 from ledger.running import credentials
-from ledger.running.credentials import Secrets
+from ledger.running.credentials import REDACTED, Secrets
 
-REDACTED = "[redacted]"
 _TELLING_START = 16  # characters of a secret
 
 

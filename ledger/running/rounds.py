@@ -9,6 +9,7 @@ from ledger.core.state import Split
 from ledger.errors import InputError, RuleBroken
 from ledger.running.recording import RunRequest
 from ledger.text import count, some
+from ledger.writer import advice
 from ledger.writer.session import Session
 from ledger.writer.workspace import today
 
@@ -99,9 +100,8 @@ def explain(session: Session, request: RunRequest, rounds: Rounds) -> None:
         )
     for name in rounds.too_late:
         split = session.state.splits[name]
-        unvoided = [case for case in split.cases if not case.is_voided]
-        if not split.runs and split.first_reveal_at is None and 0 < split.given_away_count < len(unvoided):
+        if command := advice.void_to_go_on(split, request.name):
             notes.warn(
                 f'"{name}" has no run, since an earlier round gave away {count(split.given_away_count, "case")} of it. '
-                f"To go on without those, `ledger void --given-away --split {name} --reason TEXT`."
+                f"To go on without those for good, {command}."
             )

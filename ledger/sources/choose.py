@@ -23,6 +23,9 @@ def searching(search: Search | str) -> Searching:
     at_least(0.001, rate=search.rate, timeout=search.timeout)
     if search.k > MAX_K:
         raise InputError(f"k is at most {MAX_K}.")
+    for name in options_unused_by(search.source):
+        if getattr(search, name) != getattr(Search, name):
+            raise InputError(f"--{name.replace('_', '-')} has no effect on this source. Drop it.")
     meter = Meter(search.rate, search.max_requests)
     return Searching(_source(search, meter), meter, search.k, search.recency, allows_live=search.live)
 

@@ -21,13 +21,12 @@ USUAL = {
     "indexed_at": ("indexed_at",),
     "hits": ("data", "data.results", "data.sources", "data.hits", "data.documents", "data.items"),
 }
-_FOR_FILES_ALONE = ("set", "where", "where_not", "rows", "skip_invalid", "encoding", "sheet", "date_order")
 
 
 class Parser:
     def __init__(self, reading: Reading) -> None:
         fields = reading.map
-        if any(getattr(reading, name) for name in _FOR_FILES_ALONE):
+        if set(reading.flags()) - {"--map", "--timezone"}:
             raise InputError("of the options for files, only --map and --timezone apply to this source.")
         if unknown := fields.keys() - USUAL.keys():
             raise InputError(f"a hit has no field {some(unknown)}. Its fields are {', '.join(USUAL)}.")

@@ -25,3 +25,15 @@ class Search:
     retries: int = 3
     live: bool = False
     reading: Reading = field(default_factory=Reading)
+
+
+def options_unused_by(source: Any) -> tuple[str, ...]:
+    """The fields of `Search` that would have no effect."""
+    if source == "ariselabs":
+        return ()
+    of_a_server = ("base_url", "timeout", "retries")
+    if isinstance(source, str) and source.startswith("corpus:"):
+        return (*of_a_server, "rate", "max_requests")
+    if isinstance(source, str) and source.startswith("saved:"):
+        return (*of_a_server, "rate", "max_requests", "k", "recency")
+    return of_a_server

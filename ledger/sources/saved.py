@@ -46,7 +46,9 @@ class Saved(Source):
             that_day = self._files.setdefault(request.as_of, {})
             first = that_day.setdefault(_plain(request.query), _SavedFile(path, request))
             if first.path != path and self._json(first.path, read_bytes(str(first.path))) != saved:
-                raise InputError(f"{first.path} and {path} answer the same search differently. Remove one.")
+                raise InputError(
+                    f"{first.path} and {path} answer the same search differently. Move one out of the folder."
+                )
         if not self._files:
             raise InputError(f"there is no .json file in {folder}. Check the path.")
         self.corpus = digest.hexdigest()
@@ -58,21 +60,23 @@ class Saved(Source):
         try:
             return json.loads(self._text(path, raw))
         except (ValueError, RecursionError) as error:
-            raise InputError(f"{path} is not JSON ({error}). Mend or remove it.") from None
+            raise InputError(f"{path} is not JSON ({error}). Mend it, or move it out of the folder.") from None
 
     @staticmethod
     def _request(path: Path, saved: Any) -> Request:
         match saved:
             case {"request": {"query": str(query), "as_of_date": str(day), **rest}, "response": _}:
                 if rest.get("mode") != "standard":
-                    advice = "Other modes can reach live pages, so remove it."
+                    advice = "Other modes can reach live pages, so move it out of the folder."
                     raise InputError(f'{path} is not a search in "standard" mode. {advice}', Code.LATE_EVIDENCE)
                 day = iso_day(day, f"{path}: as_of_date")
                 k = rest.get("k")
                 if type(k) is not int or k < 1:
                     k = Search.k  # the default
                 return Request(query, day, k, str(rest["recency"]) if rest.get("recency") else None, live=False)
-        raise InputError(f"{path} needs a response, and a request with query and as_of_date. Mend or remove it.")
+        raise InputError(
+            f"{path} needs a response, and a request with query and as_of_date. Mend it, or move it out of the folder."
+        )
 
     def as_answered(self, request: Request) -> Request:
         file = self._files.get(request.as_of, {}).get(_plain(request.query))

@@ -41,6 +41,8 @@ def anchor(workspace: Workspace, *, tsa: str | None, witness: str | None, witnes
 
     if (tsa is None and witness is None) or (tsa is not None and witness is not None):
         raise InputError("pass either --tsa URL or --witness URL.")
+    if witness_keys and witness is None:
+        raise InputError("--witness-key checks a witness's cosignature, and a time stamp has none. Drop it.")
     kind: AnchorKind = "witness" if tsa is None else "tsa"
     url = checked_url(tsa or witness or "")
     trusted = [witness_key(vkey) for vkey in witness_keys]

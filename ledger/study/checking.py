@@ -108,7 +108,7 @@ def _ask_witnesses(workspace: Workspace, urls: Sequence[str]) -> list[SuppliedNo
 
 def _remember(replayed: Replay, path: Path) -> None:
     end = signed_end(replayed.store, replayed.head.size, replayed.head.origin, replayed.state.keys)
-    with output_file(path) as draft:
+    with output_file(path, lambda _: True, force=False) as draft:  # it has been read as a checkpoint
         draft.write_bytes(end.note())
 
 
@@ -130,12 +130,14 @@ def audit(
         return audit_of(examined.verification, examined.replay, run, case, per_case=per_case)
 
 
-def report(workspace: Workspace, output: Path, policy: Policy, scorers: Sequence[code.Spec]) -> Verification:
-    from ledger.report.page import render  # Jinja, NumPy and SciPy are slow to load
+def report(
+    workspace: Workspace, output: Path, policy: Policy, scorers: Sequence[code.Spec], *, force: bool
+) -> Verification:
+    from ledger.report.page import is_a_report, render  # Jinja, NumPy and SciPy are slow to load
 
     policy = replace(policy, allow=[*policy.allow, ALLOW_WITHHELD])  # the page says so at its top
     with (
-        output_file(output) as draft,
+        output_file(output, is_a_report, force=force) as draft,
         draft.open("wb") as file,
         _verifying(workspace, policy, scorers, side_checks=True) as examined,
     ):

@@ -53,7 +53,7 @@ def correct(workspace: Workspace, source: Input, reading: Reading, *, reason: st
     if withdrawn:
         notes.info(f"Withdrew the outcomes that the file no longer gives: {some(withdrawn)}.")
     if counts["unrevealed"]:
-        notes.info(f"Use `ledger reveal FILE` for {count(counts['unrevealed'], 'new outcome')}.")
+        notes.info(f"Left {count(counts['unrevealed'], 'new outcome')} for `ledger reveal FILE`, after the last run.")
     if counts["skipped"]:
         notes.info(f"Skipped {count(counts['skipped'], 'outcome')} that the record already has.")
     return Result(counts, cases={"corrected": corrected, "withdrawn": withdrawn}, notes=notes.texts())

@@ -19,7 +19,7 @@ from ledger.running import code, free_text
 from ledger.running.arguments import name_in_format_1
 from ledger.study.checking import require_every_blob, sound_replay
 from ledger.verify.replay import Replay
-from ledger.writer import tables
+from ledger.writer import keys, tables
 from ledger.writer.append import Appender
 from ledger.writer.disk import staged
 from ledger.writer.session import Session
@@ -32,7 +32,7 @@ def _new_ledger(
     workspace: Workspace, plan: Plan, custodian: str | None = None, forked_from: Head | None = None
 ) -> Iterator[Transaction]:
     """Its first transaction. The file takes its name only once it is whole, or raises FileExistsError."""
-    key = workspace.key(make=True)
+    key = keys.find(workspace.key_path, make=True)
     created = ev.Created(
         format=formats.NEWEST,
         origin=f"eval-ledger/{secrets.token_hex(16)}",
@@ -90,8 +90,10 @@ def _require_the_same(workspace: Workspace, plan: Plan, custodian: str | None) -
     try:
         with Session(workspace, writable=False) as session:
             created = session.state.created
-        own_key = workspace.key().public
-    except LedgerError:
+            own_key = session.existing_key().public
+    except LedgerError as error:
+        if error.code == Code.NO_KEY:
+            raise
         what = "not a usable ledger, and will not be overwritten"
     else:
         if plan.custom is not None and created.format < formats.ALL_ARGUMENTS_PINNED:

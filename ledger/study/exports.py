@@ -3,10 +3,12 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
 from ledger.analysis import export as exporting
+from ledger.core.state import DEFAULT_SET
 from ledger.errors import InputError
 from ledger.results import announce
 from ledger.running.code import Spec
@@ -47,11 +49,15 @@ def export(
     evidence: str,
     run: str | None,
     scorers: Sequence[Spec],
+    force: bool,
 ) -> None:
+    if force and not isinstance(output, str | os.PathLike):
+        raise InputError("--force is for replacing a file. Pass -o FILE too.")
     if what == "agent":
         from ledger.study.reproducing import export_agent  # httpx is slow to load
 
-        if run is None or split or format or not isinstance(output, str | os.PathLike):
+        has_other_choices = split or format or scorers or force or evidence != DEFAULT_SET
+        if run is None or has_other_choices or not isinstance(output, str | os.PathLike):
             raise InputError("`export agent` writes one run's files. Pass --run NAME and -o DIR, and no other choice.")
         export_agent(workspace, run, Path(output))
         return
@@ -59,14 +65,20 @@ def export(
         raise InputError("--run is for `export agent`. To choose among rows, use `ledger sql`.")
     form = exporting.form_of(output, format)
     if what == "sqlite":
-        if split or not isinstance(output, str | os.PathLike):
-            raise InputError("`export sqlite` writes every table whole. Pass -o FILE, and no --split.")
-        _export_sqlite(workspace, Path(output), scorers)
+        if split or format or evidence != DEFAULT_SET or not isinstance(output, str | os.PathLike):
+            raise InputError(
+                "`export sqlite` writes every table whole. Pass -o FILE, and no --split, --format or --evidence."
+            )
+        _export_sqlite(workspace, Path(output), scorers, force=force)
         return
     with _replay_with_rows(workspace, scorers) as replay:
         exported = exporting.exported(replay, what, split, evidence)
         if isinstance(output, str | os.PathLike):
-            with output_file(Path(output)) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            is_earlier = partial(exporting.is_an_export, columns=exported.columns)
+            with (
+                output_file(Path(output), is_earlier, force=force) as draft,
+                draft.open("w", encoding="utf-8", newline="") as file,
+            ):
                 exporting.write(file, form, exported)
             if Path(output).suffix.lower() == ".json" and form == "jsonl":
                 announce(f"{output} is JSON Lines, with one object on each line. It is not one JSON array.")
@@ -74,8 +86,8 @@ def export(
             exporting.write(output, form, exported)
 
 
-def _export_sqlite(workspace: Workspace, path: Path, scorers: Sequence[Spec]) -> None:
-    from ledger.analysis.sql import write_database  # sqlite-utils is slow to load
+def _export_sqlite(workspace: Workspace, path: Path, scorers: Sequence[Spec], *, force: bool) -> None:
+    from ledger.analysis.sql import is_an_export, write_database  # sqlite-utils is slow to load
 
-    with _replay_with_rows(workspace, scorers) as replay, output_file(path) as draft:
+    with _replay_with_rows(workspace, scorers) as replay, output_file(path, is_an_export, force=force) as draft:
         write_database(replay, draft)

@@ -20,7 +20,7 @@ def new_key(path: Path) -> str:
 
 
 def public_key(path: Path | None) -> str:
-    return keys.find(path).public
+    return keys.find(path, make=path is None).public
 
 
 def grant(workspace: Workspace, word: str, label: str | None) -> Result:

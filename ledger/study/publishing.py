@@ -5,41 +5,63 @@ from pathlib import Path
 
 from ledger.codes import Code
 from ledger.core import events as ev
-from ledger.errors import Unavailable
+from ledger.errors import RuleBroken, Unavailable
 from ledger.log.check import CheckedLog, check
 from ledger.log.store import Store
 from ledger.results import Notes, Result
 from ledger.study.checking import require_every_blob, sound_replay
-from ledger.study.quotes import AT_LENGTH, SHORTEST, Quotes, find_quotes
+from ledger.study.exposure import Exposure, Leak, exposure_of
+from ledger.study.quotes import AT_LENGTH, SHORTEST
 from ledger.text import count, some
 from ledger.verify.replay import REFERENCES, Replay, what_is_withheld
 from ledger.writer.copying import write_published_copy
-from ledger.writer.output import output_file
+from ledger.writer.output import origin_of_a_published_copy, output_file
 from ledger.writer.workspace import Workspace
 
 _STAYS_PUBLIC = (
-    "All else stays public: questions and their columns, revealed outcomes, predictions, rationales, queries, "
-    "document ids, failures' messages, and agents' bundles, prompts and config."
+    "All else stays public: questions and their columns, revealed outcomes, predictions, other rationales, queries, "
+    "document ids, and agents' bundles, prompts and config."
 )
+_MOST_NAMED = 10
 
 
-def publish(workspace: Workspace, output: Path) -> Result:
-    with output_file(output) as draft, sound_replay(workspace) as source:
+def publish(workspace: Workspace, output: Path, *, force: bool) -> Result:
+    with sound_replay(workspace) as source:
         require_every_blob(source, "Publishing")
-        write_published_copy(workspace, source, draft)
-        copy = _checked(draft, source)
-        quotes = find_quotes(workspace, source)
+        exposure = exposure_of(workspace, source)
+        if exposure.leaks and not force:
+            raise RuleBroken(
+                Code.WOULD_LEAK,
+                f"{_leaks_in_words(exposure.leaks)} No copy can withhold an event. Read them with `ledger log --start "
+                f"{exposure.leaks[0].seq}`. If each may be public, as a key may once it is revoked, pass --force.",
+            )
+
+        def is_an_earlier_copy(path: Path) -> bool:
+            return origin_of_a_published_copy(path) == source.head.origin
+
+        with output_file(output, is_an_earlier_copy, force=force, is_a_copy=True) as draft:
+            write_published_copy(workspace, source, draft, exposure.public_rationales)
+            copy = _checked(draft, source)
 
     by_field = Counter(copy.withheld.values())
-    counts = {
+    counts = {what.replace(" ", "_"): by_field[field] for field, what in ev.WITHHOLDABLE.items()}
+    counts |= {
         "withheld": len(copy.withheld),
-        **{what.replace(" ", "_"): by_field[field] for field, what in ev.WITHHOLDABLE.items()},
-        "rationales": quotes.rationales,
-        "quoting_rationales": len(quotes.in_rationales),
+        "withheld_rationales": counts["rationales"],
+        "rationales": exposure.rationales,
+        "quoting_rationales": len(exposure.quoting_rationales),
     }
-    cases = {"quoting_rationales": list(dict.fromkeys(quotes.in_rationales)), "quoting_elsewhere": quotes.elsewhere}
-    details = {"output": str(output), **source.head.to_dict(), "quoting_runs": quotes.in_agents}
-    return Result(counts, cases, details, _notes(copy, quotes).texts())
+    cases = {
+        "quoting_rationales": list(dict.fromkeys(exposure.quoting_rationales.values())),
+        "quoting_elsewhere": list(exposure.quoting_elsewhere),
+    }
+    details = {"output": str(output), **source.head.to_dict(), "quoting_runs": list(exposure.quoting_runs)}
+    return Result(counts, cases, details, _notes(copy, exposure).texts())
+
+
+def _leaks_in_words(leaks: list[Leak]) -> str:
+    named = "; ".join(f"event {leak.seq} ({leak.type}) holds {leak.what}" for leak in leaks[:_MOST_NAMED])
+    return f"{named}; and {len(leaks) - _MOST_NAMED:,} more." if len(leaks) > _MOST_NAMED else f"{named}."
 
 
 def _checked(draft: Path, source: Replay) -> CheckedLog:
@@ -51,27 +73,25 @@ def _checked(draft: Path, source: Replay) -> CheckedLog:
     return log
 
 
-def _notes(copy: CheckedLog, quotes: Quotes) -> Notes:
+def _notes(copy: CheckedLog, exposure: Exposure) -> Notes:
     notes = Notes()
-    if not copy.withheld:
-        notes.info("Nothing is withheld, since the ledger has no evidence texts, saved replies or transcripts.")
-        notes.info(_STAYS_PUBLIC)
-        return notes
-    notes.info(f"It withholds {what_is_withheld(copy)}. To check it, an auditor passes `--allow withheld`.")
-    notes.info(_STAYS_PUBLIC)
-    rationales = (
-        f"{len(quotes.in_rationales):,} of {count(quotes.rationales, 'rationale')} quote their case's evidence "
-        f"at length ({AT_LENGTH} words in a row, or all of a title or text with {SHORTEST} or more)"
-    )
-    if quotes.in_rationales:
-        notes.warn(f"{rationales}, for {some(dict.fromkeys(quotes.in_rationales))}.")
+    if copy.withheld:
+        notes.info(f"It withholds {what_is_withheld(copy)}. To check it, an auditor passes `--allow withheld`.")
     else:
-        notes.info(f"{rationales}.")
-    if quotes.elsewhere:
-        notes.warn(
-            f"a question, a query, a failure's message or the like quotes the evidence at length, "
-            f"for {count(len(quotes.elsewhere), 'case')}: {some(quotes.elsewhere)}."
+        notes.info("Nothing is withheld, since the ledger has no evidence texts, transcripts or failures' messages.")
+    notes.info(_STAYS_PUBLIC)
+    if exposure.rationales:
+        notes.info(
+            f"{len(exposure.quoting_rationales):,} of {count(exposure.rationales, 'rationale')} quote the evidence "
+            f"({AT_LENGTH} words in a row, or all of a title or text with {SHORTEST} or more)."
         )
-    if quotes.in_agents:
-        notes.warn(f"the bundle, prompt or config of {some(quotes.in_agents)} quotes the evidence at length.")
+    if exposure.leaks:
+        notes.warn(f"the copy is public as it stands: {_leaks_in_words(exposure.leaks)}")
+    if cases := exposure.quoting_in_events:
+        notes.warn(f"rationales from before format 3 cannot be withheld, and quote the evidence, for {some(cases)}.")
+    if cases := exposure.quoting_elsewhere:
+        notes.warn(
+            f"a question, a query or another field of an event quotes the evidence, "
+            f"for {count(len(cases), 'case')}: {some(cases)}."
+        )
     return notes

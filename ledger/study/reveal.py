@@ -61,6 +61,8 @@ def reveal(
 ) -> Result:
     if scorers and not score:
         raise InputError("--scorer is for scoring. Pass --score too.")
+    if source is None and (flags := reading.flags()):
+        raise InputError(f"{flags[0]} is for reading a file of outcomes. Give one, or drop it.")
     rows = None if source is None else read_outcomes(source, reading, workspace)
     with Session(workspace, scorers=load_scorers(workspace, scorers)) as session:
         with session.verified_transaction(session.verified()) as (tx, replay):
@@ -201,7 +203,7 @@ def _add_rows(
     if differing:
         session.notes.warn(
             f"the record stands, but differs from {count(len(differing), 'outcome')} in the file: "
-            f"{some(differing, 20)}. Use `ledger correct`."
+            f"{some(differing, 20)}. If the file is right, `ledger correct` records that."
         )
     if emptied:
         session.notes.warn(
@@ -221,7 +223,7 @@ def _lacks_a_run(split: Split) -> bool:
 
 def _no_run(splits: list[Split]) -> RuleBroken:
     message = f"split {some(_names(splits))} has no run, and after a reveal none can be blind."
-    return RuleBroken(Code.NO_RUN, f"{message} Run an agent first, or pass --force.")
+    return RuleBroken(Code.NO_RUN, f"{message} Run an agent first. If none is ever to be blind on it, pass --force.")
 
 
 def _close_runs(tx: Transaction, recovery: Recovery, in_any_case: list[RunOnSplit], cases: list[Case]) -> int:

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from ledger.agents.choose import agent_for
-from ledger.agents.options import AgentSpec, given_flags
+from ledger.agents.options import DEFAULT_TIMEOUT, AgentSpec, given_flags
 from ledger.core import events as ev
 from ledger.core.state import DEFAULT_SET, NO_EVIDENCE, Run, State
 from ledger.errors import InputError, at_least, whole
@@ -131,6 +131,7 @@ def _check_baseline(options: RunOptions, spec: AgentSpec, *, is_new: bool, is_re
     unused = {
         "--config": is_new and options.config,
         "--evidence": is_new and options.evidence not in (None, NO_EVIDENCE),
+        "--timeout": spec.timeout != DEFAULT_TIMEOUT,
         "--cluster or an executor": is_remote,
     }
     for flag, is_given in unused.items():

@@ -35,7 +35,7 @@ def record_scores(session: Session, verified: Replay) -> Result:
     recorded = 0
     state = verified.state
     head = verified.head
-    require_right(state, session.key.actor, ev.Scored)
+    require_right(state, session.key, ev.Scored)
     if _lacking_scores(state):  # else it takes no write lock at all
         with session.verified_transaction(verified) as (tx, _):
             for run, kind in _lacking_scores(state):

@@ -122,8 +122,8 @@ def _next_step(state: State) -> str:
     for run in state.runs_on_splits():
         if not run.is_closed:
             return _step_for_open_run(run)
-    train_first = sorted(state.splits.values(), key=lambda split: split.role != "train")
-    for split in train_first:
+    # The reveal of one round can give away cases of another, so each that can still be run blind comes before it.
+    for split in sorted(state.splits.values(), key=lambda split: (split.role != "train", not _can_be_run_blind(split))):
         if step := _step_for_split(split):
             return step
     if any(run.is_ranked and not run.has_current_scores() for run in state.runs_on_splits()):
@@ -136,12 +136,18 @@ def _step_for_open_run(run: RunOnSplit) -> str:
     if run.mode == "training":
         return f"ledger close {name}"
     command = "predict" if run.agent.kind == "imported" else "run"
-    return f"ledger {command} {name} ... again, or ledger close {name}"
+    return f"ledger {command} {name} ... again (ledger close {name} would leave the rest unanswered for good)"
+
+
+def _can_be_run_blind(split: Split) -> bool:
+    """Of one that has no run to score."""
+    has_none = all(run.is_abandoned for run in split.runs.values())
+    return has_none and split.given_away_count == 0 and not all(case.is_voided for case in split.cases)
 
 
 def _step_for_split(split: Split) -> str | None:
     flag = f"--split {shlex.quote(split.name)}"
-    if split.role != "train" and not split.runs:
+    if split.role != "train" and (not split.runs or _can_be_run_blind(split)):
         step = f"ledger run NAME --agent SPEC {flag}"
         if split.role == "held-out" and split.given_away_count > 0:
             step += " --unblinded"

@@ -27,6 +27,8 @@ def train(
     scorers: Sequence[code.Spec],
 ) -> Training:
     at_least(0, max_searches=max_searches)
+    if max_searches is not None and source is None:
+        raise InputError("max_searches needs somewhere to search. Pass a source.")
     functions = load_scorers(workspace, scorers)
     pinned_reward = None
     if reward is not None and worst_reward is not None:

@@ -10,6 +10,7 @@ from ledger.core.fields import KindName, Mode
 from ledger.core.state import CaseProgress
 from ledger.errors import InputError, Unverified
 from ledger.log.store import Store
+from ledger.running import free_text
 from ledger.running.briefs import Brief, brief_of, documents_or_marks
 from ledger.running.evidence_sets import require_known_set, warn_of_gaps
 from ledger.running.exchanges import unpacked
@@ -74,7 +75,8 @@ def show(workspace: Workspace, name: str, run_name: str | None) -> ShownCase:
         state = session.focus(Scope(cases=[name], seals=True, evidence=True, runs=list(session.state.runs)))
         case = case_named(state, name)
         seqs = [event["seq"] for event in state.history if getattr(event["data"], "case", None) == name]
-        events = [jsontext.loads(entry) for rows in session.store.events_at(seqs) for _, entry, _ in rows]
+        stored = [jsontext.loads(entry) for rows in session.store.events_at(seqs) for _, entry, _ in rows]
+        events = [free_text.filled_in(session.store, event) for event in stored]
         answer = None if run_name is None else answer_of(session.store, state, case, run_name)
     predictions: list[ShownPrediction] = []
     for run in case.split.runs.values():
@@ -107,7 +109,9 @@ def show(workspace: Workspace, name: str, run_name: str | None) -> ShownCase:
     }
 
 
-def entries(workspace: Workspace, *, case: str | None, run: str | None, type: str | None, start: int) -> Iterator[str]:
+def entries(
+    workspace: Workspace, *, case: str | None, run: str | None, type: str | None, start: int, with_texts: bool
+) -> Iterator[str]:
     """The stored entries that match each filter that is given."""
     with Store(workspace.path) as store:
         last = store.snapshot().last_event
@@ -123,7 +127,7 @@ def entries(workspace: Workspace, *, case: str | None, run: str | None, type: st
                 except (ValueError, KeyError, TypeError, AttributeError):
                     raise Unverified(Code.INVALID_EVENT, f"event {seq} is malformed. Run `ledger verify`.") from None
                 if is_of_case and is_of_run and is_of_type:
-                    yield entry.decode()
+                    yield (jsontext.dumps(free_text.filled_in(store, event)) if with_texts else entry).decode()
 
 
 def _blob_named(store: Store, prefix: str) -> str:

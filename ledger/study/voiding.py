@@ -19,12 +19,16 @@ def void(workspace: Workspace, ids: Sequence[str], reason: str, *, given_away: b
         raise InputError("a void needs a reason. Pass --reason TEXT.")
     if (ids and given_away) or (not ids and not given_away):
         raise InputError("name the cases to void, or pass --given-away, but not both.")
+    if split is not None and not given_away:
+        raise InputError("--split is for --given-away. Named cases are voided in whichever split they are. Drop it.")
     voided: list[Case] = []
+    spared = []
     with Session(workspace) as session, session.locked():
         if given_away:
             split = split_named(session.state, split).name
-            state = session.focus(Scope(splits=[split], seals=True))
-            ids = [case.id for case in state.splits[split].given_away()]
+            state = session.focus(Scope(splits=[split], seals=True, runs=list(session.state.splits[split].runs)))
+            spared = [case.id for case in state.splits[split].given_away() if _has_a_result(case)]
+            ids = [case.id for case in state.splits[split].given_away() if not _has_a_result(case)]
         else:
             state = focus_on_questions(session, Scope(cases=ids, seals=True))
             finder = CaseFinder(state)
@@ -41,6 +45,15 @@ def void(workspace: Workspace, ids: Sequence[str], reason: str, *, given_away: b
             f"gates count these as the worst score: {some(late)}. "
             "A void is late after a run or the reveal, or if a separate custodian sealed the case and did not void it."
         )
+    if spared:
+        session.notes.info(
+            f"Left alone {count(len(spared), 'case')} with a revealed outcome or a blind run's answer, since scores "
+            f"rest on those: {some(spared)}. So a new run on this split takes --unblinded."
+        )
     if counts["skipped"]:
         session.notes.info(f"Skipped {count(counts['skipped'], 'case')} already voided.")
     return Result(counts, cases={"voided": [case.id for case in voided]}, notes=session.notes.texts())
+
+
+def _has_a_result(case: Case) -> bool:
+    return case.is_revealed or any(case.id in run.predictions for run in case.split.blind_runs())

@@ -105,6 +105,9 @@ class Policy:
         for name in _OF_REPRODUCTION:
             if getattr(self, name) and not self.reproduce:
                 raise InputError(f"--{name.replace('_', '-')} is for running agents again. Pass --reproduce too.")
+        is_a_standing_setting = self.settings is not None and "ignore" in self.settings.names
+        if self.ignore and not self.strict and not is_a_standing_setting:
+            raise InputError("--ignore lets --strict pass a warning. Pass --strict too, or drop it.")
         for name in ("run", "split", "not_worse_than"):
             if not isinstance(getattr(self, name), str | None):
                 raise InputError(f"{name} must be a text.")

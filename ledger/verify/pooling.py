@@ -114,7 +114,7 @@ def named_runs(state: State, splits: Sequence[Split], names: Sequence[str]) -> l
             Code.DIFFERENT_CASES,
             f"{some(absent)} has no score on all of {names_of(splits)}. "
             "An abandoned run has none. Runs are compared on the same cases, so "
-            "pass --split with those that all took on, or to `compare`, --shared. If it is still open, close it.",
+            "pass --split with those that all took on, or to `compare`, --shared. If it is still open, finish it.",
         )
     return [by_name[name] for name in names]
 

@@ -1,11 +1,14 @@
 """What to do about a refusal. The rules say only what is wrong; the next step, with its flags, is added here."""
 
+import shlex
+from pathlib import Path
+
 from ledger.codes import Code
 from ledger.core import events as ev
 from ledger.core.events import Writers
 from ledger.core.kinds import KINDS
-from ledger.core.state import State
-from ledger.errors import Finding, RuleBroken
+from ledger.core.state import Split, State
+from ledger.errors import Finding, RuleBroken, Unavailable
 
 _BY_CODE = {
     Code.CASE_REDECLARED: "Use a new id.",
@@ -15,23 +18,17 @@ _BY_CODE = {
     Code.EVIDENCE_REPLACED: "For another k or recency, start a new set with --name.",
     Code.RUN_CHANGED: "Use a new run name.",
     Code.DUPLICATE_PREDICTION: "Use a new run name.",
-    Code.RUN_OPEN: "Finish or close it, or pass --close-runs.",
+    Code.RUN_OPEN: "Finish it, by repeating its command. If it cannot finish, --close-runs leaves the rest of its cases "
+    "unanswered for good.",
 }
 _BY_CODE_AND_EVENT: dict[tuple[Code, type[ev.Data]], str] = {
     (Code.UNKNOWN_CASE, ev.Voided): "Check the id. `ledger export cases` lists them.",
     (Code.RUN_CHANGED, ev.Started): "Restore what it began with, or use a new run name.",
-    (Code.RUN_CHANGED, ev.Nominated): "Drop --primary. If that run is open and cannot finish, `close --abandon` it.",
+    (Code.RUN_CHANGED, ev.Nominated): "Drop --primary.",
     (Code.LATE_PREDICTION, ev.Nominated): "Drop --primary.",
     (Code.OUTCOME_REPLACED, ev.Sealed): "To change it, use `ledger correct` after the reveal.",
-    (Code.OUTCOME_REPLACED, ev.Revealed): "Use `ledger correct` to change it.",
+    (Code.OUTCOME_REPLACED, ev.Revealed): "If the recorded one is wrong, `ledger correct` changes it.",
     (Code.OUTCOME_REPLACED, ev.Corrected): "Reveal it first.",
-}
-_ASK_FOR_A_GRANT = "Pass a granted key with --key, or ask the creator to run `ledger key grant`."
-_BY_WRITERS = {
-    Writers.CREATOR: "Pass the creator's key with --key.",
-    Writers.CUSTODIAN: "Leave outcomes to the custodian's key.",
-    Writers.OPERATORS: _ASK_FOR_A_GRANT,
-    Writers.ANY_KEY: _ASK_FOR_A_GRANT,
 }
 
 
@@ -40,18 +37,47 @@ def refusal(finding: Finding, model: type[ev.Data]) -> RuleBroken:
     return _with_advice(finding, _BY_CODE_AND_EVENT.get((finding.code, model)) or _BY_CODE.get(finding.code))
 
 
-def refusal_of_key(finding: Finding, model: type[ev.Data]) -> RuleBroken:
-    """The error for a key that may not write an event of this type."""
-    return _with_advice(finding, _BY_WRITERS[model.TYPE.writers])
+def refusal_of_key(finding: Finding, model: type[ev.Data], path: Path, state: State) -> RuleBroken:
+    """The error for the key at `path`, which may not write an event of this type."""
+    created = state.created
+    if model.TYPE.writers is Writers.CUSTODIAN:
+        advice = f"Leave outcomes to the custodian's key, {created.custodian}."
+    elif model.TYPE.writers is Writers.CREATOR:
+        advice = f"Pass the creator's key, {created.creator}, with --key."
+    else:
+        advice = (
+            f"Pass the creator's key, {created.creator}, or a granted one with --key. "
+            "If you have neither, ask the creator to run `ledger key grant`."
+        )
+    return _with_advice(finding, f"That key is {path}. {advice}")
+
+
+def lack_of_a_key(path: Path, state: State) -> Unavailable:
+    created = state.created
+    needed = f"its creator's key, {created.creator}"
+    if created.custodian != created.creator:
+        needed += f", or for outcomes its custodian's, {created.custodian}"
+    if state.granted:
+        needed += ", or a granted one"
+    advice = "Restore that file, or name it with --key or $LEDGER_KEY."
+    return Unavailable(Code.NO_KEY, f"there is no key at {path}. Writing to this ledger takes {needed}. {advice}")
+
+
+def void_to_go_on(split: Split, run: str) -> str | None:
+    """The command after which a run can be blind on the rest of a split. None if it would cost any result."""
+    is_untouched = split.runs.keys() <= {run} and split.first_reveal_at is None
+    unvoided = [case for case in split.cases if not case.is_voided]
+    if is_untouched and 0 < split.given_away_count < len(unvoided):
+        return f"`ledger void --given-away --split {shlex.quote(split.name)} --reason TEXT`"
+    return None
 
 
 def refusal_of_event(finding: Finding, data: ev.Data, state: State) -> RuleBroken:
     """As `refusal`, where the event itself is at hand and can make the advice more exact."""
     if finding.code is Code.LATE_PREDICTION and isinstance(data, ev.Started):
         advice = "Pass --unblinded to record an exploratory run"
-        unvoided = [case for case in state.splits[data.split].cases if not case.is_voided]
-        if len(finding.cases) < len(unvoided):
-            advice += f", or first `ledger void --given-away --split {data.split} --reason TEXT`"
+        if command := void_to_go_on(state.splits[data.split], data.run):
+            advice += f". Or, to go on without those cases for good, first {command}"
         return RuleBroken(finding.code, f"{finding.message}\n{advice}.", finding.cases)
     if finding.code is Code.INVALID_VALUE and isinstance(data, ev.Declared):
         kind = KINDS[data.kind]

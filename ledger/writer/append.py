@@ -92,7 +92,7 @@ class Appender:
 
     def __init__(self, store: Store, key: Key, origin: str, end: SignedEnd | None) -> None:
         self._store = store
-        self._key = key
+        self.key = key
         self._origin = origin
         self._tree = merkle.Frontier(end.commit.size, end.commit.frontier) if end else merkle.Frontier()
         self._previous = end.last_hash if end else NO_PREVIOUS
@@ -181,7 +181,7 @@ class Appender:
         """Sign and store what was appended, if anything was."""
         if not self._rows and not self._inserting:
             return
-        signature = self._key.signing.sign(self.head().text())
+        signature = self.key.signing.sign(self.head().text())
         bodies = [{"hash": name, "body": zlib.compress(plain)} for name, plain in self.blobs.items()]
         self._wait_for_insert()
         db = self._store.db

@@ -14,17 +14,19 @@ from ledger.writer.tables import filling_a_published_copy
 from ledger.writer.workspace import Workspace
 
 
-def write_published_copy(workspace: Workspace, source: Replay, draft: Path) -> None:
-    """Of the events that were verified, though a writer may have added more since."""
+def write_published_copy(workspace: Workspace, source: Replay, draft: Path, public_rationales: set[str]) -> None:
+    """Of the events that were verified, though a writer may have added more since. Rationales go by their hashes."""
     with filling_a_published_copy(draft) as copy:
-        is_public = _copy_events(workspace, source, copy)
+        is_public = _copy_events(workspace, source, copy, public_rationales)
         commits = source.store.commits(source.head.size, 1)
         rows = ((commit.size, commit.signer.decode(), commit.signature, commit.frontier) for commit in commits)
         copy.executemany("INSERT INTO commits VALUES (?, ?, ?, ?)", rows)
         copy.executemany("INSERT INTO blobs VALUES (?, ?)", _blobs(source, is_public))
 
 
-def _copy_events(workspace: Workspace, source: Replay, copy: sqlite3.Connection) -> dict[str, bool]:
+def _copy_events(
+    workspace: Workspace, source: Replay, copy: sqlite3.Connection, public_rationales: set[str]
+) -> dict[str, bool]:
     """Returns the blobs that they name, and whether each stays public."""
     is_public: dict[str, bool] = {}
     for chunk in source.store.events(source.head.size - 1, 0):
@@ -34,7 +36,7 @@ def _copy_events(workspace: Workspace, source: Replay, copy: sqlite3.Connection)
             rows.append((seq, entry.decode(), stored_hash.decode(), *lookup.columns(source.state, data)))
             for field in data.TYPE.blobs:
                 if name := getattr(data, field):
-                    is_public[name] = is_public.get(name, False) or field not in ev.WITHHOLDABLE
+                    is_public[name] = is_public.get(name) or field not in ev.WITHHOLDABLE or name in public_rationales
         copy.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
         workspace.report("Copying", seq + 1, source.head.size)
     return is_public

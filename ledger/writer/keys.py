@@ -37,13 +37,15 @@ def home() -> Path:
     return user_config_path("eval-ledger")
 
 
-def find(path: Path | None, *, make: bool = False) -> Key:
-    """The named key, else $LEDGER_KEY, else the user's own, which is made on first use."""
+def path_of(path: Path | None) -> Path:
+    """The named key's, else $LEDGER_KEY, else the user's own."""
     if path is None and (named := os.environ.get("LEDGER_KEY")):
-        path = Path(named).expanduser()
-    if path is None:
-        path = home() / "key.pem"
-        make = True
+        return Path(named).expanduser()
+    return path or home() / "key.pem"
+
+
+def find(path: Path | None, *, make: bool = False) -> Key:
+    path = path_of(path)
     if make and not path.exists():
         with suppress(FileExistsError):  # another process made it first
             return create(path)
@@ -66,7 +68,7 @@ def load(path: Path) -> Key:
             blocks = _BLOCK.findall(file.read(1 << 16))
         parts = [serialization.load_pem_private_key(block, None) for block in blocks]
     except OSError as error:
-        advice = "Check the path, or make a key with `ledger key new FILE`."
+        advice = "Check the path and its permissions."
         raise Unavailable(Code.NO_KEY, f"cannot read the key {path}: {error.strerror}. {advice}") from None
     except (ValueError, TypeError, UnsupportedAlgorithm):
         parts = []

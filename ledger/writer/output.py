@@ -1,16 +1,20 @@
-"""Files that commands write beside a ledger: exports, reports and remembered checkpoints."""
+"""Files that commands write, such as exports and reports, and the files that those must never replace."""
 
+import re
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ledger import jsontext
 from ledger.codes import Code
-from ledger.errors import InputError, Unavailable, Unverified
+from ledger.errors import InputError, LedgerError, Unavailable, Unverified
 from ledger.log.store import Store
 from ledger.writer import keys
 from ledger.writer.disk import staged
+from ledger.writer.tables import is_a_published_copy
 
+_START = 1 << 16  # bytes
 _SQLITE = b"SQLite format 3\0"
 
 
@@ -53,11 +57,47 @@ def pending_folder(ledger: Path) -> Path:
     return real.with_name(f"{real.name}-pending")
 
 
+def origin_of_a_published_copy(path: Path) -> str | None:
+    """None for any other file."""
+    with suppress(LedgerError, ValueError, LookupError, TypeError), Store(path) as store:
+        if is_a_published_copy(store):
+            return str(jsontext.loads(store.entry(0) or b"")["data"]["origin"])
+    return None
+
+
+def start_of(path: Path) -> str:
+    """Enough to tell what kind of file it is."""
+    with path.open("rb") as file:
+        return file.read(_START).decode("utf-8-sig", errors="replace")
+
+
+def _is_kept_for_a_key_or_a_ledger(path: Path) -> bool:
+    """By its name, since it may not be there yet."""
+    real = path.resolve()
+    owner = re.sub(r"-(journal|wal|shm|pending)$", "", real.name)
+    if owner.endswith(".reveals"):
+        return True
+    if owner != real.name and may_be_a_ledger(real.with_name(owner)):
+        return True
+    return any(folder.name.endswith("-pending") and _is_kept_for_a_key_or_a_ledger(folder) for folder in real.parents)
+
+
 @contextmanager
-def output_file(path: Path) -> Iterator[Path]:
-    """Yield a draft that replaces `path` once it is whole. A ledger or a key is never replaced."""
-    if path.exists() and (not path.is_file() or may_be_a_ledger(path) or is_a_key(path)):
-        message = f"{path} is a ledger, a key or no plain file, and will not be overwritten. Choose another."
-        raise InputError(message, Code.EXISTS)
+def output_file(
+    path: Path, is_of_the_same_kind: Callable[[Path], bool], *, force: bool, is_a_copy: bool = False
+) -> Iterator[Path]:
+    """Yield a draft that replaces `path` once it is whole.
+
+    Nothing replaces a key or a ledger, or their side files. Only a published copy (`is_a_copy`) replaces another.
+    """
+    is_private = _is_kept_for_a_key_or_a_ledger(path)
+    if path.exists() and not (is_a_copy and origin_of_a_published_copy(path)):
+        is_private = is_private or not path.is_file() or may_be_a_ledger(path) or is_a_key(path)
+    if is_private:
+        what = "a ledger, a key, a file that belongs to one of those, or no plain file"
+        raise InputError(f"{path} is {what}, and will not be overwritten. Choose another.", Code.EXISTS)
+    if not force and path.exists() and path.stat().st_size > 0 and not is_of_the_same_kind(path):
+        advice = "Choose another path. If what it holds can go, --force replaces it."
+        raise InputError(f"{path} exists, and is no earlier output of this kind. {advice}", Code.EXISTS)
     with staged(path, replace=True) as draft:
         yield draft

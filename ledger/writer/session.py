@@ -24,7 +24,7 @@ from ledger.log.notes import Checkpoint
 from ledger.log.store import Row, Store
 from ledger.results import Notes
 from ledger.verify.replay import REFERENCES, Replay, caught_up, newer_format, replay
-from ledger.writer import lookup
+from ledger.writer import advice, keys, lookup
 from ledger.writer.append import Appender, end_to_append_to
 from ledger.writer.lookup import Scope
 from ledger.writer.tables import WritableStore, locked
@@ -83,10 +83,17 @@ class Session:
         self.store = WritableStore(workspace.path) if writable else Store(workspace.path)
         try:
             if writable:
-                self.key = workspace.key()
+                self.key = self.existing_key()
         except BaseException:
             self.store.close()
             raise
+
+    def existing_key(self) -> keys.Key:
+        """None is made here, since a new one could not write to this ledger."""
+        path = keys.path_of(self.workspace.key_path)
+        if not path.exists():
+            raise advice.lack_of_a_key(path, self.state)
+        return keys.load(path)
 
     def __enter__(self) -> Self:
         return self

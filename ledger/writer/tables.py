@@ -69,12 +69,16 @@ def filling_a_published_copy(draft: Path) -> Iterator[sqlite3.Connection]:
         raise Unavailable(Code.STORAGE, f"cannot write the copy in {draft.parent}: {error}. Check the disk.") from None
 
 
+def is_a_published_copy(store: Store) -> bool:
+    return bool(store.query("SELECT 1 FROM sqlite_master WHERE sql = ?", [_OF_A_PUBLISHED_COPY]))
+
+
 class WritableStore(Store):
     MODE = "rw"
 
     def check_tables(self) -> None:
         super().check_tables()
-        if self.query("SELECT 1 FROM sqlite_master WHERE sql = ?", [_OF_A_PUBLISHED_COPY]):
+        if is_a_published_copy(self):
             message = f"{self.path} is a published copy, and takes no events. Write to the original, and publish again."
             raise RuleBroken(Code.PUBLISHED_COPY, message)
 

@@ -18,6 +18,7 @@ from ledger.log.notes import Checkpoint
 from ledger.results import Notes
 from ledger.writer import advice, lookup
 from ledger.writer.append import Appender, Unrecordable
+from ledger.writer.keys import Key
 
 
 class Transaction:
@@ -32,7 +33,7 @@ class Transaction:
 
     def require(self, model: type[ev.Data]) -> None:
         """Refuse now, before any work is done or paid for, if this key may not write such events."""
-        require_right(self.state, self._appender.actor, model)
+        require_right(self.state, self._appender.key, model)
 
     def add(self, data: ev.Data) -> None:
         """After an InputError, the transaction can go on. After RuleBroken it cannot, since the state has changed."""
@@ -94,9 +95,9 @@ def _field_of(error: Exception) -> tuple[str, ...]:
     return tuple(str(step) for step in path)
 
 
-def require_right(state: State, actor: str, model: type[ev.Data]) -> None:
-    if not may_write(state, actor, model):
-        raise advice.refusal_of_key(not_authorised(actor, model), model)
+def require_right(state: State, key: Key, model: type[ev.Data]) -> None:
+    if not may_write(state, key.actor, model):
+        raise advice.refusal_of_key(not_authorised(key.actor, model), model, key.path, state)
 
 
 def head_of(checkpoint: Checkpoint) -> Head:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from ledger.verify.replay import Progress
-from ledger.writer import keys
 
 T = TypeVar("T")
 _STEP = 2000  # rows between reports of progress
@@ -18,9 +17,6 @@ class Workspace:
     path: Path
     key_path: Path | None = None
     progress: Progress | None = None
-
-    def key(self, *, make: bool = False) -> keys.Key:
-        return keys.find(self.key_path, make=make)
 
     def report(self, task: str, done: int, total: int) -> None:
         if self.progress:

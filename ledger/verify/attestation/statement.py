@@ -64,7 +64,9 @@ def statement_of(state: State, head: Checkpoint, attested: Attested) -> shape.St
     run, rival = attested
     scores = scores_of(state, attested)
     if all(score["value"] is None for score in scores):
-        raise InputError(f"no case of {names_of(run.splits)} has an outcome yet. Run `ledger reveal` first.")
+        raise InputError(
+            f"no case of {names_of(run.splits)} has an outcome yet. Reveal them once every run is done: see `ledger status`."
+        )
     caveats = Caveats(state)
     own_caveats = caveats_of(caveats, [run])
     predicate: shape.Predicate = {

@@ -1,0 +1,190 @@
+"""What a published copy would give away: secrets, and quotations from the evidence that it withholds."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ledger import jsontext
+from ledger.core import events as ev
+from ledger.core.decoding import decode_event
+from ledger.errors import Unverified
+from ledger.running import credentials, free_text
+from ledger.running.briefs import documents
+from ledger.running.public_agent import secret_in_agent
+from ledger.study.quotes import CaseEvidence, LongQuotes
+from ledger.verify.caveats.bundles import texts_of
+from ledger.verify.replay import Replay
+from ledger.writer.workspace import Workspace
+
+# These hold no words but ours, and their keys and ciphertexts look like secrets.
+_WITHOUT_WORDS = (ev.Created, ev.Upgraded, ev.Revoked, ev.Sealed, ev.Scored)
+_NOT_WORDS = {"key", "salt", "root", "corpus", "texts", "reply", "transcript", "batch", "receipt", "stored"}
+# Where an agent or a server has its say in the event itself. The first three are from before format 3.
+_OF_AN_AGENT = ("rationale", "message", "problem", "unseen", "value", "model")
+_QUOTATION = "a long quotation from the evidence"
+
+
+class Leak(NamedTuple):
+    """Something in an event, which no copy can withhold."""
+
+    seq: int
+    type: str
+    what: str  # in words that do not give it away
+
+
+class _Text(NamedTuple):
+    seq: int
+    type: str
+    case: str | None
+    run: str | None = None  # for the bundle, prompt or config of that run
+    is_a_rationale: bool = False
+    blob: str | None = None  # if it can be withheld
+
+
+@dataclass
+class Exposure:
+    rationales: int = 0  # all that the ledger has
+    public_rationales: set[str] = field(default_factory=set)  # the blobs that can stay
+    leaks: list[Leak] = field(default_factory=list)
+    quoting_rationales: dict[int, str] = field(default_factory=dict)  # their cases, by event
+    quoting_elsewhere: dict[str, None] = field(default_factory=dict)  # the cases of which any other field does
+    quoting_runs: dict[str, None] = field(default_factory=dict)  # whose bundle, prompt or config does
+    quoting_in_events: dict[str, None] = field(default_factory=dict)  # the cases of such rationales as are in no blob
+
+
+def exposure_of(workspace: Workspace, replay: Replay) -> Exposure:
+    search = _Search(replay)
+    by_case = _events_by_case(replay)
+    for seqs in workspace.tracked("Looking for leaks", by_case.values(), len(by_case)):
+        search.look_at([entry for rows in replay.store.events_at(seqs) for _, entry, _ in rows])
+    return search.result()
+
+
+def _events_by_case(replay: Replay) -> dict[str | None, list[int]]:
+    seqs = defaultdict(list)
+    for rows in replay.store.entries(replay.head.size - 1, 0):
+        for seq, entry in rows:
+            data = decode_event(entry)["data"]
+            if not isinstance(data, _WITHOUT_WORDS):
+                seqs[getattr(data, "case", None)].append(seq)
+    return seqs
+
+
+class _Search:
+    def __init__(self, replay: Replay) -> None:
+        self._replay = replay
+        self._known = credentials.at_hand(replay.store.path.parent)
+        self._found = Exposure()
+        self._withheld: set[str] = set()
+        self._long_quotes = LongQuotes()
+        self._texts: list[_Text] = []  # by their numbers there
+        self._searches: dict[str, ev.Fetched] = {}  # one for each blob of evidence
+        self._runs_seen: set[str] = set()
+
+    def look_at(self, entries: list[bytes]) -> None:
+        """The events of one case, with its declaration first. Or those of none."""
+        events = [decode_event(entry) for entry in entries]
+        searches = {data.texts: data for each in events if isinstance(data := each["data"], ev.Fetched) and data.texts}
+        self._searches |= searches
+        evidence = CaseEvidence(self._evidence_in(searches.values()))
+        for event, entry in zip(events, entries, strict=True):
+            self._look_at_event(event, jsontext.loads(entry)["data"], evidence)
+
+    def _look_at_event(self, event: ev.Event, fields: dict[str, Any], evidence: CaseEvidence) -> None:
+        data = event["data"]
+        place = _Text(event["seq"], event["type"], fields.get("case"))
+        fields = {name: value for name, value in fields.items() if name not in _NOT_WORDS and "_blob" not in name}
+        if isinstance(data, ev.Started):
+            del fields["agent"]
+            self._look_at_agent(place._replace(run=data.run), data)
+        elif isinstance(data, ev.Rewarded):
+            fields["value"] = jsontext.loads(self._replay.store.blob(data.batch))["predictions"]
+        if what := self._secret_in("\n".join(credentials.texts_in(fields))):
+            self._found.leaks.append(Leak(place.seq, place.type, what))
+
+        if isinstance(data, ev.Committed) and (rationale := free_text.rationale_of(self._replay.store, data)):
+            fields.pop("rationale", None)
+            self._look_at_rationale(place._replace(is_a_rationale=True, blob=data.rationale_blob), rationale, evidence)
+        own_words = [fields.get(name) for name in _OF_AN_AGENT]
+        if isinstance(data, ev.Fetched) and data.run is not None:
+            own_words.append(data.query)
+        self._hold_against_all_evidence(place, _texts_in(own_words))
+        for text in _texts_in(fields):
+            if place.case is not None and evidence.is_quoted_in(text):
+                self._found.quoting_elsewhere[place.case] = None
+                if isinstance(data, ev.Declared):  # an agent that repeats the question gives nothing more away
+                    evidence.leave_out(text)
+
+    def _look_at_agent(self, place: _Text, started: ev.Started) -> None:
+        if started.run in self._runs_seen:
+            return
+        self._runs_seen.add(started.run)
+        name = self._replay.state.runs[started.run].stored
+        stored = None if name is None else self._replay.store.blob(name)
+        if what := secret_in_agent(started.agent, stored, self._known):
+            self._found.leaks.append(Leak(place.seq, place.type, f"a secret: {what}"))
+        self._hold_against_all_evidence(place, _texts_in([started.agent.name, started.agent.config]))
+        if stored is not None:
+            with suppress(ValueError):  # a bundle that cannot be read draws a warning of its own
+                self._hold_against_all_evidence(place, texts_of(started.agent, stored))
+
+    def _look_at_rationale(self, place: _Text, text: str, evidence: CaseEvidence) -> None:
+        self._found.rationales += 1
+        if place.blob is not None:
+            self._found.public_rationales.add(place.blob)
+            if self._secret_in(text):
+                self._withheld.add(place.blob)
+        if evidence.is_quoted_in(text):
+            self._note_a_quoting_rationale(place)
+        self._hold_against_all_evidence(place, [text])
+
+    def _note_a_quoting_rationale(self, place: _Text) -> None:
+        assert place.case is not None
+        self._found.quoting_rationales[place.seq] = place.case
+        if place.blob is None:
+            self._found.quoting_in_events[place.case] = None
+        else:
+            self._withheld.add(place.blob)
+
+    def _secret_in(self, text: str) -> str | None:
+        return credentials.secret_in_text(text, self._known) or credentials.password_in_a_url(text)
+
+    def _hold_against_all_evidence(self, place: _Text, texts: Iterable[str]) -> None:
+        for text in texts:
+            self._long_quotes.add(len(self._texts), text)
+            self._texts.append(place)
+
+    def _evidence_in(self, searches: Iterable[ev.Fetched]) -> Iterator[str]:
+        for search in searches:
+            with suppress(Unverified):  # a blob that holds no documents was shown to no agent
+                for document in documents(self._replay.store, search):
+                    yield document.text
+                    yield document.title or ""
+
+    def result(self) -> Exposure:
+        found = self._found
+        specs = (case.spec for case in self._replay.state.cases.values())
+        declared = (text for spec in specs for text in _texts_in([spec.question, list(spec.queries), spec.context]))
+        quoting = self._long_quotes.quoting(self._evidence_in(self._searches.values()), declared)
+        for place in dict.fromkeys(self._texts[number] for number in sorted(quoting)):
+            if place.is_a_rationale:
+                self._note_a_quoting_rationale(place)
+            elif place.run is not None:
+                found.quoting_runs[place.run] = None
+            elif place.case is not None:
+                found.quoting_elsewhere[place.case] = None
+            if place.blob is None:
+                found.leaks.append(Leak(place.seq, place.type, _QUOTATION))
+        found.public_rationales -= self._withheld
+        found.leaks.sort()
+        return found
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(item)
