@@ -45,3 +45,32 @@ def test_a_half_done_sandboxed_run_buys_only_what_it_lacks_and_reproduces(bubble
         {"A": 0.9, "B": 0.3, "C": 0.4, "D": 0.4}
     )
     assert cli_json("reproduce", "half", "--db", "sandboxed.db")["matched"] == 4
+
+
+@pytest.mark.parametrize(
+    ("db", "run", "words", "probability"),
+    [
+        ("sandboxed", "mounted", ["cmd:sh agent.sh", "--sandbox", "--mount", "weights"], 0.75),
+        ("unfetched", "counter", ["agent.py:counter", *SANDBOXED], 0.25),
+        ("unfetched", "plain", ["agent.py:counter"], 0.25),
+        ("unfetched", "keyed", ["cmd:sh keyed.sh --key made-up-for-a-test"], 0.5),
+    ],
+)
+def test_an_open_run_resumes_with_the_pins_and_the_briefs_that_it_began_with(bubblewrap, db, run, words, probability):
+    assert cli_json("run", run, "--agent", *words, "--db", f"{db}.db")["committed"] == 2
+    rows = Study.open(f"{db}.db").rows("predictions")
+    assert [row["probability"] for row in rows if row["run"] == run] == [probability] * 4
+    assert cli_json("verify", f"{db}.db")["ok"]
+    assert independent_verifier.verify(f"{db}.db")["integrity"]
+
+
+def test_a_new_run_in_an_upgraded_ledger_is_briefed_by_the_new_rule():
+    cli("run", "new", "--agent", "agent.py:counter", "--db", "unfetched.db")
+    assert {row["probability"] for row in Study.open("unfetched.db").rows("predictions") if row["run"] == "new"} == {0}
+
+
+def test_the_gate_says_that_an_older_run_pinned_one_file():
+    cli("run", "plain", "--agent", "agent.py:counter", "--db", "unfetched.db")
+    cli("reveal", "--close-runs", "--score", "--db", "unfetched.db")
+    said = cli("verify", "unfetched.db", "--run", "plain", "--agent-file", "agent.py").stdout
+    assert "what it imports was not pinned" in said

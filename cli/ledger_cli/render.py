@@ -117,7 +117,9 @@ def _gate(gate: "Gate") -> None:
         ran = cell(gate["agent"])
         if gate["agent_config"]:
             ran += f" with the config {json.dumps(gate['agent_config'])}"
-        line(f"It pinned the agent that you gave, and ran {ran}. Only a sandboxed run pins its imports.")
+        line(f"It pinned the agent that you gave, and ran {ran}.")
+        if gate["imports_unpinned"]:
+            line("That run began before format 3, so what it imports was not pinned.")
     if gate["pending"]:
         line(f"Skipped, as pending: {some(gate['pending'], 20)}.")
 

@@ -83,9 +83,7 @@ def comparison(replay: Replay, options: CompareOptions, notes: Notes) -> Compari
     leaderboard = Leaderboard(replay, runs, kind, metric, tag)
     board = leaderboard.board(Caveats(state), options.baseline)
     if board["leaderboard"][0]["value"] is None:
-        raise InputError(
-            f"no case of {names_of(splits)} has an outcome yet. Reveal them once every run is done: see `ledger status`."
-        )
+        raise InputError(f"no case of {names_of(splits)} has an outcome yet. `ledger status` says what comes first.")
     if other_kinds := [other.name for other in runs[0].kinds() if other is not kind]:
         notes.info(f"This leaves out the cases of the other kinds: {some(other_kinds)}.")
     warnings = [warning.to_short_dict() for warning in find_warnings(state, splits, [run.name for run in runs])]

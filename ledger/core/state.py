@@ -338,6 +338,7 @@ class Run:
     agent: AgentPins
     evidence: str | None
     is_training: bool
+    format: int  # in force at its first start
     stored: str | None = None  # the blob of its bundle or its prompt
     splits: dict[str, "RunOnSplit"] = field(default_factory=dict)  # by the split's name
     batches: list[RewardedBatch] = field(default_factory=list)

@@ -106,12 +106,15 @@ def _what_differs_in_the_bundle(state: State, run: Run, request: RunRequest) -> 
 
 def _as_it_was_pinned(run: Run, agent: AgentPins) -> AgentPins:
     """A run that began in an earlier format is held to what was pinned then."""
-    format = min(on_split.format for on_split in run.splits.values())
-    if format < formats.ALL_FILES_PINNED:
+    if run.format < formats.ALL_FILES_PINNED:
         agent = replace(agent, files=None)
-    if format < formats.COMMANDS_UNREDACTED and agent.kind == "command" and may_stand_for(run.agent.name, agent.name):
+    if (
+        run.format < formats.COMMANDS_UNREDACTED
+        and agent.kind == "command"
+        and may_stand_for(run.agent.name, agent.name)
+    ):
         agent = replace(agent, name=run.agent.name)
-    if format >= formats.ALL_ARGUMENTS_PINNED:
+    if run.format >= formats.ALL_ARGUMENTS_PINNED:
         return agent
     if agent.kind == "python":
         agent = replace(agent, name=name_in_format_1(agent.name))

@@ -8,7 +8,7 @@ from ledger.errors import InputError, at_least, whole
 from ledger.running.limits import Meter
 from ledger.running.sources import Searching, Source
 from ledger.sources.corpus import Corpus
-from ledger.sources.options import Search
+from ledger.sources.options import Search, options_unused_by
 from ledger.sources.plugin import Plugin
 from ledger.sources.saved import Saved
 

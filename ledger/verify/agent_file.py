@@ -3,6 +3,7 @@
 from hashlib import file_digest
 from pathlib import Path, PurePosixPath
 
+from ledger.core import formats
 from ledger.core.bundles import Bundle, decode_bundle
 from ledger.core.fields import digest
 from ledger.core.state import Run, State
@@ -29,6 +30,11 @@ def why_not_pinned(state: State, run: Run, path: Path) -> str | None:
     if differing:
         return f'{some(differing)} is missing, or is not as run "{run.name}" pinned it beside {agent.name}'
     return None
+
+
+def pins_one_file(run: Run) -> bool:
+    """Whether its agent may have had others, which an earlier format did not pin."""
+    return run.format < formats.ALL_FILES_PINNED and run.agent.bundle is None and run.agent.kind != "openai"
 
 
 def hash_of_file(path: Path) -> str:

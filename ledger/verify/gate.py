@@ -38,7 +38,7 @@ from ledger.core.state import Case, RunOnSplit, Split, State, all_pending
 from ledger.errors import Finding
 from ledger.text import some
 from ledger.verify import gate_cases, not_worse
-from ledger.verify.agent_file import why_not_pinned
+from ledger.verify.agent_file import pins_one_file, why_not_pinned
 from ledger.verify.not_worse import GateComparison
 from ledger.verify.policy import Policy
 from ledger.verify.rivals import is_the_one_primary, rivals_of
@@ -69,6 +69,7 @@ class Gate(TypedDict):
     comparisons: list[GateComparison]  # with `not_worse_than`
     agent: str | None  # the name of the run's agent, once `agent_file` is found to be its file
     agent_config: dict[str, Any] | None  # and its config, which no file holds
+    imports_unpinned: bool  # that run began before a run outside the sandbox pinned more than its own file
 
 
 def failed(run: str, problem: str) -> Gate:
@@ -82,6 +83,7 @@ def failed(run: str, problem: str) -> Gate:
         "comparisons": [],
         "agent": None,
         "agent_config": None,
+        "imports_unpinned": False,
     }
 
 
@@ -140,6 +142,7 @@ def judge(state: State, name: str, runs: Sequence[RunOnSplit], policy: Policy) -
         "comparisons": comparisons,
         "agent": None if agent is None else agent.name,
         "agent_config": None if agent is None else agent.config,
+        "imports_unpinned": agent is not None and pins_one_file(state.runs[name]),
     }
 
 

@@ -18,7 +18,7 @@ _BY_CODE = {
     Code.EVIDENCE_REPLACED: "For another k or recency, start a new set with --name.",
     Code.RUN_CHANGED: "Use a new run name.",
     Code.DUPLICATE_PREDICTION: "Use a new run name.",
-    Code.RUN_OPEN: "Finish it, by repeating its command. If it cannot finish, --close-runs leaves the rest of its cases "
+    Code.RUN_OPEN: "Repeat its command to finish it. If it cannot finish, --close-runs leaves its other cases "
     "unanswered for good.",
 }
 _BY_CODE_AND_EVENT: dict[tuple[Code, type[ev.Data]], str] = {

@@ -63,7 +63,7 @@ def started(state: State, seq: int, data: ev.Started, broken: list[Finding]) -> 
     if split is None:
         raise RuleBroken(Code.UNKNOWN_CASE, f'split "{data.split}" has no cases.')
     is_training = data.mode == "training"
-    run = state.runs.setdefault(data.run, Run(data.run, data.agent, data.evidence, is_training))
+    run = state.runs.setdefault(data.run, Run(data.run, data.agent, data.evidence, is_training, state.format))
     if split.name in run.splits:
         raise RuleBroken(Code.RUN_CHANGED, f"{run.splits[split.name]} has already started.")
 

@@ -65,7 +65,7 @@ def statement_of(state: State, head: Checkpoint, attested: Attested) -> shape.St
     scores = scores_of(state, attested)
     if all(score["value"] is None for score in scores):
         raise InputError(
-            f"no case of {names_of(run.splits)} has an outcome yet. Reveal them once every run is done: see `ledger status`."
+            f"no case of {names_of(run.splits)} has an outcome yet. `ledger status` says what comes first."
         )
     caveats = Caveats(state)
     own_caveats = caveats_of(caveats, [run])
