@@ -103,3 +103,4 @@ def as_format_1(events):
     events[0]["data"]["format"] = 1
     for event in events:
         event["data"].pop("file", None)
+        event["data"].get("agent", {}).pop("files", None)

@@ -38,7 +38,8 @@ def read_events(db):
         require(event.keys() == {"seq", "prev", "time", "actor", "type", "data"} and None not in event.values())
         require(seq == event["seq"] == len(events) and event["prev"] == previous)
         require(digest == sha256(b"\0" + entry.encode()).hexdigest())
-        require({data.get(field) for field in ("texts", "reply", "transcript", "batch", "receipt")} - {None} <= blobs)
+        fields = "texts reply transcript rationale_blob message_blob problem_blob stored batch receipt".split()
+        require({data.get(field) for field in fields} - {None} <= blobs)
         for field in {"ledger.created": ("creator", "custodian"), "key.granted": ("key",)}.get(event["type"], ()):
             key = bytes.fromhex(data[field].removeprefix("lpk1-"))
             keys[sha256(b"eval-ledger/key/v1\0" + key).hexdigest()] = Ed25519PublicKey.from_public_bytes(key[:32])
@@ -55,7 +56,7 @@ def read_events(db):
             checkpoint = f"{events[0]['data']['origin']}\n{len(events)}\n{b64encode(root).decode()}\n"
             keys[signer].verify(signature, checkpoint.encode())
             actors.clear()
-    require(events and not commits and not actors and events[0]["data"]["format"] in (1, 2))
+    require(events and not commits and not actors and events[0]["data"]["format"] in (1, 2, 3))
     return events
 
 

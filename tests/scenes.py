@@ -32,12 +32,12 @@ def ids(rows):
     return [row["id"] for row in rows]
 
 
-def guarded(*plan):
+def guarded(*plan, max_score=0.15):
     """Makes a ledger with a separate custodian. Returns the auditor's command for the run "agent"."""
     key = cli("key", "new", "custodian.pem").stdout.strip()
     cli("init", "--custodian", key, *plan)
     claims = "--trust-custodian", key, "--require", "custody", "--require", "complete"
-    return "verify", *claims, "--run", "agent", "--max-score", 0.15, "--min-coverage", 1
+    return "verify", *claims, "--run", "agent", "--max-score", max_score, "--min-coverage", 1
 
 
 def declare(rows, *words):

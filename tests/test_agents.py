@@ -312,7 +312,7 @@ def test_a_mistyped_evidence_set_starts_no_run(study):
     study.fetch(f"corpus:{jsonl('c.jsonl', CORPUS)}", name="web")
     with study.refuses("bad-input", "--evidence web"):
         study.run("r", lambda brief: 0.5, evidence="wbe")
-    assert '"web"' in study.run("r", lambda brief: 0.5, evidence="none").notes[0]
+    assert '"web"' in study.run("r", lambda brief: 0.5).notes[0]
 
 
 def test_two_copies_of_a_run_ask_once(study):
@@ -366,4 +366,4 @@ def test_a_prompt_cannot_lose_the_evidence_in_silence(study, serve):
 
 
 def test_a_second_split_is_refused_where_one_is_taken(study):
-    assert "once for each" in cli("run", "u", "--agent", "uniform", "--split", "a", "--split", "test", status=2).stderr
+    assert "given twice" in cli("run", "u", "--agent", "uniform", "--split", "a", "--split", "test", status=2).stderr

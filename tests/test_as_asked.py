@@ -235,7 +235,6 @@ def test_no_command_takes_a_second_value_in_place_of_the_first():
         ("run r --agent uniform --evidence default", "--evidence"),
         ("run r --agent uniform --timeout 5", "--timeout"),
         ("fetch --source corpus:corpus.jsonl --max-requests 5", "--max-requests"),
-        ("fetch --source corpus:corpus.jsonl --price 1", "--price"),
         ("fetch --source corpus:corpus.jsonl --sheet One", "--sheet"),
         ("fetch --source saved:. --k 9", "--k"),
         ("void A --reason why --split test", "--split"),

@@ -389,8 +389,8 @@ def test_a_size_error_names_the_column(study, fields, column):
 def test_a_size_error_names_the_column_of_a_prediction(study):
     rows = [{"id": "A", "probability": 0.5, "why": LONG}, {"id": "B", "probability": 0.5}]
     with study.refuses("bad-input", 'row 1, column "why".*256 KiB'):
-        study.predict("r", rows, reading=Reading(map={"rationale": "why"}))
-    counts = study.predict("r", rows, reading=Reading(map={"rationale": "why"}, skip_invalid=True)).counts
+        study.predict("r", rows, reading=Reading(map={"cites": "why"}))
+    counts = study.predict("r", rows, reading=Reading(map={"cites": "why"}, skip_invalid=True)).counts
     assert (counts["committed"], counts["invalid"]) == (1, 1)
 
 

@@ -89,13 +89,13 @@ def test_a_custom_answer_of_the_wrong_shape_is_not_taken_in_silence(serve):
     assert "the metric failed on" in result.notes[0]
 
 
-def test_a_prediction_that_looks_like_a_secret_is_signed_as_it_was_made(monkeypatch):
+def test_a_placeholder_for_a_password_keeps_no_word_out_of_an_answer(monkeypatch):
     monkeypatch.setenv("PGPASSWORD", "postgres")
     study = Study.init(custom_metric=lambda prediction, outcome: 0, worst=1)
     study.declare([case("A", kind="custom")])
     study.run("r", lambda brief: {"prediction": "postgres", "rationale": "It is postgres."})
     (data,) = study.data("prediction.committed")
-    assert (data["value"], data["rationale"]) == ("postgres", "It is [redacted].")
+    assert (data["value"], data["rationale"]) == ("postgres", "It is postgres.")
 
 
 def test_a_reveal_that_lacks_its_scorer_reveals_nothing():

@@ -76,14 +76,14 @@ def test_the_custodians_own_early_void_passes_with_a_warning():
 
 
 def test_a_void_of_what_an_earlier_reveal_gave_away_is_exempt():
-    audit = guarded()
+    audit = guarded(max_score=0.3)
     again = [row | {"id": f"again-{row['id']}"} for row in SURE[:5]]
     for split, rows in (("one", SURE[:20]), ("two", SURE[20:] + again)):
         declare(rows, "--split", split, *CUSTODIAN)
         cli("void", "--given-away", "--split", split, "--reason", "it recurs")
         predict("agent", rows, "--split", split)
         reveal_and_score("--split", split, *CUSTODIAN)
-    verdict = cli_json(*audit, "--max-score", 0.3, "--strict", "--ignore", "outside-information")
+    verdict = cli_json(*audit, "--strict", "--ignore", "outside-information")
     assert by_code(verdict)["given-away"].startswith("5 cases")
 
 
@@ -284,9 +284,8 @@ def test_a_stratum_for_each_sure_case_gains_nothing():
     assert "averaged over &#34;topic&#34;" in Path("report.html").read_text("utf-8")
     assert "averaged over cases" in cli("compare", "--average-over", "none").stdout
     assert cli_json(*audit, status=1)["gate"]["scores"][0]["value"] == approx(brier(ROWS))
-    assert cli_json(*audit, "--allow", "thin-strata", "--max-score", 0.16)["gate"]["scores"][0]["value"] == approx(
-        value
-    )
+    audit = [0.16 if word == 0.15 else word for word in audit]
+    assert cli_json(*audit, "--allow", "thin-strata")["gate"]["scores"][0]["value"] == approx(value)
 
 
 @pytest.mark.parametrize(("size", "is_thin"), [(2, True), (10, True), (40, False)])

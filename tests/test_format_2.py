@@ -72,5 +72,5 @@ def test_a_new_run_in_an_upgraded_ledger_is_briefed_by_the_new_rule():
 def test_the_gate_says_that_an_older_run_pinned_one_file():
     cli("run", "plain", "--agent", "agent.py:counter", "--db", "unfetched.db")
     cli("reveal", "--close-runs", "--score", "--db", "unfetched.db")
-    said = cli("verify", "unfetched.db", "--run", "plain", "--agent-file", "agent.py").stdout
+    said = cli("verify", "unfetched.db", "--run", "plain", "--agent-file", "agent.py", status=1).stdout
     assert "what it imports was not pinned" in said

@@ -413,7 +413,7 @@ def test_half_an_emoji_in_a_reply_costs_nothing(study, provider):
         (lambda brief: 0.5, {"gateway": True}, "top level"),
         ("cmd:echo 0.5", {"max_calls": 3}, "--gateway"),
         ("cmd:echo 0.5", {"gateway": True, "max_calls": -1}, "at least 0"),
-        ("cmd:echo 0.5", {"gateway": True, "include": "x"}, "--sandbox"),
+        ("cmd:echo 0.5", {"gateway": True, "mount": "x"}, "--sandbox"),
         ("cmd:echo 0.5", {"gateway": True, "samples": 2}, "--samples"),
         ("cmd:echo 0.5", {"gateway": True, "cluster": "127.0.0.1:1"}, "this machine"),
         ("cmd:echo 0.5", {"sandbox": True, "pass_env": "HOME"}, "--config"),
@@ -434,11 +434,11 @@ def test_a_run_keeps_to_the_gateway_and_its_limit(study):
 
 
 def test_a_resume_is_served_only_its_own_requests_and_only_replies_as_they_came(study, provider, monkeypatch, tmp_path):
-    monkeypatch.setenv("DB_PASSWORD", "postgres")
+    monkeypatch.setenv("DB_PASSWORD", "herrings")
     server = provider(lambda request: saying(request, request.json["messages"][0]["content"][-10:]))
     agent = agent_program(f"""
 is_resumed = os.path.exists("{tmp_path}/resumed")
-texts = ["Who is [redacted]", "postgres is no word here", "It is postgres"]
+texts = ["Who is [redacted]", "herrings is no word here", "It is herrings"]
 said = [ask(text) for text in ["Who is to win?"] * is_resumed + texts]
 assert is_resumed
 report([text.encode().hex() for text in said])
@@ -451,11 +451,11 @@ report([text.encode().hex() for text in said])
         b"is to win?",
         b"[redacted]",
         b" word here",
-        b"s postgres",
+        b"s herrings",
     ]
     assert [request.json["messages"][0]["content"] for request in server.requests[3:]] == [
         "Who is to win?",
-        "It is postgres",
+        "It is herrings",
     ]
 
 

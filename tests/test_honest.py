@@ -140,7 +140,7 @@ def test_ignore_waives_one_warning_and_still_lists_it(finished):
 def test_another_primary_can_be_named_after_one_is_abandoned(study):
     agent = write("agent.py", "def agent(brief):\n    return 0.5 if brief.id == 'A' else 1 / 0\n") + ":agent"
     cli("run", "buggy", "--agent", agent, "--primary")
-    assert "--abandon" in predict("fixed", PREDICTIONS, "--primary", status=1).stderr
+    assert '"buggy" is the primary run' in predict("fixed", PREDICTIONS, "--primary", status=1).stderr
     cli("close", "buggy", "--abandon")
     predict("fixed", PREDICTIONS, "--primary")
     cli("run", "third", "--agent", "uniform", "--primary", status=1)

@@ -237,7 +237,7 @@ def test_a_case_past_the_limit_names_it_and_is_stored_and_bought_once(provider):
 def test_a_failure_that_bought_nothing_new_stores_no_reply_again(provider):
     study = many_cases(1)
     provider()
-    words = ["run", "r", "--agent", agent_program("ask('once')\nraise KeyError('x')"), "--gateway"]
+    words = ["run", "r", "--agent", agent_program("ask('once')\nsys.exit(1)"), "--gateway"]
     cli(*words)
     cli(*words)
     assert ["exchanges" in study.transcript(data) for data in study.data("prediction.failed")] == [True, False]
@@ -251,7 +251,7 @@ def test_a_bug_that_fails_the_first_cases_stops_the_run(provider, way):
     agents = {
         "function": ["bug.py:f"],
         "program": [f"cmd:sh {write('bug.sh', 'echo no such thing >&2; exit 1')}"],
-        "gateway": [agent_program("ask(brief['id'])\nraise KeyError('probability')"), "--gateway"],
+        "gateway": [agent_program("ask(brief['id'])\nsys.exit('no probability')"), "--gateway"],
     }
     said = cli("run", "r", "--agent", *agents[way], "--concurrency", 1, status=3).stderr
     assert "the agent answered no case, and failed 5 cases with" in said

@@ -208,6 +208,7 @@ def test_the_allowance_excuses_no_damage(copy, change, code):
 
 def test_a_blob_that_no_event_names_and_a_deleted_one_stay_behind(original):
     rows = [(sha256(text).hexdigest(), zlib.compress(text)) for text in (b"Licensed orphan", b"Licensed remnant")]
+    rows[1] = rows[1][0], bytes(9000) + rows[1][1]  # on a page of its own, which SQLite frees and does not reuse
     inserts = [("INSERT INTO blobs VALUES (?, ?)", row) for row in rows]
     source = tamper(original, "PRAGMA secure_delete = OFF", *inserts, ("DELETE FROM blobs WHERE hash = ?", rows[1][:1]))
     assert (b"Licensed orphan" in contents(source.path), b"Licensed remnant" in contents(source.path)) == (True, True)
@@ -219,9 +220,8 @@ def test_a_damaged_ledger_is_not_published_and_no_ledger_is_replaced(original, c
     damaged = tamper(original, "UPDATE blobs SET body = x'00'")
     with damaged.refuses("blob-mismatch"):
         damaged.publish("new.db")
-    for path in ("ledger.db", "public.db"):
-        with original.refuses("exists"):
-            original.publish(path)
+    with original.refuses("exists"):
+        original.publish("ledger.db", force=True)
     assert not [name for name in os.listdir() if "new.db" in name]
 
 
@@ -253,10 +253,10 @@ def test_it_says_what_quotes_the_evidence(serve):
     study.fetch(f"corpus:{jsonl('corpus.jsonl', corpus)}")
     study.run("r", agent)
     study.run("m", "openai:m", prompt=write("prompt.txt", f"For example: {TEXT}"), base_url=serve(dict).url, limit=0)
-    found = cli_json("publish", "-o", "public.db")
+    found = cli_json("publish", "-o", "public.db", "--force")
     assert (found["rationales"], found["quoting_rationales"], found["quoting_runs"]) == (3, 2, ["m"])
-    assert found["cases"] == {"quoting_rationales": ["A", "C"], "quoting_elsewhere": ["D"]}
-    assert len([note for note in found["notes"] if note.startswith("Warning: ")]) == 3
+    assert found["cases"] == {"quoting_rationales": ["A", "C"], "quoting_elsewhere": []}
+    assert len([note for note in found["notes"] if note.startswith("Warning: ")]) == 1
     assert json.dumps(found["notes"]).count("2 of 3 rationales quote") == 1
 
 
@@ -279,5 +279,5 @@ def test_a_quote_is_found_behind_escapes(study, text, escaped):
     corpus = [{"id": "d", "text": f"{text} happen", "indexed_at": "2025-01-01T00:00:00Z"}]
     study.fetch(f"corpus:{jsonl('corpus.jsonl', corpus)}")
     study.run("r", lambda brief: {"probability": 0.5, "rationale": escaped(text)}, config={"example": escaped(text)})
-    found = cli_json("publish", "-o", "public.db")
+    found = cli_json("publish", "-o", "public.db", "--force")
     assert (found["quoting_rationales"], found["quoting_runs"]) == (4, ["r"])

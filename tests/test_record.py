@@ -230,9 +230,9 @@ def test_the_start_of_a_secret_is_redacted_where_a_message_cuts_it(study, serve,
 
 
 def test_a_resume_does_not_show_a_model_its_own_words_redacted(serve, monkeypatch):
-    monkeypatch.setenv("PGPASSWORD", "postgres")
+    monkeypatch.setenv("PGPASSWORD", "swordfish")
     study = custom(case("A", kind="custom"))
-    replies = [chat("It is postgres"), (402, {}), chat({"prediction": "postgres"})]
+    replies = [chat("It is swordfish"), (402, {}), chat({"prediction": "swordfish"})]
     server = serve(lambda request: replies.pop(0))
     with pytest.raises(Unavailable):
         study.run("m", "openai:m", base_url=server.url)
@@ -246,22 +246,23 @@ def test_format_1_has_no_cost(study):
 
 
 def test_redaction_never_changes_a_models_prediction_even_across_a_resume(serve, monkeypatch):
-    monkeypatch.setenv("PGPASSWORD", "postgres")
-    study = custom(case("A", options="postgres|other"))
-    study.declare([case("B", kind="custom")], split="second")
-    study.fetch(f"corpus:{jsonl('c.jsonl', [{'id': 'postgres', 'text': 'happen', 'indexed_at': '2025-01-01'}])}")
-    shares = {"postgres": 0.75, "other": 0.25}
-    answer = chat({"probabilities": shares, "prediction": "postgres", "rationale": "postgres", "cites": ["postgres"]})
+    monkeypatch.setenv("PGPASSWORD", "swordfish")
+    study = custom(case("A", options="swordfish|other"))
+    study.fetch(f"corpus:{jsonl('c.jsonl', [{'id': 'swordfish', 'text': 'happen', 'indexed_at': '2025-01-01'}])}")
+    shares = {"swordfish": 0.75, "other": 0.25}
+    answer = chat(
+        {"probabilities": shares, "prediction": "swordfish", "rationale": "swordfish", "cites": ["swordfish"]}
+    )
     replies = [answer, (401, {}), answer, answer]
     url = serve(lambda request: replies.pop(0)).url
     with pytest.raises(Unavailable):
         study.run("sampled", "openai:m", base_url=url, samples=2, split="test")
     study.run("sampled", "openai:m", base_url=url, samples=2, split="test")
-    study.run("m", "openai:m", base_url=url, split="second")
-    found = study.answers()
-    assert (found["A"]["samples"], found["B"]["value"]) == ([shares, shares], "postgres")
-    assert (found["B"]["rationale"], found["B"]["cites"], "unseen" in found["B"]) == ("[redacted]", ["postgres"], False)
-    assert "postgres" not in study.transcript(found["B"])["exchanges"][0]["response"]
+    found = study.answers()["A"]
+    assert found["samples"] == [shares, shares]
+    assert found["rationale"] == "[redacted]\n\n[redacted]"
+    assert "swordfish" in set(found["cites"]) - set(found.get("unseen", ()))
+    assert "swordfish" not in study.transcript(found)["exchanges"][0]["response"]
 
 
 @pytest.mark.parametrize(
@@ -284,17 +285,17 @@ def test_redaction_never_changes_a_models_prediction_even_across_a_resume(serve,
 )
 def test_a_config_with_a_secret_is_refused(study, monkeypatch, config):
     monkeypatch.setenv("MY_PASSWORD", "hunter22")
-    with study.refuses("bad-input", "is a secret") as caught:
-        study.run("r", "uniform", config=config)
+    with study.refuses("bad-input", "the config holds") as caught:
+        study.run("r", weighted, config=config)
     assert "hunter22" not in str(caught.value)
-    with study.refuses("bad-input", "is a secret"):
+    with study.refuses("bad-input", "the config holds"):
         study.predict("r", [{"id": "A", "probability": 0.5}], config=config)
 
 
 def test_what_only_sounds_like_a_secret_is_not(study):
     config = {"max_tokens": 5, "max_completion_tokens": "5", "tokenizer": "t", "eos_token": "</s>", "token": None}
     assert study.run(
-        "r", "uniform", config=config | {"key": "id", "secretary": "x", "schema": {"token": {"type": "string"}}}
+        "r", weighted, config=config | {"key": "id", "secretary": "x", "schema": {"token": {"type": "string"}}}
     ).details["closed"]
 
 

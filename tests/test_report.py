@@ -530,7 +530,7 @@ def test_a_failure_has_its_own_message_even_once_it_is_mended(read):
         failure = opened(read, at(question, 7), "run=tool-user").locator(".failure").first
         expect(failure).to_contain_text(lead)
         expect(failure).to_contain_text(troubled.FAILURE)
-        expect(failure.locator("a")).to_have_attribute("href", "https://status.example/incident?id=7")
+        expect(failure.locator("a")).to_have_attribute("href", "https://status.example/incident/7")
 
 
 def test_only_whole_http_addresses_are_links(study, visit):

@@ -195,7 +195,7 @@ def test_a_bundle_must_be_stored_and_intact(study, bubblewrap):
 def test_errors_refusals_and_a_resume_are_met_again_as_they_were(study, provider, serve, bubblewrap, monkeypatch):
     monkeypatch.setenv("ARISELABS_API_KEY", "test-key")
     monkeypatch.setenv("DB_PASSWORD", "happen")  # a word of every question, which the auditor does not know as a secret
-    searches, numbers = iter([hits("first"), (500, {}), hits("second")]), count(1)
+    searches, numbers = iter([hits("first"), (400, {}), hits("second")]), count(1)
     source = Search("ariselabs", base_url=serve(lambda request: next(searches)).url, retries=0)
     replies = {3: (401, {}), 5: (400, {"error": "too long"})}
 

@@ -302,7 +302,7 @@ def test_entries_need_not_be_in_any_canonical_form(finished):
 
 @pytest.mark.parametrize(
     "change",
-    [lambda e: e.add(3, "case.merged", case="A"), lambda e: e[0]["data"].update(format=3)],
+    [lambda e: e.add(3, "case.merged", case="A"), lambda e: e[0]["data"].update(format=4)],
     ids=["an unknown type", "a higher format"],
 )
 def test_a_later_format_asks_for_an_upgrade(finished, change):

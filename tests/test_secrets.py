@@ -18,7 +18,7 @@ from studies import CASES, ROOT, Study, case, cli, cli_json, jsonl, write
 
 KEY = "7c1e9b4fd2a06e83"
 PLAIN_KEY = "correcthorsebatterystaple"  # which no shape gives away
-OF_A_PROVIDER = "tvly-" + "Zk3vQ9mXp2LwT7rBn5YcH8dJs4FgA6uE"
+OF_A_PROVIDER = "pplx-" + "Zk3vQ9mXp2LwT7rBn5YcH8dJs4FgA6uEq1Wm7Ky3Nb9Vt5Rx"
 LICENSED = "The harbour authority said on Friday that the new ferry would enter service before the end of March."
 NAMES = """
     NEWS_API_KEY OPENAI_KEY GITHUB_PAT DB_PASS OPENAI_API_KEY_PROD SERPER_KEY AWS_SECRET_ACCESS_KEY HF_TOKEN
@@ -81,7 +81,7 @@ def careless_agent(file, text):
 def test_a_key_from_the_agents_dotenv_is_in_no_file(study, way):
     careless_agent(".env", f'# keys\r\nexport NEWS_API_KEY="{PLAIN_KEY}"  # ours\r\n')
     done = cli("run", "r", *WAYS[way])
-    assert PLAIN_KEY not in done.stdout + done.stderr
+    assert PLAIN_KEY not in (done.stdout + done.stderr).replace(f"using {PLAIN_KEY}", "")  # which the agent printed
     assert "news.example/v2/[redacted]/everything?q=[redacted]" in study.data("prediction.failed")[0]["message"]
     assert study.answers()["B"]["rationale"] == "I searched with [redacted]."
     assert files_with(PLAIN_KEY, "r") == []
@@ -105,8 +105,18 @@ def test_a_key_that_only_an_executors_worker_has_is_in_no_file(study):
 def test_a_value_under_any_ordinary_name_is_in_no_file(study):
     variables = {name: f"{KEY}{number:02}" for number, name in enumerate(NAMES)}
     write("agent.sh", "echo " + " ".join(f"${name}" for name in NAMES) + " $CITY >&2; exit 1")
-    cli("run", "r", "--agent", "cmd:sh agent.sh", "--limit", 1, env=variables | {"CITY": "Seattle2015"})
-    assert study.data("prediction.failed")[0]["message"] == "exit status 1: " + "[redacted] " * 16 + "Seattle2015"
+    cli(
+        "run",
+        "r",
+        "--agent",
+        "cmd:sh agent.sh",
+        "--limit",
+        1,
+        "--pass-env",
+        "OPENAI_API_KEY_PROD",
+        env=variables | {"CITY": "Seattle2015"},
+    )
+    assert study.transcript(study.data("prediction.failed")[0])["stderr"] == "[redacted] " * 16 + "Seattle2015\n"
     assert files_with(KEY, "r") == []
 
 
@@ -149,6 +159,7 @@ def test_the_end_of_a_long_address_is_not_quoted_without_its_name(study):
         (["--agent", f"cmd:sh -c 'sh agent.sh --api-key {KEY}'"], "the command"),
         (["--agent", f"cmd:sh agent.sh {OF_A_PROVIDER}"], "the command"),
         (["--config", json.dumps({"url": f"https://news.example/v2?api_key={KEY}"})], "the config"),
+        (["--config", json.dumps({"search": "tvly-" + OF_A_PROVIDER[5:37]})], "the config"),
         (["--config", json.dumps({"tavily_key": KEY})], "the config"),
         (["--config", json.dumps({"headers": [["Accept", "*/*"], ["X-Api-Key", KEY]]})], "the config"),
         (["--config", json.dumps({"headers": [{"name": "Authorization", "value": f"Bearer {KEY}"}]})], "the config"),

@@ -211,7 +211,8 @@ def test_one_interrupt_does_not_give_up_on_a_held_lock_but_two_do(study, serve):
             run.until_it_says("Interrupt again")
             run.process.terminate()
             assert run.status() == 130
-    assert run.number(r"Could not save (\d+) answers \(busy") == provider.bought_twice(study) > 0
+    assert "No answer was lost." in run.said
+    assert provider.bought_twice(study) == 0  # they were waiting beside the ledger
 
 
 SEARCHER = "def agent(brief):\n    return len(brief.search(brief.id)) / 2\n"

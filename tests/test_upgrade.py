@@ -1,4 +1,4 @@
-"""Format 2: when a format-1 ledger is upgraded, and what the released program makes of the result."""
+"""When an older ledger is upgraded, and what the released programs make of the result."""
 
 import io
 import os
@@ -18,9 +18,9 @@ from forgery import forge, load
 from ledger import Ledger, Policy
 from studies import CASES, PREDICTIONS, ROOT, Study, case, cli, cli_json, jsonl, write
 
-RELEASED_COMMIT = "7fa2567879aafa7b1dc1d6f691f9c6cdc375d750"
+RELEASED_COMMITS = {1: "7fa2567879aafa7b1dc1d6f691f9c6cdc375d750", 2: "a2b3ed3a2ea6bc3e949ccee7b3af46feb055ac84"}
 FIXTURES = ROOT / "tests/fixtures"
-SAID = "Upgraded the ledger to format 2."
+SAID = "Upgraded the ledger to format 3."
 
 
 def copy_of(name):
@@ -35,11 +35,11 @@ def old(isolated):
     return copy_of("programs.db")
 
 
-def test_a_new_ledger_and_a_fork_are_in_format_2(old):
+def test_a_new_ledger_and_a_fork_are_in_the_newest_format(old):
     for path in (Study.init("new.db").path, old.fork("fork.db").path):
         study = Study.open(path)
         study.declare([case("E")], split="more")
-        assert (study.data("ledger.created")[0]["format"], study.events("ledger.upgraded")) == (2, [])
+        assert (study.data("ledger.created")[0]["format"], study.events("ledger.upgraded")) == (3, [])
     assert old.events("ledger.upgraded") == []
 
 
@@ -61,7 +61,7 @@ def test_the_first_write_upgrades_in_its_own_transaction_and_says_so(old, write)
     assert len([note for note in write(old).notes if note.startswith(SAID)]) == 1
     assert list(old.log())[: len(before)] == before
     (upgrade,) = old.events("ledger.upgraded")
-    assert (upgrade["seq"], upgrade["data"]) == (len(before), {"format": 2})
+    assert (upgrade["seq"], upgrade["data"]) == (len(before), {"format": 3})
     assert len(before) + 1 not in sizes_of_commits(old)
     assert (old.codes(), independent_verifier.verify(old.path)["integrity"]) == ([], True)
     assert "lookup-changed" not in [finding["code"] for finding in old.audit()["findings"]]
@@ -152,16 +152,17 @@ def test_verify_names_a_forged_upgrade(old, code, change):
 
 
 def test_an_upgrade_to_a_later_format_asks_for_a_later_release(old):
-    forged = forge(old, lambda events: add_upgrade(events, 3))
+    forged = forge(old, lambda events: add_upgrade(events, 4))
     assert cli_json("verify", forged.path, status=3)["error"]["code"] == "newer-format"
     with forged.refuses("newer-format"):
         forged.void("A", reason="r")
 
 
 @pytest.fixture(scope="module")
-def released_code(tmp_path_factory):
-    """The environment in which Python imports the released program, which is taken from the repository's history."""
-    archive = subprocess.run(["git", "-C", ROOT, "archive", RELEASED_COMMIT, "ledger", "cli"], capture_output=True)
+def released_code(tmp_path_factory, request):
+    """The environment in which Python imports a released program, which is taken from the repository's history."""
+    commit = RELEASED_COMMITS[getattr(request, "param", 1)]
+    archive = subprocess.run(["git", "-C", ROOT, "archive", commit, "ledger", "cli"], capture_output=True)
     if archive.returncode != 0:
         pytest.skip("the released commit is not in this checkout's history")
     folder = tmp_path_factory.mktemp("released")
@@ -185,7 +186,7 @@ def test_the_released_program_appends_to_no_published_copy(released, old):
     assert Path("public.db").read_bytes() == before
 
 
-@pytest.mark.parametrize("made", ["new", "upgraded"])
+@pytest.mark.parametrize(("released_code", "made"), [(1, "new"), (2, "upgraded")], indirect=["released_code"])
 def test_the_released_program_asks_for_an_upgrade_and_appends_nothing(released, old, made):
     assert released("verify")["ok"]
     if made == "new":

@@ -11,7 +11,7 @@ from studies import Study, case, jsonl
 SIZE = 40  # questions, each at three cutoffs
 LEADS = (28, 14, 7)
 ODD_ID = "rate cut/50% #1+é&x=y"
-FAILURE = "the feed <b>broke</b>: see https://status.example/incident?id=7."
+FAILURE = "the feed <b>broke</b>: see https://status.example/incident/7."
 TOWNS = ["Zürich", "São Paulo", "Kraków", "Tromsø", "Lyon"]
 
 _chance = random.Random(7)

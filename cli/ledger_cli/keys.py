@@ -8,7 +8,7 @@ from ledger_cli import options as opt
 from ledger_cli import output
 
 
-@click.group(cls=opt.Group)
+@click.group(cls=opt.StrictGroup)
 def key() -> None:
     """Make keys, and choose who may write."""
 

@@ -27,7 +27,7 @@ SECTIONS = {
 }
 
 
-class Sections(options.Group):
+class Sections(options.StrictGroup):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

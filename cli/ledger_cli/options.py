@@ -64,7 +64,7 @@ def whole_numbers(context: click.Context, option: click.Parameter, text: str | N
         raise click.BadParameter("give a whole number, or several as in 28,14,7.") from None
 
 
-class Group(click.Group):
+class StrictGroup(click.Group):
     """Click would let a second value of an option silently replace the first."""
 
     def resolve_command(

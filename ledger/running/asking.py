@@ -89,7 +89,7 @@ class Asking(Work[Case, _Asked]):
         if cause is not None and not isinstance(cause, BudgetSpent):
             self._tally.warn()
             notes.announce()
-            lost = sum(max(1, asked.attempt.answers) for asked in pool.unsaved if not self._journal.has(asked.case))
+            lost = sum(max(1, attempt.answers) - self._journal.answers_kept(case) for case, attempt in pool.unsaved)
             pool.fail(self._tally.kept(), lost + (len(self._searches.unsaved) if self._searches else 0))
         if self._searches and self._begun.run.evidence:
             warn_of_mixed_corpora(notes, self._session.state, self._begun.run.evidence)

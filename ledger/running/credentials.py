@@ -52,6 +52,11 @@ _ASSIGNMENT = re.compile(
     r"""(?P<value>[\w+/=-]{16,})(?![\w+/=.(\[-])"""
 )
 _NAME_AND_VALUE = re.compile(r"(?P<name>[\w-]+)(?:=|: *)(?P<value>.+)")
+# What the scanner has no rule for: a search service that agents often use, and a private key that is not whole.
+_OTHER_SHAPES = {
+    "a Tavily key": re.compile(r"\btvly-(\w+-)?[A-Za-z0-9]{32,}"),
+    "a private key": re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----(\s|\\n)+[A-Za-z0-9+/]{40}([\w+/=\s]|\\n)*"),
+}
 _DOTENV = re.compile(r"\.env(rc|\.(?!example|sample|template|dist).+)?|.+\.env")
 
 
@@ -116,14 +121,19 @@ def at_hand(*folders: Path) -> Secrets:
     secrets = in_variables(os.environ)
     starts = [Path.cwd(), *(folder.absolute() for folder in folders)]
     for folder in {each for start in starts for each in (start, *start.parents)}:
-        for file in folder.glob("*.env*"):
-            if not is_a_dotenv(file.name) or not file.is_file():
-                continue
+        for file in _dotenvs_in(folder):
             with suppress(OSError):  # then the agent cannot read it either
                 for line in parse_stream(io.StringIO(readable(file.read_bytes()))):
                     if line.key and line.value:
                         secrets |= in_variables({line.key: line.value})
     return secrets
+
+
+def _dotenvs_in(folder: Path) -> list[Path]:
+    try:
+        return [folder / name for name in os.listdir(folder) if is_a_dotenv(name) and (folder / name).is_file()]
+    except OSError:
+        return []
 
 
 def of_an_agent(files: Sequence[Path]) -> Secrets:
@@ -172,6 +182,8 @@ def in_text(text: str) -> Secrets:
     for match in _ASSIGNMENT.finditer(text):
         if _assigns_a_secret(match):
             secrets[match["value"]] = f'a credential under the name "{match["name"]}"'
+    for what, shape in _OTHER_SHAPES.items():
+        secrets |= {match[0]: what for match in shape.finditer(text)}
     for found in _scanner().scan(text.encode(errors="replace")):
         # A rule that goes by a prefix alone also fits words, as in the address ".../bodo-glimt-win-the-league".
         if found.visible and looks_random(found.secret):

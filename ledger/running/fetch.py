@@ -44,8 +44,6 @@ def fetch(workspace: Workspace, searching: Searching, options: FetchOptions) -> 
     if options.set == NO_EVIDENCE:
         raise InputError(f'"{NO_EVIDENCE}" is what --evidence takes for no evidence at all. Choose another --name.')
     source = searching.source
-    if options.price is not None and not source.paid:
-        raise InputError("this source is searched on your own machine, and has no price. Drop --price.")
     counts = zero_counts(
         *get_args(SearchStatus), "withheld", "untimed", "reused", "skipped", "waiting", "remaining", "requests"
     )

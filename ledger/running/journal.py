@@ -47,6 +47,7 @@ class _Step(BaseModel):
 @dataclass
 class _File:
     path: Path
+    answers: int = 0
     exchanges: int = 0
     size: int = 0  # in bytes, of its whole lines
 
@@ -102,6 +103,7 @@ class Journal:
                 raise too_many_files() from None
             advice = "Check that the ledger's folder is writable and has room."
             raise Unavailable(Code.STORAGE, f"cannot keep replies in {self._parent}: {error}. {advice}") from None
+        file.answers = so_far.answers
         file.exchanges = len(exchanges)
         file.size += len(line)
 
@@ -123,8 +125,8 @@ class Journal:
         sync_folder(file.path.parent)
         return file
 
-    def has(self, case: str) -> bool:
-        return case in self._files and self._files[case].size > 0
+    def answers_kept(self, case: str) -> int:
+        return self._files[case].answers if case in self._files else 0
 
     def forget(self, case: str) -> None:
         """Once the ledger has its attempt."""

@@ -26,7 +26,7 @@ _OF_AN_AGENT = ("rationale", "message", "problem", "unseen", "value", "model")
 _QUOTATION = "a long quotation from the evidence"
 
 
-class Leak(NamedTuple):
+class LeakInEvent(NamedTuple):
     """Something in an event, which no copy can withhold."""
 
     seq: int
@@ -47,7 +47,7 @@ class _Text(NamedTuple):
 class Exposure:
     rationales: int = 0  # all that the ledger has
     public_rationales: set[str] = field(default_factory=set)  # the blobs that can stay
-    leaks: list[Leak] = field(default_factory=list)
+    leaks: list[LeakInEvent] = field(default_factory=list)
     quoting_rationales: dict[int, str] = field(default_factory=dict)  # their cases, by event
     quoting_elsewhere: dict[str, None] = field(default_factory=dict)  # the cases of which any other field does
     quoting_runs: dict[str, None] = field(default_factory=dict)  # whose bundle, prompt or config does
@@ -55,11 +55,11 @@ class Exposure:
 
 
 def exposure_of(workspace: Workspace, replay: Replay) -> Exposure:
-    search = _Search(replay)
+    inspection = _Inspection(replay)
     by_case = _events_by_case(replay)
     for seqs in workspace.tracked("Looking for leaks", by_case.values(), len(by_case)):
-        search.look_at([entry for rows in replay.store.events_at(seqs) for _, entry, _ in rows])
-    return search.result()
+        inspection.look_at([entry for rows in replay.store.events_at(seqs) for _, entry, _ in rows])
+    return inspection.result()
 
 
 def _events_by_case(replay: Replay) -> dict[str | None, list[int]]:
@@ -72,7 +72,7 @@ def _events_by_case(replay: Replay) -> dict[str | None, list[int]]:
     return seqs
 
 
-class _Search:
+class _Inspection:
     def __init__(self, replay: Replay) -> None:
         self._replay = replay
         self._known = credentials.at_hand(replay.store.path.parent)
@@ -102,7 +102,7 @@ class _Search:
         elif isinstance(data, ev.Rewarded):
             fields["value"] = jsontext.loads(self._replay.store.blob(data.batch))["predictions"]
         if what := self._secret_in("\n".join(credentials.texts_in(fields))):
-            self._found.leaks.append(Leak(place.seq, place.type, what))
+            self._found.leaks.append(LeakInEvent(place.seq, place.type, what))
 
         if isinstance(data, ev.Committed) and (rationale := free_text.rationale_of(self._replay.store, data)):
             fields.pop("rationale", None)
@@ -124,7 +124,7 @@ class _Search:
         name = self._replay.state.runs[started.run].stored
         stored = None if name is None else self._replay.store.blob(name)
         if what := secret_in_agent(started.agent, stored, self._known):
-            self._found.leaks.append(Leak(place.seq, place.type, f"a secret: {what}"))
+            self._found.leaks.append(LeakInEvent(place.seq, place.type, f"a secret: {what}"))
         self._hold_against_all_evidence(place, _texts_in([started.agent.name, started.agent.config]))
         if stored is not None:
             with suppress(ValueError):  # a bundle that cannot be read draws a warning of its own
@@ -176,7 +176,7 @@ class _Search:
             elif place.case is not None:
                 found.quoting_elsewhere[place.case] = None
             if place.blob is None:
-                found.leaks.append(Leak(place.seq, place.type, _QUOTATION))
+                found.leaks.append(LeakInEvent(place.seq, place.type, _QUOTATION))
         found.public_rationales -= self._withheld
         found.leaks.sort()
         return found

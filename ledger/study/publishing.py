@@ -10,7 +10,7 @@ from ledger.log.check import CheckedLog, check
 from ledger.log.store import Store
 from ledger.results import Notes, Result
 from ledger.study.checking import require_every_blob, sound_replay
-from ledger.study.exposure import Exposure, Leak, exposure_of
+from ledger.study.exposure import Exposure, LeakInEvent, exposure_of
 from ledger.study.quotes import AT_LENGTH, SHORTEST
 from ledger.text import count, some
 from ledger.verify.replay import REFERENCES, Replay, what_is_withheld
@@ -59,7 +59,7 @@ def publish(workspace: Workspace, output: Path, *, force: bool) -> Result:
     return Result(counts, cases, details, _notes(copy, exposure).texts())
 
 
-def _leaks_in_words(leaks: list[Leak]) -> str:
+def _leaks_in_words(leaks: list[LeakInEvent]) -> str:
     named = "; ".join(f"event {leak.seq} ({leak.type}) holds {leak.what}" for leak in leaks[:_MOST_NAMED])
     return f"{named}; and {len(leaks) - _MOST_NAMED:,} more." if len(leaks) > _MOST_NAMED else f"{named}."
 
