@@ -208,9 +208,11 @@ def test_the_allowance_excuses_no_damage(copy, change, code):
 
 def test_a_blob_that_no_event_names_and_a_deleted_one_stay_behind(original):
     rows = [(sha256(text).hexdigest(), zlib.compress(text)) for text in (b"Licensed orphan", b"Licensed remnant")]
-    rows[1] = rows[1][0], bytes(9000) + rows[1][1]  # on a page of its own, which SQLite frees and does not reuse
+    rows[1] = rows[1][0], bytes(9000) + rows[1][1] + bytes(9000)  # SQLite writes over the start of a freed page
     inserts = [("INSERT INTO blobs VALUES (?, ?)", row) for row in rows]
-    source = tamper(original, "PRAGMA secure_delete = OFF", *inserts, ("DELETE FROM blobs WHERE hash = ?", rows[1][:1]))
+    source = tamper(
+        original, "PRAGMA secure_delete = OFF", *inserts, "COMMIT", ("DELETE FROM blobs WHERE hash = ?", rows[1][:1])
+    )
     assert (b"Licensed orphan" in contents(source.path), b"Licensed remnant" in contents(source.path)) == (True, True)
     source.publish("public.db")
     assert b"Licensed" not in contents("public.db")

@@ -50,6 +50,7 @@ class Asking(Work[Case, _Asked]):
         self._futures: set[Future[Attempt]] = set()
         self._so_far: dict[str, Failure] = {}  # what has been paid for in the cases under way
         self._secrets = self._agent.secrets()  # it grows, as other processes tell of theirs
+        self._redactor = Redactor.of_environment(self._secrets)  # for each reply, which is too often to make it anew
         self._journal = Journal(self._session, begun.run)
         self._first_cases = FirstCases(begun.run, begun.cases, load.stop)
         self._tally = tally
@@ -108,7 +109,9 @@ class Asking(Work[Case, _Asked]):
     def do(self, job: Case) -> _Asked | None:
         self._first_cases.began(job.id)
         attempt = self._unless_files_change(job)
-        self._secrets.update(attempt.secrets)
+        if attempt.secrets:
+            self._secrets.update(attempt.secrets)
+            self._redactor = Redactor.of_environment(self._secrets)
         if isinstance(attempt, Failure) and self._agent.is_model:
             self._keep(job.id, attempt)
         self._so_far.pop(job.id, None)
@@ -186,7 +189,7 @@ class Asking(Work[Case, _Asked]):
             self._so_far[case] = so_far
             self._spending.note(case, so_far.usage)
             try:
-                self._journal.keep(case, so_far, Redactor.of_environment(self._secrets))
+                self._journal.keep(case, so_far, self._redactor)
             except Unavailable as error:
                 self._stop.set(error)  # the reply is still in memory, and the ledger may yet take it
 

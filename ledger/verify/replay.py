@@ -179,7 +179,7 @@ class _RulesPass:
         try:
             for rows in store.entries(snapshot.last_event, self.after + 1):
                 fingerprint.add([entry for _, entry in rows])
-                events = self.take(rows)
+                events = self.take(rows, keep=onlooker is not None)
                 if onlooker and events and not self.broken:
                     onlooker(store, self.state, events)
                 if progress:
@@ -189,8 +189,8 @@ class _RulesPass:
             return  # the log's own check meets the same damage, and reports it
         self.fingerprint = fingerprint.digest()
 
-    def take(self, rows: list[tuple[int, bytes]]) -> list[ev.Event]:
-        """Returns the events that were applied."""
+    def take(self, rows: list[tuple[int, bytes]], *, keep: bool) -> list[ev.Event]:
+        """With `keep`, it returns the events that were applied. To let go of each at once is quicker."""
         state = self.state
         events = []
         for seq, entry in rows:
@@ -205,7 +205,8 @@ class _RulesPass:
                 state.genesis = merkle.leaf(entry)
             if broken := apply(state, event):
                 self.flag(seq, broken)
-            events.append(event)
+            if keep:
+                events.append(event)
         return events
 
     def flag_unreadable(self, seq: int, error: ValidationError) -> None:

@@ -51,7 +51,7 @@ def main(documents):
     folder = kept(f"{documents}-documents", partial(make, documents))
     row(f"the corpus of {documents:,} documents", Path(folder, "corpus.jsonl").stat().st_size / 1e6, "MB")
     first, second, found = fetch_twice(folder, LEDGER)
-    old_first, old_second, old_found = fetch_twice(folder, released_program())
+    old_first, old_second, old_found = fetch_twice(folder, released_program(1))
     assert found == old_found
     beside("fetch", first, "the release", old_first)
     beside("with nothing to fetch", second, "the release", old_second)

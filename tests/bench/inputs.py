@@ -30,7 +30,9 @@ def write_inputs(cases):
     write("cases.csv", rows)
     write("corpus.csv", documents)
     write("outcomes.csv", [{"id": case["id"], "outcome": chance.choice(["yes", "no"])} for case in rows])
-    write("predictions.csv", [{"id": case["id"], "probability": round(chance.random(), 3)} for case in rows])
+    predictions = [{"id": case["id"], "probability": round(chance.random(), 3)} for case in rows]
+    write("predictions.csv", predictions)
+    write("reasoned.csv", [row | {"rationale": " ".join(chance.choices(WORDS, k=60))} for row in predictions])
     write("corrections.csv", [{"id": case["id"], "outcome": 0.5} for case in rows])
     for n in range(8):
         write(f"one-{n}.csv", [{"id": rows[n * cases // 8]["id"], "probability": 0.5}])

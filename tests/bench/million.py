@@ -1,14 +1,13 @@
 """A ledger of a million events: python tests/bench/million.py verify|released|views|quick CASES"""
 
 import sys
-from contextlib import chdir
 from functools import partial
 from statistics import median
 
 import peers
 from inputs import write_inputs
 from ledger import Ledger
-from measure import beside, command, in_turn, measured, row, timed
+from measure import LEDGER, beside, command, in_turn, measured, row, timed
 from stages import STAGES, copy_of, kept, released_program, study
 
 VIEWS = {
@@ -43,17 +42,29 @@ def verify(cases):
 
 
 def released(cases):
-    """On a ledger that the release made, so that both can read it."""
-    old = released_program()
+    """The last release and today's program, on a study in which every prediction has a rationale of its own."""
+    programs = {"old": released_program(2), "new": LEDGER}
+    stages = STAGES | {"predict": ["bulk", "reasoned.csv"]}
 
-    def make():
+    def make(program):
         write_inputs(cases)
-        for name, words in STAGES.items():
-            command(name, *words, program=old)
+        for name, words in stages.items():
+            command(name, *words, program=program)
 
-    with chdir(kept(f"{cases}-released", make)):
-        found = in_turn(5, {"new": partial(measured, "verify"), "old": partial(measured, "verify", program=old)})
-    beside("verify", found["new"], "the release", found["old"])
+    made = {
+        name: kept(f"{cases}-by-{name}", partial(make, program)) / "ledger.db" for name, program in programs.items()
+    }
+    found = in_turn(
+        7,
+        {
+            "release": partial(measured, "verify", made["old"], program=programs["old"]),
+            "verify, on the release's ledger": partial(measured, "verify", made["old"]),
+            "verify, on the same study in format 3": partial(measured, "verify", made["new"]),
+        },
+    )
+    release = found.pop("release")
+    for name, ours in found.items():
+        beside(name, ours, "the release", release)
 
 
 def views(cases):

@@ -46,7 +46,6 @@ RULES: dict[type[ev.Data], Callable[[State, int, Any, list[Finding]], None]] = {
     ev.Scored: scores.scored,
     ev.Rewarded: scores.rewarded,
 }
-_WITH_ADDED_FIELDS = {type for added in formats.ADDED_FIELDS.values() for type in added}
 
 
 def apply(state: State, event: ev.Event) -> list[Finding]:
@@ -63,8 +62,8 @@ def apply(state: State, event: ev.Event) -> list[Finding]:
     broken: list[Finding] = []
     if not keys.may_write(state, actor, model):
         broken.append(keys.not_authorised(actor, model))  # it still takes effect, below
-    if state.format < formats.NEWEST and event["type"] in _WITH_ADDED_FIELDS:
-        broken += _fields_too_new(event, state.format)
+    if state.format < formats.NEWEST and (added := _fields_added_since(state.format, event["type"])):
+        broken += _fields_too_new(event, state.format, added)
     state.actor = actor
     if state.detail:
         state.history.append(event)
@@ -84,10 +83,10 @@ def _fields_added_since(format: int, type: str) -> list[tuple[str, Callable[[ev.
     return [(name, attrgetter(name)) for added in later for name in added.get(type, ())]
 
 
-def _fields_too_new(event: ev.Event, format: int) -> list[Finding]:
+def _fields_too_new(event: ev.Event, format: int, added: list[tuple[str, Callable[[ev.Data], Any]]]) -> list[Finding]:
     data = event["data"]
     names = []
-    for name, read in _fields_added_since(format, event["type"]):
+    for name, read in added:
         value = read(data)
         if value is not None and value is not False and value != ():
             names.append(name)

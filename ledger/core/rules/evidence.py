@@ -37,7 +37,7 @@ def fetched(state: State, seq: int, data: ev.Fetched, broken: list[Finding]) -> 
     if not _status_fits(data):
         broken.append(Finding(Code.INVALID_VALUE, f'a search for "{case.id}" is {data.status}, unlike its documents.'))
     is_own = data.run is not None
-    earlier = case.search(data.set, data.query)
+    earlier = case.search(data.set, data.query) if case.searches else None
     if earlier is not None and earlier.is_final:
         # An agent's own search replaces nothing. Nor does a fetch, if only agents had asked.
         is_apart = state.format >= formats.OWN_SEARCHES_APART and (is_own or earlier.is_own)
