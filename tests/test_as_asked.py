@@ -232,6 +232,8 @@ def test_no_command_takes_a_second_value_in_place_of_the_first():
         ("run r --agent counter.py:f --source corpus:corpus.jsonl --source-url http://127.0.0.1:9", "url"),
         ("run r --agent openai:m --include counter.py", "--include"),
         ('run r --agent uniform --config {"a":1}', "--config"),
+        ('run r --agent counter.py:f --config {"a":1}', "--config"),
+        ('run r --agent counter.py:f --config {"a":1} --gateway', "--config"),
         ("run r --agent uniform --evidence default", "--evidence"),
         ("run r --agent uniform --timeout 5", "--timeout"),
         ("fetch --source corpus:corpus.jsonl --max-requests 5", "--max-requests"),
@@ -279,3 +281,50 @@ def test_a_mean_stays_open_while_one_of_its_runs_may_yet_answer(study):
     assert not cli_json("run", "mean", "--agent", "mean:u")["closed"]
     cli("run", "u", "--agent", "uniform")
     assert cli_json("run", "mean", "--agent", "mean:u")["committed"] == 2
+
+
+@pytest.mark.parametrize(
+    ("agent", "pinned"),
+    [
+        (f"cmd:{sys.executable} on_its_path.py", ["lib/util.py"]),
+        ("cmd:sh wrapper.sh", ["lib/util.py", "on_its_path.py"]),
+        ("joined.py:f", ["lib/util.py"]),
+        ("lib/any.py:f", ["util.py"]),
+    ],
+)
+def test_code_that_is_reached_by_a_roundabout_way_is_pinned(study, agent, pinned):
+    Path("lib").mkdir()
+    write("lib/util.py", "P = 0.3\n")
+    adding = "import os, sys\nsys.path.insert(0, os.path.join(os.path.dirname(__file__), 'lib'))\n"
+    write("on_its_path.py", f"{adding}import util\nprint(util.P)\n")
+    write("wrapper.sh", f'{sys.executable} "$(dirname "$0")/on_its_path.py"\n')
+    importing = "from importlib import import_module\nname = 'util'\nf = lambda brief: import_module({}).P\n"
+    write("joined.py", importing.format("'lib.' + name"))
+    write("lib/any.py", importing.format("name"))
+    assert cli_json("run", "r", "--agent", agent, "--limit", 1)["committed"] == 1
+    assert [name for name in pinned_files(study) if name != "lib/any.py"] == pinned
+
+
+@pytest.mark.parametrize(
+    ("edited", "reloads", "said"),
+    [
+        ("P = 0.95\ndef q():\n    return 1\n", False, "has been edited"),
+        ("P = 0.1\ndef q():\n    return 0.75\n", False, "has been edited"),
+        ("P = 0.95\ndef q():\n    return 1\n", True, "as it was before"),
+    ],
+)
+def test_a_module_that_was_edited_before_the_first_run_is_refused(study, monkeypatch, tmp_path, edited, reloads, said):
+    write("early_helper.py", "P = 0.1\ndef q():\n    return 1\n")
+    write("early_agent.py", "from early_helper import P, q\ndef f(brief):\n    return P * q()\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    for name in ("early_helper", "early_agent"):
+        sys.modules.pop(name, None)
+    agent = importlib.import_module("early_agent").f
+    write("early_helper.py", edited)
+    if reloads:
+        importlib.reload(sys.modules["early_helper"])
+    with study.refuses("bad-input", said):
+        study.run("r", agent)
+    for name in ("early_helper", "early_agent"):
+        importlib.reload(sys.modules[name])
+    assert study.run("r", sys.modules["early_agent"].f).details["closed"]

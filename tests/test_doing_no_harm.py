@@ -149,3 +149,12 @@ def test_a_run_with_a_relative_mount_resumes_after_its_folder_has_moved(bubblewr
     monkeypatch.chdir(shutil.move(tmp_path / "before", tmp_path / "after"))
     assert cli_json(*words)["committed"] == 2
     assert cli_json("reproduce", "r", "--mount", "weights")["matched"] == 4
+
+
+@pytest.mark.parametrize("name", ["cases.csv", "cases.jsonl"])
+def test_an_export_from_which_cases_were_declared_keeps_its_outcomes(finished, name):
+    finished.export("cases", name)
+    before = Path(name).read_bytes()
+    Ledger.init("second.db").declare(name)
+    cli("export", "cases", "-o", name, "--db", "second.db", status=2)
+    assert Path(name).read_bytes() == before

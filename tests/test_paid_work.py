@@ -41,7 +41,8 @@ def killed_when(condition, words, temporary):
 
 
 def recorded_cost(study):
-    return sum(data["usage"]["cost"] for data in study.data(None) if "usage" in data)
+    (run,) = study.rows("runs")
+    return run["cost"]
 
 
 def said_in(request):
@@ -225,7 +226,7 @@ def test_a_case_past_the_limit_names_it_and_is_stored_and_bought_once(provider):
         '{"pictures": 30, "grows": false}',
     ]
     said = cli(*words).stderr
-    assert "the limit of 24 MiB" in said
+    assert "of 24 MiB for a case" in said
     assert "resume" not in said
     assert study.causes() == {"c00": "too-large"}
     assert recorded_cost(study) == approx(len(server.requests) * PRICE)
@@ -270,3 +271,27 @@ def test_a_repeat_gets_past_first_cases_that_are_at_fault_themselves():
     write("picky.py", "def f(brief):\n    assert brief.id > 'c05'\n    return 0.5\n")
     cli("run", "r", "--agent", "picky.py:f", status=3)
     assert cli_json("run", "r", "--agent", "picky.py:f")["committed"] == 6
+
+
+def test_nor_can_it_guess_past_a_slow_reply_which_the_resume_gets_for_nothing(provider):
+    study = many_cases(1)
+    server = provider(lambda request: time.sleep(2) or saying(request, "0.25"))
+    words = ["run", "r", "--agent", agent_program(GUESSER), "--gateway", "--config", '{"patience": 1}']
+    assert not cli_json(*words)["closed"]
+    cli(*words)
+    assert study.answers()["c00"]["probability"] == 0.25
+    assert len(server.requests) == 1
+
+
+def test_nor_past_a_request_that_is_too_large(provider):
+    study = many_cases(1)
+    provider()
+    cli("run", "r", "--agent", agent_program("brief['id'] = 'x' * 17_000_000" + GUESSER), "--gateway")
+    assert study.causes() == {"c00": "too-large"}
+
+
+def test_answers_that_are_all_out_of_range_stop_the_run():
+    study = many_cases(12)
+    write("percent.py", "def f(brief):\n    return 30 + int(brief.id[1:])\n")
+    cli("run", "r", "--agent", "percent.py:f", status=3)
+    assert len(study.causes()) == 5

@@ -6,12 +6,13 @@ import sqlite3
 import sys
 import zlib
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
 
 from ledger import Ledger
+from ledger.core.bundles import decode_bundle
 from providers import agent_program
 from servers import chat
 from studies import CASES, ROOT, Study, case, cli, cli_json, jsonl, write
@@ -27,12 +28,15 @@ NAMES = """
 
 
 def every_byte(path):
-    """Of a file, and of a ledger's blobs once inflated."""
+    """Of a file, and of a ledger's blobs once inflated, with the files in its bundles."""
     content = Path(path).read_bytes()
     if content.startswith(b"SQLite"):
         with closing(sqlite3.connect(path)) as db:
             bodies = [body for (body,) in db.execute("SELECT body FROM blobs") if body != b"withheld"]
-        content += b"".join(map(zlib.decompress, bodies))
+        for blob in map(zlib.decompress, bodies):
+            content += blob
+            with suppress(ValueError):
+                content += b"".join(file.content for file in decode_bundle(blob).files)
     return content
 
 
@@ -165,6 +169,11 @@ def test_the_end_of_a_long_address_is_not_quoted_without_its_name(study):
         (["--config", json.dumps({"headers": [{"name": "Authorization", "value": f"Bearer {KEY}"}]})], "the config"),
         (["--config", json.dumps({"db": f"postgres://me:{KEY}@db.example/news"})], "the config"),
         (["--config", json.dumps({"note": PLAIN_KEY})], "the config holds the value of NEWS_API_KEY"),
+        (["--config", json.dumps({"keys": {"news": KEY}})], "the config"),
+        (["--config", json.dumps({"dsn": f"host=db user=me password={KEY[:12]}"})], "the config"),
+        (["--agent", f"cmd:sh agent.sh --user me:{KEY}"], "the command"),
+        (["--include", "default.py", "--sandbox"], "the bundle's file default.py"),
+        (["--include", "secrets.toml", "--sandbox"], "the bundle's file secrets.toml"),
         (["--include", ".env"], "--include holds .env"),
         (["--include", ".env", "--sandbox"], "the bundle holds .env"),
         (["--include", "client.py", "--sandbox"], "the bundle's file client.py"),
@@ -177,6 +186,8 @@ def test_what_would_stay_public_is_refused_if_it_holds_a_secret(study, request, 
     write("agent.sh", "echo 0.5")
     write(".env", f"NEWS_API_KEY={PLAIN_KEY}\n")
     write("client.py", f"client = Client({OF_A_PROVIDER!r})\n")
+    write("default.py", f'key = os.getenv("FRED_API_KEY", "{KEY}")\n')
+    write("secrets.toml", 'db_password = "Tr0ub4dor!x93"\n')
     write("prompt.txt", f"Forecast, and search with {OF_A_PROVIDER} .")
     before = study.path.read_bytes()
     agent = [] if "--agent" in words else ["--agent", "cmd:sh agent.sh"]
@@ -192,6 +203,9 @@ def test_ordinary_settings_are_no_secrets(study):
         "eos_token": "</s>",
         "sort_key": "published_2024_desc",
         "key_facts": "Look at the base rate first.",
+        "s3_key": "data/2024/news.parquet",
+        "market_key": "KXFED-24DEC-T4.50",
+        "api_key": "os.environ/NEWS_API_KEY",
         "key_file": "/run/secrets/news",
         "api_key_env": "NEWS_API_KEY",
         "url": "https://news.example/v2?q=ferry&page=2",
@@ -314,3 +328,41 @@ def test_publish_refuses_an_agents_own_query_that_quotes(fetched):
 def test_publish_refuses_a_secret_in_a_question():
     Ledger.init().declare([*CASES, case("E", question=f"Will https://x.example/feed?api_key={KEY} say so?")])
     assert "(case.declared) holds a credential" in cli("publish", "-o", "public.db", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("config/.env", f"NEWS_API_KEY={PLAIN_KEY}"),
+        (".env", f"PART={PLAIN_KEY[:9]}\nNEWS_API_KEY=${{PART}}{PLAIN_KEY[9:]}"),
+    ],
+)
+def test_a_programs_key_is_found_however_its_dotenv_is_kept(study, file, text):
+    Path("code/config").mkdir(parents=True)
+    write(f"code/{file}", text)
+    write("code/agent.py", CARELESS.format(file=file))
+    cli("run", "r", *WAYS["program"])
+    assert len(study.answers()) == 3
+    assert files_with(PLAIN_KEY, "r") == []
+
+
+def test_the_id_in_a_link_is_kept(study):
+    link = f"https://news.example/story?id={KEY * 2}&lang=en"
+    study.predict("r", [{"id": "A", "probability": 0.5, "rationale": f"See {link}&u={KEY}", "cites": [link]}])
+    assert study.answers()["A"]["rationale"] == f"See {link}&u=[redacted]"
+    assert study.answers()["A"]["cites"] == [link]
+
+
+def test_the_report_of_an_older_ledger_lacks_the_key_in_its_failure():
+    shutil.copy(ROOT / "tests/fixtures/format-2/leaky.db", "ledger.db")
+    cli("report")
+    assert b"news.example" in every_byte("report.html")
+    assert b"made0up1for2a3test" not in every_byte("report.html")
+
+
+def test_attest_refuses_a_command_that_is_known_by_now_to_hold_a_secret(study):
+    cli("run", "r", "--agent", f"cmd:sh {write('agent.sh', 'echo 0.5')} {PLAIN_KEY}")
+    cli("reveal")
+    refused = cli("attest", "r", "-o", "score.json", status=1, env={"NEWS_API_KEY": PLAIN_KEY})
+    assert PLAIN_KEY not in refused.stdout + refused.stderr
+    assert not Path("score.json").exists()

@@ -17,7 +17,7 @@ _output = click.option("-o", "--output", required=True, metavar="FILE", help="Th
 @click.option("--against", metavar="RUN", help="Also attest the paired difference from this run.")
 @_output
 @click.option("--format", type=click.Choice(list(documents.ESCAPES)), help="Escape the printed sentence for this.")
-@opt.force
+@opt.flag("--force", "Attest a run whose command or config holds a secret, and replace any plain file.")
 @opt.scorers
 @opt.common
 def attest(format: str | None, as_json: bool, **options: Any) -> None:

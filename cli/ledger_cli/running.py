@@ -121,6 +121,8 @@ def run(as_json: bool, source_url: str | None, **options: Any) -> None:
         unused = {"base_url", *options_unused_by(search.source)}  # a model's address is never the source's
         for_the_source = {name: value for name, value in shared.items() if name not in unused & for_the_agent.keys()}
         if source_url:
+            if "base_url" in options_unused_by(search.source):
+                raise click.UsageError("--source-url has no effect on this source. Drop it.")
             if "base_url" in for_the_source:
                 raise click.UsageError("--source-url and --base-url both name the source's server. Drop one.")
             for_the_source["base_url"] = source_url

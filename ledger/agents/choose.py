@@ -37,7 +37,8 @@ def agent_for(
 
         return Model(rest, config, spec.for_model, timeout, stop)
     if flags := given_flags(spec.for_model):
-        raise InputError(f"{flags[0]} is only for openai:MODEL agents. Drop it.")
+        also = ", and those behind the gateway" if flags[0] in ("--retries", "--rate") else ""
+        raise InputError(f"{flags[0]} is only for openai:MODEL agents{also}. Drop it.")
 
     if text == baselines.UNIFORM:
         return Uniform(config)

@@ -23,7 +23,7 @@ from ledger.running.agent import Agent, Attempt, Failure, Transcript, Turn, time
 from ledger.running.answers import attempt_with
 from ledger.running.briefs import Brief
 from ledger.running.locks import scratch_folder
-from ledger.running.own_modules import own_modules
+from ledger.running.own_modules import SCRIPT_ENDINGS, files_of_a_script
 from ledger.running.pinned_files import Paths, PinnedFiles, absolute, files_in
 from ledger.writer.keys import home
 from ledger.writer.workspace import Workspace
@@ -31,7 +31,7 @@ from ledger.writer.workspace import Workspace
 _RECORDED = 1 << 20  # characters, from the end of each stream
 _QUOTED = 300  # characters, from the end of a stream into a message
 _LONGEST_QUOTED = 3000
-_SCRIPT = re.compile(r"[^-\s]\S*\.(py|sh|js|mjs|ts|rb|pl|jl|R)")
+_SCRIPT = re.compile(rf"[^-\s]\S*\.({SCRIPT_ENDINGS})")
 _MAX_CONFIG = 100_000  # bytes; Linux starts no program with a variable of over 128 KiB
 _WITHHELD = ("LEDGER_", "ARISELABS_", "OPENAI_API_KEY", "PWD", "OLDPWD")
 _WINDOWS_WORD = re.compile(r"""'(?P<in_single_quotes>[^']*)'(?!\S)|(?:"[^"]*"|[^\s"])+|(?P<unclosed>")""")
@@ -142,9 +142,8 @@ class Command(Agent):
         arguments = [os.path.abspath(word) if os.path.isfile(word) else word for word in command.arguments]
         self.words = [os.path.abspath(command.program), *arguments]
         main = absolute(command.file_to_pin)
-        source = main.read_bytes()
-        self.pins = AgentPins(kind="command", name=line, sha256=digest(source), config=config)
-        self.pin_files(PinnedFiles(main, _modules_of_a_script(main, source), spec.include, reads_main_anew=True))
+        self.pins = AgentPins(kind="command", name=line, sha256=digest(main.read_bytes()), config=config)
+        self.pin_files(PinnedFiles(main, files_of_a_script(main), spec.include, reads_main_anew=True))
         self.links = _links_to(spec.include)
         self.timeout = spec.time_limit()
         self._thinning = Thinning(workspace, spec.pass_env)
@@ -167,13 +166,6 @@ class Command(Agent):
     def close(self) -> None:
         for process in list(self._running):
             process.kill()
-
-
-def _modules_of_a_script(main: Path, source: bytes) -> list[Path]:
-    if main.suffix != ".py":
-        return []
-    folders = [str(main.parent), *filter(os.path.isabs, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
-    return list(own_modules(main, source, search_path=folders).values())
 
 
 def _links_to(include: Paths) -> dict[Path, Path]:

@@ -70,6 +70,8 @@ class Function(Agent):
             signature = inspect.signature(function)
             if "config" in signature.parameters:
                 self._keywords["config"] = config or {}
+            else:  # a caller's own function may have been made from it, and then it says with what
+                self.ignores_config = code.given is None
             signature.bind("brief", **self._keywords)
         except TypeError as error:
             raise InputError(f"{self._code.label} must take a brief, and may take `config`: {error}.") from None

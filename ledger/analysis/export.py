@@ -90,15 +90,28 @@ def form_of(output: object, asked: str | None) -> str:
     return form
 
 
-def is_an_export(path: Path, columns: list[str]) -> bool:
-    """Of the same table, in either form. One to which a column has been added is somebody's work."""
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
+def is_an_export(path: Path, table: Exported, state: State) -> bool:
+    """Of the same table, in either form. One with more to it than this ledger has is somebody's work."""
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
         first_line = file.readline(MAX_BLOB)
-    try:
-        found = set(json.loads(first_line) if first_line.startswith("{") else first_line.strip().split(","))
-    except (ValueError, RecursionError):
-        return False
-    return found - OF_A_RANGE == set(columns) - OF_A_RANGE  # briefs have those only where a case is numeric
+        file.seek(0)
+        is_json = first_line.startswith("{")
+        try:
+            found = set(json.loads(first_line) if is_json else first_line.strip().split(","))
+            if found - OF_A_RANGE != set(table.columns) - OF_A_RANGE:  # briefs have those only where a case is numeric
+                return False
+            if table.columns != TABLES["cases"].columns:
+                return True
+            # Cases can be declared from an export, and that file then has outcomes which a new one would lack.
+            rows = map(json.loads, file) if is_json else csv.DictReader(file)
+            return all(_adds_nothing(row, state) for row in rows)
+        except (ValueError, RecursionError, LookupError, TypeError, csv.Error):
+            return False
+
+
+def _adds_nothing(row: Mapping[str, Any], state: State) -> bool:
+    case = state.cases.get(row["id"]) or state.cases.get(row["id"].removeprefix("'"))
+    return case is not None and (case.is_revealed or row["outcome"] in (None, ""))
 
 
 def write(file: TextIO, form: str, table: Exported) -> None:

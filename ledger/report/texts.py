@@ -17,8 +17,9 @@ from ledger.core.scoring import CaseScore
 from ledger.core.state import Case, RunOnSplit, SavedSearch
 from ledger.errors import Unverified
 from ledger.report.attempts import Attempted, Attempts, read_attempts
-from ledger.running import free_text
+from ledger.running import credentials, free_text
 from ledger.running.briefs import documents_or_marks
+from ledger.running.redact import Redactor
 from ledger.text import count, visible
 from ledger.verify.replay import Replay
 
@@ -80,6 +81,7 @@ class Texts:
         self.values: list[Any] = []
         self.spending: dict[str, TextsGiven] = {}
         self._replay = replay
+        self._redactor = Redactor(credentials.at_hand())
         self._attempts = attempts
         self._runs = runs
         self._left = dict(BUDGETS)
@@ -200,6 +202,8 @@ class Texts:
         for seq, data in answer.attempts:
             if isinstance(data, ev.Failed):
                 message = free_text.message_of(self._replay.store, data)
+                if data.message:  # from before format 3, when more secrets got through
+                    message = self._redactor.message(message)
                 failures.append({"seq": seq, "cause": visible(data.cause), "message": self._text(message)})
         return _Addition({"failures": failures})
 
@@ -208,7 +212,7 @@ class Texts:
         assert isinstance(data, ev.Committed)
         fields: Json = {}
         if rationale := free_text.rationale_of(self._replay.store, data):
-            fields["rationale"] = self._text(rationale)
+            fields["rationale"] = self._text(self._redactor.prose(rationale) if data.rationale else rationale)
         if data.cites:
             fields["cites"] = [self._text(cite) for cite in data.cites]
         if data.model:

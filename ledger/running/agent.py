@@ -116,6 +116,7 @@ class Agent:
     keeps_to_timeout = True  # if it cannot, the runner gives up on it
     is_baseline = False  # a baseline reads the ledger, not the evidence, and so runs in the caller's process
     is_model = False  # each of its requests to a model is accounted for, and it goes on from its earlier transcripts
+    ignores_config = False
     reads_training = False
     reads_runs: Sequence[str] = ()
 

@@ -92,6 +92,13 @@ class UserCode:
         with importing_from(self.folder):
             return own_modules(Path(self.file).absolute(), self.source, package, loaded)
 
+    def module_of_what_was_given(self) -> str | None:
+        """None for the program that is running, and for a notebook. Those cannot be reloaded."""
+        name = None if self.given is None else str(_innermost(self.given).__module__)
+        return (
+            name if name != "__main__" and getattr(sys.modules.get(name or ""), "__file__", None) == self.file else None
+        )
+
     def function(self) -> Callable[..., Any]:
         found: Callable[..., Any] = self.load()
         if not callable(found):

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, quote_plus, unquote
@@ -34,23 +34,35 @@ _CREDENTIAL = re.compile(
 )
 # Under a name that has one of these words, a value is a secret unless it is plainly something else.
 _PERHAPS_A_CREDENTIAL = re.compile(
-    r"\b(\w*(api|access|secret|auth)key|keys?|\w*secrets?|pass|\w*passw(or)?d|passphrase|pwd|pw|pat|\w*token"
-    r"|auth|authorization|bearer|credentials?|creds|cookie|appid)\b"
+    r"\b(\w*(api|access|secret|auth) ?keys?|\w*secrets?|pass|\w*passw(or)?d|passphrase|pwd|pw|pat|\w*token"
+    r"|auth|authorization|bearer|credentials?|creds|cookie|app ?id)\b|api$"
 )
+# Many things have a key, such as a market or a row. So under that word alone, a value must look made by a machine.
+_SOME_KEY = re.compile(r"\bkeys?\b")
+_LIKE_A_KEY = re.compile(r"[A-Za-z0-9]{16}|\b(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{8}")
 _NO_CREDENTIAL = re.compile(
     r"\b((bos|eos|eot|pad|unk|sep|cls|mask|start|stop|end|special|image|yes|no|true|false|think\w*|page) ?token"
     r"|(cache|public|primary|foreign|sort|partition|idempotency) key|(first|second|single|multi|forward) pass)$"
 )
+_MOST_LOOKED_AT = 200  # entries of a folder
 _LARGEST_SOURCE = 1 << 20  # bytes
 _SHORTEST = 6  # a shorter value is a placeholder, and replacing it would mangle ordinary words
 _PLACEHOLDERS = frozenset("password secret changeme example postgres ollama lm-studio not-needed sk-...".split())
 _PLACE_OR_VARIABLE = re.compile(r"~?/|\.\.?/|[A-Za-z]:\\|\w+://|[A-Z]+(_[A-Z]+)+$")
+_BASE64 = re.compile(r"(?=.*[A-Z])(?=.*[a-z])(?=.*\d)[A-Za-z0-9+/=]{32,}")
+_REFERENCE = re.compile(
+    r"[${]|(os\.environ/|env:)\w+$|0x[0-9a-fA-F]{40}$"
+)  # to a variable, or to a blockchain's account
 _SCHEME = re.compile(r"(?i)(bearer|basic|token) +(?=\S+$)")
 _UNBROKEN = re.compile(r"[A-Za-z0-9]{12,}")
+# As in NAME = "value", "name": "value", name=value and getenv("NAME", "value").
 _ASSIGNMENT = re.compile(
-    r"""(?<![\w-])(?P<name>[\w-]{2,80})\\?["'\]]{0,2}[ \t]*[:=][ \t]*\\?(?P<quote>["']?)(?:Bearer[ ])?"""
-    r"""(?P<value>[\w+/=-]{16,})(?![\w+/=.(\[-])"""
+    r"""(?<![\w-])(?P<name>[\w-]{2,80})(?:\\?["'\]]{0,2}[ \t]*[:=]|["'],(?=[ \t]*["']))[ \t]*\\?(?P<quote>["']?)"""
+    r"""(?:Bearer[ ])?(?P<value>[\w+/=-]{8,}|(?<=["'])[^\s"'\\]{8,100}(?=["']))(?![\w+/=.(\[!@#$%^&*-])"""
 )
+_WITH_A_TELLING_WORD = re.compile(r"(?i)key|secret|pass|pw|pat|token|auth|bearer|cred|cookie|app|api")
+_LONGEST_FIELD = 500  # characters
+_LOGIN = re.compile(r"[^\s:]+:(?P<password>\S+)")
 _NAME_AND_VALUE = re.compile(r"(?P<name>[\w-]+)(?:=|: *)(?P<value>.+)")
 # What the scanner has no rule for: a search service that agents often use, and a private key that is not whole.
 _OTHER_SHAPES = {
@@ -66,11 +78,13 @@ _DOTENV = re.compile(r"\.env(rc|\.(?!example|sample|template|dist).+)?|.+\.env")
 def is_credential(name: str, value: str) -> bool:
     """Whether a value that goes under this name is a secret. One such as `$API_KEY` only refers to a secret."""
     words = _words(name)
-    if not value or value.startswith(("$", "{")) or REDACTED in value or _NO_CREDENTIAL.search(words):
+    if not value or _REFERENCE.match(value) or REDACTED in value or _NO_CREDENTIAL.search(words):
         return False
     if _CREDENTIAL.search(words):
         return True
-    return _PERHAPS_A_CREDENTIAL.search(words) is not None and not _is_plain(value)
+    if _is_plain(value):
+        return False
+    return bool(_PERHAPS_A_CREDENTIAL.search(words) or (_SOME_KEY.search(words) and _LIKE_A_KEY.search(value)))
 
 
 @lru_cache(maxsize=1024)
@@ -80,7 +94,7 @@ def _words(name: str) -> str:
 
 def _is_plain(value: str) -> bool:
     """Whether it is a word, a number, a sentence, a path, an address or the name of a variable."""
-    if _SCHEME.match(value):
+    if _SCHEME.match(value) or _BASE64.fullmatch(value):
         return False
     if len(value) < 8 or " " in value or _PLACE_OR_VARIABLE.match(value):
         return True
@@ -115,23 +129,36 @@ def is_a_dotenv(name: str) -> bool:
 
 
 def at_hand(*folders: Path) -> Secrets:
-    """Those of the environment, and of the .env files in and above the current folder and these."""
+    """Those of the environment, and of the .env files in, above and just below the current folder and these."""
     from dotenv.parser import parse_stream  # `dotenv_values` would log each line that it cannot parse
+    from dotenv.variables import parse_variables
 
     secrets = in_variables(os.environ)
-    starts = [Path.cwd(), *(folder.absolute() for folder in folders)]
-    for folder in {each for start in starts for each in (start, *start.parents)}:
-        for file in _dotenvs_in(folder):
-            with suppress(OSError):  # then the agent cannot read it either
-                for line in parse_stream(io.StringIO(readable(file.read_bytes()))):
-                    if line.key and line.value:
-                        secrets |= in_variables({line.key: line.value})
+    starts = {Path.cwd(), *(folder.absolute() for folder in folders)}
+    near = {each for start in starts for each in (*start.parents, start, *_folders_in(start))}
+    for file in (file for folder in near for file in _dotenvs_in(folder)):
+        known: dict[str, str | None] = dict(os.environ)
+        with suppress(OSError):  # then the agent cannot read it either
+            for line in parse_stream(io.StringIO(readable(file.read_bytes()), newline=None)):
+                if line.key and line.value:
+                    known[line.key] = value = "".join(part.resolve(known) for part in parse_variables(line.value))
+                    secrets |= in_variables({line.key: value})
     return secrets
+
+
+def _folders_in(folder: Path) -> list[Path]:
+    """The first of them, such as config/."""
+    try:
+        with os.scandir(folder) as entries:
+            return [Path(entry.path) for entry in islice(entries, _MOST_LOOKED_AT) if entry.is_dir()]
+    except OSError:
+        return []
 
 
 def _dotenvs_in(folder: Path) -> list[Path]:
     try:
-        return [folder / name for name in os.listdir(folder) if is_a_dotenv(name) and (folder / name).is_file()]
+        with os.scandir(folder) as entries:
+            return [Path(entry.path) for entry in entries if is_a_dotenv(entry.name) and entry.is_file()]
     except OSError:
         return []
 
@@ -147,12 +174,19 @@ def of_an_agent(files: Sequence[Path]) -> Secrets:
 
 @lru_cache(maxsize=256)
 def forms_of(secret: str) -> set[str]:
-    """As it may be written: as it is, in JSON, and in a URL."""
+    """As it may be written: as it is, in JSON, by Python's repr, and in a URL."""
     if len(secret) < _SHORTEST:
         return set()
     in_json = json.dumps(secret)[1:-1]
     in_urls = {quote(secret, safe=safe, errors="replace") for safe in ("", "/")}
-    return {secret, in_json, in_json.replace("/", "\\/"), quote_plus(secret, errors="replace"), *in_urls}
+    return {
+        secret,
+        in_json,
+        in_json.replace("/", "\\/"),
+        repr(secret)[1:-1],
+        quote_plus(secret, errors="replace"),
+        *in_urls,
+    }
 
 
 # By shape
@@ -175,13 +209,12 @@ def in_text(text: str) -> Secrets:
     """Those that the text itself shows to be secrets, wherever it is read."""
     secrets = {}
     for match in URL_PARAMETER.finditer(text):
-        if is_credential(match["name"], match["value"]) and not _is_plain(match["value"]):
+        if _is_written_as_a_secret(match["name"], match["value"]):
             secrets[match["value"]] = f'a credential in the parameter "{match["name"]}" of a URL'
+    if _WITH_A_TELLING_WORD.search(text):
+        secrets = _assigned(text) | secrets
     if not looks_random(text):  # most texts, which are spared the scanner
         return secrets
-    for match in _ASSIGNMENT.finditer(text):
-        if _assigns_a_secret(match):
-            secrets[match["value"]] = f'a credential under the name "{match["name"]}"'
     for what, shape in _OTHER_SHAPES.items():
         secrets |= {match[0]: what for match in shape.finditer(text)}
     for found in _scanner().scan(text.encode(errors="replace")):
@@ -191,23 +224,36 @@ def in_text(text: str) -> Secrets:
     return secrets
 
 
-def _assigns_a_secret(assignment: re.Match[str]) -> bool:
-    name = assignment["name"]
-    value = assignment["value"]
-    if _words(name) in ("key", "keys"):  # as data is full of
+def _is_written_as_a_secret(name: str, value: str) -> bool:
+    """Texts are full of keys and tokens that are none. So a short value counts only under a name that is sure."""
+    if not is_credential(name, value) or _is_plain(value):
         return False
-    # Without quotes, it may be a name in some code, such as Ed25519PrivateKey. Those have few numbers in them.
-    if not assignment["quote"] and len(re.findall(r"\d+", value)) < 3:
-        return False
-    return looks_random(value) and is_credential(name, value)
+    words = _words(name)
+    is_sure = _CREDENTIAL.search(words) is not None and not words.endswith("token")
+    return looks_random(value) or (is_sure and _LIKE_A_KEY.search(value) is not None)
+
+
+def _assigned(text: str) -> Secrets:
+    secrets = {}
+    at = 0
+    while assignment := _ASSIGNMENT.search(text, at):
+        at = assignment.start("value")  # which may hold another, as a database's "dsn" does
+        name = assignment["name"]
+        value = assignment["value"]
+        if _words(name) in ("key", "keys"):  # as data is full of
+            continue
+        # Without quotes, it may be a name in some code, such as Ed25519PrivateKey. Those have few numbers in them.
+        if (assignment["quote"] or len(re.findall(r"\d+", value)) >= 3) and _is_written_as_a_secret(name, value):
+            secrets[value] = f'a credential under the name "{name}"'
+    return secrets
 
 
 def in_fields(value: Any) -> Secrets:
     """Those that some JSON shows to be secrets by the names of their fields."""
     secrets = {}
     for text in texts_in(value):
-        if (assignment := _ASSIGNMENT.match(text)) and _assigns_a_secret(assignment):
-            secrets[assignment["value"]] = f'a credential under the name "{assignment["name"]}"'
+        if len(text) <= _LONGEST_FIELD:
+            secrets |= _assigned(text)
     return secrets
 
 
@@ -275,7 +321,7 @@ def _named_values(name: str, value: Any) -> Iterator[tuple[str, str]]:
         is_a_schema = "type" in value
         for inner, item in value.items():
             yield from _named_values(inner, item)
-            if not is_a_schema and _CREDENTIAL.search(_words(name)):
+            if not is_a_schema and (_CREDENTIAL.search(_words(name)) or _words(name) in ("keys", "credentials")):
                 yield from _named_values(name, item)
         yield from _if_a_pair(value.get("name", value.get("key")), value.get("value"))
     elif isinstance(value, list):
@@ -289,6 +335,9 @@ def _in_a_list(items: Sequence[Any]) -> Iterator[tuple[str, str]]:
     for first, second in pairwise(items):
         if len(items) == 2 or str(first).startswith("-"):
             yield from _if_a_pair(first, second)
+        login = _LOGIN.fullmatch(str(second)) if first in ("-u", "--user", "--proxy-user") else None  # as for curl
+        if login and not _is_plain(login["password"]):
+            yield f"{first} password", login["password"]
 
 
 def _if_a_pair(name: Any, value: Any) -> Iterator[tuple[str, str]]:

@@ -14,6 +14,7 @@ from ledger.running.redact import Redactor
 from ledger.text import count
 
 FIRST_CASES = 5
+_STATUS = re.compile(r"(HTTP|exit status) \d+")
 _RAISED = re.compile(r"(?P<type>\w+): .*(?P<place> \(\S+:\d+ in \S+\))", re.DOTALL)
 
 
@@ -104,6 +105,7 @@ def _gist(message: str) -> str:
     """An exception's type and place. Else without the words that may be a count of tokens, or the id of a request."""
     if raised := _RAISED.fullmatch(message):
         return raised["type"] + raised["place"]
-    status, _, said = message.partition(":")
-    last_line = said.strip().rpartition("\n")[2]
-    return " ".join([status, *(word for word in last_line.split() if not re.search(r"\d|\w{16}", word))])
+    status = _STATUS.match(message)
+    last_line = message.strip().rpartition("\n")[2]
+    words = [word for word in last_line.split() if not re.search(r"\d|\w{16}", word)]
+    return " ".join([status[0] if status else "", *words])

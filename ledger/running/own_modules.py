@@ -3,6 +3,8 @@
 import ast
 import importlib.util
 import inspect
+import os
+import re
 import site
 import sys
 import sysconfig
@@ -16,6 +18,9 @@ from pkgutil import iter_modules
 from typing import Any, NamedTuple
 
 _OURS = Path(__file__).resolve().parent.parent
+SCRIPT_ENDINGS = "py|sh|js|mjs|ts|rb|pl|jl|R"
+_NAME_OF_A_SCRIPT = re.compile(rf"(?<![\w./-])[\w./-]+\.({SCRIPT_ENDINGS})\b".encode())
+_QUOTED_PATH = re.compile(rb"""["']([\w./-]{2,200})["']""")
 
 
 class _Import(NamedTuple):
@@ -33,7 +38,7 @@ def own_modules(
     """
     found: dict[str, Path] = {}
     seen = set()
-    wanted = [package, *_names_imported(source, package, search_path), *_modules_of(loaded)]
+    wanted = [package, *_names_imported(main, source, package, search_path), *_modules_of(loaded)]
     while wanted:
         name = wanted.pop()
         if not name or name in seen:
@@ -48,8 +53,35 @@ def own_modules(
             continue
         found[name] = file
         if file.suffix == ".py":
-            wanted += _names_imported(file.read_bytes(), spec.parent or "", search_path)
+            wanted += _names_imported(file, file.read_bytes(), spec.parent or "", search_path)
     return found
+
+
+def files_of_a_script(main: Path) -> list[Path]:
+    """For a program, which is not loaded here: the scripts that it names, and the modules that they import."""
+    found = [main]
+    for script in found:  # which grows
+        source = script.read_bytes()
+        if script.suffix == ".py":
+            more = list(own_modules(script, source, search_path=_search_path_of(script, source)).values())
+        elif b"\0" not in source:
+            names = [os.fsdecode(match[0]) for match in _NAME_OF_A_SCRIPT.finditer(source)]
+            places = (place for name in names for place in (script.parent / name, script.parent / name.lstrip("/")))
+            more = [Path(os.path.abspath(place)) for place in places if os.path.isfile(place)]
+        else:
+            more = []
+        found += [file for file in dict.fromkeys(more) if file not in found and _is_own(file.resolve(), main.resolve())]
+    return found[1:]
+
+
+def _search_path_of(script: Path, source: bytes) -> list[str]:
+    """One that changes `sys.path` may add the folder above it, or any folder that it names."""
+    folders = [script.parent, *map(Path, filter(os.path.isabs, os.environ.get("PYTHONPATH", "").split(os.pathsep)))]
+    if b"sys.path" in source:
+        names = [os.fsdecode(name) for name in _QUOTED_PATH.findall(source)]
+        for start in script.parents[:2]:
+            folders += [start, *(start / name for name in names)]
+    return [os.path.abspath(folder) for folder in folders if os.path.isdir(folder)]
 
 
 def _modules_of(objects: Sequence[Any]) -> Iterator[str]:
@@ -60,12 +92,14 @@ def _modules_of(objects: Sequence[Any]) -> Iterator[str]:
             yield str(each.__module__)
 
 
-def _names_imported(source: bytes, package: str, search_path: list[str] | None) -> Iterator[str]:
+def _names_imported(file: Path, source: bytes, package: str, search_path: list[str] | None) -> Iterator[str]:
     for each in _imports_in(source):
         with suppress(ImportError):  # a relative one, outside any package
             name = importlib.util.resolve_name(each.name, package)
             yield name
-            if each.has_any_ending and (spec := _spec_of(name, search_path)):
+            if each.has_any_ending and not name:  # it could be any module beside this one
+                yield from (f"{package}.{other.name}".lstrip(".") for other in iter_modules([str(file.parent)]))
+            elif each.has_any_ending and (spec := _spec_of(name, search_path)):
                 yield from (f"{name}.{inner.name}" for inner in iter_modules(spec.submodule_search_locations or []))
 
 
@@ -85,12 +119,25 @@ def _imports_in(source: bytes) -> list[_Import]:
             inside = f"{base}." if node.module else base
             imports += [_Import(base), *(_Import(inside + alias.name) for alias in node.names)]
         elif isinstance(node, ast.Call) and node.args and _is_named(node.func, ("import_module", "__import__")):
-            match node.args[0]:
-                case ast.Constant(value=str(name)):
-                    imports.append(_Import(name))
-                case ast.JoinedStr(values=[ast.Constant(value=str(start)), *_]):
-                    imports.append(_Import(start.rpartition(".")[0], has_any_ending=True))
+            imports.append(_import_of(node.args[0]))
     return imports
+
+
+def _import_of(name: ast.expr) -> _Import:
+    """A name that is put together stands for all that begin as it does."""
+    start = name
+    while True:
+        match start:
+            case ast.JoinedStr(values=[first, *_]) | ast.BinOp(left=first):
+                start = first
+            case ast.Call(func=ast.Attribute(value=first, attr="format")):
+                start = first
+            case ast.Constant(value=str(text)) if start is name:
+                return _Import(text)
+            case ast.Constant(value=str(text)):
+                return _Import(re.split("[%{]", text)[0].rpartition(".")[0], has_any_ending=True)
+            case _:
+                return _Import("", has_any_ending=True)
 
 
 def _is_named(function: ast.expr, names: tuple[str, ...]) -> bool:

@@ -9,7 +9,7 @@ from ledger.core.fields import AgentPins
 from ledger.running.credentials import Secrets, is_a_dotenv, secret_in_settings, secret_in_text
 from ledger.text import readable
 
-ADVICE = "Take it out, and let the agent read it from the environment. The gateway has the providers' keys."
+ADVICE = "Take it out, and let the agent read it from the environment. If it is no secret, give it another name."
 
 
 def secret_in_agent(agent: AgentPins, stored: bytes | None, known: Secrets) -> str | None:

@@ -102,7 +102,9 @@ def _without_its_value(match: re.Match[str]) -> str:
 
 
 def _unless_it_is_harmless(parameter: re.Match[str]) -> str:
-    if credentials.is_credential(parameter["name"], parameter["value"]) or credentials.looks_random(parameter["value"]):
+    name, value = parameter.group("name", "value")
+    is_an_id = name.lower().endswith("id")  # of an article, say
+    if credentials.is_credential(name, value) or (credentials.looks_random(value) and not is_an_id):
         return _without_its_value(parameter)
     return parameter[0]
 

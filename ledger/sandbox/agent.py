@@ -86,6 +86,7 @@ class GatewayAgent(Agent):
             self.pin_files(prepared.files)
 
         loaded = self._trial() if spec.sandbox or isinstance(target, UserCode) else None
+        self.ignores_config = loaded is not None and loaded.ignores_config
         self._secrets: Secrets = {}
         if loaded is not None and isinstance(target, UserCode) and not spec.sandbox:
             self.pins = replace(self.pins, name=loaded.name)  # with the arguments of a `partial`

@@ -50,6 +50,7 @@ class Loaded(NamedTuple):
     name: str  # as it is pinned
     modules: list[Path]  # that it imports from its own project
     secrets: Secrets  # of its process
+    ignores_config: bool
 
 
 class Entry(Protocol):
@@ -82,6 +83,7 @@ class _Report(BaseModel):
     name: str | None = None
     modules: list[Path] = []
     secrets: Secrets = {}
+    ignores_config: bool = False
     cause: Literal["exception", "timeout", "invalid", Code.LIVE_WEB] | None = None
     message: str = ""
     prediction: Any = None
@@ -127,7 +129,7 @@ class PythonWorker:
             return report
         if report.name is None:
             return Failure("exception", report.message)
-        return Loaded(report.name, report.modules, report.secrets)
+        return Loaded(report.name, report.modules, report.secrets, report.ignores_config)
 
 
 def _report_in(ended: Ended, timeout: float) -> _Report | Failure:

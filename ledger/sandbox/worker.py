@@ -51,7 +51,7 @@ def _report_on(job: Job) -> dict[str, Any]:
         return {"cause": "exception", "message": error.message}
     if job.is_a_trial:
         modules = [] if job.is_sandboxed else [str(file) for file in job.code.own_modules().values()]
-        return {"name": function.pins.name, "modules": modules}
+        return {"name": function.pins.name, "modules": modules, "ignores_config": function.ignores_config}
     brief = job.brief._searching(_search) if "AGENT_SEARCH_URL" in os.environ else job.brief
     return _as_report(function.answer(brief, Turn()))
 

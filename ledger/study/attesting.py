@@ -4,8 +4,13 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from ledger.codes import Code
+from ledger.core.state import Run
+from ledger.errors import RuleBroken
 from ledger.results import Result
+from ledger.running import credentials
 from ledger.running.code import Spec
+from ledger.running.public_agent import secret_in_agent
 from ledger.study.checking import sound_replay
 from ledger.verify.attestation.sentence import sentence_of
 from ledger.verify.attestation.shape import MAX_STATEMENT, parse_statement
@@ -24,8 +29,11 @@ def attest(
     scorers: Sequence[Spec],
     force: bool,
 ) -> Result:
-    with output_file(output, _is_a_statement, force=force) as draft, sound_replay(workspace, scorers) as replay:
+    with sound_replay(workspace, scorers) as replay:
         statement = statement_of(replay.state, replay.head, attested_runs(replay.state, run, splits, against))
+    if not force:
+        _refuse_secrets([replay.state.runs[name] for name in (run, against) if name is not None], output)
+    with output_file(output, _is_a_statement, force=force) as draft:
         draft.write_bytes(json.dumps(statement, indent=2).encode() + b"\n")
     details = {"output": str(output), **replay.head.to_dict()}
     return Result(details=details | {"sentence": sentence_of(statement), "statement": statement})
@@ -39,3 +47,13 @@ def _is_a_statement(path: Path) -> bool:
     except ValueError:
         return False
     return True
+
+
+def _refuse_secrets(runs: list[Run], output: Path) -> None:
+    """A statement has its runs' commands and configs, in which an earlier release let more through."""
+    for run in runs:
+        if problem := secret_in_agent(run.agent, None, credentials.at_hand()):
+            advice = f"Revoke it. Then --force writes {output}, in place of any file there."
+            raise RuleBroken(
+                Code.WOULD_LEAK, f'the statement would have run "{run.name}", of which {problem}. {advice}'
+            )

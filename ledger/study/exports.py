@@ -74,7 +74,7 @@ def export(
     with _replay_with_rows(workspace, scorers) as replay:
         exported = exporting.exported(replay, what, split, evidence)
         if isinstance(output, str | os.PathLike):
-            is_earlier = partial(exporting.is_an_export, columns=exported.columns)
+            is_earlier = partial(exporting.is_an_export, table=exported, state=replay.state)
             with (
                 output_file(Path(output), is_earlier, force=force) as draft,
                 draft.open("w", encoding="utf-8", newline="") as file,

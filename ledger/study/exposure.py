@@ -176,7 +176,8 @@ class _Inspection:
             elif place.case is not None:
                 found.quoting_elsewhere[place.case] = None
             if place.blob is None:
-                found.leaks.append(LeakInEvent(place.seq, place.type, _QUOTATION))
+                where = "" if place.run is None else f', in the bundle, prompt or config of run "{place.run}"'
+                found.leaks.append(LeakInEvent(place.seq, place.type, _QUOTATION + where))
         found.public_rationales -= self._withheld
         found.leaks.sort()
         return found

@@ -29,16 +29,12 @@ def publish(workspace: Workspace, output: Path, *, force: bool) -> Result:
     with sound_replay(workspace) as source:
         require_every_blob(source, "Publishing")
         exposure = exposure_of(workspace, source)
-        if exposure.leaks and not force:
-            raise RuleBroken(
-                Code.WOULD_LEAK,
-                f"{_leaks_in_words(exposure.leaks)} No copy can withhold an event. Read them with `ledger log --start "
-                f"{exposure.leaks[0].seq}`. If each may be public, as a key may once it is revoked, pass --force.",
-            )
 
         def is_an_earlier_copy(path: Path) -> bool:
             return origin_of_a_published_copy(path) == source.head.origin
 
+        if exposure.leaks and not force:
+            raise _would_leak(exposure.leaks, output, replaces=output.exists() and not is_an_earlier_copy(output))
         with output_file(output, is_an_earlier_copy, force=force, is_a_copy=True) as draft:
             write_published_copy(workspace, source, draft, exposure.public_rationales)
             copy = _checked(draft, source)
@@ -57,6 +53,14 @@ def publish(workspace: Workspace, output: Path, *, force: bool) -> Result:
     }
     details = {"output": str(output), **source.head.to_dict(), "quoting_runs": list(exposure.quoting_runs)}
     return Result(counts, cases, details, _notes(copy, exposure).texts())
+
+
+def _would_leak(leaks: list[LeakInEvent], output: Path, *, replaces: bool) -> RuleBroken:
+    advice = "If each may be public, as a key may once it is revoked, pass --force"
+    if replaces:
+        advice += f", with another path than {output}, which that would replace"
+    look = f"No copy can withhold an event. `ledger log --json --start {leaks[0].seq}` prints them."
+    return RuleBroken(Code.WOULD_LEAK, f"{_leaks_in_words(leaks)} {look} {advice}.")
 
 
 def _leaks_in_words(leaks: list[LeakInEvent]) -> str:

@@ -72,6 +72,8 @@ def run(
             )
         else:
             agent = agent_for(spec, config, workspace, stop, stack)
+        if config and agent.ignores_config and earlier is None:
+            raise InputError(f"{agent.pins.name} has no parameter `config`, so --config would have no effect. Add one.")
         if agent.is_baseline:
             _check_baseline(options, spec, is_new=earlier is None, is_remote=is_remote)
         if executor is not None:

@@ -44,7 +44,7 @@ def changed_pins(run: Run, agent: AgentPins, evidence: str | None) -> Finding | 
     changed = []
     for pin in fields(AgentPins):
         if pin.name == "files" and (names := differing_files(run.agent.files or {}, agent.files or {})):
-            changed.append(f"version of {some(names)}")
+            changed.append(f"set of files ({some(names)}: changed, added or left out)")
         elif getattr(agent, pin.name) != getattr(run.agent, pin.name):
             changed.append(words.get(pin.name, pin.name))
     if evidence != run.evidence:

@@ -16,6 +16,7 @@ from ledger.running.credentials import Secrets
 from ledger.running.exchanges import (
     CHAT_PATH,
     MAX_KEPT,
+    MAX_REQUEST,
     MAX_STORED,
     MAX_UNPACKED,
     ExchangeLog,
@@ -35,8 +36,8 @@ from ledger.sandbox.gateway.guard import Guard, Refusal
 MAX_REPLY = 64 << 20  # a stream spends some 250 bytes on each token
 _TOO_LARGE = Failure(
     "too-large",
-    f"its requests and replies are over the limit of {MAX_STORED >> 20} MiB for a case, or of "
-    f"{MAX_UNPACKED >> 21} MiB with all that they repeat, so it was killed. "
+    f"it went past the limit of {MAX_REQUEST >> 20} MiB for a request, of {MAX_STORED >> 20} MiB for a case's requests "
+    f"and replies, or of {MAX_UNPACKED >> 21} MiB for those with all that they repeat, so it was killed. "
     "Let the agent send less, under a new run name",
 )
 _NO_CALL = (
@@ -74,7 +75,7 @@ class ForwardedCalls:
         self._log = ExchangeLog(Redactor({}) if forwarding.is_sandboxed else Redactor.of_environment(secrets))
         self._fitting = 0  # how many of its entries a transcript can hold
         self._has_reused = False
-        self._unserved: dict[str, str] = {}  # the requests that the agent gave up on while they were being retried
+        self._unserved: set[str] = set()  # the requests for whose replies the agent has stopped waiting
         self._earlier = RecordedReplies(self._paid_for_earlier())
         self._usages: list[Usage | None] = []
         self._models: dict[str, None] = {}  # in the order in which they came
@@ -94,7 +95,7 @@ class ForwardedCalls:
 
     def answer(self, call: ModelCall) -> RecordedExchange:
         with self._lock:
-            if not self._log.has_room_for(call.text):  # before anything is paid for
+            if call.http.body is None or not self._log.has_room_for(call.text):  # before anything is paid for
                 raise CaseEnded(_TOO_LARGE)
         refusal = self._guard.refusal(call)
         self._refusal = refusal
@@ -136,6 +137,7 @@ class ForwardedCalls:
         """Records each try, and returns the last."""
         url, headers, address = self._forwarding.providers.destination(call.path, call.http.query, call.http.headers)
         service = ForwardedService(call.path)
+        was_waiting = not call.http.has_hung_up()  # a client that stops sending at once may still be listening
         for exchange in self._forwarding.http.attempts(url, body, headers, service, self._deadline):
             sign = apis.sign_of_browsing(exchange.reply, body)
             tried = as_recorded(exchange, call.path, body, address, has_browsed=sign is not None)
@@ -150,11 +152,10 @@ class ForwardedCalls:
                 raise exchange.stop
             if exchange.cause == "timeout":  # so the case's own time is up too
                 raise CaseEnded(timed_out(self._forwarding.timeout))
-            if exchange.is_transient:
-                self._unserved[call.text] = exchange.problem
-            if last.unheard:
-                break
-        if exchange.is_transient and not last.unheard:  # the agent is not told, or it might answer with a guess
+            if last.unheard and was_waiting:
+                self._unserved.add(call.text)
+                return last
+        if exchange.is_transient:  # the agent is not told, or it might answer with a guess
             raise CaseEnded(Failure("service", exchange.problem))
         return last
 
@@ -173,7 +174,7 @@ class ForwardedCalls:
             if self._log.stored_size <= MAX_KEPT and self._log.unpacked_size <= MAX_UNPACKED:
                 self._fitting = len(self._log.entries)
             if not exchange.unheard:
-                self._unserved.pop(call.text, None)
+                self._unserved.discard(call.text)
             if exchange.unheard and exchange.result == "answered":  # for the agent's next try
                 self._earlier.add(replace(exchange, request=self._log.without_secrets(exchange.request)))
             if exchange.model is not None:
@@ -191,7 +192,7 @@ class ForwardedCalls:
         if not self._log.entries:
             return self._without_calls(attempt) if isinstance(attempt, Success) else attempt
         if self._unserved and isinstance(attempt, Success):
-            problem = f"the agent stopped waiting for a reply after {next(iter(self._unserved.values()))}"
+            problem = "the agent stopped waiting for a reply, and answered without it. A resume gives it any that came"
             attempt = replace(failed_after_all(attempt, Failure("service", problem)), secrets=attempt.secrets)
         if isinstance(attempt, Failure):
             if self._refusal is not None and attempt.cause == "exception":  # whose own message may hide the cause
