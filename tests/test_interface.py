@@ -8,7 +8,7 @@ from studies import ROOT
 GIVEN_UP = re.compile(
     # A new event keeps its rationale in a blob. docs/changelog.md has the upgrade step.
     r"`ledger log` for prediction.committed .* \$.data.rationale is"
-    # These options were declared so only in order to refuse a second value. That of --lead-days is in the changelog.
+    # These options were declared so only in order to refuse a second value. --lead-days now does so too.
     r"|`ledger (close|declare|export|fetch|predict|reproduce|reveal|run|verify|void)` takes --split several times"
     r"|`ledger \w+` takes --(against|agent-file|attestation|lead-days|not-worse-than) several times"
 )

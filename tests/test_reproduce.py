@@ -226,14 +226,18 @@ report(None, zlib.crc32(repr(seen).encode()) / 2**32)
 def test_a_reply_that_the_agent_did_not_wait_for_is_not_given_to_it_later(study, provider, bubblewrap):
     def answer(request):
         if b"slow" in request.raw:
-            wait_for(lambda: len(server.requests) == 2)
+            wait_for(lambda: len(server.requests) >= 2)
         return saying(request, "0.75" if b"slow" in request.raw else "0.25")
 
     server = provider(answer)
-    agent = agent_program("try:\n    print(ask('slow', timeout=0.3))\nexcept TimeoutError:\n    print(ask('quick'))")
+    agent = agent_program(
+        "try:\n    print(ask('slow', timeout=0.3))\nexcept TimeoutError:\n    print(ask('quick'))\nask('slow')"
+    )
     study.run("r", agent, sandbox=True, limit=1)
     data = study.answers()["A"]
-    assert (data["probability"], data["usage"]["output"], study.reproduce("r").counts) == (0.25, 200, counts(1))
+    assert data["probability"] == 0.25
+    assert data["usage"]["output"] == 100 * len(server.requests)
+    assert study.reproduce("r").counts == counts(1)
 
 
 def test_a_model_run_reproduces_with_no_sandbox_through_samples_searches_repairs_and_resumes(study, serve, monkeypatch):

@@ -55,11 +55,12 @@ _REFERENCE = re.compile(
 )  # to a variable, or to a blockchain's account
 _SCHEME = re.compile(r"(?i)(bearer|basic|token) +(?=\S+$)")
 _UNBROKEN = re.compile(r"[A-Za-z0-9]{12,}")
-# As in NAME = "value", "name": "value", name=value and getenv("NAME", "value").
+# As in NAME = "value", "name": "value" and name=value.
 _ASSIGNMENT = re.compile(
-    r"""(?<![\w-])(?P<name>[\w-]{2,80})(?:\\?["'\]]{0,2}[ \t]*[:=]|["'],(?=[ \t]*["']))[ \t]*\\?(?P<quote>["']?)"""
+    r"""(?<![\w-])(?P<name>[\w-]{2,80})\\?["'\]]{0,2}[ \t]*[:=][ \t]*\\?(?P<quote>["']?)"""
     r"""(?:Bearer[ ])?(?P<value>[\w+/=-]{8,}|(?<=["'])[^\s"'\\]{8,100}(?=["']))(?![\w+/=.(\[!@#$%^&*-])"""
 )
+_WITH_A_DEFAULT = re.compile(r"""(?:getenv|get|setdefault)\((?P<name>["'][\w-]+["']),""")  # getenv("NAME", "value")
 _WITH_A_TELLING_WORD = re.compile(r"(?i)key|secret|pass|pw|pat|token|auth|bearer|cred|cookie|app|api")
 _LONGEST_FIELD = 500  # characters
 _LOGIN = re.compile(r"[^\s:]+:(?P<password>\S+)")
@@ -234,6 +235,7 @@ def _is_written_as_a_secret(name: str, value: str) -> bool:
 
 
 def _assigned(text: str) -> Secrets:
+    text = _WITH_A_DEFAULT.sub(r"\g<name>=", text)
     secrets = {}
     at = 0
     while assignment := _ASSIGNMENT.search(text, at):
@@ -250,7 +252,7 @@ def _assigned(text: str) -> Secrets:
 
 def in_fields(value: Any) -> Secrets:
     """Those that some JSON shows to be secrets by the names of their fields."""
-    secrets = {}
+    secrets: Secrets = {}
     for text in texts_in(value):
         if len(text) <= _LONGEST_FIELD:
             secrets |= _assigned(text)

@@ -4,6 +4,7 @@ import re
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import repeat
 
 import numpy as np
 
@@ -23,8 +24,9 @@ class LongQuotes:
         self._owners = array("i")
 
     def add(self, number: int, text: str) -> None:
-        self._passages.extend(_passages(_words(text), AT_LENGTH))
-        self._owners.extend([number] * (len(self._passages) - len(self._owners)))
+        passages = list(_passages(_words(text), AT_LENGTH))
+        self._passages.extend(passages)
+        self._owners.extend(repeat(number, len(passages)))
 
     def quoting(self, evidence: Iterable[str], public: Iterable[str]) -> set[int]:
         """The numbers of those that share a passage with the evidence, which no `public` text has anyway."""
