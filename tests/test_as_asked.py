@@ -288,6 +288,8 @@ def test_a_mean_stays_open_while_one_of_its_runs_may_yet_answer(study):
     [
         (f"cmd:{sys.executable} on_its_path.py", ["lib/util.py"]),
         ("cmd:sh wrapper.sh", ["lib/util.py", "on_its_path.py"]),
+        ("cmd:sh by_variable.sh", ["lib/util.py", "on_its_path.py"]),
+        ("cmd:sh as_module.sh", ["lib/util.py", "on_its_path.py"]),
         ("joined.py:f", ["lib/util.py"]),
         ("lib/any.py:f", ["util.py"]),
     ],
@@ -298,6 +300,8 @@ def test_code_that_is_reached_by_a_roundabout_way_is_pinned(study, agent, pinned
     adding = "import os, sys\nsys.path.insert(0, os.path.join(os.path.dirname(__file__), 'lib'))\n"
     write("on_its_path.py", f"{adding}import util\nprint(util.P)\n")
     write("wrapper.sh", f'{sys.executable} "$(dirname "$0")/on_its_path.py"\n')
+    write("by_variable.sh", f'D=$(dirname "$0")\n{sys.executable} "$D/on_its_path.py"\n')
+    write("as_module.sh", f'cd "$(dirname "$0")"\n{sys.executable} -m on_its_path\n')
     importing = "from importlib import import_module\nname = 'util'\nf = lambda brief: import_module({}).P\n"
     write("joined.py", importing.format("'lib.' + name"))
     write("lib/any.py", importing.format("name"))
@@ -328,3 +332,47 @@ def test_a_module_that_was_edited_before_the_first_run_is_refused(study, monkeyp
     for name in ("early_helper", "early_agent"):
         importlib.reload(sys.modules[name])
     assert study.run("r", sys.modules["early_agent"].f).details["closed"]
+
+
+@pytest.fixture
+def notebook(study, monkeypatch, tmp_path, request):
+    """Writes a module and imports it. The parameter says whether Python keeps compiled files."""
+    monkeypatch.setattr(sys, "dont_write_bytecode", not request.param)
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def imported(name, source):
+        write(f"{name}.py", source)
+        importlib.invalidate_caches()
+        sys.modules.pop(name, None)
+        return importlib.import_module(name)
+
+    return imported
+
+
+@pytest.mark.parametrize("notebook", [True, False], indirect=True)
+def test_a_function_or_an_object_from_before_a_reload_is_refused(study, notebook):
+    source = "def f(brief):\n    return {0}\nclass Agent:\n    def __call__(self, brief):\n        return {0}\n"
+    module = notebook("reloaded", source.format(0.1))
+    old = [module.f, module.Agent(), module.Agent().__call__]
+    write("reloaded.py", source.format(0.33))
+    importlib.reload(module)
+    for agent in old:
+        with study.refuses("bad-input", "was made before"):
+            study.run("r", agent)
+    assert study.run("r", module.Agent()).details["closed"]
+
+
+@pytest.mark.parametrize("notebook", [True, False], indirect=True)
+def test_a_constant_that_the_agent_sets_or_deletes_is_no_edit(study, notebook):
+    notebook("its_settings", "GUESS = 0.1\nSPARE = 1\ndel SPARE\n")
+    agent = notebook("setter", "import its_settings\nits_settings.GUESS = 0.4\nf = lambda brief: its_settings.GUESS\n")
+    study.run("r", agent.f)
+    assert probabilities(study, "r") == {0.4}
+
+
+@pytest.mark.parametrize("notebook", [True], indirect=True)
+def test_any_edit_before_the_first_run_is_found_by_the_compiled_file(study, notebook):
+    agent = notebook("with_a_dict", "SETTINGS = {'p': 0.1}\ndef f(brief):\n    return SETTINGS['p']\n")
+    write("with_a_dict.py", "SETTINGS = {'p': 0.44}\ndef f(brief):\n    return SETTINGS['p']\n")
+    with study.refuses("bad-input", "has been edited"):
+        study.run("r", agent.f)

@@ -295,3 +295,17 @@ def test_answers_that_are_all_out_of_range_stop_the_run():
     write("percent.py", "def f(brief):\n    return 30 + int(brief.id[1:])\n")
     cli("run", "r", "--agent", "percent.py:f", status=3)
     assert len(study.causes()) == 5
+
+
+def test_an_agent_that_gets_a_slow_reply_on_its_own_retry_has_answered(provider):
+    study = many_cases(1)
+    provider(lambda request: time.sleep(1.5) or saying(request, "0.25"))
+    retrying = """
+while True:
+    try:
+        sys.exit(print(ask("q", timeout=1)))
+    except TimeoutError:
+        pass
+"""
+    cli("run", "r", "--agent", agent_program(retrying), "--gateway")
+    assert study.answers()["c00"]["probability"] == 0.25

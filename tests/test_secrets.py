@@ -173,6 +173,7 @@ def test_the_end_of_a_long_address_is_not_quoted_without_its_name(study):
         (["--config", json.dumps({"dsn": f"host=db user=me password={KEY[:12]}"})], "the config"),
         (["--agent", f"cmd:sh agent.sh --user me:{KEY}"], "the command"),
         (["--include", "default.py", "--sandbox"], "the bundle's file default.py"),
+        (["--include", "keys.py", "--sandbox"], "the bundle's file keys.py"),
         (["--include", "secrets.toml", "--sandbox"], "the bundle's file secrets.toml"),
         (["--include", ".env"], "--include holds .env"),
         (["--include", ".env", "--sandbox"], "the bundle holds .env"),
@@ -187,6 +188,7 @@ def test_what_would_stay_public_is_refused_if_it_holds_a_secret(study, request, 
     write(".env", f"NEWS_API_KEY={PLAIN_KEY}\n")
     write("client.py", f"client = Client({OF_A_PROVIDER!r})\n")
     write("default.py", f'key = os.getenv("FRED_API_KEY", "{KEY}")\n')
+    write("keys.py", f'KEY = "{KEY[::-1]}"\n')
     write("secrets.toml", 'db_password = "Tr0ub4dor!x93"\n')
     write("prompt.txt", f"Forecast, and search with {OF_A_PROVIDER} .")
     before = study.path.read_bytes()
@@ -206,6 +208,11 @@ def test_ordinary_settings_are_no_secrets(study):
         "s3_key": "data/2024/news.parquet",
         "market_key": "KXFED-24DEC-T4.50",
         "api_key": "os.environ/NEWS_API_KEY",
+        "first_pass_model": "gpt-4o-mini-2024-07-18",
+        "token_id": "21742633143463906290569050155826241533067272736897614950488156847949938836455",
+        "cost_per_token": "0.000015",
+        "run_key": "exp42abc",
+        "local": {"api_key": "EMPTY"},
         "key_file": "/run/secrets/news",
         "api_key_env": "NEWS_API_KEY",
         "url": "https://news.example/v2?q=ferry&page=2",
@@ -366,3 +373,12 @@ def test_attest_refuses_a_command_that_is_known_by_now_to_hold_a_secret(study):
     refused = cli("attest", "r", "-o", "score.json", status=1, env={"NEWS_API_KEY": PLAIN_KEY})
     assert PLAIN_KEY not in refused.stdout + refused.stderr
     assert not Path("score.json").exists()
+
+
+def test_a_key_from_a_file_of_secrets_beside_the_agent_is_in_no_file(study):
+    write("secrets.json", json.dumps({"news_api_key": KEY}))
+    reading = "import json\nused = json.load(open('secrets.json'))['news_api_key']\n"
+    write("agent.py", reading + "f = lambda brief: {'probability': 0.5, 'rationale': f'401 for /v6/{used}/latest'}\n")
+    cli("run", "r", "--agent", "agent.py:f")
+    assert study.answers()["A"]["rationale"] == "401 for /v6/[redacted]/latest"
+    assert files_with(KEY, "r") == []

@@ -41,13 +41,16 @@ _PERHAPS_A_CREDENTIAL = re.compile(
 _SOME_KEY = re.compile(r"\bkeys?\b")
 _LIKE_A_KEY = re.compile(r"[A-Za-z0-9]{16}|\b(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{8}")
 _NO_CREDENTIAL = re.compile(
-    r"\b((bos|eos|eot|pad|unk|sep|cls|mask|start|stop|end|special|image|yes|no|true|false|think\w*|page) ?token"
+    r"\b((bos|eos|eot|pad|unk|sep|cls|mask|start|stop|end|special|image|yes|no|true|false|think\w*) ?token"
+    r"|(page|per|answer) ?token|token ids?|model"
     r"|(cache|public|primary|foreign|sort|partition|idempotency) key|(first|second|single|multi|forward) pass)$"
 )
 _MOST_LOOKED_AT = 200  # entries of a folder
 _LARGEST_SOURCE = 1 << 20  # bytes
 _SHORTEST = 6  # a shorter value is a placeholder, and replacing it would mangle ordinary words
-_PLACEHOLDERS = frozenset("password secret changeme example postgres ollama lm-studio not-needed sk-...".split())
+_PLACEHOLDERS = frozenset(
+    "password secret changeme example postgres ollama lm-studio not-needed empty none dummy sk-...".split()
+)
 _PLACE_OR_VARIABLE = re.compile(r"~?/|\.\.?/|[A-Za-z]:\\|\w+://|[A-Z]+(_[A-Z]+)+$")
 _BASE64 = re.compile(r"(?=.*[A-Z])(?=.*[a-z])(?=.*\d)[A-Za-z0-9+/=]{32,}")
 _REFERENCE = re.compile(
@@ -57,7 +60,7 @@ _SCHEME = re.compile(r"(?i)(bearer|basic|token) +(?=\S+$)")
 _UNBROKEN = re.compile(r"[A-Za-z0-9]{12,}")
 # As in NAME = "value", "name": "value" and name=value.
 _ASSIGNMENT = re.compile(
-    r"""(?<![\w-])(?P<name>[\w-]{2,80})\\?["'\]]{0,2}[ \t]*[:=][ \t]*\\?(?P<quote>["']?)"""
+    r"""(?<![\w-])(?P<name>[\w-]{2,80})\\?["'\]]{0,2}[ \t]*(?P<sign>[:=])[ \t]*\\?(?P<quote>["']?)"""
     r"""(?:Bearer[ ])?(?P<value>[\w+/=-]{8,}|(?<=["'])[^\s"'\\]{8,100}(?=["']))(?![\w+/=.(\[!@#$%^&*-])"""
 )
 _WITH_A_DEFAULT = re.compile(r"""(?:getenv|get|setdefault)\((?P<name>["'][\w-]+["']),""")  # getenv("NAME", "value")
@@ -70,6 +73,7 @@ _OTHER_SHAPES = {
     "a Tavily key": re.compile(r"\btvly-(\w+-)?[A-Za-z0-9]{32,}"),
     "a private key": re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----(\s|\\n)+[A-Za-z0-9+/]{40}([\w+/=\s]|\\n)*"),
 }
+_FOR_SECRETS = re.compile(r"\.?(secrets?|credentials|(api_?)?keys)\.(json|toml|ya?ml|ini|cfg)")
 _DOTENV = re.compile(r"\.env(rc|\.(?!example|sample|template|dist).+)?|.+\.env")
 
 
@@ -81,11 +85,13 @@ def is_credential(name: str, value: str) -> bool:
     words = _words(name)
     if not value or _REFERENCE.match(value) or REDACTED in value or _NO_CREDENTIAL.search(words):
         return False
+    if value.lower() in _PLACEHOLDERS:
+        return False
     if _CREDENTIAL.search(words):
         return True
     if _is_plain(value):
         return False
-    return bool(_PERHAPS_A_CREDENTIAL.search(words) or (_SOME_KEY.search(words) and _LIKE_A_KEY.search(value)))
+    return bool(_PERHAPS_A_CREDENTIAL.search(words) or (_SOME_KEY.search(words) and _UNBROKEN.search(value)))
 
 
 @lru_cache(maxsize=1024)
@@ -130,20 +136,28 @@ def is_a_dotenv(name: str) -> bool:
 
 
 def at_hand(*folders: Path) -> Secrets:
-    """Those of the environment, and of the .env files in, above and just below the current folder and these."""
-    from dotenv.parser import parse_stream  # `dotenv_values` would log each line that it cannot parse
-    from dotenv.variables import parse_variables
-
+    """Those of the environment, and of the files for secrets in, above and just below the current folder and these."""
     secrets = in_variables(os.environ)
     starts = {Path.cwd(), *(folder.absolute() for folder in folders)}
     near = {each for start in starts for each in (*start.parents, start, *_folders_in(start))}
-    for file in (file for folder in near for file in _dotenvs_in(folder)):
-        known: dict[str, str | None] = dict(os.environ)
-        with suppress(OSError):  # then the agent cannot read it either
-            for line in parse_stream(io.StringIO(readable(file.read_bytes()), newline=None)):
-                if line.key and line.value:
-                    known[line.key] = value = "".join(part.resolve(known) for part in parse_variables(line.value))
-                    secrets |= in_variables({line.key: value})
+    for file in (file for folder in near for file in _files_for_secrets_in(folder)):
+        with suppress(OSError), file.open("rb") as opened:  # else the agent cannot read it either
+            text = readable(opened.read(_LARGEST_SOURCE))
+            secrets |= _in_a_dotenv(text) if is_a_dotenv(file.name) else _assigned(text)
+    return secrets
+
+
+def _in_a_dotenv(text: str) -> Secrets:
+    from dotenv.parser import parse_stream  # `dotenv_values` would log each line that it cannot parse
+    from dotenv.variables import parse_variables
+
+    secrets: Secrets = {}
+    known: dict[str, str | None] = dict(os.environ)
+    for line in parse_stream(io.StringIO(text, newline=None)):
+        if line.key and line.value:
+            value = "".join(part.resolve(known) for part in parse_variables(line.value))
+            known[line.key] = value
+            secrets |= in_variables({line.key: value})
     return secrets
 
 
@@ -156,10 +170,11 @@ def _folders_in(folder: Path) -> list[Path]:
         return []
 
 
-def _dotenvs_in(folder: Path) -> list[Path]:
+def _files_for_secrets_in(folder: Path) -> list[Path]:
     try:
         with os.scandir(folder) as entries:
-            return [Path(entry.path) for entry in entries if is_a_dotenv(entry.name) and entry.is_file()]
+            named_so = (entry for entry in entries if is_a_dotenv(entry.name) or _FOR_SECRETS.fullmatch(entry.name))
+            return [Path(entry.path) for entry in named_so if entry.is_file()]
     except OSError:
         return []
 
@@ -242,7 +257,8 @@ def _assigned(text: str) -> Secrets:
         at = assignment.start("value")  # which may hold another, as a database's "dsn" does
         name = assignment["name"]
         value = assignment["value"]
-        if _words(name) in ("key", "keys"):  # as data is full of
+        is_code = assignment["sign"] == "=" and assignment["quote"]
+        if _words(name) in ("key", "keys") and not is_code:  # as data is full of
             continue
         # Without quotes, it may be a name in some code, such as Ed25519PrivateKey. Those have few numbers in them.
         if (assignment["quote"] or len(re.findall(r"\d+", value)) >= 3) and _is_written_as_a_secret(name, value):

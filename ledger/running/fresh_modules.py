@@ -3,6 +3,8 @@
 import ast
 import importlib
 import inspect
+import re
+import struct
 import sys
 import threading
 from collections import Counter
@@ -10,9 +12,10 @@ from collections.abc import Iterator
 from importlib.util import resolve_name
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ledger.errors import InputError
+from ledger.running.arguments import unwrapped
 from ledger.running.code import UserCode, forget_loaded_files
 from ledger.verify.agent_file import hash_of_file
 
@@ -26,9 +29,15 @@ class _Seen(NamedTuple):
         return not self.file.is_file() or hash_of_file(self.file) != self.hash
 
 
+class _Judged(NamedTuple):
+    spec: object  # of one import of a module. A reload makes a new one
+    seen: _Seen
+    is_stale: bool
+
+
 _LOCK = threading.RLock()
 _of_agents: dict[str, tuple[str | None, _Seen]] = {}  # the modules that an agent brought in, with that agent's folder
-_of_the_host: dict[str, tuple[object, _Seen]] = {}  # those that the program had itself, with the spec of that import
+_of_the_host: dict[str, _Judged] = {}  # those that the program had itself
 
 
 def load_afresh(code: UserCode) -> dict[str, Path]:
@@ -50,44 +59,84 @@ def load_afresh(code: UserCode) -> dict[str, Path]:
             if code.given is None and (name in _of_agents or name not in before):
                 _of_agents[name] = code.folder, now
             elif name in sys.modules:
-                _require_as_imported(name, now, modules)
+                _require_as_imported(name, now, modules | named)
+        if own_name and code.given is not None and _is_recent(Path(code.file)):
+            _require_the_current_function(code)
         return modules
 
 
 def _require_as_imported(name: str, now: _Seen, own: dict[str, Path]) -> None:
     module = sys.modules[name]
-    spec = getattr(module, "__spec__", None)  # a reload makes a new one
-    earlier_spec, earlier = _of_the_host.get(name, (None, now))
+    spec = getattr(module, "__spec__", None)
+    earlier = _of_the_host.get(name)
+    if earlier is not None and earlier.spec is spec:
+        is_stale = earlier.is_stale or earlier.seen != now
+    elif earlier is not None and earlier.seen == now:  # it has been reloaded from this very text
+        is_stale = False
+    else:
+        is_stale = _is_recent(now.file) and _seems_edited(module, now.file, own)
+    if earlier is None or earlier.spec is not spec or is_stale:
+        _of_the_host[name] = _Judged(spec, now, is_stale)
     advice = "Reload it with importlib.reload, or start Python again."
-    if (earlier_spec is spec and earlier != now) or (_is_recent(now.file) and _differs_from(module, now.file)):
+    if is_stale:
         raise InputError(f"{now.file} has been edited since this process imported it. {advice}")
     if taken := _taken_before_a_reload(module, now.file, own):
         raise InputError(f"{now.file} still has {taken} as it was before that module was reloaded. {advice}")
-    _of_the_host[name] = spec, now
+
+
+def _require_the_current_function(code: UserCode) -> None:
+    """A name or an object from before a reload keeps the old code."""
+    given = unwrapped(code.given).function
+    owner = getattr(given, "__self__", given)
+    if _has_other_code([getattr(given, "__func__", given), type(owner)], Path(code.file)):
+        raise InputError(f"this {code.label} was made before {code.file} was edited. Take it from the reloaded module.")
 
 
 def _is_recent(file: Path) -> bool:
     """Whether it may have been written since this process began."""
     import psutil  # slow to load
 
-    return file.suffix == ".py" and file.stat().st_mtime >= float(psutil.Process().create_time()) - 1
+    return file.suffix == ".py" and file.stat().st_mtime >= float(psutil.Process().create_time())
 
 
-def _differs_from(module: ModuleType, file: Path) -> bool:
-    """Python keeps no copy of what it imported. So this goes by the module's functions and its plain constants."""
+def _seems_edited(module: ModuleType, file: Path, own: dict[str, Path]) -> bool:
+    """Python keeps no copy of what it imported. But its compiled file names the source's time and size."""
+    if _has_other_code(list(vars(module).values()), file):
+        return True
+    compiled = Path(getattr(module, "__cached__", None) or "")
+    if sys.dont_write_bytecode or not compiled.is_file():
+        return _has_other_constants(module, file, own)
+    is_by_hash, time, size = struct.unpack_from("<3I", compiled.read_bytes(), 4)
+    return not is_by_hash and (time, size) != (int(file.stat().st_mtime), file.stat().st_size)
+
+
+def _has_other_code(objects: list[Any], file: Path) -> bool:
+    """Whether any of these functions, or a method of these classes, is not as the file now has it."""
     try:
-        source = file.read_bytes()
-        compiled = list(_code_in(compile(source, str(file), "exec", dont_inherit=True)))
+        current = list(_code_in(compile(file.read_bytes(), str(file), "exec", dont_inherit=True)))
     except (SyntaxError, ValueError):
         return True
-    names = {code.co_qualname for code in compiled}
-    classes = [each for each in vars(module).values() if inspect.isclass(each)]
-    for each in [*vars(module).values(), *(member for owner in classes for member in vars(owner).values())]:
-        code = each.__code__ if inspect.isfunction(each) else None
-        if code and code.co_filename == module.__file__ and code.co_qualname in names and code not in compiled:
+    names = {code.co_qualname for code in current}
+    members = [member for each in objects if inspect.isclass(each) for member in vars(each).values()]
+    for function in map(inspect.unwrap, filter(inspect.isfunction, [*objects, *members])):
+        code = getattr(function, "__code__", None)
+        if code and Path(code.co_filename).absolute() == file and code.co_qualname in names and code not in current:
             return True
-    for name, value in _set_once(ast.parse(source)).items():
-        if isinstance(value, ast.Constant) and value.value is not None and vars(module).get(name) != value.value:
+    return False
+
+
+def _has_other_constants(module: ModuleType, file: Path, own: dict[str, Path]) -> bool:
+    """Those that the agent's own code may set, as with `settings.MODEL = "large"`, do not count."""
+    sources = b"\n".join(each.read_bytes() for each in {file, *own.values()})
+    if b"globals()" in sources:
+        return False
+    for name, value in _set_once(ast.parse(file.read_bytes())).items():
+        is_set_elsewhere = re.search(rb"\.%b\s*=[^=]" % name.encode(), sources)
+        if (
+            isinstance(value, ast.Constant)
+            and not is_set_elsewhere
+            and vars(module).get(name, value.value) != value.value
+        ):
             return True
     return False
 

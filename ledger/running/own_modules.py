@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 _OURS = Path(__file__).resolve().parent.parent
 SCRIPT_ENDINGS = "py|sh|js|mjs|ts|rb|pl|jl|R"
 _NAME_OF_A_SCRIPT = re.compile(rf"(?<![\w./-])[\w./-]+\.({SCRIPT_ENDINGS})\b".encode())
+_MODULE_TO_RUN = re.compile(rb"\s-m\s+(\w[\w.]*)")  # as in `python -m agent`
 _QUOTED_PATH = re.compile(rb"""["']([\w./-]{2,200})["']""")
 
 
@@ -63,15 +64,31 @@ def files_of_a_script(main: Path) -> list[Path]:
     for script in found:  # which grows
         source = script.read_bytes()
         if script.suffix == ".py":
-            more = list(own_modules(script, source, search_path=_search_path_of(script, source)).values())
+            folders = [*_search_path_of(script, source), str(main.parent)]
+            package = _package_of(script, main.parent)
+            more = list(own_modules(script, source, package, search_path=folders).values())
         elif b"\0" not in source:
-            names = [os.fsdecode(match[0]) for match in _NAME_OF_A_SCRIPT.finditer(source)]
-            places = (place for name in names for place in (script.parent / name, script.parent / name.lstrip("/")))
+            places = (script.parent / path for path in _paths_of_scripts(source))
             more = [Path(os.path.abspath(place)) for place in places if os.path.isfile(place)]
         else:
             more = []
         found += [file for file in dict.fromkeys(more) if file not in found and _is_own(file.resolve(), main.resolve())]
     return found[1:]
+
+
+def _package_of(script: Path, root: Path) -> str:
+    """As it would be, were the script run as a module from there."""
+    return ".".join(script.parent.relative_to(root).parts) if script.is_relative_to(root) else ""
+
+
+def _paths_of_scripts(source: bytes) -> Iterator[str]:
+    """Each that a script may mean. A path often begins with a variable, as "$HERE/main.py" does."""
+    for match in _NAME_OF_A_SCRIPT.finditer(source):
+        parts = os.fsdecode(match[0]).split("/")
+        yield from ("/".join(parts[start:]) for start in range(len(parts)))
+    for module in _MODULE_TO_RUN.findall(source):
+        path = os.fsdecode(module).replace(".", "/")
+        yield from (f"{path}.py", f"{path}/__main__.py")
 
 
 def _search_path_of(script: Path, source: bytes) -> list[str]:

@@ -75,7 +75,8 @@ class ForwardedCalls:
         self._log = ExchangeLog(Redactor({}) if forwarding.is_sandboxed else Redactor.of_environment(secrets))
         self._fitting = 0  # how many of its entries a transcript can hold
         self._has_reused = False
-        self._unserved: set[str] = set()  # the requests for whose replies the agent has stopped waiting
+        self._given_up: set[int] = set()  # the hashes of the requests for whose replies the agent has stopped waiting
+        self._served: set[int] = set()  # and of those that it has had a reply to, perhaps on another try
         self._earlier = RecordedReplies(self._paid_for_earlier())
         self._usages: list[Usage | None] = []
         self._models: dict[str, None] = {}  # in the order in which they came
@@ -153,7 +154,7 @@ class ForwardedCalls:
             if exchange.cause == "timeout":  # so the case's own time is up too
                 raise CaseEnded(timed_out(self._forwarding.timeout))
             if last.unheard and was_waiting:
-                self._unserved.add(call.text)
+                self._given_up.add(hash(call.text))
                 return last
         if exchange.is_transient:  # the agent is not told, or it might answer with a guess
             raise CaseEnded(Failure("service", exchange.problem))
@@ -173,8 +174,8 @@ class ForwardedCalls:
             self._log.add(exchange)
             if self._log.stored_size <= MAX_KEPT and self._log.unpacked_size <= MAX_UNPACKED:
                 self._fitting = len(self._log.entries)
-            if not exchange.unheard:
-                self._unserved.discard(call.text)
+            if not exchange.unheard and exchange.result != "failed":
+                self._served.add(hash(call.text))
             if exchange.unheard and exchange.result == "answered":  # for the agent's next try
                 self._earlier.add(replace(exchange, request=self._log.without_secrets(exchange.request)))
             if exchange.model is not None:
@@ -191,7 +192,7 @@ class ForwardedCalls:
         """The attempt with its calls. Where it made any, the gateway's account of them replaces the agent's own."""
         if not self._log.entries:
             return self._without_calls(attempt) if isinstance(attempt, Success) else attempt
-        if self._unserved and isinstance(attempt, Success):
+        if self._given_up - self._served and isinstance(attempt, Success):
             problem = "the agent stopped waiting for a reply, and answered without it. A resume gives it any that came"
             attempt = replace(failed_after_all(attempt, Failure("service", problem)), secrets=attempt.secrets)
         if isinstance(attempt, Failure):
