@@ -1,6 +1,5 @@
 """HTTP with a time limit, a size limit and retries."""
 
-import json
 import os
 import random
 import threading
@@ -24,6 +23,7 @@ from ledger.net.services import ServerError, Service, server_error
 from ledger.net.timed import TimedClient
 from ledger.running import credentials
 from ledger.running.agent import Cause
+from ledger.running.exchanges import request_text
 from ledger.running.limits import Meter
 from ledger.running.redact import Redactor, address
 
@@ -151,7 +151,7 @@ class Http:
         self, url: str, body: Any, headers: dict[str, str], service: Service, deadline: float = inf
     ) -> Iterator[Exchange]:
         """Post JSON, and retry what may pass. Nothing goes on past `deadline`, on the monotonic clock."""
-        content = json.dumps(body).encode()
+        content = request_text(body).encode()
         headers = {"Content-Type": "application/json"} | headers
         for retries in range(self._retries + 1):
             is_last = retries == self._retries

@@ -53,9 +53,8 @@ _PLACEHOLDERS = frozenset(
 )
 _PLACE_OR_VARIABLE = re.compile(r"~?/|\.\.?/|[A-Za-z]:\\|\w+://|[A-Z]+(_[A-Z]+)+$")
 _BASE64 = re.compile(r"(?=.*[A-Z])(?=.*[a-z])(?=.*\d)[A-Za-z0-9+/=]{32,}")
-_REFERENCE = re.compile(
-    r"[${]|(os\.environ/|env:)\w+$|0x[0-9a-fA-F]{40}$"
-)  # to a variable, or to a blockchain's account
+# To a variable, or to an account on a blockchain.
+_REFERENCE = re.compile(r"[${]|(os\.environ/|env:)\w+$|0x[0-9a-fA-F]{40}$")
 _SCHEME = re.compile(r"(?i)(bearer|basic|token) +(?=\S+$)")
 _UNBROKEN = re.compile(r"[A-Za-z0-9]{12,}")
 # As in NAME = "value", "name": "value" and name=value.

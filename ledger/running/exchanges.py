@@ -24,6 +24,7 @@ MAX_UNPACKED = 512 << 20  # characters in all of one attempt's requests and repl
 _KEPT_WHOLE = 256 << 10  # characters. Exchanges are easiest to read as they are, so only those after these are packed
 _LONG_REPLY = 16 << 10  # as a stream is, which spends a line of JSON on each token
 _RECENT = 16  # how many earlier requests may serve as the pattern for a new one
+_ENDING = 256  # characters at the end of a request, where its settings follow its messages
 _OPTIONAL = ("call", "unheard", "redacted", "model", "usage")
 _NO_SECRETS = Redactor({})
 
@@ -96,7 +97,11 @@ class ExchangeLog:
         ways: list[Transcript] = []
         if self._recent:
             latest = max(self._recent)
-            alike = max(reversed(self._recent), key=lambda at: repeats.shared_length(request, 0, self._recent[at], 0))
+            alike = latest
+            start = self._recent[latest][:-_ENDING]
+            if not start or not request.startswith(start):  # else it goes on from that one, as most do
+                shared = {at: repeats.shared_length(request, 0, text, 0) for at, text in self._recent.items()}
+                alike = max(reversed(shared), key=shared.__getitem__)
             for like in sorted({latest, alike}):
                 ways.append({"like": like, "request_parts": repeats.parts_of(request, self._recent[like])})
         return min(ways, key=lambda way: len(orjson.dumps(way)), default={"request_parts": [request]})
