@@ -71,6 +71,8 @@ class CaseEvidence:
 
     def is_quoted_in(self, text: str) -> bool:
         words = _words(text) if self._passages else []
+        if len(words) < SHORTEST:  # most fields of an event
+            return False
         return any(not passages.isdisjoint(_passages(words, length)) for length, passages in self._passages.items())
 
     def leave_out(self, public: str) -> None:
