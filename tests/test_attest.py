@@ -401,6 +401,7 @@ def test_what_cannot_be_attested_is_refused_and_leaves_no_file(study):
         (["r", "--against", "open"], 1, "has no score"),
     ):
         assert cause in cli("attest", *words, "-o", "score.json", status=status).stderr
+    assert "exists" in cli("attest", "r", "-o", "ledger.db", status=2).stderr
     assert os.listdir() == ["ledger.db"]
 
 

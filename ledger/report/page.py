@@ -20,7 +20,6 @@ from ledger.text import averaging, count, dollars, metric_label, splits_label, v
 from ledger.verify.policy import Policy
 from ledger.verify.replay import Replay
 from ledger.verify.verifier import LIMITS, Verification
-from ledger.writer.output import start_of
 
 _DATA = "<data goes here>"  # it can be large, so it does not pass through the template
 # They are joined into one script, in this order. Each uses only those before it.
@@ -98,6 +97,7 @@ def render(verdict: Verification, replay: Replay | None, policy: Policy, name: s
 
 def is_a_report(path: Path) -> bool:
     """By lines that every release has put at its top."""
-    start = start_of(path)[:1000]
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        start = file.read(1000)
     policy = "default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-"
     return start.startswith("<!doctype html>") and policy in start and '<meta name="color-scheme"' in start

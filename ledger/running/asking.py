@@ -237,10 +237,8 @@ class Asking(Work[Case, _Asked]):
 def _overruled(attempt: Attempt, failure: Failure) -> Failure:
     """For an attempt that cannot count, through no fault of the agent's. What it is known to have paid for is kept."""
     if isinstance(attempt, Failure):
-        return (
-            attempt
-            if attempt.stop
-            else replace(attempt, cause=failure.cause, message=failure.message, stop=failure.stop)
-        )
+        if attempt.stop:
+            return attempt
+        return replace(attempt, cause=failure.cause, message=failure.message, stop=failure.stop)
     is_paid_for = attempt.usage or "exchanges" in attempt.transcript
     return replace(failed_after_all(attempt, failure) if is_paid_for else failure, secrets=attempt.secrets)

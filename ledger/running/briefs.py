@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # a case's own process loads this module, and is spared these
     from ledger.log.store import Store
 
 OF_A_RANGE = {"low", "high", "levels"}  # the fields of a brief that only a numeric case has
+WITHHELD = "[withheld]"  # what a reader is shown for a text that a published copy leaves out
 
 
 class Document(BaseModel, frozen=True):
@@ -97,7 +98,7 @@ def documents_or_marks(store: "Store", search: "ev.Fetched") -> list[SavedDocume
     except Unverified as error:
         if error.code != Code.BLOB_WITHHELD:
             raise
-    return [SavedDocument(listed["id"], "[withheld]", listed["indexed_at"], None, None) for listed in search.documents]
+    return [SavedDocument(listed["id"], WITHHELD, listed["indexed_at"], None, None) for listed in search.documents]
 
 
 def brief_of(

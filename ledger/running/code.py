@@ -88,16 +88,19 @@ class UserCode:
         package = str(names.get("__package__") or "")
         loaded = list(names.values())
         if self.file == _INTERACTIVE:  # a notebook's other cells come and go
-            loaded = [value for name, value in names.items() if name.encode() in _WORD.findall(self.source)]
+            words = set(_WORD.findall(self.source))
+            loaded = [value for name, value in names.items() if name.encode() in words]
         with importing_from(self.folder):
             return own_modules(Path(self.file).absolute(), self.source, package, loaded)
 
     def module_of_what_was_given(self) -> str | None:
         """None for the program that is running, and for a notebook. Those cannot be reloaded."""
-        name = None if self.given is None else str(_innermost(self.given).__module__)
-        return (
-            name if name != "__main__" and getattr(sys.modules.get(name or ""), "__file__", None) == self.file else None
-        )
+        if self.given is None:
+            return None
+        name = str(_innermost(self.given).__module__)
+        if name == "__main__" or getattr(sys.modules.get(name), "__file__", None) != self.file:
+            return None
+        return name
 
     def function(self) -> Callable[..., Any]:
         found: Callable[..., Any] = self.load()

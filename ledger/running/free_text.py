@@ -9,6 +9,7 @@ from ledger.codes import Code
 from ledger.core import events as ev
 from ledger.errors import Unverified
 from ledger.log.store import Store
+from ledger.running.briefs import WITHHELD
 from ledger.writer.transaction import Transaction
 
 
@@ -44,4 +45,4 @@ def _read(store: Store, name: str | None) -> str | None:
     except Unverified as error:
         if error.code != Code.BLOB_WITHHELD:
             raise
-    return "[withheld]"
+    return WITHHELD

@@ -11,6 +11,7 @@ from typing import Any
 
 import orjson
 
+from ledger.agents.options import DEFAULT_TIMEOUT
 from ledger.core import baselines
 from ledger.core.state import Case, RunOnSplit
 from ledger.errors import InputError, Unverified, at_least, whole
@@ -27,7 +28,6 @@ from ledger.verify.replay import Replay
 from ledger.verify.reproduced import Mismatch, Reproduction
 from ledger.writer.workspace import Workspace
 
-DEFAULT_TIMEOUT = 600
 _MOST_AT_ONCE = 4  # by default
 
 

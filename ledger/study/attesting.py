@@ -15,7 +15,7 @@ from ledger.study.checking import sound_replay
 from ledger.verify.attestation.sentence import sentence_of
 from ledger.verify.attestation.shape import MAX_STATEMENT, parse_statement
 from ledger.verify.attestation.statement import attested_runs, statement_of
-from ledger.writer.output import output_file
+from ledger.writer.output import output_file, refuse_a_private_output
 from ledger.writer.workspace import Workspace
 
 
@@ -29,6 +29,7 @@ def attest(
     scorers: Sequence[Spec],
     force: bool,
 ) -> Result:
+    refuse_a_private_output(output)  # before the replay, which is slow
     with sound_replay(workspace, scorers) as replay:
         statement = statement_of(replay.state, replay.head, attested_runs(replay.state, run, splits, against))
     if not force:
@@ -51,8 +52,9 @@ def _is_a_statement(path: Path) -> bool:
 
 def _refuse_secrets(runs: list[Run], output: Path) -> None:
     """A statement has its runs' commands and configs, in which an earlier release let more through."""
+    secrets = credentials.at_hand()
     for run in runs:
-        if problem := secret_in_agent(run.agent, None, credentials.at_hand()):
+        if problem := secret_in_agent(run.agent, None, secrets):
             advice = f"Revoke it. Then --force writes {output}, in place of any file there."
             raise RuleBroken(
                 Code.WOULD_LEAK, f'the statement would have run "{run.name}", of which {problem}. {advice}'

@@ -129,11 +129,11 @@ def _copy(source: Replay, tx: Transaction) -> None:
         seq = event["seq"]
         search: ev.Fetched = event["data"]
         case = state.cases[search.case]
-        if search.run is not None and search.query in case.queries:
+        is_for_a_brief = search.query in case.queries
+        if search.run is not None and is_for_a_brief:
             continue
         standing = case.search(search.set, search.query)
         assert standing, "there is this one at least"
-        is_for_a_brief = search.query in case.queries
         if is_for_a_brief or seq == standing.seq or (seq < standing.seq and not is_final(search.status)):
             for field in search.TYPE.blobs:
                 if name := getattr(search, field):

@@ -15,7 +15,7 @@ from ledger.study.quotes import AT_LENGTH, SHORTEST
 from ledger.text import count, some
 from ledger.verify.replay import REFERENCES, Replay, what_is_withheld
 from ledger.writer.copying import write_published_copy
-from ledger.writer.output import origin_of_a_published_copy, output_file
+from ledger.writer.output import origin_of_a_published_copy, output_file, refuse_a_private_output
 from ledger.writer.workspace import Workspace
 
 _STAYS_PUBLIC = (
@@ -26,6 +26,7 @@ _MOST_NAMED = 10
 
 
 def publish(workspace: Workspace, output: Path, *, force: bool) -> Result:
+    refuse_a_private_output(output, is_a_copy=True)  # before the replay and the scan, which are slow
     with sound_replay(workspace) as source:
         require_every_blob(source, "Publishing")
         exposure = exposure_of(workspace, source)

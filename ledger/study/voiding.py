@@ -27,8 +27,12 @@ def void(workspace: Workspace, ids: Sequence[str], reason: str, *, given_away: b
         if given_away:
             split = split_named(session.state, split).name
             state = session.focus(Scope(splits=[split], seals=True, runs=list(session.state.splits[split].runs)))
-            spared = [case.id for case in state.splits[split].given_away() if _has_a_result(case)]
-            ids = [case.id for case in state.splits[split].given_away() if not _has_a_result(case)]
+            ids = []
+            for case in state.splits[split].given_away():
+                if _has_a_result(case):
+                    spared.append(case.id)
+                else:
+                    ids.append(case.id)
         else:
             state = focus_on_questions(session, Scope(cases=ids, seals=True))
             finder = CaseFinder(state)

@@ -14,7 +14,6 @@ from ledger.writer import keys
 from ledger.writer.disk import staged
 from ledger.writer.tables import is_a_published_copy
 
-_START = 1 << 16  # bytes
 _SQLITE = b"SQLite format 3\0"
 
 
@@ -65,12 +64,6 @@ def origin_of_a_published_copy(path: Path) -> str | None:
     return None
 
 
-def start_of(path: Path) -> str:
-    """Enough to tell what kind of file it is."""
-    with path.open("rb") as file:
-        return file.read(_START).decode("utf-8-sig", errors="replace")
-
-
 def _is_kept_for_a_key_or_a_ledger(path: Path) -> bool:
     """By its name, since it may not be there yet."""
     real = path.resolve()
@@ -82,20 +75,22 @@ def _is_kept_for_a_key_or_a_ledger(path: Path) -> bool:
     return any(folder.name.endswith("-pending") and _is_kept_for_a_key_or_a_ledger(folder) for folder in real.parents)
 
 
-@contextmanager
-def output_file(
-    path: Path, is_of_the_same_kind: Callable[[Path], bool], *, force: bool, is_a_copy: bool = False
-) -> Iterator[Path]:
-    """Yield a draft that replaces `path` once it is whole.
-
-    Nothing replaces a key or a ledger, or their side files. Only a published copy (`is_a_copy`) replaces another.
-    """
+def refuse_a_private_output(path: Path, *, is_a_copy: bool = False) -> None:
+    """Nothing replaces a key or a ledger, or their side files. Only a published copy (`is_a_copy`) replaces another."""
     is_private = _is_kept_for_a_key_or_a_ledger(path)
     if path.exists() and not (is_a_copy and origin_of_a_published_copy(path)):
         is_private = is_private or not path.is_file() or may_be_a_ledger(path) or is_a_key(path)
     if is_private:
         what = "a ledger, a key, a file that belongs to one of those, or no plain file"
         raise InputError(f"{path} is {what}, and will not be overwritten. Choose another.", Code.EXISTS)
+
+
+@contextmanager
+def output_file(
+    path: Path, is_of_the_same_kind: Callable[[Path], bool], *, force: bool, is_a_copy: bool = False
+) -> Iterator[Path]:
+    """Yield a draft that replaces `path` once it is whole."""
+    refuse_a_private_output(path, is_a_copy=is_a_copy)
     if not force and path.exists() and path.stat().st_size > 0 and not is_of_the_same_kind(path):
         advice = "Choose another path. If what it holds can go, --force replaces it."
         raise InputError(f"{path} exists, and is no earlier output of this kind. {advice}", Code.EXISTS)

@@ -92,6 +92,4 @@ def _fields_too_new(event: ev.Event, format: int, added: list[tuple[str, Callabl
             names.append(name)
     if format < formats.USAGE_IN_DETAIL and (usage := getattr(data, "usage", None)):
         names += [f"usage.{name}" for name in formats.ADDED_TO_USAGE if name in usage]
-    if not names:
-        return []
     return [Finding(Code.INVALID_EVENT, f'{event["type"]} has no field "{name}" in format {format}.') for name in names]
