@@ -7,16 +7,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ledger.agents.briefs import Brief, Document
+    from ledger.agents.predictions import Prediction
     from ledger.api import Ledger
-    from ledger.errors import InputError, LedgerError, RuleBroken, Unavailable, Unverified
+    from ledger.evidence.options import Search
     from ledger.files.options import Reading
+    from ledger.kernel.errors import InputError, LedgerError, RuleBroken, Unavailable, Unverified
     from ledger.results import Result
-    from ledger.running.briefs import Brief, Document
-    from ledger.running.predictions import Prediction
-    from ledger.running.training import Training
-    from ledger.sources.options import Search
-    from ledger.verify.policy import Policy
-    from ledger.verify.verifier import Verification
+    from ledger.runner.training import Training
+    from ledger.verdict.policy import Policy
+    from ledger.verdict.verifier import Verification
 
 __version__ = "0.2.0"
 __all__ = [
@@ -39,16 +39,16 @@ __all__ = [
 
 # Loaded on first use, so that `ledger --help` starts quickly and `ledger verify` loads only the trusted base.
 _HOMES = {
-    "errors": ("InputError", "LedgerError", "RuleBroken", "Unavailable", "Unverified"),
+    "kernel.errors": ("InputError", "LedgerError", "RuleBroken", "Unavailable", "Unverified"),
     "api": ("Ledger",),
     "files.options": ("Reading",),
-    "sources.options": ("Search",),
+    "evidence.options": ("Search",),
     "results": ("Result",),
-    "running.briefs": ("Brief", "Document"),
-    "running.predictions": ("Prediction",),
-    "running.training": ("Training",),
-    "verify.policy": ("Policy",),
-    "verify.verifier": ("Verification",),
+    "agents.briefs": ("Brief", "Document"),
+    "agents.predictions": ("Prediction",),
+    "runner.training": ("Training",),
+    "verdict.policy": ("Policy",),
+    "verdict.verifier": ("Verification",),
 }
 
 if not TYPE_CHECKING:

@@ -11,30 +11,34 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TextIO
 
+from ledger.agents.briefs import Brief
 from ledger.agents.options import DEFAULT_TIMEOUT, AgentSpec, ModelOptions, SandboxOptions
-from ledger.analysis.audit import Audit
-from ledger.analysis.compare import CompareOptions, Comparison
-from ledger.analysis.recompute import Recomputed, ReplayOptions
-from ledger.core.state import DEFAULT_SET
-from ledger.errors import InputError
+from ledger.evidence.options import Search
 from ledger.files.formats import Input
 from ledger.files.options import Reading
-from ledger.log.store import require_ledger
+from ledger.kernel.errors import InputError
+from ledger.kernel.log.reader import require_ledger
+from ledger.kernel.replay import Progress
+from ledger.kernel.state import DEFAULT_SET
 from ledger.results import Result
-from ledger.running.briefs import Brief
-from ledger.running.code import Spec
-from ledger.sources.options import Search
-from ledger.study import anchoring, checking, exports, keys, scores, status, views
-from ledger.study.anchoring import SignedCheckpoint
-from ledger.study.status import Status
-from ledger.study.views import ShownCase
-from ledger.verify.policy import Policy
-from ledger.verify.replay import Progress
-from ledger.verify.verifier import Verification
-from ledger.writer.workspace import Workspace
+from ledger.store.workspace import Workspace
+from ledger.study import anchor, keys, verify
+from ledger.study import score as scores
+from ledger.study.anchor import SignedCheckpoint
+from ledger.study.score import compare, replay
+from ledger.usercode.loading import Spec
+from ledger.verdict.policy import Policy
+from ledger.verdict.verifier import Verification
+from ledger.views import export, status
+from ledger.views import show as views
+from ledger.views.audit import Audit
+from ledger.views.compare import CompareOptions, Comparison
+from ledger.views.replay import Recomputed, ReplayOptions
+from ledger.views.show import ShownCase, blob, brief, entries
+from ledger.views.status import Status
 
 if TYPE_CHECKING:
-    from ledger.running.training import Training
+    from ledger.runner.training import Training
 
 StrPath = str | os.PathLike[str]
 _PLAIN = Reading()
@@ -145,7 +149,7 @@ class Ledger:
     ) -> Result:
         """Declare cases, and seal their `outcome` column if they have one. Several `lead_days` give a case each."""
         from ledger.files.cases import Layout
-        from ledger.study.declaring import declare
+        from ledger.study.declare import declare
 
         layout = Layout(split=split, show=_many(show), tag=_many(tag), lead_days=_many(lead_days))
         return declare(
@@ -156,13 +160,13 @@ class Ledger:
         self, cases: Sequence[str] = (), *, reason: str, given_away: bool = False, split: str | None = None
     ) -> Result:
         """Take cases out of the scores, in the open. `given_away` picks those that keep a run from being blind."""
-        from ledger.study.voiding import void
+        from ledger.study.void import void
 
         return void(self._workspace, [str(case) for case in _many(cases)], reason, given_away=given_away, split=split)
 
     def seal(self, outcomes: Input, *, skip_sealed: bool = False, reading: Reading = _PLAIN) -> Result:
         """Commit to outcomes, and encrypt them to the custodian."""
-        from ledger.study.seals import seal
+        from ledger.study.seal import seal
 
         return seal(self._workspace, outcomes, reading, skip_sealed=skip_sealed)
 
@@ -198,7 +202,7 @@ class Ledger:
 
     def correct(self, outcomes: Input, *, reason: str, reading: Reading = _PLAIN) -> Result:
         """Change revealed outcomes. An empty outcome withdraws the recorded one."""
-        from ledger.study.corrections import correct
+        from ledger.study.correct import correct
 
         return correct(self._workspace, outcomes, reading, reason=reason)
 
@@ -216,8 +220,7 @@ class Ledger:
         price: float | None = None,
     ) -> Result:
         """Search for each case as of its cutoff, and save the results in an evidence set."""
-        from ledger.running.fetch import FetchOptions
-        from ledger.study.evidence import fetch
+        from ledger.study.fetch import FetchOptions, fetch
 
         options = FetchOptions(
             set=name, split=split, limit=limit, concurrency=concurrency, dry_run=dry_run, price=price
@@ -226,7 +229,7 @@ class Ledger:
 
     def brief(self, case: str, *, evidence: str = DEFAULT_SET) -> Brief:
         """What a run that started now would be shown. A warning of missing evidence is logged."""
-        return views.brief(self._workspace, str(case), evidence)
+        return brief(self._workspace, str(case), evidence)
 
     def run(
         self,
@@ -263,8 +266,7 @@ class Ledger:
         max_memory: float | None = None,
     ) -> Result:
         """Ask an agent about each case of a split. Calling it again resumes, and retries the failures."""
-        from ledger.study.run_options import RunOptions
-        from ledger.study.runs import run
+        from ledger.study.run import RunOptions, run
 
         options = RunOptions(
             name=name,
@@ -317,8 +319,8 @@ class Ledger:
         reading: Reading = _PLAIN,
     ) -> Result:
         """Commit predictions that were made elsewhere, as a run."""
-        from ledger.study.predictions import predict
-        from ledger.study.run_options import RunOptions
+        from ledger.study.predict import predict
+        from ledger.study.run import RunOptions
 
         options = RunOptions(
             name=name,
@@ -334,7 +336,7 @@ class Ledger:
 
     def close(self, name: str, *, split: str | None = None, abandon: bool = False) -> Result:
         """Close a run, recording the cases that it has not answered as failed."""
-        from ledger.study.runs import close
+        from ledger.study.run import close
 
         return close(self._workspace, name, split, abandon=abandon)
 
@@ -355,7 +357,7 @@ class Ledger:
         `reward(prediction, outcome)` replaces the default, which is minus the plan's score. It needs
         `worst_reward`, the reward for a malformed prediction.
         """
-        from ledger.study.training import train
+        from ledger.study.train import train
 
         return train(
             self._workspace,
@@ -390,7 +392,7 @@ class Ledger:
         options = ReplayOptions(
             splits=_many(split), metrics=_many(metric), average_over=average_over, by=by, per_case=per_case
         )
-        return scores.replay(self._workspace, options, at=at, scorers=_many(scorers))
+        return replay(self._workspace, options, at=at, scorers=_many(scorers))
 
     def compare(
         self,
@@ -415,13 +417,13 @@ class Ledger:
             baseline=baseline,
             different_evidence=different_evidence,
         )
-        return scores.compare(self._workspace, options, _many(scorers))
+        return compare(self._workspace, options, _many(scorers))
 
     # Checking
 
     def verify(self, policy: Policy = _NO_DEMANDS, *, scorers: Sequence[Spec] = ()) -> Verification:
         """Check everything. A ledger that fails gives a result that is not `ok`, and no exception."""
-        return checking.verify(self._workspace, policy, _many(scorers))
+        return verify.verify(self._workspace, policy, _many(scorers))
 
     def audit(
         self,
@@ -436,7 +438,7 @@ class Ledger:
 
         With `per_case=False`, the list `cases` is left empty. That saves much memory on a large study.
         """
-        return checking.audit(self._workspace, policy, _many(scorers), run=run, case=case, per_case=per_case)
+        return verify.audit(self._workspace, policy, _many(scorers), run=run, case=case, per_case=per_case)
 
     def reproduce(
         self,
@@ -450,7 +452,7 @@ class Ledger:
         max_memory: float | None = None,
     ) -> Result:
         """Run a run's agent again, from the record alone. `details["ok"]` says whether every prediction matched."""
-        from ledger.study.reproducing import reproduce
+        from ledger.study.reproduce import reproduce
 
         policy = Policy(
             reproduce=True,
@@ -464,11 +466,11 @@ class Ledger:
 
     def checkpoint(self) -> SignedCheckpoint:
         """The last commit: its `origin`, `size`, `root` and signed `note`, with the signer's and creator's vkeys."""
-        return anchoring.checkpoint(self._workspace)
+        return anchor.checkpoint(self._workspace)
 
     def anchor(self, *, tsa: str | None = None, witness: str | None = None, witness_key: Sequence[str] = ()) -> Result:
         """Record a receipt for the present history, from a time-stamping authority or a witness."""
-        return anchoring.anchor(self._workspace, tsa=tsa, witness=witness, witness_keys=_many(witness_key))
+        return anchor.anchor(self._workspace, tsa=tsa, witness=witness, witness_keys=_many(witness_key))
 
     # Publishing
 
@@ -483,7 +485,7 @@ class Ledger:
         force: bool = False,
     ) -> Result:
         """Write a run's score as an in-toto statement. `details["sentence"]` says it for a paper."""
-        from ledger.study.attesting import attest
+        from ledger.study.attest import attest
 
         return attest(
             self._workspace,
@@ -500,7 +502,7 @@ class Ledger:
 
         It also withholds each rationale that quotes the evidence, and refuses a leak that it cannot withhold.
         """
-        from ledger.study.publishing import publish
+        from ledger.study.publish import publish
 
         return publish(self._workspace, Path(output), force=force)
 
@@ -523,7 +525,7 @@ class Ledger:
 
         With `texts`, an entry also has the `rationale`, `message` or `problem` that its blob holds.
         """
-        return views.entries(self._workspace, case=case, run=run, type=type, start=start, with_texts=texts)
+        return entries(self._workspace, case=case, run=run, type=type, start=start, with_texts=texts)
 
     def show(self, case: str, *, run: str | None = None) -> ShownCase:
         """One case and its events. A sealed outcome stays sealed.
@@ -537,17 +539,17 @@ class Ledger:
 
         `unpack` gives a long transcript with every request and reply whole.
         """
-        return views.blob(self._workspace, str(name), unpack=unpack)
+        return blob(self._workspace, str(name), unpack=unpack)
 
     def sql(self, query: str, *, scorers: Sequence[Spec] = ()) -> list[dict[str, Any]]:
         """Run one SELECT over the audit tables."""
-        return exports.sql(self._workspace, query, _many(scorers))
+        return export.sql(self._workspace, query, _many(scorers))
 
     def rows(
         self, what: str, *, split: str | None = None, evidence: str = DEFAULT_SET, scorers: Sequence[Spec] = ()
     ) -> list[dict[str, Any]]:
         """The rows of "briefs", "events" or an audit table, ready for `pandas.DataFrame`."""
-        return exports.rows(self._workspace, what, split=split, evidence=evidence, scorers=_many(scorers))
+        return export.rows(self._workspace, what, split=split, evidence=evidence, scorers=_many(scorers))
 
     def export(
         self,
@@ -565,7 +567,7 @@ class Ledger:
 
         "sqlite" writes all the audit tables to a path, and "agent" the stored files of `run` to a folder.
         """
-        exports.export(
+        export.export(
             self._workspace,
             what,
             output,
@@ -581,7 +583,7 @@ class Ledger:
         self, output: StrPath, policy: Policy = _NO_DEMANDS, *, scorers: Sequence[Spec] = (), force: bool = False
     ) -> Verification:
         """Write one self-contained HTML page, even for a ledger that fails."""
-        return checking.report(self._workspace, Path(output), policy, _many(scorers), force=force)
+        return verify.report(self._workspace, Path(output), policy, _many(scorers), force=force)
 
 
 def _workspace(path: StrPath, key: StrPath | None, progress: Progress | None) -> Workspace:

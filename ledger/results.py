@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
-from ledger.text import count, html_output, html_table, html_text, listed
+from ledger.kernel.text import count, html_output, html_table, html_text, listed
 
 _MOST_ITEMS = 50  # of a list, in a notebook
 _TOO_LONG_FOR_A_REPR = ("origin", "root", "sentence")  # and of no use in part

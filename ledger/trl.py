@@ -5,9 +5,9 @@ from typing import Any
 
 from ledger.agents import prompts
 from ledger.agents.replies import reply_in
-from ledger.codes import Code
-from ledger.errors import Unavailable
-from ledger.running.training import Training
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import Unavailable
+from ledger.runner.training import Training
 
 __all__ = ["dataset", "reward_function"]
 

@@ -13,10 +13,10 @@ import forked
 import ledger
 import reference
 from authorities import Tsa, Witness
-from ledger.analysis.tables import TABLES
-from ledger.codes import Code
-from ledger.core import events
-from ledger.verify.policy import CLAIMS, LIFTS
+from ledger.kernel import events
+from ledger.kernel.codes import Code
+from ledger.verdict.policy import CLAIMS, LIFTS
+from ledger.views.tables import TABLES
 from servers import chat, hits
 from studies import ROOT, Study, cli, cli_json, write
 
@@ -138,7 +138,7 @@ def test_everything_is_documented():
 
 
 def test_links_and_named_tests_exist():
-    tests = "".join(path.read_text("utf-8") for path in (ROOT / "tests").glob("test_*.py"))
+    tests = "".join(path.read_text("utf-8") for path in (ROOT / "tests").rglob("test_*.py"))
     for page in PAGES:
         assert [
             name for name in re.findall(r"`(test_\w+)`", page.read_text("utf-8")) if f"def {name}(" not in tests

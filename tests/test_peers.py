@@ -13,8 +13,8 @@ import httpx
 import pytest
 
 from ledger import Policy
-from ledger.log import merkle
-from ledger.log.notes import b64
+from ledger.kernel.log import merkle
+from ledger.kernel.log.notes import b64
 from studies import CORPUS, ROOT, Study, case, cli, cli_json, jsonl, wait_for, write
 
 pytestmark = pytest.mark.peer

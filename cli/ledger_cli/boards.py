@@ -3,13 +3,13 @@
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ledger.text import averaging, count, dollars, splits_label
+from ledger.kernel.text import averaging, count, dollars, splits_label
 from ledger_cli.output import cell, line, records, table
 from ledger_cli.render import caveats, formatted, in_short, interval, metric_of, share
 
 if TYPE_CHECKING:
-    from ledger.analysis.compare import Comparison
-    from ledger.analysis.leaderboard import Standing
+    from ledger.views.compare import Comparison
+    from ledger.views.leaderboard import Standing
 
 
 class WordedTier(NamedTuple):
@@ -28,7 +28,7 @@ class WordedBoard(NamedTuple):
 
 def worded(found: "Comparison", decimals: int = 6) -> WordedBoard:
     """`decimals` are those of the intervals. Scores stay numbers, for the caller to write."""
-    from ledger.analysis.leaderboard import TIER_HEADINGS
+    from ledger.views.leaderboard import TIER_HEADINGS
 
     standings = found["leaderboard"]
     counts = standings[0]["counts"]
@@ -71,7 +71,7 @@ def _standing(row: "Standing", decimals: int) -> dict[str, Any]:
 
 
 def _legend(found: "Comparison") -> str:
-    from ledger.analysis.leaderboard import GOOD_COVERAGE
+    from ledger.views.leaderboard import GOOD_COVERAGE
 
     legend = "p is against the leader."
     if found["baseline"]:

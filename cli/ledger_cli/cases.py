@@ -4,13 +4,12 @@ import shutil
 from textwrap import wrap
 from typing import TYPE_CHECKING, Any
 
-from ledger.text import count, dollars, visible
+from ledger.kernel.text import count, dollars, visible
 from ledger_cli.output import cell, line, records, say, table
 from ledger_cli.render import document_heading, gist
 
 if TYPE_CHECKING:
-    from ledger.study.answers import ShownAnswer, ShownAttempt, ShownSearch
-    from ledger.study.views import ShownCase
+    from ledger.views.show import ShownAnswer, ShownAttempt, ShownCase, ShownSearch
 
 _WIDEST = 100  # characters
 _INDENT = "    "

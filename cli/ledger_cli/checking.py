@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ledger.text import count
+from ledger.kernel.text import count
 from ledger_cli import options as opt
 from ledger_cli import output, render
 
@@ -99,7 +99,7 @@ def _policy_with_settings(options: opt.Options) -> "Policy":
 @opt.common
 def verify(no_config: bool, as_json: bool, **options: Any) -> int:
     """Check a ledger, and say what it proves."""
-    from ledger.verify.verifier import verify_file
+    from ledger.verdict.verifier import verify_file
 
     policy = _policy(options) if no_config else _policy_with_settings(options)
     if options["scorers"] or policy.needs_more_than_the_trusted_base:

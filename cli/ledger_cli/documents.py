@@ -5,12 +5,12 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from ledger.text import head_label
+from ledger.kernel.text import head_label
 from ledger_cli.boards import worded
 from ledger_cli.output import cell
 
 if TYPE_CHECKING:
-    from ledger.analysis.compare import Comparison
+    from ledger.views.compare import Comparison
 
 _OF_WORDS = ("run", "mode")  # the columns that are set to the left
 _MARKDOWN_SIGNS = re.compile(r"[\\`*_\[\]<>|~&$#@]|:(?=\S)|(?<=www)\.")  # the last three make links and emoji
@@ -113,7 +113,7 @@ def latex(found: "Comparison") -> None:
 
 def csv(found: "Comparison") -> None:
     """One row for each run, with the figures unrounded. Each has the caveats, so that none is cited without them."""
-    from ledger.analysis.export import Exported, write
+    from ledger.views.export import Exported, write
 
     rows = []
     for standing in found["leaderboard"]:

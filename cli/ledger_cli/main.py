@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 import click
 
 from ledger import __version__
-from ledger.codes import Code
-from ledger.errors import InputError, LedgerError, Unavailable, lacks_files, too_many_files
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import InputError, LedgerError, Unavailable, lacks_files, too_many_files
 from ledger_cli import checking, keys, options, publishing, reading, running, study
 from ledger_cli.output import emit, say, silence
 

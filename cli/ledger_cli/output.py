@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TextIO
 
-from ledger.text import visible
+from ledger.kernel.text import visible
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ledger.text import head_label
+from ledger.kernel.text import head_label
 from ledger_cli import documents, output, render
 from ledger_cli import options as opt
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from ledger.text import visible
+from ledger.kernel.text import visible
 from ledger_cli import boards, cases, documents, output, render
 from ledger_cli import options as opt
 
@@ -144,7 +144,7 @@ def status(as_json: bool, **options: Any) -> None:
 @opt.common
 def log(as_json: bool, **options: Any) -> None:
     """List the events; with --json, the entries as stored."""
-    from ledger.jsontext import escape_controls
+    from ledger.kernel.jsontext import escape_controls
 
     with opt.opened(options) as ledger:
         entries = ledger.log(texts=not as_json, **options)

@@ -5,18 +5,18 @@ from collections.abc import Callable, Mapping, Sequence
 from textwrap import fill
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ledger.text import averaging, count, listed, metric_label, some, splits_label
+from ledger.kernel.text import averaging, count, listed, metric_label, some, splits_label
 from ledger_cli.output import cell, emit, line, notes, records, say, table
 
 if TYPE_CHECKING:
-    from ledger.analysis.audit import Audit, AuditedFile
-    from ledger.core.fields import KindName
-    from ledger.errors import FindingDict
-    from ledger.study.status import Status
-    from ledger.verify.attestation.confirming import Confirmation
-    from ledger.verify.gate import Gate
-    from ledger.verify.not_worse import GateComparison
-    from ledger.verify.verifier import VerificationDict
+    from ledger.kernel.errors import FindingDict
+    from ledger.kernel.fields import KindName
+    from ledger.verdict.attestation.confirming import Confirmation
+    from ledger.verdict.gate import Gate
+    from ledger.verdict.not_worse import GateComparison
+    from ledger.verdict.verifier import VerificationDict
+    from ledger.views.audit import Audit, AuditedFile
+    from ledger.views.status import Status
 
 Found = TypeVar("Found", bound=Mapping[str, Any])
 _MOST_FINDINGS = 50
@@ -41,7 +41,7 @@ def metric_of(row: Mapping[str, Any]) -> str:
 
 
 def in_short(kind: "KindName", prediction: Any) -> Any:
-    from ledger.core.kinds import KINDS
+    from ledger.scoring.kinds import KINDS
 
     return None if prediction is None else KINDS[kind].in_short(prediction)
 
@@ -150,7 +150,7 @@ def _attestation(found: "Confirmation") -> None:
 
 
 def verification(found: "VerificationDict") -> None:
-    from ledger.verify.verifier import LIMITS
+    from ledger.verdict.verifier import LIMITS
 
     line(f"{'OK' if found['ok'] else 'FAILED'}: {found['origin'] or 'unknown origin'}, {count(found['size'], 'event')}")
     if found["root"]:
@@ -216,7 +216,7 @@ def audit(found: "Audit", *, by_case: bool) -> None:
 
 
 def _declared_files(files: list["AuditedFile"]) -> None:
-    from ledger.verify.caveats.rows import rows_by_option, worded
+    from ledger.checks.caveats.rows import rows_by_option, worded
 
     line("What became of the rows of each file of cases, by the declarer's word?")
     rows = []

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ledger.text import dollars
+from ledger.kernel.text import dollars
 from ledger_cli import options as opt
 from ledger_cli import output, render
 
@@ -104,7 +104,7 @@ def _ran(result: "Result", as_json: bool) -> None:
 @opt.common
 def run(as_json: bool, source_url: str | None, **options: Any) -> None:
     """Ask an agent about each case. Repeat it to resume."""
-    from ledger.sources.options import options_unused_by
+    from ledger.evidence.options import options_unused_by
 
     # These options serve a model and a source alike. Each goes to whichever has a use for it.
     shared = opt.given({name: options.pop(name) for name in ("base_url", "retries", "rate", "timeout")})

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from ledger.core import baselines
-from ledger.core.fields import AgentPins
-from ledger.core.state import Case, Split, State
-from ledger.errors import InputError
-from ledger.running.agent import Agent, Attempt, Failure, Success, Turn
-from ledger.running.briefs import Brief
-from ledger.running.predictions import CheckedPrediction
-from ledger.text import some
+from ledger.agents.base import Agent, Attempt, Failure, Success, Turn
+from ledger.agents.briefs import Brief
+from ledger.kernel.errors import InputError
+from ledger.kernel.fields import AgentPins
+from ledger.kernel.state import Case, Split, State
+from ledger.kernel.text import some
+from ledger.scoring import baselines
+from ledger.store.predictions import CheckedPrediction
 
 
 class Baseline(Agent):

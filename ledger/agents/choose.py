@@ -4,19 +4,19 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from ledger.agents.base import Agent
 from ledger.agents.baselines import BaseRate, Column, Mean, Uniform
-from ledger.agents.command import Command
+from ledger.agents.function import FunctionAgent
 from ledger.agents.options import AgentSpec, given_flags
-from ledger.agents.python import Function
-from ledger.core import baselines
-from ledger.errors import InputError
-from ledger.running import code
-from ledger.running.agent import Agent
-from ledger.running.fresh_modules import load_afresh
-from ledger.running.imports import importing_from
-from ledger.running.limits import Stop
-from ledger.running.pinned_files import PinnedFiles
-from ledger.writer.workspace import Workspace
+from ledger.agents.program import ProgramAgent
+from ledger.kernel.errors import InputError
+from ledger.scoring import baselines
+from ledger.stopping import Stop
+from ledger.store.workspace import Workspace
+from ledger.usercode import loading
+from ledger.usercode.loading import importing_from
+from ledger.usercode.pinning import PinnedFiles
+from ledger.usercode.reloading import load_afresh
 
 
 def agent_for(
@@ -33,9 +33,9 @@ def agent_for(
     if spec.include and not has_files:
         raise InputError(f"--include is for a function or a program, and {text} reads no file. Drop it.")
     if prefix == "openai" and rest:
-        from ledger.agents.model import Model  # httpx is slow to load
+        from ledger.agents.model import ModelAgent  # httpx is slow to load
 
-        return Model(rest, config, spec.for_model, timeout, stop)
+        return ModelAgent(rest, config, spec.for_model, timeout, stop)
     if flags := given_flags(spec.for_model):
         also = ", and those behind the gateway" if flags[0] in ("--retries", "--rate") else ""
         raise InputError(f"{flags[0]} is only for openai:MODEL agents{also}. Drop it.")
@@ -49,12 +49,12 @@ def agent_for(
     if prefix == baselines.MEAN and rest:
         return Mean(rest, config)
     if is_a_program and rest.strip():
-        return Command(rest, config, spec, workspace)
+        return ProgramAgent(rest, config, spec, workspace)
     if not isinstance(spec.agent, str) or (rest and not is_a_program):
-        found = code.find(spec.agent)
+        found = loading.find(spec.agent)
         for_the_run.enter_context(importing_from(found.folder))  # threads that it starts may import too
         modules = load_afresh(found)
-        function = Function(found, config, timeout)
+        function = FunctionAgent(found, config, timeout)
         function.pin_files(PinnedFiles(Path(found.file), modules.values(), spec.include, reads_main_anew=False))
         return function
     raise InputError(

@@ -3,15 +3,15 @@
 from dataclasses import asdict, dataclass, field, replace
 from math import fsum
 
-from ledger.agents.openai import Completion, Messages
-from ledger.core.fields import Usage
-from ledger.core.kinds import Kind
-from ledger.running.agent import Failure, Success, Transcript
-from ledger.running.credentials import REDACTED
-from ledger.running.exchanges import ExchangeLog
-from ledger.running.predictions import CheckedPrediction
-from ledger.running.redact import Redactor, Verbatim
-from ledger.running.usage import total_usage, usage_of_a_failure
+from ledger.agents.base import Failure, Success, Transcript
+from ledger.kernel.fields import Usage
+from ledger.providers.exchanges import ExchangeLog
+from ledger.providers.openai import Completion, Messages
+from ledger.providers.usage import total_usage, usage_of_a_failure
+from ledger.scoring.kinds import Kind
+from ledger.secrets.detection import REDACTED
+from ledger.secrets.redaction import Redactor, Verbatim
+from ledger.store.predictions import CheckedPrediction
 
 
 @dataclass

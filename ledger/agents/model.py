@@ -8,24 +8,23 @@ from math import inf
 from typing import Any
 
 from ledger.agents import prompts
+from ledger.agents.base import STOPPED, Agent, Attempt, Failure, Preview, Transcript, Turn, transcript_to_resume
+from ledger.agents.briefs import Brief
 from ledger.agents.conversation import Conversation, Draft
-from ledger.agents.openai import ChatCompletions, ChatRequests, Completion
 from ledger.agents.options import ModelOptions
+from ledger.agents.predictions import EXTRAS, ModelReply, checked_prediction
 from ledger.agents.replies import is_one_object, reply_in, without_reasoning
-from ledger.codes import Code
-from ledger.core.fields import AgentPins, digest
-from ledger.core.kinds import KINDS
-from ledger.core.state import Split, State
-from ledger.errors import InputError, LedgerError, whole
+from ledger.evidence.lookups import is_about_one_search
 from ledger.files.decode import decoded, read_bytes
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import InputError, LedgerError, whole
+from ledger.kernel.fields import AgentPins, digest
+from ledger.kernel.state import Split, State
+from ledger.providers.openai import ChatCompletions, ChatRequests, Completion
 from ledger.results import Notes
-from ledger.running.agent import STOPPED, Agent, Attempt, Failure, Preview, Transcript, Turn
-from ledger.running.attempts import transcript_to_go_on_from
-from ledger.running.briefs import Brief
-from ledger.running.limits import Stop
-from ledger.running.predictions import EXTRAS, ModelReply, checked_prediction
-from ledger.running.redact import Redactor
-from ledger.running.searches import is_about_one_search
+from ledger.scoring.kinds import KINDS
+from ledger.secrets.redaction import Redactor
+from ledger.stopping import Stop
 
 REPAIRS = 2
 DEFAULT_SEARCHES = 3
@@ -35,7 +34,7 @@ _ALL_REASONING = (
 )
 
 
-class Model(Agent):
+class ModelAgent(Agent):
     is_model = True
     concurrency = 8
 
@@ -151,7 +150,7 @@ class Sampler:
 
 def _conversation(brief: Brief, earlier: Sequence[Transcript]) -> Conversation:
     conversation = Conversation(KINDS[brief.kind])
-    conversation.go_on_from(transcript_to_go_on_from(earlier))
+    conversation.go_on_from(transcript_to_resume(earlier))
     return conversation
 
 

@@ -6,7 +6,7 @@ from math import inf
 from os import PathLike
 from typing import Any
 
-from ledger.errors import at_least, whole
+from ledger.kernel.errors import at_least, whole
 
 DEFAULT_RETRIES = 3
 DEFAULT_TIMEOUT = 600  # seconds

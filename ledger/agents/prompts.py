@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import Any
 
-from ledger.core.kinds import KINDS
-from ledger.core.kinds.base import object_schema, probability_schema
-from ledger.errors import InputError
-from ledger.running.briefs import Brief, Document
+from ledger.agents.briefs import Brief, Document
+from ledger.kernel.errors import InputError
+from ledger.scoring.kinds import KINDS
+from ledger.scoring.kinds.base import object_schema, probability_schema
 
 # A run pins the hash of this text. Changing it must not keep runs that began with it from resuming.
 DEFAULT = """\

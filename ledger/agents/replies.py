@@ -5,8 +5,8 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from ledger.core.kinds import KINDS
-from ledger.running.predictions import ModelReply
+from ledger.agents.predictions import ModelReply
+from ledger.scoring.kinds import KINDS
 
 _DECODER = json.JSONDecoder(strict=False)  # which lets a string hold a raw newline
 _ANSWER_KEYS = {"search", *(kind.column for kind in KINDS.values())}

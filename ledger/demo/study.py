@@ -7,13 +7,13 @@ from datetime import date, timedelta
 from importlib.resources import files
 from pathlib import Path
 
-from ledger.analysis.compare import Comparison
 from ledger.api import Ledger
-from ledger.codes import Code
-from ledger.errors import InputError
-from ledger.sources.options import Search
-from ledger.text import some
-from ledger.verify.verifier import Verification
+from ledger.evidence.options import Search
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import InputError
+from ledger.kernel.text import some
+from ledger.verdict.verifier import Verification
+from ledger.views.compare import Comparison
 
 _FIRST_HELD_OUT = "2015-01-01"
 

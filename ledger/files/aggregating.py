@@ -6,14 +6,14 @@ from datetime import datetime
 from statistics import fmean, median
 from typing import NamedTuple
 
-from ledger.codes import Code
-from ledger.core import events as ev
-from ledger.core.kinds import KINDS
-from ledger.core.state import is_late
-from ledger.errors import InputError
 from ledger.files.predictions import Forecast, Predictions
 from ledger.files.rows import twice
-from ledger.running.predictions import CheckedPrediction
+from ledger.kernel import events as ev
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import InputError
+from ledger.kernel.state import is_late
+from ledger.scoring.kinds import KINDS
+from ledger.store.predictions import CheckedPrediction
 
 _MIDDLES: dict[str, Callable[[list[float]], float]] = {"median": median, "mean": fmean}
 

@@ -7,25 +7,25 @@ from functools import cache
 from itertools import cycle
 from typing import Any, NamedTuple
 
-from ledger import cells, jsontext
-from ledger.cells import Cells
-from ledger.core import events as ev
-from ledger.core import tags as built_in_tags
-from ledger.core.fields import KindName, LeftOut
-from ledger.core.kinds import KINDS, default_kind
-from ledger.core.state import State
-from ledger.errors import InputError
 from ledger.files import forecastbench, nested
 from ledger.files.dates import Dates, Moment
 from ledger.files.formats import Input
 from ledger.files.options import Reading
 from ledger.files.outcomes import holds_the_outcome, outcomes_in
-from ledger.files.rows import Cases
+from ledger.files.rows import Cases, content_id
 from ledger.files.splits import with_splits
 from ledger.files.table import Table, load
-from ledger.running.sources import content_id
-from ledger.text import count, some
-from ledger.writer.trajectories import id_at
+from ledger.kernel import events as ev
+from ledger.kernel import jsontext
+from ledger.kernel import tags as built_in_tags
+from ledger.kernel.errors import InputError
+from ledger.kernel.fields import KindName, LeftOut
+from ledger.kernel.state import State
+from ledger.kernel.text import count, some
+from ledger.scoring import cells
+from ledger.scoring.cells import Cells
+from ledger.scoring.kinds import KINDS, default_kind
+from ledger.store.case_ids import id_at
 
 FIELDS = (
     "id",

@@ -11,19 +11,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from ledger.codes import Code
-from ledger.errors import InputError
 from ledger.files import large
 from ledger.files.dates import Dates
 from ledger.files.documents import TIMES, Documents
 from ledger.files.options import Reading
-from ledger.files.rows import twice
+from ledger.files.rows import content_id, twice
 from ledger.files.sheet import Sheet
 from ledger.files.table import Table, expected_names, load
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import InputError
+from ledger.kernel.text import count
 from ledger.results import Notes
-from ledger.running.sources import content_id
-from ledger.text import count
-from ledger.writer.scratch import storing, temporary_database
+from ledger.store.temp_db import storing, temporary_database
 
 FIELDS = ("text", "indexed_at", "id", "title", "url", "superseded_at")
 # Of one id's versions that start together, the one that never ends comes last.

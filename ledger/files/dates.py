@@ -9,9 +9,9 @@ from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from ledger import cells
-from ledger.errors import InputError
 from ledger.files.times import Written, since_midnight, standard_form
+from ledger.kernel.errors import InputError
+from ledger.scoring import cells
 
 Moment = date | datetime  # a datetime is in UTC
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from ledger.cells import DECIMAL_COMMA, DECIMAL_POINT, PLAINLY, LoneSigns
-from ledger.errors import InputError
 from ledger.files.sheet import Sheet
+from ledger.kernel.errors import InputError
+from ledger.scoring.cells import DECIMAL_COMMA, DECIMAL_POINT, PLAINLY, LoneSigns
 
 _OF_OPTION = {"point": DECIMAL_POINT, "comma": DECIMAL_COMMA}
 _UNCLEAR = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")

@@ -12,8 +12,8 @@ from hashlib import sha256
 from math import inf
 from typing import Any, NamedTuple
 
-from ledger.errors import InputError
 from ledger.files import limits
+from ledger.kernel.errors import InputError
 from ledger.results import Notes
 
 ENCODING_ADVICE = "Pass its --encoding. With --encoding latin-1, any bytes are read, each as one character."

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 
-from ledger.errors import InputError
 from ledger.files import limits
 from ledger.files.sheet import HEADER_WITHIN, header_fit
+from ledger.kernel.errors import InputError
 from ledger.results import Notes
 
 Grid = list[list[str]]

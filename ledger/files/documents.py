@@ -4,13 +4,13 @@ import sqlite3
 from dataclasses import replace
 from typing import Any
 
-from ledger import cells
-from ledger.errors import InputError, LedgerError
 from ledger.files.filters import filters_of
 from ledger.files.large import MustBeReadWhole
 from ledger.files.options import Reading
 from ledger.files.sheet import Sheet, has_content
 from ledger.files.table import NoSuchColumn, Table
+from ledger.kernel.errors import InputError, LedgerError
+from ledger.scoring import cells
 
 TIMES = ("indexed_at", "superseded_at")
 _STORED = ("text", "id", "title", "url")

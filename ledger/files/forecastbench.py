@@ -12,14 +12,14 @@ from collections.abc import Collection, Iterator
 from datetime import date, timedelta
 from typing import Any, NamedTuple
 
-from ledger.errors import InputError
 from ledger.files.dates import Dates
 from ledger.files.sheet import Fault, RowNumber, Sheet, from_objects
+from ledger.kernel.errors import InputError
+from ledger.kernel.text import count
 from ledger.results import Notes
-from ledger.text import count
-from ledger.writer.lookup import Scope
-from ledger.writer.session import Session
-from ledger.writer.workspace import Workspace, today
+from ledger.store.lookup import Scope
+from ledger.store.session import Session
+from ledger.store.workspace import Workspace, today
 
 SHOWN = ("background", "resolution_criteria", "market_info_resolution_criteria", "reference_value", "reference_note")
 TAGS = ("family", "source", "market_price")

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping
 from hashlib import sha256
 from typing import Any
 
-from ledger.errors import InputError
 from ledger.files import delimited, json_rows, limits, parquet, signatures, unnesting
 from ledger.files.decode import ENCODING_ADVICE, decoded, read_bytes
 from ledger.files.options import Reading
 from ledger.files.sheet import Sheet, empty_file, from_grid, from_objects
+from ledger.kernel.errors import InputError
 from ledger.results import Notes
 
 Input = str | os.PathLike[str] | Iterable[Mapping[str, Any]]

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from ledger.errors import InputError, LedgerError
 from ledger.files.sheet import Fault, RowNumber, Sheet
+from ledger.kernel.errors import InputError, LedgerError
+from ledger.kernel.text import count
 from ledger.results import Notes
-from ledger.text import count
 
 _MOST_EXPLAINED = 20
 

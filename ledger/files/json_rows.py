@@ -5,9 +5,9 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from ledger import jsontext
-from ledger.errors import InputError
 from ledger.files.sheet import Fault, Sheet, from_grid, from_objects, header_fit, plain_name
+from ledger.kernel import jsontext
+from ledger.kernel.errors import InputError
 
 _DECODER = json.JSONDecoder(object_pairs_hook=jsontext.unique_keys)
 _NOT_SPACE = re.compile(r"\S")

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from hashlib import sha256
 from itertools import chain, count
 
-from ledger.errors import InputError
 from ledger.files import delimited, json_rows, limits, signatures
 from ledger.files.decode import decoded, pieces_of
 from ledger.files.options import Reading
 from ledger.files.sheet import HEADER_WITHIN, Sheet, from_grid, header_fit
+from ledger.kernel.errors import InputError
 from ledger.results import Notes
 
 PART_SIZE = 4 * limits.MIB

@@ -1,6 +1,6 @@
 """How much a file may hold. A few kilobytes can stand for gigabytes, so each limit is checked before that is spent."""
 
-from ledger.errors import InputError
+from ledger.kernel.errors import InputError
 
 MIB = 1024 * 1024
 MAX_ROW = 64 * MIB

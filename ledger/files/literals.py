@@ -5,7 +5,7 @@ import re
 import warnings
 from typing import Any
 
-from ledger import jsontext
+from ledger.kernel import jsontext
 
 _ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[-+]?[0-9.][-+0-9.e]*|nan|None""")
 # NumPy leaves out the commas. Python would join its texts into one.

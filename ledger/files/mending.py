@@ -4,7 +4,7 @@ import re
 from numbers import Real
 from typing import Any
 
-from ledger.jsontext import MAX_DEPTH
+from ledger.kernel.jsontext import MAX_DEPTH
 
 _EXCELS_RETURN = "_x000D_"
 _EXCELS_LINE_END = re.compile(f"{_EXCELS_RETURN}\n?")

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ledger.cells import structure, text
 from ledger.files import literals
 from ledger.files.mending import mended
+from ledger.scoring.cells import structure, text
 
 
 def unpacked(cell: Any) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Literal
 
-from ledger.errors import InputError
+from ledger.kernel.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)

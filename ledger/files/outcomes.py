@@ -2,11 +2,6 @@
 
 from functools import cache
 
-from ledger.cells import Cells
-from ledger.codes import Code
-from ledger.core import events as ev
-from ledger.core.kinds import KINDS, Kind
-from ledger.errors import InputError
 from ledger.files import forecastbench
 from ledger.files.dates import Dates
 from ledger.files.formats import Input
@@ -14,7 +9,12 @@ from ledger.files.options import Reading
 from ledger.files.rows import GivenOutcome, Outcomes, ids_in
 from ledger.files.sheet import plain_name
 from ledger.files.table import Table, load
-from ledger.writer.workspace import Workspace
+from ledger.kernel import events as ev
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import InputError
+from ledger.scoring.cells import Cells
+from ledger.scoring.kinds import KINDS, Kind
+from ledger.store.workspace import Workspace
 
 FIELDS = ("id", "outcome", "resolved_on")
 # These stand for no outcome, unless the case can take them as one: as an option, or as a custom value.

@@ -4,9 +4,9 @@ import io
 from datetime import time
 from typing import Any
 
-from ledger.errors import InputError
 from ledger.files import limits
 from ledger.files.sheet import Sheet
+from ledger.kernel.errors import InputError
 
 _BYTES_PER_VALUE = 8  # at the least, once it is in a list
 

@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from ledger import cells
-from ledger.cells import Cells, quantity
-from ledger.codes import Code
 from ledger.files.table import Table
-from ledger.text import count
+from ledger.kernel.codes import Code
+from ledger.kernel.text import count
+from ledger.scoring import cells
+from ledger.scoring.cells import Cells, quantity
 
 _YES_OR_NO = ("yes", "no")
 

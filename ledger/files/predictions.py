@@ -4,12 +4,6 @@ from collections import defaultdict
 from datetime import datetime
 from typing import Any
 
-from ledger import cells
-from ledger.cells import Cells
-from ledger.codes import Code
-from ledger.core import events as ev
-from ledger.core.kinds import KINDS, Kind
-from ledger.errors import InputError
 from ledger.files import forecastbench, nested
 from ledger.files.dates import Dates, has_times_of_day
 from ledger.files.formats import Input
@@ -19,9 +13,15 @@ from ledger.files.rows import Rows, ids_in
 from ledger.files.shares import ExportedCells, Rescalings, is_above_one
 from ledger.files.sheet import has_content
 from ledger.files.table import Table, load
-from ledger.running.predictions import CheckedPrediction
-from ledger.writer.trajectories import id_at
-from ledger.writer.workspace import Workspace
+from ledger.kernel import events as ev
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import InputError
+from ledger.scoring import cells
+from ledger.scoring.cells import Cells
+from ledger.scoring.kinds import KINDS, Kind
+from ledger.store.case_ids import id_at
+from ledger.store.predictions import CheckedPrediction
+from ledger.store.workspace import Workspace
 
 _FOR_ANY_KIND = "prediction"  # the column that serves where a kind's own is missing
 _OF_WHOLE_FORECASTS = tuple(dict.fromkeys(name for kind in KINDS.values() for name in (kind.column, *kind.other_forms)))

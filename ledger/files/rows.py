@@ -3,18 +3,19 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any, NamedTuple
 
-from ledger import cells
-from ledger.codes import Code
-from ledger.core import events as ev
-from ledger.core.fields import LeftOut
-from ledger.core.state import Case, State
-from ledger.errors import InputError
 from ledger.files.table import Table
+from ledger.kernel import events as ev
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import InputError
+from ledger.kernel.fields import LeftOut
+from ledger.kernel.state import Case, State
+from ledger.kernel.text import count
 from ledger.results import Notes
-from ledger.text import count
-from ledger.writer.trajectories import CaseFinder
+from ledger.scoring import cells
+from ledger.store.case_ids import CaseFinder
 
 
 class GivenOutcome(NamedTuple):
@@ -129,3 +130,8 @@ class Cases:
 
 def twice(name: str, first: str, code: Code, advice: str = "Keep one of the two") -> InputError:
     return InputError(f'id "{name}" is also at {first}, with different content. {advice}.', code)
+
+
+def content_id(*parts: str | None) -> str:
+    """An id for something that came with none."""
+    return sha256("\0".join(part or "" for part in parts).encode(errors="replace")).hexdigest()[:16]

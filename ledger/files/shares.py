@@ -7,11 +7,11 @@ from decimal import Decimal
 from math import fsum
 from typing import Any
 
-from ledger import cells
-from ledger.cells import Cells
-from ledger.core.kinds.categorical import SUM_TOLERANCE
+from ledger.kernel.text import count
 from ledger.results import Notes
-from ledger.text import count
+from ledger.scoring import cells
+from ledger.scoring.cells import Cells
+from ledger.scoring.kinds.categorical import SUM_TOLERANCE
 
 _FEWEST_DECIMALS = 2  # 0.5 is taken for 0.50, or 0.5, 0.3 and 0.3 would pass as rounded
 _MOST_ROUNDING = 0.05  # of a sum, however many options there are

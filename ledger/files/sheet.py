@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from ledger.errors import InputError, LedgerError
 from ledger.files import limits
+from ledger.kernel.errors import InputError, LedgerError
+from ledger.kernel.text import count
 from ledger.results import Notes
-from ledger.text import count
 
 HEADER_WITHIN = 30  # rows
 NumberedRow = tuple[int, list[Any]]

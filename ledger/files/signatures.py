@@ -4,8 +4,8 @@ import io
 import re
 from zipfile import BadZipFile, ZipFile
 
-from ledger.errors import InputError
-from ledger.text import some
+from ledger.kernel.errors import InputError
+from ledger.kernel.text import some
 
 ZIP = b"PK\x03\x04"  # which an xlsx workbook is
 PARQUET = b"PAR1"

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from ledger import cells
-from ledger.core import events as ev
-from ledger.core.state import group_name, role_of
 from ledger.files.table import Table
-from ledger.text import count
+from ledger.kernel import events as ev
+from ledger.kernel.state import group_name, role_of
+from ledger.kernel.text import count
+from ledger.scoring import cells
 
 _IGNORE_IT = "--map split= to ignore it"
 

@@ -4,9 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
-from ledger import cells
-from ledger.codes import Code
-from ledger.errors import InputError
 from ledger.files import decimals, formats, nested, unnesting
 from ledger.files.filters import Filter, filters_of
 from ledger.files.invalid import InvalidRows, Unsettled
@@ -14,7 +11,10 @@ from ledger.files.mending import mended_column
 from ledger.files.options import Reading
 from ledger.files.sheet import Sheet, plain_name
 from ledger.files.templates import Template
-from ledger.text import count, some
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import InputError
+from ledger.kernel.text import count, some
+from ledger.scoring import cells
 
 T = TypeVar("T")
 _NUMERIC_FIELDS = ("low", "high", "outcome", "quantiles", "level", "value", "draw")

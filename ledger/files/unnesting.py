@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from ledger import cells
-from ledger.errors import InputError
 from ledger.files import limits, nested
 from ledger.files.mending import mended
 from ledger.files.sheet import Fault, RowNumber, Sheet, from_objects, plain_name
-from ledger.text import count, some
+from ledger.kernel.errors import InputError
+from ledger.kernel.text import count, some
+from ledger.scoring import cells
 
 _PARENT = "parent"
 _SAMPLE = 200  # rows, in which to look for lists

@@ -15,11 +15,11 @@ from openpyxl import load_workbook
 from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.worksheet._reader import FORMULA_TAG, VALUE_TAG, WorkSheetParser
 
-from ledger.errors import InputError
 from ledger.files import limits
 from ledger.files.decode import tidied
 from ledger.files.sheet import HEADER_WITHIN, NumberedRow, Sheet, from_grid, has_content, header_fit
-from ledger.text import some
+from ledger.kernel.errors import InputError
+from ledger.kernel.text import some
 
 
 @dataclass

@@ -9,30 +9,32 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ledger.agents.command import Command, Thinning, command_line
+from ledger.agents.base import Agent, Attempt, Failure, Turn
+from ledger.agents.briefs import Brief
 from ledger.agents.options import AgentSpec
-from ledger.core import baselines
-from ledger.core.fields import AgentPins, Mount
-from ledger.errors import InputError, whole
-from ledger.net.http import Http
-from ledger.running import code, credentials
-from ledger.running.agent import Agent, Attempt, Failure, Turn
-from ledger.running.briefs import Brief
-from ledger.running.code import UserCode
-from ledger.running.credentials import Secrets
-from ledger.running.limits import Meter, Stop
-from ledger.running.pinned_files import PinnedFiles
-from ledger.running.redact import Redactor
+from ledger.agents.program import ProgramAgent, Thinning, command_line
+from ledger.kernel.errors import InputError, whole
+from ledger.kernel.fields import AgentPins, Mount
+from ledger.providers.apis import Providers
+from ledger.providers.http import Http
+from ledger.providers.rate_limit import Meter
 from ledger.sandbox import bundles, mounts, system
 from ledger.sandbox.bubblewrap import Sandbox, require_tools
 from ledger.sandbox.entries import Loaded, Program, PythonWorker, entry_of
-from ledger.sandbox.gateway.apis import Providers
 from ledger.sandbox.gateway.case import CaseEnded
 from ledger.sandbox.gateway.forwarding import MAX_REPLY, ForwardedCalls, Forwarding
 from ledger.sandbox.isolated import Isolated
 from ledger.sandbox.places import Host
-from ledger.sandbox.private import refuse_a_readable_ledger
-from ledger.writer.workspace import Workspace
+from ledger.sandbox.system import refuse_a_readable_ledger
+from ledger.scoring import baselines
+from ledger.secrets import detection
+from ledger.secrets.detection import Secrets
+from ledger.secrets.redaction import Redactor
+from ledger.stopping import Stop
+from ledger.store.workspace import Workspace
+from ledger.usercode import loading
+from ledger.usercode.loading import UserCode
+from ledger.usercode.pinning import PinnedFiles
 
 _OF_PROVIDERS = ("OPENAI_", "AZURE_OPENAI_", "ANTHROPIC_")
 
@@ -98,7 +100,7 @@ class GatewayAgent(Agent):
     def _trial(self) -> Loaded | None:
         found = self._isolated.trial(can_search=self._can_search)
         if isinstance(found, Failure):
-            raise InputError(Redactor(credentials.at_hand()).message(found.message.rstrip(".")) + ".")
+            raise InputError(Redactor(detection.at_hand()).message(found.message.rstrip(".")) + ".")
         return found
 
     def secrets(self) -> Secrets:
@@ -141,7 +143,7 @@ def _line_or_code(agent: Any) -> str | UserCode:
             "the gateway and the sandbox are for FILE.py:FUNCTION, MODULE:FUNCTION and cmd:COMMAND agents. "
             "Drop the option: an openai: agent or a baseline can be reproduced as it is."
         )
-    return code.find(agent)
+    return loading.find(agent)
 
 
 def _by_its_name(function: Any) -> UserCode:
@@ -152,7 +154,7 @@ def _by_its_name(function: Any) -> UserCode:
             "each case runs in a new process, which must import the agent. "
             "Define it at the top level of a file other than the one that is being run, and pass FILE.py:FUNCTION."
         )
-    return code.find(f"{module.__name__ if module.__package__ else module.__file__}:{name}")
+    return loading.find(f"{module.__name__ if module.__package__ else module.__file__}:{name}")
 
 
 def _on_the_host(
@@ -166,7 +168,7 @@ def _on_the_host(
         if not may_lead_elsewhere and not keys.finds_one_in(value):
             environment[name] = value
     if isinstance(target, str):
-        command = Command(target, config, spec, workspace)
+        command = ProgramAgent(target, config, spec, workspace)
         isolated = Isolated(Program(command.words), config, Host(environment, None, command.links), timeout)
         return _Prepared(isolated, command.pins, files=command.files)
     # It can import what this process can, and starts in the same folder, as it would without the gateway.

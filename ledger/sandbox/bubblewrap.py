@@ -14,16 +14,16 @@ from tempfile import TemporaryFile
 import psutil
 
 from ledger.agents.processes import Process
-from ledger.codes import Code
-from ledger.core.bundles import Bundle
-from ledger.core.fields import Mount
-from ledger.errors import Unavailable, at_least, lacks_files, too_many_files
-from ledger.running.locks import scratch_folder
+from ledger.kernel.bundles import Bundle
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import Unavailable, at_least, lacks_files, too_many_files
+from ledger.kernel.fields import Mount
 from ledger.sandbox import seccomp, system
 from ledger.sandbox.bundles import write_files
 from ledger.sandbox.launcher import MAX_FILE
 from ledger.sandbox.mounts import AGENT_FOLDER, OUR_FOLDER
 from ledger.sandbox.places import Launched, Variables
+from ledger.store.locks import scratch_folder
 
 DEFAULT_MEMORY = 2  # GiB
 MAX_PROCESSES = 256

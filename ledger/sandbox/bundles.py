@@ -9,14 +9,14 @@ from hashlib import sha256
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
-from ledger.agents.command import CommandLine
-from ledger.core.bundles import MAX_FILES, Bundle, BundledFile, PythonEntry, problem_with_a_path
-from ledger.core.decoding import explain
-from ledger.core.fields import AgentPins, Mount, digest
-from ledger.errors import InputError
-from ledger.running.code import UserCode
-from ledger.running.pinned_files import Paths, absolute, files_in, refuse_if_private
+from ledger.agents.program import CommandLine
+from ledger.kernel.bundles import MAX_FILES, Bundle, BundledFile, PythonEntry, problem_with_a_path
+from ledger.kernel.decoding import explain
+from ledger.kernel.errors import InputError
+from ledger.kernel.fields import AgentPins, Mount, digest
 from ledger.sandbox import system
+from ledger.usercode.loading import UserCode
+from ledger.usercode.pinning import Paths, absolute, files_in, refuse_if_private
 
 MAX_SIZE = 16 << 20  # bytes in all of a bundle's files
 _FIXED_TIME = 946_684_800  # 2000-01-01, so that no file tells the real date

@@ -10,22 +10,22 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from pydantic import BaseModel
 
-from ledger import jsontext
-from ledger.agents.command import attempt_of_a_program, brief_as_input, config_variable, failure_of, output_of
+from ledger.agents.answers import attempt_with
+from ledger.agents.base import Attempt, Failure, Success, browsed
+from ledger.agents.briefs import Brief
+from ledger.agents.predictions import Prediction
 from ledger.agents.processes import Ended
-from ledger.codes import Code
-from ledger.core.bundles import Bundle, ProgramEntry
-from ledger.core.kinds import KINDS
-from ledger.running.agent import Attempt, Failure, Success, browsed
-from ledger.running.answers import attempt_with
-from ledger.running.briefs import Brief
-from ledger.running.code import UserCode
-from ledger.running.credentials import Secrets
-from ledger.running.predictions import Prediction
-from ledger.running.usage import read_usage
+from ledger.agents.program import attempt_of_a_program, brief_as_input, config_variable, failure_of, output_of
+from ledger.kernel import jsontext
+from ledger.kernel.bundles import Bundle, ProgramEntry
+from ledger.kernel.codes import Code
+from ledger.providers.usage import read_usage
 from ledger.sandbox.bundles import packages_around
 from ledger.sandbox.mounts import AGENT_FOLDER
 from ledger.sandbox.worker import Job
+from ledger.scoring.kinds import KINDS
+from ledger.secrets.detection import Secrets
+from ledger.usercode.loading import UserCode
 
 Config = dict[str, Any] | None
 # The cycle collector would take a sixth of the time that the imports do.

@@ -4,15 +4,15 @@ from dataclasses import replace
 from datetime import date
 from hashlib import sha256
 
+from ledger.agents.base import Attempt, Failure
+from ledger.agents.briefs import Brief
 from ledger.agents.processes import Ended, Process
-from ledger.core.kinds import KINDS
-from ledger.running.agent import Attempt, Failure
-from ledger.running.briefs import Brief
-from ledger.running.exchanges import RecordedExchange
+from ledger.providers.exchanges import RecordedExchange
 from ledger.sandbox.entries import Config, Entry, Loaded
 from ledger.sandbox.gateway.case import CaseEnded, CaseGateway, ModelCall, ModelCalls
 from ledger.sandbox.gateway.server import HttpServer
 from ledger.sandbox.places import Place
+from ledger.scoring.kinds import KINDS
 
 _SEARCHED = 10_000  # characters, from the end of what a process said
 _NO_CASE = Brief(

@@ -6,12 +6,12 @@ from contextlib import suppress
 from itertools import permutations
 from pathlib import Path
 
-from ledger.core.bundles import Bundle, is_plain_path
-from ledger.core.fields import Mount
-from ledger.errors import InputError
-from ledger.running.pinned_files import absolute
-from ledger.writer.output import kind_of_private
-from ledger.writer.workspace import Workspace
+from ledger.kernel.bundles import Bundle, is_plain_path
+from ledger.kernel.errors import InputError
+from ledger.kernel.fields import Mount
+from ledger.store.output import kind_of_private
+from ledger.store.workspace import Workspace
+from ledger.usercode.pinning import absolute
 
 AGENT_FOLDER = "/agent"  # in the sandbox, where the bundle is and the agent starts
 OUR_FOLDER = "/run/eval-ledger"  # in the sandbox, where this package is

@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from ledger.agents.command import folder_with, start
 from ledger.agents.processes import Process
+from ledger.agents.program import folder_with, start
 
 Variables = Callable[[str], dict[str, str]]  # those of one case, given the address at which it finds its gateway
 

@@ -1,4 +1,7 @@
-"""The parts of this machine that a sandbox can read: the system's programs and libraries, and this Python's."""
+"""The parts of this machine that a sandbox can read: the system's programs and libraries, and this Python's.
+
+What must never be within an agent's reach.
+"""
 
 import os
 import platform
@@ -8,6 +11,9 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 import ledger
+from ledger.kernel.errors import InputError
+from ledger.store.keys import home
+from ledger.store.workspace import Workspace
 
 PACKAGE = Path(ledger.__file__).parent
 # Never the whole of /usr, /etc or a prefix: people keep projects in /usr/src, and make a venv of the project's folder.
@@ -59,3 +65,10 @@ def versions() -> dict[str, str]:
         if "Name" in about and "Version" in about:
             found.setdefault(about["Name"].lower().replace("_", "-"), about["Version"])
     return dict(sorted(found.items()))
+
+
+def refuse_a_readable_ledger(workspace: Workspace) -> None:
+    folders = [path.resolve() for path in readable()]
+    for path in (workspace.path, workspace.key_path or home()):
+        if is_within(path.resolve(), folders):
+            raise InputError(f"{path} lies among the system's or Python's files, which the sandbox can read. Move it.")

@@ -10,12 +10,12 @@ from datetime import UTC, datetime, time
 from math import inf
 from typing import Any
 
-from ledger.agents.python import Function, secrets_of_this_process
-from ledger.codes import Code
-from ledger.errors import InputError, Unavailable
-from ledger.running.agent import Attempt, Failure, Turn
-from ledger.running.briefs import Brief, Document
-from ledger.running.code import UserCode
+from ledger.agents.base import Attempt, Failure, Turn
+from ledger.agents.briefs import Brief, Document
+from ledger.agents.function import FunctionAgent, secrets_of_this_process
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import InputError, Unavailable
+from ledger.usercode.loading import UserCode
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def _report_on(job: Job) -> dict[str, Any]:
         if job.code.module is not None and job.code.folder is not None:
             sys.path.insert(0, job.code.folder)  # before any installed copy
     try:
-        function = Function(job.code, job.config, inf)
+        function = FunctionAgent(job.code, job.config, inf)
     except InputError as error:
         return {"cause": "exception", "message": error.message}
     if job.is_a_trial:

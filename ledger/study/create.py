@@ -6,25 +6,25 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Literal
 
-from ledger.codes import Code
-from ledger.core import events as ev
-from ledger.core import formats
-from ledger.core.fields import Head, PinnedFunction, Plan
-from ledger.core.seals import opening_of
-from ledger.core.state import State, is_final
-from ledger.errors import InputError, LedgerError
-from ledger.identity import parse_public_key
+from ledger.kernel import events as ev
+from ledger.kernel import formats
+from ledger.kernel.codes import Code
+from ledger.kernel.commitments import opening_of
+from ledger.kernel.errors import InputError, LedgerError
+from ledger.kernel.fields import Head, PinnedFunction, Plan
+from ledger.kernel.identity import parse_public_key
+from ledger.kernel.replay import Replay
+from ledger.kernel.state import State, is_final
 from ledger.results import Notes
-from ledger.running import code, free_text
-from ledger.running.arguments import name_in_format_1
-from ledger.study.checking import require_every_blob, sound_replay
-from ledger.verify.replay import Replay
-from ledger.writer import keys, tables
-from ledger.writer.append import Appender
-from ledger.writer.disk import staged
-from ledger.writer.session import Session
-from ledger.writer.transaction import Transaction, head_of
-from ledger.writer.workspace import Workspace
+from ledger.store import keys, tables, texts
+from ledger.store.append import Appender
+from ledger.store.atomic import staged
+from ledger.store.session import Session
+from ledger.store.transaction import Transaction, head_of
+from ledger.store.workspace import Workspace
+from ledger.study.verify import require_every_blob, sound_replay
+from ledger.usercode import loading
+from ledger.usercode.loading import name_in_format_1
 
 
 @contextmanager
@@ -60,7 +60,7 @@ def init(
     missing: Literal["uniform", "worst"],
     average_over: str | None,
     custodian: str | None,
-    custom_metric: code.Spec | None,
+    custom_metric: loading.Spec | None,
     worst: float | None,
 ) -> bool:
     """False if the same ledger was already there."""
@@ -76,12 +76,12 @@ def init(
     return False
 
 
-def _pinned_metric(spec: code.Spec | None, worst: float | None) -> PinnedFunction | None:
+def _pinned_metric(spec: loading.Spec | None, worst: float | None) -> PinnedFunction | None:
     if spec is None and worst is None:
         return None
     if spec is None or worst is None:
         raise InputError("a custom metric needs its worst score. Pass both --custom-metric and --worst.")
-    found = code.find(spec)
+    found = loading.find(spec)
     found.function()  # the plan is for good, so a function that cannot be loaded is refused now
     return found.pin(worst)
 
@@ -138,7 +138,7 @@ def _copy(source: Replay, tx: Transaction) -> None:
             for field in search.TYPE.blobs:
                 if name := getattr(search, field):
                     tx.blob(source.store.blob(name))
-            problem_blob = search.problem_blob or free_text.stored(tx, search.problem)
+            problem_blob = search.problem_blob or texts.stored(tx, search.problem)
             tx.add(replace(search, run=None, problem=None, problem_blob=problem_blob))
     outcomes = [outcome.seq for case in state.cases.values() for outcome in case.outcomes]
     # In their order, so that a void after a reveal stays a late one.

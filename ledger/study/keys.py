@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from ledger.codes import Code
-from ledger.core import events as ev
-from ledger.errors import InputError
-from ledger.identity import parse_public_key
+from ledger.kernel import events as ev
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import InputError
+from ledger.kernel.identity import parse_public_key
 from ledger.results import Result, zero_counts
-from ledger.writer import keys
-from ledger.writer.session import Session
-from ledger.writer.workspace import Workspace
+from ledger.store import keys
+from ledger.store.session import Session
+from ledger.store.workspace import Workspace
 
 
 def new_key(path: Path) -> str:

@@ -4,33 +4,32 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ledger.codes import Code
-from ledger.core import events as ev
-from ledger.core.decoding import decode_opening
-from ledger.core.rules.outcomes import runs_in_the_way
-from ledger.core.seals import opening_of
-from ledger.core.state import Case, RunOnSplit, Split, State
-from ledger.errors import InputError, RuleBroken
 from ledger.files.formats import Input
 from ledger.files.options import Reading
 from ledger.files.outcomes import read_outcomes
 from ledger.files.rows import Outcomes
-from ledger.log.notes import Checkpoint
+from ledger.kernel import events as ev
+from ledger.kernel.codes import Code
+from ledger.kernel.commitments import opening_of
+from ledger.kernel.decoding import decode_opening
+from ledger.kernel.errors import InputError, RuleBroken
+from ledger.kernel.log.notes import Checkpoint
+from ledger.kernel.replay import Replay
+from ledger.kernel.rules.outcomes import runs_in_the_way
+from ledger.kernel.state import Case, RunOnSplit, Split, State
+from ledger.kernel.text import count, some
 from ledger.results import Result, zero_counts
-from ledger.running import recording, rounds
-from ledger.running.code import Spec
-from ledger.running.journal import Recovery
-from ledger.study.checking import load_scorers
-from ledger.study.scores import record_scores, scores_due
-from ledger.study.seals import SealOpener
-from ledger.study.unresolved import Unresolved
-from ledger.text import count, some
-from ledger.verify.names import is_pattern, splits_matching
-from ledger.verify.replay import Replay
-from ledger.writer.reveals import RevealMemory, recall
-from ledger.writer.session import Session, decoded
-from ledger.writer.transaction import Transaction, head_of
-from ledger.writer.workspace import Workspace
+from ledger.runner import plan, recording
+from ledger.runner.journal import Recovery
+from ledger.store.keys import RevealMemory, recall
+from ledger.store.session import Session, decoded
+from ledger.store.transaction import Transaction, head_of
+from ledger.store.workspace import Workspace
+from ledger.study.score import record_scores, scores_due
+from ledger.study.seal import SealOpener, Unresolved
+from ledger.study.verify import load_scorers
+from ledger.usercode.loading import Spec
+from ledger.verdict.names import is_pattern, splits_matching
 
 
 class _ToReveal(NamedTuple):
@@ -142,7 +141,7 @@ def _reveal(
         session.notes.info(f'Left {count(len(others), "row")} about other splits than "{label}" alone.')
     if passed_over:
         session.notes.info(
-            f"Passed over the rounds that have no run yet: {some(_names(passed_over), rounds.MOST_NAMED)}."
+            f"Passed over the rounds that have no run yet: {some(_names(passed_over), plan.MOST_NAMED)}."
         )
     if spoilt := [split for split in unrun if split.given_away_count > 0]:
         session.notes.info(f"Some questions of {some(_names(spoilt))} recur from earlier rounds, and are given away.")

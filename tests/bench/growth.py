@@ -11,7 +11,7 @@ from measure import command, row
 from million import VIEWS
 from stages import STAGES, copy_of, study
 
-sys.path.append(str(Path(__file__).parent.parent))
+sys.path.append(str(Path(__file__).parents[1] / "support"))
 from authorities import Tsa
 from servers import Server
 

@@ -16,7 +16,7 @@ from ledger import Ledger
 from measure import command, in_turn, row
 from stages import copy_of, kept
 
-sys.path.append(str(Path(__file__).parent.parent))
+sys.path.append(str(Path(__file__).parents[1] / "support"))
 from authorities import Tsa
 from servers import Server
 

@@ -11,7 +11,7 @@ from statistics import median
 from measure import row, timed
 from throughput import cases
 
-sys.path.append(str(Path(__file__).parent.parent))
+sys.path.append(str(Path(__file__).parents[1] / "support"))
 from providers import agent_program, saying
 from servers import Server
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from ledger import Ledger
 from measure import command, row, timed
 
-sys.path.append(str(Path(__file__).parent.parent))
+sys.path.append(str(Path(__file__).parents[1] / "support"))
 from servers import Server, chat
 
 

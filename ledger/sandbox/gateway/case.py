@@ -8,14 +8,14 @@ from typing import Any, NamedTuple, Protocol
 
 import orjson
 
-from ledger import jsontext
-from ledger.codes import Code
-from ledger.errors import LedgerError
-from ledger.running.agent import Failure
-from ledger.running.briefs import Brief
-from ledger.running.exchanges import RecordedExchange, request_text
-from ledger.running.searches import is_about_one_search
-from ledger.running.server_events import is_a_stream
+from ledger.agents.base import Failure
+from ledger.agents.briefs import Brief
+from ledger.evidence.lookups import is_about_one_search
+from ledger.kernel import jsontext
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import LedgerError
+from ledger.providers.exchanges import RecordedExchange, request_text
+from ledger.providers.sse import is_a_stream
 from ledger.sandbox.gateway import mcp
 from ledger.sandbox.gateway.server import HttpReply, HttpRequest
 

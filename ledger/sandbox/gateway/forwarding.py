@@ -5,15 +5,13 @@ import time
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ledger.agents.openai import as_recorded
-from ledger.codes import Code
-from ledger.core.fields import Usage
-from ledger.errors import Unavailable
-from ledger.net.http import Exchange, Http
-from ledger.running.agent import STOPPED, Attempt, Failure, Success, Turn, browsed, timed_out
-from ledger.running.attempts import failed_after_all
-from ledger.running.credentials import Secrets
-from ledger.running.exchanges import (
+from ledger.agents.base import STOPPED, Attempt, Failure, Success, Turn, browsed, timed_out
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import Unavailable
+from ledger.kernel.fields import Usage
+from ledger.providers import apis, streams
+from ledger.providers.apis import APIS, ForwardedService, Providers
+from ledger.providers.exchanges import (
     CHAT_PATH,
     MAX_KEPT,
     MAX_REQUEST,
@@ -24,14 +22,16 @@ from ledger.running.exchanges import (
     RecordedReplies,
     exchanges_in,
 )
-from ledger.running.limits import Stopped
-from ledger.running.redact import Redactor, Verbatim
-from ledger.running.server_events import is_a_stream
-from ledger.running.usage import is_billed, total_usage, usage_of_a_failure
-from ledger.sandbox.gateway import apis, streams
-from ledger.sandbox.gateway.apis import APIS, ForwardedService, Providers
+from ledger.providers.http import Exchange, Http
+from ledger.providers.openai import as_recorded
+from ledger.providers.sse import is_a_stream
+from ledger.providers.usage import is_billed, total_usage, usage_of_a_failure
+from ledger.runner.recording import failed_after_all
 from ledger.sandbox.gateway.case import CaseEnded, ModelCall
 from ledger.sandbox.gateway.guard import Guard, Refusal
+from ledger.secrets.detection import Secrets
+from ledger.secrets.redaction import Redactor, Verbatim
+from ledger.stopping import Stopped
 
 MAX_REPLY = 64 << 20  # a stream spends some 250 bytes on each token
 _TOO_LARGE = Failure(

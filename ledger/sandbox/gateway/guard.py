@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from ledger.codes import Code
-from ledger.running.exchanges import MAX_REQUEST, RecordedExchange
-from ledger.sandbox.gateway.allowed import NotAllowed
-from ledger.sandbox.gateway.apis import APIS, output_items
+from ledger.kernel.codes import Code
+from ledger.providers.allowed import NotAllowed
+from ledger.providers.apis import APIS, output_items
+from ledger.providers.exchanges import MAX_REQUEST, RecordedExchange
 from ledger.sandbox.gateway.case import ModelCall, error_body
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import h11
 
-from ledger.running.exchanges import MAX_REQUEST
+from ledger.providers.exchanges import MAX_REQUEST
 
 _MAX_CONNECTIONS = 128  # further ones wait
 _BETWEEN_LOOKS = 0.05  # seconds; not every system wakes a thread whose socket is shut down

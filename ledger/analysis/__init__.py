@@ -1,1 +1,0 @@
-"""Rows, statistics and exports, all drawn from a verified replay."""

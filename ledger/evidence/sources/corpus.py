@@ -1,0 +1,162 @@
+"""BM25 over a file of dated documents, as the file stood at each cutoff.
+
+The index holds only what was visible at the day being searched, so later documents cannot sway even the
+word statistics. It is moved from day to day, which is cheap when searches come in cutoff order.
+"""
+
+import json
+import os
+import re
+import sqlite3
+import threading
+import unicodedata
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from ledger.evidence.source import Hit, Reply, Request, Source
+from ledger.files.corpus import FIELDS, CorpusFile, read_corpus
+from ledger.files.decode import sha256_of
+from ledger.files.options import Reading
+from ledger.files.table import expected_names
+from ledger.kernel.errors import InputError
+from ledger.results import Notes
+from ledger.store.temp_db import storing
+
+_MOST_WORDS = 64
+_COMMON = frozenset(
+    "a about an and any are as at be been before by did do does for from had has have how if in into is it its "
+    "of on or s than that the their there this to was were what when which who will with would".split()
+)
+# Chinese and Japanese have no spaces between words: Han characters, and kana.
+_UNSPACED = re.compile(
+    "[\u3005-\u3007\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af]+"
+)
+_OF_OTHER_WIDTHS = re.compile("[\uff01-\uff9f]+")  # wide Latin letters and digits, and narrow kana
+
+# The index holds no text of its own, so it is told a document's words again in order to drop it.
+_INDEXES = """
+    CREATE VIRTUAL TABLE docs USING fts5(body, content = '', tokenize = 'porter unicode61 remove_diacritics 2');
+    CREATE INDEX starts ON versions (indexed_at);
+    CREATE INDEX ends ON versions (superseded_at) WHERE superseded_at IS NOT NULL;
+"""
+# A moment is the end of a day, so no document's time equals one.
+_STARTED_BETWEEN = """
+    SELECT age_rank, title, text FROM versions JOIN documents USING (position)
+    WHERE indexed_at > :not_at AND indexed_at < :at AND (superseded_at IS NULL OR superseded_at > :at)
+"""
+_ENDED_BETWEEN = """
+    SELECT age_rank, title, text FROM versions JOIN documents USING (position)
+    WHERE superseded_at > :at AND superseded_at < :not_at AND indexed_at < :at
+"""
+_OLDEST_SINCE = "SELECT age_rank FROM versions WHERE indexed_at >= ? ORDER BY indexed_at, age_rank LIMIT 1"
+_BEST = "SELECT rowid FROM docs WHERE docs MATCH ? AND rowid >= ? ORDER BY bm25(docs), rowid DESC LIMIT ?"
+# `superseded_at` comes from the future, so it stays out of a hit.
+_HIT = (
+    "SELECT versions.id, text, indexed_at, title, url FROM versions JOIN documents USING (position) WHERE age_rank = ?"
+)
+
+
+def _in_words(text: str, *, is_query: bool = False) -> str:
+    """Each character of unspaced text becomes a word, together with the next. A query needs no lone last one."""
+
+    def pairs(match: re.Match[str]) -> str:
+        run = match[0]
+        starts = range(len(run) - 1 if is_query and len(run) > 1 else len(run))
+        return f" {' '.join(run[at : at + 2] for at in starts)} "
+
+    if text.isascii():
+        return text
+    text = _OF_OTHER_WIDTHS.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text)
+    return _UNSPACED.sub(pairs, text)
+
+
+def _query(text: str) -> str:
+    """For FTS5. A lone character also finds the pairs that it begins."""
+    words = list(dict.fromkeys(re.findall(r"[^\W_]+", _in_words(text, is_query=True).lower())))
+    telling = [word for word in words if word not in _COMMON] or words
+    terms = [f'"{word}"*' if len(word) == 1 and _UNSPACED.match(word) else f'"{word}"' for word in telling]
+    return " OR ".join(terms[:_MOST_WORDS])
+
+
+class Corpus(Source):
+    name = "corpus"
+
+    def __init__(self, path: str, reading: Reading, window: timedelta | None) -> None:
+        expected_names(reading, FIELDS)  # refuses a bad --map or --set, even if the file is never parsed
+        self._path = path
+        self._options = reading
+        if options := {name: value for name, value in vars(reading).items() if value}:
+            self.reading = json.dumps(options, default=str)
+        self._window = window
+        self._lock = threading.Lock()
+        self._now = ""  # the moment that the index stands at; as text, this is before every time
+        self._file: CorpusFile | None = None
+        if os.path.isfile(path):
+            self.corpus = sha256_of(path)
+        else:  # a pipe can be read only once
+            self.load()
+
+    def load(self) -> None:
+        if self._file is not None:
+            return
+        self._file = read_corpus(self._path, self._options)
+        if self.corpus not in (None, self._file.sha256):
+            raise InputError(f"{self._path} changed while it was being read. Repeat the command.")
+        self.corpus = self._file.sha256
+        with storing("the corpus"):
+            self._db.executescript(_INDEXES)
+
+    @property
+    def _db(self) -> sqlite3.Connection:
+        assert self._file, "it is loaded before it is searched"
+        return self._file.db
+
+    def add_notes(self, notes: Notes, days: list[str]) -> None:
+        assert self._file, "it is loaded before it is searched"
+        notes += self._file.notes
+        (first_day,) = self._db.execute("SELECT substr(min(indexed_at), 1, 10) FROM versions").fetchone()
+        if any(day < first_day for day in days):
+            notes.warn(f"the corpus starts on {first_day}, after some cutoffs.")
+
+    def _move(self, now: str) -> None:
+        if now == self._now:
+            return
+        with storing("the corpus's index"), self._db:
+            gone = self._visible_only(at=self._now, not_at=now)
+            self._db.executemany("INSERT INTO docs (docs, rowid, body) VALUES ('delete', ?, ?)", gone)
+            added = self._visible_only(at=now, not_at=self._now)
+            self._db.executemany("INSERT INTO docs (rowid, body) VALUES (?, ?)", added)
+        self._now = now
+
+    def _visible_only(self, *, at: str, not_at: str) -> Iterator[tuple[int, str]]:
+        """The documents that are visible at one moment and not at the other, each with its words."""
+        moments = {"at": at, "not_at": not_at}
+        for rank, title, text in self._db.execute(_STARTED_BETWEEN if not_at < at else _ENDED_BETWEEN, moments):
+            yield rank, _in_words(f"{title or ''}\n{text}")
+
+    def _since(self, as_of: str) -> str:
+        """The start of the recency window, which ends with that day."""
+        if self._window is None:
+            return ""
+        try:
+            return (datetime.fromisoformat(as_of) + (timedelta(days=1) - self._window)).isoformat()
+        except OverflowError:  # the window reaches back past the year 1
+            return ""
+
+    def search(self, request: Request) -> Reply:
+        query = _query(request.query)
+        if not query:
+            return Reply()
+        with self._lock:
+            self.load()
+            self._move(f"{request.as_of}T24")  # as text, after every time of that day
+            oldest = self._db.execute(_OLDEST_SINCE, (self._since(request.as_of),)).fetchone()
+            if oldest is None:
+                return Reply()
+            best = self._db.execute(_BEST, (query, *oldest, request.k)).fetchall()
+            return Reply([Hit(*self._db.execute(_HIT, rank).fetchone()) for rank in best])
+
+    def close(self) -> None:
+        with self._lock:
+            if self._file is not None:
+                self._db.close()

@@ -1,0 +1,113 @@
+"""A sandboxed agent as the ledger stores it: its files, and how to start it. The blob is this model's JSON."""
+
+from itertools import accumulate
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
+
+from ledger.kernel import jsontext
+
+MAX_FILES = 5000
+MAX_COMMAND = 20_000  # characters
+_DEEPEST = 32  # parts of a path
+_LONGEST_NAME = 255  # bytes
+_LONGEST_PATH = 1024  # characters
+
+
+def is_plain_path(path: str) -> bool:
+    """Whether it is relative, stays inside its folder on every system, and is short enough to be made."""
+    parts = path.split("/")
+    if not path.isprintable() or "\\" in path or ":" in path or len(path) > _LONGEST_PATH or len(parts) > _DEEPEST:
+        return False
+    return all(part not in ("", ".", "..") and len(part.encode()) <= _LONGEST_NAME for part in parts)
+
+
+def problem_with_a_path(path: str) -> str | None:
+    """For a file of a bundle."""
+    if not is_plain_path(path):
+        return "has a name that some systems cannot store"
+    if path.endswith(".pyc"):
+        return "is compiled Python, which would run in place of the source that an auditor reads"
+    if ".git" in path.casefold().split("/"):
+        return "is git's, which runs commands that are named there"
+    return None
+
+
+def _bundled_path(path: str) -> str:
+    if problem := problem_with_a_path(path):
+        raise ValueError(problem)
+    return path
+
+
+BundledPath = Annotated[str, AfterValidator(_bundled_path)]
+DottedName = Annotated[str, StringConstraints(pattern=r"^[\w.-]+$")]
+Word = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(
+        strict=True, extra="forbid", frozen=True, val_json_bytes="base64", ser_json_bytes="base64"
+    )
+
+
+class BundledFile(_Part):
+    path: BundledPath
+    executable: bool
+    content: bytes
+
+
+class PythonEntry(_Part):
+    """A function in the bundle's `main` file. With `module`, that file is imported under that name."""
+
+    function: DottedName
+    module: DottedName | None
+
+    def problem_with(self, main: str | None, paths: set[str]) -> str | None:
+        if main is None:
+            return "it has no file"
+        if self.module is None:
+            return None
+        stem = main.removesuffix(".py").removesuffix("/__init__")
+        is_hidden_by_a_package = main == f"{stem}.py" and f"{stem}/__init__.py" in paths
+        if is_hidden_by_a_package or not f"/{stem}".endswith("/" + self.module.replace(".", "/")):
+            return "its module is not its main file"
+        return None
+
+
+class ProgramEntry(_Part):
+    words: Annotated[list[Word], Field(min_length=1)]
+
+    def problem_with(self, main: str | None, paths: set[str]) -> str | None:
+        if len(" ".join(self.words)) > MAX_COMMAND:
+            return f"its command has over {MAX_COMMAND:,} characters"
+        if main is not None and main not in self.words and f"./{main}" not in self.words:
+            return "its command does not name its main file"
+        return None
+
+
+class Bundle(_Part):
+    entry: PythonEntry | ProgramEntry
+    main: BundledPath | None  # the agent's own file. A command such as `echo 0.5` has none
+    files: Annotated[list[BundledFile], Field(max_length=MAX_FILES)]
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        paths = {file.path for file in self.files}
+        folders = {folder for path in paths for folder in accumulate(path.split("/")[:-1], "{}/{}".format)}
+        if len(paths) < len(self.files) or paths & folders:
+            raise ValueError("two files have one path")
+        if self.main is not None and self.main not in paths:
+            raise ValueError("it lacks its main file")
+        if problem := self.entry.problem_with(self.main, paths):
+            raise ValueError(problem)
+        return self
+
+    @property
+    def main_source(self) -> bytes | None:
+        return next((file.content for file in self.files if file.path == self.main), None)
+
+
+def decode_bundle(blob: bytes) -> Bundle:
+    """Raises ValueError."""
+    jsontext.loads(blob)  # refuses duplicate keys
+    return Bundle.model_validate_json(blob)

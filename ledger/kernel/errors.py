@@ -1,0 +1,124 @@
+"""The failures that a caller can tell apart, and the findings that verification reports."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import inf
+from typing import Self, TypedDict, TypeVar
+
+from ledger.kernel.codes import CODES, Code, Severity
+
+_CASES_LISTED = 20
+N = TypeVar("N", int, int | None)
+
+
+class LedgerError(Exception):
+    """`code` is stable and documented; `message` names the cause and the next step.
+
+    The library's own codes are members of `Code`. A user's source may raise one with any text.
+    """
+
+    def __init__(self, code: str, message: str, cases: Sequence[str] = ()) -> None:
+        super().__init__(code, message, cases)
+        self.code = str(code)
+        self.message = message
+        self.cases = list(cases)
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}"
+
+    def at(self, place: str) -> Self:
+        """The same error, led by the place in a file that caused it."""
+        self.message = f"{place}: {self.message}"
+        return self
+
+
+class RuleBroken(LedgerError):
+    """The command would break a rule, so nothing was written."""
+
+
+class Unverified(LedgerError):
+    """The ledger is damaged or fails verification, so the command will not rely on it."""
+
+
+class InputError(LedgerError):
+    """An argument or a file is malformed or ambiguous."""
+
+    def __init__(self, message: str, code: str = Code.BAD_INPUT) -> None:
+        super().__init__(code, message)
+        self.args = (message, code)  # so that it survives a pickle, on its way back from a worker
+
+
+class Unavailable(LedgerError):
+    """The command could not run: no ledger, key, lock, disk or service."""
+
+
+class FindingDict(TypedDict):
+    code: str
+    severity: Severity
+    seq: int | None
+    case: str | None
+    message: str
+    cases: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """Something wrong, or worth a note. `seq` and `case` name the first place; `cases` lists all concerned."""
+
+    code: Code
+    message: str
+    seq: int | None = None
+    case: str | None = None
+    severity: Severity = field(init=False)
+    cases: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "severity", self.code.severity)
+
+    def to_dict(self) -> FindingDict:
+        return {
+            "code": self.code.value,
+            "severity": self.severity,
+            "seq": self.seq,
+            "case": self.case,
+            "message": self.message,
+            "cases": list(self.cases),
+        }
+
+    def to_short_dict(self) -> FindingDict:
+        """With only its first cases. An audit has them all."""
+        return {**self.to_dict(), "cases": list(self.cases[:_CASES_LISTED])}
+
+
+def finding_of(error: LedgerError, seq: int | None = None) -> Finding:
+    """One of the library's own errors, as something to report and not to raise."""
+    return Finding(CODES[error.code], error.message, seq, cases=tuple(error.cases))
+
+
+def lacks_files(error: object) -> bool:
+    """Whether an error, or what a program said, tells that no more files can be opened."""
+    return "Too many open files" in str(error)
+
+
+def too_many_files() -> Unavailable:
+    advice = "Lower --concurrency, or raise the limit with `ulimit -n`, then repeat the command."
+    return Unavailable(Code.STORAGE, f"too many files are open. {advice}")
+
+
+def at_least(least: float, **values: float | None) -> None:
+    """Refuse a numeric argument that is too small, or no finite number. None stands for a default."""
+    for name, value in values.items():
+        if value is None:
+            continue
+        if not isinstance(value, int | float) or not least <= value < inf:
+            raise InputError(f"{name.replace('_', '-')} must be a number of at least {least:g}, not {value!r}.")
+
+
+def whole(name: str, value: N, *, least: int) -> N:
+    """As `at_least`, for a count. It returns an int, also for 3.0."""
+    if value is None:
+        return value
+    at_least(least, **{name: value})
+    if value != int(value):
+        raise InputError(f"{name.replace('_', '-')} must be a whole number, not {value!r}.")
+    return int(value)

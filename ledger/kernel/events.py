@@ -1,0 +1,423 @@
+"""The event types. docs/format.md describes each field.
+
+A model says what an event looks like, and its `TYPE` says who may write it and what it refers to. Whether a
+well-formed event is allowed at its place in a history is for `rules.apply` to say.
+
+An event is public for good. So from format 3, free text that an agent or a server wrote is kept in a blob, which a
+published copy can withhold: `rationale_blob`, `message_blob` and `problem_blob` take the place of the plain fields.
+"""
+
+from dataclasses import KW_ONLY, dataclass
+from enum import StrEnum, auto
+from typing import Annotated, Any, ClassVar, TypedDict
+
+from pydantic import Field
+
+from ledger.kernel import formats
+from ledger.kernel.fields import (
+    AgentPins,
+    AnchorKind,
+    Count,
+    Counts,
+    Day,
+    FileRows,
+    Hash,
+    Head,
+    KindName,
+    ListedDocument,
+    Mode,
+    Name,
+    Origin,
+    Plan,
+    PublicKey,
+    SearchStatus,
+    Strict,
+    Text,
+    Time,
+    Usage,
+)
+
+Format = Annotated[int, Field(ge=formats.OLDEST, le=formats.NEWEST)]
+
+
+# The fields whose blobs a published copy may withhold, with what each holds. No rule, claim or caveat reads these.
+WITHHOLDABLE = {
+    "texts": "evidence texts",
+    "reply": "saved replies",
+    "transcript": "transcripts",
+    "rationale_blob": "rationales",
+    "message_blob": "failure messages",
+    "problem_blob": "search errors",
+}
+
+
+class Writers(StrEnum):
+    """Who may write a type of event. One key can be several of these."""
+
+    CREATOR = auto()
+    CUSTODIAN = auto()
+    OPERATORS = auto()  # the creator, and the keys whose grants are in force
+    ANY_KEY = auto()  # the operators and the custodian
+
+
+class LookupScope(StrEnum):
+    """When a command that reads only part of a ledger loads a type of event. Verification reads them all."""
+
+    STUDY = auto()  # always
+    CASE = auto()  # with its case
+    SEALS = auto()  # with its case, if the command needs seals
+    EVIDENCE = auto()  # with its case, if the command needs evidence
+    ANSWERS = auto()  # with its case, if the command needs its run's answers
+    NEVER_LOADED = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class EventType:
+    """Nothing here has a default, so that a new type cannot be left open by an oversight."""
+
+    name: str
+    _: KW_ONLY
+    writers: Writers
+    blobs: tuple[str, ...]  # the fields that name a blob, which must then exist
+    keys: tuple[str, ...]  # the fields that bring in a public key, which may then sign commits
+    scope: LookupScope
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Data(Strict):
+    """The `data` of an event. No rule reads `meta`."""
+
+    TYPE: ClassVar[EventType]
+    meta: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Created(Data):
+    TYPE = EventType(
+        "ledger.created", writers=Writers.CREATOR, blobs=(), keys=("creator", "custodian"), scope=LookupScope.STUDY
+    )
+    format: Format
+    origin: Origin
+    creator: PublicKey
+    custodian: PublicKey
+    plan: Plan
+    forked_from: Head | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Upgraded(Data):
+    """The events after this one are in a newer format. Every writer loads it, so that an older one stops."""
+
+    TYPE = EventType("ledger.upgraded", writers=Writers.ANY_KEY, blobs=(), keys=(), scope=LookupScope.STUDY)
+    format: Format
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Granted(Data):
+    TYPE = EventType("key.granted", writers=Writers.CREATOR, blobs=(), keys=("key",), scope=LookupScope.STUDY)
+    key: PublicKey
+    label: Name | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Revoked(Data):
+    TYPE = EventType("key.revoked", writers=Writers.CREATOR, blobs=(), keys=(), scope=LookupScope.STUDY)
+    key: PublicKey
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Declared(Data):
+    """`inherited` marks a case that a fork took over. Its outcome may be known, so its group is given away.
+
+    The first of the cases that one command declares has `file`.
+    """
+
+    TYPE = EventType("case.declared", writers=Writers.ANY_KEY, blobs=(), keys=(), scope=LookupScope.CASE)
+    case: Name
+    question: Text
+    cutoff: Day
+    split: Name
+    kind: KindName
+    resolves: Day | None = None
+    options: tuple[Name, ...] = ()
+    low: float | None = None
+    high: float | None = None
+    levels: tuple[float, ...] = ()
+    queries: tuple[Text, ...] = ()
+    group: Name | None = None
+    cluster: Name | None = None
+    context: dict[str, Any] | None = None
+    tags: dict[str, str] | None = None
+    inherited: bool = False
+    file: FileRows | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Voided(Data):
+    TYPE = EventType("case.voided", writers=Writers.ANY_KEY, blobs=(), keys=(), scope=LookupScope.CASE)
+    case: Name
+    reason: Text
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sealed(Data):
+    """A verifier needs only the commitment. The other two fields let the custodian open it."""
+
+    TYPE = EventType("outcome.sealed", writers=Writers.CUSTODIAN, blobs=(), keys=(), scope=LookupScope.SEALS)
+    case: Name
+    commitment: Hash
+    wrapped_key: Text
+    ciphertext: Text
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Revealed(Data):
+    """`opening` is the JSON text of an `Opening`. There is a `salt` only if the outcome was sealed."""
+
+    TYPE = EventType("outcome.revealed", writers=Writers.CUSTODIAN, blobs=(), keys=(), scope=LookupScope.CASE)
+    case: Name
+    opening: Text
+    salt: Hash | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Corrected(Data):
+    """With no `outcome`, it withdraws the recorded one."""
+
+    TYPE = EventType("outcome.corrected", writers=Writers.CUSTODIAN, blobs=(), keys=(), scope=LookupScope.CASE)
+    case: Name
+    reason: Text
+    outcome: Any = None
+    resolved_on: Day | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Overridden(Data):
+    """The custodian goes on, though this history lacks a reveal that its key remembers."""
+
+    TYPE = EventType("custody.overridden", writers=Writers.CUSTODIAN, blobs=(), keys=(), scope=LookupScope.NEVER_LOADED)
+    reason: Text
+    remembered: Head
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Fetched(Data):
+    """`documents` are shown to agents and `withheld` are not. There is a `run` if its agent asked for the search.
+
+    `corpus` is the SHA-256 of the local files that were searched. A `live` search was made before its day had ended.
+    """
+
+    TYPE = EventType(
+        "evidence.fetched",
+        writers=Writers.ANY_KEY,
+        blobs=("texts", "reply", "problem_blob"),
+        keys=(),
+        scope=LookupScope.EVIDENCE,
+    )
+    case: Name
+    set: Name
+    query: Text
+    as_of: Day
+    source: Name
+    k: Count
+    status: SearchStatus
+    documents: tuple[ListedDocument, ...]
+    texts: Hash | None = None
+    withheld: tuple[ListedDocument, ...] = ()
+    recency: Name | None = None
+    reply: Hash | None = None
+    problem: str | None = None
+    problem_blob: Hash | None = None
+    run: Name | None = None
+    corpus: Hash | None = None
+    live: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reused(Data):
+    """An agent asked for a search that its evidence set already had. `search` is the number of that one's event."""
+
+    TYPE = EventType("evidence.reused", writers=Writers.OPERATORS, blobs=(), keys=(), scope=LookupScope.ANSWERS)
+    case: Name
+    run: Name
+    query: Text
+    search: Count | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Started(Data):
+    """`stored` is the blob from which the agent can be run again: its pinned bundle, or a model's pinned prompt."""
+
+    TYPE = EventType("run.started", writers=Writers.OPERATORS, blobs=("stored",), keys=(), scope=LookupScope.STUDY)
+    run: Name
+    split: Name
+    mode: Mode
+    agent: AgentPins
+    evidence: Name | None = None
+    stored: Hash | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Resumed(Data):
+    TYPE = EventType("run.resumed", writers=Writers.OPERATORS, blobs=(), keys=(), scope=LookupScope.NEVER_LOADED)
+    run: Name
+    split: Name
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Nominated(Data):
+    """The run is the primary one of its split."""
+
+    TYPE = EventType("run.nominated", writers=Writers.OPERATORS, blobs=(), keys=(), scope=LookupScope.STUDY)
+    run: Name
+    split: Name
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Closed(Data):
+    TYPE = EventType("run.closed", writers=Writers.ANY_KEY, blobs=(), keys=(), scope=LookupScope.STUDY)
+    run: Name
+    split: Name
+    abandoned: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Committed(Data):
+    """The prediction is in `probability`, `probabilities`, `quantiles` or `value`: the `field` of its case's kind.
+
+    `made_at` is when an imported one was made, by its file's word. Of several that were combined, it is the latest's.
+    """
+
+    TYPE = EventType(
+        "prediction.committed",
+        writers=Writers.OPERATORS,
+        blobs=("rationale_blob", "transcript"),
+        keys=(),
+        scope=LookupScope.ANSWERS,
+    )
+    case: Name
+    run: Name
+    probability: float | None = None
+    probabilities: dict[str, float] | None = None
+    quantiles: dict[str, float] | None = None
+    value: Any = None
+    made_at: Time | None = None
+    confidence: float | None = None
+    rationale: str | None = None
+    rationale_blob: Hash | None = None
+    cites: tuple[str, ...] = ()
+    unseen: tuple[str, ...] = ()
+    samples: tuple[Any, ...] = ()
+    model: str | None = None
+    usage: Usage | None = None
+    transcript: Hash | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Failed(Data):
+    TYPE = EventType(
+        "prediction.failed",
+        writers=Writers.ANY_KEY,
+        blobs=("message_blob", "transcript"),
+        keys=(),
+        scope=LookupScope.ANSWERS,
+    )
+    case: Name
+    run: Name
+    cause: Name
+    message: str | None = None
+    message_blob: Hash | None = None
+    usage: Usage | None = None
+    transcript: Hash | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rewarded(Data):
+    TYPE = EventType(
+        "batch.rewarded", writers=Writers.OPERATORS, blobs=("batch",), keys=(), scope=LookupScope.NEVER_LOADED
+    )
+    run: Name
+    batch: Hash
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Scored(Data):
+    TYPE = EventType("score.computed", writers=Writers.ANY_KEY, blobs=(), keys=(), scope=LookupScope.NEVER_LOADED)
+    run: Name
+    split: Name
+    kind: KindName
+    mode: Mode
+    metric: Name
+    counts: Counts
+    value: float | None = None
+    stderr: float | None = None
+    worst_case: float | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Anchored(Data):
+    """A time stamp or a witness's cosignature for the first `size` events."""
+
+    TYPE = EventType(
+        "anchor.recorded", writers=Writers.ANY_KEY, blobs=("receipt",), keys=(), scope=LookupScope.NEVER_LOADED
+    )
+    kind: AnchorKind
+    size: Count
+    root: Hash
+    receipt: Hash
+
+
+MODELS: dict[str, type[Data]] = {
+    model.TYPE.name: model
+    for model in (
+        Created,
+        Upgraded,
+        Granted,
+        Revoked,
+        Declared,
+        Voided,
+        Sealed,
+        Revealed,
+        Corrected,
+        Overridden,
+        Fetched,
+        Reused,
+        Started,
+        Resumed,
+        Nominated,
+        Closed,
+        Committed,
+        Failed,
+        Rewarded,
+        Scored,
+        Anchored,
+    )
+}
+
+
+class Event(TypedDict):
+    """A decoded entry. Its `data` is an instance of the model for its `type`."""
+
+    seq: int
+    prev: str
+    time: str
+    actor: str
+    type: str
+    data: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Opening(Strict):
+    """What `outcome.revealed` publishes as text."""
+
+    outcome: Any
+    resolved_on: Day | None
+
+
+@dataclass(frozen=True, slots=True)
+class Batch(Strict):
+    """The blob of `batch.rewarded`. A malformed prediction is null."""
+
+    cases: list[str]
+    predictions: list[Any]
+    rewards: list[float]

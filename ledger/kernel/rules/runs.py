@@ -1,0 +1,226 @@
+"""Rules for runs and their predictions. With `outcomes.revealed`, they are what `order` and `accounting` rest on."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from operator import attrgetter
+
+from ledger.kernel import events as ev
+from ledger.kernel import formats
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import Finding, RuleBroken
+from ledger.kernel.fields import AgentPins
+from ledger.kernel.rules.cases import require_case
+from ledger.kernel.state import Case, Run, RunOnSplit, State, is_late
+from ledger.kernel.text import count, some
+from ledger.scoring.kinds import KINDS
+from ledger.scoring.kinds.base import is_probability
+
+_PREDICTION_FIELDS = [kind.field for kind in KINDS.values()]
+_annotations_of = attrgetter(
+    "made_at", "confidence", "rationale", "rationale_blob", "cites", "model", "usage", "transcript"
+)
+_NO_ANNOTATIONS = _annotations_of(ev.Committed(case="", run=""))
+
+
+def require_run(state: State, name: str, split: str) -> RunOnSplit:
+    try:
+        return state.runs[name].splits[split]
+    except KeyError:
+        raise RuleBroken(Code.UNKNOWN_CASE, f'run "{name}" has not taken on split "{split}".') from None
+
+
+def flag_if_closed(run: RunOnSplit, broken: list[Finding]) -> None:
+    if run.closed_at is not None:
+        broken.append(Finding(Code.RUN_CHANGED, f"{run} was closed at event {run.closed_at}, and takes nothing more."))
+
+
+def changed_pins(run: Run, agent: AgentPins, evidence: str | None) -> Finding | None:
+    """A run keeps its agent and its evidence set, on every split and at every resume."""
+    if agent is run.agent and evidence == run.evidence:  # at its first start
+        return None
+    agent_was = f'agent ("{run.agent.name}")'
+    source_was = "source or prompt" if run.agent.kind == "openai" else f'source of "{run.agent.name}"'
+    words = {"kind": agent_was, "name": agent_was, "sha256": source_was, "settings": "choice of settings"}
+    changed = []
+    for pin in fields(AgentPins):
+        if pin.name == "files" and (names := differing_files(run.agent.files or {}, agent.files or {})):
+            changed.append(f"set of files ({some(names)}: changed, added or left out)")
+        elif getattr(agent, pin.name) != getattr(run.agent, pin.name):
+            changed.append(words.get(pin.name, pin.name))
+    if evidence != run.evidence:
+        changed.append("evidence set")
+    if not changed:
+        return None
+    return Finding(Code.RUN_CHANGED, f'run "{run.name}" began with another {", ".join(dict.fromkeys(changed))}.')
+
+
+def differing_files(one: Mapping[str, object], other: Mapping[str, object]) -> list[str]:
+    return sorted(name for name in one.keys() | other.keys() if one.get(name) != other.get(name))
+
+
+def started(state: State, seq: int, data: ev.Started, broken: list[Finding]) -> None:
+    split = state.splits.get(data.split)
+    if split is None:
+        raise RuleBroken(Code.UNKNOWN_CASE, f'split "{data.split}" has no cases.')
+    is_training = data.mode == "training"
+    run = state.runs.setdefault(data.run, Run(data.run, data.agent, data.evidence, is_training, state.format))
+    if split.name in run.splits:
+        raise RuleBroken(Code.RUN_CHANGED, f"{run.splits[split.name]} has already started.")
+
+    run.stored = run.stored or data.stored
+    on_split = RunOnSplit(run.name, run.agent, run.evidence, split, data.mode, seq, state.format)
+    run.splits[split.name] = on_split
+    split.runs[run.name] = on_split
+    if split.first_run_at is None:
+        split.first_run_at = seq
+
+    if data.mode == "blind":
+        split.open_blind_count += 1
+        # Voided cases do not count here, so that voiding what an earlier round gave away lets this one start blind.
+        if split.given_away_count > 0:
+            broken.append(_cannot_be_blind(on_split))
+    if is_training and split.role != "train":
+        broken.append(Finding(Code.SPLIT_OVERLAP, f'"{split.name}" is {split.role}, so no run may train on it.'))
+    if is_training != run.is_training:
+        broken.append(Finding(Code.RUN_CHANGED, f'run "{run.name}" cannot both train and be evaluated.'))
+    trainer = data.agent.trained_by
+    if trainer is not None and (trainer not in state.runs or not state.runs[trainer].is_training):
+        broken.append(Finding(Code.INVALID_VALUE, f'"{trainer}" is not a training run of this ledger.'))
+    if changed := changed_pins(run, data.agent, data.evidence):
+        broken.append(changed)
+    if not _stores_what_it_pins(data):
+        broken.append(Finding(Code.INVALID_VALUE, f'run "{run.name}" does not store the agent that it pins.'))
+
+
+def _stores_what_it_pins(data: ev.Started) -> bool:
+    agent = data.agent
+    if agent.bundle is not None:
+        return data.stored == agent.bundle
+    return not agent.mounts and data.stored in (None, agent.sha256)
+
+
+def _cannot_be_blind(run: RunOnSplit) -> Finding:
+    cases = run.split.given_away()
+    names = [case.id for case in cases]
+    how = "inherited by this fork" if cases[0].spec.inherited else "given away by a reveal"
+    message = (
+        f"{run} cannot be blind: it has {count(len(names), 'case')} {how} "
+        f"(the first at event {cases[0].group.given_away_at}): {some(names, 100)}."
+    )
+    return Finding(Code.LATE_PREDICTION, message, cases=names)
+
+
+def resumed(state: State, seq: int, data: ev.Resumed, broken: list[Finding]) -> None:
+    run = require_run(state, data.run, data.split)
+    flag_if_closed(run, broken)
+    run.resumed_at.append(seq)
+
+
+def cannot_be_primary(run: RunOnSplit, format: int = formats.NEWEST) -> Finding | None:
+    """A split has one primary run, which is blind. It is chosen before any reveal in that split, even of a case that
+    was then voided, and while none of the split's unvoided cases is given away by a reveal elsewhere.
+
+    If it is abandoned, another can be chosen on the same terms.
+    """
+    split = run.split
+    if split.primary is not None:
+        is_replaceable = format >= formats.PRIMARY_REPLACED and split.runs[split.primary].is_abandoned
+        if not is_replaceable or run.is_abandoned:
+            return Finding(Code.RUN_CHANGED, f'"{split.primary}" is the primary run of "{split.name}".')
+    if run.mode != "blind" or split.given_away_count > 0 or split.first_reveal_at is not None:
+        return Finding(Code.LATE_PREDICTION, f"{run} cannot be primary: that takes a blind run, before the reveal.")
+    return None
+
+
+def nominated(state: State, seq: int, data: ev.Nominated, broken: list[Finding]) -> None:
+    run = require_run(state, data.run, data.split)
+    if finding := cannot_be_primary(run, state.format):
+        raise RuleBroken(finding.code, finding.message)
+    state.predictors.add(state.actor)
+    run.split.primary = run.name
+    run.nominated_at = seq
+
+
+def _run_that_answers(state: State, name: str, case: Case, broken: list[Finding]) -> RunOnSplit:
+    """Nothing follows a run's prediction for a case, training apart. A failure can be retried."""
+    run = require_run(state, name, case.split.name)
+    if case.id in run.predictions and run.mode != "training":
+        message = f'run "{name}" predicted "{case.id}" at event {run.predicted_at[case.id]}.'
+        broken.append(Finding(Code.DUPLICATE_PREDICTION, message))
+    flag_if_closed(run, broken)
+    return run
+
+
+def committed(state: State, seq: int, data: ev.Committed, broken: list[Finding]) -> None:
+    case = require_case(state, data.case)
+    run = _run_that_answers(state, data.run, case, broken)
+    state.predictors.add(state.actor)
+    if data.model is not None:
+        run.names_a_model = True
+    if not run.is_annotated:
+        run.is_annotated = _annotations_of(data) != _NO_ANNOTATIONS
+    if run.mode == "blind":
+        if case.group.given_away_at is not None:
+            broken.append(_late(run, case, f"its group was given away at event {case.group.given_away_at}"))
+        elif case.split.given_away_count > 0:
+            broken.append(_late(run, case, "another case of its split is given away"))
+
+    prediction = getattr(data, case.kind.field)
+    if problem := _prediction_problem(case, data, prediction):
+        run.failed_at[case.id] = seq  # so that the one fault is not reported again as an unaccounted case
+        raise RuleBroken(Code.INVALID_VALUE, f'the prediction for "{case.id}": {problem}.')
+    if case.id not in run.predictions:
+        run.predictions[case.id] = prediction
+        run.predicted_at[case.id] = seq
+        if is_late(data.made_at, case.spec.cutoff):
+            run.made_late.append(case.id)
+    else:
+        run.other_attempts.append(seq)
+    if data.cites and run.not_shown(case, data.cites):
+        run.citing_unseen.add(case.id)
+
+
+def _late(run: RunOnSplit, case: Case, why: str) -> Finding:
+    return Finding(Code.LATE_PREDICTION, f'run "{run.name}" predicts "{case.id}" blind, but {why}.')
+
+
+def _prediction_problem(case: Case, data: ev.Committed, prediction: object) -> str | None:
+    kind = case.kind
+    for field in _PREDICTION_FIELDS:
+        if field != kind.field and getattr(data, field) is not None:
+            return f"a {kind.name} case takes {kind.field}, and that alone"
+    if data.confidence is not None and not is_probability(data.confidence):
+        return f"a confidence of {data.confidence} is not from 0 to 1"
+    return kind.prediction_problem(case.spec, prediction)
+
+
+def failed(state: State, seq: int, data: ev.Failed, broken: list[Finding]) -> None:
+    case = require_case(state, data.case)
+    run = _run_that_answers(state, data.run, case, broken)
+    run.failed_at[case.id] = seq
+    run.causes[case.id] = data.cause
+    run.other_attempts.append(seq)
+    if data.cause == Code.LIVE_WEB:
+        run.browsed_at[case.id] = seq
+
+
+def closed(state: State, seq: int, data: ev.Closed, broken: list[Finding]) -> None:
+    """At its close, a run has a prediction, a failure or a void for every case of its split, training apart."""
+    run = require_run(state, data.run, data.split)
+    if run.is_closed:
+        flag_if_closed(run, broken)
+        return
+    mark_closed(run, seq, data)
+    if run.mode == "training":
+        return
+    missing = [case.id for case in run.unanswered() if case.id not in run.failed_at]
+    if missing:
+        message = f"{run} closes with no prediction, failure or void for {some(missing)}."
+        broken.append(Finding(Code.UNACCOUNTED_CASE, message, cases=missing))
+
+
+def mark_closed(run: RunOnSplit, seq: int, data: ev.Closed) -> None:
+    run.closed_at = seq
+    run.is_abandoned = data.abandoned
+    if run.mode == "blind":
+        run.split.open_blind_count -= 1

@@ -1,0 +1,38 @@
+"""Rules for the events that are about the ledger as a whole."""
+
+from ledger.kernel import events as ev
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import Finding, RuleBroken
+from ledger.kernel.identity import actor_of, same_holder
+from ledger.kernel.rules.keys import assign_rights
+from ledger.kernel.state import State
+
+
+def begin(state: State, data: ev.Created) -> None:
+    """Event 0 names the keys, so it takes effect before anyone asks who may write it."""
+    state.has_begun = True
+    state.created = data
+    state.format = data.format
+    if not same_holder(data.custodian, data.creator):
+        state.separate_custodian = actor_of(data.custodian)
+    assign_rights(state)
+
+
+def created(state: State, seq: int, data: ev.Created, broken: list[Finding]) -> None:
+    if data is not state.created:
+        raise RuleBroken(Code.INVALID_EVENT, "a ledger is created once, and its plan never changes")
+
+
+def upgraded(state: State, seq: int, data: ev.Upgraded, broken: list[Finding]) -> None:
+    if data.format <= state.format:
+        message = f"the ledger is in format {state.format}, so it cannot be upgraded to format {data.format}."
+        raise RuleBroken(Code.INVALID_EVENT, message)
+    state.format = data.format
+    state.upgrades[seq] = data.format
+
+
+def anchored(state: State, seq: int, data: ev.Anchored, broken: list[Finding]) -> None:
+    """The receipt itself is checked by `verify/anchors.py`, which knows the tree and whom the auditor trusts."""
+    if not 0 < data.size <= seq:
+        raise RuleBroken(Code.ANCHOR_INVALID, f"an anchor at event {seq} cannot cover {data.size} events.")
+    state.anchors[seq] = data

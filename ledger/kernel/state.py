@@ -1,0 +1,508 @@
+"""What the events so far amount to. Only `rules.apply` changes it, apart from `State.genesis`.
+
+An attribute that ends in `_at` is the number of an event, or None if there has been no such event. Event numbers are
+the only order: the times in a ledger are its writer's word. Days are texts, which compare as the days do.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from hashlib import sha256
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from ledger.kernel import events as ev
+from ledger.kernel import formats, tags
+from ledger.kernel.fields import AgentPins, FileRows, Mode, Plan, SearchStatus
+from ledger.scoring.kinds import Kind
+from ledger.scoring.metrics import Figures, Metric, Scorers
+
+Role = Literal["train", "dev", "held-out"]
+CaseProgress = Literal["unresolved", "sealed", "revealed", "withdrawn", "voided"]
+RunProgress = Literal["open", "closed", "abandoned"]
+VoidTiming = Literal["early", "given away", "late"]
+D = TypeVar("D", bound=ev.Data)
+DEFAULT_SET = "default"
+NO_EVIDENCE = "none"  # the set of a run whose briefs are to have no documents
+
+
+def role_of(split: str) -> Role:
+    """Only "train", "dev" and names like "train-2" have those roles. All others, "training" too, are held out."""
+    stem = split.partition("-")[0]
+    if stem == "train":
+        return "train"
+    if stem == "dev":
+        return "dev"
+    return "held-out"
+
+
+def group_name(spec: ev.Declared) -> str:
+    """Unless a case names its group, it shares one with all that ask the same question about the same day."""
+    if spec.group is not None:
+        return spec.group
+    return "q-" + sha256(f"{spec.resolves or ''}\n{spec.question}".encode()).hexdigest()[:16]
+
+
+def is_late(time: str | None, cutoff: str) -> bool:
+    """Whether a time is after the end of the cutoff day, in UTC."""
+    return time is not None and time[:10] > cutoff
+
+
+def is_final(status: SearchStatus) -> bool:
+    """Whether a search went well, and so is not tried again."""
+    return status in ("ok", "empty")
+
+
+class Outcome(NamedTuple):
+    """One version of an outcome. A correction that withdraws it has the value None."""
+
+    seq: int
+    value: Any
+    resolved_on: str | None
+
+
+class RewardedBatch(NamedTuple):
+    seq: int
+    size: int
+    mean_reward: float
+
+
+class RecordedResult(NamedTuple):
+    """A score, or a batch of rewards."""
+
+    run: str
+    split: str | None  # None for rewards
+    missing_scorer: str | None  # the user's function that it would take to replay it
+
+
+class DeclaredFile(NamedTuple):
+    seq: int  # of its first case
+    counts: FileRows
+    splits: list[str]  # that its new cases are in
+
+
+class SearchSettings(NamedTuple):
+    """All that decides a search's results, apart from its query and its day."""
+
+    source: str
+    corpus: str | None
+    k: int
+    recency: str | None
+    live: bool
+
+
+class SavedSearch(NamedTuple):
+    seq: int
+    set: str
+    query: str
+    settings: SearchSettings
+    is_own: bool  # whether an agent asked for it
+    status: SearchStatus
+    joined_ids: str  # of the documents shown, joined by NUL: a tuple of them costs several times the memory
+    texts: str | None  # the blob of those documents
+    lacks_index_time: bool  # for any of them
+    data: ev.Fetched | None  # kept only with `State.detail`
+
+    @property
+    def has_documents(self) -> bool:
+        return self.joined_ids != ""
+
+    @property
+    def is_final(self) -> bool:
+        return is_final(self.status)
+
+
+@dataclass(slots=True, eq=False)
+class Split:
+    name: str
+    role: Role
+    tag_names: set[str]  # the very set that `State.tag_names` is
+    cases: list["Case"] = field(default_factory=list)
+    runs: dict[str, "RunOnSplit"] = field(default_factory=dict)  # by the run's name
+    seen_kinds: set[Kind] = field(default_factory=set)
+    first_run_at: int | None = None  # in any mode
+    first_reveal_at: int | None = None
+    changed_at: int | None = None  # the last reveal, correction or void, which make earlier scores stale
+    primary: str | None = None
+    score_events: list[int] = field(default_factory=list)
+    # The rules keep these two counts, so that they need not walk the split for each event.
+    open_blind_count: int = 0  # the length of `open_blind_runs()`
+    given_away_count: int = 0  # the length of `given_away()`
+
+    def given_away(self) -> list["Case"]:
+        """The unvoided cases whose group is given away. While there is one, no run can start or predict blind here."""
+        return [case for case in self.cases if case.group.given_away_at is not None and not case.is_voided]
+
+    def blind_runs(self) -> list["RunOnSplit"]:
+        return [run for run in self.runs.values() if run.mode == "blind"]
+
+    def open_blind_runs(self) -> list["RunOnSplit"]:
+        return [run for run in self.blind_runs() if not run.is_closed]
+
+    def without_outcome(self) -> list["Case"]:
+        """The unvoided cases whose outcome was never revealed, or was withdrawn."""
+        return [case for case in self.cases if case.outcome is None and not case.is_voided]
+
+    def is_yet_to_come(self, due_by: str | None) -> bool:
+        """Whether every case is pending, and no seal shows that its outcome is known all the same."""
+        return all_pending(self.cases, due_by) and not any(case.was_sealed for case in self.cases)
+
+    def kinds(self) -> list[Kind]:
+        return sorted(self.seen_kinds, key=lambda kind: kind.name)
+
+
+@dataclass(slots=True, eq=False)
+class Group:
+    """Cases that give each other's outcomes away, such as one question at several cutoffs."""
+
+    name: str
+    declared_at: int  # of its first case
+    role: Role
+    unvoided_counts: dict[str, int]  # its unvoided cases, by split; a split stays here even when that falls to 0
+    revealed_at: int | None = None  # the first reveal of any of its cases
+    custodians_revealed_at: int | None = None  # the first reveal of one that a separate custodian declared
+    given_away_at: int | None = None  # the first reveal, or before it the inheriting of one of its cases by a fork
+
+
+@dataclass(slots=True, eq=False)
+class Case:
+    id: str
+    declared_at: int
+    spec: ev.Declared
+    kind: Kind
+    split: Split
+    group: Group
+    cluster: str
+    is_custodians: bool  # whether a separate custodian declared it
+    voided_at: int | None = None
+    voided_by: str | None = None  # an actor
+    is_voided_without_custodian: bool = False  # there is a separate custodian, and another key voided it
+    sealed_at: int | None = None
+    commitment: str | None = None  # from its seal until its reveal
+    outcomes: tuple[Outcome, ...] = ()  # the reveal, then each correction
+    outcome: Any = None  # the value of the last of those. None if it was never revealed, or was withdrawn
+    searches: tuple[SavedSearch, ...] = ()
+
+    def every_outcome(self) -> list[Any]:
+        """All that it has had, from the first on."""
+        return [outcome.value for outcome in self.outcomes if outcome.value is not None]
+
+    @property
+    def revealed_at(self) -> int | None:
+        return self.outcomes[0].seq if self.outcomes else None
+
+    @property
+    def is_revealed(self) -> bool:
+        return len(self.outcomes) > 0
+
+    @property
+    def was_sealed(self) -> bool:
+        return self.sealed_at is not None
+
+    @property
+    def is_voided(self) -> bool:
+        return self.voided_at is not None
+
+    @property
+    def is_voided_before_any_run(self) -> bool:
+        """In any mode, on its split. No run was then ever asked about it."""
+        first_run_at = self.split.first_run_at
+        return self.voided_at is not None and (first_run_at is None or self.voided_at < first_run_at)
+
+    @property
+    def was_revealed_unvoided(self) -> bool:
+        return self.revealed_at is not None and (self.voided_at is None or self.revealed_at < self.voided_at)
+
+    @property
+    def void_timing(self) -> VoidTiming | None:
+        """A void is late after the split's first run, or after the case's own reveal.
+
+        Before those, it is early, unless the reveal of another case in its group had given the case away.
+        """
+        if self.voided_at is None:
+            return None
+        if not self.is_voided_before_any_run or self.was_revealed_unvoided:
+            return "late"
+        # Anyone can declare a decoy into a group, so only the custodian's own cases can excuse the custodian's.
+        excused_at = self.group.custodians_revealed_at if self.is_custodians else self.group.revealed_at
+        if excused_at is not None and excused_at < self.voided_at:
+            return "given away"
+        return "early"
+
+    @property
+    def counts_as_voided_late(self) -> bool:
+        """An early void does too, if a separate custodian sealed the case and another key voided it."""
+        timing = self.void_timing
+        return timing == "late" or (timing == "early" and self.was_sealed and self.is_voided_without_custodian)
+
+    @property
+    def is_excused(self) -> bool:
+        """Whether it is voided in a way that counts against no run."""
+        return self.voided_at is not None and not self.counts_as_voided_late
+
+    @property
+    def is_still_sealed(self) -> bool:
+        return self.was_sealed and not self.is_revealed
+
+    @property
+    def was_sealed_before_any_run(self) -> bool:
+        first_run_at = self.split.first_run_at
+        return self.sealed_at is not None and (first_run_at is None or self.sealed_at < first_run_at)
+
+    @property
+    def question_id(self) -> str | None:
+        """The ID in an id of the form ID@CUTOFF."""
+        name, _, day = self.id.rpartition("@")
+        return name if name and day == self.spec.cutoff else None
+
+    @property
+    def queries(self) -> tuple[str, ...]:
+        return self.spec.queries or (self.spec.question,)
+
+    @property
+    def progress(self) -> CaseProgress:
+        if self.is_voided:
+            return "voided"
+        if self.is_revealed:
+            return "withdrawn" if self.outcome is None else "revealed"
+        return "sealed" if self.was_sealed else "unresolved"
+
+    def counted_outcome(self, before: int | None = None) -> Any:
+        """Its latest outcome, unless it is voided. With `before`, as things stood before that event."""
+        if before is None:
+            return None if self.is_voided else self.outcome
+        if self.voided_at is not None and self.voided_at < before:
+            return None
+        earlier = [outcome for outcome in self.outcomes if outcome.seq < before]
+        return earlier[-1].value if earlier else None
+
+    def is_scheduled_after(self, day: str | None) -> bool:
+        return day is not None and self.spec.resolves is not None and self.spec.resolves > day
+
+    def is_pending(self, due_by: str | None) -> bool:
+        """Whether it is scheduled after `due_by`, and was never revealed. With no `due_by`, no case is pending."""
+        return self.is_scheduled_after(due_by) and not self.is_revealed
+
+    @property
+    def latest_known_day(self) -> str:
+        """The day on which it resolved by its latest outcome, else the day that it was due, else its cutoff."""
+        if self.outcomes and self.outcomes[-1].resolved_on is not None:
+            return self.outcomes[-1].resolved_on
+        return self.spec.resolves or self.spec.cutoff
+
+    def tag(self, name: str) -> str | None:
+        """A built-in tag gives way to a declared one of that name, on any case of the ledger."""
+        if name not in self.split.tag_names:
+            return tags.built_in(name, self.spec, self.group.name)
+        return self.spec.tags.get(name) if self.spec.tags else None
+
+    def search(self, evidence: str | None, query: str) -> SavedSearch | None:
+        """The search that stands for a query in an evidence set."""
+        return _standing(self.searches, evidence, query)
+
+    def briefed(
+        self, evidence: str | None, before: int | None = None, format: int = formats.NEWEST
+    ) -> list[SavedSearch]:
+        """The searches in the brief of a run that starts now, or that started at the event `before`, in that format."""
+        candidates = [search for search in self.searches if before is None or search.seq < before]
+        if format >= formats.BRIEFS_ONLY_FETCHED:
+            if evidence == NO_EVIDENCE:
+                return []
+            candidates = [search for search in candidates if not search.is_own]
+        searches = [_standing(candidates, evidence, query) for query in self.queries]
+        return [search for search in searches if search is not None]
+
+
+def _standing(searches: Iterable[SavedSearch], evidence: str | None, query: str) -> SavedSearch | None:
+    """The latest attempt, until one is final. From then on, only a fetch takes the place of an agent's own."""
+    standing = None
+    for search in searches:
+        if search.set != evidence or search.query != query:
+            continue
+        if standing is None or not standing.is_final or (search.is_final and not search.is_own):
+            standing = search
+    return standing
+
+
+def all_pending(cases: Iterable[Case], due_by: str | None) -> bool:
+    """Whether there is something to judge in these cases, but none of it yet."""
+    if due_by is None:
+        return False
+    counted = [case for case in cases if not case.is_excused]
+    return len(counted) > 0 and all(case.is_pending(due_by) for case in counted)
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    """A name, and what it pinned at its first start. It may take on several splits."""
+
+    name: str
+    agent: AgentPins
+    evidence: str | None
+    is_training: bool
+    format: int  # in force at its first start
+    stored: str | None = None  # the blob of its bundle or its prompt
+    splits: dict[str, "RunOnSplit"] = field(default_factory=dict)  # by the split's name
+    batches: list[RewardedBatch] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
+class RunOnSplit:
+    """One run on one split: the thing that is started, closed and scored."""
+
+    name: str
+    agent: AgentPins
+    evidence: str | None
+    split: Split
+    mode: Mode
+    started_at: int
+    format: int  # in force at its start
+    resumed_at: list[int] = field(default_factory=list)
+    closed_at: int | None = None
+    is_abandoned: bool = False
+    nominated_at: int | None = None
+    names_a_model: bool = False  # in any of its predictions
+    is_annotated: bool = False  # whether any of them has more to it than the forecast, such as a rationale or a cost
+    predictions: dict[str, Any] = field(default_factory=dict)  # by case
+    predicted_at: dict[str, int] = field(default_factory=dict)  # by case
+    failed_at: dict[str, int] = field(default_factory=dict)  # the latest failure, by case
+    causes: dict[str, str] = field(default_factory=dict)  # of those failures
+    other_attempts: list[int] = field(default_factory=list)  # every failure, and a training run's repeated predictions
+    browsed_at: dict[str, int] = field(default_factory=dict)  # the latest failure for reading the live web, by case
+    own_searches: dict[str, list[SavedSearch]] = field(default_factory=dict)  # that its agent asked for, by case
+    made_late: list[str] = field(default_factory=list)  # the cases whose prediction has a `made_at` after the cutoff
+    citing_unseen: set[str] = field(default_factory=set)  # the cases on which it cites what it was not shown
+    scored_at: dict[Kind, int] = field(default_factory=dict)  # the latest recorded score
+    replayed: dict[Kind, Figures] = field(default_factory=dict)  # what the replay gave for that score
+
+    def __str__(self) -> str:
+        return f'run "{self.name}" on split "{self.split.name}"'
+
+    @property
+    def is_closed(self) -> bool:
+        return self.closed_at is not None
+
+    @property
+    def is_primary(self) -> bool:
+        """A run that was nominated is no longer primary if it was abandoned, and another named in its place."""
+        return self.split.primary == self.name
+
+    @property
+    def is_ranked(self) -> bool:
+        """Whether `ledger score` scores it, and it has a place on leaderboards."""
+        return self.is_closed and not self.is_abandoned and self.mode != "training"
+
+    @property
+    def progress(self) -> RunProgress:
+        if self.is_abandoned:
+            return "abandoned"
+        return "closed" if self.is_closed else "open"
+
+    @property
+    def failed_count(self) -> int:
+        """How many cases have a failure that no prediction has followed."""
+        return len(self.failed_at.keys() - self.predictions.keys())
+
+    def has_current_score(self, kind: Kind) -> bool:
+        """Whether a score was recorded since the last reveal, correction or void in the split."""
+        if kind not in self.scored_at:
+            return False
+        return self.split.changed_at is None or self.scored_at[kind] > self.split.changed_at
+
+    def has_current_scores(self) -> bool:
+        return all(self.has_current_score(kind) for kind in self.split.kinds())
+
+    def unanswered(self) -> list[Case]:
+        """The unvoided cases that have no prediction."""
+        if len(self.predictions) == len(self.split.cases):
+            return []
+        return [case for case in self.split.cases if case.id not in self.predictions and not case.is_voided]
+
+    def briefed(self, case: Case) -> list[SavedSearch]:
+        """The searches in its brief. Predictions that were imported with no evidence set have none."""
+        return case.briefed(self.evidence, self.started_at, self.format)
+
+    def searches_shown(self, case: Case) -> list[SavedSearch]:
+        """Those in its brief, and its own."""
+        # Imported predictions may name no evidence set. Exported briefs, their usual basis, have the default one.
+        briefed = case.briefed(self.evidence or DEFAULT_SET, self.started_at, self.format)
+        return briefed + self.own_searches.get(case.id, [])
+
+    def not_shown(self, case: Case, cites: Sequence[str]) -> list[str]:
+        """Those of these document ids that were neither in its brief nor found by its own searches."""
+        shown: set[str] = set()
+        for search in self.searches_shown(case):
+            if search.has_documents:
+                shown.update(search.joined_ids.split("\0"))
+        return [name for name in cites if name not in shown]
+
+
+@dataclass(slots=True, eq=False)
+class State:
+    """`blob` and `scorers` are all that the rules get from outside."""
+
+    blob: Callable[[str], bytes]  # a blob's checked bytes, by its hash
+    scorers: Scorers = field(default_factory=dict)
+    detail: bool = False  # keep each event whole in `history`, at several times the memory
+
+    has_begun: bool = False  # until event 0, which sets the next four
+    created: ev.Created = field(init=False)
+    format: int = field(init=False)  # in force now
+    separate_custodian: str | None = None  # its actor, unless the custodian is the creator
+    genesis: bytes = b""  # the hash of event 0, which the reader of the log supplies
+
+    actor: str = ""  # of the event that is being applied
+
+    upgrades: dict[int, int] = field(default_factory=dict)  # the new format, by event number
+    rights: dict[str, frozenset[ev.Writers]] = field(default_factory=dict)  # in force now, by actor
+    keys: dict[str, str] = field(default_factory=dict)  # every key that has ever had rights, by actor
+    granted: set[str] = field(default_factory=set)  # the keys whose grants are in force
+    predictors: set[str] = field(default_factory=set)  # the actors that predicted, took a reward or named a primary run
+    cases: dict[str, Case] = field(default_factory=dict)
+    files: list[DeclaredFile] = field(default_factory=list)
+    tag_names: set[str] = field(default_factory=set)  # that any case declares
+    groups: dict[str, Group] = field(default_factory=dict)
+    splits: dict[str, Split] = field(default_factory=dict)
+    runs: dict[str, Run] = field(default_factory=dict)
+    anchors: dict[int, ev.Anchored] = field(default_factory=dict)  # by event number
+    overrides: dict[int, ev.Overridden] = field(default_factory=dict)  # by event number
+    results: list[RecordedResult] = field(default_factory=list)
+    history: list[ev.Event] = field(default_factory=list)
+
+    @property
+    def plan(self) -> Plan:
+        return self.created.plan
+
+    def format_at(self, seq: int) -> int:
+        """The format that was in force at an event."""
+        return max([self.created.format, *(format for at, format in self.upgrades.items() if at < seq)])
+
+    def metric(self, kind: Kind, name: str | None = None) -> Metric:
+        """The plan's metric for a kind of case, or the built-in one that is named."""
+        return kind.metric(self.plan, self.scorers, name)
+
+    def run_on(self, run: str, split: str) -> RunOnSplit | None:
+        return self.runs[run].splits.get(split) if run in self.runs else None
+
+    def runs_on_splits(self) -> list[RunOnSplit]:
+        return [on_split for run in self.runs.values() for on_split in run.splits.values()]
+
+    def held_out(self) -> list[Split]:
+        return [split for split in self.splits.values() if split.role == "held-out"]
+
+    def train_and_dev(self) -> list[Split]:
+        return [split for split in self.splits.values() if split.role != "held-out"]
+
+    def training_cases(self) -> list[Case]:
+        return [case for split in self.splits.values() if split.role == "train" for case in split.cases]
+
+    def search_events(self) -> list[int]:
+        return [search.seq for case in self.cases.values() for search in case.searches]
+
+    def void_events(self) -> list[int]:
+        """Each voided case's first."""
+        return [case.voided_at for case in self.cases.values() if case.voided_at is not None]
+
+    def kept(self, model: type[D]) -> Iterator[tuple[int, D]]:
+        """The number and data of each event of one type, from a state with `detail`."""
+        for event in self.history:
+            if type(event["data"]) is model:
+                yield event["seq"], event["data"]

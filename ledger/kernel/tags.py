@@ -1,0 +1,40 @@
+"""A case's tags: those that it declares, and those that every case has."""
+
+from calendar import timegm
+from collections.abc import Collection, Mapping
+from functools import lru_cache
+from typing import Any
+
+from ledger.kernel import events as ev
+
+HORIZON = "horizon"
+CUTOFF = "cutoff"
+GROUP = "group"
+BUILT_IN = (HORIZON, CUTOFF, GROUP)
+
+_SECONDS_A_DAY = 86_400
+
+
+def context_with_tags(spec: ev.Declared, names: Collection[str]) -> Mapping[str, Any]:
+    """Its shown columns, and those of its declared tags that have these names."""
+    shown = spec.context or {}
+    if not names:
+        return shown
+    return shown | {name: value for name, value in (spec.tags or {}).items() if name in names}
+
+
+def built_in(name: str, spec: ev.Declared, group: str) -> str | None:
+    """None for any other name, and for the horizon of a case that has no `resolves`."""
+    if name == GROUP:
+        return group
+    if name == CUTOFF:
+        return spec.cutoff
+    if name == HORIZON and spec.resolves is not None:
+        return str(_day_number(spec.resolves) - _day_number(spec.cutoff))
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _day_number(day: str) -> int:
+    year, month, day_of_month = (int(part) for part in day.split("-"))
+    return timegm((year, month, day_of_month, 0, 0, 0)) // _SECONDS_A_DAY

@@ -1,0 +1,1 @@
+"""HTTP, and each model API's requests, streams, errors and usage."""

@@ -1,0 +1,209 @@
+"""The requests to a model and their replies, as a transcript holds them. docs/format.md describes each field."""
+
+import zlib
+from base64 import b64decode, b64encode
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from typing import Annotated, Any, Literal
+
+import orjson
+from pydantic import BaseModel, Field
+
+from ledger.agents.base import Transcript
+from ledger.kernel.fields import Usage
+from ledger.providers import delta
+from ledger.secrets.redaction import Redactor
+
+CHAT_PATH = "/v1/chat/completions"
+MAX_REQUEST = 16 << 20  # bytes
+MAX_STORED = 24 << 20  # bytes of one attempt's exchanges, up to which the gateway sends a request on
+MAX_KEPT = 30 << 20  # and up to which they are sure to be stored whole, with the replies that are then still to come
+MAX_UNPACKED = 512 << 20  # characters in all of one attempt's requests and replies
+_KEPT_WHOLE = 256 << 10  # characters. Exchanges are easiest to read as they are, so only those after these are packed
+_LONG_REPLY = 16 << 10  # as a stream is, which spends a line of JSON on each token
+_RECENT = 16  # how many earlier requests may serve as the pattern for a new one
+_ENDING = 256  # characters at the end of a request, where its settings follow its messages
+_OPTIONAL = ("call", "unheard", "redacted", "model", "usage")
+_NO_SECRETS = Redactor({})
+
+ExchangeStatus = Literal["answered", "reused", "failed", "refused", "browsed"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordedExchange:
+    path: str
+    request: str  # from `request_text`
+    status: int | None
+    response: str | None
+    result: ExchangeStatus
+    call: int | None = None  # its number among the agent's calls, which its retries share
+    unheard: bool = False  # the agent had hung up by then
+    redacted: bool = False  # the agent got a secret that the recorded reply lacks
+    model: str | None = None
+    usage: Usage | None = None
+
+
+def request_text(request: Any) -> str:
+    try:
+        return orjson.dumps(request).decode()
+    except TypeError:  # half of a surrogate pair, from a model's reply
+        return orjson.dumps(_NO_SECRETS.value(request)).decode()
+
+
+class ExchangeLog:
+    """Writes the `exchanges` of one attempt. Secrets are taken out first, since packing would hide them."""
+
+    def __init__(self, redactor: Redactor) -> None:
+        self.entries: list[Transcript] = []
+        self.stored_size = len('{"exchanges":[]}')  # in bytes
+        self.unpacked_size = 0
+        self.redactor = redactor
+        self._recent: dict[int, str] = {}  # the packed requests, by their index
+
+    def without_secrets(self, request: str) -> str:
+        if not self.redactor.finds_one_in(request):
+            return request
+        return request_text(self.redactor.value(orjson.loads(request)))
+
+    def add(self, exchange: RecordedExchange) -> None:
+        request = self.without_secrets(exchange.request)
+        response = None if exchange.response is None else self.redactor.body(exchange.response)
+        exchange = replace(exchange, redacted=response != exchange.response)
+        self.unpacked_size += len(request) + len(response or "")
+
+        entry: Transcript = self.redactor.value(_described(exchange)) | {"response": response}
+        if self.unpacked_size <= _KEPT_WHOLE:
+            entry["request"] = orjson.loads(request)
+        else:
+            entry |= self._packed(request)
+            self._recent[len(self.entries)] = request
+            self._recent.pop(len(self.entries) - _RECENT, None)
+            if response is not None and len(response) > _LONG_REPLY:
+                del entry["response"]
+                entry["response_zlib"] = b64encode(zlib.compress(response.encode())).decode()
+        self.stored_size += len(orjson.dumps(entry)) + len(",")
+        self.entries.append(entry)
+
+    def has_room_for(self, request: str) -> bool:
+        if self.unpacked_size + len(request) > MAX_UNPACKED // 2:
+            return False
+        room = MAX_STORED - self.stored_size
+        return len(request) <= room or len(orjson.dumps(self._packed(self.without_secrets(request)))) <= room
+
+    def _packed(self, request: str) -> Transcript:
+        """By the latest request, or by the one that begins most like it, as where conversations take turns."""
+        ways: list[Transcript] = []
+        if self._recent:
+            latest = max(self._recent)
+            alike = latest
+            start = self._recent[latest][:-_ENDING]
+            if not start or not request.startswith(start):  # else it goes on from that one, as most do
+                shared = {at: delta.shared_length(request, 0, text, 0) for at, text in self._recent.items()}
+                alike = max(reversed(shared), key=shared.__getitem__)
+            for like in sorted({latest, alike}):
+                ways.append({"like": like, "request_parts": delta.parts_of(request, self._recent[like])})
+        return min(ways, key=lambda way: len(orjson.dumps(way)), default={"request_parts": [request]})
+
+
+def _described(exchange: RecordedExchange) -> Transcript:
+    """Its fields but the request and the reply. Those that say nothing are left out."""
+    described = {"path": exchange.path, "status": exchange.status, "result": exchange.result}
+    return described | {name: getattr(exchange, name) for name in _OPTIONAL if getattr(exchange, name)}
+
+
+class _StoredExchange(BaseModel):
+    path: str = CHAT_PATH  # format 1 has neither this nor `result`
+    status: Annotated[int, Field(ge=200, le=999)] | None
+    result: ExchangeStatus = "answered"
+    call: int | None = None
+    unheard: bool = False
+    redacted: bool = False
+    model: str | None = None
+    usage: Usage | None = None
+    request: Any = None
+    like: Annotated[int, Field(ge=0)] | None = None
+    request_parts: list[delta.Part] | None = None
+    response: str | None = None
+    response_zlib: str | None = None
+
+
+class _WithExchanges(BaseModel):
+    exchanges: list[_StoredExchange] = []
+
+
+def exchanges_in(transcript: Any) -> list[RecordedExchange]:
+    """Unpacked. Raises ValueError, since a transcript can be anything."""
+    exchanges: list[RecordedExchange] = []
+    room = MAX_UNPACKED
+    for entry in _WithExchanges.model_validate(transcript).exchanges:
+        if entry.request_parts is None:
+            request = request_text(entry.request)
+        elif entry.like is None or entry.like < len(exchanges):
+            earlier = "" if entry.like is None else exchanges[entry.like].request
+            request = delta.joined(entry.request_parts, earlier, min(room, MAX_REQUEST))
+        else:
+            raise ValueError("a request is like one that comes after it")
+        response = entry.response if entry.response_zlib is None else _inflated(entry.response_zlib, room)
+        room -= len(request) + len(response or "")
+        described = entry.model_dump(include={"path", "status", "result", *_OPTIONAL})
+        exchanges.append(RecordedExchange(**described, request=request, response=response))
+    return exchanges
+
+
+def _inflated(packed: str, limit: int) -> str:
+    stream = zlib.decompressobj()
+    try:
+        plain = stream.decompress(b64decode(packed), max(limit, 1))
+    except zlib.error as error:
+        raise ValueError(str(error)) from None
+    if not stream.eof:
+        raise ValueError("a reply is too long, or breaks off")
+    return plain.decode()
+
+
+def unpacked(transcript: Transcript) -> Transcript:
+    """The transcript with every request and reply whole. Raises ValueError."""
+    exchanges = exchanges_in(transcript)
+    if not any("request_parts" in entry for entry in transcript.get("exchanges", [])):
+        return transcript
+    whole = [
+        _described(each) | {"request": orjson.loads(each.request), "response": each.response} for each in exchanges
+    ]
+    return transcript | {"exchanges": whole}
+
+
+class RecordedReplies:
+    """Finds the reply to a request. Each serves once, so a repeated request gets them in turn. Raises ValueError."""
+
+    def __init__(self, exchanges: Iterable[RecordedExchange]) -> None:
+        self._unused: dict[bytes, deque[RecordedExchange]] = defaultdict(deque)
+        for exchange in exchanges:
+            self.add(exchange)
+
+    def add(self, exchange: RecordedExchange) -> None:
+        self._unused[_key(exchange.path, exchange.request)].append(exchange)
+
+    @property
+    def unused(self) -> list[RecordedExchange]:
+        return [exchange for alike in self._unused.values() for exchange in alike]
+
+    def take(self, path: str, request: str) -> RecordedExchange | None:
+        if not self._unused:
+            return None
+        key = _key(path, request)
+        if key not in self._unused:
+            return None
+        exchange = self._unused[key].popleft()
+        if not self._unused[key]:
+            del self._unused[key]
+        return exchange
+
+
+def _key(path: str, request: str) -> bytes:
+    """Some languages give an object's keys in another order each time."""
+    try:
+        return sha256(orjson.dumps([path, orjson.loads(request)], option=orjson.OPT_SORT_KEYS)).digest()
+    except TypeError as error:  # nested too deep
+        raise ValueError(str(error)) from None

@@ -1,0 +1,164 @@
+"""Tokens and their cost, from the shapes in which servers and their SDKs report them."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from math import fsum
+from numbers import Real
+from typing import Any
+
+from ledger.kernel.fields import Usage
+
+# For each count, its names: ours, those of Chat Completions, of Responses, of Anthropic, and of other clients.
+_INPUT = ("input", "prompt_tokens", "input_tokens")
+_OUTPUT = ("output", "completion_tokens", "output_tokens")
+_CACHED = (
+    "cached",
+    "prompt_tokens_details.cached_tokens",
+    "input_tokens_details.cached_tokens",
+    "cache_read_input_tokens",
+    "cached_tokens",
+    "cache_read_tokens",
+    "prompt_cache_hit_tokens",
+)
+_WRITTEN_TO_CACHE = (
+    "prompt_tokens_details.cache_write_tokens",
+    "input_tokens_details.cache_write_tokens",
+    "cache_creation_input_tokens",
+    "cache_write_tokens",
+)
+_REASONING = (
+    "reasoning",
+    "completion_tokens_details.reasoning_tokens",
+    "output_tokens_details.reasoning_tokens",
+    "reasoning_tokens",
+)
+_WRITTEN_FOR_AN_HOUR = ("cache_creation.ephemeral_1h_input_tokens",)  # which costs more
+_WEB_REQUESTS = (
+    "server_tool_use.web_search_requests",
+    "server_tool_use.web_fetch_requests",
+    "server_tool_use_details.web_search_requests",
+    "prompt_tokens_details.web_search_requests",
+    "num_search_queries",
+    "num_sources_used",
+)
+_TOO_LARGE = 2**40  # a figure that an event could not hold must not cost the answer
+
+
+def read_usage(reported: Any, model: str | None, server: str | None = None) -> Usage | None:
+    """From a dict or an object. None if it has neither tokens nor a cost."""
+    if reported is None:
+        return None
+    tokens_in = _tokens(reported, _INPUT)
+    tokens_out = _tokens(reported, _OUTPUT)
+    cost = _own_cost(reported)
+    if tokens_in is None and tokens_out is None and cost is None:
+        return None
+
+    usage = Usage(input=tokens_in or 0, output=tokens_out or 0)
+    if _at(reported, "input_tokens") is not None and _at(reported, "prompt_tokens") is None:
+        for name in ("cache_read_input_tokens", "cache_creation_input_tokens"):  # Anthropic counts these apart
+            usage["input"] += _tokens(reported, [name]) or 0
+    if cached := _tokens(reported, _CACHED):
+        usage["cached"] = cached
+    reasoning = _tokens(reported, _REASONING)
+    has_both = tokens_in is not None and tokens_out is not None
+    hidden = (_tokens(reported, ["total_tokens"]) or 0) - usage["input"] - usage["output"]
+    if has_both and hidden > 0:  # some servers count reasoning in the total alone, and bill it as output
+        usage["output"] += hidden
+        reasoning = reasoning or hidden
+    if reasoning and reasoning > usage["output"]:  # and some beside the output
+        usage["output"] += reasoning
+    if reasoning:
+        usage["reasoning"] = reasoning
+
+    if cost is None and has_both and usage["input"] > 0 and model is not None:
+        cost = _list_price(usage, reported, model, server)
+    if cost is not None:
+        usage["cost"] = cost
+    return usage
+
+
+def _at(reported: Any, path: str) -> Any:
+    for name in path.split("."):
+        reported = reported.get(name) if isinstance(reported, Mapping) else getattr(reported, name, None)
+    return reported
+
+
+def _number(reported: Any, path: str) -> float | None:
+    value = _at(reported, path)
+    if isinstance(value, Real | Decimal | str) and not isinstance(value, bool):
+        with suppress(ValueError, OverflowError):
+            if 0 <= float(value) < _TOO_LARGE:
+                return float(value)
+    return None
+
+
+def _tokens(reported: Any, paths: Sequence[str]) -> int | None:
+    for path in paths:
+        if (number := _number(reported, path)) is not None:
+            return round(number)
+    return None
+
+
+def _own_cost(reported: Any) -> float | None:
+    """A cost of 0 is none, since that is also what a gateway says when it does not know."""
+    cost = _number(reported, "cost") or _number(reported, "cost.total_cost")
+    if _at(reported, "is_byok") is True:  # OpenRouter, with the user's own key: `cost` is then its fee alone
+        upstream = _number(reported, "cost_details.upstream_inference_cost")
+        return (cost or 0) + upstream if upstream else None
+    return cost or None
+
+
+def counts_web_requests(reported: Any) -> bool:
+    """Whether the usage shows that the model searched or fetched the live web."""
+    return reported is not None and any(_number(reported, path) for path in _WEB_REQUESTS)
+
+
+def _list_price(usage: Usage, reported: Any, model: str, server: str | None) -> float | None:
+    """By genai-prices' table: at that server if it is in the table, or else at the model's maker. Never 0."""
+    import genai_prices  # slow to load
+
+    tokens = genai_prices.Usage(
+        input_tokens=usage["input"],
+        output_tokens=usage["output"],
+        cache_read_tokens=usage.get("cached"),
+        cache_write_tokens=_tokens(reported, _WRITTEN_TO_CACHE),
+        cache_write_1h_tokens=_tokens(reported, _WRITTEN_FOR_AN_HOUR),
+    )
+    for url in dict.fromkeys([server, None]):
+        with suppress(LookupError, ValueError):  # an unknown model, or counts that contradict each other
+            return float(genai_prices.calc_price(tokens, model, provider_api_url=url).total_price) or None
+    return None
+
+
+def has_list_price(model: str, server: str) -> bool:
+    return _list_price(Usage(input=1000, output=1000), None, model, server) is not None
+
+
+def total_usage(usages: Sequence[Usage | None]) -> Usage | None:
+    """None stands for an answer that reported nothing. A sum that left one out would flatter, so it has no cost."""
+    known = [usage for usage in usages if usage is not None]
+    if not known:
+        return None
+    total = Usage(input=sum(usage["input"] for usage in known), output=sum(usage["output"] for usage in known))
+    if cached := sum(usage.get("cached", 0) for usage in known):
+        total["cached"] = cached
+    if reasoning := sum(usage.get("reasoning", 0) for usage in known):
+        total["reasoning"] = reasoning
+    costs = [usage["cost"] for usage in known if "cost" in usage]
+    if len(costs) == len(usages):
+        total["cost"] = round(fsum(costs), 12)
+    return total
+
+
+def is_billed(usage: Usage | None) -> bool:
+    """Of a reply that failed."""
+    return usage is not None and bool(usage["input"] or usage["output"] or usage.get("cost"))
+
+
+def usage_of_a_failure(usages: Sequence[Usage | None]) -> Usage | None:
+    """As `total_usage`. Answers that reported nothing count with no cost, so that the run's is known to be unknown."""
+    if not usages:
+        return None
+    return total_usage(usages) or Usage(input=0, output=0)

@@ -1,0 +1,1 @@
+"""Running an agent: planning a run, asking, recording, budgets and training."""

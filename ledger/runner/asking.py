@@ -1,0 +1,438 @@
+"""What a command has recorded of a run, and what it tells the user of that.
+
+Stopping a run that fails in one way from the start, before it has failed every case.
+
+Asking an agent about its cases, here or on an executor, and saving its attempts.
+"""
+
+import re
+import threading
+from collections import Counter
+from concurrent.futures import CancelledError, Executor, Future
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from math import inf
+from typing import NamedTuple, Protocol
+
+from ledger.agents.base import Agent, Attempt, Failure, Success, Transcript, Turn, timed_out
+from ledger.agents.briefs import Brief, brief_of
+from ledger.evidence.lookups import OwnSearches, Searcher, warn_of_mixed_corpora
+from ledger.evidence.source import Searching
+from ledger.kernel import jsontext
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import LedgerError, RuleBroken, Unavailable, lacks_files, too_many_files
+from ledger.kernel.rules.runs import cannot_be_primary
+from ledger.kernel.state import Case, RunOnSplit
+from ledger.kernel.text import count, some
+from ledger.results import Notes
+from ledger.runner import recording
+from ledger.runner.budget import Spending
+from ledger.runner.journal import Journal
+from ledger.runner.recording import failed_after_all, record_attempt
+from ledger.runner.workers import Work, WorkerPool
+from ledger.secrets.detection import Secrets
+from ledger.secrets.redaction import Redactor
+from ledger.stopping import BudgetSpent, Stop
+from ledger.store.retry import wait_for_locks
+from ledger.store.session import Session
+
+
+class Cluster(Protocol):
+    def check(self, stop: Stop) -> None:
+        """Stop the command if no answer can come any more."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload:
+    stop: Stop
+    limit: int | None
+    concurrency: int | None
+    max_cost: float | None
+    executor: Executor | None
+    cluster: Cluster | None  # that is behind the executor
+    searching: Searching | None
+    max_searches: int | None
+
+
+class StartedRun(NamedTuple):
+    """A run, and the cases to ask its agent about now."""
+
+    session: Session
+    agent: Agent
+    run: RunOnSplit
+    cases: list[Case]
+    transcripts: dict[str, list[str]]  # for each case that has failed, the hashes of its transcripts
+
+    def brief(self, case: Case) -> Brief:
+        return brief_of(self.session.store, case, [] if self.agent.is_baseline else self.run.briefed(case))
+
+    def earlier_transcripts(self, case: Case) -> list[Transcript]:
+        if not self.agent.is_model:
+            return []
+        return [jsontext.loads(self.session.store.blob(name)) for name in self.transcripts.get(case.id, [])]
+
+
+class Tally:
+    def __init__(self, notes: Notes) -> None:
+        self.committed = 0
+        self.causes: dict[str, str] = {}  # of the failures, by case
+        self._notes = notes
+        self._first_failure: str | None = None
+        self._answers_in_failures = 0
+        self._unknown_keys: dict[str, None] = {}  # in the order in which they came
+        self._said: set[str] = set()
+
+    @property
+    def cases(self) -> int:
+        return self.committed + len(self.causes)
+
+    def add(self, case: str, attempt: Attempt) -> None:
+        if isinstance(attempt, Failure):
+            self.causes[case] = attempt.cause
+            self._answers_in_failures += attempt.answers
+            if self._first_failure is None and attempt.cause != "interrupted":
+                self._first_failure = f'"{case}": {attempt.message:.300}'
+            return
+        self.committed += 1
+        self._unknown_keys.update(dict.fromkeys(attempt.unknown_keys))
+        if attempt.note is not None and attempt.note not in self._said:
+            self._said.add(attempt.note)
+            self._notes.info(attempt.note)
+            self._notes.announce()
+
+    def warn(self) -> None:
+        if self._first_failure is not None:
+            causes = ", ".join(f"{number:,} {cause}" for cause, number in Counter(self.causes.values()).most_common())
+            self._notes.warn(f"failures were recorded ({causes}). First: {self._first_failure}")
+        if self._unknown_keys:
+            keys = Redactor.of_environment().text(some(self._unknown_keys, 10))
+            self._notes.warn(
+                f"the agent's answers have {keys}, kept only in their transcripts. Beside the "
+                "prediction, an answer may have confidence, rationale, cites, model (a name), usage (input and output "
+                "tokens) and transcript."
+            )
+
+    def kept(self) -> str:
+        kept = count(self.committed, "prediction")
+        if self._answers_in_failures:
+            kept += f", and {count(self._answers_in_failures, 'answer')} about cases that are not finished"
+        return f"Kept {kept}."
+
+
+FIRST_CASES = 5
+_STATUS = re.compile(r"(HTTP|exit status) \d+")
+_RAISED = re.compile(r"(?P<type>\w+): .*(?P<place> \(\S+:\d+ in \S+\))", re.DOTALL)
+
+
+class _Alike:
+    """Counts the failures of one sort, until something shows that the cases are at fault and not the run."""
+
+    def __init__(self, enough: int, excused: set[str]) -> None:
+        self._enough = enough
+        self._excused = excused
+        self._gists: Counter[str] = Counter()
+        self.is_cleared = False
+        self.suspect: Failure | None = None  # one of those that are enough
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return self.suspect is not None and not self.is_cleared
+
+    @property
+    def most(self) -> int:
+        return max(self._gists.values())
+
+    def add(self, case: str, failure: Failure) -> None:
+        if case not in self._excused:
+            gist = _gist(failure.message)
+            self._gists[gist] += 1
+            if self._gists[gist] >= self._enough:
+                self.suspect = failure
+
+
+class FirstCases:
+    """It watches a command's cases for a server that turns every request down, and for a bug in the agent.
+
+    A failure comes sooner than an answer. So once enough are alike, the cases under way decide, and no other starts.
+    """
+
+    def __init__(self, run: RunOnSplit, cases: list[Case], stop: Stop) -> None:
+        self._refusals = _Alike(min(FIRST_CASES, len(cases)), set())
+        if run.predictions:
+            # The request has been good enough before. Cases that fail again, or are few, are then at fault themselves.
+            self._refusals = _Alike(FIRST_CASES, set(run.failed_at))
+        self._bugs = _Alike(FIRST_CASES, set(run.failed_at))
+        self._stop = stop
+        self._lock = threading.Lock()
+        self._under_way: set[str] = set()
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return self._refusals.is_in_doubt or self._bugs.is_in_doubt
+
+    def began(self, case: str) -> None:
+        self._under_way.add(case)
+
+    def ended(self, case: str, attempt: Attempt, secrets: Secrets) -> None:
+        with self._lock:
+            self._under_way.discard(case)
+            if attempt.answers:
+                self._refusals.is_cleared = True
+            if isinstance(attempt, Success):
+                self._bugs.is_cleared = True
+            elif attempt.is_lasting and not attempt.answers:
+                self._refusals.add(case, attempt)
+            elif attempt.cause in ("exception", "invalid"):
+                self._bugs.add(case, attempt)
+            if self.is_in_doubt and not self._under_way:
+                self._stop.set(self._error(Redactor.of_environment(secrets)))
+
+    def _error(self, redactor: Redactor) -> Unavailable:
+        alike = self._refusals if self._refusals.is_in_doubt else self._bugs
+        assert alike.suspect, "it is in doubt"
+        cases = count(alike.most, "case")
+        said = redactor.message(alike.suspect.message).rstrip(".")[:1000]
+        if alike is self._refusals:
+            problem = f"the server answered no case, and turned down {cases} with {said}."
+            advice = (
+                "Mend the server or its address and repeat the command, or mend --config under a new run name. "
+                "If only these cases are at fault, --limit takes the others first."
+            )
+        else:
+            problem = f"the agent answered no case, and failed {cases} with {said}."
+            advice = (
+                "Mend the agent, and run it under a new name. "
+                "If only these cases are at fault, or the fault lay outside its files, repeat the command."
+            )
+        return Unavailable(Code.NO_SERVICE, f"{problem} {advice}")
+
+
+def _gist(message: str) -> str:
+    """An exception's type and place. Else without the words that may be a count of tokens, or the id of a request."""
+    if raised := _RAISED.fullmatch(message):
+        return raised["type"] + raised["place"]
+    status = _STATUS.match(message)
+    last_line = message.strip().rpartition("\n")[2]
+    words = [word for word in last_line.split() if not re.search(r"\d|\w{16}", word)]
+    return " ".join([status[0] if status else "", *words])
+
+
+_EXECUTOR_WIDTH = 32  # cases at once on an executor that does not say how many workers it has
+_WAY_BACK = 5  # seconds for a worker that keeps to the time limit to send what it has
+
+
+class _Asked(NamedTuple):
+    case: str
+    attempt: Attempt
+
+
+class Asking(Work[Case, _Asked]):
+    noun = "case"
+
+    def __init__(
+        self, begun: StartedRun, load: Workload, tally: Tally, spending: Spending, *, wants_primary: bool
+    ) -> None:
+        """`tally` and `spending` are the whole command's, which may take on several splits."""
+        self._begun = begun
+        self._session = begun.session
+        self._agent = begun.agent
+        self._load = load
+        self._stop = load.stop
+        self._wants_primary = wants_primary
+        self._executor = None if self._agent.is_baseline else load.executor
+        self._futures: set[Future[Attempt]] = set()
+        self._so_far: dict[str, Failure] = {}  # what has been paid for in the cases under way
+        self._secrets = self._agent.secrets()  # it grows, as other processes tell of theirs
+        self._redactor = Redactor.of_environment(self._secrets)  # for each reply, which is too often to make it anew
+        self._journal = Journal(self._session, begun.run)
+        self._first_cases = FirstCases(begun.run, begun.cases, load.stop)
+        self._tally = tally
+        self._tallied_before = tally.cases
+        self._spending = spending
+        self._searches = None
+        if load.searching and begun.run.evidence:
+            searcher = Searcher(self._session, load.searching, begun.run.evidence)
+            self._searches = OwnSearches(
+                searcher, begun.run.name, load.max_searches, load.stop, self._secrets, can_resume=True
+            )
+        if not self._agent.keeps_to_timeout:
+            self.timeout = self._agent.timeout
+        elif self._executor:
+            self.timeout = self._agent.timeout + _WAY_BACK
+        if self._executor and self._agent.is_model:
+            self._stop.grace = inf  # the samples that a worker has bought come back only with its case
+
+    def work_through(self) -> None:
+        """If the run stops early, and not for its budget, this raises the cause."""
+        if self._executor:
+            usual = getattr(self._executor, "_max_workers", _EXECUTOR_WIDTH)
+        else:
+            usual = self._agent.concurrency
+        wait_for_locks(self._session.store, self._stop)
+        pool = WorkerPool(self, self._stop, self._load.concurrency or usual)
+        try:
+            pool.run(self._begun.cases)
+        finally:
+            self._journal.close()
+            for future in list(self._futures):
+                with suppress(Exception):
+                    future.cancel()
+
+        notes = self._session.notes
+        cause = self._stop.cause
+        if cause is not None and not isinstance(cause, BudgetSpent):
+            self._tally.warn()
+            notes.announce()
+            lost = sum(max(1, attempt.answers) - self._journal.answers_kept(case) for case, attempt in pool.unsaved)
+            pool.fail(self._tally.kept(), lost + (len(self._searches.unsaved) if self._searches else 0))
+        if self._searches and self._begun.run.evidence:
+            warn_of_mixed_corpora(notes, self._session.state, self._begun.run.evidence)
+            if failures := self._searches.failures:
+                searches = count(len(failures), "search", "searches")
+                notes.warn(f"the agent met a failure in {searches}. First: {failures[0]}")
+
+    def is_holding_back(self) -> bool:
+        return self._first_cases.is_in_doubt
+
+    def watch(self) -> None:
+        if self._load.cluster is not None:
+            self._load.cluster.check(self._stop)
+        self._session.workspace.report("Running", self._tally.cases - self._tallied_before, len(self._begun.cases))
+
+    def do(self, job: Case) -> _Asked | None:
+        self._first_cases.began(job.id)
+        attempt = self._unless_files_change(job)
+        if attempt.secrets:
+            self._secrets.update(attempt.secrets)
+            self._redactor = Redactor.of_environment(self._secrets)
+        if isinstance(attempt, Failure) and self._agent.is_model:
+            self._keep(job.id, attempt)
+        self._so_far.pop(job.id, None)
+        if isinstance(attempt, Failure) and attempt.stop is not None:
+            self._stop.set(attempt.stop)
+        if attempt.answers:
+            self._spending.note(job.id, attempt.usage)
+        elif isinstance(attempt, Failure):
+            self._note_an_unpriced_failure(job.id, attempt)
+        self._judge(job.id, attempt)
+        if isinstance(attempt, Failure) and attempt.cause == "interrupted" and not attempt.answers:
+            return None  # the fault is not the agent's, and nothing was paid for
+        return _Asked(job.id, attempt)
+
+    def _judge(self, case: str, attempt: Attempt) -> None:
+        if not self._agent.is_baseline:  # which costs nothing
+            self._first_cases.ended(case, attempt, self._secrets)
+
+    def _note_an_unpriced_failure(self, case: str, failure: Failure) -> None:
+        """A function or a program may have paid before it failed."""
+        if not self._agent.is_model and failure.cause != "interrupted":
+            self._spending.lose_track(case)
+
+    def _unless_files_change(self, case: Case) -> Attempt:
+        """An agent may read its files at any moment, so an answer counts only if they are as pinned afterwards too."""
+        if edited := self._edited():
+            return edited
+        try:
+            attempt = self._ask(case)
+        except OSError as error:
+            if lacks_files(error):
+                raise too_many_files() from None
+            raise
+        edited = self._edited()
+        return attempt if edited is None else _overruled(attempt, edited)
+
+    def _edited(self) -> Failure | None:
+        changed = self._agent.files.changed() if self._agent.files else None
+        if changed is None:
+            return None
+        advice = "Restore it and repeat the command, or use a new run name."
+        error = RuleBroken(Code.RUN_CHANGED, f"{changed} has changed since the run began. {advice}")
+        return Failure("interrupted", "a file of the agent's changed", stop=error)
+
+    def _ask(self, case: Case) -> Attempt:
+        brief = self._begun.brief(case)
+        time_limit = self._agent.timeout if self._executor else None
+        turn = Turn(self._begun.earlier_transcripts(case), time_limit, partial(self._keep, case.id))
+        if self._executor:
+            return self._ask_remotely(self._executor, brief, turn)
+        if self._searches is None:
+            return self._agent.answer(brief, turn)
+
+        attempt = self._agent.answer(self._searches.attach(brief), turn)
+        hindered = self._searches.hindered.pop(case.id, None)
+        return attempt if hindered is None else _overruled(attempt, hindered)
+
+    def _ask_remotely(self, executor: Executor, brief: Brief, turn: Turn) -> Attempt:
+        try:
+            future = executor.submit(self._agent.answer, brief, turn)
+            self._futures.add(future)
+            try:
+                return future.result()
+            finally:
+                self._futures.discard(future)
+        except LedgerError:
+            raise
+        except (Exception, CancelledError) as error:
+            if self._load.cluster is not None:
+                self._load.cluster.check(self._stop)  # before a dead one has lost every case
+            return Failure("lost", f"no answer came back from the executor: {type(error).__name__}: {error}")
+
+    def _keep(self, case: str, so_far: Failure) -> None:
+        if so_far.answers:
+            self._so_far[case] = so_far
+            self._spending.note(case, so_far.usage)
+            try:
+                self._journal.keep(case, so_far, self._redactor)
+            except Unavailable as error:
+                self._stop.set(error)  # the reply is still in memory, and the ledger may yet take it
+
+    def so_far(self, job: Case) -> _Asked | None:
+        failure = self._so_far.get(job.id)
+        return None if failure is None else _Asked(job.id, failure)
+
+    def overdue(self, job: Case) -> _Asked:
+        failure = timed_out(self._agent.timeout)
+        self._judge(job.id, failure)
+        self._note_an_unpriced_failure(job.id, failure)
+        return _Asked(job.id, failure)
+
+    def too_late(self, result: _Asked) -> _Asked | None:
+        """The case has failed, but what was paid for is recorded. A model's samples then serve the resume."""
+        case, attempt = result
+        if not attempt.usage and not (self._agent.is_model and attempt.answers):
+            return None
+        if isinstance(attempt, Success):
+            attempt = failed_after_all(attempt, Failure("timeout", "the answer came after the time limit"))
+        return _Asked(case, attempt)
+
+    def save(self, results: list[_Asked]) -> None:
+        recorded = []
+        redactor = Redactor.of_environment(self._secrets)
+        with self._session.transaction() as tx:
+            run = tx.state.splits[self._begun.run.split.name].runs[self._begun.run.name]
+            for name, attempt in results:
+                case = tx.state.cases[name]
+                # Another machine may be resuming the same run, or the case may have been voided meanwhile.
+                if name in run.predictions or (case.is_voided and not attempt.usage):
+                    continue
+                if case.is_voided and isinstance(attempt, Success):
+                    attempt = failed_after_all(attempt, Failure("interrupted", "the case was voided meanwhile"))
+                recorded.append((name, record_attempt(tx, run, case, attempt, redactor) or attempt))
+            # If it can no longer be primary, these answers are still kept, and the result says what became of it.
+            if self._wants_primary and run.predictions and cannot_be_primary(run) is None:
+                recording.nominate(tx, run)
+        for name, _ in results:
+            self._journal.forget(name)
+        for name, attempt in recorded:  # only what was committed is counted
+            self._tally.add(name, attempt)
+
+
+def _overruled(attempt: Attempt, failure: Failure) -> Failure:
+    """For an attempt that cannot count, through no fault of the agent's. What it is known to have paid for is kept."""
+    if isinstance(attempt, Failure):
+        if attempt.stop:
+            return attempt
+        return replace(attempt, cause=failure.cause, message=failure.message, stop=failure.stop)
+    is_paid_for = attempt.usage or "exchanges" in attempt.transcript
+    return replace(failed_after_all(attempt, failure) if is_paid_for else failure, secrets=attempt.secrets)

@@ -1,0 +1,77 @@
+"""A Dask cluster as an executor."""
+
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import Unavailable
+from ledger.stopping import Stop
+
+_TO_CONNECT = 15  # seconds
+_TO_CLOSE = 5
+_FOR_A_WORKER = 60
+_BETWEEN_LOOKS = 1
+
+
+class DaskCluster:
+    """Dask gives a lost worker's cases to another. With none left, it would hold them for ever."""
+
+    def __init__(self, client: Any, address: str, timeout: float) -> None:
+        self.executor: Executor = client.get_executor(pure=False)
+        self.width = 2 * sum(client.nthreads().values())  # cases that keep its workers busy
+        self._client = client
+        self._address = address
+        self._patience = min(_FOR_A_WORKER, max(timeout, 3 * _BETWEEN_LOOKS))
+        self._had_a_worker_at = time.monotonic()
+        threading.Thread(target=self._look_for_workers, daemon=True).start()
+
+    def _look_for_workers(self) -> None:
+        """On a thread of its own, since a scheduler that hangs never answers."""
+        while self._client.status == "running":
+            with suppress(Exception):
+                if self._client.nthreads():
+                    self._had_a_worker_at = time.monotonic()
+            time.sleep(_BETWEEN_LOOKS)
+
+    def check(self, stop: Stop) -> None:
+        """Stop the command if no answer can come any more."""
+        if self._client.status != "running":
+            problem = f"the scheduler at {self._address} is gone"
+        elif time.monotonic() - self._had_a_worker_at > self._patience:
+            problem = f"the scheduler at {self._address} has reported no worker for {self._patience:g} s"
+        else:
+            return
+        stop.set(Unavailable(Code.NO_SERVICE, f"{problem}. Start one, then repeat the command."), wait=0)
+
+
+@contextmanager
+def connect(address: str, timeout: float) -> Iterator[DaskCluster]:
+    """`timeout` is that of a case."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise Unavailable(
+            Code.NO_SERVICE, '--cluster needs Dask. Install the extra: pip install ".[cluster]"'
+        ) from None
+    try:
+        client = Client(address, timeout=_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise Unavailable(Code.NO_SERVICE, f"cannot reach the scheduler at {address}: {error}. Check it.") from None
+    try:
+        _wait_for_a_worker(client, address)
+        yield DaskCluster(client, address, timeout)
+    finally:
+        with suppress(Exception):  # it may be dead, and the command has already said so
+            client.close(timeout=_TO_CLOSE)
+
+
+def _wait_for_a_worker(client: Any, address: str) -> None:
+    try:
+        client.wait_for_workers(1, timeout=_FOR_A_WORKER)
+    except TimeoutError:
+        message = f"no worker has joined {address} in {_FOR_A_WORKER} s. Start one."
+        raise Unavailable(Code.NO_SERVICE, message) from None

@@ -1,0 +1,331 @@
+"""Writing a run's events: its start, its predictions and its close. Agents, imports and training share these.
+
+Recording what an agent came back with: without secrets, and within the limits on an event's size.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from ledger import __version__
+from ledger.agents.base import ANSWER_TOO_LARGE, FINAL_CAUSES, Attempt, Failure, Success, Transcript
+from ledger.kernel import events as ev
+from ledger.kernel import formats, jsontext
+from ledger.kernel.bundles import decode_bundle
+from ledger.kernel.errors import InputError
+from ledger.kernel.fields import AgentPins, Mode, Usage
+from ledger.kernel.log.reader import MAX_BLOB
+from ledger.kernel.rules.runs import changed_pins, differing_files
+from ledger.kernel.state import Case, Run, RunOnSplit, Split, State
+from ledger.kernel.text import some
+from ledger.providers.exchanges import MAX_KEPT
+from ledger.results import Notes, Result
+from ledger.secrets import detection
+from ledger.secrets.agents import ADVICE, secret_in_agent
+from ledger.secrets.redaction import Redactor, may_stand_for, with_each_text
+from ledger.store import advice, texts
+from ledger.store.predictions import CheckedPrediction
+from ledger.store.texts import stored
+from ledger.store.transaction import Transaction
+from ledger.usercode.git import checkout_of
+from ledger.usercode.loading import name_in_format_1
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    """A run as its caller describes it. `meta` is recorded, but may change from one resume to the next."""
+
+    name: str
+    agent: AgentPins
+    evidence: str | None = None
+    unblinded: bool = False
+    primary: bool = False
+    meta: dict[str, Any] = field(default_factory=dict)
+    stored: bytes | None = None  # the bundle or the prompt that the agent pins
+    files: Sequence[Path] = ()  # the agent's own, on this machine
+
+
+def pinned_config(config: Any) -> dict[str, Any] | None:
+    """A caller's config as it is pinned. An empty one is the same as none."""
+    if config is not None and not isinstance(config, dict):
+        raise InputError('the config must be a JSON object, such as {"temperature": 0}.')
+    try:
+        plain: dict[str, Any] | None = jsontext.plain(config) or None
+    except ValueError as error:
+        raise InputError(f"the config is not plain JSON: {error}.") from None
+    return plain
+
+
+def _meta(tx: Transaction, request: RunRequest) -> dict[str, Any]:
+    meta = {"version": __version__, **checkout_of(request.files, tx.ledger)} | request.meta
+    return {name: value for name, value in meta.items() if value is not None}
+
+
+def evaluation_mode(request: RunRequest, split: Split) -> Mode:
+    """On a train or dev split, a run is simply unblinded once outcomes are known. A held-out one takes the flag."""
+    if request.unblinded or (split.given_away_count > 0 and split.role != "held-out"):
+        return "unblinded"
+    return "blind"
+
+
+def begin(tx: Transaction, request: RunRequest, split: Split, mode: Mode) -> RunOnSplit:
+    """Start the run on a split, or check that it is the one that started there."""
+    tx.require(ev.Started)
+    agent = request.agent
+    stored = request.stored
+    if earlier := tx.state.runs.get(request.name):
+        agent = _as_it_was_pinned(earlier, agent)
+        if changed := changed_pins(earlier, agent, request.evidence):
+            changed = replace(
+                changed, message=changed.message + _what_differs_in_the_bundle(tx.state, earlier, request)
+            )
+            raise advice.refusal(changed, ev.Started)
+        stored = stored if earlier.stored else None  # earlier releases left out a prompt that held a secret
+    elif problem := secret_in_agent(agent, stored, detection.at_hand(*{file.parent for file in request.files})):
+        # Only for a new run: one that has begun must be able to end, and what it pins is in the ledger already.
+        raise InputError(f"{problem}, and would be public for good. {ADVICE}")
+
+    if request.name not in split.runs:
+        tx.add(
+            ev.Started(
+                run=request.name,
+                split=split.name,
+                mode=mode,
+                agent=agent,
+                evidence=request.evidence,
+                stored=None if stored is None else tx.blob(stored),
+                meta=_meta(tx, request),
+            )
+        )
+    return split.runs[request.name]
+
+
+def _what_differs_in_the_bundle(state: State, run: Run, request: RunRequest) -> str:
+    """A sentence to follow another, or nothing."""
+    if run.agent.bundle is None or request.agent.bundle is None or request.stored is None:
+        return ""
+    then, now = (decode_bundle(stored).files for stored in (state.blob(run.agent.bundle), request.stored))
+    names = differing_files({file.path: file for file in then}, {file.path: file for file in now})
+    return f" The bundle differs in {some(names)}." if names else ""
+
+
+def _as_it_was_pinned(run: Run, agent: AgentPins) -> AgentPins:
+    """A run that began in an earlier format is held to what was pinned then."""
+    if run.format < formats.ALL_FILES_PINNED:
+        agent = replace(agent, files=None)
+    if (
+        run.format < formats.COMMANDS_UNREDACTED
+        and agent.kind == "command"
+        and may_stand_for(run.agent.name, agent.name)
+    ):
+        agent = replace(agent, name=run.agent.name)
+    if run.format >= formats.ALL_ARGUMENTS_PINNED:
+        return agent
+    if agent.kind == "python":
+        agent = replace(agent, name=name_in_format_1(agent.name))
+    if agent.reward is not None:
+        agent = replace(agent, reward=replace(agent.reward, name=name_in_format_1(agent.reward.name)))
+    if agent.settings is not None and "search" in agent.settings:
+        search = agent.settings["search"] | {"source": name_in_format_1(agent.settings["search"]["source"])}
+        agent = replace(agent, settings=agent.settings | {"search": search})
+    return agent
+
+
+def resume(tx: Transaction, request: RunRequest, split: str) -> None:
+    tx.add(ev.Resumed(run=request.name, split=split, meta=_meta(tx, request)))
+
+
+def nominate(tx: Transaction, run: RunOnSplit) -> None:
+    tx.add(ev.Nominated(run=run.name, split=run.split.name))
+
+
+def commit(
+    tx: Transaction,
+    run: RunOnSplit,
+    case: Case,
+    prediction: CheckedPrediction,
+    usage: Usage | None = None,
+    transcript: str | None = None,
+) -> None:
+    fields = {"case": case.id, "run": run.name, case.kind.field: prediction.value}
+    optional = {
+        "made_at": prediction.made_at,
+        "confidence": prediction.confidence,
+        "rationale_blob": texts.stored(tx, prediction.rationale),
+        "cites": prediction.cites or None,
+        "unseen": (run.not_shown(case, prediction.cites) or None) if prediction.cites else None,
+        "samples": prediction.samples or None,
+        "model": prediction.model,
+        "usage": usage,
+        "transcript": transcript,
+        "meta": prediction.meta,
+    }
+    for name, value in optional.items():
+        if value is not None:
+            fields[name] = value
+    tx.add_fields(ev.Committed, fields)
+
+
+def close(tx: Transaction, run: RunOnSplit, *, abandon: bool = False) -> int:
+    """Close, first recording a failure for each case that has nothing. Returns how many go unanswered."""
+    unanswered = [] if run.mode == "training" else run.unanswered()
+    for case in unanswered:
+        if case.id not in run.failed_at:
+            tx.add(ev.Failed(case=case.id, run=run.name, cause="missing", message="no answer at closing"))
+    tx.add(ev.Closed(run=run.name, split=run.split.name, abandoned=bool(abandon)))
+    return len(unanswered)
+
+
+def left_to_ask(run: RunOnSplit) -> list[Case]:
+    return [case for case in run.unanswered() if run.causes.get(case.id) not in FINAL_CAUSES]
+
+
+def close_if_done(tx: Transaction, run: RunOnSplit) -> None:
+    """The state must hold the whole of its split."""
+    if not run.is_closed and not left_to_ask(run):
+        close(tx, run)
+
+
+def result_of(
+    split: str, runs: Sequence[RunOnSplit], passed_over: list[str], counts: dict[str, int], notes: Notes
+) -> Result:
+    """What `run` and `predict` return. `split` is a name or a pattern, and `runs` are one run's on those splits."""
+    mode = "unblinded" if any(run.mode == "unblinded" for run in runs) else runs[0].mode
+    if mode == "unblinded":
+        notes.info("This run is unblinded, and is labelled so wherever it appears.")
+    details = {
+        "run": runs[0].name,
+        "split": split,
+        "mode": mode,
+        "closed": all(run.is_closed for run in runs),
+        "splits": [run.split.name for run in runs],
+        "passed_over": passed_over,
+    }
+    return Result(counts, details=details, notes=notes.texts())
+
+
+MAX_TEXT = 20_000  # characters of a rationale or a message; a longer one is whole in the transcript
+
+
+def record_attempt(
+    tx: Transaction, run: RunOnSplit, case: Case, attempt: Attempt, redactor: Redactor
+) -> Failure | None:
+    """Returns the failure as it was recorded, or None if a prediction was."""
+    if isinstance(attempt, Failure):
+        return _record_failure(tx, run, case, attempt, redactor)
+    if problem := why_it_cannot_be_public(case, attempt.prediction.value, redactor):
+        transcript = {name: part for name, part in attempt.transcript.items() if name != "samples"}  # they hold it too
+        failure = Failure("invalid", problem, transcript, attempt.usage, attempt.answers)
+        return _record_failure(tx, run, case, failure, redactor)
+    try:
+        _record_success(tx, run, case, attempt, redactor)
+    except InputError as error:  # too large to store
+        failure = failed_after_all(attempt, Failure("invalid", error.message), ANSWER_TOO_LARGE)
+        return _record_failure(tx, run, case, failure, redactor)
+    return None
+
+
+def why_it_cannot_be_public(case: Case, prediction: object, redactor: Redactor) -> str | None:
+    """A prediction is never redacted: what is signed and scored is what the agent said."""
+    if case.kind.is_free_form and (what := detection.secret_in_data(prediction, redactor.secrets)):
+        return f"the prediction holds {what}, and would be public for good. Take that out of it"
+    return None
+
+
+def failed_after_all(success: Success, failure: Failure, place: str = "answer") -> Failure:
+    """For an answer that cannot be committed. The failure keeps its usage, and its transcript with the answer in it."""
+    prediction = success.prediction
+    answer = {
+        "prediction": prediction.value,
+        "confidence": prediction.confidence,
+        "rationale": prediction.rationale,
+        "cites": prediction.cites,
+        "model": prediction.model,
+    }
+    transcript = success.transcript | {place: answer}
+    return replace(failure, transcript=transcript, usage=success.usage, answers=success.answers)
+
+
+def redacted_prediction(
+    run: RunOnSplit, case: Case, prediction: CheckedPrediction, redactor: Redactor
+) -> CheckedPrediction:
+    """With no secret in what it has beside its value."""
+    if prediction.rationale is not None:
+        prediction = replace(prediction, rationale=redactor.prose(prediction.rationale))
+    if prediction.model is not None:
+        prediction = replace(prediction, model=redactor.prose(prediction.model))
+    if prediction.cites:
+        unseen = set(run.not_shown(case, prediction.cites))  # the ids of the others are in the ledger already
+        cites = tuple(redactor.prose(cite) if cite in unseen else cite for cite in prediction.cites)
+        prediction = replace(prediction, cites=cites)
+    return prediction
+
+
+def redacted_transcript(transcript: Transcript, redactor: Redactor) -> Transcript:
+    """As plain JSON."""
+    if found := detection.in_fields(transcript):
+        redactor = Redactor(redactor.secrets | found)
+    return {
+        redactor.prose(name): with_each_text(part, redactor.message if name == "stderr" else redactor.prose)
+        for name, part in transcript.items()
+    }
+
+
+def _record_success(tx: Transaction, run: RunOnSplit, case: Case, success: Success, redactor: Redactor) -> None:
+    prediction = redacted_prediction(run, case, success.prediction, redactor)
+    transcript = dict(success.transcript)
+    if prediction.rationale is not None:
+        prediction.rationale = _shortened(prediction.rationale, "rationale", transcript)
+    commit(tx, run, case, prediction, success.usage, _stored(tx, transcript, redactor))
+
+
+def _record_failure(tx: Transaction, run: RunOnSplit, case: Case, failure: Failure, redactor: Redactor) -> Failure:
+    transcript = dict(failure.transcript)
+    message = _shortened(redactor.message(failure.message), "message", transcript)
+    tx.add(
+        ev.Failed(
+            case=case.id,
+            run=run.name,
+            cause=failure.cause,
+            message_blob=stored(tx, message),
+            usage=failure.usage,
+            transcript=_stored(tx, transcript, redactor),
+        )
+    )
+    return replace(failure, message=message)
+
+
+def _shortened(text: str, name: str, transcript: Transcript) -> str:
+    """If it has to be cut, the whole of it is put in the transcript under `name`."""
+    if len(text) <= MAX_TEXT:
+        return text
+    transcript[name] = text
+    return text[:MAX_TEXT] + "…"
+
+
+def _stored(tx: Transaction, transcript: Transcript, redactor: Redactor) -> str | None:
+    """A transcript that no blob can hold is cut, and does not cost the answer."""
+    if not transcript:
+        return None
+    parts = redacted_transcript(transcript, redactor)
+    whole = jsontext.dumps(parts)
+    return tx.blob(whole if len(whole) <= MAX_BLOB else _cut_to_fit(parts))
+
+
+def _cut_to_fit(parts: Transcript) -> bytes:
+    """The exchanges and the smaller parts stay whole. "cut" holds the start of the others' JSON, as a text."""
+    texts = {name: jsontext.dumps({name: part}) for name, part in parts.items()}
+    left = MAX_BLOB
+    kept = {}
+    if "exchanges" in texts and len(texts["exchanges"]) <= MAX_KEPT:
+        left -= len(texts.pop("exchanges"))
+        kept["exchanges"] = parts["exchanges"]
+    room = left // 2
+    for name in sorted(texts, key=lambda name: len(texts[name])):
+        if len(texts[name]) > room:
+            break
+        room -= len(texts.pop(name))
+        kept[name] = parts[name]
+    start = b"\n".join(texts.values())[: left // 5]  # written as a JSON text, it can double in size
+    return jsontext.dumps(kept | {"cut": start.decode(errors="ignore")})

@@ -1,0 +1,336 @@
+"""Making a recorded prediction again, for each kind of agent that allows it.
+
+Running a ledger's agents again, and holding what they give against what was recorded.
+"""
+
+import os
+import secrets
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import orjson
+
+from ledger.agents.base import STOPPED, Attempt, Failure, Transcript, Turn, transcript_to_resume
+from ledger.agents.briefs import Brief, brief_of, in_cutoff_order
+from ledger.agents.model import Sampler
+from ledger.agents.options import DEFAULT_TIMEOUT
+from ledger.evidence.lookups import with_search
+from ledger.kernel import events as ev
+from ledger.kernel import formats
+from ledger.kernel.bundles import decode_bundle
+from ledger.kernel.errors import InputError, Unverified, at_least, whole
+from ledger.kernel.replay import Replay
+from ledger.kernel.rules.baselines import is_taken_on_trust
+from ledger.kernel.state import Case, RunOnSplit
+from ledger.kernel.text import listed, some
+from ledger.providers.openai import ChatRequests, RecordedChat
+from ledger.sandbox import bundles, mounts, system
+from ledger.sandbox.bubblewrap import Sandbox
+from ledger.sandbox.entries import entry_of
+from ledger.sandbox.gateway.case import CaseEnded
+from ledger.sandbox.isolated import Isolated
+from ledger.sandbox.replay import ReplayedCalls, ReplayedChat, ReplayedSearches, transcript_in
+from ledger.sandbox.system import refuse_a_readable_ledger
+from ledger.scoring import baselines
+from ledger.secrets.redaction import Redactor
+from ledger.stopping import Stop
+from ledger.store.workspace import Workspace
+from ledger.verdict.policy import Policy
+from ledger.verdict.reproduced import Mismatch, Reproduction
+
+
+class CannotReproduce(Exception):
+    """Its message follows the run's name."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Machine:
+    """What the auditor allows an agent. None of it is ever taken from the ledger."""
+
+    folders: Sequence[Path]
+    timeout: float
+    max_memory: float | None
+
+
+class Reproduced(NamedTuple):
+    attempt: Attempt
+    model_replies: int
+
+
+class Reproducer(Protocol):
+    def remake(self, case: Case) -> Reproduced:
+        """Raises CaseEnded if the agent leaves the record, and ValueError if the record cannot be read."""
+
+
+class RunRecord:
+    """A run's events on one split, by case. It needs a replay with detail."""
+
+    def __init__(self, replay: Replay, run: RunOnSplit) -> None:
+        self.replay = replay
+        self.run = run
+        self._events: dict[str, list[ev.Event]] = {case: [] for case in run.predictions}
+        for event in replay.state.history[run.started_at :]:
+            data = event["data"]
+            is_of_a_case = getattr(data, "run", None) == run.name and getattr(data, "case", None) in self._events
+            if is_of_a_case and event["seq"] <= run.predicted_at[data.case]:
+                self._events[data.case].append(event)
+
+    def setting(self, *names: str) -> int | None:
+        """A count among the pinned settings, which no rule has checked."""
+        value: Any = self.run.agent.settings
+        for name in names:
+            value = value.get(name) if isinstance(value, dict) else None
+        return value if type(value) is int else None
+
+    @property
+    def can_search(self) -> bool:
+        return "search" in (self.run.agent.settings or {})
+
+    def transcripts(self, case: Case) -> list[str | None]:
+        """Those of its failures, and last that of its prediction."""
+        attempts = [event["data"] for event in self._events[case.id]]
+        failed = [data.transcript for data in attempts if isinstance(data, ev.Failed) and data.transcript]
+        return [*failed, attempts[-1].transcript]
+
+    def last_start(self, case: Case) -> int:
+        """The event with which the command began that predicted it."""
+        return max(seq for seq in (self.run.started_at, *self.run.resumed_at) if seq < self.run.predicted_at[case.id])
+
+    def searches(self, case: Case, since: int) -> ReplayedSearches:
+        asked = [event for event in self._events[case.id] if isinstance(event["data"], ev.Fetched | ev.Reused)]
+        served = self.run.own_searches.get(case.id, [])
+        searches = [
+            search.data for event, search in zip(asked, served, strict=False) if event["seq"] > since and search.data
+        ]
+        return ReplayedSearches(self.replay.store, searches)
+
+    def brief(self, case: Case, searches: ReplayedSearches) -> Brief:
+        brief = brief_of(self.replay.store, case, self.run.briefed(case))
+        return with_search(brief, searches.find, self.setting("search", "most")) if self.can_search else brief
+
+
+class SandboxReproducer:
+    def __init__(self, record: RunRecord, machine: Machine, stack: ExitStack) -> None:
+        self._record = record
+        agent = record.run.agent
+        assert agent.bundle, "the caller has checked"
+        stored = record.replay.store.blob(agent.bundle)
+        try:
+            bundle = decode_bundle(stored)
+        except ValueError:
+            raise CannotReproduce("has a bundle that cannot be read") from None
+        own = bundles.pins_of(bundle, stored, agent.mounts, agent.config)
+        if (own.kind, own.name, own.sha256) != (agent.kind, agent.name, agent.sha256):
+            raise CannotReproduce("has a bundle that is not the agent that it names")
+        if problem := mounts.problem_with(agent.mounts, bundle):
+            raise CannotReproduce(f"cannot be run again, since {problem}")
+        sandbox = Sandbox(bundle, mounts.stand_ins(agent.mounts, machine.folders), machine.max_memory, stack)
+        self._isolated = Isolated(entry_of(bundle), agent.config, sandbox, machine.timeout)
+        stack.callback(self._isolated.close)
+
+    def remake(self, case: Case) -> Reproduced:
+        """An attempt's transcript also has the replies that it took from earlier ones, so the last is enough."""
+        record = self._record
+        transcript = transcript_in(record.replay.store, record.transcripts(case)[-1])
+        calls = ReplayedCalls(transcript, record.setting("gateway", "max_calls"))
+        brief = record.brief(case, record.searches(case, since=record.last_start(case)))
+        try:
+            return Reproduced(self._isolated.attempt(brief, calls, can_search=record.can_search), calls.served)
+        except InputError as error:  # a config that no program can be given
+            raise ValueError(error.message) from None
+
+
+class ModelReproducer:
+    """No code of the operator's runs, so this needs no sandbox."""
+
+    def __init__(self, record: RunRecord) -> None:
+        self._record = record
+        run = record.run
+        if run.format < formats.MODELS_REPRODUCIBLE:
+            raise CannotReproduce("began in format 1, whose requests were worded otherwise")
+        stored = record.replay.state.runs[run.name].stored
+        if stored is None:
+            raise CannotReproduce("does not store its prompt")
+        self._template = record.replay.store.blob(stored).decode(errors="replace")
+        self._config = run.agent.config or {}
+        try:
+            ChatRequests(run.agent.name, self._config).check_settings()
+        except InputError as error:
+            raise CannotReproduce(f"has settings that no run may have: {error.message.partition('. ')[0]}") from None
+
+    def remake(self, case: Case) -> Reproduced:
+        """Each attempt in turn goes on from the last, as it was remade: a recorded sample is never taken on trust."""
+        record = self._record
+        searches = record.searches(case, since=0)
+        *failed, last = [transcript_in(record.replay.store, name) for name in record.transcripts(case)]
+        so_far: Transcript = {}
+        served = 0
+        for recorded in failed:
+            calls = ReplayedChat(recorded, self._config)
+            so_far = self._what_was_kept(record.brief(case, searches), calls, so_far)
+            served += calls.served
+            if not transcript_to_resume([recorded]):
+                so_far = {}
+            if "draft" not in recorded:  # a server's error can end one, and those are not served again
+                so_far.pop("draft", None)
+        calls = ReplayedChat(last, self._config)
+        attempt = self._sampler(calls).answer(record.brief(case, searches), Turn([so_far]))
+        return Reproduced(attempt, served + calls.served)
+
+    def _what_was_kept(self, brief: Brief, calls: ReplayedChat, so_far: Transcript) -> Transcript:
+        """Of an attempt that failed, and so may have come to the end of its replies."""
+        kept: list[Attempt] = [replace(STOPPED, transcript=so_far)]
+        with suppress(CaseEnded):
+            kept.append(self._sampler(calls).answer(brief, Turn([so_far], keep=kept.append)))
+        plain: Transcript = Redactor({}).value(kept[-1].transcript)
+        return plain
+
+    def _sampler(self, calls: ReplayedChat) -> Sampler:
+        record = self._record
+        chat = RecordedChat(record.run.agent.name, self._config, calls.take)
+        samples = max(1, record.setting("samples") or 1)
+        return Sampler(chat, self._template, samples, record.setting("search", "most") or 0, Stop())
+
+
+_MOST_AT_ONCE = 4  # by default
+
+
+@dataclass(frozen=True)
+class _Checked:
+    mismatch: Mismatch | None
+    model_replies: int = 0
+
+
+class Reproducing:
+    """With the options of a policy. `sample` is how many of the predictions to draw, or None for all."""
+
+    def __init__(self, workspace: Workspace, policy: Policy, sample: int | None = None) -> None:
+        at_least(0.001, timeout=policy.timeout)
+        self._workspace = workspace
+        self._sample = whole("sample", sample, least=1)
+        self._concurrency = whole("concurrency", policy.concurrency, least=1) or min(os.cpu_count() or 1, _MOST_AT_ONCE)
+        self._machine = Machine(
+            folders=mounts.checked_folders(policy.mount, workspace),
+            timeout=policy.timeout or DEFAULT_TIMEOUT,
+            max_memory=policy.max_memory,
+        )
+
+    def __call__(self, replay: Replay, runs: Sequence[RunOnSplit]) -> list[Reproduction]:
+        """The replay must be sound, and have detail."""
+        self._refuse_stray_mounts(runs)
+        every = [(run, case) for run in runs for case in run.predictions]
+        if self._sample is not None and self._sample < len(every):
+            every = secrets.SystemRandom().sample(every, self._sample)  # which the operator cannot foresee
+        drawn: dict[RunOnSplit, list[Case]] = {run: [] for run in runs}
+        for run, case in every:
+            drawn[run].append(replay.state.cases[case])
+        return [self._of_a_run(replay, run, in_cutoff_order(cases)) for run, cases in drawn.items()]
+
+    def _refuse_stray_mounts(self, runs: Sequence[RunOnSplit]) -> None:
+        recorded = {Path(mount.path).name for run in runs for mount in run.agent.mounts}
+        for folder in self._machine.folders:
+            if folder.name not in recorded:
+                names = some(sorted(recorded)) or "none"
+                raise InputError(f'no such run had a mount named "{folder.name}", only {names}. Rename or link it.')
+
+    def _of_a_run(self, replay: Replay, run: RunOnSplit, cases: list[Case]) -> Reproduction:
+        found = Reproduction(run)
+        if replay.log.withheld:
+            found.obstacle = "cannot be run again from a published copy, which lacks its texts. That takes the original"
+            return found
+        if run.agent.kind in baselines.KINDS:
+            results = [_of_a_baseline(replay, run, case) for case in cases]
+        else:
+            try:
+                results = self._run_again(RunRecord(replay, run), cases)
+            except CannotReproduce as error:
+                found.obstacle = str(error)
+                return found
+        found.mismatches = [result.mismatch for result in results if result.mismatch is not None]
+        found.matched = len(results) - len(found.mismatches)
+        found.model_replies = sum(result.model_replies for result in results)
+        found.has_mounts = bool(mounts.stand_ins(run.agent.mounts, self._machine.folders))
+        found.hints = [" ".join(hint.split()) for hint in self._hints(replay, run)]  # no line is the operator's
+        return found
+
+    def _run_again(self, record: RunRecord, cases: list[Case]) -> list[_Checked]:
+        # The stack ends first, and so kills the processes that the pool would wait for after an interrupt.
+        with ThreadPoolExecutor(self._concurrency) as pool, ExitStack() as stack:
+            remaker = self._remaker(record, stack)
+            stack.callback(pool.shutdown, wait=False, cancel_futures=True)
+            results = []
+            for result in pool.map(lambda case: _checked(remaker, record.run, case), cases):
+                results.append(result)
+                self._workspace.report(f"Reproducing {record.run.name}", len(results), len(cases))
+            return results
+
+    def _remaker(self, record: RunRecord, stack: ExitStack) -> Reproducer:
+        agent = record.run.agent
+        if agent.bundle is not None:
+            refuse_a_readable_ledger(self._workspace)
+            return SandboxReproducer(record, self._machine, stack)
+        if agent.kind == "openai":
+            return ModelReproducer(record)
+        if agent.kind == "imported":
+            raise CannotReproduce("imported its predictions, so there is no agent to run again")
+        raise CannotReproduce("was not run with --sandbox, so its agent is not stored")
+
+    def _hints(self, replay: Replay, run: RunOnSplit) -> list[str]:
+        hints = []
+        given = mounts.stand_ins(run.agent.mounts, self._machine.folders)
+        if lacking := [mount.path for mount in run.agent.mounts if mount not in given]:
+            hints.append(f"The run had {some(lacking)} mounted. If you trust your own copy, pass it with --mount.")
+        if changed := changed_packages(replay, run):
+            versions = (f"{name} {each['recorded']} (here {each['here'] or 'none'})" for name, each in changed.items())
+            hints.append(f"The run had other versions than this machine: {listed(versions, 10)}.")
+        return hints
+
+
+def changed_packages(replay: Replay, run: RunOnSplit) -> dict[str, dict[str, str | None]]:
+    """Those whose version here is not one that the run recorded. Those that are installed here come first."""
+    changed: dict[str, dict[str, str | None]] = {}
+    if run.agent.bundle is None:
+        return changed
+    here = system.versions()
+    for seq in (run.started_at, *run.resumed_at):
+        recorded = (replay.state.history[seq]["data"].meta or {}).get("packages")
+        for name, version in recorded.items() if isinstance(recorded, dict) else ():
+            if here.get(name) != version:
+                changed[name] = {"recorded": str(version), "here": here.get(name)}
+    return dict(sorted(changed.items(), key=lambda item: item[1]["here"] is None))
+
+
+def _of_a_baseline(replay: Replay, run: RunOnSplit, case: Case) -> _Checked:
+    """The replay has worked it out again already, and would not be sound if it differed."""
+    if is_taken_on_trust(replay.state, run, case):
+        return _diverged(case, "the recorded prediction was redacted")
+    return _Checked(None)
+
+
+def _checked(remaker: Reproducer, run: RunOnSplit, case: Case) -> _Checked:
+    try:
+        attempt, model_replies = remaker.remake(case)
+    except CaseEnded as ended:
+        return _diverged(case, ended.failure.message)
+    except (ValueError, Unverified):
+        return _diverged(case, "its transcript or its evidence cannot be read")
+    if isinstance(attempt, Failure):
+        return _diverged(case, f"it failed ({attempt.cause}): {attempt.message:.500}")
+    made = _exactly(attempt.prediction.value)
+    recorded = _exactly(run.predictions[case.id])
+    if made != recorded:
+        return _Checked(Mismatch(case.id, False, f"it predicted {made:.200}, and the record has {recorded:.200}"))
+    return _Checked(None, model_replies)
+
+
+def _exactly(prediction: Any) -> str:
+    """With no tolerance: a nudge to a tie would be enough to win on accuracy, or on a custom metric."""
+    return orjson.dumps(prediction, option=orjson.OPT_SORT_KEYS).decode()
+
+
+def _diverged(case: Case, message: str) -> _Checked:
+    return _Checked(Mismatch(case.id, True, message))

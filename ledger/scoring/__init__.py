@@ -1,0 +1,1 @@
+"""Kinds of case, metrics, baselines, scores and their intervals. Trusted code."""

@@ -1,0 +1,109 @@
+"""What each baseline predicts. The agents answer with these, and verification works them out again.
+
+Each raises ValueError if it has no prediction for the case.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ledger.kernel.fields import AgentPins, Shape
+from ledger.kernel.state import Case, RunOnSplit, SavedSearch, State
+from ledger.kernel.text import some
+from ledger.scoring.cells import Cells
+from ledger.scoring.kinds import Kind
+from ledger.scoring.kinds.base import Example
+from ledger.scoring.metrics import Metric
+from ledger.scoring.scores import CaseScore, average, score_of, scored
+
+# The values of `AgentPins.kind`. The names of the last two go on, as in "column:price" and "mean:a,b".
+UNIFORM = "uniform"
+BASE_RATE = "base-rate"
+COLUMN = "column"
+MEAN = "mean"
+KINDS = (UNIFORM, BASE_RATE, COLUMN, MEAN)
+
+
+def searches_read(run: RunOnSplit, case: Case) -> list[SavedSearch]:
+    """Those that it was shown. A baseline reads none."""
+    return [] if run.agent.kind in KINDS else run.searches_shown(case)
+
+
+class Likeness(NamedTuple):
+    """Cases that are alike in this share a base rate."""
+
+    kind: Kind
+    options: frozenset[str]
+
+    @classmethod
+    def of(cls, case: Case) -> "Likeness":
+        return cls(case.kind, frozenset(case.spec.options))
+
+
+BaseRates = Mapping[Likeness, Callable[[Shape], Any]]
+
+
+def argument_of(agent: AgentPins) -> str:
+    """The column, or the runs joined by commas."""
+    return agent.name.removeprefix(f"{agent.kind}:")
+
+
+def uniform(case: Case) -> Any:
+    _require_means(case)
+    return case.kind.uniform(case.spec)
+
+
+def uniform_score(scores: Sequence[CaseScore], metric: Metric, tag: str | None) -> float | None:
+    """What uniform answers would score on the same cases."""
+    cases = [case for case, _ in scored(scores)]
+    return average([(case, score_of(metric, case, uniform(case), case.outcome)) for case in cases], tag)
+
+
+def base_rates(state: State, before: int | None = None) -> BaseRates:
+    """From the outcomes of the unvoided training cases, as they stand now or stood before an event."""
+    examples = defaultdict(list)
+    for case in state.training_cases():
+        outcome = case.counted_outcome(before)
+        if outcome is not None and case.kind.has_mean:
+            examples[Likeness.of(case)].append(Example(case.spec, outcome))
+    return {likeness: likeness.kind.base_rate(alike) for likeness, alike in examples.items()}
+
+
+def base_rate(case: Case, rates: BaseRates) -> Any:
+    likeness = Likeness.of(case)
+    if likeness not in rates:
+        raise ValueError("no training case has this kind and these options")
+    return rates[likeness](case.spec)
+
+
+def cell_of(case: Case, name: str) -> Any:
+    """A declared tag or a shown column."""
+    return (case.spec.tags or {}).get(name) or (case.spec.context or {}).get(name)
+
+
+def column(case: Case, name: str) -> Any:
+    cell = cell_of(case, name)
+    if cell is None:
+        raise ValueError(f'the case has no "{name}"')
+    return case.kind.read_prediction(case.spec, cell, Cells())
+
+
+def mean(case: Case, names: Sequence[str], before: int | None = None) -> Any:
+    """Of these runs' predictions so far, or before an event."""
+    _require_means(case)
+    predictions = []
+    lacking = []
+    for name in dict.fromkeys(names):
+        run = case.split.runs.get(name)
+        if run is not None and case.id in run.predictions and (before is None or run.predicted_at[case.id] < before):
+            predictions.append(run.predictions[case.id])
+        else:
+            lacking.append(name)
+    if lacking:
+        raise ValueError(f"{some(lacking)} has no prediction for it")
+    return case.kind.mean(predictions)
+
+
+def _require_means(case: Case) -> None:
+    if not case.kind.has_mean:
+        raise ValueError(f"it has no meaning for a {case.kind.name} case")

@@ -1,0 +1,227 @@
+"""What every kind of case provides.
+
+Verification uses the methods under "Checking and scoring", and those of baselines.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from math import fsum, log
+from numbers import Real
+from typing import Any, NamedTuple
+
+from ledger.kernel.commitments import opening_size
+from ledger.kernel.fields import KindName, Plan, Shape
+from ledger.scoring.cells import Cells
+from ledger.scoring.metrics import Metric, Scorers
+
+CLIP = 1e-6  # the log score takes no probability nearer than this to 0 or 1
+# No float takes more digits to write than the smallest normal one. One more byte is for a sign.
+NUMBER_SEAL_WIDTH = opening_size(2.2250738585072014e-308) + 1
+
+
+class Example(NamedTuple):
+    """A training case."""
+
+    case: Shape
+    outcome: Any
+
+
+class YesNo(NamedTuple):
+    """A probability, and how far the thing then happened, from 0 to 1."""
+
+    probability: float
+    happened: float
+
+
+class Kind(ABC):
+    name: KindName
+    called: str  # for a reader who does not know that name
+    field: str  # the field of `prediction.committed` that holds its predictions
+    column: str  # what a file, or a model's reply, calls its predictions
+    other_forms: tuple[str, ...] = ()  # the names under which an agent or a file may give them in another form
+    asked_for: str  # how a prompt describes a prediction
+    has_mean: bool  # whether it has the methods under "Baselines and means"
+    is_free_form = False  # whether a prediction can hold any text that the agent likes
+    has_range = False  # whether a case has `low`, `high` and `levels`
+    default_levels: tuple[float, ...] = ()
+    metrics: tuple[str, ...] = ()  # the built-in ones that `metric` gives, by which runs can be compared
+    diagnostics: tuple[str, ...] = ()  # what else a replay can work out, with the methods under "Diagnostics"
+
+    @property
+    def forms(self) -> tuple[str, ...]:
+        return (self.field, *self.other_forms)
+
+    # Checking and scoring. A method named for a problem says what is wrong, or returns None.
+
+    def case_problem(self, case: Shape, plan: Plan) -> str | None:
+        if case.options:
+            return f"is {self.name}, so it takes no options"
+        return self._range_problem(case)
+
+    def _range_problem(self, case: Shape) -> str | None:
+        if case.low is not None or case.high is not None or case.levels:
+            return f"is {self.name}, so it takes no low, high or levels"
+        return None
+
+    @abstractmethod
+    def prediction_problem(self, case: Shape, prediction: Any) -> str | None: ...
+
+    @abstractmethod
+    def outcome_problem(self, case: Shape, outcome: Any) -> str | None: ...
+
+    @abstractmethod
+    def metric(self, plan: Plan, scorers: Scorers, name: str | None = None) -> Metric:
+        """The plan's metric for this kind, or the one that is named, if the kind has a choice."""
+
+    def uniform(self, case: Shape) -> Any:
+        """The prediction of someone who knows nothing. A kind that has a mean has one."""
+        raise NotImplementedError
+
+    def place_in_range(self, case: Shape, outcome: Any) -> float | None:
+        """For a kind that has a range: from 0 at its low end to 1 at its high end, or None outside it."""
+        raise NotImplementedError
+
+    # Sealing, and reading what people and agents give.
+
+    @abstractmethod
+    def seal_width(self, case: Shape, longest_in_batch: int) -> int:
+        """The bytes to which an opening is padded, so that its length tells nothing."""
+
+    @abstractmethod
+    def read_prediction(self, case: Shape, cell: Any, reader: Cells) -> Any: ...
+
+    @abstractmethod
+    def read_outcome(self, case: Shape, cell: Any, reader: Cells) -> Any: ...
+
+    @abstractmethod
+    def as_json(self, case: Shape, prediction: Any) -> Any:
+        """An agent's prediction as it is recorded, or ValueError. It may hold NumPy's numbers, for one."""
+
+    def unwrap(self, case: Shape, answer: Mapping[Any, Any], extras: frozenset[str]) -> Mapping[str, Any] | None:
+        """An agent's dict as a prediction in one of `forms`, with `extras` beside it. None if it is the bare one."""
+        return answer if any(form in answer for form in self.forms) else None
+
+    def given_in(self, answer: Mapping[Any, Any]) -> Any:
+        """The prediction in an answer that `unwrap` gave, as `as_json` takes it."""
+        return answer.get(self.field)
+
+    def from_model(self, reply: Any, extras: frozenset[str]) -> Any:
+        """The part of a language model's JSON that is its answer, or ValueError."""
+        return reply
+
+    def as_meant(self, case: Shape, prediction: Any) -> Any:
+        """A language model's prediction, in the right form if it is in another whose meaning is clear."""
+        return prediction
+
+    def about(self, case: Shape) -> str | None:
+        """What a language model must be told of a case, whatever its prompt."""
+        return None
+
+    def in_short(self, prediction: Any) -> Any:
+        """A prediction for a row of a table."""
+        return prediction
+
+    @abstractmethod
+    def json_schema(self, case: Shape) -> dict[str, Any] | None:
+        """The schema of a prediction, for a language model. None if any JSON will do."""
+
+    # Baselines and means.
+
+    def mean(self, predictions: Sequence[Any]) -> Any:
+        raise NotImplementedError
+
+    def base_rate(self, examples: Sequence[Example]) -> Callable[[Shape], Any]:
+        """What follows from these cases for another one. All have the same options."""
+        raise NotImplementedError
+
+    def aggregate(self, case: Shape, predictions: Sequence[Any], middle: Callable[[list[float]], float]) -> Any:
+        """One prediction from many, by the median or the like. None if they have no middle."""
+        return None
+
+    # Diagnostics.
+
+    def yes_no_questions(self, case: Shape, prediction: Any, outcome: Any) -> list[YesNo]:
+        raise NotImplementedError
+
+    def interval_widths(self, case: Shape) -> list[str]:
+        """Of its central intervals, in percent."""
+        raise NotImplementedError
+
+    def intervals_hold(self, case: Shape, prediction: Any, outcome: Any) -> list[bool]:
+        """Whether each of those holds the outcome. Its ends are a part of it."""
+        raise NotImplementedError
+
+    def accuracy(self, prediction: Any, outcome: Any) -> float:
+        """The credit for the likeliest option. Options that tie share it."""
+        raise NotImplementedError
+
+    def sure_and_wrong(self, case: Shape, outcome: Any) -> Any:
+        """The prediction that a missing answer stands for, where the plan counts it as the worst."""
+        raise NotImplementedError
+
+
+class ProbabilityKind(Kind):
+    """A kind whose predictions are probabilities, scored by brier or log."""
+
+    has_mean = True
+    metrics = ("brier", "log")
+    diagnostics = ("accuracy", "auc", "ece", "decomposition")
+    worst_brier: float
+
+    @abstractmethod
+    def brier(self, case: Shape, prediction: Any, outcome: Any) -> float: ...
+
+    @abstractmethod
+    def log_score(self, case: Shape, prediction: Any, outcome: Any) -> float: ...
+
+    def as_meant(self, case: Shape, prediction: Any) -> Any:
+        try:
+            return self.read_prediction(case, prediction, Cells())
+        except ValueError:
+            return prediction  # for the check to refuse
+
+    def metric(self, plan: Plan, scorers: Scorers, name: str | None = None) -> Metric:
+        uniform = plan.missing == "uniform"
+        if (name or plan.metric) == "log":
+            return Metric(
+                name="log", function=self.log_score, worst=-log(CLIP), imputes_uniform=uniform, is_custom=False
+            )
+        return Metric(
+            name="brier", function=self.brier, worst=self.worst_brier, imputes_uniform=uniform, is_custom=False
+        )
+
+
+def is_probability(value: Any) -> bool:
+    """By its exact type, since `isinstance` takes True for an int."""
+    return type(value) in (float, int) and 0 <= value <= 1
+
+
+def clipped(probability: float) -> float:
+    return min(max(probability, CLIP), 1 - CLIP)
+
+
+def mean_by_key(predictions: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """Of predictions that have a number for each option, or for each level."""
+    return {key: fsum(each[key] for each in predictions) / len(predictions) for key in predictions[0]}
+
+
+def as_float(value: Any) -> Any:
+    """Any kind of number as a float. What is no number is returned as it is, for a check to refuse."""
+    if type(value) is float:
+        return value
+    if hasattr(value, "shape") and all(length == 1 for length in value.shape):  # an array of one number
+        value = value.item()
+    if isinstance(value, Real) and not isinstance(value, bool):
+        with suppress(OverflowError):
+            return float(value)
+    return value
+
+
+def probability_schema() -> dict[str, Any]:
+    return {"type": "number", "minimum": 0, "maximum": 1}
+
+
+def object_schema(properties: dict[str, Any]) -> dict[str, Any]:
+    """The schema of an object with exactly these properties."""
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}

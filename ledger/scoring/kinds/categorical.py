@@ -1,0 +1,130 @@
+"""A case with options. A prediction gives each a probability, and the outcome is one of them."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from math import fsum, log
+from typing import Any
+
+from ledger.kernel.commitments import opening_size
+from ledger.kernel.fields import Plan, Shape
+from ledger.scoring.cells import Cells
+from ledger.scoring.kinds.base import (
+    Example,
+    ProbabilityKind,
+    YesNo,
+    as_float,
+    clipped,
+    is_probability,
+    mean_by_key,
+    object_schema,
+    probability_schema,
+)
+
+Shares = dict[str, float]  # a probability for each option
+
+# The slack admits decimals that are exactly 1e-6 off, such as three times 0.333333.
+SUM_TOLERANCE = 1e-6 + 1e-12
+
+
+class Categorical(ProbabilityKind):
+    name = "categorical"
+    called = "multiple-choice"
+    field = "probabilities"
+    column = "probabilities"
+    asked_for = "an object with a number for each option; they sum to 1"
+    worst_brier = 2.0
+
+    # Checking and scoring.
+
+    def case_problem(self, case: Shape, plan: Plan) -> str | None:
+        if len(case.options) < 2 or len(set(case.options)) < len(case.options):
+            return "needs two or more distinct options"
+        return self._range_problem(case)
+
+    def prediction_problem(self, case: Shape, prediction: Any) -> str | None:
+        if not isinstance(prediction, dict) or prediction.keys() != set(case.options):
+            return f"the probabilities must name exactly the options {list(case.options)}"
+        if not all(is_probability(share) for share in prediction.values()):
+            return "each option's probability must be a number from 0 to 1"
+        total = fsum(prediction.values())
+        if abs(total - 1) > SUM_TOLERANCE:
+            return f"the probabilities sum to {total:.8g}; scale them to sum to 1"
+        return None
+
+    def outcome_problem(self, case: Shape, outcome: Any) -> str | None:
+        if outcome not in case.options:
+            return f"{outcome!r:.80} is not one of the options {list(case.options)}"
+        return None
+
+    def brier(self, case: Shape, prediction: Shares, outcome: str) -> float:
+        return fsum((share - _happened(option, outcome)) ** 2 for option, share in prediction.items())
+
+    def log_score(self, case: Shape, prediction: Shares, outcome: str) -> float:
+        return -log(clipped(prediction[outcome]))
+
+    def uniform(self, case: Shape) -> Shares:
+        return dict.fromkeys(case.options, 1 / len(case.options))
+
+    # Sealing and reading.
+
+    def seal_width(self, case: Shape, longest_in_batch: int) -> int:
+        return max(opening_size(option) for option in case.options)
+
+    def read_prediction(self, case: Shape, cell: Any, reader: Cells) -> Any:
+        shares = reader.shares(cell, case.options)
+        if shares is not None and (problem := self.prediction_problem(case, shares)):
+            raise ValueError(problem)
+        return shares
+
+    def read_outcome(self, case: Shape, cell: Any, reader: Cells) -> str | None:
+        return reader.option(cell, case.options)
+
+    def as_json(self, case: Shape, prediction: Any) -> Any:
+        if isinstance(prediction, Mapping):
+            return {option: as_float(share) for option, share in prediction.items()}
+        return prediction
+
+    def unwrap(self, case: Shape, answer: Mapping[Any, Any], extras: frozenset[str]) -> Mapping[str, Any] | None:
+        if answer.keys() == set(case.options):  # even where an option is named "probabilities"
+            return None
+        return super().unwrap(case, answer, extras)
+
+    def json_schema(self, case: Shape) -> dict[str, Any]:
+        return object_schema({option: probability_schema() for option in case.options})
+
+    # Baselines and means.
+
+    def mean(self, predictions: Sequence[Shares]) -> Shares:
+        return mean_by_key(predictions)
+
+    def base_rate(self, examples: Sequence[Example]) -> Callable[[Shape], Shares]:
+        times = Counter(example.outcome for example in examples)
+        return lambda case: {option: times[option] / len(examples) for option in sorted(case.options)}
+
+    def aggregate(
+        self, case: Shape, predictions: Sequence[Shares], middle: Callable[[list[float]], float]
+    ) -> Shares | None:
+        """The options' medians need not sum to 1, so they are scaled."""
+        shares = {option: middle([each[option] for each in predictions]) for option in case.options}
+        total = sum(shares.values())
+        if total == 0:
+            return None
+        return {option: share / total for option, share in shares.items()}
+
+    # Diagnostics.
+
+    def yes_no_questions(self, case: Shape, prediction: Shares, outcome: str) -> list[YesNo]:
+        return [YesNo(share, _happened(option, outcome)) for option, share in prediction.items()]
+
+    def accuracy(self, prediction: Shares, outcome: str) -> float:
+        highest = max(prediction.values())
+        likeliest = [option for option, share in prediction.items() if share == highest]
+        return 1 / len(likeliest) if outcome in likeliest else 0.0
+
+    def sure_and_wrong(self, case: Shape, outcome: str) -> Shares:
+        wrong = next(option for option in case.options if option != outcome)
+        return dict.fromkeys(case.options, 0.0) | {wrong: 1.0}
+
+
+def _happened(option: str, outcome: str) -> float:
+    return 1.0 if option == outcome else 0.0

@@ -1,0 +1,1 @@
+"""Finding secrets, and keeping them out of the ledger and the output."""

@@ -1,0 +1,57 @@
+"""Looking for secrets in what stays public of an agent: its config, its command, its prompt and its bundle."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from ledger.kernel.bundles import decode_bundle
+from ledger.kernel.fields import AgentPins
+from ledger.kernel.text import readable
+from ledger.secrets.detection import Secrets, is_a_dotenv, secret_in_settings, secret_in_text
+
+ADVICE = "Take it out, and let the agent read it from the environment. If it is no secret, give it another name."
+
+
+def secret_in_agent(agent: AgentPins, stored: bytes | None, known: Secrets) -> str | None:
+    """Where the first one is and what it is, in words that do not give it away."""
+    for place, what in _findings(agent, stored, known):
+        if what is not None:
+            return f"{place} holds {what}"
+    return None
+
+
+def _findings(agent: AgentPins, stored: bytes | None, known: Secrets) -> Iterator[tuple[str, str | None]]:
+    yield "the config", secret_in_settings(agent.config, known)
+    if agent.kind == "command":
+        yield "the command", _in_a_command(agent.name, known)
+    else:
+        yield "the agent's name", secret_in_text(agent.name, known)
+    for path in agent.files or ():
+        yield "--include", _in_a_path(path, known)
+    if stored is None:
+        return
+    if agent.bundle is None:
+        yield "the prompt", secret_in_text(readable(stored), known)
+        return
+    try:
+        files = decode_bundle(stored).files
+    except ValueError:  # verification warns of that
+        return
+    for file in files:
+        yield "the bundle", _in_a_path(file.path, known)
+        yield f"the bundle's file {file.path}", secret_in_text(readable(file.content), known)
+
+
+def _in_a_path(path: str, known: Secrets) -> str | None:
+    if is_a_dotenv(PurePosixPath(path).name):
+        return f"{path}, which is a file for secrets"
+    return secret_in_text(path, known)
+
+
+def _in_a_command(line: str, known: Secrets) -> str | None:
+    try:
+        words = shlex.split(line)
+    except ValueError:
+        words = line.split()
+    # A word may be a command itself, as after `sh -c`.
+    return secret_in_text(line, known) or secret_in_settings([words, *(word.split() for word in words)], known)

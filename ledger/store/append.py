@@ -1,0 +1,201 @@
+"""Appending: entries are chained in memory, then stored and signed in one SQLite transaction."""
+
+import zlib
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from datetime import UTC, datetime
+from hashlib import sha256
+from itertools import chain
+from typing import Any, NamedTuple, Self
+
+from ledger.kernel import identity, jsontext
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import InputError, Unverified
+from ledger.kernel.log import merkle, schema
+from ledger.kernel.log.check import NO_PREVIOUS
+from ledger.kernel.log.notes import Checkpoint, log_key, signed_by
+from ledger.kernel.log.reader import MAX_BLOB, MAX_ENTRY, Commit, Snapshot, Store
+from ledger.store.keys import Key
+
+_ROWS_AT_ONCE = 4000  # SQLite takes 32,766 values in a statement
+
+
+class SignedEnd(NamedTuple):
+    """The end of a history: its last commit, and the last event that this covers."""
+
+    commit: Commit
+    head: Checkpoint
+    key: str  # the public key that signed it
+    last_hash: str
+
+    def note(self) -> bytes:
+        """The commit as a signed note. The signature is the stored one, so no private key is needed."""
+        return log_key(self.head.origin, self.key).note(self.head.text(), self.commit.signature)
+
+
+def signed_end(store: Store, size: int, origin: str, keys: Mapping[str, str]) -> SignedEnd:
+    """The commit of that size, if the actor of its last event signed it.
+
+    A signature covers the whole tree, but not where commits end. If a writer built on events that someone else
+    had put in its name, they could drop the commit between, and its next signature would adopt those events.
+    """
+    commit = next(store.commits(size, size), None)
+    entry = store.entry(size - 1)
+    if commit is None or entry is None or not merkle.is_frontier(size, commit.frontier):
+        raise _badly_signed(store)
+    signer = commit.signer.decode(errors="replace")
+    if signer not in keys or _actor(entry) != signer:
+        raise _badly_signed(store)
+    head = Checkpoint(origin, size, merkle.Frontier(size, commit.frontier).root())
+    if not signed_by(identity.halves(keys[signer]).signing, commit.signature, head.text()):
+        raise _badly_signed(store)
+    return SignedEnd(commit, head, keys[signer], merkle.leaf(entry).hex())
+
+
+def end_to_append_to(store: Store, snapshot: Snapshot, origin: str, keys: Mapping[str, str]) -> SignedEnd:
+    """The last commit, if it is properly signed and no event follows it."""
+    if snapshot.last_commit != snapshot.last_event + 1:
+        raise _badly_signed(store)
+    return signed_end(store, snapshot.last_commit, origin, keys)
+
+
+def _badly_signed(store: Store) -> Unverified:
+    return Unverified(Code.BAD_COMMIT, f"the end of {store.path} is not properly signed. Run `ledger verify`.")
+
+
+def _actor(entry: bytes) -> object:
+    try:
+        return jsontext.loads(entry)["actor"]
+    except (ValueError, LookupError, TypeError):
+        return None
+
+
+class Unrecordable(InputError):
+    """An event is too large or malformed."""
+
+    field: tuple[str, ...] = ()  # that is at fault, and perhaps the key inside it
+
+    def in_field(self, field: tuple[str, ...]) -> Self:
+        self.field = field
+        return self
+
+
+def _largest_field(data: dict[str, Any]) -> tuple[str, ...]:
+    name = max(data, key=lambda name: len(jsontext.dumps(data[name])))
+    if name in ("context", "tags"):  # whose keys are the columns that a user named
+        return (name, _largest_field(data[name])[0])
+    return (name,)
+
+
+class Appender:
+    """One transaction's entries and blobs. Use it inside `locked`. `end` is None for a new ledger."""
+
+    def __init__(self, store: Store, key: Key, origin: str, end: SignedEnd | None) -> None:
+        self._store = store
+        self.key = key
+        self._origin = origin
+        self._tree = merkle.Frontier(end.commit.size, end.commit.frontier) if end else merkle.Frontier()
+        self._previous = end.last_hash if end else NO_PREVIOUS
+        self._time = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        self._rows: list[tuple[Any, ...]] = []  # not yet handed to SQLite
+        self._leaves = bytearray()  # not yet in the tree
+        self._pool: ThreadPoolExecutor | None = None
+        self._inserting: Future[None] | None = None
+        self.actor = key.actor
+        self.size = self._tree.size
+        self.blobs: dict[str, bytes] = {}
+
+    def entry(self, type: str, data: dict[str, Any]) -> bytes:
+        """The bytes of the next event, which `append` then adds."""
+        entry = jsontext.dumps(
+            {
+                "seq": self.size,
+                "prev": self._previous,
+                "time": self._time,
+                "actor": self.actor,
+                "type": type,
+                "data": data,
+            }
+        )
+        if len(entry) > MAX_ENTRY:
+            field = _largest_field(data)
+            message = f"this {type} takes {len(entry):,} bytes, over the limit of 256 KiB."
+            raise Unrecordable(f'{message} Shorten its "{".".join(field):.80}".').in_field(field)
+        return entry
+
+    def append(self, entry: bytes, lookups: tuple[int | None, ...]) -> None:
+        leaf = merkle.leaf(entry)
+        self._leaves += leaf
+        self._previous = leaf.hex()
+        row = (self.size, entry.decode(), self._previous)
+        self._rows.append(row + lookups if self._store.has_lookups else row)
+        self.size += 1
+        if len(self._rows) == _ROWS_AT_ONCE:
+            self._insert_in_background()
+
+    def blob(self, plain: bytes) -> str:
+        """Store these bytes with the commit, and return the hash by which an event can name them."""
+        if len(plain) > MAX_BLOB:
+            raise InputError(f"a blob of {len(plain):,} bytes is over the limit of 32 MiB.")
+        name = sha256(plain).hexdigest()
+        self.blobs[name] = plain
+        return name
+
+    def head(self) -> Checkpoint:
+        """The checkpoint that a commit would sign now."""
+        self._tree.extend(self._leaves)
+        self._leaves.clear()
+        return Checkpoint(self._origin, self.size, self._tree.root())
+
+    def _insert(self, rows: list[tuple[Any, ...]]) -> None:
+        """One statement for all the rows, so that SQLite works through them without the interpreter's lock."""
+        columns = schema.COLUMNS["events"]
+        if self._store.has_lookups:
+            columns += schema.LOOKUPS
+        one_row = f"({','.join('?' for _ in columns)})"
+        sql = f"INSERT INTO events ({','.join(columns)}) VALUES {','.join(one_row for _ in rows)}"
+        self._store.db.execute(sql, list(chain.from_iterable(rows)))
+
+    def _insert_in_background(self) -> None:
+        """A long batch is inserted on another core as it grows. It is still one transaction."""
+        self._wait_for_insert()
+        if self._pool is None:
+            self._pool = ThreadPoolExecutor(1)
+        self._inserting = self._pool.submit(self._insert, self._rows)
+        self._rows = []
+
+    def _wait_for_insert(self) -> None:
+        if self._inserting:
+            with self._store.errors():
+                self._inserting.result()
+
+    def discard(self) -> None:
+        """Let go of what is not committed. Call it before `locked` ends."""
+        if self._pool:
+            self._pool.shutdown()
+        self._pool = None
+        self._inserting = None
+        self._rows = []
+
+    def commit(self) -> None:
+        """Sign and store what was appended, if anything was."""
+        if not self._rows and not self._inserting:
+            return
+        signature = self.key.signing.sign(self.head().text())
+        bodies = [{"hash": name, "body": zlib.compress(plain)} for name, plain in self.blobs.items()]
+        self._wait_for_insert()
+        db = self._store.db
+        with self._store.errors():
+            if self._rows:
+                self._insert(self._rows)
+            db.executemany(
+                "INSERT INTO blobs (hash, body) SELECT :hash, :body "
+                "WHERE NOT EXISTS (SELECT 1 FROM blobs WHERE hash = :hash)",
+                bodies,
+            )
+            db.execute(
+                "INSERT INTO commits (size, signer, signature, frontier) VALUES (?, ?, ?, ?)",
+                (self.size, self.actor, signature, bytes(self._tree)),
+            )
+        self._store.query("COMMIT")
+        self.discard()

@@ -1,0 +1,127 @@
+"""Private keys. A key file is PEM: an Ed25519 signing key, then an X25519 sealing key.
+
+Where a key last revealed, for each origin. It is kept beside the key, out of the operator's reach.
+"""
+
+import os
+import re
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
+from ledger.kernel import identity
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import Unavailable
+from ledger.kernel.log.notes import Checkpoint
+from ledger.kernel.log.reader import lock_timeout
+from ledger.store.atomic import staged
+
+_BLOCK = re.compile(rb"-----BEGIN PRIVATE KEY-----[^-]+-----END PRIVATE KEY-----")
+
+
+class Key:
+    def __init__(self, path: Path, signing: Ed25519PrivateKey, sealing: X25519PrivateKey) -> None:
+        self.path = path
+        self.signing = signing
+        self.sealing = sealing
+        raw = signing.public_key().public_bytes_raw() + sealing.public_key().public_bytes_raw()
+        self.public = identity.PREFIX + raw.hex()
+        self.actor = identity.actor_of(self.public)
+
+
+def home() -> Path:
+    """The folder of the user's own key."""
+    if folder := os.environ.get("LEDGER_HOME"):
+        return Path(folder).expanduser().absolute()
+    from platformdirs import user_config_path
+
+    return user_config_path("eval-ledger")
+
+
+def path_of(path: Path | None) -> Path:
+    """The named key's, else $LEDGER_KEY, else the user's own."""
+    if path is None and (named := os.environ.get("LEDGER_KEY")):
+        return Path(named).expanduser()
+    return path or home() / "key.pem"
+
+
+def find(path: Path | None, *, make: bool = False) -> Key:
+    path = path_of(path)
+    if make and not path.exists():
+        with suppress(FileExistsError):  # another process made it first
+            return create(path)
+    return load(path)
+
+
+def create(path: Path) -> Key:
+    key = Key(path, Ed25519PrivateKey.generate(), X25519PrivateKey.generate())
+    form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    with suppress(OSError):  # writing the file says what is wrong
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with staged(path, replace=False, mode=0o600) as draft:
+        draft.write_bytes(key.signing.private_bytes(*form) + key.sealing.private_bytes(*form))
+    return key
+
+
+def load(path: Path) -> Key:
+    try:
+        with path.open("rb") as file:
+            blocks = _BLOCK.findall(file.read(1 << 16))
+        parts = [serialization.load_pem_private_key(block, None) for block in blocks]
+    except OSError as error:
+        advice = "Check the path and its permissions."
+        raise Unavailable(Code.NO_KEY, f"cannot read the key {path}: {error.strerror}. {advice}") from None
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        parts = []
+    match parts:
+        case [Ed25519PrivateKey() as signing, X25519PrivateKey() as sealing]:
+            return Key(path, signing, sealing)
+    expected = "an Ed25519 key and then an X25519 key, in PEM"
+    raise Unavailable(Code.NO_KEY, f"{path} is not a ledger key ({expected}). Restore it from a backup.")
+
+
+class RevealMemory:
+    """`known` is a history that any further reveal must extend.
+
+    `attempt` is set from just before a reveal is committed until just after. If it is still set, the
+    writer died in between, and the reveal may or may not have reached the file.
+    """
+
+    def __init__(self, db: sqlite3.Connection, origin: str) -> None:
+        self._db = db
+        self.known: Checkpoint | None = None
+        self.attempt: Checkpoint | None = None
+        row = db.execute("SELECT size, root, next_size, next_root FROM reveals WHERE origin = ?", (origin,)).fetchone()
+        if row is not None:
+            size, root, next_size, next_root = row
+            self.known = Checkpoint(origin, size, root)
+            if next_size is not None:
+                self.attempt = Checkpoint(origin, next_size, next_root)
+
+    def save(self, known: Checkpoint, attempt: Checkpoint | None = None) -> None:
+        next_size, next_root = (attempt.size, attempt.root) if attempt else (None, None)
+        row = (known.origin, known.size, known.root, next_size, next_root)
+        self._db.execute("REPLACE INTO reveals VALUES (?, ?, ?, ?, ?)", row)
+
+
+@contextmanager
+def recall(key: Key, origin: str) -> Iterator[RevealMemory]:
+    """Locked throughout, so that two copies of a ledger cannot both be revealed at once."""
+    path = f"{key.path.resolve()}.reveals"
+    try:
+        with closing(sqlite3.connect(path, timeout=lock_timeout(), isolation_level=None)) as db:
+            db.executescript(
+                "PRAGMA synchronous = EXTRA; BEGIN EXCLUSIVE; PRAGMA locking_mode = EXCLUSIVE;"
+                "CREATE TABLE IF NOT EXISTS reveals (origin PRIMARY KEY, size, root, next_size, next_root);"
+                "COMMIT"
+            )
+            yield RevealMemory(db, origin)
+    except sqlite3.Error as error:
+        advice = "A key that reveals needs a writable folder. Mend that, then repeat the command."
+        raise Unavailable(Code.STORAGE, f"cannot keep {path}: {error}. {advice}") from None

@@ -1,0 +1,18 @@
+"""A prediction on its way into the ledger, from an agent or a file."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(slots=True)
+class CheckedPrediction:
+    """A prediction of any kind that fits its case, with what `prediction.committed` records beside it."""
+
+    value: Any
+    confidence: float | None = None
+    rationale: str | None = None
+    cites: tuple[str, ...] = ()
+    samples: tuple[Any, ...] = ()
+    model: str | None = None
+    meta: dict[str, Any] | None = None
+    made_at: str | None = field(default=None, compare=False)

@@ -1,0 +1,134 @@
+"""Events that are stored together or not at all. Each passes the rules as it is added."""
+
+import dataclasses
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from ledger.kernel import events as ev
+from ledger.kernel import formats
+from ledger.kernel.decoding import decode_event, explain
+from ledger.kernel.fields import AgentPins, Head
+from ledger.kernel.log.notes import Checkpoint
+from ledger.kernel.rules import apply
+from ledger.kernel.rules.keys import may_write, not_authorised
+from ledger.kernel.state import State
+from ledger.results import Notes
+from ledger.store import advice, lookup
+from ledger.store.append import Appender, Unrecordable
+from ledger.store.keys import Key
+
+
+class Transaction:
+    """Only the newest format is written. So the first event that is added to an older ledger is led by an upgrade."""
+
+    def __init__(self, state: State, appender: Appender, notes: Notes, ledger: Path) -> None:
+        self.state = state
+        self.ledger = ledger
+        self._appender = appender
+        self._notes = notes
+        self._has_upgrade = False
+
+    def require(self, model: type[ev.Data]) -> None:
+        """Refuse now, before any work is done or paid for, if this key may not write such events."""
+        require_right(self.state, self._appender.key, model)
+
+    def add(self, data: ev.Data) -> None:
+        """After an InputError, the transaction can go on. After RuleBroken it cannot, since the state has changed."""
+        self.add_fields(type(data), _as_stored(data))
+
+    def add_fields(self, model: type[ev.Data], fields: dict[str, Any]) -> None:
+        """As `add`, for events that come in such numbers that making a model of each would show."""
+        if self.state.has_begun:
+            self.require(model)
+            if self.state.format < formats.NEWEST:
+                self._append(ev.Upgraded, {"format": formats.NEWEST})
+                self._has_upgrade = True
+        self._append(model, fields)
+
+    def require_recordable(self, data: ev.Data) -> None:
+        """Refuse what `add` would for its size or its form, and add nothing."""
+        self._encoded(type(data), _as_stored(data))
+
+    def _encoded(self, model: type[ev.Data], fields: dict[str, Any]) -> tuple[bytes, ev.Event]:
+        name = model.TYPE.name
+        try:
+            entry = self._appender.entry(name, fields)
+            return entry, decode_event(entry)  # the rules judge the very bytes that a verifier will read
+        except (TypeError, ValueError) as error:
+            raise Unrecordable(f"this {name} cannot be recorded: {explain(error)}.").in_field(
+                _field_of(error)
+            ) from None
+
+    def _append(self, model: type[ev.Data], fields: dict[str, Any]) -> None:
+        entry, event = self._encoded(model, fields)
+        if broken := apply(self.state, event):
+            raise advice.refusal_of_event(broken[0], event["data"], self.state)
+        self._appender.append(entry, lookup.columns(self.state, event["data"]))
+
+    def blob(self, plain: bytes) -> str:
+        return self._appender.blob(plain)
+
+    def head(self) -> Checkpoint:
+        """The checkpoint that a commit would sign now."""
+        return self._appender.head()
+
+    def commit(self) -> None:
+        self._appender.commit()
+        if self._has_upgrade:
+            self._has_upgrade = False
+            self._notes.info(f"Upgraded the ledger to format {formats.NEWEST}. Earlier releases can no longer open it.")
+            self._notes.announce()  # the command may yet fail, or have no result to say it in
+
+    def discard(self) -> None:
+        """Store none of the events so far."""
+        self._appender.discard()
+        self._has_upgrade = False
+
+
+def _field_of(error: Exception) -> tuple[str, ...]:
+    if not isinstance(error, ValidationError):
+        return ()
+    path = error.errors(include_url=False)[0]["loc"][2:]  # after the event's type, and "data"
+    return tuple(str(step) for step in path)
+
+
+def require_right(state: State, key: Key, model: type[ev.Data]) -> None:
+    if not may_write(state, key.actor, model):
+        raise advice.refusal_of_key(not_authorised(key.actor, model), model, key.path, state)
+
+
+def head_of(checkpoint: Checkpoint) -> Head:
+    """A checkpoint as events record it."""
+    return Head(**checkpoint.to_dict())
+
+
+def _as_stored(data: ev.Data) -> dict[str, Any]:
+    """An event's fields. Those at their defaults are left out, but a score spells out the figures that it lacks."""
+    stored = _without_defaults(data)
+    if isinstance(data, ev.Scored):
+        stored |= {"value": data.value, "stderr": data.stderr, "worst_case": data.worst_case}
+    elif isinstance(data, ev.Started):
+        stored["agent"] = _without_defaults(data.agent)
+    return stored
+
+
+def _without_defaults(record: ev.Data | AgentPins) -> dict[str, Any]:
+    stored = {}
+    model: type = type(record)
+    for name, default in _defaults(model):
+        value = getattr(record, name)
+        if value != default:
+            stored[name] = value
+    return stored
+
+
+@cache
+def _defaults(model: type) -> list[tuple[str, Any]]:
+    """Each field's name and default, with `meta` last. A required field has a default that no value equals."""
+    return [
+        (field.name, field.default)
+        for field in sorted(dataclasses.fields(model), key=lambda field: field.name == "meta")
+    ]

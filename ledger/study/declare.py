@@ -1,0 +1,249 @@
+"""Telling whoever declares a file of cases that it gives its own outcomes away, while they can still start anew.
+
+Declaring the cases of a file, with a record of what became of its rows.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, replace
+from datetime import date
+
+from ledger.checks import leaks
+from ledger.checks.leaks import ShownCell, is_sorted_by_number, telling_columns
+from ledger.files.cases import Layout, read_cases
+from ledger.files.formats import Input
+from ledger.files.options import Reading
+from ledger.files.rows import Cases, Outcomes, twice
+from ledger.kernel import events as ev
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import InputError, LedgerError, whole
+from ledger.kernel.fields import FileRows
+from ledger.kernel.rules.cases import flaws_of, obstacle_to
+from ledger.kernel.state import group_name, role_of
+from ledger.kernel.text import count
+from ledger.results import Notes, Result, zero_counts
+from ledger.scoring.kinds import KINDS
+from ledger.scoring.kinds.quantiles import levels_problem
+from ledger.store import advice
+from ledger.store.append import Unrecordable
+from ledger.store.lookup import Scope
+from ledger.store.session import Session
+from ledger.store.transaction import Transaction
+from ledger.store.workspace import Workspace
+from ledger.study.seal import seal_rows
+from ledger.verdict.policy import iso_day
+
+
+def warn_of_leaks(notes: Notes, specs: Mapping[int, ev.Declared], outcomes: Outcomes, *, with_tags: bool) -> None:
+    """Tags matter where the outcomes are kept from the operator, who can read them in the ledger."""
+    columns: dict[str, list[ShownCell]] = defaultdict(list)
+    tags: dict[str, list[ShownCell]] = defaultdict(list)
+    held_out = []
+    with_a_range = []
+    for row, spec in specs.items():
+        outcome = outcomes.read(row, spec).value
+        if outcome is None:
+            continue
+        group = group_name(spec)
+        if role_of(spec.split) == "held-out":
+            held_out.append((group, outcome))
+        if KINDS[spec.kind].has_range:
+            with_a_range.append((spec, outcome))
+        for name, value in (spec.context or {}).items():
+            columns[name].append(ShownCell(str(value), str(outcome), spec.cluster or group))
+        if with_tags:
+            for name, value in (spec.tags or {}).items():
+                tags[name].append(ShownCell(value, str(outcome), spec.cluster or group))
+    numeric = list(telling_columns(with_a_range, tags))
+    for name in [*_telling(columns), *(name for name in numeric if name not in tags)]:
+        notes.warn(f'the shown column "{name}" gives the outcome away. Agents will see it in their briefs.')
+    for name in [*_telling(tags), *(name for name in numeric if name in tags)]:
+        notes.warn(
+            f'the tag "{name}" gives the outcome away, and anyone with this file can read it. Do not hand it on.'
+        )
+    if leaks.is_sorted_by_outcome(held_out) or is_sorted_by_number(with_a_range):
+        notes.warn("the rows are grouped by outcome, and their order is public. Shuffle and start anew.")
+
+
+def _telling(columns: dict[str, list[ShownCell]]) -> Iterator[str]:
+    for name, cells in columns.items():
+        if leaks.spells_the_outcome(cells) or leaks.stands_for_the_outcome(cells) or leaks.parts_the_outcomes(cells):
+            yield name
+
+
+# The field to point at, when a row breaks a rule. For any other rule it is the id.
+_FIELD_AT_FAULT: dict[str, str] = {
+    Code.CUTOFF_NOT_BEFORE_EVENT: "cutoff",
+    Code.SPLIT_FROZEN: "split",
+    Code.SPLIT_OVERLAP: "split",
+}
+# The rules that a row breaks by itself. For the others, the choice of splits or of the key is wrong.
+_OF_ROWS = (Code.CUTOFF_NOT_BEFORE_EVENT, Code.INVALID_VALUE)
+_NAMES_IN_FILES = {"case": "id", "queries": "query"}  # of an event's fields, where they differ
+# What a row can say of a case.
+_FROM_ROWS = sorted(field.name for field in fields(ev.Declared) if field.name not in ("meta", "inherited", "file"))
+
+
+def declare(
+    workspace: Workspace,
+    source: Input,
+    reading: Reading,
+    layout: Layout,
+    *,
+    split_at: date | str | None,
+    dry_run: bool,
+    skip_sealed: bool,
+) -> Result:
+    cases = _read(workspace, source, reading, layout, split_at)
+    counts = zero_counts("declared", "skipped", "sealed")
+    named: dict[str, list[str]] = {}
+    has_outcomes = cases.outcomes is not None
+    with Session(workspace, detail=has_outcomes) as session, session.locked():
+        notes = session.notes
+        notes += cases.table.sheet.notes
+        scope = Scope(seals=has_outcomes)
+        if session.state.splits:  # else there is nothing to look up
+            ids = [spec.case for spec in cases.specs.values()]
+            scope = replace(scope, cases=ids, groups=[group_name(spec) for spec in cases.specs.values()])
+        with session.writing(session.focus(scope)) as tx:
+            tx.require(ev.Declared)
+            new, file = _sift(tx, cases, notes)
+            cases.table.invalid.account(counts, notes)
+            usable = {row: cases.specs[row] for row in cases.table.invalid.others()}
+            _add(workspace, tx, cases, new, file)
+            counts["declared"] = len(new)
+            counts["skipped"] = len(usable) - len(new)
+            if cases.outcomes:
+                sealing = seal_rows(session, tx, cases.outcomes, skip_sealed)
+                counts["sealed"] = sealing.counts["sealed"]
+                sealing.unresolved.account(counts, named, notes)
+                warn_of_leaks(notes, usable, cases.outcomes, with_tags=tx.state.separate_custodian is not None)
+            if dry_run:
+                tx.discard()
+                notes.info("This was a dry run: nothing was written.")
+
+    unique = {spec.case: spec for spec in usable.values()}.values()
+    if undated := [spec for spec in unique if spec.resolves is None]:
+        notes.warn(
+            f"`resolves` is missing for {count(len(undated), 'case')}, "
+            "so nothing checks that the cutoff comes before the event."
+        )
+    if counts["skipped"]:
+        notes.info(f"Skipped {count(counts['skipped'], 'case')} already declared.")
+    splits = dict(Counter(spec.split for spec in unique))
+    details = {"dropped": cases.dropped, "splits": splits, "dry_run": dry_run, "file": file}
+    return Result(counts, named, details, notes.texts())
+
+
+def _read(workspace: Workspace, source: Input, reading: Reading, layout: Layout, split_at: date | str | None) -> Cases:
+    layout = replace(layout, lead_days=[whole("lead_days", days, least=1) for days in layout.lead_days])
+    if len(set(layout.lead_days)) < len(layout.lead_days):
+        raise InputError("--lead-days has a number twice. Give each once.")
+    if layout.split and split_at:
+        raise InputError("--split-at chooses the splits itself. Drop --split.")
+    if split_at:
+        layout = replace(layout, split_at=iso_day(split_at, "--split-at"))
+    with Session(workspace, writable=False) as session:
+        state = session.state
+    return read_cases(source, reading, layout, state)
+
+
+def _sift(tx: Transaction, cases: Cases, notes: Notes) -> tuple[list[int], FileRows]:
+    """The first row of each case that is yet to be declared, and what has become of the file's rows.
+
+    The first event counts the invalid rows, so any that are to be skipped must be found before it is added.
+    """
+    invalid = cases.table.invalid
+    rows_of_id = defaultdict(list)
+    for row, spec in cases.specs.items():
+        rows_of_id[spec.case].append(row)
+    for name, rows in rows_of_id.items():
+        try:
+            _require_one_version(cases, rows)
+            known = tx.state.cases.get(name)
+            if known is None:
+                if invalid.are_skipped:  # else adding it will tell
+                    _require_declarable(tx, cases, rows[0], [])
+            elif changed := _changed(known.spec, cases.specs[rows[0]], cases.earlier_cutoff):
+                _require_declarable(tx, cases, rows[0], changed)
+        except LedgerError as error:
+            invalid.reject(rows, error)
+
+    for_other_cells = invalid.count
+    if invalid.are_skipped and cases.outcomes:
+        for rows in rows_of_id.values():
+            cases.outcomes.of_rows(rows, cases.specs[rows[0]])  # which rejects those that it cannot read
+    for_outcomes = invalid.count - for_other_cells
+    if for_outcomes:
+        notes.warn(
+            f"skipping {count(for_outcomes, 'row')} for the outcome can flatter a score. To keep such cases as "
+            "unresolved, declare with --map outcome= and then seal the file with --skip-invalid."
+        )
+
+    new: dict[str, int] = {}
+    for row in invalid.others():
+        if cases.specs[row].case not in tx.state.cases:
+            new.setdefault(cases.specs[row].case, row)
+    file = FileRows(
+        rows=cases.table.rows_read,
+        left_out=cases.left_out,
+        invalid=invalid.count,
+        invalid_outcomes=for_outcomes,
+        cases=len(new),
+    )
+    return list(new.values()), file
+
+
+def _require_one_version(cases: Cases, rows: list[int]) -> None:
+    first = cases.specs[rows[0]]
+    for row in rows[1:]:
+        if cases.specs[row] != first:
+            error = twice(first.case, cases.table.place(rows[0], "id"), Code.CASE_REDECLARED)
+            raise error.at(cases.table.place(row, "id"))
+
+
+def _changed(known: ev.Declared, given: ev.Declared, earlier_cutoff: str | None) -> list[str]:
+    """The fields in which a row differs from the case that was declared with its id. Empty ones are all alike."""
+    if known.cutoff == earlier_cutoff:
+        given = replace(given, cutoff=known.cutoff)
+    return [name for name in _FROM_ROWS if (getattr(known, name) or None) != (getattr(given, name) or None)]
+
+
+def _require_declarable(tx: Transaction, cases: Cases, row: int, changed: list[str]) -> None:
+    """Refuse what adding the case would, but leave the transaction fit to go on."""
+    spec = cases.specs[row]
+    try:
+        tx.require_recordable(spec)
+        obstacle = obstacle_to(tx.state, spec)
+        findings = [obstacle] if obstacle else flaws_of(tx.state, spec)
+        if findings:
+            raise advice.refusal_of_event(findings[0], spec, tx.state)
+    except LedgerError as error:
+        if changed:
+            error.message += f" It differs in: {', '.join(changed)}."
+        raise error.at(cases.table.place(row, _field_at_fault(error, spec))) from None
+
+
+def _add(workspace: Workspace, tx: Transaction, cases: Cases, rows: list[int], file: FileRows) -> None:
+    for row in workspace.tracked("Declaring", rows, len(rows)):
+        spec = cases.specs[row]
+        try:
+            tx.add(replace(spec, file=file) if row == rows[0] else spec)
+        except LedgerError as error:
+            error.at(cases.table.place(row, _field_at_fault(error, spec)))
+            if isinstance(error, Unrecordable) or error.code in _OF_ROWS:
+                raise cases.table.invalid.with_advice(error) from None
+            raise
+
+
+def _field_at_fault(error: LedgerError, spec: ev.Declared) -> str:
+    if isinstance(error, Unrecordable) and error.field:
+        name = error.field[0]
+        if name in ("context", "tags"):
+            return error.field[-1]  # a column that is shown or kept
+        return _NAMES_IN_FILES.get(name, name)
+    if error.code == Code.INVALID_VALUE and spec.options:
+        return "options"
+    if error.code == Code.INVALID_VALUE and spec.levels:
+        return "levels" if levels_problem(spec.levels) else "low"
+    return _FIELD_AT_FAULT.get(error.code, "id")

@@ -1,0 +1,1 @@
+"""Loading users' code, and pinning the files that it is made of."""

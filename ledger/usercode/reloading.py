@@ -1,0 +1,176 @@
+"""Seeing to it that an agent in this process runs the modules that are pinned. Python keeps each as it first was."""
+
+import ast
+import importlib
+import inspect
+import re
+import struct
+import sys
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from importlib.util import resolve_name
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+from ledger.kernel.errors import InputError
+from ledger.usercode.loading import UserCode, forget_loaded_files, unwrapped
+from ledger.verdict.agent_file import hash_of_file
+
+
+class _Seen(NamedTuple):
+    file: Path
+    hash: str
+
+    @property
+    def is_stale(self) -> bool:
+        return not self.file.is_file() or hash_of_file(self.file) != self.hash
+
+
+class _Judged(NamedTuple):
+    spec: object  # of one import of a module. A reload makes a new one
+    seen: _Seen
+    is_stale: bool
+
+
+_LOCK = threading.RLock()
+_of_agents: dict[str, tuple[str | None, _Seen]] = {}  # the modules that an agent brought in, with that agent's folder
+_of_the_host: dict[str, _Judged] = {}  # those that the program had itself
+
+
+def load_afresh(code: UserCode) -> dict[str, Path]:
+    """Load the code, and return its own modules."""
+    with _LOCK:
+        # A module of another folder would hide this agent's own of the same name.
+        if code.given is None and any(at != code.folder or seen.is_stale for at, seen in _of_agents.values()):
+            for name in _of_agents:
+                sys.modules.pop(name, None)
+            _of_agents.clear()
+            forget_loaded_files()
+        importlib.invalidate_caches()
+        before = set(sys.modules)
+        modules = code.own_modules()
+        own_name = code.module or code.module_of_what_was_given()
+        named = {own_name: Path(code.file)} if own_name else {}
+        for name, file in (modules | named).items():
+            now = _Seen(file, hash_of_file(file))
+            if code.given is None and (name in _of_agents or name not in before):
+                _of_agents[name] = code.folder, now
+            elif name in sys.modules:
+                _require_as_imported(name, now, modules | named)
+        if own_name and code.given is not None and _is_recent(Path(code.file)):
+            _require_the_current_function(code)
+        return modules
+
+
+def _require_as_imported(name: str, now: _Seen, own: dict[str, Path]) -> None:
+    module = sys.modules[name]
+    spec = getattr(module, "__spec__", None)
+    earlier = _of_the_host.get(name)
+    if earlier is not None and earlier.spec is spec:
+        is_stale = earlier.is_stale or earlier.seen != now
+    elif earlier is not None and earlier.seen == now:  # it has been reloaded from this very text
+        is_stale = False
+    else:
+        is_stale = _is_recent(now.file) and _seems_edited(module, now.file, own)
+    if earlier is None or earlier.spec is not spec or is_stale:
+        _of_the_host[name] = _Judged(spec, now, is_stale)
+    advice = "Reload it with importlib.reload, or start Python again."
+    if is_stale:
+        raise InputError(f"{now.file} has been edited since this process imported it. {advice}")
+    if taken := _taken_before_a_reload(module, now.file, own):
+        raise InputError(f"{now.file} still has {taken} as it was before that module was reloaded. {advice}")
+
+
+def _require_the_current_function(code: UserCode) -> None:
+    """A name or an object from before a reload keeps the old code."""
+    given = unwrapped(code.given).function
+    owner = getattr(given, "__self__", given)
+    if _has_other_code([getattr(given, "__func__", given), type(owner)], Path(code.file)):
+        raise InputError(f"this {code.label} was made before {code.file} was edited. Take it from the reloaded module.")
+
+
+def _is_recent(file: Path) -> bool:
+    """Whether it may have been written since this process began."""
+    import psutil  # slow to load
+
+    return file.suffix == ".py" and file.stat().st_mtime >= float(psutil.Process().create_time())
+
+
+def _seems_edited(module: ModuleType, file: Path, own: dict[str, Path]) -> bool:
+    """Python keeps no copy of what it imported. But its compiled file names the source's time and size."""
+    if _has_other_code(list(vars(module).values()), file):
+        return True
+    compiled = Path(getattr(module, "__cached__", None) or "")
+    if sys.dont_write_bytecode or not compiled.is_file():
+        return _has_other_constants(module, file, own)
+    is_by_hash, time, size = struct.unpack_from("<3I", compiled.read_bytes(), 4)
+    return not is_by_hash and (time, size) != (int(file.stat().st_mtime), file.stat().st_size)
+
+
+def _has_other_code(objects: list[Any], file: Path) -> bool:
+    """Whether any of these functions, or a method of these classes, is not as the file now has it."""
+    try:
+        current = list(_code_in(compile(file.read_bytes(), str(file), "exec", dont_inherit=True)))
+    except (SyntaxError, ValueError):
+        return True
+    names = {code.co_qualname for code in current}
+    members = [member for each in objects if inspect.isclass(each) for member in vars(each).values()]
+    for function in map(inspect.unwrap, filter(inspect.isfunction, [*objects, *members])):
+        code = getattr(function, "__code__", None)
+        if code and Path(code.co_filename).absolute() == file and code.co_qualname in names and code not in current:
+            return True
+    return False
+
+
+def _has_other_constants(module: ModuleType, file: Path, own: dict[str, Path]) -> bool:
+    """Those that the agent's own code may set, as with `settings.MODEL = "large"`, do not count."""
+    sources = b"\n".join(each.read_bytes() for each in {file, *own.values()})
+    if b"globals()" in sources:
+        return False
+    for name, value in _set_once(ast.parse(file.read_bytes())).items():
+        is_set_elsewhere = re.search(rb"\.%b\s*=[^=]" % name.encode(), sources)
+        if (
+            isinstance(value, ast.Constant)
+            and not is_set_elsewhere
+            and vars(module).get(name, value.value) != value.value
+        ):
+            return True
+    return False
+
+
+def _code_in(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _code_in(constant)
+
+
+def _set_once(tree: ast.Module) -> dict[str, ast.expr]:
+    """The names that are given a value at the top of a module, and nowhere else."""
+    stores = Counter(
+        node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+    )
+    values = {}
+    for statement in tree.body:
+        match statement:
+            case ast.Assign(targets=[ast.Name(id=name)], value=value) if stores[name] == 1:
+                values[name] = value
+    return values
+
+
+def _taken_before_a_reload(module: ModuleType, file: Path, own: dict[str, Path]) -> str | None:
+    """A name from `from MODULE import NAME` that no longer stands for what that module has."""
+    edited = {name for name, its_file in own.items() if name in sys.modules and _is_recent(its_file)}
+    if not edited or file.suffix != ".py":
+        return None
+    for statement in ast.parse(file.read_bytes()).body:
+        if isinstance(statement, ast.ImportFrom):
+            origin = resolve_name("." * statement.level + (statement.module or ""), module.__package__)
+            for alias in statement.names if origin in edited else []:
+                ours = vars(module).get(alias.asname or alias.name)
+                theirs = vars(sys.modules[origin]).get(alias.name)
+                if ours is not theirs and isinstance(theirs, str | int | float | FunctionType):
+                    return f"{origin}.{alias.name}"
+    return None

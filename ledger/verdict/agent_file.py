@@ -1,0 +1,85 @@
+"""The gate's demand that its run pinned the very agent that the auditor holds."""
+
+from hashlib import file_digest
+from pathlib import Path, PurePosixPath
+
+from ledger.kernel import formats
+from ledger.kernel.bundles import Bundle, decode_bundle
+from ledger.kernel.fields import digest
+from ledger.kernel.state import Run, State
+from ledger.kernel.text import some
+
+
+def why_not_pinned(state: State, run: Run, path: Path) -> str | None:
+    """None if it is the run's source file or prompt, and every other file that the run pins or stores is the same."""
+    agent = run.agent
+    try:
+        if agent.bundle is not None:
+            return _why_not_its_bundle(run, state.blob(agent.bundle), path)
+        if agent.sha256 is None:
+            return f'run "{run.name}" pins no file, since its agent is {agent.name}'
+        source = path.read_bytes()
+        others = {path.parent / name: pinned for name, pinned in (agent.files or {}).items()}
+        differing = [file for file, pinned in others.items() if not file.is_file() or hash_of_file(file) != pinned]
+    except OSError as error:
+        return f"cannot read {error.filename}: {error.strerror}. Check --agent-file"
+    if agent.kind == "openai":  # a prompt is pinned as the text that the model is given
+        source = source.decode("utf-8-sig", errors="replace").strip().encode()
+    if digest(source) != agent.sha256:
+        return f'run "{run.name}" pinned {agent.name} with SHA-256 {agent.sha256}, but {path} has {digest(source)}'
+    if differing:
+        return f'{some(differing)} is missing, or is not as run "{run.name}" pinned it beside {agent.name}'
+    return None
+
+
+def pins_one_file(run: Run) -> bool:
+    """Whether its agent may have had others, which an earlier format did not pin."""
+    return run.format < formats.ALL_FILES_PINNED and run.agent.bundle is None and run.agent.kind != "openai"
+
+
+def hash_of_file(path: Path) -> str:
+    """A checkout may change the line ends of a text. As git does, take a file with an early NUL for no text."""
+    with path.open("rb") as file:
+        is_text = b"\0" not in file.read(8000)
+        file.seek(0)
+        return digest(file.read()) if is_text else file_digest(file, "sha256").hexdigest()
+
+
+def _why_not_its_bundle(run: Run, stored: bytes, path: Path) -> str | None:
+    """The path is the bundle itself, its main file, or the folder from which its paths start."""
+    if not path.is_dir() and path.read_bytes() == stored:
+        return None
+    try:
+        bundle = decode_bundle(stored)
+    except ValueError:
+        return f'run "{run.name}" has a bundle that cannot be read'
+    if bundle.main is None and not (path.is_dir() and bundle.files):
+        return f'the bundle of run "{run.name}" has no file of the agent\'s own, since it runs {run.agent.name}'
+
+    places = _places(bundle, path)
+    differing = []
+    for file in bundle.files:
+        place = places[file.path]
+        if not place.is_file() or not _is_the_same_file(place.read_bytes(), file.content):
+            differing.append(place)
+    if differing:
+        its_bundle = f'the bundle of run "{run.name}", which runs {run.agent.name}'
+        return f"{some(differing)} is missing, or is not as in {its_bundle}"
+    return None
+
+
+def _is_the_same_file(found: bytes, stored: bytes) -> bool:
+    """A checkout may change the line ends of a text. As git does, take a file with a NUL for no text."""
+    if b"\0" in stored:
+        return found == stored
+    return digest(found) == digest(stored)
+
+
+def _places(bundle: Bundle, path: Path) -> dict[str, Path]:
+    """Where each of the bundle's files should lie on this machine."""
+    if bundle.main is None or path.is_dir():
+        return {file.path: path / file.path for file in bundle.files}
+    root = path.absolute()
+    for _ in PurePosixPath(bundle.main).parts:
+        root = root.parent
+    return {file.path: root / file.path for file in bundle.files} | {bundle.main: path}

@@ -1,0 +1,223 @@
+"""A release gate on one run's score, built so that no picking of cases, runs or outcomes helps to pass it.
+
+It is judged only on a ledger with no error. The run must be closed, not abandoned and not for training. These further
+rules can each be lifted by a word in the policy's `allow`:
+
+    any-split     the split is held out
+    unblinded     the run is blind
+    stale         its score was recorded after the last reveal, correction or void
+    not-primary   if other blind runs took on the same questions, this is the one primary run
+    late-voids    a case that counts as voided late has the worst score
+    unresolved    so does a case that has no outcome
+    corrections   a corrected case counts with whichever of its outcomes is worst for the run
+    thin-strata   if the plan's averaging has a thin stratum or a mixed group, the plain mean counts where that is worse
+    additions     if a separate custodian declared only some of the cases, those alone count where that is worse
+
+With `not_worse_than`, an old run must have a score on the same splits, and be blind too. It is no rival for
+`not-primary`. A case that has the worst score for the gated run has the best for the old one, and a corrected case
+counts with the outcome that is worst for their difference. The cases that the old run answered must pass on their own
+too. There are two more rules:
+
+    different-evidence   the two runs were briefed alike and searched alike, and no search failed the old one
+    narrow-interval      no caveat says that their interval is too narrow
+
+Where every case is pending there is nothing to judge yet, and the gate passes over it. But some case must be due.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypedDict
+
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import Finding
+from ledger.kernel.fields import KindName
+from ledger.kernel.state import Case, RunOnSplit, Split, State, all_pending
+from ledger.kernel.text import some
+from ledger.scoring.kinds import Kind
+from ledger.scoring.metrics import Metric
+from ledger.scoring.scores import CaseValue, score_of
+from ledger.verdict import gate_cases, not_worse
+from ledger.verdict.agent_file import pins_one_file, why_not_pinned
+from ledger.verdict.not_worse import GateComparison
+from ledger.verdict.policy import Policy
+from ledger.verdict.rivals import is_the_one_primary, rivals_of
+
+
+class GateScore(TypedDict):
+    """A run's score on one split and kind, as the gate counts it."""
+
+    split: str
+    kind: KindName
+    metric: str
+    custom_metric: bool
+    value: float | None
+    plain_mean: float | None  # the value if every case weighed the same
+    worst: float
+    coverage: float | None
+    cases: int
+    counted_as_worst: int  # those of them that are unresolved or voided late
+
+
+class Gate(TypedDict):
+    run: str
+    passed: bool
+    problems: list[str]
+    average_over: str | None
+    scores: list[GateScore]
+    pending: list[str]  # the splits in which it passed over pending cases, with nothing else of their kind to judge
+    comparisons: list[GateComparison]  # with `not_worse_than`
+    agent: str | None  # the name of the run's agent, once `agent_file` is found to be its file
+    agent_config: dict[str, Any] | None  # and its config, which no file holds
+    imports_unpinned: bool  # that run began before a run outside the sandbox pinned more than its own file
+
+
+def failed(run: str, problem: str) -> Gate:
+    return {
+        "run": run,
+        "passed": False,
+        "problems": [problem],
+        "average_over": None,
+        "scores": [],
+        "pending": [],
+        "comparisons": [],
+        "agent": None,
+        "agent_config": None,
+        "imports_unpinned": False,
+    }
+
+
+def judge(state: State, name: str, runs: Sequence[RunOnSplit], policy: Policy) -> Gate:
+    if not runs:
+        return failed(
+            name, f'there is no run "{name}" on "{policy.split}"' if policy.split else f'there is no run "{name}"'
+        )
+    due_by = policy.due
+    cases = [case for run in runs for case in run.split.cases]
+    is_any_due = any(not case.is_excused and not case.is_scheduled_after(due_by) for case in cases)
+    problems = []
+    scores = []
+    pending = []
+    judged: dict[Kind, list[Split]] = defaultdict(list)
+    for run in runs:
+        kinds = run.split.kinds()
+        if is_any_due:
+            kinds = [kind for kind in kinds if not all_pending(_of_kind(run.split, kind), due_by)]
+        if kinds != run.split.kinds():
+            pending.append(run.split.name)
+        if not kinds:
+            continue
+        if not run.is_ranked:
+            problems.append(f"{run} is {'abandoned' if run.is_abandoned else 'not a closed evaluation'}")
+            continue
+        problems += _why_ineligible(state, run, policy)
+        for kind in kinds:
+            metric = state.metric(kind)
+            score = _gate_score(run, kind, metric, state.plan.average_over, policy)
+            if not is_any_due:
+                score |= {"value": None, "plain_mean": None, "coverage": None}
+            scores.append(score)
+            problems += _missed_limits(run, score, metric, policy)
+            judged[kind].append(run.split)
+
+    comparisons: list[GateComparison] = []
+    if policy.not_worse_than is not None and is_any_due and judged:  # else it has failed already
+        compared = not_worse.judge(state, name, policy.not_worse_than, judged, policy)
+        comparisons = compared.comparisons
+        problems += compared.problems
+
+    agent = None
+    if policy.agent_file is not None:
+        if problem := why_not_pinned(state, state.runs[name], Path(policy.agent_file)):
+            problems.append(problem)
+        else:
+            agent = state.runs[name].agent
+    return {
+        "run": name,
+        "passed": not problems,
+        "problems": problems,
+        "average_over": state.plan.average_over,
+        "scores": scores,
+        "pending": pending,
+        "comparisons": comparisons,
+        "agent": None if agent is None else agent.name,
+        "agent_config": None if agent is None else agent.config,
+        "imports_unpinned": agent is not None and pins_one_file(state.runs[name]),
+    }
+
+
+def _of_kind(split: Split, kind: Kind) -> Iterator[Case]:
+    return (case for case in split.cases if case.kind is kind)
+
+
+def unjudged_split_warnings(state: State, policy: Policy) -> list[Finding]:
+    """A warning of held-out splits that a gate without `split` does not judge, as their runs have other names."""
+    if policy.split is not None or policy.run not in state.runs:
+        return []
+    others = [split for split in state.held_out() if split.blind_runs() and policy.run not in split.runs]
+    if not others:
+        return []
+    names = some(split.name for split in others)
+    message = f'other runs took on {names} blind and "{policy.run}" did not, so it may be the lucky one of several.'
+    return [Finding(Code.GATE_PARTIAL, message, others[0].first_run_at)]
+
+
+def _why_ineligible(state: State, run: RunOnSplit, policy: Policy) -> list[str]:
+    faults = {}  # by the word that lifts each
+    if run.split.role != "held-out":
+        faults["any-split"] = "is not held out"
+    if run.mode != "blind":
+        faults["unblinded"] = "is unblinded"
+    if not run.has_current_scores():
+        faults["stale"] = "has no current recorded score, which `ledger score` records"
+    rivals = _rivals(state, run, policy)
+    if rivals and not is_the_one_primary(run, rivals):
+        names = some(f"{rival.name} on {rival.split.name}" for rival in rivals)
+        faults["not-primary"] = f"is not the one primary run, and these ran blind too: {names}"
+    return [f"{run} {fault} (--allow {lift})" for lift, fault in faults.items() if lift not in policy.allow]
+
+
+def _rivals(state: State, run: RunOnSplit, policy: Policy) -> list[RunOnSplit]:
+    if run.mode != "blind":
+        return []
+    # The auditor chose the old run, so the gated one was not picked over it.
+    rivals = [other for other in rivals_of(state, run) if other.name != policy.not_worse_than]
+    if policy.split is not None:
+        return rivals
+    # The run's own attempts on other splits are no rivals, since the gate judges them too.
+    return [other for other in rivals if other.name != run.name]
+
+
+def _gate_score(run: RunOnSplit, kind: Kind, metric: Metric, tag: str | None, policy: Policy) -> GateScore:
+    counted = gate_cases.counted_cases([run.split], kind, policy)
+    scores: list[CaseValue] = []
+    if metric.function is not None:
+        for case, outcomes in counted:
+            by_outcome = [score_of(metric, case, run.predictions.get(case.id), outcome) for outcome in outcomes]
+            scores.append((case, max(by_outcome, default=metric.worst)))
+    return {
+        "split": run.split.name,
+        "kind": kind.name,
+        "metric": metric.name,
+        "custom_metric": metric.is_custom,
+        "value": max(gate_cases.averages(gate_cases.weighings(scores, tag, policy)), default=None),
+        "plain_mean": max(gate_cases.averages(gate_cases.weighings(scores, None, policy)), default=None),
+        "worst": metric.worst,
+        "coverage": gate_cases.coverage(run, counted, policy),
+        "cases": len(counted),
+        "counted_as_worst": len([each for each in counted if not each.outcomes]),
+    }
+
+
+def _missed_limits(run: RunOnSplit, score: GateScore, metric: Metric, policy: Policy) -> list[str]:
+    value, coverage = score["value"], score["coverage"]
+    if value is None or coverage is None:
+        return [f"{run} has no {score['kind']} score: no case is due, or the metric needs --scorer"]
+    problems = []
+    if policy.max_score is not None:
+        if value > policy.max_score:
+            where = f" on its {score['kind']} cases" if len(run.split.seen_kinds) > 1 else ""
+            problems.append(f"{run} scores {value:.6g}{where} as a gate counts it, above {policy.max_score:g}")
+        if metric.is_custom and metric.worst <= policy.max_score:  # the operator chose that worst
+            problems.append(f"the plan caps every score at {metric.worst:g}, so no run could fail --max-score")
+    return problems + gate_cases.missed_coverage(run, coverage, policy)

@@ -1,0 +1,49 @@
+"""From a name that a user gave to the case, run or split, or to an error that says what there is."""
+
+from fnmatch import fnmatchcase
+
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import InputError
+from ledger.kernel.state import Case, Run, Split, State
+from ledger.kernel.text import some
+
+
+def case_named(state: State, name: str) -> Case:
+    if name not in state.cases:
+        raise InputError(f'case "{name}" is not declared. `ledger export cases` lists the ids.', Code.UNKNOWN_CASE)
+    return state.cases[name]
+
+
+def run_named(state: State, name: str) -> Run:
+    if not isinstance(name, str) or name not in state.runs:
+        raise InputError(f'there is no run "{name}". The runs are: {some(state.runs, 20) or "none"}.')
+    return state.runs[name]
+
+
+def split_named(state: State, name: str | None) -> Split:
+    """The split that was asked for, or else the only held-out one."""
+    if not state.splits:
+        raise InputError("the ledger has no cases yet. Run `ledger declare FILE` first.")
+    if name is None:
+        held_out = state.held_out()
+        if len(held_out) != 1:
+            raise InputError(f"there is no single held-out split. Pass --split with one of {some(state.splits, 20)}.")
+        return held_out[0]
+    if name not in state.splits:
+        raise InputError(f'there is no split "{name}". The splits are {some(state.splits, 20)}.')
+    return state.splits[name]
+
+
+def is_pattern(state: State, name: str | None) -> bool:
+    """A split may itself have such a sign in its name, and is then the only one that is meant."""
+    return isinstance(name, str) and name not in state.splits and any(sign in name for sign in "*?[")
+
+
+def splits_matching(state: State, name: str | None) -> list[Split]:
+    """As `split_named`, but a pattern such as "week-*" gives all that it matches, in the order of declaration."""
+    if name is None or not state.splits or not is_pattern(state, name):
+        return [split_named(state, name)]
+    splits = [split for split in state.splits.values() if fnmatchcase(split.name, name)]
+    if not splits:
+        raise InputError(f'no split matches "{name}". The splits are {some(state.splits, 20)}.')
+    return splits

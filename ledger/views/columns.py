@@ -1,0 +1,172 @@
+"""A row of each audit table. docs/audit.md describes the columns, and SQL takes their order and types from here."""
+
+from typing import Any, Literal, TypedDict
+
+from ledger.kernel.fields import KindName, Mode, SearchStatus
+from ledger.kernel.state import CaseProgress, Role, RunProgress
+
+EndedAs = Literal["predicted", "failed", "voided"]
+AccountedAs = Literal["answered", "imputed", "unresolved", "voided", "waiting"]
+
+
+class CaseRow(TypedDict):
+    id: str
+    split: str
+    role: Role
+    kind: KindName
+    question: str
+    cutoff: str
+    resolves: str | None
+    options: list[str] | None
+    case_group: str
+    cluster: str
+    context: dict[str, Any] | None
+    tags: dict[str, str] | None
+    state: CaseProgress
+    outcome: Any
+    declared_seq: int
+    sealed_seq: int | None
+    revealed_seq: int | None
+    voided_seq: int | None
+    void_reason: str | None
+    low: float | None
+    high: float | None
+    levels: list[float] | None
+
+
+class EvidenceRow(TypedDict):
+    seq: int
+    case_id: str
+    evidence_set: str
+    run: str | None
+    query: str
+    as_of: str
+    source: str
+    status: SearchStatus
+    problem: str | None
+    rank: int | None
+    document_id: str | None
+    indexed_at: str | None
+    shown: bool | None
+    title: str | None
+    url: str | None
+    text: str | None
+    k: int
+    recency: str | None
+    corpus: str | None
+    live: bool
+    text_withheld: bool
+
+
+class RunRow(TypedDict):
+    run: str
+    split: str
+    role: Role
+    mode: Mode
+    state: RunProgress
+    is_primary: bool
+    agent_kind: str
+    agent: str
+    sha256: str | None
+    config: dict[str, Any] | None
+    settings: dict[str, Any] | None
+    knowledge_cutoff: str | None
+    trained_by: str | None
+    evidence_set: str | None
+    started_seq: int
+    closed_seq: int | None
+    predicted: int
+    failed: int
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    reasoning_tokens: int
+    cost: float | None
+    bundle: str | None
+    mounts: list[str] | None
+
+
+class PredictionRow(TypedDict):
+    seq: int
+    time: str
+    run: str
+    split: str
+    case_id: str
+    mode: Mode
+    probability: float | None
+    probabilities: dict[str, float] | None
+    prediction: Any
+    outcome: Any
+    score: float | None
+    confidence: float | None
+    rationale: str | None
+    cites: list[str] | None
+    unseen: list[str] | None
+    model: str | None
+    input_tokens: int | None
+    output_tokens: int | None
+    transcript: str | None
+    cached_tokens: int | None
+    reasoning_tokens: int | None
+    cost: float | None
+    transcript_withheld: bool
+    made_at: str | None
+
+
+class OutcomeRow(TypedDict):
+    seq: int
+    time: str
+    case_id: str
+    outcome: Any
+    resolved_on: str | None
+    is_correction: bool
+    reason: str | None
+    is_current: bool
+
+
+class ScoreRow(TypedDict):
+    seq: int | None
+    run: str
+    split: str
+    kind: KindName
+    mode: Mode
+    metric: str
+    value: float | None
+    stderr: float | None
+    worst_case: float | None
+    declared: int
+    voided: int
+    unresolved: int
+    scored: int
+    answered: int
+    imputed: int
+    is_current: bool
+    is_replayed: bool
+    average_over: str | None
+
+
+class TimelineRow(TypedDict):
+    case_id: str
+    split: str
+    case_group: str
+    run: str | None
+    mode: Mode | None
+    declared_seq: int
+    sealed_seq: int | None
+    predicted_seq: int | None
+    revealed_seq: int | None
+    access_seq: int | None
+    before_access: bool | None
+
+
+class AccountingRow(TypedDict):
+    run: str
+    split: str
+    mode: Mode
+    run_state: RunProgress
+    case_id: str
+    ended_as: EndedAs | None
+    seq: int | None
+    cause: str | None
+    counted_as: AccountedAs
+    score: float | None

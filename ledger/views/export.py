@@ -1,0 +1,223 @@
+"""Rows for other programs, and their forms as CSV and JSON Lines.
+
+The rows of a verified ledger, for a caller, a query or a file.
+"""
+
+import csv
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, TextIO
+
+from ledger.agents.briefs import OF_A_RANGE, Brief, brief_with, in_cutoff_order
+from ledger.evidence.sets import require_known_set
+from ledger.kernel import jsontext
+from ledger.kernel.errors import InputError
+from ledger.kernel.log import merkle
+from ledger.kernel.log.reader import MAX_BLOB
+from ledger.kernel.replay import Replay
+from ledger.kernel.state import DEFAULT_SET, Case, State
+from ledger.kernel.text import visible
+from ledger.results import announce
+from ledger.store.documents import documents_or_marks
+from ledger.store.output import output_file
+from ledger.store.workspace import Workspace
+from ledger.study.verify import notes_on_the_file, sound_replay
+from ledger.usercode.loading import Spec
+from ledger.verdict.names import splits_matching
+from ledger.views.details import events_as_listed
+from ledger.views.tables import TABLES
+
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")  # noqa: RUF001
+_EVENT_COLUMNS = ["seq", "prev", "time", "actor", "type", "data", "hash"]
+
+
+class Exported(NamedTuple):
+    columns: list[str]
+    rows: Iterator[Mapping[str, Any]]
+
+
+def exported(replay: Replay, what: str, split: str | None, evidence: str) -> Exported:
+    state = replay.state
+    splits = splits_matching(state, split) if split else state.splits.values()
+    cases = [case for each in splits for case in each.cases]
+    if what != "briefs" and evidence != DEFAULT_SET:
+        raise InputError("--evidence chooses what briefs hold, and has no effect on other rows. Drop it.")
+    if what == "briefs":
+        require_known_set(replay.store, evidence)
+        ordered = in_cutoff_order(case for case in cases if not case.is_voided)
+        briefs = _briefs(replay, ordered, evidence)
+        has_range = any(case.kind.has_range for case in ordered)
+        return Exported([name for name in Brief.model_fields if has_range or name not in OF_A_RANGE], briefs)
+    if what == "events":
+        if split:
+            raise InputError("events are exported whole, so that their chain can be checked. Drop --split.")
+        return Exported(_EVENT_COLUMNS, _events(replay))
+    if what not in TABLES:
+        raise InputError(f'cannot export "{what}". Choose from agent, briefs, events, {", ".join(TABLES)}.')
+    rows = TABLES[what].rows(replay)
+    if what == "scores":
+        rows = (row for row in rows if row["is_current"])
+    if split:
+        names = {each.name for each in splits}
+        rows = (row for row in rows if _split_of(row, state) in names)
+    return Exported(TABLES[what].columns, rows)
+
+
+def _events(replay: Replay) -> Iterator[dict[str, Any]]:
+    for seq, entry in enumerate(replay.entries_at(range(replay.head.size))):
+        yield jsontext.loads(entry) | {"hash": merkle.leaf_at(replay.log.leaves, seq).hex()}
+
+
+def _briefs(replay: Replay, cases: list[Case], evidence: str) -> Iterator[dict[str, Any]]:
+    seqs = [search.seq for case in cases for search in case.briefed(evidence)]
+    events = events_as_listed(replay, seqs)
+    for case in cases:
+        searches = [next(events)["data"] for _ in case.briefed(evidence)]
+        yield brief_with(case, [documents_or_marks(replay.store, search) for search in searches]).to_dict()
+
+
+def _split_of(row: Mapping[str, Any], state: State) -> str:
+    return str(row["split"]) if "split" in row else state.cases[row["case_id"]].split.name
+
+
+def form_of(output: object, asked: str | None) -> str:
+    """The format that was asked for, or else the one that a path's ending stands for."""
+    ending = Path(output).suffix.lower() if isinstance(output, str | os.PathLike) else ""
+    if ending in (".xlsx", ".xls", ".parquet"):  # whatever was asked for, the file would not be what its name says
+        form = ending
+    elif asked is not None:
+        form = asked
+    elif ending in (".jsonl", ".ndjson", ".json"):
+        form = "jsonl"
+    else:
+        form = "csv"
+    if form not in ("csv", "jsonl"):
+        raise InputError(f"there is no {form} export. Use csv or jsonl.")
+    return form
+
+
+def is_an_export(path: Path, table: Exported, state: State) -> bool:
+    """Of the same table, in either form. One with more to it than this ledger has is somebody's work."""
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        first_line = file.readline(MAX_BLOB)
+        file.seek(0)
+        is_json = first_line.startswith("{")
+        try:
+            found = set(json.loads(first_line) if is_json else first_line.strip().split(","))
+            if found - OF_A_RANGE != set(table.columns) - OF_A_RANGE:  # briefs have those only where a case is numeric
+                return False
+            if table.columns != TABLES["cases"].columns:
+                return True
+            # Cases can be declared from an export, and that file then has outcomes which a new one would lack.
+            rows = map(json.loads, file) if is_json else csv.DictReader(file)
+            return all(_adds_nothing(row, state) for row in rows)
+        except (ValueError, RecursionError, LookupError, TypeError, csv.Error):
+            return False
+
+
+def _adds_nothing(row: Mapping[str, Any], state: State) -> bool:
+    case = state.cases.get(row["id"]) or state.cases.get(row["id"].removeprefix("'"))
+    return case is not None and (case.is_revealed or row["outcome"] in (None, ""))
+
+
+def write(file: TextIO, form: str, table: Exported) -> None:
+    if form == "jsonl":
+        for row in table.rows:
+            file.write(jsontext.dumps(row).decode() + "\n")
+        return
+    writer = csv.writer(file)
+    writer.writerow(table.columns)
+    for row in table.rows:
+        writer.writerow(map(_csv_cell, map(row.get, table.columns)))
+
+
+def _csv_cell(value: Any) -> Any:
+    """A text that a spreadsheet would run as a formula is led by an apostrophe."""
+    if isinstance(value, str):
+        return "'" + visible(value) if _FORMULA.match(value) else visible(value)
+    if isinstance(value, (dict, list)):
+        return visible(jsontext.dumps(value).decode())
+    return value
+
+
+@contextmanager
+def _replay_with_rows(workspace: Workspace, scorers: Sequence[Spec]) -> Iterator[Replay]:
+    with sound_replay(workspace, scorers) as replay:
+        notes_on_the_file(replay).announce()  # bare rows have no place for a note
+        yield replay
+
+
+def sql(workspace: Workspace, query: str, scorers: Sequence[Spec]) -> list[dict[str, Any]]:
+    from ledger.views.sql import select  # sqlite-utils is slow to load
+
+    with _replay_with_rows(workspace, scorers) as replay:
+        return select(replay, query)
+
+
+def rows(
+    workspace: Workspace, what: str, *, split: str | None, evidence: str, scorers: Sequence[Spec]
+) -> list[dict[str, Any]]:
+    with _replay_with_rows(workspace, scorers) as replay:
+        return [dict(row) for row in exported(replay, what, split, evidence).rows]
+
+
+def export(
+    workspace: Workspace,
+    what: str,
+    output: str | os.PathLike[str] | TextIO,
+    *,
+    format: str | None,
+    split: str | None,
+    evidence: str,
+    run: str | None,
+    scorers: Sequence[Spec],
+    force: bool,
+) -> None:
+    if force and not isinstance(output, str | os.PathLike):
+        raise InputError("--force is for replacing a file. Pass -o FILE too.")
+    if what == "agent":
+        from ledger.study.reproduce import export_agent  # httpx is slow to load
+
+        has_other_choices = split or format or scorers or force or evidence != DEFAULT_SET
+        if run is None or has_other_choices or not isinstance(output, str | os.PathLike):
+            raise InputError("`export agent` writes one run's files. Pass --run NAME and -o DIR, and no other choice.")
+        export_agent(workspace, run, Path(output))
+        return
+    if run is not None:
+        raise InputError("--run is for `export agent`. To choose among rows, use `ledger sql`.")
+    form = form_of(output, format)
+    if what == "sqlite":
+        if split or format or evidence != DEFAULT_SET or not isinstance(output, str | os.PathLike):
+            raise InputError(
+                "`export sqlite` writes every table whole. Pass -o FILE, and no --split, --format or --evidence."
+            )
+        _export_sqlite(workspace, Path(output), scorers, force=force)
+        return
+    with _replay_with_rows(workspace, scorers) as replay:
+        table = exported(replay, what, split, evidence)
+        if isinstance(output, str | os.PathLike):
+            is_earlier = partial(is_an_export, table=table, state=replay.state)
+            with (
+                output_file(Path(output), is_earlier, force=force) as draft,
+                draft.open("w", encoding="utf-8", newline="") as file,
+            ):
+                write(file, form, table)
+            if Path(output).suffix.lower() == ".json" and form == "jsonl":
+                announce(f"{output} is JSON Lines, with one object on each line. It is not one JSON array.")
+        else:
+            write(output, form, table)
+
+
+def _export_sqlite(workspace: Workspace, path: Path, scorers: Sequence[Spec], *, force: bool) -> None:
+    from ledger.views.sql import (
+        is_an_export,
+        write_database,  # sqlite-utils is slow to load
+    )
+
+    with _replay_with_rows(workspace, scorers) as replay, output_file(path, is_an_export, force=force) as draft:
+        write_database(replay, draft)

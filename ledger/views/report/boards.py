@@ -1,0 +1,229 @@
+"""The report's leaderboards, and the figures for their charts. Positions are percentages of a chart's side."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypedDict
+
+from ledger.checks.caveats import Caveats
+from ledger.kernel import tags
+from ledger.kernel.errors import FindingDict
+from ledger.kernel.replay import Replay
+from ledger.kernel.state import Case, Role, Run, Split, State
+from ledger.kernel.text import some
+from ledger.scoring import baselines
+from ledger.scoring import scores as scoring
+from ledger.scoring.intervals import why_rough
+from ledger.scoring.kinds import Kind
+from ledger.scoring.metrics import Metric
+from ledger.scoring.scores import average
+from ledger.verdict.pooling import MOST_GUARDED_FIRST, PooledRun, differing_evidence, runs_on
+from ledger.views import diagnostics
+from ledger.views.leaderboard import Leaderboard, Standing, Tier
+from ledger.views.pairs import TestedPair
+
+MOST_LINES = 8  # runs in one chart, each with a colour of its own
+_MOST_HORIZONS = 10  # beyond these, neighbouring ones are joined
+
+
+class Bar(NamedTuple):
+    left: float
+    width: float
+
+
+@dataclass
+class DrawnStanding:
+    run: PooledRun
+    standing: Standing
+    score: float
+    position: float  # of the score
+    interval: Bar
+    gap: TestedPair | None = None  # to the leader of its tier
+    bins: list[diagnostics.Bin] = field(default_factory=list)
+    calibration_error: float | None = None
+
+
+class HorizonChart(TypedDict):
+    labels: list[str]  # days, from the longest horizon down
+    sizes: list[int]  # in cases
+    scores: list[list[float | None]]  # for each of the board's first runs, at each horizon
+    undated: int  # the scored cases that have no `resolves`
+
+
+@dataclass(kw_only=True, eq=False)
+class DrawnBoard:
+    role: Role
+    splits: list[Split]
+    kind: Kind
+    metric: Metric
+    runs: list[PooledRun]
+    left_off: dict[str, str]  # why each other run is, by its name
+    rows: list[DrawnStanding] = field(default_factory=list)
+    why_empty: str = ""
+    baseline: str | None = None
+    uniform: float | None = None  # the score of uniform answers
+    rough: str | None = None  # what makes the leader's interval a poor guide
+    caveats: list[FindingDict] = field(default_factory=list)
+    differing: int = 0  # the cases on which the runs saw different evidence
+    horizons: HorizonChart | None = None
+
+    @property
+    def is_pooled(self) -> bool:
+        return len(self.splits) > 1
+
+    @property
+    def split(self) -> str:
+        return "+".join(split.name for split in self.splits)
+
+    @property
+    def cases(self) -> list[Case]:
+        return [case for split in self.splits for case in split.cases if case.kind is self.kind]
+
+    @property
+    def blind_rows(self) -> list[DrawnStanding]:
+        return self.rows_in("blind")
+
+    def rows_in(self, tier: Tier) -> list[DrawnStanding]:
+        return [row for row in self.rows if row.standing["tier"] == tier]
+
+    @property
+    def has_other_kinds(self) -> bool:
+        return any(kind is not self.kind for split in self.splits for kind in split.seen_kinds)
+
+    @property
+    def has_costs(self) -> bool:
+        return any(row.standing["cost"] for row in self.rows)
+
+
+def boards_of(replay: Replay, caveats: Caveats) -> Iterator[DrawnBoard]:
+    """For each role, the splits that have scores pooled, if there are several, and then each split alone."""
+    state = caveats.state
+    for role in MOST_GUARDED_FIRST:
+        of_the_role = [split for split in state.splits.values() if split.role == role]
+        tried = [split for split in of_the_role if any(run.mode != "training" for run in split.runs.values())]
+        scored = [split for split in tried if any(run.is_ranked for run in split.runs.values())]
+        choices = [[split] for split in tried]
+        if len(scored) > 1:
+            choices.insert(0, scored)
+        for splits in choices:
+            for kind in sorted({kind for split in splits for kind in split.kinds()}, key=lambda kind: kind.name):
+                yield _board(replay, caveats, splits, kind)
+
+
+def _board(replay: Replay, caveats: Caveats, splits: list[Split], kind: Kind) -> DrawnBoard:
+    state = caveats.state
+    metric = state.metric(kind)
+    runs = runs_on(state, splits)
+    drawn = DrawnBoard(
+        role=splits[0].role, splits=splits, kind=kind, metric=metric, runs=runs, left_off=_left_off(state, splits)
+    )
+    if not runs:
+        drawn.why_empty = "No run has finished all of these cases."
+        return drawn
+    if metric.function is None:
+        drawn.why_empty = "These cases have a custom metric. Make the report with --scorer to see scores."
+        return drawn
+    leaderboard = Leaderboard(replay, runs, kind, metric, state.plan.average_over)
+    board = leaderboard.board(caveats)
+    drawn.rows = _on_one_axis(board["leaderboard"], {run.name: run for run in runs})
+    if not drawn.rows:
+        drawn.why_empty = "None of these cases has an outcome that counts: each is unresolved or voided."
+        return drawn
+    drawn.caveats = board["caveats"]
+    drawn.baseline = board["baseline"]
+    drawn.rough = why_rough(drawn.rows[0].standing["ci"], leaderboard.clusters)
+    drawn.differing = len(differing_evidence(runs))
+    drawn.horizons = _by_horizon(leaderboard, [row.run.name for row in drawn.rows[:MOST_LINES]])
+    if kind.has_mean:
+        drawn.uniform = baselines.uniform_score(leaderboard.scores[runs[0].name], metric, leaderboard.tag)
+    leaders = {row.run.name for row in drawn.rows if row.standing["behind"] is None}
+    gaps = {pair["a"]: pair for pair in board["pairs"] if pair["b"] in leaders}
+    for row in drawn.rows:
+        row.gap = gaps.get(row.run.name)
+        if "ece" in kind.diagnostics and row.standing["tier"] != "unanswered":
+            questions = diagnostics.yes_no_questions(leaderboard.scores[row.run.name], metric, leaderboard.tag)
+            row.bins = diagnostics.bins(questions)
+            row.calibration_error = diagnostics.figures(questions)["ece"]
+    return drawn
+
+
+def _left_off(state: State, splits: Sequence[Split]) -> dict[str, str]:
+    reasons = {run.name: _why_left_off(run, splits) for run in state.runs.values() if not run.is_training}
+    return {name: reason for name, reason in reasons.items() if reason is not None}
+
+
+def _why_left_off(run: Run, splits: Sequence[Split]) -> str | None:
+    """None for a run that has a score on all of them."""
+    by_fate = defaultdict(list)
+    for split in splits:
+        if split.name not in run.splits:
+            by_fate["not run"].append(split.name)
+        elif not run.splits[split.name].is_ranked:
+            by_fate["abandoned" if run.splits[split.name].is_abandoned else "still open"].append(split.name)
+    reasons = []
+    for fate, names in by_fate.items():
+        reasons.append(f"{fate} on {'these cases' if len(names) == len(splits) else some(names, 3)}")
+    return ", and ".join(reasons) or None
+
+
+def _on_one_axis(standings: list[Standing], runs: dict[str, PooledRun]) -> list[DrawnStanding]:
+    """The standings that have a score, on an axis that just holds all their intervals."""
+    scored = [(standing, standing["value"]) for standing in standings if standing["value"] is not None]
+    if not scored:
+        return []
+    intervals = [standing["ci"] or [score, score] for standing, score in scored]
+    lowest = min(low for low, _ in intervals)
+    span = max(high for _, high in intervals) - lowest
+
+    def position(value: float) -> float:
+        return 100 * (value - lowest) / span if span else 0
+
+    return [
+        DrawnStanding(
+            runs[standing["run"]], standing, score, position(score), Bar(position(low), position(high) - position(low))
+        )
+        for (standing, score), (low, high) in zip(scored, intervals, strict=True)
+    ]
+
+
+def _by_horizon(leaderboard: Leaderboard, names: list[str]) -> HorizonChart | None:
+    """None unless the scored cases have several horizons. Each point is averaged as the whole score is."""
+    by_days = defaultdict(list)
+    undated = 0
+    for case, _ in scoring.scored(leaderboard.scores[names[0]]):
+        days = tags.built_in(tags.HORIZON, case.spec, case.group.name)
+        if days is None:
+            undated += 1
+        else:
+            by_days[int(days)].append(case)
+    if len(by_days) < 2:
+        return None
+    bands = _bands({days: len(cases) for days, cases in by_days.items()})
+    cases_of_bands = [[case for days in band for case in by_days[days]] for band in bands]
+    scores = []
+    for name in names:
+        score_of = dict(scoring.scored(leaderboard.scores[name]))
+        scores.append(
+            [average([(case, score_of[case]) for case in cases], leaderboard.tag) for cases in cases_of_bands]
+        )
+    return {
+        "labels": [str(band[0]) if len(band) == 1 else f"{band[-1]}\N{EN DASH}{band[0]}" for band in bands],
+        "sizes": [len(cases) for cases in cases_of_bands],
+        "scores": scores,
+        "undated": undated,
+    }
+
+
+def _bands(sizes: dict[int, int]) -> list[list[int]]:
+    """The horizons from the longest down: each alone if they are few, or else in bands with about as many cases."""
+    longest_first = sorted(sizes, reverse=True)
+    if len(sizes) <= _MOST_HORIZONS:
+        return [[days] for days in longest_first]
+    total = sum(sizes.values())
+    bands = defaultdict(list)
+    before = 0
+    for days in longest_first:
+        middle = before + sizes[days] // 2
+        bands[middle * (_MOST_HORIZONS // 2) // total].append(days)
+        before += sizes[days]
+    return list(bands.values())

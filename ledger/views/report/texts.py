@@ -1,0 +1,308 @@
+"""The long texts of the report's cases, within a budget. Each run's worst cases get theirs first."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from heapq import heappop, heappush
+from typing import Any, NamedTuple
+
+from ledger.kernel import events as ev
+from ledger.kernel import jsontext
+from ledger.kernel.errors import Unverified
+from ledger.kernel.replay import Replay
+from ledger.kernel.state import Case, RunOnSplit, SavedSearch
+from ledger.kernel.text import count, visible
+from ledger.providers.messages import Message
+from ledger.scoring import baselines
+from ledger.scoring.scores import CaseScore
+from ledger.secrets import detection
+from ledger.secrets.redaction import Redactor
+from ledger.store import texts
+from ledger.store.documents import documents_or_marks
+from ledger.views.details import events_as_listed
+from ledger.views.report.attempts import Attempted, Attempts, read_attempts
+from ledger.views.tables import evaluated_cases
+from ledger.views.transcripts import conversation_in
+
+# In bytes of the page. Each kind of text has its own, so that long conversations cannot crowd out the rest.
+BUDGETS = {"conversations": 2_000_000, "evidence": 1_500_000, "rationales": 1_000_000, "failures": 500_000}
+LONGEST_TEXT = 3000  # characters
+MOST_MESSAGES = 40  # of a conversation
+_FEWEST_MESSAGES = 5
+
+Json = dict[str, Any]
+_OMITTED: Json = {"omitted": True}
+
+
+def encoded(value: Any) -> bytes:
+    """As the page holds it. Inside a script element, only "<" could end the data early."""
+    return jsontext.dumps(value).replace(b"<", b"\\u003c")
+
+
+def shortened(text: str) -> str:
+    """A long text keeps its end too, where a prompt has its instructions and a traceback its error."""
+    text = text.replace("\r\n", "\n")
+    if len(text) > LONGEST_TEXT:
+        end = LONGEST_TEXT // 3
+        left_out = count(len(text) - LONGEST_TEXT, "character")
+        text = f"{text[: LONGEST_TEXT - end]}…\n[{left_out} left out]\n…{text[-end:]}"
+    return visible(text)
+
+
+class _Answer(NamedTuple):
+    """One run on one case."""
+
+    run: RunOnSplit
+    case: Case
+    attempts: Sequence[Attempted]
+
+
+class TextsGiven(NamedTuple):
+    """How many answers have a kind of text, and for how many of those it is in the page."""
+
+    wanted: int
+    given: int
+
+
+class _Addition(NamedTuple):
+    """Fields for an object of the page. `searches` go to its case."""
+
+    fields: Json
+    searches: Sequence[Json] = ()
+    context: Json | None = None
+
+
+class Texts:
+    """It chooses the texts. `values` has each text and document once, and the page's objects hold positions in that."""
+
+    def __init__(
+        self, replay: Replay, attempts: dict[RunOnSplit, Attempts], runs: Sequence[str], cases: Iterable[Case]
+    ) -> None:
+        """Runs and cases come in the order of the page."""
+        self.values: list[Any] = []
+        self.spending: dict[str, TextsGiven] = {}
+        self._replay = replay
+        self._redactor = Redactor(detection.at_hand())
+        self._attempts = attempts
+        self._runs = runs
+        self._left = dict(BUDGETS)
+        self._positions: dict[bytes, int] = {}
+        self._new: list[bytes] = []  # since the last addition was paid for or dropped
+        self._searches_in: set[int] = set()
+        self._of_answers: dict[str, dict[Case, Json]] = {name: {} for name in runs}
+        self._of_cases: dict[Case, Json] = defaultdict(dict)
+        self._give_to_answers()
+        self._give_the_rest_to(cases)
+
+    def of_answer(self, run: RunOnSplit, case: Case) -> Json | None:
+        """The fields that an answer gets, if any."""
+        return self._of_answers[run.name].get(case)
+
+    def of_case(self, case: Case) -> Json:
+        fields = self._of_cases.get(case, {})
+        lacks_context = case.spec.context and "context" not in fields
+        if lacks_context or len(fields.get("searches", ())) < len(case.searches):
+            return fields | _OMITTED
+        return fields
+
+    def _give_to_answers(self) -> None:
+        waiting: dict[str, list[list[Case]]] = {budget: [] for budget in BUDGETS}  # for each run, the worst first
+        for name in self._runs:
+            for budget, cases in self._wanted_by(name).items():
+                waiting[budget].append(cases)
+        self._spend("failures", waiting["failures"], self._failures)
+        self._spend("rationales", waiting["rationales"], self._rationale)
+        talkers = len([queue for queue in waiting["conversations"] if queue])
+        share = BUDGETS["conversations"] // max(talkers, 1)
+        self._spend("conversations", waiting["conversations"], partial(self._conversation, share))
+        self._spend("evidence", waiting["evidence"], self._evidence)
+
+    def _wanted_by(self, name: str) -> dict[str, list[Case]]:
+        """By budget, the cases on which the run has such a text, the worst first."""
+        state = self._replay.state
+        wanted: dict[str, list[CaseScore]] = {budget: [] for budget in BUDGETS}
+        for run in state.runs[name].splits.values():
+            attempts = self._attempts[run]
+            ids_by_budget = {
+                "failures": run.failed_at.keys(),
+                "rationales": attempts.with_a_rationale,
+                "conversations": attempts.with_a_transcript,
+                "evidence": {case.id for case in run.split.cases if _has_evidence(run, case)},
+            }
+            if any(ids_by_budget.values()):
+                scores = evaluated_cases(state, run)
+                for budget, ids in ids_by_budget.items():
+                    wanted[budget] += [each for each in scores if each.case.id in ids]
+        return {budget: [each.case for each in sorted(scores, key=_worst_first)] for budget, scores in wanted.items()}
+
+    def _give_the_rest_to(self, cases: Iterable[Case]) -> None:
+        """The shown columns and the searches that no run has brought in, until the first case that does not fit."""
+        for case in cases:
+            if self._pay("evidence", self._lacking_in(case, case.searches), case) is None:
+                return
+
+    def _spend(self, budget: str, waiting: list[list[Case]], addition_for: Callable[[_Answer], _Addition]) -> None:
+        """The run that has had the least goes next. A run gets no more once its next case does not fit."""
+        given = [0 for _ in waiting]
+        turns = [(0, at) for at, queue in enumerate(waiting) if queue]
+        while turns:
+            spent, at = heappop(turns)
+            case = waiting[at][given[at]]
+            run = case.split.runs[self._runs[at]]
+            attempts = list(read_attempts(self._replay, self._attempts[run].to_read(case)))
+            addition = addition_for(_Answer(run, case, attempts))
+            cost = self._pay(budget, addition, case)
+            if cost is None:
+                continue
+            self._add_to_answers(run.name, [case], addition.fields)
+            given[at] += 1
+            if given[at] < len(waiting[at]):
+                heappush(turns, (spent + cost, at))
+        for name, queue, served in zip(self._runs, waiting, given, strict=True):
+            self._add_to_answers(name, queue[served:], _OMITTED)
+        self.spending[budget] = TextsGiven(wanted=sum(len(queue) for queue in waiting), given=sum(given))
+
+    def _add_to_answers(self, run: str, cases: list[Case], fields: Json) -> None:
+        """Most answers of a large study get only `_OMITTED`, so they share the one object."""
+        of_answers = self._of_answers[run]
+        for case in cases:
+            earlier = of_answers.get(case, fields)
+            of_answers[case] = fields if earlier is fields else earlier | fields
+
+    def _pay(self, budget: str, addition: _Addition, case: Case) -> int | None:
+        """Give the case its part, and return the cost of it all. None if it does not fit."""
+        new = self._new
+        self._new = []
+        cost = sum(len(text) + 1 for text in new) + sum(len(encoded(part)) for part in addition if part)
+        if cost > self._left[budget]:
+            for text in new:
+                del self._positions[text]
+                self.values.pop()
+            return None
+        self._left[budget] -= cost
+        if addition.context is not None:
+            self._of_cases[case]["context"] = addition.context
+        for search in addition.searches:
+            self._of_cases[case].setdefault("searches", []).append(search)
+            self._searches_in.add(search["seq"])
+        return cost
+
+    def _position(self, value: Any) -> int:
+        text = encoded(value)
+        if text not in self._positions:
+            self._positions[text] = len(self.values)
+            self.values.append(value)
+            self._new.append(text)
+        return self._positions[text]
+
+    def _text(self, text: str) -> int:
+        return self._position(shortened(text))
+
+    def _failures(self, answer: _Answer) -> _Addition:
+        failures = []
+        for seq, data in answer.attempts:
+            if isinstance(data, ev.Failed):
+                message = texts.message_of(self._replay.store, data)
+                if data.message:  # from before format 3, when more secrets got through
+                    message = self._redactor.message(message)
+                failures.append({"seq": seq, "cause": visible(data.cause), "message": self._text(message)})
+        return _Addition({"failures": failures})
+
+    def _rationale(self, answer: _Answer) -> _Addition:
+        data = answer.attempts[-1].data
+        assert isinstance(data, ev.Committed)
+        fields: Json = {}
+        if rationale := texts.rationale_of(self._replay.store, data):
+            fields["rationale"] = self._text(self._redactor.prose(rationale) if data.rationale else rationale)
+        if data.cites:
+            fields["cites"] = [self._text(cite) for cite in data.cites]
+        if data.model:
+            fields["model"] = self._text(data.model)
+        return _Addition(fields)
+
+    def _conversation(self, share: int, answer: _Answer) -> _Addition:
+        """It is cut further if it would take over half of a run's share, so that every run has room for some."""
+        whole = list(self._messages(answer.attempts))
+        most = MOST_MESSAGES
+        while most > _FEWEST_MESSAGES and len(encoded([shortened(text) for _, text in _ends(whole, most)])) > share / 2:
+            most //= 2
+        messages = _ends(whole, most)
+        shown = [{"role": role and shortened(role), "text": self._text(text)} for role, text in messages]
+        return _Addition({"conversation": shown})
+
+    def _messages(self, attempts: Sequence[Attempted]) -> Iterator[Message]:
+        for number, (seq, data) in enumerate(attempts, start=1):
+            if data.transcript is None:
+                continue
+            if len(attempts) > 1:
+                yield Message(None, f"Attempt {number} of {len(attempts)}, at event {seq}.")
+            yield from conversation_in(self._replay.store, data.transcript)
+
+    def _evidence(self, answer: _Answer) -> _Addition:
+        read = baselines.searches_read(answer.run, answer.case)
+        fields = {
+            "read": list(dict.fromkeys(search.seq for search in read)),
+            "asked": [search.seq for search in answer.run.own_searches.get(answer.case.id, [])],
+        }
+        addition = self._lacking_in(answer.case, read)
+        return addition._replace(fields={name: seqs for name, seqs in fields.items() if seqs})
+
+    def _lacking_in(self, case: Case, searches: Iterable[SavedSearch]) -> _Addition:
+        """Its shown columns and these searches, as far as it lacks them."""
+        context = None
+        if case.spec.context and "context" not in self._of_cases.get(case, {}):
+            context = {visible(name): self._text(as_written(value)) for name, value in case.spec.context.items()}
+        lacking = list(dict.fromkeys(search.seq for search in searches if search.seq not in self._searches_in))
+        events = events_as_listed(self._replay, lacking)
+        return _Addition({}, [self._search(event["seq"], event["data"]) for event in events], context)
+
+    def _search(self, seq: int, data: ev.Fetched) -> Json:
+        problem = texts.problem_of(self._replay.store, data)
+        try:
+            documents = documents_or_marks(self._replay.store, data)
+        except Unverified:  # a blob that does not fit its event must not be a way to block a report
+            documents = []
+            problem = "its documents cannot be read"
+        fields = {
+            "seq": seq,
+            "query": self._text(data.query),
+            "set": visible(data.set),
+            "status": data.status,
+            "run": data.run and visible(data.run),
+            "problem": problem and shortened(problem),
+            "withheld": len(data.withheld) or None,
+            "documents": [
+                self._position({name: shortened(str(part)) for name, part in document._asdict().items() if part})
+                for document in documents
+            ],
+        }
+        return filled(fields)
+
+
+def _ends(messages: list[Message], most: int) -> list[Message]:
+    """That many, of which most are the last ones."""
+    if len(messages) <= most:
+        return messages
+    first = max(most // 4, 2)
+    remark = Message(None, f"{count(len(messages) - most, 'message')} left out here.")
+    return [*messages[:first], remark, *messages[first - most :]]
+
+
+def filled(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def as_written(value: Any) -> str:
+    """A text as it is, and any other value as JSON, since a browser would round a long number."""
+    return value if isinstance(value, str) else jsontext.dumps(value).decode()
+
+
+def _worst_first(each: CaseScore) -> tuple[bool, bool, float]:
+    """Held-out cases come before the others, and scored ones before the rest."""
+    return each.case.split.role != "held-out", each.score is None, -(each.score or 0)
+
+
+def _has_evidence(run: RunOnSplit, case: Case) -> bool:
+    if case.spec.context:
+        return True
+    return len(case.searches) > 0 and len(baselines.searches_read(run, case)) > 0

@@ -1,0 +1,421 @@
+"""Gating one release against the last, and on the file that ships."""
+
+import re
+import shlex
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pytest import approx
+
+import simulation
+from ledger import Ledger, LedgerError, Policy
+from ledger.kernel import events as ev
+from ledger.kernel.rules import apply
+from scenes import two_hundred
+from servers import chat
+from studies import CASES, CORPUS, PREDICTIONS, ROOT, Study, case, cli, cli_json, jsonl, write
+
+ROWS = two_hundred()
+COIN = [{"id": row["id"], "probability": 0.5} for row in ROWS]
+AGENT = "def agent(brief):\n    return 0.3\n"
+
+
+def releases(cases=ROWS, new=ROWS, old=COIN, **plan):
+    study = Study.init(**plan)
+    study.declare(cases)
+    study.predict("old", old)
+    study.predict("new", new)
+    study.reveal(close_runs=True)
+    return study
+
+
+def gate(study, *allow, run="new", old="old", scorers=(), **demands):
+    study.score(scorers=scorers)
+    return study.verify(Policy(run=run, not_worse_than=old, allow=allow, **demands), scorers=scorers).gate
+
+
+def difference(study, *allow, **demands):
+    return gate(study, *allow, **demands)["comparisons"][0]["difference"]
+
+
+def problems(study, *allow, **demands):
+    return " ".join(gate(study, *allow, **demands)["problems"])
+
+
+def test_the_gate_turns_at_the_upper_end_of_the_interval_that_compare_gives():
+    study = releases()
+    study.score()
+    for new, old in (("new", "old"), ("old", "new")):
+        compared = study.compare(new, old)
+        high = compared["ci"][1]
+        (found,) = cli_json("verify", "--run", new, "--not-worse-than", old, "--margin", high)["gate"]["comparisons"]
+        assert (found["difference"], found["ci"], found["cases"]) == (compared["difference"], compared["ci"], 200)
+        assert not gate(study, run=new, old=old, margin=high - 1e-9)["passed"]
+    assert "new - old = -0.0" in cli("verify", "--run", "new", "--not-worse-than", "old").stdout
+    assert "above the margin of 0" in cli("verify", "--run", "old", "--not-worse-than", "new", status=1).stdout
+
+
+def test_a_better_mean_is_not_enough_and_the_same_answers_are():
+    study = releases(CASES, PREDICTIONS, [row | {"probability": 0.6} for row in PREDICTIONS])
+    assert (difference(study) < 0, gate(study)["passed"]) == (True, False)
+    study.predict("same", PREDICTIONS, unblinded=True)
+    assert gate(study, "unblinded", run="same", old="new")["passed"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--not-worse-than r",
+        "--agent-file a.py",
+        "--run r --margin 0.1",
+        "--run r --not-worse-than r",
+        "--run r --not-worse-than a --not-worse-than b",
+        "--run r --not-worse-than u --margin nan",
+        "--run r --not-worse-than u --margin inf",
+        "--run r --agent-file ''",
+    ],
+)
+def test_a_demand_that_could_not_be_met_as_meant_is_refused(finished, words):
+    cli("verify", *shlex.split(words), status=2)
+
+
+def test_an_empty_or_unknown_name_fails_the_gate(finished):
+    for run, old in (("r", "nobody"), ("r", ""), ("", "r")):
+        assert "there is no run" in problems(finished, run=run, old=old)
+
+
+def test_a_case_that_is_worst_for_the_new_run_is_best_for_the_old():
+    old = [row | {"probability": 0.5} for row in PREDICTIONS]
+    study = releases([*CASES[:3], case("D")], PREDICTIONS, old)
+    gains = 0.01 + 0.04 + 0.16 - 3 * 0.25
+    assert (difference(study), difference(study, "unresolved")) == approx(((gains + 1) / 4, gains / 3))
+    assert "counts 1 case as unanswered" in cli("verify", "--run", "new", "--not-worse-than", "old", status=1).stdout
+    study.void("C", reason="it went badly")
+    assert difference(study, "unresolved") == approx((0.05 - 0.5 + 1) / 3)
+    assert difference(study, "unresolved", "late-voids") == approx((0.05 - 0.5) / 2)
+
+
+def test_a_correction_counts_with_the_outcome_that_is_worst_for_the_difference():
+    study = releases()
+    before = gate(study)["comparisons"][0]
+    lost = [row for row in ROWS if abs(row["probability"] - row["outcome"]) > 0.5]
+    study.correct([{"id": row["id"], "outcome": 1 - row["outcome"]} for row in lost], reason="second thoughts")
+    assert gate(study)["comparisons"][0] == before
+    assert difference(study, "corrections") == approx(before["difference"] - 0.8 * len(lost) / 200)
+
+
+def test_no_void_or_correction_lowers_the_upper_end():
+    """One cluster holds all the gains, so that a loss within it narrows the interval by more than it moves the mean."""
+    rows = [(0, 0.1, 0.9, 1)] * 4 + [(n, 0.5, 0.5, n % 2) for n in range(1, 20)]
+    chance = np.random.default_rng(1)
+    for trial in (rows, *(list(simulation.noisier(chance, 12, 3)[0]) for _ in range(5))):
+        high = simulation.gate_of(simulation.state_of(trial), 0)["comparisons"][0]["ci"][1]
+        for n, (*_, outcome) in enumerate(trial):
+            for data in (
+                ev.Voided(case=str(n), reason="r"),
+                ev.Corrected(case=str(n), reason="r", outcome=float(not outcome)),
+                ev.Corrected(case=str(n), reason="r"),
+            ):
+                state = simulation.state_of(trial)
+                assert apply(state, {"seq": 999, "actor": state.actor, "type": data.TYPE.name, "data": data}) == []
+                assert simulation.gate_of(state, 0)["comparisons"][0]["ci"][1] >= high
+
+
+def test_the_least_coverage_applies_to_both_runs():
+    study = releases(old=COIN[:100])
+    passed = [gate(study, margin=0.05, min_coverage=share)["passed"] for share in (None, 0.5, 0.51)]
+    assert passed == [True, True, False]
+    assert problems(study, margin=0.05, min_coverage=0.9) == 'run "old" on split "test" has coverage 0.5, below 0.9'
+
+
+def test_the_cases_that_the_old_run_skipped_are_no_gift_to_the_new():
+    hedged = [row | {"probability": 0.25 + row["probability"] / 2} for row in ROWS]
+    study = releases(new=hedged, old=ROWS[:170], missing="worst")
+    assert study.compare("new", "old")["ci"][1] < 0
+    found = gate(study, min_coverage=0.85)
+    assert (found["passed"], found["comparisons"][0]["cases"]) == (False, 170)
+    assert "answered by the old run" in cli("verify", "--run", "new", "--not-worse-than", "old", status=1).stdout
+
+
+def test_an_old_run_that_is_no_fair_mark_fails_the_gate():
+    study = Study.init(missing="worst")
+    study.declare(ROWS)
+    study.run("silent", "uniform", limit=0)
+    study.run("dropped", "uniform", limit=1)
+    study.close("dropped", abandon=True)
+    study.predict("new", ROWS, primary=True)
+    study.reveal(close_runs=True)
+    study.predict("sabotaged", [row | {"probability": 1 - row["outcome"]} for row in ROWS], unblinded=True)
+    assert "answered nothing" in problems(study, old="silent")
+    assert "the cases are not the same" in problems(study, old="dropped")
+    assert problems(study, old="sabotaged") == 'run "sabotaged" on split "test" is unblinded (--allow unblinded)'
+
+
+def test_the_old_run_is_no_rival_but_a_third_is():
+    study = Study.init()
+    study.declare(ROWS)
+    study.predict("old", COIN, primary=True)
+    study.predict("new", ROWS)
+    third = study.copy("third.db")
+    study.reveal()
+    assert gate(study)["passed"]
+    third.predict("lucky", ROWS)
+    third.reveal(restored="a copy")
+    assert "not the one primary run" in problems(third)
+
+
+def test_rounds_are_pooled_and_the_old_run_must_have_taken_on_each():
+    study = Study.init()
+    for split, rows in (("one", ROWS[:100]), ("two", ROWS[100:190]), ("three", ROWS[190:])):
+        study.declare(rows, split=split)
+        study.predict("new", rows, split=split)
+        if split == "three":
+            assert gate(study, split="two")["comparisons"][0]["cases"] == 90
+        else:
+            study.run("old", "uniform", split=split)
+        study.reveal(split=split)
+        if split == "two":
+            assert gate(study)["comparisons"][0]["ci"] == study.compare("new", "old")["ci"]
+    assert 'run "old" has no score on "three"' in problems(study)
+
+
+def test_a_pending_round_is_left_out_of_the_comparison():
+    study = releases()
+    study.declare([case("later", resolves="2030-01-01")], split="next")
+    study.predict("new", [{"id": "later", "probability": 0.5}], split="next")
+    found = gate(study, due_by="2026-01-01")
+    assert (found["passed"], found["pending"], found["comparisons"][0]["splits"]) == (True, ["next"], ["test"])
+
+
+def test_the_runs_must_have_had_the_same_evidence(study):
+    study.run("old", lambda brief: 0.5)
+    study.fetch(f"corpus:{jsonl('corpus.jsonl', CORPUS)}")
+    study.run("new", lambda brief: 0.5)
+    study.reveal()
+    assert "different saved evidence on 4 cases" in problems(study)
+    assert gate(study, "different-evidence")["passed"]
+
+
+def test_the_runs_must_have_searched_alike(study):
+    for name, corpus in (("old", CORPUS[1:]), ("new", CORPUS)):
+        source = f"corpus:{jsonl('corpus.jsonl', corpus)}"
+        study.run(name, lambda brief: 0.5 + 0 * len(brief.search("news")), source=source)
+    study.reveal()
+    assert "searched with different settings" in problems(study)
+    assert gate(study, "different-evidence")["passed"]
+
+
+@pytest.mark.parametrize("most", [None, 0])
+def test_an_old_run_that_could_not_search_is_no_fair_mark(study, most):
+    source = f"corpus:{jsonl('corpus.jsonl', CORPUS)}"
+    study.run("old", lambda brief: 0.5, **({} if most is None else {"source": source, "max_searches": most}))
+    study.run("new", lambda brief: 0.5 + 0 * len(brief.search("news")), source=source)
+    study.reveal()
+    assert ("no source to search" if most is None else "up to 0 a case") in problems(study)
+    assert gate(study, "different-evidence")["passed"]
+
+
+def searcher(brief):
+    try:
+        return 0.5 + 0 * len(brief.search("news"))
+    except LedgerError:
+        return 0.5
+
+
+def sentence(study):
+    return study.attest("new", "score.json", against="old").details["sentence"]
+
+
+def test_the_same_corpora_must_have_served_the_same_cases(study):
+    for name, limit in (("old", 3), ("new", 1)):
+        study.run(name, searcher, source=f"corpus:{jsonl('corpus.jsonl', CORPUS[1:])}", limit=limit)
+        study.run(name, searcher, source=f"corpus:{jsonl('corpus.jsonl', CORPUS)}")
+    study.reveal()
+    assert "searched with different settings" in problems(study)
+    assert "searched with different settings" in sentence(study)
+
+
+def test_a_mean_does_not_hide_the_evidence_of_its_runs(study):
+    study.run("old", lambda brief: 0.5)
+    study.fetch(f"corpus:{jsonl('corpus.jsonl', CORPUS)}")
+    study.run("inner", lambda brief: 0.5)
+    study.run("new", "mean:inner", primary=True)
+    study.reveal()
+    assert "different saved evidence on 4 cases" in problems(study)
+    assert "different evidence on 4 cases" in sentence(study)
+
+
+def test_a_source_that_was_down_for_the_old_run_fails_the_gate(study):
+    source = write("archive.py", "def search(query, as_of, k, recency):\n    return [{'text': open('up').read()}]\n")
+    study.run("old", searcher, source=f"{source}:search", limit=2)
+    write("up", "news")
+    for name in ("old", "new"):
+        study.run(name, searcher, source=f"{source}:search")
+    study.reveal()
+    said = 'a search by "old" failed or was degraded on 2 cases'
+    assert (said in problems(study), said in sentence(study)) == (True, True)
+    assert gate(study, "different-evidence")["passed"]
+    assert gate(study, run="old", old="new")["passed"]
+
+
+@pytest.mark.parametrize(
+    ("cases", "new", "said"),
+    [
+        (ROWS[:29], ROWS[:29], "rests on only 29 clusters"),
+        (ROWS[:30], ROWS[:30], None),
+        (ROWS, [row | {"probability": 0.1 + 0.8 * row["outcome"]} for row in ROWS], "has no width"),
+    ],
+)
+def test_a_rough_interval_draws_a_warning_that_strict_fails_on(cases, new, said):
+    study = releases(cases, new, COIN[: len(cases)])
+    assert gate(study, margin=1)["passed"]
+    demands = {"run": "new", "not_worse_than": "old", "margin": 1, "strict": True, "ignore": ["outside-information"]}
+    verdict = study.verify(Policy(**demands))
+    assert verdict.ok == (said is None)
+    if said is not None:
+        assert said in next(each.message for each in verdict.findings if each.code == "gate-rough")
+        assert said in sentence(study)
+
+
+@pytest.mark.parametrize("way", ["copies", "pairs"])
+def test_an_interval_that_is_too_narrow_does_not_pass(way):
+    if way == "copies":
+        study = releases([row | {"question": f"Q{n % 10}?", "cluster": row["id"]} for n, row in enumerate(ROWS)])
+    else:
+        study = releases([row | {"pair": n // 2} for n, row in enumerate(ROWS)], average_over="pair")
+    assert "--allow narrow-interval" in problems(study)
+    assert gate(study, "narrow-interval")["passed"]
+
+
+def test_one_cluster_gives_no_interval_and_no_pass():
+    study = releases([row | {"cluster": "all"} for row in ROWS])
+    assert "no interval" in problems(study, margin=1)
+    assert "no interval" in cli("verify", "--run", "new", "--not-worse-than", "old", status=1).stdout
+
+
+def test_easy_cases_added_to_the_custodians_do_not_thin_out_the_difference():
+    study = Study.init(custodian=Ledger.new_key("custodian.pem"))
+    custodian = Study.open(key="custodian.pem")
+    custodian.declare(ROWS)
+    easy = [case(f"easy{n}", probability=1, outcome=1) for n in range(800)]
+    study.declare([case(row["id"]) for row in easy])
+    custodian.seal(easy)
+    study.predict("old", ROWS + easy)
+    study.predict("new", COIN + easy)
+    custodian.reveal()
+    assert [gate(study, *allow, margin=0.02)["passed"] for allow in ([], ["additions"])] == [False, True]
+
+
+def gap(prediction, outcome):
+    return abs(prediction - outcome)
+
+
+@pytest.mark.parametrize(
+    ("worst", "last", "problem"), [(9, 4, None), (0, 4, "caps every score"), (9, None, "no known")]
+)
+def test_a_custom_metric(worst, last, problem):
+    cases = [case(name, kind="custom", outcome=value) for name, value in zip("ABCD", (1, 2, 3, last), strict=True)]
+    new, old = ([{"id": name, "prediction": value} for name in "ABCD"] for value in (2.5, 9))
+    study = releases(cases, new, old, custom_metric=gap, worst=worst)
+    found = gate(study, scorers=[gap])
+    assert found["passed"] if problem is None else problem in found["problems"][0]
+    assert not study.verify(Policy(run="new", not_worse_than="old", margin=99)).ok  # without the function
+
+
+@pytest.mark.parametrize("in_a_cluster", [1, 5])
+def test_a_run_that_is_truly_worse_by_the_margin_rarely_passes(in_a_cluster):
+    model = partial(simulation.noisier, size=100, in_a_cluster=in_a_cluster)
+    assert 0.01 <= simulation.share_that_passes(model, 1000, seed=14) <= 0.04
+    assert simulation.share_that_passes(model, 50, seed=14, times_the_margin=6) > 0.8
+
+
+def pinned(study, path, run="r"):
+    study.score()
+    return study.verify(Policy(run=run, agent_file=path)).gate
+
+
+def test_an_agent_that_was_replaced_fails_the_gate(study):
+    study.run("r", f"{write('agent.py', AGENT)}:agent")
+    study.reveal()
+    study.score()
+    words = "verify", "--run", "r", "--agent-file", "agent.py"
+    assert "ran agent.py:agent" in cli(*words).stdout
+    Path("agent.py").write_bytes(AGENT.replace("\n", "\r\n").encode())
+    cli(*words)
+    write("agent.py", AGENT.replace("0.3", "1.0"))
+    assert "pinned agent.py:agent with SHA-256" in cli(*words, status=1).stdout
+    for path in ("absent.py", "."):
+        assert "cannot read" in pinned(study, path)["problems"][0]
+
+
+def test_the_gate_shows_the_config_that_the_file_does_not_hold(study):
+    study.run("r", f"cmd:sh {write('agent.sh', 'echo 0.5')}", config={"model": "large"})
+    study.reveal()
+    assert pinned(study, "agent.sh")["agent_config"] == {"model": "large"}
+    assert 'with the config {"model": "large"}' in cli("verify", "--run", "r", "--agent-file", "agent.sh").stdout
+
+
+def test_line_ends_count_only_in_a_bundles_binary_files(study, bubblewrap):
+    Path("weights.bin").write_bytes(b"\0\n")
+    write("agent.sh", "echo 0.5\n")
+    study.run("r", "cmd:sh agent.sh", sandbox=True, include="weights.bin")
+    study.reveal()
+    Path("agent.sh").write_bytes(b"echo 0.5\r\n")
+    assert pinned(study, ".")["passed"]
+    Path("weights.bin").write_bytes(b"\0\r\n")
+    assert "weights.bin" in pinned(study, ".")["problems"][0]
+
+
+def test_the_file_of_a_program_and_a_prompt_but_not_of_a_baseline(study, serve):
+    study.run("program", f"cmd:sh {write('agent.sh', 'echo 0.5')}")
+    Path("prompt.txt").write_bytes(b"\xef\xbb\xbfBe careful.\r\nAnd brief.\r\n")
+    study.run("model", "openai:m", prompt="prompt.txt", base_url=serve(lambda request: chat({"probability": 0.5})).url)
+    study.run("uniform", "uniform")
+    study.reveal()
+    agents = {
+        run: [pinned(study, path, run)["agent"] for path in ("agent.sh", "prompt.txt")]
+        for run in ("program", "model", "uniform")
+    }
+    assert agents == {"program": ["sh agent.sh", None], "model": [None, "m"], "uniform": [None, None]}
+
+
+def test_every_file_of_a_bundle_must_be_the_same(study, bubblewrap):
+    Path("src").mkdir()
+    write("src/agent.sh", "cat answer.txt")
+    study.run("r", "cmd:sh src/agent.sh", sandbox=True, include=write("answer.txt", "0.3"))
+    study.reveal()
+    Path("bundle.json").write_bytes(study.blob(study.data("run.started")[0]["stored"]))
+    study.export("agent", "exported", run="r")
+    paths = ("src/agent.sh", ".", "bundle.json", "exported", "answer.txt", "src")
+    assert [pinned(study, path)["passed"] for path in paths] == [True, True, True, True, False, False]
+    write("answer.txt", "1.0")
+    assert [pinned(study, path)["passed"] for path in paths[:2]] == [False, False]
+    assert "answer.txt" in pinned(study, "src/agent.sh")["problems"][0]
+
+
+def test_the_settings_file_takes_the_new_demands_and_paths_from_its_own_folder(study, monkeypatch):
+    study.run("old", "uniform")
+    study.run("new", f"{write('agent.py', AGENT)}:agent")
+    study.reveal()
+    study.score()
+    study.attest("new", "score.json")
+    settings = 'run = "new"\nnot-worse-than = "old"\nmargin = 1\nagent-file = "agent.py"\nattestation = "score.json"'
+    write("pyproject.toml", f"[tool.ledger.verify]\n{settings}\n")
+    Path("inner").mkdir()
+    monkeypatch.chdir("inner")
+    found = cli_json("verify", study.path)
+    assert (found["gate"]["agent"], found["attestation"]["confirmed"]) == ("agent.py:agent", True)
+    cli("verify", study.path, "--margin", 0, status=1)
+
+
+def test_the_workflows_check_passes_and_an_empty_variable_fails_it(study):
+    study.run("v1", "uniform")
+    study.run("v2", f"{write('agents.py', AGENT.replace('0.3', '0.5'))}:agent")
+    study.reveal()
+    study.score()
+    command = re.search(r"(?s)>-\s+ledger (.*?)\n +- run", (ROOT / "docs/gates.md").read_text("utf-8"))[1]
+    variables = {"$CREATOR": Ledger.public_key(), "$NEW": "v2", "$OLD": "v1", "$ROUND": "test"}
+    for empty, status in ((None, 0), ("$CREATOR", 2), ("$NEW", 1), ("$OLD", 1), ("$ROUND", 1)):
+        cli(*("" if word == empty else variables.get(word, word) for word in shlex.split(command)), status=status)
