@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 
 from pydantic import ValidationError
@@ -11,9 +12,8 @@ from ledger.kernel.codes import Code
 from ledger.kernel.decoding import decode_event, explain, is_newer
 from ledger.kernel.errors import Finding, InputError, Unavailable, Unverified, finding_of
 from ledger.kernel.log import merkle
-from ledger.kernel.log.check import MAX_FINDINGS, CheckedLog, Fingerprint, References, check
+from ledger.kernel.log.integrity import MAX_FINDINGS, CheckedLog, Fingerprint, References, check, check_file
 from ledger.kernel.log.notes import Checkpoint
-from ledger.kernel.log.parallel import checking
 from ledger.kernel.log.reader import NOTHING_READ, Snapshot, Store
 from ledger.kernel.rules import apply, baselines
 from ledger.kernel.state import State
@@ -22,7 +22,9 @@ from ledger.scoring.metrics import Scorers
 
 Progress = Callable[[str, int, int], None]  # the task, how much is done, and the total
 # It is shown the events as they go by, some hundreds at a time, for as long as none has broken a rule.
-Onlooker = Callable[[Store, State, Sequence[ev.Event]], None]
+ReplayObserver = Callable[[Store, State, Sequence[ev.Event]], None]
+
+EXECUTOR_THRESHOLD = 30_000  # events; for fewer, starting a process costs more than it saves
 
 REFERENCES = References(
     blobs={name: model.TYPE.blobs for name, model in ev.MODELS.items()},
@@ -110,17 +112,31 @@ def replay(
     *,
     detail: bool = False,
     until: int | None = None,
-    onlooker: Onlooker | None = None,
+    observer: ReplayObserver | None = None,
+    executor: Executor | None = None,
+    onlooker: ReplayObserver | None = None,  # the old name of `observer`, until verdict/verifier.py has the new one
 ) -> Replay:
-    """With `until`, the state is as of that event. The log's integrity is always checked in full."""
+    """Replay a whole ledger. With `until`, the state is as of that event, but the log is still checked in full.
+
+    With an `executor`, a large log's integrity is checked there while the rules are applied here. The result is the
+    same. If the executor fails, its exception is raised, and there is no result at all.
+    """
+    observer = observer or onlooker
     snapshot = store.snapshot()
     if until is not None and not 0 <= until <= snapshot.last_event:
         raise InputError(f"there is no event {until}: they run from 0 to {snapshot.last_event}.")
     state = State(store.blob, scorers, detail=detail)
     rules = _RulesPass(state, NOTHING_READ.last_event, snapshot.last_event if until is None else until)
-    with checking(store, snapshot, REFERENCES) as wait_for_log:
-        rules.read(store, snapshot, progress, onlooker)
-        log = wait_for_log()
+    if executor is None or snapshot.last_event < EXECUTOR_THRESHOLD:
+        rules.read(store, snapshot, progress, observer)
+        log = check(store, snapshot, REFERENCES, CheckedLog())
+    else:
+        checking = executor.submit(check_file, store.file, snapshot, REFERENCES)
+        try:
+            rules.read(store, snapshot, progress, observer)
+            log = checking.result()
+        finally:
+            checking.cancel()  # in case the rules pass raised, or was interrupted
     return _judged(store, rules, log)
 
 
@@ -172,15 +188,15 @@ class _RulesPass:
         self.fingerprint = b""  # of all the entries read, also those that are not judged
 
     def read(
-        self, store: Store, snapshot: Snapshot, progress: Progress | None = None, onlooker: Onlooker | None = None
+        self, store: Store, snapshot: Snapshot, progress: Progress | None = None, observer: ReplayObserver | None = None
     ) -> None:
         fingerprint = Fingerprint()
         try:
             for rows in store.entries(snapshot.last_event, self.after + 1):
                 fingerprint.add([entry for _, entry in rows])
-                events = self.take(rows, keep=onlooker is not None)
-                if onlooker and events and not self.broken:
-                    onlooker(store, self.state, events)
+                events = self.take(rows, keep=observer is not None)
+                if observer and events and not self.broken:
+                    observer(store, self.state, events)
                 if progress:
                     last_read, _ = rows[-1]
                     progress("Verifying", last_read + 1, snapshot.last_event + 1)

@@ -12,7 +12,7 @@ from ledger.kernel import identity, jsontext
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError, Unverified
 from ledger.kernel.log import merkle, schema
-from ledger.kernel.log.check import NO_PREVIOUS
+from ledger.kernel.log.integrity import NO_PREVIOUS
 from ledger.kernel.log.notes import Checkpoint, log_key, signed_by
 from ledger.kernel.log.reader import MAX_BLOB, MAX_ENTRY, Commit, Snapshot, Store
 from ledger.store.keys import Key

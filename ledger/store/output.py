@@ -9,9 +9,9 @@ from pathlib import Path
 from ledger.kernel import jsontext
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError, LedgerError, Unavailable, Unverified
-from ledger.kernel.log.reader import Store
 from ledger.store import keys
 from ledger.store.atomic import staged
+from ledger.store.reading import open_store
 from ledger.store.tables import is_a_published_copy
 
 _SQLITE = b"SQLite format 3\0"
@@ -20,7 +20,7 @@ _SQLITE = b"SQLite format 3\0"
 def may_be_a_ledger(path: Path) -> bool:
     """One that is damaged, busy or unreadable counts."""
     try:
-        Store(path).close()
+        open_store(path).close()
     except (Unavailable, Unverified) as error:
         return error.code != Code.NO_LEDGER
     return True
@@ -58,7 +58,7 @@ def pending_folder(ledger: Path) -> Path:
 
 def origin_of_a_published_copy(path: Path) -> str | None:
     """None for any other file."""
-    with suppress(LedgerError, ValueError, LookupError, TypeError), Store(path) as store:
+    with suppress(LedgerError, ValueError, LookupError, TypeError), open_store(path) as store:
         if is_a_published_copy(store):
             return str(jsontext.loads(store.entry(0) or b"")["data"]["origin"])
     return None

@@ -15,9 +15,9 @@ from ledger.kernel.codes import Code
 from ledger.kernel.decoding import decode_event, is_newer
 from ledger.kernel.errors import Unavailable, Unverified
 from ledger.kernel.log import merkle
-from ledger.kernel.log.check import check
+from ledger.kernel.log.integrity import check
 from ledger.kernel.log.notes import Checkpoint
-from ledger.kernel.log.reader import Row, Store
+from ledger.kernel.log.reader import Row
 from ledger.kernel.replay import REFERENCES, Replay, caught_up, newer_format, replay
 from ledger.kernel.rules import apply
 from ledger.kernel.rules.runs import mark_closed
@@ -26,7 +26,9 @@ from ledger.results import Notes
 from ledger.scoring.metrics import Scorers
 from ledger.store import advice, keys, lookup
 from ledger.store.append import Appender, end_to_append_to
+from ledger.store.executor import default_executor
 from ledger.store.lookup import Scope
+from ledger.store.reading import open_store
 from ledger.store.tables import WritableStore, locked
 from ledger.store.transaction import Transaction
 from ledger.store.workspace import Workspace
@@ -80,7 +82,7 @@ class Session:
         self._state: State | None = None
         self._size = 0  # how many events the state has been brought up to
         self._unstored_blobs: dict[str, bytes] = {}
-        self.store = WritableStore(workspace.path) if writable else Store(workspace.path)
+        self.store = WritableStore(workspace.path) if writable else open_store(workspace.path)
         try:
             if writable:
                 self.key = self.existing_key()
@@ -177,7 +179,7 @@ class Session:
 
     def verified(self) -> Replay:
         """The whole ledger, verified. It raises Unverified if that fails."""
-        return replay(self.store, self._scorers, self.workspace.progress).sound()
+        return replay(self.store, self._scorers, self.workspace.progress, executor=default_executor()).sound()
 
     def verified_after(self, earlier: Replay, written: Checkpoint) -> Replay:
         """As `verified`, after a `verified_transaction` on the earlier replay that ended at this head.

@@ -8,6 +8,7 @@ from pathlib import Path
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import RuleBroken, Unavailable, Unverified
 from ledger.kernel.log.reader import Store
+from ledger.store.reading import require_file
 
 # With `aspect` first in its index, a run's answers lie together there, and adding them rewrites few pages. An older
 # ledger has `topic` first, which serves the same queries.
@@ -74,7 +75,13 @@ def is_a_published_copy(store: Store) -> bool:
 
 
 class WritableStore(Store):
+    """A read-write connection. SQLite rolls a hot journal back in the ledger itself, so it never works on a copy."""
+
     MODE = "rw"
+
+    def __init__(self, path: Path) -> None:
+        require_file(path)
+        super().__init__(path)
 
     def check_tables(self) -> None:
         super().check_tables()

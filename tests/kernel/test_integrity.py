@@ -17,7 +17,6 @@ from hypothesis import strategies as st
 import independent_verifier
 from forgery import tamper
 from ledger import Ledger, LedgerError, Policy
-from ledger.kernel.log import parallel
 from studies import LEDGER, Study, case, cli, cli_json
 
 FUZZ = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
@@ -94,9 +93,9 @@ def test_no_verdict_or_score_rests_on_the_lookup_columns(finished):
 def test_the_second_process_finds_what_one_process_does(finished, monkeypatch):
     tampered = tamper(finished, "UPDATE events SET entry = entry || ' ' WHERE seq = 3", "UPDATE blobs SET body = x'00'")
     alone = [finished.verify(), tampered.verify()]
-    monkeypatch.setattr(parallel, "SECOND_PROCESS_FROM", 0)
+    monkeypatch.setattr("ledger.kernel.replay.EXECUTOR_THRESHOLD", 0)
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
-    monkeypatch.setattr(parallel, "check", None)  # so this process cannot fall back on doing it itself
+    monkeypatch.setattr("ledger.kernel.replay.check", None)  # so this process cannot do the check itself
     assert [finished.verify(), tampered.verify()] == alone
 
 

@@ -6,15 +6,14 @@ import threading
 import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, Self
 
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError, LedgerError, Unavailable, Unverified
-from ledger.kernel.log import recovery, schema
+from ledger.kernel.log import schema
 
 MAX_ENTRY = 256 * 1024
 MAX_BLOB = 32 * 1024 * 1024
@@ -84,6 +83,10 @@ def lock_timeout() -> float:
     return min(max(0.0, seconds), 86400)
 
 
+class HotJournal(Unavailable):
+    """A killed writer left a journal, and a read-only connection cannot roll it back. See `store/reading.py`."""
+
+
 class Store:
     """One read-only connection, which threads may share."""
 
@@ -91,16 +94,13 @@ class Store:
 
     def __init__(self, path: Path) -> None:
         if not path.is_file():
-            raise Unavailable(Code.NO_LEDGER, f"there is no ledger at {path}. Pass --db PATH, or run `ledger init`.")
+            raise Unavailable(Code.NO_LEDGER, f"there is no ledger at {path}.")
         self.path = path
-        self.file = path  # what is really read: a copy, after a recovery
         self.lock = threading.RLock()
         self.keeps_waiting: Callable[[float], bool] | None = None  # for a lock, after so many seconds
         self._lock_timeout = lock_timeout()  # which decides where there is no such function
-        self._copy: TemporaryDirectory[str] | None = None
         self._read_ahead: dict[str, bytes | None] = {}  # the stored bodies of a few blobs, by hash
-        with self.errors():
-            self._connect(self.MODE)
+        self.connect(path, self.MODE)
         try:
             self.check_tables()
             self.has_lookups = schema.has_lookups(self.query)
@@ -112,15 +112,17 @@ class Store:
         schema.check(self.path, self.query)
         self._require_whole_pages()
 
-    def _connect(self, mode: str) -> None:
-        uri = f"{self.file.absolute().as_uri()}?mode={mode}"
-        turn = min(_TURN, self._lock_timeout)
-        self.db = sqlite3.connect(uri, timeout=turn, isolation_level=None, check_same_thread=False, uri=True)
-        self.db.text_factory = bytes
-        # SQLite's own advice for a file that someone else made.
-        self.db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_BLOB + (1 << 20))
-        self.db.execute("PRAGMA trusted_schema = OFF")
-        self.db.execute("PRAGMA cell_size_check = ON")
+    def connect(self, file: Path, mode: str) -> None:
+        self.file = file  # `path`, unless a subclass has switched to a copy of it
+        uri = f"{file.absolute().as_uri()}?mode={mode}"
+        timeout = min(_TURN, self._lock_timeout)
+        with self.errors():
+            self.db = sqlite3.connect(uri, timeout=timeout, isolation_level=None, check_same_thread=False, uri=True)
+            self.db.text_factory = bytes
+            # SQLite's own advice for an untrusted file.
+            self.db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_BLOB + (1 << 20))
+            self.db.execute("PRAGMA trusted_schema = OFF")
+            self.db.execute("PRAGMA cell_size_check = ON")
 
     def _require_whole_pages(self) -> None:
         """SQLite notices a missing page, but reads a partial last one as if it ended in zeros."""
@@ -132,8 +134,6 @@ class Store:
     def close(self) -> None:
         with self.lock:
             self.db.close()
-        if self._copy:
-            self._copy.cleanup()
 
     def __enter__(self) -> Self:
         return self
@@ -161,7 +161,8 @@ class Store:
             return Unavailable(Code.NO_LEDGER, f"{self.path} is not a ledger, nor any SQLite file. Check the path.")
         if family in ("FULL", "IOERR", "READONLY", "CANTOPEN", "PERM", "NOLFS"):
             advice = "Check the disk and the permissions, then repeat the command."
-            return Unavailable(Code.STORAGE, f"cannot use {self.path}: {error}. {advice}")
+            error_type = HotJournal if name == "SQLITE_READONLY_ROLLBACK" else Unavailable
+            return error_type(Code.STORAGE, f"cannot use {self.path}: {error}. {advice}")
         return Unverified(Code.DAMAGED_FILE, f"{self.path} is damaged: {error}. Get an intact copy.")
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
@@ -172,24 +173,12 @@ class Store:
                     return self.db.execute(sql, parameters).fetchall()
                 except sqlite3.OperationalError as error:
                     name = getattr(error, "sqlite_errorname", "")
-                    if name.startswith("SQLITE_BUSY") and self._waits_on(time.monotonic() - began):
-                        time.sleep(_BETWEEN_TURNS)
-                        continue
-                    # A writer must never go on to a copy, where its work would be lost.
-                    may_copy = self.MODE == "ro" and self._copy is None
-                    if name != "SQLITE_READONLY_ROLLBACK" or not may_copy:
+                    if not name.startswith("SQLITE_BUSY") or not self._waits_on(time.monotonic() - began):
                         raise
-                    self._go_on_with_a_copy()
+                time.sleep(_BETWEEN_TURNS)
 
     def _waits_on(self, waited: float) -> bool:
         return waited < self._lock_timeout if self.keeps_waiting is None else self.keeps_waiting(waited)
-
-    def _go_on_with_a_copy(self) -> None:
-        self._copy = recovery.copy_with_journal(self.path)
-        if self._copy:
-            self.db.close()
-            self.file = Path(self._copy.name, recovery.COPY_NAME)
-            self._connect("rw")
 
     def snapshot(self) -> Snapshot:
         (row,) = self.query(
@@ -283,7 +272,8 @@ class Store:
         return inflate(name, body)
 
 
-def require_ledger(path: Path) -> None:
-    """Raise if there is no ledger at the path. A damaged one passes, so that it can be asked to verify."""
-    with suppress(Unverified):
+def require_ledger(path: Path) -> None:  # goes once verdict/verifier.py and api.py use store/reading.py
+    from contextlib import suppress
+
+    with suppress(Unverified, HotJournal):
         Store(path).close()
