@@ -1,4 +1,4 @@
-"""A sandboxed agent as the ledger stores it: its files, and how to start it. The blob is this model's JSON."""
+"""A sandboxed agent as the ledger stores it: its files, and how to start it. The blob is a `Bundle` as JSON."""
 
 from itertools import accumulate
 from typing import Annotated, Self
@@ -9,21 +9,21 @@ from ledger.kernel import jsontext
 
 MAX_FILES = 5000
 MAX_COMMAND = 20_000  # characters
-_DEEPEST = 32  # parts of a path
-_LONGEST_NAME = 255  # bytes
-_LONGEST_PATH = 1024  # characters
+_MAX_DEPTH = 32  # parts of a path
+_MAX_NAME = 255  # bytes
+_MAX_PATH = 1024  # characters
 
 
 def is_plain_path(path: str) -> bool:
-    """Whether it is relative, stays inside its folder on every system, and is short enough to be made."""
+    """Return whether a path is relative, stays inside its folder on every system, and is short enough to create."""
     parts = path.split("/")
-    if not path.isprintable() or "\\" in path or ":" in path or len(path) > _LONGEST_PATH or len(parts) > _DEEPEST:
+    if not path.isprintable() or "\\" in path or ":" in path or len(path) > _MAX_PATH or len(parts) > _MAX_DEPTH:
         return False
-    return all(part not in ("", ".", "..") and len(part.encode()) <= _LONGEST_NAME for part in parts)
+    return all(part not in ("", ".", "..") and len(part.encode()) <= _MAX_NAME for part in parts)
 
 
-def problem_with_a_path(path: str) -> str | None:
-    """For a file of a bundle."""
+def path_problem(path: str) -> str | None:
+    """Return why a bundle may not have a file at this path, or None if it may."""
     if not is_plain_path(path):
         return "has a name that some systems cannot store"
     if path.endswith(".pyc"):
@@ -34,7 +34,7 @@ def problem_with_a_path(path: str) -> str | None:
 
 
 def _bundled_path(path: str) -> str:
-    if problem := problem_with_a_path(path):
+    if problem := path_problem(path):
         raise ValueError(problem)
     return path
 
@@ -44,19 +44,19 @@ DottedName = Annotated[str, StringConstraints(pattern=r"^[\w.-]+$")]
 Word = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
 
 
-class _Part(BaseModel):
+class _StrictModel(BaseModel):
     model_config = ConfigDict(
         strict=True, extra="forbid", frozen=True, val_json_bytes="base64", ser_json_bytes="base64"
     )
 
 
-class BundledFile(_Part):
+class BundledFile(_StrictModel):
     path: BundledPath
     executable: bool
     content: bytes
 
 
-class PythonEntry(_Part):
+class PythonEntry(_StrictModel):
     """A function in the bundle's `main` file. With `module`, that file is imported under that name."""
 
     function: DottedName
@@ -74,7 +74,7 @@ class PythonEntry(_Part):
         return None
 
 
-class ProgramEntry(_Part):
+class ProgramEntry(_StrictModel):
     words: Annotated[list[Word], Field(min_length=1)]
 
     def problem_with(self, main: str | None, paths: set[str]) -> str | None:
@@ -85,13 +85,13 @@ class ProgramEntry(_Part):
         return None
 
 
-class Bundle(_Part):
+class Bundle(_StrictModel):
     entry: PythonEntry | ProgramEntry
     main: BundledPath | None  # the agent's own file. A command such as `echo 0.5` has none
     files: Annotated[list[BundledFile], Field(max_length=MAX_FILES)]
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
+    def _check_consistency(self) -> Self:
         paths = {file.path for file in self.files}
         folders = {folder for path in paths for folder in accumulate(path.split("/")[:-1], "{}/{}".format)}
         if len(paths) < len(self.files) or paths & folders:
@@ -108,6 +108,9 @@ class Bundle(_Part):
 
 
 def decode_bundle(blob: bytes) -> Bundle:
-    """Raises ValueError."""
+    """Parse a bundle's blob, or raise ValueError."""
     jsontext.loads(blob)  # refuses duplicate keys
     return Bundle.model_validate_json(blob)
+
+
+problem_with_a_path = path_problem  # MOVED

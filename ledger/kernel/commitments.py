@@ -16,7 +16,7 @@ def opening_of(outcome: Any, resolved_on: str | None) -> bytes:
 
 
 def opening_size(outcome: Any) -> int:
-    """The most bytes that an opening with this outcome can take: it has a day, and not null."""
+    """Return the most bytes that an opening with this outcome can take, which is with a date and not null."""
     return len(opening_of(outcome, "2000-01-01"))
 
 

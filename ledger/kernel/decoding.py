@@ -1,4 +1,4 @@
-"""From stored bytes to the models of `events.py`. What does not fit raises ValueError."""
+"""Decoding stored bytes into the models of `events.py`. Malformed input raises ValueError."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -13,7 +13,7 @@ from ledger.kernel.fields import STRICT, Time
 
 
 def _entry_with(model: type[ev.Data]) -> Any:
-    """The shape of a whole entry whose `data` is of this model."""
+    """Return the type of a whole entry whose `data` is of this model."""
     name = model.TYPE.name
     fields = {"seq": int, "prev": str, "time": Time, "actor": str, "type": Literal[name], "data": model}
     return with_config(STRICT)(TypedDict(name, fields))  # type: ignore[operator]
@@ -25,11 +25,11 @@ _OPENING = TypeAdapter(ev.Opening)
 _BATCH = TypeAdapter(ev.Batch)
 
 # pydantic's compiled validator itself, with no Python function around it, since every event goes through it.
-# It does not refuse duplicate keys: `log/check.py` does, for every entry.
+# It does not refuse duplicate keys: `log/integrity.py` does, for every entry.
 decode_event: Callable[[bytes], ev.Event] = _EVENT.validator.validate_json
 
 
-@lru_cache(maxsize=512)  # most openings in a study are one of a few texts
+@lru_cache(maxsize=512)  # most openings in a study are one of a few strings
 def decode_opening(text: str) -> ev.Opening:
     jsontext.loads(text.encode())  # refuses duplicate keys
     return _OPENING.validate_json(text)
@@ -41,7 +41,7 @@ def decode_batch(text: bytes) -> ev.Batch:
 
 
 def is_newer(error: ValidationError) -> bool:
-    """Whether an entry failed to decode because a later release wrote it: its type or its format is unknown."""
+    """Return whether an entry failed to decode because a later release wrote it: its type or format is unknown."""
     format_fields = [(model.TYPE.name, "data", "format") for model in (ev.Created, ev.Upgraded)]
     for problem in error.errors(include_url=False):
         if problem["type"] == "union_tag_invalid" and isinstance(problem["input"].get("type"), str):
@@ -52,7 +52,7 @@ def is_newer(error: ValidationError) -> bool:
 
 
 def explain(error: Exception) -> str:
-    """The first thing wrong with a value, in one line."""
+    """Describe the first thing that is wrong with a value, in one line."""
     if not isinstance(error, ValidationError):
         return str(error)
     first = error.errors(include_url=False)[0]

@@ -15,6 +15,8 @@ PATTERN = f"^{PREFIX}[0-9a-f]{{128}}$"
 
 
 class Halves(NamedTuple):
+    """The two raw public keys that one of ours is made of."""
+
     signing: bytes
     sealing: bytes
 
@@ -24,7 +26,7 @@ def is_public_key(word: object) -> bool:
 
 
 def parse_public_key(word: str) -> str:
-    """A public key as a user gave it."""
+    """Return a public key that a user typed, or raise InputError."""
     word = word.strip()
     if not is_public_key(word):
         shown = "a private key" if "PRIVATE" in word else f'"{word:.24}"'
@@ -38,7 +40,7 @@ def halves(key: str) -> Halves:
 
 
 def same_holder(key: str, other: str) -> bool:
-    """A public key joins a signing key and a sealing key. Two that share either count as one holder's."""
+    """Return whether two keys count as one holder's: they share their signing half or their sealing half."""
     return not set(halves(key)).isdisjoint(halves(other))
 
 

@@ -1,4 +1,4 @@
-"""JSON that has one meaning: UTF-8, no duplicate key, no NaN, and bounded nesting."""
+"""Strict JSON, which every parser reads alike: UTF-8, no duplicate key, no NaN, and bounded nesting."""
 
 import json
 import re
@@ -14,10 +14,10 @@ _C1_CONTROL = re.compile(rb"\xc2([\x80-\x9f])")
 def loads(text: bytes, max_depth: int = MAX_DEPTH) -> Any:
     """Parse strictly, or raise ValueError."""
     value = orjson.loads(text)
-    # With few brackets it cannot be deep, and most entries are spared the walk.
+    # With few brackets it cannot be deep, so most entries skip the walk.
     if text.count(b"{") + text.count(b"[") > max_depth:
         _limit_depth(value, max_depth)
-    # Bytes that survive a round trip had no duplicate key. Others take the slow, exact way.
+    # Bytes that survive a round trip had no duplicate key. Others take the slow, exact path.
     if orjson.dumps(value) != text:
         return json.loads(text, object_pairs_hook=unique_keys, parse_int=_integer)
     return value
@@ -29,22 +29,23 @@ def dumps(value: Any) -> bytes:
 
 
 def escape_controls(text: bytes) -> bytes:
-    """JSON lets the C1 controls stand bare, and terminals obey them."""
+    """Escape the C1 control characters. JSON allows them unescaped, and terminals obey them."""
     return _C1_CONTROL.sub(lambda match: b"\\u00%02x" % match[1][0], text)
 
 
 def plain(value: Any) -> Any:
-    """A caller's value as plain JSON data that fits inside an entry, or ValueError."""
+    """Return a caller's value as plain JSON data that fits inside an entry, or raise ValueError."""
     try:
         copy = json.loads(json.dumps(value, allow_nan=False, default=_from_array))
         _limit_depth(copy, MAX_INNER_DEPTH)
-        orjson.dumps(copy)  # refuses what `json` lets pass: long integers, and halves of surrogate pairs
+        orjson.dumps(copy)  # refuses what `json` lets pass: long integers, and lone surrogates
     except (TypeError, RecursionError) as error:
         raise ValueError(str(error)) from None
     return copy
 
 
 def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An `object_pairs_hook` that raises ValueError on a duplicate key."""
     found: dict[str, Any] = {}
     for key, value in pairs:
         if key in found:
@@ -66,13 +67,13 @@ def _from_array(value: Any) -> Any:
     raise TypeError(f"a {type(value).__name__} is not JSON")
 
 
-def _limit_depth(value: Any, most: int) -> None:
+def _limit_depth(value: Any, max_depth: int) -> None:
     level = [value]
-    for _ in range(most + 1):
+    for _ in range(max_depth + 1):
         containers = [item for item in level if isinstance(item, dict | list)]
         if not containers:
             return
         level = []
         for container in containers:
             level.extend(container.values() if isinstance(container, dict) else container)
-    raise ValueError(f"JSON is nested more than {most} deep")
+    raise ValueError(f"JSON is nested more than {max_depth} deep")

@@ -1,4 +1,9 @@
-"""A verified replay: every event goes through the rules, and the log through its integrity checks."""
+"""Replaying a ledger: the whole check of a history, which this package's docstring lists point by point.
+
+It is two passes over one snapshot of the file. One checks the log's integrity (`log/integrity.py`), and the other
+puts every event through the rules (`rules/`). Neither needs the other, so they can run side by side. `_combine` then
+checks that both read the same entries, and recomputes the baselines.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,7 +26,7 @@ from ledger.kernel.text import count
 from ledger.scoring.metrics import Scorers
 
 Progress = Callable[[str, int, int], None]  # the task, how much is done, and the total
-# It is shown the events as they go by, some hundreds at a time, for as long as none has broken a rule.
+# Called with the events as they are applied, a few hundred at a time, until one breaks a rule.
 ReplayObserver = Callable[[Store, State, Sequence[ev.Event]], None]
 
 EXECUTOR_THRESHOLD = 30_000  # events; for fewer, starting a process costs more than it saves
@@ -35,10 +40,12 @@ REFERENCES = References(
 
 @dataclass
 class Replay:
+    """The result of a replay. The history is valid if `errors` is empty, and only then can `state` be relied on."""
+
     store: Store
     state: State
     log: CheckedLog
-    broken: list[Finding]  # what the rules found, and the check of the baselines; `log.findings` has the rest
+    broken: list[Finding]  # violations of the rules, baselines included; `log.findings` has those of integrity
 
     @property
     def errors(self) -> list[Finding]:
@@ -50,7 +57,7 @@ class Replay:
 
     @property
     def size_to_anchor(self) -> int:
-        """How many events an anchor must cover for the whole ledger to count as anchored.
+        """The number of events that an anchor must cover for the whole ledger to count as anchored.
 
         That is all but any `anchor.recorded` and `ledger.upgraded` events at the very end. A receipt cannot cover its
         own event, nor an upgrade that is written with it. Neither changes a case, a prediction or a score.
@@ -61,14 +68,15 @@ class Replay:
         return size
 
     def head_at(self, size: int) -> Checkpoint:
-        """As it was after that many of its events."""
+        """Return the checkpoint of the first `size` events."""
         return Checkpoint(self.head.origin, size, merkle.roots_at(memoryview(self.log.leaves), {size})[size])
 
     def extends(self, earlier: Checkpoint) -> bool:
+        """Return whether this history begins with the one that `earlier` is a checkpoint of."""
         return 0 <= earlier.size <= self.head.size and self.head_at(earlier.size) == earlier
 
     def entries_at(self, seqs: Iterable[int]) -> Iterator[bytes]:
-        """These events, read once more and in their order. They must still have the bytes that were verified."""
+        """Read these entries again, in order. Raise Unverified if one no longer has the bytes that were verified."""
         wanted = sorted(seqs)
         entries = (entry for rows in self.store.events_at(wanted) for _, entry, _ in rows)
         for seq in wanted:
@@ -78,11 +86,11 @@ class Replay:
             yield entry
 
     def events_at(self, seqs: Iterable[int]) -> Iterator[ev.Event]:
-        """For what the state does not keep of them."""
+        """As `entries_at`, decoded. Use it for the fields that the state does not keep."""
         return map(decode_event, self.entries_at(seqs))
 
     def sound(self) -> "Replay":
-        """Itself, if it has no error. Else it raises Unverified."""
+        """Raise Unverified if the replay found an error. Otherwise return it."""
         errors = self.errors
         if errors:
             where = "" if errors[0].seq is None else f" at event {errors[0].seq}"
@@ -94,14 +102,14 @@ class Replay:
         return self
 
 
-def what_is_withheld(log: CheckedLog) -> str:
-    """As in "3 blobs (evidence texts: 2, transcripts: 1)"."""
+def describe_withheld(log: CheckedLog) -> str:
+    """Describe the withheld blobs, as in "3 blobs (evidence texts: 2, transcripts: 1)"."""
     by_field = Counter(log.withheld.values())
     parts = [f"{what}: {by_field[field]:,}" for field, what in ev.WITHHOLDABLE.items() if by_field[field] > 0]
     return f"{count(len(log.withheld), 'blob')} ({', '.join(parts)})"
 
 
-def newer_format(seq: int) -> Unavailable:
+def newer_format_error(seq: int) -> Unavailable:
     return Unavailable(Code.NEWER_FORMAT, f"event {seq} is of a type or format unknown here. Upgrade eval-ledger.")
 
 
@@ -128,31 +136,32 @@ def replay(
     state = State(store.blob, scorers, detail=detail)
     rules = _RulesPass(state, NOTHING_READ.last_event, snapshot.last_event if until is None else until)
     if executor is None or snapshot.last_event < EXECUTOR_THRESHOLD:
-        rules.read(store, snapshot, progress, observer)
+        rules.run(store, snapshot, progress, observer)
         log = check(store, snapshot, REFERENCES, CheckedLog())
     else:
         checking = executor.submit(check_file, store.file, snapshot, REFERENCES)
         try:
-            rules.read(store, snapshot, progress, observer)
+            rules.run(store, snapshot, progress, observer)
             log = checking.result()
         finally:
             checking.cancel()  # in case the rules pass raised, or was interrupted
-    return _judged(store, rules, log)
+    return _combine(store, rules, log)
 
 
-def caught_up(earlier: Replay) -> Replay:
-    """A sound replay, taken on to the events that have been added since. The earlier one is used up."""
+def catch_up(earlier: Replay) -> Replay:
+    """Extend a sound replay to the events that have been added since. The earlier one must not be used again."""
     store = earlier.store
     snapshot = store.snapshot()
     if snapshot == earlier.log.reached:
         return earlier
     rules = _RulesPass(earlier.state, earlier.log.reached.last_event, snapshot.last_event)
-    rules.read(store, snapshot)
-    return _judged(store, rules, check(store, snapshot, REFERENCES, earlier.log))
+    rules.run(store, snapshot)
+    return _combine(store, rules, check(store, snapshot, REFERENCES, earlier.log))
 
 
-def _judged(store: Store, rules: "_RulesPass", log: CheckedLog) -> Replay:
-    # The two passes read the file apart. Unless they saw the same bytes, neither says anything about the other's.
+def _combine(store: Store, rules: "_RulesPass", log: CheckedLog) -> Replay:
+    """Make one result of the two passes."""
+    # The two passes read the file separately. Unless they saw the same bytes, no one history has passed both.
     if not log.findings and rules.fingerprint != log.fingerprint:
         log.findings.append(Finding(Code.DAMAGED_FILE, "the events changed while they were being read."))
 
@@ -165,12 +174,12 @@ def _judged(store: Store, rules: "_RulesPass", log: CheckedLog) -> Replay:
             broken.append(finding)
 
     if rules.newer_at is not None:
-        error = newer_format(rules.newer_at)
+        error = newer_format_error(rules.newer_at)
         if not log.findings and not broken:
             raise error  # no verdict at all: only a later release can give one
         # What the log and the rules have found is reported all the same. This error keeps the other claims unproved.
         broken.append(finding_of(error, rules.newer_at))
-    if not broken:  # else the state cannot be relied on to work them out
+    if not broken:  # otherwise the state cannot be relied on to recompute them
         broken += baselines.mismatches(rules.state, rules.after)
     return Replay(store, rules.state, log, broken)
 
@@ -182,19 +191,19 @@ class _RulesPass:
         self.state = state
         self.after = after
         self.last = last
-        self.has_stopped = False  # where the events from here on cannot be judged
+        self.has_stopped = False  # set once the remaining events cannot be judged
         self.broken: list[Finding] = []
         self.newer_at: int | None = None  # the first event that a later release wrote
         self.fingerprint = b""  # of all the entries read, also those that are not judged
 
-    def read(
+    def run(
         self, store: Store, snapshot: Snapshot, progress: Progress | None = None, observer: ReplayObserver | None = None
     ) -> None:
         fingerprint = Fingerprint()
         try:
             for rows in store.entries(snapshot.last_event, self.after + 1):
                 fingerprint.add([entry for _, entry in rows])
-                events = self.take(rows, keep=observer is not None)
+                events = self.apply_chunk(rows, keep=observer is not None)
                 if observer and events and not self.broken:
                     observer(store, self.state, events)
                 if progress:
@@ -204,8 +213,8 @@ class _RulesPass:
             return  # the log's own check meets the same damage, and reports it
         self.fingerprint = fingerprint.digest()
 
-    def take(self, rows: list[tuple[int, bytes]], *, keep: bool) -> list[ev.Event]:
-        """With `keep`, it returns the events that were applied. To let go of each at once is quicker."""
+    def apply_chunk(self, rows: list[tuple[int, bytes]], *, keep: bool) -> list[ev.Event]:
+        """Apply the rules to these rows. Return the events only with `keep`, since freeing each at once is faster."""
         state = self.state
         events = []
         for seq, entry in rows:
@@ -239,3 +248,6 @@ class _RulesPass:
             self.has_stopped = True
         if not self.state.has_begun:
             self.has_stopped = True  # without event 0 there are no keys and no plan to judge the rest by
+
+
+what_is_withheld = describe_withheld  # MOVED

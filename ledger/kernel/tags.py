@@ -16,7 +16,7 @@ _SECONDS_A_DAY = 86_400
 
 
 def context_with_tags(spec: ev.Declared, names: Collection[str]) -> Mapping[str, Any]:
-    """Its shown columns, and those of its declared tags that have these names."""
+    """Return a case's shown columns, with those of its declared tags that have these names."""
     shown = spec.context or {}
     if not names:
         return shown
@@ -24,7 +24,7 @@ def context_with_tags(spec: ev.Declared, names: Collection[str]) -> Mapping[str,
 
 
 def built_in(name: str, spec: ev.Declared, group: str) -> str | None:
-    """None for any other name, and for the horizon of a case that has no `resolves`."""
+    """Return a built-in tag's value, or None for any other name, and for the horizon of a case with no `resolves`."""
     if name == GROUP:
         return group
     if name == CUTOFF:

@@ -1,4 +1,4 @@
-"""What each baseline predicts. The agents answer with these, and verification works them out again.
+"""What each baseline predicts. The baseline agents answer with these functions, and a replay recomputes them.
 
 Each raises ValueError if it has no prediction for the case.
 """
@@ -16,7 +16,7 @@ from ledger.scoring.kinds.base import Example
 from ledger.scoring.metrics import Metric
 from ledger.scoring.scores import CaseScore, average, score_of, scored
 
-# The values of `AgentPins.kind`. The names of the last two go on, as in "column:price" and "mean:a,b".
+# The values of `AgentPins.kind`. The last two take an argument, as in "column:price" and "mean:a,b".
 UNIFORM = "uniform"
 BASE_RATE = "base-rate"
 COLUMN = "column"
@@ -25,26 +25,26 @@ KINDS = (UNIFORM, BASE_RATE, COLUMN, MEAN)
 
 
 def searches_read(run: RunOnSplit, case: Case) -> list[SavedSearch]:
-    """Those that it was shown. A baseline reads none."""
+    """Return the searches that the run was shown for a case. A baseline reads none."""
     return [] if run.agent.kind in KINDS else run.searches_shown(case)
 
 
-class Likeness(NamedTuple):
-    """Cases that are alike in this share a base rate."""
+class ReferenceClass(NamedTuple):
+    """What cases must have in common to share a base rate."""
 
     kind: Kind
     options: frozenset[str]
 
     @classmethod
-    def of(cls, case: Case) -> "Likeness":
+    def of(cls, case: Case) -> "ReferenceClass":
         return cls(case.kind, frozenset(case.spec.options))
 
 
-BaseRates = Mapping[Likeness, Callable[[Shape], Any]]
+BaseRates = Mapping[ReferenceClass, Callable[[Shape], Any]]
 
 
 def argument_of(agent: AgentPins) -> str:
-    """The column, or the runs joined by commas."""
+    """Return what follows the colon in a baseline's name: the column, or the runs joined by commas."""
     return agent.name.removeprefix(f"{agent.kind}:")
 
 
@@ -54,30 +54,30 @@ def uniform(case: Case) -> Any:
 
 
 def uniform_score(scores: Sequence[CaseScore], metric: Metric, tag: str | None) -> float | None:
-    """What uniform answers would score on the same cases."""
+    """Return what uniform answers would score on the same cases."""
     cases = [case for case, _ in scored(scores)]
     return average([(case, score_of(metric, case, uniform(case), case.outcome)) for case in cases], tag)
 
 
 def base_rates(state: State, before: int | None = None) -> BaseRates:
-    """From the outcomes of the unvoided training cases, as they stand now or stood before an event."""
+    """Compute base rates from the outcomes of the unvoided training cases, as of now or just before an event."""
     examples = defaultdict(list)
     for case in state.training_cases():
         outcome = case.counted_outcome(before)
         if outcome is not None and case.kind.has_mean:
-            examples[Likeness.of(case)].append(Example(case.spec, outcome))
-    return {likeness: likeness.kind.base_rate(alike) for likeness, alike in examples.items()}
+            examples[ReferenceClass.of(case)].append(Example(case.spec, outcome))
+    return {reference: reference.kind.base_rate(its_examples) for reference, its_examples in examples.items()}
 
 
 def base_rate(case: Case, rates: BaseRates) -> Any:
-    likeness = Likeness.of(case)
-    if likeness not in rates:
+    reference = ReferenceClass.of(case)
+    if reference not in rates:
         raise ValueError("no training case has this kind and these options")
-    return rates[likeness](case.spec)
+    return rates[reference](case.spec)
 
 
 def cell_of(case: Case, name: str) -> Any:
-    """A declared tag or a shown column."""
+    """Return the value of a declared tag or a shown column."""
     return (case.spec.tags or {}).get(name) or (case.spec.context or {}).get(name)
 
 
@@ -89,21 +89,24 @@ def column(case: Case, name: str) -> Any:
 
 
 def mean(case: Case, names: Sequence[str], before: int | None = None) -> Any:
-    """Of these runs' predictions so far, or before an event."""
+    """Return the mean of these runs' predictions, as of now or just before an event."""
     _require_means(case)
     predictions = []
-    lacking = []
+    missing = []
     for name in dict.fromkeys(names):
         run = case.split.runs.get(name)
         if run is not None and case.id in run.predictions and (before is None or run.predicted_at[case.id] < before):
             predictions.append(run.predictions[case.id])
         else:
-            lacking.append(name)
-    if lacking:
-        raise ValueError(f"{some(lacking)} has no prediction for it")
+            missing.append(name)
+    if missing:
+        raise ValueError(f"{some(missing)} has no prediction for it")
     return case.kind.mean(predictions)
 
 
 def _require_means(case: Case) -> None:
     if not case.kind.has_mean:
         raise ValueError(f"it has no meaning for a {case.kind.name} case")
+
+
+Likeness = ReferenceClass  # MOVED

@@ -1,7 +1,7 @@
-"""One cell as a text, a number or an option. An empty cell is None, and a bad one raises ValueError.
+"""Parsing one cell as a string, a number or an option. An empty cell gives None, and a bad one raises ValueError.
 
-Files are read with these. So is the cell that a `column:` baseline predicts, and verification reads that again. What
-a cell has once been read as must therefore never change.
+Files are read with these functions. So is the cell that a `column:` baseline predicts, which a replay parses again.
+The value that a cell parses to must therefore never change.
 """
 
 import json
@@ -23,37 +23,38 @@ _GROUPED = re.compile(
     r"(?P<whole>[+-]?[1-9][0-9]{0,2}(?P<by>[,. '\u2019])[0-9]{3}((?P=by)[0-9]{3})*)(?!(?P=by))(?P<rest>[.,][0-9]+)?"
 )
 _NOT_FINITE = re.compile(r"nan|-?inf(inity)?", re.IGNORECASE)
-_WHOLE = re.compile(r"[0-9]+[.,]0")
-_MANGLED = re.compile(r"[0-9]([.,][0-9]+)?E\+[0-9]{2}")
-_ERRORS = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|FORMULA-WITH-NO-SAVED-VALUE)")
-_NOTHING = {"n/a", "na", "null", "none"}
+_INTEGER_AS_FLOAT = re.compile(r"[0-9]+[.,]0")
+_ROUNDED_ID = re.compile(r"[0-9]([.,][0-9]+)?E\+[0-9]{2}")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|FORMULA-WITH-NO-SAVED-VALUE)")
+_NULL_WORDS = {"n/a", "na", "null", "none"}
 YES = ("yes", "y", "true", "wahr", "vrai")
 NO = ("no", "n", "false", "falsch", "faux")
 _TRUTH = dict.fromkeys(YES, 1.0) | dict.fromkeys(NO, 0.0)
 # Not all of NFKC, which would make 102 of a 10 squared.
 _FROM_FULL_WIDTH = {ord(sign) + 0xFEE0: sign for sign in "0123456789.,+-"}
-_SLACK = 1e-6
+_TOLERANCE = 1e-6
 _EXACT_BELOW = 1e15  # from here up, a spreadsheet or a float may have lost digits
 
 # What a lone point or comma before three digits stands for, as in 1.234 and 1,234. One that is not listed is refused.
 LoneSigns = Mapping[str, str]
 DECIMAL_POINT = {".": ".", ",": ""}
 DECIMAL_COMMA = {".": "", ",": "."}
-PLAINLY = {".": "."}
+DEFAULT_LONE_SIGNS = {".": "."}
 
 
 class Ambiguous(ValueError):
-    """A cell has several readings, and an option says which one holds for its whole file."""
+    """A cell can be read in several ways, and an option says which one applies to its whole file."""
 
 
 def text(cell: Any) -> str | None:
+    """Parse a cell as a stripped, normalised string."""
     if cell is None:
         return None
-    found = (cell if type(cell) is str else _written(cell)).strip()
+    found = (cell if type(cell) is str else _as_string(cell)).strip()
     if not found.isascii():
         found = unicodedata.normalize("NFC", found).replace("\xa0", " ")
-        found.encode()  # raises on half of a surrogate pair, which could not be stored
-    if found.startswith("#") and _ERRORS.fullmatch(found):
+        found.encode()  # raises on a lone surrogate, which could not be stored
+    if found.startswith("#") and _SPREADSHEET_ERROR.fullmatch(found):
         raise ValueError(f"{found} is a spreadsheet's error. Mend the cell and save the file again")
     return found or None
 
@@ -62,8 +63,8 @@ def _is_date(cell: Any) -> bool:
     return hasattr(cell, "isoformat")
 
 
-def _written(cell: Any) -> str:
-    """A cell that is no text, as a CSV file would have it."""
+def _as_string(cell: Any) -> str:
+    """Format a cell that is not a string as a CSV file would have it."""
     if _is_date(cell):
         return str(cell.isoformat())
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < _EXACT_BELOW:
@@ -74,29 +75,29 @@ def _written(cell: Any) -> str:
 
 
 def label(cell: Any) -> str | None:
-    """An id or another name. A spreadsheet's 17.0 is 17, and its 1.23457E+15 has lost digits."""
+    """Parse an id or another name. A spreadsheet's 17.0 is 17, and its 1.23457E+15 has lost digits."""
     if type(cell) is list or type(cell) is dict:
         raise ValueError("this is a list or an object, where one name is needed. Give each case a row of its own")
     found = text(cell)
     if found and found[0].isdigit():
-        if _WHOLE.fullmatch(found):
+        if _INTEGER_AS_FLOAT.fullmatch(found):
             return found[:-2]
-        if _MANGLED.fullmatch(found) or (isinstance(cell, float) and abs(cell) >= _EXACT_BELOW):
+        if _ROUNDED_ID.fullmatch(found) or (isinstance(cell, float) and abs(cell) >= _EXACT_BELOW):
             raise ValueError(f"a spreadsheet has rounded this id to {found}. Format the column as text")
     return found
 
 
-def is_nothing(found: str | None) -> bool:
-    return found is None or found.casefold() in _NOTHING
+def is_null(found: str | None) -> bool:
+    return found is None or found.casefold() in _NULL_WORDS
 
 
 def number(cell: Any, percent: bool = False) -> float | None:
-    """A number from 0 to 1. With `percent`, a bare number is a percentage."""
-    # Nearly every cell of a large file looks like 0.25, and is spared the rest.
+    """Parse a number from 0 to 1. With `percent`, a bare number is a percentage."""
+    # Nearly every cell of a large file looks like 0.25, so it has a fast path.
     if type(cell) is str and not percent and len(cell) < 40 and cell.startswith("0.") and cell[2:].isdecimal():
         return float(cell)
     found = repr(float(cell)) if isinstance(cell, Real) and not isinstance(cell, int) else text(cell)
-    if found is None or is_nothing(found):
+    if found is None or is_null(found):
         return None
     match = _NUMBER.fullmatch(unicodedata.normalize("NFKC", found))
     if not match:
@@ -112,12 +113,12 @@ def number(cell: Any, percent: bool = False) -> float | None:
     return value
 
 
-def quantity(cell: Any, lone_signs: LoneSigns = PLAINLY) -> float | None:
-    """Any finite number, such as -12.5, 1e6, 1,234.5 or 12,5. Adding 0.0 turns -0.0 into 0.0."""
+def quantity(cell: Any, lone_signs: LoneSigns = DEFAULT_LONE_SIGNS) -> float | None:
+    """Parse any finite number, such as -12.5, 1e6, 1,234.5 or 12,5. Adding 0.0 turns -0.0 into 0.0."""
     if type(cell) is float and math.isfinite(cell):
         return cell + 0.0
     found = text(cell)
-    if found is None or is_nothing(found):
+    if found is None or is_null(found):
         return None
     digits = re.sub(r"\s", " ", found).replace("\N{MINUS SIGN}", "-").translate(_FROM_FULL_WIDTH)
     if type(cell) is str and (grouped := _GROUPED.fullmatch(digits)):
@@ -136,7 +137,7 @@ def quantity(cell: Any, lone_signs: LoneSigns = PLAINLY) -> float | None:
 
 
 def truth(cell: Any) -> float | None:
-    """The outcome of a binary case."""
+    """Parse the outcome of a binary case."""
     found = text(cell)
     if found and found.casefold() in _TRUTH:
         return _TRUTH[found.casefold()]
@@ -147,18 +148,18 @@ def truth(cell: Any) -> float | None:
 
 
 def option(cell: Any, options: tuple[str, ...]) -> str | None:
-    """One of the options, in any case of letters as long as that leaves no doubt."""
+    """Parse one of the options, ignoring case where that is unambiguous."""
     found = text(cell)
     if found is None or found in options:
         return found
-    alike = [name for name in options if name.casefold() == (label(found) or "").casefold()]
-    if len(alike) != 1 and not is_nothing(found):
+    matches = [name for name in options if name.casefold() == (label(found) or "").casefold()]
+    if len(matches) != 1 and not is_null(found):
         raise ValueError(f'"{found:.60}" is not one of the options {list(options)}')
-    return alike[0] if alike else None
+    return matches[0] if matches else None
 
 
 def structure(cell: Any) -> Any:
-    """A list or an object, where a cell holds one as JSON text."""
+    """Return the list or the object that a cell holds, also as JSON. Any other cell is returned as it is."""
     if isinstance(cell, str) and cell.lstrip()[:1] in ("[", "{"):
         try:
             return jsontext.loads(cell.encode())
@@ -168,7 +169,7 @@ def structure(cell: Any) -> Any:
 
 
 def items(cell: Any) -> Sequence[Any]:
-    """Those of a list, or of a text that joins them with "|"."""
+    """Return the items of a list, or of a string that joins them with "|"."""
     given = structure(cell)
     if isinstance(given, list | tuple):
         return given
@@ -181,17 +182,17 @@ def is_empty(cell: Any) -> bool:
     given = structure(cell)
     if isinstance(given, list | tuple | Mapping):
         return len(given) == 0
-    return is_nothing(text(given))
+    return is_null(text(given))
 
 
-def _filled(number: float | None) -> float:
+def _required(number: float | None) -> float:
     if number is None:
         raise ValueError("one of its numbers is empty. Fill it in, or leave it out")
     return number
 
 
 def anything(cell: Any) -> Any:
-    """A custom value. In a table, a cell that reads as JSON is that JSON; any other is free text."""
+    """Parse a custom value. In a table, a cell that is valid JSON is that JSON; any other is free text."""
     if not isinstance(cell, str):
         if isinstance(cell, float) and not math.isfinite(cell):
             raise ValueError(f"{cell} is not a finite number")
@@ -212,10 +213,10 @@ def anything(cell: Any) -> Any:
 
 @dataclass(frozen=True)
 class Cells:
-    """The readings from which a kind of case chooses, for its predictions and its outcomes."""
+    """The parsers that a kind of case uses for its predictions and outcomes, with one file's settings."""
 
     percent: bool = False
-    lone_signs: LoneSigns = field(default_factory=PLAINLY.copy)
+    lone_signs: LoneSigns = field(default_factory=DEFAULT_LONE_SIGNS.copy)
 
     text = staticmethod(text)
     is_empty = staticmethod(is_empty)
@@ -227,10 +228,10 @@ class Cells:
         return number(cell, self.percent)
 
     def shares(self, cell: Any, options: tuple[str, ...]) -> Mapping[Any, Any] | None:
-        """A probability for each option that the cell names."""
+        """Parse a probability for each option that the cell names."""
         given = structure(cell)
         if not isinstance(given, Mapping):
-            if is_nothing(text(cell)):
+            if is_null(text(cell)):
                 return None
             raise ValueError(f'give an object by option, such as {{"{options[0]}": 0.6, ...}}')
         shares = {option(name, options): self.probability(share) for name, share in given.items()}
@@ -246,7 +247,7 @@ class Cells:
         return dict(cell.items()) if hasattr(cell, "items") else structure(cell)
 
     def chances(self, cell: Any) -> list[float]:
-        """The points of a cdf. A sum of floats that is 1 but for its rounding is 1."""
+        """Parse the points of a cdf. A value that exceeds 1 only by rounding is 1."""
         given = self.structure(cell)
         if isinstance(given, Mapping) and list(given) != list(range(len(given))):  # a plain series has such an index
             raise ValueError(
@@ -254,15 +255,15 @@ class Cells:
             )
         chances = []
         for item in items(cell):
-            is_one = isinstance(item, float) and 1 < item <= 1 + _SLACK
-            chances.append(round(_filled(self.probability(1.0 if is_one else item)), 12))
+            is_one = isinstance(item, float) and 1 < item <= 1 + _TOLERANCE
+            chances.append(round(_required(self.probability(1.0 if is_one else item)), 12))
         return chances
 
     def quantities(self, cell: Any) -> list[float]:
-        return [_filled(self.quantity(item)) for item in items(cell)]
+        return [_required(self.quantity(item)) for item in items(cell)]
 
     def by_level(self, cell: Any, levels: Sequence[float]) -> dict[float, float]:
-        """Quantiles, from an object by level, or from a list with one for each of the case's `levels`."""
+        """Parse quantiles, from an object keyed by level, or from a list with one for each of `levels`."""
         given = self.structure(cell)
         if not isinstance(given, Mapping):
             quantiles = self.quantities(given)
@@ -271,14 +272,18 @@ class Cells:
                     f"the case has {len(levels)} levels, so give that many quantiles, or give them by level"
                 )
             return dict(zip(levels, quantiles, strict=True))
-        by_level = {self.level(name): _filled(self.quantity(value)) for name, value in given.items()}
+        by_level = {self.level(name): _required(self.quantity(value)) for name, value in given.items()}
         if len(by_level) < len(given):
             raise ValueError("a level is named twice. Give each one quantile")
         return by_level
 
     def level(self, cell: Any) -> float:
-        """Without the error of a float, as in 0.15000000000000002, or of one in single precision."""
+        """Parse a quantile level, rounding off the error of a float (0.15000000000000002), also in single precision."""
         try:
-            return round(_filled(self.probability(cell)), 6)
+            return round(_required(self.probability(cell)), 6)
         except ValueError:
             raise ValueError(f'"{cell!s:.60}" is not a level. Write one as 0.05 or 5%') from None
+
+
+PLAINLY = DEFAULT_LONE_SIGNS  # MOVED
+is_nothing = is_null  # MOVED

@@ -22,6 +22,8 @@ class Estimate(TypedDict):
 
 
 class Gap(NamedTuple):
+    """Two runs' scores on one case, and a minus b."""
+
     case: Case
     a: CaseScore
     b: CaseScore
@@ -29,7 +31,7 @@ class Gap(NamedTuple):
 
 
 class _Student(NamedTuple):
-    """A t distribution."""
+    """Student's t distribution."""
 
     cdf: Callable[[float], float]
     upper_quantile: float  # with 2.5% above it
@@ -62,7 +64,7 @@ def _student(degrees: int) -> _Student:
 
 
 def gaps_between(a: Sequence[CaseScore], b: Sequence[CaseScore]) -> list[Gap]:
-    """Of two runs' scores on the same cases."""
+    """Pair two runs' scores on the same cases, leaving out those with no score."""
     gaps = []
     for one, other in zip(a, b, strict=True):
         if one.score is not None and other.score is not None:
@@ -71,12 +73,12 @@ def gaps_between(a: Sequence[CaseScore], b: Sequence[CaseScore]) -> list[Gap]:
 
 
 def paired_estimate(a: Sequence[CaseScore], b: Sequence[CaseScore], tag: str | None) -> Estimate:
-    """Of a less b, case by case."""
+    """Estimate the mean of a minus b, paired case by case."""
     return estimate([(gap.case, gap.difference) for gap in gaps_between(a, b)], tag)
 
 
 def why_rough(ci: list[float] | None, clusters: int) -> str | None:
-    """What makes an interval a poor guide: a few cases, or cases that are all alike, show nothing of rare errors."""
+    """Return why an interval is unreliable, or None. A few cases, or identical ones, say nothing of rare errors."""
     if ci is None:
         return None
     if clusters < ENOUGH_CLUSTERS:

@@ -1,4 +1,4 @@
-"""What a metric is, and how a user's own function is kept within its declared worst."""
+"""What a metric is, and how a user's own function is clamped to its declared worst score."""
 
 from collections.abc import Callable, Mapping
 from copy import deepcopy
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypedDict
 
 from ledger.kernel.fields import LARGEST, Counts, PinnedFunction, Shape
 
-Scorer = Callable[[Any, Any], float]  # of a prediction and an outcome
+Scorer = Callable[[Any, Any], float]  # takes a prediction and an outcome
 
 
 class FunctionId(NamedTuple):
@@ -23,7 +23,7 @@ class Metric:
     """Lower is better. A missing answer counts as the uniform answer if `imputes_uniform`, and else as `worst`."""
 
     name: str
-    # Of a case, a prediction and an outcome. None for a custom metric that the caller did not supply.
+    # Takes a case, a prediction and an outcome. None for a custom metric that the caller did not supply.
     function: Callable[[Shape, Any, Any], float] | None
     worst: float  # infinite only for a metric that is never recorded or gated
     imputes_uniform: bool
@@ -41,7 +41,10 @@ class Figures(TypedDict):
 
 
 def pinned_scorer(scorers: Scorers, pin: PinnedFunction, *, higher_is_better: bool) -> Scorer | None:
-    """The pinned function, if the caller supplied it. A result past its worst, or no result, counts as its worst."""
+    """Return the pinned function, or None if the caller did not supply it.
+
+    It is wrapped so that an exception, or a result beyond its worst, counts as its worst.
+    """
     function = scorers.get(FunctionId(pin.sha256, pin.name))
     if function is None:
         return None

@@ -19,7 +19,7 @@ CaseValue = tuple[Case, float]  # a case and a number for it; a plain pair, sinc
 
 
 class CaseScore(NamedTuple):
-    """Where a case ended up for one run. Only an answered or imputed case has a score."""
+    """How one case counts for one run. Only an answered or imputed case has a score."""
 
     case: Case
     status: CountedAs
@@ -33,16 +33,16 @@ class StandardError(NamedTuple):
 
 
 def score_of(metric: Metric, case: Case, prediction: Any, outcome: Any) -> float:
-    """A prediction of None is a missing answer. Without the metric's function, every score is its worst."""
+    """Score one prediction. None is a missing answer. Without the metric's function, every score is its worst."""
     if prediction is None and (metric.imputes_uniform or metric.worst == inf):
-        prediction = stand_in(metric, case, outcome)
+        prediction = imputed_prediction(metric, case, outcome)
     if prediction is None or metric.function is None:
         return metric.worst
     return metric.function(case.spec, prediction, outcome)
 
 
-def stand_in(metric: Metric, case: Case, outcome: Any) -> Any:
-    """The prediction that a missing answer counts as, by the plan."""
+def imputed_prediction(metric: Metric, case: Case, outcome: Any) -> Any:
+    """Return the prediction that the plan imputes for a missing answer."""
     if metric.imputes_uniform:
         return case.kind.uniform(case.spec)
     return case.kind.sure_and_wrong(case.spec, outcome)
@@ -64,7 +64,7 @@ def case_score(case: Case, prediction: Any, metric: Metric) -> CaseScore:
 
 
 def case_scores(run: RunOnSplit, kind: Kind, metric: Metric) -> list[CaseScore]:
-    """One for every declared case of that kind in the run's split, so that none can go missing."""
+    """Return a CaseScore for every declared case of that kind in the run's split, so that none can go missing."""
     return [case_score(case, run.predictions.get(case.id), metric) for case in run.split.cases if case.kind is kind]
 
 
@@ -85,7 +85,7 @@ def scored(scores: Iterable[CaseScore]) -> list[CaseValue]:
 
 
 def _strata(values: Sequence[CaseValue], tag: str | None) -> list[Sequence[CaseValue]]:
-    """The cases by their value of the tag that is averaged over. With no tag, they are all one stratum."""
+    """Group the cases by the tag that is averaged over. With no tag, they are all one stratum."""
     if not values:
         return []
     if tag is None:
@@ -106,7 +106,7 @@ def _is_one_cluster(stratum: Sequence[CaseValue]) -> bool:
 
 
 def average(values: Sequence[CaseValue], tag: str | None) -> float | None:
-    """The mean of the strata's means, or None if there are no values."""
+    """Return the mean of the strata's means, or None if there are no values."""
     strata = _strata(values, tag)
     if not strata:
         return None
@@ -118,7 +118,7 @@ def _weight(strata: int, cases_in_its_stratum: int) -> float:
 
 
 def weights(cases: Sequence[Case], tag: str | None) -> list[float]:
-    """The weight that each of these cases has in their `average`."""
+    """Return the weight that each of these cases has in their `average`."""
     values = [None if tag is None else case.tag(tag) for case in cases]
     sizes = Counter(values)
     weight_of = {value: _weight(len(sizes), size) for value, size in sizes.items()}
@@ -126,7 +126,7 @@ def weights(cases: Sequence[Case], tag: str | None) -> list[float]:
 
 
 def cluster_deviations(values: Sequence[CaseValue], tag: str | None, format: int = formats.NEWEST) -> list[float]:
-    """For each cluster, how far its cases pull `average` from the centre. The cases alone decide their order."""
+    """Return each cluster's weighted sum of residuals. The cases alone decide the order of the clusters."""
     strata = _strata(values, tag)
     means = [_mean(stratum) for stratum in strata]
     total_of_means = fsum(means)
@@ -141,20 +141,20 @@ def cluster_deviations(values: Sequence[CaseValue], tag: str | None, format: int
 
 
 def error_from_squares(squares: float, clusters: int) -> StandardError:
-    """From the sum of the squares of the clusters' deviations."""
+    """Return the standard error, given the sum of the squares of `cluster_deviations`."""
     if clusters < 2:
         return StandardError(None, clusters)
     return StandardError(sqrt(clusters / (clusters - 1) * squares), clusters)
 
 
 def standard_error(values: Sequence[CaseValue], tag: str | None, format: int = formats.NEWEST) -> StandardError:
-    """The standard error of `average`, allowing for cases of one cluster to err together."""
+    """Return the cluster-robust standard error of `average`: cases of one cluster may err together."""
     deviations = cluster_deviations(values, tag, format)
     return error_from_squares(fsum([each * each for each in deviations]), len(deviations))
 
 
 def _worst_case(scores: Sequence[CaseScore], metric: Metric, tag: str | None, format: int) -> float | None:
-    """The average if every case that was imputed, is unresolved or counts as voided late had the worst score."""
+    """Return the average if every case that is imputed, unresolved or voided late had the worst score."""
     if metric.worst == inf:
         return None
     values = []
@@ -169,7 +169,7 @@ def _worst_case(scores: Sequence[CaseScore], metric: Metric, tag: str | None, fo
 
 
 def figures(scores: Sequence[CaseScore], metric: Metric, tag: str | None, format: int = formats.NEWEST) -> Figures:
-    """An older `format` is only for checking a score that was recorded in it."""
+    """Return the figures that a score records. An older `format` is only for checking a score recorded in it."""
     values = scored(scores)
     return {
         "metric": metric.name,
@@ -181,13 +181,13 @@ def figures(scores: Sequence[CaseScore], metric: Metric, tag: str | None, format
 
 
 def planned_figures(state: State, run: RunOnSplit, kind: Kind, format: int = formats.NEWEST) -> Figures:
-    """A run's score by the plan, as it stands now."""
+    """Return a run's current score under the plan."""
     metric = state.metric(kind)
     return figures(case_scores(run, kind, metric), metric, state.plan.average_over, format)
 
 
 def current_figures(state: State, run: RunOnSplit, kind: Kind, format: int = formats.NEWEST) -> Figures:
-    """As `planned_figures`. If nothing has changed since the run's last score, they are not worked out again."""
+    """As `planned_figures`, but reuse the run's last score if nothing has changed since."""
     if run.has_current_score(kind) and state.format_at(run.scored_at[kind]) == format:
         return run.replayed[kind]
     return planned_figures(state, run, kind, format)
@@ -196,7 +196,7 @@ def current_figures(state: State, run: RunOnSplit, kind: Kind, format: int = for
 def rewards(
     state: State, pin: PinnedFunction | None, cases: Sequence[Case], predictions: Sequence[Any]
 ) -> list[float] | None:
-    """Training rewards, or None where they need a function that was not supplied.
+    """Return training rewards, or None if they need a function that was not supplied.
 
     With no pinned function, a reward is minus the plan's score. A prediction of None is malformed, and gets the worst.
     """
@@ -215,3 +215,6 @@ def rewards(
         score = metric.worst if prediction is None else metric.function(case.spec, prediction, case.outcome)
         found.append(0.0 - score)  # a plain minus would turn a perfect score into -0.0
     return found
+
+
+stand_in = imputed_prediction  # MOVED

@@ -15,6 +15,7 @@ from ledger.kernel.log import merkle, schema
 from ledger.kernel.log.integrity import NO_PREVIOUS
 from ledger.kernel.log.notes import Checkpoint, log_key, signed_by
 from ledger.kernel.log.reader import MAX_BLOB, MAX_ENTRY, Commit, Snapshot, Store
+from ledger.store import lookup
 from ledger.store.keys import Key
 
 _ROWS_AT_ONCE = 4000  # SQLite takes 32,766 values in a statement
@@ -92,6 +93,7 @@ class Appender:
 
     def __init__(self, store: Store, key: Key, origin: str, end: SignedEnd | None) -> None:
         self._store = store
+        self._has_lookup_columns = lookup.has_columns(store)
         self.key = key
         self._origin = origin
         self._tree = merkle.Frontier(end.commit.size, end.commit.frontier) if end else merkle.Frontier()
@@ -101,7 +103,6 @@ class Appender:
         self._leaves = bytearray()  # not yet in the tree
         self._pool: ThreadPoolExecutor | None = None
         self._inserting: Future[None] | None = None
-        self.actor = key.actor
         self.size = self._tree.size
         self.blobs: dict[str, bytes] = {}
 
@@ -112,7 +113,7 @@ class Appender:
                 "seq": self.size,
                 "prev": self._previous,
                 "time": self._time,
-                "actor": self.actor,
+                "actor": self.key.actor,
                 "type": type,
                 "data": data,
             }
@@ -128,7 +129,7 @@ class Appender:
         self._leaves += leaf
         self._previous = leaf.hex()
         row = (self.size, entry.decode(), self._previous)
-        self._rows.append(row + lookups if self._store.has_lookups else row)
+        self._rows.append(row + lookups if self._has_lookup_columns else row)
         self.size += 1
         if len(self._rows) == _ROWS_AT_ONCE:
             self._insert_in_background()
@@ -150,8 +151,8 @@ class Appender:
     def _insert(self, rows: list[tuple[Any, ...]]) -> None:
         """One statement for all the rows, so that SQLite works through them without the interpreter's lock."""
         columns = schema.COLUMNS["events"]
-        if self._store.has_lookups:
-            columns += schema.LOOKUPS
+        if self._has_lookup_columns:
+            columns += lookup.COLUMNS
         one_row = f"({','.join('?' for _ in columns)})"
         sql = f"INSERT INTO events ({','.join(columns)}) VALUES {','.join(one_row for _ in rows)}"
         self._store.db.execute(sql, list(chain.from_iterable(rows)))
@@ -195,7 +196,7 @@ class Appender:
             )
             db.execute(
                 "INSERT INTO commits (size, signer, signature, frontier) VALUES (?, ?, ?, ?)",
-                (self.size, self.actor, signature, bytes(self._tree)),
+                (self.size, self.key.actor, signature, bytes(self._tree)),
             )
         self._store.query("COMMIT")
         self.discard()

@@ -47,12 +47,15 @@ _FIRST_OF_EACH_PART = """
 """
 
 
-class Lookups(NamedTuple):
+class IndexColumns(NamedTuple):
     topic: int
     aspect: int
     member: int | None = None
     part: int | None = None
     kin: int | None = None
+
+
+COLUMNS = IndexColumns._fields
 
 
 @dataclass(frozen=True)
@@ -104,33 +107,44 @@ def request_key_of(search: ev.Fetched) -> str:
     return request_key(search.source, search.query, search.as_of, search.k, search.recency)
 
 
-def columns(state: State, data: Any) -> Lookups:
+def columns(state: State, data: Any) -> IndexColumns:
     """The lookup columns of an event that has just been applied."""
     scope = data.TYPE.scope
     if scope in _TOPICS_WITHOUT_A_CASE:
-        return Lookups(_TOPICS_WITHOUT_A_CASE[scope], _ASPECTS[scope])
+        return IndexColumns(_TOPICS_WITHOUT_A_CASE[scope], _ASPECTS[scope])
     case = state.cases[data.case]
     split = case.split.name
     topic = case.group.declared_at
     if type(data) is ev.Committed:  # first, since most events of a large study are
         aspect, part = _of_predictions(data.run, split)
-        return Lookups(topic, aspect, None, part)
+        return IndexColumns(topic, aspect, None, part)
     aspect = _run_aspect(data.run) if scope is LookupScope.ANSWERS else _ASPECTS[scope]
     if isinstance(data, ev.Declared):
         kin = _hash(case.group.name) if topic == case.declared_at else None
-        return Lookups(topic, aspect, member=_hash(case.id), part=_part("cases", split), kin=kin)
+        return IndexColumns(topic, aspect, member=_hash(case.id), part=_part("cases", split), kin=kin)
     if isinstance(data, ev.Fetched) and data.reply:
-        return Lookups(topic, aspect, member=_hash(request_key_of(data)))
+        return IndexColumns(topic, aspect, member=_hash(request_key_of(data)))
     if isinstance(data, ev.Revealed):
-        return Lookups(topic, aspect, part=_part("reveals", split))
+        return IndexColumns(topic, aspect, part=_part("reveals", split))
     if isinstance(data, ev.Voided):
-        return Lookups(topic, aspect, part=-_part("voids", split))
-    return Lookups(topic, aspect)
+        return IndexColumns(topic, aspect, part=-_part("voids", split))
+    return IndexColumns(topic, aspect)
+
+
+def has_columns(store: Store) -> bool:
+    """Return whether the table of events has the lookup columns. A ledger is valid without them."""
+    names = {name.decode(errors="replace").lower() for _, name, *_ in store.query("PRAGMA table_xinfo(events)")}
+    return names >= set(COLUMNS)
+
+
+def stored_columns(store: Store, first: int, size: int) -> list[tuple[Any, ...]]:
+    """Return the lookup columns of `size` events, as they are stored."""
+    return store.query(f"SELECT {', '.join(COLUMNS)} FROM events WHERE oid >= ? ORDER BY oid LIMIT ?", (first, size))
 
 
 def usable(store: Store) -> bool:
     """False where another program has rebuilt the events, which then have to be read in full."""
-    return store.has_lookups and not store.query("SELECT 1 FROM events WHERE topic IS NULL LIMIT 1")
+    return has_columns(store) and not store.query("SELECT 1 FROM events WHERE topic IS NULL LIMIT 1")
 
 
 def rows(store: Store, scope: Scope, last: int) -> Iterator[list[Row]]:

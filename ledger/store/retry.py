@@ -20,7 +20,7 @@ def wait_for_locks(store: Store, stop: Stop) -> None:
     """From now on, the store waits for a lock for as long as that takes, or until a second interrupt."""
     said_at = -inf
 
-    def keeps_waiting(waited: float) -> bool:
+    def wait_policy(waited: float) -> bool:
         nonlocal said_at
         if stop.is_urgent:
             store.query("PRAGMA busy_timeout = 0")  # or every thread would take a turn before the command could end
@@ -32,7 +32,7 @@ def wait_for_locks(store: Store, stop: Stop) -> None:
             announce(f"Another process has locked {store.path}. Waiting for it, so that no answer is lost.")
         return True
 
-    store.keeps_waiting = keeps_waiting
+    store.wait_policy = wait_policy
 
 
 def when_there_is_room(save: Callable[[], T], stop: Stop) -> T:

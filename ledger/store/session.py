@@ -18,7 +18,7 @@ from ledger.kernel.log import merkle
 from ledger.kernel.log.integrity import check
 from ledger.kernel.log.notes import Checkpoint
 from ledger.kernel.log.reader import Row
-from ledger.kernel.replay import REFERENCES, Replay, caught_up, newer_format, replay
+from ledger.kernel.replay import REFERENCES, Replay, catch_up, newer_format_error, replay
 from ledger.kernel.rules import apply
 from ledger.kernel.rules.runs import mark_closed
 from ledger.kernel.state import State
@@ -45,7 +45,7 @@ def decoded(chunks: Iterable[list[Row]]) -> Iterator[tuple[bytes, ev.Event]]:
                 event = decode_event(entry)
             except ValidationError as error:
                 if is_newer(error):
-                    raise newer_format(seq) from None
+                    raise newer_format_error(seq) from None
                 raise Unverified(Code.INVALID_EVENT, f"event {seq} is malformed. Run `ledger verify`.") from None
             yield leaf, event
 
@@ -194,7 +194,7 @@ class Session:
     def verified_transaction(self, verified: Replay) -> Iterator[tuple[Transaction, Replay]]:
         """Write on a history that was verified without the lock. Only what has come since is verified under it."""
         with self.locked():
-            current = caught_up(verified).sound()
+            current = catch_up(verified).sound()
             with self.writing(current.state) as tx:
                 if tx.head() != current.head:
                     message = f"{self.workspace.path} was replaced while it was being verified. Repeat the command."

@@ -102,7 +102,7 @@ def locked(store: Store) -> Iterator[None]:
         store.query("PRAGMA temp_store = MEMORY")
         try:
             # One that waits with no limit does so here. Waiting at the commit would shut new readers out all that time.
-            store.query("BEGIN IMMEDIATE" if store.keeps_waiting is None else "BEGIN EXCLUSIVE")
+            store.query("BEGIN IMMEDIATE" if store.wait_policy is None else "BEGIN EXCLUSIVE")
             triggers = {sql for (sql,) in store.query("SELECT sql FROM sqlite_master WHERE type = 'trigger'")}
             if triggers - {sql.encode() for sql in _triggers()}:
                 message = f"{store.path} has a foreign trigger, which could undo a write. Drop it first."

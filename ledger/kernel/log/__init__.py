@@ -1,4 +1,5 @@
-"""Reading and checking the chain, its Merkle tree, signed notes, time stamps and blobs. Part of the trusted base.
+"""The signed, append-only log, and proof that it is intact. Nothing here knows of forecasting.
 
-Nothing here knows of forecasting.
+`reader` and `schema` read an untrusted file safely. `integrity` checks the chain, the commits and the blobs, with the
+tree of `merkle`. `notes` and `timestamps` are the formats in which a log, a witness or an authority signs a checkpoint.
 """

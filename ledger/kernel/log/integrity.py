@@ -2,10 +2,10 @@
 
 1. Events are numbered from 0 with no gap, and each entry is strict JSON within the limits.
 2. Each stored hash is the hash of its entry, and each entry names the hash before it.
-3. Commits cover every event. Each has the frontier of the tree so far, and is signed by the actor of its events,
-   with a key that an event up to there has named.
-4. Each blob inflates to bytes with its hash, and none that an event names is missing. Or it is marked as withheld, and
-   only fields that allow this name it. Such blobs are listed, and it is for the auditor to accept them.
+3. Commits cover every event. Each has the frontier of the Merkle tree so far, and is signed by the actor of its
+   events, with a key that an event up to there has named.
+4. No blob that an event names is missing, and each decompresses to bytes that have its hash. A blob may instead be
+   marked as withheld, if every field that names it allows that. Those are listed, for the auditor to accept or not.
 
 Whether a key may write what it signed is for the rules to say.
 """
@@ -28,8 +28,8 @@ from ledger.kernel.log.reader import MAX_ENTRY, NOTHING_READ, WITHHELD, Commit, 
 
 MAX_FINDINGS = 10_000
 NO_PREVIOUS = "0" * 64  # the `prev` of event 0
-_SIGNATURES_IN_A_JOB = 256
-_JOBS_UNDER_WAY = 8
+_SIGNATURES_PER_JOB = 256
+_MAX_PENDING_JOBS = 8
 
 
 class References(NamedTuple):
@@ -37,7 +37,7 @@ class References(NamedTuple):
 
     blobs: Mapping[str, Sequence[str]]
     keys: Mapping[str, Sequence[str]]
-    withholdable: Sequence[str]  # those of the first whose blobs may be withheld
+    withholdable: Sequence[str]  # the fields, among `blobs`, whose blobs may be withheld
 
 
 class Fingerprint:
@@ -55,7 +55,7 @@ class Fingerprint:
 
 @dataclass
 class CheckedLog:
-    """What a check has found, and all that a later one needs to go on from there."""
+    """The result of a check, and all that a later check needs to continue from it."""
 
     findings: list[Finding] = field(default_factory=list)
     origin: str | None = None
@@ -64,7 +64,7 @@ class CheckedLog:
     fingerprint: bytes = b""  # of the entries that the latest check read
     tree: merkle.Frontier = field(default_factory=merkle.Frontier)
     keys: dict[str, bytes] = field(default_factory=dict)  # signing keys, by actor
-    withheld: dict[str, str] = field(default_factory=dict)  # a field that names it, by blob
+    withheld: dict[str, str] = field(default_factory=dict)  # for each withheld blob, a field that names it
     reached: Snapshot = NOTHING_READ
 
 
@@ -76,13 +76,13 @@ class _Signature(NamedTuple):
 
 
 def check(store: Store, snapshot: Snapshot, references: References, log: CheckedLog) -> CheckedLog:
-    """Take `log` on to the snapshot. It is either new, or from an earlier check that found nothing."""
+    """Check the log up to the snapshot, and return `log` updated. That is new, or from a check that found nothing."""
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
         checker = _Checker(store, references, pool, log)
         try:
-            checker.events_and_commits(snapshot)
-            checker.signatures(leave_under_way=0)
-            checker.blobs(snapshot)
+            checker.check_events_and_commits(snapshot)
+            checker.check_signatures(leave_pending=0)
+            checker.check_blobs(snapshot)
         except Unverified as error:
             log.findings.append(finding_of(error))
     log.reached = snapshot
@@ -115,7 +115,7 @@ class _Checker:
             raise Unverified(Code.DAMAGED_FILE, f"checking stopped after {MAX_FINDINGS:,} findings.")
         self.result.findings.append(Finding(code, message, seq))
 
-    def events_and_commits(self, snapshot: Snapshot) -> None:
+    def check_events_and_commits(self, snapshot: Snapshot) -> None:
         """Walk the events, and check each commit as soon as the events that it covers have been read."""
         leaves = self.result.leaves
         commits = self.store.commits(snapshot.last_commit, self.result.reached.last_commit + 1)
@@ -129,10 +129,10 @@ class _Checker:
             for seq, entry, stored_hash in rows:
                 if seq != size:
                     self.flag(Code.CHAIN_BROKEN, size, f"event {size} is missing: the next row is {seq}.")
-                previous = self.event(seq, entry, stored_hash, previous)
+                previous = self.check_event(seq, entry, stored_hash, previous)
                 size = seq + 1
                 while commit is not None and commit.size <= size:
-                    self.commit(commit)
+                    self.check_commit(commit)
                     committed = commit.size
                     commit = next(commits, None)
 
@@ -146,8 +146,8 @@ class _Checker:
         self.result.root = self.tree.catch_up(leaves, merkle.count(leaves)).root()
         self.result.fingerprint = fingerprint.digest()
 
-    def event(self, seq: int, entry: bytes, stored_hash: bytes, previous: str) -> str:
-        """Check one event, note what it refers to, and return its hash."""
+    def check_event(self, seq: int, entry: bytes, stored_hash: bytes, previous: str) -> str:
+        """Check one event, record what it refers to, and return its hash."""
         leaf = merkle.leaf(entry)
         self.result.leaves += leaf
         own_hash = leaf.hex()
@@ -167,24 +167,24 @@ class _Checker:
                     if name not in self.references.withholdable:
                         self.needed_blobs.add(blob)
             for name in self.references.keys.get(event["type"], ()):
-                self.note_key(event["data"][name])
+                self.record_key(event["data"][name])
             if seq == 0:
-                self.note_origin(event["data"].get("origin"))
+                self.record_origin(event["data"].get("origin"))
         except ValueError as error:
             self.flag(Code.INVALID_EVENT, seq, f"event {seq} cannot be read: {error!s:.200}.")
         except (KeyError, TypeError, AttributeError):
             self.flag(Code.INVALID_EVENT, seq, f"event {seq} cannot be read: it lacks the fields of an event.")
         return own_hash
 
-    def note_key(self, key: Any) -> None:
+    def record_key(self, key: Any) -> None:
         if identity.is_public_key(key):
             self.keys[identity.actor_of(key)] = identity.halves(key).signing
 
-    def note_origin(self, origin: object) -> None:
+    def record_origin(self, origin: object) -> None:
         if isinstance(origin, str):
             self.result.origin = origin
 
-    def commit(self, commit: Commit) -> None:
+    def check_commit(self, commit: Commit) -> None:
         size = commit.size
         place = f"the commit of size {size}"
         signer = commit.signer.decode(errors="replace")
@@ -198,7 +198,7 @@ class _Checker:
             return
         self.tree.catch_up(self.result.leaves, merkle.count(self.result.leaves))
         if bytes(self.tree) != commit.frontier and not self.tree_has_diverged:
-            self.tree_has_diverged = True  # one changed event spoils every later commit; the first is the place
+            self.tree_has_diverged = True  # one changed event breaks every later commit, so report only the first
             self.flag(Code.BAD_COMMIT, size - 1, f"{place} is for other events than those stored before it.")
 
         if signer not in self.keys:
@@ -206,19 +206,19 @@ class _Checker:
             return
         head = Checkpoint(self.result.origin or "", size, merkle.Frontier(size, commit.frontier).root())
         self.unchecked.append(_Signature(size, self.keys[signer], commit.signature, head.text()))
-        if len(self.unchecked) >= _SIGNATURES_IN_A_JOB:
-            self.signatures(leave_under_way=_JOBS_UNDER_WAY)
+        if len(self.unchecked) >= _SIGNATURES_PER_JOB:
+            self.check_signatures(leave_pending=_MAX_PENDING_JOBS)
 
-    def signatures(self, leave_under_way: int) -> None:
+    def check_signatures(self, leave_pending: int) -> None:
         """Hand the unchecked signatures to another thread, and wait for all but the newest jobs."""
-        self.jobs.append(self.pool.submit(_wrong_signatures, self.unchecked))
+        self.jobs.append(self.pool.submit(_invalid_signatures, self.unchecked))
         self.unchecked = []
-        while len(self.jobs) > leave_under_way:
+        while len(self.jobs) > leave_pending:
             for wrong in self.jobs.popleft().result():
                 message = f"the signature of the commit of size {wrong.size} is wrong."
                 self.flag(Code.BAD_SIGNATURE, wrong.size - 1, message)
 
-    def blobs(self, snapshot: Snapshot) -> None:
+    def check_blobs(self, snapshot: Snapshot) -> None:
         for name, body in self.store.blobs(snapshot.last_blob, self.result.reached.last_blob + 1):
             seq, named_by = self.named_blobs.pop(name, (None, None))
             if body != WITHHELD:
@@ -235,10 +235,10 @@ class _Checker:
                 self.flag(Code.BLOB_MISSING, seq, f"blob {name!s:.64}, which event {seq} names, is missing.")
 
     def was_checked_before(self, blob: object) -> bool:
-        """A blob is stored once, so a new event can name one that an earlier check read."""
+        """Return whether an earlier check read this blob. A blob is stored once, so a new event can name an old one."""
         reached = self.result.reached
         return reached != NOTHING_READ and isinstance(blob, str) and self.store.has_blob(blob, reached.last_blob)
 
 
-def _wrong_signatures(signatures: list[_Signature]) -> list[_Signature]:
+def _invalid_signatures(signatures: list[_Signature]) -> list[_Signature]:
     return [each for each in signatures if not signed_by(each.public, each.signature, each.text)]

@@ -28,12 +28,12 @@ def leaf_at(leaves: Leaves, seq: int) -> Leaves:
 
 
 def is_frontier(size: int, joined: bytes) -> bool:
-    """A tree has one perfect subtree for each bit that is set in its size."""
+    """Return whether a frontier has the right length. A tree has a perfect subtree for each set bit of its size."""
     return len(joined) == HASH_SIZE * size.bit_count()
 
 
 class Frontier:
-    """The roots of a tree's perfect subtrees, largest first: all that is needed to go on appending."""
+    """The roots of a tree's perfect subtrees, largest first: all that is needed to keep appending."""
 
     def __init__(self, size: int = 0, joined: bytes = b"") -> None:
         if not is_frontier(size, joined):
@@ -45,7 +45,7 @@ class Frontier:
         return b"".join(self._roots)
 
     def extend(self, leaves: Leaves) -> "Frontier":
-        """Adding a leaf is like adding 1 in binary: each carry joins two subtrees of one size."""
+        """Append leaves. Adding one is like adding 1 in binary: each carry joins two subtrees of equal size."""
         roots = self._roots
         joined = bytes(leaves)
         for at in range(0, len(joined), HASH_SIZE):
@@ -59,7 +59,7 @@ class Frontier:
         return self
 
     def catch_up(self, leaves: Leaves, size: int) -> "Frontier":
-        """Given all the leaves from the first, take in those that it lacks of the first `size`."""
+        """Given all the leaves from the first on, append those that are missing of the first `size`."""
         return self.extend(leaves[HASH_SIZE * self.size : HASH_SIZE * size])
 
     def root(self) -> bytes:
@@ -76,7 +76,7 @@ def root(leaves: Leaves) -> bytes:
 
 
 def roots_at(leaves: Leaves, sizes: set[int]) -> dict[int, bytes]:
-    """The roots of several prefixes, in one pass. A size beyond the leaves is left out."""
+    """Return the roots of several prefixes, in one pass. A size beyond the leaves is left out."""
     tree = Frontier()
     roots = {}
     for size in sorted(sizes):
@@ -86,7 +86,7 @@ def roots_at(leaves: Leaves, sizes: set[int]) -> dict[int, bytes]:
 
 
 def consistency_proof(leaves: Leaves, old: int) -> list[bytes]:
-    """The hashes that show the first `old` leaves to be a prefix (RFC 6962, 2.1.2). None are needed for none or all."""
+    """Return the proof that the first `old` leaves are a prefix (RFC 6962, 2.1.2). It is empty for none or all."""
     proof = []
     old_root_is_known = True  # while the old tree starts where `leaves` does, its holder has that root
     while 0 < old < count(leaves):

@@ -31,6 +31,7 @@ def b64(raw: bytes) -> str:
 
 
 def unb64(text: str) -> bytes:
+    """Decode base64. Only the canonical encoding is accepted."""
     raw = b64decode(text, validate=True)
     if b64(raw) != text:
         raise ValueError("the base64 is not in its standard form")
@@ -54,7 +55,7 @@ class HeadDict(TypedDict):
 
 
 class Checkpoint(NamedTuple):
-    """A ledger's first `size` events, known by the root of their tree."""
+    """A ledger's first `size` events, identified by the root of their tree."""
 
     origin: str
     size: int
@@ -94,7 +95,7 @@ class VerifierKey(NamedTuple):
 
 
 def log_key(origin: str, public_key: str) -> VerifierKey:
-    """One of a ledger's keys, as a note names it."""
+    """Return one of a ledger's keys as a note names it."""
     return VerifierKey(origin, LOG, identity.halves(public_key).signing)
 
 
@@ -126,7 +127,7 @@ class SignedNote(NamedTuple):
         return cls(f"{text}\n".encode(), signatures)
 
     def checkpoint(self) -> Checkpoint:
-        """Further lines after the root are allowed, and mean nothing here."""
+        """Parse the text as a checkpoint. Extension lines after the root are allowed, and ignored."""
         pattern = r"(?P<origin>[^\n]+)\n(?P<size>0|[1-9][0-9]{0,18})\n(?P<root>[^\n]+)\n([^\n]+\n)*"
         match = re.fullmatch(pattern, self.text.decode())
         if not match or len(root := unb64(match["root"])) != 32:
@@ -134,9 +135,9 @@ class SignedNote(NamedTuple):
         return Checkpoint(match["origin"], int(match["size"]), root)
 
     def signature_times(self, keys: Iterable[VerifierKey]) -> list[int]:
-        """One time for each signature by any of these keys; a log's has none, and gives 0.
+        """Return a time for each signature by any of these keys. A log's signature has no time, and gives 0.
 
-        A signature that names one of the keys and is wrong spoils the note, and raises ValueError.
+        Raise ValueError if a signature names one of the keys and is invalid.
         """
         times = []
         for key in keys:
@@ -151,10 +152,10 @@ class SignedNote(NamedTuple):
     def _checked_time(self, line: SignatureLine, key: VerifierKey) -> int:
         if key.type == WITNESS:
             time = int.from_bytes(line.signature[:8], "big")
-            holds = signed_by(key.public, line.signature[8:], f"cosignature/v1\ntime {time}\n".encode() + self.text)
+            is_valid = signed_by(key.public, line.signature[8:], f"cosignature/v1\ntime {time}\n".encode() + self.text)
         else:
             time = 0
-            holds = signed_by(key.public, line.signature, self.text)
-        if not holds:
+            is_valid = signed_by(key.public, line.signature, self.text)
+        if not is_valid:
             raise ValueError(f"the signature of {line.name} is wrong")
         return time

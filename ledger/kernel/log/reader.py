@@ -1,4 +1,4 @@
-"""Reading a ledger file. Text comes back as the bytes that are stored."""
+"""Reading an untrusted ledger file, in bounded chunks. Text columns come back as the bytes that are stored."""
 
 import os
 import sqlite3
@@ -17,21 +17,21 @@ from ledger.kernel.log import schema
 
 MAX_ENTRY = 256 * 1024
 MAX_BLOB = 32 * 1024 * 1024
-WITHHELD = b"withheld"  # the body of a blob that a published copy leaves out. It is no zlib stream
+WITHHELD = b"withheld"  # the body of a blob that a published copy leaves out. It is not a zlib stream
 CHUNK = 500  # rows in one read, between which a writer gets its turn
-# A lock is asked for in short turns. Between them an interrupt is noticed, and other processes get their turn.
-_TURN = 0.25  # seconds
-_BETWEEN_TURNS = 0.11  # a waiting SQLite connection tries every 0.1 s
+# A lock is waited for in short attempts. Between them an interrupt is noticed, and other processes get their turn.
+_LOCK_ATTEMPT = 0.25  # seconds
+_BETWEEN_ATTEMPTS = 0.11  # a waiting SQLite connection tries every 0.1 s
 _SMALL_BLOB = 64 * 1024  # a larger one is read alone, and not with its chunk
 _TINY_BLOB = 16 * 1024  # a larger one is not read ahead
 _BLOBS_AHEAD = 32
-_LOWEST_ROW = -(2**63)  # a forged row can have a negative number, and must not be passed over
+_LOWEST_ROW = -(2**63)  # a forged row can have a negative number, and must not be skipped
 
 Row = tuple[int, bytes, bytes]  # an event's number, entry and stored hash
 
 
 def _as_bytes(column: str, limit: int) -> str:
-    """SQL for a column as bytes, whatever is in it. It is cut just past its limit, so that too long stays too long."""
+# A lock is waited for in short attempts. Between them an interrupt is noticed, and other processes get a turn.
     return f"coalesce(substr(CAST({column} AS BLOB), 1, {limit + 1}), x'')"
 
 
@@ -41,7 +41,7 @@ _COMMIT = f"size, {_as_bytes('signer', 64)}, {_as_bytes('signature', 64)}, {_as_
 
 
 class Commit(NamedTuple):
-    """What each write adds: its key's signature on the root of the tree of the first `size` events."""
+    """What each write ends with: its key's signature on the root of the tree of the first `size` events."""
 
     size: int
     signer: bytes
@@ -61,7 +61,7 @@ NOTHING_READ = Snapshot(_LOWEST_ROW - 1, _LOWEST_ROW - 1, _LOWEST_ROW - 1)
 
 
 def inflate(name: str, body: bytes) -> bytes:
-    """A blob's plain bytes, in bounded memory, checked against its hash."""
+    """Decompress a blob in bounded memory. Raise Unverified unless the result has the hash `name`."""
     stream = zlib.decompressobj()
     try:
         plain = stream.decompress(body, MAX_BLOB + 1)
@@ -75,7 +75,7 @@ def inflate(name: str, body: bytes) -> bytes:
 
 
 def lock_timeout() -> float:
-    """How many seconds to wait for another process, up to a day."""
+    """Return how many seconds to wait for another process's lock, up to a day."""
     try:
         seconds = float(os.environ.get("LEDGER_LOCK_TIMEOUT", 60))
     except ValueError:
@@ -88,7 +88,7 @@ class HotJournal(Unavailable):
 
 
 class Store:
-    """One read-only connection, which threads may share."""
+    """A read-only connection to a ledger file. Threads may share it."""
 
     MODE = "ro"
 
@@ -97,13 +97,13 @@ class Store:
             raise Unavailable(Code.NO_LEDGER, f"there is no ledger at {path}.")
         self.path = path
         self.lock = threading.RLock()
-        self.keeps_waiting: Callable[[float], bool] | None = None  # for a lock, after so many seconds
-        self._lock_timeout = lock_timeout()  # which decides where there is no such function
+        # Given the seconds waited for a lock so far, it says whether to wait longer. If None, the timeout decides.
+        self.wait_policy: Callable[[float], bool] | None = None
+        self._lock_timeout = lock_timeout()
         self._read_ahead: dict[str, bytes | None] = {}  # the stored bodies of a few blobs, by hash
         self.connect(path, self.MODE)
         try:
             self.check_tables()
-            self.has_lookups = schema.has_lookups(self.query)
         except BaseException:
             self.close()
             raise
@@ -115,7 +115,7 @@ class Store:
     def connect(self, file: Path, mode: str) -> None:
         self.file = file  # `path`, unless a subclass has switched to a copy of it
         uri = f"{file.absolute().as_uri()}?mode={mode}"
-        timeout = min(_TURN, self._lock_timeout)
+        timeout = min(_LOCK_ATTEMPT, self._lock_timeout)
         with self.errors():
             self.db = sqlite3.connect(uri, timeout=timeout, isolation_level=None, check_same_thread=False, uri=True)
             self.db.text_factory = bytes
@@ -127,8 +127,8 @@ class Store:
     def _require_whole_pages(self) -> None:
         """SQLite notices a missing page, but reads a partial last one as if it ended in zeros."""
         pages, page_size = self.query("SELECT * FROM pragma_page_count, pragma_page_size")[0]
-        lacking = pages * page_size - self.file.stat().st_size
-        if 0 < lacking < page_size:  # whole pages may rightly lie elsewhere, in WAL mode
+        missing_bytes = pages * page_size - self.file.stat().st_size
+        if 0 < missing_bytes < page_size:  # whole pages may legitimately be in the WAL file
             raise Unverified(Code.DAMAGED_FILE, f"{self.path} was cut short. Get an intact copy.")
 
     def close(self) -> None:
@@ -143,7 +143,7 @@ class Store:
 
     @contextmanager
     def errors(self) -> Iterator[None]:
-        """Turn SQLite's errors into ours."""
+        """Translate SQLite's errors into LedgerErrors."""
         try:
             yield
         except (sqlite3.Error, UnicodeDecodeError) as error:  # the second, for a message that quotes garbage
@@ -153,7 +153,7 @@ class Store:
         name: str = getattr(error, "sqlite_errorname", None) or ""
         family = name.removeprefix("SQLITE_").partition("_")[0]  # IOERR, of SQLITE_IOERR_READ
         if family in ("BUSY", "LOCKED"):
-            if self.keeps_waiting is not None:
+            if self.wait_policy is not None:
                 return Unavailable(Code.BUSY, f"another process holds {self.path}.")
             advice = "Try again, or raise LEDGER_LOCK_TIMEOUT."
             return Unavailable(Code.BUSY, f"another process held {self.path} for {self._lock_timeout:g} s. {advice}")
@@ -166,6 +166,7 @@ class Store:
         return Unverified(Code.DAMAGED_FILE, f"{self.path} is damaged: {error}. Get an intact copy.")
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        """Run a statement, waiting for a lock if need be, and return all its rows."""
         with self.lock, self.errors():
             began = time.monotonic()
             while True:
@@ -173,12 +174,12 @@ class Store:
                     return self.db.execute(sql, parameters).fetchall()
                 except sqlite3.OperationalError as error:
                     name = getattr(error, "sqlite_errorname", "")
-                    if not name.startswith("SQLITE_BUSY") or not self._waits_on(time.monotonic() - began):
+                    if not name.startswith("SQLITE_BUSY") or not self._should_wait(time.monotonic() - began):
                         raise
-                time.sleep(_BETWEEN_TURNS)
+                time.sleep(_BETWEEN_ATTEMPTS)
 
-    def _waits_on(self, waited: float) -> bool:
-        return waited < self._lock_timeout if self.keeps_waiting is None else self.keeps_waiting(waited)
+    def _should_wait(self, waited: float) -> bool:
+        return waited < self._lock_timeout if self.wait_policy is None else self.wait_policy(waited)
 
     def snapshot(self) -> Snapshot:
         (row,) = self.query(
@@ -189,14 +190,14 @@ class Store:
         return Snapshot(*row)
 
     def _scan(self, columns: str, table: str, first: int, last: int, where: str = "TRUE") -> Iterator[list[Any]]:
-        """Rows in chunks, in order. The first of `columns` must be the row's number."""
+        """Yield rows in chunks, in order. The first of `columns` must be the row id."""
         sql = f"SELECT {columns} FROM {table} WHERE oid BETWEEN ? AND ? AND {where} ORDER BY oid LIMIT {CHUNK}"
         while first <= last:
             rows = self.query(sql, (first, last))
             if not rows:
                 return
             reached = rows[-1][0]
-            if reached < first:  # or a damaged file could keep this going for ever
+            if reached < first:  # a damaged file could otherwise make this loop forever
                 raise Unverified(Code.DAMAGED_FILE, f"the {table} of {self.path} are out of order.")
             yield rows
             first = reached + 1
@@ -205,16 +206,15 @@ class Store:
         return self._scan(_EVENT, "events", first, last, where)
 
     def entries(self, last: int, first: int) -> Iterator[list[tuple[int, bytes]]]:
-        """Each event's number and entry."""
+        """Yield chunks of each event's number and entry."""
         return self._scan(_ENTRY, "events", first, last)
 
-    def lookups(self, first: int, size: int) -> list[tuple[Any, ...]]:
-        """The lookup columns of that many events."""
-        sql = f"SELECT {', '.join(schema.LOOKUPS)} FROM events WHERE oid >= ? ORDER BY oid LIMIT ?"
+    def lookups(self, first: int, size: int) -> list[tuple[Any, ...]]:  # goes once checks/ uses `index.stored_columns`
+        sql = "SELECT topic, aspect, member, part, kin FROM events WHERE oid >= ? ORDER BY oid LIMIT ?"
         return self.query(sql, (first, size))
 
     def events_at(self, seqs: Sequence[int]) -> Iterator[list[Row]]:
-        """`seqs` must be in rising order."""
+        """Yield chunks of these events. `seqs` must be in ascending order."""
         for at in range(0, len(seqs), CHUNK):
             chunk = seqs[at : at + CHUNK]
             if chunk[-1] - chunk[0] == len(chunk) - 1:  # no gaps, so a range will do, and is quicker
@@ -235,7 +235,7 @@ class Store:
                 yield Commit(*row)
 
     def blobs(self, last: int, first: int) -> Iterator[tuple[str, bytes]]:
-        """Each blob's name and stored body."""
+        """Yield each blob's hash and stored body."""
         small_body = f"CASE WHEN length(CAST(body AS BLOB)) < {_SMALL_BLOB} THEN {_as_bytes('body', _SMALL_BLOB)} END"
         for rows in self._scan(f"oid, {_as_bytes('hash', 64)}, {small_body}", "blobs", first, last):
             for number, name, body in rows:
@@ -250,11 +250,14 @@ class Store:
         return rows[0][0] or b""
 
     def has_blob(self, name: str, last: int) -> bool:
-        """Whether it is among the rows up to `last`."""
+        """Return whether the blob is among the rows up to `last`."""
         return bool(self.query("SELECT 1 FROM blobs WHERE hash = ? AND oid <= ?", (name, last)))
 
-    def _read_on_from(self, name: str) -> bytes:
-        """Blobs are mostly wanted in the order in which they were stored, and a query costs more than a small one."""
+    def _read_ahead_from(self, name: str) -> bytes:
+        """Return a blob's stored body, and cache the small ones that follow it.
+
+        Blobs are mostly read in the order in which they were stored, and a query costs more than a small blob does.
+        """
         tiny_body = f"CASE WHEN typeof(body) = 'blob' AND length(body) < {_TINY_BLOB} THEN body END"
         sql = f"""
             SELECT {_as_bytes("hash", 64)}, {tiny_body} FROM blobs
@@ -265,7 +268,8 @@ class Store:
         return bodies.get(name) or self._body("hash", name)
 
     def blob(self, name: str) -> bytes:
-        body = self._read_ahead.get(name) or self._read_on_from(name)
+        """Return a blob's contents, checked against its hash."""
+        body = self._read_ahead.get(name) or self._read_ahead_from(name)
         if body == WITHHELD:
             message = f"blob {name} is withheld from this published copy. Ask its publisher for the original."
             raise Unverified(Code.BLOB_WITHHELD, message)

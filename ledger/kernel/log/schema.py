@@ -1,4 +1,4 @@
-"""The tables of a ledger, and how a reader knows that it has the real thing."""
+"""The three tables of a ledger, and the check that a file has them as plain tables."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -14,8 +14,6 @@ COLUMNS = {
     "commits": ("size", "signer", "signature", "frontier"),
     "blobs": ("hash", "body"),
 }
-# Numbers by which a writer finds events again (see `writer/lookup.py`). They are not signed, and no claim uses them.
-LOOKUPS = ("topic", "aspect", "member", "part", "kin")
 
 
 class _ColumnInfo(NamedTuple):
@@ -34,7 +32,7 @@ def _names(columns: list[_ColumnInfo]) -> set[str]:
 
 
 def check(path: Path, query: Query) -> None:
-    """Refuse all but three plain tables, since a view could show each reader something else."""
+    """Raise unless all three are plain tables, since a view could show each reader different rows."""
     names = "('events', 'commits', 'blobs')"
     found = query(f"SELECT name, type, rootpage FROM sqlite_master WHERE name IN {names} AND name = tbl_name")
     if len(found) < 2:  # with two of the three, it is a damaged ledger
@@ -48,18 +46,14 @@ def check(path: Path, query: Query) -> None:
 
 
 def _is_plain(query: Query, table: str) -> bool:
-    """Rows are read in the order of SQLite's own row number, `oid`, so no column may hide that."""
+    """Return whether a table is plain. Rows are read in the order of SQLite's row id, so no column may hide `oid`."""
     columns = _columns(query, table)
     names = _names(columns)
     if not names >= set(COLUMNS[table]) or "oid" in names or any(column.is_hidden for column in columns):
         return False
     if table == "blobs":
         return True
-    # The number of an event or a commit must be that row number. It is, if it is the only key and has no index.
+    # The number of an event or a commit must be that row id. It is, if it is the only key and has no index.
     keys = [column.name for column in columns if column.is_key]
     key_has_index = any(origin == b"pk" for _, _, _, origin, _ in query(f"PRAGMA index_list({table})"))
     return keys == [COLUMNS[table][0].encode()] and not key_has_index
-
-
-def has_lookups(query: Query) -> bool:
-    return _names(_columns(query, "events")) >= set(LOOKUPS)

@@ -38,9 +38,10 @@ class _StampReply:
 
 
 def decode(reply: bytes) -> TimeStampResponse:
-    """Many authorities list their certificates out of DER's order, which rfc3161-client refuses.
+    """Parse an authority's reply.
 
-    No signature covers that list, so sorting it changes nothing that is checked.
+    Many authorities list their certificates out of DER order, which rfc3161-client refuses. No signature covers that
+    list, so sorting it changes nothing that is checked.
     """
     parsed = asn1.decode_der(_StampReply, reply)
     if parsed.token is not None and parsed.token.signed_data.certificates is not None:
@@ -49,7 +50,7 @@ def decode(reply: bytes) -> TimeStampResponse:
 
 
 def read(reply: bytes, text: bytes) -> TimeStampResponse:
-    """Check that the reply grants a stamp on this text, whoever signed it."""
+    """Parse a reply, and check that it grants a time stamp on this text, whoever signed it."""
     response = decode(reply)
     if response.status != 0:
         raise ValueError(f"the authority answered with status {response.status}")
@@ -61,14 +62,14 @@ def read(reply: bytes, text: bytes) -> TimeStampResponse:
 
 
 def roots(raw: bytes) -> list[x509.Certificate]:
-    """The certificates in a file, as PEM or DER."""
+    """Parse the certificates in a file, as PEM or DER."""
     if b"-----" in raw:
         return x509.load_pem_x509_certificates(raw)
     return [x509.load_der_x509_certificate(raw)]
 
 
 def trusted_time(reply: bytes, text: bytes, trusted: list[x509.Certificate]) -> datetime | None:
-    """The latest that the stamp can have been made, or None unless it chains to a trusted root."""
+    """Return the latest time at which the stamp can have been made, or None unless it chains to a trusted root."""
     response = read(reply, text)
     if not trusted:
         return None

@@ -1,13 +1,19 @@
-"""Every rule of a ledger. Writing, replay and verification all go through `apply`.
+"""The rules: is this event allowed, given those before it? Nothing here touches a clock, a file or a socket.
 
-Each type of event has one function, which checks the event and takes it into the state. It reports a broken rule
-in one of two ways:
+Writing, replay and verification all go through `apply`, which checks three rules for every event:
 
-- It adds a finding to `broken` and goes on, if the event can still take effect. A forged early reveal, for one,
+1. The first event is `ledger.created`.
+2. Its actor may write that type of event (`keys.py`).
+3. It has no field that was added in a later format than the one in force.
+
+It then calls the type's function in `RULES`. Each module states its own rules at its top. A function checks the event
+and applies it to the state. It reports a broken rule in one of two ways:
+
+- It adds a finding to `broken` and continues, if the event can still take effect. A forged early reveal, for example,
   must give its group away, or the blind predictions after it would pass.
-- It raises `RuleBroken`, if the event can take no further effect, as when its case was never declared.
+- It raises `RuleBroken`, if the event can have no further effect, as when its case was never declared.
 
-A writer that meets either discards its state. Messages state facts: advice is added by `writer/advice.py`.
+A writer that meets either discards its state. Messages state facts: advice is added by `store/advice.py`.
 """
 
 from collections.abc import Callable
@@ -20,13 +26,13 @@ from ledger.kernel import events as ev
 from ledger.kernel import formats
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import Finding, RuleBroken, finding_of
-from ledger.kernel.rules import cases, evidence, keys, outcomes, runs, scores, study
+from ledger.kernel.rules import cases, evidence, keys, lifecycle, outcomes, runs, scores
 from ledger.kernel.state import State
 
 RULES: dict[type[ev.Data], Callable[[State, int, Any, list[Finding]], None]] = {
-    ev.Created: study.created,
-    ev.Upgraded: study.upgraded,
-    ev.Anchored: study.anchored,
+    ev.Created: lifecycle.created,
+    ev.Upgraded: lifecycle.upgraded,
+    ev.Anchored: lifecycle.anchored,
     ev.Granted: keys.granted,
     ev.Revoked: keys.revoked,
     ev.Declared: cases.declared,
@@ -57,7 +63,7 @@ def apply(state: State, event: ev.Event) -> list[Finding]:
     if not state.has_begun:
         if model is not ev.Created:
             return [Finding(Code.INVALID_EVENT, "a ledger must begin with ledger.created", seq)]
-        study.begin(state, data)
+        lifecycle.begin(state, data)
 
     broken: list[Finding] = []
     if not keys.may_write(state, actor, model):
@@ -78,7 +84,7 @@ def apply(state: State, event: ev.Event) -> list[Finding]:
 
 @cache
 def _fields_added_since(format: int, type: str) -> list[tuple[str, Callable[[ev.Data], Any]]]:
-    """Each one's name, and a function that reads it."""
+    """Return the name of each field that a later format added to this type, and a function that reads it."""
     later = [added for since, added in formats.ADDED_FIELDS.items() if since > format]
     return [(name, attrgetter(name)) for added in later for name in added.get(type, ())]
 

@@ -1,6 +1,9 @@
-"""A baseline's predictions follow from the ledger, so they are worked out again and not taken on trust.
+"""The rule for baselines, whose predictions follow from the ledger, and so are recomputed and not taken on trust.
 
-This is no rule of `core/rules`, since a writer that loads only some of the cases could not apply it.
+1. Each prediction of a baseline equals what `scoring/baselines.py` gives from the events before it.
+2. A blind mean of runs is a mean of blind runs.
+
+A replay checks this at its end. It is not in `RULES`, since a writer that loads only some cases could not apply it.
 """
 
 from bisect import bisect_left
@@ -13,13 +16,13 @@ from ledger.kernel.errors import Finding
 from ledger.kernel.state import Case, RunOnSplit, State
 from ledger.kernel.text import count
 from ledger.scoring import baselines
-from ledger.scoring.baselines import BaseRates, Likeness
+from ledger.scoring.baselines import BaseRates, ReferenceClass
 
 
 def mismatches(state: State, after: int) -> Iterator[Finding]:
-    """One error for each baseline that has a prediction, after that event, which it cannot have made.
+    """Yield one error for each baseline that has a prediction, after event `after`, which it cannot have made.
 
-    A prediction is judged by the events before it, so no later one changes the verdict on it.
+    A prediction is judged by the events before it, so no later event changes the verdict on it.
     """
     runs = [run for run in state.runs_on_splits() if run.agent.kind in baselines.KINDS]
     if not runs:
@@ -27,7 +30,7 @@ def mismatches(state: State, after: int) -> Iterator[Finding]:
     recomputer = _Recomputer(state)
     for run in runs:
         unchecked = [name for name, seq in run.predicted_at.items() if seq > after]
-        wrong = [name for name in unchecked if not recomputer.fits(run, state.cases[name])]
+        wrong = [name for name in unchecked if not recomputer.matches(run, state.cases[name])]
         if wrong:
             first = wrong[0]
             message = (
@@ -38,7 +41,7 @@ def mismatches(state: State, after: int) -> Iterator[Finding]:
 
 
 def is_taken_on_trust(state: State, run: RunOnSplit, case: Case) -> bool:
-    """Of a baseline's prediction: whether it is the one kind that cannot be worked out again."""
+    """Return whether a baseline's prediction cannot be recomputed: an older format redacted a secret in it."""
     was_redacted = run.agent.kind == baselines.COLUMN and "[redacted]" in repr(run.predictions[case.id])
     return was_redacted and state.format_at(run.predicted_at[case.id]) < formats.PREDICTIONS_UNREDACTED
 
@@ -54,7 +57,7 @@ class _Recomputer:
         self.training_changes.sort()
         self.rates: dict[int, BaseRates] = {}  # by how many of those events had come
 
-    def fits(self, run: RunOnSplit, case: Case) -> bool:
+    def matches(self, run: RunOnSplit, case: Case) -> bool:
         recorded = run.predictions[case.id]
         seq = run.predicted_at[case.id]
         kind = run.agent.kind
@@ -74,11 +77,11 @@ class _Recomputer:
             return False
 
     def _is_a_base_rate(self, run: RunOnSplit, case: Case, recorded: Any, seq: int) -> bool:
-        """A command takes the rates as they stand when it starts or resumes the run. Several can be at work at once."""
+        """A command takes the rates as they are when it starts or resumes the run, and several can run at once."""
         for began_at in reversed([run.started_at, *run.resumed_at]):
             if began_at < seq:
                 rates = self._rates_before(began_at)
-                if Likeness.of(case) in rates and recorded == baselines.base_rate(case, rates):
+                if ReferenceClass.of(case) in rates and recorded == baselines.base_rate(case, rates):
                     return True
         return False
 

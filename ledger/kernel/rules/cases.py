@@ -1,4 +1,14 @@
-"""Rules for declaring and voiding cases."""
+"""Rules for declaring and voiding cases.
+
+1. An id is declared once.
+2. A case is well formed for its kind, and its cutoff is before the day on which it resolves.
+3. If the plan averages over a tag, every case has that tag.
+4. A split takes no new case once it has a run or a revealed outcome.
+5. A group stays in splits of one role, so that nothing is both trained on and tested.
+6. The counts of rows that are recorded for a file of cases add up.
+7. A case that a fork inherits gives its group away.
+8. Any declared case can be voided, at any time. Only its first void counts.
+"""
 
 from ledger.kernel import events as ev
 from ledger.kernel import formats, tags
@@ -16,7 +26,7 @@ def require_case(state: State, name: str) -> Case:
 
 
 def give_away(state: State, group: Group, seq: int) -> None:
-    """From this event on, the outcomes of all the group's cases count as known."""
+    """Count the outcomes of all the group's cases as known, from this event on."""
     if group.given_away_at is None:
         group.given_away_at = seq
         for split, unvoided in group.unvoided_counts.items():
@@ -25,9 +35,9 @@ def give_away(state: State, group: Group, seq: int) -> None:
 
 def declared(state: State, seq: int, data: ev.Declared, broken: list[Finding]) -> None:
     name = data.case
-    if obstacle := obstacle_to(state, data):
+    if obstacle := fatal_violation(state, data):
         raise RuleBroken(obstacle.code, obstacle.message)
-    broken += flaws_of(state, data)
+    broken += other_violations(state, data)
     if data.tags:
         state.tag_names.update(data.tags)
 
@@ -44,8 +54,8 @@ def declared(state: State, seq: int, data: ev.Declared, broken: list[Finding]) -
     _join_file(state, seq, data, broken)
 
 
-def obstacle_to(state: State, data: ev.Declared) -> Finding | None:
-    """What keeps a declaration from taking effect."""
+def fatal_violation(state: State, data: ev.Declared) -> Finding | None:
+    """Return the violation that keeps a declaration from taking effect at all, if there is one."""
     name = data.case
     if name in state.cases:
         first = state.cases[name].declared_at
@@ -56,8 +66,8 @@ def obstacle_to(state: State, data: ev.Declared) -> Finding | None:
     return None
 
 
-def flaws_of(state: State, data: ev.Declared) -> list[Finding]:
-    """The other rules that it breaks, whatever its split."""
+def other_violations(state: State, data: ev.Declared) -> list[Finding]:
+    """Return the other violations of a declaration, apart from those that depend on its split."""
     name = data.case
     tag = state.plan.average_over
     flaws = []
@@ -70,7 +80,7 @@ def flaws_of(state: State, data: ev.Declared) -> list[Finding]:
 
 
 def _averaging_problem(state: State, data: ev.Declared, tag: str) -> str | None:
-    """Every case declares the plan's tag, or else none does and it is the built-in one. The first case decides."""
+    """Either every case declares the plan's tag, or none does and it is the built-in one. The first case decides."""
     declares_it = tag in (data.tags or ())
     if tag in tags.BUILT_IN and tag not in state.tag_names and state.format >= formats.BUILT_IN_TAGS:
         if declares_it and state.cases:
@@ -82,7 +92,7 @@ def _averaging_problem(state: State, data: ev.Declared, tag: str) -> str | None:
 
 
 def _join_split(state: State, data: ev.Declared, broken: list[Finding]) -> Split:
-    """A split takes no new case once it has a run or a revealed outcome."""
+    """Return the case's split, creating it if need be (rule 4)."""
     split = state.splits.get(data.split)
     if split is None:
         split = Split(data.split, role_of(data.split), state.tag_names)
@@ -94,7 +104,7 @@ def _join_split(state: State, data: ev.Declared, broken: list[Finding]) -> Split
 
 
 def _join_group(state: State, seq: int, data: ev.Declared, split: Split, broken: list[Finding]) -> Group:
-    """A group stays in splits of one role, so that nothing is both trained on and tested."""
+    """Add the case to its group, creating that if need be (rule 5)."""
     name = group_name(data)
     group = state.groups.get(name)
     if group is None:
@@ -111,7 +121,7 @@ def _join_group(state: State, seq: int, data: ev.Declared, split: Split, broken:
 
 
 def _join_file(state: State, seq: int, data: ev.Declared, broken: list[Finding]) -> None:
-    """The counts of a file's rows hold for the cases that are declared with them, of which there is at least one."""
+    """Record a file's counts of rows (rule 6). They apply to the one or more cases that are declared with them."""
     if data.file is not None:
         state.files.append(DeclaredFile(seq, data.file, []))
         file = data.file
@@ -125,7 +135,7 @@ def _join_file(state: State, seq: int, data: ev.Declared, broken: list[Finding])
 
 
 def voided(state: State, seq: int, data: ev.Voided, broken: list[Finding]) -> None:
-    """A case can be voided at any time, and its first void counts. Claims and gates judge whether that was late."""
+    """Record a void (rule 8). Whether it came too late is for the claims and the gate to judge."""
     case = require_case(state, data.case)
     if case.is_voided:
         return
@@ -136,3 +146,7 @@ def voided(state: State, seq: int, data: ev.Voided, broken: list[Finding]) -> No
     case.group.unvoided_counts[case.split.name] -= 1
     if case.group.given_away_at is not None:
         case.split.given_away_count -= 1
+
+
+flaws_of = other_violations  # MOVED
+obstacle_to = fatal_violation  # MOVED

@@ -1,4 +1,9 @@
-"""Rules for who may write. Each event type names its writers, in `events.py`."""
+"""Rules for who may write.
+
+1. Each event type names its `Writers`, in `events.py`: the creator, the custodian, the operators, or any of those.
+2. The operators are the creator and the keys that it has granted, and not revoked.
+3. Only a grant can be revoked. The creator and the custodian keep their own rights.
+"""
 
 from collections import defaultdict
 
@@ -18,9 +23,9 @@ _WHO = {
 
 
 def assign_rights(state: State) -> None:
-    """Work out each key's rights from the creator, the custodian and the grants in force.
+    """Compute each key's rights from the creator, the custodian and the grants in force.
 
-    The custodian is no operator without a grant, since one prediction by it would undo `custody` for good.
+    The custodian is not an operator without a grant, since one prediction by it would lose `custody` permanently.
     """
     rights: dict[str, set[Writers]] = defaultdict(set)
     for key in state.granted:

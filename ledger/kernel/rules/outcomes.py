@@ -1,4 +1,13 @@
-"""Rules for sealing, revealing and correcting outcomes."""
+"""Rules for sealing, revealing and correcting outcomes.
+
+1. An outcome is sealed at most once, and not after its reveal.
+2. It is revealed at most once, and not while a blind run is open on its split, or on any split that has an unvoided
+   case of its group.
+3. The reveal of a sealed outcome matches its commitment. The reveal of one that was never sealed has no salt.
+4. A reveal gives the case's whole group away, even if it breaks a rule.
+5. Only a revealed outcome can be corrected or withdrawn. Its earlier values stay in the record.
+6. A revealed or corrected outcome is valid for its kind of case.
+"""
 
 from ledger.kernel import events as ev
 from ledger.kernel.codes import Code
@@ -21,8 +30,8 @@ def sealed(state: State, seq: int, data: ev.Sealed, broken: list[Finding]) -> No
         case.split.changed_at = seq  # the void may now count as late, which changes the worst case
 
 
-def runs_in_the_way(state: State, case: Case) -> list[RunOnSplit]:
-    """The open blind runs on the case's split, or on any split with an unvoided case of its group."""
+def blocking_runs(state: State, case: Case) -> list[RunOnSplit]:
+    """Return the open blind runs that keep this case from being revealed (rule 2)."""
     runs: list[RunOnSplit] = []
     for name, unvoided in case.group.unvoided_counts.items():
         split = state.splits[name]
@@ -35,10 +44,10 @@ def revealed(state: State, seq: int, data: ev.Revealed, broken: list[Finding]) -
     case = require_case(state, data.case)
     if case.outcomes:
         raise RuleBroken(Code.OUTCOME_REPLACED, f'"{case.id}" was revealed at event {case.revealed_at}.')
-    if runs := runs_in_the_way(state, case):
+    if runs := blocking_runs(state, case):
         broken.append(Finding(Code.RUN_OPEN, f'blind {runs[0]} is open, so "{case.id}" cannot be revealed.'))
 
-    # The text is public now, even if it turns out below to be no valid outcome.
+    # The opening is public now, even if it turns out below not to be a valid outcome.
     give_away(state, case.group, seq)
     if case.group.revealed_at is None:
         case.group.revealed_at = seq
@@ -47,7 +56,7 @@ def revealed(state: State, seq: int, data: ev.Revealed, broken: list[Finding]) -
     if case.split.first_reveal_at is None:
         case.split.first_reveal_at = seq
 
-    if not _opens_its_seal(state, case, data):
+    if not _matches_commitment(state, case, data):
         broken.append(Finding(Code.COMMITMENT_MISMATCH, f'the reveal of "{case.id}" does not open what was sealed.'))
     case.commitment = None  # to save memory
 
@@ -55,11 +64,11 @@ def revealed(state: State, seq: int, data: ev.Revealed, broken: list[Finding]) -
         opening = decode_opening(data.opening)
     except ValueError as error:
         raise RuleBroken(Code.INVALID_VALUE, f'the opening of "{case.id}": {explain(error)}') from None
-    _require_fitting(case, opening.outcome)
+    _require_valid(case, opening.outcome)
     _record(case, Outcome(seq, opening.outcome, opening.resolved_on))
 
 
-def _opens_its_seal(state: State, case: Case, data: ev.Revealed) -> bool:
+def _matches_commitment(state: State, case: Case, data: ev.Revealed) -> bool:
     if case.commitment is None:
         return data.salt is None  # it was never sealed, and must not pretend to have been
     if data.salt is None:
@@ -70,14 +79,14 @@ def _opens_its_seal(state: State, case: Case, data: ev.Revealed) -> bool:
 def corrected(state: State, seq: int, data: ev.Corrected, broken: list[Finding]) -> None:
     case = require_case(state, data.case)
     if not case.outcomes:
-        give_away(state, case.group, seq)  # it is no correction, but it does show an outcome
+        give_away(state, case.group, seq)  # it corrects nothing, but it does disclose an outcome
         raise RuleBroken(Code.OUTCOME_REPLACED, f'"{case.id}" has no revealed outcome to correct.')
     if data.outcome is not None:  # None withdraws the outcome
-        _require_fitting(case, data.outcome)
+        _require_valid(case, data.outcome)
     _record(case, Outcome(seq, data.outcome, data.resolved_on))
 
 
-def _require_fitting(case: Case, outcome: object) -> None:
+def _require_valid(case: Case, outcome: object) -> None:
     if problem := case.kind.outcome_problem(case.spec, outcome):
         raise RuleBroken(Code.INVALID_VALUE, f'the outcome of "{case.id}": {problem}.')
 
@@ -89,5 +98,8 @@ def _record(case: Case, outcome: Outcome) -> None:
 
 
 def overridden(state: State, seq: int, data: ev.Overridden, broken: list[Finding]) -> None:
-    """It breaks no rule. It draws a warning, and leaves `custody` unproved."""
+    """Record an override. It breaks no rule, but it draws a warning and leaves `custody` unproved."""
     state.overrides[seq] = data
+
+
+runs_in_the_way = blocking_runs  # MOVED

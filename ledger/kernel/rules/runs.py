@@ -1,4 +1,16 @@
-"""Rules for runs and their predictions. With `outcomes.revealed`, they are what `order` and `accounting` rest on."""
+"""Rules for runs and their predictions. The claims `order` and `accounting` rest on these and on `outcomes.py`.
+
+1. A run starts once on each split that it covers, and the split has cases.
+2. It keeps its agent and its evidence set on every split. An agent that it stores is the one that it pins.
+3. It is either for training or for evaluation. A training run covers only train splits, and `trained_by` names one.
+4. A blind run neither starts nor predicts while an unvoided case of its split is given away. Nor does it predict a
+   voided case that is given away.
+5. A prediction is valid for its kind of case. It is the run's last word on that case, except in training. A failure
+   can be retried.
+6. When a run closes, every case of its split has a prediction, a failure or a void, except in training. A closed run
+   takes nothing more.
+7. A split has one primary run, which is blind and is chosen before any reveal. See `cannot_be_primary`.
+"""
 
 from collections.abc import Mapping
 from dataclasses import fields
@@ -35,7 +47,7 @@ def flag_if_closed(run: RunOnSplit, broken: list[Finding]) -> None:
 
 
 def changed_pins(run: Run, agent: AgentPins, evidence: str | None) -> Finding | None:
-    """A run keeps its agent and its evidence set, on every split and at every resume."""
+    """Return a finding if the run began with another agent or evidence set (rule 2). A writer checks resumes too."""
     if agent is run.agent and evidence == run.evidence:  # at its first start
         return None
     agent_was = f'agent ("{run.agent.name}")'
@@ -117,10 +129,11 @@ def resumed(state: State, seq: int, data: ev.Resumed, broken: list[Finding]) -> 
 
 
 def cannot_be_primary(run: RunOnSplit, format: int = formats.NEWEST) -> Finding | None:
-    """A split has one primary run, which is blind. It is chosen before any reveal in that split, even of a case that
-    was then voided, and while none of the split's unvoided cases is given away by a reveal elsewhere.
+    """Return why a run cannot be named primary now, or None if it can.
 
-    If it is abandoned, another can be chosen on the same terms.
+    The primary run is blind. It is chosen before any reveal in its split, even of a case that was then voided, and
+    while no unvoided case of the split is given away by a reveal elsewhere. If it is abandoned, another can be chosen
+    on the same terms.
     """
     split = run.split
     if split.primary is not None:
@@ -141,8 +154,8 @@ def nominated(state: State, seq: int, data: ev.Nominated, broken: list[Finding])
     run.nominated_at = seq
 
 
-def _run_that_answers(state: State, name: str, case: Case, broken: list[Finding]) -> RunOnSplit:
-    """Nothing follows a run's prediction for a case, training apart. A failure can be retried."""
+def _answering_run(state: State, name: str, case: Case, broken: list[Finding]) -> RunOnSplit:
+    """Return the run on the case's split, and flag it if it has predicted the case (rule 5) or is closed (rule 6)."""
     run = require_run(state, name, case.split.name)
     if case.id in run.predictions and run.mode != "training":
         message = f'run "{name}" predicted "{case.id}" at event {run.predicted_at[case.id]}.'
@@ -153,7 +166,7 @@ def _run_that_answers(state: State, name: str, case: Case, broken: list[Finding]
 
 def committed(state: State, seq: int, data: ev.Committed, broken: list[Finding]) -> None:
     case = require_case(state, data.case)
-    run = _run_that_answers(state, data.run, case, broken)
+    run = _answering_run(state, data.run, case, broken)
     state.predictors.add(state.actor)
     if data.model is not None:
         run.names_a_model = True
@@ -196,7 +209,7 @@ def _prediction_problem(case: Case, data: ev.Committed, prediction: object) -> s
 
 def failed(state: State, seq: int, data: ev.Failed, broken: list[Finding]) -> None:
     case = require_case(state, data.case)
-    run = _run_that_answers(state, data.run, case, broken)
+    run = _answering_run(state, data.run, case, broken)
     run.failed_at[case.id] = seq
     run.causes[case.id] = data.cause
     run.other_attempts.append(seq)
@@ -205,7 +218,7 @@ def failed(state: State, seq: int, data: ev.Failed, broken: list[Finding]) -> No
 
 
 def closed(state: State, seq: int, data: ev.Closed, broken: list[Finding]) -> None:
-    """At its close, a run has a prediction, a failure or a void for every case of its split, training apart."""
+    """Close a run, and check that it accounts for every case (rule 6)."""
     run = require_run(state, data.run, data.split)
     if run.is_closed:
         flag_if_closed(run, broken)

@@ -1,4 +1,12 @@
-"""Rules for recorded scores and training rewards: each must equal what the events before it give."""
+"""Rules for recorded scores and training rewards.
+
+1. A score is for a closed evaluation run, and for a kind of case that its split has.
+2. Its figures and counts equal those that the events before it give, to within `TOLERANCE`.
+3. A reward is for an open training run, and for an unvoided train case whose outcome is revealed.
+4. A batch has a reward and a valid prediction, or null, for each of its cases. Each reward equals the recomputed one.
+
+Values that need a user's function are checked only if the caller has supplied it. `State.results` says which were not.
+"""
 
 from collections.abc import Mapping
 from math import fsum
@@ -29,7 +37,7 @@ def scored(state: State, seq: int, data: ev.Scored, broken: list[Finding]) -> No
         message = f'run "{data.run}" has no closed {data.kind} evaluation on "{data.split}" to score.'
         raise RuleBroken(Code.SCORE_MISMATCH, message)
 
-    # Were they always worked out anew, a ledger could repeat a large score until verifying it took for ever.
+    # These are cached, or a ledger could repeat a large score until verifying it took forever.
     replayed = scores.current_figures(state, run, kind, state.format)
     run.replayed[kind] = replayed
 
@@ -53,7 +61,7 @@ def _require_equal(run: RunOnSplit, data: ev.Scored, expected: Mapping[str, obje
 
 
 def require_trainable(state: State, run_name: str, case_id: str) -> Case:
-    """The case, if that training run may be briefed on it and rewarded for it."""
+    """Return the case, or raise RuleBroken unless that run may be briefed on it and rewarded for it (rule 3)."""
     case = require_case(state, case_id)
     if case.split.role != "train":
         raise RuleBroken(Code.UNKNOWN_CASE, f'"{case_id}" is a {case.split.role} case, which training may not touch.')

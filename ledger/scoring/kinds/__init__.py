@@ -13,7 +13,7 @@ KINDS: dict[KindName, Kind] = {kind.name: kind for kind in (Binary(), Categorica
 
 
 def default_kind(*, has_options: bool, has_range: bool) -> KindName:
-    """The kind of a case whose row does not name one."""
+    """Return the kind of a case whose row does not name one."""
     if has_options:
         return "categorical"
     return "numeric" if has_range else "binary"

@@ -1,6 +1,6 @@
-"""What every kind of case provides.
+"""The interface of a kind of case.
 
-Verification uses the methods under "Checking and scoring", and those of baselines.
+Verification uses only the methods under "Checking and scoring" and "Baselines and means", and `read_prediction`.
 """
 
 from abc import ABC, abstractmethod
@@ -15,7 +15,7 @@ from ledger.kernel.fields import KindName, Plan, Shape
 from ledger.scoring.cells import Cells
 from ledger.scoring.metrics import Metric, Scorers
 
-CLIP = 1e-6  # the log score takes no probability nearer than this to 0 or 1
+CLIP = 1e-6  # the log score clips probabilities to at least this far from 0 and 1
 # No float takes more digits to write than the smallest normal one. One more byte is for a sign.
 NUMBER_SEAL_WIDTH = opening_size(2.2250738585072014e-308) + 1
 
@@ -28,7 +28,7 @@ class Example(NamedTuple):
 
 
 class YesNo(NamedTuple):
-    """A probability, and how far the thing then happened, from 0 to 1."""
+    """A probability, and the extent to which the thing then happened, from 0 to 1."""
 
     probability: float
     happened: float
@@ -46,13 +46,13 @@ class Kind(ABC):
     has_range = False  # whether a case has `low`, `high` and `levels`
     default_levels: tuple[float, ...] = ()
     metrics: tuple[str, ...] = ()  # the built-in ones that `metric` gives, by which runs can be compared
-    diagnostics: tuple[str, ...] = ()  # what else a replay can work out, with the methods under "Diagnostics"
+    diagnostics: tuple[str, ...] = ()  # what else a replay can compute, with the methods under "Diagnostics"
 
     @property
     def forms(self) -> tuple[str, ...]:
         return (self.field, *self.other_forms)
 
-    # Checking and scoring. A method named for a problem says what is wrong, or returns None.
+    # Checking and scoring. Each `..._problem` method returns what is wrong, or None.
 
     def case_problem(self, case: Shape, plan: Plan) -> str | None:
         if case.options:
@@ -72,21 +72,21 @@ class Kind(ABC):
 
     @abstractmethod
     def metric(self, plan: Plan, scorers: Scorers, name: str | None = None) -> Metric:
-        """The plan's metric for this kind, or the one that is named, if the kind has a choice."""
+        """Return the plan's metric for this kind, or the named one if the kind has a choice."""
 
     def uniform(self, case: Shape) -> Any:
-        """The prediction of someone who knows nothing. A kind that has a mean has one."""
+        """Return the prediction of someone who knows nothing. Every kind with `has_mean` has one."""
         raise NotImplementedError
 
     def place_in_range(self, case: Shape, outcome: Any) -> float | None:
-        """For a kind that has a range: from 0 at its low end to 1 at its high end, or None outside it."""
+        """With `has_range`, return where an outcome lies, from 0 at `low` to 1 at `high`, or None if outside."""
         raise NotImplementedError
 
     # Sealing, and reading what people and agents give.
 
     @abstractmethod
     def seal_width(self, case: Shape, longest_in_batch: int) -> int:
-        """The bytes to which an opening is padded, so that its length tells nothing."""
+        """Return the size in bytes to which an opening is padded, so that its length reveals nothing."""
 
     @abstractmethod
     def read_prediction(self, case: Shape, cell: Any, reader: Cells) -> Any: ...
@@ -96,35 +96,35 @@ class Kind(ABC):
 
     @abstractmethod
     def as_json(self, case: Shape, prediction: Any) -> Any:
-        """An agent's prediction as it is recorded, or ValueError. It may hold NumPy's numbers, for one."""
+        """Return an agent's prediction as it is recorded, or raise ValueError. It may hold NumPy numbers, say."""
 
     def unwrap(self, case: Shape, answer: Mapping[Any, Any], extras: frozenset[str]) -> Mapping[str, Any] | None:
-        """An agent's dict as a prediction in one of `forms`, with `extras` beside it. None if it is the bare one."""
+        """Return an agent's dict as one of `forms` with `extras` beside it, or None if it is the bare prediction."""
         return answer if any(form in answer for form in self.forms) else None
 
     def given_in(self, answer: Mapping[Any, Any]) -> Any:
-        """The prediction in an answer that `unwrap` gave, as `as_json` takes it."""
+        """Return the prediction in an answer from `unwrap`, in the form that `as_json` takes."""
         return answer.get(self.field)
 
     def from_model(self, reply: Any, extras: frozenset[str]) -> Any:
-        """The part of a language model's JSON that is its answer, or ValueError."""
+        """Return the part of a language model's JSON that is its answer, or raise ValueError."""
         return reply
 
     def as_meant(self, case: Shape, prediction: Any) -> Any:
-        """A language model's prediction, in the right form if it is in another whose meaning is clear."""
+        """Convert a language model's prediction to the right form, if it is in another whose meaning is clear."""
         return prediction
 
     def about(self, case: Shape) -> str | None:
-        """What a language model must be told of a case, whatever its prompt."""
+        """Return what a language model must be told about a case, whatever its prompt."""
         return None
 
     def in_short(self, prediction: Any) -> Any:
-        """A prediction for a row of a table."""
+        """Abbreviate a prediction for a row of a table."""
         return prediction
 
     @abstractmethod
     def json_schema(self, case: Shape) -> dict[str, Any] | None:
-        """The schema of a prediction, for a language model. None if any JSON will do."""
+        """Return the schema of a prediction, for a language model, or None if any JSON will do."""
 
     # Baselines and means.
 
@@ -132,32 +132,33 @@ class Kind(ABC):
         raise NotImplementedError
 
     def base_rate(self, examples: Sequence[Example]) -> Callable[[Shape], Any]:
-        """What follows from these cases for another one. All have the same options."""
+        """Return a function that predicts a case from these examples. All have the same options."""
         raise NotImplementedError
 
     def aggregate(self, case: Shape, predictions: Sequence[Any], middle: Callable[[list[float]], float]) -> Any:
-        """One prediction from many, by the median or the like. None if they have no middle."""
+        """Combine predictions with `middle`, such as the median. Return None if that gives no valid prediction."""
         return None
 
     # Diagnostics.
 
     def yes_no_questions(self, case: Shape, prediction: Any, outcome: Any) -> list[YesNo]:
+        """Break a prediction into binary forecasts, for calibration."""
         raise NotImplementedError
 
     def interval_widths(self, case: Shape) -> list[str]:
-        """Of its central intervals, in percent."""
+        """Return the nominal coverage of each central interval, in percent."""
         raise NotImplementedError
 
     def intervals_hold(self, case: Shape, prediction: Any, outcome: Any) -> list[bool]:
-        """Whether each of those holds the outcome. Its ends are a part of it."""
+        """Return whether each central interval covers the outcome, ends included."""
         raise NotImplementedError
 
     def accuracy(self, prediction: Any, outcome: Any) -> float:
-        """The credit for the likeliest option. Options that tie share it."""
+        """Return the credit for the likeliest option. Options that tie share it."""
         raise NotImplementedError
 
     def sure_and_wrong(self, case: Shape, outcome: Any) -> Any:
-        """The prediction that a missing answer stands for, where the plan counts it as the worst."""
+        """Return the prediction to impute for a missing answer, where the plan counts that as the worst."""
         raise NotImplementedError
 
 
@@ -193,7 +194,7 @@ class ProbabilityKind(Kind):
 
 
 def is_probability(value: Any) -> bool:
-    """By its exact type, since `isinstance` takes True for an int."""
+    """Test the exact type, since `isinstance` takes True for an int."""
     return type(value) in (float, int) and 0 <= value <= 1
 
 
@@ -202,12 +203,12 @@ def clipped(probability: float) -> float:
 
 
 def mean_by_key(predictions: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    """Of predictions that have a number for each option, or for each level."""
+    """Return the mean of predictions that have a number for each option, or for each level."""
     return {key: fsum(each[key] for each in predictions) / len(predictions) for key in predictions[0]}
 
 
 def as_float(value: Any) -> Any:
-    """Any kind of number as a float. What is no number is returned as it is, for a check to refuse."""
+    """Convert any kind of number to a float. Anything else is returned as it is, for a check to refuse."""
     if type(value) is float:
         return value
     if hasattr(value, "shape") and all(length == 1 for length in value.shape):  # an array of one number
@@ -223,5 +224,5 @@ def probability_schema() -> dict[str, Any]:
 
 
 def object_schema(properties: dict[str, Any]) -> dict[str, Any]:
-    """The schema of an object with exactly these properties."""
+    """Return the schema of an object with exactly these properties."""
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}

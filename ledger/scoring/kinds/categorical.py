@@ -20,9 +20,9 @@ from ledger.scoring.kinds.base import (
     probability_schema,
 )
 
-Shares = dict[str, float]  # a probability for each option
+Probabilities = dict[str, float]  # a probability for each option
 
-# The slack admits decimals that are exactly 1e-6 off, such as three times 0.333333.
+# The extra 1e-12 admits decimals that are exactly 1e-6 off, such as three counts 0.333333.
 SUM_TOLERANCE = 1e-6 + 1e-12
 
 
@@ -44,7 +44,7 @@ class Categorical(ProbabilityKind):
     def prediction_problem(self, case: Shape, prediction: Any) -> str | None:
         if not isinstance(prediction, dict) or prediction.keys() != set(case.options):
             return f"the probabilities must name exactly the options {list(case.options)}"
-        if not all(is_probability(share) for share in prediction.values()):
+        if not all(is_probability(probability) for probability in prediction.values()):
             return "each option's probability must be a number from 0 to 1"
         total = fsum(prediction.values())
         if abs(total - 1) > SUM_TOLERANCE:
@@ -56,13 +56,13 @@ class Categorical(ProbabilityKind):
             return f"{outcome!r:.80} is not one of the options {list(case.options)}"
         return None
 
-    def brier(self, case: Shape, prediction: Shares, outcome: str) -> float:
-        return fsum((share - _happened(option, outcome)) ** 2 for option, share in prediction.items())
+    def brier(self, case: Shape, prediction: Probabilities, outcome: str) -> float:
+        return fsum((probability - _happened(option, outcome)) ** 2 for option, probability in prediction.items())
 
-    def log_score(self, case: Shape, prediction: Shares, outcome: str) -> float:
+    def log_score(self, case: Shape, prediction: Probabilities, outcome: str) -> float:
         return -log(clipped(prediction[outcome]))
 
-    def uniform(self, case: Shape) -> Shares:
+    def uniform(self, case: Shape) -> Probabilities:
         return dict.fromkeys(case.options, 1 / len(case.options))
 
     # Sealing and reading.
@@ -71,17 +71,17 @@ class Categorical(ProbabilityKind):
         return max(opening_size(option) for option in case.options)
 
     def read_prediction(self, case: Shape, cell: Any, reader: Cells) -> Any:
-        shares = reader.shares(cell, case.options)
-        if shares is not None and (problem := self.prediction_problem(case, shares)):
+        by_option = reader.shares(cell, case.options)
+        if by_option is not None and (problem := self.prediction_problem(case, by_option)):
             raise ValueError(problem)
-        return shares
+        return by_option
 
     def read_outcome(self, case: Shape, cell: Any, reader: Cells) -> str | None:
         return reader.option(cell, case.options)
 
     def as_json(self, case: Shape, prediction: Any) -> Any:
         if isinstance(prediction, Mapping):
-            return {option: as_float(share) for option, share in prediction.items()}
+            return {option: as_float(probability) for option, probability in prediction.items()}
         return prediction
 
     def unwrap(self, case: Shape, answer: Mapping[Any, Any], extras: frozenset[str]) -> Mapping[str, Any] | None:
@@ -94,34 +94,34 @@ class Categorical(ProbabilityKind):
 
     # Baselines and means.
 
-    def mean(self, predictions: Sequence[Shares]) -> Shares:
+    def mean(self, predictions: Sequence[Probabilities]) -> Probabilities:
         return mean_by_key(predictions)
 
-    def base_rate(self, examples: Sequence[Example]) -> Callable[[Shape], Shares]:
-        times = Counter(example.outcome for example in examples)
-        return lambda case: {option: times[option] / len(examples) for option in sorted(case.options)}
+    def base_rate(self, examples: Sequence[Example]) -> Callable[[Shape], Probabilities]:
+        counts = Counter(example.outcome for example in examples)
+        return lambda case: {option: counts[option] / len(examples) for option in sorted(case.options)}
 
     def aggregate(
-        self, case: Shape, predictions: Sequence[Shares], middle: Callable[[list[float]], float]
-    ) -> Shares | None:
-        """The options' medians need not sum to 1, so they are scaled."""
-        shares = {option: middle([each[option] for each in predictions]) for option in case.options}
-        total = sum(shares.values())
+        self, case: Shape, predictions: Sequence[Probabilities], middle: Callable[[list[float]], float]
+    ) -> Probabilities | None:
+        """The options' medians need not sum to 1, so they are normalised."""
+        by_option = {option: middle([each[option] for each in predictions]) for option in case.options}
+        total = sum(by_option.values())
         if total == 0:
             return None
-        return {option: share / total for option, share in shares.items()}
+        return {option: probability / total for option, probability in by_option.items()}
 
     # Diagnostics.
 
-    def yes_no_questions(self, case: Shape, prediction: Shares, outcome: str) -> list[YesNo]:
-        return [YesNo(share, _happened(option, outcome)) for option, share in prediction.items()]
+    def yes_no_questions(self, case: Shape, prediction: Probabilities, outcome: str) -> list[YesNo]:
+        return [YesNo(probability, _happened(option, outcome)) for option, probability in prediction.items()]
 
-    def accuracy(self, prediction: Shares, outcome: str) -> float:
+    def accuracy(self, prediction: Probabilities, outcome: str) -> float:
         highest = max(prediction.values())
-        likeliest = [option for option, share in prediction.items() if share == highest]
+        likeliest = [option for option, probability in prediction.items() if probability == highest]
         return 1 / len(likeliest) if outcome in likeliest else 0.0
 
-    def sure_and_wrong(self, case: Shape, outcome: str) -> Shares:
+    def sure_and_wrong(self, case: Shape, outcome: str) -> Probabilities:
         wrong = next(option for option in case.options if option != outcome)
         return dict.fromkeys(case.options, 0.0) | {wrong: 1.0}
 

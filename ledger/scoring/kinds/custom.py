@@ -9,7 +9,7 @@ from ledger.scoring.cells import Cells
 from ledger.scoring.kinds.base import Kind
 from ledger.scoring.metrics import Metric, Scorers, pinned_scorer
 
-_LEAST_SEAL_WIDTH = 1024
+_MIN_SEAL_WIDTH = 1024
 
 
 class Custom(Kind):
@@ -50,8 +50,8 @@ class Custom(Kind):
     # Sealing and reading.
 
     def seal_width(self, case: Shape, longest_in_batch: int) -> int:
-        """An outcome has no longest form, so this is the next power of two above the longest that is sealed with it."""
-        return max(_LEAST_SEAL_WIDTH, 1 << longest_in_batch.bit_length())
+        """A custom outcome has no maximum size, so pad to the next power of two above the longest in its batch."""
+        return max(_MIN_SEAL_WIDTH, 1 << longest_in_batch.bit_length())
 
     def read_prediction(self, case: Shape, cell: Any, reader: Cells) -> Any:
         return reader.anything(cell)

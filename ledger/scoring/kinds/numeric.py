@@ -12,9 +12,9 @@ from ledger.scoring.kinds.quantiles import (
     DEFAULT_LEVELS,
     Points,
     Quantiles,
+    interpolate,
     level_names,
     levels_problem,
-    part_of_the_way,
     points_of_cdf,
     points_of_draws,
     points_of_quantiles,
@@ -26,7 +26,7 @@ from ledger.scoring.metrics import Metric, Scorers
 BELOW = "below"
 ABOVE = "above"
 
-_ENOUGH_ALIKE = 10  # training cases with one range, for a base rate of their own
+_MIN_EXAMPLES = 10  # training cases with one range, for a base rate of their own
 
 
 class Range(NamedTuple):
@@ -43,7 +43,7 @@ class Range(NamedTuple):
             return self.low if value == BELOW else self.high
         return min(max(value, self.low), self.high)
 
-    def share_below(self, value: float | str) -> float:
+    def fraction_below(self, value: float | str) -> float:
         return (self.clipped(value) - self.low) / (self.high - self.low)
 
 
@@ -98,7 +98,7 @@ class Numeric(Kind):
 
     def place_in_range(self, case: Shape, outcome: float | str) -> float | None:
         span = Range.of(case)
-        return span.share_below(outcome) if span.clipped(outcome) == outcome else None
+        return span.fraction_below(outcome) if span.clipped(outcome) == outcome else None
 
     # Sealing and reading.
 
@@ -129,15 +129,15 @@ class Numeric(Kind):
         )
 
     def read_outcome(self, case: Shape, cell: Any, reader: Cells) -> float | str | None:
-        said = (reader.text(cell) or "").casefold()
+        word = (reader.text(cell) or "").casefold()
         span = Range.of(case)
-        if said in (BELOW, "below_lower_bound"):
+        if word in (BELOW, "below_lower_bound"):
             return BELOW
-        if said in (ABOVE, "above_upper_bound"):
+        if word in (ABOVE, "above_upper_bound"):
             return ABOVE
-        if said.startswith("<") and reader.quantity(said[1:]) == span.low:
+        if word.startswith("<") and reader.quantity(word[1:]) == span.low:
             return BELOW
-        if said.startswith(">") and reader.quantity(said[1:]) == span.high:
+        if word.startswith(">") and reader.quantity(word[1:]) == span.high:
             return ABOVE
         try:
             number = reader.quantity(cell)
@@ -184,18 +184,18 @@ class Numeric(Kind):
         return mean_by_key(predictions)
 
     def base_rate(self, examples: Sequence[Example]) -> Callable[[Shape], Quantiles]:
-        """Outcomes are taken as draws, each by where it lies in its own range."""
+        """Treat the outcomes as draws, each scaled to its own case's range."""
         by_range = defaultdict(list)
         for case, outcome in examples:
             span = Range.of(case)
-            by_range[span].append(span.share_below(outcome))
+            by_range[span].append(span.fraction_below(outcome))
         of_all = points_of_draws([share for shares in by_range.values() for share in shares])
-        of_range = {span: points_of_draws(shares) for span, shares in by_range.items() if len(shares) >= _ENOUGH_ALIKE}
+        of_range = {span: points_of_draws(shares) for span, shares in by_range.items() if len(shares) >= _MIN_EXAMPLES}
 
         def rate(case: Shape) -> Quantiles:
             span = Range.of(case)
             shares = quantiles_at(case.levels, of_range.get(span, of_all))
-            return {name: part_of_the_way(span.low, span.high, share) for name, share in shares.items()}
+            return {name: interpolate(span.low, span.high, share) for name, share in shares.items()}
 
         return rate
 
@@ -207,8 +207,8 @@ class Numeric(Kind):
     # Diagnostics.
 
     def yes_no_questions(self, case: Shape, prediction: Quantiles, outcome: float | str) -> list[YesNo]:
-        """Whether the outcome is below each quantile. A tie counts half."""
-        quantiles, number = _as_far_as_is_known(case, prediction, outcome)
+        """Ask whether the outcome is below each quantile. A tie counts half."""
+        quantiles, number = _censored(case, prediction, outcome)
         questions = []
         for level, quantile in zip(case.levels, quantiles, strict=True):
             questions.append(YesNo(level, 0.5 if number == quantile else float(number < quantile)))
@@ -218,22 +218,22 @@ class Numeric(Kind):
         return [_width(level) for level in case.levels if level < 0.5]
 
     def intervals_hold(self, case: Shape, prediction: Quantiles, outcome: float | str) -> list[bool]:
-        quantiles, number = _as_far_as_is_known(case, prediction, outcome)
+        quantiles, number = _censored(case, prediction, outcome)
         return [quantiles[rank] <= number <= quantiles[-1 - rank] for rank in range(len(quantiles) // 2)]
 
     def sure_and_wrong(self, case: Shape, outcome: float | str) -> Quantiles:
         span = Range.of(case)
-        far_end = span.high if span.share_below(outcome) < 0.5 else span.low
+        far_end = span.high if span.fraction_below(outcome) < 0.5 else span.low
         return dict.fromkeys(level_names(case.levels), far_end)
 
 
 def _is_quantity(value: Any) -> bool:
-    """By its exact type, since `isinstance` takes True for an int."""
+    """Test the exact type, since `isinstance` takes True for an int."""
     return type(value) in (float, int) and -LARGEST <= value <= LARGEST
 
 
 def _width(level: float) -> str:
-    """Of the central interval that begins at a level, in percent."""
+    """Return the nominal coverage, in percent, of the central interval that begins at a level."""
     return f"{100 - 200 * level:g}"
 
 
@@ -249,7 +249,7 @@ def _points(case: Shape, form: str, cell: Any, reader: Cells) -> Points:
 
 
 def _mean_loss(levels: Sequence[float], quantiles: Sequence[float], outcome: float) -> float:
-    """The mean over the levels of twice the pinball loss."""
+    """Return the mean over the levels of twice the pinball loss."""
     losses = []
     for level, quantile in zip(levels, quantiles, strict=True):
         if outcome < quantile:
@@ -261,16 +261,18 @@ def _mean_loss(levels: Sequence[float], quantiles: Sequence[float], outcome: flo
 
 def _scaled_wis(case: Shape, prediction: Quantiles, outcome: float | str) -> float:
     span = Range.of(case)
-    quantiles = [span.share_below(prediction[name]) for name in level_names(case.levels)]
-    return min(_mean_loss(case.levels, quantiles, span.share_below(outcome)), 1.0)  # rounding must not pass the maximum
+    quantiles = [span.fraction_below(prediction[name]) for name in level_names(case.levels)]
+    return min(
+        _mean_loss(case.levels, quantiles, span.fraction_below(outcome)), 1.0
+    )  # rounding must not pass the maximum
 
 
 def _wis(case: Shape, prediction: Quantiles, outcome: float | str) -> float:
-    return _mean_loss(case.levels, *_as_far_as_is_known(case, prediction, outcome))
+    return _mean_loss(case.levels, *_censored(case, prediction, outcome))
 
 
-def _as_far_as_is_known(case: Shape, prediction: Quantiles, outcome: float | str) -> tuple[list[float], float]:
-    """The quantiles and the outcome. One that is only said to lie beyond an end is put there, and so are they."""
+def _censored(case: Shape, prediction: Quantiles, outcome: float | str) -> tuple[list[float], float]:
+    """Return the quantiles and the outcome. If that is only known to lie beyond an end, clip all to that end."""
     span = Range.of(case)
     quantiles = [prediction[name] for name in level_names(case.levels)]
     if not isinstance(outcome, str):

@@ -1,7 +1,7 @@
-"""Quantile levels, and the one rule that brings every form of a numeric forecast to them.
+"""Quantile levels, and the one rule that converts every form of a numeric forecast to them.
 
-Each form gives points of a distribution, each a level and a value. The quantile at a case's level lies on the straight
-line between the two points beside that level. Nothing is ever read beyond the first point or the last.
+Each form gives points of a distribution, each a level and a value. The quantile at a case's level is interpolated
+linearly between the two points beside that level. Nothing is extrapolated beyond the first point or the last.
 """
 
 from bisect import bisect_left
@@ -17,7 +17,7 @@ _DECIMALS = 4  # of a case's level. With no more, each has one name, in any prog
 
 
 class Points(NamedTuple):
-    """Neither list ever decreases."""
+    """Points of a distribution. Neither list ever decreases."""
 
     levels: Sequence[float]
     values: Sequence[float]
@@ -55,30 +55,30 @@ def points_of_quantiles(by_level: Mapping[float, float]) -> Points:
 
 
 def points_of_draws(draws: Sequence[float]) -> Points:
-    """In order, the draws are evenly spaced from level 0 to level 1."""
+    """Space the sorted draws evenly from level 0 to level 1."""
     if len(draws) == 1:
         return Points([0, 1], [draws[0], draws[0]])
     return Points([rank / (len(draws) - 1) for rank in range(len(draws))], sorted(draws))
 
 
 def points_of_cdf(cdf: Sequence[float], low: float, high: float) -> Points:
-    """What lies beyond an end of the range is put at that end, which is also where the recorded score counts it."""
+    """Put the mass beyond an end of the range at that end, which is also where the recorded score counts it."""
     for step, (before, after) in enumerate(pairwise(cdf), start=1):
         if before > after:
             raise ValueError(f"a cdf must not decrease, but its point {step} is {before} and the next is {after}")
-    values = [part_of_the_way(low, high, step / (len(cdf) - 1)) for step in range(len(cdf))]
+    values = [interpolate(low, high, step / (len(cdf) - 1)) for step in range(len(cdf))]
     return Points([0, *cdf, 1], [low, *values, high])
 
 
-def part_of_the_way(start: float, end: float, share: float) -> float:
-    """Rounding neither takes it past the end, nor leaves it short when the share is 1."""
-    if share == 1:
+def interpolate(start: float, end: float, fraction: float) -> float:
+    """Interpolate linearly. Rounding neither overshoots `end`, nor falls short of it when the fraction is 1."""
+    if fraction == 1:
         return end
-    return min(start + share * (end - start), end)
+    return min(start + fraction * (end - start), end)
 
 
 def quantiles_at(levels: tuple[float, ...], points: Points) -> Quantiles:
-    """Where several points have a level, the first counts."""
+    """Return the quantile at each level. Where several points have that level, the first counts."""
     first, last = points.levels[0], points.levels[-1]
     if levels[0] < first or levels[-1] > last:
         raise ValueError(
@@ -92,6 +92,6 @@ def quantiles_at(levels: tuple[float, ...], points: Points) -> Quantiles:
             quantiles[name] = points.values[after]
         else:
             before = after - 1
-            share = (level - points.levels[before]) / (points.levels[after] - points.levels[before])
-            quantiles[name] = part_of_the_way(points.values[before], points.values[after], share)
+            fraction = (level - points.levels[before]) / (points.levels[after] - points.levels[before])
+            quantiles[name] = interpolate(points.values[before], points.values[after], fraction)
     return quantiles

@@ -1,4 +1,9 @@
-"""Rules for the events that are about the ledger as a whole."""
+"""Rules for the ledger as a whole.
+
+1. A ledger is created once, by event 0. Its plan, its creator and its custodian never change.
+2. An upgrade raises the format.
+3. An anchor covers at least one event, and only events before itself.
+"""
 
 from ledger.kernel import events as ev
 from ledger.kernel.codes import Code
@@ -9,7 +14,7 @@ from ledger.kernel.state import State
 
 
 def begin(state: State, data: ev.Created) -> None:
-    """Event 0 names the keys, so it takes effect before anyone asks who may write it."""
+    """Apply event 0. It names the keys, so it must take effect before anyone asks who may write it."""
     state.has_begun = True
     state.created = data
     state.format = data.format
@@ -32,7 +37,7 @@ def upgraded(state: State, seq: int, data: ev.Upgraded, broken: list[Finding]) -
 
 
 def anchored(state: State, seq: int, data: ev.Anchored, broken: list[Finding]) -> None:
-    """The receipt itself is checked by `verify/anchors.py`, which knows the tree and whom the auditor trusts."""
+    """The receipt itself is checked by `verdict`, which has the tree and knows whom the auditor trusts."""
     if not 0 < data.size <= seq:
         raise RuleBroken(Code.ANCHOR_INVALID, f"an anchor at event {seq} cannot cover {data.size} events.")
     state.anchors[seq] = data
