@@ -7,16 +7,16 @@ from typing import Any
 
 from ledger.kernel.errors import Unavailable
 
-_LONGEST_HOLD = 1  # seconds; a thread that waits for the ledger tries again sooner than this
-GRACE = 5  # seconds for which an interrupt waits for work under way; `docker stop` kills after ten
+_MAX_PAUSE = 1  # seconds; a thread that waits for the ledger tries again sooner than this
+GRACE = 5  # seconds for which an interrupt waits for work in progress; `docker stop` kills after ten
 
 
 class BudgetSpent(Unavailable):
-    """The command has spent all that it may. That ends it early, but is no failure."""
+    """The command has spent all that it may. That ends it early, but is not a failure."""
 
 
 class Stopped(Exception):
-    """Raised in place of starting something new, once the command is stopping."""
+    """Raised instead of starting something new, once the command is stopping."""
 
 
 class Stop:
@@ -26,22 +26,22 @@ class Stop:
         self.cause: BaseException | None = None
         self._interrupts = 0
         self.grace: float = GRACE
-        self._leave_at = inf  # when work under way is left behind, by `clock`
-        self._held = 0.0  # the seconds for which the clock has stood still
-        self._held_at = -inf
+        self._deadline = inf  # when work in progress is abandoned, by `clock`
+        self._paused = 0.0  # the seconds for which the clock has been paused
+        self._paused_at = -inf
         self._event = threading.Event()
         self._lock = threading.RLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """It cannot reach a worker in another process, which gets one that is never set."""
+        """A Stop cannot reach a worker in another process, so a pickled copy is one that is never set."""
         return Stop, ()
 
     def set(self, cause: BaseException, *, wait: float = inf) -> None:
-        """Work under way has `wait` seconds to end. The first cause stands, unless a graver one comes."""
+        """Stop, giving work in progress `wait` seconds to end. Only a more severe cause replaces the first."""
         with self._lock:
-            if self.cause is None or _gravity(cause) > _gravity(self.cause):
+            if self.cause is None or _severity(cause) > _severity(self.cause):
                 self.cause = cause
-            self._leave_at = min(self._leave_at, self.clock() + wait if wait else -inf)
+            self._deadline = min(self._deadline, self.clock() + wait if wait else -inf)
         self._event.set()
 
     def interrupt(self, cause: KeyboardInterrupt) -> None:
@@ -50,7 +50,7 @@ class Stop:
 
     @property
     def is_urgent(self) -> bool:
-        """After a second interrupt, nothing is waited for."""
+        """Whether there has been a second interrupt, after which nothing is waited for."""
         return self._interrupts > 1
 
     @property
@@ -63,19 +63,19 @@ class Stop:
 
     @property
     def is_time_to_leave(self) -> bool:
-        return self.clock() >= self._leave_at
+        return self.clock() >= self._deadline
 
     def clock(self) -> float:
-        """The time that work under way has had. A wait for the ledger is not its fault, and does not count."""
-        return time.monotonic() - self._held
+        """Return a monotonic time that leaves out waits for the ledger, which do not count against work in progress."""
+        return time.monotonic() - self._paused
 
     def hold_the_clock(self) -> None:
-        """Called again and again by any thread that waits for the ledger."""
+        """Pause `clock`. Any thread that waits for the ledger calls this repeatedly."""
         with self._lock:
             now = time.monotonic()
-            if now - self._held_at < _LONGEST_HOLD:
-                self._held += now - self._held_at
-            self._held_at = now
+            if now - self._paused_at < _MAX_PAUSE:
+                self._paused += now - self._paused_at
+            self._paused_at = now
 
     def check(self) -> None:
         if self.is_set:
@@ -86,7 +86,7 @@ class Stop:
         self.check()
 
 
-def _gravity(cause: BaseException) -> int:
+def _severity(cause: BaseException) -> int:
     if isinstance(cause, BudgetSpent):
         return 0
     return 2 if isinstance(cause, KeyboardInterrupt) else 1

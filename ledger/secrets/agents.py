@@ -1,4 +1,4 @@
-"""Looking for secrets in what stays public of an agent: its config, its command, its prompt and its bundle."""
+"""Scanning the parts of an agent that stay public for secrets: its config, command, prompt and bundle."""
 
 import shlex
 from collections.abc import Iterator
@@ -7,13 +7,13 @@ from pathlib import PurePosixPath
 from ledger.kernel.bundles import decode_bundle
 from ledger.kernel.fields import AgentPins
 from ledger.kernel.text import readable
-from ledger.secrets.detection import Secrets, is_a_dotenv, secret_in_settings, secret_in_text
+from ledger.secrets.detection import Secrets, is_dotenv, secret_in_settings, secret_in_text
 
 ADVICE = "Take it out, and let the agent read it from the environment. If it is no secret, give it another name."
 
 
 def secret_in_agent(agent: AgentPins, stored: bytes | None, known: Secrets) -> str | None:
-    """Where the first one is and what it is, in words that do not give it away."""
+    """Describe the first secret and where it is, without disclosing it. Return None if there is none."""
     for place, what in _findings(agent, stored, known):
         if what is not None:
             return f"{place} holds {what}"
@@ -23,11 +23,11 @@ def secret_in_agent(agent: AgentPins, stored: bytes | None, known: Secrets) -> s
 def _findings(agent: AgentPins, stored: bytes | None, known: Secrets) -> Iterator[tuple[str, str | None]]:
     yield "the config", secret_in_settings(agent.config, known)
     if agent.kind == "command":
-        yield "the command", _in_a_command(agent.name, known)
+        yield "the command", _in_command(agent.name, known)
     else:
         yield "the agent's name", secret_in_text(agent.name, known)
     for path in agent.files or ():
-        yield "--include", _in_a_path(path, known)
+        yield "--include", _in_path(path, known)
     if stored is None:
         return
     if agent.bundle is None:
@@ -35,20 +35,20 @@ def _findings(agent: AgentPins, stored: bytes | None, known: Secrets) -> Iterato
         return
     try:
         files = decode_bundle(stored).files
-    except ValueError:  # verification warns of that
+    except ValueError:  # verification warns about that
         return
     for file in files:
-        yield "the bundle", _in_a_path(file.path, known)
+        yield "the bundle", _in_path(file.path, known)
         yield f"the bundle's file {file.path}", secret_in_text(readable(file.content), known)
 
 
-def _in_a_path(path: str, known: Secrets) -> str | None:
-    if is_a_dotenv(PurePosixPath(path).name):
+def _in_path(path: str, known: Secrets) -> str | None:
+    if is_dotenv(PurePosixPath(path).name):
         return f"{path}, which is a file for secrets"
     return secret_in_text(path, known)
 
 
-def _in_a_command(line: str, known: Secrets) -> str | None:
+def _in_command(line: str, known: Secrets) -> str | None:
     try:
         words = shlex.split(line)
     except ValueError:

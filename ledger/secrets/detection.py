@@ -1,6 +1,6 @@
-"""Finding secrets: by the name that a value goes under, and by its shape.
+"""Detecting secrets, by the name that a value is stored under and by the value's shape.
 
-`redact.py` takes them out of what is recorded. What must stay public is refused if it holds one.
+`redaction.py` removes them from what is recorded. What must stay public is refused if it contains one.
 """
 
 import io
@@ -20,59 +20,59 @@ from ledger.kernel.text import readable
 if TYPE_CHECKING:
     from kingfisher_sdk import Scanner
 
-Secrets = dict[str, str]  # for each secret, words that say what it is and do not give it away
+Secrets = dict[str, str]  # maps each secret to a description that does not disclose it
 
 REDACTED = "[redacted]"
 URL_PASSWORD = re.compile(r"://[^/@\s:]*:(?P<value>[^/@\s]+)@")
 URL_PARAMETER = re.compile(r"""[?&](?:amp;)?(?P<name>[\w.%\[\]-]{1,100})=(?P<value>[^&#\s'"<>()\\]+)""")
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")  # of a name in any of the usual styles
-# Whatever goes under a name that ends like this is a secret.
+# Any value under a name that ends like this is a secret.
 _CREDENTIAL = re.compile(
     r"(api ?keys?|(access|secret|private|subscription|open ?ai|anthropic) ?key|secrets?|passw(or)?d|passphrase"
     r"|authorization|token| pass| pwd)$"
 )
 # Under a name that has one of these words, a value is a secret unless it is plainly something else.
-_PERHAPS_A_CREDENTIAL = re.compile(
+_POSSIBLE_CREDENTIAL = re.compile(
     r"\b(\w*(api|access|secret|auth) ?keys?|\w*secrets?|pass|\w*passw(or)?d|passphrase|pwd|pw|pat|\w*token"
     r"|auth|authorization|bearer|credentials?|creds|cookie|app ?id)\b|api$"
 )
-# Many things have a key, such as a market or a row. So under that word alone, a value must look made by a machine.
+# Many things have a key, such as a market or a row. So under that word alone, a value must look generated.
 _SOME_KEY = re.compile(r"\bkeys?\b")
 _LIKE_A_KEY = re.compile(r"[A-Za-z0-9]{16}|\b(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{8}")
-_NO_CREDENTIAL = re.compile(
+_NOT_CREDENTIAL = re.compile(
     r"\b((bos|eos|eot|pad|unk|sep|cls|mask|start|stop|end|special|image|yes|no|true|false|think\w*) ?token"
     r"|(page|per|answer) ?token|token ids?|model"
     r"|(cache|public|primary|foreign|sort|partition|idempotency) key|(first|second|single|multi|forward) pass)$"
 )
-_MOST_LOOKED_AT = 200  # entries of a folder
-_LARGEST_SOURCE = 1 << 20  # bytes
-_SHORTEST = 6  # a shorter value is a placeholder, and replacing it would mangle ordinary words
+_MAX_ENTRIES = 200  # entries of a folder
+_MAX_FILE_SIZE = 1 << 20  # bytes
+_MIN_SECRET_LENGTH = 6  # a shorter value is a placeholder, and replacing it would mangle ordinary words
 _PLACEHOLDERS = frozenset(
     "password secret changeme example postgres ollama lm-studio not-needed empty none dummy sk-...".split()
 )
-_PLACE_OR_VARIABLE = re.compile(r"~?/|\.\.?/|[A-Za-z]:\\|\w+://|[A-Z]+(_[A-Z]+)+$")
+_LOCATION_OR_VARIABLE = re.compile(r"~?/|\.\.?/|[A-Za-z]:\\|\w+://|[A-Z]+(_[A-Z]+)+$")
 _BASE64 = re.compile(r"(?=.*[A-Z])(?=.*[a-z])(?=.*\d)[A-Za-z0-9+/=]{32,}")
-# To a variable, or to an account on a blockchain.
+# A reference to a variable, or to an account on a blockchain.
 _REFERENCE = re.compile(r"[${]|(os\.environ/|env:)\w+$|0x[0-9a-fA-F]{40}$")
 _SCHEME = re.compile(r"(?i)(bearer|basic|token) +(?=\S+$)")
-_UNBROKEN = re.compile(r"[A-Za-z0-9]{12,}")
+_ALPHANUMERIC_RUN = re.compile(r"[A-Za-z0-9]{12,}")
 # As in NAME = "value", "name": "value" and name=value.
 _ASSIGNMENT = re.compile(
     r"""(?<![\w-])(?P<name>[\w-]{2,80})\\?["'\]]{0,2}[ \t]*(?P<sign>[:=])[ \t]*\\?(?P<quote>["']?)"""
     r"""(?:Bearer[ ])?(?P<value>[\w+/=-]{8,}|(?<=["'])[^\s"'\\]{8,100}(?=["']))(?![\w+/=.(\[!@#$%^&*-])"""
 )
-_WITH_A_DEFAULT = re.compile(r"""(?:getenv|get|setdefault)\((?P<name>["'][\w-]+["']),""")  # getenv("NAME", "value")
-_WITH_A_TELLING_WORD = re.compile(r"(?i)key|secret|pass|pw|pat|token|auth|bearer|cred|cookie|app|api")
-_LONGEST_FIELD = 500  # characters
+_GETENV_DEFAULT = re.compile(r"""(?:getenv|get|setdefault)\((?P<name>["'][\w-]+["']),""")  # getenv("NAME", "value")
+_KEYWORD = re.compile(r"(?i)key|secret|pass|pw|pat|token|auth|bearer|cred|cookie|app|api")
+_MAX_FIELD_LENGTH = 500  # characters
 _LOGIN = re.compile(r"[^\s:]+:(?P<password>\S+)")
 _NAME_AND_VALUE = re.compile(r"(?P<name>[\w-]+)(?:=|: *)(?P<value>.+)")
-# What the scanner has no rule for: a search service that agents often use, and a private key that is not whole.
+# What the scanner has no rule for: a search service that agents often use, and a private key that is cut short.
 _OTHER_SHAPES = {
     "a Tavily key": re.compile(r"\btvly-(\w+-)?[A-Za-z0-9]{32,}"),
     "a private key": re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----(\s|\\n)+[A-Za-z0-9+/]{40}([\w+/=\s]|\\n)*"),
 }
-_FOR_SECRETS = re.compile(r"\.?(secrets?|credentials|(api_?)?keys)\.(json|toml|ya?ml|ini|cfg)")
+_SECRETS_FILE = re.compile(r"\.?(secrets?|credentials|(api_?)?keys)\.(json|toml|ya?ml|ini|cfg)")
 _DOTENV = re.compile(r"\.env(rc|\.(?!example|sample|template|dist).+)?|.+\.env")
 
 
@@ -80,9 +80,9 @@ _DOTENV = re.compile(r"\.env(rc|\.(?!example|sample|template|dist).+)?|.+\.env")
 
 
 def is_credential(name: str, value: str) -> bool:
-    """Whether a value that goes under this name is a secret. One such as `$API_KEY` only refers to a secret."""
+    """Return whether a value under this name is a secret. One such as `$API_KEY` only refers to a secret."""
     words = _words(name)
-    if not value or _REFERENCE.match(value) or REDACTED in value or _NO_CREDENTIAL.search(words):
+    if not value or _REFERENCE.match(value) or REDACTED in value or _NOT_CREDENTIAL.search(words):
         return False
     if value.lower() in _PLACEHOLDERS:
         return False
@@ -90,7 +90,7 @@ def is_credential(name: str, value: str) -> bool:
         return True
     if _is_plain(value):
         return False
-    return bool(_PERHAPS_A_CREDENTIAL.search(words) or (_SOME_KEY.search(words) and _UNBROKEN.search(value)))
+    return bool(_POSSIBLE_CREDENTIAL.search(words) or (_SOME_KEY.search(words) and _ALPHANUMERIC_RUN.search(value)))
 
 
 @lru_cache(maxsize=1024)
@@ -99,29 +99,30 @@ def _words(name: str) -> str:
 
 
 def _is_plain(value: str) -> bool:
-    """Whether it is a word, a number, a sentence, a path, an address or the name of a variable."""
+    """Return whether a value is a word, a number, a sentence, a path, a URL or the name of a variable."""
     if _SCHEME.match(value) or _BASE64.fullmatch(value):
         return False
-    if len(value) < 8 or " " in value or _PLACE_OR_VARIABLE.match(value):
+    if len(value) < 8 or " " in value or _LOCATION_OR_VARIABLE.match(value):
         return True
     has_letters_and_digits = re.search(r"[A-Za-z]", value) and re.search(r"\d", value)
     return len(value) < 16 and not has_letters_and_digits
 
 
 def in_variables(variables: Mapping[str, str]) -> Secrets:
+    """Return the secrets among environment variables, or the like."""
     secrets = {}
     for name, value in variables.items():
-        values = list(in_a_url(value)) if "://" in value else []
+        values = list(in_url(value)) if "://" in value else []
         if is_credential(name, value.strip()):
             values.append(_SCHEME.sub("", value.strip()))
         for each in values:
-            if len(each) >= _SHORTEST and each.lower() not in _PLACEHOLDERS:
+            if len(each) >= _MIN_SECRET_LENGTH and each.lower() not in _PLACEHOLDERS:
                 secrets[each] = f"the value of {name}"
     return secrets
 
 
-def in_a_url(url: str) -> Secrets:
-    """Of an address that is in use, where a parameter named `key` is one whatever it looks like."""
+def in_url(url: str) -> Secrets:
+    """Return the credentials in a URL that is in use. There, a parameter named `key` is one whatever it looks like."""
     values = [match["value"] for match in URL_PASSWORD.finditer(url)]
     for match in URL_PARAMETER.finditer(url):
         if match["name"] == "key" or is_credential(match["name"], match["value"]):
@@ -129,24 +130,27 @@ def in_a_url(url: str) -> Secrets:
     return {unquote(value): "a credential of a server's address" for value in values}
 
 
-def is_a_dotenv(name: str) -> bool:
-    """Of a file's name. One such as .env.example is made to be shared."""
+def is_dotenv(name: str) -> bool:
+    """Return whether a file's name is that of a dotenv file. One such as .env.example is meant to be shared."""
     return _DOTENV.fullmatch(name) is not None
 
 
-def at_hand(*folders: Path) -> Secrets:
-    """Those of the environment, and of the files for secrets in, above and just below the current folder and these."""
+def within_reach(*folders: Path) -> Secrets:
+    """Return the secrets that code in this process could read.
+
+    Those are in the environment, and in files of secrets in, above and just below the working directory and `folders`.
+    """
     secrets = in_variables(os.environ)
     starts = {Path.cwd(), *(folder.absolute() for folder in folders)}
     near = {each for start in starts for each in (*start.parents, start, *_folders_in(start))}
-    for file in (file for folder in near for file in _files_for_secrets_in(folder)):
-        with suppress(OSError), file.open("rb") as opened:  # else the agent cannot read it either
-            text = readable(opened.read(_LARGEST_SOURCE))
-            secrets |= _in_a_dotenv(text) if is_a_dotenv(file.name) else _assigned(text)
+    for file in (file for folder in near for file in _secrets_files_in(folder)):
+        with suppress(OSError), file.open("rb") as opened:  # if this fails, the agent cannot read it either
+            text = readable(opened.read(_MAX_FILE_SIZE))
+            secrets |= _in_dotenv(text) if is_dotenv(file.name) else _in_assignments(text)
     return secrets
 
 
-def _in_a_dotenv(text: str) -> Secrets:
+def _in_dotenv(text: str) -> Secrets:
     from dotenv.parser import parse_stream  # `dotenv_values` would log each line that it cannot parse
     from dotenv.variables import parse_variables
 
@@ -161,36 +165,36 @@ def _in_a_dotenv(text: str) -> Secrets:
 
 
 def _folders_in(folder: Path) -> list[Path]:
-    """The first of them, such as config/."""
+    """Return the first few subfolders, such as config/."""
     try:
         with os.scandir(folder) as entries:
-            return [Path(entry.path) for entry in islice(entries, _MOST_LOOKED_AT) if entry.is_dir()]
+            return [Path(entry.path) for entry in islice(entries, _MAX_ENTRIES) if entry.is_dir()]
     except OSError:
         return []
 
 
-def _files_for_secrets_in(folder: Path) -> list[Path]:
+def _secrets_files_in(folder: Path) -> list[Path]:
     try:
         with os.scandir(folder) as entries:
-            named_so = (entry for entry in entries if is_a_dotenv(entry.name) or _FOR_SECRETS.fullmatch(entry.name))
-            return [Path(entry.path) for entry in named_so if entry.is_file()]
+            matching = (entry for entry in entries if is_dotenv(entry.name) or _SECRETS_FILE.fullmatch(entry.name))
+            return [Path(entry.path) for entry in matching if entry.is_file()]
     except OSError:
         return []
 
 
-def of_an_agent(files: Sequence[Path]) -> Secrets:
-    """Those at hand where its files lie, and any that are written in them."""
-    secrets = at_hand(*{file.parent for file in files})
+def within_reach_of_agent(files: Sequence[Path]) -> Secrets:
+    """Return the secrets that an agent could read from where its files are, and any that are written in them."""
+    secrets = within_reach(*{file.parent for file in files})
     for file in files:
-        if file.stat().st_size <= _LARGEST_SOURCE:
+        if file.stat().st_size <= _MAX_FILE_SIZE:
             secrets |= in_text(readable(file.read_bytes()))
     return secrets
 
 
 @lru_cache(maxsize=256)
-def forms_of(secret: str) -> set[str]:
-    """As it may be written: as it is, in JSON, by Python's repr, and in a URL."""
-    if len(secret) < _SHORTEST:
+def encodings_of(secret: str) -> set[str]:
+    """Return the ways in which a secret may be written: as it is, in JSON, by Python's repr, and in a URL."""
+    if len(secret) < _MIN_SECRET_LENGTH:
         return set()
     in_json = json.dumps(secret)[1:-1]
     in_urls = {quote(secret, safe=safe, errors="replace") for safe in ("", "/")}
@@ -208,8 +212,8 @@ def forms_of(secret: str) -> set[str]:
 
 
 def looks_random(text: str) -> bool:
-    """Whether some part of it is like a key that a machine made, and unlike a word or a number."""
-    parts = (match[0] for match in _UNBROKEN.finditer(text))
+    """Return whether some part of a string is like a generated key, and unlike a word or a number."""
+    parts = (match[0] for match in _ALPHANUMERIC_RUN.finditer(text))
     return any(len(part) >= 24 or not (part.isalpha() or part.isdigit()) for part in parts)
 
 
@@ -221,14 +225,14 @@ def _scanner() -> "Scanner":
 
 
 def in_text(text: str) -> Secrets:
-    """Those that the text itself shows to be secrets, wherever it is read."""
+    """Return the secrets that can be recognised from the string alone, on any machine."""
     secrets = {}
     for match in URL_PARAMETER.finditer(text):
-        if _is_written_as_a_secret(match["name"], match["value"]):
+        if _looks_like_secret(match["name"], match["value"]):
             secrets[match["value"]] = f'a credential in the parameter "{match["name"]}" of a URL'
-    if _WITH_A_TELLING_WORD.search(text):
-        secrets = _assigned(text) | secrets
-    if not looks_random(text):  # most texts, which are spared the scanner
+    if _KEYWORD.search(text):
+        secrets = _in_assignments(text) | secrets
+    if not looks_random(text):  # true of most strings, which so skip the scanner
         return secrets
     for what, shape in _OTHER_SHAPES.items():
         secrets |= {match[0]: what for match in shape.finditer(text)}
@@ -239,8 +243,8 @@ def in_text(text: str) -> Secrets:
     return secrets
 
 
-def _is_written_as_a_secret(name: str, value: str) -> bool:
-    """Texts are full of keys and tokens that are none. So a short value counts only under a name that is sure."""
+def _looks_like_secret(name: str, value: str) -> bool:
+    """Prose is full of keys and tokens that are not secret, so a short value counts only under an unambiguous name."""
     if not is_credential(name, value) or _is_plain(value):
         return False
     words = _words(name)
@@ -248,8 +252,9 @@ def _is_written_as_a_secret(name: str, value: str) -> bool:
     return looks_random(value) or (is_sure and _LIKE_A_KEY.search(value) is not None)
 
 
-def _assigned(text: str) -> Secrets:
-    text = _WITH_A_DEFAULT.sub(r"\g<name>=", text)
+def _in_assignments(text: str) -> Secrets:
+    """Return the secrets in assignments, such as `API_KEY = "..."`."""
+    text = _GETENV_DEFAULT.sub(r"\g<name>=", text)
     secrets = {}
     at = 0
     while assignment := _ASSIGNMENT.search(text, at):
@@ -257,49 +262,49 @@ def _assigned(text: str) -> Secrets:
         name = assignment["name"]
         value = assignment["value"]
         is_code = assignment["sign"] == "=" and assignment["quote"]
-        if _words(name) in ("key", "keys") and not is_code:  # as data is full of
+        if _words(name) in ("key", "keys") and not is_code:  # data is full of such names
             continue
         # Without quotes, it may be a name in some code, such as Ed25519PrivateKey. Those have few numbers in them.
-        if (assignment["quote"] or len(re.findall(r"\d+", value)) >= 3) and _is_written_as_a_secret(name, value):
+        if (assignment["quote"] or len(re.findall(r"\d+", value)) >= 3) and _looks_like_secret(name, value):
             secrets[value] = f'a credential under the name "{name}"'
     return secrets
 
 
 def in_fields(value: Any) -> Secrets:
-    """Those that some JSON shows to be secrets by the names of their fields."""
+    """Return the secrets in some JSON that the names of their fields identify."""
     secrets: Secrets = {}
-    for text in texts_in(value):
-        if len(text) <= _LONGEST_FIELD:
-            secrets |= _assigned(text)
+    for text in strings_in(value):
+        if len(text) <= _MAX_FIELD_LENGTH:
+            secrets |= _in_assignments(text)
     return secrets
 
 
-# In what must stay public. Each of these says what it found, and never the secret.
+# In what must stay public. Each of these returns a description of what it found, never the secret.
 
 
 def secret_in_text(text: str, known: Secrets) -> str | None:
     for secret, what in known.items():
-        if any(form in text for form in forms_of(secret)):
+        if any(form in text for form in encodings_of(secret)):
             return what
     return next(iter(in_text(text).values()), None)
 
 
-def password_in_a_url(text: str) -> str | None:
-    """Not for code, where such addresses are mostly examples."""
+def password_in_url(text: str) -> str | None:
+    """Do not use this on code, where URLs with passwords are mostly examples."""
     has_one = any(match["value"] != REDACTED and match["value"][0] not in "${" for match in URL_PASSWORD.finditer(text))
     return "a password in a URL" if has_one else None
 
 
 def secret_in_data(value: Any, known: Secrets) -> str | None:
-    """For JSON whose names may mean anything, such as a prediction with the field "token"."""
-    for text in texts_in(value):
+    """Scan JSON whose names may mean anything, such as a prediction with the field "token"."""
+    for text in strings_in(value):
         if what := secret_in_text(text, known):
             return what
     return None
 
 
-def texts_in(value: Any) -> Iterator[str]:
-    """Every text in some JSON. One in an object is led by its name, which may show it to be a secret."""
+def strings_in(value: Any) -> Iterator[str]:
+    """Yield every string in some JSON. One in an object is prefixed with its name, which may mark it as a secret."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict):
@@ -308,18 +313,18 @@ def texts_in(value: Any) -> Iterator[str]:
                 yield f'{name}: "{item}"'
             else:
                 yield name
-                yield from texts_in(item)
+                yield from strings_in(item)
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from texts_in(item)
+            yield from strings_in(item)
 
 
 def secret_in_settings(settings: Any, known: Secrets) -> str | None:
-    """For a config, or the words of a command. There, a name alone shows a secret, however the value looks."""
+    """Scan a config, or the words of a command. There, a name alone marks a secret, however the value looks."""
     if what := secret_in_data(settings, known):
         return what
-    for text in texts_in(settings):
-        if what := password_in_a_url(text):
+    for text in strings_in(settings):
+        if what := password_in_url(text):
             return what
     for name, value in _named_values("", settings):
         if is_credential(name, value):
@@ -328,38 +333,45 @@ def secret_in_settings(settings: Any, known: Secrets) -> str | None:
 
 
 def _named_values(name: str, value: Any) -> Iterator[tuple[str, str]]:
-    """Each text with a name that it goes under. `name` is the one that `value` itself has."""
+    """Yield each string with each name that it is stored under. `name` is that of `value` itself."""
     if isinstance(value, str):
         yield name, value
         yield from ((match["name"], match["value"]) for match in URL_PARAMETER.finditer(value))
         if match := _NAME_AND_VALUE.fullmatch(value):
-            yield from _if_a_pair(match["name"], match["value"])
+            yield from _pair(match["name"], match["value"])
     elif isinstance(value, dict):
         is_a_schema = "type" in value
         for inner, item in value.items():
             yield from _named_values(inner, item)
             if not is_a_schema and (_CREDENTIAL.search(_words(name)) or _words(name) in ("keys", "credentials")):
                 yield from _named_values(name, item)
-        yield from _if_a_pair(value.get("name", value.get("key")), value.get("value"))
+        yield from _pair(value.get("name", value.get("key")), value.get("value"))
     elif isinstance(value, list):
         for item in value:
             yield from _named_values(name, item)
-        yield from _in_a_list(value)
+        yield from _pairs_in_list(value)
 
 
-def _in_a_list(items: Sequence[Any]) -> Iterator[tuple[str, str]]:
-    """A header with its value, or flags with theirs."""
+def _pairs_in_list(items: Sequence[Any]) -> Iterator[tuple[str, str]]:
+    """Yield a header with its value, or flags with theirs."""
     for first, second in pairwise(items):
         if len(items) == 2 or str(first).startswith("-"):
-            yield from _if_a_pair(first, second)
+            yield from _pair(first, second)
         login = _LOGIN.fullmatch(str(second)) if first in ("-u", "--user", "--proxy-user") else None  # as for curl
         if login and not _is_plain(login["password"]):
             yield f"{first} password", login["password"]
 
 
-def _if_a_pair(name: Any, value: Any) -> Iterator[tuple[str, str]]:
-    """Two ordinary words, such as "secret" and "public", are no name and value. Nor are two flags."""
+def _pair(name: Any, value: Any) -> Iterator[tuple[str, str]]:
+    """Yield a name and its value, unless they are two flags, or two ordinary words such as "secret" and "public"."""
     if not isinstance(name, str) or not isinstance(value, str) or " " in name or value.startswith("-"):
         return
     if not name.isalpha() or not _is_plain(value):
         yield name, value
+
+
+at_hand = within_reach  # MOVED
+in_a_url = in_url  # MOVED
+of_an_agent = within_reach_of_agent  # MOVED
+password_in_a_url = password_in_url  # MOVED
+texts_in = strings_in  # MOVED

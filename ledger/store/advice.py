@@ -33,12 +33,12 @@ _BY_CODE_AND_EVENT: dict[tuple[Code, type[ev.Data]], str] = {
 
 
 def refusal(finding: Finding, model: type[ev.Data]) -> RuleBroken:
-    """The error for a rule that an event of this type would break."""
+    """Return the error for a rule that an event of this type would break."""
     return _with_advice(finding, _BY_CODE_AND_EVENT.get((finding.code, model)) or _BY_CODE.get(finding.code))
 
 
 def refusal_of_key(finding: Finding, model: type[ev.Data], path: Path, state: State) -> RuleBroken:
-    """The error for the key at `path`, which may not write an event of this type."""
+    """Return the error for the key at `path`, which may not write an event of this type."""
     created = state.created
     if model.TYPE.writers is Writers.CUSTODIAN:
         advice = f"Leave outcomes to the custodian's key, {created.custodian}."
@@ -52,7 +52,7 @@ def refusal_of_key(finding: Finding, model: type[ev.Data], path: Path, state: St
     return _with_advice(finding, f"That key is {path}. {advice}")
 
 
-def lack_of_a_key(path: Path, state: State) -> Unavailable:
+def missing_key(path: Path, state: State) -> Unavailable:
     created = state.created
     needed = f"its creator's key, {created.creator}"
     if created.custodian != created.creator:
@@ -63,8 +63,8 @@ def lack_of_a_key(path: Path, state: State) -> Unavailable:
     return Unavailable(Code.NO_KEY, f"there is no key at {path}. Writing to this ledger takes {needed}. {advice}")
 
 
-def void_to_go_on(split: Split, run: str) -> str | None:
-    """The command after which a run can be blind on the rest of a split. None if it would cost any result."""
+def void_command(split: Split, run: str) -> str | None:
+    """Return the command after which a run can be blind on the rest of a split, or None if it would lose a result."""
     is_untouched = split.runs.keys() <= {run} and split.first_reveal_at is None
     unvoided = [case for case in split.cases if not case.is_voided]
     if is_untouched and 0 < split.given_away_count < len(unvoided):
@@ -73,10 +73,10 @@ def void_to_go_on(split: Split, run: str) -> str | None:
 
 
 def refusal_of_event(finding: Finding, data: ev.Data, state: State) -> RuleBroken:
-    """As `refusal`, where the event itself is at hand and can make the advice more exact."""
+    """As `refusal`, with more exact advice that draws on the event itself."""
     if finding.code is Code.LATE_PREDICTION and isinstance(data, ev.Started):
         advice = "Pass --unblinded to record an exploratory run"
-        if command := void_to_go_on(state.splits[data.split], data.run):
+        if command := void_command(state.splits[data.split], data.run):
             advice += f". Or, to go on without those cases for good, first {command}"
         return RuleBroken(finding.code, f"{finding.message}\n{advice}.", finding.cases)
     if finding.code is Code.INVALID_VALUE and isinstance(data, ev.Declared):
@@ -94,3 +94,6 @@ def refusal_of_event(finding: Finding, data: ev.Data, state: State) -> RuleBroke
 def _with_advice(finding: Finding, advice: str | None) -> RuleBroken:
     message = finding.message if advice is None else f"{finding.message} {advice}"
     return RuleBroken(finding.code, message, finding.cases)
+
+
+void_to_go_on = void_command  # MOVED

@@ -15,14 +15,14 @@ from ledger.kernel.log import merkle, schema
 from ledger.kernel.log.integrity import NO_PREVIOUS
 from ledger.kernel.log.notes import Checkpoint, log_key, signed_by
 from ledger.kernel.log.reader import MAX_BLOB, MAX_ENTRY, Commit, Snapshot, Store
-from ledger.store import lookup
+from ledger.store import index
 from ledger.store.keys import Key
 
-_ROWS_AT_ONCE = 4000  # SQLite takes 32,766 values in a statement
+_ROWS_PER_INSERT = 4000  # SQLite takes 32,766 values in a statement
 
 
 class SignedEnd(NamedTuple):
-    """The end of a history: its last commit, and the last event that this covers."""
+    """The end of a history: its last commit, and the hash of the last event that the commit covers."""
 
     commit: Commit
     head: Checkpoint
@@ -30,12 +30,12 @@ class SignedEnd(NamedTuple):
     last_hash: str
 
     def note(self) -> bytes:
-        """The commit as a signed note. The signature is the stored one, so no private key is needed."""
+        """Return the commit as a signed note. The signature is the stored one, so no private key is needed."""
         return log_key(self.head.origin, self.key).note(self.head.text(), self.commit.signature)
 
 
 def signed_end(store: Store, size: int, origin: str, keys: Mapping[str, str]) -> SignedEnd:
-    """The commit of that size, if the actor of its last event signed it.
+    """Return the commit of that size. Raise Unverified unless the actor of its last event signed it.
 
     A signature covers the whole tree, but not where commits end. If a writer built on events that someone else
     had put in its name, they could drop the commit between, and its next signature would adopt those events.
@@ -54,7 +54,7 @@ def signed_end(store: Store, size: int, origin: str, keys: Mapping[str, str]) ->
 
 
 def end_to_append_to(store: Store, snapshot: Snapshot, origin: str, keys: Mapping[str, str]) -> SignedEnd:
-    """The last commit, if it is properly signed and no event follows it."""
+    """Return the last commit. Raise Unverified unless it is properly signed and no event follows it."""
     if snapshot.last_commit != snapshot.last_event + 1:
         raise _badly_signed(store)
     return signed_end(store, snapshot.last_commit, origin, keys)
@@ -74,7 +74,7 @@ def _actor(entry: bytes) -> object:
 class Unrecordable(InputError):
     """An event is too large or malformed."""
 
-    field: tuple[str, ...] = ()  # that is at fault, and perhaps the key inside it
+    field: tuple[str, ...] = ()  # the field at fault, and perhaps the key inside it
 
     def in_field(self, field: tuple[str, ...]) -> Self:
         self.field = field
@@ -93,7 +93,7 @@ class Appender:
 
     def __init__(self, store: Store, key: Key, origin: str, end: SignedEnd | None) -> None:
         self._store = store
-        self._has_lookup_columns = lookup.has_columns(store)
+        self._has_lookup_columns = index.has_columns(store)
         self.key = key
         self._origin = origin
         self._tree = merkle.Frontier(end.commit.size, end.commit.frontier) if end else merkle.Frontier()
@@ -107,7 +107,7 @@ class Appender:
         self.blobs: dict[str, bytes] = {}
 
     def entry(self, type: str, data: dict[str, Any]) -> bytes:
-        """The bytes of the next event, which `append` then adds."""
+        """Return the bytes of the next event, for `append` to add."""
         entry = jsontext.dumps(
             {
                 "seq": self.size,
@@ -131,7 +131,7 @@ class Appender:
         row = (self.size, entry.decode(), self._previous)
         self._rows.append(row + lookups if self._has_lookup_columns else row)
         self.size += 1
-        if len(self._rows) == _ROWS_AT_ONCE:
+        if len(self._rows) == _ROWS_PER_INSERT:
             self._insert_in_background()
 
     def blob(self, plain: bytes) -> str:
@@ -143,22 +143,22 @@ class Appender:
         return name
 
     def head(self) -> Checkpoint:
-        """The checkpoint that a commit would sign now."""
+        """Return the checkpoint that a commit would sign now."""
         self._tree.extend(self._leaves)
         self._leaves.clear()
         return Checkpoint(self._origin, self.size, self._tree.root())
 
     def _insert(self, rows: list[tuple[Any, ...]]) -> None:
-        """One statement for all the rows, so that SQLite works through them without the interpreter's lock."""
+        """Insert all the rows with one statement, so that SQLite works through them without the GIL."""
         columns = schema.COLUMNS["events"]
         if self._has_lookup_columns:
-            columns += lookup.COLUMNS
+            columns += index.COLUMNS
         one_row = f"({','.join('?' for _ in columns)})"
         sql = f"INSERT INTO events ({','.join(columns)}) VALUES {','.join(one_row for _ in rows)}"
         self._store.db.execute(sql, list(chain.from_iterable(rows)))
 
     def _insert_in_background(self) -> None:
-        """A long batch is inserted on another core as it grows. It is still one transaction."""
+        """Insert a long batch on another thread as it grows. It is still one transaction."""
         self._wait_for_insert()
         if self._pool is None:
             self._pool = ThreadPoolExecutor(1)
@@ -171,7 +171,7 @@ class Appender:
                 self._inserting.result()
 
     def discard(self) -> None:
-        """Let go of what is not committed. Call it before `locked` ends."""
+        """Drop what has not been committed. Call it before `locked` ends."""
         if self._pool:
             self._pool.shutdown()
         self._pool = None
@@ -179,7 +179,7 @@ class Appender:
         self._rows = []
 
     def commit(self) -> None:
-        """Sign and store what was appended, if anything was."""
+        """Sign and store what was appended, if anything."""
         if not self._rows and not self._inserting:
             return
         signature = self.key.signing.sign(self.head().text())

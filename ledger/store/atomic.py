@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Atomic writes: a file appears whole or not at all."""
 
 import os
 import secrets
@@ -14,7 +14,7 @@ from ledger.kernel.errors import Unavailable
 
 @contextmanager
 def staged(path: Path, *, replace: bool, mode: int = 0o666) -> Iterator[Path]:
-    """Yield an empty file that becomes `path` on success. Without `replace`, FileExistsError if it is taken.
+    """Yield an empty draft that becomes `path` on success. Without `replace`, raise FileExistsError if that exists.
 
     A file that is replaced keeps its mode.
     """
@@ -31,7 +31,7 @@ def staged(path: Path, *, replace: bool, mode: int = 0o666) -> Iterator[Path]:
                 shutil.copymode(path, draft)
             os.replace(draft, path)
         else:
-            _take_free_name(draft, path)
+            _link_exclusively(draft, path)
         sync_folder(path.parent)
     except FileExistsError:
         raise
@@ -43,7 +43,7 @@ def staged(path: Path, *, replace: bool, mode: int = 0o666) -> Iterator[Path]:
             draft.unlink()
 
 
-def _take_free_name(draft: Path, path: Path) -> None:
+def _link_exclusively(draft: Path, path: Path) -> None:
     try:
         os.link(draft, path)
     except OSError:  # the name is taken, or the file system has no hard links
@@ -52,7 +52,7 @@ def _take_free_name(draft: Path, path: Path) -> None:
 
 
 def sync_folder(path: Path) -> None:
-    """So that the names in it outlast a power cut."""
+    """Flush a folder, so that the names in it survive a power cut."""
     with suppress(OSError):  # not every system can
         _sync(path, os.O_RDONLY)
 

@@ -7,8 +7,8 @@ from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError
 from ledger.kernel.state import Case, State
 from ledger.kernel.text import some
-from ledger.store import lookup
-from ledger.store.lookup import Scope
+from ledger.store import index
+from ledger.store.index import Scope
 from ledger.store.session import Session
 
 
@@ -22,9 +22,9 @@ class CaseFinder:
         self._by_question: dict[str, list[Case]] | None = None
 
     def named(self, name: str) -> list[Case]:
-        """The case with that very id, or else those of the question. It raises if those are not in one group.
+        """Return the case with that exact id, or else the cases of that question. Raise if those span groups.
 
-        Else a decoy with a held-out question's ID would be given its outcome, in a split that is revealed first.
+        Otherwise a decoy with a held-out question's ID would get its outcome, in a split that is revealed first.
         """
         if name in self._state.cases:
             return [self._state.cases[name]]
@@ -51,7 +51,7 @@ def focus_on_questions(session: Session, scope: Scope) -> State:
     unknown = {name for name in scope.cases if name not in state.cases}
     if not unknown or scope.every_case:
         return state
-    at_cutoffs = [name for name in lookup.ids_with(session.store, "@") if name.rpartition("@")[0] in unknown]
+    at_cutoffs = [name for name in index.ids_with(session.store, "@") if name.rpartition("@")[0] in unknown]
     if all(name in state.cases for name in at_cutoffs):
         return state
     return session.focus(replace(scope, cases=[*scope.cases, *at_cutoffs]))

@@ -1,6 +1,9 @@
-"""Private keys. A key file is PEM: an Ed25519 signing key, then an X25519 sealing key.
+"""A private key, and the record of where it last revealed.
 
-Where a key last revealed, for each origin. It is kept beside the key, out of the operator's reach.
+A key file is PEM: an Ed25519 signing key, then an X25519 sealing key.
+
+Beside it, KEY.reveals is a small SQLite file with the history on which the key last revealed, for each ledger. That is
+out of the operator's reach, so a custodian can refuse to reveal on a copy that was rolled back or forked.
 """
 
 import os
@@ -22,10 +25,12 @@ from ledger.kernel.log.notes import Checkpoint
 from ledger.kernel.log.reader import lock_timeout
 from ledger.store.atomic import staged
 
-_BLOCK = re.compile(rb"-----BEGIN PRIVATE KEY-----[^-]+-----END PRIVATE KEY-----")
+_PEM_BLOCK = re.compile(rb"-----BEGIN PRIVATE KEY-----[^-]+-----END PRIVATE KEY-----")
 
 
 class Key:
+    """A private key. `public` and `actor` are its names in the log (see `kernel/identity.py`)."""
+
     def __init__(self, path: Path, signing: Ed25519PrivateKey, sealing: X25519PrivateKey) -> None:
         self.path = path
         self.signing = signing
@@ -36,7 +41,7 @@ class Key:
 
 
 def home() -> Path:
-    """The folder of the user's own key."""
+    """Return the folder of the user's default key."""
     if folder := os.environ.get("LEDGER_HOME"):
         return Path(folder).expanduser().absolute()
     from platformdirs import user_config_path
@@ -45,34 +50,28 @@ def home() -> Path:
 
 
 def path_of(path: Path | None) -> Path:
-    """The named key's, else $LEDGER_KEY, else the user's own."""
+    """Return the path of the key to use: the one given, else $LEDGER_KEY, else the user's default key."""
     if path is None and (named := os.environ.get("LEDGER_KEY")):
         return Path(named).expanduser()
     return path or home() / "key.pem"
 
 
-def find(path: Path | None, *, make: bool = False) -> Key:
-    path = path_of(path)
-    if make and not path.exists():
-        with suppress(FileExistsError):  # another process made it first
-            return create(path)
-    return load(path)
-
-
 def create(path: Path) -> Key:
+    """Generate a key, and save it. Raise FileExistsError if the path is taken."""
     key = Key(path, Ed25519PrivateKey.generate(), X25519PrivateKey.generate())
-    form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    with suppress(OSError):  # writing the file says what is wrong
+    encoding = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    with suppress(OSError):  # writing the file will report what is wrong
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with staged(path, replace=False, mode=0o600) as draft:
-        draft.write_bytes(key.signing.private_bytes(*form) + key.sealing.private_bytes(*form))
+        draft.write_bytes(key.signing.private_bytes(*encoding) + key.sealing.private_bytes(*encoding))
     return key
 
 
 def load(path: Path) -> Key:
+    """Read a key file, or raise Unavailable."""
     try:
         with path.open("rb") as file:
-            blocks = _BLOCK.findall(file.read(1 << 16))
+            blocks = _PEM_BLOCK.findall(file.read(1 << 16))
         parts = [serialization.load_pem_private_key(block, None) for block in blocks]
     except OSError as error:
         advice = "Check the path and its permissions."
@@ -86,11 +85,22 @@ def load(path: Path) -> Key:
     raise Unavailable(Code.NO_KEY, f"{path} is not a ledger key ({expected}). Restore it from a backup.")
 
 
-class RevealMemory:
-    """`known` is a history that any further reveal must extend.
+def load_or_create(path: Path) -> Key:
+    if not path.exists():
+        with suppress(FileExistsError):  # another process created it first
+            return create(path)
+    return load(path)
 
-    `attempt` is set from just before a reveal is committed until just after. If it is still set, the
-    writer died in between, and the reveal may or may not have reached the file.
+
+def find(path: Path | None, *, make: bool = False) -> Key:  # goes once study/ calls `load` and `load_or_create`
+    return load_or_create(path_of(path)) if make else load(path_of(path))
+
+
+class RevealRecord:
+    """Where a key last revealed, on one ledger. `known` is a history that any further reveal must extend.
+
+    `attempt` is set from just before a reveal is committed until just after. If it is still set, the writer died in
+    between, and the reveal may or may not have reached the file.
     """
 
     def __init__(self, db: sqlite3.Connection, origin: str) -> None:
@@ -111,8 +121,8 @@ class RevealMemory:
 
 
 @contextmanager
-def recall(key: Key, origin: str) -> Iterator[RevealMemory]:
-    """Locked throughout, so that two copies of a ledger cannot both be revealed at once."""
+def open_reveal_record(key: Key, origin: str) -> Iterator[RevealRecord]:
+    """Open the key's record for one ledger. It stays locked, so that two copies cannot both be revealed at once."""
     path = f"{key.path.resolve()}.reveals"
     try:
         with closing(sqlite3.connect(path, timeout=lock_timeout(), isolation_level=None)) as db:
@@ -121,7 +131,11 @@ def recall(key: Key, origin: str) -> Iterator[RevealMemory]:
                 "CREATE TABLE IF NOT EXISTS reveals (origin PRIMARY KEY, size, root, next_size, next_root);"
                 "COMMIT"
             )
-            yield RevealMemory(db, origin)
+            yield RevealRecord(db, origin)
     except sqlite3.Error as error:
         advice = "A key that reveals needs a writable folder. Mend that, then repeat the command."
         raise Unavailable(Code.STORAGE, f"cannot keep {path}: {error}. {advice}") from None
+
+
+RevealMemory = RevealRecord  # MOVED
+recall = open_reveal_record  # MOVED

@@ -1,113 +1,166 @@
-"""Who on this machine is at work on a run, and whose folder is whose."""
+"""File locks, which tell which processes are working on a run, and which folders have lost their owner.
 
-import os
+These are the operating system's locks, so a killed process releases its own. A child process inherits none, whether it
+is forked or spawned. Where the file system cannot lock, as on NFS without its lock service, that is an error: a lock is
+never assumed to be held. The ledger file itself is locked by SQLite (see `tables.locked`).
+"""
+
 import secrets
 import shutil
-import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import Unavailable
 from ledger.kernel.log.reader import lock_timeout
 
 _SCRATCH = "eval-ledger-scratch-"
+_PRIVATE = 0o600
+_SHARED = 0o666  # a run's lock file can outlast its command, and another user of the ledger may resume the run
 
 
-class FileLock:
-    """SQLite's own lock on an empty file. It works on every system, and a process that dies lets go."""
+def _file_lock(path: Path, mode: int) -> FileLock:
+    # A soft lock would outlive a killed holder. Any thread may release a lock, not only the one that acquired it.
+    return FileLock(path, timeout=lock_timeout(), mode=mode, thread_local=False, fallback_to_soft=False)
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._db = sqlite3.connect(path, timeout=lock_timeout(), isolation_level=None, check_same_thread=False)
 
-    def share(self) -> None:
-        """Hold it together with any others who share it."""
-        self._db.execute("BEGIN")
-        self._db.execute("SELECT 1 FROM sqlite_master").fetchall()
-
-    def take(self, *, wait: bool) -> bool:
-        """Stop sharing the lock, and have it alone. False if others have it."""
-        try:
-            if not wait:
-                self._db.execute("PRAGMA busy_timeout = 0")
-            self._db.executescript("BEGIN EXCLUSIVE")  # a script first ends the transaction that `share` began
-        except sqlite3.OperationalError as error:
-            return error.sqlite_errorname != "SQLITE_BUSY"  # a lock that cannot work stops nobody
+def _is_held(path: Path, mode: int) -> bool:
+    """Return whether anyone holds this lock, in this process or another. Raise OSError if that cannot be told."""
+    try:
+        with _file_lock(path, mode).acquire(blocking=False):
+            return False
+    except Timeout:
         return True
 
-    def close(self) -> None:
-        self._db.close()
+
+def _unlink(path: Path) -> None:
+    with suppress(OSError):  # a lock file that is left behind does no harm
+        path.unlink()
+
+
+# Runs. Their locks are in the temporary folder, so they cover the processes of one machine.
+
+
+def _lock_name(ledger: Path, *names: str) -> str:
+    digest = sha256(repr((ledger.resolve(), names)).encode(errors="replace")).hexdigest()[:32]
+    return f"eval-ledger-{digest}"
+
+
+def _cannot_lock(path: Path, error: OSError) -> Unavailable:
+    advice = "Set TMPDIR to a writable folder on a local disk, then repeat the command."
+    return Unavailable(Code.STORAGE, f"cannot lock {path}: {error.strerror or error}. {advice}")
+
+
+class RunLock:
+    """The exclusive right to work on one split of a run, held inside a `with` block.
+
+    A second copy of a command waits for the first, so that no case is paid for twice.
+    """
+
+    def __init__(self, ledger: Path, run: str, split: str) -> None:
+        self._run = run
+        self._path = Path(tempfile.gettempdir(), f"{_lock_name(ledger, run, split)}.lock")
+        self._lock = _file_lock(self._path, _SHARED)
+
+    def __enter__(self) -> "RunLock":
+        try:
+            self._lock.acquire()
+        except Timeout:
+            message = f'another process is at work on run "{self._run}". Wait for it to end, or stop it.'
+            raise Unavailable(Code.BUSY, message) from None
+        except OSError as error:
+            raise _cannot_lock(self._path, error) from None
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._lock.release()
 
     def remove(self) -> None:
-        """Once nobody can need the lock again."""
-        with suppress(OSError):
-            self._path.unlink()
+        """Delete the lock file. Call it only once the run is closed, since the lock then excludes nobody."""
+        _unlink(self._path)
 
 
-def run_lock(ledger: Path, *names: str) -> FileLock:
-    digest = sha256(repr((ledger.resolve(), names)).encode(errors="replace")).hexdigest()[:32]
-    return FileLock(Path(tempfile.gettempdir(), f"eval-ledger-{digest}.lock"))
+class TrainingLock:
+    """Marks this process as taking part in a training run, until `release`. Any number of processes can at once.
+
+    Each holds a lock file of its own. A `ReadWriteLock` would tie the hold to one thread, and its file to one user.
+    """
+
+    def __init__(self, ledger: Path, run: str) -> None:
+        self._prefix = f"{_lock_name(ledger, run)}-"
+        self._path = Path(tempfile.gettempdir(), f"{self._prefix}{secrets.token_hex(8)}.lock")
+        self._lock = _file_lock(self._path, _SHARED)
+        try:
+            self._lock.acquire()
+        except OSError as error:
+            raise _cannot_lock(self._path, error) from None
+
+    def is_last(self) -> bool:
+        """Return whether all the others have left or died. If so, delete the files of those that died."""
+        others = [path for path in self._path.parent.glob(f"{self._prefix}*.lock") if path != self._path]
+        for path in others:
+            try:
+                if _is_held(path, _SHARED):
+                    return False
+            except OSError as error:
+                raise _cannot_lock(path, error) from None
+        for path in others:
+            _unlink(path)
+        return True
+
+    def release(self) -> None:
+        self._lock.release()
+        _unlink(self._path)
 
 
-@contextmanager
-def alone(ledger: Path, run: str, split: str) -> Iterator[FileLock]:
-    """A second copy of a command waits for the first, so that no case is paid for twice."""
-    with closing(run_lock(ledger, run, split)) as lock:
-        if not lock.take(wait=True):
-            raise Unavailable(Code.BUSY, f'another process is at work on run "{run}". Wait for it to end, or stop it.')
-        yield lock
+# Folders.
 
 
 class OwnedFolder:
-    """A new folder, which others can tell to be abandoned once this process has ended. Raises OSError.
+    """A new folder that others can recognise as abandoned once this process has ended. Raises OSError.
 
-    Its owner shares a lock beside it, from before the folder is made.
+    Its owner holds a lock file beside it, from before the folder is created.
     """
 
     def __init__(self, parent: Path, prefix: str) -> None:
         self.path = parent / f"{prefix}{secrets.token_hex(8)}"
-        _lock_of(self.path).touch(0o600)  # SQLite would not say why it cannot
-        try:
-            self._lock = FileLock(_lock_of(self.path))
-            self._lock.share()
-        except sqlite3.Error as error:
-            raise OSError(f"cannot lock {self.path}: {error}") from None
+        self._lock = _file_lock(_lock_file_of(self.path), _PRIVATE)
+        self._lock.acquire()
         self.path.mkdir(0o700)
 
     def abandon(self) -> None:
-        self._lock.close()
+        self._lock.release()
 
 
-def _lock_of(folder: Path) -> Path:
+def _lock_file_of(folder: Path) -> Path:
     return folder.with_name(f"{folder.name}.lock")
 
 
 def abandoned_folders(parent: Path, prefix: str) -> list[Path]:
+    """Return the OwnedFolders with this prefix whose owners have died or abandoned them."""
     found = []
     for path in parent.glob(f"{prefix}*.lock"):
         folder = path.with_suffix("")
-        with suppress(OSError, sqlite3.Error):  # it is another user's
-            if folder.is_dir() and os.access(path, os.W_OK):
-                with closing(FileLock(path)) as lock:
-                    if lock.take(wait=False):
-                        found.append(folder)
+        with suppress(OSError):  # it is another user's, or cannot be locked. Either way its owner may be alive
+            if folder.is_dir() and not _is_held(path, _PRIVATE):
+                found.append(folder)
     return found
 
 
 def remove_folder(folder: Path) -> None:
-    """One that has been abandoned."""
+    """Delete an abandoned folder, and its lock file."""
     shutil.rmtree(folder, ignore_errors=True)
-    with suppress(OSError):
-        _lock_of(folder).unlink()
+    _unlink(_lock_file_of(folder))
 
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """A temporary folder. If this process is killed, the next run removes it."""
+    """Yield a temporary folder. If this process is killed, the next run removes it."""
     folder = OwnedFolder(Path(tempfile.gettempdir()), _SCRATCH)
     try:
         yield folder.path
@@ -119,3 +172,21 @@ def scratch_folder() -> Iterator[Path]:
 def remove_abandoned_scratch() -> None:
     for folder in abandoned_folders(Path(tempfile.gettempdir()), _SCRATCH):
         remove_folder(folder)
+
+
+alone = RunLock  # MOVED
+
+
+class run_lock:  # goes once runner/training.py uses TrainingLock
+    def __init__(self, ledger: Path, run: str) -> None:
+        self._lock = TrainingLock(ledger, run)
+
+    def share(self) -> None: ...
+
+    def take(self, *, wait: bool) -> bool:
+        return self._lock.is_last()
+
+    def remove(self) -> None: ...
+
+    def close(self) -> None:
+        self._lock.release()

@@ -12,13 +12,13 @@ from ledger.kernel.errors import InputError, LedgerError, Unavailable, Unverifie
 from ledger.store import keys
 from ledger.store.atomic import staged
 from ledger.store.reading import open_store
-from ledger.store.tables import is_a_published_copy
+from ledger.store.tables import is_published_copy
 
 _SQLITE = b"SQLite format 3\0"
 
 
-def may_be_a_ledger(path: Path) -> bool:
-    """One that is damaged, busy or unreadable counts."""
+def may_be_ledger(path: Path) -> bool:
+    """Return whether a file could be a ledger. One that is damaged, busy or unreadable counts."""
     try:
         open_store(path).close()
     except (Unavailable, Unverified) as error:
@@ -26,7 +26,7 @@ def may_be_a_ledger(path: Path) -> bool:
     return True
 
 
-def is_a_key(path: Path) -> bool:
+def is_key(path: Path) -> bool:
     try:
         keys.load(path)
     except Unavailable:
@@ -34,8 +34,8 @@ def is_a_key(path: Path) -> bool:
     return True
 
 
-def kind_of_private(file: Path) -> str | None:
-    """What no agent may be given. A ledger or a key is known by its content, so a copy under any name is too."""
+def describe_private(file: Path) -> str | None:
+    """Describe a file that no agent may be given, or return None. Ledgers and keys are recognised by content."""
     mode = file.lstat().st_mode
     if stat.S_ISSOCK(mode) or stat.S_ISFIFO(mode):
         return "a socket or a pipe, and so a way out"
@@ -43,43 +43,43 @@ def kind_of_private(file: Path) -> str | None:
         return None
     with file.open("rb") as opened:
         start = opened.read(1024)
-    if start.startswith(_SQLITE) and may_be_a_ledger(file):
+    if start.startswith(_SQLITE) and may_be_ledger(file):
         return "a ledger"
-    if b"PRIVATE KEY" in start and is_a_key(file):
+    if b"PRIVATE KEY" in start and is_key(file):
         return "a ledger's key"
     return None
 
 
 def pending_folder(ledger: Path) -> Path:
-    """Where paid replies wait until their case is recorded."""
+    """Return the folder in which paid replies wait until their case is recorded."""
     real = ledger.resolve()
     return real.with_name(f"{real.name}-pending")
 
 
-def origin_of_a_published_copy(path: Path) -> str | None:
-    """None for any other file."""
+def origin_of_published_copy(path: Path) -> str | None:
+    """Return a published copy's origin, or None for any other file."""
     with suppress(LedgerError, ValueError, LookupError, TypeError), open_store(path) as store:
-        if is_a_published_copy(store):
+        if is_published_copy(store):
             return str(jsontext.loads(store.entry(0) or b"")["data"]["origin"])
     return None
 
 
-def _is_kept_for_a_key_or_a_ledger(path: Path) -> bool:
-    """By its name, since it may not be there yet."""
+def _is_side_file(path: Path) -> bool:
+    """Return whether a path is for a ledger's or a key's side file. It goes by name: the file may not exist yet."""
     real = path.resolve()
     owner = re.sub(r"-(journal|wal|shm|pending)$", "", real.name)
     if owner.endswith(".reveals"):
         return True
-    if owner != real.name and may_be_a_ledger(real.with_name(owner)):
+    if owner != real.name and may_be_ledger(real.with_name(owner)):
         return True
-    return any(folder.name.endswith("-pending") and _is_kept_for_a_key_or_a_ledger(folder) for folder in real.parents)
+    return any(folder.name.endswith("-pending") and _is_side_file(folder) for folder in real.parents)
 
 
-def refuse_a_private_output(path: Path, *, is_a_copy: bool = False) -> None:
-    """Nothing replaces a key or a ledger, or their side files. Only a published copy (`is_a_copy`) replaces another."""
-    is_private = _is_kept_for_a_key_or_a_ledger(path)
-    if path.exists() and not (is_a_copy and origin_of_a_published_copy(path)):
-        is_private = is_private or not path.is_file() or may_be_a_ledger(path) or is_a_key(path)
+def refuse_private_output(path: Path, *, is_a_copy: bool = False) -> None:
+    """Raise if the path is a key, a ledger or a side file. Only a published copy (`is_a_copy`) may replace another."""
+    is_private = _is_side_file(path)
+    if path.exists() and not (is_a_copy and origin_of_published_copy(path)):
+        is_private = is_private or not path.is_file() or may_be_ledger(path) or is_key(path)
     if is_private:
         what = "a ledger, a key, a file that belongs to one of those, or no plain file"
         raise InputError(f"{path} is {what}, and will not be overwritten. Choose another.", Code.EXISTS)
@@ -89,10 +89,15 @@ def refuse_a_private_output(path: Path, *, is_a_copy: bool = False) -> None:
 def output_file(
     path: Path, is_of_the_same_kind: Callable[[Path], bool], *, force: bool, is_a_copy: bool = False
 ) -> Iterator[Path]:
-    """Yield a draft that replaces `path` once it is whole."""
-    refuse_a_private_output(path, is_a_copy=is_a_copy)
+    """Yield a draft that replaces `path` once it is complete."""
+    refuse_private_output(path, is_a_copy=is_a_copy)
     if not force and path.exists() and path.stat().st_size > 0 and not is_of_the_same_kind(path):
         advice = "Choose another path. If what it holds can go, --force replaces it."
         raise InputError(f"{path} exists, and is no earlier output of this kind. {advice}", Code.EXISTS)
     with staged(path, replace=True) as draft:
         yield draft
+
+
+kind_of_private = describe_private  # MOVED
+origin_of_a_published_copy = origin_of_published_copy  # MOVED
+refuse_a_private_output = refuse_private_output  # MOVED

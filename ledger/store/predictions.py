@@ -6,7 +6,7 @@ from typing import Any
 
 @dataclass(slots=True)
 class CheckedPrediction:
-    """A prediction of any kind that fits its case, with what `prediction.committed` records beside it."""
+    """A prediction of any kind that is valid for its case, with what `prediction.committed` records beside it."""
 
     value: Any
     confidence: float | None = None

@@ -1,4 +1,4 @@
-"""Holding on to what was paid for while the ledger is locked, or its disk is full."""
+"""Retrying a write while the ledger is locked or its disk is full, so that what was paid for is not lost."""
 
 import time
 from collections.abc import Callable
@@ -12,31 +12,31 @@ from ledger.results import announce
 from ledger.stopping import Stop
 
 T = TypeVar("T")
-_BETWEEN_TRIES = 0.25  # seconds
-_WORTH_SAYING = 1  # seconds of waiting
+_RETRY_INTERVAL = 0.25  # seconds
+_ANNOUNCE_AFTER = 1  # seconds of waiting
 
 
 def wait_for_locks(store: Store, stop: Stop) -> None:
-    """From now on, the store waits for a lock for as long as that takes, or until a second interrupt."""
-    said_at = -inf
+    """Make the store wait for a lock for as long as that takes, or until a second interrupt."""
+    announced_at = -inf
 
     def wait_policy(waited: float) -> bool:
-        nonlocal said_at
+        nonlocal announced_at
         if stop.is_urgent:
             store.query("PRAGMA busy_timeout = 0")  # or every thread would take a turn before the command could end
             return False
         stop.hold_the_clock()
         began = time.monotonic() - waited
-        if waited >= _WORTH_SAYING and said_at < began:
-            said_at = time.monotonic()
+        if waited >= _ANNOUNCE_AFTER and announced_at < began:
+            announced_at = time.monotonic()
             announce(f"Another process has locked {store.path}. Waiting for it, so that no answer is lost.")
         return True
 
     store.wait_policy = wait_policy
 
 
-def when_there_is_room(save: Callable[[], T], stop: Stop) -> T:
-    """A disk that fails stops the command. `save` is then tried again for a while, in case room is made."""
+def retry_on_full_disk(save: Callable[[], T], stop: Stop) -> T:
+    """Call `save`. If the disk fails, stop the command, but retry for a while in case space is freed."""
     deadline = None
     while True:
         try:
@@ -51,4 +51,7 @@ def when_there_is_room(save: Callable[[], T], stop: Stop) -> T:
             if time.monotonic() >= deadline or stop.is_urgent:
                 raise
         stop.hold_the_clock()
-        time.sleep(_BETWEEN_TRIES)
+        time.sleep(_RETRY_INTERVAL)
+
+
+when_there_is_room = retry_on_full_disk  # MOVED

@@ -4,7 +4,7 @@
                   with info = "eval-ledger/seal/v1" || 0x00 || hash of event 0
     ciphertext  = nonce[12] || ChaCha20-Poly1305(key, nonce, secret), with aad = hash of event 0 || name
 
-Both are stored as base64. What does not open raises ValueError.
+Both are stored as base64. A failure to decrypt raises ValueError.
 """
 
 import os
@@ -21,7 +21,7 @@ _INFO = b"eval-ledger/seal/v1\0"
 
 
 class Envelope:
-    """The key of one batch. `wrapped` is that key as it is stored, and `size` is the number of secrets."""
+    """The symmetric key of one batch. `wrapped` is that key as it is stored, and `size` is the number of secrets."""
 
     def __init__(self, genesis: bytes, contents: bytes, wrapped: str) -> None:
         self._genesis = genesis

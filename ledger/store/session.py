@@ -1,7 +1,7 @@
 """A command's view of a ledger, and its transactions.
 
-A session folds the study-wide events and those of the cases in its scope. Rules are not judged on that
-partial history, only on what the session adds: whether the history is honest is for `verify` to say.
+A session loads the study-wide events and those of the cases in its scope. It enforces the rules only on the events
+that it adds, and not on that partial history: whether the history is valid is for a replay to say.
 """
 
 from collections.abc import Iterable, Iterator
@@ -24,10 +24,10 @@ from ledger.kernel.rules.runs import mark_closed
 from ledger.kernel.state import State
 from ledger.results import Notes
 from ledger.scoring.metrics import Scorers
-from ledger.store import advice, keys, lookup
+from ledger.store import advice, index, keys
 from ledger.store.append import Appender, end_to_append_to
 from ledger.store.executor import default_executor
-from ledger.store.lookup import Scope
+from ledger.store.index import Scope
 from ledger.store.reading import open_store
 from ledger.store.tables import WritableStore, locked
 from ledger.store.transaction import Transaction
@@ -35,7 +35,7 @@ from ledger.store.workspace import Workspace
 
 
 def decoded(chunks: Iterable[list[Row]]) -> Iterator[tuple[bytes, ev.Event]]:
-    """Each stored event, after its hash. Damage that is cheap to see stops the command."""
+    """Yield each stored event's hash, and the event. Raise Unverified on damage that is cheap to detect."""
     for rows in chunks:
         for seq, entry, stored_hash in rows:
             leaf = merkle.leaf(entry)
@@ -51,7 +51,7 @@ def decoded(chunks: Iterable[list[Row]]) -> Iterator[tuple[bytes, ev.Event]]:
 
 
 def _fold(state: State, event: ev.Event) -> None:
-    """Take a stored event into a partial state. What the rules say of it there means nothing."""
+    """Apply a stored event to a partial state. Violations are ignored, since they mean nothing there."""
     data = event["data"]
     if type(data) is not ev.Closed:
         apply(state, event)
@@ -63,7 +63,7 @@ def _fold(state: State, event: ev.Event) -> None:
 
 
 class Session:
-    """`notes` gathers what the command has to tell its user."""
+    """An open ledger, with the state of the cases in a scope. `notes` collects what to tell the user."""
 
     def __init__(
         self,
@@ -91,10 +91,10 @@ class Session:
             raise
 
     def existing_key(self) -> keys.Key:
-        """None is made here, since a new one could not write to this ledger."""
+        """Load the caller's key. A missing one is not created, since a new key could not write to this ledger."""
         path = keys.path_of(self.workspace.key_path)
         if not path.exists():
-            raise advice.lack_of_a_key(path, self.state)
+            raise advice.missing_key(path, self.state)
         return keys.load(path)
 
     def __enter__(self) -> Self:
@@ -109,13 +109,13 @@ class Session:
             return self._state or self.refresh()
 
     def focus(self, scope: Scope) -> State:
-        """Load the state afresh, for another scope."""
+        """Reload the state for another scope."""
         self._scope = scope
         self._state = None
         return self.state
 
     def refresh(self) -> State:
-        """Take in what other writers have added."""
+        """Bring the state up to date with what other writers have added."""
         with self.store.lock:
             last = self.store.snapshot().last_event
             state = self._state
@@ -128,7 +128,7 @@ class Session:
 
     def _load(self, last: int) -> State:
         state = State(self._blob, self._scorers, detail=self._detail)
-        for leaf, event in decoded(lookup.rows(self.store, self._scope, last)):
+        for leaf, event in decoded(index.rows(self.store, self._scope, last)):
             if not state.genesis:
                 state.genesis = leaf
             _fold(state, event)
@@ -137,10 +137,10 @@ class Session:
         return state
 
     def _catch_up(self, state: State, last: int) -> bool:
-        """False if a new case has come: its group may have a past that this state never loaded."""
+        """Apply the new events. Return False if one declares a case, whose group this state may never have loaded."""
         if self._size > last:
             return True
-        for _, event in decoded(lookup.tail(self.store, self._scope, self._size, last)):
+        for _, event in decoded(index.tail(self.store, self._scope, self._size, last)):
             if isinstance(event["data"], ev.Declared):
                 return False
             _fold(state, event)
@@ -151,6 +151,7 @@ class Session:
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
+        """Take the write lock, refresh the state, and yield a transaction that commits when the block ends."""
         with self.locked(), self.writing(self.refresh()) as tx:
             yield tx
 
@@ -159,7 +160,7 @@ class Session:
 
     @contextmanager
     def writing(self, state: State) -> Iterator[Transaction]:
-        """Inside `locked`, with a state that is up to date. It commits when the block ends without an exception."""
+        """Yield a transaction that commits unless the block raises. Call it inside `locked`, with a current state."""
         origin = state.created.origin
         end = end_to_append_to(self.store, self.store.snapshot(), origin, state.keys)
         appender = Appender(self.store, self.key, origin, end)
@@ -178,7 +179,7 @@ class Session:
             self._unstored_blobs = {}
 
     def verified(self) -> Replay:
-        """The whole ledger, verified. It raises Unverified if that fails."""
+        """Replay the whole ledger. Raise Unverified if it has an error."""
         return replay(self.store, self._scorers, self.workspace.progress, executor=default_executor()).sound()
 
     def verified_after(self, earlier: Replay, written: Checkpoint) -> Replay:
@@ -188,11 +189,11 @@ class Session:
         """
         log = check(self.store, self.store.snapshot(), REFERENCES, earlier.log)
         later = Replay(self.store, earlier.state, log, [])
-        return later.sound() if later.head == written else self.verified()  # another writer has come between
+        return later.sound() if later.head == written else self.verified()  # another writer has appended too
 
     @contextmanager
     def verified_transaction(self, verified: Replay) -> Iterator[tuple[Transaction, Replay]]:
-        """Write on a history that was verified without the lock. Only what has come since is verified under it."""
+        """Write on a history that was verified without the lock. Only newer events are verified under the lock."""
         with self.locked():
             current = catch_up(verified).sound()
             with self.writing(current.state) as tx:

@@ -1,4 +1,4 @@
-"""Making a ledger's tables, and taking the lock to write to them."""
+"""Creating a ledger's tables, and taking its write lock."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -31,15 +31,15 @@ _REFUSED_INSERTS = {
 
 
 # Only a published copy has this. It stops earlier releases too, which write to no file that has a foreign trigger.
-_OF_A_PUBLISHED_COPY = (
+_PUBLISHED_COPY_TRIGGER = (
     "CREATE TRIGGER published_copy BEFORE INSERT ON events BEGIN SELECT RAISE(ABORT, 'this is a published copy'); END"
 )
 
 
 def _triggers() -> Iterator[str]:
-    """These stop accidents. Only verification detects intent.
+    """Yield the append-only triggers. They stop accidents; only verification detects deliberate changes.
 
-    A writer knows them by their exact text, so changing a letter would make those in older ledgers foreign.
+    A writer recognises them by their exact text, so changing a letter would make those in older ledgers foreign.
     """
     refuse = "BEGIN SELECT RAISE(ABORT, 'a ledger is append-only'); END"
     for table, refused in _REFUSED_INSERTS.items():
@@ -57,21 +57,21 @@ def create(path: Path) -> None:
 
 
 @contextmanager
-def filling_a_published_copy(draft: Path) -> Iterator[sqlite3.Connection]:
-    """Empty tables, which take no more once the block has ended."""
+def filling_published_copy(draft: Path) -> Iterator[sqlite3.Connection]:
+    """Yield a connection to empty tables, which refuse further events once the block has ended."""
     try:
         with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
             connection.executescript(f"PRAGMA journal_mode = OFF;BEGIN;{_TABLES}")  # a draft that fails is deleted
             yield connection
-            for trigger in (*_triggers(), _OF_A_PUBLISHED_COPY):
+            for trigger in (*_triggers(), _PUBLISHED_COPY_TRIGGER):
                 connection.execute(trigger)
             connection.execute("COMMIT")
     except sqlite3.Error as error:
         raise Unavailable(Code.STORAGE, f"cannot write the copy in {draft.parent}: {error}. Check the disk.") from None
 
 
-def is_a_published_copy(store: Store) -> bool:
-    return bool(store.query("SELECT 1 FROM sqlite_master WHERE sql = ?", [_OF_A_PUBLISHED_COPY]))
+def is_published_copy(store: Store) -> bool:
+    return bool(store.query("SELECT 1 FROM sqlite_master WHERE sql = ?", [_PUBLISHED_COPY_TRIGGER]))
 
 
 class WritableStore(Store):
@@ -85,14 +85,14 @@ class WritableStore(Store):
 
     def check_tables(self) -> None:
         super().check_tables()
-        if is_a_published_copy(self):
+        if is_published_copy(self):
             message = f"{self.path} is a published copy, and takes no events. Write to the original, and publish again."
             raise RuleBroken(Code.PUBLISHED_COPY, message)
 
 
 @contextmanager
 def locked(store: Store) -> Iterator[None]:
-    """Hold a writable store's lock. Whatever `Appender.commit` has not made durable by the end is undone."""
+    """Hold a writable store's write lock. Whatever `Appender.commit` has not committed by the end is rolled back."""
     with store.lock:
         store.query("PRAGMA journal_mode = DELETE")
         store.query("PRAGMA synchronous = EXTRA")  # FULL, and the journal's removal is synced too
@@ -101,7 +101,7 @@ def locked(store: Store) -> Iterator[None]:
         store.query("PRAGMA cache_spill = OFF")  # so that IMMEDIATE shuts readers out only while the commit is written
         store.query("PRAGMA temp_store = MEMORY")
         try:
-            # One that waits with no limit does so here. Waiting at the commit would shut new readers out all that time.
+            # A writer that waits without limit does so here. Waiting at the commit would block new readers meanwhile.
             store.query("BEGIN IMMEDIATE" if store.wait_policy is None else "BEGIN EXCLUSIVE")
             triggers = {sql for (sql,) in store.query("SELECT sql FROM sqlite_master WHERE type = 'trigger'")}
             if triggers - {sql.encode() for sql in _triggers()}:
@@ -111,3 +111,6 @@ def locked(store: Store) -> Iterator[None]:
         finally:
             if store.db.in_transaction:
                 store.query("ROLLBACK")
+
+
+filling_a_published_copy = filling_published_copy  # MOVED

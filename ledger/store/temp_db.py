@@ -11,7 +11,7 @@ _CACHE_KIB = 32 * 1024
 
 
 def temporary_database() -> sqlite3.Connection:
-    """SQLite gives it a file only once it outgrows its cache, and removes that however the process ends."""
+    """Open one. SQLite gives it a file only once it outgrows its cache, and removes that however the process ends."""
     connection = sqlite3.connect("", check_same_thread=False)
     connection.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
     return connection
@@ -19,7 +19,7 @@ def temporary_database() -> sqlite3.Connection:
 
 @contextmanager
 def storing(what: str) -> Iterator[None]:
-    """Around writes to such a database."""
+    """Turn a failed write to such a database into Unavailable."""
     try:
         yield
     except sqlite3.OperationalError as error:

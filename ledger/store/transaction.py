@@ -16,13 +16,13 @@ from ledger.kernel.rules import apply
 from ledger.kernel.rules.keys import may_write, not_authorised
 from ledger.kernel.state import State
 from ledger.results import Notes
-from ledger.store import advice, lookup
+from ledger.store import advice, index
 from ledger.store.append import Appender, Unrecordable
 from ledger.store.keys import Key
 
 
 class Transaction:
-    """Only the newest format is written. So the first event that is added to an older ledger is led by an upgrade."""
+    """Only the newest format is written, so an upgrade goes before the first event added to an older ledger."""
 
     def __init__(self, state: State, appender: Appender, notes: Notes, ledger: Path) -> None:
         self.state = state
@@ -32,15 +32,15 @@ class Transaction:
         self._has_upgrade = False
 
     def require(self, model: type[ev.Data]) -> None:
-        """Refuse now, before any work is done or paid for, if this key may not write such events."""
+        """Raise now, before any work is done or paid for, if this key may not write such events."""
         require_right(self.state, self._appender.key, model)
 
     def add(self, data: ev.Data) -> None:
-        """After an InputError, the transaction can go on. After RuleBroken it cannot, since the state has changed."""
+        """Add an event. The transaction survives an InputError, but not RuleBroken, since the state has changed."""
         self.add_fields(type(data), _as_stored(data))
 
     def add_fields(self, model: type[ev.Data], fields: dict[str, Any]) -> None:
-        """As `add`, for events that come in such numbers that making a model of each would show."""
+        """As `add`, for events so numerous that building a model for each would be slow."""
         if self.state.has_begun:
             self.require(model)
             if self.state.format < formats.NEWEST:
@@ -49,7 +49,7 @@ class Transaction:
         self._append(model, fields)
 
     def require_recordable(self, data: ev.Data) -> None:
-        """Refuse what `add` would for its size or its form, and add nothing."""
+        """Raise if `add` would refuse the event for its size or its form. Nothing is added."""
         self._encoded(type(data), _as_stored(data))
 
     def _encoded(self, model: type[ev.Data], fields: dict[str, Any]) -> tuple[bytes, ev.Event]:
@@ -66,13 +66,13 @@ class Transaction:
         entry, event = self._encoded(model, fields)
         if broken := apply(self.state, event):
             raise advice.refusal_of_event(broken[0], event["data"], self.state)
-        self._appender.append(entry, lookup.columns(self.state, event["data"]))
+        self._appender.append(entry, index.columns(self.state, event["data"]))
 
     def blob(self, plain: bytes) -> str:
         return self._appender.blob(plain)
 
     def head(self) -> Checkpoint:
-        """The checkpoint that a commit would sign now."""
+        """Return the checkpoint that a commit would sign now."""
         return self._appender.head()
 
     def commit(self) -> None:
@@ -83,7 +83,7 @@ class Transaction:
             self._notes.announce()  # the command may yet fail, or have no result to say it in
 
     def discard(self) -> None:
-        """Store none of the events so far."""
+        """Drop the events added so far."""
         self._appender.discard()
         self._has_upgrade = False
 
@@ -101,12 +101,12 @@ def require_right(state: State, key: Key, model: type[ev.Data]) -> None:
 
 
 def head_of(checkpoint: Checkpoint) -> Head:
-    """A checkpoint as events record it."""
+    """Return a checkpoint as events record it."""
     return Head(**checkpoint.to_dict())
 
 
 def _as_stored(data: ev.Data) -> dict[str, Any]:
-    """An event's fields. Those at their defaults are left out, but a score spells out the figures that it lacks."""
+    """Return an event's fields without those at their defaults. A score always spells out its figures, even null."""
     stored = _without_defaults(data)
     if isinstance(data, ev.Scored):
         stored |= {"value": data.value, "stderr": data.stderr, "worst_case": data.worst_case}
@@ -127,7 +127,7 @@ def _without_defaults(record: ev.Data | AgentPins) -> dict[str, Any]:
 
 @cache
 def _defaults(model: type) -> list[tuple[str, Any]]:
-    """Each field's name and default, with `meta` last. A required field has a default that no value equals."""
+    """Return each field's name and default, with `meta` last. No value equals a required field's default."""
     return [
         (field.name, field.default)
         for field in sorted(dataclasses.fields(model), key=lambda field: field.name == "meta")

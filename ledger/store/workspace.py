@@ -1,4 +1,4 @@
-"""Where a command works: the ledger's file, the caller's key and who to tell of progress."""
+"""Where a command works: the ledger's file, the caller's key and the progress callback."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class Workspace:
             self.progress(task, done, total)
 
     def tracked(self, task: str, items: Iterable[T], total: int) -> Iterable[T]:
-        """The same items. If they are many, going through them reports progress."""
+        """Return the same items. If there are many, iterating over them reports progress."""
         if total < _STEP or not self.progress:
             return items
         return self._tracked(task, items, total)

@@ -1,4 +1,4 @@
-"""Finding the modules that Python code imports from its own project. They are read, and not run."""
+"""Finding the modules that Python code imports from its own project. They are parsed, and not run."""
 
 import ast
 import importlib.util
@@ -18,23 +18,23 @@ from pkgutil import iter_modules
 from typing import Any, NamedTuple
 
 _OURS = Path(__file__).resolve().parent.parent
-SCRIPT_ENDINGS = "py|sh|js|mjs|ts|rb|pl|jl|R"
-_NAME_OF_A_SCRIPT = re.compile(rf"(?<![\w./-])[\w./-]+\.({SCRIPT_ENDINGS})\b".encode())
+SCRIPT_EXTENSIONS = "py|sh|js|mjs|ts|rb|pl|jl|R"
+_SCRIPT_NAME = re.compile(rf"(?<![\w./-])[\w./-]+\.({SCRIPT_EXTENSIONS})\b".encode())
 _MODULE_TO_RUN = re.compile(rb"\s-m\s+(\w[\w.]*)")  # as in `python -m agent`
 _QUOTED_PATH = re.compile(rb"""["']([\w./-]{2,200})["']""")
 
 
 class _Import(NamedTuple):
-    name: str  # led by dots, if it is relative
-    has_any_ending: bool = False  # it stands for every module of that package, as f"prompts.{style}" does
+    name: str  # with leading dots, if it is relative
+    is_wildcard: bool = False  # it stands for every module of that package, as f"prompts.{style}" does
 
 
 def own_modules(
     main: Path, source: bytes, package: str = "", loaded: Sequence[Any] = (), search_path: list[str] | None = None
 ) -> dict[str, Path]:
-    """Their files by their names: all that an `import` leads to, at any depth and inside functions too.
+    """Return the file of each module that an `import` leads to, at any depth and inside functions too.
 
-    `loaded` has the objects that the code is known to use. Without `search_path`, names lead where they would in this
+    `loaded` has the objects that the code is known to use. Without `search_path`, names resolve as they would in this
     process.
     """
     found: dict[str, Path] = {}
@@ -45,7 +45,7 @@ def own_modules(
         if not name or name in seen:
             continue
         seen.add(name)
-        wanted.append(name.rpartition(".")[0])  # the package around it runs first
+        wanted.append(name.rpartition(".")[0])  # its parent package runs first
         spec = _spec_of(name, search_path)
         if spec is None or not spec.has_location or spec.origin is None:
             continue
@@ -58,8 +58,8 @@ def own_modules(
     return found
 
 
-def files_of_a_script(main: Path) -> list[Path]:
-    """For a program, which is not loaded here: the scripts that it names, and the modules that they import."""
+def script_dependencies(main: Path) -> list[Path]:
+    """Return the scripts that a program names, and the modules that they import. The program is not loaded."""
     found = [main]
     for script in found:  # which grows
         source = script.read_bytes()
@@ -77,13 +77,13 @@ def files_of_a_script(main: Path) -> list[Path]:
 
 
 def _package_of(script: Path, root: Path) -> str:
-    """As it would be, were the script run as a module from there."""
+    """Return the package that a script would be in, if it were run as a module from `root`."""
     return ".".join(script.parent.relative_to(root).parts) if script.is_relative_to(root) else ""
 
 
 def _paths_of_scripts(source: bytes) -> Iterator[str]:
-    """Each that a script may mean. A path often begins with a variable, as "$HERE/main.py" does."""
-    for match in _NAME_OF_A_SCRIPT.finditer(source):
+    """Yield each path that a script may mean. A path often begins with a variable, as "$HERE/main.py" does."""
+    for match in _SCRIPT_NAME.finditer(source):
         parts = os.fsdecode(match[0]).split("/")
         yield from ("/".join(parts[start:]) for start in range(len(parts)))
     for module in _MODULE_TO_RUN.findall(source):
@@ -92,7 +92,7 @@ def _paths_of_scripts(source: bytes) -> Iterator[str]:
 
 
 def _search_path_of(script: Path, source: bytes) -> list[str]:
-    """One that changes `sys.path` may add the folder above it, or any folder that it names."""
+    """Guess a script's import path. One that changes `sys.path` may add its parent, or any folder that it names."""
     folders = [script.parent, *map(Path, filter(os.path.isabs, os.environ.get("PYTHONPATH", "").split(os.pathsep)))]
     if b"sys.path" in source:
         names = [os.fsdecode(name) for name in _QUOTED_PATH.findall(source)]
@@ -114,9 +114,9 @@ def _names_imported(file: Path, source: bytes, package: str, search_path: list[s
         with suppress(ImportError):  # a relative one, outside any package
             name = importlib.util.resolve_name(each.name, package)
             yield name
-            if each.has_any_ending and not name:  # it could be any module beside this one
+            if each.is_wildcard and not name:  # it could be any module beside this one
                 yield from (f"{package}.{other.name}".lstrip(".") for other in iter_modules([str(file.parent)]))
-            elif each.has_any_ending and (spec := _spec_of(name, search_path)):
+            elif each.is_wildcard and (spec := _spec_of(name, search_path)):
                 yield from (f"{name}.{inner.name}" for inner in iter_modules(spec.submodule_search_locations or []))
 
 
@@ -141,7 +141,7 @@ def _imports_in(source: bytes) -> list[_Import]:
 
 
 def _import_of(name: ast.expr) -> _Import:
-    """A name that is put together stands for all that begin as it does."""
+    """Return what a dynamic import may load. A computed name stands for every name with the same prefix."""
     start = name
     while True:
         match start:
@@ -152,9 +152,9 @@ def _import_of(name: ast.expr) -> _Import:
             case ast.Constant(value=str(text)) if start is name:
                 return _Import(text)
             case ast.Constant(value=str(text)):
-                return _Import(re.split("[%{]", text)[0].rpartition(".")[0], has_any_ending=True)
+                return _Import(re.split("[%{]", text)[0].rpartition(".")[0], is_wildcard=True)
             case _:
-                return _Import("", has_any_ending=True)
+                return _Import("", is_wildcard=True)
 
 
 def _is_named(function: ast.expr, names: tuple[str, ...]) -> bool:
@@ -162,23 +162,23 @@ def _is_named(function: ast.expr, names: tuple[str, ...]) -> bool:
 
 
 def _spec_of(name: str, search_path: list[str] | None) -> ModuleSpec | None:
-    """`importlib.util.find_spec` would run the packages around a module."""
+    """Find a module without running its parent packages, which `importlib.util.find_spec` would do."""
     package, _, _ = name.rpartition(".")
     if name.partition(".")[0] == "__main__":
         return None
     try:
         if package:
-            around = _spec_of(package, search_path)
-            if around is None or around.submodule_search_locations is None:
+            parent = _spec_of(package, search_path)
+            if parent is None or parent.submodule_search_locations is None:
                 return None
-            return _in_folders(name, list(around.submodule_search_locations))
+            return _in_folders(name, list(parent.submodule_search_locations))
         return importlib.util.find_spec(name) if search_path is None else _in_folders(name, search_path)
     except (ImportError, ValueError):
         return None
 
 
 def _in_folders(name: str, folders: list[str]) -> ModuleSpec | None:
-    # By its last part alone: for a folder with no __init__.py, the finder would want the package around it loaded.
+    # By its last part alone: for a folder with no __init__.py, the finder would want its parent package loaded.
     spec = PathFinder.find_spec(name.rpartition(".")[2], folders)
     if spec is not None:
         if spec.submodule_search_locations is not None:
@@ -188,7 +188,7 @@ def _in_folders(name: str, folders: list[str]) -> ModuleSpec | None:
 
 
 def is_installed(file: Path) -> bool:
-    """Whether it belongs to Python or to a library."""
+    """Return whether a file belongs to Python or to a library."""
     if "site-packages" in file.parts or "dist-packages" in file.parts:
         return True
     return any(file.is_relative_to(folder) for folder in _library_folders())
@@ -201,7 +201,7 @@ def _library_folders() -> list[Path]:
 
 
 def _is_own(file: Path, main: Path) -> bool:
-    """It is not installed, nor a library that is used from a checkout of its own."""
+    """Return whether a file is the project's: not installed, nor in a library that is used from its own checkout."""
     if is_installed(file):
         return False
     checkout = _checkout_around(file)
@@ -212,3 +212,7 @@ def _is_own(file: Path, main: Path) -> bool:
 
 def _checkout_around(file: Path) -> Path | None:
     return next((folder for folder in file.parents if (folder / ".git").exists()), None)
+
+
+SCRIPT_ENDINGS = SCRIPT_EXTENSIONS  # MOVED
+files_of_a_script = script_dependencies  # MOVED

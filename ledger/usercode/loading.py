@@ -1,8 +1,8 @@
-"""Letting a user's code import the modules beside it, without leaving its folder on the host program's path.
+"""Finding, pinning and loading a user's function: an agent, a source of evidence, a metric or a reward.
 
-Pinning the arguments that `functools.partial` has fixed, as a part of the function's name.
-
-A user's function, named as FILE.py:NAME or MODULE:NAME or given directly, and the hash that pins it.
+A function is named as FILE.py:NAME or MODULE:NAME, or passed directly. Its pin is the SHA-256 of the file that defines
+it, and its name. The name ends in a hash of any arguments that `functools.partial` has fixed. Ledgers record these
+pins, so the way in which they are computed must not change.
 """
 
 import functools
@@ -17,7 +17,7 @@ from argparse import Namespace
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set, ValuesView
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -29,9 +29,8 @@ from types import ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import UUID
 
-from pydantic import AnyUrl
+from pydantic import AnyUrl, BaseModel
 
-from ledger.agents.predictions import fields_of
 from ledger.kernel import formats
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError
@@ -39,115 +38,8 @@ from ledger.kernel.fields import PinnedFunction, digest
 from ledger.scoring.metrics import FunctionId, Scorer
 from ledger.secrets.redaction import Redactor
 
-if TYPE_CHECKING:  # a case's own process loads this module, and is spared these
+if TYPE_CHECKING:  # a sandboxed case's process loads this module, and need not load the state
     from ledger.kernel.state import State
-
-_LOCK = threading.Lock()
-_users: Counter[str] = Counter()  # for each folder that was put on the path here, the blocks that still need it
-
-
-@contextmanager
-def importing_from(folder: str | None) -> Iterator[None]:
-    """Inside the block, the folder is on `sys.path`. It comes last, so that it cannot stand in for a library."""
-    if folder is None or not _borrow(folder):
-        yield
-        return
-    try:
-        yield
-    finally:
-        _give_back(folder)
-
-
-def _borrow(folder: str) -> bool:
-    """False if the host program has the folder on its path already."""
-    with _LOCK:
-        if _users[folder] == 0:
-            if folder in sys.path:
-                return False
-            sys.path.append(folder)
-        _users[folder] += 1
-        return True
-
-
-def _give_back(folder: str) -> None:
-    with _LOCK:
-        _users[folder] -= 1
-        places = [at for at, entry in enumerate(sys.path) if entry == folder]
-        if _users[folder] == 0 and places:
-            del sys.path[places[-1]]  # an earlier one is the user's own doing, and stays
-
-
-_SIMPLE = str | int | float | None
-_WRITTEN_OUT = bytes | bytearray | complex | Decimal | Fraction | date | time | timedelta | PurePath | UUID | AnyUrl
-_AN_OBJECT = "an object"  # such as a client or a function, whose state is not the same from one process to the next
-
-Arguments = list[tuple[int | str, Any]]
-
-
-class Unwrapped(NamedTuple):
-    function: Any
-    arguments: Arguments
-
-
-def unwrapped(function: Any) -> Unwrapped:
-    arguments: Arguments = []
-    while isinstance(function, partial):
-        arguments += [*enumerate(function.args), *sorted(function.keywords.items())]
-        function = function.func
-    return Unwrapped(function, arguments)
-
-
-def pin_of(arguments: Arguments) -> str:
-    """A hash in round brackets for the texts and numbers, as format 1 had it. Then the `data_pin` of the others."""
-    simple = [(name, value) for name, value in arguments if isinstance(value, _SIMPLE)]
-    others = [(name, value) for name, value in arguments if not isinstance(value, _SIMPLE)]
-    return (f"({_hash(simple)})" if simple else "") + data_pin(others)
-
-
-def data_pin(arguments: Arguments) -> str:
-    """A hash in square brackets, or "" if no argument is data."""
-    forms = [(name, _data(value, frozenset())) for name, value in arguments]
-    forms = [(name, form) for name, form in forms if form is not _AN_OBJECT]
-    return f"[{_hash(forms)}]" if forms else ""
-
-
-def name_in_format_1(name: str) -> str:
-    return re.sub(r"\[[0-9a-f]{12}\]", "", name)
-
-
-def _hash(value: Any) -> str:
-    return sha256(ascii(value).encode()).hexdigest()[:12]
-
-
-def _data(value: Any, around: frozenset[int]) -> Any:
-    """A form whose text is the same in every process. `around` has the ids of the values that hold this one."""
-    if isinstance(value, Enum):
-        return type(value).__name__, value.name
-    if isinstance(value, _SIMPLE):
-        return value
-    if isinstance(value, _WRITTEN_OUT | range):
-        return "text", str(value)
-    if isinstance(value, type) or id(value) in around:
-        return _AN_OBJECT
-    around |= {id(value)}
-    if isinstance(value, list | tuple | deque | ValuesView):
-        return [_data(item, around) for item in value]
-    if isinstance(value, Set):
-        return "set", sorted((_data(item, around) for item in value), key=ascii)
-    if isinstance(value, Mapping):
-        return "dict", sorted(([_data(name, around), _data(item, around)] for name, item in value.items()), key=ascii)
-    if isinstance(value, partial):
-        return _data(unwrapped(value).arguments, around)
-    if (record := _fields_of(value)) is not None:
-        return _data({name: item for name, item in record.items() if not name.startswith("_")}, around)
-    if hasattr(type(value), "tolist"):  # an array, or one of NumPy's numbers
-        return _data(value.tolist(), around)
-    return _AN_OBJECT
-
-
-def _fields_of(value: Any) -> Mapping[str, Any] | None:
-    return vars(value) if isinstance(value, Namespace | SimpleNamespace) else fields_of(value)
-
 
 Spec = str | Callable[..., Any]
 _INTERACTIVE = "interactive"  # in place of a file
@@ -156,14 +48,14 @@ _WORD = re.compile(rb"\w+")
 
 @dataclass(frozen=True)
 class UserCode:
-    """Finding the code does not run its file; `load` does. A file travels to a worker as its source."""
+    """A user's function, found but not loaded: only `load` runs its file. A file is sent to a worker as its source."""
 
     name: str
     file: str
     source: bytes
     folder: str | None = None  # where its imports are also looked for: call it inside `importing_from(folder)`
     module: str | None = None  # if it was named as MODULE:NAME
-    given: Any = None  # if it was given directly
+    given: Any = None  # if it was passed directly
 
     @property
     def sha256(self) -> str:
@@ -178,7 +70,7 @@ class UserCode:
         return f"{Path(self.file).name}:{self.name}"
 
     def in_format_1(self) -> "UserCode":
-        """The same code, under the name that format 1 pinned it by."""
+        """Return the same code, under the name that format 1 pinned it by."""
         return replace(self, name=name_in_format_1(self.name))
 
     def pin(self, worst: float) -> PinnedFunction:
@@ -198,12 +90,12 @@ class UserCode:
             with importing_from(self.folder):
                 return importlib.import_module(self.module) if self.module else _execute(self.file, self.source)
         except (Exception, SystemExit) as error:
-            said = Redactor.of_environment().message(f"{type(error).__name__}: {error}")
-            raise InputError(f"loading {self.file} raised {said}. Mend it.") from None
+            reason = Redactor.of_environment().message(f"{type(error).__name__}: {error}")
+            raise InputError(f"loading {self.file} raised {reason}. Mend it.") from None
 
     def own_modules(self) -> dict[str, Path]:
-        """Those that it imports from its own project. It is loaded first, since it may add to `sys.path`."""
-        from ledger.usercode.imports import own_modules  # a case's own process is spared it
+        """Return the modules that it imports from its own project. This loads it, since it may add to `sys.path`."""
+        from ledger.usercode.imports import own_modules  # a sandboxed case's process need not load it
 
         if self.given is None:
             names = vars(self._module())
@@ -218,7 +110,7 @@ class UserCode:
             return own_modules(Path(self.file).absolute(), self.source, package, loaded)
 
     def module_of_what_was_given(self) -> str | None:
-        """None for the program that is running, and for a notebook. Those cannot be reloaded."""
+        """Return the module of a function that was passed directly. `__main__` and notebooks cannot reload: None."""
         if self.given is None:
             return None
         name = str(_innermost(self.given).__module__)
@@ -231,21 +123,6 @@ class UserCode:
         if not callable(found):
             raise InputError(f"{self.label} is not a function.")
         return found
-
-
-class UserScorer:
-    """A user's metric or reward. A pickled copy loads it again, since another process could not import it by name."""
-
-    def __init__(self, code: UserCode) -> None:
-        self._code = code
-        self._function: Scorer = code.function()
-
-    def __reduce__(self) -> tuple[type, tuple[UserCode]]:
-        return UserScorer, (self._code,)
-
-    def __call__(self, prediction: Any, outcome: Any) -> float:
-        with importing_from(self._code.folder):
-            return self._function(prediction, outcome)
 
 
 @functools.cache
@@ -262,9 +139,13 @@ def forget_loaded_files() -> None:
     _execute.cache_clear()
 
 
+# Finding a function.
+
+
 def find(spec: Any) -> UserCode:
+    """Locate and read the function that a `Spec` names, without running its file."""
     if not isinstance(spec, str):
-        return _given(spec)
+        return _from_callable(spec)
     where, _, name = spec.rpartition(":")
     if not where or not all(part.isidentifier() for part in name.split(".")):
         raise InputError(f'"{spec}" does not name code. Write FILE.py:FUNCTION or MODULE:FUNCTION.')
@@ -294,8 +175,8 @@ def _innermost(function: Any) -> Any:
     return inner if inspect.isroutine(inner) or inspect.isclass(inner) else type(inner)
 
 
-def _given(function: Any) -> UserCode:
-    """A callable is pinned by the file that defines it, and by a name that tells it from others in that file."""
+def _from_callable(function: Any) -> UserCode:
+    """Pin a callable by the file that defines it, and by a name that distinguishes it from others in that file."""
     inner = _innermost(function)
     name = inner.__qualname__
     if inner.__name__ == "<lambda>":
@@ -309,7 +190,7 @@ def _given(function: Any) -> UserCode:
 
 
 def _interactive_source(function: Any, name: str) -> bytes:
-    """For what was typed in a notebook, its text. At a prompt that is gone, so its compiled form has to do."""
+    """Return the source of a function from a notebook. A prompt keeps no source, so there its bytecode is used."""
     try:
         return inspect.getsource(function).encode()
     except (OSError, TypeError):
@@ -318,6 +199,153 @@ def _interactive_source(function: Any, name: str) -> bytes:
         return repr((name, [])).encode()
     constants = [constant for constant in code.co_consts if not inspect.iscode(constant)]
     return bytes(code.co_code) + repr((name, constants)).encode()
+
+
+# Pinning the arguments that `partial` has fixed.
+
+_SIMPLE = str | int | float | None
+_PINNED_AS_STRING = (
+    bytes | bytearray | complex | Decimal | Fraction | date | time | timedelta | PurePath | UUID | AnyUrl
+)
+_OPAQUE = "an object"  # such as a client or a function, whose state is not the same from one process to the next
+
+Arguments = list[tuple[int | str, Any]]
+
+
+class Unwrapped(NamedTuple):
+    function: Any
+    arguments: Arguments
+
+
+def unwrapped(function: Any) -> Unwrapped:
+    """Strip any `partial`s from a function, and collect the arguments that they fix."""
+    arguments: Arguments = []
+    while isinstance(function, partial):
+        arguments += [*enumerate(function.args), *sorted(function.keywords.items())]
+        function = function.func
+    return Unwrapped(function, arguments)
+
+
+def pin_of(arguments: Arguments) -> str:
+    """Return a hash in round brackets of the strings and numbers, as in format 1, then the `data_pin` of the rest."""
+    simple = [(name, value) for name, value in arguments if isinstance(value, _SIMPLE)]
+    others = [(name, value) for name, value in arguments if not isinstance(value, _SIMPLE)]
+    return (f"({_hash(simple)})" if simple else "") + data_pin(others)
+
+
+def data_pin(arguments: Arguments) -> str:
+    """Return a hash in square brackets, or "" if no argument is plain data."""
+    forms = [(name, _canonical(value, frozenset())) for name, value in arguments]
+    forms = [(name, form) for name, form in forms if form is not _OPAQUE]
+    return f"[{_hash(forms)}]" if forms else ""
+
+
+def name_in_format_1(name: str) -> str:
+    """Remove the `data_pin`, which format 1 did not have."""
+    return re.sub(r"\[[0-9a-f]{12}\]", "", name)
+
+
+def _hash(value: Any) -> str:
+    return sha256(ascii(value).encode()).hexdigest()[:12]
+
+
+def _canonical(value: Any, ancestors: frozenset[int]) -> Any:
+    """Return a form whose repr is the same in every process. `ancestors` has the ids of the enclosing values."""
+    if isinstance(value, Enum):
+        return type(value).__name__, value.name
+    if isinstance(value, _SIMPLE):
+        return value
+    if isinstance(value, _PINNED_AS_STRING | range):
+        return "text", str(value)
+    if isinstance(value, type) or id(value) in ancestors:
+        return _OPAQUE
+    ancestors |= {id(value)}
+    if isinstance(value, list | tuple | deque | ValuesView):
+        return [_canonical(item, ancestors) for item in value]
+    if isinstance(value, Set):
+        return "set", sorted((_canonical(item, ancestors) for item in value), key=ascii)
+    if isinstance(value, Mapping):
+        return "dict", sorted(
+            ([_canonical(name, ancestors), _canonical(item, ancestors)] for name, item in value.items()), key=ascii
+        )
+    if isinstance(value, partial):
+        return _canonical(unwrapped(value).arguments, ancestors)
+    if (record := _fields_of(value)) is not None:
+        return _canonical({name: item for name, item in record.items() if not name.startswith("_")}, ancestors)
+    if hasattr(type(value), "tolist"):  # an array, or one of NumPy's numbers
+        return _canonical(value.tolist(), ancestors)
+    return _OPAQUE
+
+
+def _fields_of(value: Any) -> Mapping[str, Any] | None:
+    """Return the fields of a record, or None for any other object."""
+    if isinstance(value, Namespace | SimpleNamespace):
+        return vars(value)
+    if hasattr(type(value), "given_fields"):  # a `Prediction`, which is pinned without the fields that it leaves unset
+        return dict(value.given_fields())
+    if isinstance(value, BaseModel):
+        return dict(value)
+    if is_dataclass(value):
+        return {each.name: getattr(value, each.name, None) for each in fields(value)}
+    return None
+
+
+# The import path.
+
+_PATH_LOCK = threading.Lock()
+_path_users: Counter[str] = Counter()  # for each folder that was put on the path here, the blocks that still need it
+
+
+@contextmanager
+def importing_from(folder: str | None) -> Iterator[None]:
+    """Put the folder on `sys.path` inside the block, so that a user's code can import the modules beside it.
+
+    It goes last, so that it cannot shadow a library, and it does not stay on the host program's path afterwards.
+    """
+    if folder is None or not _add_to_path(folder):
+        yield
+        return
+    try:
+        yield
+    finally:
+        _remove_from_path(folder)
+
+
+def _add_to_path(folder: str) -> bool:
+    """Add the folder to the path. Return False if the host program has it there already."""
+    with _PATH_LOCK:
+        if _path_users[folder] == 0:
+            if folder in sys.path:
+                return False
+            sys.path.append(folder)
+        _path_users[folder] += 1
+        return True
+
+
+def _remove_from_path(folder: str) -> None:
+    with _PATH_LOCK:
+        _path_users[folder] -= 1
+        places = [at for at, entry in enumerate(sys.path) if entry == folder]
+        if _path_users[folder] == 0 and places:
+            del sys.path[places[-1]]  # an earlier entry is the user's own, and stays
+
+
+# Scoring functions.
+
+
+class UserScorer:
+    """A user's metric or reward. A pickled copy loads it again, since another process could not import it by name."""
+
+    def __init__(self, code: UserCode) -> None:
+        self._code = code
+        self._function: Scorer = code.function()
+
+    def __reduce__(self) -> tuple[type, tuple[UserCode]]:
+        return UserScorer, (self._code,)
+
+    def __call__(self, prediction: Any, outcome: Any) -> float:
+        with importing_from(self._code.folder):
+            return self._function(prediction, outcome)
 
 
 def pinned_scorers(state: "State", specs: Iterable[Spec]) -> dict[FunctionId, Scorer]:

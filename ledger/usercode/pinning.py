@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ledger.kernel.errors import InputError
-from ledger.store.output import kind_of_private
+from ledger.store.output import describe_private
 from ledger.usercode.imports import is_installed
 from ledger.verdict.agent_file import hash_of_file
 
@@ -15,12 +15,12 @@ Paths = Sequence[str | os.PathLike[str]]
 
 
 def absolute(path: str | os.PathLike[str]) -> Path:
-    """With its links as they are, since that is how the agent names it."""
+    """Return an absolute path with its symlinks unresolved, since that is how the agent names it."""
     return Path(os.path.abspath(os.path.expanduser(path)))
 
 
 def files_in(path: Path, within: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Links are followed. Hidden files, such as .git and .env, are taken only if they are named themselves."""
+    """Yield the files under a path, following symlinks. Hidden ones, such as .env, count only if named themselves."""
     if not path.is_dir():
         yield path
     elif path.resolve() not in within:
@@ -30,12 +30,12 @@ def files_in(path: Path, within: tuple[Path, ...] = ()) -> Iterator[Path]:
 
 
 def refuse_if_private(path: Path) -> None:
-    if kind := kind_of_private(path.resolve()):
+    if kind := describe_private(path.resolve()):
         raise InputError(f"the agent would be given {path}, which is {kind}. Include only what it needs.")
 
 
 class PinnedFiles:
-    """`main` is the agent's own file, which has a pin apart. It is watched only if each case reads it anew."""
+    """The hashes of an agent's files. `main` has a separate pin, and is watched only if each case reads it again."""
 
     def __init__(self, main: Path | None, modules: Iterable[Path], include: Paths, *, reads_main_anew: bool) -> None:
         self.main = main if main is not None and main.is_file() and not is_installed(main.resolve()) else None
@@ -63,7 +63,7 @@ class PinnedFiles:
         self.paths = [*names, self.main] if self.main else list(names)
 
     def changed(self) -> Path | None:
-        """A file that is no longer as it was pinned."""
+        """Return a file that has changed since it was pinned, or None."""
         for file, pinned in self._hashes.items():
             try:
                 stamp = _stamp(file)

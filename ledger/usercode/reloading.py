@@ -1,4 +1,4 @@
-"""Seeing to it that an agent in this process runs the modules that are pinned. Python keeps each as it first was."""
+"""Making sure that an agent in this process runs its modules as they are pinned, although Python caches imports."""
 
 import ast
 import importlib
@@ -19,7 +19,7 @@ from ledger.usercode.loading import UserCode, forget_loaded_files, unwrapped
 from ledger.verdict.agent_file import hash_of_file
 
 
-class _Seen(NamedTuple):
+class _FileVersion(NamedTuple):
     file: Path
     hash: str
 
@@ -28,25 +28,27 @@ class _Seen(NamedTuple):
         return not self.file.is_file() or hash_of_file(self.file) != self.hash
 
 
-class _Judged(NamedTuple):
+class _HostModule(NamedTuple):
     spec: object  # of one import of a module. A reload makes a new one
-    seen: _Seen
+    version: _FileVersion
     is_stale: bool
 
 
 _LOCK = threading.RLock()
-_of_agents: dict[str, tuple[str | None, _Seen]] = {}  # the modules that an agent brought in, with that agent's folder
-_of_the_host: dict[str, _Judged] = {}  # those that the program had itself
+_agent_modules: dict[
+    str, tuple[str | None, _FileVersion]
+] = {}  # the modules that an agent brought in, with that agent's folder
+_host_modules: dict[str, _HostModule] = {}  # those that the host program had imported itself
 
 
-def load_afresh(code: UserCode) -> dict[str, Path]:
-    """Load the code, and return its own modules."""
+def load_fresh(code: UserCode) -> dict[str, Path]:
+    """Load the code as it now is on disk, and return its own modules. Raise if the host program has a stale one."""
     with _LOCK:
-        # A module of another folder would hide this agent's own of the same name.
-        if code.given is None and any(at != code.folder or seen.is_stale for at, seen in _of_agents.values()):
-            for name in _of_agents:
+        # A module of another folder would shadow this agent's own of the same name.
+        if code.given is None and any(at != code.folder or version.is_stale for at, version in _agent_modules.values()):
+            for name in _agent_modules:
                 sys.modules.pop(name, None)
-            _of_agents.clear()
+            _agent_modules.clear()
             forget_loaded_files()
         importlib.invalidate_caches()
         before = set(sys.modules)
@@ -54,37 +56,37 @@ def load_afresh(code: UserCode) -> dict[str, Path]:
         own_name = code.module or code.module_of_what_was_given()
         named = {own_name: Path(code.file)} if own_name else {}
         for name, file in (modules | named).items():
-            now = _Seen(file, hash_of_file(file))
-            if code.given is None and (name in _of_agents or name not in before):
-                _of_agents[name] = code.folder, now
+            now = _FileVersion(file, hash_of_file(file))
+            if code.given is None and (name in _agent_modules or name not in before):
+                _agent_modules[name] = code.folder, now
             elif name in sys.modules:
                 _require_as_imported(name, now, modules | named)
         if own_name and code.given is not None and _is_recent(Path(code.file)):
-            _require_the_current_function(code)
+            _require_current_function(code)
         return modules
 
 
-def _require_as_imported(name: str, now: _Seen, own: dict[str, Path]) -> None:
+def _require_as_imported(name: str, now: _FileVersion, own: dict[str, Path]) -> None:
     module = sys.modules[name]
     spec = getattr(module, "__spec__", None)
-    earlier = _of_the_host.get(name)
+    earlier = _host_modules.get(name)
     if earlier is not None and earlier.spec is spec:
-        is_stale = earlier.is_stale or earlier.seen != now
-    elif earlier is not None and earlier.seen == now:  # it has been reloaded from this very text
+        is_stale = earlier.is_stale or earlier.version != now
+    elif earlier is not None and earlier.version == now:  # it has been reloaded from this very source
         is_stale = False
     else:
         is_stale = _is_recent(now.file) and _seems_edited(module, now.file, own)
     if earlier is None or earlier.spec is not spec or is_stale:
-        _of_the_host[name] = _Judged(spec, now, is_stale)
+        _host_modules[name] = _HostModule(spec, now, is_stale)
     advice = "Reload it with importlib.reload, or start Python again."
     if is_stale:
         raise InputError(f"{now.file} has been edited since this process imported it. {advice}")
-    if taken := _taken_before_a_reload(module, now.file, own):
+    if taken := _stale_import(module, now.file, own):
         raise InputError(f"{now.file} still has {taken} as it was before that module was reloaded. {advice}")
 
 
-def _require_the_current_function(code: UserCode) -> None:
-    """A name or an object from before a reload keeps the old code."""
+def _require_current_function(code: UserCode) -> None:
+    """Raise if the function dates from before a reload: an old name or object keeps the old code."""
     given = unwrapped(code.given).function
     owner = getattr(given, "__self__", given)
     if _has_other_code([getattr(given, "__func__", given), type(owner)], Path(code.file)):
@@ -92,14 +94,14 @@ def _require_the_current_function(code: UserCode) -> None:
 
 
 def _is_recent(file: Path) -> bool:
-    """Whether it may have been written since this process began."""
+    """Return whether a file may have been written since this process began."""
     import psutil  # slow to load
 
     return file.suffix == ".py" and file.stat().st_mtime >= float(psutil.Process().create_time())
 
 
 def _seems_edited(module: ModuleType, file: Path, own: dict[str, Path]) -> bool:
-    """Python keeps no copy of what it imported. But its compiled file names the source's time and size."""
+    """Python keeps no copy of the source that it imported, but its .pyc file has the source's time and size."""
     if _has_other_code(list(vars(module).values()), file):
         return True
     compiled = Path(getattr(module, "__cached__", None) or "")
@@ -110,7 +112,7 @@ def _seems_edited(module: ModuleType, file: Path, own: dict[str, Path]) -> bool:
 
 
 def _has_other_code(objects: list[Any], file: Path) -> bool:
-    """Whether any of these functions, or a method of these classes, is not as the file now has it."""
+    """Return whether any of these functions, or a method of these classes, differs from the file's current code."""
     try:
         current = list(_code_in(compile(file.read_bytes(), str(file), "exec", dont_inherit=True)))
     except (SyntaxError, ValueError):
@@ -125,7 +127,7 @@ def _has_other_code(objects: list[Any], file: Path) -> bool:
 
 
 def _has_other_constants(module: ModuleType, file: Path, own: dict[str, Path]) -> bool:
-    """Those that the agent's own code may set, as with `settings.MODEL = "large"`, do not count."""
+    """Compare constants with the file. Skip those that the agent may set, as in `settings.MODEL = "large"`."""
     sources = b"\n".join(each.read_bytes() for each in {file, *own.values()})
     if b"globals()" in sources:
         return False
@@ -148,7 +150,7 @@ def _code_in(code: CodeType) -> Iterator[CodeType]:
 
 
 def _set_once(tree: ast.Module) -> dict[str, ast.expr]:
-    """The names that are given a value at the top of a module, and nowhere else."""
+    """Return the names that are assigned at the top level of a module, and nowhere else."""
     stores = Counter(
         node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
     )
@@ -160,8 +162,8 @@ def _set_once(tree: ast.Module) -> dict[str, ast.expr]:
     return values
 
 
-def _taken_before_a_reload(module: ModuleType, file: Path, own: dict[str, Path]) -> str | None:
-    """A name from `from MODULE import NAME` that no longer stands for what that module has."""
+def _stale_import(module: ModuleType, file: Path, own: dict[str, Path]) -> str | None:
+    """Return a name from `from MODULE import NAME` that no longer has the value that the module has, or None."""
     edited = {name for name, its_file in own.items() if name in sys.modules and _is_recent(its_file)}
     if not edited or file.suffix != ".py":
         return None
@@ -174,3 +176,6 @@ def _taken_before_a_reload(module: ModuleType, file: Path, own: dict[str, Path])
                 if ours is not theirs and isinstance(theirs, str | int | float | FunctionType):
                     return f"{origin}.{alias.name}"
     return None
+
+
+load_afresh = load_fresh  # MOVED

@@ -7,7 +7,7 @@ import pytest
 from forgery import forge, load
 from ledger import Ledger, Search
 from ledger.kernel import events as ev
-from ledger.store.lookup import Scope
+from ledger.store.index import Scope
 from ledger.store.session import Session
 from studies import BRIER, CASES, CORPUS, PREDICTIONS, ROOT, Study, case, cli, cli_json, jsonl
 

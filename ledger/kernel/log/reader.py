@@ -31,7 +31,7 @@ Row = tuple[int, bytes, bytes]  # an event's number, entry and stored hash
 
 
 def _as_bytes(column: str, limit: int) -> str:
-# A lock is waited for in short attempts. Between them an interrupt is noticed, and other processes get a turn.
+    """Return SQL for a column of any type as bytes. It is cut just past the limit, so too long stays too long."""
     return f"coalesce(substr(CAST({column} AS BLOB), 1, {limit + 1}), x'')"
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from forgery import forge, load, tamper
 from ledger import Ledger, Policy
-from ledger.store.keys import find
+from ledger.store import keys
 from ledger.store.sealing import Envelope
 from studies import CASES, PREDICTIONS, Study, case, cli
 
@@ -55,7 +55,9 @@ def test_the_operator_can_neither_seal_nor_read_nor_reveal(pair):
             forbidden()
     with pytest.raises(ValueError, match="not sealed to this key"):
         Envelope.unwrap(
-            find(None), bytes.fromhex(operator.events()[1]["prev"]), operator.data("outcome.sealed")[0]["wrapped_key"]
+            keys.load(keys.path_of(None)),
+            bytes.fromhex(operator.events()[1]["prev"]),
+            operator.data("outcome.sealed")[0]["wrapped_key"],
         )
     assert operator.claim("custody", pair.trust) == "unproved"
     pair.custodian.reveal(close_runs=True)
@@ -110,7 +112,7 @@ def test_copy_reveal_restore_predict_is_stopped(pair):
 
 def test_the_custodian_cannot_be_made_to_adopt_forged_events(pair, tmp_path):
     pair.operator.declare([case("A"), case("B")])
-    (custodian, _), (operator, signing) = load(tmp_path / "custodian.pem"), load(find(None).path)
+    (custodian, _), (operator, signing) = load(tmp_path / "custodian.pem"), load(keys.path_of(None))
 
     def seal_in_their_name(events):
         events.add(3, "outcome.sealed", case="A", commitment="0" * 64, wrapped_key="x", ciphertext="x")
