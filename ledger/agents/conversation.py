@@ -1,13 +1,13 @@
-"""All that a language model has said about one case, and the transcript from which a resume goes on."""
+"""All that a language model has said about one case, and the transcript from which a resume continues."""
 
 from dataclasses import asdict, dataclass, field, replace
 from math import fsum
 
 from ledger.agents.base import Failure, Success, Transcript
+from ledger.agents.chat import Completion, Messages
 from ledger.kernel.fields import Usage
 from ledger.providers.exchanges import ExchangeLog
-from ledger.providers.openai import Completion, Messages
-from ledger.providers.usage import total_usage, usage_of_a_failure
+from ledger.providers.usage import failure_usage, total_usage
 from ledger.scoring.kinds import Kind
 from ledger.secrets.detection import REDACTED
 from ledger.secrets.redaction import Redactor, Verbatim
@@ -16,7 +16,7 @@ from ledger.store.predictions import CheckedPrediction
 
 @dataclass
 class Draft:
-    """A sample that is under way."""
+    """A sample that is still in progress."""
 
     searches: int  # that are left
     repairs: int
@@ -39,8 +39,8 @@ class Conversation:
     usages: list[Usage | None] = field(default_factory=list)
     note: str | None = None
 
-    def go_on_from(self, transcript: Transcript) -> None:
-        """Use again what an earlier, failed attempt paid for. Format 1 has `samples` and `models` alone."""
+    def resume_from(self, transcript: Transcript) -> None:
+        """Reuse what an earlier, failed attempt paid for. Format 1 has `samples` and `models` alone."""
         for kept in transcript.get("samples", []):
             cites = tuple(kept.get("cites", ()))
             self.samples.append(
@@ -48,12 +48,14 @@ class Conversation:
             )
         if "draft" in transcript:
             draft = Draft(**transcript["draft"])
-            # A model that is shown its own words redacted may repeat them so, and that would be signed.
+            # A model that is shown its own words redacted may repeat the redaction, and that would be signed.
             if not any(turn["role"] == "assistant" and REDACTED in turn["content"] for turn in draft.turns):
                 self.draft = draft
         if self.samples or self.draft:
             self.models += transcript.get("models", [])
             self.response_formats += transcript.get("response_formats", [])
+
+    go_on_from = resume_from  # MOVED
 
     def add(self, completion: Completion) -> None:
         for exchange in completion.exchanges:
@@ -63,11 +65,11 @@ class Conversation:
             self.models.append(completion.model)
         if completion.response_format and completion.response_format not in self.response_formats:
             self.response_formats.append(completion.response_format)
-        if completion.has_stepped_down:
+        if completion.is_fallback_format:
             self.note = f"The server refuses a stricter response format, so {completion.response_format} is used."
 
     def _transcript(self) -> Transcript:
-        """A copy, which does not change as the conversation goes on."""
+        """Return a snapshot, which does not change as the conversation continues."""
         samples = []
         for sample in self.samples:
             kept = {
@@ -78,7 +80,7 @@ class Conversation:
             }
             samples.append({name: value for name, value in kept.items() if value is not None})
         transcript: Transcript = {
-            "exchanges": Verbatim(list(self.log.entries)),  # the log has taken the secrets out
+            "exchanges": Verbatim(list(self.log.entries)),  # the log has redacted the secrets
             "samples": samples,
             "models": list(self.models),
             "response_formats": list(self.response_formats),
@@ -88,7 +90,7 @@ class Conversation:
         return transcript
 
     def failed(self, failure: Failure) -> Failure:
-        usage = usage_of_a_failure(self.usages)
+        usage = failure_usage(self.usages)
         return replace(failure, transcript=self._transcript(), usage=usage, answers=len(self.usages))
 
     def succeeded(self) -> Success:

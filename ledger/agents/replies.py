@@ -1,4 +1,4 @@
-"""Finding the JSON in what a language model wrote. Slips are mended, but nothing is ever completed or guessed."""
+"""Finding the JSON in what a language model wrote. Syntax slips are fixed, but nothing is ever completed or guessed."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from ledger.scoring.kinds import KINDS
 
 _DECODER = json.JSONDecoder(strict=False)  # which lets a string hold a raw newline
 _ANSWER_KEYS = {"search", *(kind.column for kind in KINDS.values())}
-_MOST_OBJECTS = 200
+_MAX_OBJECTS = 200
 
 _TAG = r"(?:\w+:)?(?:think|thinking|thought|reasoning|scratchpad)"
 _BEGINS = rf"<{_TAG}>|\[THINK\]|◁think▷|<\|(?:begin_of_thought|start_thinking)\|>|<\|channel\|>analysis"
@@ -22,17 +22,17 @@ _VALUE_OR_TAG = re.compile(rf'"\s*+:\s*+{_STRING}|(?P<begins>{_BEGINS})|(?P<ends
 
 _OBJECT_BEGINS = re.compile(r"""\{\s*+(?:["'}]|//|\w++\s*+:)""")  # and not a brace in prose
 _TOKEN = re.compile(
-    rf"(?P<string>{_STRING})|'(?P<single_quoted>[^'\\]*+)'|(?P<word>[-+.\w]++%?)|(?P<last_comma>,(?=\s*+[}}\]]))|.",
+    rf"(?P<string>{_STRING})|'(?P<single_quoted>[^'\\]*+)'|(?P<word>[-+.\w]++%?)|(?P<trailing_comma>,(?=\s*+[}}\]]))|.",
     re.DOTALL,
 )
 _LITERAL = re.compile(r"true|false|null|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
-_PYTHONS = {"True": "true", "False": "false", "None": "null"}
+_PYTHON_LITERALS = {"True": "true", "False": "false", "None": "null"}
 _ESCAPE = re.compile(r"""\\(?:(?P<valid>["\\/bfnrt]|u[0-9a-fA-F]{4})|(?P<apostrophe>'))?""")
 _PERCENTAGE = re.compile(r"[0-9.]+ ?%")
 
 
 def without_reasoning(text: str) -> str:
-    """What the model said outside its reasoning. That is nothing if the reasoning never ended: all in it is a draft."""
+    """Return what the model said outside its reasoning, or "" if the reasoning never ended: all in it is a draft."""
     said = ""
     at = 0
     while match := _VALUE_OR_TAG.search(text, at):
@@ -58,7 +58,7 @@ def is_one_object(text: str) -> bool:
 
 
 def reply_in(text: str) -> ModelReply:
-    """The reply's JSON: all of it, or else its last object. Raises ValueError."""
+    """Return the reply's JSON: the whole reply, or else its last object. Raise ValueError if there is none."""
     with suppress(ValueError, RecursionError):
         return ModelReply(_DECODER.decode(text))
     answer = without_reasoning(text)
@@ -75,36 +75,36 @@ def reply_in(text: str) -> ModelReply:
 
 
 def _last_object(text: str) -> dict[str, Any] | None:
-    """An object with no answer in it, such as a source, does not replace one that has.
+    """Return the last JSON object, or None if it cannot be read, since no earlier one can stand for it.
 
-    None if the last cannot be read, since no earlier one can stand for it.
+    An object with no answer in it, such as a source, does not replace one that has an answer.
     """
     found: dict[str, Any] | None = None
     at = 0
-    for _ in range(_MOST_OBJECTS):
+    for _ in range(_MAX_OBJECTS):
         begins = _OBJECT_BEGINS.search(text, at)
         if begins is None:
             return found
-        mended, at = _mended_object(text, begins.start())
+        fixed, at = _fixed_object(text, begins.start())
         try:
-            latest = _DECODER.decode(mended)
+            latest = _DECODER.decode(fixed)
         except (ValueError, RecursionError):
             latest = None
-        if latest is None or found is None or _has_an_answer(latest) or not _has_an_answer(found):
+        if latest is None or found is None or _has_answer(latest) or not _has_answer(found):
             found = latest
     return None
 
 
-def _has_an_answer(found: dict[str, Any]) -> bool:
+def _has_answer(found: dict[str, Any]) -> bool:
     return any(name.lower() in _ANSWER_KEYS for name in found)
 
 
-def _mended_object(text: str, start: int) -> tuple[str, int]:
-    """The object that starts there, and where it ends. One that is broken off takes the rest of the text."""
+def _fixed_object(text: str, start: int) -> tuple[str, int]:
+    """Return the object at `start` with its syntax fixed, and its end. A truncated one takes the rest of the text."""
     pieces = []
     depth = 0
     for token in _TOKEN.finditer(text, start):
-        pieces.append(_mended(token))
+        pieces.append(_fixed_token(token))
         if token[0] == "{":
             depth += 1
         elif token[0] == "}":
@@ -116,18 +116,18 @@ def _mended_object(text: str, start: int) -> tuple[str, int]:
     return "", len(text)
 
 
-def _mended(token: re.Match[str]) -> str:
+def _fixed_token(token: re.Match[str]) -> str:
     if token["string"]:
-        return _ESCAPE.sub(_mended_escape, token["string"])
+        return _ESCAPE.sub(_fixed_escape, token["string"])
     if token["single_quoted"] is not None:
         return json.dumps(token["single_quoted"])
     if token["word"] and not _LITERAL.fullmatch(token["word"]):
-        return _PYTHONS.get(token["word"]) or json.dumps(token["word"])
-    return "" if token["last_comma"] else token[0]
+        return _PYTHON_LITERALS.get(token["word"]) or json.dumps(token["word"])
+    return "" if token["trailing_comma"] else token[0]
 
 
-def _mended_escape(escape: re.Match[str]) -> str:
-    """A backslash that escapes nothing is meant as it stands."""
+def _fixed_escape(escape: re.Match[str]) -> str:
+    """A backslash that escapes nothing is a literal one."""
     if escape["valid"]:
         return escape[0]
     return escape["apostrophe"] or r"\\"

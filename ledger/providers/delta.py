@@ -1,23 +1,24 @@
-"""A text as parts of an earlier one. Each request of a conversation repeats the last, and is stored so."""
+"""Delta encoding of a string against an earlier one. Each request of a conversation repeats most of the last."""
 
 from collections.abc import Sequence
 
-Part = str | tuple[int, int]  # a text as it stands, or the start and end of a stretch of the earlier one
-_SHORTEST_REPEAT = 64  # characters
+Part = str | tuple[int, int]  # a literal, or the start and end of a slice to copy from the earlier string
+_MIN_MATCH = 64  # characters
 
 
-def parts_of(text: str, earlier: str) -> list[Part]:
+def encode(text: str, earlier: str) -> list[Part]:
+    """Return the parts from which `decode` rebuilds `text`, given `earlier`."""
     parts: list[Part] = []
     new_from = 0  # where the text begins that is in no part yet
     at = 0
-    expected = 0  # where the last repeat ended, in the earlier text
-    while at + _SHORTEST_REPEAT <= len(text):
-        beginning = text[at : at + _SHORTEST_REPEAT]
-        start = earlier.find(beginning, expected)
+    expected = 0  # where the last match ended, in the earlier string
+    while at + _MIN_MATCH <= len(text):
+        prefix = text[at : at + _MIN_MATCH]
+        start = earlier.find(prefix, expected)
         if start < 0:
-            start = earlier.find(beginning)
+            start = earlier.find(prefix)
         if start < 0:
-            at += max(_SHORTEST_REPEAT, at - new_from)  # ever longer steps, so that much new text takes few searches
+            at += max(_MIN_MATCH, at - new_from)  # ever longer steps, so that much new text takes few searches
             continue
         if new_from < at:
             parts.append(text[new_from:at])
@@ -32,20 +33,20 @@ def parts_of(text: str, earlier: str) -> list[Part]:
 
 
 def shared_length(one: str, one_at: int, other: str, other_at: int) -> int:
-    """For how many characters two texts agree from those places on."""
+    """Return the length of the common prefix of `one[one_at:]` and `other[other_at:]`."""
     length = 0
     step = 1 << 14
     while step > 0:
-        stretch = one[one_at + length : one_at + length + step]
-        if len(stretch) == step and other.startswith(stretch, other_at + length):
+        block = one[one_at + length : one_at + length + step]
+        if len(block) == step and other.startswith(block, other_at + length):
             length += step
         else:
             step //= 2
     return length
 
 
-def joined(parts: Sequence[Part], earlier: str, limit: int) -> str:
-    """Raises ValueError for a text of over `limit` characters, which a few parts could make."""
+def decode(parts: Sequence[Part], earlier: str, limit: int) -> str:
+    """Rebuild a string. Raise ValueError if it is over `limit` characters, which a few parts could make it."""
     pieces = []
     for part in parts:
         pieces.append(part if isinstance(part, str) else earlier[part[0] : part[1]])

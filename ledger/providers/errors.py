@@ -1,13 +1,14 @@
-"""What to make of a JSON service's error. This is the usual reading; a provider's own module overrides its part."""
+"""How an error from a JSON service is handled. `Service` has the defaults, and a subclass overrides its own part."""
 
 import json
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
-from ledger.agents.base import Cause
 from ledger.kernel.codes import Code
 
-LONGEST_WAIT = 300  # seconds; a server that asks for more stops the command
+RequestFailure = Literal["service", "timeout", "refusal"]  # why one request failed
+
+MAX_RETRY_AFTER = 300  # seconds; a server that asks for more stops the command
 _NO_CREDIT = (
     "insufficient_quota",
     "credit_balance_exhausted",
@@ -22,66 +23,66 @@ _BAD_KEY = ("invalid_api_key", "authentication_error")
 class ServerError:
     status: int  # for an error inside a success, the status that it stands for
     code: str
-    labels: str  # its code and its type, or the whole of an error that is only a text
-    said: str
+    labels: str  # its code and its type, or the whole of an error that is only a string
+    message: str
     body: str
     retry_after: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Treatment:
+class Handling:
     """Either the command stops, with that code and advice, or this one request has failed."""
 
     stop: Code | None = None
     advice: str = ""
-    cause: Cause = "service"
+    cause: RequestFailure = "service"
     retry: bool = False
 
 
-OUT_OF_CREDIT = Treatment(stop=Code.NO_CREDIT, advice="Add credit")
-KEY_REFUSED = Treatment(stop=Code.BAD_KEY, advice="Check the API key")
+OUT_OF_CREDIT = Handling(stop=Code.NO_CREDIT, advice="Add credit")
+KEY_REFUSED = Handling(stop=Code.BAD_KEY, advice="Check the API key")
 
 
 class Service:
-    def parsed(self, text: str) -> Any:
-        """A reply's JSON, or None."""
+    def parse(self, text: str) -> Any:
+        """Return the JSON in a reply's body, or None."""
         try:
             return json.loads(text)
         except (ValueError, RecursionError):
             return None
 
     def error_in(self, body: Any) -> object:
-        """The error in a reply's JSON, or something false if there is none."""
+        """Return the error in a reply's JSON, or a falsy value if there is none."""
         return body.get("error") if isinstance(body, dict) else None
 
-    def wait_asked_in(self, error: object) -> float | None:
-        """In seconds, for a server that says so in the error and not in a header."""
+    def retry_after_in(self, error: object) -> float | None:
+        """Return the seconds to wait, for a server that gives them in the error and not in a header."""
         return None
 
     def is_usable(self, reply: dict[str, Any]) -> bool:
-        """Of a body that came with status 200."""
+        """Return whether a body that came with status 200 is an answer."""
         return not self.error_in(reply)
 
-    def treatment(self, error: ServerError) -> Treatment:
+    def handling(self, error: ServerError) -> Handling:
         status = error.status
-        if status == 403 and any(word in error.said.lower() for word in ("moderation", "flagged")):
-            return Treatment(cause="refusal")  # of this one request, and not of the key
-        # A 402 that says when to try again is a passing one.
+        if status == 403 and any(word in error.message.lower() for word in ("moderation", "flagged")):
+            return Handling(cause="refusal")  # of this one request, and not of the key
+        # A 402 that says when to try again is a transient error.
         if any(label in error.labels for label in _NO_CREDIT) or (status == 402 and error.retry_after is None):
             return OUT_OF_CREDIT
         if status in (401, 403) or any(label in error.labels for label in _BAD_KEY):
             return KEY_REFUSED
         if status in (404, 405) or 300 <= status < 400:
-            return Treatment(stop=Code.NO_SERVICE, advice="Check the address and the model's name")
+            return Handling(stop=Code.NO_SERVICE, advice="Check the address and the model's name")
         if status == 400 and error.code.startswith("unsupported_"):
-            return Treatment(stop=Code.NO_SERVICE, advice="Mend --config under a new run name")
-        if error.retry_after is not None and error.retry_after > LONGEST_WAIT:
-            return Treatment(stop=Code.NO_SERVICE, advice=f"Wait the {error.retry_after:,.0f} s that it asks for")
-        return Treatment(retry=status in (402, 408, 409, 429) or status >= 500)
+            return Handling(stop=Code.NO_SERVICE, advice="Mend --config under a new run name")
+        if error.retry_after is not None and error.retry_after > MAX_RETRY_AFTER:
+            return Handling(stop=Code.NO_SERVICE, advice=f"Wait the {error.retry_after:,.0f} s that it asks for")
+        return Handling(retry=status in (402, 408, 409, 429) or status >= 500)
 
 
 def server_error(status: int, error: object, body: str, retry_after: float | None) -> ServerError:
-    """`error` is what `Service.error_in` found: usually an object with a message, a code and a type."""
+    """Describe a failed reply. `error` is what `Service.error_in` found, usually an object with a message."""
     details = error if isinstance(error, dict) else {}
     code = str(details.get("code", ""))
     if status == 200:  # an error inside a success, or a body that was cut off
@@ -90,7 +91,7 @@ def server_error(status: int, error: object, body: str, retry_after: float | Non
         status=status,
         code=code,
         labels=error if isinstance(error, str) else f"{code} {details.get('type')}",
-        said=str(details.get("message") or error or body or "no body")[:300],
+        message=str(details.get("message") or error or body or "no body")[:300],
         body=body,
         retry_after=retry_after,
     )

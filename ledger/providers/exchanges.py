@@ -11,23 +11,23 @@ from typing import Annotated, Any, Literal
 import orjson
 from pydantic import BaseModel, Field
 
-from ledger.agents.base import Transcript
 from ledger.kernel.fields import Usage
 from ledger.providers import delta
 from ledger.secrets.redaction import Redactor
 
-CHAT_PATH = "/v1/chat/completions"
+CHAT_PATH = "/v1/chat/completions"  # of an exchange that names no path, as in format 1
 MAX_REQUEST = 16 << 20  # bytes
 MAX_STORED = 24 << 20  # bytes of one attempt's exchanges, up to which the gateway sends a request on
-MAX_KEPT = 30 << 20  # and up to which they are sure to be stored whole, with the replies that are then still to come
+MAX_KEPT = 30 << 20  # bytes up to which they are sure to be stored whole, with the replies that are still to come
 MAX_UNPACKED = 512 << 20  # characters in all of one attempt's requests and replies
 _KEPT_WHOLE = 256 << 10  # characters. Exchanges are easiest to read as they are, so only those after these are packed
-_LONG_REPLY = 16 << 10  # as a stream is, which spends a line of JSON on each token
-_RECENT = 16  # how many earlier requests may serve as the pattern for a new one
+_LONG_REPLY = 16 << 10  # characters. Longer ones are compressed: a stream spends a line of JSON on each token
+_RECENT = 16  # how many earlier requests may serve as the base of a new one's delta
 _ENDING = 256  # characters at the end of a request, where its settings follow its messages
 _OPTIONAL = ("call", "unheard", "redacted", "model", "usage")
 _NO_SECRETS = Redactor({})
 
+Json = dict[str, Any]
 ExchangeStatus = Literal["answered", "reused", "failed", "refused", "browsed"]
 
 
@@ -46,6 +46,7 @@ class RecordedExchange:
 
 
 def request_text(request: Any) -> str:
+    """Return a request as compact JSON, the form in which it is sent, stored and compared."""
     try:
         return orjson.dumps(request).decode()
     except TypeError:  # half of a surrogate pair, from a model's reply
@@ -53,10 +54,10 @@ def request_text(request: Any) -> str:
 
 
 class ExchangeLog:
-    """Writes the `exchanges` of one attempt. Secrets are taken out first, since packing would hide them."""
+    """Writes the `exchanges` of one attempt. Secrets are redacted first, since packing would hide them."""
 
     def __init__(self, redactor: Redactor) -> None:
-        self.entries: list[Transcript] = []
+        self.entries: list[Json] = []
         self.stored_size = len('{"exchanges":[]}')  # in bytes
         self.unpacked_size = 0
         self.redactor = redactor
@@ -73,7 +74,7 @@ class ExchangeLog:
         exchange = replace(exchange, redacted=response != exchange.response)
         self.unpacked_size += len(request) + len(response or "")
 
-        entry: Transcript = self.redactor.value(_described(exchange)) | {"response": response}
+        entry: Json = self.redactor.value(_metadata(exchange)) | {"response": response}
         if self.unpacked_size <= _KEPT_WHOLE:
             entry["request"] = orjson.loads(request)
         else:
@@ -92,25 +93,28 @@ class ExchangeLog:
         room = MAX_STORED - self.stored_size
         return len(request) <= room or len(orjson.dumps(self._packed(self.without_secrets(request)))) <= room
 
-    def _packed(self, request: str) -> Transcript:
-        """By the latest request, or by the one that begins most like it, as where conversations take turns."""
-        ways: list[Transcript] = []
+    def _packed(self, request: str) -> Json:
+        """Return the smaller delta: against the latest request, or against the one with the longest common prefix.
+
+        The second wins where several conversations take turns.
+        """
+        candidates: list[Json] = []
         if self._recent:
             latest = max(self._recent)
-            alike = latest
+            closest = latest
             start = self._recent[latest][:-_ENDING]
-            if not start or not request.startswith(start):  # else it goes on from that one, as most do
+            if not start or not request.startswith(start):  # else it continues that one, as most do
                 shared = {at: delta.shared_length(request, 0, text, 0) for at, text in self._recent.items()}
-                alike = max(reversed(shared), key=shared.__getitem__)
-            for like in sorted({latest, alike}):
-                ways.append({"like": like, "request_parts": delta.parts_of(request, self._recent[like])})
-        return min(ways, key=lambda way: len(orjson.dumps(way)), default={"request_parts": [request]})
+                closest = max(reversed(shared), key=shared.__getitem__)
+            for like in sorted({latest, closest}):
+                candidates.append({"like": like, "request_parts": delta.encode(request, self._recent[like])})
+        return min(candidates, key=lambda candidate: len(orjson.dumps(candidate)), default={"request_parts": [request]})
 
 
-def _described(exchange: RecordedExchange) -> Transcript:
-    """Its fields but the request and the reply. Those that say nothing are left out."""
-    described = {"path": exchange.path, "status": exchange.status, "result": exchange.result}
-    return described | {name: getattr(exchange, name) for name in _OPTIONAL if getattr(exchange, name)}
+def _metadata(exchange: RecordedExchange) -> Json:
+    """Return all its fields but the request and the reply. Optional ones that are empty are left out."""
+    metadata = {"path": exchange.path, "status": exchange.status, "result": exchange.result}
+    return metadata | {name: getattr(exchange, name) for name in _OPTIONAL if getattr(exchange, name)}
 
 
 class _StoredExchange(BaseModel):
@@ -134,7 +138,7 @@ class _WithExchanges(BaseModel):
 
 
 def exchanges_in(transcript: Any) -> list[RecordedExchange]:
-    """Unpacked. Raises ValueError, since a transcript can be anything."""
+    """Return a transcript's exchanges, unpacked. Raise ValueError if it is malformed, since no rule checks it."""
     exchanges: list[RecordedExchange] = []
     room = MAX_UNPACKED
     for entry in _WithExchanges.model_validate(transcript).exchanges:
@@ -142,17 +146,17 @@ def exchanges_in(transcript: Any) -> list[RecordedExchange]:
             request = request_text(entry.request)
         elif entry.like is None or entry.like < len(exchanges):
             earlier = "" if entry.like is None else exchanges[entry.like].request
-            request = delta.joined(entry.request_parts, earlier, min(room, MAX_REQUEST))
+            request = delta.decode(entry.request_parts, earlier, min(room, MAX_REQUEST))
         else:
             raise ValueError("a request is like one that comes after it")
-        response = entry.response if entry.response_zlib is None else _inflated(entry.response_zlib, room)
+        response = entry.response if entry.response_zlib is None else _decompressed(entry.response_zlib, room)
         room -= len(request) + len(response or "")
-        described = entry.model_dump(include={"path", "status", "result", *_OPTIONAL})
-        exchanges.append(RecordedExchange(**described, request=request, response=response))
+        metadata = entry.model_dump(include={"path", "status", "result", *_OPTIONAL})
+        exchanges.append(RecordedExchange(**metadata, request=request, response=response))
     return exchanges
 
 
-def _inflated(packed: str, limit: int) -> str:
+def _decompressed(packed: str, limit: int) -> str:
     stream = zlib.decompressobj()
     try:
         plain = stream.decompress(b64decode(packed), max(limit, 1))
@@ -163,19 +167,20 @@ def _inflated(packed: str, limit: int) -> str:
     return plain.decode()
 
 
-def unpacked(transcript: Transcript) -> Transcript:
-    """The transcript with every request and reply whole. Raises ValueError."""
+def unpacked(transcript: Json) -> Json:
+    """Return the transcript with every request and reply whole. Raise ValueError if it is malformed."""
     exchanges = exchanges_in(transcript)
     if not any("request_parts" in entry for entry in transcript.get("exchanges", [])):
         return transcript
-    whole = [
-        _described(each) | {"request": orjson.loads(each.request), "response": each.response} for each in exchanges
-    ]
+    whole = [_metadata(each) | {"request": orjson.loads(each.request), "response": each.response} for each in exchanges]
     return transcript | {"exchanges": whole}
 
 
 class RecordedReplies:
-    """Finds the reply to a request. Each serves once, so a repeated request gets them in turn. Raises ValueError."""
+    """Finds the recorded reply to a request. Each is served once, so a repeated request gets them in turn.
+
+    Its methods raise ValueError for a request that is not JSON, or is nested too deep.
+    """
 
     def __init__(self, exchanges: Iterable[RecordedExchange]) -> None:
         self._unused: dict[bytes, deque[RecordedExchange]] = defaultdict(deque)
@@ -187,7 +192,7 @@ class RecordedReplies:
 
     @property
     def unused(self) -> list[RecordedExchange]:
-        return [exchange for alike in self._unused.values() for exchange in alike]
+        return [exchange for queue in self._unused.values() for exchange in queue]
 
     def take(self, path: str, request: str) -> RecordedExchange | None:
         if not self._unused:
@@ -202,7 +207,7 @@ class RecordedReplies:
 
 
 def _key(path: str, request: str) -> bytes:
-    """Some languages give an object's keys in another order each time."""
+    """Hash a request with its keys sorted, since some languages write them in another order each time."""
     try:
         return sha256(orjson.dumps([path, orjson.loads(request)], option=orjson.OPT_SORT_KEYS)).digest()
     except TypeError as error:  # nested too deep

@@ -8,7 +8,7 @@ from ledger.kernel.text import count
 from ledger.stopping import BudgetSpent, Stop
 
 
-class Meter:
+class RateLimiter:
     """The rate limit and the hard budget that all of a command's requests to one service share, retries included."""
 
     def __init__(self, rate: float | None = None, budget: int | None = None, stop: Stop | None = None) -> None:
@@ -21,7 +21,7 @@ class Meter:
         self.spent = False
 
     def take(self) -> None:
-        """Wait for the turn to send one request. Raises BudgetSpent or Stopped if there will be none."""
+        """Wait until one more request may be sent. Raise BudgetSpent or Stopped if none will be."""
         self.stop.check()
         while True:
             with self._lock:
@@ -36,6 +36,9 @@ class Meter:
             self.stop.sleep(wait)
 
     def pause(self, seconds: float) -> None:
-        """Hold back every thread, as a server that sends Retry-After wants."""
+        """Make every thread wait, as a server that sends Retry-After asks."""
         with self._lock:
             self._next = max(self._next, time.monotonic() + seconds)
+
+
+Meter = RateLimiter  # MOVED

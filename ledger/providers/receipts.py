@@ -12,7 +12,8 @@ from ledger.kernel.errors import RuleBroken, Unavailable
 from ledger.kernel.log import merkle
 from ledger.kernel.log.notes import Checkpoint, SignedNote, VerifierKey, b64, log_key
 from ledger.kernel.replay import Replay
-from ledger.providers.http import Http, checked_url
+from ledger.providers.http import Http
+from ledger.providers.servers import checked_url
 from ledger.secrets.redaction import address
 from ledger.store.keys import Key
 
@@ -34,7 +35,7 @@ def _no_service(url: str, what: str, advice: str = "Check the address, and repea
 
 
 def time_stamp(url: str, head: Checkpoint) -> bytes:
-    """The authority's whole reply."""
+    """Ask an authority to stamp the checkpoint, and return its whole reply."""
     from rfc3161_client import HashAlgorithm, TimestampRequestBuilder  # slow to load
 
     from ledger.kernel.log import stamps
@@ -52,7 +53,7 @@ def time_stamp(url: str, head: Checkpoint) -> bytes:
 
 
 def cosignature(url: str, trusted: Sequence[VerifierKey], creator: Key, replay: Replay, old_size: int) -> bytes:
-    """The checkpoint, signed by the creator and cosigned by the witness.
+    """Return the checkpoint, signed by the creator and cosigned by the witness.
 
     The witness wants proof that it extends the last one that it saw. `old_size` is our guess at that one's size.
     """
@@ -97,7 +98,7 @@ def _cosigned(url: str, note: bytes, lines: bytes, trusted: Sequence[VerifierKey
 
 
 def latest(url: str, origin: str) -> SignedNote:
-    """The newest checkpoint that a witness has cosigned for this origin."""
+    """Return the newest checkpoint that a witness has cosigned for this origin."""
     status, reply = _send("GET", f"{checked_url(url)}/{sha256(origin.encode()).hexdigest()}/checkpoint")
     try:
         if status != 200:

@@ -1,4 +1,8 @@
-"""Tokens and their cost, from the shapes in which servers and their SDKs report them."""
+"""Tokens and their cost, from the shapes in which servers and their SDKs report them.
+
+The names of the counts are listed here and not with each API. An agent's own report does not say which API it came
+from, proxies mix the names of several, and a case's process, which reads such reports, does not load the APIs.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -21,7 +25,7 @@ _CACHED = (
     "cache_read_tokens",
     "prompt_cache_hit_tokens",
 )
-_WRITTEN_TO_CACHE = (
+_CACHE_WRITES = (
     "prompt_tokens_details.cache_write_tokens",
     "input_tokens_details.cache_write_tokens",
     "cache_creation_input_tokens",
@@ -33,7 +37,7 @@ _REASONING = (
     "output_tokens_details.reasoning_tokens",
     "reasoning_tokens",
 )
-_WRITTEN_FOR_AN_HOUR = ("cache_creation.ephemeral_1h_input_tokens",)  # which costs more
+_CACHE_WRITES_1H = ("cache_creation.ephemeral_1h_input_tokens",)  # which costs more
 _WEB_REQUESTS = (
     "server_tool_use.web_search_requests",
     "server_tool_use.web_fetch_requests",
@@ -46,12 +50,12 @@ _TOO_LARGE = 2**40  # a figure that an event could not hold must not cost the an
 
 
 def read_usage(reported: Any, model: str | None, server: str | None = None) -> Usage | None:
-    """From a dict or an object. None if it has neither tokens nor a cost."""
+    """Read the usage in a dict or an SDK's object. Return None if it has neither tokens nor a cost."""
     if reported is None:
         return None
     tokens_in = _tokens(reported, _INPUT)
     tokens_out = _tokens(reported, _OUTPUT)
-    cost = _own_cost(reported)
+    cost = _reported_cost(reported)
     if tokens_in is None and tokens_out is None and cost is None:
         return None
 
@@ -101,8 +105,8 @@ def _tokens(reported: Any, paths: Sequence[str]) -> int | None:
     return None
 
 
-def _own_cost(reported: Any) -> float | None:
-    """A cost of 0 is none, since that is also what a gateway says when it does not know."""
+def _reported_cost(reported: Any) -> float | None:
+    """Return the reported cost. 0 counts as unknown, since that is also what a proxy says when it does not know."""
     cost = _number(reported, "cost") or _number(reported, "cost.total_cost")
     if _at(reported, "is_byok") is True:  # OpenRouter, with the user's own key: `cost` is then its fee alone
         upstream = _number(reported, "cost_details.upstream_inference_cost")
@@ -111,20 +115,20 @@ def _own_cost(reported: Any) -> float | None:
 
 
 def counts_web_requests(reported: Any) -> bool:
-    """Whether the usage shows that the model searched or fetched the live web."""
+    """Return whether the usage shows that the model searched or fetched the live web."""
     return reported is not None and any(_number(reported, path) for path in _WEB_REQUESTS)
 
 
 def _list_price(usage: Usage, reported: Any, model: str, server: str | None) -> float | None:
-    """By genai-prices' table: at that server if it is in the table, or else at the model's maker. Never 0."""
+    """Return genai-prices' price: at that server if it is listed, or else at the model's maker. Never 0."""
     import genai_prices  # slow to load
 
     tokens = genai_prices.Usage(
         input_tokens=usage["input"],
         output_tokens=usage["output"],
         cache_read_tokens=usage.get("cached"),
-        cache_write_tokens=_tokens(reported, _WRITTEN_TO_CACHE),
-        cache_write_1h_tokens=_tokens(reported, _WRITTEN_FOR_AN_HOUR),
+        cache_write_tokens=_tokens(reported, _CACHE_WRITES),
+        cache_write_1h_tokens=_tokens(reported, _CACHE_WRITES_1H),
     )
     for url in dict.fromkeys([server, None]):
         with suppress(LookupError, ValueError):  # an unknown model, or counts that contradict each other
@@ -137,7 +141,10 @@ def has_list_price(model: str, server: str) -> bool:
 
 
 def total_usage(usages: Sequence[Usage | None]) -> Usage | None:
-    """None stands for an answer that reported nothing. A sum that left one out would flatter, so it has no cost."""
+    """Add up usages, where None stands for an answer that reported nothing.
+
+    The total has a cost only if every answer has, since a partial sum would understate it.
+    """
     known = [usage for usage in usages if usage is not None]
     if not known:
         return None
@@ -153,12 +160,12 @@ def total_usage(usages: Sequence[Usage | None]) -> Usage | None:
 
 
 def is_billed(usage: Usage | None) -> bool:
-    """Of a reply that failed."""
+    """Return whether a reply that failed was charged for all the same."""
     return usage is not None and bool(usage["input"] or usage["output"] or usage.get("cost"))
 
 
-def usage_of_a_failure(usages: Sequence[Usage | None]) -> Usage | None:
-    """As `total_usage`. Answers that reported nothing count with no cost, so that the run's is known to be unknown."""
+def failure_usage(usages: Sequence[Usage | None]) -> Usage | None:
+    """Like `total_usage`, but answers that reported nothing give a usage with no cost, so the run's cost is unknown."""
     if not usages:
         return None
     return total_usage(usages) or Usage(input=0, output=0)

@@ -15,14 +15,14 @@ from ledger.agents.options import AgentSpec
 from ledger.agents.program import ProgramAgent, Thinning, command_line
 from ledger.kernel.errors import InputError, whole
 from ledger.kernel.fields import AgentPins, Mount
-from ledger.providers.apis import Providers
+from ledger.providers import apis
 from ledger.providers.http import Http
-from ledger.providers.rate_limit import Meter
+from ledger.providers.rate_limit import RateLimiter
 from ledger.sandbox import bundles, mounts, system
 from ledger.sandbox.bubblewrap import Sandbox, require_tools
 from ledger.sandbox.entries import Loaded, Program, PythonWorker, entry_of
 from ledger.sandbox.gateway.case import CaseEnded
-from ledger.sandbox.gateway.forwarding import MAX_REPLY, ForwardedCalls, Forwarding
+from ledger.sandbox.gateway.forwarding import MAX_REPLY, ForwardedCalls, Forwarding, Upstream
 from ledger.sandbox.isolated import Isolated
 from ledger.sandbox.places import Host
 from ledger.sandbox.system import refuse_a_readable_ledger
@@ -35,8 +35,6 @@ from ledger.store.workspace import Workspace
 from ledger.usercode import loading
 from ledger.usercode.loading import UserCode
 from ledger.usercode.pinning import PinnedFiles
-
-_OF_PROVIDERS = ("OPENAI_", "AZURE_OPENAI_", "ANTHROPIC_")
 
 
 class _Prepared(NamedTuple):
@@ -57,29 +55,31 @@ class GatewayAgent(Agent):
         config: dict[str, Any] | None,
         workspace: Workspace,
         stop: Stop,
-        for_the_run: ExitStack,
+        run_resources: ExitStack,
         *,
         can_search: bool,
         earlier: AgentPins | None,
     ) -> None:
-        """`earlier` has the pins of a run that has begun."""
+        """`earlier` has the pins of a run that has already started."""
         self.timeout = spec.time_limit()
         self._can_search = can_search
-        meter = Meter(spec.for_model.checked_rate(), stop=stop)
+        limiter = RateLimiter(spec.for_model.checked_rate(), stop=stop)
         self._forwarding = Forwarding(
-            providers=Providers(),
-            http=Http(self.timeout, spec.for_model.checked_retries(), meter, MAX_REPLY),
+            upstream=Upstream(),
+            http=Http(self.timeout, spec.for_model.checked_retries(), limiter, MAX_REPLY),
             max_calls=whole("max_calls", spec.max_calls, least=0),
             timeout=self.timeout,
             is_sandboxed=spec.sandbox,
         )
-        self.meta = dict(self._forwarding.providers.addresses)
-        target = _line_or_code(spec.agent)
+        self.meta = dict(self._forwarding.upstream.addresses)
+        target = _command_or_code(spec.agent)
         if spec.sandbox:
-            prepared = _in_the_sandbox(target, spec, config, workspace, for_the_run, earlier.mounts if earlier else ())
+            prepared = _prepare_in_sandbox(
+                target, spec, config, workspace, run_resources, earlier.mounts if earlier else ()
+            )
             self.meta["packages"] = system.versions()
         else:
-            prepared = _on_the_host(target, spec, config, workspace, self._forwarding.providers)
+            prepared = _prepare_on_host(target, spec, config, workspace, self._forwarding.upstream)
         self._isolated = prepared.isolated
         self.pins = replace(prepared.pins, settings={"gateway": {"max_calls": self._forwarding.max_calls}})
         self.stored = prepared.stored
@@ -131,10 +131,10 @@ class GatewayAgent(Agent):
         self._forwarding.http.close()
 
 
-def _line_or_code(agent: Any) -> str | UserCode:
-    """A program's command, or a function that another process can load."""
+def _command_or_code(agent: Any) -> str | UserCode:
+    """Return a program's command line, or a function in a form that another process can load."""
     if not isinstance(agent, str):
-        return _by_its_name(agent)
+        return _importable(agent)
     prefix, _, rest = agent.partition(":")
     if prefix == "cmd" and rest.strip():
         return rest
@@ -146,7 +146,7 @@ def _line_or_code(agent: Any) -> str | UserCode:
     return loading.find(agent)
 
 
-def _by_its_name(function: Any) -> UserCode:
+def _importable(function: Any) -> UserCode:
     module = inspect.getmodule(function)
     name = getattr(function, "__qualname__", "")
     if module is None or module.__name__ == "__main__" or getattr(module, name, None) is not function:
@@ -157,15 +157,16 @@ def _by_its_name(function: Any) -> UserCode:
     return loading.find(f"{module.__name__ if module.__package__ else module.__file__}:{name}")
 
 
-def _on_the_host(
-    target: str | UserCode, spec: AgentSpec, config: dict[str, Any] | None, workspace: Workspace, providers: Providers
+def _prepare_on_host(
+    target: str | UserCode, spec: AgentSpec, config: dict[str, Any] | None, workspace: Workspace, upstream: Upstream
 ) -> _Prepared:
     timeout = spec.time_limit()
-    keys = Redactor(providers.secrets)
+    keys = Redactor(upstream.secrets)
     environment = {}
     for name, value in Thinning(workspace, spec.pass_env).environment().items():
-        may_lead_elsewhere = name.startswith(_OF_PROVIDERS) and name not in spec.pass_env
-        if not may_lead_elsewhere and not keys.finds_one_in(value):
+        is_for_sdk = any(name.startswith(server.variable_prefixes) for server in apis.SERVERS)
+        may_bypass_gateway = is_for_sdk and name not in spec.pass_env
+        if not may_bypass_gateway and not keys.finds_one_in(value):
             environment[name] = value
     if isinstance(target, str):
         command = ProgramAgent(target, config, spec, workspace)
@@ -177,7 +178,7 @@ def _on_the_host(
     return _Prepared(isolated, AgentPins(kind="python", name=target.label, sha256=target.sha256, config=config))
 
 
-def _in_the_sandbox(
+def _prepare_in_sandbox(
     target: str | UserCode,
     spec: AgentSpec,
     config: dict[str, Any] | None,

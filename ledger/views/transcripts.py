@@ -8,24 +8,21 @@ from ledger.kernel.codes import Code
 from ledger.kernel.errors import Unverified
 from ledger.kernel.log.reader import Store
 from ledger.kernel.text import count
-from ledger.providers import streamed
 from ledger.providers.exchanges import RecordedExchange, exchanges_in
-from ledger.providers.messages import (
-    ASSISTANT,
+from ledger.views.messages import (
     OTHER_FIELDS,
     REASONING,
     Message,
     as_text,
-    in_a_request,
-    is_a_message,
-    json_or_text,
+    is_message_or_reply,
     messages_in,
-    without_its_id,
+    reply_messages,
+    request_messages,
+    without_id,
 )
-from ledger.providers.sse import events_in, is_a_stream
 
 # Beside its exchanges, these only repeat them for the sake of a resume.
-_FOR_A_RESUME = ("exchanges", "samples", "models", "response_formats", "draft")
+_RESUME_FIELDS = ("exchanges", "samples", "models", "response_formats", "draft")
 _ASIDES = (REASONING, OTHER_FIELDS)  # which some agents send back to the model, and some do not
 _REMARKS = {
     "reused": "This reply was taken from an earlier attempt.",
@@ -37,6 +34,7 @@ _Branches = dict[Message, "_Branches"]  # all that has followed a message, and w
 
 
 def conversation_in(store: Store, name: str) -> list[Message]:
+    """Return the conversation in the transcript whose hash is `name`, or a remark on why it cannot be read."""
     try:
         body = store.blob(name)
     except Unverified as error:
@@ -55,16 +53,16 @@ def _conversation(transcript: Any) -> Iterator[Message]:
         return
     thread = _Thread()
     for exchange in exchanges_in(transcript):
-        yield from thread.asked(list(in_a_request(jsontext.loads(exchange.request.encode()))))
-        yield from thread.replied(exchange)
-    rest = {name: value for name, value in transcript.items() if name not in _FOR_A_RESUME}
+        yield from thread.add_request(list(request_messages(jsontext.loads(exchange.request.encode()))))
+        yield from thread.add_reply(exchange)
+    rest = {name: value for name, value in transcript.items() if name not in _RESUME_FIELDS}
     if reported := list(_reported("transcript", rest)):
         yield Message(None, "The rest came from the agent, and not from the record of its model calls.")
         yield from reported
 
 
 def _has_exchanges(transcript: Any) -> bool:
-    """An agent's own transcript may mean something else by that word."""
+    """Check the shape too, since an agent's own transcript may mean something else by "exchanges"."""
     match transcript:
         case {"exchanges": list(exchanges)}:
             return all(
@@ -75,20 +73,16 @@ def _has_exchanges(transcript: Any) -> bool:
 
 
 def _reported(name: str, value: Any) -> Iterator[Message]:
-    """What an agent handed in or printed. It reads as a conversation where it has the shape of one."""
-    if is_a_message(value) or (isinstance(value, list) and any(is_a_message(each) for each in value)):
+    """Yield what an agent returned or printed, as a conversation if it has the shape of one."""
+    if is_message_or_reply(value) or (isinstance(value, list) and any(is_message_or_reply(each) for each in value)):
         yield from messages_in(value, name)
     elif name == "transcript" and isinstance(value, dict):
-        for its_name, part in value.items():
-            yield from _reported(its_name, part)
+        for field, part in value.items():
+            yield from _reported(field, part)
     elif isinstance(value, list) and value and all(isinstance(each, str) for each in value):  # such as a traceback
         yield Message(name, "\n".join(value))
     elif value not in (None, "", [], {}):
         yield Message(name, as_text(value))
-
-
-def _in_a_reply(text: str) -> list[Message]:
-    return list(messages_in(streamed.joined(events_in(text)) if is_a_stream(text) else json_or_text(text), ASSISTANT))
 
 
 class _Thread:
@@ -99,8 +93,8 @@ class _Thread:
         self._end = self._root  # of what was said last
         self._asides: set[Message] = set()
 
-    def asked(self, request: list[Message]) -> Iterator[Message]:
-        """The messages that are new, led by a remark if they do not follow on from the last ones."""
+    def add_request(self, request: list[Message]) -> Iterator[Message]:
+        """Yield the request's new messages, after a remark if they do not continue from the last ones."""
         messages = [each for each in request if each not in self._asides]
         reached = self._root
         repeated = 0
@@ -112,9 +106,9 @@ class _Thread:
         elif reached is not self._end:
             yield Message(None, f"A new request begins here, after repeating {count(repeated, 'earlier message')}.")
         self._end = reached
-        yield from self._said(messages[repeated:])
+        yield from self._add(messages[repeated:])
 
-    def replied(self, exchange: RecordedExchange) -> Iterator[Message]:
+    def add_reply(self, exchange: RecordedExchange) -> Iterator[Message]:
         if exchange.result in _REMARKS:
             yield Message(None, _REMARKS[exchange.result])
         if exchange.unheard:
@@ -123,13 +117,13 @@ class _Thread:
             yield Message(None, "No reply came.")
         elif exchange.status >= 400 or exchange.result == "failed":
             yield Message(None, f"The request failed, with HTTP status {exchange.status}.")
-            yield from (each._replace(role="error") for each in _in_a_reply(exchange.response))
-        elif reply := _in_a_reply(exchange.response):
-            yield from self._said(reply)
+            yield from (each._replace(role="error") for each in reply_messages(exchange.response, exchange.path))
+        elif reply := reply_messages(exchange.response, exchange.path):
+            yield from self._add(reply)
         else:
             yield Message(None, "The reply was empty.")
 
-    def _said(self, messages: list[Message]) -> Iterator[Message]:
+    def _add(self, messages: list[Message]) -> Iterator[Message]:
         for message in messages:
             if message.role in _ASIDES:
                 self._asides.add(message)
@@ -139,5 +133,5 @@ class _Thread:
 
 
 def _key(message: Message) -> Message:
-    """An agent may trim a reply, or give its calls other ids, before it sends it back."""
-    return Message(without_its_id(message.role), message.text.strip())
+    """Normalise a message: an agent may trim a reply, or give its calls other ids, before it sends it back."""
+    return Message(without_id(message.role), message.text.strip())

@@ -17,8 +17,8 @@ PIECES = st.lists(st.sampled_from(["a" * 70, "ab" * 50, "é😀" * 40, "x", "the
 
 
 @given(PIECES, PIECES)
-def test_a_text_comes_back_from_its_parts(text, earlier):
-    assert delta.joined(delta.parts_of(text, earlier), earlier, len(text)) == text
+def test_a_string_is_rebuilt_from_its_delta(text, earlier):
+    assert delta.decode(delta.encode(text, earlier), earlier, len(text)) == text
 
 
 def turns(number):
@@ -89,5 +89,5 @@ def test_a_transcript_that_is_malformed_or_unpacks_without_end_is_refused(exchan
         ("a[redacted]x[redacted]c", "abc", False),
     ],
 )
-def test_a_redacted_text_stands_only_for_those_that_agree_with_the_rest(recorded, text, fits):
+def test_a_redacted_string_stands_only_for_those_that_agree_with_the_rest(recorded, text, fits):
     assert may_stand_for(recorded, text) is fits

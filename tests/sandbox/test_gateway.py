@@ -13,8 +13,8 @@ import psutil
 import pytest
 
 from ledger import LedgerError, Search
-from ledger.providers.allowed import NotAllowed
-from ledger.providers.apis import APIS
+from ledger.providers.apis import BY_PATH
+from ledger.providers.apis.allowed import NotAllowed
 from providers import (
     ANTHROPIC_KEY,
     OPENAI_KEY,
@@ -167,7 +167,7 @@ ALLOWED = [
 def test_only_what_is_known_to_stay_off_the_live_web_is_allowed():
     def is_allowed(path, request):
         try:
-            APIS[path].check(request, {"rs_own"})
+            BY_PATH[path].check(request, {"rs_own"})
         except NotAllowed:
             return False
         return True

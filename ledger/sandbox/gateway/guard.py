@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 from ledger.kernel.codes import Code
-from ledger.providers.allowed import NotAllowed
-from ledger.providers.apis import APIS, output_items
+from ledger.providers import apis
+from ledger.providers.apis.allowed import NotAllowed
 from ledger.providers.exchanges import MAX_REQUEST, RecordedExchange
 from ledger.sandbox.gateway.case import ModelCall, error_body
 
@@ -14,31 +14,33 @@ class Refusal(NamedTuple):
     problem: str
 
     def of(self, call: ModelCall) -> RecordedExchange:
+        """Return the exchange in which the call gets this refusal."""
         body = error_body(self.code, self.problem)
         return RecordedExchange(path=call.path, request=call.text, status=400, response=body, result="refused")
 
 
 class Guard:
-    """For one attempt."""
+    """Checks the calls of one attempt at one case."""
 
     def __init__(self, max_calls: int | None) -> None:
         self._max_calls = max_calls
-        self._item_ids: set[str] = set()
+        self._stored_ids: set[str] = set()
 
     def refusal(self, call: ModelCall) -> Refusal | None:
-        if call.path not in APIS:
-            return Refusal(Code.BAD_INPUT, f"{call.path} is not forwarded, only {', '.join(APIS)}.")
+        """Return why the call is refused, or None if it may be forwarded."""
+        if call.path not in apis.BY_PATH:
+            return Refusal(Code.BAD_INPUT, f"{call.path} is not forwarded, only {', '.join(apis.BY_PATH)}.")
         if call.request is None:
             return Refusal(Code.BAD_INPUT, f"POST a JSON object of up to {MAX_REQUEST >> 20} MiB.")
         if self._max_calls is not None and call.number > self._max_calls:
             return Refusal(Code.CALL_LIMIT, f"this case has used its calls (--max-calls {self._max_calls}).")
         try:
-            APIS[call.path].check(call.request, self._item_ids)
+            apis.BY_PATH[call.path].check(call.request, self._stored_ids)
         except NotAllowed as error:
             advice = "Drop it. To search as of the cutoff, use a tool of your own that calls brief.search or its URL."
             return Refusal(Code.LIVE_WEB, f"{error}. {advice}")
         return None
 
     def note(self, reply: dict[str, Any]) -> None:
-        """A later request may refer to what is in a reply that the record has."""
-        self._item_ids.update(str(item.get("id")) for item in output_items(reply))
+        """Remember the ids in a recorded reply, so that a later request may refer to them."""
+        self._stored_ids.update(apis.stored_ids(reply))

@@ -1,0 +1,169 @@
+"""The interface of a model API, and what all the APIs have in common."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Container, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from ledger.kernel.fields import Usage
+from ledger.providers.errors import KEY_REFUSED, OUT_OF_CREDIT, Handling, ServerError, Service
+from ledger.providers.exchanges import ExchangeStatus, RecordedExchange, request_text
+from ledger.providers.servers import Server
+from ledger.providers.sse import is_stream
+from ledger.providers.usage import read_usage
+
+if TYPE_CHECKING:  # reading a transcript must not load httpx
+    from ledger.providers.http import HttpResult
+
+Json = dict[str, Any]
+PartKind = Literal["reasoning", "refusal", "tool call", "tool result"]
+
+
+class Folded(NamedTuple):
+    """A streamed reply in the shape of one that was not streamed, as far as the stream got."""
+
+    reply: Json
+    is_complete: bool  # False if the stream was cut off
+
+
+class Part(NamedTuple):
+    """What one part of a message is, for a person who reads the conversation."""
+
+    kind: PartKind
+    fields: Sequence[str]  # that hold its content
+
+
+class UsageRequest(NamedTuple):
+    """An agent's request, changed so that the reply reports its usage."""
+
+    body: Json
+    option: str  # the field that was changed, which the error of a server that does not know it will name
+    restore: Callable[[str], str]  # turns the reply into the one that the agent asked for
+
+
+class Api(Service, ABC):
+    """All that we know of one model API. It inherits from `Service` the methods that read its errors."""
+
+    # Requests.
+
+    path: str
+    free_paths: Sequence[str] = ()  # these take the same requests, but only count their tokens
+    server: type[Server]
+
+    @abstractmethod
+    def check(self, request: Json, stored_ids: Container[str]) -> None:
+        """Raise NotAllowed unless the gateway may forward the request. `stored_ids` are from the case's own replies."""
+
+    def asking_for_usage(self, request: Json) -> UsageRequest | None:
+        """Return a request to send instead, if the reply to this one would not report its usage."""
+        return None
+
+    # Replies.
+
+    @abstractmethod
+    def fold(self, stream: str) -> Folded:
+        """Join the events of a streamed reply. The stream can be anything, so this must not raise."""
+
+    @abstractmethod
+    def output(self, reply: Json) -> list[Any]:
+        """Return what the model produced: a list of messages, or of parts of one."""
+
+    def stored_ids(self, reply: Json) -> list[str]:
+        """Return the ids under which the provider stores parts of the reply."""
+        return []
+
+    def usage(self, reply: Json, model: str, address: str) -> Usage | None:
+        """Return the reply's tokens and cost. Proxies mix the APIs' names for the counts, so all names are read."""
+        return read_usage(reply.get("usage"), model, address)
+
+    # Signs that the model browsed.
+
+    search_result_fields: Sequence[str] = ()  # of a reply, or of a message in it
+
+    def is_hosted_tool(self, part_type: str) -> bool:
+        """Return whether a part of this type comes from a tool that the provider runs."""
+        return False
+
+    # Reading a conversation.
+
+    system_field: str | None = None  # of a request, if its instructions are not one of its messages
+    messages_field: str  # of a request
+
+    def wraps_output(self, value: Any) -> bool:
+        """Return whether the value is a reply of this API, with its `output` inside. A bare message is not."""
+        return False
+
+    @abstractmethod
+    def classify(self, part: Json) -> Part | None:
+        """Say what a part of a message is, if its shape is this API's own."""
+
+    # The rest is the same for every API.
+
+    def read(self, body: str) -> Any:
+        """Return the JSON of a reply, streamed or not, or None if it is not whole."""
+        if not is_stream(body):
+            return self.parse(body)
+        folded = self.fold(body)
+        return folded.reply if folded.is_complete else None
+
+    def record(
+        self, path: str, request: Json, result: "HttpResult", address: str, *, has_browsed: bool
+    ) -> RecordedExchange:
+        """Return one attempt at a request as a transcript holds it. `address` is the server's, for its prices."""
+        status: ExchangeStatus = "answered" if result.cause is None else "failed"
+        model = model_of(result.reply)
+        return RecordedExchange(
+            path=path,
+            request=request_text(request),
+            status=result.status,
+            response=result.text,
+            result="browsed" if has_browsed else status,
+            model=model,
+            usage=self.usage(result.reply, model or str(request.get("model")), address),
+        )
+
+    # A provider words its errors alike in each API that it serves, so its quirks are handled for all of them.
+
+    def error_in(self, body: Any) -> object:
+        if isinstance(body, list) and body:  # Gemini wraps its error in a list
+            body = body[0]
+        return self.error_in_reply(body) if isinstance(body, dict) else None
+
+    def error_in_reply(self, reply: Json) -> object:
+        return reply.get("error")
+
+    def retry_after_in(self, error: object) -> float | None:
+        """Gemini gives it in the body, as "34s"."""
+        details = error.get("details") if isinstance(error, dict) else None
+        for detail in as_list(details):
+            with suppress(TypeError, KeyError, ValueError):
+                return max(0.0, float(str(detail["retryDelay"]).removesuffix("s")))
+        return None
+
+    def handling(self, error: ServerError) -> Handling:
+        if error.status == 400:
+            message = error.message.lower()
+            if error.code in ("content_filter", "content_policy_violation", "invalid_prompt"):
+                return Handling(cause="refusal")
+            if "credit balance is too low" in message:  # Claude
+                return OUT_OF_CREDIT
+            if "API_KEY_INVALID" in error.body or re.search(r"api key (not valid|expired)|valid api key", message):
+                return KEY_REFUSED  # Gemini
+        return super().handling(error)
+
+
+def model_of(reply: Json) -> str | None:
+    """Return the name of the model that really answered."""
+    model = reply.get("model")
+    return model[:1000] if isinstance(model, str) and model else None
+
+
+def as_list(value: Any) -> list[Any]:
+    """Return the value if it is a list, and else an empty list."""
+    return value if isinstance(value, list) else []
+
+
+def non_empty(fields: Any) -> Json:
+    """Return the fields that have a value, so that a later event of a stream does not blank an earlier one's."""
+    return {name: value for name, value in fields.items() if value} if isinstance(fields, dict) else {}

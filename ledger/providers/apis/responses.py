@@ -1,0 +1,92 @@
+"""OpenAI's Responses API."""
+
+import re
+from collections.abc import Container
+from typing import Any
+
+from ledger.providers import sse
+from ledger.providers.apis import allowed, openai
+from ledger.providers.apis.allowed import NotAllowed
+from ledger.providers.apis.base import Api, Folded, Json, Part, as_list
+
+_FIELDS = openai.FIELDS.copy()
+_FIELDS += "input instructions max_output_tokens max_tool_calls text include truncation context_management".split()
+_CALL_ITEMS = ("function_call", "custom_tool_call", "local_shell_call", "apply_patch_call")
+_CALL_OUTPUT_ITEMS = tuple(f"{name}_output" for name in _CALL_ITEMS)
+# An item with none of these is only a reference to one that the provider has stored.
+_CONTENT_FIELDS = ("content", "arguments", "input", "action", "operation", "call_id", "tools", "encrypted_content")
+_HOSTED_TOOL = re.compile(r"web_search|file_search|code_interpreter|^mcp_")
+
+
+class Responses(Api):
+    path = "/v1/responses"
+    free_paths = ("/v1/responses/input_tokens",)
+    server = openai.OpenAiServer
+    system_field = "instructions"
+    messages_field = "input"
+
+    def check(self, request: Json, stored_ids: Container[str]) -> None:
+        allowed.check_top_level(request, _FIELDS)
+        allowed.check_function_tools(request.get("tools"))
+        instructions = allowed.parts(request.get("instructions"), "instructions")
+        for item in instructions + allowed.parts(request.get("input"), "input"):
+            _check_item(item, stored_ids)
+
+    def fold(self, stream: str) -> Folded:
+        """The event that ends a stream has the whole reply. Without one, there is only the text so far."""
+        pieces = []
+        error = None
+        whole = None
+        for event in sse.events_in(stream):
+            match event:
+                case {"type": "response.output_text.delta", "delta": str(piece)}:
+                    pieces.append(piece)
+                case {
+                    "type": "response.completed" | "response.incomplete" | "response.failed",
+                    "response": dict(reply),
+                }:
+                    whole = reply
+                case {"type": "error"}:
+                    error = sse.error_in(event)
+                    whole = None
+        if whole is not None:
+            return Folded(whole, is_complete=True)
+        so_far = {"output": [{"type": "output_text", "text": "".join(pieces)}], "error": error}
+        return Folded(so_far, is_complete=error is not None)
+
+    def output(self, reply: Json) -> list[Any]:
+        return as_list(reply.get("output"))
+
+    def stored_ids(self, reply: Json) -> list[str]:
+        return [str(item["id"]) for item in self.output(reply) if isinstance(item, dict) and "id" in item]
+
+    def is_hosted_tool(self, part_type: str) -> bool:
+        return _HOSTED_TOOL.search(part_type) is not None
+
+    def wraps_output(self, value: Any) -> bool:
+        return isinstance(value, dict) and value.get("object") == "response"
+
+    def classify(self, part: Json) -> Part | None:
+        match part:
+            case {"type": "reasoning"}:
+                return Part("reasoning", ["summary", "content"])
+            case {"type": "refusal"}:
+                return Part("refusal", ["refusal"])
+            case {"type": str(kind), "output": _} if kind.endswith("_call_output"):
+                return Part("tool result", ["output"])
+        return None
+
+
+def _check_item(item: Json, stored_ids: Container[str]) -> None:
+    kind = item.get("type") or ("message" if "role" in item else "item_reference")
+    if kind == "message":
+        openai.check_message(item)
+    elif kind in _CALL_OUTPUT_ITEMS:
+        openai.check_content(item.get("output"))
+    elif kind == "additional_tools":
+        allowed.check_function_tools(item.get("tools"))
+    elif kind not in ("reasoning", "compaction", "item_reference", *_CALL_ITEMS):
+        raise NotAllowed(f'an input item of type "{kind!s:.60}"')
+    has_content = kind != "item_reference" and any(item.get(name) for name in _CONTENT_FIELDS)
+    if item.get("id") and not has_content and str(item["id"]) not in stored_ids:
+        raise NotAllowed("an input item that the provider holds from elsewhere")
