@@ -1,17 +1,22 @@
-"""HTTP/1.1 on a socket that is already listening, for a client that is not trusted."""
+"""HTTP/1.1 on a socket that is already listening, for a client that is not trusted.
+
+`socketserver` accepts the connections and gives each a thread. h11 parses the requests, since `http.server` cannot read
+a chunked body.
+"""
 
 import socket
+import socketserver
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import h11
 
 from ledger.providers.exchanges import MAX_REQUEST
 
 _MAX_CONNECTIONS = 128  # further ones wait
-_BETWEEN_LOOKS = 0.05  # seconds; not every system wakes a thread whose socket is shut down
 
 
 class HttpRequest(NamedTuple):
@@ -30,87 +35,128 @@ class HttpReply(NamedTuple):
     is_held_back: bool = False  # until the client hangs up. One that has only stopped sending still gets it
 
 
-class HttpServer:
-    """`handle` is called on a thread for each connection. If it returns None, that request is never answered.
+class HttpServer(socketserver.ThreadingMixIn, socketserver.BaseServer):
+    """Takes over the listener, and serves it in the background until `close`.
 
-    `fail` is told if no more connections can be taken.
+    `handle` is called on the connection's thread. If it returns None, that request is never answered. `fail` is called
+    if the server cannot go on, as when the process has too many open files.
     """
+
+    daemon_threads = True
 
     def __init__(
         self,
         listener: socket.socket,
         handle: Callable[[HttpRequest], HttpReply | None],
-        fail: Callable[[OSError], None],
+        fail: Callable[[BaseException], None],
     ) -> None:
-        self._listener = listener
-        self._handle = handle
+        super().__init__(listener.getsockname(), _Handler)
+        self.handle = handle
         self._fail = fail
-        self._room = threading.Condition()
+        self._changed = threading.Condition()  # guards the two below, and is notified when a connection ends
         self._connections: set[socket.socket] = set()
-        self._is_closed = False
-        listener.settimeout(_BETWEEN_LOOKS)
-        threading.Thread(target=self._accept, daemon=True).start()
+        self._is_accepting = True
+        # Only the serving thread closes it, so that it never waits on a descriptor that has been reused.
+        self.socket = socket.socket(listener.family, listener.type, listener.proto, listener.detach())
+        self.socket.setblocking(False)
+        threading.Thread(target=self._serve, daemon=True).start()
 
     def close(self) -> None:
-        """It returns when every call of `handle` has."""
-        with self._room:
-            self._is_closed = True
-            for each in (self._listener, *self._connections):
+        """Drop every connection, and return once every call of `handle` has returned.
+
+        On Linux, shutting the listener down wakes `serve_forever` at once. Elsewhere that may take until its next
+        poll, which `BaseServer.shutdown` would wait for, and this does not.
+        """
+        with self._changed:
+            self._is_accepting = False
+            for each in (self.socket, *self._connections):
                 with suppress(OSError):
                     each.shutdown(socket.SHUT_RDWR)
-            self._room.wait_for(lambda: not self._connections)
+            self._changed.wait_for(lambda: not self._connections)
 
-    def _accept(self) -> None:
-        with self._listener:
-            while not self._is_closed:
-                try:
-                    connection, _ = self._listener.accept()
-                except (TimeoutError, ConnectionAbortedError):
-                    continue
-                except OSError as error:
-                    if not self._is_closed:
-                        self._fail(error)
-                    return
-                with self._room:
-                    self._room.wait_for(lambda: len(self._connections) < _MAX_CONNECTIONS)
-                    if self._is_closed:
-                        connection.close()
-                        return
-                    self._connections.add(connection)
-                threading.Thread(target=self._serve, args=(connection,), daemon=True).start()
+    def _serve(self) -> None:
+        with suppress(_StopServing):
+            self.serve_forever()
+        with self._changed:
+            self.socket.close()
 
-    def _serve(self, connection: socket.socket) -> None:
+    # socketserver calls the rest. What it names a request is a connection.
+
+    def fileno(self) -> int:
+        return self.socket.fileno()
+
+    def get_request(self) -> tuple[socket.socket, Any]:
         try:
-            with suppress(OSError, h11.ProtocolError):
-                connection.setblocking(True)
-                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                self._converse(connection)
-        finally:
-            with self._room:
-                connection.close()
-                self._connections.discard(connection)
-                self._room.notify_all()
+            return self.socket.accept()
+        except (BlockingIOError, ConnectionAbortedError):
+            raise  # the client has left already, and socketserver goes on to the next
+        except OSError as error:  # socketserver would ignore this too, and try again without end
+            if self._is_accepting:
+                self._fail(error)
+            raise _StopServing from None
 
-    def _converse(self, connection: socket.socket) -> None:
-        protocol = h11.Connection(h11.SERVER)
-        while request := _next_request(protocol, connection):
-            reply = self._handle(request)
-            while (reply is None or reply.is_held_back) and connection.recv(1 << 16):
-                pass
-            if reply is None:
-                return
-            headers = [
-                ("Content-Type", reply.content_type),
-                ("Content-Length", str(len(reply.body))),
-                ("X-Should-Retry", "false"),  # for the SDKs: the gateway has retried already
-            ]
-            events = [h11.Response(status_code=reply.status, headers=headers), h11.Data(reply.body), h11.EndOfMessage()]
-            connection.sendall(b"".join(protocol.send(event) or b"" for event in events))
-            protocol.start_next_cycle()  # which raises if the connection is to close
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        """Wait until there is room for the connection. No other is accepted meanwhile."""
+        with self._changed:
+            self._changed.wait_for(lambda: len(self._connections) < _MAX_CONNECTIONS)
+            if self._is_accepting:
+                self._connections.add(request)
+            return self._is_accepting
+
+    def close_request(self, request: Any) -> None:
+        with self._changed:
+            request.close()
+            self._connections.discard(request)
+            self._changed.notify_all()
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        """Report the exception that is being handled, which socketserver would print."""
+        error = sys.exception()
+        assert error is not None
+        self._fail(error)
+
+    def service_actions(self) -> None:
+        if not self._is_accepting:
+            raise _StopServing
+
+
+class _StopServing(Exception):
+    """Ends `serve_forever` from its own thread."""
+
+
+class _Handler(socketserver.BaseRequestHandler):
+    """Answers the requests on one connection."""
+
+    server: HttpServer
+
+    def handle(self) -> None:
+        connection: socket.socket = self.request
+        with suppress(OSError, h11.ProtocolError):
+            connection.setblocking(True)
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            protocol = h11.Connection(h11.SERVER)
+            while request := _next_request(protocol, connection):
+                reply = self.server.handle(request)
+                if reply is None or reply.is_held_back:
+                    _wait_for_hang_up(connection)
+                if reply is None:
+                    return
+                _send(reply, protocol, connection)
+                protocol.start_next_cycle()  # which raises if the connection is to close
+
+
+def _send(reply: HttpReply, protocol: h11.Connection, connection: socket.socket) -> None:
+    headers = [
+        ("Content-Type", reply.content_type),
+        ("Content-Length", str(len(reply.body))),
+        ("X-Should-Retry", "false"),  # for the SDKs: the gateway has retried already
+    ]
+    events = [h11.Response(status_code=reply.status, headers=headers), h11.Data(reply.body), h11.EndOfMessage()]
+    connection.sendall(b"".join(protocol.send(event) or b"" for event in events))
 
 
 def _next_request(protocol: h11.Connection, connection: socket.socket) -> HttpRequest | None:
-    """None once the client is done."""
+    """Read the next request, or return None once the client is done. A body over the limit is read and dropped."""
     head = None
     body = bytearray()
     while True:
@@ -138,7 +184,13 @@ def _next_request(protocol: h11.Connection, connection: socket.socket) -> HttpRe
             return None
 
 
+def _wait_for_hang_up(connection: socket.socket) -> None:
+    while connection.recv(1 << 16):
+        pass
+
+
 def _has_hung_up(connection: socket.socket) -> bool:
+    """Return whether the client has closed its side of the connection, without waiting or consuming anything."""
     connection.setblocking(False)
     try:
         return connection.recv(1, socket.MSG_PEEK) == b""
