@@ -13,7 +13,7 @@ from ledger.store.documents import SavedDocument, documents
 if TYPE_CHECKING:  # a case's own process loads this module, and is spared these
     from ledger.kernel import events as ev
     from ledger.kernel.log.reader import Store
-    from ledger.kernel.state import Case, SavedSearch
+    from ledger.kernel.state import Case, SavedLookup
 
 OF_A_RANGE = {"low", "high", "levels"}  # the fields of a brief that only a numeric case has
 
@@ -64,7 +64,7 @@ class Brief(BaseModel, frozen=True):
 def brief_of(
     store: "Store",
     case: "Case",
-    searches: Iterable["SavedSearch"],
+    searches: Iterable["SavedLookup"],
     read: Callable[["Store", "ev.Fetched"], list[SavedDocument]] = documents,
 ) -> Brief:
     """From a state with detail."""

@@ -14,9 +14,9 @@ from ledger.kernel import events as ev
 from ledger.kernel import jsontext
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError, LedgerError, Unavailable
-from ledger.kernel.fields import ListedDocument, SearchStatus
+from ledger.kernel.fields import ListedDocument, LookupStatus
 from ledger.kernel.log.reader import Store
-from ledger.kernel.state import Case, SavedSearch, State, is_late
+from ledger.kernel.state import Case, SavedLookup, State, is_late
 from ledger.kernel.text import count
 from ledger.results import Notes
 from ledger.secrets.detection import Secrets
@@ -36,7 +36,7 @@ class SavedReply(NamedTuple):
 
 class RecordedSearch(NamedTuple):
     event: ev.Fetched
-    saved: SavedSearch  # what the state keeps of it
+    saved: SavedLookup  # what the state keeps of it
     problem: str | None
 
 
@@ -48,12 +48,12 @@ class Searcher:
     searching: Searching
     set: str
 
-    def fetched_search(self, case: Case, query: str) -> SavedSearch | None:
+    def fetched_search(self, case: Case, query: str) -> SavedLookup | None:
         """The search for this query that was fetched into the set, unless it can still be repeated."""
         search = case.search(self.set, query)
         return search if search is not None and search.is_final and not search.is_own else None
 
-    def same_search(self, case: Case, request: Request) -> SavedSearch | None:
+    def same_search(self, case: Case, request: Request) -> SavedLookup | None:
         """A final search in the set that was made just as this request would be. No other may stand in for it."""
         source = self.searching.source
         settings = self.searching.settings(request)
@@ -155,7 +155,7 @@ def _problem(reply: Reply) -> str | None:
     return Redactor.of_environment().message(reply.problem)[:2000] if reply.problem else None
 
 
-def _status(reply: Reply, shown: list[Hit]) -> SearchStatus:
+def _status(reply: Reply, shown: list[Hit]) -> LookupStatus:
     if reply.failed:
         return "failed"
     if reply.problem:
@@ -257,7 +257,7 @@ class OwnSearches:
             self.failures.append(str(texts.problem_of(self._searcher.session.store, data)))
         return results_of(self._searcher.session.store, data)
 
-    def _recorded(self, case: str, request: Request) -> SavedSearch:
+    def _recorded(self, case: str, request: Request) -> SavedLookup:
         searcher = self._searcher
         reply = None
         if searcher.same_search(searcher.session.state.cases[case], request) is None:
@@ -272,7 +272,7 @@ class OwnSearches:
             self.unsaved.remove(request)
         return saved
 
-    def _save(self, case: str, request: Request, reply: Reply | None) -> SavedSearch:
+    def _save(self, case: str, request: Request, reply: Reply | None) -> SavedLookup:
         searcher = self._searcher
         with searcher.session.transaction() as tx:
             # Another writer may have saved the same search meanwhile.

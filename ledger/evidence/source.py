@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ledger.kernel.fields import AgentPins
-from ledger.kernel.state import SearchSettings
+from ledger.kernel.state import LookupSettings
 from ledger.providers.rate_limit import Meter
 from ledger.results import Notes
 from ledger.store.workspace import today
@@ -97,7 +97,7 @@ class Searching:
     def can_search(self, cutoff: str) -> bool:
         return self.allows_live or cutoff < today()
 
-    def settings(self, request: Request) -> SearchSettings:
+    def settings(self, request: Request) -> LookupSettings:
         """What the search for this request is recorded with."""
         answered = self.source.as_answered(request)
-        return SearchSettings(self.source.name, self.source.corpus, answered.k, answered.recency, request.live)
+        return LookupSettings(self.source.name, self.source.corpus, answered.k, answered.recency, request.live)

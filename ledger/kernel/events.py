@@ -3,7 +3,7 @@
 A model says what an event looks like, and its `TYPE` says who may write it and what it refers to. Whether a
 well-formed event is allowed at its place in a history is for `rules.apply` to say.
 
-An event is public for good. So from format 3, free text that an agent or a server wrote is kept in a blob, which a
+An event can never be removed. So from format 3, free text that an agent or a server wrote is kept in a blob, which a
 published copy can withhold: `rationale_blob`, `message_blob` and `problem_blob` take the place of the plain fields.
 """
 
@@ -15,6 +15,7 @@ from pydantic import Field
 
 from ledger.kernel import formats
 from ledger.kernel.fields import (
+    SEARCH_KIND,
     AgentPins,
     AnchorKind,
     Count,
@@ -25,12 +26,12 @@ from ledger.kernel.fields import (
     Head,
     KindName,
     ListedDocument,
+    LookupStatus,
     Mode,
     Name,
     Origin,
     Plan,
     PublicKey,
-    SearchStatus,
     Strict,
     Text,
     Time,
@@ -73,13 +74,13 @@ class LookupScope(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class EventType:
-    """Nothing here has a default, so that a new type cannot be left open by an oversight."""
+    """What each event type must declare. No field has a default, so that none can be forgotten for a new type."""
 
     name: str
     _: KW_ONLY
     writers: Writers
     blobs: tuple[str, ...]  # the fields that name a blob, which must then exist
-    keys: tuple[str, ...]  # the fields that bring in a public key, which may then sign commits
+    keys: tuple[str, ...]  # the fields that introduce a public key, which may then sign commits
     scope: LookupScope
 
 
@@ -127,9 +128,9 @@ class Revoked(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Declared(Data):
-    """`inherited` marks a case that a fork took over. Its outcome may be known, so its group is given away.
+    """A new case. Of the cases that one command declares, only the first has `file`.
 
-    The first of the cases that one command declares has `file`.
+    `inherited` marks a case that a fork copied. Its outcome may be known, so its group counts as given away.
     """
 
     TYPE = EventType("case.declared", writers=Writers.ANY_KEY, blobs=(), keys=(), scope=LookupScope.CASE)
@@ -161,7 +162,7 @@ class Voided(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Sealed(Data):
-    """A verifier needs only the commitment. The other two fields let the custodian open it."""
+    """An encrypted outcome. A verifier needs only the commitment; the other two fields let the custodian open it."""
 
     TYPE = EventType("outcome.sealed", writers=Writers.CUSTODIAN, blobs=(), keys=(), scope=LookupScope.SEALS)
     case: Name
@@ -172,7 +173,7 @@ class Sealed(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Revealed(Data):
-    """`opening` is the JSON text of an `Opening`. There is a `salt` only if the outcome was sealed."""
+    """An outcome made public. `opening` is an `Opening` as JSON. There is a `salt` only if the outcome was sealed."""
 
     TYPE = EventType("outcome.revealed", writers=Writers.CUSTODIAN, blobs=(), keys=(), scope=LookupScope.CASE)
     case: Name
@@ -182,7 +183,7 @@ class Revealed(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Corrected(Data):
-    """With no `outcome`, it withdraws the recorded one."""
+    """A revealed outcome is replaced. With no `outcome`, it is withdrawn."""
 
     TYPE = EventType("outcome.corrected", writers=Writers.CUSTODIAN, blobs=(), keys=(), scope=LookupScope.CASE)
     case: Name
@@ -193,7 +194,7 @@ class Corrected(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Overridden(Data):
-    """The custodian goes on, though this history lacks a reveal that its key remembers."""
+    """The custodian chose to continue, although this history lacks a reveal that its key remembers making."""
 
     TYPE = EventType("custody.overridden", writers=Writers.CUSTODIAN, blobs=(), keys=(), scope=LookupScope.NEVER_LOADED)
     reason: Text
@@ -202,9 +203,13 @@ class Overridden(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Fetched(Data):
-    """`documents` are shown to agents and `withheld` are not. There is a `run` if its agent asked for the search.
+    """Something was looked up as of a case's cutoff. There is a `run` if that run's agent asked for it.
 
-    `corpus` is the SHA-256 of the local files that were searched. A `live` search was made before its day had ended.
+    `lookup` names the kind of lookup, and is left out for a search. The rules treat every kind alike, so any name is
+    valid. `k` and `recency` are settings of a search: other kinds have 0 and none.
+
+    `documents` are shown to agents. `withheld` are not, because they became available after the cutoff.
+    `corpus` is the SHA-256 of the source's local files. A `live` lookup was made before the cutoff day had ended.
     """
 
     TYPE = EventType(
@@ -220,7 +225,7 @@ class Fetched(Data):
     as_of: Day
     source: Name
     k: Count
-    status: SearchStatus
+    status: LookupStatus
     documents: tuple[ListedDocument, ...]
     texts: Hash | None = None
     withheld: tuple[ListedDocument, ...] = ()
@@ -231,22 +236,32 @@ class Fetched(Data):
     run: Name | None = None
     corpus: Hash | None = None
     live: bool = False
+    lookup: Name | None = None
+
+    @property
+    def kind(self) -> str:
+        return self.lookup or SEARCH_KIND
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Reused(Data):
-    """An agent asked for a search that its evidence set already had. `search` is the number of that one's event."""
+    """An agent was served a lookup that its evidence set already had. `search` is the number of that lookup's event."""
 
     TYPE = EventType("evidence.reused", writers=Writers.OPERATORS, blobs=(), keys=(), scope=LookupScope.ANSWERS)
     case: Name
     run: Name
     query: Text
     search: Count | None = None
+    lookup: Name | None = None
+
+    @property
+    def kind(self) -> str:
+        return self.lookup or SEARCH_KIND
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Started(Data):
-    """`stored` is the blob from which the agent can be run again: its pinned bundle, or a model's pinned prompt."""
+    """A run starts on a split. `stored` is the blob that reproduction needs: a pinned bundle, or a pinned prompt."""
 
     TYPE = EventType("run.started", writers=Writers.OPERATORS, blobs=("stored",), keys=(), scope=LookupScope.STUDY)
     run: Name
@@ -266,7 +281,7 @@ class Resumed(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Nominated(Data):
-    """The run is the primary one of its split."""
+    """The run becomes the primary run of its split."""
 
     TYPE = EventType("run.nominated", writers=Writers.OPERATORS, blobs=(), keys=(), scope=LookupScope.STUDY)
     run: Name
@@ -285,7 +300,7 @@ class Closed(Data):
 class Committed(Data):
     """The prediction is in `probability`, `probabilities`, `quantiles` or `value`: the `field` of its case's kind.
 
-    `made_at` is when an imported one was made, by its file's word. Of several that were combined, it is the latest's.
+    `made_at` is when an imported prediction was made, according to its file. For an aggregate, it is the latest time.
     """
 
     TYPE = EventType(
@@ -408,7 +423,7 @@ class Event(TypedDict):
 
 @dataclass(frozen=True, slots=True)
 class Opening(Strict):
-    """What `outcome.revealed` publishes as text."""
+    """What `outcome.revealed` publishes, as a JSON string."""
 
     outcome: Any
     resolved_on: Day | None

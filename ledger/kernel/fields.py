@@ -1,17 +1,18 @@
-"""The values and small records of which events are made."""
+"""The field types and small records that events are built from."""
 
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Annotated, Any, Literal, NotRequired, Protocol
 
 from pydantic import ConfigDict, Field, StringConstraints
-from typing_extensions import TypedDict  # before Python 3.12, pydantic takes no other
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from ledger.kernel import identity
 
-LARGEST = 1e100  # of a custom score, a reward or a numeric value, so that sums and squares stay finite
+LARGEST = 1e100  # the bound on a custom score, a reward or a numeric value, so that sums and squares stay finite
+SEARCH_KIND = "search"  # the kind of a lookup whose event names none
 
-# Only real Gregorian days match, so days and times compare correctly as text.
+# Only real Gregorian days match, so days and times compare correctly as strings.
 _LEAP = "(?:[0-9]{2}(?:0[48]|[2468][048]|[13579][26])|(?:0[48]|[2468][048]|[13579][26])00)"
 _YEAR = "(?:[1-9][0-9]{3}|0[1-9][0-9]{2}|00[1-9][0-9]|000[1-9])"
 _DATE = "(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
@@ -28,7 +29,7 @@ Count = Annotated[int, Field(ge=0, lt=2**53)]
 Origin = Annotated[str, StringConstraints(pattern="^[!-*,-~]{1,255}$")]  # printable ASCII but space and "+"
 KindName = Literal["binary", "categorical", "custom", "numeric"]
 Mode = Literal["blind", "unblinded", "training"]
-SearchStatus = Literal["ok", "empty", "degraded", "failed"]
+LookupStatus = Literal["ok", "empty", "degraded", "failed"]
 FilterName = Literal["where", "where-not"]
 AnchorKind = Literal["tsa", "witness"]
 
@@ -36,12 +37,17 @@ STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
 
 
 def digest(source: bytes) -> str:
-    """The hash that pins a source file. Line ends do not count, so that any checkout has the same one."""
+    """Return the hash that pins a source file. CRLF counts as LF, so that every checkout has the same hash."""
     return sha256(source.replace(b"\r\n", b"\n")).hexdigest()
 
 
+def lookup_noun(kind: str) -> str:
+    """Return what a message calls a lookup of this kind: "search", or for example "series lookup"."""
+    return kind if kind == SEARCH_KIND else f"{kind} lookup"
+
+
 class Shape(Protocol):
-    """What a kind needs to know of a case. A declaration has it, and so does a brief."""
+    """The fields of a case that decide what a valid prediction is. Both a declaration and a brief have them."""
 
     @property
     def kind(self) -> KindName: ...
@@ -56,7 +62,7 @@ class Shape(Protocol):
 
 
 class Strict:
-    """Decoding one of these converts no value, and refuses an unknown field."""
+    """The base of records that are decoded strictly: no value is coerced, and an unknown field is an error."""
 
     __slots__ = ()
     __pydantic_config__ = STRICT
@@ -73,7 +79,7 @@ class PinnedFunction(Strict):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Plan(Strict):
-    """How the study is scored. Event 0 fixes it for good."""
+    """How the study is scored. Event 0 sets it, and it never changes."""
 
     metric: Literal["brier", "log"]
     missing: Literal["uniform", "worst"]
@@ -92,15 +98,15 @@ class Head(Strict):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Mount(Strict):
-    """A folder that a sandboxed agent could read, and that is not stored."""
+    """A folder that a sandboxed agent could read. Its contents are not stored."""
 
     path: Text  # on the operator's machine, and in the sandbox
-    beside: Text | None = None  # where it also lay among the bundle's files
+    beside: Text | None = None  # where it also appeared among the bundle's files
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AgentPins(Strict):
-    """All that a run pins about its agent."""
+    """Everything that a run records about its agent at the start, and must then keep unchanged."""
 
     kind: Name
     name: Text
@@ -112,7 +118,7 @@ class AgentPins(Strict):
     reward: PinnedFunction | None = None
     bundle: Hash | None = None  # of a sandboxed agent
     mounts: tuple[Mount, ...] = ()
-    files: dict[Text, Hash] | None = None  # the others of an agent with no bundle, by their paths from its main file
+    files: dict[Text, Hash] | None = None  # an unbundled agent's other files, by path relative to its main file
 
 
 class LeftOut(TypedDict):
@@ -125,18 +131,23 @@ class LeftOut(TypedDict):
 
 
 class FileRows(TypedDict):
-    """What became of a file's rows, by the declarer's word. The rest of them were declared, now or before."""
+    """What happened to a file's rows, as its declarer reports it. Rows not counted here were declared, now or earlier.
+
+    `cases` counts the new cases: the one whose event carries this record, and those of the events right after it.
+    """
 
     rows: Count
     left_out: list[LeftOut]
-    invalid: Count  # rows
+    invalid: Count  # the rows that were skipped as invalid
     invalid_outcomes: Count  # those of them that were skipped for their outcome alone
-    cases: Count  # that were new: the one whose event has this, and those of the events right after it
+    cases: Count
 
 
 class ListedDocument(TypedDict):
+    """One item that a lookup returned, of whatever kind. Its content is in a blob."""
+
     id: Text
-    indexed_at: Time | None
+    indexed_at: Time | None  # when it became available: its index time, or its release time
 
 
 class Usage(TypedDict):

@@ -1,4 +1,4 @@
-"""The formats, and all that differs between them.
+"""The format versions, and every difference between them.
 
 A ledger starts in the format of its event 0. A `ledger.upgraded` event raises the format for the events after it.
 `State.format` is the one in force. Each event is judged by the format in force at its place, so that a history that
@@ -8,7 +8,7 @@ once verified always does.
 OLDEST = 1
 NEWEST = 3  # the only one that is written
 
-# Each of these is the first format in which the thing holds.
+# Each constant below is the first format in which its comment is true.
 
 # A recorded standard error centres a stratum that has one cluster on the overall mean, not on its own.
 LONE_CLUSTER_CENTRED = 2
@@ -20,13 +20,13 @@ PRIMARY_REPLACED = 2
 OWN_SEARCHES_APART = 2
 # A prediction is recorded as it was made. Before, a secret in a custom one was replaced with "[redacted]".
 PREDICTIONS_UNREDACTED = 2
-# A function's pinned name covers all the plain data that `partial` fixes. Before, it covered texts and numbers alone.
+# A function's pinned name covers all the plain data that `partial` fixes. Before, it covered only strings and numbers.
 ALL_ARGUMENTS_PINNED = 2
 # A model's requests are worded as they are today, so that its recorded replies can be served again.
 MODELS_REPRODUCIBLE = 2
 # The plan can average over a built-in tag, which no case declares.
 BUILT_IN_TAGS = 2
-# A brief holds only what was fetched. Before, a search by an earlier run's agent stood in where nothing was.
+# A brief holds only what was fetched. Before, a search by an earlier run's agent stood in for a missing one.
 BRIEFS_ONLY_FETCHED = 3
 # A run pins the other files of an agent that is not sandboxed. Before, it pinned the main one alone.
 ALL_FILES_PINNED = 3
@@ -36,19 +36,20 @@ COMMANDS_UNREDACTED = 3
 # The optional fields that each format adds, by event type.
 ADDED_FIELDS: dict[int, dict[str, tuple[str, ...]]] = {
     2: {
-        "case.declared": ("low", "high", "levels", "file"),  # and with the first three the kind that needs them
+        "case.declared": ("low", "high", "levels", "file"),  # the first three bring the numeric kind with them
         "prediction.committed": ("quantiles", "made_at"),
         "evidence.fetched": ("corpus", "live"),
         "evidence.reused": ("search",),
-        "run.started": ("stored",),  # and with it `bundle` and `mounts` in its agent, which a rule ties to it
+        "run.started": ("stored",),  # a rule allows the agent's `bundle` and `mounts` only with `stored`
     },
     3: {
         "prediction.committed": ("rationale_blob",),
         "prediction.failed": ("message_blob",),
-        "evidence.fetched": ("problem_blob",),
+        "evidence.fetched": ("problem_blob", "lookup"),
+        "evidence.reused": ("lookup",),
         "run.started": ("agent.files",),
     },
 }
-# And those that format 2 adds to the `usage` of a prediction or a failure.
+# The fields that format 2 adds to the `usage` of a prediction or a failure.
 USAGE_IN_DETAIL = 2
 ADDED_TO_USAGE = ("cached", "reasoning", "cost")

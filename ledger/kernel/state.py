@@ -1,7 +1,14 @@
-"""What the events so far amount to. Only `rules.apply` changes it, apart from `State.genesis`.
+"""The state that results from applying a ledger's events. Only `rules.apply` changes it, apart from `State.genesis`.
+
+    State        the whole ledger
+    Case         one question at one cutoff, with its outcomes and lookups
+    Split        the cases that a run covers together. Its name gives it a role: train, dev or held-out
+    Group        cases that give each other's outcomes away. Revealing one case *gives away* the whole group
+    Run          a named agent, with what it pinned
+    RunOnSplit   that run's predictions on one split. It is *blind* if it started before any case was given away
 
 An attribute that ends in `_at` is the number of an event, or None if there has been no such event. Event numbers are
-the only order: the times in a ledger are its writer's word. Days are texts, which compare as the days do.
+the only order: a ledger's times are only what its writer claims. Days are ISO strings, which sort as the days do.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,7 +18,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from ledger.kernel import events as ev
 from ledger.kernel import formats, tags
-from ledger.kernel.fields import AgentPins, FileRows, Mode, Plan, SearchStatus
+from ledger.kernel.fields import SEARCH_KIND, AgentPins, FileRows, LookupStatus, Mode, Plan
 from ledger.scoring.kinds import Kind
 from ledger.scoring.metrics import Figures, Metric, Scorers
 
@@ -25,7 +32,7 @@ NO_EVIDENCE = "none"  # the set of a run whose briefs are to have no documents
 
 
 def role_of(split: str) -> Role:
-    """Only "train", "dev" and names like "train-2" have those roles. All others, "training" too, are held out."""
+    """Return a split's role. Only "train", "dev" and names like "train-2" are not held out: "training" is."""
     stem = split.partition("-")[0]
     if stem == "train":
         return "train"
@@ -35,7 +42,7 @@ def role_of(split: str) -> Role:
 
 
 def group_name(spec: ev.Declared) -> str:
-    """Unless a case names its group, it shares one with all that ask the same question about the same day."""
+    """Return a case's group. By default, cases share one if they ask the same question about the same day."""
     if spec.group is not None:
         return spec.group
     return "q-" + sha256(f"{spec.resolves or ''}\n{spec.question}".encode()).hexdigest()[:16]
@@ -46,8 +53,8 @@ def is_late(time: str | None, cutoff: str) -> bool:
     return time is not None and time[:10] > cutoff
 
 
-def is_final(status: SearchStatus) -> bool:
-    """Whether a search went well, and so is not tried again."""
+def is_final(status: LookupStatus) -> bool:
+    """Whether a lookup succeeded, and so is not retried."""
     return status in ("ok", "empty")
 
 
@@ -66,21 +73,21 @@ class RewardedBatch(NamedTuple):
 
 
 class RecordedResult(NamedTuple):
-    """A score, or a batch of rewards."""
+    """A recorded score, or a recorded batch of rewards."""
 
     run: str
     split: str | None  # None for rewards
-    missing_scorer: str | None  # the user's function that it would take to replay it
+    missing_scorer: str | None  # the user's function that is needed to recompute it, if that was not supplied
 
 
 class DeclaredFile(NamedTuple):
     seq: int  # of its first case
     counts: FileRows
-    splits: list[str]  # that its new cases are in
+    splits: list[str]  # the splits of its new cases
 
 
-class SearchSettings(NamedTuple):
-    """All that decides a search's results, apart from its query and its day."""
+class LookupSettings(NamedTuple):
+    """Everything that determines a lookup's results, apart from its kind, query and day."""
 
     source: str
     corpus: str | None
@@ -89,16 +96,19 @@ class SearchSettings(NamedTuple):
     live: bool
 
 
-class SavedSearch(NamedTuple):
+class SavedLookup(NamedTuple):
+    """What the state keeps of an `evidence.fetched` event."""
+
     seq: int
     set: str
+    kind: str  # "search", or the name of another kind of lookup
     query: str
-    settings: SearchSettings
-    is_own: bool  # whether an agent asked for it
-    status: SearchStatus
-    joined_ids: str  # of the documents shown, joined by NUL: a tuple of them costs several times the memory
-    texts: str | None  # the blob of those documents
-    lacks_index_time: bool  # for any of them
+    settings: LookupSettings
+    is_own: bool  # True if an agent asked for it, and False if `fetch` made it for briefs
+    status: LookupStatus
+    joined_ids: str  # the shown documents' ids, joined by NUL: a tuple of them costs several times the memory
+    texts: str | None  # the hash of the blob with those documents' contents
+    lacks_index_time: bool  # whether any of them has no time to check against the cutoff
     data: ev.Fetched | None  # kept only with `State.detail`
 
     @property
@@ -109,12 +119,16 @@ class SavedSearch(NamedTuple):
     def is_final(self) -> bool:
         return is_final(self.status)
 
+    def answers(self, evidence: str | None, kind: str, query: str) -> bool:
+        """Whether this is a lookup of that kind, for that query, in that evidence set."""
+        return self.set == evidence and self.kind == kind and self.query == query
+
 
 @dataclass(slots=True, eq=False)
 class Split:
     name: str
     role: Role
-    tag_names: set[str]  # the very set that `State.tag_names` is
+    tag_names: set[str]  # the same object as `State.tag_names`
     cases: list["Case"] = field(default_factory=list)
     runs: dict[str, "RunOnSplit"] = field(default_factory=dict)  # by the run's name
     seen_kinds: set[Kind] = field(default_factory=set)
@@ -128,7 +142,7 @@ class Split:
     given_away_count: int = 0  # the length of `given_away()`
 
     def given_away(self) -> list["Case"]:
-        """The unvoided cases whose group is given away. While there is one, no run can start or predict blind here."""
+        """Return the unvoided cases whose group is given away. Any of them bars blind starts and predictions here."""
         return [case for case in self.cases if case.group.given_away_at is not None and not case.is_voided]
 
     def blind_runs(self) -> list["RunOnSplit"]:
@@ -138,11 +152,11 @@ class Split:
         return [run for run in self.blind_runs() if not run.is_closed]
 
     def without_outcome(self) -> list["Case"]:
-        """The unvoided cases whose outcome was never revealed, or was withdrawn."""
+        """Return the unvoided cases whose outcome was never revealed, or was withdrawn."""
         return [case for case in self.cases if case.outcome is None and not case.is_voided]
 
     def is_yet_to_come(self, due_by: str | None) -> bool:
-        """Whether every case is pending, and no seal shows that its outcome is known all the same."""
+        """Whether every case is pending, and no seal shows that its outcome is already known."""
         return all_pending(self.cases, due_by) and not any(case.was_sealed for case in self.cases)
 
     def kinds(self) -> list[Kind]:
@@ -158,8 +172,8 @@ class Group:
     role: Role
     unvoided_counts: dict[str, int]  # its unvoided cases, by split; a split stays here even when that falls to 0
     revealed_at: int | None = None  # the first reveal of any of its cases
-    custodians_revealed_at: int | None = None  # the first reveal of one that a separate custodian declared
-    given_away_at: int | None = None  # the first reveal, or before it the inheriting of one of its cases by a fork
+    custodians_revealed_at: int | None = None  # the first reveal of a case that a separate custodian declared
+    given_away_at: int | None = None  # the first reveal, or the declaration of an inherited case if that is earlier
 
 
 @dataclass(slots=True, eq=False)
@@ -176,13 +190,13 @@ class Case:
     voided_by: str | None = None  # an actor
     is_voided_without_custodian: bool = False  # there is a separate custodian, and another key voided it
     sealed_at: int | None = None
-    commitment: str | None = None  # from its seal until its reveal
+    commitment: str | None = None  # set from its seal until its reveal
     outcomes: tuple[Outcome, ...] = ()  # the reveal, then each correction
     outcome: Any = None  # the value of the last of those. None if it was never revealed, or was withdrawn
-    searches: tuple[SavedSearch, ...] = ()
+    lookups: tuple[SavedLookup, ...] = ()  # of every kind and evidence set, in event order
 
     def every_outcome(self) -> list[Any]:
-        """All that it has had, from the first on."""
+        """Return every value that the outcome has had, oldest first."""
         return [outcome.value for outcome in self.outcomes if outcome.value is not None]
 
     @property
@@ -203,7 +217,7 @@ class Case:
 
     @property
     def is_voided_before_any_run(self) -> bool:
-        """In any mode, on its split. No run was then ever asked about it."""
+        """Whether it was voided before any run, in any mode, started on its split. If so, no agent ever saw it."""
         first_run_at = self.split.first_run_at
         return self.voided_at is not None and (first_run_at is None or self.voided_at < first_run_at)
 
@@ -213,9 +227,10 @@ class Case:
 
     @property
     def void_timing(self) -> VoidTiming | None:
-        """A void is late after the split's first run, or after the case's own reveal.
+        """When the case was voided, or None if it was not.
 
-        Before those, it is early, unless the reveal of another case in its group had given the case away.
+        A void is "late" after the split's first run, or after the case's own reveal. Before those it is "early",
+        unless the reveal of another case in its group had already "given away" the case.
         """
         if self.voided_at is None:
             return None
@@ -229,7 +244,7 @@ class Case:
 
     @property
     def counts_as_voided_late(self) -> bool:
-        """An early void does too, if a separate custodian sealed the case and another key voided it."""
+        """Whether the void is late, or is early but another key voided what a separate custodian had sealed."""
         timing = self.void_timing
         return timing == "late" or (timing == "early" and self.was_sealed and self.is_voided_without_custodian)
 
@@ -249,7 +264,7 @@ class Case:
 
     @property
     def question_id(self) -> str | None:
-        """The ID in an id of the form ID@CUTOFF."""
+        """The QUESTION part of a case id of the form QUESTION@CUTOFF, or None for any other id."""
         name, _, day = self.id.rpartition("@")
         return name if name and day == self.spec.cutoff else None
 
@@ -266,7 +281,7 @@ class Case:
         return "sealed" if self.was_sealed else "unresolved"
 
     def counted_outcome(self, before: int | None = None) -> Any:
-        """Its latest outcome, unless it is voided. With `before`, as things stood before that event."""
+        """Return the latest outcome, or None if the case is voided. With `before`, ignore that event and later ones."""
         if before is None:
             return None if self.is_voided else self.outcome
         if self.voided_at is not None and self.voided_at < before:
@@ -283,47 +298,54 @@ class Case:
 
     @property
     def latest_known_day(self) -> str:
-        """The day on which it resolved by its latest outcome, else the day that it was due, else its cutoff."""
+        """The day that its latest outcome says it resolved, else the day that it was due, else its cutoff."""
         if self.outcomes and self.outcomes[-1].resolved_on is not None:
             return self.outcomes[-1].resolved_on
         return self.spec.resolves or self.spec.cutoff
 
     def tag(self, name: str) -> str | None:
-        """A built-in tag gives way to a declared one of that name, on any case of the ledger."""
+        """Return the value of a tag. If any case in the ledger declares that name, the built-in tag is not used."""
         if name not in self.split.tag_names:
             return tags.built_in(name, self.spec, self.group.name)
         return self.spec.tags.get(name) if self.spec.tags else None
 
-    def search(self, evidence: str | None, query: str) -> SavedSearch | None:
-        """The search that stands for a query in an evidence set."""
-        return _standing(self.searches, evidence, query)
+    def standing_lookup(self, evidence: str | None, kind: str, query: str) -> SavedLookup | None:
+        """Return the lookup that counts for this kind and query in an evidence set, which may hold several tries."""
+        return _standing(self.lookups, evidence, kind, query)
 
     def briefed(
         self, evidence: str | None, before: int | None = None, format: int = formats.NEWEST
-    ) -> list[SavedSearch]:
-        """The searches in the brief of a run that starts now, or that started at the event `before`, in that format."""
-        candidates = [search for search in self.searches if before is None or search.seq < before]
+    ) -> list[SavedLookup]:
+        """Return the searches in the brief of a run that starts now, or that started at `before` in that format."""
+        candidates = [lookup for lookup in self.lookups if before is None or lookup.seq < before]
         if format >= formats.BRIEFS_ONLY_FETCHED:
             if evidence == NO_EVIDENCE:
                 return []
-            candidates = [search for search in candidates if not search.is_own]
-        searches = [_standing(candidates, evidence, query) for query in self.queries]
+            candidates = [lookup for lookup in candidates if not lookup.is_own]
+        searches = [_standing(candidates, evidence, SEARCH_KIND, query) for query in self.queries]
         return [search for search in searches if search is not None]
 
+    @property  # MOVED
+    def searches(self) -> tuple[SavedLookup, ...]:  # MOVED
+        return self.lookups  # MOVED
 
-def _standing(searches: Iterable[SavedSearch], evidence: str | None, query: str) -> SavedSearch | None:
-    """The latest attempt, until one is final. From then on, only a fetch takes the place of an agent's own."""
+    def search(self, evidence: str | None, query: str) -> SavedLookup | None:  # MOVED
+        return self.standing_lookup(evidence, SEARCH_KIND, query)  # MOVED
+
+
+def _standing(lookups: Iterable[SavedLookup], evidence: str | None, kind: str, query: str) -> SavedLookup | None:
+    """Return the latest try, until one is final. After that, only a fetched lookup can displace an agent's own."""
     standing = None
-    for search in searches:
-        if search.set != evidence or search.query != query:
+    for lookup in lookups:
+        if not lookup.answers(evidence, kind, query):
             continue
-        if standing is None or not standing.is_final or (search.is_final and not search.is_own):
-            standing = search
+        if standing is None or not standing.is_final or (lookup.is_final and not lookup.is_own):
+            standing = lookup
     return standing
 
 
 def all_pending(cases: Iterable[Case], due_by: str | None) -> bool:
-    """Whether there is something to judge in these cases, but none of it yet."""
+    """Whether some of these cases count, and every one that counts is still pending."""
     if due_by is None:
         return False
     counted = [case for case in cases if not case.is_excused]
@@ -332,13 +354,13 @@ def all_pending(cases: Iterable[Case], due_by: str | None) -> bool:
 
 @dataclass(slots=True, eq=False)
 class Run:
-    """A name, and what it pinned at its first start. It may take on several splits."""
+    """A run's name, and what it pinned when it first started. It may cover several splits."""
 
     name: str
     agent: AgentPins
     evidence: str | None
     is_training: bool
-    format: int  # in force at its first start
+    format: int  # the format in force when it first started
     stored: str | None = None  # the blob of its bundle or its prompt
     splits: dict[str, "RunOnSplit"] = field(default_factory=dict)  # by the split's name
     batches: list[RewardedBatch] = field(default_factory=list)
@@ -354,24 +376,24 @@ class RunOnSplit:
     split: Split
     mode: Mode
     started_at: int
-    format: int  # in force at its start
+    format: int  # the format in force when it started
     resumed_at: list[int] = field(default_factory=list)
     closed_at: int | None = None
     is_abandoned: bool = False
     nominated_at: int | None = None
-    names_a_model: bool = False  # in any of its predictions
-    is_annotated: bool = False  # whether any of them has more to it than the forecast, such as a rationale or a cost
+    names_a_model: bool = False  # whether any of its predictions names a model
+    is_annotated: bool = False  # whether any prediction has more than a forecast, such as a rationale or a cost
     predictions: dict[str, Any] = field(default_factory=dict)  # by case
     predicted_at: dict[str, int] = field(default_factory=dict)  # by case
     failed_at: dict[str, int] = field(default_factory=dict)  # the latest failure, by case
-    causes: dict[str, str] = field(default_factory=dict)  # of those failures
+    causes: dict[str, str] = field(default_factory=dict)  # the cause of the latest failure, by case
     other_attempts: list[int] = field(default_factory=list)  # every failure, and a training run's repeated predictions
     browsed_at: dict[str, int] = field(default_factory=dict)  # the latest failure for reading the live web, by case
-    own_searches: dict[str, list[SavedSearch]] = field(default_factory=dict)  # that its agent asked for, by case
+    own_lookups: dict[str, list[SavedLookup]] = field(default_factory=dict)  # what its agent looked up, by case
     made_late: list[str] = field(default_factory=list)  # the cases whose prediction has a `made_at` after the cutoff
     citing_unseen: set[str] = field(default_factory=set)  # the cases on which it cites what it was not shown
     scored_at: dict[Kind, int] = field(default_factory=dict)  # the latest recorded score
-    replayed: dict[Kind, Figures] = field(default_factory=dict)  # what the replay gave for that score
+    replayed: dict[Kind, Figures] = field(default_factory=dict)  # that score, as the replay recomputed it
 
     def __str__(self) -> str:
         return f'run "{self.name}" on split "{self.split.name}"'
@@ -382,7 +404,7 @@ class RunOnSplit:
 
     @property
     def is_primary(self) -> bool:
-        """A run that was nominated is no longer primary if it was abandoned, and another named in its place."""
+        """Whether it is the primary run now. A nominated run that is abandoned can be replaced by another."""
         return self.split.primary == self.name
 
     @property
@@ -411,54 +433,60 @@ class RunOnSplit:
         return all(self.has_current_score(kind) for kind in self.split.kinds())
 
     def unanswered(self) -> list[Case]:
-        """The unvoided cases that have no prediction."""
+        """Return the unvoided cases that have no prediction."""
         if len(self.predictions) == len(self.split.cases):
             return []
         return [case for case in self.split.cases if case.id not in self.predictions and not case.is_voided]
 
-    def briefed(self, case: Case) -> list[SavedSearch]:
-        """The searches in its brief. Predictions that were imported with no evidence set have none."""
+    def briefed(self, case: Case) -> list[SavedLookup]:
+        """Return the searches in the case's brief. A run that was imported with no evidence set has none."""
         return case.briefed(self.evidence, self.started_at, self.format)
 
-    def searches_shown(self, case: Case) -> list[SavedSearch]:
-        """Those in its brief, and its own."""
+    def lookups_shown(self, case: Case) -> list[SavedLookup]:
+        """Return the lookups in the case's brief, and then those that the run's agent made."""
         # Imported predictions may name no evidence set. Exported briefs, their usual basis, have the default one.
         briefed = case.briefed(self.evidence or DEFAULT_SET, self.started_at, self.format)
-        return briefed + self.own_searches.get(case.id, [])
+        return briefed + self.own_lookups.get(case.id, [])
+
+    searches_shown = lookups_shown  # MOVED
+
+    @property  # MOVED
+    def own_searches(self) -> dict[str, list[SavedLookup]]:  # MOVED
+        return self.own_lookups  # MOVED
 
     def not_shown(self, case: Case, cites: Sequence[str]) -> list[str]:
-        """Those of these document ids that were neither in its brief nor found by its own searches."""
+        """Return the cited document ids that were neither in the case's brief nor in the run's own lookups."""
         shown: set[str] = set()
-        for search in self.searches_shown(case):
-            if search.has_documents:
-                shown.update(search.joined_ids.split("\0"))
+        for lookup in self.lookups_shown(case):
+            if lookup.has_documents:
+                shown.update(lookup.joined_ids.split("\0"))
         return [name for name in cites if name not in shown]
 
 
 @dataclass(slots=True, eq=False)
 class State:
-    """`blob` and `scorers` are all that the rules get from outside."""
+    """The whole ledger. Apart from the events, the rules' only inputs are `blob` and `scorers`."""
 
     blob: Callable[[str], bytes]  # a blob's checked bytes, by its hash
     scorers: Scorers = field(default_factory=dict)
     detail: bool = False  # keep each event whole in `history`, at several times the memory
 
-    has_begun: bool = False  # until event 0, which sets the next four
+    has_begun: bool = False  # False until event 0, which sets the next four fields
     created: ev.Created = field(init=False)
-    format: int = field(init=False)  # in force now
-    separate_custodian: str | None = None  # its actor, unless the custodian is the creator
+    format: int = field(init=False)  # the format in force now
+    separate_custodian: str | None = None  # the custodian's actor, or None if the custodian is the creator
     genesis: bytes = b""  # the hash of event 0, which the reader of the log supplies
 
-    actor: str = ""  # of the event that is being applied
+    actor: str = ""  # the writer of the event that is being applied
 
     upgrades: dict[int, int] = field(default_factory=dict)  # the new format, by event number
-    rights: dict[str, frozenset[ev.Writers]] = field(default_factory=dict)  # in force now, by actor
+    rights: dict[str, frozenset[ev.Writers]] = field(default_factory=dict)  # the current rights, by actor
     keys: dict[str, str] = field(default_factory=dict)  # every key that has ever had rights, by actor
     granted: set[str] = field(default_factory=set)  # the keys whose grants are in force
     predictors: set[str] = field(default_factory=set)  # the actors that predicted, took a reward or named a primary run
     cases: dict[str, Case] = field(default_factory=dict)
     files: list[DeclaredFile] = field(default_factory=list)
-    tag_names: set[str] = field(default_factory=set)  # that any case declares
+    tag_names: set[str] = field(default_factory=set)  # the tags that any case declares
     groups: dict[str, Group] = field(default_factory=dict)
     splits: dict[str, Split] = field(default_factory=dict)
     runs: dict[str, Run] = field(default_factory=dict)
@@ -472,11 +500,11 @@ class State:
         return self.created.plan
 
     def format_at(self, seq: int) -> int:
-        """The format that was in force at an event."""
+        """Return the format that was in force at an event."""
         return max([self.created.format, *(format for at, format in self.upgrades.items() if at < seq)])
 
     def metric(self, kind: Kind, name: str | None = None) -> Metric:
-        """The plan's metric for a kind of case, or the built-in one that is named."""
+        """Return the plan's metric for a kind of case, or the built-in one that is named."""
         return kind.metric(self.plan, self.scorers, name)
 
     def run_on(self, run: str, split: str) -> RunOnSplit | None:
@@ -494,15 +522,21 @@ class State:
     def training_cases(self) -> list[Case]:
         return [case for split in self.splits.values() if split.role == "train" for case in split.cases]
 
-    def search_events(self) -> list[int]:
-        return [search.seq for case in self.cases.values() for search in case.searches]
+    def lookup_events(self) -> list[int]:
+        return [lookup.seq for case in self.cases.values() for lookup in case.lookups]
+
+    search_events = lookup_events  # MOVED
 
     def void_events(self) -> list[int]:
-        """Each voided case's first."""
+        """Return the number of each voided case's first void event."""
         return [case.voided_at for case in self.cases.values() if case.voided_at is not None]
 
     def kept(self, model: type[D]) -> Iterator[tuple[int, D]]:
-        """The number and data of each event of one type, from a state with `detail`."""
+        """Yield the number and data of each event of one type. The state must have `detail`."""
         for event in self.history:
             if type(event["data"]) is model:
                 yield event["seq"], event["data"]
+
+
+SavedSearch = SavedLookup  # MOVED
+SearchSettings = LookupSettings  # MOVED

@@ -14,9 +14,9 @@ from ledger.evidence.source import Reply, Request, Searching
 from ledger.evidence.sources.choose import searching
 from ledger.kernel import events as ev
 from ledger.kernel.errors import InputError, at_least, whole
-from ledger.kernel.fields import SearchStatus
+from ledger.kernel.fields import LookupStatus
 from ledger.kernel.rules.evidence import already_saved
-from ledger.kernel.state import NO_EVIDENCE, Case, SearchSettings
+from ledger.kernel.state import NO_EVIDENCE, Case, LookupSettings
 from ledger.kernel.text import count, some
 from ledger.results import Notes, Result, zero_counts
 from ledger.runner.workers import Work, WorkerPool
@@ -51,7 +51,7 @@ def _fetch_with(workspace: Workspace, searching: Searching, options: FetchOption
         raise InputError(f'"{NO_EVIDENCE}" is what --evidence takes for no evidence at all. Choose another --name.')
     source = searching.source
     counts = zero_counts(
-        *get_args(SearchStatus), "withheld", "untimed", "reused", "skipped", "waiting", "remaining", "requests"
+        *get_args(LookupStatus), "withheld", "untimed", "reused", "skipped", "waiting", "remaining", "requests"
     )
     with Session(workspace, writable=not options.dry_run) as session:
         notes = session.notes
@@ -130,7 +130,7 @@ def _lacking(searcher: Searcher, cases: list[Case], counts: dict[str, int]) -> l
     return lacking
 
 
-def _has_other_settings(saved: SearchSettings, searching: Searching) -> bool:
+def _has_other_settings(saved: LookupSettings, searching: Searching) -> bool:
     """Other settings ask for another search, which must not pass for a harmless repeat."""
     if searching.source.own_settings:
         return False  # `fetch` did not choose them

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, TypedDict
 
-from ledger.kernel.fields import KindName, Mode, SearchStatus
+from ledger.kernel.fields import KindName, LookupStatus, Mode
 from ledger.kernel.state import CaseProgress, Role, RunProgress
 
 EndedAs = Literal["predicted", "failed", "voided"]
@@ -42,7 +42,7 @@ class EvidenceRow(TypedDict):
     query: str
     as_of: str
     source: str
-    status: SearchStatus
+    status: LookupStatus
     problem: str | None
     rank: int | None
     document_id: str | None

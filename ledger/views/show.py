@@ -13,9 +13,9 @@ from ledger.kernel import events as ev
 from ledger.kernel import jsontext
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError, Unverified
-from ledger.kernel.fields import KindName, Mode, SearchStatus, Usage
+from ledger.kernel.fields import KindName, LookupStatus, Mode, Usage
 from ledger.kernel.log.reader import Store
-from ledger.kernel.state import Case, CaseProgress, RunProgress, SavedSearch, State
+from ledger.kernel.state import Case, CaseProgress, RunProgress, SavedLookup, State
 from ledger.kernel.text import listed, some
 from ledger.providers.exchanges import unpacked
 from ledger.scoring import baselines
@@ -54,7 +54,7 @@ class ShownSearch(TypedDict):
     seq: int
     query: str
     asked_by_agent: bool  # or else it was in the brief
-    status: SearchStatus
+    status: LookupStatus
     problem: str | None
     documents: list[dict[str, Any]]
 
@@ -117,7 +117,7 @@ def _attempt(store: Store, seq: int, data: ev.Committed | ev.Failed) -> ShownAtt
     }
 
 
-def _search(store: Store, search: SavedSearch, *, asked_by_agent: bool) -> ShownSearch:
+def _search(store: Store, search: SavedLookup, *, asked_by_agent: bool) -> ShownSearch:
     assert search.data, "a state with detail keeps it"
     return {
         "seq": search.seq,

@@ -1,4 +1,4 @@
-"""Rules for saved searches."""
+"""Rules for recorded lookups. They are the same for every kind of lookup, of which a search is one."""
 
 from functools import lru_cache
 
@@ -6,22 +6,25 @@ from ledger.kernel import events as ev
 from ledger.kernel import formats
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import Finding, RuleBroken
+from ledger.kernel.fields import lookup_noun
 from ledger.kernel.rules.cases import require_case
 from ledger.kernel.rules.runs import flag_if_closed, require_run
-from ledger.kernel.state import Case, SavedSearch, SearchSettings, State, is_late
+from ledger.kernel.state import Case, LookupSettings, SavedLookup, State, is_late
 
-_shared_settings = lru_cache(maxsize=64)(SearchSettings)  # most searches have the same, and one copy saves memory
+_shared_settings = lru_cache(maxsize=64)(LookupSettings)  # most lookups have the same, and one copy saves memory
 
 
-def already_saved(case: Case, search: SavedSearch) -> Finding:
-    message = f'set "{search.set}" saved this search for "{case.id}" at event {search.seq}.'
+def already_saved(case: Case, lookup: SavedLookup) -> Finding:
+    message = f'set "{lookup.set}" saved this {lookup_noun(lookup.kind)} for "{case.id}" at event {lookup.seq}.'
     return Finding(Code.EVIDENCE_REPLACED, message)
 
 
 def fetched(state: State, seq: int, data: ev.Fetched, broken: list[Finding]) -> None:
+    """A lookup is as of its case's cutoff, shows nothing later, and does not replace one that succeeded."""
     case = require_case(state, data.case)
+    kind = data.kind
     cutoff = case.spec.cutoff
-    if data.as_of != cutoff:  # an earlier day too: a case's searches are all as of its cutoff
+    if data.as_of != cutoff:  # an earlier day too: a case's lookups are all as of its cutoff
         message = f'"{case.id}" has cutoff {cutoff}, but was searched as of {data.as_of}.'
         broken.append(Finding(Code.LATE_EVIDENCE, message))
 
@@ -35,26 +38,34 @@ def fetched(state: State, seq: int, data: ev.Fetched, broken: list[Finding]) -> 
         message = f'"{case.id}" has cutoff {cutoff}, but is shown a document indexed at {max(times)}.'
         broken.append(Finding(Code.LATE_EVIDENCE, message))
     if not _status_fits(data):
-        broken.append(Finding(Code.INVALID_VALUE, f'a search for "{case.id}" is {data.status}, unlike its documents.'))
+        message = f'a {lookup_noun(kind)} for "{case.id}" is {data.status}, unlike its documents.'
+        broken.append(Finding(Code.INVALID_VALUE, message))
     is_own = data.run is not None
-    earlier = case.search(data.set, data.query) if case.searches else None
+    earlier = case.standing_lookup(data.set, kind, data.query) if case.lookups else None
     if earlier is not None and earlier.is_final:
-        # An agent's own search replaces nothing. Nor does a fetch, if only agents had asked.
-        is_apart = state.format >= formats.OWN_SEARCHES_APART and (is_own or earlier.is_own)
-        if not is_apart:
+        # An agent's own lookup replaces nothing. Nor does a fetch, if only agents had asked before.
+        is_separate = state.format >= formats.OWN_SEARCHES_APART and (is_own or earlier.is_own)
+        if not is_separate:
             broken.append(already_saved(case, earlier))
 
-    lacks_index_time = len(times) < len(ids)
-    kept = data if state.detail else None
-    settings = _shared_settings(data.source, data.corpus, data.k, data.recency, data.live)
-    search = SavedSearch(
-        seq, data.set, data.query, settings, is_own, data.status, "\0".join(ids), data.texts, lacks_index_time, kept
+    lookup = SavedLookup(
+        seq=seq,
+        set=data.set,
+        kind=kind,
+        query=data.query,
+        settings=_shared_settings(data.source, data.corpus, data.k, data.recency, data.live),
+        is_own=is_own,
+        status=data.status,
+        joined_ids="\0".join(ids),
+        texts=data.texts,
+        lacks_index_time=len(times) < len(ids),
+        data=data if state.detail else None,
     )
-    case.searches += (search,)
+    case.lookups += (lookup,)
     if data.run is not None:
         run = require_run(state, data.run, case.split.name)
         flag_if_closed(run, broken)
-        run.own_searches.setdefault(case.id, []).append(search)
+        run.own_lookups.setdefault(case.id, []).append(lookup)
         if data.set != run.evidence:
             broken.append(Finding(Code.RUN_CHANGED, f'{run} does not use the evidence set "{data.set}".'))
 
@@ -66,13 +77,16 @@ def _status_fits(data: ev.Fetched) -> bool:
 
 
 def reused(state: State, seq: int, data: ev.Reused, broken: list[Finding]) -> None:
+    """A reused lookup was saved for the same case, kind and query, in the run's evidence set."""
     case = require_case(state, data.case)
     run = require_run(state, data.run, case.split.name)
     flag_if_closed(run, broken)
     if data.search is None:
-        search = case.search(run.evidence, data.query)
+        lookup = case.standing_lookup(run.evidence, data.kind, data.query)
     else:
-        search = next((each for each in case.searches if each.seq == data.search), None)
-    if search is None or search.set != run.evidence or search.query != data.query:
-        raise RuleBroken(Code.INVALID_VALUE, f'no search for "{data.query}" is saved for "{case.id}".')
-    run.own_searches.setdefault(case.id, []).append(search)
+        lookup = next((each for each in case.lookups if each.seq == data.search), None)
+    if lookup is None or not lookup.answers(run.evidence, data.kind, data.query):
+        raise RuleBroken(
+            Code.INVALID_VALUE, f'no {lookup_noun(data.kind)} for "{data.query}" is saved for "{case.id}".'
+        )
+    run.own_lookups.setdefault(case.id, []).append(lookup)

@@ -10,7 +10,7 @@ from ledger.kernel import events as ev
 from ledger.kernel import jsontext
 from ledger.kernel.errors import Unverified
 from ledger.kernel.replay import Replay
-from ledger.kernel.state import Case, RunOnSplit, SavedSearch
+from ledger.kernel.state import Case, RunOnSplit, SavedLookup
 from ledger.kernel.text import count, visible
 from ledger.providers.messages import Message
 from ledger.scoring import baselines
@@ -247,7 +247,7 @@ class Texts:
         addition = self._lacking_in(answer.case, read)
         return addition._replace(fields={name: seqs for name, seqs in fields.items() if seqs})
 
-    def _lacking_in(self, case: Case, searches: Iterable[SavedSearch]) -> _Addition:
+    def _lacking_in(self, case: Case, searches: Iterable[SavedLookup]) -> _Addition:
         """Its shown columns and these searches, as far as it lacks them."""
         context = None
         if case.spec.context and "context" not in self._of_cases.get(case, {}):
