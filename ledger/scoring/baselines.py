@@ -24,8 +24,8 @@ MEAN = "mean"
 KINDS = (UNIFORM, BASE_RATE, COLUMN, MEAN)
 
 
-def searches_read(run: RunOnSplit, case: Case) -> list[SavedSearch]:
-    """Return the searches that the run was shown for a case. A baseline reads none."""
+def lookups_read(run: RunOnSplit, case: Case) -> list[SavedSearch]:
+    """Return the lookups that the run was shown for a case. A baseline reads none."""
     return [] if run.agent.kind in KINDS else run.searches_shown(case)
 
 
@@ -110,3 +110,6 @@ def _require_means(case: Case) -> None:
 
 
 Likeness = ReferenceClass  # MOVED
+
+
+searches_read = lookups_read  # MOVED
