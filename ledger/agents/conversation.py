@@ -22,6 +22,7 @@ class Draft:
     repairs: int
     turns: Messages = field(default_factory=list)  # after the opening messages
     query: str | None = None  # that the last turn asks for, until its results have been added
+    lookup: str | None = None  # the kind of lookup that `query` is for, if it is not a search
 
     def add(self, role: str, content: str) -> None:
         self.turns.append({"role": role, "content": content})
@@ -86,7 +87,10 @@ class Conversation:
             "response_formats": list(self.response_formats),
         }
         if self.draft is not None and self.draft.turns:
-            transcript["draft"] = Verbatim(self.log.redactor.value(asdict(self.draft)))
+            draft = asdict(self.draft)
+            if draft["lookup"] is None:  # as in the transcripts of earlier formats
+                del draft["lookup"]
+            transcript["draft"] = Verbatim(self.log.redactor.value(draft))
         return transcript
 
     def failed(self, failure: Failure) -> Failure:

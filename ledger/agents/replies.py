@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -57,8 +58,11 @@ def is_one_object(text: str) -> bool:
     return False
 
 
-def reply_in(text: str) -> ModelReply:
-    """Return the reply's JSON: the whole reply, or else its last object. Raise ValueError if there is none."""
+def reply_in(text: str, lookups: Collection[str] = ()) -> ModelReply:
+    """Return the reply's JSON: the whole reply, or else its last object. Raise ValueError if there is none.
+
+    `lookups` names the kinds of lookup that the model was offered. Asking for one counts as an answer.
+    """
     with suppress(ValueError, RecursionError):
         return ModelReply(_DECODER.decode(text))
     answer = without_reasoning(text)
@@ -68,13 +72,13 @@ def reply_in(text: str) -> ModelReply:
         return ModelReply(_DECODER.decode(answer))
     if _PERCENTAGE.fullmatch(answer):
         return ModelReply(answer)
-    found = _last_object(answer)
+    found = _last_object(answer, _ANSWER_KEYS.union(lookups))
     if found is None:
         raise ValueError("it is not a whole JSON object")
     return ModelReply(found)
 
 
-def _last_object(text: str) -> dict[str, Any] | None:
+def _last_object(text: str, answer_keys: set[str]) -> dict[str, Any] | None:
     """Return the last JSON object, or None if it cannot be read, since no earlier one can stand for it.
 
     An object with no answer in it, such as a source, does not replace one that has an answer.
@@ -90,13 +94,13 @@ def _last_object(text: str) -> dict[str, Any] | None:
             latest = _DECODER.decode(fixed)
         except (ValueError, RecursionError):
             latest = None
-        if latest is None or found is None or _has_answer(latest) or not _has_answer(found):
+        if latest is None or found is None or _has_key(latest, answer_keys) or not _has_key(found, answer_keys):
             found = latest
     return None
 
 
-def _has_answer(found: dict[str, Any]) -> bool:
-    return any(name.lower() in _ANSWER_KEYS for name in found)
+def _has_key(found: dict[str, Any], keys: set[str]) -> bool:
+    return any(name.lower() in keys for name in found)
 
 
 def _fixed_object(text: str, start: int) -> tuple[str, int]:

@@ -55,10 +55,11 @@ class Responses(Api):
         return Folded(so_far, is_complete=error is not None)
 
     def output(self, reply: Json) -> list[Any]:
-        return as_list(reply.get("output"))
+        output = reply.get("output")
+        return output if isinstance(output, list) else [output]
 
     def stored_ids(self, reply: Json) -> list[str]:
-        return [str(item["id"]) for item in self.output(reply) if isinstance(item, dict) and "id" in item]
+        return [str(item["id"]) for item in as_list(reply.get("output")) if isinstance(item, dict) and "id" in item]
 
     def is_hosted_tool(self, part_type: str) -> bool:
         return _HOSTED_TOOL.search(part_type) is not None
