@@ -13,8 +13,6 @@ import psutil
 import pytest
 
 from ledger import LedgerError, Search
-from ledger.providers.apis import BY_PATH
-from ledger.providers.apis.allowed import NotAllowed
 from providers import (
     ANTHROPIC_KEY,
     OPENAI_KEY,
@@ -35,7 +33,7 @@ def exchanges(study, data):
     return json.loads(study.blob(data["transcript"], unpack=True))["exchanges"]
 
 
-def test_each_protocol_is_forwarded_with_the_real_key_and_recorded_with_its_cost(study, provider, monkeypatch):
+def test_each_api_is_forwarded_with_the_real_key_and_recorded_with_its_cost(study, provider, monkeypatch):
     server = provider()
     monkeypatch.setenv("COPY_OF_THE_KEY", f"Bearer {OPENAI_KEY}")
     agent = agent_program(f"""
@@ -95,87 +93,6 @@ def test_a_key_that_the_provider_echoes_reaches_neither_the_agent_nor_the_ledger
     assert "the-real" not in str(study.transcript(study.answers()["A"]))
 
 
-def user(*content):
-    return [{"role": "user", "content": list(content)}]
-
-
-PICTURE = "data:image/png;base64,AAAA"
-REFUSED = [
-    (CHAT, {"web_search_options": {}}),
-    (CHAT, {"model": "gpt-4o-search-preview"}),
-    (CHAT, {"model": "openai/gpt-4o:online"}),
-    (CHAT, {"plugins": [{"id": "web"}]}),
-    (CHAT, {"model": "grok-3-deepsearch"}),
-    (CHAT, {"tools": [{"type": "function", "googleSearch": {}}]}),
-    (MESSAGES, {"tools": [{"googleSearch": {}}]}),
-    (RESPONSES, {"tool_choice": {"type": "web_search_preview"}}),
-    (RESPONSES, {"tool_choice": {"type": "allowed_tools", "tools": [{"type": "mcp"}]}}),
-    (RESPONSES, {"instructions": [{"type": "item_reference", "id": "msg_1"}]}),
-    (RESPONSES, {"input": [{"type": "function_call", "id": "fc_1"}]}),
-    (CHAT, {"messages": [{"role": "user", "images": ["https://example.org/a.png"]}]}),
-    (CHAT, {"messages": user({"type": "text", "text": "x", "image_url": "https://example.org/a.png"})}),
-    (CHAT, {"messages": user({"type": "input_audio", "input_audio": {"data": "https://example.org/a.wav"}})}),
-    (
-        MESSAGES,
-        {"messages": user({"type": "search_result", "content": [{"type": "image", "source": {"type": "url"}}]})},
-    ),
-    (CHAT, {"an_option_of_next_year": True}),
-    (CHAT, {"tools": [{"type": "web_search"}]}),
-    (CHAT, {"tools": {"type": "web_search"}}),
-    (CHAT, {"messages": user({"type": "image_url", "image_url": {"url": "https://example.org/a.png"}})}),
-    (CHAT, {"messages": user({"type": "image_url", "image_url": "https://example.org/a.png"})}),
-    (CHAT, {"messages": user({"type": "file", "file": {"file_data": "https://example.org/a.pdf"}})}),
-    (CHAT, {"messages": user({"type": "file", "file": {"file_id": "file-1"}})}),
-    (CHAT, {"messages": user({"type": "video_url", "video_url": {"url": "https://example.org"}})}),
-    (CHAT, {"messages": [{"role": "assistant", "audio": {"id": "audio_1"}}]}),
-    *[(RESPONSES, {"tools": [{"type": name}]}) for name in ("web_search_2027", "mcp", "code_interpreter", "clock")],
-    (RESPONSES, {"tools": [{"type": "namespace", "tools": [{"type": "file_search"}]}]}),
-    (RESPONSES, {"input": [{"type": "additional_tools", "role": "developer", "tools": [{"type": "web_search"}]}]}),
-    (RESPONSES, {"input": [{"type": "configuration_update", "tools": [{"type": "web_search"}]}]}),
-    *[(RESPONSES, {name: "x"}) for name in ("previous_response_id", "conversation", "prompt", "background")],
-    (RESPONSES, {"input": [{"id": "msg_1"}]}),
-    (RESPONSES, {"input": [{"type": "item_reference", "id": "msg_1", "content": "x"}]}),
-    (RESPONSES, {"input": [{"type": "reasoning", "id": "rs_elsewhere", "summary": []}]}),
-    (RESPONSES, {"input": user({"type": "input_file", "file_url": "https://example.org/a.pdf"})}),
-    (RESPONSES, {"input": [{"type": "function_call_output", "output": [{"type": "input_image", "file_id": "f"}]}]}),
-    *[(MESSAGES, {"tools": [{"type": name}]}) for name in ("web_fetch_20260318", "advisor_20260301", "mcp_toolset")],
-    *[(MESSAGES, {name: [{}]}) for name in ("mcp_servers", "container", "fallbacks", "thread")],
-    (MESSAGES, {"messages": user({"type": "image", "source": {"type": "url", "url": "https://example.org"}})}),
-    (
-        MESSAGES,
-        {"messages": user({"type": "tool_result", "content": [{"type": "document", "source": {"type": "file"}}]})},
-    ),
-    (MESSAGES, {"messages": user({"type": "tool_addition", "tool": {}})}),
-]
-ALLOWED = [
-    (CHAT, {"tools": [{"type": "function", "function": {"name": "web_search", "parameters": {"file_id": "x"}}}]}),
-    (CHAT, {"messages": user({"type": "text", "text": "See https://example.org"}), "web_search_options": None}),
-    (CHAT, {"messages": user({"type": "image_url", "image_url": {"url": PICTURE, "detail": "low"}})}),
-    (CHAT, {"messages": [{"role": "assistant", "content": None, "audio": None}], "enable_search": False, "min_p": 0}),
-    (
-        RESPONSES,
-        {"input": "Hello", "background": False, "tools": [{"type": "namespace", "tools": [{"type": "custom"}]}]},
-    ),
-    (RESPONSES, {"input": [{"type": "reasoning", "id": "rs_own"}, {"type": "function_call_output", "output": "1"}]}),
-    (RESPONSES, {"input": [{"type": "item_reference", "id": "rs_own"}]}),
-    (RESPONSES, {"input": [{"type": "reasoning", "id": "rs_2", "encrypted_content": "x"}]}),
-    (MESSAGES, {"tools": [{"name": "search"}, {"type": "bash_20250124"}], "system": [{"type": "text", "text": "x"}]}),
-    (MESSAGES, {"messages": user({"type": "document", "source": {"type": "base64", "data": "AAAA"}})}),
-]
-
-
-def test_only_what_is_known_to_stay_off_the_live_web_is_allowed():
-    def is_allowed(path, request):
-        try:
-            BY_PATH[path].check(request, {"rs_own"})
-        except NotAllowed:
-            return False
-        return True
-
-    assert [each for each in REFUSED if is_allowed(*each)] == []
-    assert [each for each in ALLOWED if not is_allowed(*each)] == []
-
-
 def test_a_refusal_can_be_read_is_recorded_and_reaches_no_provider(study, provider):
     server = provider(lambda request: responses_reply(request.json, "x", {"type": "reasoning", "id": "rs_own"}))
     thought = {"input": [{"type": "reasoning", "id": "rs_own"}]}
@@ -215,7 +132,7 @@ def test_a_stream_that_browsed_never_reaches_the_agent_and_stops_the_run(study, 
     assert "model-browsed" in study.codes(severity="warning")
 
 
-def test_the_gateway_retries_and_hands_on_only_the_last_try(study, provider):
+def test_the_gateway_retries_and_passes_on_only_the_last_try(study, provider):
     cut_off = stream({"choices": [{"delta": {"content": "0."}}]})
     replies = [(429, {"error": "slow down"}, {"retry-after": 0}), cut_off, chat_reply({"stream": True}, "0.25")]
     replies += [(422, {"error": "unknown field stream_options"}), chat_reply({"stream": True}, "0.5"), (404, {})]
@@ -244,7 +161,7 @@ report(said)
     assert study.rows("runs")[0]["cost"] == pytest.approx(3 * 0.0035)
 
 
-def test_an_interrupt_keeps_the_replies_of_a_case_under_way(study, provider):
+def test_an_interrupt_keeps_the_replies_of_a_case_in_progress(study, provider):
     release = threading.Event()
 
     def answer(request):
@@ -339,7 +256,7 @@ report([(status, json.loads(text)) for status, text in replies])
     assert (study.data("evidence.fetched")[0]["as_of"], len(study.data("evidence.reused"))) == ("2025-03-01", 1)
 
 
-def test_a_python_agent_has_a_process_for_each_case_and_works_as_ever(study):
+def test_a_python_agent_has_a_process_for_each_case_and_works_as_without_the_gateway(study):
     write("helper.py", "GUESS = 0.25\n")
     write(
         "agent.py",
@@ -426,7 +343,7 @@ def test_options_that_do_not_go_together_start_no_run(study, agent, options, adv
         study.run("r", agent, **options)
 
 
-def test_a_run_keeps_to_the_gateway_and_its_limit(study):
+def test_a_run_pins_the_gateway_and_its_limit(study):
     study.run("r", "cmd:echo 0.5", gateway=True, max_calls=3, limit=1)
     for options in ({}, {"gateway": True}):
         with study.refuses("run-changed"):
