@@ -152,35 +152,42 @@ class _StreamedChoice:
     def add(self, choice: Json) -> None:
         self._fields |= non_empty(choice)
         delta = non_empty(choice.get("delta"))
-        self._add_text("reasoning_content", delta.get("reasoning_content") or delta.get("reasoning"))
-        self._add_content(delta.get("content"))
-        self._add_text("refusal", delta.get("refusal"))
-        for call in as_list(delta.get("tool_calls")):
-            self._add_call(call)
-        if "function_call" in delta and "tool_calls" not in delta:  # the older form
-            self._add_call({"function": delta["function_call"]})
-        self._annotations += as_list(delta.get("annotations"))
-        for name in delta.keys() & {"type", *_SEARCH_RESULT_FIELDS}:
-            self._signs[name] = delta[name]
+        for name, value in delta.items():
+            match name:
+                case "content" if isinstance(value, str):
+                    self._texts[name].append(value)
+                case "content":  # some servers send a list of parts
+                    for part in value if isinstance(value, list) else [value]:
+                        self._add_part(part)
+                case "reasoning_content" | "refusal":
+                    self._add_text(name, value)
+                case "reasoning" if "reasoning_content" not in delta:  # some servers send it under both names
+                    self._add_text("reasoning_content", value)
+                case "tool_calls":
+                    for call in as_list(value):
+                        self._add_call(call)
+                case "function_call" if "tool_calls" not in delta:  # the older form
+                    self._add_call({"function": value})
+                case "annotations":
+                    self._annotations += as_list(value)
+                case _ if name == "type" or name in _SEARCH_RESULT_FIELDS:
+                    self._signs[name] = value
 
     def _add_text(self, name: str, piece: Any) -> None:
-        if piece:
-            self._texts[name].append(_text_of(piece))
+        self._texts[name].append(_text_of(piece))
 
-    def _add_content(self, content: Any) -> None:
-        """Most servers send a string, and some a list of parts."""
-        for part in content if isinstance(content, list) else [content]:
-            match part:
-                case {"annotations": [_, *_]}:
-                    self._other_parts.append(part)
-                case {"type": "text", "text": text}:
-                    self._add_text("content", text)
-                case {"type": "thinking", "thinking": thinking}:
-                    self._add_text("reasoning_content", thinking)
-                case dict():
-                    self._other_parts.append(part)
-                case _:
-                    self._add_text("content", part)
+    def _add_part(self, part: Any) -> None:
+        match part:
+            case {"annotations": [_, *_]}:
+                self._other_parts.append(part)
+            case {"type": "text", "text": text}:
+                self._add_text("content", text)
+            case {"type": "thinking", "thinking": thinking}:
+                self._add_text("reasoning_content", thinking)
+            case dict():
+                self._other_parts.append(part)
+            case _:
+                self._add_text("content", part)
 
     def _add_call(self, piece: Any) -> None:
         if not isinstance(piece, dict) or not isinstance(function := piece.get("function"), dict):
