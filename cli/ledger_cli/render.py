@@ -23,7 +23,7 @@ _MOST_FINDINGS = 50
 # The fields of an event that its line shows, in this order.
 _GIST = (
     "case run split mode status probability probabilities quantiles value opening outcome "
-    "cause message reason rationale unseen query origin key size abandoned format"
+    "cause message reason rationale unseen lookup query origin key size abandoned format"
 ).split()
 
 

@@ -42,6 +42,10 @@ class Prediction:
     draws: Any = field(default=None, kw_only=True)
     cdf: Any = field(default=None, kw_only=True)
 
+    def given_fields(self) -> dict[str, Any]:
+        """Return the fields that are set."""
+        return {name: value for name, value in vars(self).items() if value is not None}
+
 
 # The forms of a numeric prediction are not among these: in an answer of another kind, they are ordinary keys.
 ANSWER_FIELDS = EXTRAS | REPORTS | {"probability", "probabilities", "value"}
@@ -80,7 +84,7 @@ def fields_of(answer: Any) -> Mapping[Any, Any] | None:
     if isinstance(answer, Mapping):
         return answer
     if isinstance(answer, Prediction):
-        return {name: value for name, value in vars(answer).items() if value is not None}
+        return answer.given_fields()
     if isinstance(answer, BaseModel):
         return dict(answer)
     if is_dataclass(answer) and not isinstance(answer, type):

@@ -11,7 +11,7 @@ from ledger.kernel import formats
 from ledger.kernel.codes import Code
 from ledger.kernel.commitments import opening_of
 from ledger.kernel.errors import InputError, LedgerError
-from ledger.kernel.fields import Head, PinnedFunction, Plan
+from ledger.kernel.fields import SEARCH_KIND, Head, PinnedFunction, Plan
 from ledger.kernel.identity import parse_public_key
 from ledger.kernel.replay import Replay
 from ledger.kernel.state import State, is_final
@@ -32,7 +32,7 @@ def _new_ledger(
     workspace: Workspace, plan: Plan, custodian: str | None = None, forked_from: Head | None = None
 ) -> Iterator[Transaction]:
     """Its first transaction. The file takes its name only once it is whole, or raises FileExistsError."""
-    key = keys.find(workspace.key_path, make=True)
+    key = keys.load_or_create(keys.path_of(workspace.key_path))
     created = ev.Created(
         format=formats.NEWEST,
         origin=f"eval-ledger/{secrets.token_hex(16)}",
@@ -117,29 +117,29 @@ def fork(source: Workspace, target: Workspace) -> None:
 
 
 def _copy(source: Replay, tx: Transaction) -> None:
-    """Sealed outcomes and runs stay behind.
+    """Copy the cases, evidence, outcomes and voids. Sealed outcomes and runs stay behind.
 
-    With no run to belong to, an agent's own search counts as fetched. So it stays behind too if it would then be in a
+    With no run to belong to, an agent's own lookup counts as fetched. So it stays behind too if it would then be in a
     brief, or if another stands for its query.
     """
     state = source.state
     for case in state.cases.values():
         tx.add(replace(case.spec, inherited=True))
-    for event in source.events_at(state.search_events()):
+    for event in source.events_at(state.lookup_events()):
         seq = event["seq"]
-        search: ev.Fetched = event["data"]
-        case = state.cases[search.case]
-        is_for_a_brief = search.query in case.queries
-        if search.run is not None and is_for_a_brief:
+        lookup: ev.Fetched = event["data"]
+        case = state.cases[lookup.case]
+        is_for_a_brief = lookup.kind == SEARCH_KIND and lookup.query in case.queries
+        if lookup.run is not None and is_for_a_brief:
             continue
-        standing = case.search(search.set, search.query)
+        standing = case.standing_lookup(lookup.set, lookup.kind, lookup.query)
         assert standing, "there is this one at least"
-        if is_for_a_brief or seq == standing.seq or (seq < standing.seq and not is_final(search.status)):
-            for field in search.TYPE.blobs:
-                if name := getattr(search, field):
+        if is_for_a_brief or seq == standing.seq or (seq < standing.seq and not is_final(lookup.status)):
+            for field in lookup.TYPE.blobs:
+                if name := getattr(lookup, field):
                     tx.blob(source.store.blob(name))
-            problem_blob = search.problem_blob or texts.stored(tx, search.problem)
-            tx.add(replace(search, run=None, problem=None, problem_blob=problem_blob))
+            problem_blob = lookup.problem_blob or texts.stored(tx, lookup.problem)
+            tx.add(replace(lookup, run=None, problem=None, problem_blob=problem_blob))
     outcomes = [outcome.seq for case in state.cases.values() for outcome in case.outcomes]
     # In their order, so that a void after a reveal stays a late one.
     for event in source.events_at([*outcomes, *state.void_events()]):

@@ -20,7 +20,9 @@ def new_key(path: Path) -> str:
 
 
 def public_key(path: Path | None) -> str:
-    return keys.find(path, make=path is None).public
+    if path is None:
+        return keys.load_or_create(keys.path_of(None)).public
+    return keys.load(path).public
 
 
 def grant(workspace: Workspace, word: str, label: str | None) -> Result:
