@@ -1,26 +1,26 @@
-"""Files of cases."""
+"""Files of cases: each row's fields, its shown and tagged columns, and its split."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 from functools import cache
 from itertools import cycle
 from typing import Any, NamedTuple
 
-from ledger.files import forecastbench, nested
+from ledger.files import cleanup, forecastbench
 from ledger.files.dates import Dates, Moment
-from ledger.files.formats import Input
+from ledger.files.file_types import Input
+from ledger.files.ids import content_id
 from ledger.files.options import Reading
-from ledger.files.outcomes import holds_the_outcome, outcomes_in
-from ledger.files.rows import Cases, content_id
-from ledger.files.splits import with_splits
-from ledger.files.table import Table, load
+from ledger.files.outcomes import Outcomes, is_outcome_column, parse_outcomes
+from ledger.files.table import Table, load_sheet
 from ledger.kernel import events as ev
 from ledger.kernel import jsontext
 from ledger.kernel import tags as built_in_tags
 from ledger.kernel.errors import InputError
 from ledger.kernel.fields import KindName, LeftOut
-from ledger.kernel.state import State
+from ledger.kernel.state import State, group_name, role_of
 from ledger.kernel.text import count, some
 from ledger.scoring import cells
 from ledger.scoring.cells import Cells
@@ -44,6 +44,7 @@ FIELDS = (
     "outcome",
     "resolved_on",
 )
+_IGNORE_SPLIT_COLUMN = "--map split= to ignore it"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,8 +58,21 @@ class Layout:
     split_at: str | None = None
 
 
+@dataclass(kw_only=True)
+class Cases:
+    """What a file of cases holds."""
+
+    table: Table
+    specs: dict[int, ev.Declared]  # by row
+    outcomes: Outcomes | None
+    left_out: list[LeftOut]
+    dropped: list[str]  # the file's columns that are not kept
+    # A cutoff that depends on the day of reading. A case already declared with this one keeps it.
+    earlier_cutoff: str | None
+
+
 def read_cases(source: Input, reading: Reading, layout: Layout, state: State) -> Cases:
-    sheet = load(source, reading, FIELDS, [*layout.show, *layout.tag])
+    sheet = load_sheet(source, reading, FIELDS, [*layout.show, *layout.tag])
     shown = list(layout.show)
     tagged = list(layout.tag)
     due = forecastbench.recognise(sheet, "questions")
@@ -70,20 +84,20 @@ def read_cases(source: Input, reading: Reading, layout: Layout, state: State) ->
     if len(layout.lead_days) > 1:
         table.repeat(len(layout.lead_days))
     planned_tag = state.plan.average_over
-    if planned_tag and planned_tag not in tagged and _holds_the_planned_tag(table, planned_tag, state):
+    if planned_tag and planned_tag not in tagged and _keeps_planned_tag(table, planned_tag, state):
         tagged.append(planned_tag)
         sheet.notes.info(f'Kept the column "{planned_tag}" as a tag, which is public, since the plan averages over it.')
 
     dates = Dates(map(table.raw, ("cutoff", "resolves", "resolved_on")), reading.date_order, reading.timezone)
-    specs = with_splits(table, _specs(table, dates, layout, shown, tagged), layout.split, layout.split_at)
+    specs = _assign_splits(table, _parse_cases(table, dates, layout, shown, tagged), layout.split, layout.split_at)
     hint = ""
-    if table.has("low") and table.has("high") and not table.has("kind") and not table.is_asked_for("low"):
+    if table.has("low") and table.has("high") and not table.has("kind") and not table.is_explicit("low"):
         hint = "If low and high are the ranges of numeric cases, those need --set kind=numeric."
     outcomes = None
     if table.raw("outcome"):
         ids = [specs[row].case if row in specs else "" for row in range(table.size)]
-        outcomes = outcomes_in(table, ids, dates, hint)
-        specs = {row: specs[row] for row in table.invalid.others()}
+        outcomes = parse_outcomes(table, ids, dates, hint)
+        specs = {row: specs[row] for row in table.invalid.valid_rows()}
     left_out = _left_out(table)
 
     kept = set(table.used)
@@ -105,9 +119,10 @@ def read_cases(source: Input, reading: Reading, layout: Layout, state: State) ->
 
 
 def _left_out(table: Table) -> list[LeftOut]:
+    """Return what is recorded about each filter, and warn of one that picks cases by their outcome."""
     left_out = []
     for filter, rows in table.filtered:
-        by_outcome = holds_the_outcome(table, filter.column)
+        by_outcome = is_outcome_column(table, filter.column)
         left_out.append(LeftOut(option=filter.option, column=filter.column, rows=rows, by_outcome=by_outcome))
         if by_outcome and filter.option == "where":
             table.sheet.notes.warn(
@@ -122,8 +137,8 @@ def _left_out(table: Table) -> list[LeftOut]:
     return left_out
 
 
-def _holds_the_planned_tag(table: Table, tag: str, state: State) -> bool:
-    """Such a column is kept without being asked for, unless the built-in tag of that name serves."""
+def _keeps_planned_tag(table: Table, tag: str, state: State) -> bool:
+    """Return whether to keep a column unasked, as the tag that the plan averages over. A built-in tag may serve."""
     if not table.title(tag):
         return False
     if tag not in built_in_tags.BUILT_IN or tag in state.tag_names:
@@ -132,24 +147,28 @@ def _holds_the_planned_tag(table: Table, tag: str, state: State) -> bool:
     return not state.cases and not is_the_field
 
 
-def _specs(table: Table, dates: Dates, layout: Layout, shown: list[str], tagged: list[str]) -> dict[int, ev.Declared]:
-    """By row, and all in one split as yet."""
-    questions = table.filled("question", table.parse("question", table.need("question", " or --set"), cells.text))
+def _parse_cases(
+    table: Table, dates: Dates, layout: Layout, shown: list[str], tagged: list[str]
+) -> dict[int, ev.Declared]:
+    """Return the case of each valid row, by index. Their splits are assigned later."""
+    questions = table.reject_empty(
+        "question", table.parse("question", table.require("question", " or --set"), cells.text)
+    )
     resolves = table.optional("resolves", dates.day)
     cutoffs = _cutoffs(table, dates, resolves, layout.lead_days)
     if len(layout.lead_days) > 1:
-        of_questions = _ids(table, questions, table.filled("resolves", resolves))
-        ids = [id_at(name, cutoff) for name, cutoff in zip(of_questions, cutoffs, strict=True)]
+        question_ids = _ids(table, questions, table.reject_empty("resolves", resolves))
+        ids = [id_at(name, cutoff) for name, cutoff in zip(question_ids, cutoffs, strict=True)]
     else:
         ids = _ids(table, questions, cutoffs)
-    options = table.optional("options", nested.listing)
+    options = table.optional("options", cleanup.string_list)
     kinds = _kinds(table, options)
     scales = _scales(table, kinds)
-    queries = table.optional("query", _queries)
+    queries = table.optional("query", _parse_queries)
     groups = table.optional("group", cells.label)
     clusters = table.optional("cluster", cells.label)
-    contexts = _kept(table, shown, _shown)
-    tags = _kept(table, tagged, _tag)
+    contexts = _kept_columns(table, shown, _parse_shown)
+    tags = _kept_columns(table, tagged, _parse_tag)
     return {
         row: ev.Declared(
             case=ids[row],
@@ -168,14 +187,14 @@ def _specs(table: Table, dates: Dates, layout: Layout, shown: list[str], tagged:
             context=contexts[row],
             tags=tags[row],
         )
-        for row in table.invalid.others()
+        for row in table.invalid.valid_rows()
     }
 
 
 def _kinds(table: Table, options: list[tuple[str, ...] | None]) -> list[KindName]:
-    """Columns that are only named low and high, as prices and temperatures are, do not make a case numeric."""
-    named = table.optional("kind", _kind)
-    lows = table.need("low") if table.is_asked_for("low") else [None] * table.size
+    """Return each row's kind. Columns that are only named low and high, as prices are, do not make a case numeric."""
+    named = table.optional("kind", _parse_kind)
+    lows = table.require("low") if table.is_explicit("low") else [None] * table.size
     kinds = []
     for kind, its_options, low in zip(named, options, lows, strict=True):
         has_range = low is not None and not cells.is_nothing(str(low).strip() or None)
@@ -190,7 +209,7 @@ class _Scale(NamedTuple):
 
 
 def _scales(table: Table, kinds: list[KindName]) -> list[_Scale]:
-    """These cells are not read in the rows of kinds that have no range."""
+    """Return each row's range and levels. These cells are not read in the rows of kinds that have no range."""
     with_a_range = [KINDS[kind].has_range for kind in kinds]
     if not any(with_a_range):
         return [_Scale()] * table.size
@@ -201,19 +220,19 @@ def _scales(table: Table, kinds: list[KindName]) -> list[_Scale]:
 
     def read_end(field: str) -> list[Any]:
         reader = Cells(lone_signs=table.lone_signs_of(field))
-        return read(field, table.need(field, f" or --set {field}=NUMBER"), reader.quantity)
+        return read(field, table.require(field, f" or --set {field}=NUMBER"), reader.quantity)
 
     lows = read_end("low")
     highs = read_end("high")
-    levels = read("levels", table.raw("levels") or [None] * table.size, _levels)
+    levels = read("levels", table.raw("levels") or [None] * table.size, _parse_levels)
     return [_Scale(lows[row], highs[row], levels[row] or KINDS[kind].default_levels) for row, kind in enumerate(kinds)]
 
 
-def _levels(cell: Any) -> tuple[float, ...]:
-    """In any order. A text with no "|" joins them with commas or spaces."""
+def _parse_levels(cell: Any) -> tuple[float, ...]:
+    """Return the quantile levels, sorted. In a string with no "|", commas or spaces separate them."""
     if cells.is_empty(cell):
         return ()
-    given = nested.unpacked(cell)
+    given = cleanup.unpack(cell)
     if isinstance(given, str) and "|" not in given:
         given = given.replace(",", " ").split()
     return tuple(sorted(Cells().level(level) for level in cells.items(given)))
@@ -223,19 +242,21 @@ def _ids(table: Table, questions: list[str], days: list[str]) -> list[str]:
     given = table.raw("id")
     if given is None:
         return [content_id(question, day) for question, day in zip(questions, days, strict=True)]
-    return table.filled("id", table.parse("id", given, cells.label))
+    return table.reject_empty("id", table.parse("id", given, cells.label))
 
 
 def _cutoffs(table: Table, dates: Dates, resolves: list[str | None], lead_days: Sequence[int]) -> list[str]:
-    """A file has few distinct days, so each is worked out once."""
+    """Return each row's cutoff. A file has few distinct days, so the result for each is cached."""
     if lead_days:
         if table.raw("cutoff") is not None:
             raise InputError(f"{table.sheet.name} has a cutoff already. Drop --lead-days, or pass --map cutoff=")
-        table.need("resolves", ", since --lead-days counts back from it")
+        table.require("resolves", ", since --lead-days counts back from it")
         # By now, the table has each row once for each lead.
-        days_and_leads = list(zip(table.filled("resolves", resolves), cycle(lead_days)))
-        return table.parse("resolves", days_and_leads, cache(lambda pair: _before(*pair)))
-    moments = table.filled("cutoff", table.parse("cutoff", table.need("cutoff", " or --lead-days N"), dates.read))
+        days_and_leads = list(zip(table.reject_empty("resolves", resolves), cycle(lead_days)))
+        return table.parse("resolves", days_and_leads, cache(lambda pair: _days_before(*pair)))
+    moments = table.reject_empty(
+        "cutoff", table.parse("cutoff", table.require("cutoff", " or --lead-days N"), dates.read)
+    )
     if timed := [moment for moment in moments if isinstance(moment, datetime)]:
         table.sheet.notes.info(
             f"{count(len(timed), 'cutoff')} had a time of day, and became the last UTC day completed by then."
@@ -247,18 +268,18 @@ def _cutoffs(table: Table, dates: Dates, resolves: list[str | None], lead_days: 
 
 def _last_whole_day(moment: Moment) -> str:
     if isinstance(moment, datetime):
-        return _before(moment.date().isoformat(), 1)
+        return _days_before(moment.date().isoformat(), 1)
     return moment.isoformat()
 
 
-def _before(day: str, days: int) -> str:
+def _days_before(day: str, days: int) -> str:
     try:
         return (date.fromisoformat(day) - timedelta(days)).isoformat()
     except OverflowError:
         raise ValueError(f"there is no date {count(days, 'day')} before {day}") from None
 
 
-def _kind(cell: Any) -> KindName | None:
+def _parse_kind(cell: Any) -> KindName | None:
     text = cells.text(cell)
     if text is None:
         return None
@@ -268,22 +289,22 @@ def _kind(cell: Any) -> KindName | None:
     raise ValueError(f'"{text:.40}" is not one of {", ".join(KINDS)}. Pass --map kind= to ignore this column')
 
 
-def _queries(cell: Any) -> tuple[str, ...] | None:
-    """Each once. A query may hold "|", so several need a list."""
-    queries = nested.listing(cell, separator=None)
+def _parse_queries(cell: Any) -> tuple[str, ...] | None:
+    """Return the distinct queries. A query may contain "|", so several need a list."""
+    queries = cleanup.string_list(cell, separator=None)
     return None if queries is None else tuple(dict.fromkeys(queries))
 
 
-def _shown(cell: Any) -> Any:
+def _parse_shown(cell: Any) -> Any:
     return cells.text(cell) if isinstance(cell, str | date) else jsontext.plain(cell)
 
 
-def _tag(cell: Any) -> str | None:
+def _parse_tag(cell: Any) -> str | None:
     return cells.label(cells.text(cell))
 
 
-def _kept(table: Table, names: Sequence[str], parse: Callable[[Any], Any]) -> list[dict[str, Any] | None]:
-    """For each row, its filled cells in these columns, by name."""
+def _kept_columns(table: Table, names: Sequence[str], parse: Callable[[Any], Any]) -> list[dict[str, Any] | None]:
+    """Return for each row its non-empty cells in these columns, by name."""
     if not names:
         return [None] * table.size
     sealed = [*table.sources("outcome"), *table.sources("resolved_on")]
@@ -297,3 +318,70 @@ def _kept(table: Table, names: Sequence[str], parse: Callable[[Any], Any]) -> li
         filled = {name: column[row] for name, column in columns.items() if column[row] is not None}
         kept.append(filled or None)
     return kept
+
+
+# Splits
+
+
+def _assign_splits(
+    table: Table, specs: dict[int, ev.Declared], split: str | None, day: str | None
+) -> dict[int, ev.Declared]:
+    """Return the same cases, each in its split: from the file's column, from --split, or by the `day` of --split-at."""
+    named = table.optional("split", cells.label)
+    specs = {row: specs[row] for row in table.invalid.valid_rows()}
+    names = _splits_by_name(table, specs, named, split) if day is None else _splits_by_time(table, specs, named, day)
+    return {row: spec if spec.split == names[row] else replace(spec, split=names[row]) for row, spec in specs.items()}
+
+
+def _splits_by_name(
+    table: Table, specs: dict[int, ev.Declared], named: list[str | None], split: str | None
+) -> dict[int, str]:
+    """Return each row's split, from --split or else from `named`, which is the file's column."""
+    if split:
+        names = dict.fromkeys(specs, split)
+        _require_agreement(table, named, names, f"Pass --where split={split}, or {_IGNORE_SPLIT_COLUMN}")
+    else:
+        names = {row: named[row] or "test" for row in specs}
+        gaps = [row for row in specs if named[row] is None]
+        if 0 < len(gaps) < len(specs):
+            where = f"{count(len(gaps), 'row')}, first at {table.place(gaps[0], 'split')}"
+            table.sheet.notes.warn(f'the split is empty, and so "test", in {where}.')
+
+    spellings: dict[str, str] = {}
+    for name in dict.fromkeys(names.values()):
+        first = spellings.setdefault(name.casefold(), name)
+        if first != name:
+            problem = f'"{name}" and "{first}" would be two splits. Spell them alike'
+        elif role_of(name) != role_of(name.casefold()):
+            problem = f'"{name}" would be held out. Write it in lower case'
+        else:
+            continue
+        raise table.error(next(row for row in names if names[row] == name), "split", problem)
+    return names
+
+
+def _splits_by_time(table: Table, specs: dict[int, ev.Declared], named: list[str | None], day: str) -> dict[int, str]:
+    """Return each row's split: test if its group's cutoffs are all after `day`, train if the group resolves by then."""
+    rows_of_group = defaultdict(list)
+    for row, spec in specs.items():
+        rows_of_group[group_name(spec)].append(row)
+    names: dict[int, str] = {}
+    for rows in rows_of_group.values():
+        group = [specs[row] for row in rows]
+        if all(spec.cutoff > day for spec in group):
+            name = "test"
+        elif all(spec.resolves is not None and spec.resolves <= day for spec in group):
+            name = "train"
+        else:
+            name = "dev-straddle"
+        names |= dict.fromkeys(rows, name)
+    _require_agreement(table, named, names, f"Drop --split-at to follow the column, or pass {_IGNORE_SPLIT_COLUMN}")
+    if straddling := list(names.values()).count("dev-straddle"):
+        table.sheet.notes.info(f'In "dev-straddle": {count(straddling, "case")} in groups that straddle {day}.')
+    return names
+
+
+def _require_agreement(table: Table, named: list[str | None], chosen: dict[int, str], advice: str) -> None:
+    for row in sorted(chosen):
+        if named[row] not in (None, chosen[row]):
+            raise table.error(row, "split", f'this row is in "{named[row]}", not "{chosen[row]}". {advice}')

@@ -1,121 +1,195 @@
-"""From a file's bytes to its text."""
+"""Reading a file's bytes and decoding them to text, a chunk at a time."""
 
+import codecs
 import io
 import re
 import sys
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from gzip import BadGzipFile, GzipFile
 from hashlib import sha256
+from itertools import chain, pairwise
 from math import inf
-from typing import Any, NamedTuple
+from typing import IO
 
 from ledger.files import limits
 from ledger.kernel.errors import InputError
 from ledger.results import Notes
 
+CHUNK_SIZE = limits.MIB  # a multiple of four, as `_sample` needs
 ENCODING_ADVICE = "Pass its --encoding. With --encoding latin-1, any bytes are read, each as one character."
-_GZIP = b"\x1f\x8b"
+_GZIP_MAGIC = b"\x1f\x8b"
+_ASCII_SUPERSETS = ["utf_8", "cp1252"]
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_RATED_BYTES = 12
+_ASCII_RUN = re.compile(rb"[\x00-\x7f]{8}")
 # Every row of CSV or JSON has one of these, so a long stretch with none lies within one row.
 _IN_EVERY_ROW = re.compile(rb'[\n\r"\]]')
-_FENCE = re.compile(r"\A\s*```\w*\n(.*\n)```\s*\Z", re.DOTALL)
+_CODE_FENCE = re.compile(r"\A\s*```\w*\n(.*\n)```\s*\Z", re.DOTALL)
 
 
-class Decoded(NamedTuple):
-    text: str
-    encoding: str
+class UnknownEncoding(InputError):
+    """The bytes are text in none of the encodings that are detected."""
 
 
-def read_bytes(path: str) -> bytes:
-    """With any gzip undone."""
-    return b"".join(pieces_of(path))
+# Bytes
 
 
-def sha256_of(path: str) -> str:
-    """Of the same bytes, without holding them."""
-    digest = sha256()
-    for piece in pieces_of(path):
-        digest.update(piece)
-    return digest.hexdigest()
+def display_name(path: str) -> str:
+    return "stdin" if path == "-" else path
 
 
-def pieces_of(path: str) -> Iterator[bytes]:
-    name = "stdin" if path == "-" else path
+def read_chunks(path: str) -> Iterator[bytes]:
+    """Yield the bytes of a file, or of stdin for "-". A gzip file is decompressed."""
+    name = display_name(path)
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
-            pieces = _pieces(file, name)
-            first = next(pieces, b"")
-            if first.startswith(_GZIP):
-                yield from _inflated(b"".join([first, *pieces]), name)
+            chunks = _chunks(file, name)
+            first = next(chunks, b"")
+            if first.startswith(_GZIP_MAGIC):
+                yield from _decompress(b"".join([first, *chunks]), name)
             else:
                 yield first
-                yield from pieces
+                yield from chunks
     except (BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{name} is a damaged gzip file: {error}. Get it again.") from None
     except OSError as error:
         raise InputError(f"cannot read {name}: {error.strerror}. Check the path.") from None
 
 
-def _inflated(raw: bytes, name: str) -> Iterator[bytes]:
+def read_bytes(path: str) -> bytes:
+    return b"".join(read_chunks(path))
+
+
+def sha256_of(path: str) -> str:
+    """Return the hash of what `read_bytes` would give, without holding the file in memory."""
+    digest = sha256()
+    for chunk in read_chunks(path):
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _decompress(compressed: bytes, name: str) -> Iterator[bytes]:
     size = 0
-    with GzipFile(fileobj=io.BytesIO(raw)) as file:
-        for piece in _pieces(file, name):
-            size += len(piece)
-            limits.require_modest_inflation(name, len(raw), size)
-            yield piece
+    with GzipFile(fileobj=io.BytesIO(compressed)) as file:
+        for chunk in _chunks(file, name):
+            size += len(chunk)
+            limits.check_inflation(name, len(compressed), size)
+            yield chunk
 
 
-def _pieces(file: Any, name: str) -> Iterator[bytes]:
-    """It stops at a row that is surely too large, before the rest of that is in memory."""
+def _chunks(file: IO[bytes] | GzipFile, name: str) -> Iterator[bytes]:
+    """Raise InputError at a row that is surely too large, before the rest of it is in memory."""
     within_one_row = 0
-    while piece := file.read(limits.MIB):
-        within_one_row = 0 if _IN_EVERY_ROW.search(piece) else within_one_row + len(piece)
+    while chunk := file.read(CHUNK_SIZE):
+        within_one_row = 0 if _IN_EVERY_ROW.search(chunk) else within_one_row + len(chunk)
         if within_one_row > limits.MAX_ROW:
             raise limits.row_too_large(name)
-        yield piece
+        yield chunk
 
 
-def decoded(raw: bytes, name: str, encoding: str | None, notes: Notes) -> Decoded:
-    text, encoding = _detected(raw, name, notes) if encoding is None else _as_told(raw, name, encoding)
-    return Decoded(tidied(text), encoding)
+# Text
 
 
-def tidied(text: str) -> str:
-    """With plain line ends and composed accents, so that the same words are the same text."""
-    text = _with_plain_line_ends(text.removeprefix("\ufeff")).rstrip("\x1a")
-    if "```" in text[:20] and (fenced := _FENCE.match(text)):  # pasted from a chat
+def decode(raw: bytes, name: str) -> str:
+    """Return the normalized text of a whole file, in the encoding that is detected."""
+    return "".join(decode_chunks([raw], name, None, Notes()))
+
+
+def decode_chunks(chunks: Iterable[bytes], name: str, encoding: str | None, notes: Notes) -> Iterator[str]:
+    """Yield a file's normalized text in blocks of whole lines. The encoding is detected, unless it is given."""
+    decoder = None if encoding is None else _decoder(encoding)
+    line_ends = io.IncrementalNewlineDecoder(None, translate=True)
+    ascii_start = b""  # the file's first bytes, if it begins with a chunk of plain ASCII
+    unfinished: list[str] = []  # the line that the chunks so far end in
+    lines = 0  # that were yielded
+
+    for chunk, following in pairwise(chain(chunks, [b""])):
+        is_last = not following
+        if decoder is None and chunk.isascii() and (ascii_start or b"\0" not in chunk):
+            # ASCII with no NUL is the same text in UTF-8 and Windows-1252, so it leaves the choice to a later chunk.
+            ascii_start = ascii_start or chunk[:_RATED_BYTES]
+            text = chunk.decode("ascii")
+        else:
+            if decoder is None:
+                encoding = _detect_encoding(ascii_start, _sample(chunk, following), name, notes)
+                decoder = _decoder(encoding)
+            try:
+                text = decoder.decode(chunk, is_last)
+            except UnicodeError as error:
+                before = chunk[: getattr(error, "start", 0)].decode(str(encoding), "ignore")
+                line = lines + line_ends.decode(before, True).count("\n") + 1
+                raise InputError(f"{name}, line {line}: this is not {encoding} text. {ENCODING_ADVICE}") from None
+
+        text = line_ends.decode(text, is_last)
+        if is_last or "\n" in text:
+            end = len(text) if is_last else text.rindex("\n") + 1
+            block = "".join([*unfinished, text[:end]])
+            unfinished = [text[end:]]
+            yield normalize_text(block, is_start=lines == 0, is_end=is_last)
+            lines += block.count("\n")
+        else:
+            unfinished.append(text)
+
+
+def normalize_text(text: str, *, is_start: bool = True, is_end: bool = True) -> str:
+    """Return the text with plain line ends and composed accents, so that the same words are the same string.
+
+    What may surround a whole text is removed: a byte order mark, DOS's end-of-file mark, and a chat's code fence.
+    """
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if is_start:
+        text = text.removeprefix("\ufeff")
+    if is_end:
+        text = text.rstrip("\x1a")
+    if is_start and is_end and "```" in text[:20] and (fenced := _CODE_FENCE.match(text)):
         text = "\n" + fenced[1]  # the line end keeps the rows' numbers
     return unicodedata.normalize("NFC", text)
 
 
-def _with_plain_line_ends(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _detected(raw: bytes, name: str, notes: Notes) -> Decoded:
-    from charset_normalizer import from_bytes  # it is slow to load
-
-    # An encoding must decode the whole file, but is rated on the first bytes alone, which are column names.
-    # Rated on the rows, sound UTF-8 can lose for a rare sign such as ₹, or for a page's own "charset=".
-    match = from_bytes(
-        raw, cp_isolation=_ENCODINGS, steps=1, chunk_size=12, threshold=inf, preemptive_behaviour=False
-    ).best()
-    if match is None:
-        raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. {ENCODING_ADVICE}")
-    if match.encoding == "cp1252":
-        notes.info(f"{name} is not UTF-8, so it was read as Windows-1252. Pass --encoding if that is wrong.")
-    return Decoded(str(match), match.encoding)
-
-
-def _as_told(raw: bytes, name: str, encoding: str) -> Decoded:
+def _decoder(encoding: str) -> codecs.IncrementalDecoder:
     try:
-        return Decoded(raw.decode(encoding), encoding)
+        "".encode(encoding)  # which also refuses codecs that are not for text, such as base64
     except LookupError:
         raise InputError(f'there is no encoding "{encoding}". Try utf-8, cp1252 or the like.') from None
-    except UnicodeError as error:
-        before = raw[: getattr(error, "start", 0)].decode(encoding, "ignore")
-        line = _with_plain_line_ends(before).count("\n") + 1
-        raise InputError(f"{name}, line {line}: this is not {encoding} text. {ENCODING_ADVICE}") from None
+    return codecs.getincrementaldecoder(encoding)()
+
+
+def _sample(chunk: bytes, following: bytes) -> bytes:
+    """Return the chunk, extended so that it does not end inside a character, which would rule its encoding out."""
+    run = _ASCII_RUN.search(following)
+    if run is None:
+        return chunk + following
+    return chunk + following[: run.end() // 4 * 4]
+
+
+def _detect_encoding(ascii_start: bytes, sample: bytes, name: str, notes: Notes) -> str:
+    from charset_normalizer import from_bytes  # it is slow to load
+
+    # An encoding must decode the whole sample, but is rated on the file's first bytes alone, which are column names.
+    # Rated on the rows, sound UTF-8 can lose for a rare sign such as ₹, or for a page's own "charset=".
+    match = from_bytes(
+        ascii_start + sample,
+        cp_isolation=_ASCII_SUPERSETS if ascii_start else _ENCODINGS,
+        steps=1,
+        chunk_size=_RATED_BYTES,
+        threshold=inf,
+        preemptive_behaviour=False,
+    ).best()
+    if match is None:
+        raise UnknownEncoding(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. {ENCODING_ADVICE}")
+    if match.encoding == "cp1252":
+        notes.info(f"{name} is not UTF-8, so it was read as Windows-1252. Pass --encoding if that is wrong.")
+    return codecs.lookup(match.encoding).name
+
+
+def decoded(raw: bytes, name: str, encoding: None, notes: Notes) -> "_Old":  # MOVED: call decode(raw, name)
+    return _Old(decode(raw, name))
+
+
+class _Old:  # MOVED: goes with `decoded`
+    def __init__(self, text: str) -> None:
+        self.text = text

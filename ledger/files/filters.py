@@ -1,4 +1,4 @@
-"""--where and --where-not."""
+"""The row filters --where and --where-not."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -17,16 +17,17 @@ class Filter(NamedTuple):
     value: Any
 
     def kept_rows(self, column: list[Any]) -> list[int]:
-        goal = _comparable(self.value)
+        """Return the indexes of the rows that pass."""
+        wanted = _comparable(self.value)
         keeps_matches = self.option == "where"
-        return [row for row, cell in enumerate(column) if _are_alike(_comparable(cell), goal) == keeps_matches]
+        return [row for row, cell in enumerate(column) if _matches(_comparable(cell), wanted) == keeps_matches]
 
     def __str__(self) -> str:
         return f"--{self.option} {self.column}={self.value}"
 
 
 def filters_of(reading: Reading) -> list[Filter]:
-    """In the order in which they are applied."""
+    """Return the filters in the order in which they are applied."""
     filters = [Filter("where", column, value) for column, value in _pairs(reading.where)]
     for column, given in _pairs(reading.where_not):
         values = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
@@ -39,18 +40,21 @@ def _pairs(given: Any) -> list[tuple[str, Any]]:
 
 
 def _comparable(cell: Any) -> str | None:
-    """None if it is like nothing, as an error cell is. A workbook has a date as its zoneless midnight."""
+    """Return the string by which a cell is compared, or None for one that matches nothing, such as an error cell.
+
+    A workbook has a date as its midnight, with no zone.
+    """
     try:
         return _MIDNIGHT.sub("", cells.label(cell) or "")
     except ValueError:
         return None
 
 
-def _are_alike(found: str | None, goal: str | None) -> bool:
-    """The words for yes are all alike, and so are those for no."""
-    if found is None or goal is None:
+def _matches(found: str | None, wanted: str | None) -> bool:
+    """Return whether two values match. All the words for yes match each other, and so do those for no."""
+    if found is None or wanted is None:
         return False
-    if found == goal:
+    if found == wanted:
         return True
-    words = {found.casefold(), goal.casefold()}
+    words = {found.casefold(), wanted.casefold()}
     return words <= set(cells.YES) or words <= set(cells.NO) or words in ({"1", "true"}, {"0", "false"})

@@ -13,7 +13,7 @@ from datetime import date, timedelta
 from typing import Any, NamedTuple
 
 from ledger.files.dates import Dates
-from ledger.files.sheet import Fault, RowNumber, Sheet, from_objects
+from ledger.files.sheet import BadRow, RowNumber, Sheet, from_objects
 from ledger.kernel.errors import InputError
 from ledger.kernel.text import count
 from ledger.results import Notes
@@ -27,7 +27,7 @@ _COMMANDS = {"questions": "declare", "resolutions": "seal, reveal or correct", "
 
 
 def recognise(sheet: Sheet, wanted: str) -> str | None:
-    """The round's due date, if this is one of ForecastBench's files."""
+    """Return the round's due date if this is one of ForecastBench's files. Refuse one for another command."""
     envelope = sheet.envelope
     kind = next((kind for kind in _COMMANDS if isinstance(envelope.get(kind), list)), None)
     if kind is None or "forecast_due_date" not in envelope or not {"source", "id"} <= sheet.columns.keys():
@@ -52,7 +52,7 @@ class _Question(NamedTuple):
     row: dict[str, Any]
 
     def case_id(self, due: str, markets: Collection[str]) -> str:
-        """For a row of resolutions or forecasts, which is about one horizon. `markets` are sources."""
+        """Return the case of a row of resolutions or forecasts, which is about one horizon. `markets` are sources."""
         if self.source in markets:
             return f"{due}/{self.key}"
         return f"{due}/{self.key}/{self.resolution_date}"
@@ -71,7 +71,7 @@ class _Question(NamedTuple):
 
 
 def _questions(sheet: Sheet) -> Iterator[_Question]:
-    """Combinations, which have a list for an id, are not scored."""
+    """Yield the rows, except combination questions. Those have a list for an id, and are not scored."""
     for number, *cells in zip(sheet.numbers, *sheet.columns.values(), strict=True):
         row = {name: None if cell == "N/A" else cell for name, cell in zip(sheet.columns, cells, strict=True)}
         if not isinstance(row["id"], list):
@@ -79,7 +79,10 @@ def _questions(sheet: Sheet) -> Iterator[_Question]:
 
 
 def _market_sources(questions: list[_Question], due: str, workspace: Workspace) -> set[str]:
-    """A market is declared with no day in its id or its group. --set may have replaced one of the two."""
+    """Return the sources whose questions the ledger has as markets.
+
+    A market is declared with no day in its id or its group. --set may have replaced one of the two.
+    """
     sources = {question.key: question.source for question in questions}
     with Session(
         workspace, Scope(cases=[f"{due}/{key}" for key in sources], groups=sources), writable=False
@@ -88,23 +91,23 @@ def _market_sources(questions: list[_Question], due: str, workspace: Workspace) 
     return {source for key, source in sources.items() if key in state.groups or f"{due}/{key}" in state.cases}
 
 
-def _sheet(original: Sheet, rows: list[tuple[RowNumber, dict[str, Any]]], note: str) -> Sheet:
-    """Each row comes after the number of the one that it was made from."""
+def _converted_sheet(original: Sheet, rows: list[tuple[RowNumber, dict[str, Any]]], note: str) -> Sheet:
+    """Return a sheet of the converted rows, each under the number of the row that it was made from."""
     sheet = from_objects(original.name, [row for _, row in rows], [number for number, _ in rows])
-    sheet.faults = original.faults
+    sheet.malformed = original.malformed
     sheet.notes = Notes(original.notes)
     sheet.notes.info(f"Read as ForecastBench's {note}")
     return sheet
 
 
-def _filled(text: Any, due: str, day: Any) -> Any:
+def _fill_in_dates(text: Any, due: str, day: Any) -> Any:
     if not isinstance(text, str):
         return text
     return text.replace("{forecast_due_date}", due).replace("{resolution_date}", str(day or "the resolution date"))
 
 
 def _closing_day(row: dict[str, Any]) -> str:
-    """The scheduled one. The day in the outcomes file is when it really resolved, which can give it away."""
+    """Return a market's scheduled closing day. The day on which it really resolved could give its outcome away."""
     try:
         return Dates([], None, "UTC").day(row.get("market_info_close_datetime")) or ""
     except ValueError as error:
@@ -119,6 +122,7 @@ def _horizons(row: dict[str, Any]) -> list[Any]:
 
 
 def cases(sheet: Sheet) -> Sheet:
+    """Convert a question set to a sheet of cases."""
     due = sheet.envelope["forecast_due_date"]
     cutoff = due if due < today() else day_before(due)  # a day that has not ended cannot be searched
     found = []
@@ -128,28 +132,29 @@ def cases(sheet: Sheet) -> Sheet:
             horizons = _horizons(row)
             closes = _closing_day(row)
         except ValueError as error:
-            sheet.faults.append(Fault(number, InputError(f"{sheet.name}, row {number}, {error}.")))
+            sheet.malformed.append(BadRow(number, InputError(f"{sheet.name}, row {number}, {error}.")))
             continue
         market = not horizons
         value = row.get("freeze_datetime_value")
         meaning = row.get("freeze_datetime_value_explanation")
         for day in horizons or [None]:
             group = key if market else f"{key}/{day}"
-            fields = dict.fromkeys(SHOWN) | {name: _filled(cell, due, day) for name, cell in row.items()}
+            fields = dict.fromkeys(SHOWN) | {name: _fill_in_dates(cell, due, day) for name, cell in row.items()}
             fields |= {"id": f"{due}/{group}", "cutoff": cutoff, "group": group, "cluster": key}
             if market:
                 fields |= {"family": "market", "resolves": closes if closes > due else None, "market_price": value}
             else:
                 fields |= {"family": "dataset", "resolves": day, "market_price": None}
-                fields |= {"reference_value": value, "reference_note": _filled(meaning, due, day)}
+                fields |= {"reference_value": value, "reference_note": _fill_in_dates(meaning, due, day)}
             found.append((number, fields))
     note = f"questions due on {due}, with the cutoff {cutoff}."
     if combinations := len(sheet.numbers) - len(questions):
         note += f" Left out {count(combinations, 'combination question')}, which the benchmark no longer scores."
-    return _sheet(sheet, found, note)
+    return _converted_sheet(sheet, found, note)
 
 
 def outcomes(sheet: Sheet, workspace: Workspace, score_unresolved: bool) -> Sheet:
+    """Convert a resolution set to a sheet of outcomes."""
     due = sheet.envelope["forecast_due_date"]
     questions = list(_questions(sheet))
     markets = _market_sources(questions, due, workspace)
@@ -166,10 +171,11 @@ def outcomes(sheet: Sheet, workspace: Workspace, score_unresolved: bool) -> Shee
             resolved_on = min(each.resolution_date for each in rows if each.is_resolved)
         found.append((latest.number, latest.row | {"id": name, "outcome": outcome, "resolved_on": resolved_on}))
     treatment = "scored against their price" if score_unresolved else "left unresolved"
-    return _sheet(sheet, found, f"resolutions, with open markets {treatment}.")
+    return _converted_sheet(sheet, found, f"resolutions, with open markets {treatment}.")
 
 
 def forecasts(sheet: Sheet, workspace: Workspace) -> Sheet:
+    """Convert a forecast set to a sheet of predictions."""
     due = sheet.envelope["forecast_due_date"]
     questions = list(_questions(sheet))
     markets = _market_sources(questions, due, workspace)
@@ -179,4 +185,4 @@ def forecasts(sheet: Sheet, workspace: Workspace) -> Sheet:
         name = question.case_id(due, markets)
         fields = {"id": name, "probability": row.get("forecast"), "rationale": row.get("reasoning")}
         found.append((question.number, row | fields))
-    return _sheet(sheet, found, "forecasts.")
+    return _converted_sheet(sheet, found, "forecasts.")

@@ -1,162 +1,51 @@
-"""The rows of a JSON or JSON Lines text, in any of the layouts that programs and pandas write."""
+"""JSON Lines, parsed a batch at a time, and JSON in any of the layouts that programs and pandas write."""
 
 import json
 import re
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
-from ledger.files.sheet import Fault, Sheet, from_grid, from_objects, header_fit, plain_name
+from ledger.files import limits
+from ledger.files.sheet import BadRow, Sheet, from_grid, from_objects, header_score, normalize_name
 from ledger.kernel import jsontext
 from ledger.kernel.errors import InputError
 
 _DECODER = json.JSONDecoder(object_pairs_hook=jsontext.unique_keys)
 _NOT_SPACE = re.compile(r"\S")
-_SAMPLE = 20  # lines, by which JSON Lines is told from one broken document
+_SAMPLE_LINES = 20  # by which JSON Lines is told from one document
 _INDEX = "index"  # the column for a data frame's index
 
 
-def is_json(name: str, text: str) -> bool:
-    """By the file's name, or by how it begins."""
+def is_json(name: str, head: str) -> bool:
+    """Return whether a file is JSON or JSON Lines, by its name or by how it begins."""
     if re.search(r"\.(json|jsonl|ndjson)(\.gz)?$", name.lower()):
         return True
-    return re.match(r'\s*(\{\s*"|\[\s*([{\]]|\[\s*"))', text) is not None
+    return re.match(r'\s*(\{\s*"|\[\s*([{\]]|\[\s*"))', head) is not None
 
 
-def read_lines(name: str, text: str, first_line: int) -> Sheet:
-    """A part of a file that is known to be JSON Lines."""
-    try:
-        values, lines = _values(name, text, first_line)
-    except InputError:
-        return _line_by_line(name, text, first_line)
-    return from_objects(name, values, lines)
+def read(name: str, head: str, rest: Iterable[str], expected: set[str], rows_path: str | None) -> Iterator[Sheet]:
+    """Yield JSON Lines in batches, and other JSON in one. The text is `head`, and then more blocks of whole lines."""
+    blocks = chain([head], rest)
+    if _is_json_lines(head):
+        first_line = 1
+        for text in _whole_objects(blocks):
+            yield _with_row_sizes_checked(_from_lines(name, text, first_line), text)
+            first_line += text.count("\n")
+    else:
+        text = "".join(blocks)
+        yield _with_row_sizes_checked(_from_document(name, text, expected, rows_path), text)
 
 
-def read(name: str, text: str, expected: set[str], rows_path: str | None) -> Sheet:
-    try:
-        values, lines = _values(name, text)
-    except InputError:
-        if is_json_lines(text):
-            return _line_by_line(name, text)
-        raise
-    whole = values[0] if len(values) == 1 else None
-    if isinstance(whole, list):
-        if whole and all(isinstance(row, list) for row in whole) and header_fit(whole[0], expected):
-            return from_grid(name, enumerate(whole, 1), expected, rows_may_be_short=False)
-        return from_objects(name, whole)
-    if isinstance(whole, dict) and whole:
-        steps = [] if rows_path is None else rows_path.split(".")
-        if not steps or steps[0] not in whole:
-            if sheet := _inside(name, whole, expected):
-                return sheet
-        elif _is_a_frame(whole) and whole[steps[0]].keys().isdisjoint(steps[1:]):
-            return _from_columns_by_key(name, whole)
-    return from_objects(name, values, lines)
-
-
-def _inside(name: str, whole: dict[str, Any], expected: set[str]) -> Sheet | None:
-    """The rows that one object holds, unless it is a row itself."""
-    parts = list(whole.values())
-    if not any(plain_name(key) in ("id", "question", "text") for key in whole):
-        lists = [part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)]
-        if len(lists) == 1 and not _are_columns(whole, expected):
-            sheet = from_objects(name, lists[0])
-            sheet.envelope = whole
-            return sheet
-    if all(isinstance(part, dict) for part in parts):
-        return _from_objects_by_key(name, whole, expected)
-    if _is_split(whole):
-        rows = [dict(zip(whole["columns"], row, strict=True)) for row in whole["data"]]
-        return _with_index(from_objects(name, rows), whole.get("index", []))
-    if _are_columns(whole, expected):
-        return Sheet(name, dict(whole), range(1, len(parts[0]) + 1))
-    return None
-
-
-def _from_objects_by_key(name: str, whole: dict[str, dict[str, Any]], expected: set[str]) -> Sheet | None:
-    """pandas writes an object for each column by default, and can write one for each row. The names show which."""
-    first = next(iter(whole.values()))
-    starts_of_paths = {path.partition(".")[0] for path in expected if "." in path}
-    if header_fit(whole, starts_of_paths) > 0 and not all(key.isdecimal() for key in first):
-        return None  # it is one row, whose fields --map finds inside these objects
-    if header_fit(first, expected) > header_fit(whole, expected):
-        return _with_index(from_objects(name, list(whole.values())), list(whole))
-    if header_fit(whole, expected | starts_of_paths) == 0:
-        return None
-    return _from_columns_by_key(name, whole)
-
-
-def _is_a_frame(whole: dict[str, Any]) -> bool:
-    """An object for each column, and all with the same keys."""
-    parts = list(whole.values())
-    return len(parts) > 1 and all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts)
-
-
-def _from_columns_by_key(name: str, whole: dict[str, dict[str, Any]]) -> Sheet:
-    rows: dict[str, dict[str, Any]] = {}
-    for title, column in whole.items():
-        for key, cell in column.items():
-            rows.setdefault(key, {})[title] = cell
-    return _with_index(from_objects(name, list(rows.values())), list(rows))
-
-
-def _is_split(whole: dict[str, Any]) -> bool:
-    """pandas' name for a list of column names beside a list of rows."""
-    titles, rows = whole.get("columns"), whole.get("data")
-    if not isinstance(titles, list) or not isinstance(rows, list):
-        return False
-    if not all(isinstance(title, str | int) for title in titles) or len(set(titles)) < len(titles):
-        return False
-    return all(isinstance(row, list) and len(row) == len(titles) for row in rows)
-
-
-def _are_columns(whole: dict[str, Any], expected: set[str]) -> bool:
-    """Lists of one length, under the names of fields."""
-    parts = list(whole.values())
-    if header_fit(whole, expected) < 2:
-        return False
-    return all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts)
-
-
-def _with_index(sheet: Sheet, index: Any) -> Sheet:
-    """An index that only counts the rows is no column."""
-    if isinstance(index, list) and len(index) == len(sheet.numbers):
-        only_counts = all(str(key) == str(at) for at, key in enumerate(index))
-        if not only_counts:
-            sheet.columns.setdefault(_INDEX, index)
+def _with_row_sizes_checked(sheet: Sheet, text: str) -> Sheet:
+    if len(text) > limits.MAX_ROW:
+        sheet.check_row_sizes()
     return sheet
 
 
-def is_json_lines(text: str) -> bool:
-    """At least half of the first lines are each a whole object."""
-    lines = [line for line in text.split("\n", _SAMPLE)[:_SAMPLE] if line.strip()]
-    objects = 0
-    for line in lines:
-        with suppress(ValueError, RecursionError):
-            if isinstance(json.loads(line), dict):
-                objects += 1
-    return objects >= max(len(lines) / 2, 1)
-
-
-def _line_by_line(name: str, text: str, first_line: int = 1) -> Sheet:
-    """Slower, but a line that is no JSON then spoils no other."""
-    values = []
-    lines = []
-    faults = []
-    for number, line in enumerate(text.split("\n"), first_line):
-        try:
-            on_line, _ = _values(name, line, first_line=number)
-        except InputError as error:
-            faults.append(Fault(number, error))
-        else:
-            values += on_line
-            lines += [number for _ in on_line]
-    sheet = from_objects(name, values, lines)
-    sheet.faults = sorted(sheet.faults + faults, key=lambda fault: fault.number)
-    return sheet
-
-
-def _values(name: str, text: str, first_line: int = 1) -> tuple[list[Any], list[int]]:
-    """The JSON values that follow one another in a text, and the line on which each begins."""
+def _parse_values(name: str, text: str, first_line: int = 1) -> tuple[list[Any], list[int]]:
+    """Return the JSON values that follow one another in the text, and the line on which each begins."""
     values = []
     lines = []
     line = first_line
@@ -175,3 +64,147 @@ def _values(name: str, text: str, first_line: int = 1) -> tuple[list[Any], list[
         lines.append(line)
         line += text.count("\n", start, end)
     return values, lines
+
+
+# JSON Lines
+
+
+def _is_json_lines(head: str) -> bool:
+    """Return whether the text has several lines, and at least half of the first ones are each a whole object."""
+    lines = [line for line in head.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES] if line.strip()]
+    if len(lines) < 2 or lines[0].rstrip().endswith("["):  # a list can have its commas on lines of their own
+        return False
+    objects = 0
+    for line in lines:
+        with suppress(ValueError, RecursionError):
+            if isinstance(json.loads(line), dict):
+                objects += 1
+    return objects >= len(lines) / 2
+
+
+def _whole_objects(blocks: Iterable[str]) -> Iterator[str]:
+    """Yield the same text, cut only before a line that begins an object, since an object may take several lines."""
+    unfinished: list[str] = []
+    for block in blocks:
+        start = f"\n{block}".find("\n{")
+        if unfinished and start >= 0:
+            yield "".join([*unfinished, block[:start]])
+            unfinished = [block[start:]]
+        else:
+            unfinished.append(block)
+    yield "".join(unfinished)
+
+
+def _from_lines(name: str, text: str, first_line: int) -> Sheet:
+    with suppress(InputError):
+        return from_objects(name, *_parse_values(name, text, first_line))
+
+    # Some line is broken. Each is parsed alone, so that it spoils no other.
+    values = []
+    numbers = []
+    broken = []
+    for number, line in enumerate(text.split("\n"), first_line):
+        try:
+            on_line, _ = _parse_values(name, line, first_line=number)
+        except InputError as error:
+            broken.append(BadRow(number, error))
+        else:
+            values += on_line
+            numbers += [number for _ in on_line]
+    sheet = from_objects(name, values, numbers)
+    sheet.malformed = sorted(sheet.malformed + broken, key=lambda row: row.number)
+    return sheet
+
+
+# One document
+
+
+def _from_document(name: str, text: str, expected: set[str], rows_path: str | None) -> Sheet:
+    """Return the rows that a JSON value holds. Of a series of values, as jq prints them, each is one row."""
+    values, lines = _parse_values(name, text)
+    document = values[0] if len(values) == 1 else None
+    if isinstance(document, list):
+        if document and all(isinstance(row, list) for row in document) and header_score(document[0], expected):
+            return from_grid(name, enumerate(document, 1), expected, rows_may_be_short=False)
+        return from_objects(name, document)
+    if isinstance(document, dict) and document:
+        steps = [] if rows_path is None else rows_path.split(".")
+        if not steps or steps[0] not in document:
+            if sheet := _rows_inside(name, document, expected):
+                return sheet
+        elif _is_data_frame(document) and document[steps[0]].keys().isdisjoint(steps[1:]):
+            return _from_columns_by_key(name, document)
+    return from_objects(name, values, lines)
+
+
+def _rows_inside(name: str, document: dict[str, Any], expected: set[str]) -> Sheet | None:
+    """Return the rows that one object holds, or None if it is a row itself."""
+    members = list(document.values())
+    if not any(normalize_name(key) in ("id", "question", "text") for key in document):
+        lists = [member for member in members if isinstance(member, list) and member and isinstance(member[0], dict)]
+        if len(lists) == 1 and not _has_columns_as_lists(document, expected):
+            sheet = from_objects(name, lists[0])
+            sheet.envelope = document
+            return sheet
+    if all(isinstance(member, dict) for member in members):
+        return _from_objects_by_key(name, document, expected)
+    if _is_pandas_split(document):
+        rows = [dict(zip(document["columns"], row, strict=True)) for row in document["data"]]
+        return _with_index(from_objects(name, rows), document.get("index", []))
+    if _has_columns_as_lists(document, expected):
+        return Sheet(name, dict(document), list(range(1, len(members[0]) + 1)))
+    return None
+
+
+def _from_objects_by_key(name: str, document: dict[str, dict[str, Any]], expected: set[str]) -> Sheet | None:
+    """pandas writes an object for each column by default, and can write one for each row. The names show which."""
+    first = next(iter(document.values()))
+    starts_of_paths = {path.partition(".")[0] for path in expected if "." in path}
+    if header_score(document, starts_of_paths) > 0 and not all(key.isdecimal() for key in first):
+        return None  # it is one row, whose fields --map finds inside these objects
+    if header_score(first, expected) > header_score(document, expected):
+        return _with_index(from_objects(name, list(document.values())), list(document))
+    if header_score(document, expected | starts_of_paths) == 0:
+        return None
+    return _from_columns_by_key(name, document)
+
+
+def _from_columns_by_key(name: str, document: dict[str, dict[str, Any]]) -> Sheet:
+    rows: dict[str, dict[str, Any]] = {}
+    for title, column in document.items():
+        for key, cell in column.items():
+            rows.setdefault(key, {})[title] = cell
+    return _with_index(from_objects(name, list(rows.values())), list(rows))
+
+
+def _is_data_frame(document: dict[str, Any]) -> bool:
+    """Return whether it has an object for each column, and all with the same keys."""
+    members = list(document.values())
+    return len(members) > 1 and all(isinstance(each, dict) and each.keys() == members[0].keys() for each in members)
+
+
+def _is_pandas_split(document: dict[str, Any]) -> bool:
+    """Return whether it has pandas' layout "split": a list of column names beside a list of rows."""
+    titles, rows = document.get("columns"), document.get("data")
+    if not isinstance(titles, list) or not isinstance(rows, list):
+        return False
+    if not all(isinstance(title, str | int) for title in titles) or len(set(titles)) < len(titles):
+        return False
+    return all(isinstance(row, list) and len(row) == len(titles) for row in rows)
+
+
+def _has_columns_as_lists(document: dict[str, Any], expected: set[str]) -> bool:
+    """Return whether it has lists of one length, under the names of fields."""
+    members = list(document.values())
+    if header_score(document, expected) < 2:
+        return False
+    return all(isinstance(member, list) and len(member) == len(members[0]) for member in members)
+
+
+def _with_index(sheet: Sheet, index: Any) -> Sheet:
+    """Add a data frame's index as a column, unless it only counts the rows."""
+    if isinstance(index, list) and len(index) == len(sheet.numbers):
+        only_counts = all(str(key) == str(position) for position, key in enumerate(index))
+        if not only_counts:
+            sheet.columns.setdefault(_INDEX, index)
+    return sheet

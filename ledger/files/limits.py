@@ -1,4 +1,4 @@
-"""How much a file may hold. A few kilobytes can stand for gigabytes, so each limit is checked before that is spent."""
+"""Limits on what a file may hold. A few kilobytes can expand to gigabytes, so each is checked before that happens."""
 
 from ledger.kernel.errors import InputError
 
@@ -8,16 +8,17 @@ _MAX_INFLATED = 2048 * MIB
 _MAX_INFLATION = 200  # times the file's own size. Real exports reach about 30
 _ANY_INFLATION_UP_TO = 128 * MIB
 _MAX_CELLS_PER_VALUE = 100
-_ANY_SPARSENESS_UP_TO = 10_000_000  # cells
+_ANY_SPARSENESS_UP_TO = 10_000_000  # cells that are kept
+_ANY_WORKBOOK_UP_TO = 50_000_000  # cells that are only passed over
 
 
 def row_too_large(place: str) -> InputError:
     return InputError(f"{place}: a row takes more than the limit of {MAX_ROW // MIB} MiB. Shorten or remove it.")
 
 
-def require_modest_inflation(name: str, packed: int, inflated: int) -> None:
-    """Both sizes are in bytes."""
-    limit = min(_MAX_INFLATED, max(_ANY_INFLATION_UP_TO, _MAX_INFLATION * packed))
+def check_inflation(name: str, compressed: int, inflated: int) -> None:
+    """Raise InputError if a file grows too much when it is decompressed. Both sizes are in bytes."""
+    limit = min(_MAX_INFLATED, max(_ANY_INFLATION_UP_TO, _MAX_INFLATION * compressed))
     if inflated > limit:
         raise InputError(
             f"{name} inflates to more than {limit // MIB:,} MiB, which is the limit for a file of its size. "
@@ -25,16 +26,25 @@ def require_modest_inflation(name: str, packed: int, inflated: int) -> None:
         )
 
 
-def require_modest_column(name: str, title: str, characters: int) -> None:
-    """Parquet stores a text once, however many rows repeat it."""
+def check_column_size(name: str, title: str, characters: int) -> None:
+    """Raise InputError if a column has too much text. Parquet stores a string once, however many rows repeat it."""
     if characters > _MAX_INFLATED:
         raise InputError(f'{name}: the column "{title}" has over {_MAX_INFLATED // MIB:,} MiB of text. Leave it out.')
 
 
-def require_few_gaps(name: str, *, rows: int, columns: int, values: int) -> None:
-    """An empty cell of a table takes memory, though it takes no room in a workbook or in JSON."""
+def check_sparseness(name: str, *, rows: int, columns: int, values: int) -> None:
+    """Raise InputError if a large table is nearly all empty cells, which take memory but no room in the file."""
     if rows * columns > max(_ANY_SPARSENESS_UP_TO, _MAX_CELLS_PER_VALUE * values):
         raise InputError(
             f"{name} has {rows:,} rows and {columns:,} columns, with a value in under one cell of "
             f"{_MAX_CELLS_PER_VALUE}. Remove the stray columns."
+        )
+
+
+def check_workbook_cells(name: str, *, cells: int, values: int) -> None:
+    """Raise InputError if a workbook's values are so far apart that passing over the cells between them is slow."""
+    if cells > max(_ANY_WORKBOOK_UP_TO, _MAX_CELLS_PER_VALUE * values):
+        raise InputError(
+            f"{name} spreads its values over {cells:,} cells, with a value in under one cell of "
+            f"{_MAX_CELLS_PER_VALUE}. Remove the stray columns, or name one sheet with --sheet."
         )

@@ -22,15 +22,15 @@ def read(raw: bytes, name: str) -> Sheet:
         ) from None
     try:
         metadata = parquet.read_metadata(io.BytesIO(raw))
-        limits.require_modest_inflation(name, len(raw), _inflated_size(metadata))
-        # As dictionaries, so that a long text that many rows repeat is held once.
+        limits.check_inflation(name, len(raw), _inflated_size(metadata))
+        # As dictionaries, so that a long string that many rows repeat is held once.
         paths = [column.path for column in metadata.schema]
         table = parquet.ParquetFile(io.BytesIO(raw), read_dictionary=paths).read(use_threads=False)
-        sheet = Sheet(name, _range_indexes(table), range(1, table.num_rows + 1))
+        sheet = Sheet(name, _range_indexes(table), list(range(1, table.num_rows + 1)))
         for title, column in zip(table.column_names, table.columns, strict=True):
             cells = [cell for chunk in column.chunks for cell in _cells(chunk)]
-            limits.require_modest_column(name, title, sum(len(cell) for cell in cells if type(cell) is str))
-            sheet.add_column(title, _as_days(cells) if pyarrow.types.is_timestamp(column.type) else cells)
+            limits.check_column_size(name, title, sum(len(cell) for cell in cells if type(cell) is str))
+            sheet.add_column(title, _midnights_as_dates(cells) if pyarrow.types.is_timestamp(column.type) else cells)
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError, KeyError) as error:
         raise InputError(f"{name} is not a readable Parquet file ({error}). Get it again, or as CSV.") from None
     return sheet
@@ -45,7 +45,7 @@ def _inflated_size(metadata: Any) -> int:
 
 
 def _range_indexes(table: Any) -> dict[str, list[Any]]:
-    """pandas stores an index such as the ids 1, 2, 3 by its ends, and not as a column."""
+    """Return the named indexes that pandas has stored as a range and not as a column, such as the ids 1, 2, 3."""
     columns = {}
     for index in (table.schema.pandas_metadata or {}).get("index_columns", []):
         if isinstance(index, dict) and index["name"] is not None:
@@ -56,7 +56,7 @@ def _range_indexes(table: Any) -> dict[str, list[Any]]:
 
 
 def _cells(chunk: Any) -> list[Any]:
-    """As JSON would have them, apart from dates and times."""
+    """Return the values with the types that JSON would give them, apart from dates and times."""
     import pyarrow
     from pyarrow import types
 
@@ -75,8 +75,8 @@ def _cells(chunk: Any) -> list[Any]:
     return list(chunk.to_pylist(maps_as_pydicts="strict"))
 
 
-def _as_days(moments: list[Any]) -> list[Any]:
-    """pandas has no type for days. As it does for CSV, a column of zoneless midnights is taken for one."""
+def _midnights_as_dates(moments: list[Any]) -> list[Any]:
+    """Return dates if every value is a midnight with no zone. pandas has no date type, and does so for CSV too."""
     if all(moment is None or (moment.tzinfo is None and moment.time() == time()) for moment in moments):
         return [None if moment is None else moment.date() for moment in moments]
     return moments

@@ -1,21 +1,27 @@
-"""Files of predictions. A forecast is one row, or else a row for each of its options, quantiles or draws."""
+"""Files of predictions.
+
+`Predictions` groups a case's rows into forecasts and parses them. A forecast is one row, or else a row for each of its
+options, quantiles or draws. `Aggregator` then makes the case's one prediction from all its forecasts.
+"""
 
 from collections import defaultdict
+from collections.abc import Callable
 from datetime import datetime
-from typing import Any
+from statistics import fmean, median
+from typing import Any, NamedTuple
 
-from ledger.files import forecastbench, nested
+from ledger.files import cleanup, forecastbench
 from ledger.files.dates import Dates, has_times_of_day
-from ledger.files.formats import Input
+from ledger.files.file_types import Input
+from ledger.files.forecasts import MultiRowForecasts, ProbabilityCells, Rescalings, is_above_one
+from ledger.files.ids import CaseRows, duplicate_id_error, read_ids
 from ledger.files.options import Reading
-from ledger.files.parts import Parts
-from ledger.files.rows import Rows, ids_in
-from ledger.files.shares import ExportedCells, Rescalings, is_above_one
 from ledger.files.sheet import has_content
-from ledger.files.table import Table, load
+from ledger.files.table import Table, load_sheet
 from ledger.kernel import events as ev
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError
+from ledger.kernel.state import is_late
 from ledger.scoring import cells
 from ledger.scoring.cells import Cells
 from ledger.scoring.kinds import KINDS, Kind
@@ -23,15 +29,18 @@ from ledger.store.case_ids import id_at
 from ledger.store.predictions import CheckedPrediction
 from ledger.store.workspace import Workspace
 
-_FOR_ANY_KIND = "prediction"  # the column that serves where a kind's own is missing
-_OF_WHOLE_FORECASTS = tuple(dict.fromkeys(name for kind in KINDS.values() for name in (kind.column, *kind.other_forms)))
-_OF_PARTS = ("level", "value", "draw")
-FIELDS = ("id", *_OF_WHOLE_FORECASTS, *_OF_PARTS, "option", "made_at", "confidence", "rationale", "cites")
+_GENERIC_FIELD = "prediction"  # the column that serves where a kind's own is missing
+_WHOLE_FORECAST_FIELDS = tuple(
+    dict.fromkeys(name for kind in KINDS.values() for name in (kind.column, *kind.other_forms))
+)
+_PART_FIELDS = ("level", "value", "draw")
+FIELDS = ("id", *_WHOLE_FORECAST_FIELDS, *_PART_FIELDS, "option", "made_at", "confidence", "rationale", "cites")
 _HINT = (
     ", or for options --set probabilities='[{a}, {b}]', "
     "or for a row for each option --map option=COLUMN --map probability=COLUMN, "
     "or for each quantile --map level=COLUMN --map value=COLUMN, or for each draw --map draw=COLUMN"
 )
+_AVERAGES: dict[str, Callable[[list[float]], float]] = {"median": median, "mean": fmean}
 
 Forecast = list[int]  # its rows
 
@@ -39,7 +48,7 @@ Forecast = list[int]  # its rows
 def read_predictions(source: Input, reading: Reading, workspace: Workspace) -> "Predictions":
     if reading.odds and reading.percent:
         raise InputError("numbers are either odds or percentages. Drop --odds or --percent.")
-    sheet = load(source, reading, FIELDS)
+    sheet = load_sheet(source, reading, FIELDS)
     is_published = forecastbench.recognise(sheet, "forecasts") is not None
     if is_published:
         sheet = forecastbench.forecasts(sheet, workspace)
@@ -56,7 +65,7 @@ def read_predictions(source: Input, reading: Reading, workspace: Workspace) -> "
 
 
 def _require_mostly_probabilities(table: Table) -> None:
-    """Or --skip-invalid would skip a file's 75 and 60, and keep its 1 as a certainty."""
+    """Refuse a file of percentages, of which --skip-invalid would skip 75 and 60, and keep 1 as a certainty."""
     filled = [cell for cell in table.raw("probability") or [] if has_content([cell])]
     if len([cell for cell in filled if is_above_one(cell)]) > len(filled) / 2:
         message = f"most probabilities of {table.sheet.name} are above 1. Pass --percent, or --odds for decimal odds."
@@ -64,31 +73,33 @@ def _require_mostly_probabilities(table: Table) -> None:
 
 
 class Predictions:
-    """What a cell means depends on its case, so it is read once that is known.
+    """The forecasts of a file. What a cell means depends on its case's kind, so it is parsed once that is known.
 
     A column is not looked at until a case of its kind needs it. A file about other kinds may use its name otherwise.
     """
 
     def __init__(self, table: Table, *, skip_unknown: bool) -> None:
         self.table = table
-        self.rows = Rows(table, ids_in(table), skip_unknown)
-        if not any(table.has(name) for name in (*_OF_WHOLE_FORECASTS, *_OF_PARTS)):
-            table.need("probability", _HINT)
+        self.rows = CaseRows(table, read_ids(table), skip_unknown)
+        if not any(table.has(name) for name in (*_WHOLE_FORECAST_FIELDS, *_PART_FIELDS)):
+            table.require("probability", _HINT)
         self.has_cites = table.raw("cites") is not None
         self.rescalings = Rescalings()
-        self.made_at = _made_at(table)  # first, so that a row that is rejected for another cell still has its time
+        self.made_at = _parse_made_at(
+            table
+        )  # first, so that a row that is rejected for another cell still has its time
         self._confidences = table.optional(
             "confidence", Cells(percent=table.reading.percent).probability, Code.INVALID_VALUE
         )
         self._rationales = table.optional("rationale", cells.text, Code.INVALID_VALUE)
-        self._cites = table.optional("cites", nested.listing, Code.INVALID_VALUE)
+        self._cites = table.optional("cites", cleanup.string_list, Code.INVALID_VALUE)
         self._columns: dict[Kind, dict[str, list[Any]]] = {}
         self._readers: dict[Kind, Cells] = {}
-        self._parts = Parts(table, self.rows.ids)
+        self._multi_row = MultiRowForecasts(table, self.rows.ids)
         self._rejected = {self._forecast_key(row) for row in table.invalid.errors}
 
     def field_of(self, spec: ev.Declared, row: int) -> str:
-        """The one that holds a row's values, for a message."""
+        """Return the field that holds a row's values, for a message."""
         columns = self._columns_of(spec)
         filled = [name for name, column in columns.items() if name != "option" and has_content([column[row]])]
         return (filled or list(columns))[-1]
@@ -96,7 +107,7 @@ class Predictions:
     def _columns_of(self, spec: ev.Declared) -> dict[str, list[Any]]:
         kind = KINDS[spec.kind]
         if kind not in self._columns:
-            self._columns[kind] = {name: self.table.need(name) for name in self._fields_for(spec)}
+            self._columns[kind] = {name: self.table.require(name) for name in self._fields_for(spec)}
             self._readers[kind] = self._reader_for(kind)
         return self._columns[kind]
 
@@ -104,7 +115,7 @@ class Predictions:
         reading = self.table.reading
         if kind.has_range:
             return Cells(percent=reading.percent, lone_signs=self.table.lone_signs)
-        return ExportedCells(
+        return ProbabilityCells(
             percent=reading.percent,
             lone_signs=self.table.lone_signs if reading.odds else cells.PLAINLY,
             odds=reading.odds,
@@ -113,10 +124,11 @@ class Predictions:
         )
 
     def _fields_for(self, spec: ev.Declared) -> list[str]:
+        """Return the fields from which forecasts for this kind of case are read."""
         table = self.table
         kind = KINDS[spec.kind]
         has_a_row_for_each_option = len(spec.options) > 0 and table.has("option") and table.has("probability")
-        if has_a_row_for_each_option and table.is_asked_for("option"):
+        if has_a_row_for_each_option and table.is_explicit("option"):
             return ["option", "probability"]
         if kind.column == "probability" and self._has_rows_for_yes_and_no():
             return ["option", "probability"]
@@ -124,33 +136,36 @@ class Predictions:
             return own
         if kind.has_range and table.has("level"):
             return ["level", "value"]
-        if kind.has_range and table.is_asked_for("draw"):  # a column of that name mostly numbers the draws
+        if kind.has_range and table.is_explicit("draw"):  # a column of that name mostly numbers the draws
             if table.reading.aggregate in ("median", "mean"):
                 raise InputError("a case's draws are all one forecast, so there are none to combine. Drop --aggregate.")
             return ["draw"]
-        if table.has(_FOR_ANY_KIND):
-            return [_FOR_ANY_KIND]
+        if table.has(_GENERIC_FIELD):
+            return [_GENERIC_FIELD]
         if has_a_row_for_each_option:
             return ["option", "probability"]
         of_other_kinds = [other.column for other in KINDS.values() if table.has(other.column)]
         if not of_other_kinds:
-            table.need(kind.column, _HINT)
+            table.require(kind.column, _HINT)
         problem = f'case "{spec.case}" is {kind.name}, so it needs a column "{kind.column}"'
         if spec.options:
             problem += ", or a row for each option, with --map option=COLUMN"
         elif kind.column == "probability" and table.has("probabilities"):
             problem += ". Name the one for yes, as in --map probability=probabilities.Yes"
-        raise table.fail(self._row_of(spec), of_other_kinds[0], problem, Code.INVALID_VALUE)
+        raise table.error(self._row_of(spec), of_other_kinds[0], problem, Code.INVALID_VALUE)
 
     def _has_rows_for_yes_and_no(self) -> bool:
-        """A column that is only named option may hold the forecaster's pick, beside the probability of yes."""
+        """Return whether `option` says which answer each probability is for.
+
+        A column that only has that name may instead hold the forecaster's pick, beside the probability of yes.
+        """
         table = self.table
         if not table.has("option") or not table.has("probability"):
             return False
-        if table.is_asked_for("option"):
+        if table.is_explicit("option"):
             return True
         options_of_id = defaultdict(set)
-        for name, option in zip(self.rows.ids, table.need("option"), strict=True):
+        for name, option in zip(self.rows.ids, table.require("option"), strict=True):
             options_of_id[name].add(str(option).strip().casefold())
         if any(len(options) > 1 for options in options_of_id.values()):
             return True
@@ -171,7 +186,7 @@ class Predictions:
         return self._columns_of(spec).keys().isdisjoint(("option", "level", "draw"))
 
     def forecasts(self, rows: list[int], spec: ev.Declared) -> list[Forecast]:
-        """A case's rows, parted into forecasts. Rows that hold one number each belong together by id and time."""
+        """Group a case's rows into forecasts. Rows that hold one number each belong together by id and time."""
         if self.has_a_forecast_in_each_row(spec):
             return [[row] for row in rows]
         if "option" not in self._columns_of(spec):
@@ -182,30 +197,33 @@ class Predictions:
         forecasts = []
         for (name, made_at), forecast in together.items():
             if (name, made_at) in self._rejected or (name, None) in self._rejected:
-                error = self.table.fail(forecast[0], "id", "another row of its forecast is invalid")
+                error = self.table.error(forecast[0], "id", "another row of its forecast is invalid")
                 self.table.invalid.reject(forecast, error)
             else:
                 forecasts.append(forecast)
         return forecasts
 
     def _require_an_id_in_every_row(self) -> None:
-        """A forecast that lacks an option is refused. One that lacks a quantile or a draw would be taken as whole."""
+        """Raise InputError for a row with no readable id, since its forecast would pass as whole without it.
+
+        That holds for quantiles and draws. A forecast that lacks an option is refused anyway.
+        """
         sheet = self.table.sheet
-        if sheet.faults or ("", None) in self._rejected:
-            number = sheet.faults[0].number if sheet.faults else sheet.numbers[self.rows.ids.index("")]
+        if sheet.malformed or ("", None) in self._rejected:
+            number = sheet.malformed[0].number if sheet.malformed else sheet.numbers[self.rows.ids.index("")]
             raise InputError(
                 f"{sheet.name}, row {number} cannot be read, so it is not known which forecast to skip with it. "
                 "Mend or remove that row."
             )
 
     def read(self, forecast: Forecast, spec: ev.Declared) -> list[CheckedPrediction]:
-        """There is none if its cells are empty or it is rejected, and several if it has each part several times."""
+        """Return a forecast's predictions: none if it is empty or rejected, and several if it repeats each part."""
         row = forecast[0]
         try:
             values = self._values(forecast, spec)
         except ValueError as error:
             self.table.invalid.reject(
-                forecast, self.table.fail(row, self.field_of(spec, row), error, Code.INVALID_VALUE)
+                forecast, self.table.error(row, self.field_of(spec, row), error, Code.INVALID_VALUE)
             )
             return []
         except InputError as error:
@@ -231,56 +249,153 @@ class Predictions:
         given: list[Any]
         if "level" in columns:
             reader = Cells()  # --percent has been applied to these levels
-            given = self._parts.by_level(forecast, columns["level"], columns["value"])
+            given = self._multi_row.by_level(forecast, columns["level"], columns["value"])
         elif "draw" in columns:
-            given = [{"draws": self._parts.draws(forecast, columns["draw"])}]
+            given = [{"draws": self._multi_row.draws(forecast, columns["draw"])}]
         elif "option" in columns and spec.options:
-            given = self._parts.by_option(forecast, spec.options, columns["option"], columns["probability"])
+            given = self._multi_row.by_option(forecast, spec.options, columns["option"], columns["probability"])
         elif "option" in columns:
-            return self._parts.chances_of_yes(forecast, columns["option"], columns["probability"], reader)
-        elif kind.other_forms and _FOR_ANY_KIND not in columns:
-            given = [{name: nested.unpacked(reader.structure(column[row])) for name, column in columns.items()}]
+            return self._multi_row.probabilities_of_yes(forecast, columns["option"], columns["probability"], reader)
+        elif kind.other_forms and _GENERIC_FIELD not in columns:
+            given = [{name: cleanup.unpack(reader.structure(column[row])) for name, column in columns.items()}]
         elif spec.options or kind.has_range:
-            given = [nested.unpacked(reader.structure(column[row])) for column in columns.values()]
+            given = [cleanup.unpack(reader.structure(column[row])) for column in columns.values()]
         else:
             given = [column[row] for column in columns.values()]
         return [kind.read_prediction(spec, cell, reader) for cell in given]
 
 
-def _made_at(table: Table) -> list[datetime | None]:
+def _parse_made_at(table: Table) -> list[datetime | None]:
     reading = table.reading
     if reading.aggregate != "last" and not table.has("made_at"):
         return [None] * table.size
-    if reading.aggregate == "last" or table.is_asked_for("made_at"):
-        column = table.need("made_at", ", since --aggregate last goes by it")
-        return table.parse("made_at", column, _dates(column, reading, reading.timezone).utc_time)
-
-    # The times only serve a warning now, and programs that know nothing of this column must not fail on it.
-    times: list[datetime | None] = [None] * table.size
-    problems = []
-    try:
-        column = table.raw("made_at") or []
-        dates = _dates(column, reading, reading.timezone or "UTC")
-    except InputError as error:
-        problems.append(error)
-        column = []
-    for row, cell in enumerate(column):
-        try:
-            times[row] = dates.utc_time(cell)
-        except ValueError as error:
-            problems.append(table.fail(row, "made_at", error))
-    if problems:
-        table.sheet.notes.warn(f"nothing checks when some of these predictions were made: {problems[0].message}")
-    return times
-
-
-def _dates(column: list[Any], reading: Reading, zone: str | None) -> Dates:
-    return Dates([column], reading.date_order, zone, are_times=zone is not None and has_times_of_day(column))
+    column = table.require("made_at", ", since --aggregate last goes by it")
+    are_times = reading.timezone is not None and has_times_of_day(column)
+    dates = Dates([column], reading.date_order, reading.timezone, are_times=are_times)
+    return table.parse("made_at", column, dates.utc_time)
 
 
 def _is_tiny(cell: Any) -> bool:
-    """Whether it is empty or, as a percentage, at most 1%."""
+    """Return whether a cell is empty or, as a percentage, at most 1%."""
     try:
         return (cells.number(cell, percent=True) or 0) <= 0.01
     except ValueError:
         return False
+
+
+class SourcedPrediction(NamedTuple):
+    """A prediction, with the rows that it comes from."""
+
+    row: int  # the one to name in a message. Of several, one that has no time and names only the question is preferred
+    prediction: CheckedPrediction
+    rows: list[int]  # all of them
+
+
+class Aggregator:
+    """Makes one prediction for each case: its only forecast, or by --aggregate the median, mean or last."""
+
+    def __init__(self, file: Predictions, method: str | None) -> None:
+        if method and method not in (*_AVERAGES, "last"):
+            raise InputError("aggregate is median, mean or last.")
+        self._file = file
+        self._method = method
+        # Forecasts by their first rows. One can be too late for a question's first cutoff, and in time for the next.
+        self._late: set[int] = set()
+        self._in_time: set[int] = set()
+        self.with_only_late_forecasts: list[str] = []
+
+    @property
+    def late_count(self) -> int:
+        """How many forecasts `last` has left out, as too late for every case that they are about."""
+        return len(self._late - self._in_time)
+
+    def of_case(self, rows: list[int], spec: ev.Declared) -> SourcedPrediction | None:
+        """Return the case's prediction, or None if no row holds one that counts."""
+        if len(rows) == 1 and not self._method and self._file.has_a_forecast_in_each_row(spec):
+            # The fast path, for most cases.
+            predictions = self._file.read(rows, spec)
+            return SourcedPrediction(rows[0], predictions[0], rows) if predictions else None
+        forecasts = self._file.forecasts(rows, spec)
+        if self._method == "last":
+            return self._last(forecasts, spec)
+        given = self._read(forecasts, spec)
+        if not given:
+            return None
+        if self._method:
+            return self._average(given, spec, self._method)
+        return self._unanimous(given, spec, "Keep one of the two, or pass --aggregate median, mean or last")
+
+    def _read(self, forecasts: list[Forecast], spec: ev.Declared) -> list[SourcedPrediction]:
+        return [
+            SourcedPrediction(rows[0], prediction, rows)
+            for rows in forecasts
+            for prediction in self._file.read(rows, spec)
+        ]
+
+    def _unanimous(self, given: list[SourcedPrediction], spec: ev.Declared, advice: str) -> SourcedPrediction | None:
+        """Return the first prediction if all are equal. Otherwise reject their rows."""
+        first = given[0]
+        for other in given[1:]:
+            if other.prediction != first.prediction:
+                table = self._file.table
+                field = self._file.field_of(spec, other.row)
+                if other.row == first.row:
+                    problem = (
+                        f'id "{spec.case}" has several values for one level or option. '
+                        "Keep one forecaster's rows with --where, or pass --aggregate median"
+                    )
+                    error = table.error(other.row, field, problem, Code.DUPLICATE_PREDICTION)
+                else:
+                    error = duplicate_id_error(
+                        spec.case, table.place(first.row, field), Code.DUPLICATE_PREDICTION, advice
+                    )
+                    error.at(table.place(other.row, field))
+                table.invalid.reject(_rows_of(given), error)
+                return None
+        return first
+
+    def _average(self, given: list[SourcedPrediction], spec: ev.Declared, method: str) -> SourcedPrediction | None:
+        ids = self._file.rows.ids
+        undated = [each.row for each in given if each.prediction.made_at is None and ids[each.row] != spec.case]
+        row = undated[0] if undated else given[0].row
+        average = KINDS[spec.kind].aggregate(spec, [each.prediction.value for each in given], _AVERAGES[method])
+        if average is None:
+            problem = f"these predictions have no {method}. Drop --aggregate"
+            table = self._file.table
+            table.invalid.reject(_rows_of(given), table.error(row, self._file.field_of(spec, row), problem))
+            return None
+        times = [each.prediction.made_at for each in given if each.prediction.made_at is not None]
+        latest = max(times, key=datetime.fromisoformat, default=None)
+        prediction = CheckedPrediction(average, meta={"aggregate": method, "of": len(given)}, made_at=latest)
+        return SourcedPrediction(row, prediction, _rows_of(given))
+
+    def _last(self, forecasts: list[Forecast], spec: ev.Declared) -> SourcedPrediction | None:
+        """Return the latest valid prediction that was made by the cutoff."""
+        in_time = defaultdict(list)
+        has_late_ones = False
+        for forecast in forecasts:
+            row = forecast[0]
+            made_at = self._file.made_at[row]
+            if made_at is None:
+                if self._file.read(forecast, spec):
+                    self._file.table.invalid.reject(forecast, self._file.table.empty_cell_error(row, "made_at"))
+            elif is_late(made_at.isoformat(), spec.cutoff):
+                self._late.add(row)
+                has_late_ones = True
+            else:
+                self._in_time.add(row)
+                in_time[made_at].append(forecast)
+
+        for made_at in sorted(in_time, reverse=True):
+            if given := self._read(in_time[made_at], spec):
+                last = self._unanimous(given, spec, "They were made at the same time. Keep one, or give exact times")
+                if last is not None:
+                    last.prediction.meta = {"aggregate": "last"}
+                    return last
+        if has_late_ones:
+            self.with_only_late_forecasts.append(spec.case)
+        return None
+
+
+def _rows_of(given: list[SourcedPrediction]) -> list[int]:
+    return [row for each in given for row in each.rows]

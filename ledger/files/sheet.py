@@ -1,4 +1,4 @@
-"""The rows to which every format is brought, from named fields or from a grid of cells with a header."""
+"""`Sheet`, the columns of raw cells that every parser gives, and how to build one from objects or from a grid."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,27 +16,28 @@ NumberedRow = tuple[int, list[Any]]
 RowNumber = int | str  # as an editor or a spreadsheet shows it. With --rows, "3.2" is the second inside the third
 
 
-class Fault(NamedTuple):
-    """A row that cannot be used."""
-
+class BadRow(NamedTuple):
     number: RowNumber
     error: LedgerError
 
 
 @dataclass
 class Sheet:
+    """The rows of a file, or one batch of them, stored by column."""
+
     name: str
-    columns: dict[str, list[Any]]
-    numbers: Sequence[RowNumber]
+    columns: dict[str, list[Any]] = field(default_factory=dict)
+    numbers: list[RowNumber] = field(default_factory=list)
     notes: Notes = field(default_factory=Notes)
-    faults: list[Fault] = field(default_factory=list)  # the rows that could not be parted into cells
+    malformed: list[BadRow] = field(default_factory=list)  # the rows that could not be split into cells
+    padding: int = 0  # how many cells are None because their row lacks the key
     envelope: dict[str, Any] = field(default_factory=dict)  # the JSON object around the rows
     repeated: set[str] = field(default_factory=set)  # names that head more than one column
     separator: str | None = None  # of a CSV file
-    sha256: str | None = None  # of the file, once any gzip is undone
-    rows_path: str | None = None  # that --rows gave
-    aliases: dict[str, str] = field(default_factory=dict)  # the dotted names that columns have besides, with --rows
-    inherited: set[str] = field(default_factory=set)  # the columns that come from the rows' parents, with --rows
+    sha256: str | None = None  # of the file, decompressed if it is gzipped
+    rows_path: str | None = None  # the value of --rows
+    aliases: dict[str, str] = field(default_factory=dict)  # with --rows, the title that each dotted name stands for
+    inherited: set[str] = field(default_factory=set)  # with --rows, the columns that come from the rows' parents
 
     def add_column(self, title: str, cells: list[Any]) -> None:
         if title in self.columns:
@@ -45,39 +46,50 @@ class Sheet:
             self.columns[title] = cells
 
     def titles_like(self, name: str) -> list[str]:
-        return [title for title in self.columns if plain_name(title) == plain_name(name)]
+        return [title for title in self.columns if normalize_name(title) == normalize_name(name)]
+
+    def extend(self, batch: "Sheet") -> None:
+        """Append the file's next batch. A column that only one of the two has is padded with None."""
+        titles = {**self.columns, **batch.columns}
+        rows = len(self.numbers) + len(batch.numbers)
+        values = self._value_count + batch._value_count
+        limits.check_sparseness(self.name, rows=rows, columns=len(titles), values=values)
+        self.padding = rows * len(titles) - values
+        for title in titles:
+            if title not in self.columns:
+                self.columns[title] = [None] * len(self.numbers)
+            self.columns[title] += batch.columns.get(title) or [None] * len(batch.numbers)
+        self.extend_without_cells(batch)
+
+    def extend_without_cells(self, batch: "Sheet") -> None:
+        """Append all of the next batch but its columns, for a caller that keeps those in its own way."""
+        self.numbers += batch.numbers
+        self.malformed += batch.malformed
+        self.notes += batch.notes
+        self.repeated |= batch.repeated
+        self.sha256 = batch.sha256
+
+    @property
+    def _value_count(self) -> int:
+        return len(self.numbers) * len(self.columns) - self.padding
+
+    def check_row_sizes(self) -> None:
+        """Raise InputError if the strings of a row are together over the limit. The message names the longest."""
+        for number, *cells in zip(self.numbers, *self.columns.values(), strict=True):
+            sizes = [len(cell) if type(cell) is str else 0 for cell in cells]
+            if sum(sizes) > limits.MAX_ROW:
+                title = list(self.columns)[sizes.index(max(sizes))]
+                raise limits.row_too_large(f'{self.name}, row {number}, column "{title}"')
 
 
-def plain_name(name: str) -> str:
-    """A column's name with its case, padding and kind of separator ignored."""
+def normalize_name(name: str) -> str:
+    """Return a column's name in a form that ignores its case, its padding and its kind of separator."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
-def header_fit(row: Iterable[Any], expected: set[str]) -> int:
-    """How many of the expected plain names a row has."""
-    return len({plain_name(cell) for cell in row if isinstance(cell, str)} & expected)
-
-
-def empty_file(name: str) -> InputError:
-    return InputError(f"{name} is empty. Check the step that made it.")
-
-
-def from_objects(name: str, items: Sequence[Any], numbers: Sequence[RowNumber] | None = None) -> Sheet:
-    objects = []
-    their_numbers = []
-    faults = []
-    keys: dict[Any, Any] = {}  # of all the rows, in the order first met
-    for number, item in zip(numbers or range(1, len(items) + 1), items, strict=True):
-        if isinstance(item, dict | Mapping):  # the first is far quicker to ask about
-            keys.update(item)
-            objects.append(item)
-            their_numbers.append(number)
-        else:
-            faults.append(
-                Fault(number, InputError(f"{name}, row {number}: a row must be an object with named fields."))
-            )
-    limits.require_few_gaps(name, rows=len(objects), columns=len(keys), values=sum(map(len, objects)))
-    return Sheet(name, {str(key): [item.get(key) for item in objects] for key in keys}, their_numbers, faults=faults)
+def header_score(row: Iterable[Any], expected: set[str]) -> int:
+    """Return how many of the expected names, which are normalized, the row has."""
+    return len({normalize_name(cell) for cell in row if isinstance(cell, str)} & expected)
 
 
 def has_content(row: Iterable[Any]) -> bool:
@@ -88,44 +100,83 @@ def has_content(row: Iterable[Any]) -> bool:
     return False
 
 
-def from_grid(name: str, grid: Iterable[NumberedRow], expected: set[str], *, rows_may_be_short: bool) -> Sheet:
-    """The header is the row near the top with the most expected names. A title may stand above it."""
-    filled = ((number, row) for number, row in grid if has_content(row))
-    top = dict(islice(filled, HEADER_WITHIN))
-    candidates = [number for number in top if number <= HEADER_WITHIN]
-    if not candidates:
-        raise empty_file(name)
-    header_number = max(candidates, key=lambda number: header_fit(top[number], expected))
-    header = ["" if cell is None else str(cell).strip() for cell in top[header_number]]
-    while not header[-1]:
-        header.pop()
-    width = len(header)
+def empty_file(name: str) -> InputError:
+    return InputError(f"{name} is empty. Check the step that made it.")
 
-    rows = []
-    numbers = []
-    faults = []
-    for number, row in chain(top.items(), filled):
-        if number < header_number or row == top[header_number]:  # files that were joined repeat their header
-            continue
-        if len(row) != width:
-            # In a text file, such a row has had its values shifted, or was cut short.
-            if has_content(row[width:]) or (len(row) < width and not rows_may_be_short):
-                faults.append(Fault(number, _misfit(len(row), width).at(f"{name}, row {number}")))
-                continue
-            row = row[:width] + [None] * (width - len(row))
-        rows.append(row)
-        numbers.append(number)
 
-    sheet = Sheet(name, {}, numbers, faults=faults)
-    for position, title in enumerate(header):
-        cells = [row[position] for row in rows]
-        if title or has_content(cells):
-            sheet.add_column(title or f"column {position + 1}", cells)
-    if header_number != candidates[0]:
-        sheet.notes.info(f"Took row {header_number} of {name} as the header, and ignored what is above it.")
+def from_objects(name: str, items: Sequence[Any], numbers: Sequence[RowNumber] | None = None) -> Sheet:
+    """Return a sheet with a row for each mapping, and a column for each key. Any other item is a malformed row."""
+    sheet = Sheet(name)
+    objects = []
+    keys: dict[Any, Any] = {}  # of all the rows, in the order first met
+    for number, item in zip(numbers or range(1, len(items) + 1), items, strict=True):
+        if isinstance(item, dict | Mapping):  # the check for dict is far quicker
+            keys.update(item)
+            objects.append(item)
+            sheet.numbers.append(number)
+        else:
+            error = InputError(f"{name}, row {number}: a row must be an object with named fields.")
+            sheet.malformed.append(BadRow(number, error))
+    values = sum(map(len, objects))
+    limits.check_sparseness(name, rows=len(objects), columns=len(keys), values=values)
+    sheet.columns = {str(key): [item.get(key) for item in objects] for key in keys}
+    sheet.padding = len(objects) * len(keys) - values
     return sheet
 
 
-def _misfit(cells: int, width: int) -> InputError:
+def from_grid(name: str, grid: Iterable[NumberedRow], expected: set[str], *, rows_may_be_short: bool) -> Sheet:
+    """Return a sheet of the rows below the grid's header."""
+    rows = iter(grid)
+    top = list(islice(rows, HEADER_WITHIN))
+    header = Header(name, top, expected)
+    return header.sheet_of(chain(top, rows), rows_may_be_short=rows_may_be_short)
+
+
+class Header:
+    """The header of a grid of cells: the row near the top with the most expected names. A title may stand above it."""
+
+    def __init__(self, name: str, top: Iterable[NumberedRow], expected: set[str]) -> None:
+        candidates = {number: row for number, row in top if number <= HEADER_WITHIN and has_content(row)}
+        if not candidates:
+            raise empty_file(name)
+        self._name = name
+        self._number = max(candidates, key=lambda number: header_score(candidates[number], expected))
+        self._row = candidates[self._number]
+        self._titles = ["" if cell is None else str(cell).strip() for cell in self._row]
+        while not self._titles[-1]:
+            self._titles.pop()
+
+    def sheet_of(self, grid: Iterable[NumberedRow], *, rows_may_be_short: bool) -> Sheet:
+        """Return a sheet of those of these rows that are below the header and not blank."""
+        name = self._name
+        width = len(self._titles)
+        sheet = Sheet(name)
+        rows = []
+        has_rows_above = False
+        for number, row in grid:
+            if not has_content(row) or row == self._row:  # files that were concatenated repeat their header
+                continue
+            if number < self._number:
+                has_rows_above = True
+                continue
+            if len(row) != width:
+                # In a text file, such a row has had its values shifted, or was cut short.
+                if has_content(row[width:]) or (len(row) < width and not rows_may_be_short):
+                    sheet.malformed.append(BadRow(number, _wrong_width(len(row), width).at(f"{name}, row {number}")))
+                    continue
+                row = row[:width] + [None] * (width - len(row))
+            rows.append(row)
+            sheet.numbers.append(number)
+
+        for position, title in enumerate(self._titles):
+            cells = [row[position] for row in rows]
+            if title or has_content(cells):
+                sheet.add_column(title or f"column {position + 1}", cells)
+        if has_rows_above:
+            sheet.notes.info(f"Took row {self._number} of {name} as the header, and ignored what is above it.")
+        return sheet
+
+
+def _wrong_width(cells: int, width: int) -> InputError:
     advice = "Give every column a name and every row each cell, and quote a value that holds the separator."
     return InputError(f"{count(cells, 'cell')} under {width} column names. {advice}")

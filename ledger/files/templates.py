@@ -1,4 +1,4 @@
-"""The templates of --set."""
+"""The templates of --set, such as "Will {home} beat {away}?"."""
 
 import json
 import re
@@ -13,18 +13,18 @@ _BEFORE_A_VALUE = ("[", ",", ":")
 _AFTER_A_VALUE = ("]", ",", "}}")
 
 
-class _Slot(NamedTuple):
+class _Placeholder(NamedTuple):
     column: str
     is_a_whole_value: bool  # in a list or an object
-    is_in_quotes: bool  # there too
+    is_in_quotes: bool  # in a list or an object too
 
 
 class Template:
     def __init__(self, text: str, *, holds_numbers: bool = False) -> None:
-        """Where it `holds_numbers` in a list or an object, each cell stays one value, be it 0,5 or 45%."""
+        """With `holds_numbers`, a cell that is put into a list or an object stays one value, even 0,5 or 45%."""
         is_structured = holds_numbers and text.lstrip().startswith(("[", "{{"))
         quoted = [match.span() for match in _STRING.finditer(text)] if is_structured else []
-        self._parts: list[str | _Slot] = []
+        self._parts: list[str | _Placeholder] = []
         end = 0
         for match in _PLACEHOLDER.finditer(text):
             self._parts.append(text[end : match.start()])
@@ -35,12 +35,14 @@ class Template:
             is_in_quotes = any(first < end < last for first, last in quoted)
             stands_alone = text[: match.start()].rstrip().endswith(_BEFORE_A_VALUE)
             stands_alone = stands_alone and text[end:].lstrip().startswith(_AFTER_A_VALUE)
-            self._parts.append(_Slot(match[1], is_structured and stands_alone and not is_in_quotes, is_in_quotes))
+            self._parts.append(
+                _Placeholder(match[1], is_structured and stands_alone and not is_in_quotes, is_in_quotes)
+            )
         self._parts.append(text[end:])
-        self.columns = [part.column for part in self._parts if isinstance(part, _Slot)]
+        self.columns = [part.column for part in self._parts if isinstance(part, _Placeholder)]
 
-    def filled(self, row: Mapping[str, Any]) -> str | None:
-        """None if every cell that it names is empty. ValueError if one cannot be read."""
+    def render(self, row: Mapping[str, Any]) -> str | None:
+        """Return the string for a row, or None if every cell in it is empty. Raise ValueError for a bad cell."""
         texts = {column: cells.text(row[column]) for column in self.columns}
         if texts and not any(texts.values()):
             return None

@@ -178,3 +178,20 @@ def test_a_binary_case_with_an_object_names_the_path_to_yes(cup):
 def test_agents_are_held_to_the_strict_form(cup):
     cup.run("r", lambda brief: dict.fromkeys(brief.options, 0.33) if brief.options else 0.5)
     assert cup.causes() == {"a": "invalid"}
+
+
+@pytest.mark.parametrize("aggregate", [None, "median", "last"])
+def test_made_at_is_read_alike_with_any_aggregate(study, aggregate):
+    row = {"id": "A", "probability": 0.5}
+    with study.refuses("bad-input", 'column "made_at".*is not a date'):
+        study.predict("r", [row | {"made_at": "soon"}], reading=Reading(aggregate=aggregate))
+    rows = [row | {"made_at": "2025-02-01 10:00"}]
+    with study.refuses("bad-input", "--timezone"):
+        study.predict("r", rows, reading=Reading(aggregate=aggregate))
+    study.predict("r", rows, reading=Reading(aggregate=aggregate, timezone="+01:00"))
+    assert study.answers()["A"]["made_at"] == "2025-02-01T09:00:00Z"
+
+
+def test_a_column_named_made_at_can_be_ignored(study):
+    study.predict("r", [{"id": "A", "probability": 0.5, "made_at": "home"}], reading=Reading(map={"made_at": ""}))
+    assert "made_at" not in study.answers()["A"]

@@ -90,6 +90,9 @@ def test_unix_times_of_any_year(moment, unit):
     [
         ("2025-02", "not a date"),
         ("2025-W09", "not a date"),
+        ("2025-W53-1", "not a real date"),
+        ("2025-02-27 -0500", "not a date"),
+        ("March", "not a date"),
         ("2025-366", "not a real date"),
         ("20251327181500", "not a real date"),
         ("2025-02-27T24:30Z", "not a real date"),

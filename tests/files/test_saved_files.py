@@ -1,37 +1,16 @@
 """Files as people really save them."""
 
 import gzip
-from datetime import date, datetime
-from itertools import count
+from datetime import date
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from openpyxl import Workbook
 
 from ledger import Reading
+from ledger.files import decode
+from samples import EXPECTED, PLAIN, read
 from studies import Study, case, cli, cli_json, jsonl, write
-
-PLAIN = """id,question,cutoff,resolves,outcome,probability
-1,"Café, open?",2025-03-04,2025-03-14,yes,0.07
-2,Snow?,2025-03-20,2025-04-01,no,0.5
-"""
-NUMBERS = count()
-
-
-def read(source, **options):
-    study, reading = Study.init(f"{next(NUMBERS)}.db"), Reading(**options)
-    study.declare(source, reading=reading)
-    study.predict("r", source, reading=reading)
-    study.reveal(source, reading=reading)
-    rows = zip(study.rows("cases"), study.rows("predictions"), strict=True)
-    return [(c["id"], c["question"], c["cutoff"], c["resolves"], c["outcome"], p["probability"]) for c, p in rows]
-
-
-EXPECTED = [
-    ("1", "Café, open?", "2025-03-04", "2025-03-14", 1, 0.07),
-    ("2", "Snow?", "2025-03-20", "2025-04-01", 0, 0.5),
-]
 
 
 def dated(form):
@@ -61,6 +40,9 @@ VARIANTS = {
     "ones": PLAIN.replace("yes", "1").replace(",no,", ",0.0,"),
     "headers": PLAIN.replace("id,question,cutoff", " ID ,Question , CUTOFF"),
     "spaces": PLAIN.replace(",", " , ").replace("é ,", "é,").replace(",  open", ", open"),
+    "spaces after quotes": PLAIN.replace('?",', '?"  ,').replace("0.5", '"0.5" '),
+    "code fence": f"```csv\n{PLAIN}```\n",
+    "end-of-file mark": PLAIN + "\x1a",
     "title": "Questions; as exported, today\n\n" + PLAIN,
     "empty rows": PLAIN.replace("\n2", "\n\n , ,\n2") + ",,,,,\n",
     "numeric ids": PLAIN.replace("\n1,", "\n1.0,"),
@@ -82,6 +64,17 @@ def test_the_same_result_however_it_was_saved(name):
     assert read("file.csv") == EXPECTED
 
 
+@pytest.mark.parametrize("name", [name for name in VARIANTS if name != "code fence"])
+def test_the_same_result_wherever_the_chunks_end(name, monkeypatch):
+    monkeypatch.setattr(decode, "CHUNK_SIZE", 28)
+    test_the_same_result_however_it_was_saved(name)
+
+
+def test_a_space_after_a_quote_inside_a_value_is_kept(study):
+    study.declare(write("c.csv", 'id,question,cutoff\nE,"Is ""it"" , or not?" ,2025-01-01\n'))
+    assert study.show("E")["question"] == 'Is "it" , or not?'
+
+
 def test_json_data_frames_and_stdin():
     frame = pd.read_csv(write("file.csv", PLAIN))
     frame.to_json("array.json", orient="records", indent=2)
@@ -89,24 +82,6 @@ def test_json_data_frames_and_stdin():
     assert read(frame) == read("array.json") == read("lines.txt") == EXPECTED
     cli("init")
     assert cli_json("declare", "-", input=PLAIN)["sealed"] == 2
-
-
-def test_a_workbook(study):
-    book = Workbook()
-    book.active.append(["Notes"])
-    sheet = book.create_sheet("Data")
-    for row in (["Forecasts"], [], ["Id", "Question", "Cutoff", "Resolves", "Outcome", "Probability"]):
-        sheet.append(row)
-    for name, question, cutoff, resolves, outcome, p in EXPECTED:
-        sheet.append(
-            [float(name), question, datetime.fromisoformat(cutoff), date.fromisoformat(resolves), bool(outcome), p]
-        )
-    book.save("book.xlsx")
-    assert read("book.xlsx") == EXPECTED
-    sheet["E5"] = "=1+0"
-    book.save("book.xlsx")
-    with study.refuses("invalid-value", 'row 5, column "outcome"'):
-        study.declare("book.xlsx")
 
 
 def test_no_result_depends_on_the_locale_or_the_time_zone():
@@ -182,6 +157,8 @@ def test_bad_input_names_file_row_and_column_and_changes_nothing(study, command,
         (b"id,probability,Probability\nA,0.1,0.9\n", "Choose one"),
         (b'{"id":["A","B"],"probability":0.5}', "a list"),
         (b'id,probability,rationale\nA,0.5,"open\nB,0.5,x\n', "quote"),
+        (b'id,probability,rationale\nA,0.5,"open\nB,0.5,"x"\n', "row 2: a quote"),
+        (b'id,probability,rationale\nA,0.5,"said" so\n', "row 2: a quote"),
         (b"id,probability,probability\nA,0.5,0.6\n", "more than one"),
         (b'{"id":"A","probability":0.5,"probability":0.6}', "twice"),
         (b'[{"id":"A","probability":0.5},]', "not JSON"),
@@ -231,37 +208,11 @@ def test_a_corpus_goes_through_the_same_reader(study):
     assert study.brief("A").to_dict()["evidence"][0]["indexed_at"] == "2025-02-28T09:00:00Z"
 
 
-def test_a_workbooks_numbers_are_read_as_shown():
-    study, book = Study.init(), Workbook()
-    study.declare(map(case, ["007", "8", "9"]))
-    for row in (["id", "probability"], [7, 0.07], [8, 20], [9, 0.5]):
-        book.active.append(row)
-    for cell, form in {"A2": "000", "B2": "0%", "B4": '0.0"%"'}.items():
-        book.active[cell].number_format = form
-    book.save("p.xlsx")
-    study.predict("r", "p.xlsx", reading=Reading(percent=True))
-    assert [data["probability"] for data in study.data("prediction.committed")] == [0.07, 0.2, 0.005]
-
-
 def test_probabilities_from_a_column_for_each_option():
     study = Study.init()
     study.declare([case("E", options="x|y")])
     cli("predict", "r", write("p.csv", "id,a,b\nE,0.25,0.75\n"), "--set", 'probabilities={{"x": {a}, "y": {b}}}')
     assert study.data("prediction.committed")[0]["probabilities"] == {"x": 0.25, "y": 0.75}
-
-
-def test_a_merged_cell_counts_for_each_row():
-    book = Workbook()
-    rows = [["Cases"], ["id", "question", "cutoff", "split"], [1, "A?", "2025-01-01", "train"], [2, "B?"]]
-    for row in [*rows, [3, "C?", "2025-02-01", "test"]]:
-        book.active.append(row)
-    for block in ("A1:D1", "C3:C4", "D3:D4", "A5:A6", "B5:B6", "C5:C6", "D5:D6"):
-        book.active.merge_cells(block)
-    book.save("merged.xlsx")
-    study = Study.init()
-    assert study.declare("merged.xlsx").counts == {"declared": 3, "skipped": 0, "sealed": 0}
-    found = [(row["cutoff"], row["split"]) for row in study.rows("cases")]
-    assert found == [("2025-01-01", "train"), ("2025-01-01", "train"), ("2025-02-01", "test")]
 
 
 @pytest.mark.parametrize(

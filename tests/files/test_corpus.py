@@ -1,4 +1,4 @@
-"""A large corpus is read in parts, with the result that it would have if it were read whole."""
+"""A large corpus is read in batches, with the result that it would have in one."""
 
 import csv
 import gzip
@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from ledger import InputError, Reading, Search
-from ledger.files import corpus, large, limits
+from ledger.files import corpus, decode, delimited
 from studies import CORPUS, Study, case, cli, jsonl, write
 
 ROWS = 400
@@ -47,7 +47,7 @@ def renamed(rows, old, new):
 PLAIN = documents()
 ONE_LINE_EACH = documents(text=lambda n: f"Rain {n}" if n != ROWS - 20 else "Snow", indexed_at=late("never"))
 SKIPPING = Reading(skip_invalid=True)
-IN_PARTS = {
+FILES = {
     "csv": ("c.csv", as_csv(PLAIN), Reading()),
     "a byte order mark": ("c.csv", b"\xef\xbb\xbf" + as_csv(documents(text=late("café"))), Reading()),
     "json lines": ("c.jsonl", as_lines(PLAIN), Reading()),
@@ -65,8 +65,6 @@ IN_PARTS = {
     "a skipped date": ("c.jsonl", as_lines(documents(indexed_at=late("never"))), SKIPPING),
     "an id in two parts": ("c.csv", as_csv(documents(id=late("d3"))), SKIPPING),
     "no text": ("c.csv", as_csv(documents(text=late(""))), Reading()),
-}
-WHOLE = {
     "two encodings": (
         "c.csv",
         as_csv(documents(text=lambda n: "café" if n in (0, ROWS - 1) else None)).replace(b"\xc3\xa9", b"\xe9", 1),
@@ -92,17 +90,23 @@ def outcome_of_reading(name, reading):
     return rows, digest, notes.texts()
 
 
-@pytest.mark.parametrize("title", [*IN_PARTS, *WHOLE])
-def test_parts_give_what_the_whole_file_gives(title, monkeypatch):
-    name, content, reading = (IN_PARTS | WHOLE)[title]
+@pytest.mark.parametrize("title", FILES)
+def test_batches_give_what_the_whole_file_gives(title, monkeypatch):
+    name, content, reading = FILES[title]
     Path(name).write_bytes(content)
     expected = outcome_of_reading(name, reading)
 
-    monkeypatch.setattr(limits, "MIB", 500)  # the size of each read
-    monkeypatch.setattr(large, "PART_SIZE", 2000)
-    if title in IN_PARTS:
-        monkeypatch.setattr(corpus, "load", lambda *_: pytest.fail("it was read whole"))
+    monkeypatch.setattr(decode, "CHUNK_SIZE", 500)
+    monkeypatch.setattr(delimited, "BATCH_SIZE", 2000)
+    sizes = [len(batch.numbers) for batch in corpus.read_batches(name, reading, {"id", "text", "indexed_at"})]
+    assert max(sizes) < ROWS / 4
     assert outcome_of_reading(name, reading) == expected
+
+
+def test_a_mapped_column_that_changes_its_spelling_is_refused(monkeypatch):
+    monkeypatch.setattr(decode, "CHUNK_SIZE", 500)
+    Path("c.jsonl").write_bytes(as_lines(renamed(PLAIN[:300], "text", "Body") + renamed(PLAIN[300:], "text", "body")))
+    assert 'has the columns "Body", "body"' in outcome_of_reading("c.jsonl", Reading(map={"text": "body"}))
 
 
 def test_later_documents_in_a_large_corpus_cannot_sway_a_ranking():
@@ -115,7 +119,7 @@ def test_later_documents_in_a_large_corpus_cannot_sway_a_ranking():
     study = Study.init()
     study.declare([case("A", query="rain snow")])
     study.fetch(Search(f"corpus:{jsonl('c.jsonl', later + early)}", k=1))
-    assert Path("c.jsonl").stat().st_size > large.PART_SIZE
+    assert Path("c.jsonl").stat().st_size > 4 * decode.CHUNK_SIZE
     assert [document.text for document in study.brief("A").evidence] == ["rain"]
 
 
@@ -131,12 +135,12 @@ def test_with_nothing_to_fetch_the_corpus_is_not_parsed(study):
 
 
 def test_a_corpus_that_changes_after_it_was_hashed_is_refused(study, monkeypatch):
-    sheets_of = large.sheets_of
+    read_batches = corpus.read_batches
 
     def after_a_change(*arguments):
         jsonl("c.jsonl", CORPUS[:1])
-        return sheets_of(*arguments)
+        return read_batches(*arguments)
 
-    monkeypatch.setattr(large, "sheets_of", after_a_change)
+    monkeypatch.setattr(corpus, "read_batches", after_a_change)
     with study.refuses("bad-input", "changed while it was being read"):
         study.fetch(f"corpus:{jsonl('c.jsonl', CORPUS)}")

@@ -1,0 +1,80 @@
+"""Files of a type that cannot be read are refused, and never misread."""
+
+import bz2
+import gzip
+import io
+import lzma
+import pickle
+import tarfile
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from ledger import Reading
+from samples import PLAIN, declared, frame
+from studies import Study, case, write
+
+
+def zipped(*names):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name in names:
+            archive.writestr(name, PLAIN)
+    return content.getvalue()
+
+
+def arrow():
+    content = io.BytesIO()
+    frame().to_feather(content)
+    return content.getvalue()
+
+
+def tarred():
+    """Past its own header, the archive is a valid CSV file."""
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w:gz") as archive:
+        archive.add(write("inside.csv", PLAIN))
+    return content.getvalue()
+
+
+OTHER_TYPES = {
+    "zip": lambda: zipped("question_data.csv"),
+    "OpenDocument": lambda: zipped("mimetype", "content.xml"),
+    "old Excel": lambda: b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1",
+    "SQLite": lambda: Study.init("other.db").path.read_bytes(),
+    "Feather": arrow,
+    "pickle": lambda: pickle.dumps([case("E")]),
+    "pickle of a CSV file": lambda: pickle.dumps(PLAIN),
+    "bzip2": lambda: bz2.compress(b"id"),
+    "xz": lambda: lzma.compress(b"id"),
+    "empty tar": lambda: gzip.compress(tarfile.TarInfo("rows.csv").tobuf()),
+    "tar": tarred,
+    "web page": lambda: b"\n<!DOCTYPE html>\n<html>",
+    "RSS": lambda: b'<?xml version="1.0"?><rss>',
+}
+
+
+@pytest.mark.parametrize("options", [{}, {"skip_invalid": True, "encoding": "latin-1"}], ids=["plain", "lenient"])
+@pytest.mark.parametrize("name", OTHER_TYPES)
+def test_another_type_is_refused_with_the_list_of_types(study, name, options):
+    Path("rows.csv").write_bytes(OTHER_TYPES[name]())
+    with study.refuses("bad-input", "rows.csv is not a type of file.*CSV, TSV, JSON, JSON Lines, xlsx or Parquet"):
+        study.declare("rows.csv", reading=Reading(**options))
+
+
+def test_a_word_document_is_no_workbook(study):
+    Path("rows.csv").write_bytes(zipped("[Content_Types].xml", "word/document.xml"))
+    with study.refuses("bad-input", "rows.csv is not a readable xlsx workbook"):
+        study.declare("rows.csv")
+
+
+def test_a_git_lfs_pointer_is_refused_with_its_first_line(study):
+    write("rows.csv", "version https://git-lfs.github.com/spec/v1\noid sha256:0\n")
+    with study.refuses("bad-input", 'rows.csv has no column "question". It has "version https://git-lfs'):
+        study.declare("rows.csv")
+
+
+def test_column_names_in_angle_brackets_are_no_markup():
+    write("c.csv", "<TICKER>,<DATE>\nX,20250301\n")
+    assert declared("c.csv", "cutoff", map={"question": "<TICKER>", "cutoff": "<DATE>"}) == [("2025-03-01",)]
