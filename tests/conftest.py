@@ -1,12 +1,17 @@
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+import forked
+import manual
+from authorities import Tsa, Witness
 from providers import ANTHROPIC_KEY, OPENAI_KEY, saying
-from servers import Server
-from studies import CASES, Study
+from servers import Server, chat, hits
+from studies import CASES, Study, cli
 
 
 @pytest.fixture(autouse=True)
@@ -77,3 +82,47 @@ def provider(serve, monkeypatch):
 def bubblewrap():
     if not shutil.which("bwrap") and not os.environ.get("CI"):
         pytest.skip("bubblewrap is not installed")
+
+
+@pytest.fixture(scope="session")
+def ready_demo(tmp_path_factory):
+    """Most pages begin with the demo. It is run once, and they get a copy of its folder and its key."""
+    folder = tmp_path_factory.mktemp("ready")
+    cli("demo", cwd=folder, env={"LEDGER_HOME": str(folder / "home")})
+    return f'cp -r {folder}/ledger-demo . && cp {folder}/home/* "$LEDGER_HOME"'
+
+
+@pytest.fixture
+def run_examples(serve, provider, tmp_path_factory, monkeypatch, request):
+    """Runs the examples of a page of the manual, in a new folder and with new keys. `$CLONE` is `root`."""
+
+    def run(root, page, blocks):
+        ready_demo = request.getfixturevalue("ready_demo")
+        monkeypatch.chdir(tmp_path_factory.mktemp("examples"))
+        provider(lambda request: chat({"probability": 0.5}))
+        tsa, witness = Tsa(), Witness()
+        env = {
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "LEDGER_HOME": str(tmp_path_factory.mktemp("home")),
+            "CLONE": str(root),
+            "ARISELABS_BASE_URL": serve(lambda request: hits("news")).url,
+            "ARISELABS_API_KEY": "test-key",
+            "MODEL_URL": serve(lambda request: chat({"probability": 0.5})).url,
+            "TSA_URL": serve(tsa).url,
+            "TSA_ROOT": str(tsa.root),
+            "WITNESS_URL": serve(witness).url,
+            "WITNESS_KEY": witness.vkey,
+        }
+        with forked.shell_command() as forked_ledger:
+            command = "command ledger" if page == "README.md" else forked_ledger
+            script = f'ledger() {{ if [ "$*" = demo ]; then {ready_demo}; else {command} "$@"; fi; }}\n'
+            if page == "ledger/demo/README.md":
+                script += "ledger demo .\n"
+            script += manual.script(blocks)
+            if "--sandbox" in script:
+                request.getfixturevalue("bubblewrap")
+            return subprocess.run(
+                ["bash", "-eo", "pipefail", "-c", script], env=os.environ | env, capture_output=True, text=True
+            )
+
+    return run

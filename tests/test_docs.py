@@ -1,7 +1,6 @@
 """The docs stay true: their examples run, and they name everything."""
 
 import dataclasses
-import os
 import re
 import subprocess
 import sys
@@ -9,70 +8,25 @@ from pathlib import Path
 
 import pytest
 
-import forked
 import ledger
+import manual
 import reference
-from authorities import Tsa, Witness
 from ledger.kernel import events
 from ledger.kernel.codes import Code
 from ledger.verdict.policy import CLAIMS, LIFTS
 from ledger.views.tables import TABLES
-from servers import chat, hits
 from studies import ROOT, Study, cli, cli_json, write
 
-PAGES = [ROOT / "README.md", ROOT / "ledger/demo/README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"(?ms)^```(sh|python)\n(.*?)^```")
+PAGES = manual.pages(ROOT)
 
 
 def text(name):
     return (ROOT / "docs" / name).read_text("utf-8")
 
 
-@pytest.fixture(scope="session")
-def ready_demo(tmp_path_factory):
-    """Most pages begin with the demo. It is run once, and they get a copy of its folder and its key."""
-    folder = tmp_path_factory.mktemp("ready")
-    cli("demo", cwd=folder, env={"LEDGER_HOME": str(folder / "home")})
-    return f'cp -r {folder}/ledger-demo . && cp {folder}/home/* "$LEDGER_HOME"'
-
-
-@pytest.fixture
-def forked_ledger():
-    with forked.shell_command() as command:
-        yield command
-
-
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: str(p.relative_to(ROOT))
-)
-def test_the_examples_run(page, serve, provider, ready_demo, forked_ledger, request):
-    provider(lambda request: chat({"probability": 0.5}))
-    tsa, witness = Tsa(), Witness()
-    env = {
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "CLONE": str(ROOT),
-        "ARISELABS_BASE_URL": serve(lambda request: hits("news")).url,
-        "ARISELABS_API_KEY": "test-key",
-        "MODEL_URL": serve(lambda request: chat({"probability": 0.5})).url,
-        "TSA_URL": serve(tsa).url,
-        "TSA_ROOT": str(tsa.root),
-        "WITNESS_URL": serve(witness).url,
-        "WITNESS_KEY": witness.vkey,
-    }
-    command = "command ledger" if page == ROOT / "README.md" else forked_ledger
-    script = f'ledger() {{ if [ "$*" = demo ]; then {ready_demo}; else {command} "$@"; fi; }}\n'
-    if page.parent.name == "demo":
-        script += "ledger demo .\n"
-    for number, (kind, code) in enumerate(BLOCK.findall(page.read_text("utf-8"))):
-        # A failure before && would not stop the script.
-        script += (
-            code.replace(" && ", "\n") if kind == "sh" else f"python {Path(write(f'{number}.py', code)).absolute()}\n"
-        )
-    if "--sandbox" in script:
-        request.getfixturevalue("bubblewrap")
-    done = subprocess.run(
-        ["bash", "-eo", "pipefail", "-c", script], env=os.environ | env, capture_output=True, text=True
-    )
+@pytest.mark.parametrize("page", manual.pages_with_examples(ROOT))
+def test_the_examples_run(page, run_examples):
+    done = run_examples(ROOT, page, manual.examples(ROOT / page))
     assert done.returncode == 0, done.stderr[-2000:]
 
 

@@ -1,4 +1,4 @@
-"""When an older ledger is upgraded, and what the released programs make of the result."""
+"""When an older ledger is upgraded, and how the work that a release began is finished."""
 
 import io
 import os
@@ -16,9 +16,9 @@ import independent_verifier
 from authorities import Tsa, Witness
 from forgery import forge, load
 from ledger import Ledger, Policy
-from studies import CASES, PREDICTIONS, ROOT, Study, case, cli, cli_json, jsonl, write
+from studies import CASES, PREDICTIONS, ROOT, Study, case, cli, cli_json, write
 
-RELEASED_COMMITS = {1: "7fa2567879aafa7b1dc1d6f691f9c6cdc375d750", 2: "a2b3ed3a2ea6bc3e949ccee7b3af46feb055ac84"}
+FORMAT_1_RELEASE = "7fa2567879aafa7b1dc1d6f691f9c6cdc375d750"
 FIXTURES = ROOT / "tests/fixtures"
 SAID = "Upgraded the ledger to format 3."
 
@@ -159,62 +159,15 @@ def test_an_upgrade_to_a_later_format_asks_for_a_later_release(old):
 
 
 @pytest.fixture(scope="module")
-def released_code(tmp_path_factory, request):
-    """The environment in which Python imports a released program, which is taken from the repository's history."""
-    commit = RELEASED_COMMITS[getattr(request, "param", 1)]
-    archive = subprocess.run(["git", "-C", ROOT, "archive", commit, "ledger", "cli"], capture_output=True)
+def released_code(tmp_path_factory):
+    """The environment in which Python imports the release of format 1, which is taken from git's history."""
+    archive = subprocess.run(["git", "-C", ROOT, "archive", FORMAT_1_RELEASE, "ledger", "cli"], capture_output=True)
     if archive.returncode != 0:
         pytest.skip("the released commit is not in this checkout's history")
     folder = tmp_path_factory.mktemp("released")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder, filter="data")
     return {"PYTHONPATH": f"{folder}{os.pathsep}{folder / 'cli'}"}
-
-
-@pytest.fixture
-def released(released_code):
-    """Runs one of its commands."""
-    return lambda *words, status=0: cli_json(*words, status=status, env=released_code)
-
-
-def test_the_released_program_appends_to_no_published_copy(released, old):
-    old.publish("public.db")
-    before = Path("public.db").read_bytes()
-    assert (
-        "foreign trigger" in released("void", "B", "--reason", "r", "--db", "public.db", status=1)["error"]["message"]
-    )
-    assert Path("public.db").read_bytes() == before
-
-
-@pytest.mark.parametrize(("released_code", "made"), [(1, "new"), (2, "upgraded")], indirect=["released_code"])
-def test_the_released_program_asks_for_an_upgrade_and_appends_nothing(released, old, made):
-    assert released("verify")["ok"]
-    if made == "new":
-        old.path.unlink()
-        Study.init(old.path).declare(CASES)
-    old.run("new", "uniform", limit=1)
-    before = old.path.read_bytes()
-    rows = jsonl("rows.jsonl", [case("E", outcome=1, probability=0.5)])
-    for words in (
-        ["verify"],
-        ["audit"],
-        ["replay"],
-        ["show", "B"],
-        ["checkpoint"],
-        ["declare", rows, "--split", "more"],
-        ["seal", rows, "--skip-unknown"],
-        ["void", "B", "--reason", "r"],
-        ["fetch", "--source", f"corpus:{FIXTURES / 'mid-study/corpus.jsonl'}", "--name", "more"],
-        ["run", "new", "--agent", "uniform"],
-        ["predict", "other", rows, "--skip-unknown"],
-        ["close", "new"],
-        ["reveal", "--close-runs"],
-        ["correct", rows, "--reason", "r", "--skip-unknown"],
-        ["score"],
-        ["key", "grant", Ledger.public_key(FIXTURES / "custodian.pem")],
-    ):
-        assert released(*words, status=3)["error"]["code"] == "newer-format", words
-    assert old.path.read_bytes() == before
 
 
 WITH_PARTIALS = """

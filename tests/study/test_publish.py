@@ -88,7 +88,7 @@ def test_an_allowance_from_a_settings_file_is_named(copy):
 
 def test_the_second_process_finds_the_same(copy, monkeypatch):
     alone = copy.verify(ALLOWED)
-    monkeypatch.setattr("ledger.kernel.log.parallel.SECOND_PROCESS_FROM", 0)
+    monkeypatch.setattr("ledger.kernel.replay.EXECUTOR_THRESHOLD", 0)
     assert copy.verify(ALLOWED) == alone
 
 
