@@ -10,7 +10,7 @@ from ledger.kernel.events import Writers
 from ledger.kernel.state import Split, State
 from ledger.scoring.kinds import KINDS
 
-_BY_CODE = {
+_BY_CODE: dict[str, str] = {
     Code.CASE_REDECLARED: "Use a new id.",
     Code.CUTOFF_NOT_BEFORE_EVENT: "Use an earlier cutoff.",
     Code.SPLIT_FROZEN: "Choose another --split.",
@@ -21,7 +21,7 @@ _BY_CODE = {
     Code.RUN_OPEN: "Repeat its command to finish it. If it cannot finish, --close-runs leaves its other cases "
     "unanswered for good.",
 }
-_BY_CODE_AND_EVENT: dict[tuple[Code, type[ev.Data]], str] = {
+_BY_CODE_AND_EVENT: dict[tuple[str, type[ev.Data]], str] = {
     (Code.UNKNOWN_CASE, ev.Voided): "Check the id. `ledger export cases` lists them.",
     (Code.RUN_CHANGED, ev.Started): "Restore what it began with, or use a new run name.",
     (Code.RUN_CHANGED, ev.Nominated): "Drop --primary. A primary run gives way only if it is abandoned, with no score.",
