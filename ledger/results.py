@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
-from ledger.kernel.text import count, html_output, html_table, html_text, listed
+from ledger.kernel.text import count
 
-_MOST_ITEMS = 50  # of a list, in a notebook
 _TOO_LONG_FOR_A_REPR = ("origin", "root", "sentence")  # and of no use in part
 _LOG = logging.getLogger("ledger")
 _LOG.addHandler(logging.NullHandler())
@@ -30,14 +29,14 @@ class Note:
     text: str
 
     def __str__(self) -> str:
-        """The note as a caller gets it."""
+        """Return the note as a caller gets it."""
         if self.level is Level.WARNING:
             return f"Warning: {self.text}"
         return self.text
 
 
 class Notes(list[Note]):
-    _announced = 0  # how many
+    _announced = 0  # how many have been logged
 
     def info(self, text: str) -> None:
         self.append(Note(Level.INFO, text))
@@ -52,7 +51,7 @@ class Notes(list[Note]):
         self._announced = len(self)
 
     def texts(self) -> list[str]:
-        """Each once, since the rounds of a tournament can give the same ones."""
+        """Return each note once, since the rounds of a tournament can give the same ones."""
         return list(dict.fromkeys(str(note) for note in self))
 
 
@@ -84,35 +83,9 @@ class Result:
         return f"<Result: {', '.join(parts) or 'nothing to do'}>"
 
     def _repr_html_(self) -> str:
-        notes = [f"<p>{html_text(note)}</p>" for note in self.notes]
-        return html_output([*notes, _as_html({**self.counts, **self.details, "cases": self.cases})])
+        from ledger.views.notebook import result_html  # Jinja is slow to load, and only a notebook asks
 
-
-def _as_html(value: Any) -> str:
-    """A dict or a list of dicts is a table. What is empty is left out."""
-    if isinstance(value, dict):
-        return html_table([html_text(name), _as_html(each)] for name, each in value.items() if not _is_empty(each))
-    if not isinstance(value, list):
-        return html_text(value)
-    if not value or not all(isinstance(each, dict) for each in value):
-        return html_text(listed((str(each) for each in value), _MOST_ITEMS))
-    shown = [_with_its_counts(row) for row in value[:_MOST_ITEMS]]
-    columns = list(dict.fromkeys(name for row in shown for name in row))
-    table = html_table(([_as_html(row.get(name)) for name in columns] for row in shown), columns)
-    if len(value) > len(shown):
-        table += f"<p>And {len(value) - len(shown):,} more.</p>"
-    return table
-
-
-def _with_its_counts(row: dict[str, Any]) -> dict[str, Any]:
-    """A score's counts are columns of its row."""
-    flat = dict(row)
-    flat.update(flat.pop("counts", {}))
-    return flat
-
-
-def _is_empty(value: Any) -> bool:
-    return value is None or value in ([], {})
+        return result_html(self)
 
 
 def zero_counts(*names: str) -> dict[str, int]:

@@ -1,1 +1,8 @@
-"""Heuristics. Each turns a state into findings. It can fail or warn, and never prove."""
+"""Heuristics: what breaks no rule, but makes a result weaker than it looks. A check can fail or warn, and never prove.
+
+A check is one function under `@check`, in any module of this folder. `registry.py` finds and runs them, `selection.py`
+has what they are given, and `verification.py` passes them to the trusted code. The other modules are subjects.
+
+No claim or gate reads a check. Where one depends on the same fact, that fact is a rule in `verdict`, which the check
+imports.
+"""

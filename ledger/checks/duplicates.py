@@ -1,10 +1,12 @@
-"""Questions in different splits that say nearly the same thing."""
+"""The check for questions in different splits that say nearly the same thing."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from ledger.kernel.state import Case
+from ledger.checks.registry import Observation, about, check
+from ledger.checks.selection import Selection
+from ledger.kernel.state import Case, State
 
 _NUMBER = re.compile(r"\d+")
 _WORD = re.compile(r"\w+")
@@ -19,8 +21,50 @@ _LONGEST = 60
 _LONG_ENOUGH_FOR_A_CHANGE = 8  # below this, a word may be added or dropped, but not changed
 
 
-def near_duplicates(cases: Iterable[Case]) -> list[tuple[Case, Case]]:
-    """Pairs from different splits and groups, in linear time.
+@check(
+    "near-duplicate",
+    severity="warning",
+    order=80,
+    attested=True,
+    clause="another split has a near-duplicate of {cases}",
+)
+def duplicate_questions(selection: Selection) -> Iterator[Observation]:
+    splits = set(selection.splits)
+    pairs = selection.context.once(_leaking_duplicates)
+    pairs = [(first, second) for first, second in pairs if first.split in splits or second.split in splits]
+    if pairs:
+        like, _ = pairs[0]
+        problem = f'a near-duplicate question in another split, such as that of "{like.id}"'
+        yield from about([(second, second.declared_at) for _, second in pairs], problem)
+
+
+def _leaking_duplicates(state: State) -> list[tuple[Case, Case]]:
+    if len(state.splits) < 2:
+        return []
+    candidates = [case for case in state.cases.values() if case.is_revealed or not case.is_voided]
+    return [(first, second) for first, second in _near_duplicates(candidates) if _can_leak(first, second)]
+
+
+def _can_leak(one: Case, other: Case) -> bool:
+    """Return whether one of two near-duplicates may have given the other away.
+
+    Voiding one of them settles it only if the other was revealed first: the voided one then told nothing new.
+    """
+    if one.is_voided and other.is_voided:
+        return False
+    if one.is_voided:
+        return not _revealed_before(other, one)
+    if other.is_voided:
+        return not _revealed_before(one, other)
+    return True
+
+
+def _revealed_before(first: Case, second: Case) -> bool:
+    return first.revealed_at is not None and second.revealed_at is not None and first.revealed_at < second.revealed_at
+
+
+def _near_duplicates(cases: Iterable[Case]) -> list[tuple[Case, Case]]:
+    """Return pairs from different splits and groups, in linear time.
 
     Two questions match if they have the same numbers and months, and their other words, in any order,
     differ by at most one. So a template filled with other dates does not match.
@@ -36,7 +80,7 @@ def near_duplicates(cases: Iterable[Case]) -> list[tuple[Case, Case]]:
 
 
 def _pairs(cases: list[Case]) -> Iterator[tuple[Case, Case]]:
-    """Pairs of an earlier case and a later one that is like it.
+    """Yield pairs of an earlier case and a later one that is like it.
 
     Rather than compare every pair, each case is filed under keys: one for its set of words, and one for each set
     that lacks a single word. A key is the sum of the words' hashes, so leaving a word out is a subtraction.

@@ -1,9 +1,7 @@
-"""As `leaks.py`, for numeric cases. Their outcomes seldom recur, so the patterns that it looks for do not show.
+"""The check for cases that give their own outcomes away: by a shown column, by their ranges, or by their order.
 
-Ways in which cases give their own outcomes away: by a shown column, their ranges, or the order of their declaration.
-
-`declare` looks for these in its file. Verification looks again, once the outcomes are revealed. Only exact patterns
-count, so that a column which is merely a good predictor draws no warning.
+`declare` looks for these patterns in its file. Verification looks again, once the outcomes are revealed. Only exact
+patterns count, so that a column which is merely a good predictor draws no warning.
 """
 
 from collections import Counter, defaultdict
@@ -13,76 +11,15 @@ from math import lgamma, log
 from statistics import StatisticsError, linear_regression, quantiles
 from typing import Any, NamedTuple
 
+from ledger.checks.registry import Observation, about, check
+from ledger.checks.selection import Selection
 from ledger.kernel import events as ev
 from ledger.kernel.fields import LARGEST
-from ledger.kernel.state import Case, Split, State
+from ledger.kernel.state import Case, Split, State, group_name, role_of
 from ledger.kernel.tags import context_with_tags
 from ledger.scoring import baselines
 from ledger.scoring.cells import quantity
 from ledger.scoring.kinds import KINDS
-
-_ENOUGH_FOR_A_PLACE = 4  # different outcomes, for the pattern to be no accident
-_ENOUGH_FOR_A_LINE = 10
-_ENOUGH_FOR_AN_ORDER = 7  # fewer than 1 in 1,000 shuffles of seven are sorted
-_ROUNDING = 0.005  # of the outcomes' interquartile range
-
-Resolved = Sequence[tuple[ev.Declared, Any]]  # cases that have a range, in their order, each with its outcome
-
-
-def telling_columns(cases: Resolved, tags: Collection[str]) -> Iterator[str]:
-    """Among the shown columns, these tags, and the range's own."""
-    if _ranges_tell(cases):
-        yield "low"
-    pairs = defaultdict(set)
-    for spec, outcome in cases:
-        for name, cell in context_with_tags(spec, tags).items():
-            if not isinstance(outcome, str) and (number := _number(cell)) is not None:
-                pairs[name].add((number, outcome))
-    for name, of_column in pairs.items():
-        if _lie_on_a_line(sorted(of_column)):
-            yield name
-
-
-def _ranges_tell(cases: Resolved) -> bool:
-    """Whether the ranges were made from the outcomes, so that each outcome has the same place in its own."""
-    places = [KINDS[spec.kind].place_in_range(spec, outcome) for spec, outcome in cases]
-    rounded = {None if place is None else round(place, 6) for place in places}
-    return len(rounded) == 1 and None not in rounded and len({outcome for _, outcome in cases}) >= _ENOUGH_FOR_A_PLACE
-
-
-def _number(cell: Any) -> float | None:
-    try:
-        number = quantity(cell)
-    except ValueError:
-        return None
-    return number if number is not None and abs(number) <= LARGEST else None
-
-
-def _lie_on_a_line(pairs: Sequence[tuple[float, float]]) -> bool:
-    """As they do if the column is the outcome in another unit. Yesterday's value is seldom that close."""
-    outcomes = [outcome for _, outcome in pairs]
-    if len(set(outcomes)) < _ENOUGH_FOR_A_LINE:
-        return False
-    try:
-        slope, intercept = linear_regression([number for number, _ in pairs], outcomes)
-    except StatisticsError:  # the column is constant
-        return False
-    lower, _, upper = quantiles(outcomes)
-    return all(abs(slope * number + intercept - outcome) <= _ROUNDING * (upper - lower) for number, outcome in pairs)
-
-
-def is_sorted_by_number(cases: Resolved) -> bool:
-    """A running total rises with its days, so cases that are also in the order of those days do not count."""
-    numbers = [outcome for _, outcome in cases if not isinstance(outcome, str)]
-    days = [spec.resolves or spec.cutoff for spec, _ in cases]
-    if len(set(numbers)) < _ENOUGH_FOR_AN_ORDER or not _is_sorted(numbers):
-        return False
-    return len(set(days)) == 1 or not _is_sorted(days)
-
-
-def _is_sorted(values: list[Any]) -> bool:
-    return values in (sorted(values), sorted(values, reverse=True))
-
 
 _ODDS = 1000  # a pattern is beyond chance if fewer than one in this many shuffles of the outcomes would show it
 _SPELLINGS = {"1.0": ("1", "1.0", "yes", "true"), "0.0": ("0", "0.0", "no", "false")}
@@ -99,8 +36,65 @@ class Leak(NamedTuple):
     cases: list[Case]
 
 
-def leaks_in(state: State) -> list[Leak]:
-    """In the held-out splits, and apart from them in the dev ones. Training outcomes are no secret from anyone."""
+@check(
+    "outcome-shown",
+    severity="warning",
+    order=70,
+    attested=True,
+    clause="a column or the order of the cases gives outcomes away",
+)
+def outcomes_shown(selection: Selection) -> Iterator[Observation]:
+    splits = set(selection.splits)
+    by_column: dict[str | None, list[tuple[Case, int]]] = defaultdict(list)
+    for leak in selection.context.once(_leaks_in):
+        by_column[leak.column] += [(case, case.declared_at) for case in leak.cases if case.split in splits]
+    for column, places in by_column.items():
+        if column is None:
+            problem = "an outcome that shows in the order in which the cases were declared"
+        else:
+            problem = f'an outcome that the column "{column}" gives away'
+        yield from about(places, problem)
+
+
+def leaks_in_file(rows: Iterable[tuple[ev.Declared, Any]], *, with_tags: bool) -> Iterator[str]:
+    """Yield warnings for whoever declares these cases, each with its outcome, while they can still start anew.
+
+    Tags matter where the outcomes are kept from the operator, who can read the tags in the ledger.
+    """
+    columns: dict[str, list[ShownCell]] = defaultdict(list)
+    tags: dict[str, list[ShownCell]] = defaultdict(list)
+    held_out = []
+    with_a_range = []
+    for spec, outcome in rows:
+        if outcome is None:
+            continue
+        group = group_name(spec)
+        if role_of(spec.split) == "held-out":
+            held_out.append((group, outcome))
+        if KINDS[spec.kind].has_range:
+            with_a_range.append((spec, outcome))
+        for name, value in (spec.context or {}).items():
+            columns[name].append(ShownCell(str(value), str(outcome), spec.cluster or group))
+        if with_tags:
+            for name, value in (spec.tags or {}).items():
+                tags[name].append(ShownCell(value, str(outcome), spec.cluster or group))
+    numeric = list(_leaking_numeric_columns(with_a_range, tags))
+    for name in [*_leaking_in_a_file(columns), *(name for name in numeric if name not in tags)]:
+        yield f'the shown column "{name}" gives the outcome away. Agents will see it in their briefs.'
+    for name in [*_leaking_in_a_file(tags), *(name for name in numeric if name in tags)]:
+        yield f'the tag "{name}" gives the outcome away, and anyone with this file can read it. Do not hand it on.'
+    if _is_sorted_by_outcome(held_out) or _is_sorted_by_number(with_a_range):
+        yield "the rows are grouped by outcome, and their order is public. Shuffle and start anew."
+
+
+def _leaking_in_a_file(columns: dict[str, list[ShownCell]]) -> Iterator[str]:
+    for name, cells in columns.items():
+        if _spells_outcome(cells) or _determines_outcome(cells) or _separates_outcomes(cells):
+            yield name
+
+
+def _leaks_in(state: State) -> list[Leak]:
+    """Look in the held-out splits, and separately in the dev ones. Training outcomes are no secret from anyone."""
     # A tag is in no brief. But a `column:` baseline can read one, and so can an operator who is not the custodian.
     agents = [run.agent for run in state.runs.values() if run.agent.kind == baselines.COLUMN]
     tags = {baselines.argument_of(agent) for agent in agents}
@@ -109,35 +103,35 @@ def leaks_in(state: State) -> list[Leak]:
     leaks = []
     for role in ("held-out", "dev"):
         splits = [split for split in state.splits.values() if split.role == role]
-        leaks += _leaks_among(splits, tags, _tells_in_any_way, _ODDS)
+        leaks += _leaks_among(splits, tags, _leaks_in_any_way, _ODDS)
         if len(splits) > 1:
-            # This asks for more: in one round of many, a good predictor may well part the outcomes.
+            # This asks for more: in one round of many, a good predictor may well separate the outcomes.
             for split in splits:
-                leaks += _leaks_among([split], tags, _stands_for_it_beyond_chance, _ODDS * len(splits))
+                leaks += _leaks_among([split], tags, _determines_outcome_beyond_chance, _ODDS * len(splits))
     return leaks
 
 
 def _leaks_among(
-    splits: Sequence[Split], tags: set[str], tells: Callable[[Sequence[ShownCell], int], bool], odds: int
+    splits: Sequence[Split], tags: set[str], is_leak: Callable[[Sequence[ShownCell], int], bool], odds: int
 ) -> list[Leak]:
     cases = [case for split in splits for case in split.cases if case.counted_outcome() is not None]
     leaks = []
     for name, column in _columns(cases, tags).items():
-        if tells(list(column.values()), odds):
+        if is_leak(list(column.values()), odds):
             leaks.append(Leak(name, list(column)))
-    if is_sorted_by_outcome(((case.group, case.outcome) for case in cases), odds):
+    if _is_sorted_by_outcome(((case.group, case.outcome) for case in cases), odds):
         leaks.append(Leak(None, cases))
 
     with_a_range = [case for case in cases if case.kind.has_range]
     resolved = [(case.spec, case.outcome) for case in with_a_range]
-    leaks += [Leak(name, with_a_range) for name in telling_columns(resolved, tags)]
-    if is_sorted_by_number(resolved):
+    leaks += [Leak(name, with_a_range) for name in _leaking_numeric_columns(resolved, tags)]
+    if _is_sorted_by_number(resolved):
         leaks.append(Leak(None, with_a_range))
     return leaks
 
 
-def _tells_in_any_way(cells: Sequence[ShownCell], odds: int) -> bool:
-    return spells_the_outcome(cells) or parts_the_outcomes(cells) or _stands_for_it_beyond_chance(cells, odds)
+def _leaks_in_any_way(cells: Sequence[ShownCell], odds: int) -> bool:
+    return _spells_outcome(cells) or _separates_outcomes(cells) or _determines_outcome_beyond_chance(cells, odds)
 
 
 def _columns(cases: Sequence[Case], tags: set[str]) -> dict[str, dict[Case, ShownCell]]:
@@ -148,8 +142,8 @@ def _columns(cases: Sequence[Case], tags: set[str]) -> dict[str, dict[Case, Show
     return columns
 
 
-def is_sorted_by_outcome(cases: Iterable[tuple[object, object]], odds: int = _ODDS) -> bool:
-    """Whether each outcome is one block, beyond chance. Each case is given as its group and its outcome."""
+def _is_sorted_by_outcome(cases: Iterable[tuple[object, object]], odds: int = _ODDS) -> bool:
+    """Return whether each outcome is one block, beyond chance. Each case is given as its group and its outcome."""
     outcomes: list[str] = []
     seen = set()
     for (_, outcome), _ in groupby(cases):  # one question at several cutoffs counts once
@@ -162,7 +156,7 @@ def is_sorted_by_outcome(cases: Iterable[tuple[object, object]], odds: int = _OD
 
 
 def _are_blocks_beyond_chance(outcomes: Sequence[str], odds: int) -> bool:
-    """Whether a shuffle of these outcomes would rarely put each in one block."""
+    """Return whether a shuffle of these outcomes would rarely put each in one block."""
     sizes = Counter(outcomes).values()
     # lgamma(n + 1) is the logarithm of n!.
     all_orders = lgamma(len(outcomes) + 1) - sum(lgamma(size + 1) for size in sizes)
@@ -174,7 +168,7 @@ def _outcomes_once_a_cluster(cells: Sequence[ShownCell]) -> list[str]:
     return [cell.outcome for cell in set(cells)]
 
 
-def spells_the_outcome(cells: Sequence[ShownCell]) -> bool:
+def _spells_outcome(cells: Sequence[ShownCell]) -> bool:
     return all(_spells(cell.value, cell.outcome) for cell in cells) and len({cell.outcome for cell in cells}) > 1
 
 
@@ -187,8 +181,8 @@ def _spells(value: str, outcome: str) -> bool:
         return False
 
 
-def stands_for_the_outcome(cells: Sequence[ShownCell]) -> bool:
-    """Whether each value always goes with one outcome, and recurs in enough clusters for that to mean something."""
+def _determines_outcome(cells: Sequence[ShownCell]) -> bool:
+    """Return whether each value always goes with one outcome, and recurs in enough clusters to mean something."""
     outcome_of: dict[str, str] = {}
     for cell in cells:
         if outcome_of.setdefault(cell.value, cell.outcome) != cell.outcome:
@@ -200,12 +194,12 @@ def stands_for_the_outcome(cells: Sequence[ShownCell]) -> bool:
     return outcomes > 1 and (one_value_for_each or 3 * values <= uses)
 
 
-def _stands_for_it_beyond_chance(cells: Sequence[ShownCell], odds: int) -> bool:
-    return stands_for_the_outcome(cells) and _are_blocks_beyond_chance(_outcomes_once_a_cluster(cells), odds)
+def _determines_outcome_beyond_chance(cells: Sequence[ShownCell], odds: int) -> bool:
+    return _determines_outcome(cells) and _are_blocks_beyond_chance(_outcomes_once_a_cluster(cells), odds)
 
 
-def parts_the_outcomes(cells: Sequence[ShownCell]) -> bool:
-    """Whether the values are numbers, and sorting by them puts each outcome in a range of its own, beyond chance."""
+def _separates_outcomes(cells: Sequence[ShownCell]) -> bool:
+    """Return whether the values are numbers that sort each outcome into a range of its own, beyond chance."""
     try:
         ordered = sorted((float(cell.value), cell.outcome) for cell in cells)
     except ValueError:
@@ -219,3 +213,84 @@ def parts_the_outcomes(cells: Sequence[ShownCell]) -> bool:
     if thresholds != len({cell.outcome for cell in cells}) - 1:
         return False
     return _are_blocks_beyond_chance(_outcomes_once_a_cluster(cells), _ODDS)
+
+
+# Numeric outcomes seldom recur, so the patterns above do not show in them. These do.
+
+
+_ENOUGH_FOR_A_PLACE = 4  # different outcomes, for the pattern to be no accident
+_ENOUGH_FOR_A_LINE = 10
+_ENOUGH_FOR_AN_ORDER = 7  # fewer than 1 in 1,000 shuffles of seven are sorted
+_ROUNDING = 0.005  # of the outcomes' interquartile range
+
+Resolved = Sequence[tuple[ev.Declared, Any]]  # cases that have a range, in their order, each with its outcome
+
+
+def _leaking_numeric_columns(cases: Resolved, tags: Collection[str]) -> Iterator[str]:
+    """Yield the leaking columns, among the shown ones, these tags, and the range itself."""
+    if _ranges_leak(cases):
+        yield "low"
+    pairs = defaultdict(set)
+    for spec, outcome in cases:
+        for name, cell in context_with_tags(spec, tags).items():
+            if not isinstance(outcome, str) and (number := _number(cell)) is not None:
+                pairs[name].add((number, outcome))
+    for name, of_column in pairs.items():
+        if _lie_on_a_line(sorted(of_column)):
+            yield name
+
+
+def _ranges_leak(cases: Resolved) -> bool:
+    """Return whether the ranges were made from the outcomes, so that each outcome has the same place in its own."""
+    places = [KINDS[spec.kind].place_in_range(spec, outcome) for spec, outcome in cases]
+    rounded = {None if place is None else round(place, 6) for place in places}
+    return len(rounded) == 1 and None not in rounded and len({outcome for _, outcome in cases}) >= _ENOUGH_FOR_A_PLACE
+
+
+def _number(cell: Any) -> float | None:
+    try:
+        number = quantity(cell)
+    except ValueError:
+        return None
+    return number if number is not None and abs(number) <= LARGEST else None
+
+
+def _lie_on_a_line(pairs: Sequence[tuple[float, float]]) -> bool:
+    """Return whether the pairs lie on a line, as they do if the column is the outcome in another unit.
+
+    Yesterday's value is seldom that close.
+    """
+    outcomes = [outcome for _, outcome in pairs]
+    if len(set(outcomes)) < _ENOUGH_FOR_A_LINE:
+        return False
+    try:
+        slope, intercept = linear_regression([number for number, _ in pairs], outcomes)
+    except StatisticsError:  # the column is constant
+        return False
+    lower, _, upper = quantiles(outcomes)
+    return all(abs(slope * number + intercept - outcome) <= _ROUNDING * (upper - lower) for number, outcome in pairs)
+
+
+def _is_sorted_by_number(cases: Resolved) -> bool:
+    """Return whether the cases are in order of outcome.
+
+    A running total rises with its days, so cases that are also in the order of those days do not count.
+    """
+    numbers = [outcome for _, outcome in cases if not isinstance(outcome, str)]
+    days = [spec.resolves or spec.cutoff for spec, _ in cases]
+    if len(set(numbers)) < _ENOUGH_FOR_AN_ORDER or not _is_sorted(numbers):
+        return False
+    return len(set(days)) == 1 or not _is_sorted(days)
+
+
+def _is_sorted(values: list[Any]) -> bool:
+    return values in (sorted(values), sorted(values, reverse=True))
+
+
+# The next lines are for study/declare.py; delete them once it calls `leaks_in_file`.  # MOVED
+telling_columns = _leaking_numeric_columns  # MOVED
+parts_the_outcomes = _separates_outcomes  # MOVED
+stands_for_the_outcome = _determines_outcome  # MOVED
+spells_the_outcome = _spells_outcome  # MOVED
+is_sorted_by_outcome = _is_sorted_by_outcome  # MOVED
+is_sorted_by_number = _is_sorted_by_number  # MOVED

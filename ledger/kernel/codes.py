@@ -1,4 +1,7 @@
-"""Every code that a finding or an error can have. The manual lists them all, and scripts rely on them."""
+"""The codes of errors and findings. The manual lists them all, and scripts rely on them.
+
+The code of a heuristic is not here. It is declared beside its function, in `checks/`.
+"""
 
 from enum import StrEnum
 from typing import Literal, Self
@@ -7,7 +10,7 @@ Severity = Literal["error", "warning", "note"]
 
 
 class ClaimName(StrEnum):
-    """The claims, in the order in which they are shown. `verify/claims.py` says when each is proved."""
+    """The claims, in the order in which they are shown. `verdict/claims.py` says when each is proved."""
 
     INTEGRITY = "integrity"
     ORDER = "order"
@@ -23,9 +26,9 @@ class ClaimName(StrEnum):
 
 
 class Code(StrEnum):
-    """Each member is its text, its severity, and the claim that it fails, if any.
+    """Each member is its string, its severity, and the claim that it fails, if any.
 
-    An error that fails no claim can still keep claims from being proved: see `verify/claims.py`.
+    An error that fails no claim can still keep claims from being proved: see `verdict/claims.py`.
     """
 
     severity: Severity
@@ -39,7 +42,7 @@ class Code(StrEnum):
         return code
 
     def __repr__(self) -> str:
-        return repr(self.value)  # to a caller, a code is a plain text
+        return repr(self.value)  # to a caller, a code is a plain string
 
     # The log is not intact, or an event is malformed or cannot stand where it does.
     HASH_MISMATCH = "hash-mismatch", "error", ClaimName.INTEGRITY
@@ -88,70 +91,11 @@ class Code(StrEnum):
     ATTESTATION_MISMATCH = "attestation-mismatch", "error", None
     STRICT = "strict", "error", None
 
-    # No rule is broken, but a result is weaker than it looks.
-    NO_INDEX_TIME = "no-index-time", "warning", None
-    EVIDENCE_EMPTY = "evidence-empty", "warning", None
-    EVIDENCE_DEGRADED = "evidence-degraded", "warning", None
-    EVIDENCE_FAILED = "evidence-failed", "warning", None
-    NO_RESOLVES = "no-resolves", "warning", None
-    KNOWLEDGE_CUTOFF = "knowledge-cutoff", "warning", None
-    OUTSIDE_INFORMATION = "outside-information", "warning", None
-    EARLY_OUTCOME = "early-outcome", "warning", None
-    LATE_TRAINING_OUTCOME = "late-training-outcome", "warning", None
-    UNSEALED_OUTCOME = "unsealed-outcome", "warning", None
-    LATE_VOID = "late-void", "warning", None
-    EARLY_VOID = "early-void", "warning", None
-    UNRUN_SPLIT = "unrun-split", "warning", None
-    UNBLINDED_RUN = "unblinded-run", "warning", None
-    THIN_STRATUM = "thin-stratum", "warning", None
-    SMALL_STRATA = "small-strata", "warning", None
-    MIXED_GROUP = "mixed-group", "warning", None
-    LOOSE_RANGE = "loose-range", "warning", None
-    EXTREME_LEVELS = "extreme-levels", "warning", None
-    LATE_FORECAST = "late-forecast", "warning", None
-    FILTERED_BY_OUTCOME = "filtered-by-outcome", "warning", None
-    ADDED_CASES = "added-cases", "warning", None
-    PENDING_SEALED = "pending-sealed", "warning", None
-    GROUP_ACROSS_CLUSTERS = "group-across-clusters", "warning", None
-    OUTCOME_SHOWN = "outcome-shown", "warning", None
-    SEARCH_MISMATCH = "search-mismatch", "warning", None
-    MODEL_BROWSED = "model-browsed", "warning", None
-    BUNDLE_NAMES_CASES = "bundle-names-cases", "warning", None
-    CORRECTED_OUTCOME = "corrected-outcome", "warning", None
-    STALE_SCORE = "stale-score", "warning", None
-    UNSEEN_CITATION = "unseen-citation", "warning", None
-    NEAR_DUPLICATE = "near-duplicate", "warning", None
-    MANY_RUNS = "many-runs", "warning", None
-    CUSTODY_OVERRIDDEN = "custody-overridden", "warning", None
+    # No rule is broken, but the answer to one of the auditor's demands is weaker than it looks.
     ANCHOR_UNTRUSTED = "anchor-untrusted", "warning", None
-    CAPPED_SCORE = "capped-score", "warning", None
     GATE_PARTIAL = "gate-partial", "warning", None
     GATE_ROUGH = "gate-rough", "warning", None
     ATTESTATION_STALE = "attestation-stale", "warning", None
-    LOOKUP_CHANGED = "lookup-changed", "warning", None
-    EVIDENCE_UNREADABLE = "evidence-unreadable", "warning", None
-
-    # Nothing is amiss, but whoever reads a score should know this. A note is among the caveats, and is no finding.
-    AVERAGED = "averaged", "note", None
-    SCALED = "scaled", "note", None
-    OUTSIDE_RANGE = "outside-range", "note", None
-    GIVEN_AWAY = "given-away", "note", None
-    ROWS_LEFT_OUT = "rows-left-out", "note", None
-    NO_OUTCOME = "no-outcome", "note", None
-    NO_ANSWER = "no-answer", "note", None
-    REPEATED_QUESTIONS = "repeated-questions", "note", None
-    OTHER_RUNS = "other-runs", "note", None
-    OTHER_SPLITS = "other-splits", "note", None
-    PRIMARY_REPLACED = "primary-replaced", "note", None
-    MISNAMED_RUN = "misnamed-run", "note", None
-    PARTIAL_BASE_RATE = "partial-base-rate", "note", None
-    PRACTICE_CASES = "practice-cases", "note", None
-    LATER_OUTCOMES_SEEN = "later-outcomes-seen", "note", None
-    DIFFERENT_SEARCHES = "different-searches", "note", None
-    MIXED_CORPORA = "mixed-corpora", "note", None
-    OLDER_FORMULA = "older-formula", "note", None
-    SANDBOX_UNCHECKED = "sandbox-unchecked", "note", None
-    WEAK_BASELINE = "weak-baseline", "note", None
 
     # A command is refused, or cannot run.
     NO_RUN = "no-run", "error", None
@@ -182,3 +126,22 @@ class Code(StrEnum):
 
 
 CODES = {code.value: code for code in Code}
+
+
+class CheckCode(str):
+    """The code of a check. It has the attributes of a `Code`, but can never fail a claim."""
+
+    severity: Severity
+    fails = None
+
+    def __new__(cls, text: str, severity: Severity) -> Self:
+        code = str.__new__(cls, text)
+        code.severity = severity
+        return code
+
+    def __reduce__(self) -> tuple[type[Self], tuple[str, Severity]]:
+        return type(self), (self.value, self.severity)  # so that a finding can be copied and pickled
+
+    @property
+    def value(self) -> str:
+        return str(self)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Self, TypedDict, TypeVar
 
-from ledger.kernel.codes import CODES, Code, Severity
+from ledger.kernel.codes import CODES, CheckCode, Code, Severity
 
 _CASES_LISTED = 20
 N = TypeVar("N", int, int | None)
@@ -14,7 +14,7 @@ N = TypeVar("N", int, int | None)
 class LedgerError(Exception):
     """`code` is stable and documented; `message` names the cause and the next step.
 
-    The library's own codes are members of `Code`. A user's source may raise one with any text.
+    The library's own codes are members of `Code`. A user's source may raise one with any string.
     """
 
     def __init__(self, code: str, message: str, cases: Sequence[str] = ()) -> None:
@@ -27,7 +27,7 @@ class LedgerError(Exception):
         return f"{self.code}: {self.message}"
 
     def at(self, place: str) -> Self:
-        """The same error, led by the place in a file that caused it."""
+        """Prefix the message with the place in a file that caused the error, and return the error."""
         self.message = f"{place}: {self.message}"
         return self
 
@@ -63,9 +63,9 @@ class FindingDict(TypedDict):
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """Something wrong, or worth a note. `seq` and `case` name the first place; `cases` lists all concerned."""
+    """An error, warning or note. `seq` and `case` name the first place; `cases` lists all that are concerned."""
 
-    code: Code
+    code: Code | CheckCode
     message: str
     seq: int | None = None
     case: str | None = None
@@ -86,12 +86,12 @@ class Finding:
         }
 
     def to_short_dict(self) -> FindingDict:
-        """With only its first cases. An audit has them all."""
+        """Like `to_dict`, but list only the first few cases. An audit lists them all."""
         return {**self.to_dict(), "cases": list(self.cases[:_CASES_LISTED])}
 
 
 def finding_of(error: LedgerError, seq: int | None = None) -> Finding:
-    """One of the library's own errors, as something to report and not to raise."""
+    """Turn one of the library's own errors into a finding, to report it instead of raising it."""
     return Finding(CODES[error.code], error.message, seq, cases=tuple(error.cases))
 
 

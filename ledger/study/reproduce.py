@@ -1,4 +1,4 @@
-"""Running one run's agent again, and writing it out to be read."""
+"""Running one run's agent again, and exporting a stored agent for review."""
 
 import json
 import shlex
@@ -17,7 +17,7 @@ from ledger.store.workspace import Workspace
 from ledger.study.verify import sound_replay
 from ledger.verdict.names import run_named
 from ledger.verdict.policy import Policy
-from ledger.verdict.reproduced import Reproduction
+from ledger.verdict.reproduction import Reproduction
 from ledger.verdict.subject import subject_of
 
 
@@ -81,7 +81,7 @@ def _notes(found: list[Reproduction]) -> Notes:
 
 
 def export_agent(workspace: Workspace, name: str, folder: Path) -> None:
-    """A bundle's files, or a model's prompt."""
+    """Write a bundle's files, or a model's prompt, to a folder."""
     with sound_replay(workspace) as replay:
         run = run_named(replay.state, name)
         if run.stored is None:
@@ -98,12 +98,12 @@ def export_agent(workspace: Workspace, name: str, folder: Path) -> None:
         except ValueError:
             raise Unverified(Code.NOT_REPRODUCED, f'run "{name}" has a bundle that cannot be read.') from None
         bundles.write_files(bundle, folder)
-        _say_where_to_look(bundle)
+        _announce_entry_point(bundle)
     if run.agent.config:
         announce(f"Its config is {json.dumps(run.agent.config, ensure_ascii=False)}.")
 
 
-def _say_where_to_look(bundle: Bundle) -> None:
+def _announce_entry_point(bundle: Bundle) -> None:
     if isinstance(bundle.entry, PythonEntry):
         announce(f"The agent is {bundle.main}:{bundle.entry.function}.")
     else:

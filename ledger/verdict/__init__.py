@@ -1,5 +1,17 @@
-"""From a file, and what an auditor trusts, to what is proved.
+"""From a ledger, and what an auditor trusts, to what is proved. Start at `verifier.py`.
 
-This folder, `core` and `log` are the *trusted base*, with the six small modules beside them that they import: all the
-code of ours on which a verdict rests. `core/__init__.py` explains the words. Then start at `verifier.py`.
+With `kernel` and `scoring`, this is the trusted code: all the code of ours on which a pass rests. It has no heuristics.
+Its caller passes those in, and they can only add to what it finds.
+
+    verifier.py       the steps of a verification
+    policy.py         what the auditor trusts and demands
+    trust.py          reading the keys and files that a policy names
+    anchors.py        checkpoints, witnesses and time stamps
+    subject.py        the run under judgement, and its rivals
+    claims.py         when each claim is proved
+    reproduction.py   the results of running agents again
+    gate.py           the release gate. It also uses `strata.py`, `evidence.py` and `agent_file.py`
+    attestation       building a statement of a score, and confirming one
+    pooling.py        scoring a run on several splits as one
+    names.py          looking up cases, runs and splits by name
 """

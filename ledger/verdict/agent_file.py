@@ -1,4 +1,4 @@
-"""The gate's demand that its run pinned the very agent that the auditor holds."""
+"""The gate's demand that its run pinned exactly the agent whose files the auditor holds."""
 
 from hashlib import file_digest
 from pathlib import Path, PurePosixPath
@@ -11,7 +11,7 @@ from ledger.kernel.text import some
 
 
 def why_not_pinned(state: State, run: Run, path: Path) -> str | None:
-    """None if it is the run's source file or prompt, and every other file that the run pins or stores is the same."""
+    """Return the reason, or None if the path is the run's source file or prompt and all its other files match too."""
     agent = run.agent
     try:
         if agent.bundle is not None:
@@ -33,12 +33,12 @@ def why_not_pinned(state: State, run: Run, path: Path) -> str | None:
 
 
 def pins_one_file(run: Run) -> bool:
-    """Whether its agent may have had others, which an earlier format did not pin."""
+    """Return whether the agent may have had other files, which an earlier format did not pin."""
     return run.format < formats.ALL_FILES_PINNED and run.agent.bundle is None and run.agent.kind != "openai"
 
 
 def hash_of_file(path: Path) -> str:
-    """A checkout may change the line ends of a text. As git does, take a file with an early NUL for no text."""
+    """Hash a file, ignoring line endings unless it is binary. As in git, an early NUL marks a binary file."""
     with path.open("rb") as file:
         is_text = b"\0" not in file.read(8000)
         file.seek(0)
@@ -46,7 +46,7 @@ def hash_of_file(path: Path) -> str:
 
 
 def _why_not_its_bundle(run: Run, stored: bytes, path: Path) -> str | None:
-    """The path is the bundle itself, its main file, or the folder from which its paths start."""
+    """Compare a bundle with the path, which is the bundle itself, its main file, or its root folder."""
     if not path.is_dir() and path.read_bytes() == stored:
         return None
     try:
@@ -56,12 +56,12 @@ def _why_not_its_bundle(run: Run, stored: bytes, path: Path) -> str | None:
     if bundle.main is None and not (path.is_dir() and bundle.files):
         return f'the bundle of run "{run.name}" has no file of the agent\'s own, since it runs {run.agent.name}'
 
-    places = _places(bundle, path)
+    paths = _local_paths(bundle, path)
     differing = []
     for file in bundle.files:
-        place = places[file.path]
-        if not place.is_file() or not _is_the_same_file(place.read_bytes(), file.content):
-            differing.append(place)
+        local = paths[file.path]
+        if not local.is_file() or not _is_the_same_file(local.read_bytes(), file.content):
+            differing.append(local)
     if differing:
         its_bundle = f'the bundle of run "{run.name}", which runs {run.agent.name}'
         return f"{some(differing)} is missing, or is not as in {its_bundle}"
@@ -69,14 +69,14 @@ def _why_not_its_bundle(run: Run, stored: bytes, path: Path) -> str | None:
 
 
 def _is_the_same_file(found: bytes, stored: bytes) -> bool:
-    """A checkout may change the line ends of a text. As git does, take a file with a NUL for no text."""
+    """Compare, ignoring the line endings of a text file, which a checkout may change. A NUL marks a binary file."""
     if b"\0" in stored:
         return found == stored
     return digest(found) == digest(stored)
 
 
-def _places(bundle: Bundle, path: Path) -> dict[str, Path]:
-    """Where each of the bundle's files should lie on this machine."""
+def _local_paths(bundle: Bundle, path: Path) -> dict[str, Path]:
+    """Return where each of the bundle's files should be on this machine."""
     if bundle.main is None or path.is_dir():
         return {file.path: path / file.path for file in bundle.files}
     root = path.absolute()

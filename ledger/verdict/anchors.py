@@ -1,4 +1,4 @@
-"""Holding a ledger against what is known from outside it.
+"""Checking a ledger against what is known from outside it.
 
 Checkpoints that the auditor supplies, witnesses' answers, and the receipts in the ledger itself must all be for
 this very history. One that is not is an error. Those that are can establish two things:
@@ -36,57 +36,57 @@ class TrustedTime(NamedTuple):
 
 
 @dataclass
-class Outside:
-    """What is known from outside the ledger."""
+class AnchorResult:
+    """What the checkpoints and receipts establish, and what is wrong with them."""
 
     findings: list[Finding] = field(default_factory=list)
     unchanged_size: int = 0  # the most events that are known to be unchanged
     times: list[TrustedTime] = field(default_factory=list)
 
 
-def examine(replay: Replay, trust: Trust) -> Outside:
-    examiner = _Examiner(replay, trust)
+def check_anchors(replay: Replay, trust: Trust) -> AnchorResult:
+    checker = _AnchorChecker(replay, trust)
     for supplied in trust.checkpoints:
-        examiner.own_checkpoint(supplied)
+        checker.check_own_checkpoint(supplied)
     for supplied in trust.witness_answers:
-        examiner.witness_answer(supplied)
+        checker.check_witness_answer(supplied)
     for seq, data in replay.state.anchors.items():
-        examiner.recorded_receipt(seq, data)
-    return examiner.outside
+        checker.check_receipt(seq, data)
+    return checker.result
 
 
-class _Examiner:
-    """Its helpers raise ValueError with what is wrong, which the three checks turn into findings."""
+class _AnchorChecker:
+    """The private methods raise ValueError, which the three `check_` methods turn into findings."""
 
     def __init__(self, replay: Replay, trust: Trust) -> None:
         self.replay = replay
         self.trust = trust
         self.origin = replay.head.origin
-        self.outside = Outside()
+        self.result = AnchorResult()
         sizes = {supplied.note.checkpoint().size for supplied in (*trust.checkpoints, *trust.witness_answers)}
         sizes |= {data.size for data in replay.state.anchors.values()}
         self.roots = merkle.roots_at(replay.log.leaves, sizes)  # this ledger's, by size
 
-    def own_checkpoint(self, supplied: SuppliedNote) -> None:
+    def check_own_checkpoint(self, supplied: SuppliedNote) -> None:
         try:
             self._require_this_history(supplied.note)
-            self._take_cosignatures(supplied.note)
+            self._accept_cosignatures(supplied.note)
         except ValueError as error:
-            self._mismatch(supplied, error)
+            self._report_mismatch(supplied, error)
         else:
-            self._take_as_unchanged(supplied.note.checkpoint().size)
+            self._mark_unchanged(supplied.note.checkpoint().size)
 
-    def witness_answer(self, supplied: SuppliedNote) -> None:
+    def check_witness_answer(self, supplied: SuppliedNote) -> None:
         """With no trusted witness, an answer can still show a rollback, but it anchors nothing."""
         try:
             self._require_this_history(supplied.note)
-            is_cosigned = self._take_cosignatures(supplied.note)
+            is_cosigned = self._accept_cosignatures(supplied.note)
             if self.trust.witnesses and not is_cosigned:
                 raise ValueError("it is not cosigned by any --witness-key")
         except ValueError as error:
-            self._mismatch(supplied, error)
+            self._report_mismatch(supplied, error)
 
-    def recorded_receipt(self, seq: int, data: ev.Anchored) -> None:
+    def check_receipt(self, seq: int, data: ev.Anchored) -> None:
         head = Checkpoint(self.origin, data.size, bytes.fromhex(data.root))
         try:
             if head.root != self.roots.get(data.size):
@@ -94,18 +94,16 @@ class _Examiner:
             receipt = self.replay.store.blob(data.receipt)
             if data.kind == "witness":
                 trusts_some = len(self.trust.witnesses) > 0
-                is_trusted = self._take_witness_receipt(receipt, head)
+                is_trusted = self._accept_witness_receipt(receipt, head)
             else:
                 trusts_some = len(self.trust.tsa_roots) > 0
-                is_trusted = self._take_time_stamp(receipt, head)
+                is_trusted = self._accept_time_stamp(receipt, head)
         except (ValueError, OverflowError, Unverified) as error:
-            self.outside.findings.append(
-                Finding(Code.ANCHOR_INVALID, f"the anchor does not hold: {error!s:.200}.", seq)
-            )
+            self.result.findings.append(Finding(Code.ANCHOR_INVALID, f"the anchor does not hold: {error!s:.200}.", seq))
             return
         if trusts_some and not is_trusted:  # an auditor who trusts nobody of this kind needs no telling
             message = f"this {data.kind} receipt is not signed by anyone you trust, so it counts for nothing."
-            self.outside.findings.append(Finding(Code.ANCHOR_UNTRUSTED, message, seq))
+            self.result.findings.append(Finding(Code.ANCHOR_UNTRUSTED, message, seq))
 
     def _require_this_history(self, note: SignedNote) -> None:
         origin, size, root = note.checkpoint()
@@ -120,39 +118,39 @@ class _Examiner:
         if not note.is_signed_by_any(own_keys):
             raise ValueError("it is not signed by any key of this ledger")
 
-    def _mismatch(self, supplied: SuppliedNote, error: ValueError) -> None:
+    def _report_mismatch(self, supplied: SuppliedNote, error: ValueError) -> None:
         seq = min(supplied.note.checkpoint().size - 1, self.replay.head.size)
         message = f"the checkpoint from {supplied.source} does not hold: {error}."
-        self.outside.findings.append(Finding(Code.CHECKPOINT_MISMATCH, message, seq))
+        self.result.findings.append(Finding(Code.CHECKPOINT_MISMATCH, message, seq))
 
-    def _take_as_unchanged(self, size: int) -> None:
-        self.outside.unchanged_size = max(self.outside.unchanged_size, size)
+    def _mark_unchanged(self, size: int) -> None:
+        self.result.unchanged_size = max(self.result.unchanged_size, size)
 
-    def _take_cosignatures(self, note: SignedNote) -> bool:
-        """For a note that is about this history. Returns whether a trusted witness cosigned it."""
+    def _accept_cosignatures(self, note: SignedNote) -> bool:
+        """Record what the cosignatures on a note about this history show. Return whether any is trusted."""
         times = note.signature_times(self.trust.witnesses)
         if not times:
             return False
         size = note.checkpoint().size
-        self._take_as_unchanged(size)
+        self._mark_unchanged(size)
         for seconds in times:
             if 0 < seconds < _YEAR_9000:  # 0 is a witness that gives no time
                 latest = datetime.fromtimestamp(seconds + 1, UTC)  # its clock was rounded down
-                self.outside.times.append(TrustedTime(size, latest, by_witness=True))
+                self.result.times.append(TrustedTime(size, latest, by_witness=True))
         return True
 
-    def _take_witness_receipt(self, receipt: bytes, head: Checkpoint) -> bool:
+    def _accept_witness_receipt(self, receipt: bytes, head: Checkpoint) -> bool:
         note = SignedNote.parse(receipt)
         if note.text != head.text():
             raise ValueError("its receipt is for another checkpoint")
-        return self._take_cosignatures(note)
+        return self._accept_cosignatures(note)
 
-    def _take_time_stamp(self, receipt: bytes, head: Checkpoint) -> bool:
-        """Returns whether it chains to a trusted root."""
-        from ledger.kernel.log import stamps  # slow to load
+    def _accept_time_stamp(self, receipt: bytes, head: Checkpoint) -> bool:
+        """Record the time of a time stamp if it chains to a trusted root, and return whether it does."""
+        from ledger.kernel.log import timestamps  # slow to load
 
-        time = stamps.trusted_time(receipt, head.text(), self.trust.tsa_roots)
+        time = timestamps.trusted_time(receipt, head.text(), self.trust.tsa_roots)
         if time is None:
             return False
-        self.outside.times.append(TrustedTime(head.size, time, by_witness=False))
+        self.result.times.append(TrustedTime(head.size, time, by_witness=False))
         return True

@@ -1,4 +1,4 @@
-"""From a name that a user gave to the case, run or split, or to an error that says what there is."""
+"""Looking up a case, run or split by the name that a user gave. For an unknown name, the error says what exists."""
 
 from fnmatch import fnmatchcase
 
@@ -21,7 +21,7 @@ def run_named(state: State, name: str) -> Run:
 
 
 def split_named(state: State, name: str | None) -> Split:
-    """The split that was asked for, or else the only held-out one."""
+    """Return the named split, or with no name, the only held-out one."""
     if not state.splits:
         raise InputError("the ledger has no cases yet. Run `ledger declare FILE` first.")
     if name is None:
@@ -35,12 +35,12 @@ def split_named(state: State, name: str | None) -> Split:
 
 
 def is_pattern(state: State, name: str | None) -> bool:
-    """A split may itself have such a sign in its name, and is then the only one that is meant."""
+    """Return whether the name is a glob. If a split has this very name, it is not, whatever signs are in it."""
     return isinstance(name, str) and name not in state.splits and any(sign in name for sign in "*?[")
 
 
 def splits_matching(state: State, name: str | None) -> list[Split]:
-    """As `split_named`, but a pattern such as "week-*" gives all that it matches, in the order of declaration."""
+    """Like `split_named`, but a pattern such as "week-*" returns all its matches, in the order of declaration."""
     if name is None or not state.splits or not is_pattern(state, name):
         return [split_named(state, name)]
     splits = [split for split in state.splits.values() if fnmatchcase(split.name, name)]

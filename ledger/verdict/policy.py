@@ -29,7 +29,6 @@ LIFTS = (
 )
 ALLOW_WITHHELD = "withheld"  # one more word for `allow`, which needs no gate: a published copy passes without its texts
 
-_WARNINGS = tuple(code.value for code in Code if code.severity == "warning")
 _LISTS = (
     "require",
     "trust",
@@ -43,7 +42,7 @@ _LISTS = (
     "mount",
 )
 # The lists that take only these words, also joined by commas.
-_WORDS = {"require": CLAIMS, "allow": (*LIFTS, ALLOW_WITHHELD), "ignore": _WARNINGS}
+_WORDS = {"require": CLAIMS, "allow": (*LIFTS, ALLOW_WITHHELD)}
 _LISTS_OF_PATHS = ("checkpoint", "tsa_root")
 _PATHS = ("attestation", "agent_file")
 # A settings file may be the operator's, so it can neither write a file, reach the network nor run code. It can name the
@@ -160,10 +159,10 @@ def _as_list(name: str, value: object) -> tuple[str | Path, ...]:
         value = [value]
     if not isinstance(value, list | tuple) or not all(isinstance(item, str | Path) for item in value):
         raise InputError(f"{name} must be a list of texts.")
-    if name not in _WORDS:
+    if name not in _WORDS and name != "ignore":  # the verifier knows the codes that can be ignored
         return tuple(value)
     words = [word.strip() for item in value for word in str(item).split(",")]
-    if unknown := set(words) - set(_WORDS[name]):
+    if name in _WORDS and (unknown := set(words) - set(_WORDS[name])):
         raise InputError(f"{name} does not know {some(unknown)}. Choose from {', '.join(_WORDS[name])}.")
     return tuple(words)
 

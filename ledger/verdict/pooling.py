@@ -1,10 +1,9 @@
-"""Runs on the same splits, each scored as one. Leaderboards, attestations and comparing gates start from these."""
+"""Scoring a run on several splits as one, and labelling scores. Gates, attestations and leaderboards start here."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
-from ledger.checks.caveats import ScoreSelection
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError, RuleBroken
 from ledger.kernel.fields import KindName, Mode
@@ -12,21 +11,33 @@ from ledger.kernel.state import Case, Role, Run, RunOnSplit, Split, State
 from ledger.kernel.text import some
 from ledger.scoring import scores
 from ledger.scoring.kinds import Kind
-from ledger.scoring.metrics import Metric
+from ledger.scoring.metrics import Figures, Metric
 from ledger.scoring.scores import CaseScore
 from ledger.verdict.names import is_pattern, splits_matching
-from ledger.verdict.subject import with_the_runs_in_their_means
+from ledger.verdict.subject import with_mean_members
 
-MOST_GUARDED_FIRST: tuple[Role, ...] = ("held-out", "dev", "train")
+# The role whose scores mean the most comes first.
+ROLES_BY_PRIORITY: tuple[Role, ...] = ("held-out", "dev", "train")
 
 
 class ScoreLabel(TypedDict):
-    """What a score is of. Pooled splits are joined by "+"."""
+    """What was scored. The names of pooled splits are joined by "+"."""
 
     run: str
     split: str
     kind: KindName
     mode: Mode
+
+
+class Score(ScoreLabel, Figures):
+    """The data of `score.computed`."""
+
+
+class ScoreMethod(TypedDict):
+    """How a score was computed. Every view shows this."""
+
+    average_over: str | None
+    custom_metric: bool  # the user's own function, whatever its name
 
 
 @dataclass(frozen=True)
@@ -60,7 +71,7 @@ class PooledRun:
         return sorted({kind for split in self.splits for kind in split.kinds()}, key=lambda kind: kind.name)
 
     def prediction(self, case: Case) -> Any:
-        """None if it gave no answer."""
+        """Return the run's prediction, or None if it gave no answer."""
         return self.run.splits[case.split.name].predictions.get(case.id)
 
     def case_scores(self, kind: Kind, metric: Metric) -> list[CaseScore]:
@@ -68,7 +79,10 @@ class PooledRun:
 
 
 def splits_to_pool(state: State, names: Sequence[str]) -> list[Split]:
-    """A pattern passes over the splits on which no run has a score, such as the round that is under way."""
+    """Return the splits that these names and patterns choose.
+
+    A pattern skips the splits on which no run has a score, such as the round that is under way.
+    """
     splits: list[Split] = []
     for name in names:
         matching = splits_matching(state, name)
@@ -80,15 +94,15 @@ def splits_to_pool(state: State, names: Sequence[str]) -> list[Split]:
     return splits
 
 
-def has_a_score(run: str, split: Split) -> bool:
+def has_score(run: str, split: Split) -> bool:
     return run in split.runs and split.runs[run].is_ranked
 
 
 def runs_on(state: State, splits: Sequence[Split]) -> list[PooledRun]:
-    """The runs that have a score on all of these splits."""
+    """Return the runs that have a score on all of these splits."""
     pooled = []
     for run in state.runs.values():
-        if all(has_a_score(run.name, split) for split in splits):
+        if all(has_score(run.name, split) for split in splits):
             pooled.append(PooledRun(run, [split.runs[run.name] for split in splits]))
     return pooled
 
@@ -97,10 +111,15 @@ def names_of(splits: Sequence[Split]) -> str:
     return some(split.name for split in splits)
 
 
+def run_label(run: RunOnSplit) -> str:
+    """Return a short label, for a list of runs in a message."""
+    return f'"{run.name}" on "{run.split.name}"'
+
+
 def default_splits(state: State, names: Sequence[str]) -> list[Split]:
-    """Of the splits on which these runs (or any) have scores, those of the most guarded role."""
+    """Return the splits on which these runs, or any, have scores. Only the first role that has some counts."""
     scored = {run.split for run in state.runs_on_splits() if run.is_ranked and (not names or run.name in names)}
-    for role in MOST_GUARDED_FIRST:
+    for role in ROLES_BY_PRIORITY:
         splits = [split for split in state.splits.values() if split.role == role and split in scored]
         if splits:
             return splits
@@ -108,6 +127,7 @@ def default_splits(state: State, names: Sequence[str]) -> list[Split]:
 
 
 def named_runs(state: State, splits: Sequence[Split], names: Sequence[str]) -> list[PooledRun]:
+    """Return these runs, pooled. Raise RuleBroken if one lacks a score on any of the splits."""
     by_name = {run.name: run for run in runs_on(state, splits)}
     if absent := [name for name in names if name not in by_name]:
         raise RuleBroken(
@@ -119,9 +139,9 @@ def named_runs(state: State, splits: Sequence[Split], names: Sequence[str]) -> l
     return [by_name[name] for name in names]
 
 
-def with_their_members(state: State, runs: Sequence[PooledRun]) -> list[PooledRun]:
-    """These runs and the runs in their means, since a mean reads no evidence but through those."""
-    names = {part.name for run in runs for part in with_the_runs_in_their_means(run.on_splits)}
+def pooled_with_mean_members(state: State, runs: Sequence[PooledRun]) -> list[PooledRun]:
+    """Add the members of any `mean:` run, since a mean reads evidence only through them."""
+    names = {part.name for run in runs for part in with_mean_members(run.on_splits)}
     return [run for run in runs_on(state, runs[0].splits) if run.name in names]
 
 
@@ -129,24 +149,11 @@ def needs_scorer(metric: Metric) -> InputError:
     return InputError(f"custom cases are scored by the user's own function. Pass --scorer FILE.py:{metric.name}.")
 
 
-def shown_pooled(splits: Sequence[Split], runs: Sequence[PooledRun], tag: str | None) -> ScoreSelection:
-    return ScoreSelection(splits=splits, runs=[part for run in runs for part in run.on_splits], tag=tag, is_pooled=True)
+def method_of(metric: Metric, tag: str | None) -> ScoreMethod:
+    return {"average_over": tag, "custom_metric": metric.is_custom}
 
 
-def differing_evidence(runs: Sequence[PooledRun]) -> list[str]:
-    """The unvoided cases on which runs that read saved evidence were briefed differently."""
-    readers = [each for each in runs if each.run.evidence]
-    if not readers:
-        return []
-    differing = []
-    for split in readers[0].splits:
-        for case in split.cases:
-            briefs = {_documents_briefed(split.runs[reader.name], case) for reader in readers}
-            if len(briefs) > 1 and not case.is_voided:
-                differing.append(case.id)
-    return differing
-
-
-def _documents_briefed(run: RunOnSplit, case: Case) -> tuple[tuple[str, str | None], ...]:
-    """For each search in a brief that found any, its documents' ids and the hash of their texts."""
-    return tuple((search.joined_ids, search.texts) for search in run.briefed(case) if search.has_documents)
+def planned_score(state: State, run: RunOnSplit, kind: Kind) -> Score:
+    """Return what `ledger score` would record now."""
+    label: ScoreLabel = {"run": run.name, "split": run.split.name, "kind": kind.name, "mode": run.mode}
+    return {**label, **scores.current_figures(state, run, kind)}

@@ -1,4 +1,8 @@
-"""What the claims and the gate are about: the whole ledger, or the run and the split that the auditor names."""
+"""The subject of a verification, and its rivals.
+
+The subject is the whole ledger, or the run and the split that the auditor names. A run's rivals are the other attempts
+at its questions, from which it may have been picked. Gates and attestations count them.
+"""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -10,7 +14,7 @@ from ledger.scoring import baselines
 
 @dataclass(frozen=True)
 class Subject:
-    run: str | None  # as they were named
+    run: str | None  # this and `split` are as the auditor named them
     split: str | None
     runs: list[RunOnSplit]
     splits: list[Split]
@@ -20,19 +24,19 @@ class Subject:
         return {split.name for split in self.splits}
 
     def includes(self, run: RunOnSplit) -> bool:
-        """For a run on one of its splits."""
+        """Return whether a run on one of the subject's splits is part of the subject."""
         return self.run in (None, run.name)
 
     def held_out_blind_runs(self) -> list[RunOnSplit]:
         return [run for run in self.runs if run.mode == "blind" and run.split.role == "held-out"]
 
     def tested_splits(self) -> list[Split]:
-        """The held-out splits on which one of its runs has started blind."""
+        """Return the held-out splits on which one of the subject's runs has started blind."""
         return list(dict.fromkeys(run.split for run in self.held_out_blind_runs()))
 
 
 def subject_of(state: State, run: str | None, split: str | None, attested: Collection[str] = ()) -> Subject:
-    """A run with no split means that run on all its held-out splits, or failing those, on all its others.
+    """Return the subject. A run with no split means all its held-out splits, or if it has none, all its others.
 
     The splits on which it is `attested` count as well, so that the claims cover the number that is cited.
     """
@@ -44,11 +48,51 @@ def subject_of(state: State, run: str | None, split: str | None, attested: Colle
     return Subject(run, split, runs, [each.split for each in runs])
 
 
-def with_the_runs_in_their_means(chosen: Iterable[RunOnSplit]) -> list[RunOnSplit]:
-    """A mean is no better than the runs in it."""
+def with_mean_members(chosen: Iterable[RunOnSplit]) -> list[RunOnSplit]:
+    """Add the members of any `mean:` run, recursively. A mean is no more trustworthy than they are."""
     runs = list(chosen)
-    for run in runs:  # which grows
+    for run in runs:  # the list grows as it is read
         if run.agent.kind == baselines.MEAN and run.predictions:
             members = [run.split.runs[name] for name in dict.fromkeys(baselines.argument_of(run.agent).split(","))]
             runs += [member for member in members if member not in runs]
     return runs
+
+
+# Rivals
+
+
+def splits_sharing_questions(state: State, split: Split) -> list[Split]:
+    """Return the split itself, and those in which any of its questions was declared again."""
+    groups = {case.group for case in split.cases if not case.is_voided}
+    names = {name for group in groups for name in group.unvoided_counts}
+    found = []
+    for name in sorted(names):
+        other = state.splits[name]
+        # A copy that was voided before its split's first run was never predicted.
+        if any(case.group in groups and not case.is_voided_before_any_run for case in other.cases):
+            found.append(other)
+    return found
+
+
+def rivals_of(state: State, run: RunOnSplit) -> list[RunOnSplit]:
+    """Return the other blind runs on this run's questions."""
+    splits = splits_sharing_questions(state, run.split)
+    return [other for split in splits for other in split.blind_runs() if other is not run]
+
+
+def is_sole_primary(run: RunOnSplit, rivals: Iterable[RunOnSplit]) -> bool:
+    return _was_named_blind(run) and not any(rival.is_primary for rival in rivals)
+
+
+def _was_named_blind(run: RunOnSplit) -> bool:
+    """Return whether the run is primary, and was named so before any case that it was asked was given away.
+
+    The kernel's rules overlook a case that was voided in between, but its outcome has still shown which run did best.
+    """
+    if not run.is_primary or run.nominated_at is None:
+        return False
+    for case in run.split.cases:
+        given_away_at = case.group.given_away_at
+        if given_away_at is not None and given_away_at < run.nominated_at and not case.is_voided_before_any_run:
+            return False
+    return True

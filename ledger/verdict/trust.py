@@ -1,4 +1,4 @@
-"""The keys, checkpoints, certificates and attestation that a policy names, read before the ledger is."""
+"""Reading the keys, checkpoints, certificates and attestation that a policy names, before the ledger is opened."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from ledger.kernel.errors import InputError
 from ledger.kernel.identity import parse_public_key
 from ledger.kernel.log.notes import MAX_NOTE, WITNESS, SignedNote, VerifierKey
-from ledger.verdict.attestation.shape import MAX_STATEMENT, SuppliedStatement, parse_statement
+from ledger.verdict.attestation import MAX_STATEMENT, SuppliedStatement, parse_statement
 from ledger.verdict.policy import Policy
 
 if TYPE_CHECKING:
@@ -40,9 +40,9 @@ def read_trust(policy: Policy) -> Trust:
         files.append(policy.remember)
     roots = []
     for file in policy.tsa_root:
-        from ledger.kernel.log import stamps  # slow to load
+        from ledger.kernel.log import timestamps  # slow to load
 
-        roots += _read(file, "a certificate", stamps.roots)
+        roots += _read(file, "a certificate", timestamps.roots)
     attestation = None
     if policy.attestation is not None:
         attestation = _read(policy.attestation, "an attestation", parse_statement, MAX_STATEMENT)
@@ -77,7 +77,10 @@ def _read(path: str | Path, what: str, parse: Callable[[bytes], T], limit: int =
 
 
 def _checkpoint_note(raw: bytes) -> SignedNote:
-    """Undo what a shell or a checkout on Windows does to a text file. That cannot change what the note says."""
+    """Parse a checkpoint, undoing what a shell or a checkout on Windows does to a text file.
+
+    That cannot change what the note says.
+    """
     text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     text = re.sub(r" *(\r\n?|\n)", "\n", text.rstrip() + "\n")
     note = SignedNote.parse(text.encode())

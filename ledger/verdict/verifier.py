@@ -1,62 +1,81 @@
 """Verification, in this order:
 
 1. Read what the auditor trusts (`trust.py`). The ledger adds nothing to that.
-2. Check the log's integrity, and replay every event through the rules (`replay.py`, `baselines.py`).
-3. Hold the ledger against the checkpoints, its own receipts (`anchors.py`) and the trusted keys. If the
-   auditor asks, have its agents run again (`reproduced.py`).
+2. Check the log's integrity, and replay every event through the rules (`kernel/replay.py`).
+3. Check the ledger against the checkpoints, its own receipts (`anchors.py`) and the trusted keys. If the auditor asks,
+   have its agents run again (`reproduction.py`).
 4. Judge each claim (`claims.py`), about the run and the split that the auditor names, if any (`subject.py`).
-5. Gather the whole ledger's warnings (`warnings.py`, `caveats/`), and the notes on the subject's scores.
-6. Apply the auditor's demands: the required claims, the gate (`gate.py`), an attestation (`attestation/`) and `strict`.
+5. Apply the auditor's demands: the required claims, the gate (`gate.py`) and an attestation (`attestation`).
+6. Add what the caller's checks find, and apply `strict`. By now the claims and the gate are decided, so a check can add
+   a failure, but cannot take one away.
 
-Four things are left to the caller (`study/checking.py`), and done only if the auditor asks for them:
+Four things are left to the caller (`study/verify.py`), and done only if the auditor asks for them:
 
 - loading a user's scoring function, once its file has the hash that the ledger pins
 - asking witnesses for their latest checkpoints
 - writing the file of `remember`
 - running agents again, in the sandbox
-
-`audit` and `report` also hand in two warnings of their own. Those can fail `strict`, but change no claim.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypedDict
 
-from ledger.checks.caveats import Caveats, ScoreSelection
-from ledger.checks.warnings import find_warnings
-from ledger.kernel import events as ev
-from ledger.kernel.codes import ClaimName, Code
+from ledger.kernel.codes import ClaimName, Code, Severity
 from ledger.kernel.errors import Finding, FindingDict, InputError, Unverified, finding_of
-from ledger.kernel.log.reader import Store, require_ledger
-from ledger.kernel.replay import Progress, Replay, replay, what_is_withheld
+from ledger.kernel.log.reader import Store
+from ledger.kernel.replay import Progress, Replay, ReplayObserver, describe_withheld, replay
 from ledger.kernel.state import State
+from ledger.kernel.text import some
 from ledger.scoring.metrics import Scorers
-from ledger.verdict import anchors, claims, gate, reproduced
-from ledger.verdict.attestation import confirming
-from ledger.verdict.attestation.confirming import Confirmation
-from ledger.verdict.facts import Claim, ClaimStatus, Facts
+from ledger.verdict import anchors, attestation, claims, gate, reproduction
+from ledger.verdict.anchors import TrustedTime
+from ledger.verdict.attestation import (
+    AttestedRuns,
+    Confirmation,
+    ConfirmationResult,
+    Statement,
+    StatementCaveats,
+)
+from ledger.verdict.claims import Claim, ClaimInputs, ClaimStatus
 from ledger.verdict.gate import Gate
-from ledger.verdict.not_worse import rough_interval_warnings
 from ledger.verdict.policy import ALLOW_WITHHELD, CLAIMS, Policy, Settings
-from ledger.verdict.reproduced import Reproducer
+from ledger.verdict.reproduction import Reproducer, Reproduction
 from ledger.verdict.subject import Subject, subject_of
-from ledger.verdict.trust import Trust, read_trust
-from ledger.views import notebook
+from ledger.verdict.trust import Trust
 
-LIMITS = (
+LIMITS = (  # MOVED (by hand) to views/verify.py, for cli/ledger_cli/render.py
     "No ledger can prove that nobody looked up a public outcome elsewhere, that a model has not memorised "
     "it, or that no other ledger exists. Without an outside anchor, whoever holds the key can rewrite the "
     "file or cut off its tail."
 )
 
 
-class MoreWarnings(Protocol):
-    def see(self, store: Store, state: State, events: Sequence[ev.Event]) -> None:
-        """As the replay's onlooker."""
+class CheckInputs(NamedTuple):
+    """What the checks are given. All but the state comes from the auditor."""
 
-    def warnings(self) -> list[Finding]: ...
+    state: State
+    subject: Subject
+    due_by: str | None
+    times: Sequence[TrustedTime]
+    reproductions: Sequence[Reproduction]
+    is_reproduced: bool  # whether that claim is proved
+
+
+class Checks(Protocol):
+    """The heuristics, which the caller passes in. They are not trusted."""
+
+    def warning_codes(self) -> Collection[str]:
+        """Return the code of every warning that `findings` can give."""
+
+    def findings(self, inputs: CheckInputs) -> list[Finding]:
+        """Return the errors, warnings and notes, for a ledger that breaks no rule."""
+
+    def statement_caveats(self, state: State, attested: AttestedRuns) -> StatementCaveats:
+        """Return the caveats that an attestation of these runs must list."""
 
 
 class ClaimDict(TypedDict):
@@ -102,7 +121,7 @@ class Verification:
     findings: list[Finding]
     gate: Gate | None = None
     caveats: Sequence[Finding] = ()  # the notes on the scores; their warnings are among the findings
-    run: str | None = None  # that the claims are about
+    run: str | None = None  # this and `split` are what the claims are about
     split: str | None = None
     ignored: Sequence[str] = ()  # the warnings that `strict` waives
     settings: Settings | None = None
@@ -129,28 +148,14 @@ class Verification:
             "attestation": self.attestation,
         }
 
-    def __repr__(self) -> str:
-        return notebook.in_short(self)
 
-    def _repr_html_(self) -> str:
-        return notebook.as_html(self, LIMITS)
-
-
-class Examined(NamedTuple):
-    """A ledger is sound if its log is intact and no rule is broken."""
+class VerifierResult(NamedTuple):
+    """A ledger is *sound* if its log is intact and no rule is broken."""
 
     replay: Replay | None  # None if it is unsound
     has_errors: bool  # True if it is unsound, or conflicts with the auditor's checkpoints or keys, or its own receipts
     verification: Verification  # not `ok` if it has errors, or misses one of the auditor's demands
-
-
-def verify_file(path: Path, policy: Policy, progress: Progress | None = None) -> Verification:
-    """Verify with nothing from outside the trusted base."""
-    if policy.needs_more_than_the_trusted_base:
-        raise InputError("ask_witness, remember and reproduce take more than the trusted base. Use Ledger.verify.")
-    require_ledger(path)
-    with verifying(path, policy, read_trust(policy), scorers={}, progress=progress) as examined:
-        return examined.verification
+    statement: Statement | None = None  # the auditor's attestation, if it is confirmed
 
 
 @contextmanager
@@ -158,102 +163,117 @@ def verifying(
     path: Path,
     policy: Policy,
     trust: Trust,
-    scorers: Scorers,
-    progress: Progress | None,
+    checks: Checks,
     *,
-    detail: bool = False,
-    more_warnings: MoreWarnings | None = None,
+    scorers: Scorers,
+    progress: Progress | None = None,
     reproducer: Reproducer | None = None,
     about_run: str | None = None,
-) -> Iterator[Examined]:
-    """The file stays open inside the block, for a caller who goes on to read from the replay.
+    observer: ReplayObserver | None = None,
+    open_store: Callable[[Path], Store] = Store,
+    executor: Executor | None = None,
+) -> Iterator[VerifierResult]:
+    """Verify a ledger. The file stays open inside the block, for a caller who goes on to read from the replay.
 
     `about_run` is a run that the claims are to be about, where the policy sets no gate on one.
     """
+    _require_known_warnings(policy.ignore, checks)
     with ExitStack() as stack:
         try:
-            store = stack.enter_context(Store(path))
-            onlooker = more_warnings.see if more_warnings else None
-            replayed = replay(store, scorers, progress, detail=detail, onlooker=onlooker)
+            store = stack.enter_context(open_store(path))
+            detail = reproducer is not None
+            replayed = replay(store, scorers, progress, detail=detail, observer=observer, executor=executor)
         except Unverified as error:
-            examined = _unreadable(error)
+            result = _unreadable(error)
         else:
-            run = about_run if policy.run is None else policy.run
-            examined = _judge(replayed, policy, trust, more_warnings, reproducer, run, progress)
-        yield examined
+
+            def replay_until(seq: int) -> Replay:
+                return replay(store, scorers, progress, until=seq, executor=executor)
+
+            subject = _subject(replayed.state, policy, trust, about_run)
+            result = _judge(replayed, subject, policy, trust, checks, reproducer, replay_until)
+        yield result
 
 
-def _unreadable(error: Unverified) -> Examined:
+def _require_known_warnings(codes: Sequence[str], checks: Checks) -> None:
+    known = {*checks.warning_codes(), *(code.value for code in Code if code.severity == "warning")}
+    if unknown := set(codes) - known:
+        raise InputError(f"ignore does not know {some(sorted(unknown))}. Choose from {', '.join(sorted(known))}.")
+
+
+def _unreadable(error: Unverified) -> VerifierResult:
     judged = dict.fromkeys(CLAIMS, Claim("unproved", "the file cannot be read"))
     judged["integrity"] = Claim("failed", error.message)
     verification = Verification(ok=False, origin=None, size=0, root=None, claims=judged, findings=[finding_of(error)])
-    return Examined(replay=None, has_errors=True, verification=verification)
+    return VerifierResult(replay=None, has_errors=True, verification=verification)
+
+
+def _subject(state: State, policy: Policy, trust: Trust, about_run: str | None) -> Subject:
+    run = about_run if policy.run is None else policy.run
+    if run is None and trust.attestation is not None:
+        return subject_of(state, trust.attestation.cited.run, policy.split, trust.attestation.cited.splits)
+    return subject_of(state, run, policy.split)
 
 
 def _judge(
     replayed: Replay,
+    subject: Subject,
     policy: Policy,
     trust: Trust,
-    more_warnings: MoreWarnings | None,
+    checks: Checks,
     reproducer: Reproducer | None,
-    run: str | None,
-    progress: Progress | None,
-) -> Examined:
+    replay_until: Callable[[int], Replay],
+) -> VerifierResult:
     state = replayed.state
     is_sound = not replayed.errors
-    if run is None and trust.attestation is not None:
-        subject = subject_of(state, trust.attestation.cited.run, policy.split, trust.attestation.cited.splits)
-    else:
-        subject = subject_of(state, run, policy.split)
 
     # Step 3.
-    outside = anchors.examine(replayed, trust)
-    errors = replayed.errors + [finding for finding in outside.findings if finding.severity == "error"]
+    anchored = anchors.check_anchors(replayed, trust)
+    errors = replayed.errors + _with_severity("error", anchored.findings)
     errors += _unallowed_withholding(replayed, policy)
     if state.has_begun:
         errors += _untrusted_keys(state, trust)
     reproductions = None
     if reproducer is not None and not errors:  # no code is run from a ledger that fails
-        reproductions = reproducer(replayed, reproduced.runs_to_reproduce(state, subject))
-        errors += reproduced.mismatches(reproductions)
+        reproductions = reproducer(replayed, reproduction.runs_to_reproduce(state, subject))
+        errors += reproduction.mismatches(reproductions)
 
     # Step 4.
-    judged = claims.judge(Facts(replayed, subject, policy, trust, outside, reproductions, errors))
+    judged = claims.judge(ClaimInputs(replayed, subject, policy, trust, anchored, reproductions, errors))
 
-    # Step 5. A state that broken events have shaped is not worth warning about.
-    warnings = [finding for finding in outside.findings if finding.severity == "warning"]
-    notes: list[Finding] = []
-    if is_sound:
-        caveats = Caveats(state)
-        warnings += caveats.warnings(_scores_of(state, subject_of(state, None, None), policy))
-        warnings += find_warnings(state, state.splits.values(), state.runs, outside.times, reproductions or [])
-        warnings += gate.unjudged_split_warnings(state, policy)
-        notes += caveats.notes(_scores_of(state, subject, policy))
-        if judged[ClaimName.REPRODUCED].status == "proved":  # its reason says what is left to the operator's word
-            notes = [note for note in notes if note.code is not Code.SANDBOX_UNCHECKED]
-        if more_warnings:
-            warnings += more_warnings.warnings()
-
-    # Step 6.
+    # Step 5.
     unmet = _unproved_requirements(judged, policy)
+    gate_warnings = gate.unjudged_split_warnings(state, policy) if is_sound else []
     gated = None
     if policy.run is not None:
         if errors:
             gated = gate.failed(policy.run, "the ledger has errors")
         else:
             gated = gate.judge(state, policy.run, subject.runs, policy)
-            warnings += rough_interval_warnings(gated["comparisons"])
+            gate_warnings += gate.rough_interval_warnings(gated["comparisons"])
         unmet += [Finding(Code.GATE_FAILED, problem) for problem in gated["problems"]]
     elif policy.split is not None and not subject.splits:
         unmet.append(Finding(Code.GATE_FAILED, f'there is no split "{policy.split}"'))
-    confirmation = None
+
+    warnings = []
+    confirmed: ConfirmationResult | None = None
     if trust.attestation is not None:
         if errors:
-            confirmation, findings = confirming.not_confirmed(trust.attestation)
+            confirmed = attestation.not_confirmed(trust.attestation)
         else:
-            confirmation, findings = confirming.confirm(replayed, trust.attestation, progress)
-        unmet += [finding for finding in findings if finding.severity == "error"]
-        warnings = [finding for finding in findings if finding.severity == "warning"] + warnings
+            confirmed = attestation.confirm(replayed, trust.attestation, replay_until, checks.statement_caveats)
+        unmet += _with_severity("error", confirmed.findings)
+        warnings += _with_severity("warning", confirmed.findings)
+    warnings += _with_severity("warning", anchored.findings)
+
+    # Step 6. A state that broken events have shaped is not worth checking.
+    found = []
+    if is_sound:
+        is_reproduced = judged[ClaimName.REPRODUCED].status == "proved"
+        inputs = CheckInputs(state, subject, policy.due, anchored.times, reproductions or [], is_reproduced)
+        found = checks.findings(inputs)
+    unmet += _with_severity("error", found)
+    warnings += _with_severity("warning", found) + gate_warnings
     unwaived = dict.fromkeys(warning.code for warning in warnings if warning.code not in policy.ignore)
     if policy.strict and unwaived:
         unmet.append(Finding(Code.STRICT, f"--strict makes these warnings fail: {', '.join(unwaived)}."))
@@ -266,30 +286,35 @@ def _judge(
         claims=judged,
         findings=errors + unmet + warnings,
         gate=gated,
-        caveats=notes,
+        caveats=_with_severity("note", found),
         run=subject.run,
         split=policy.split,
         ignored=policy.ignore,
         settings=policy.settings,
         withheld=len(replayed.log.withheld),
-        attestation=confirmation,
+        attestation=None if confirmed is None else confirmed.confirmation,
     )
-    return Examined(replay=replayed if is_sound else None, has_errors=len(errors) > 0, verification=verification)
+    return VerifierResult(
+        replay=replayed if is_sound else None,
+        has_errors=len(errors) > 0,
+        verification=verification,
+        statement=None if confirmed is None else confirmed.statement,
+    )
 
 
-def _scores_of(state: State, subject: Subject, policy: Policy) -> ScoreSelection:
-    return ScoreSelection(splits=subject.splits, runs=subject.runs, tag=state.plan.average_over, due_by=policy.due)
+def _with_severity(severity: Severity, findings: Sequence[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.severity == severity]
 
 
 def _unallowed_withholding(replayed: Replay, policy: Policy) -> list[Finding]:
     if not replayed.log.withheld or ALLOW_WITHHELD in policy.allow:
         return []
-    message = f"this copy withholds {what_is_withheld(replayed.log)}. Pass --allow withheld to check all the rest."
+    message = f"this copy withholds {describe_withheld(replayed.log)}. Pass --allow withheld to check all the rest."
     return [Finding(Code.BLOB_WITHHELD, message)]
 
 
 def _untrusted_keys(state: State, trust: Trust) -> list[Finding]:
-    """An auditor who names no key for a role gets no error here, and the role's claim stays unproved."""
+    """Check the creator and the custodian. A role with no trusted key gets no error, and its claim stays unproved."""
     findings = []
     creator, custodian = state.created.creator, state.created.custodian
     if trust.creators and creator not in trust.creators:
@@ -313,3 +338,9 @@ def _unproved_requirements(judged: dict[str, Claim], policy: Policy) -> list[Fin
                 Finding(Code.CLAIM_UNPROVED, f"`{name}` is required, but is {claim.status}: {claim.reason}")
             )
     return findings
+
+
+def verify_file(path: Path, policy: Policy, progress: Progress | None = None) -> Verification:  # MOVED (by hand)
+    from ledger.views import verify
+
+    return verify.verify_file(path, policy, progress)

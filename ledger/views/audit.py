@@ -1,16 +1,20 @@
-"""The auditor's two questions, for each run and each case: did it precede outcome access, and how did it end?"""
+"""`ledger audit`: for each run and each case, did the prediction precede outcome access, and how did it end?"""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TypedDict
 
 from ledger.kernel.fields import FileRows
 from ledger.kernel.replay import Replay
 from ledger.kernel.state import CaseProgress, State
+from ledger.store.workspace import Workspace
+from ledger.usercode.loading import Spec
 from ledger.verdict.names import case_named, run_named
+from ledger.verdict.policy import Policy
 from ledger.verdict.verifier import Verification, VerificationDict
 from ledger.views import tables
 from ledger.views.columns import AccountedAs, EndedAs, RunRow, TimelineRow
+from ledger.views.verify import verifying
 
 
 class AuditedCase(TimelineRow):
@@ -48,13 +52,20 @@ class Audit(VerificationDict):
     cases: list[AuditedCase]
 
 
-def audit_of(
+def audit(
+    workspace: Workspace, policy: Policy, scorers: Sequence[Spec], *, run: str | None, case: str | None, per_case: bool
+) -> Audit:
+    with verifying(workspace, policy, scorers, scan_storage=True, about_run=run) as (verification, replay):
+        return _audit(verification, replay, run, case, per_case=per_case)
+
+
+def _audit(
     verification: Verification, replay: Replay | None, run: str | None, case: str | None, *, per_case: bool
 ) -> Audit:
-    """With no sound replay, there are the findings and no answers. `run` and `case` narrow the rows."""
+    """Add the rows, which `run` and `case` narrow. With no sound replay, there are only the findings."""
     findings = [finding.to_dict() for finding in verification.findings]  # each with all its cases
     caveats = [caveat.to_dict() for caveat in verification.caveats]
-    audit: Audit = {
+    found: Audit = {
         **verification.to_dict(),
         "findings": findings,
         "caveats": caveats,
@@ -63,19 +74,19 @@ def audit_of(
         "cases": [],
     }
     if replay is None:
-        return audit
+        return found
     if run is not None:
         run_named(replay.state, run)
     if case is not None:
         case_named(replay.state, case)
 
-    audit["files"] = [{"seq": file.seq, "splits": file.splits, **file.counts} for file in replay.state.files]
+    found["files"] = [{"seq": file.seq, "splits": file.splits, **file.counts} for file in replay.state.files]
     for row in tables.run_rows(replay):
         if run in (None, row["run"]):
-            audit["runs"].append(_audited_run(replay.state, row))
+            found["runs"].append(_audited_run(replay.state, row))
     if per_case:
-        audit["cases"] = list(_audited_cases(replay, run, case))
-    return audit
+        found["cases"] = list(_audited_cases(replay, run, case))
+    return found
 
 
 def _audited_cases(replay: Replay, only_run: str | None, only_case: str | None) -> Iterator[AuditedCase]:

@@ -1,12 +1,12 @@
-"""Whether one run really beats another: choosing the runs and cases to compare, and refusing unfair comparisons."""
+"""`ledger compare`: choosing the runs and cases for a leaderboard, and refusing unfair comparisons."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NotRequired, cast
 
-from ledger.checks.caveats import Caveats
-from ledger.checks.warnings import find_warnings
+from ledger.checks.registry import record_warnings
+from ledger.checks.selection import CheckContext, select_pooled
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import FindingDict, InputError, RuleBroken
 from ledger.kernel.log.notes import HeadDict
@@ -15,12 +15,15 @@ from ledger.kernel.state import Split, State
 from ledger.kernel.text import count, listed, some
 from ledger.results import Notes
 from ledger.scoring.kinds import KINDS, Kind
+from ledger.store.workspace import Workspace
+from ledger.study.verify import notes_on_the_file, sound_replay
+from ledger.usercode.loading import Spec
+from ledger.verdict.evidence import differing_evidence
 from ledger.verdict.names import run_named
 from ledger.verdict.pooling import (
     PooledRun,
     default_splits,
-    differing_evidence,
-    has_a_score,
+    has_score,
     named_runs,
     names_of,
     needs_scorer,
@@ -28,7 +31,7 @@ from ledger.verdict.pooling import (
     splits_to_pool,
 )
 from ledger.views.leaderboard import Board, Leaderboard, Mover
-from ledger.views.selection import averaging
+from ledger.views.replay import tag_to_average_over
 
 METRICS = tuple(dict.fromkeys(name for kind in KINDS.values() for name in kind.metrics))
 
@@ -62,7 +65,12 @@ class Comparison(HeadDict, Board):
     notes: list[str]
 
 
-def comparison(replay: Replay, options: CompareOptions, notes: Notes) -> Comparison:
+def compare(workspace: Workspace, options: CompareOptions, scorers: Sequence[Spec]) -> Comparison:
+    with sound_replay(workspace, scorers) as replayed:
+        return _comparison(replayed, options, notes_on_the_file(replayed))
+
+
+def _comparison(replay: Replay, options: CompareOptions, notes: Notes) -> Comparison:
     state = replay.state
     names = options.runs
     if len({run_named(state, name) for name in names}) < len(names):
@@ -75,18 +83,19 @@ def comparison(replay: Replay, options: CompareOptions, notes: Notes) -> Compari
     runs = named_runs(state, splits, names) if names else _all_runs(state, splits)
     _check_evidence(runs, notes, allowed_to_differ=options.different_evidence)
     kind = _one_kind(runs[0], options.kind, options.metric)
-    tag = averaging(state, options.average_over)
+    tag = tag_to_average_over(state, options.average_over)
     metric = state.metric(kind, options.metric)
     if metric.function is None:
         raise needs_scorer(metric)
 
     leaderboard = Leaderboard(replay, runs, kind, metric, tag)
-    board = leaderboard.board(Caveats(state), options.baseline)
+    context = CheckContext(state)
+    board = leaderboard.board(context, options.baseline)
     if board["leaderboard"][0]["value"] is None:
         raise InputError(f"no case of {names_of(splits)} has an outcome yet. `ledger status` says what comes first.")
     if other_kinds := [other.name for other in runs[0].kinds() if other is not kind]:
         notes.info(f"This leaves out the cases of the other kinds: {some(other_kinds)}.")
-    warnings = [warning.to_short_dict() for warning in find_warnings(state, splits, [run.name for run in runs])]
+    warnings = record_warnings(select_pooled(context, splits, runs, tag))
     # mypy wants even the optional keys after a **.
     found = cast(
         Comparison,
@@ -99,9 +108,9 @@ def comparison(replay: Replay, options: CompareOptions, notes: Notes) -> Compari
 
 
 def _unshared(state: State, splits: Sequence[Split], names: Sequence[str], notes: Notes) -> list[str]:
-    """Those on which one of the runs has no score. With no names, the runs are all that have one on any of them."""
-    names = names or [name for name in state.runs if any(has_a_score(name, split) for split in splits)]
-    unshared = [split for split in splits if not all(has_a_score(name, split) for name in names)]
+    """Return the splits on which one of the runs has no score. With no names, take every run that has any there."""
+    names = names or [name for name in state.runs if any(has_score(name, split) for split in splits)]
+    unshared = [split for split in splits if not all(has_score(name, split) for name in names)]
     if len(unshared) == len(splits):
         message = f"{some(names)} share no split on which each has a score. If one is still open, finish it."
         raise RuleBroken(Code.DIFFERENT_CASES, message)
@@ -110,7 +119,7 @@ def _unshared(state: State, splits: Sequence[Split], names: Sequence[str], notes
         for split in unshared:
             if name not in split.runs:
                 by_reason["did not take on"].append(split.name)
-            elif not has_a_score(name, split):
+            elif not has_score(name, split):
                 by_reason["was abandoned on" if split.runs[name].is_abandoned else "has no score on"].append(split.name)
         for reason, left_out in by_reason.items():
             notes.info(f'This leaves out the splits that "{name}" {reason}: {some(left_out, len(left_out))}.')

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ledger.scoring import scores as scoring
 from ledger.scoring.metrics import Metric
-from ledger.scoring.scores import CaseScore, stand_in
+from ledger.scoring.scores import CaseScore, imputed_prediction
 
 BINS = 10
 Array = NDArray[np.float64]
@@ -32,12 +32,12 @@ class Bin(NamedTuple):
 
 def _forecast(each: CaseScore, metric: Metric) -> Any:
     if each.prediction is None:
-        return stand_in(metric, each.case, each.case.outcome)
+        return imputed_prediction(metric, each.case, each.case.outcome)
     return each.prediction
 
 
 def accuracies(scores: Sequence[CaseScore], metric: Metric) -> list[CaseScore]:
-    """The same cases, with the credit for the likeliest option in the place of each score."""
+    """Return the same cases, each scored by the credit for its likeliest option."""
     found = []
     for each in scores:
         if each.score is not None:
@@ -47,7 +47,7 @@ def accuracies(scores: Sequence[CaseScore], metric: Metric) -> list[CaseScore]:
 
 
 def coverages(scores: Sequence[CaseScore], metric: Metric) -> dict[str, list[CaseScore]]:
-    """By its width, the cases that have each central interval. A score is 1 if that holds the outcome, and else 0."""
+    """Return the cases that have each central interval, by width. A score is 1 if it holds the outcome, else 0."""
     by_width = defaultdict(list)
     for each in scores:
         case = each.case
@@ -62,7 +62,7 @@ def coverages(scores: Sequence[CaseScore], metric: Metric) -> dict[str, list[Cas
 
 
 def yes_no_questions(scores: Sequence[CaseScore], metric: Metric, tag: str | None) -> YesNoQuestions:
-    """Of the scored cases. Each option or level of a case is a question."""
+    """Turn each option or level of each scored case into a yes/no question."""
     scored = [each for each in scores if each.score is not None]
     forecasts = []
     outcomes = []
@@ -77,7 +77,7 @@ def yes_no_questions(scores: Sequence[CaseScore], metric: Metric, tag: str | Non
 
 
 def auc(questions: YesNoQuestions) -> float | None:
-    """The chance that a yes outranks a no, ties counting half. A fractional outcome is partly each."""
+    """Return the chance that a yes outranks a no, ties counting half. A fractional outcome is partly each."""
     p, y, w = questions
     _, rank = np.unique(p, return_inverse=True)
     yes = np.bincount(rank, w * y)  # at each distinct probability, lowest first
@@ -88,7 +88,7 @@ def auc(questions: YesNoQuestions) -> float | None:
 
 
 def bins(questions: YesNoQuestions) -> list[Bin]:
-    """The occupied ones of the tenths [0, 0.1], (0.1, 0.2], and so on."""
+    """Return the non-empty bins among [0, 0.1], (0.1, 0.2], and so on."""
     p, y, w = questions
     index = np.searchsorted(np.arange(1, BINS) / BINS, p)
     sizes = np.bincount(index)
@@ -107,7 +107,7 @@ def bins(questions: YesNoQuestions) -> list[Bin]:
 
 
 def figures(questions: YesNoQuestions) -> dict[str, float | None]:
-    """By metric. brier = reliability - resolution + uncertainty + remainder; the remainder is what binning hides."""
+    """Return each metric. brier = reliability - resolution + uncertainty + remainder, which binning hides."""
     p, y, w = questions
     if len(p) == 0:
         return {}

@@ -1,7 +1,4 @@
-"""Rows for other programs, and their forms as CSV and JSON Lines.
-
-The rows of a verified ledger, for a caller, a query or a file.
-"""
+"""`ledger export` and `ledger sql`: the rows of a verified ledger, for a caller, a query or a file."""
 
 import csv
 import json
@@ -85,8 +82,8 @@ def _split_of(row: Mapping[str, Any], state: State) -> str:
     return str(row["split"]) if "split" in row else state.cases[row["case_id"]].split.name
 
 
-def form_of(output: object, asked: str | None) -> str:
-    """The format that was asked for, or else the one that a path's ending stands for."""
+def _output_format(output: object, asked: str | None) -> str:
+    """Return the format that was asked for, or else the one that the path's suffix implies."""
     ending = Path(output).suffix.lower() if isinstance(output, str | os.PathLike) else ""
     if ending in (".xlsx", ".xls", ".parquet"):  # whatever was asked for, the file would not be what its name says
         form = ending
@@ -102,7 +99,10 @@ def form_of(output: object, asked: str | None) -> str:
 
 
 def is_an_export(path: Path, table: Exported, state: State) -> bool:
-    """Of the same table, in either form. One with more to it than this ledger has is somebody's work."""
+    """Return whether the file is an export of the same table, in either format.
+
+    A file that holds more than this ledger does is somebody's work, and is not one.
+    """
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
         first_line = file.readline(MAX_BLOB)
         file.seek(0)
@@ -115,12 +115,12 @@ def is_an_export(path: Path, table: Exported, state: State) -> bool:
                 return True
             # Cases can be declared from an export, and that file then has outcomes which a new one would lack.
             rows = map(json.loads, file) if is_json else csv.DictReader(file)
-            return all(_adds_nothing(row, state) for row in rows)
+            return all(_is_already_in_ledger(row, state) for row in rows)
         except (ValueError, RecursionError, LookupError, TypeError, csv.Error):
             return False
 
 
-def _adds_nothing(row: Mapping[str, Any], state: State) -> bool:
+def _is_already_in_ledger(row: Mapping[str, Any], state: State) -> bool:
     case = state.cases.get(row["id"]) or state.cases.get(row["id"].removeprefix("'"))
     return case is not None and (case.is_revealed or row["outcome"] in (None, ""))
 
@@ -137,7 +137,7 @@ def write(file: TextIO, form: str, table: Exported) -> None:
 
 
 def _csv_cell(value: Any) -> Any:
-    """A text that a spreadsheet would run as a formula is led by an apostrophe."""
+    """Format a cell. A string that a spreadsheet would run as a formula gets a leading apostrophe."""
     if isinstance(value, str):
         return "'" + visible(value) if _FORMULA.match(value) else visible(value)
     if isinstance(value, (dict, list)):
@@ -190,7 +190,7 @@ def export(
         return
     if run is not None:
         raise InputError("--run is for `export agent`. To choose among rows, use `ledger sql`.")
-    form = form_of(output, format)
+    form = _output_format(output, format)
     if what == "sqlite":
         if split or format or evidence != DEFAULT_SET or not isinstance(output, str | os.PathLike):
             raise InputError(
@@ -214,10 +214,7 @@ def export(
 
 
 def _export_sqlite(workspace: Workspace, path: Path, scorers: Sequence[Spec], *, force: bool) -> None:
-    from ledger.views.sql import (
-        is_an_export,
-        write_database,  # sqlite-utils is slow to load
-    )
+    from ledger.views.sql import is_an_export, write_database  # sqlite-utils is slow to load
 
     with _replay_with_rows(workspace, scorers) as replay, output_file(path, is_an_export, force=force) as draft:
         write_database(replay, draft)

@@ -1,24 +1,31 @@
-"""Runs on the same cases, ranked and tested against each other."""
+"""Leaderboards: runs on the same cases, ranked and tested against each other. `compare` and the report show them."""
 
-from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, TypedDict, get_args
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple, TypedDict, cast, get_args
 
-from ledger.checks.caveats import Caveats
-from ledger.checks.caveats.runs import weak_baseline
+from ledger.checks.registry import caveats
+from ledger.checks.selection import Baseline, CheckContext, select_pooled
 from ledger.kernel.errors import FindingDict, InputError
 from ledger.kernel.fields import Counts, KindName
 from ledger.kernel.replay import Replay
 from ledger.providers.usage import total_usage
 from ledger.scoring import baselines
 from ledger.scoring import scores as scoring
-from ledger.scoring.intervals import estimate_from, gaps_between, paired_estimate
+from ledger.scoring.intervals import Estimate, estimate_from, gaps_between, paired_estimate
 from ledger.scoring.kinds import Kind
 from ledger.scoring.metrics import Metric
-from ledger.scoring.scores import CaseScore, StandardError, average, counts_of, scored
-from ledger.verdict.pooling import PooledRun, runs_on, shown_pooled
+from ledger.scoring.scores import (
+    CaseScore,
+    StandardError,
+    average,
+    cluster_deviations,
+    counts_of,
+    error_from_squares,
+    scored,
+)
+from ledger.verdict.pooling import PooledRun, ScoreMethod, method_of, runs_on
 from ledger.views.details import spent_by
-from ledger.views.pairs import Difference, TestedPair, difference_of, tested_pairs
-from ledger.views.selection import Method, ShownScore, method_of
+from ledger.views.replay import ShownScore
 
 MOVERS = 10
 GOOD_COVERAGE = 0.95
@@ -31,6 +38,23 @@ TIER_HEADINGS = {
 }
 
 
+class Difference(TypedDict):
+    """The score of `a` minus that of `b`, case by case."""
+
+    a: str
+    b: str
+    difference: float | None
+    stderr: float | None
+    ci: list[float] | None
+    p_value: float | None
+    n: int
+    clusters: int
+
+
+class TestedPair(Difference):
+    p_holm: float | None
+
+
 class Standing(ShownScore):
     tier: Tier
     ci: list[float] | None
@@ -41,7 +65,7 @@ class Standing(ShownScore):
     input_tokens: int
     output_tokens: int
     cost: float | None  # in US dollars
-    behind: float | None  # the leader of its tier, whose own is None
+    behind: float | None  # the gap to the leader of its tier; None for the leader
     p_holm: float | None
 
 
@@ -55,7 +79,7 @@ class Mover(TypedDict):
     share: float
 
 
-class Board(Method):
+class Board(ScoreMethod):
     split: str
     kind: KindName
     metric: str
@@ -87,10 +111,10 @@ class Leaderboard:
         self.clusters = len({case.cluster for case, _ in scored(self.scores[runs[0].name])})
 
     def difference(self, a: str, b: str) -> Difference:
-        return difference_of(a, b, paired_estimate(self.scores[a], self.scores[b], self.tag))
+        return _difference_of(a, b, paired_estimate(self.scores[a], self.scores[b], self.tag))
 
     def movers(self, a: str, b: str) -> list[Mover]:
-        """The cases with the largest share in the difference. All the shares sum to it."""
+        """Return the cases with the largest share in the difference. All the shares sum to it."""
         gaps = gaps_between(self.scores[a], self.scores[b])
         weights = scoring.weights([gap.case for gap in gaps], self.tag)
         movers: list[Mover] = [
@@ -109,7 +133,7 @@ class Leaderboard:
         return sorted(movers, key=lambda mover: -abs(mover["share"]))[:MOVERS]
 
     def _baseline(self, name: str | None) -> _BaselineScore:
-        """The named run. Else the best base-rate run with good coverage, a blind one first. Else uniform answers."""
+        """Choose the named run; else the best base-rate run with good coverage, blind if possible; else uniform."""
         if name is not None:
             return self._named_baseline(name)
         base_rates = []
@@ -172,17 +196,17 @@ class Leaderboard:
         }
 
     def _test(self, standings: Sequence[Standing]) -> list[TestedPair]:
-        """Every pair of one tier."""
+        """Test every pair in one tier, and fill in each gap to the leader."""
         if len(standings) < 2:
             return []
-        pairs = tested_pairs({standing["run"]: self.scores[standing["run"]] for standing in standings}, self.tag)
+        pairs = _test_pairs({standing["run"]: self.scores[standing["run"]] for standing in standings}, self.tag)
         against_leader = {pair["a"]: pair for pair in pairs if pair["b"] == standings[0]["run"]}
         for standing in standings[1:]:
             standing["behind"] = against_leader[standing["run"]]["difference"]
             standing["p_holm"] = against_leader[standing["run"]]["p_holm"]
         return pairs
 
-    def board(self, caveats: Caveats, baseline_name: str | None = None) -> Board:
+    def board(self, context: CheckContext, baseline_name: str | None = None) -> Board:
         baseline = self._baseline(baseline_name)
         standings = [self._standing(run, baseline) for run in self.runs]
         # If one has no value, none has.
@@ -194,8 +218,8 @@ class Leaderboard:
         runs = list(self.runs)
         if baseline.run is not None and baseline.name not in self.scores:
             runs.append(baseline.run)
-        shown = shown_pooled(runs[0].splits, runs, self.tag)
-        weak = weak_baseline(str(baseline.name), baseline.case_scores, self.metric, self.tag)
+        against = Baseline(str(baseline.name), baseline.case_scores, self.metric)
+        selection = select_pooled(context, runs[0].splits, runs, self.tag, [against])
         is_planned = self.metric.name == self.state.metric(self.kind).name and self.tag == self.state.plan.average_over
         return {
             "split": standings[0]["split"],
@@ -206,7 +230,7 @@ class Leaderboard:
             "baseline": baseline.name,
             "leaderboard": standings,
             "pairs": pairs,
-            "caveats": caveats.listed(shown) + [caveat.to_dict() for caveat in weak],
+            "caveats": caveats(selection),
         }
 
 
@@ -216,3 +240,81 @@ def _answered_nothing(counts: Counts) -> bool:
 
 def _has_low_coverage(counts: Counts) -> bool:
     return counts["scored"] > 0 and counts["answered"] / counts["scored"] < GOOD_COVERAGE
+
+
+# Testing every pair of runs, without going through the cases once for each pair.
+#
+# All runs are scored on the same cases, since a missing answer is imputed. So the mean of two runs' gaps is the gap
+# between their means, and likewise for each cluster's deviation. To rounding, the figures are `paired_estimate`'s.
+
+
+_ROUNDING = 1e-6  # as a share of a score. Above this, a gap between two means has nine sound digits
+
+
+class _RunSummary(NamedTuple):
+    name: str
+    score: float | None
+    deviations: list[float]  # by cluster
+    fingerprint: int  # the same for runs that score alike on every case
+
+
+def _difference_of(a: str, b: str, found: Estimate) -> Difference:
+    return {
+        "a": a,
+        "b": b,
+        "difference": found["value"],
+        "stderr": found["stderr"],
+        "ci": found["ci"],
+        "p_value": found["p_value"],
+        "n": found["n"],
+        "clusters": found["clusters"],
+    }
+
+
+def _summarise(name: str, scores: Sequence[CaseScore], tag: str | None) -> _RunSummary:
+    values = scored(scores)
+    fingerprint = hash(tuple([value for _, value in values]))
+    return _RunSummary(name, average(values, tag), cluster_deviations(values, tag), fingerprint)
+
+
+def _test_pairs(best_first: Mapping[str, Sequence[CaseScore]], tag: str | None) -> list[TestedPair]:
+    """Test each run against each better one. All are corrected together, because the data chose the leader."""
+    import numpy as np  # slow to load
+
+    runs = [_summarise(name, scores, tag) for name, scores in best_first.items()]
+    cases = len(scored(best_first[runs[0].name]))
+    deviations = np.array([each.deviations for each in runs])
+    case_by_case: dict[tuple[int, int], Estimate] = {}
+    pairs = []
+    for at, better in enumerate(runs):
+        gaps = deviations[at + 1 :] - deviations[at]
+        sums_of_squares = np.square(gaps).sum(axis=1).tolist()
+        rounding = _ROUNDING * (abs(better.score or 0) + float(np.abs(deviations[at]).sum()))
+        for worse, squares in zip(runs[at + 1 :], sums_of_squares, strict=True):
+            gap = None if worse.score is None or better.score is None else worse.score - better.score
+            if gap is not None and abs(gap) <= rounding and squares <= rounding * rounding:
+                # The two are so alike that rounding would decide the p-value.
+                key = (worse.fingerprint, better.fingerprint)
+                if key not in case_by_case:
+                    case_by_case[key] = paired_estimate(best_first[worse.name], best_first[better.name], tag)
+                found = case_by_case[key]
+            else:
+                found = estimate_from(gap, error_from_squares(squares, len(better.deviations)), cases)
+            pairs.append(cast(TestedPair, _difference_of(worse.name, better.name, found)))
+    for pair, p_holm in zip(pairs, _holm([pair["p_value"] for pair in pairs]), strict=True):
+        pair["p_holm"] = p_holm
+    return pairs
+
+
+def _holm(p_values: Sequence[float | None]) -> list[float | None]:
+    """Adjust p-values for the number of tests, by Holm's method."""
+    import numpy as np  # slow to load
+
+    if None in p_values:  # there are too few clusters, and so all are
+        return list(p_values)
+    p = np.array(p_values, dtype=float)
+    lowest_first = np.argsort(p)
+    raised = p[lowest_first] * np.arange(len(p), 0, -1)
+    # A larger p-value is never adjusted to below a smaller one.
+    p[lowest_first] = np.minimum(1.0, np.maximum.accumulate(raised))
+    return list(p.tolist())

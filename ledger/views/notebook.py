@@ -1,54 +1,53 @@
-"""A verification as a prompt and a notebook show it. No verdict rests on this."""
+"""How a notebook shows a `Result` and a `Verification`."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
-from ledger.kernel.errors import Finding
-from ledger.kernel.text import count, head_label, html_output, html_table, html_text, listed, visible
+from ledger.kernel.text import head_label, listed
+from ledger.results import Result
+from ledger.views.templating import environment
+from ledger.views.verify import LIMITS, Verification, describe_subject
 
-if TYPE_CHECKING:
-    from ledger.verdict.verifier import Verification
-
-_MOST_FINDINGS = 50
-
-
-def _about(verdict: "Verification") -> str:
-    """What the claims are about, if that is not the whole ledger."""
-    named = {"run": verdict.run, "split": verdict.split}
-    return " on ".join(f"{noun} {name!r}" for noun, name in named.items() if name is not None)
+_MAX_ROWS = 50
+_TEMPLATES = environment("ledger.views")
 
 
-def in_short(verdict: "Verification") -> str:
-    errors = dict.fromkeys(each.code.value for each in verdict.findings if each.severity == "error")
-    warnings = [each for each in verdict.findings if each.severity == "warning"]
-    proved = [name for name, claim in verdict.claims.items() if claim.status == "proved"]
-    parts = ["ok" if verdict.ok else f"FAILED ({listed(errors, 3)})", count(verdict.size, "event")]
-    if about := _about(verdict):
-        parts.append(f"about {about}")
-    parts += [f"proved: {', '.join(proved) or 'nothing'}", count(len(warnings), "warning")]
-    return visible(f"<Verification: {'; '.join(parts)}>")
+def verification_html(verification: Verification) -> str:
+    return _TEMPLATES.get_template("verification.html").render(
+        verification=verification,
+        head=head_label(verification.origin or "unknown origin", verification.size, verification.root or "unknown"),
+        subject=describe_subject(verification),
+        limits=LIMITS,
+        max_rows=_MAX_ROWS,
+    )
 
 
-def as_html(verdict: "Verification", limits: str) -> str:
-    head = head_label(verdict.origin or "unknown origin", verdict.size, verdict.root or "unknown")
-    parts = [f"<p><strong>{'OK' if verdict.ok else 'FAILED'}</strong>: {html_text(head)}</p>"]
-    if about := _about(verdict):
-        parts.append(f"<p>The claims are about {html_text(about)} alone.</p>")
-    if verdict.gate is not None:
-        parts.append(f"<p>The gate {'passed' if verdict.gate['passed'] else 'failed'}.</p>")
-    if verdict.attestation is not None:
-        parts.append(f"<p>The attestation is {'' if verdict.attestation['confirmed'] else 'not '}confirmed.</p>")
-    claims = [[name, claim.status, html_text(claim.reason)] for name, claim in verdict.claims.items()]
-    parts.append(html_table(claims, ["claim", "status", "reason"]))
-    parts += [_findings(verdict.findings), _findings(verdict.caveats), f"<p><small>{html_text(limits)}</small></p>"]
-    return html_output(parts)
+def result_html(result: Result) -> str:
+    return _TEMPLATES.get_template("result.html").render(
+        notes=result.notes,
+        fields={**result.counts, **result.details, "cases": result.cases},
+        is_records=_is_records,
+        tabulate=_tabulate,
+        as_text=_as_text,
+        max_rows=_MAX_ROWS,
+    )
 
 
-def _findings(findings: Sequence[Finding]) -> str:
-    if not findings:
-        return ""
-    rows = [[each.severity, each.code.value, html_text(each.message)] for each in findings[:_MOST_FINDINGS]]
-    table = html_table(rows, ["severity", "code", "message"])
-    if len(findings) > len(rows):
-        table += f"<p>And {len(findings) - len(rows):,} more.</p>"
-    return table
+def _is_records(value: Any) -> bool:
+    return isinstance(value, list) and len(value) > 0 and all(isinstance(each, dict) for each in value)
+
+
+def _tabulate(records: list[dict[str, Any]]) -> tuple[list[str], list[list[Any]]]:
+    """Return the columns and the rows. A score's counts become columns of its row."""
+    flattened = []
+    for record in records:
+        flat = dict(record)
+        flat.update(flat.pop("counts", {}))
+        flattened.append(flat)
+    columns = list(dict.fromkeys(name for record in flattened for name in record))
+    return columns, [[record.get(name) for name in columns] for record in flattened]
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, list):
+        return listed((str(each) for each in value), _MAX_ROWS)
+    return str(value)

@@ -1,23 +1,35 @@
-"""Scores recomputed from a replay: the plan's, or any other, by tag or by case."""
+"""`ledger replay`: scores recomputed from the events, by the plan's metric or any other, by tag or by case."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NotRequired, cast
 
-from ledger.checks.caveats import Caveats
+from ledger.checks.registry import caveats
+from ledger.checks.selection import CheckContext, select_all, select_pooled
 from ledger.kernel import tags
 from ledger.kernel.errors import FindingDict, InputError
 from ledger.kernel.log.notes import Checkpoint, HeadDict
 from ledger.kernel.state import State
-from ledger.kernel.text import some
+from ledger.kernel.text import count, some
 from ledger.results import Notes
 from ledger.scoring import scores as scoring
 from ledger.scoring.kinds import KINDS, Kind
 from ledger.scoring.metrics import Figures, Metric
 from ledger.scoring.scores import CaseScore, CountedAs, counts_of
-from ledger.verdict.pooling import PooledRun, ScoreLabel, needs_scorer, runs_on, shown_pooled, splits_to_pool
-from ledger.views.selection import ShownScore, averaging, method_of, shown_apart, tag_named
+from ledger.store.workspace import Workspace
+from ledger.study.verify import notes_on_the_file, sound_replay
+from ledger.usercode.loading import Spec
+from ledger.verdict.pooling import (
+    PooledRun,
+    Score,
+    ScoreLabel,
+    ScoreMethod,
+    method_of,
+    needs_scorer,
+    runs_on,
+    splits_to_pool,
+)
 
 DECOMPOSITION = ("reliability", "resolution", "uncertainty", "remainder")
 METRICS = tuple(dict.fromkeys(name for kind in KINDS.values() for name in (*kind.metrics, *kind.diagnostics)))
@@ -30,6 +42,10 @@ class ReplayOptions:
     average_over: str | None
     by: str | None
     per_case: bool
+
+
+class ShownScore(Score, ScoreMethod):
+    """A score as `replay` and `compare` show it."""
 
 
 class RecomputedScore(ShownScore):
@@ -56,18 +72,29 @@ class Recomputed(HeadDict):
     notes: list[str]
 
 
-def recompute(state: State, head: Checkpoint, options: ReplayOptions, notes: Notes) -> Recomputed:
+def replay(workspace: Workspace, options: ReplayOptions, *, at: int | None, scorers: Sequence[Spec]) -> Recomputed:
+    with sound_replay(workspace, scorers, until=at) as replayed:
+        notes = notes_on_the_file(replayed)
+        head = replayed.head
+        if at is not None and at < replayed.head.size - 1:
+            head = replayed.head_at(at + 1)
+            later = count(replayed.head.size - 1 - at, "later event")
+            notes.info(f"This is as of event {at}. It leaves out {later}, which may void or correct these cases.")
+        return _recompute(replayed.state, head, options, notes)
+
+
+def _recompute(state: State, head: Checkpoint, options: ReplayOptions, notes: Notes) -> Recomputed:
     if unknown := set(options.metrics) - set(METRICS):
         raise InputError(f"there is no metric {some(unknown)}. Choose from {', '.join(METRICS)}.")
-    tag = averaging(state, options.average_over)
-    by = tag_named(state, options.by) if options.by else None
+    tag = tag_to_average_over(state, options.average_over)
+    by = _tag_named(state, options.by) if options.by else None
     if options.splits:
         splits = splits_to_pool(state, options.splits)
         runs = runs_on(state, splits)
-        shown = shown_pooled(splits, runs, tag)
+        selection = select_pooled(CheckContext(state), splits, runs, tag)
     else:
-        shown = shown_apart(state, tag)
-        runs = [PooledRun(state.runs[run.name], [run]) for run in shown.runs]
+        selection = select_all(CheckContext(state), tag)
+        runs = [PooledRun(state.runs[run.name], [run]) for run in selection.runs]
 
     rows = _RecomputedRows(state, tag, by, options.per_case)
     without_scorer = None
@@ -77,18 +104,34 @@ def recompute(state: State, head: Checkpoint, options: ReplayOptions, notes: Not
             if planned.function is None:
                 without_scorer = planned
                 continue
-            its_own = [name for name in dict.fromkeys(options.metrics) if name in (*kind.metrics, *kind.diagnostics)]
-            if options.metrics and not its_own:
+            applicable = [name for name in dict.fromkeys(options.metrics) if name in (*kind.metrics, *kind.diagnostics)]
+            if options.metrics and not applicable:
                 notes.info(f"The {kind.name} cases have no {some(options.metrics)}, so they have the plan's metric.")
-            for name in its_own or [planned.name]:
+            for name in applicable or [planned.name]:
                 rows.add(run, kind, name)
     if without_scorer:
         notes.warn(f"left out: {needs_scorer(without_scorer).message}")
-    caveats = Caveats(state).listed(shown)
-    found = cast(Recomputed, {**head.to_dict(), "scores": rows.scores, "caveats": caveats, "notes": notes.texts()})
+    listed = caveats(selection)
+    found = cast(Recomputed, {**head.to_dict(), "scores": rows.scores, "caveats": listed, "notes": notes.texts()})
     if options.per_case:
         found["cases"] = rows.cases
     return found
+
+
+def tag_to_average_over(state: State, name: str | None) -> str | None:
+    """Return the named tag, None for "none", or by default the plan's tag."""
+    if name is None:
+        return state.plan.average_over
+    if name == "none":
+        return None
+    return _tag_named(state, name)
+
+
+def _tag_named(state: State, name: str) -> str:
+    known = state.tag_names.union(tags.BUILT_IN)
+    if name not in known:
+        raise InputError(f'no case has the tag "{name}". The tags are: {some(sorted(known), 20)}.')
+    return name
 
 
 class _RecomputedRows:
@@ -101,7 +144,7 @@ class _RecomputedRows:
         self.cases: list[RecomputedCase] = []
 
     def add(self, run: PooledRun, kind: Kind, name: str) -> None:
-        """The rows for one of `METRICS`, or for the kind's own metric. A diagnostic imputes as the plan's does."""
+        """Add the rows for one of `METRICS`, or for the kind's own metric. A diagnostic imputes as the plan does."""
         metric = self.state.metric(kind, name if name in kind.metrics else None)
         by_metric = _case_by_case(run.case_scores(kind, metric), kind, name, metric)
         label = run.label(kind)
@@ -118,13 +161,13 @@ class _RecomputedRows:
                         row["by"] = self.by
                         row["tag"] = value
                     self.scores.append(row)
-            if self.per_case and not _is_of_all_cases_together(kind, name):
+            if self.per_case and not _is_aggregate_only(kind, name):
                 self.cases += [_case_row(label, shown_as, metric, each, is_planned=is_planned) for each in scores]
 
     def _figures(self, scores: list[CaseScore], kind: Kind, name: str, metric: Metric) -> list[Figures]:
         if name == metric.name:
             return [scoring.figures(scores, metric, self.tag)]
-        if not _is_of_all_cases_together(kind, name):
+        if not _is_aggregate_only(kind, name):
             return [{**scoring.figures(scores, metric, self.tag), "metric": name, "worst_case": None}]
         from ledger.views import diagnostics  # NumPy is slow to load
 
@@ -137,14 +180,14 @@ class _RecomputedRows:
         ]
 
 
-def _is_of_all_cases_together(kind: Kind, name: str) -> bool:
-    """A custom metric may have the name of a diagnostic."""
+def _is_aggregate_only(kind: Kind, name: str) -> bool:
+    """Return whether the metric has no value for a single case. A custom metric may have a diagnostic's name."""
     return name in kind.diagnostics and name in ("auc", "ece", "decomposition")
 
 
 def _case_by_case(scores: list[CaseScore], kind: Kind, name: str, metric: Metric) -> dict[str, list[CaseScore]]:
-    """Each case's value of a metric, under the name that its rows have. Coverage has one for each interval."""
-    if name not in kind.diagnostics or _is_of_all_cases_together(kind, name):
+    """Return each case's value of a metric, by the name that its rows have. Coverage has one for each interval."""
+    if name not in kind.diagnostics or _is_aggregate_only(kind, name):
         return {name: scores}
     from ledger.views import diagnostics  # NumPy is slow to load
 
@@ -168,7 +211,7 @@ def _case_row(label: ScoreLabel, name: str, metric: Metric, each: CaseScore, *, 
 
 
 def _by_tag(state: State, scores: list[CaseScore], tag: str) -> dict[str | None, list[CaseScore]]:
-    """In the order of the tag's values, after the cases that lack it."""
+    """Group the scores by the tag's values, in order. The cases that lack the tag come first."""
     parts = defaultdict(list)
     for each in scores:
         parts[each.case.tag(tag)].append(each)

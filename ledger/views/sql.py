@@ -1,4 +1,4 @@
-"""The audit tables in a SQLite database of their own. A query never has the ledger in reach."""
+"""The audit tables in a SQLite database of their own, so that a query cannot reach the ledger."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -24,7 +24,7 @@ _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION,
 
 def _column_type(annotation: Any) -> type:
     if annotation is Any:
-        return bytes  # a BLOB column is the one kind that converts nothing, so 1 stays a number and "1" a text
+        return bytes  # a BLOB column is the one kind that converts nothing, so 1 stays a number and "1" a string
     if isinstance(annotation, UnionType):
         (annotation,) = [part for part in get_args(annotation) if part is not NoneType]
     if annotation in (bool, int, float):
@@ -51,7 +51,7 @@ def _build(connection: sqlite3.Connection, replay: Replay, filled: Iterable[str]
 
 
 def _values(table: AuditTable, replay: Replay) -> Iterator[list[Any]]:
-    """Each row as SQLite takes it."""
+    """Yield each row as values that SQLite can bind."""
     cells_of = itemgetter(*table.columns)
     for row in table.rows(replay):
         yield [cell if type(cell) in _BOUND_AS_IT_IS else _cell(cell) for cell in cells_of(row)]
@@ -77,7 +77,7 @@ def write_database(replay: Replay, path: Path) -> None:
 
 
 def is_an_export(path: Path) -> bool:
-    """Whether it has the audit tables, and no table or view of somebody's own."""
+    """Return whether the database has the audit tables, and no table or view of somebody's own."""
     try:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as connection:
             rows = connection.execute("SELECT name FROM sqlite_master WHERE type IN ('table', 'view')").fetchall()
@@ -93,7 +93,7 @@ def _only_reading(action: int, table: str | None, *_: str | None) -> int:
 
 
 def select(replay: Replay, query: str) -> list[dict[str, Any]]:
-    """Only the tables that the query names are filled."""
+    """Run a query. Only the tables that it names are filled."""
     with closing(temporary_database()) as connection:
         with storing("the query's tables"):
             _build(connection, replay, [name for name in TABLES if name in query.lower()])
@@ -116,5 +116,5 @@ def _for_json(value: Any) -> Any:
 
 
 def _distinct(names: list[str]) -> list[str]:
-    """A repeated name gets its position, so that no column is lost from a dict."""
+    """Add its position to a repeated name, so that no column is lost from a dict."""
     return [f"{name}:{at + 1}" if name in names[:at] else name for at, name in enumerate(names)]

@@ -1,4 +1,4 @@
-"""Where a study stands, and what to do next."""
+"""`ledger status`: where a study stands, and what to do next."""
 
 import shlex
 from typing import TypedDict
@@ -100,7 +100,7 @@ def _split(split: Split) -> SplitStatus:
 
 
 def _is_fetched(case: Case) -> bool:
-    return any(search.is_final and not search.is_own for search in case.searches)
+    return any(lookup.is_final and not lookup.is_own for lookup in case.lookups)
 
 
 def _run(run: RunOnSplit) -> RunStatus:
@@ -116,7 +116,7 @@ def _run(run: RunOnSplit) -> RunStatus:
 
 
 def _next_step(state: State) -> str:
-    """The most pressing of the things that are left to do."""
+    """Return the most pressing of the things that are left to do."""
     if not state.cases:
         return "ledger declare FILE"
     for run in state.runs_on_splits():
@@ -140,7 +140,7 @@ def _step_for_open_run(run: RunOnSplit) -> str:
 
 
 def _can_be_run_blind(split: Split) -> bool:
-    """Of one that has no run to score."""
+    """Return whether the split has no run to score yet, and a blind one is still possible."""
     has_none = all(run.is_abandoned for run in split.runs.values())
     return has_none and split.given_away_count == 0 and not all(case.is_voided for case in split.cases)
 
@@ -151,7 +151,7 @@ def _step_for_split(split: Split) -> str | None:
         step = f"ledger run NAME --agent SPEC {flag}"
         if split.role == "held-out" and split.given_away_count > 0:
             step += " --unblinded"
-        if not any(case.searches for case in split.cases):
+        if not any(case.lookups for case in split.cases):
             step = f"ledger fetch --source SOURCE (if agents need evidence), then {step}"
         return step
     if any(case.is_still_sealed for case in split.cases):

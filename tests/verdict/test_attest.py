@@ -9,9 +9,7 @@ from pytest import approx
 
 from forgery import forge, tamper
 from ledger import InputError, Policy
-from ledger.kernel.codes import Code
-from ledger.verdict.attestation.statement import NOT_AMONG_THE_CAVEATS
-from ledger.views.sentence import CLAUSES, SAID_OTHERWISE
+from ledger.checks.registry import all_checks
 from statements import checked, edited, leaves, messages, stated, validate, with_each_field_changed
 from studies import BRIER, CASES, PREDICTIONS, ROOT, Study, case, cli, cli_json, write
 
@@ -133,10 +131,23 @@ def test_the_sentence_says_what_the_score_leaves_out(cited):
 
 
 def test_every_caveat_that_a_statement_can_have_is_in_its_sentence():
-    of_an_auditors_options = {"anchor-untrusted", "attestation-stale", "gate-partial", "gate-rough", "pending-sealed"}
-    of_audits_alone = {"evidence-unreadable", "lookup-changed"}
-    caveats = {code for code in Code if code.severity != "error"} - of_an_auditors_options - of_audits_alone
-    assert sorted([*CLAUSES, *SAID_OTHERWISE, *NOT_AMONG_THE_CAVEATS]) == sorted(caveats)
+    said_with_figures = {"averaged", "no-outcome", "no-answer", "given-away", "many-runs", "weak-baseline"}
+    assert {each.code for each in all_checks() if each.attested and each.clause is None} == said_with_figures
+
+
+def test_statements_list_the_caveats_that_they_were_released_with():
+    """One more or fewer, and a released statement might no longer be confirmed."""
+    released = """
+        added-cases averaged bundle-names-cases capped-score corrected-outcome custody-overridden different-searches
+        early-outcome early-void evidence-degraded evidence-empty evidence-failed extreme-levels filtered-by-outcome
+        given-away group-across-clusters knowledge-cutoff late-forecast late-training-outcome late-void
+        later-outcomes-seen loose-range many-runs misnamed-run mixed-corpora mixed-group model-browsed near-duplicate
+        no-answer no-index-time no-outcome no-resolves outcome-shown outside-information outside-range
+        partial-base-rate practice-cases primary-replaced repeated-questions rows-left-out sandbox-unchecked scaled
+        search-mismatch small-strata thin-stratum unblinded-run unrun-split unsealed-outcome unseen-citation
+        weak-baseline
+    """
+    assert sorted(each.code for each in all_checks() if each.attested) == released.split()
 
 
 def test_it_needs_no_key_and_changes_nothing(cited):

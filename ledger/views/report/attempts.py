@@ -16,7 +16,7 @@ class Attempted(NamedTuple):
 
 
 class Attempts:
-    """Of one run on one split. The sets have the ids of cases."""
+    """An index of the attempts of one run on one split. The sets hold case ids."""
 
     def __init__(self, replay: Replay, run: RunOnSplit) -> None:
         self.run = run
@@ -34,7 +34,7 @@ class Attempts:
                 self.with_a_transcript.add(name)
 
     def to_read(self, case: Case) -> list[int]:
-        """The events of all its attempts at the case. None, if there is only a bare forecast, which the state has."""
+        """Return the events of all attempts at the case. A bare forecast needs none, since the state has it."""
         failures = self._failures.get(case.id, [])
         if case.id in self.run.predicted_at and (failures or self.run.is_annotated):
             return [*failures, self.run.predicted_at[case.id]]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypedDict
 
-from ledger.checks.caveats import Caveats
+from ledger.checks.selection import CheckContext
 from ledger.kernel import tags
 from ledger.kernel.errors import FindingDict
 from ledger.kernel.replay import Replay
@@ -17,10 +17,10 @@ from ledger.scoring.intervals import why_rough
 from ledger.scoring.kinds import Kind
 from ledger.scoring.metrics import Metric
 from ledger.scoring.scores import average
-from ledger.verdict.pooling import MOST_GUARDED_FIRST, PooledRun, differing_evidence, runs_on
+from ledger.verdict.evidence import differing_evidence
+from ledger.verdict.pooling import ROLES_BY_PRIORITY, PooledRun, runs_on
 from ledger.views import diagnostics
-from ledger.views.leaderboard import Leaderboard, Standing, Tier
-from ledger.views.pairs import TestedPair
+from ledger.views.leaderboard import Leaderboard, Standing, TestedPair, Tier
 
 MOST_LINES = 8  # runs in one chart, each with a colour of its own
 _MOST_HORIZONS = 10  # beyond these, neighbouring ones are joined
@@ -57,7 +57,7 @@ class DrawnBoard:
     kind: Kind
     metric: Metric
     runs: list[PooledRun]
-    left_off: dict[str, str]  # why each other run is, by its name
+    left_off: dict[str, str]  # by name, why each other run is not on the board
     rows: list[DrawnStanding] = field(default_factory=list)
     why_empty: str = ""
     baseline: str | None = None
@@ -95,10 +95,10 @@ class DrawnBoard:
         return any(row.standing["cost"] for row in self.rows)
 
 
-def boards_of(replay: Replay, caveats: Caveats) -> Iterator[DrawnBoard]:
-    """For each role, the splits that have scores pooled, if there are several, and then each split alone."""
-    state = caveats.state
-    for role in MOST_GUARDED_FIRST:
+def boards_of(replay: Replay, context: CheckContext) -> Iterator[DrawnBoard]:
+    """Yield the boards of each role: its scored splits pooled, if there are several, and then each split alone."""
+    state = context.state
+    for role in ROLES_BY_PRIORITY:
         of_the_role = [split for split in state.splits.values() if split.role == role]
         tried = [split for split in of_the_role if any(run.mode != "training" for run in split.runs.values())]
         scored = [split for split in tried if any(run.is_ranked for run in split.runs.values())]
@@ -107,11 +107,11 @@ def boards_of(replay: Replay, caveats: Caveats) -> Iterator[DrawnBoard]:
             choices.insert(0, scored)
         for splits in choices:
             for kind in sorted({kind for split in splits for kind in split.kinds()}, key=lambda kind: kind.name):
-                yield _board(replay, caveats, splits, kind)
+                yield _board(replay, context, splits, kind)
 
 
-def _board(replay: Replay, caveats: Caveats, splits: list[Split], kind: Kind) -> DrawnBoard:
-    state = caveats.state
+def _board(replay: Replay, context: CheckContext, splits: list[Split], kind: Kind) -> DrawnBoard:
+    state = context.state
     metric = state.metric(kind)
     runs = runs_on(state, splits)
     drawn = DrawnBoard(
@@ -124,7 +124,7 @@ def _board(replay: Replay, caveats: Caveats, splits: list[Split], kind: Kind) ->
         drawn.why_empty = "These cases have a custom metric. Make the report with --scorer to see scores."
         return drawn
     leaderboard = Leaderboard(replay, runs, kind, metric, state.plan.average_over)
-    board = leaderboard.board(caveats)
+    board = leaderboard.board(context)
     drawn.rows = _on_one_axis(board["leaderboard"], {run.name: run for run in runs})
     if not drawn.rows:
         drawn.why_empty = "None of these cases has an outcome that counts: each is unresolved or voided."
@@ -153,21 +153,21 @@ def _left_off(state: State, splits: Sequence[Split]) -> dict[str, str]:
 
 
 def _why_left_off(run: Run, splits: Sequence[Split]) -> str | None:
-    """None for a run that has a score on all of them."""
-    by_fate = defaultdict(list)
+    """Return the reason, or None for a run that has a score on all of these splits."""
+    by_status = defaultdict(list)
     for split in splits:
         if split.name not in run.splits:
-            by_fate["not run"].append(split.name)
+            by_status["not run"].append(split.name)
         elif not run.splits[split.name].is_ranked:
-            by_fate["abandoned" if run.splits[split.name].is_abandoned else "still open"].append(split.name)
+            by_status["abandoned" if run.splits[split.name].is_abandoned else "still open"].append(split.name)
     reasons = []
-    for fate, names in by_fate.items():
-        reasons.append(f"{fate} on {'these cases' if len(names) == len(splits) else some(names, 3)}")
+    for status, names in by_status.items():
+        reasons.append(f"{status} on {'these cases' if len(names) == len(splits) else some(names, 3)}")
     return ", and ".join(reasons) or None
 
 
 def _on_one_axis(standings: list[Standing], runs: dict[str, PooledRun]) -> list[DrawnStanding]:
-    """The standings that have a score, on an axis that just holds all their intervals."""
+    """Place the standings that have a score on an axis that just holds all their intervals."""
     scored = [(standing, standing["value"]) for standing in standings if standing["value"] is not None]
     if not scored:
         return []
@@ -187,7 +187,7 @@ def _on_one_axis(standings: list[Standing], runs: dict[str, PooledRun]) -> list[
 
 
 def _by_horizon(leaderboard: Leaderboard, names: list[str]) -> HorizonChart | None:
-    """None unless the scored cases have several horizons. Each point is averaged as the whole score is."""
+    """Return None unless the scored cases have several horizons. Each point is averaged as the whole score is."""
     by_days = defaultdict(list)
     undated = 0
     for case, _ in scoring.scored(leaderboard.scores[names[0]]):
@@ -215,7 +215,7 @@ def _by_horizon(leaderboard: Leaderboard, names: list[str]) -> HorizonChart | No
 
 
 def _bands(sizes: dict[int, int]) -> list[list[int]]:
-    """The horizons from the longest down: each alone if they are few, or else in bands with about as many cases."""
+    """Group the horizons, longest first: each alone if they are few, or else in bands of about as many cases."""
     longest_first = sorted(sizes, reverse=True)
     if len(sizes) <= _MOST_HORIZONS:
         return [[days] for days in longest_first]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import ceil
 from typing import NamedTuple
 
-from ledger.checks.caveats import Caveats
+from ledger.checks.selection import CheckContext
 from ledger.kernel.replay import Replay
 from ledger.kernel.state import RewardedBatch, Role, Run, RunOnSplit, Split, State
 from ledger.verdict.verifier import Verification
@@ -68,10 +68,10 @@ class ReportFigures:
 
 def figures_of(replay: Replay, verdict: Verification, claims: dict[str, WordedClaim]) -> ReportFigures:
     state = replay.state
-    caveats = Caveats(state)
-    boards = list(boards_of(replay, caveats))
+    context = CheckContext(state)
+    boards = list(boards_of(replay, context))
     return ReportFigures(
-        summary=summary_of(caveats, boards, verdict, claims),
+        summary=summary_of(context, boards, verdict, claims),
         boards=boards,
         accounting=[_accounting(split) for split in state.splits.values()],
         timelines=[_timeline(state, split, replay.head.size) for split in state.splits.values()],
@@ -108,7 +108,7 @@ def _step(seq: int, size: int) -> int:
 
 
 def _bars(seqs: list[int], size: int) -> list[Bar]:
-    """Neighbouring steps are joined, so that a lane is small however many events it has."""
+    """Join neighbouring steps into bars, so that a lane is small however many events it has."""
     neighbouring = 1 + _STEPS // size  # in a small ledger, events that follow each other are several steps apart
     last_of: dict[int, int] = {}  # each stretch's last step, by its first
     first = None

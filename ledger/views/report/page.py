@@ -1,4 +1,7 @@
-"""One page that needs no network. Its policy forbids every request, and any script but its own."""
+"""Rendering the report.
+
+The page needs no network: its content security policy forbids every request, and any other script.
+"""
 
 import shlex
 from base64 import b64encode
@@ -6,43 +9,33 @@ from collections.abc import Iterator
 from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
-from jinja2 import Environment, FunctionLoader, StrictUndefined
+from jinja2 import Environment
 from markupsafe import Markup
 
 from ledger import __version__
 from ledger.kernel.replay import Replay
-from ledger.kernel.text import averaging, count, dollars, metric_label, splits_label, visible
+from ledger.kernel.text import averaging, count, dollars, metric_label, splits_label
 from ledger.verdict.policy import Policy
-from ledger.verdict.verifier import LIMITS, Verification
+from ledger.verdict.verifier import Verification
+from ledger.views import templating
 from ledger.views.leaderboard import GOOD_COVERAGE, TIER_HEADINGS
 from ledger.views.report import texts, wording
 from ledger.views.report.cases import PageData
 from ledger.views.report.figures import figures_of
+from ledger.views.verify import LIMITS
 
 _DATA = "<data goes here>"  # it can be large, so it does not pass through the template
 # They are joined into one script, in this order. Each uses only those before it.
 _SCRIPTS = ("elements", "study", "forms", "plot", "charts", "search", "address", "case", "list")
 
 
-def _own(name: str) -> str:
+def _resource(name: str) -> str:
     return files(__package__).joinpath(name).read_text("utf-8")
 
 
-def _shown(value: Any) -> Any:
-    """By its exact type, since our own markup is a kind of `str` too."""
-    return visible(value) if type(value) is str else value
-
-
 def _environment() -> Environment:
-    environment = Environment(
-        loader=FunctionLoader(lambda name: _own(f"templates/{name}")),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=_shown,
-        trim_blocks=True,
-    )
+    environment = templating.environment(__package__)
     environment.filters.update(
         count=count,
         coverage=wording.coverage,
@@ -66,14 +59,14 @@ def _environment() -> Environment:
 
 
 def render(verdict: Verification, replay: Replay | None, policy: Policy, name: str) -> Iterator[bytes]:
-    """The page, in pieces. With no sound replay it has no figures, since they could not be trusted."""
+    """Yield the page in pieces. With no sound replay it has no figures, since they could not be trusted."""
     claims = wording.claims_in_words(policy)
     study = None
     data = None
     if replay:
         study = figures_of(replay, verdict, claims)
         data = PageData(replay, study.boards)
-    script = '"use strict";\n' + "\n".join(_own(f"scripts/{each}.js") for each in _SCRIPTS)
+    script = '"use strict";\n' + "\n".join(_resource(f"scripts/{each}.js") for each in _SCRIPTS)
     template = _environment().get_template("page.html")
     page = template.render(
         name=name,
@@ -84,7 +77,7 @@ def render(verdict: Verification, replay: Replay | None, policy: Policy, name: s
         state=replay.state if replay else None,
         data=Markup(_DATA),
         spending=data.spending if data else {},
-        style=Markup(_own("page.css")),
+        style=Markup(_resource("page.css")),
         script=Markup(script),
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
     )
@@ -96,7 +89,7 @@ def render(verdict: Verification, replay: Replay | None, policy: Policy, name: s
 
 
 def is_a_report(path: Path) -> bool:
-    """By lines that every release has put at its top."""
+    """Recognise a report by lines that every release has put at its top."""
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
         start = file.read(1000)
     policy = "default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-"

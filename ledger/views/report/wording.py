@@ -1,4 +1,4 @@
-"""The report's words for claims and metrics, and its form for figures. They are for a reader with no command line."""
+"""The report's words for claims and metrics, and its number formats. They are for a reader with no command line."""
 
 from collections.abc import Sequence
 from math import floor
@@ -138,12 +138,12 @@ def metric_in_words(metric: Metric) -> WordedMetric:
 
 
 def missing_answer(metric: Metric) -> str:
-    """What one counts as."""
+    """Say what a missing answer counts as."""
     return "an even guess" if metric.imputes_uniform else "the worst score"
 
 
 def series(clauses: Sequence[str], conjunction: str) -> str:
-    """As in "a; b; and c". A clause may have commas of its own."""
+    """Join clauses as in "a; b; and c". A clause may have commas of its own."""
     *others, last = clauses
     return f"{'; '.join(others)}; {conjunction} {last}" if others else last
 
@@ -153,14 +153,14 @@ def number(value: float | None, form: str) -> str:
 
 
 def score(value: float | None) -> str:
-    """To four decimals, or to more where a small one would read as none."""
+    """Format to four decimals, or to more where a small score would read as zero."""
     if value is not None and 0 < abs(value) < 0.001:
         return f"{value:.1e}" if abs(value) < 1e-6 else f"{value:.{_decimals(value)}f}"
     return number(value, ".4f")
 
 
 def _decimals(value: float) -> int:
-    """For two digits that count."""
+    """Return how many decimals give two significant digits."""
     return 1 - int(f"{value:e}".partition("e")[2])
 
 
@@ -170,5 +170,5 @@ def interval(ci: list[float]) -> str:
 
 
 def coverage(share: float) -> str:
-    """Rounded down, so that one missing answer does not round away."""
+    """Format as a percentage, rounded down so that one missing answer does not round away."""
     return f"{floor(1000 * share + 1e-9) / 10:g}%"

@@ -1,0 +1,225 @@
+"""Checks on what an agent could know beyond its briefs: from its own code, its model, or the files in its bundle."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from ledger.checks.registry import Observation, Scope, about, check
+from ledger.checks.selection import Selection
+from ledger.kernel.bundles import decode_bundle
+from ledger.kernel.fields import AgentPins
+from ledger.kernel.state import Case, Run
+from ledger.kernel.text import readable, some
+from ledger.scoring import baselines
+
+# These kinds of agent are given only their briefs or the ledger, by the run's own account. Others can read anything.
+_CONFINED_AGENTS = ("openai", baselines.UNIFORM, baselines.BASE_RATE, baselines.MEAN)
+_SANDBOXED_AGENTS = ("python", "command")  # if they have a bundle
+_HOW_UNCONFINED = {
+    "python": "ran the operator's own code",
+    "command": "ran the operator's own program",
+    "imported": "imported its predictions",
+    baselines.COLUMN: "took its predictions from a column that the operator supplied",
+}
+
+
+@check(
+    "outside-information",
+    severity="warning",
+    scope=Scope.RECORD,
+    order=90,
+    attested=True,
+    clause="the predictions could draw on more than the recorded evidence",
+)
+def outside_information(selection: Selection) -> Iterator[Observation]:
+    for run in _evaluated_runs(selection):
+        agent = run.agent
+        if agent.mounts:
+            how = f"could read {some(mount.path for mount in agent.mounts)}, which the ledger does not store"
+        elif agent.kind in _CONFINED_AGENTS or (agent.bundle is not None and agent.kind in _SANDBOXED_AGENTS):
+            continue
+        else:
+            how = _HOW_UNCONFINED.get(agent.kind, "has an agent of an unknown kind")
+        message = f'run "{run.name}" {how}, so it could know more than its briefs'
+        yield Observation(message, _first_start(run), run=run.name)
+
+
+@check(
+    "knowledge-cutoff",
+    severity="warning",
+    scope=Scope.RECORD,
+    order=90,
+    attested=True,
+    clause="the model may have been trained on the outcomes",
+)
+def knowledge_cutoffs(selection: Selection) -> Iterator[Observation]:
+    seen_to_call_a_model = {each.run.name for each in selection.context.reproductions if each.model_replies > 0}
+    for run in _evaluated_runs(selection):
+        known_until = run.agent.knowledge_cutoff
+        started_at = _first_start(run)
+        if known_until is not None:
+            places = [(case, started_at) for case in _cases_resolved_by(run, known_until)]
+            yield from about(places, f'an event that the model of "{run.name}" may know ({known_until})', run.name)
+        elif run.name in seen_to_call_a_model or _declares_a_model(run):
+            message = f'run "{run.name}" does not give its model\'s knowledge cutoff'
+            yield Observation(message, started_at, run=run.name)
+
+
+def _cases_resolved_by(run: Run, day: str) -> Iterator[Case]:
+    for on_split in run.splits.values():
+        for case in on_split.split.cases:
+            was_due = case.spec.resolves is not None and case.spec.resolves <= day
+            if not case.is_voided and (was_due or case.latest_known_day <= day):
+                yield case
+
+
+def _declares_a_model(run: Run) -> bool:
+    """Return whether the record says that the run has a model. `outside-information` covers the other agents."""
+    if run.agent.bundle is None:
+        return run.agent.kind == "openai"
+    return any(on_split.names_a_model for on_split in run.splits.values())
+
+
+@check(
+    "unseen-citation",
+    severity="warning",
+    scope=Scope.RECORD,
+    order=90,
+    attested=True,
+    clause="a document that was never shown is cited for {cases}",
+)
+def unseen_citations(selection: Selection) -> Iterator[Observation]:
+    for run in _evaluated_runs(selection):
+        places = []
+        for on_split in run.splits.values():
+            if on_split.citing_unseen:
+                cases = [case for case in on_split.split.cases if case.id in on_split.citing_unseen]
+                places += [(case, on_split.predicted_at[case.id]) for case in cases]
+        yield from about(places, f'a citation by "{run.name}" of a document that it was not shown', run.name)
+
+
+def _evaluated_runs(selection: Selection) -> list[Run]:
+    runs = [selection.state.runs[name] for name in selection.run_names]
+    return [run for run in runs if not run.is_training]
+
+
+def _first_start(run: Run) -> int:
+    return min(on_split.started_at for on_split in run.splits.values())
+
+
+@check("model-browsed", severity="warning", order=190, attested=True, clause="the model was seen to read the live web")
+def browsing_models(selection: Selection) -> Iterator[Observation]:
+    """Those replies were not used. But a resume asks again, and a reply need not show that its model browsed."""
+    for name in selection.run_names:
+        places = []
+        for run in selection.state.runs[name].splits.values():
+            places += [(selection.state.cases[case], seq) for case, seq in run.browsed_at.items()]
+        problem = f'a reply for which the model of run "{name}" read the live web, as it may have for its other answers'
+        yield from about(places, problem)
+
+
+# Bundles
+
+
+_MANY_NAMES = 5
+_FEWEST_NAMES = 3  # for a split that has no more
+_MANY_SHORT_NAMES = 10
+_SHORT_NAME = 4  # characters. A name such as "17" or "x1" is in much code by chance
+_MAX_WORDS = 32  # of a question, to look for
+_WORD = re.compile(r"[^\W_]+")
+
+Words = tuple[str, ...]
+
+
+@check(
+    "sandbox-unchecked",
+    severity="note",
+    order=130,
+    attested=True,
+    clause="the agent was sandboxed only by the operator's word",
+)
+def unchecked_sandboxes(selection: Selection) -> Iterator[Observation]:
+    if selection.context.is_reproduced:  # the claim's reason then says what still rests on the operator's word
+        return
+    if names := [name for name in selection.run_names if selection.state.runs[name].agent.bundle is not None]:
+        message = f"that these runs were sandboxed is the operator's word, until you reproduce them: {some(names)}"
+        yield Observation(message)
+
+
+@check(
+    "bundle-names-cases",
+    severity="warning",
+    order=200,
+    attested=True,
+    clause="the agent's files name {cases} and may hold answers",
+)
+def bundles_naming_cases(selection: Selection) -> Iterator[Observation]:
+    """A model's stored prompt counts as its bundle."""
+    for name in selection.run_names:
+        stored = selection.state.runs[name].stored
+        runs = [run for run in selection.runs if run.name == name and run.split.role == "held-out"]
+        if stored is None or not runs:
+            continue
+        started_at = runs[0].started_at
+        cases = [case for run in runs for case in run.split.cases]
+        try:
+            named = cases_named(runs[0].agent, selection.state.blob(stored), cases)
+        except ValueError:
+            message = f'run "{name}" has a bundle that cannot be read, so it could know more than its briefs'
+            yield Observation(message, started_at, code=outside_information.code)
+            continue
+        problem = f'an id or a question in the files or the config of run "{name}", which may hold its answer too'
+        yield from about([(case, started_at) for case in named], problem)
+
+
+def cases_named(agent: AgentPins, stored: bytes, cases: Sequence[Case]) -> list[Case]:
+    """Return the cases whose id or question is in what the agent was given, if they are too many for chance.
+
+    This finds a file of answers that was left in plain sight. Whoever means to can hide one.
+    Raise ValueError for a bundle that cannot be read.
+    """
+    ids = {case: _words(case.id)[:_MAX_WORDS] for case in cases}
+    questions = {case: _words(case.spec.question)[:_MAX_WORDS] for case in cases}
+    found = _occurring({*ids.values(), *questions.values()}, texts_of(agent, stored))
+    suspect = _if_many(set(ids.values()), found) | _if_many(set(questions.values()), found)
+    return [case for case in cases if ids[case] in suspect or questions[case] in suspect]
+
+
+def texts_of(agent: AgentPins, stored: bytes) -> Iterator[str]:
+    """Yield the agent's config, and its prompt or its files, as strings."""
+    yield json.dumps(agent.config, ensure_ascii=False)
+    if agent.bundle is None:
+        yield readable(stored)
+        return
+    bundle = decode_bundle(stored)
+    yield bundle.entry.model_dump_json()
+    for file in bundle.files:
+        yield f"{file.path} {readable(file.content)}"
+
+
+def _words(text: str) -> Words:
+    return tuple(_WORD.findall(text.casefold()))
+
+
+def _if_many(names: set[Words], occurring: set[Words]) -> set[Words]:
+    """Return the names that occur, or none if they are few. A question that many cases ask counts once."""
+    short = {name for name in names if len("".join(name)) <= _SHORT_NAME}
+    found = names & occurring
+    if len(found & short) < max(_MANY_SHORT_NAMES, len(short) / 2):
+        found -= short
+    enough = max(_FEWEST_NAMES, min(_MANY_NAMES, len(names)))
+    return found if len(found) >= enough else set()
+
+
+def _occurring(names: set[Words], texts: Iterable[str]) -> set[Words]:
+    lengths = defaultdict(set)  # of the names that begin with each word
+    for name in names - {()}:
+        lengths[name[0]].add(len(name))
+    found = set()
+    for words in map(_words, texts):
+        for at, word in enumerate(words):
+            for length in lengths.get(word, ()):
+                if words[at : at + length] in names:
+                    found.add(words[at : at + length])
+    return found

@@ -1,0 +1,195 @@
+"""Checks on cases: those that a score does not count, those that never became cases, and who added them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from ledger.checks.registry import Observation, Scope, about, check
+from ledger.checks.selection import Selection
+from ledger.kernel.fields import FileRows
+from ledger.kernel.identity import actor_of
+from ledger.kernel.state import Case, DeclaredFile, Split, State
+from ledger.kernel.text import count, listed, some
+
+
+def _in_splits(cases: Iterable[Case]) -> str:
+    return f"in {some(dict.fromkeys(case.split.name for case in cases), 3)}"
+
+
+# Voids
+
+
+@check(
+    "late-void", severity="warning", order=10, attested=True, clause="voids after a run or a reveal took out {cases}"
+)
+def late_voids(selection: Selection) -> Iterator[Observation]:
+    late = [case for case in _voided_cases(selection) if case.void_timing == "late"]
+    problem = f"a void after the split's first run or the case's reveal, {_in_splits(late)}"
+    yield from about([(case, case.voided_at) for case in late], problem)
+
+
+@check("early-void", severity="warning", order=20, attested=True, clause="voids before any run took out {cases}")
+def early_voids(selection: Selection) -> Iterator[Observation]:
+    early_by_key = defaultdict(list)
+    for case in _voided_cases(selection):
+        if case.void_timing == "early":
+            early_by_key[case.voided_by].append(case)
+    for actor, early in early_by_key.items():
+        assert actor, "a void has its writer"
+        problem = f"a void before any run, by {_whose_key(selection.state, actor)}, {_in_splits(early)}"
+        if as_late := [case for case in early if case.counts_as_voided_late]:
+            problem += f" (the custodian had sealed {len(as_late):,}, which count as voided late)"
+        yield from about([(case, case.voided_at) for case in early], problem)
+
+
+def _voided_cases(selection: Selection) -> list[Case]:
+    return [case for split in selection.splits_relied_on for case in split.cases if case.voided_at is not None]
+
+
+def _whose_key(state: State, actor: str) -> str:
+    if actor == actor_of(state.created.creator):
+        whose = "the creator's key"
+    elif actor == actor_of(state.created.custodian):
+        whose = "the custodian's key"
+    else:
+        whose = "the granted key"
+    return f"{whose} {state.keys[actor]:.21}…"
+
+
+@check("given-away", severity="note", order=60, attested=True)
+def given_away(selection: Selection) -> Iterator[Observation]:
+    cases = [case for case in selection.cases if case.voided_at is not None and case.void_timing == "given away"]
+    problem = f"a void after the reveal of another case in the same group, {_in_splits(cases)}"
+    if cases and (unlike := _unlike_what_was_revealed(selection.state, cases)):
+        problem += f" ({len(unlike):,} with another question than any such case)"
+    yield from about([(case, case.voided_at) for case in cases], problem)
+
+
+def _unlike_what_was_revealed(state: State, voided: Sequence[Case]) -> list[Case]:
+    """Return the cases that ask another question than any revealed case of their group.
+
+    That they were given away is only the word of whoever declared their groups.
+    """
+    revealed = {(case.group, case.spec.question) for case in state.cases.values() if case.was_revealed_unvoided}
+    return [case for case in voided if (case.group, case.spec.question) not in revealed]
+
+
+# Outcomes
+
+
+@check("no-outcome", severity="note", order=70, attested=True)
+def without_outcome(selection: Selection) -> Iterator[Observation]:
+    cases = [case for split in selection.scored_splits for case in split.without_outcome()]
+    problem = f"no outcome, and so no score, {_in_splits(cases)}"
+    if sealed := [case for case in cases if case.progress == "sealed"]:
+        problem += f" ({len(sealed):,} still sealed)"
+    if pending := [case for case in cases if case.is_pending(selection.context.due_by)]:
+        problem += f" ({len(pending):,} pending)"
+    yield from about([(case, case.declared_at) for case in cases], problem)
+
+
+@check("corrected-outcome", severity="warning", order=30, attested=True, clause="the outcome of {cases} was corrected")
+def corrections(selection: Selection) -> Iterator[Observation]:
+    cases = [case for split in selection.splits_relied_on for case in split.cases]
+    corrected = [case for case in cases if len(case.outcomes) > 1 and not case.is_voided]
+    yield from about([(case, case.outcomes[-1].seq) for case in corrected], "a corrected outcome")
+
+
+@check("pending-sealed", severity="warning", order=60)
+def sealed_though_pending(selection: Selection) -> Iterator[Observation]:
+    if selection.context.due_by is None:
+        return
+    cases = [
+        case for case in selection.cases if case.progress == "sealed" and case.is_pending(selection.context.due_by)
+    ]
+    problem = f"a sealed outcome, which counts as pending only by its `resolves`, {_in_splits(cases)}"
+    yield from about([(case, case.sealed_at) for case in cases], problem)
+
+
+# Declarations
+
+
+@check(
+    "no-resolves",
+    severity="warning",
+    scope=Scope.RECORD,
+    order=50,
+    attested=True,
+    clause="no day of resolution is given for {cases}",
+)
+def no_resolves(selection: Selection) -> Iterator[Observation]:
+    places = [(case, case.declared_at) for case in selection.unvoided_cases if case.spec.resolves is None]
+    yield from about(places, "no `resolves`, so the cutoff may follow the event")
+
+
+@check(
+    "added-cases", severity="warning", order=40, attested=True, clause="another key added {cases} to the custodian's"
+)
+def added_cases(selection: Selection) -> Iterator[Observation]:
+    """Look among the held-out cases, which make a score, and the training cases, which make a base rate."""
+    added = []
+    for role in ("held-out", "train"):
+        cases = [case for split in selection.splits_relied_on if split.role == role for case in split.cases]
+        if any(case.is_custodians for case in cases):
+            added += [case for case in cases if not case.is_custodians and not case.is_voided]
+    problem = f"a declaration by another key, among cases that the custodian declared, {_in_splits(added)}"
+    yield from about([(case, case.declared_at) for case in added], problem)
+
+
+# Rows of a file that never became cases
+
+
+@check("rows-left-out", severity="note", order=50, attested=True, clause="rows of the file of cases were left out")
+def rows_left_out(selection: Selection) -> Iterator[Observation]:
+    files = [file for file in _files_of(selection.state, selection.splits) if rows_by_option(file.counts)]
+    if not files:
+        return
+    rows: Counter[str] = Counter()
+    for file in files:
+        rows.update(rows_by_option(file.counts))
+    read = sum(file.counts["rows"] for file in files)
+    message = (
+        f"of {count(read, 'row')} read for {_split_names(files)}, {rows.total():,} were left out: {describe_rows(rows)}"
+    )
+    yield Observation(message, files[0].seq)
+
+
+@check(
+    "filtered-by-outcome",
+    severity="warning",
+    order=50,
+    attested=True,
+    clause="rows of the file of cases were left out for their outcome",
+)
+def filtered_by_outcome(selection: Selection) -> Iterator[Observation]:
+    rows = 0
+    files = []
+    for file in _files_of(selection.state, selection.splits_relied_on):
+        by_filters = sum(each["rows"] for each in file.counts["left_out"] if each["by_outcome"])
+        if by_outcome := by_filters + file.counts["invalid_outcomes"]:
+            rows += by_outcome
+            files.append(file)
+    if files:
+        message = f"their outcomes kept {count(rows, 'row')} out of {_split_names(files)}"
+        yield Observation(message, files[0].seq)
+
+
+def rows_by_option(counts: FileRows) -> Counter[str]:
+    """Return how many rows each option left out, for the options that left any out."""
+    rows: Counter[str] = Counter()
+    for each in counts["left_out"]:
+        rows[f'--{each["option"]} on "{each["column"]:.60}"'] += each["rows"]
+    rows["--skip-invalid"] = counts["invalid"]
+    return +rows
+
+
+def describe_rows(rows: Counter[str]) -> str:
+    return listed((f"{number:,} by {option}" for option, number in rows.items()), 20)
+
+
+def _files_of(state: State, splits: Sequence[Split]) -> list[DeclaredFile]:
+    names = {split.name for split in splits}
+    return [file for file in state.files if not names.isdisjoint(file.splits)]
+
+
+def _split_names(files: Sequence[DeclaredFile]) -> str:
+    return some(dict.fromkeys(name for file in files for name in file.splits), 3)

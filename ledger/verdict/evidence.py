@@ -1,0 +1,119 @@
+"""Whether runs had the same evidence, so that it is fair to compare them. The gate decides by these rules."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ledger.kernel.fields import SEARCH_KIND
+from ledger.kernel.state import Case, LookupSettings, RunOnSplit, SavedLookup
+from ledger.kernel.text import listed
+from ledger.verdict.pooling import PooledRun, run_label
+
+# Saved evidence, in briefs
+
+
+def differing_evidence(runs: Sequence[PooledRun]) -> list[str]:
+    """Return the ids of the unvoided cases on which runs that read saved evidence got different briefs."""
+    readers = [each for each in runs if each.run.evidence]
+    if not readers:
+        return []
+    differing = []
+    for split in readers[0].splits:
+        for case in split.cases:
+            briefs = {_documents_briefed(split.runs[reader.name], case) for reader in readers}
+            if len(briefs) > 1 and not case.is_voided:
+                differing.append(case.id)
+    return differing
+
+
+def _documents_briefed(run: RunOnSplit, case: Case) -> tuple[tuple[str, str | None], ...]:
+    """Return the document ids and the hash of their texts, for each search in the brief that found any."""
+    return tuple((search.joined_ids, search.texts) for search in run.briefed(case) if search.has_documents)
+
+
+# The runs' own lookups
+
+
+def pinned_search_settings(run: RunOnSplit) -> dict[str, Any]:
+    """Return the search settings that a run pinned. They are empty if it was given no source."""
+    pinned = (run.agent.settings or {}).get("search")
+    return pinned if isinstance(pinned, dict) else {}
+
+
+def cases_with_a_failed_search(runs: Iterable[RunOnSplit]) -> list[str]:
+    """Return the ids of the unvoided cases on which a run's own query failed or was degraded at its last try."""
+    cases = []
+    for run in runs:
+        for case in run.split.cases:
+            last_tries = {(lookup.kind, lookup.query): lookup for lookup in run.own_lookups.get(case.id, [])}
+            if not case.is_voided and not all(lookup.is_final for lookup in last_tries.values()):
+                cases.append(case.id)
+    return list(dict.fromkeys(cases))
+
+
+def why_searches_differ(runs: Sequence[RunOnSplit]) -> str | None:
+    """Describe how runs on the same split searched with different settings, or return None."""
+    differences = []
+    for split in dict.fromkeys(run.split for run in runs):
+        readers = [run for run in runs if run.split is split and run.evidence]
+        if not _searched_alike(readers):
+            for run in readers:
+                described = [*_describe_settings(run), _describe_limit(run)]
+                differences.append(f"{run_label(run)} ({'; '.join(described)})")
+    if not differences:
+        return None
+    return f"these runs searched with different settings: {listed(differences)}"
+
+
+def _searched_alike(runs: Sequence[RunOnSplit]) -> bool:
+    """Compare kind by kind. Runs with one source are alike even if only one chose to make some kind of lookup."""
+    searchers = [run for run in runs if run.own_lookups]
+    if not searchers:
+        return True
+    if len({_describe_limit(run) for run in runs}) > 1:
+        return False
+    first_overall: dict[str, set[LookupSettings]] = {}
+    first_on_case: dict[tuple[str, str], set[LookupSettings]] = {}
+    for run in searchers:
+        for kind, used in _settings_by_kind(_all_own_lookups(run)).items():
+            if first_overall.setdefault(kind, used) != used:
+                return False
+        # Runs that were resumed on another corpus can have used the same corpora, but for different cases.
+        for case, lookups in run.own_lookups.items():
+            for kind, used in _settings_by_kind(lookups).items():
+                if first_on_case.setdefault((case, kind), used) != used:
+                    return False
+    return True
+
+
+def _all_own_lookups(run: RunOnSplit) -> list[SavedLookup]:
+    return [lookup for lookups in run.own_lookups.values() for lookup in lookups]
+
+
+def _settings_by_kind(lookups: Iterable[SavedLookup]) -> dict[str, set[LookupSettings]]:
+    by_kind = defaultdict(set)
+    for lookup in lookups:
+        by_kind[lookup.kind].add(lookup.settings)
+    return by_kind
+
+
+def _describe_limit(run: RunOnSplit) -> str:
+    pinned = pinned_search_settings(run)
+    if not pinned:
+        return "no source to search"
+    if pinned.get("most") is None:
+        return "any number a case"
+    return f"up to {pinned['most']} a case"
+
+
+def _describe_settings(run: RunOnSplit) -> list[str]:
+    descriptions = []
+    for kind, settings in {(lookup.kind, lookup.settings) for lookup in _all_own_lookups(run)}:
+        parts = [settings.source if settings.corpus is None else f"{settings.source} {settings.corpus:.12}"]
+        parts.append(f"k {settings.k}" if kind == SEARCH_KIND else kind)
+        if settings.recency is not None:
+            parts.append(f"recency {settings.recency}")
+        if settings.live:
+            parts.append("live")
+        descriptions.append(", ".join(parts))
+    return sorted(descriptions)[:3]

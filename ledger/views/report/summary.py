@@ -1,0 +1,480 @@
+"""The sentences with which the report opens. They come from the leaderboards of the first role that has a result."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from math import comb
+from typing import Literal, NamedTuple
+
+from markupsafe import Markup
+
+from ledger.checks.evidence import different_searches
+from ledger.checks.registry import all_checks, run_checks
+from ledger.checks.selection import CheckContext, select_cited
+from ledger.checks.verification import count_by_code
+from ledger.checks.weights import groups_across_clusters, small_strata
+from ledger.kernel.codes import ClaimName
+from ledger.kernel.errors import Finding
+from ledger.kernel.state import State
+from ledger.kernel.text import averaging, count, listed, splits_label, visible
+from ledger.scoring.intervals import why_rough
+from ledger.verdict.attestation import AttestedRuns, other_runs, uncorrected_score, was_sole_primary
+from ledger.verdict.evidence import cases_with_a_failed_search, differing_evidence
+from ledger.verdict.gate import is_shown_better
+from ledger.verdict.policy import Policy
+from ledger.verdict.pooling import ROLES_BY_PRIORITY, pooled_with_mean_members
+from ledger.verdict.subject import with_mean_members
+from ledger.verdict.verifier import Verification
+from ledger.views.report import wording
+from ledger.views.report.boards import DrawnBoard, DrawnStanding
+from ledger.views.sentence import caveat_clauses
+
+_MAX_BOARDS = 3
+
+
+@dataclass
+class Paragraph:
+    """One part of the summary. In a template, each {} takes the next part, escaped unless it is markup already."""
+
+    heading: str
+    sentences: list[Markup] = field(default_factory=list)
+    glosses: list[Markup] = field(default_factory=list)  # they explain its terms, in smaller type
+    begins_a_part: bool = False
+
+    def say(self, template: str, *parts: object) -> None:
+        self.sentences.append(Markup(template).format(*parts))
+
+    def gloss(self, template: str, *parts: object) -> None:
+        self.glosses.append(Markup(template).format(*parts))
+
+
+def _name(text: str) -> Markup:
+    """Mark up a user's name for something, so that it cannot pass for a part of the sentence."""
+    return Markup('<bdi class="name">{}</bdi>').format(visible(text))
+
+
+def _names(names: Sequence[str]) -> Markup:
+    return Markup(listed(_name(name) for name in names))  # each is escaped already
+
+
+# "blind": a blind held-out result is proved. "elsewhere": the claims were narrowed to something else.
+Proof = Literal["blind", "elsewhere", "none"]
+
+
+class Summary(NamedTuple):
+    boards: list[DrawnBoard]  # those that it describes
+    proof: Proof
+    paragraphs: list[Paragraph]
+
+
+def summary_of(
+    context: CheckContext, boards: list[DrawnBoard], verdict: Verification, claims: dict[str, wording.WordedClaim]
+) -> Summary:
+    headline = _headline_boards(boards)
+    chosen = headline[:_MAX_BOARDS]
+    paragraphs = []
+    if not headline:
+        paragraphs.append(_no_result(context.state))
+    if len({board.split for board in headline}) > 1:
+        paragraphs.append(Paragraph("No overall result"))
+        paragraphs[-1].say("No run finished all of the {} splits, so each has a result of its own.", headline[0].role)
+    for board in chosen:
+        paragraphs += _board_paragraphs(context, board, boards)
+    if len(headline) > len(chosen):
+        paragraphs.append(Paragraph("Other results"))
+        paragraphs[-1].say("This summary leaves out {}, below.", count(len(headline) - len(chosen), "more leaderboard"))
+    proof = _proof_for(chosen, verdict)
+    paragraphs += _what_is_proved(chosen, proof, verdict, claims)
+
+    said: list[Markup] = []  # a term is explained once
+    for paragraph in paragraphs:
+        paragraph.glosses = [gloss for gloss in paragraph.glosses if gloss not in said]
+        said += paragraph.glosses
+    return Summary(chosen, proof, paragraphs)
+
+
+def _headline_boards(boards: list[DrawnBoard]) -> list[DrawnBoard]:
+    """Return the boards of the first role that has a result: the pooled ones, or else each split's."""
+    with_a_result = [
+        board for board in boards if board.runs and any(case.counted_outcome() is not None for case in board.cases)
+    ]
+    for role in ROLES_BY_PRIORITY:
+        if of_the_role := [board for board in with_a_result if board.role == role]:
+            return [board for board in of_the_role if board.is_pooled] or of_the_role
+    return []
+
+
+def _no_result(state: State) -> Paragraph:
+    paragraph = Paragraph("No result")
+    paragraph.say("No finished run has a case with an outcome that counts, so there is no score.")
+    if voided := len([case for case in state.cases.values() if case.is_voided]):
+        paragraph.say("The study voided {:,} of its {}, which takes them out.", voided, count(len(state.cases), "case"))
+    return paragraph
+
+
+def _board_paragraphs(context: CheckContext, board: DrawnBoard, boards: list[DrawnBoard]) -> Iterator[Paragraph]:
+    split_boards = [
+        each
+        for each in boards
+        if board.is_pooled and not each.is_pooled and (each.role, each.kind) == (board.role, board.kind)
+    ]
+    yield _what_was_forecast(board)
+    yield _who_did_best(context.state, board, split_boards)
+    if not board.rows:
+        return
+    with_a_clause = [each for each in all_checks() if each.clause is not None]
+    best_caveats = run_checks(select_cited(context, [board.rows[0].run]), with_a_clause)
+    if board.blind_rows:
+        yield _the_gap(context, board, best_caveats)
+    yield _what_is_left_out(context.state, board, best_caveats)
+
+
+# What was forecast, which run did best, and how that run came to be picked
+
+
+_MAX_QUESTION_LENGTH = 160  # characters
+
+
+def _what_was_forecast(board: DrawnBoard) -> Paragraph:
+    paragraph = Paragraph("What was forecast", begins_a_part=True)
+    cases = board.cases
+    question = cases[0].spec.question
+    if len(question) > _MAX_QUESTION_LENGTH:
+        question = question[:_MAX_QUESTION_LENGTH] + "…"
+    first = min(case.spec.cutoff for case in cases)
+    last = max(case.spec.cutoff for case in cases)
+    paragraph.say(
+        "{} took on {} in {}, with {}. The first is: <i><bdi>{}</bdi></i>",
+        count(len(board.runs), "finished run"),
+        count(len(cases), f"{board.role} {board.kind.called} case"),
+        _name(splits_label(board.split)),
+        f"the cutoff {first}" if first == last else f"cutoffs from {first} to {last}",
+        visible(question),
+    )
+    paragraph.gloss("A run is one forecaster's try. A case is one question, asked as of one day: its cutoff.")
+    if board.role == "held-out":
+        paragraph.gloss("Held-out cases are kept for the final test.")
+    else:
+        paragraph.say(
+            "<br><strong>Runs may have been tuned or trained on {} cases, so this is no test.</strong>", board.role
+        )
+    return paragraph
+
+
+def _who_did_best(state: State, board: DrawnBoard, split_boards: list[DrawnBoard]) -> Paragraph:
+    """If the board is pooled, `split_boards` has the board of each of its splits."""
+    paragraph = Paragraph("Who did best")
+    if not board.rows:
+        paragraph.say("{}", board.why_empty)
+        return paragraph
+    best = board.rows[0]
+    if best.standing["tier"] == "unanswered":
+        paragraph.say("No run answered any of the scored cases.")
+        return paragraph
+
+    metric = wording.metric_in_words(board.metric)
+    figure = Markup("a {} of <strong>{}</strong>").format(metric.name, wording.score(best.score))
+    if best.standing["ci"] is not None:
+        figure += f" (95% interval {wording.interval(best.standing['ci'])})"
+    figure += f", {visible(averaging(state.plan.average_over))}"
+    if best.standing["tier"] == "blind":
+        paragraph.say("{} is {}, with {}.", _best_run_title(board), _name(best.run.name), figure)
+        _add_how_it_was_picked(paragraph, state, board)
+        _add_the_other_primaries(paragraph, board, split_boards)
+        _add_the_winners_left_off(paragraph, board, split_boards)
+    else:
+        paragraph.say("<strong>No blind run has a result here.</strong>")
+        paragraph.say("The best unblinded run is {}, with {}.", _name(best.run.name), figure)
+        paragraph.say("It was free to know the outcomes, so that shows no skill at forecasting.")
+
+    paragraph.gloss("A run is blind if it made its forecasts before the outcomes were revealed in the ledger.")
+    paragraph.gloss("The {} is {}. Lower is better.", metric.name, metric.meaning)
+    if board.uniform is not None and best.score < board.uniform:
+        paragraph.gloss("Guessing evenly would score {}.", wording.score(board.uniform))
+    elif board.uniform is not None:
+        paragraph.say("<strong>That is no better than guessing evenly</strong>, at {}.", wording.score(board.uniform))
+    if best.standing["ci"] is not None:
+        paragraph.gloss("An interval says how far a figure might move with other cases like these.")
+    if board.rough is not None:
+        paragraph.gloss("This one {}, so it is a poor guide.", board.rough)
+    if (tag := state.plan.average_over) is not None:
+        paragraph.gloss("Each {} weighs the same, however many cases it has.", _name(tag))
+    return paragraph
+
+
+def _best_run_title(board: DrawnBoard) -> str:
+    best, *others = board.blind_rows
+    if not others:
+        title = "The only blind run"
+    elif others[0].score == best.score:
+        title = "The joint best blind run"
+    else:
+        title = "The best blind run"
+    qualifiers = []
+    if any(run.name in board.left_off for split in board.splits for run in split.blind_runs()):
+        qualifiers.append("finished them all")
+    if not others and any(row.run.mode == "blind" for row in board.rows_in("unanswered")):
+        qualifiers.append("answered any")
+    return f"{title} that {' and '.join(qualifiers)}" if qualifiers else title
+
+
+def _add_how_it_was_picked(paragraph: Paragraph, state: State, board: DrawnBoard) -> None:
+    run = board.rows[0].run
+    tried = {other.name for split in board.splits for other in split.blind_runs()}
+    copies = [
+        other
+        for other in other_runs(state, AttestedRuns(run, None))
+        if other["same_questions"] and state.splits[other["split"]] not in board.splits
+    ]
+    if len(tried) == 1 and not copies:
+        return
+    if was_sole_primary(state, run):
+        paragraph.say("It was singled out before the reveal as the run that counts.")
+    else:
+        paragraph.say("It was not singled out before the reveal, and luck flatters the best of several tries.")
+    if copies:
+        paragraph.say("Other splits with these questions were run {}.", count(len(copies), "time"))
+
+
+def _add_the_other_primaries(paragraph: Paragraph, board: DrawnBoard, split_boards: list[DrawnBoard]) -> None:
+    """Name each primary run with its score, even if it is not on this board."""
+    for name in dict.fromkeys(split.primary for split in board.splits):
+        if name is None or name == board.rows[0].run.name:
+            continue
+        lead = Markup("The run that was named to count, {},").format(_name(name))
+        scored = [(each, row) for each in (board, *split_boards) for row in each.rows if row.run.name == name]
+        if not scored:
+            paragraph.say("{} has no score ({}).", lead, visible(board.left_off[name]))
+            continue
+        largest, row = max(scored, key=lambda found: len(found[0].cases))
+        where = "" if largest is board else Markup(" on {}").format(_name(largest.split))
+        paragraph.say("{} scores {}{}.", lead, wording.score(row.score), where)
+
+
+def _add_the_winners_left_off(paragraph: Paragraph, board: DrawnBoard, split_boards: list[DrawnBoard]) -> None:
+    """Name the winners of single splits. Skipping one small round takes a run off the pooled board."""
+    won = defaultdict(list)
+    for each in split_boards:
+        if each.blind_rows and each.rows[0].run.name in board.left_off:
+            won[each.rows[0].run.name].append(each.split)
+    for name, splits in won.items():
+        paragraph.say("{} did not finish them all, but did best on {}.", _name(name), _names(splits))
+
+
+# Whether the best blind run is really better than the next
+
+
+_SIGNIFICANT = 0.05
+_TOO_NARROW = (small_strata.code, groups_across_clusters.code)
+
+
+def _the_gap(context: CheckContext, board: DrawnBoard, best_caveats: list[Finding]) -> Paragraph:
+    paragraph = Paragraph("Is the gap real?")
+    if len(board.blind_rows) < 2:
+        paragraph.say("There is no second blind run with a result, so there is no gap to judge.")
+        return paragraph
+    best, second = board.rows[:2]
+    gap = second.gap
+    assert gap is not None and gap["difference"] is not None, "every run of a tier is tested against its leader"
+    name = _name(second.run.name)
+    if gap["difference"] == 0:
+        lead = Markup("It ties with {}").format(name)
+    else:
+        lead = Markup("Case by case, it beats the next, {}, by <strong>{}</strong>")
+        lead = lead.format(name, wording.score(gap["difference"]))
+    if gap["ci"] is None or gap["p_holm"] is None:
+        paragraph.say(
+            "{}. With too few separate questions for an interval, <strong>the gap may be chance</strong>.", lead
+        )
+    else:
+        paragraph.say("{} (95% interval {}).", lead, wording.interval(gap["ci"]))
+        _add_chance(paragraph, context.state, board, gap["ci"], gap["p_holm"], gap["clusters"])
+
+    # What may have held the other run back.
+    if imputed := second.standing["counts"]["imputed"]:
+        missing = wording.missing_answer(board.metric)
+        paragraph.say("{} did not answer {}, and a missing answer counts as {}.", name, count(imputed, "case"), missing)
+    if board.uniform is not None and second.score > board.uniform:
+        paragraph.say("{} is itself worse than guessing evenly.", name)
+    if failed := cases_with_a_failed_search(with_mean_members(second.run.on_splits)):
+        paragraph.say("A search by {} failed or was degraded on {}.", name, count(len(failed), "case"))
+    if differing := differing_evidence(pooled_with_mean_members(context.state, [best.run, second.run])):
+        paragraph.say("The two saw different saved evidence on {}.", count(len(differing), "case"))
+    differences = run_checks(select_cited(context, [best.run, second.run]), [different_searches])
+    if any(each not in best_caveats for each in differences):
+        paragraph.say("The two did not have the same means to search for evidence.")
+    return paragraph
+
+
+def _add_chance(
+    paragraph: Paragraph, state: State, board: DrawnBoard, ci: list[float], p: float, clusters: int
+) -> None:
+    """The interval is of these two runs alone. The p-value also allows for their being the best of several."""
+    if min(ci) <= 0:
+        paragraph.say("That interval includes zero, so <strong>the gap may be chance</strong>.")
+        return
+    rough = why_rough(ci, clusters)
+    if rough is None and any(caveat["code"] in _TOO_NARROW for caveat in board.caveats):
+        rough = "is too narrow, by a warning under the leaderboard"
+    if p >= _SIGNIFICANT:
+        paragraph.say("That interval is above zero, but among so many runs <strong>the gap may be chance</strong>.")
+    elif rough is not None:
+        paragraph.say("That interval is above zero, but it {}, so <strong>the gap is in doubt</strong>.", rough)
+        paragraph.gloss("A cluster is a set of related cases, which count as one piece of evidence.")
+    elif not _survives_a_strict_count(state, board):
+        paragraph.say(
+            "That interval is above zero, but not by a strict count, so <strong>the gap is in doubt</strong>."
+        )
+        paragraph.gloss(
+            "A strict count takes each case that was voided late, corrected or left sealed at its worst for the "
+            "winner. It gives no credit for cases that the other run did not answer, or that weigh unduly."
+        )
+    else:
+        paragraph.say("That interval is above zero, so <strong>the gap is unlikely to be chance</strong>.")
+
+    best, second, *others = board.blind_rows
+    allowing = f", allowing for all {comb(2 + len(others), 2):,} pairs of runs" if others else ""
+    paragraph.gloss("Between equally good runs, so large a gap has a chance of p = {:.2g}{}.", p, allowing)
+    if best.standing["ci"] and second.standing["ci"] and max(best.standing["ci"]) >= min(second.standing["ci"]):
+        paragraph.gloss("The runs' own intervals overlap, but the gap is judged by comparing them on the same cases.")
+
+
+def _survives_a_strict_count(state: State, board: DrawnBoard) -> bool:
+    """Count as the gate does. Cases with no outcome are excused, unless some are sealed, and so may be held back."""
+    best, second = board.rows[:2]
+    is_any_held_back = any(case.progress == "sealed" for case in board.cases)
+    policy = Policy(run=best.run.name, allow=[] if is_any_held_back else ["unresolved"])
+    return is_shown_better(state, best.run, second.run, board.kind, policy)
+
+
+# What the best score does not count, and what else makes it look better than it is
+
+
+_MAX_RUNS = 3
+
+
+def _what_is_left_out(state: State, board: DrawnBoard, best_caveats: list[Finding]) -> Paragraph:
+    paragraph = Paragraph("What the score leaves out")
+    best = board.rows[0]
+    counts = best.standing["counts"]
+    if counts["voided"] or counts["unresolved"]:
+        gaps = " and ".join(f"{counts[end]:,} {end}" for end in ("voided", "unresolved") if counts[end])
+        paragraph.say(
+            "It counts {:,} of {}, and leaves out {}.", counts["scored"], count(counts["declared"], "case"), gaps
+        )
+    else:
+        paragraph.say("None of these cases was taken out, or lacks an outcome.")
+    if counts["voided"]:
+        paragraph.gloss("A voided case was taken out of the study, in the open.")
+    if counts["unresolved"]:
+        paragraph.gloss("An unresolved case has no outcome.")
+    if counts["imputed"]:
+        paragraph.say(
+            "{} <strong>answered {:,} of {}</strong>, and a missing answer counts as {}.",
+            _name(best.run.name),
+            counts["answered"],
+            count(counts["scored"], "scored case"),
+            wording.missing_answer(board.metric),
+        )
+    if best.standing["worst_case"] not in (None, best.score):
+        paragraph.say(
+            "With the worst score for what is missing, it would be {}.", wording.score(best.standing["worst_case"])
+        )
+
+    _add_other_kinds(paragraph, board)
+    if others := [split for split in state.held_out() if split not in board.splits]:
+        cases = count(sum(len(split.cases) for split in others), "held-out case")
+        paragraph.say("It does not count the {} in {}.", cases, _names([split.name for split in others]))
+    unblinded = [row.run.name for row in board.rows_in("unblinded")]
+    if unblinded and board.blind_rows:
+        paragraph.say("Ranked apart, since they could have known the outcomes: {}.", _names(unblinded))
+    if unanswered := [row.run.name for row in board.rows_in("unanswered")]:
+        paragraph.say("Not ranked, since they answered nothing: {}.", _names(unanswered))
+    tried = dict.fromkeys(run.name for split in board.splits for run in split.runs.values())
+    if left_off := [name for name in tried if name in board.left_off]:
+        first = [Markup("{} ({})").format(_name(name), visible(board.left_off[name])) for name in left_off[:_MAX_RUNS]]
+        if len(left_off) > len(first):
+            first.append(Markup(f"and {len(left_off) - len(first):,} more"))
+        paragraph.say("Also tried, but left off: {}.", Markup(", ").join(first))
+    _add_before_corrections(paragraph, state, board)
+    if clauses := list(caveat_clauses(count_by_code(best_caveats), best.run.mode)):
+        paragraph.say("Bear in mind that {}.", wording.series(clauses, "and"))
+    return paragraph
+
+
+def _add_other_kinds(paragraph: Paragraph, board: DrawnBoard) -> None:
+    by_kind = defaultdict(list)
+    for split in board.splits:
+        for case in split.cases:
+            if case.kind is not board.kind:
+                by_kind[case.kind].append(case)
+    for kind, cases in by_kind.items():
+        unscored = len([case for case in cases if case.counted_outcome() is None])
+        status = f"{unscored:,} voided or unresolved" if unscored else "scored apart"
+        paragraph.say("It does not count the {} here ({}).", count(len(cases), f"{kind.called} case"), status)
+
+
+def _add_before_corrections(paragraph: Paragraph, state: State, board: DrawnBoard) -> None:
+    """Give the best run's score before corrections, and that of whichever other run was best then."""
+    if not any(len(case.outcomes) > 1 and not case.is_voided for case in board.cases):
+        return
+    best, *others = board.blind_rows or board.rows[:1]
+
+    def before(row: DrawnStanding) -> float:
+        score = uncorrected_score(row.run.case_scores(board.kind, board.metric), board.metric, state.plan.average_over)
+        assert score is not None, "a case that has a score had a first outcome"
+        return score
+
+    scores = Markup("{} scored {}").format(_name(best.run.name), wording.score(before(best)))
+    if others:
+        rival = min(others, key=before)
+        scores += Markup(", and {} scored {}").format(_name(rival.run.name), wording.score(before(rival)))
+    paragraph.say("Before outcomes were corrected, {}.", scores)
+
+
+# What is proved and what is not, and whether that covers the result that the summary gives
+
+
+def _proof_for(boards: list[DrawnBoard], verdict: Verification) -> Proof:
+    if not any(_has_a_blind_result(board) for board in boards):
+        return "none"
+    for board in boards:
+        is_of_its_split = verdict.split is None or [verdict.split] == [split.name for split in board.splits]
+        is_of_its_best = verdict.run is None or [verdict.run] == [row.run.name for row in board.rows[:1]]
+        if not is_of_its_split or not is_of_its_best:
+            return "elsewhere"
+    return "blind" if verdict.claims[ClaimName.ORDER].status == "proved" else "none"
+
+
+def _has_a_blind_result(board: DrawnBoard) -> bool:
+    if board.role != "held-out":
+        return False
+    scored = [case for case in board.cases if case.counted_outcome() is not None]
+    return any(run.mode == "blind" and run.prediction(case) is not None for run in board.runs for case in scored)
+
+
+def _what_is_proved(
+    boards: list[DrawnBoard], proof: Proof, verdict: Verification, claims: dict[str, wording.WordedClaim]
+) -> Iterator[Paragraph]:
+    proved = [name for name, claim in verdict.claims.items() if claim.status == "proved"]
+    not_proved = [name for name in verdict.claims if name not in proved]
+
+    paragraph = Paragraph("What is proved", begins_a_part=True)
+    if not verdict.ok:
+        paragraph.say('<strong class="failed">The ledger fails verification, so do not rely on these figures.</strong>')
+    named = {"run": verdict.run, "split": verdict.split}
+    if about := [Markup("the {} {}").format(noun, _name(name)) for noun, name in named.items() if name is not None]:
+        paragraph.say("The claims are about {} alone.", Markup(" on ").join(about))
+    paragraph.say("The ledger shows {}.", wording.series([f"that {claims[name].clause}" for name in proved], "and"))
+    yield paragraph
+
+    paragraph = Paragraph("What is not")
+    if not_proved:
+        clauses = [f"that {claims[name].clause}" for name in not_proved]
+        paragraph.say("It does not show {}.", wording.series(clauses, "or"))
+    is_covered = proof == "blind" and all(_has_a_blind_result(board) for board in boards)
+    if is_covered and (ClaimName.CUSTODY in proved or ClaimName.PROSPECTIVE in proved):
+        paragraph.say("No ledger can show that nobody learned an outcome elsewhere, or that no other ledger exists.")
+    else:
+        paragraph.say("<strong>Whoever ran the study could have known the outcomes.</strong>")
+    yield paragraph
