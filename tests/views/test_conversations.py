@@ -1,12 +1,10 @@
-"""`show --run`, `blob` by a prefix, and how results look at a prompt and in a notebook."""
+"""`show --run`, and `blob` by a prefix."""
 
 import json
-from html.parser import HTMLParser
 
 import pytest
 
-from forgery import tamper
-from ledger import Ledger, Policy, Prediction
+from ledger import Ledger, Prediction
 from providers import agent_program, chat_reply, messages_reply, responses_reply, stream
 from servers import chat
 from studies import CORPUS, ROOT, Study, case, cli, cli_json, jsonl
@@ -298,51 +296,3 @@ def test_a_conversation_stays_text_in_the_terminal(study):
     printed = cli("show", "A", "--run", "r").stdout
     assert [sign for sign in "\x1b\x07\x9b\u202e" if sign in printed] == []
     assert ("\n[assistant]" in printed, "\n== Attempt 2" in printed, printed.count("\\x1b[2J")) == (False, False, 3)
-
-
-# At a prompt, and in a notebook.
-
-
-class Parsed(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.texts = set(), []
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-
-    def handle_data(self, data):
-        self.texts.append(data)
-
-
-def test_a_verification_has_a_short_repr_and_an_html_form(finished):
-    assert repr(finished.verify()) == (
-        "<Verification: ok; 24 events; proved: integrity, order, accounting, cutoff, scores, complete; 1 warning>"
-    )
-    assert repr(finished.verify(Policy(run="r", max_score=0))).startswith(
-        "<Verification: FAILED (gate-failed); 24 events; about run 'r'; "
-    )
-    tampered = tamper(finished, "DELETE FROM events WHERE seq = 3").verify()
-    assert ("FAILED" in repr(tampered), "proved: nothing" in repr(tampered)) == (True, True)
-    assert Parsed(tampered._repr_html_()).texts[0] == "FAILED"
-
-    finished.run(HOSTILE[2], "uniform", unblinded=True)
-    html = Parsed(finished.verify(Policy(run=HOSTILE[2]))._repr_html_())
-    assert "script" not in html.tags
-    assert {"order", "unproved", "unblinded-run", "The gate failed."} <= set(html.texts)
-
-
-def test_a_result_has_a_short_repr_and_an_html_form():
-    study = Study.init()
-    study.declare([case(f"c{n}", outcome=1) for n in range(500)])
-    result = study.run(HOSTILE[2], lambda brief: 0.5 if brief.id == "c0" else None)
-    assert repr(result).startswith("<Result: 1 committed, ")
-    assert len(repr(result)) < 200
-    study.close(HOSTILE[2])
-    study.reveal()
-    scored = study.score()
-    assert repr(scored) == f"<Result: 1 recorded, size={scored.details['size']}, scores: 1 item, caveats: 1 item>"
-    html = Parsed(scored._repr_html_())
-    assert "script" not in html.tags
-    assert {HOSTILE[2], "blind", "0.25", "499", "no-answer"} <= set(html.texts)

@@ -14,7 +14,7 @@ from rfc3161_client import VerifierBuilder, decode_timestamp_response
 
 from authorities import Tsa
 from ledger import Ledger
-from ledger.kernel.log import stamps
+from ledger.kernel.log import timestamps
 from scenes import (
     brier,
     by_code,
@@ -163,7 +163,7 @@ def test_a_stamp_with_its_certificates_out_of_order_is_accepted(serve):
     tsa = Tsa()
 
     def unsorted(request):
-        reply = asn1.decode_der(stamps._StampReply, tsa(request))
+        reply = asn1.decode_der(timestamps._StampReply, tsa(request))
         certificates = reply.token.signed_data.certificates
         root = x509.load_pem_x509_certificate(tsa.root.read_bytes())
         certificates.append(asn1.decode_der(asn1.TLV, root.public_bytes(Encoding.DER)))
@@ -182,9 +182,9 @@ def test_a_stamp_with_its_certificates_out_of_order_is_accepted(serve):
 
 @pytest.mark.parametrize(("name", "day"), [("digicert", date(2025, 3, 24)), ("freetsa", date(2024, 4, 9))])
 def test_real_authorities_stamps_parse_and_verify(data, name, day):
-    response = stamps.decode((data / f"time-stamps/{name}.tsr").read_bytes())
+    response = timestamps.decode((data / f"time-stamps/{name}.tsr").read_bytes())
     if name == "digicert":
-        roots = [stamps.roots(pem.encode())[0] for pem in certifi.contents().split("\n\n") if "CN=DigiCert" in pem]
+        roots = [timestamps.roots(pem.encode())[0] for pem in certifi.contents().split("\n\n") if "CN=DigiCert" in pem]
     else:  # its root is in no bundle, but comes with the reply
         sent = map(x509.load_der_x509_certificate, response.signed_data.certificates)
         roots = [certificate for certificate in sent if certificate.subject == certificate.issuer]
