@@ -122,14 +122,12 @@ def replay(
     until: int | None = None,
     observer: ReplayObserver | None = None,
     executor: Executor | None = None,
-    onlooker: ReplayObserver | None = None,  # the old name of `observer`, until verdict/verifier.py has the new one
 ) -> Replay:
     """Replay a whole ledger. With `until`, the state is as of that event, but the log is still checked in full.
 
     With an `executor`, a large log's integrity is checked there while the rules are applied here. The result is the
     same. If the executor fails, its exception is raised, and there is no result at all.
     """
-    observer = observer or onlooker
     snapshot = store.snapshot()
     if until is not None and not 0 <= until <= snapshot.last_event:
         raise InputError(f"there is no event {until}: they run from 0 to {snapshot.last_event}.")

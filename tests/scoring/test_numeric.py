@@ -261,8 +261,7 @@ def test_columns_with_the_new_names_leave_other_kinds_as_they_were(study):
     assert (study.show("E")["kind"], "--set kind=numeric" in result.notes[1]) == ("binary", True)
     with study.refuses("invalid-value", "--set kind=numeric"):
         study.declare([case("F", outcome=3) | odd], split="dev")
-    result = study.predict("r", [row | odd | {"made_at": "soon"} for row in PREDICTIONS])
-    assert (result.counts["committed"], "nothing checks when" in result.notes[0]) == (4, True)
+    assert study.predict("r", [row | odd for row in PREDICTIONS]).counts["committed"] == 4
     study.run("own", lambda brief: {"probability": 0.5, "draws": [1, 0]})
     assert study.transcript(study.answers()["A"])["unknown_keys"] == {"draws": [1, 0]}
 

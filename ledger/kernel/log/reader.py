@@ -209,10 +209,6 @@ class Store:
         """Yield chunks of each event's number and entry."""
         return self._scan(_ENTRY, "events", first, last)
 
-    def lookups(self, first: int, size: int) -> list[tuple[Any, ...]]:  # goes once checks/ uses `index.stored_columns`
-        sql = "SELECT topic, aspect, member, part, kin FROM events WHERE oid >= ? ORDER BY oid LIMIT ?"
-        return self.query(sql, (first, size))
-
     def events_at(self, seqs: Sequence[int]) -> Iterator[list[Row]]:
         """Yield chunks of these events. `seqs` must be in ascending order."""
         for at in range(0, len(seqs), CHUNK):
