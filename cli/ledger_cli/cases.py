@@ -1,22 +1,23 @@
-"""What `show` found, as text: a case with its history, or one run's work on it."""
+"""Printing the result of `show`: a case with its history, or one run's work on it."""
 
 import shutil
 from textwrap import wrap
 from typing import TYPE_CHECKING, Any
 
+from ledger.kernel.fields import SEARCH_KIND, lookup_noun
 from ledger.kernel.text import count, dollars, visible
 from ledger_cli.output import cell, line, records, say, table
 from ledger_cli.render import document_heading, gist
 
 if TYPE_CHECKING:
-    from ledger.views.show import ShownAnswer, ShownAttempt, ShownCase, ShownSearch
+    from ledger.views.show import ShownAnswer, ShownAttempt, ShownCase, ShownLookup
 
-_WIDEST = 100  # characters
+_MAX_WIDTH = 100  # characters
 _INDENT = "    "
 
 
 def _exact(value: Any) -> Any:
-    """A table would round a number to six decimals."""
+    """Return a float as a string, since a table would round it to six decimals."""
     return repr(value) if isinstance(value, float) else value
 
 
@@ -44,11 +45,11 @@ def _history(found: "ShownCase") -> None:
 
 
 def _block(heading: str, text: str) -> None:
-    """The text is indented, so that none of its lines can pass for a heading."""
+    """Print a heading and its text. The text is indented, so that none of its lines can pass for a heading."""
     line(f"\n{cell(heading)}")
-    width = max(40, min(_WIDEST, shutil.get_terminal_size((_WIDEST, 24)).columns))
+    width = max(40, min(_MAX_WIDTH, shutil.get_terminal_size((_MAX_WIDTH, 24)).columns))
     for paragraph in visible(text.strip("\n").replace("\r\n", "\n")).split("\n"):
-        # A long address is left whole, so that it can be followed.
+        # A long URL is not wrapped, so that it can be clicked.
         lines = wrap(paragraph, width - len(_INDENT), break_long_words=" " not in paragraph, break_on_hyphens=False)
         print("\n".join(_INDENT + each for each in lines))
 
@@ -60,8 +61,8 @@ def _answer(answer: "ShownAnswer") -> None:
     for number, attempt in enumerate(answer["attempts"], start=1):
         line(f"\n== Attempt {number} of {len(answer['attempts'])}, at event {attempt['seq']} ==")
         _attempt(attempt)
-    for search in answer["searches"]:
-        _search(search)
+    for lookup in answer["searches"]:
+        _lookup(lookup)
 
 
 def _attempt(attempt: "ShownAttempt") -> None:
@@ -92,11 +93,12 @@ def _attempt(attempt: "ShownAttempt") -> None:
             _block(f"[{message['role']}]", message["text"])
 
 
-def _search(search: "ShownSearch") -> None:
-    whose = "Its own search" if search["asked_by_agent"] else "Its brief's search"
-    line(f'\n== {whose} for "{cell(search["query"])}", at event {search["seq"]} ==')
-    line(f"{search['status']}: {count(len(search['documents']), 'document')}")
-    if search["problem"]:
-        line(cell(search["problem"]))
-    for document in search["documents"]:
+def _lookup(lookup: "ShownLookup") -> None:
+    whose = "Its own" if lookup["asked_by_agent"] else "Its brief's"
+    noun = lookup_noun(lookup.get("lookup", SEARCH_KIND))
+    line(f'\n== {whose} {cell(noun)} for "{cell(lookup["query"])}", at event {lookup["seq"]} ==')
+    line(f"{lookup['status']}: {count(len(lookup['documents']), 'document')}")
+    if lookup["problem"]:
+        line(cell(lookup["problem"]))
+    for document in lookup["documents"]:
         _block(document_heading(document), document["text"])

@@ -1,35 +1,36 @@
-"""What an agent is shown."""
+"""A brief: what an agent is shown about a case, and the lookups that it can make."""
 
 from collections.abc import Callable, Iterable
-from datetime import date, datetime
-from typing import TYPE_CHECKING, Any
+from datetime import date
+from typing import TYPE_CHECKING, Any, Protocol
 
 from pydantic import BaseModel
 
+from ledger.evidence.kinds import SEARCH, Kinds, LookupKind, R
+from ledger.evidence.kinds import Document as Document  # MOVED
 from ledger.kernel.errors import InputError
 from ledger.kernel.fields import KindName
 from ledger.store.documents import SavedDocument, documents
 
-if TYPE_CHECKING:  # a case's own process loads this module, and is spared these
+if TYPE_CHECKING:  # each case's process loads this module, and these are slow to import
     from ledger.kernel import events as ev
     from ledger.kernel.log.reader import Store
     from ledger.kernel.state import Case, SavedLookup
 
-OF_A_RANGE = {"low", "high", "levels"}  # the fields of a brief that only a numeric case has
+NUMERIC_FIELDS = {"low", "high", "levels"}  # the fields of a brief that only a numeric case has
+OF_A_RANGE = NUMERIC_FIELDS  # MOVED
 
 
-class Document(BaseModel, frozen=True):
-    """`indexed_at` is None where the source reported no index time."""
+class Lookups(Protocol):
+    """What answers a brief's lookups: the run's source, the gateway, or the record."""
 
-    id: str
-    text: str
-    indexed_at: datetime | None
-    title: str | None = None
-    url: str | None = None
+    kinds: Kinds  # those that the agent is offered
+
+    def look_up(self, kind: LookupKind[R], query: str) -> R: ...
 
 
 class Brief(BaseModel, frozen=True):
-    """All that an agent is shown about a case. Only a numeric one has `low`, `high` and `levels`."""
+    """Everything that an agent is shown about a case. Only a numeric case has `low`, `high` and `levels`."""
 
     id: str
     question: str
@@ -42,23 +43,37 @@ class Brief(BaseModel, frozen=True):
     low: float | None = None
     high: float | None = None
     levels: tuple[float, ...] = ()
-    # A slot is no field, so the way back to the ledger is never copied, dumped or pickled.
-    __slots__ = ("_search",)
+    # A slot is not a field, so the connection to the ledger is never copied, dumped or pickled.
+    __slots__ = ("_lookups",)
 
     def search(self, query: str) -> list[Document]:
         """Search the run's source as of the cutoff. The search is recorded, and a repeated one is not sent."""
-        search: Callable[[str], list[Document]] | None = getattr(self, "_search", None)
-        if search is None:
-            raise InputError("this brief cannot search: it takes a run that was given a source (--source).")
-        return search(query)
-
-    def _searching(self, search: Callable[[str], list[Document]]) -> "Brief":
-        object.__setattr__(self, "_search", search)
-        return self
+        return look_up(self, SEARCH, query).documents
 
     def to_dict(self) -> dict[str, Any]:
-        """Without the fields that its kind lacks, so that a released program is given the JSON that it knows."""
-        return self.model_dump(mode="json", exclude=None if self.levels else OF_A_RANGE)
+        """Return the JSON that a program is given. It has the numeric fields only if the case is numeric."""
+        return self.model_dump(mode="json", exclude=None if self.levels else NUMERIC_FIELDS)
+
+
+def with_lookups(brief: Brief, lookups: Lookups) -> Brief:
+    """Let the brief make lookups, and return it."""
+    object.__setattr__(brief, "_lookups", lookups)
+    return brief
+
+
+def offered_kinds(brief: Brief) -> Kinds:
+    lookups: Lookups | None = getattr(brief, "_lookups", None)
+    return () if lookups is None else lookups.kinds
+
+
+def look_up(brief: Brief, kind: LookupKind[R], query: str) -> R:
+    """Make a lookup as of the brief's cutoff. Every way in which an agent can make one leads here."""
+    lookups: Lookups | None = getattr(brief, "_lookups", None)
+    if lookups is None:
+        raise InputError("this brief cannot search: it takes a run that was given a source (--source).")
+    if kind not in lookups.kinds:
+        raise InputError(f"this run's source serves no {kind.noun}.")
+    return lookups.look_up(kind, query)
 
 
 def brief_of(
@@ -67,7 +82,7 @@ def brief_of(
     searches: Iterable["SavedLookup"],
     read: Callable[["Store", "ev.Fetched"], list[SavedDocument]] = documents,
 ) -> Brief:
-    """From a state with detail."""
+    """Return the case's brief, with the documents of these searches. They must come from a state with detail."""
     found = []
     for search in searches:
         assert search.data, "a state with detail keeps it"
@@ -76,13 +91,13 @@ def brief_of(
 
 
 def brief_with(case: "Case", found: list[list[SavedDocument]]) -> Brief:
-    """With the documents of each of its searches. One that several of them found is shown once."""
+    """Return the case's brief, given each search's documents. A document that several of them found is shown once."""
     shown: dict[tuple[str, str], SavedDocument] = {}
     for of_one_search in found:
         for document in of_one_search:
             shown.setdefault((document.id, document.text), document)
     spec = case.spec
-    return Brief.model_validate(  # which turns the texts of days and times into dates
+    return Brief.model_validate(  # which parses the days and times
         {
             "id": case.id,
             "question": spec.question,
@@ -101,5 +116,5 @@ def brief_with(case: "Case", found: list[list[SavedDocument]]) -> Brief:
 
 
 def in_cutoff_order(cases: Iterable["Case"]) -> list["Case"]:
-    """The order in which briefs go out, since a later one can give away an earlier outcome."""
+    """Sort cases into the order in which agents get them, since a later brief can give away an earlier outcome."""
     return sorted(cases, key=lambda case: (case.spec.cutoff, case.id))

@@ -1,33 +1,35 @@
-"""A language model as an agent: its samples, its searches, and the repair of answers that cannot be used."""
+"""A language model as an agent: its samples, its lookups, and the repair of answers that cannot be used."""
 
 import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 from ledger.agents import prompts
 from ledger.agents.base import STOPPED, Agent, Attempt, Failure, Preview, Transcript, Turn, transcript_to_resume
-from ledger.agents.briefs import Brief
+from ledger.agents.briefs import Brief, look_up
+from ledger.agents.chat import Chat, Completion, LiveChat
 from ledger.agents.conversation import Conversation, Draft
+from ledger.agents.lookups import is_recoverable
 from ledger.agents.options import ModelOptions
 from ledger.agents.predictions import EXTRAS, ModelReply, checked_prediction
 from ledger.agents.replies import is_one_object, reply_in, without_reasoning
-from ledger.evidence.lookups import is_about_one_search
-from ledger.files.decode import decoded, read_bytes
+from ledger.evidence.kinds import LOOKUP_KINDS, SEARCH, Kinds, LookupKind
+from ledger.evidence.source import pinned_kinds
+from ledger.files.decode import decode, read_bytes
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError, LedgerError, whole
 from ledger.kernel.fields import AgentPins, digest
 from ledger.kernel.state import Split, State
-from ledger.providers.openai import ChatCompletions, ChatRequests, Completion
 from ledger.results import Notes
 from ledger.scoring.kinds import KINDS
 from ledger.secrets.redaction import Redactor
 from ledger.stopping import Stop
 
 REPAIRS = 2
-DEFAULT_SEARCHES = 3
+DEFAULT_LOOKUPS = 3
 _ALL_REASONING = (
     "the model reached its token limit before it began to answer. "
     "Raise max_completion_tokens or max_tokens in --config, or lower its reasoning effort, under a new run name"
@@ -43,9 +45,17 @@ class ModelAgent(Agent):
     ) -> None:
         samples = whole("samples", options.samples, least=1) or 1
         self.timeout = timeout
-        self._server = ChatCompletions(model, config or {}, options, timeout, stop)
+        self._chat = LiveChat(
+            model,
+            config or {},
+            base_url=options.base_url,
+            timeout=timeout,
+            retries=options.checked_retries(),
+            rate=options.checked_rate(),
+            stop=stop,
+        )
         self._template = prompts.DEFAULT if options.prompt is None else _read_prompt(os.fspath(options.prompt))
-        self._sampler = Sampler(self._server, self._template, samples, searches=0, stop=stop)
+        self._sampler = Sampler(self._chat, self._template, samples, kinds=(), lookups=0, stop=stop)
         self.pins = AgentPins(
             kind="openai",
             name=model,
@@ -53,12 +63,15 @@ class ModelAgent(Agent):
             config=config,
             settings={"samples": samples},
         )
-        self.meta = {"base_url": self._server.address}
+        self.meta = {"base_url": self._chat.address}
         self.stored = self._template.encode()
 
     def allow_searches(self, max_searches: int | None) -> int:
-        self._sampler.searches = DEFAULT_SEARCHES if max_searches is None else max_searches
-        return self._sampler.searches
+        self._sampler.lookups = DEFAULT_LOOKUPS if max_searches is None else max_searches
+        return self._sampler.lookups
+
+    def keep_to(self, pinned: AgentPins) -> None:
+        self._sampler.kinds = pinned_kinds(pinned)  # as a reproduction will find them
 
     def prepare(self, state: State, split: Split) -> None:
         for kind in split.kinds():
@@ -66,13 +79,13 @@ class ModelAgent(Agent):
                 raise InputError(f"{kind.name} predictions have no mean. Drop --samples.")
 
     def check_settings(self) -> None:
-        self._server.check_settings()
+        self._chat.check_settings()
 
     def connect(self) -> None:
-        self._server.connect()
+        self._chat.connect()
 
     def has_price(self) -> bool:
-        return self._server.has_price()
+        return self._chat.has_price()
 
     def add_notes(self, notes: Notes) -> None:
         if "{question}" in self._template and "{evidence}" not in self._template:
@@ -81,7 +94,7 @@ class ModelAgent(Agent):
             notes.warn("the prompt seems to ask for a percentage, but a bare number is read from 0 to 1: 1 is certain.")
 
     def close(self) -> None:
-        self._server.close()
+        self._chat.close()
 
     def preview(self, brief: Brief, earlier: Sequence[Transcript]) -> Preview:
         return self._sampler.preview(brief, earlier)
@@ -92,26 +105,28 @@ class ModelAgent(Agent):
 
 @dataclass
 class Sampler:
-    """Asks about a case until it has its samples, whether the replies come from a server or from the record."""
+    """Asks a model about a case until there are enough samples. The replies come from a server, or from the record."""
 
-    chat: ChatRequests
+    chat: Chat
     template: str
     samples: int
-    searches: int  # for each case
+    kinds: Kinds  # of lookup that the model is offered
+    lookups: int  # the most for each case
     stop: Stop
 
     def preview(self, brief: Brief, earlier: Sequence[Transcript]) -> Preview:
         conversation = _conversation(brief, earlier)
         done = len(conversation.samples)
         turns = conversation.draft.turns if conversation.draft else []
-        return Preview(self.samples - done, prompts.messages(self.template, brief, self._searches_for(done)) + turns)
+        opening = prompts.messages(self.template, brief, self.kinds, self._lookups_for(done))
+        return Preview(self.samples - done, opening + turns)
 
     def answer(self, brief: Brief, turn: Turn) -> Attempt:
         conversation = _conversation(brief, turn.earlier)
         deadline = inf if turn.time_limit is None else time.monotonic() + turn.time_limit
         while len(conversation.samples) < self.samples:
             try:
-                failure = self._take_a_step(brief, conversation, deadline)
+                failure = self._step(brief, conversation, deadline)
             except KeyboardInterrupt:  # Ctrl-C also reaches the workers of a process pool
                 failure = STOPPED
             if failure is not None:
@@ -119,54 +134,58 @@ class Sampler:
             turn.keep(conversation.failed(STOPPED))
         return conversation.succeeded()
 
-    def _searches_for(self, sample: int) -> int:
-        """A case's searches are shared among its samples, and the first ones get what is left over."""
-        each, left_over = divmod(self.searches, self.samples)
+    def _lookups_for(self, sample: int) -> int:
+        """Return a sample's share of the case's lookups. The first samples get the remainder."""
+        each, left_over = divmod(self.lookups, self.samples)
         return each + 1 if sample < left_over else each
 
-    def _take_a_step(self, brief: Brief, conversation: Conversation, deadline: float) -> Failure | None:
-        """Make the search that the model asked for, or else one request."""
+    def _step(self, brief: Brief, conversation: Conversation, deadline: float) -> Failure | None:
+        """Make the lookup that the model asked for, or else send it one request."""
         if self.stop.is_set:
             return STOPPED
         sample = len(conversation.samples)
-        searches = self._searches_for(sample)
+        lookups = self._lookups_for(sample)
         if conversation.draft is None:
-            conversation.draft = Draft(searches, REPAIRS)
+            conversation.draft = Draft(lookups, REPAIRS)
         draft = conversation.draft
         if draft.query is not None:
-            return _search(brief, draft, draft.query)
+            return _make_lookup(brief, draft, self.kinds)
 
-        messages = prompts.messages(self.template, brief, searches) + draft.turns
-        schema = prompts.answer_schema(
-            self.template, brief, may_search=draft.searches > 0, has_searched=draft.searches < searches
-        )
+        messages = prompts.messages(self.template, brief, self.kinds, lookups) + draft.turns
+        offered = self.kinds if draft.searches > 0 else ()
+        schema = prompts.answer_schema(self.template, brief, offered=offered, has_looked_up=draft.searches < lookups)
         completion = self.chat.complete(messages, schema, sample, deadline)
         conversation.add(completion)
-        failure = completion.failure or _take_in(completion, brief, conversation, draft)
+        failure = completion.failure or _handle_reply(completion, brief, conversation, draft, self.kinds)
         if failure is not None and (failure.is_lasting or failure.cause in ("invalid", "refusal", Code.LIVE_WEB)):
-            conversation.draft = None  # going on from it would fail in the same way
+            conversation.draft = None  # resuming from it would fail in the same way
         return failure
 
 
 def _conversation(brief: Brief, earlier: Sequence[Transcript]) -> Conversation:
     conversation = Conversation(KINDS[brief.kind])
-    conversation.go_on_from(transcript_to_resume(earlier))
+    conversation.resume_from(transcript_to_resume(earlier))
     return conversation
 
 
-def _take_in(completion: Completion, brief: Brief, conversation: Conversation, draft: Draft) -> Failure | None:
-    """A reply is a sample, or asks for a search, or is sent back for repair."""
-    is_cut_short = completion.was_cut_off and not is_one_object(completion.text)  # it may have run on in blanks
+def _handle_reply(
+    completion: Completion, brief: Brief, conversation: Conversation, draft: Draft, kinds: Kinds
+) -> Failure | None:
+    """Accept a reply as a sample, or note the lookup that it asks for, or ask for a repair."""
+    is_cut_short = completion.was_cut_off and not is_one_object(
+        completion.text
+    )  # it may only have trailed off in whitespace
     if is_cut_short and (completion.was_all_reasoning or not without_reasoning(completion.text)):
         return Failure("invalid", _ALL_REASONING)  # a repair would be bought at the same price, and end the same way
     try:
         if is_cut_short:
             raise ValueError("it was cut off at the token limit, so make it shorter")
-        reply = reply_in(completion.text).json
-        query = _take_query(reply)
-        if query is not None and draft.searches > 0:
+        reply = reply_in(completion.text, [kind.name for kind in kinds]).json
+        wanted = _pop_lookup(reply, kinds)
+        if wanted is not None and draft.searches > 0:
             draft.add("assistant", completion.text)
-            draft.query = query
+            draft.query = wanted.query
+            draft.lookup = None if wanted.kind == SEARCH else wanted.kind.name
             return None
         answer = ModelReply(conversation.kind.from_model(reply, EXTRAS))
         conversation.samples.append(checked_prediction(brief, answer))
@@ -181,29 +200,39 @@ def _take_in(completion: Completion, brief: Brief, conversation: Conversation, d
 
 
 def _read_prompt(path: str) -> str:
-    template = decoded(read_bytes(path), path, None, Notes()).text.strip()
+    template = decode(read_bytes(path), path).strip()
     if not template:
         raise InputError(f"the prompt {path} is empty. Write one, or drop --prompt.")
     prompts.refuse_misspelt_slots(template)
     return template
 
 
-def _take_query(reply: Any) -> str | None:
-    """Remove "search" from a reply, and return it if it is a query."""
+class _WantedLookup(NamedTuple):
+    kind: LookupKind[Any]
+    query: str
+
+
+def _pop_lookup(reply: Any, kinds: Kinds) -> _WantedLookup | None:
+    """Remove the lookups' keys from a reply, and return the first lookup that it asks for."""
     if not isinstance(reply, dict):
         return None
-    query = reply.pop("search", None)
-    return query if isinstance(query, str) and query.strip() else None
+    wanted = [_WantedLookup(kind, reply.pop(kind.name, None)) for kind in kinds]
+    reply.pop(SEARCH.name, None)  # never part of an answer, even where searching is not offered
+    return next((each for each in wanted if isinstance(each.query, str) and each.query.strip()), None)
 
 
-def _search(brief: Brief, draft: Draft, query: str) -> Failure | None:
+def _make_lookup(brief: Brief, draft: Draft, kinds: Kinds) -> Failure | None:
+    """Make the lookup that the draft is waiting for, and add its result to the conversation."""
+    assert draft.query is not None
+    kind = LOOKUP_KINDS[draft.lookup or SEARCH.name]
     try:
-        results = f"Results:\n{prompts.listed(brief.search(query))}"
+        result = look_up(brief, kind, draft.query)
     except LedgerError as error:
-        if not is_about_one_search(error):
-            return Failure("interrupted", str(error))  # the search has stopped the run
-        results = "That search gave no results."
+        if not is_recoverable(error):
+            return Failure("interrupted", str(error))  # the lookup has stopped the run
+        result = None
     draft.query = None
+    draft.lookup = None
     draft.searches -= 1
-    draft.add("user", f"{results}\n\nSearches left: {draft.searches}.")
+    draft.add("user", prompts.lookup_reply(kind, result, kinds, left=draft.searches))
     return None

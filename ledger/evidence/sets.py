@@ -1,22 +1,23 @@
-"""Checking the evidence set from which briefs are to be made."""
+"""Checks and warnings about the evidence set that a command is going to use."""
 
 from collections import Counter
 from collections.abc import Sequence
 from difflib import get_close_matches
 
+from ledger.checks.caveats.searches import mixed_corpora
 from ledger.kernel.errors import InputError
 from ledger.kernel.log.reader import Store
-from ledger.kernel.state import DEFAULT_SET, NO_EVIDENCE, Case, RunOnSplit, Split
+from ledger.kernel.state import DEFAULT_SET, NO_EVIDENCE, Case, RunOnSplit, Split, State
 from ledger.kernel.text import count, some
 from ledger.results import Notes
-from ledger.store import lookup
+from ledger.store import index
 
 
 def require_known_set(store: Store, name: str | None) -> None:
-    """A mistyped name would give briefs with no documents."""
+    """Raise InputError for an unknown set, since a mistyped name would give briefs with no documents."""
     if name in (None, DEFAULT_SET, NO_EVIDENCE):
         return
-    known = lookup.evidence_sets(store)
+    known = index.evidence_sets(store)
     if name in known:
         return
     if close := get_close_matches(str(name), known, 1):
@@ -27,14 +28,14 @@ def require_known_set(store: Store, name: str | None) -> None:
 
 
 def note_unused_sets(notes: Notes, split: Split, evidence: str | None) -> None:
-    """For a run that was left to the default set, where only others were fetched."""
-    fetched = sorted({search.set for case in split.cases for search in case.searches if not search.is_own})
+    """Add a note if a run uses the default set, and only other sets were fetched."""
+    fetched = sorted({lookup.set for case in split.cases for lookup in case.lookups if not lookup.is_own})
     if fetched and evidence == DEFAULT_SET and evidence not in fetched:
         notes.info(f"This run does not use the saved evidence in {some(fetched)}, which --evidence would choose.")
 
 
 def warn_of_gaps(notes: Notes, cases: Sequence[Case], evidence: str, run: RunOnSplit | None = None) -> None:
-    """Warn if any of these cases' briefs lacks a search or has a bad one. They are of one split, as the run is."""
+    """Warn if any of these cases' briefs lacks a search or has a bad one. The cases must be of one split."""
     if evidence == NO_EVIDENCE:
         return
     cases_with: Counter[str] = Counter()
@@ -58,3 +59,10 @@ def warn_of_gaps(notes: Notes, cases: Sequence[Case], evidence: str, run: RunOnS
     elif cases_with["missing"] == len(cases):
         message += f" A new run that is meant to have none can say so with --evidence {NO_EVIDENCE}."
     notes.warn(message)
+
+
+def warn_of_mixed_corpora(notes: Notes, state: State, evidence: str) -> None:
+    """Warn if the set mixes corpora among the cases that the state has loaded, which include one of every split."""
+    lookups = [lookup for case in state.cases.values() for lookup in case.lookups if lookup.set == evidence]
+    for caveat in mixed_corpora(lookups):
+        notes.warn(f"{caveat.message}. To use one corpus throughout, start a new set.")

@@ -61,7 +61,7 @@ class Writers(StrEnum):
     ANY_KEY = auto()  # the operators and the custodian
 
 
-class LookupScope(StrEnum):
+class IndexScope(StrEnum):
     """When a command that reads only part of a ledger loads a type of event. Verification reads them all."""
 
     STUDY = auto()  # always
@@ -81,7 +81,7 @@ class EventType:
     writers: Writers
     blobs: tuple[str, ...]  # the fields that name a blob, which must then exist
     keys: tuple[str, ...]  # the fields that introduce a public key, which may then sign commits
-    scope: LookupScope
+    scope: IndexScope
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -95,7 +95,7 @@ class Data(Strict):
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Created(Data):
     TYPE = EventType(
-        "ledger.created", writers=Writers.CREATOR, blobs=(), keys=("creator", "custodian"), scope=LookupScope.STUDY
+        "ledger.created", writers=Writers.CREATOR, blobs=(), keys=("creator", "custodian"), scope=IndexScope.STUDY
     )
     format: Format
     origin: Origin
@@ -109,20 +109,20 @@ class Created(Data):
 class Upgraded(Data):
     """The events after this one are in a newer format. Every writer loads it, so that an older one stops."""
 
-    TYPE = EventType("ledger.upgraded", writers=Writers.ANY_KEY, blobs=(), keys=(), scope=LookupScope.STUDY)
+    TYPE = EventType("ledger.upgraded", writers=Writers.ANY_KEY, blobs=(), keys=(), scope=IndexScope.STUDY)
     format: Format
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Granted(Data):
-    TYPE = EventType("key.granted", writers=Writers.CREATOR, blobs=(), keys=("key",), scope=LookupScope.STUDY)
+    TYPE = EventType("key.granted", writers=Writers.CREATOR, blobs=(), keys=("key",), scope=IndexScope.STUDY)
     key: PublicKey
     label: Name | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Revoked(Data):
-    TYPE = EventType("key.revoked", writers=Writers.CREATOR, blobs=(), keys=(), scope=LookupScope.STUDY)
+    TYPE = EventType("key.revoked", writers=Writers.CREATOR, blobs=(), keys=(), scope=IndexScope.STUDY)
     key: PublicKey
 
 
@@ -133,7 +133,7 @@ class Declared(Data):
     `inherited` marks a case that a fork copied. Its outcome may be known, so its group counts as given away.
     """
 
-    TYPE = EventType("case.declared", writers=Writers.ANY_KEY, blobs=(), keys=(), scope=LookupScope.CASE)
+    TYPE = EventType("case.declared", writers=Writers.ANY_KEY, blobs=(), keys=(), scope=IndexScope.CASE)
     case: Name
     question: Text
     cutoff: Day
@@ -155,7 +155,7 @@ class Declared(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Voided(Data):
-    TYPE = EventType("case.voided", writers=Writers.ANY_KEY, blobs=(), keys=(), scope=LookupScope.CASE)
+    TYPE = EventType("case.voided", writers=Writers.ANY_KEY, blobs=(), keys=(), scope=IndexScope.CASE)
     case: Name
     reason: Text
 
@@ -164,7 +164,7 @@ class Voided(Data):
 class Sealed(Data):
     """An encrypted outcome. A verifier needs only the commitment; the other two fields let the custodian open it."""
 
-    TYPE = EventType("outcome.sealed", writers=Writers.CUSTODIAN, blobs=(), keys=(), scope=LookupScope.SEALS)
+    TYPE = EventType("outcome.sealed", writers=Writers.CUSTODIAN, blobs=(), keys=(), scope=IndexScope.SEALS)
     case: Name
     commitment: Hash
     wrapped_key: Text
@@ -175,7 +175,7 @@ class Sealed(Data):
 class Revealed(Data):
     """An outcome made public. `opening` is an `Opening` as JSON. There is a `salt` only if the outcome was sealed."""
 
-    TYPE = EventType("outcome.revealed", writers=Writers.CUSTODIAN, blobs=(), keys=(), scope=LookupScope.CASE)
+    TYPE = EventType("outcome.revealed", writers=Writers.CUSTODIAN, blobs=(), keys=(), scope=IndexScope.CASE)
     case: Name
     opening: Text
     salt: Hash | None = None
@@ -185,7 +185,7 @@ class Revealed(Data):
 class Corrected(Data):
     """A revealed outcome is replaced. With no `outcome`, it is withdrawn."""
 
-    TYPE = EventType("outcome.corrected", writers=Writers.CUSTODIAN, blobs=(), keys=(), scope=LookupScope.CASE)
+    TYPE = EventType("outcome.corrected", writers=Writers.CUSTODIAN, blobs=(), keys=(), scope=IndexScope.CASE)
     case: Name
     reason: Text
     outcome: Any = None
@@ -196,7 +196,7 @@ class Corrected(Data):
 class Overridden(Data):
     """The custodian chose to continue, although this history lacks a reveal that its key remembers making."""
 
-    TYPE = EventType("custody.overridden", writers=Writers.CUSTODIAN, blobs=(), keys=(), scope=LookupScope.NEVER_LOADED)
+    TYPE = EventType("custody.overridden", writers=Writers.CUSTODIAN, blobs=(), keys=(), scope=IndexScope.NEVER_LOADED)
     reason: Text
     remembered: Head
 
@@ -217,7 +217,7 @@ class Fetched(Data):
         writers=Writers.ANY_KEY,
         blobs=("texts", "reply", "problem_blob"),
         keys=(),
-        scope=LookupScope.EVIDENCE,
+        scope=IndexScope.EVIDENCE,
     )
     case: Name
     set: Name
@@ -247,7 +247,7 @@ class Fetched(Data):
 class Reused(Data):
     """An agent was served a lookup that its evidence set already had. `search` is the number of that lookup's event."""
 
-    TYPE = EventType("evidence.reused", writers=Writers.OPERATORS, blobs=(), keys=(), scope=LookupScope.ANSWERS)
+    TYPE = EventType("evidence.reused", writers=Writers.OPERATORS, blobs=(), keys=(), scope=IndexScope.ANSWERS)
     case: Name
     run: Name
     query: Text
@@ -263,7 +263,7 @@ class Reused(Data):
 class Started(Data):
     """A run starts on a split. `stored` is the blob that reproduction needs: a pinned bundle, or a pinned prompt."""
 
-    TYPE = EventType("run.started", writers=Writers.OPERATORS, blobs=("stored",), keys=(), scope=LookupScope.STUDY)
+    TYPE = EventType("run.started", writers=Writers.OPERATORS, blobs=("stored",), keys=(), scope=IndexScope.STUDY)
     run: Name
     split: Name
     mode: Mode
@@ -274,7 +274,7 @@ class Started(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Resumed(Data):
-    TYPE = EventType("run.resumed", writers=Writers.OPERATORS, blobs=(), keys=(), scope=LookupScope.NEVER_LOADED)
+    TYPE = EventType("run.resumed", writers=Writers.OPERATORS, blobs=(), keys=(), scope=IndexScope.NEVER_LOADED)
     run: Name
     split: Name
 
@@ -283,14 +283,14 @@ class Resumed(Data):
 class Nominated(Data):
     """The run becomes the primary run of its split."""
 
-    TYPE = EventType("run.nominated", writers=Writers.OPERATORS, blobs=(), keys=(), scope=LookupScope.STUDY)
+    TYPE = EventType("run.nominated", writers=Writers.OPERATORS, blobs=(), keys=(), scope=IndexScope.STUDY)
     run: Name
     split: Name
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Closed(Data):
-    TYPE = EventType("run.closed", writers=Writers.ANY_KEY, blobs=(), keys=(), scope=LookupScope.STUDY)
+    TYPE = EventType("run.closed", writers=Writers.ANY_KEY, blobs=(), keys=(), scope=IndexScope.STUDY)
     run: Name
     split: Name
     abandoned: bool = False
@@ -308,7 +308,7 @@ class Committed(Data):
         writers=Writers.OPERATORS,
         blobs=("rationale_blob", "transcript"),
         keys=(),
-        scope=LookupScope.ANSWERS,
+        scope=IndexScope.ANSWERS,
     )
     case: Name
     run: Name
@@ -335,7 +335,7 @@ class Failed(Data):
         writers=Writers.ANY_KEY,
         blobs=("message_blob", "transcript"),
         keys=(),
-        scope=LookupScope.ANSWERS,
+        scope=IndexScope.ANSWERS,
     )
     case: Name
     run: Name
@@ -349,7 +349,7 @@ class Failed(Data):
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rewarded(Data):
     TYPE = EventType(
-        "batch.rewarded", writers=Writers.OPERATORS, blobs=("batch",), keys=(), scope=LookupScope.NEVER_LOADED
+        "batch.rewarded", writers=Writers.OPERATORS, blobs=("batch",), keys=(), scope=IndexScope.NEVER_LOADED
     )
     run: Name
     batch: Hash
@@ -357,7 +357,7 @@ class Rewarded(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Scored(Data):
-    TYPE = EventType("score.computed", writers=Writers.ANY_KEY, blobs=(), keys=(), scope=LookupScope.NEVER_LOADED)
+    TYPE = EventType("score.computed", writers=Writers.ANY_KEY, blobs=(), keys=(), scope=IndexScope.NEVER_LOADED)
     run: Name
     split: Name
     kind: KindName
@@ -374,7 +374,7 @@ class Anchored(Data):
     """A time stamp or a witness's cosignature for the first `size` events."""
 
     TYPE = EventType(
-        "anchor.recorded", writers=Writers.ANY_KEY, blobs=("receipt",), keys=(), scope=LookupScope.NEVER_LOADED
+        "anchor.recorded", writers=Writers.ANY_KEY, blobs=("receipt",), keys=(), scope=IndexScope.NEVER_LOADED
     )
     kind: AnchorKind
     size: Count
@@ -436,3 +436,6 @@ class Batch(Strict):
     cases: list[str]
     predictions: list[Any]
     rewards: list[float]
+
+
+LookupScope = IndexScope  # MOVED

@@ -1,8 +1,7 @@
-"""What a command has recorded of a run, and what it tells the user of that.
+"""CaseRunner an agent about its cases, in this process or on an executor, and recording each attempt.
 
-Stopping a run that fails in one way from the start, before it has failed every case.
-
-Asking an agent about its cases, here or on an executor, and saving its attempts.
+`CaseRunner` does that for one run on one split. `AttemptSummary` counts what a command has recorded, for its report to
+the user. `CircuitBreaker` stops a run that fails in the same way from the start, before it has failed every case.
 """
 
 import re
@@ -17,8 +16,8 @@ from typing import NamedTuple, Protocol
 
 from ledger.agents.base import Agent, Attempt, Failure, Success, Transcript, Turn, timed_out
 from ledger.agents.briefs import Brief, brief_of
-from ledger.evidence.lookups import OwnSearches, Searcher, warn_of_mixed_corpora
-from ledger.evidence.source import Searching
+from ledger.evidence.lookups import LookupRecorder
+from ledger.evidence.source import ConfiguredSource
 from ledger.kernel import jsontext
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import LedgerError, RuleBroken, Unavailable, lacks_files, too_many_files
@@ -29,6 +28,7 @@ from ledger.results import Notes
 from ledger.runner import recording
 from ledger.runner.budget import Spending
 from ledger.runner.journal import Journal
+from ledger.runner.lookups import RunLookups
 from ledger.runner.recording import failed_after_all, record_attempt
 from ledger.runner.workers import Work, WorkerPool
 from ledger.secrets.detection import Secrets
@@ -36,6 +36,10 @@ from ledger.secrets.redaction import Redactor
 from ledger.stopping import BudgetSpent, Stop
 from ledger.store.retry import wait_for_locks
 from ledger.store.session import Session
+
+_FAILURES_TO_TRIP = 5  # similar failures, with no answer
+_DEFAULT_EXECUTOR_WORKERS = 32  # for an executor that does not say how many it has
+_RETURN_GRACE = 5  # seconds after the time limit for a remote worker to send back what it has
 
 
 class Cluster(Protocol):
@@ -45,13 +49,15 @@ class Cluster(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Workload:
+    """How much of a run one command does, and with what."""
+
     stop: Stop
     limit: int | None
     concurrency: int | None
     max_cost: float | None
     executor: Executor | None
-    cluster: Cluster | None  # that is behind the executor
-    searching: Searching | None
+    cluster: Cluster | None  # the cluster behind the executor, if any
+    searching: ConfiguredSource | None
     max_searches: int | None
 
 
@@ -73,15 +79,17 @@ class StartedRun(NamedTuple):
         return [jsontext.loads(self.session.store.blob(name)) for name in self.transcripts.get(case.id, [])]
 
 
-class Tally:
+class AttemptSummary:
+    """Counts the attempts that a command has recorded, and words the notes about them."""
+
     def __init__(self, notes: Notes) -> None:
         self.committed = 0
-        self.causes: dict[str, str] = {}  # of the failures, by case
+        self.causes: dict[str, str] = {}  # the cause of each failure, by case
         self._notes = notes
         self._first_failure: str | None = None
         self._answers_in_failures = 0
-        self._unknown_keys: dict[str, None] = {}  # in the order in which they came
-        self._said: set[str] = set()
+        self._unknown_keys: dict[str, None] = {}  # an ordered set
+        self._announced: set[str] = set()
 
     @property
     def cases(self) -> int:
@@ -96,8 +104,8 @@ class Tally:
             return
         self.committed += 1
         self._unknown_keys.update(dict.fromkeys(attempt.unknown_keys))
-        if attempt.note is not None and attempt.note not in self._said:
-            self._said.add(attempt.note)
+        if attempt.note is not None and attempt.note not in self._announced:
+            self._announced.add(attempt.note)
             self._notes.info(attempt.note)
             self._notes.announce()
 
@@ -114,69 +122,70 @@ class Tally:
             )
 
     def kept(self) -> str:
+        """Return the sentence that tells the user what a stopped command has saved."""
         kept = count(self.committed, "prediction")
         if self._answers_in_failures:
             kept += f", and {count(self._answers_in_failures, 'answer')} about cases that are not finished"
         return f"Kept {kept}."
 
 
-FIRST_CASES = 5
 _STATUS = re.compile(r"(HTTP|exit status) \d+")
-_RAISED = re.compile(r"(?P<type>\w+): .*(?P<place> \(\S+:\d+ in \S+\))", re.DOTALL)
+_EXCEPTION = re.compile(r"(?P<type>\w+): .*(?P<place> \(\S+:\d+ in \S+\))", re.DOTALL)
 
 
-class _Alike:
-    """Counts the failures of one sort, until something shows that the cases are at fault and not the run."""
+class _SimilarFailures:
+    """Counts failures by fingerprint. They are cleared by any sign that the cases are at fault, and not the run."""
 
-    def __init__(self, enough: int, excused: set[str]) -> None:
-        self._enough = enough
-        self._excused = excused
-        self._gists: Counter[str] = Counter()
+    def __init__(self, threshold: int, exempt: set[str]) -> None:
+        self._threshold = threshold
+        self._exempt = exempt
+        self._fingerprints: Counter[str] = Counter()
         self.is_cleared = False
-        self.suspect: Failure | None = None  # one of those that are enough
+        self.suspect: Failure | None = None  # an example of the failure that reached the threshold
 
     @property
-    def is_in_doubt(self) -> bool:
+    def is_suspicious(self) -> bool:
         return self.suspect is not None and not self.is_cleared
 
     @property
     def most(self) -> int:
-        return max(self._gists.values())
+        return max(self._fingerprints.values())
 
     def add(self, case: str, failure: Failure) -> None:
-        if case not in self._excused:
-            gist = _gist(failure.message)
-            self._gists[gist] += 1
-            if self._gists[gist] >= self._enough:
+        if case not in self._exempt:
+            fingerprint = _fingerprint(failure.message)
+            self._fingerprints[fingerprint] += 1
+            if self._fingerprints[fingerprint] >= self._threshold:
                 self.suspect = failure
 
 
-class FirstCases:
-    """It watches a command's cases for a server that turns every request down, and for a bug in the agent.
+class CircuitBreaker:
+    """Stops a run whose server rejects every request, or whose agent has a bug that fails every case.
 
-    A failure comes sooner than an answer. So once enough are alike, the cases under way decide, and no other starts.
+    Failures come back sooner than answers. So once enough of them are similar, no new case starts, and the cases in
+    flight decide: the run stops only if none of those gets an answer.
     """
 
     def __init__(self, run: RunOnSplit, cases: list[Case], stop: Stop) -> None:
-        self._refusals = _Alike(min(FIRST_CASES, len(cases)), set())
+        self._refusals = _SimilarFailures(min(_FAILURES_TO_TRIP, len(cases)), set())
         if run.predictions:
-            # The request has been good enough before. Cases that fail again, or are few, are then at fault themselves.
-            self._refusals = _Alike(FIRST_CASES, set(run.failed_at))
-        self._bugs = _Alike(FIRST_CASES, set(run.failed_at))
+            # Such requests have been accepted before. Cases that fail again, or are few, are then at fault themselves.
+            self._refusals = _SimilarFailures(_FAILURES_TO_TRIP, set(run.failed_at))
+        self._bugs = _SimilarFailures(_FAILURES_TO_TRIP, set(run.failed_at))
         self._stop = stop
         self._lock = threading.Lock()
-        self._under_way: set[str] = set()
+        self._in_flight: set[str] = set()
 
     @property
-    def is_in_doubt(self) -> bool:
-        return self._refusals.is_in_doubt or self._bugs.is_in_doubt
+    def is_suspicious(self) -> bool:
+        return self._refusals.is_suspicious or self._bugs.is_suspicious
 
     def began(self, case: str) -> None:
-        self._under_way.add(case)
+        self._in_flight.add(case)
 
     def ended(self, case: str, attempt: Attempt, secrets: Secrets) -> None:
         with self._lock:
-            self._under_way.discard(case)
+            self._in_flight.discard(case)
             if attempt.answers:
                 self._refusals.is_cleared = True
             if isinstance(attempt, Success):
@@ -185,15 +194,15 @@ class FirstCases:
                 self._refusals.add(case, attempt)
             elif attempt.cause in ("exception", "invalid"):
                 self._bugs.add(case, attempt)
-            if self.is_in_doubt and not self._under_way:
+            if self.is_suspicious and not self._in_flight:
                 self._stop.set(self._error(Redactor.of_environment(secrets)))
 
     def _error(self, redactor: Redactor) -> Unavailable:
-        alike = self._refusals if self._refusals.is_in_doubt else self._bugs
-        assert alike.suspect, "it is in doubt"
-        cases = count(alike.most, "case")
-        said = redactor.message(alike.suspect.message).rstrip(".")[:1000]
-        if alike is self._refusals:
+        similar = self._refusals if self._refusals.is_suspicious else self._bugs
+        assert similar.suspect, "the breaker has tripped"
+        cases = count(similar.most, "case")
+        said = redactor.message(similar.suspect.message).rstrip(".")[:1000]
+        if similar is self._refusals:
             problem = f"the server answered no case, and turned down {cases} with {said}."
             advice = (
                 "Mend the server or its address and repeat the command, or mend --config under a new run name. "
@@ -208,9 +217,9 @@ class FirstCases:
         return Unavailable(Code.NO_SERVICE, f"{problem} {advice}")
 
 
-def _gist(message: str) -> str:
-    """An exception's type and place. Else without the words that may be a count of tokens, or the id of a request."""
-    if raised := _RAISED.fullmatch(message):
+def _fingerprint(message: str) -> str:
+    """Return an exception's type and place, or else the last line without what may be a count or a request id."""
+    if raised := _EXCEPTION.fullmatch(message):
         return raised["type"] + raised["place"]
     status = _STATUS.match(message)
     last_line = message.strip().rpartition("\n")[2]
@@ -218,120 +227,116 @@ def _gist(message: str) -> str:
     return " ".join([status[0] if status else "", *words])
 
 
-_EXECUTOR_WIDTH = 32  # cases at once on an executor that does not say how many workers it has
-_WAY_BACK = 5  # seconds for a worker that keeps to the time limit to send what it has
-
-
-class _Asked(NamedTuple):
+class _CaseResult(NamedTuple):
     case: str
     attempt: Attempt
 
 
-class Asking(Work[Case, _Asked]):
+class CaseRunner(Work[Case, _CaseResult]):
+    """Runs the agent on each case of a started run, several at a time, and records the attempts."""
+
     noun = "case"
 
     def __init__(
-        self, begun: StartedRun, load: Workload, tally: Tally, spending: Spending, *, wants_primary: bool
+        self, started: StartedRun, load: Workload, summary: AttemptSummary, spending: Spending, *, wants_primary: bool
     ) -> None:
-        """`tally` and `spending` are the whole command's, which may take on several splits."""
-        self._begun = begun
-        self._session = begun.session
-        self._agent = begun.agent
+        """`summary` and `spending` are the whole command's, which may cover several splits."""
+        self._started = started
+        self._session = started.session
+        self._agent = started.agent
         self._load = load
         self._stop = load.stop
         self._wants_primary = wants_primary
         self._executor = None if self._agent.is_baseline else load.executor
         self._futures: set[Future[Attempt]] = set()
-        self._so_far: dict[str, Failure] = {}  # what has been paid for in the cases under way
-        self._secrets = self._agent.secrets()  # it grows, as other processes tell of theirs
-        self._redactor = Redactor.of_environment(self._secrets)  # for each reply, which is too often to make it anew
-        self._journal = Journal(self._session, begun.run)
-        self._first_cases = FirstCases(begun.run, begun.cases, load.stop)
-        self._tally = tally
-        self._tallied_before = tally.cases
+        self._paid_so_far: dict[str, Failure] = {}  # what has been paid for in the cases in flight
+        self._secrets = self._agent.secrets()  # grows as other processes report theirs
+        self._redactor = Redactor.of_environment(self._secrets)  # cached, since every reply needs it
+        self._journal = Journal(self._session, started.run)
+        self._breaker = CircuitBreaker(started.run, started.cases, load.stop)
+        self._summary = summary
+        self._counted_before = summary.cases
         self._spending = spending
-        self._searches = None
-        if load.searching and begun.run.evidence:
-            searcher = Searcher(self._session, load.searching, begun.run.evidence)
-            self._searches = OwnSearches(
-                searcher, begun.run.name, load.max_searches, load.stop, self._secrets, can_resume=True
+        self._lookups = None
+        if load.searching and started.run.evidence:
+            recorder = LookupRecorder(self._session, load.searching, started.run.evidence)
+            self._lookups = RunLookups(
+                recorder, started.run.name, load.max_searches, load.stop, self._secrets, can_resume=True
             )
         if not self._agent.keeps_to_timeout:
             self.timeout = self._agent.timeout
         elif self._executor:
-            self.timeout = self._agent.timeout + _WAY_BACK
+            self.timeout = self._agent.timeout + _RETURN_GRACE
         if self._executor and self._agent.is_model:
             self._stop.grace = inf  # the samples that a worker has bought come back only with its case
 
-    def work_through(self) -> None:
-        """If the run stops early, and not for its budget, this raises the cause."""
+    def run(self) -> None:
+        """Run every case. If the run stops early for any reason but its budget, raise that reason."""
         if self._executor:
-            usual = getattr(self._executor, "_max_workers", _EXECUTOR_WIDTH)
+            usual = getattr(self._executor, "_max_workers", _DEFAULT_EXECUTOR_WORKERS)
         else:
             usual = self._agent.concurrency
         wait_for_locks(self._session.store, self._stop)
         pool = WorkerPool(self, self._stop, self._load.concurrency or usual)
         try:
-            pool.run(self._begun.cases)
+            pool.run(self._started.cases)
         finally:
             self._journal.close()
             for future in list(self._futures):
                 with suppress(Exception):
                     future.cancel()
 
-        notes = self._session.notes
         cause = self._stop.cause
         if cause is not None and not isinstance(cause, BudgetSpent):
-            self._tally.warn()
-            notes.announce()
+            self._summary.warn()
+            self._session.notes.announce()
             lost = sum(max(1, attempt.answers) - self._journal.answers_kept(case) for case, attempt in pool.unsaved)
-            pool.fail(self._tally.kept(), lost + (len(self._searches.unsaved) if self._searches else 0))
-        if self._searches and self._begun.run.evidence:
-            warn_of_mixed_corpora(notes, self._session.state, self._begun.run.evidence)
-            if failures := self._searches.failures:
-                searches = count(len(failures), "search", "searches")
-                notes.warn(f"the agent met a failure in {searches}. First: {failures[0]}")
+            pool.fail(self._summary.kept(), lost + (len(self._lookups.unsaved) if self._lookups else 0))
+        if self._lookups:
+            self._lookups.warn()
+
+    work_through = run  # MOVED
 
     def is_holding_back(self) -> bool:
-        return self._first_cases.is_in_doubt
+        return self._breaker.is_suspicious
 
     def watch(self) -> None:
         if self._load.cluster is not None:
             self._load.cluster.check(self._stop)
-        self._session.workspace.report("Running", self._tally.cases - self._tallied_before, len(self._begun.cases))
+        self._session.workspace.report("Running", self._summary.cases - self._counted_before, len(self._started.cases))
 
-    def do(self, job: Case) -> _Asked | None:
-        self._first_cases.began(job.id)
-        attempt = self._unless_files_change(job)
+    def do(self, job: Case) -> _CaseResult | None:
+        self._breaker.began(job.id)
+        attempt = self._ask_with_files_unchanged(job)
         if attempt.secrets:
             self._secrets.update(attempt.secrets)
             self._redactor = Redactor.of_environment(self._secrets)
         if isinstance(attempt, Failure) and self._agent.is_model:
             self._keep(job.id, attempt)
-        self._so_far.pop(job.id, None)
+        self._paid_so_far.pop(job.id, None)
         if isinstance(attempt, Failure) and attempt.stop is not None:
             self._stop.set(attempt.stop)
         if attempt.answers:
             self._spending.note(job.id, attempt.usage)
         elif isinstance(attempt, Failure):
-            self._note_an_unpriced_failure(job.id, attempt)
-        self._judge(job.id, attempt)
+            self._note_unpriced_failure(job.id, attempt)
+        self._tell_breaker(job.id, attempt)
         if isinstance(attempt, Failure) and attempt.cause == "interrupted" and not attempt.answers:
             return None  # the fault is not the agent's, and nothing was paid for
-        return _Asked(job.id, attempt)
+        return _CaseResult(job.id, attempt)
 
-    def _judge(self, case: str, attempt: Attempt) -> None:
+    def _tell_breaker(self, case: str, attempt: Attempt) -> None:
         if not self._agent.is_baseline:  # which costs nothing
-            self._first_cases.ended(case, attempt, self._secrets)
+            self._breaker.ended(case, attempt, self._secrets)
 
-    def _note_an_unpriced_failure(self, case: str, failure: Failure) -> None:
+    def _note_unpriced_failure(self, case: str, failure: Failure) -> None:
         """A function or a program may have paid before it failed."""
         if not self._agent.is_model and failure.cause != "interrupted":
             self._spending.lose_track(case)
 
-    def _unless_files_change(self, case: Case) -> Attempt:
+    def _ask_with_files_unchanged(self, case: Case) -> Attempt:
         """An agent may read its files at any moment, so an answer counts only if they are as pinned afterwards too."""
-        if edited := self._edited():
+        if edited := self._file_change():
             return edited
         try:
             attempt = self._ask(case)
@@ -339,10 +344,10 @@ class Asking(Work[Case, _Asked]):
             if lacks_files(error):
                 raise too_many_files() from None
             raise
-        edited = self._edited()
+        edited = self._file_change()
         return attempt if edited is None else _overruled(attempt, edited)
 
-    def _edited(self) -> Failure | None:
+    def _file_change(self) -> Failure | None:
         changed = self._agent.files.changed() if self._agent.files else None
         if changed is None:
             return None
@@ -351,17 +356,17 @@ class Asking(Work[Case, _Asked]):
         return Failure("interrupted", "a file of the agent's changed", stop=error)
 
     def _ask(self, case: Case) -> Attempt:
-        brief = self._begun.brief(case)
+        brief = self._started.brief(case)
         time_limit = self._agent.timeout if self._executor else None
-        turn = Turn(self._begun.earlier_transcripts(case), time_limit, partial(self._keep, case.id))
+        turn = Turn(self._started.earlier_transcripts(case), time_limit, partial(self._keep, case.id))
         if self._executor:
             return self._ask_remotely(self._executor, brief, turn)
-        if self._searches is None:
+        if self._lookups is None:
             return self._agent.answer(brief, turn)
 
-        attempt = self._agent.answer(self._searches.attach(brief), turn)
-        hindered = self._searches.hindered.pop(case.id, None)
-        return attempt if hindered is None else _overruled(attempt, hindered)
+        attempt = self._agent.answer(self._lookups.attach(brief), turn)
+        failure = self._lookups.pop_failure(case.id)
+        return attempt if failure is None else _overruled(attempt, failure)
 
     def _ask_remotely(self, executor: Executor, brief: Brief, turn: Turn) -> Attempt:
         try:
@@ -380,37 +385,37 @@ class Asking(Work[Case, _Asked]):
 
     def _keep(self, case: str, so_far: Failure) -> None:
         if so_far.answers:
-            self._so_far[case] = so_far
+            self._paid_so_far[case] = so_far
             self._spending.note(case, so_far.usage)
             try:
                 self._journal.keep(case, so_far, self._redactor)
             except Unavailable as error:
                 self._stop.set(error)  # the reply is still in memory, and the ledger may yet take it
 
-    def so_far(self, job: Case) -> _Asked | None:
-        failure = self._so_far.get(job.id)
-        return None if failure is None else _Asked(job.id, failure)
+    def so_far(self, job: Case) -> _CaseResult | None:
+        failure = self._paid_so_far.get(job.id)
+        return None if failure is None else _CaseResult(job.id, failure)
 
-    def overdue(self, job: Case) -> _Asked:
+    def overdue(self, job: Case) -> _CaseResult:
         failure = timed_out(self._agent.timeout)
-        self._judge(job.id, failure)
-        self._note_an_unpriced_failure(job.id, failure)
-        return _Asked(job.id, failure)
+        self._tell_breaker(job.id, failure)
+        self._note_unpriced_failure(job.id, failure)
+        return _CaseResult(job.id, failure)
 
-    def too_late(self, result: _Asked) -> _Asked | None:
+    def too_late(self, result: _CaseResult) -> _CaseResult | None:
         """The case has failed, but what was paid for is recorded. A model's samples then serve the resume."""
         case, attempt = result
         if not attempt.usage and not (self._agent.is_model and attempt.answers):
             return None
         if isinstance(attempt, Success):
             attempt = failed_after_all(attempt, Failure("timeout", "the answer came after the time limit"))
-        return _Asked(case, attempt)
+        return _CaseResult(case, attempt)
 
-    def save(self, results: list[_Asked]) -> None:
+    def save(self, results: list[_CaseResult]) -> None:
         recorded = []
         redactor = Redactor.of_environment(self._secrets)
         with self._session.transaction() as tx:
-            run = tx.state.splits[self._begun.run.split.name].runs[self._begun.run.name]
+            run = tx.state.splits[self._started.run.split.name].runs[self._started.run.name]
             for name, attempt in results:
                 case = tx.state.cases[name]
                 # Another machine may be resuming the same run, or the case may have been voided meanwhile.
@@ -425,14 +430,18 @@ class Asking(Work[Case, _Asked]):
         for name, _ in results:
             self._journal.forget(name)
         for name, attempt in recorded:  # only what was committed is counted
-            self._tally.add(name, attempt)
+            self._summary.add(name, attempt)
 
 
 def _overruled(attempt: Attempt, failure: Failure) -> Failure:
-    """For an attempt that cannot count, through no fault of the agent's. What it is known to have paid for is kept."""
+    """Turn an attempt into a failure that is not the agent's fault, keeping what it is known to have paid for."""
     if isinstance(attempt, Failure):
         if attempt.stop:
             return attempt
         return replace(attempt, cause=failure.cause, message=failure.message, stop=failure.stop)
     is_paid_for = attempt.usage or "exchanges" in attempt.transcript
     return replace(failed_after_all(attempt, failure) if is_paid_for else failure, secrets=attempt.secrets)
+
+
+Asking = CaseRunner  # MOVED
+Tally = AttemptSummary  # MOVED

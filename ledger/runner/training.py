@@ -8,9 +8,9 @@ from typing import Any, Self
 
 from ledger.agents.briefs import Brief, brief_of, in_cutoff_order
 from ledger.agents.predictions import checked_prediction
-from ledger.evidence.lookups import OwnSearches, Searcher
+from ledger.evidence.lookups import LookupRecorder
 from ledger.evidence.sets import require_known_set
-from ledger.evidence.source import Searching
+from ledger.evidence.source import ConfiguredSource
 from ledger.kernel import events as ev
 from ledger.kernel import jsontext
 from ledger.kernel.codes import Code
@@ -18,6 +18,7 @@ from ledger.kernel.errors import InputError, RuleBroken, finding_of
 from ledger.kernel.rules.scores import require_trainable
 from ledger.kernel.state import Case, State
 from ledger.runner import recording
+from ledger.runner.lookups import RunLookups
 from ledger.runner.recording import RunRequest, why_it_cannot_be_public
 from ledger.scoring import scores
 from ledger.scoring.metrics import Scorers
@@ -25,8 +26,8 @@ from ledger.secrets import detection
 from ledger.secrets.redaction import Redactor
 from ledger.stopping import Stop
 from ledger.store import advice
+from ledger.store.index import Scope
 from ledger.store.locks import run_lock
-from ledger.store.lookup import Scope
 from ledger.store.session import Session
 from ledger.store.workspace import Workspace
 
@@ -34,10 +35,10 @@ _NEEDS_SCORER = "these cases have a custom metric. Pass its function in `scorers
 
 
 class Training:
-    """Made by `Ledger.train`. Threads may share it, and so may processes, by fork or by pickle.
+    """An open training run, made by `Ledger.train`.
 
-    Several processes may also each open the same run. It closes when the last of them leaves its `with`
-    block without an exception, and can be resumed until then.
+    Threads may share it, and so may processes, by fork or by pickle. Several processes may also each open the same run.
+    It closes when the last of them leaves its `with` block without an exception, and can be resumed until then.
     """
 
     def __init__(
@@ -45,14 +46,14 @@ class Training:
         workspace: Workspace,
         request: RunRequest,
         scorers: Scorers,
-        searching: Searching | None,
-        max_searches: int | None,
+        source: ConfiguredSource | None,
+        max_lookups: int | None,
     ) -> None:
         self._workspace = workspace
         self._request = request
         self._scorers = scorers
-        self._searching = searching
-        self._max_searches = max_searches
+        self._source = source
+        self._max_lookups = max_lookups
         self._sessions: dict[int, Session] = {}  # by process
         self._owner: int | None = os.getpid()  # the process that may close the run
         self._splits: list[str] = []
@@ -90,14 +91,14 @@ class Training:
                 if is_resumed:
                     recording.resume(tx, self._request, name)
         self._request = replace(self._request, agent=run.agent)
-        if self._searching:
-            self._searching.name_as_pinned(run.agent)
+        if self._source:
+            self._source.name_as_pinned(run.agent)
 
     def _scope(self) -> Scope:
         return Scope(splits=self._splits, evidence=True)
 
     def _session(self) -> Session:
-        """One for each process, since a connection must not cross a fork."""
+        """Return this process's own session, since a connection must not cross a fork."""
         process = os.getpid()
         if process not in self._sessions:
             session = Session(self._workspace, self._scope(), detail=True, scorers=self._scorers)
@@ -113,11 +114,11 @@ class Training:
             "_sessions": {},
             "_lock": None,
             "_owner": None,
-            "_searching": None,
+            "_source": None,
         }
 
     def _cases(self, state: State) -> list[Case]:
-        """Those that can be rewarded."""
+        """Return the cases that can be rewarded."""
         cases = [case for name in self._splits for case in state.splits[name].cases]
         return [case for case in cases if case.outcome is not None and not case.is_voided]
 
@@ -130,7 +131,7 @@ class Training:
             raise advice.refusal(finding_of(error), ev.Rewarded) from None
 
     def briefs(self, case_ids: Sequence[str] | None = None) -> Iterator[Brief]:
-        """The briefs of the named cases, or of every case that can be rewarded, in cutoff order."""
+        """Return the briefs of the named cases, or of every case that can be rewarded, in cutoff order."""
         session = self._session()
         state = session.refresh()
         if case_ids is None:
@@ -140,23 +141,23 @@ class Training:
 
     def _briefs(self, session: Session, cases: list[Case]) -> Iterator[Brief]:
         evidence = self._request.evidence
-        searches = None
-        if self._searching and evidence:
-            searcher = Searcher(session, self._searching, evidence)
-            searches = OwnSearches(searcher, self.name, self._max_searches, Stop(), {}, can_resume=False)
+        lookups = None
+        if self._source and evidence:
+            recorder = LookupRecorder(session, self._source, evidence)
+            lookups = RunLookups(recorder, self.name, self._max_lookups, Stop(), {}, can_resume=False)
         for case in cases:
             brief = brief_of(session.store, case, case.split.runs[self.name].briefed(case))
-            yield searches.attach(brief) if searches else brief
+            yield lookups.attach(brief) if lookups else brief
 
     def reward(self, case_ids: Sequence[str], predictions: Sequence[Any]) -> list[float]:
-        """Commit the predictions, and only then return their rewards. A malformed one gets the worst."""
+        """Commit the predictions, and only then return their rewards. A malformed one gets the worst reward."""
         if not _is_list(case_ids) or not _is_list(predictions) or len(case_ids) != len(predictions):
             raise InputError("reward takes a list of case ids, and a list with one prediction for each.")
         if len(case_ids) == 0:  # an array has no truth value
             return []
         with self._session().transaction() as tx:
             cases = [self._trainable(tx.state, str(name)) for name in case_ids]
-            redactor = Redactor(detection.at_hand() if any(case.kind.is_free_form for case in cases) else {})
+            redactor = Redactor(detection.within_reach() if any(case.kind.is_free_form for case in cases) else {})
             answers = [_well_formed(case, answer, redactor) for case, answer in zip(cases, predictions, strict=True)]
             rewards = scores.rewards(tx.state, self._request.agent.reward, cases, answers)
             if rewards is None:
@@ -173,15 +174,15 @@ class Training:
             del self._sessions[os.getpid()]
             if self._owner != os.getpid():
                 return
-            if self._searching:
-                self._searching.source.close()
+            if self._source:
+                self._source.source.close()
             if kind is None:
                 self._close_if_last(session)
             else:
                 self._lock.close()
 
     def _close_if_last(self, session: Session) -> None:
-        # Under the write lock, those who leave do so one at a time.
+        # Under the write lock, processes leave one at a time.
         with session.transaction() as tx, closing(self._lock):
             if self._lock.take(wait=False):
                 self._lock.remove()
@@ -191,12 +192,12 @@ class Training:
 
 
 def _is_list(value: object) -> bool:
-    """A tuple, an array or a series will do."""
+    """Whether the value can serve as a list, as a tuple, an array or a series can."""
     return isinstance(value, Sized) and not isinstance(value, str | Mapping | set)
 
 
 def _well_formed(case: Case, answer: Any, redactor: Redactor) -> Any:
-    """The prediction in an answer, or None if it has none that fits the case and can be recorded."""
+    """Return the prediction in an answer, or None if it has none that fits the case and can be recorded."""
     try:
         prediction = checked_prediction(case.spec, answer).value
     except (ValueError, RecursionError):

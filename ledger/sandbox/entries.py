@@ -1,4 +1,4 @@
-"""The two kinds of code that run behind the gateway: how each is started, and how its answer is read."""
+"""Entry points behind the gateway, a program or a Python function: how each starts, and how its answer is read."""
 
 import json
 import pickle
@@ -16,6 +16,7 @@ from ledger.agents.briefs import Brief
 from ledger.agents.predictions import Prediction
 from ledger.agents.processes import Ended
 from ledger.agents.program import attempt_of_a_program, brief_as_input, config_variable, failure_of, output_of
+from ledger.evidence.kinds import Kinds
 from ledger.kernel import jsontext
 from ledger.kernel.bundles import Bundle, ProgramEntry
 from ledger.kernel.codes import Code
@@ -28,7 +29,7 @@ from ledger.secrets.detection import Secrets
 from ledger.usercode.loading import UserCode
 
 Config = dict[str, Any] | None
-# The cycle collector would take a sixth of the time that the imports do.
+# The garbage collector is off during the imports, where it would take a sixth of the time.
 _WORKER = [
     sys.executable,
     "-P",
@@ -47,15 +48,15 @@ class Invocation:
 class Loaded(NamedTuple):
     """What a trial found out about a function."""
 
-    name: str  # as it is pinned
-    modules: list[Path]  # that it imports from its own project
-    secrets: Secrets  # of its process
+    name: str  # the name that the run pins
+    modules: list[Path]  # the modules that it imports from its own project
+    secrets: Secrets  # the secrets that its process holds
     ignores_config: bool
 
 
 class Entry(Protocol):
-    def invocation(self, brief: Brief, config: Config, *, is_a_trial: bool) -> Invocation:
-        """A trial does what can be done before any case: it loads a function, or looks for a program."""
+    def invocation(self, brief: Brief, kinds: Kinds, config: Config, *, is_a_trial: bool) -> Invocation:
+        """Return how to start the process. A trial only loads the function, or checks that the program exists."""
 
     def attempt(self, brief: Brief, ended: Ended, timeout: float) -> Attempt: ...
 
@@ -66,7 +67,7 @@ class Entry(Protocol):
 class Program:
     words: Sequence[str]
 
-    def invocation(self, brief: Brief, config: Config, *, is_a_trial: bool) -> Invocation:
+    def invocation(self, brief: Brief, kinds: Kinds, config: Config, *, is_a_trial: bool) -> Invocation:
         words = ["/bin/sh", "-c", 'command -v "$0"', self.words[0]] if is_a_trial else self.words
         return Invocation(words, brief_as_input(brief), config_variable(config))
 
@@ -99,8 +100,9 @@ class PythonWorker:
     code: UserCode
     is_sandboxed: bool
 
-    def invocation(self, brief: Brief, config: Config, *, is_a_trial: bool) -> Invocation:
-        return Invocation(_WORKER, pickle.dumps(Job(self.code, config, brief, self.is_sandboxed, is_a_trial)), {})
+    def invocation(self, brief: Brief, kinds: Kinds, config: Config, *, is_a_trial: bool) -> Invocation:
+        job = Job(self.code, config, brief, kinds, self.is_sandboxed, is_a_trial)
+        return Invocation(_WORKER, pickle.dumps(job), {})
 
     def attempt(self, brief: Brief, ended: Ended, timeout: float) -> Attempt:
         report = _report_in(ended, timeout)
@@ -108,7 +110,7 @@ class PythonWorker:
             return report
         transcript = {"stderr": output_of(ended)["stderr"]} if ended.stderr else {}
         if report.transcript:
-            transcript["transcript"] = report.transcript  # apart, so that it cannot pass for the gateway's record
+            transcript["transcript"] = report.transcript  # nested, so that it cannot pass for the gateway's record
         usage = read_usage(report.usage, None)
         secrets = {} if self.is_sandboxed else report.secrets
         if report.cause is not None:
@@ -133,7 +135,7 @@ class PythonWorker:
 
 
 def _report_in(ended: Ended, timeout: float) -> _Report | Failure:
-    without_report = ended._replace(stdout="")  # which names the secrets of its process
+    without_report = ended._replace(stdout="")  # stdout holds the secrets of the worker's process
     if failure := failure_of(without_report, timeout):
         return failure
     try:
@@ -142,13 +144,13 @@ def _report_in(ended: Ended, timeout: float) -> _Report | Failure:
         return Failure("exception", "its process ended with no answer", output_of(without_report))
     try:
         report.transcript = jsontext.plain(report.transcript)
-    except ValueError:  # it must not cost the answer
+    except ValueError:  # a bad transcript must not lose the answer
         report.transcript = {"text": ascii(report.transcript)}
     return report
 
 
 def entry_of(bundle: Bundle) -> Entry:
-    """In the sandbox."""
+    """Return a bundle's entry point, with its paths as they are in the sandbox."""
     if isinstance(bundle.entry, ProgramEntry):
         return Program(bundle.entry.words)
     file = PurePosixPath(AGENT_FOLDER, bundle.main or "")

@@ -5,8 +5,9 @@ from datetime import date
 from hashlib import sha256
 
 from ledger.agents.base import Attempt, Failure
-from ledger.agents.briefs import Brief
+from ledger.agents.briefs import Brief, offered_kinds
 from ledger.agents.processes import Ended, Process
+from ledger.evidence.kinds import LOOKUP_KINDS, Kinds
 from ledger.providers.exchanges import RecordedExchange
 from ledger.sandbox.entries import Config, Entry, Loaded
 from ledger.sandbox.gateway.case import CaseEnded, CaseGateway, ModelCall, ModelCalls
@@ -14,8 +15,8 @@ from ledger.sandbox.gateway.server import HttpServer
 from ledger.sandbox.places import Place
 from ledger.scoring.kinds import KINDS
 
-_SEARCHED = 10_000  # characters, from the end of what a process said
-_NO_CASE = Brief(
+_STDERR_TAIL = 10_000  # how many characters at the end of stderr are searched for a known error
+_TRIAL_BRIEF = Brief(
     id="trial",
     question="",
     cutoff=date(2025, 1, 1),
@@ -28,11 +29,13 @@ _NO_CASE = Brief(
 
 
 def seed_of(case: str) -> int:
-    """It follows from the case alone, so that an operator cannot pick a lucky one. NumPy takes at most 32 bits."""
+    """Derive a seed from the case's id, so that an operator cannot pick a lucky one. NumPy takes at most 32 bits."""
     return int.from_bytes(sha256(case.encode()).digest()[:4]) >> 1
 
 
 class Isolated:
+    """Runs an agent's code in a new process for each case, in the sandbox or on the host."""
+
     def __init__(self, entry: Entry, config: Config, place: Place, timeout: float) -> None:
         self.config = config
         self._entry = entry
@@ -41,34 +44,38 @@ class Isolated:
         self._running: set[Process] = set()
         self._is_closed = False
 
-    def attempt(self, brief: Brief, calls: ModelCalls, *, can_search: bool) -> Attempt:
-        """Raises CaseEnded."""
-        ended = self._run(brief, calls, can_search=can_search, is_a_trial=False)
+    def attempt(
+        self, brief: Brief, calls: ModelCalls, *, can_search: bool = False
+    ) -> Attempt:  # MOVED: drop can_search
+        """Run the agent on one case. Raise CaseEnded if the gateway ended it."""
+        ended = self._run(brief, offered_kinds(brief), calls, is_a_trial=False)
         attempt = self._entry.attempt(brief, ended, self._timeout)
         return self._with_advice(attempt, ended) if isinstance(attempt, Failure) else attempt
 
     def trial(self, *, can_search: bool) -> Failure | Loaded | None:
-        """See `Entry`. Raises Unavailable if the sandbox cannot start."""
+        """Check that the agent loads, before any case. Raise Unavailable if the sandbox cannot start."""
+        # The source is not open yet, and the agent may read any kind's URL from its environment while it loads.
+        kinds = list(LOOKUP_KINDS.values()) if can_search else []
         try:
-            ended = self._run(_NO_CASE, _NoCalls(), can_search=can_search, is_a_trial=True)
+            ended = self._run(_TRIAL_BRIEF, kinds, _NoCalls(), is_a_trial=True)
         except CaseEnded as error:
             return error.failure
         found = self._entry.after_a_trial(ended, self._timeout)
         return self._with_advice(found, ended) if isinstance(found, Failure) else found
 
     def _with_advice(self, failure: Failure, ended: Ended) -> Failure:
-        """The line that tells may be far from the end of a stack trace."""
+        """Add advice if the place may have caused the failure. The line that shows it may be far up a stack trace."""
         if failure.cause != "exception":
             return failure
-        lines = ended.stderr[-_SEARCHED:].splitlines() if ended.status != 0 else []
+        lines = ended.stderr[-_STDERR_TAIL:].splitlines() if ended.status != 0 else []
         for line in [*reversed(lines), failure.message.removesuffix(" Mend it.")]:
             if advice := self._place.advice_on(line):
                 return replace(failure, message=f"{line.strip().rstrip('.'):.1000}. {advice}")
         return failure
 
-    def _run(self, brief: Brief, calls: ModelCalls, *, can_search: bool, is_a_trial: bool) -> Ended:
-        gateway = CaseGateway(brief, calls, self._place.token_for(brief.id), can_search=can_search)
-        invocation = self._entry.invocation(brief, self.config, is_a_trial=is_a_trial)
+    def _run(self, brief: Brief, kinds: Kinds, calls: ModelCalls, *, is_a_trial: bool) -> Ended:
+        gateway = CaseGateway(brief, kinds, calls, self._place.token_for(brief.id))
+        invocation = self._entry.invocation(brief, kinds, self.config, is_a_trial=is_a_trial)
         own = invocation.variables | {"AGENT_TODAY": brief.cutoff.isoformat(), "AGENT_SEED": str(seed_of(brief.id))}
         launching = self._place.launched(invocation.words, invocation.stdin, lambda url: own | gateway.variables(url))
         with launching as (process, listener):

@@ -1,4 +1,4 @@
-"""What the ledger holds of one case of a run, served to its agent once more. Nothing else is ever asked."""
+"""Replaying one case's recorded model calls and lookups to its agent. No provider or source is ever contacted."""
 
 import threading
 from collections import deque
@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from ledger.agents.base import Failure, browsed
-from ledger.agents.briefs import Document
-from ledger.evidence.lookups import results_of
+from ledger.evidence.kinds import SEARCH, LookupKind, R
+from ledger.evidence.lookups import recorded_result
 from ledger.kernel import events as ev
 from ledger.kernel import jsontext
 from ledger.kernel.log.reader import Store
@@ -15,17 +15,18 @@ from ledger.providers import apis, delta
 from ledger.providers.exchanges import CHAT_PATH, RecordedExchange, RecordedReplies, exchanges_in
 from ledger.sandbox.gateway.case import CaseEnded, ModelCall
 from ledger.sandbox.gateway.guard import Guard
-from ledger.secrets.redaction import may_stand_for
+from ledger.secrets.redaction import matches_redacted
 
-_AROUND = 40  # characters that are shown on each side of a difference
+_CONTEXT = 40  # characters that are shown on each side of a difference
 
 
 def diverge(message: str) -> NoReturn:
+    """End the case, because the agent has done something that is not in the record."""
     raise CaseEnded(Failure("invalid", message))
 
 
 def transcript_in(store: Store, name: str | None) -> Any:
-    """Raises ValueError."""
+    """Return a transcript by its hash. Raise ValueError if it is not JSON."""
     return {} if name is None else jsontext.loads(store.blob(name))
 
 
@@ -48,7 +49,7 @@ class ReplayedCalls:
             if exchange is None:
                 diverge(_difference(call.path, call.text, self._replies.unused))
             self.served += 1
-        self._guard.note(_unless_it_browsed(exchange, call.request or {}))
+        self._guard.note(_checked_reply(exchange, call.request or {}))
         return exchange
 
 
@@ -61,19 +62,19 @@ class ReplayedChat:
         self._replies = RecordedReplies(each for each in exchanges_in(transcript) if each.result == "answered")
 
     def take(self, requests: Sequence[str]) -> RecordedExchange:
-        """The reply to the first of these requests that has one."""
+        """Return the reply to the first of these requests that has one."""
         unused = self._replies.unused
         for request in requests:
-            redacted = (each.request for each in unused if may_stand_for(each.request, request))
+            redacted = (each.request for each in unused if matches_redacted(each.request, request))
             if exchange := self._replies.take(CHAT_PATH, next(redacted, request)):
                 self.served += 1
-                _unless_it_browsed(exchange, self._config)
+                _checked_reply(exchange, self._config)
                 return exchange
         diverge(_difference(CHAT_PATH, requests[0], unused))
 
 
-def _unless_it_browsed(exchange: RecordedExchange, request: dict[str, Any]) -> dict[str, Any]:
-    """Its reply. No honest run would have used one that shows the live web."""
+def _checked_reply(exchange: RecordedExchange, request: dict[str, Any]) -> dict[str, Any]:
+    """Return the exchange's reply, or diverge if it shows live web access, which no honest run would have accepted."""
     reply = apis.reply_in(exchange)
     if sign := apis.sign_of_browsing(reply, request):
         diverge(browsed(sign).message)
@@ -86,26 +87,28 @@ def _difference(path: str, request: str, unused: list[RecordedExchange]) -> str:
         return f"it sent a request to {path}, and the record has no further one"
     nearest = max(candidates, key=lambda recorded: delta.shared_length(request, 0, recorded, 0))
     at = delta.shared_length(request, 0, nearest, 0)
-    shown = slice(max(0, at - _AROUND), at + _AROUND)
+    shown = slice(max(0, at - _CONTEXT), at + _CONTEXT)
     return f"it sent a request to {path} with «{request[shown]}» where the record has «{nearest[shown]}»"
 
 
-class ReplayedSearches:
-    """They come from the events, which the rules have held to the cutoff, and never from a transcript."""
+class ReplayedLookups:
+    """Serves lookups from their events, which the rules have checked against the cutoff, never from a transcript."""
 
-    def __init__(self, store: Store, searches: Sequence[ev.Fetched]) -> None:
+    def __init__(self, store: Store, events: Sequence[ev.Fetched]) -> None:
         self._store = store
-        self._by_query: dict[str, deque[ev.Fetched]] = {}
-        for search in searches:
-            self._by_query.setdefault(search.query, deque()).append(search)
+        self._recorded: dict[str, dict[str, deque[ev.Fetched]]] = {}  # by kind, then by query
+        for event in events:
+            self._recorded.setdefault(event.kind, {}).setdefault(event.query, deque()).append(event)
         self._lock = threading.Lock()
 
-    def find(self, query: str) -> list[Document]:
-        """A query that was asked again gets its results in turn, since the first try may have failed."""
-        like_it = (searches for recorded, searches in self._by_query.items() if may_stand_for(recorded, query))
-        searches = self._by_query.get(query) or next(like_it, None)
-        if searches is None:
-            diverge(f"it searched for «{query:.200}», which is not in the record")
+    def answer(self, kind: LookupKind[R], query: str) -> R:
+        """A repeated query gets its recorded results in order, since the first try may have failed."""
+        by_query = self._recorded.get(kind.name, {})
+        redacted = (events for recorded, events in by_query.items() if matches_redacted(recorded, query))
+        events = by_query.get(query) or next(redacted, None)
+        if events is None:
+            asked = "searched for" if kind == SEARCH else f"made a {kind.noun} of"
+            diverge(f"it {asked} «{query:.200}», which is not in the record")
         with self._lock:
-            search = searches.popleft() if len(searches) > 1 else searches[0]
-        return results_of(self._store, search)
+            event = events.popleft() if len(events) > 1 else events[0]
+        return recorded_result(self._store, kind, event)

@@ -1,6 +1,8 @@
-"""Making a recorded prediction again, for each kind of agent that allows it.
+"""Reproduction: running a recorded agent again, and comparing its predictions with the record.
 
-Running a ledger's agents again, and holding what they give against what was recorded.
+`Reproducer` chooses the cases and makes the comparison. Each kind of agent that can be run again has a
+`CaseReproducer`: one for sandboxed code, and one for `openai:` models. Baselines need none, since a replay recomputes
+them. Model replies and lookups are served from the record, by `replay.py`.
 """
 
 import os
@@ -15,10 +17,12 @@ from typing import Any, NamedTuple, Protocol
 import orjson
 
 from ledger.agents.base import STOPPED, Attempt, Failure, Transcript, Turn, transcript_to_resume
-from ledger.agents.briefs import Brief, brief_of, in_cutoff_order
+from ledger.agents.briefs import Brief, brief_of, in_cutoff_order, with_lookups
+from ledger.agents.chat import Chat, RecordedChat
+from ledger.agents.lookups import LimitedLookups
 from ledger.agents.model import Sampler
 from ledger.agents.options import DEFAULT_TIMEOUT
-from ledger.evidence.lookups import with_search
+from ledger.evidence.source import pinned_kinds
 from ledger.kernel import events as ev
 from ledger.kernel import formats
 from ledger.kernel.bundles import decode_bundle
@@ -27,13 +31,12 @@ from ledger.kernel.replay import Replay
 from ledger.kernel.rules.baselines import is_taken_on_trust
 from ledger.kernel.state import Case, RunOnSplit
 from ledger.kernel.text import listed, some
-from ledger.providers.openai import ChatRequests, RecordedChat
 from ledger.sandbox import bundles, mounts, system
 from ledger.sandbox.bubblewrap import Sandbox
 from ledger.sandbox.entries import entry_of
 from ledger.sandbox.gateway.case import CaseEnded
 from ledger.sandbox.isolated import Isolated
-from ledger.sandbox.replay import ReplayedCalls, ReplayedChat, ReplayedSearches, transcript_in
+from ledger.sandbox.replay import ReplayedCalls, ReplayedChat, ReplayedLookups, transcript_in
 from ledger.sandbox.system import refuse_a_readable_ledger
 from ledger.scoring import baselines
 from ledger.secrets.redaction import Redactor
@@ -42,13 +45,15 @@ from ledger.store.workspace import Workspace
 from ledger.verdict.policy import Policy
 from ledger.verdict.reproduced import Mismatch, Reproduction
 
+_MAX_DEFAULT_CONCURRENCY = 4
+
 
 class CannotReproduce(Exception):
-    """Its message follows the run's name."""
+    """A run cannot be reproduced at all. The message is a predicate that follows the run's name."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Machine:
+class AuditorLimits:
     """What the auditor allows an agent. None of it is ever taken from the ledger."""
 
     folders: Sequence[Path]
@@ -61,9 +66,9 @@ class Reproduced(NamedTuple):
     model_replies: int
 
 
-class Reproducer(Protocol):
-    def remake(self, case: Case) -> Reproduced:
-        """Raises CaseEnded if the agent leaves the record, and ValueError if the record cannot be read."""
+class CaseReproducer(Protocol):
+    def reproduce(self, case: Case) -> Reproduced:
+        """Run one case. Raise CaseEnded if the agent diverges from the record, and ValueError if that is unreadable."""
 
 
 class RunRecord:
@@ -72,6 +77,10 @@ class RunRecord:
     def __init__(self, replay: Replay, run: RunOnSplit) -> None:
         self.replay = replay
         self.run = run
+        try:
+            self.kinds = pinned_kinds(run.agent)
+        except ValueError as error:
+            raise CannotReproduce(f"was offered {error}") from None
         self._events: dict[str, list[ev.Event]] = {case: [] for case in run.predictions}
         for event in replay.state.history[run.started_at :]:
             data = event["data"]
@@ -80,41 +89,43 @@ class RunRecord:
                 self._events[data.case].append(event)
 
     def setting(self, *names: str) -> int | None:
-        """A count among the pinned settings, which no rule has checked."""
+        """Return an integer from the pinned settings, or None. No rule has checked them, so they may hold anything."""
         value: Any = self.run.agent.settings
         for name in names:
             value = value.get(name) if isinstance(value, dict) else None
         return value if type(value) is int else None
 
-    @property
-    def can_search(self) -> bool:
-        return "search" in (self.run.agent.settings or {})
-
     def transcripts(self, case: Case) -> list[str | None]:
-        """Those of its failures, and last that of its prediction."""
+        """Return the hashes of the transcripts of a case's failures, and last that of its prediction."""
         attempts = [event["data"] for event in self._events[case.id]]
         failed = [data.transcript for data in attempts if isinstance(data, ev.Failed) and data.transcript]
         return [*failed, attempts[-1].transcript]
 
     def last_start(self, case: Case) -> int:
-        """The event with which the command began that predicted it."""
+        """Return the number of the last start or resume before the case was predicted."""
         return max(seq for seq in (self.run.started_at, *self.run.resumed_at) if seq < self.run.predicted_at[case.id])
 
-    def searches(self, case: Case, since: int) -> ReplayedSearches:
+    def lookups(self, case: Case, since: int) -> ReplayedLookups:
+        """Return the lookups that the agent made for a case, after the event `since`."""
         asked = [event for event in self._events[case.id] if isinstance(event["data"], ev.Fetched | ev.Reused)]
-        served = self.run.own_searches.get(case.id, [])
-        searches = [
-            search.data for event, search in zip(asked, served, strict=False) if event["seq"] > since and search.data
+        served = self.run.own_lookups.get(case.id, [])
+        events = [
+            lookup.data for event, lookup in zip(asked, served, strict=False) if event["seq"] > since and lookup.data
         ]
-        return ReplayedSearches(self.replay.store, searches)
+        return ReplayedLookups(self.replay.store, events)
 
-    def brief(self, case: Case, searches: ReplayedSearches) -> Brief:
+    def brief(self, case: Case, lookups: ReplayedLookups) -> Brief:
+        """Return the brief for one attempt, with the limit on lookups that the run had."""
         brief = brief_of(self.replay.store, case, self.run.briefed(case))
-        return with_search(brief, searches.find, self.setting("search", "most")) if self.can_search else brief
+        if not self.kinds:
+            return brief
+        return with_lookups(brief, LimitedLookups(self.kinds, self.setting("search", "most"), lookups.answer))
 
 
 class SandboxReproducer:
-    def __init__(self, record: RunRecord, machine: Machine, stack: ExitStack) -> None:
+    """Runs the stored bundle of a sandboxed agent."""
+
+    def __init__(self, record: RunRecord, limits: AuditorLimits, stack: ExitStack) -> None:
         self._record = record
         agent = record.run.agent
         assert agent.bundle, "the caller has checked"
@@ -128,24 +139,24 @@ class SandboxReproducer:
             raise CannotReproduce("has a bundle that is not the agent that it names")
         if problem := mounts.problem_with(agent.mounts, bundle):
             raise CannotReproduce(f"cannot be run again, since {problem}")
-        sandbox = Sandbox(bundle, mounts.stand_ins(agent.mounts, machine.folders), machine.max_memory, stack)
-        self._isolated = Isolated(entry_of(bundle), agent.config, sandbox, machine.timeout)
+        sandbox = Sandbox(bundle, mounts.stand_ins(agent.mounts, limits.folders), limits.max_memory, stack)
+        self._isolated = Isolated(entry_of(bundle), agent.config, sandbox, limits.timeout)
         stack.callback(self._isolated.close)
 
-    def remake(self, case: Case) -> Reproduced:
+    def reproduce(self, case: Case) -> Reproduced:
         """An attempt's transcript also has the replies that it took from earlier ones, so the last is enough."""
         record = self._record
         transcript = transcript_in(record.replay.store, record.transcripts(case)[-1])
         calls = ReplayedCalls(transcript, record.setting("gateway", "max_calls"))
-        brief = record.brief(case, record.searches(case, since=record.last_start(case)))
+        brief = record.brief(case, record.lookups(case, since=record.last_start(case)))
         try:
-            return Reproduced(self._isolated.attempt(brief, calls, can_search=record.can_search), calls.served)
+            return Reproduced(self._isolated.attempt(brief, calls), calls.served)
         except InputError as error:  # a config that no program can be given
             raise ValueError(error.message) from None
 
 
 class ModelReproducer:
-    """No code of the operator's runs, so this needs no sandbox."""
+    """Rebuilds an `openai:` agent's conversations. None of the operator's code runs, so this needs no sandbox."""
 
     def __init__(self, record: RunRecord) -> None:
         self._record = record
@@ -158,31 +169,31 @@ class ModelReproducer:
         self._template = record.replay.store.blob(stored).decode(errors="replace")
         self._config = run.agent.config or {}
         try:
-            ChatRequests(run.agent.name, self._config).check_settings()
+            Chat(run.agent.name, self._config).check_settings()
         except InputError as error:
             raise CannotReproduce(f"has settings that no run may have: {error.message.partition('. ')[0]}") from None
 
-    def remake(self, case: Case) -> Reproduced:
-        """Each attempt in turn goes on from the last, as it was remade: a recorded sample is never taken on trust."""
+    def reproduce(self, case: Case) -> Reproduced:
+        """Each attempt resumes from the reproduction of the one before, so no recorded sample is taken on trust."""
         record = self._record
-        searches = record.searches(case, since=0)
+        lookups = record.lookups(case, since=0)
         *failed, last = [transcript_in(record.replay.store, name) for name in record.transcripts(case)]
         so_far: Transcript = {}
         served = 0
         for recorded in failed:
             calls = ReplayedChat(recorded, self._config)
-            so_far = self._what_was_kept(record.brief(case, searches), calls, so_far)
+            so_far = self._kept_transcript(record.brief(case, lookups), calls, so_far)
             served += calls.served
             if not transcript_to_resume([recorded]):
                 so_far = {}
             if "draft" not in recorded:  # a server's error can end one, and those are not served again
                 so_far.pop("draft", None)
         calls = ReplayedChat(last, self._config)
-        attempt = self._sampler(calls).answer(record.brief(case, searches), Turn([so_far]))
+        attempt = self._sampler(calls).answer(record.brief(case, lookups), Turn([so_far]))
         return Reproduced(attempt, served + calls.served)
 
-    def _what_was_kept(self, brief: Brief, calls: ReplayedChat, so_far: Transcript) -> Transcript:
-        """Of an attempt that failed, and so may have come to the end of its replies."""
+    def _kept_transcript(self, brief: Brief, calls: ReplayedChat, so_far: Transcript) -> Transcript:
+        """Replay a failed attempt until its replies run out, and return the transcript that it would have left."""
         kept: list[Attempt] = [replace(STOPPED, transcript=so_far)]
         with suppress(CaseEnded):
             kept.append(self._sampler(calls).answer(brief, Turn([so_far], keep=kept.append)))
@@ -193,10 +204,7 @@ class ModelReproducer:
         record = self._record
         chat = RecordedChat(record.run.agent.name, self._config, calls.take)
         samples = max(1, record.setting("samples") or 1)
-        return Sampler(chat, self._template, samples, record.setting("search", "most") or 0, Stop())
-
-
-_MOST_AT_ONCE = 4  # by default
+        return Sampler(chat, self._template, samples, record.kinds, record.setting("search", "most") or 0, Stop())
 
 
 @dataclass(frozen=True)
@@ -205,74 +213,75 @@ class _Checked:
     model_replies: int = 0
 
 
-class Reproducing:
-    """With the options of a policy. `sample` is how many of the predictions to draw, or None for all."""
+class Reproducer:
+    """Reproduces runs with a policy's options. `sample` is how many predictions to draw, or None for all of them."""
 
     def __init__(self, workspace: Workspace, policy: Policy, sample: int | None = None) -> None:
         at_least(0.001, timeout=policy.timeout)
         self._workspace = workspace
         self._sample = whole("sample", sample, least=1)
-        self._concurrency = whole("concurrency", policy.concurrency, least=1) or min(os.cpu_count() or 1, _MOST_AT_ONCE)
-        self._machine = Machine(
+        default = min(os.cpu_count() or 1, _MAX_DEFAULT_CONCURRENCY)
+        self._concurrency = whole("concurrency", policy.concurrency, least=1) or default
+        self._limits = AuditorLimits(
             folders=mounts.checked_folders(policy.mount, workspace),
             timeout=policy.timeout or DEFAULT_TIMEOUT,
             max_memory=policy.max_memory,
         )
 
     def __call__(self, replay: Replay, runs: Sequence[RunOnSplit]) -> list[Reproduction]:
-        """The replay must be sound, and have detail."""
-        self._refuse_stray_mounts(runs)
+        """Reproduce these runs. The replay must be sound, and have detail."""
+        self._refuse_unknown_mounts(runs)
         every = [(run, case) for run in runs for case in run.predictions]
         if self._sample is not None and self._sample < len(every):
             every = secrets.SystemRandom().sample(every, self._sample)  # which the operator cannot foresee
         drawn: dict[RunOnSplit, list[Case]] = {run: [] for run in runs}
         for run, case in every:
             drawn[run].append(replay.state.cases[case])
-        return [self._of_a_run(replay, run, in_cutoff_order(cases)) for run, cases in drawn.items()]
+        return [self._reproduce_run(replay, run, in_cutoff_order(cases)) for run, cases in drawn.items()]
 
-    def _refuse_stray_mounts(self, runs: Sequence[RunOnSplit]) -> None:
+    def _refuse_unknown_mounts(self, runs: Sequence[RunOnSplit]) -> None:
         recorded = {Path(mount.path).name for run in runs for mount in run.agent.mounts}
-        for folder in self._machine.folders:
+        for folder in self._limits.folders:
             if folder.name not in recorded:
                 names = some(sorted(recorded)) or "none"
                 raise InputError(f'no such run had a mount named "{folder.name}", only {names}. Rename or link it.')
 
-    def _of_a_run(self, replay: Replay, run: RunOnSplit, cases: list[Case]) -> Reproduction:
+    def _reproduce_run(self, replay: Replay, run: RunOnSplit, cases: list[Case]) -> Reproduction:
         found = Reproduction(run)
         if replay.log.withheld:
             found.obstacle = "cannot be run again from a published copy, which lacks its texts. That takes the original"
             return found
         if run.agent.kind in baselines.KINDS:
-            results = [_of_a_baseline(replay, run, case) for case in cases]
+            results = [_check_baseline(replay, run, case) for case in cases]
         else:
             try:
-                results = self._run_again(RunRecord(replay, run), cases)
+                results = self._reproduce_cases(RunRecord(replay, run), cases)
             except CannotReproduce as error:
                 found.obstacle = str(error)
                 return found
         found.mismatches = [result.mismatch for result in results if result.mismatch is not None]
         found.matched = len(results) - len(found.mismatches)
         found.model_replies = sum(result.model_replies for result in results)
-        found.has_mounts = bool(mounts.stand_ins(run.agent.mounts, self._machine.folders))
-        found.hints = [" ".join(hint.split()) for hint in self._hints(replay, run)]  # no line is the operator's
+        found.has_mounts = bool(mounts.stand_ins(run.agent.mounts, self._limits.folders))
+        found.hints = [" ".join(hint.split()) for hint in self._hints(replay, run)]  # so the operator cannot add a line
         return found
 
-    def _run_again(self, record: RunRecord, cases: list[Case]) -> list[_Checked]:
+    def _reproduce_cases(self, record: RunRecord, cases: list[Case]) -> list[_Checked]:
         # The stack ends first, and so kills the processes that the pool would wait for after an interrupt.
         with ThreadPoolExecutor(self._concurrency) as pool, ExitStack() as stack:
-            remaker = self._remaker(record, stack)
+            reproducer = self._case_reproducer(record, stack)
             stack.callback(pool.shutdown, wait=False, cancel_futures=True)
             results = []
-            for result in pool.map(lambda case: _checked(remaker, record.run, case), cases):
+            for result in pool.map(lambda case: _check_case(reproducer, record.run, case), cases):
                 results.append(result)
                 self._workspace.report(f"Reproducing {record.run.name}", len(results), len(cases))
             return results
 
-    def _remaker(self, record: RunRecord, stack: ExitStack) -> Reproducer:
+    def _case_reproducer(self, record: RunRecord, stack: ExitStack) -> CaseReproducer:
         agent = record.run.agent
         if agent.bundle is not None:
             refuse_a_readable_ledger(self._workspace)
-            return SandboxReproducer(record, self._machine, stack)
+            return SandboxReproducer(record, self._limits, stack)
         if agent.kind == "openai":
             return ModelReproducer(record)
         if agent.kind == "imported":
@@ -281,7 +290,7 @@ class Reproducing:
 
     def _hints(self, replay: Replay, run: RunOnSplit) -> list[str]:
         hints = []
-        given = mounts.stand_ins(run.agent.mounts, self._machine.folders)
+        given = mounts.stand_ins(run.agent.mounts, self._limits.folders)
         if lacking := [mount.path for mount in run.agent.mounts if mount not in given]:
             hints.append(f"The run had {some(lacking)} mounted. If you trust your own copy, pass it with --mount.")
         if changed := changed_packages(replay, run):
@@ -291,7 +300,7 @@ class Reproducing:
 
 
 def changed_packages(replay: Replay, run: RunOnSplit) -> dict[str, dict[str, str | None]]:
-    """Those whose version here is not one that the run recorded. Those that are installed here come first."""
+    """Return the packages whose version here differs from one that the run recorded, installed ones first."""
     changed: dict[str, dict[str, str | None]] = {}
     if run.agent.bundle is None:
         return changed
@@ -304,33 +313,36 @@ def changed_packages(replay: Replay, run: RunOnSplit) -> dict[str, dict[str, str
     return dict(sorted(changed.items(), key=lambda item: item[1]["here"] is None))
 
 
-def _of_a_baseline(replay: Replay, run: RunOnSplit, case: Case) -> _Checked:
-    """The replay has worked it out again already, and would not be sound if it differed."""
+def _check_baseline(replay: Replay, run: RunOnSplit, case: Case) -> _Checked:
+    """The replay has already recomputed the prediction, and would not be sound if it differed."""
     if is_taken_on_trust(replay.state, run, case):
         return _diverged(case, "the recorded prediction was redacted")
     return _Checked(None)
 
 
-def _checked(remaker: Reproducer, run: RunOnSplit, case: Case) -> _Checked:
+def _check_case(reproducer: CaseReproducer, run: RunOnSplit, case: Case) -> _Checked:
     try:
-        attempt, model_replies = remaker.remake(case)
+        attempt, model_replies = reproducer.reproduce(case)
     except CaseEnded as ended:
         return _diverged(case, ended.failure.message)
     except (ValueError, Unverified):
         return _diverged(case, "its transcript or its evidence cannot be read")
     if isinstance(attempt, Failure):
         return _diverged(case, f"it failed ({attempt.cause}): {attempt.message:.500}")
-    made = _exactly(attempt.prediction.value)
-    recorded = _exactly(run.predictions[case.id])
+    made = _canonical(attempt.prediction.value)
+    recorded = _canonical(run.predictions[case.id])
     if made != recorded:
         return _Checked(Mismatch(case.id, False, f"it predicted {made:.200}, and the record has {recorded:.200}"))
     return _Checked(None, model_replies)
 
 
-def _exactly(prediction: Any) -> str:
-    """With no tolerance: a nudge to a tie would be enough to win on accuracy, or on a custom metric."""
+def _canonical(prediction: Any) -> str:
+    """Return JSON to compare exactly. Any tolerance would let a nudged tie win on accuracy, or on a custom metric."""
     return orjson.dumps(prediction, option=orjson.OPT_SORT_KEYS).decode()
 
 
 def _diverged(case: Case, message: str) -> _Checked:
     return _Checked(Mismatch(case.id, True, message))
+
+
+Reproducing = Reproducer  # MOVED

@@ -11,8 +11,9 @@ from math import inf
 from typing import Any
 
 from ledger.agents.base import Attempt, Failure, Turn
-from ledger.agents.briefs import Brief, Document
+from ledger.agents.briefs import Brief, with_lookups
 from ledger.agents.function import FunctionAgent, secrets_of_this_process
+from ledger.evidence.kinds import Kinds, LookupKind, R
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError, Unavailable
 from ledger.usercode.loading import UserCode
@@ -23,6 +24,7 @@ class Job:
     code: UserCode
     config: dict[str, Any] | None
     brief: Brief
+    kinds: Kinds  # of lookup that the gateway serves
     is_sandboxed: bool
     is_a_trial: bool  # the function is only loaded
 
@@ -31,18 +33,18 @@ def main() -> None:
     with open(os.dup(1), "w", encoding="utf-8") as output:
         os.dup2(2, 1)  # what the agent prints is not its answer
         job: Job = pickle.load(sys.stdin.buffer)
-        report = _report_on(job)
+        report = _run(job)
         if not job.is_sandboxed:
             report["secrets"] = secrets_of_this_process()
         json.dump(report, output)
     sys.stdout.flush()
-    os._exit(0)  # and not once the agent's threads have ended
+    os._exit(0)  # without waiting for the agent's threads
 
 
-def _report_on(job: Job) -> dict[str, Any]:
+def _run(job: Job) -> dict[str, Any]:
     if job.is_sandboxed:
-        _stop_the_clock(job.brief)
-        _fix_chance(int(os.environ["AGENT_SEED"]))
+        _freeze_clock(job.brief)
+        _seed_randomness(int(os.environ["AGENT_SEED"]))
         if job.code.module is not None and job.code.folder is not None:
             sys.path.insert(0, job.code.folder)  # before any installed copy
     try:
@@ -52,12 +54,12 @@ def _report_on(job: Job) -> dict[str, Any]:
     if job.is_a_trial:
         modules = [] if job.is_sandboxed else [str(file) for file in job.code.own_modules().values()]
         return {"name": function.pins.name, "modules": modules, "ignores_config": function.ignores_config}
-    brief = job.brief._searching(_search) if "AGENT_SEARCH_URL" in os.environ else job.brief
+    brief = with_lookups(job.brief, _GatewayLookups(job.kinds)) if job.kinds else job.brief
     return _as_report(function.answer(brief, Turn()))
 
 
-def _stop_the_clock(brief: Brief) -> None:
-    """At the last second of the cutoff day. The monotonic clock runs on, so sleeps and time limits still end."""
+def _freeze_clock(brief: Brief) -> None:
+    """Freeze time at the cutoff day's last second. The monotonic clock runs on, so sleeps and timeouts still end."""
     sys.modules["pytest"] = None  # type: ignore[assignment]  # or time_machine imports it, which is slow
     import time_machine
 
@@ -65,29 +67,35 @@ def _stop_the_clock(brief: Brief) -> None:
     time_machine.travel(datetime.combine(brief.cutoff, time(23, 59, 59), UTC).timestamp(), tick=False).start()
 
 
-def _fix_chance(seed: int) -> None:
+def _seed_randomness(seed: int) -> None:
     """NumPy seeds itself through `random.SystemRandom`, so it need not be imported here. `uuid4` uses `os.urandom`."""
     random.seed(seed)
     random._urandom = random.Random(f"system {seed}").randbytes  # type: ignore[attr-defined]
     os.urandom = random.Random(f"os {seed}").randbytes
 
 
-def _search(query: str) -> list[Document]:
-    from http.client import HTTPConnection
-    from urllib.parse import urlsplit
+@dataclass
+class _GatewayLookups:
+    """Sends a brief's lookups to the gateway, which checks, counts and records them."""
 
-    url = urlsplit(os.environ["AGENT_SEARCH_URL"])
-    connection = HTTPConnection(url.netloc)
-    try:
-        connection.request("POST", url.path, json.dumps({"query": query if isinstance(query, str) else None}))
-        found = json.load(connection.getresponse())
-    finally:
-        connection.close()
-    if "error" not in found:
-        return [Document.model_validate(document) for document in found["documents"]]
-    if found["error"]["code"] == Code.SEARCH_FAILED:
-        raise Unavailable(Code.SEARCH_FAILED, found["error"]["message"])
-    raise InputError(found["error"]["message"], found["error"]["code"])
+    kinds: Kinds
+
+    def look_up(self, kind: LookupKind[R], query: str) -> R:
+        from http.client import HTTPConnection
+        from urllib.parse import urlsplit
+
+        url = urlsplit(os.environ[kind.url_variable])
+        connection = HTTPConnection(url.netloc)
+        try:
+            connection.request("POST", url.path, json.dumps({kind.argument: query if isinstance(query, str) else None}))
+            found = json.load(connection.getresponse())
+        finally:
+            connection.close()
+        if "error" not in found:
+            return kind.result.model_validate(found)
+        if found["error"]["code"] == Code.SEARCH_FAILED:
+            raise Unavailable(Code.SEARCH_FAILED, found["error"]["message"])
+        raise InputError(found["error"]["message"], found["error"]["code"])
 
 
 def _as_report(attempt: Attempt) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from ledger.kernel import jsontext
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import Unverified
 
-if TYPE_CHECKING:  # a case's own process loads this module, and is spared these
+if TYPE_CHECKING:  # each case's process loads this module, and these are slow to import
     from ledger.kernel import events as ev
     from ledger.kernel.log.reader import Store
 
@@ -23,29 +23,29 @@ class SavedDocument(NamedTuple):
     url: str | None
 
 
-def documents(store: "Store", search: "ev.Fetched") -> list[SavedDocument]:
-    """The event says which documents are shown. Its blob adds only their text, title and URL."""
-    if search.texts is None:
+def documents(store: "Store", event: "ev.Fetched") -> list[SavedDocument]:
+    """Return a lookup's shown documents. The event says which they are, and its blob adds their text, title and URL."""
+    if event.texts is None:
         return []
     found = []
     try:
-        for listed, body in zip(search.documents, jsontext.loads(store.blob(search.texts)), strict=True):
+        for listed, body in zip(event.documents, jsontext.loads(store.blob(event.texts)), strict=True):
             document = SavedDocument(
                 listed["id"], body["text"], listed["indexed_at"], body.get("title"), body.get("url")
             )
             if not isinstance(document.text, str) or not isinstance(document.title or document.url or "", str):
-                raise TypeError("not a text")
+                raise TypeError("not a string")
             found.append(document)
     except (ValueError, KeyError, TypeError):
-        raise Unverified(Code.BLOB_MISMATCH, f'blob {search.texts} is not the evidence of "{search.case}".') from None
+        raise Unverified(Code.BLOB_MISMATCH, f'blob {event.texts} is not the evidence of "{event.case}".') from None
     return found
 
 
-def documents_or_marks(store: "Store", search: "ev.Fetched") -> list[SavedDocument]:
-    """For a reader, and never for an agent: where a published copy withholds the texts, each is a mark that says so."""
+def documents_or_marks(store: "Store", event: "ev.Fetched") -> list[SavedDocument]:
+    """Like `documents`, but a text that a published copy withholds becomes a placeholder. Never use this for agents."""
     try:
-        return documents(store, search)
+        return documents(store, event)
     except Unverified as error:
         if error.code != Code.BLOB_WITHHELD:
             raise
-    return [SavedDocument(listed["id"], WITHHELD, listed["indexed_at"], None, None) for listed in search.documents]
+    return [SavedDocument(listed["id"], WITHHELD, listed["indexed_at"], None, None) for listed in event.documents]

@@ -1,4 +1,4 @@
-"""What an agent or a server wrote in its own words: a rationale, a failure's message, a search's problem.
+"""Free text that an agent or a server wrote: a rationale, a failure's message, or a lookup's problem.
 
 It is stored in a blob, so that a published copy can withhold it. Before format 3, it was in the event itself.
 """
@@ -14,7 +14,7 @@ from ledger.store.transaction import Transaction
 
 
 def stored(tx: Transaction, text: str | None) -> str | None:
-    """The hash by which an event names the text."""
+    """Store the text as a blob, and return the hash by which an event names it."""
     return tx.blob(text.encode(errors="replace")) if text else None
 
 
@@ -31,7 +31,7 @@ def problem_of(store: Store, data: ev.Fetched) -> str | None:
 
 
 def filled_in(store: Store, event: Any) -> Any:
-    """An event's JSON, with each such text in the field that it had before format 3."""
+    """Return an event's JSON, with each such text in the field that it had before format 3."""
     data = event["data"]
     names = [name for name in ("rationale", "message", "problem") if isinstance(data.get(f"{name}_blob"), str)]
     return event | {"data": data | {name: _read(store, data[f"{name}_blob"]) for name in names}}

@@ -1,34 +1,33 @@
-"""Filling an evidence set with the searches for each case's own queries.
-
-Fetching evidence from the source that a user names.
-"""
+"""`fetch`: filling an evidence set with a search for each of each case's queries, as of its cutoff."""
 
 from collections import defaultdict
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import NamedTuple, get_args
 
-from ledger.evidence.lookups import RecordedSearch, Searcher, warn_of_mixed_corpora
+from ledger.evidence.kinds import SEARCH
+from ledger.evidence.lookups import LookupRecorder, RecordedLookup
 from ledger.evidence.options import Search
-from ledger.evidence.source import Reply, Request, Searching
-from ledger.evidence.sources.choose import searching
+from ledger.evidence.sets import warn_of_mixed_corpora
+from ledger.evidence.source import ConfiguredSource, Reply, Request
+from ledger.evidence.sources.choose import open_source
 from ledger.kernel import events as ev
 from ledger.kernel.errors import InputError, at_least, whole
 from ledger.kernel.fields import LookupStatus
 from ledger.kernel.rules.evidence import already_saved
-from ledger.kernel.state import NO_EVIDENCE, Case, LookupSettings
+from ledger.kernel.state import NO_EVIDENCE, Case, LookupSettings, SavedLookup
 from ledger.kernel.text import count, some
 from ledger.results import Notes, Result, zero_counts
 from ledger.runner.workers import Work, WorkerPool
 from ledger.stopping import BudgetSpent, Stopped
 from ledger.store import advice
-from ledger.store.lookup import Scope
+from ledger.store.index import Scope
 from ledger.store.retry import wait_for_locks
 from ledger.store.session import Session
 from ledger.store.workspace import Workspace
 from ledger.verdict.names import splits_matching
 
-_Wanted = dict[Request, list[str]]  # each request to make, with the cases that it is for
+_Requests = dict[Request, list[str]]  # each request to make, with the cases that it is for
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,28 +40,41 @@ class FetchOptions:
     price: float | None
 
 
-class _Lacking(NamedTuple):
+class _PendingCase(NamedTuple):
+    """A case, and those of its queries that still need a search."""
+
     case: Case
     queries: list[str]
 
 
-def _fetch_with(workspace: Workspace, searching: Searching, options: FetchOptions) -> Result:
+def fetch(workspace: Workspace, source: Search | str, options: FetchOptions) -> Result:
+    at_least(0, price=options.price)
+    limit = whole("limit", options.limit, least=0)
+    concurrency = whole("concurrency", options.concurrency, least=1)
+    configured = open_source(source)
+    with closing(configured.source):
+        return _fetch_from(workspace, configured, replace(options, limit=limit, concurrency=concurrency))
+
+
+def _fetch_from(workspace: Workspace, configured: ConfiguredSource, options: FetchOptions) -> Result:
     if options.set == NO_EVIDENCE:
         raise InputError(f'"{NO_EVIDENCE}" is what --evidence takes for no evidence at all. Choose another --name.')
-    source = searching.source
+    source = configured.source
+    if SEARCH not in source.kinds:
+        raise InputError("this source cannot be searched. To let an agent use it, pass it to `ledger run --source`.")
     counts = zero_counts(
         *get_args(LookupStatus), "withheld", "untimed", "reused", "skipped", "waiting", "remaining", "requests"
     )
     with Session(workspace, writable=not options.dry_run) as session:
         notes = session.notes
-        searcher = Searcher(session, searching, options.set)
-        lacking = _lacking(searcher, _cases(session, options.split), counts)
-        wanted = _requests(searcher, lacking, options.limit, counts)
+        recorder = LookupRecorder(session, configured, options.set)
+        pending = _pending_cases(recorder, _cases(session, options.split), counts)
+        wanted = _requests(recorder, pending, options.limit, counts)
         if wanted:
             source.load()
             source.add_notes(notes, [request.as_of for request in wanted])
         notes.announce()
-        to_send = len([request for request in wanted if source.paid and searcher.needs_sending(request)])
+        to_send = len([request for request in wanted if source.paid and recorder.needs_sending(request)])
         if options.dry_run:
             counts["remaining"] += sum(len(cases) for cases in wanted.values())
             counts["requests"] = to_send
@@ -72,16 +84,16 @@ def _fetch_with(workspace: Workspace, searching: Searching, options: FetchOption
                 tx.require(ev.Fetched)  # before anything is paid for
             if to_send:
                 source.prepare()
-            _Fetcher(searcher, wanted, counts).run(options.concurrency or source.concurrency)
+            _Fetcher(recorder, wanted, counts).run(options.concurrency or source.concurrency)
             warn_of_mixed_corpora(notes, session.state, options.set)
-    _explain(counts, notes)
+    _add_summary_notes(counts, notes)
     cost = None if options.price is None else round(options.price * counts["requests"], 10)
     details = {"set": options.set, "source": source.name, "dry_run": options.dry_run, "cost": cost}
     return Result(counts, details=details, notes=notes.texts())
 
 
 def _cases(session: Session, split: str | None) -> list[Case]:
-    """Those of the splits that match, or else all."""
+    """Return the cases of the splits that match, or every case if no split is named."""
     if split or not session.state.splits:  # with no splits, this says that there are no cases
         names = [each.name for each in splits_matching(session.state, split)]
         state = session.focus(Scope(splits=names, evidence=True))
@@ -89,69 +101,77 @@ def _cases(session: Session, split: str | None) -> list[Case]:
     return list(session.focus(Scope(every_case=True, evidence=True)).cases.values())
 
 
-def _lacking(searcher: Searcher, cases: list[Case], counts: dict[str, int]) -> list[_Lacking]:
-    """The cases that can be searched for now, each with the queries that have no final search in the set."""
-    searching = searcher.searching
-    lacking = []
+def _pending_cases(recorder: LookupRecorder, cases: list[Case], counts: dict[str, int]) -> list[_PendingCase]:
+    """Return the cases that can be searched for now, each with the queries that have no final search in the set."""
+    configured = recorder.configured
+    pending = []
     from_other_sources = 0
     from_other_corpora = 0
     for case in cases:
         if case.is_voided:
             continue
-        if not searching.can_search(case.spec.cutoff):
+        if not configured.allows(case.spec.cutoff):
             counts["waiting"] += 1
             continue
         queries = []
         for query in case.queries:
-            earlier = searcher.fetched_search(case, query)
+            earlier = _fetched_search(case, recorder.set, query)
             if earlier is None:
                 queries.append(query)
                 continue
             saved = earlier.settings
-            if saved.source != searching.source.name:
+            if saved.source != configured.source.name:
                 from_other_sources += 1
-            elif _has_other_settings(saved, searching):
+            elif _has_other_settings(saved, configured):
                 raise advice.refusal(already_saved(case, earlier), ev.Fetched)
-            elif saved.corpus not in (None, searching.source.corpus):  # format 1 did not record it
+            elif saved.corpus not in (None, configured.source.corpus):  # format 1 did not record it
                 from_other_corpora += 1
             counts["skipped"] += 1
         if queries:
-            lacking.append(_Lacking(case, queries))
+            pending.append(_PendingCase(case, queries))
     if from_other_sources:
-        searcher.session.notes.warn(
+        recorder.session.notes.warn(
             f"the set keeps {_searches(from_other_sources)} from another source. "
             "To use this source throughout, start a new set with --name."
         )
     if from_other_corpora:
-        searcher.session.notes.warn(
+        recorder.session.notes.warn(
             f"the set keeps {_searches(from_other_corpora)} of another corpus. "
             "To use this corpus throughout, start a new set with --name."
         )
-    return lacking
+    return pending
 
 
-def _has_other_settings(saved: LookupSettings, searching: Searching) -> bool:
-    """Other settings ask for another search, which must not pass for a harmless repeat."""
-    if searching.source.own_settings:
+def _fetched_search(case: Case, evidence: str, query: str) -> SavedLookup | None:
+    """Return the search for this query that was fetched into the set, unless it can still be repeated."""
+    search = case.standing_lookup(evidence, SEARCH.name, query)
+    return search if search is not None and search.is_final and not search.is_own else None
+
+
+def _has_other_settings(saved: LookupSettings, configured: ConfiguredSource) -> bool:
+    """Whether this command asks for a different search, which must not be skipped as a harmless repeat."""
+    if configured.source.own_settings:
         return False  # `fetch` did not choose them
-    return saved.k != searching.k or saved.recency != searching.recency
+    return saved.k != configured.k or saved.recency != configured.recency
 
 
-def _requests(searcher: Searcher, lacking: list[_Lacking], limit: int | None, counts: dict[str, int]) -> _Wanted:
-    """In cutoff order. `limit` takes cases that were never tried first, so that it makes progress past a failure."""
-    lacking = sorted(lacking, key=_cutoff_order)
+def _requests(
+    recorder: LookupRecorder, pending: list[_PendingCase], limit: int | None, counts: dict[str, int]
+) -> _Requests:
+    """Return the requests in cutoff order. `limit` takes untried cases first, so that it gets past a failure."""
+    pending = sorted(pending, key=_cutoff_order)
     if limit is not None:
-        lacking.sort(key=lambda each: len(each.case.briefed(searcher.set)) > 0)
-        counts["remaining"] = sum(len(each.queries) for each in lacking[limit:])
-        lacking = sorted(lacking[:limit], key=_cutoff_order)
+        pending.sort(key=lambda each: len(each.case.briefed(recorder.set)) > 0)
+        counts["remaining"] = sum(len(each.queries) for each in pending[limit:])
+        pending = sorted(pending[:limit], key=_cutoff_order)
     wanted = defaultdict(list)
-    for case, queries in lacking:
+    for case, queries in pending:
         for query in queries:
-            wanted[searcher.searching.request(query, case.spec.cutoff)].append(case.id)
+            wanted[recorder.configured.request(SEARCH, query, case.spec.cutoff)].append(case.id)
     return wanted
 
 
-def _cutoff_order(each: _Lacking) -> tuple[str, int]:
+def _cutoff_order(each: _PendingCase) -> tuple[str, int]:
     return each.case.spec.cutoff, each.case.declared_at
 
 
@@ -165,9 +185,9 @@ class _Fetcher(Work[Request, _Answered]):
 
     noun = "request"
 
-    def __init__(self, searcher: Searcher, wanted: _Wanted, counts: dict[str, int]) -> None:
-        self.searcher = searcher
-        self.stop = searcher.searching.meter.stop
+    def __init__(self, recorder: LookupRecorder, wanted: _Requests, counts: dict[str, int]) -> None:
+        self.recorder = recorder
+        self.stop = recorder.configured.meter.stop
         self.wanted = wanted
         self.counts = counts
         self.saved: set[Request] = set()
@@ -175,28 +195,28 @@ class _Fetcher(Work[Request, _Answered]):
         self.first_problem: str | None = None
 
     def run(self, concurrency: int) -> None:
-        wait_for_locks(self.searcher.session.store, self.stop)
+        wait_for_locks(self.recorder.session.store, self.stop)
         pool = WorkerPool(self, self.stop, concurrency)
         pool.run(self.wanted)
         if self.stop.is_set:
             kept = f"Kept {count(len(self.saved), 'answer')}, which will not be asked for again."
             pool.fail(kept, lost=len(pool.unsaved))
-        searching = self.searcher.searching
-        notes = self.searcher.session.notes
+        configured = self.recorder.configured
+        notes = self.recorder.session.notes
         self.counts["remaining"] += sum(
             len(cases) for request, cases in self.wanted.items() if request not in self.saved
         )
-        self.counts["requests"] = searching.meter.sent
-        if searching.meter.spent:
-            notes.warn(f"stopped at the budget of {count(searching.meter.sent, 'request')}.")
-        if others := sorted(self.reused_servers - {searching.source.server, ""}):
+        self.counts["requests"] = configured.meter.sent
+        if configured.meter.spent:
+            notes.warn(f"stopped at the budget of {count(configured.meter.sent, 'request')}.")
+        if others := sorted(self.reused_servers - {configured.source.server, ""}):
             notes.warn(f"saved replies from another server were used again: {some(others)}.")
         if self.first_problem:
             notes.warn(f"not every search went well; repeat the command to retry. First: {self.first_problem}")
 
     def do(self, request: Request) -> _Answered | None:
         try:
-            return _Answered(request, self.searcher.answer(request))
+            return _Answered(request, self.recorder.answer(request))
         except BudgetSpent:
             return None  # later requests may still be served from saved replies
         except Stopped:
@@ -204,12 +224,12 @@ class _Fetcher(Work[Request, _Answered]):
 
     def save(self, results: list[_Answered]) -> None:
         recorded = []
-        with self.searcher.session.transaction() as tx:
+        with self.recorder.session.transaction() as tx:
             for request, reply in results:
                 for case in self.wanted[request]:
-                    # Another process may have saved the same search meanwhile.
-                    if self.searcher.fetched_search(tx.state.cases[case], request.query) is None:
-                        recorded.append(self.searcher.record(tx, case, request, reply))
+                    # Another process may have saved the same search in the meantime.
+                    if _fetched_search(tx.state.cases[case], self.recorder.set, request.query) is None:
+                        recorded.append(self.recorder.record(tx, case, request, reply))
         # Only what was committed is counted.
         for request, reply in results:
             self.saved.add(request)
@@ -220,9 +240,9 @@ class _Fetcher(Work[Request, _Answered]):
             self.count(search)
 
     def watch(self) -> None:
-        self.searcher.session.workspace.report("Fetching", len(self.saved), len(self.wanted))
+        self.recorder.session.workspace.report("Fetching", len(self.saved), len(self.wanted))
 
-    def count(self, search: RecordedSearch) -> None:
+    def count(self, search: RecordedLookup) -> None:
         self.counts[search.event.status] += 1
         self.counts["withheld"] += len(search.event.withheld)
         if search.saved.lacks_index_time:
@@ -234,7 +254,7 @@ def _searches(number: int) -> str:
     return count(number, "search", "searches")
 
 
-def _explain(counts: dict[str, int], notes: Notes) -> None:
+def _add_summary_notes(counts: dict[str, int], notes: Notes) -> None:
     if counts["skipped"]:
         notes.info(
             f"Skipped {_searches(counts['skipped'])} already saved. "
@@ -254,12 +274,3 @@ def _explain(counts: dict[str, int], notes: Notes) -> None:
         notes.info(f"Withheld {count(counts['withheld'], 'document')} indexed after the cutoff.")
     if counts["remaining"]:
         notes.info(f"Still to do: {_searches(counts['remaining'])}.")
-
-
-def fetch(workspace: Workspace, source: Search | str, options: FetchOptions) -> Result:
-    at_least(0, price=options.price)
-    limit = whole("limit", options.limit, least=0)
-    concurrency = whole("concurrency", options.concurrency, least=1)
-    chosen = searching(source)
-    with closing(chosen.source):
-        return _fetch_with(workspace, chosen, replace(options, limit=limit, concurrency=concurrency))

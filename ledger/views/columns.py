@@ -1,4 +1,4 @@
-"""A row of each audit table. docs/audit.md describes the columns, and SQL takes their order and types from here."""
+"""The row type of each audit table. SQL takes the columns' order and types from here; see docs/audit.md."""
 
 from typing import Any, Literal, TypedDict
 
@@ -56,6 +56,7 @@ class EvidenceRow(TypedDict):
     corpus: str | None
     live: bool
     text_withheld: bool
+    lookup: str
 
 
 class RunRow(TypedDict):

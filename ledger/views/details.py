@@ -1,4 +1,4 @@
-"""What a replay's state does not keep of its events. They are read again for it, and few are held at once."""
+"""Details that a replay's state does not keep. Their events are read again, a few at a time."""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,7 +11,7 @@ from ledger.providers.usage import total_usage
 
 
 def events_as_listed(replay: Replay, seqs: Sequence[int]) -> Iterator[ev.Event]:
-    """In the order of the list, whatever that is."""
+    """Yield these events in the order of the list, which need not be sorted."""
     for at in range(0, len(seqs), CHUNK):
         chunk = seqs[at : at + CHUNK]
         events = {event["seq"]: event for event in replay.events_at(chunk)}
@@ -20,18 +20,18 @@ def events_as_listed(replay: Replay, seqs: Sequence[int]) -> Iterator[ev.Event]:
 
 
 def reasons_at(replay: Replay, seqs: Sequence[int]) -> dict[int, str]:
-    """Of these voids and corrections, by event."""
+    """Return the reasons given for these voids and corrections, by event number."""
     return {event["seq"]: event["data"].reason for event in replay.events_at(seqs)}
 
 
 def annotated_attempts(replay: Replay, run: RunOnSplit) -> Iterator[ev.Event]:
-    """Its failures and its predictions, in their order. Bare forecasts are left out, since the state has those."""
+    """Yield a run's failures and predictions in order. If all are bare forecasts, which the state has, skip those."""
     predictions = run.predicted_at.values() if run.is_annotated else ()
     return replay.events_at([*run.other_attempts, *predictions])
 
 
 def spent_by(replay: Replay, run: RunOnSplit) -> Usage:
-    """Failures included. A run has no cost if that of any of its answers is unknown."""
+    """Return a run's total usage, failures included. It has no cost if the cost of any answer is unknown."""
     usages: list[Usage | None] = []
     paid_for = set()
     for event in annotated_attempts(replay, run):

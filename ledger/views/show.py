@@ -1,11 +1,11 @@
-"""All that one run did about one case, as `show --run` gives it.
+"""Quick looks at a ledger: `brief`, `show`, `log` and `blob`. They read a few events and do not verify the rest.
 
-Quick looks at a ledger. They read a few events and do not verify the rest.
+The `Shown...` types are the JSON of `show`, whose keys are stable.
 """
 
 import re
 from collections.abc import Iterator
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from ledger.agents.briefs import Brief, brief_of
 from ledger.evidence.sets import require_known_set, warn_of_gaps
@@ -13,7 +13,7 @@ from ledger.kernel import events as ev
 from ledger.kernel import jsontext
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError, Unverified
-from ledger.kernel.fields import KindName, LookupStatus, Mode, Usage
+from ledger.kernel.fields import SEARCH_KIND, KindName, LookupStatus, Mode, Usage
 from ledger.kernel.log.reader import Store
 from ledger.kernel.state import Case, CaseProgress, RunProgress, SavedLookup, State
 from ledger.kernel.text import listed, some
@@ -21,7 +21,8 @@ from ledger.providers.exchanges import unpacked
 from ledger.scoring import baselines
 from ledger.store import texts
 from ledger.store.documents import documents_or_marks
-from ledger.store.lookup import Scope
+from ledger.store.index import Scope
+from ledger.store.reading import open_store
 from ledger.store.session import Session
 from ledger.store.workspace import Workspace
 from ledger.verdict.names import case_named, run_named
@@ -29,7 +30,7 @@ from ledger.views.transcripts import conversation_in
 
 
 class ShownMessage(TypedDict):
-    role: str | None  # None for a remark of the ledger's own
+    role: str | None  # None for a remark that the ledger adds
     text: str
 
 
@@ -50,83 +51,24 @@ class ShownAttempt(TypedDict):
     conversation: list[ShownMessage]
 
 
-class ShownSearch(TypedDict):
+class ShownLookup(TypedDict):
     seq: int
     query: str
     asked_by_agent: bool  # or else it was in the brief
     status: LookupStatus
     problem: str | None
     documents: list[dict[str, Any]]
+    lookup: NotRequired[str]  # its kind, unless it is a search
 
 
 class ShownAnswer(TypedDict):
+    """Everything that one run did about one case, as `show --run` gives it."""
+
     run: str
     mode: Mode
     state: RunProgress
     attempts: list[ShownAttempt]
-    searches: list[ShownSearch]
-
-
-def answer_of(store: Store, state: State, case: Case, name: str) -> ShownAnswer:
-    """The state must have detail, with the case's evidence and the run's answers."""
-    run = run_named(state, name).splits.get(case.split.name)
-    if run is None:
-        raise InputError(
-            f'run "{name}" did not take on "{case.split.name}", which has the case "{case.id}". '
-            f"The runs that did: {some(case.split.runs, 20) or 'none'}."
-        )
-    attempts = []
-    for event in state.history:
-        data = event["data"]
-        if not isinstance(data, ev.Committed | ev.Failed) or (data.case, data.run) != (case.id, name):
-            continue
-        attempt = _attempt(store, event["seq"], data)
-        if isinstance(data, ev.Failed):
-            attempt["cause"] = data.cause
-            attempt["message"] = texts.message_of(store, data)
-        else:
-            attempt["prediction"] = run.predictions[case.id]
-            attempt["confidence"] = data.confidence
-            attempt["rationale"] = texts.rationale_of(store, data)
-            attempt["cites"] = list(data.cites)
-            attempt["unseen"] = run.not_shown(case, data.cites)
-            attempt["model"] = data.model
-        attempts.append(attempt)
-    own = run.own_searches.get(case.id, [])
-    read = {search.seq: search for search in baselines.searches_read(run, case)}  # each once, however often asked
-    searches = [_search(store, search, asked_by_agent=search in own) for search in read.values()]
-    return {"run": name, "mode": run.mode, "state": run.progress, "attempts": attempts, "searches": searches}
-
-
-def _attempt(store: Store, seq: int, data: ev.Committed | ev.Failed) -> ShownAttempt:
-    """With what a prediction and a failure both have."""
-    messages = [] if data.transcript is None else conversation_in(store, data.transcript)
-    return {
-        "seq": seq,
-        "cause": None,
-        "message": None,
-        "prediction": None,
-        "confidence": None,
-        "rationale": None,
-        "cites": [],
-        "unseen": [],
-        "model": None,
-        "usage": data.usage,
-        "transcript": data.transcript,
-        "conversation": [{"role": message.role, "text": message.text} for message in messages],
-    }
-
-
-def _search(store: Store, search: SavedLookup, *, asked_by_agent: bool) -> ShownSearch:
-    assert search.data, "a state with detail keeps it"
-    return {
-        "seq": search.seq,
-        "query": search.query,
-        "asked_by_agent": asked_by_agent,
-        "status": search.status,
-        "problem": texts.problem_of(store, search.data),
-        "documents": [document._asdict() for document in documents_or_marks(store, search.data)],
-    }
+    searches: list[ShownLookup]  # of every kind
 
 
 class ShownPrediction(TypedDict):
@@ -184,7 +126,7 @@ def show(workspace: Workspace, name: str, run_name: str | None) -> ShownCase:
         seqs = [event["seq"] for event in state.history if getattr(event["data"], "case", None) == name]
         stored = [jsontext.loads(entry) for rows in session.store.events_at(seqs) for _, entry, _ in rows]
         events = [texts.filled_in(session.store, event) for event in stored]
-        answer = None if run_name is None else answer_of(session.store, state, case, run_name)
+        answer = None if run_name is None else _answer(session.store, state, case, run_name)
     predictions: list[ShownPrediction] = []
     for run in case.split.runs.values():
         if name in run.predictions:
@@ -216,11 +158,76 @@ def show(workspace: Workspace, name: str, run_name: str | None) -> ShownCase:
     }
 
 
+def _answer(store: Store, state: State, case: Case, name: str) -> ShownAnswer:
+    """The state must have detail, with the case's evidence and the run's answers."""
+    run = run_named(state, name).splits.get(case.split.name)
+    if run is None:
+        raise InputError(
+            f'run "{name}" did not take on "{case.split.name}", which has the case "{case.id}". '
+            f"The runs that did: {some(case.split.runs, 20) or 'none'}."
+        )
+    attempts = []
+    for event in state.history:
+        data = event["data"]
+        if not isinstance(data, ev.Committed | ev.Failed) or (data.case, data.run) != (case.id, name):
+            continue
+        attempt = _attempt(store, event["seq"], data)
+        if isinstance(data, ev.Failed):
+            attempt["cause"] = data.cause
+            attempt["message"] = texts.message_of(store, data)
+        else:
+            attempt["prediction"] = run.predictions[case.id]
+            attempt["confidence"] = data.confidence
+            attempt["rationale"] = texts.rationale_of(store, data)
+            attempt["cites"] = list(data.cites)
+            attempt["unseen"] = run.not_shown(case, data.cites)
+            attempt["model"] = data.model
+        attempts.append(attempt)
+    own = run.own_lookups.get(case.id, [])
+    read = {lookup.seq: lookup for lookup in baselines.lookups_read(run, case)}  # each once, however often asked
+    lookups = [_lookup(store, lookup, asked_by_agent=lookup in own) for lookup in read.values()]
+    return {"run": name, "mode": run.mode, "state": run.progress, "attempts": attempts, "searches": lookups}
+
+
+def _attempt(store: Store, seq: int, data: ev.Committed | ev.Failed) -> ShownAttempt:
+    """Return an attempt with only the fields that a prediction and a failure share filled in."""
+    messages = [] if data.transcript is None else conversation_in(store, data.transcript)
+    return {
+        "seq": seq,
+        "cause": None,
+        "message": None,
+        "prediction": None,
+        "confidence": None,
+        "rationale": None,
+        "cites": [],
+        "unseen": [],
+        "model": None,
+        "usage": data.usage,
+        "transcript": data.transcript,
+        "conversation": [{"role": message.role, "text": message.text} for message in messages],
+    }
+
+
+def _lookup(store: Store, lookup: SavedLookup, *, asked_by_agent: bool) -> ShownLookup:
+    assert lookup.data, "a state with detail keeps it"
+    shown: ShownLookup = {
+        "seq": lookup.seq,
+        "query": lookup.query,
+        "asked_by_agent": asked_by_agent,
+        "status": lookup.status,
+        "problem": texts.problem_of(store, lookup.data),
+        "documents": [document._asdict() for document in documents_or_marks(store, lookup.data)],
+    }
+    if lookup.kind != SEARCH_KIND:
+        shown["lookup"] = lookup.kind
+    return shown
+
+
 def entries(
     workspace: Workspace, *, case: str | None, run: str | None, type: str | None, start: int, with_texts: bool
 ) -> Iterator[str]:
-    """The stored entries that match each filter that is given."""
-    with Store(workspace.path) as store:
+    """Yield the stored entries that match every filter that is given."""
+    with open_store(workspace.path) as store:
         last = store.snapshot().last_event
         if start < 0:
             start = max(0, last + 1 + start)
@@ -238,7 +245,7 @@ def entries(
 
 
 def _blob_named(store: Store, prefix: str) -> str:
-    """The whole hash of the one blob whose hash begins so."""
+    """Return the full hash of the one blob whose hash starts with the prefix."""
     prefix = prefix.strip().lower()
     rows = []
     if re.fullmatch("[0-9a-f]{1,64}", prefix):
@@ -252,7 +259,7 @@ def _blob_named(store: Store, prefix: str) -> str:
 
 
 def blob(workspace: Workspace, name: str, *, unpack: bool) -> bytes:
-    with Store(workspace.path) as store:
+    with open_store(workspace.path) as store:
         body = store.blob(_blob_named(store, name))
     if not unpack:
         return body

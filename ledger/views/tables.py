@@ -1,4 +1,4 @@
-"""The one set of rows that audits, SQL, exports and reports read.
+"""The audit tables: the rows that audits, SQL, exports and reports all read.
 
 They come from a sound replay, a few at a time, and hold nothing that is still sealed.
 """
@@ -65,8 +65,8 @@ def case_rows(replay: Replay) -> Iterator[CaseRow]:
 
 
 def evidence_rows(replay: Replay) -> Iterator[EvidenceRow]:
-    """A row for each document, shown or withheld, and one for a search that has none."""
-    for event in replay.events_at(replay.state.search_events()):
+    """Yield a row for each document of each lookup, shown or withheld, and one row for a lookup that has none."""
+    for event in replay.events_at(replay.state.lookup_events()):
         seq = event["seq"]
         data: ev.Fetched = event["data"]
         try:
@@ -119,6 +119,7 @@ def _evidence_row(
         "corpus": data.corpus,
         "live": data.live,
         "text_withheld": False,
+        "lookup": data.kind,
     }
 
 
@@ -155,7 +156,7 @@ def run_rows(replay: Replay) -> Iterator[RunRow]:
 
 
 def evaluated_cases(state: State, run: RunOnSplit) -> list[CaseScore]:
-    """Every case of the run's split. A waiting one has no score, nor has any without a custom metric's function."""
+    """Score each case of the run's split. The score is None if the case is waiting, or its scorer was not given."""
     cases = []
     for kind in run.split.kinds():
         metric = state.metric(kind)
@@ -195,7 +196,7 @@ def _prediction_rows_of(replay: Replay, run: RunOnSplit) -> Iterator[PredictionR
             "confidence": data.confidence,
             "rationale": texts.rationale_of(replay.store, data),
             "cites": list(data.cites) or None,
-            # As the replay finds it. The event's own `unseen` is only its writer's word.
+            # Recomputed, since the event's own `unseen` is only what its writer claims.
             "unseen": run.not_shown(case, data.cites) if case.id in run.citing_unseen else None,
             "model": data.model,
             "input_tokens": data.usage["input"] if data.usage else None,
@@ -229,7 +230,7 @@ def outcome_rows(replay: Replay) -> Iterator[OutcomeRow]:
 
 
 def score_rows(replay: Replay) -> Iterator[ScoreRow]:
-    """The recorded scores, then the current ones that are not yet recorded."""
+    """Yield the recorded scores, then the current ones that are not yet recorded."""
     state = replay.state
     for event in replay.events_at(seq for split in state.splits.values() for seq in split.score_events):
         seq = event["seq"]
@@ -272,13 +273,13 @@ def timeline_rows(replay: Replay) -> Iterator[TimelineRow]:
 
 
 def runs_of_timeline(split: Split) -> Sequence[RunOnSplit | None]:
-    """A case has a row for each run, training apart. With no such run, it has one all the same."""
+    """Return the runs for which each case has a row: all but training runs, or a single None if there are none."""
     runs = [run for run in split.runs.values() if run.mode != "training"]
     return runs if runs else [None]
 
 
 def precedes_access(run: RunOnSplit, case: Case) -> bool:
-    """Of a case that the run has predicted."""
+    """Whether the run predicted the case before the case's group was given away. It must have predicted it."""
     return case.group.given_away_at is None or run.predicted_at[case.id] < case.group.given_away_at
 
 
@@ -340,12 +341,12 @@ def accounting_rows_of(replay: Replay, run: RunOnSplit) -> Iterator[AccountingRo
 
 
 def accounted_as(run: RunOnSplit, status: CountedAs) -> AccountedAs:
-    """While the run is open, a missing answer may yet come."""
+    """While the run is open, a missing answer may still come."""
     return "waiting" if status == "imputed" and not run.is_closed else status
 
 
 def accounting_counts(run: RunOnSplit) -> Counter[str]:
-    """How many of the run's cases are counted in each way."""
+    """Return how many of the run's cases are counted in each way."""
     statuses = Counter([scores.counted_as(case, run.predictions.get(case.id)) for case in run.split.cases])
     return Counter({accounted_as(run, status): cases for status, cases in statuses.items()})
 
@@ -354,8 +355,8 @@ def accounting_counts(run: RunOnSplit) -> Counter[str]:
 class AuditTable:
     row_type: type
     rows: Callable[[Replay], Iterator[Mapping[str, Any]]]
-    key: tuple[str, ...] = ()  # the columns that tell its rows apart, where there are such
-    links: Mapping[tuple[str, ...], str] = field(default_factory=dict)  # the columns that hold another table's key
+    key: tuple[str, ...] = ()  # its primary key, if it has one
+    links: Mapping[tuple[str, ...], str] = field(default_factory=dict)  # its foreign keys, each with its table
 
     @property
     def columns(self) -> list[str]:

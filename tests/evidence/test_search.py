@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 
 from ledger import Reading, Search, Unavailable
+from ledger.evidence.kinds import SEARCH
+from ledger.evidence.sources.choose import open_source
 from servers import hits
 from studies import Study, case, cli, cli_json, jsonl, write
 
@@ -54,8 +56,6 @@ def test_a_corpus_shows_what_stood_at_the_end_of_the_cutoff_day(study):
 
 def test_later_documents_do_not_even_change_the_ranking():
     """Searches in any order of cutoffs, against corpora that end at each cutoff."""
-    from ledger.evidence.sources.choose import searching
-
     chance, words = random.Random(1), [f"w{n}" for n in range(12)]
     rows = []
     for n in range(400):
@@ -63,7 +63,7 @@ def test_later_documents_do_not_even_change_the_ranking():
         text = " ".join(chance.choices(words, [(day * k) % 11 + 1 for k in range(12)], k=chance.randint(2, 9)))
         ends = f"2025-01-{chance.randint(day, 28):02}T12:00:00Z" if n % 3 == 0 else None
         rows.append(document(f"d{n}", f"2025-01-{day:02}", text, superseded_at=ends))
-    whole = searching(Search(f"corpus:{jsonl('all.jsonl', rows)}", k=20))
+    whole = open_source(Search(f"corpus:{jsonl('all.jsonl', rows)}", k=20))
     for day in chance.sample(range(1, 28), 27):
         cutoff = f"2025-01-{day:02}"
         then = [
@@ -71,9 +71,9 @@ def test_later_documents_do_not_even_change_the_ranking():
             for row in rows
             if row["indexed_at"] <= cutoff < (row["superseded_at"] or "9")[:10]
         ]
-        request = whole.request(" ".join(chance.sample(words, 3)), cutoff)
-        expected = searching(f"corpus:{jsonl('then.jsonl', then)}").source.search(request).hits
-        assert whole.source.search(request).hits == expected != []
+        request = whole.request(SEARCH, " ".join(chance.sample(words, 3)), cutoff)
+        expected = open_source(f"corpus:{jsonl('then.jsonl', then)}").source.look_up(request).hits
+        assert whole.source.look_up(request).hits == expected != []
 
 
 def test_query_syntax_is_only_words(study):

@@ -1,1 +1,1 @@
-"""Evidence sources."""
+"""The built-in evidence sources. `choose.py` opens the one that a user names."""

@@ -1,4 +1,4 @@
-"""AriseLabs historical search. It follows the provider's guide, and has not met the live service."""
+"""AriseLabs historical search. It follows the provider's guide, and has not been run against the live service."""
 
 import os
 from typing import Any
@@ -6,12 +6,13 @@ from urllib.parse import urlsplit
 
 from ledger.evidence.options import Search
 from ledger.evidence.source import Reply, Request, Source
-from ledger.evidence.sources.hits import Parser, saved_exchange
+from ledger.evidence.sources.hits import HitParser, saved_exchange
 from ledger.providers.errors import Service
-from ledger.providers.http import Http, bearer, checked_url
-from ledger.providers.rate_limit import Meter
+from ledger.providers.http import Http
+from ledger.providers.rate_limit import RateLimiter
+from ledger.providers.servers import bearer, checked_url
 from ledger.results import Notes
-from ledger.secrets.redaction import address
+from ledger.secrets.redaction import url_without_credentials
 from ledger.store.workspace import today
 
 HOST = "https://api.ariselabs-search-api.com"
@@ -29,12 +30,12 @@ class AriseLabs(Source):
     paid = True
     concurrency = 4
 
-    def __init__(self, search: Search, meter: Meter) -> None:
+    def __init__(self, search: Search, limiter: RateLimiter) -> None:
         base = urlsplit(checked_url(search.base_url or os.environ.get("ARISELABS_BASE_URL") or HOST))
         self._url = f"{base.scheme}://{base.netloc}/v1/search"
-        self.server = "" if self._url.startswith(f"{HOST}/") else address(self._url)
-        self._http = Http(search.timeout, search.retries, meter)
-        self._parser = Parser(search.reading)
+        self.server = "" if self._url.startswith(f"{HOST}/") else url_without_credentials(self._url)
+        self._http = Http(search.timeout, search.retries, limiter)
+        self._parser = HitParser(search.reading)
 
     def prepare(self) -> None:
         bearer("ARISELABS_API_KEY", required=True)
@@ -44,9 +45,9 @@ class AriseLabs(Source):
         if early := [day for day in days if day < COVERAGE_STARTS]:
             notes.warn(f"the provider's coverage starts in 2025; searches before that: {len(early):,}.")
 
-    def search(self, request: Request) -> Reply:
-        # The other modes can reach live pages, so the mode is no setting.
-        day = min(request.as_of, today())  # the guide does not say that a day to come is accepted
+    def look_up(self, request: Request) -> Reply:
+        # The other modes can reach live pages, so the mode is not a setting.
+        day = min(request.as_of, today())  # the guide does not say that a future day is accepted
         body = {"query": request.query, "mode": "standard", "k": request.k, "as_of_date": day}
         if request.recency:
             body["recency"] = request.recency
@@ -54,9 +55,9 @@ class AriseLabs(Source):
         raw = saved_exchange(body, exchange.text, is_json=exchange.json is not None, status=exchange.status)
         if exchange.cause:
             return Reply(problem=exchange.problem, failed=True, is_transient=exchange.is_transient, raw=raw)
-        return self.parse(raw)
+        return self.parse(request, raw)
 
-    def parse(self, raw: bytes) -> Reply:
+    def parse(self, request: Request, raw: bytes) -> Reply:
         return self._parser.parse(raw)
 
     def close(self) -> None:

@@ -1,6 +1,6 @@
 """BM25 over a file of dated documents, as the file stood at each cutoff.
 
-The index holds only what was visible at the day being searched, so later documents cannot sway even the
+The index holds only what was visible at the day being searched, so later documents cannot affect even the
 word statistics. It is moved from day to day, which is cheap when searches come in cutoff order.
 """
 
@@ -22,8 +22,8 @@ from ledger.kernel.errors import InputError
 from ledger.results import Notes
 from ledger.store.temp_db import storing
 
-_MOST_WORDS = 64
-_COMMON = frozenset(
+_MAX_TERMS = 64
+_STOP_WORDS = frozenset(
     "a about an and any are as at be been before by did do does for from had has have how if in into is it its "
     "of on or s than that the their there this to was were what when which who will with would".split()
 )
@@ -31,7 +31,7 @@ _COMMON = frozenset(
 _UNSPACED = re.compile(
     "[\u3005-\u3007\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af]+"
 )
-_OF_OTHER_WIDTHS = re.compile("[\uff01-\uff9f]+")  # wide Latin letters and digits, and narrow kana
+_WIDTH_VARIANTS = re.compile("[\uff01-\uff9f]+")  # wide Latin letters and digits, and narrow kana
 
 # The index holds no text of its own, so it is told a document's words again in order to drop it.
 _INDEXES = """
@@ -56,8 +56,8 @@ _HIT = (
 )
 
 
-def _in_words(text: str, *, is_query: bool = False) -> str:
-    """Each character of unspaced text becomes a word, together with the next. A query needs no lone last one."""
+def _segmented(text: str, *, is_query: bool = False) -> str:
+    """Split Chinese and Japanese into overlapping pairs of characters. A document also keeps the last one alone."""
 
     def pairs(match: re.Match[str]) -> str:
         run = match[0]
@@ -66,16 +66,16 @@ def _in_words(text: str, *, is_query: bool = False) -> str:
 
     if text.isascii():
         return text
-    text = _OF_OTHER_WIDTHS.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text)
+    text = _WIDTH_VARIANTS.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text)
     return _UNSPACED.sub(pairs, text)
 
 
-def _query(text: str) -> str:
-    """For FTS5. A lone character also finds the pairs that it begins."""
-    words = list(dict.fromkeys(re.findall(r"[^\W_]+", _in_words(text, is_query=True).lower())))
-    telling = [word for word in words if word not in _COMMON] or words
-    terms = [f'"{word}"*' if len(word) == 1 and _UNSPACED.match(word) else f'"{word}"' for word in telling]
-    return " OR ".join(terms[:_MOST_WORDS])
+def _fts_query(text: str) -> str:
+    """Return an FTS5 query. A lone character also matches the pairs that begin with it."""
+    words = list(dict.fromkeys(re.findall(r"[^\W_]+", _segmented(text, is_query=True).lower())))
+    keywords = [word for word in words if word not in _STOP_WORDS] or words
+    terms = [f'"{word}"*' if len(word) == 1 and _UNSPACED.match(word) else f'"{word}"' for word in keywords]
+    return " OR ".join(terms[:_MAX_TERMS])
 
 
 class Corpus(Source):
@@ -89,7 +89,7 @@ class Corpus(Source):
             self.reading = json.dumps(options, default=str)
         self._window = window
         self._lock = threading.Lock()
-        self._now = ""  # the moment that the index stands at; as text, this is before every time
+        self._now = ""  # the moment that the index stands at; as a string, this sorts before every time
         self._file: CorpusFile | None = None
         if os.path.isfile(path):
             self.corpus = sha256_of(path)
@@ -118,7 +118,7 @@ class Corpus(Source):
         if any(day < first_day for day in days):
             notes.warn(f"the corpus starts on {first_day}, after some cutoffs.")
 
-    def _move(self, now: str) -> None:
+    def _move_index_to(self, now: str) -> None:
         if now == self._now:
             return
         with storing("the corpus's index"), self._db:
@@ -129,13 +129,13 @@ class Corpus(Source):
         self._now = now
 
     def _visible_only(self, *, at: str, not_at: str) -> Iterator[tuple[int, str]]:
-        """The documents that are visible at one moment and not at the other, each with its words."""
+        """Yield the documents that are visible at one moment and not at the other, each with its words."""
         moments = {"at": at, "not_at": not_at}
         for rank, title, text in self._db.execute(_STARTED_BETWEEN if not_at < at else _ENDED_BETWEEN, moments):
-            yield rank, _in_words(f"{title or ''}\n{text}")
+            yield rank, _segmented(f"{title or ''}\n{text}")
 
-    def _since(self, as_of: str) -> str:
-        """The start of the recency window, which ends with that day."""
+    def _window_start(self, as_of: str) -> str:
+        """Return the start of the recency window, which ends with that day."""
         if self._window is None:
             return ""
         try:
@@ -143,14 +143,14 @@ class Corpus(Source):
         except OverflowError:  # the window reaches back past the year 1
             return ""
 
-    def search(self, request: Request) -> Reply:
-        query = _query(request.query)
+    def look_up(self, request: Request) -> Reply:
+        query = _fts_query(request.query)
         if not query:
             return Reply()
         with self._lock:
             self.load()
-            self._move(f"{request.as_of}T24")  # as text, after every time of that day
-            oldest = self._db.execute(_OLDEST_SINCE, (self._since(request.as_of),)).fetchone()
+            self._move_index_to(f"{request.as_of}T24")  # as a string, this sorts after every time of that day
+            oldest = self._db.execute(_OLDEST_SINCE, (self._window_start(request.as_of),)).fetchone()
             if oldest is None:
                 return Reply()
             best = self._db.execute(_BEST, (query, *oldest, request.k)).fetchall()

@@ -1,4 +1,4 @@
-"""Reading hits out of a saved exchange: {"request": ..., "response": {"data": [...]}}."""
+"""Parsing the hits in a saved exchange: {"request": ..., "response": {"data": [...]}}."""
 
 import json
 from typing import Any
@@ -14,7 +14,7 @@ from ledger.kernel.text import some
 from ledger.secrets.redaction import Redactor
 
 # No other name is tried for the index time: a publication date says nothing of when a text was captured.
-USUAL = {
+_DEFAULT_NAMES = {
     "text": ("text", "content", "indexed_text", "snippet", "body", "passage", "excerpt", "summary", "description"),
     "title": ("title", "headline", "name"),
     "url": ("url", "link", "uri", "source_url", "href"),
@@ -24,20 +24,20 @@ USUAL = {
 }
 
 
-class Parser:
+class HitParser:
     def __init__(self, reading: Reading) -> None:
         fields = reading.map
         if set(reading.flags()) - {"--map", "--timezone"}:
             raise InputError("of the options for files, only --map and --timezone apply to this source.")
-        if unknown := fields.keys() - USUAL.keys():
-            raise InputError(f"a hit has no field {some(unknown)}. Its fields are {', '.join(USUAL)}.")
-        self._names = USUAL | {field: (name,) for field, name in fields.items()}
+        if unknown := fields.keys() - _DEFAULT_NAMES.keys():
+            raise InputError(f"a hit has no field {some(unknown)}. Its fields are {', '.join(_DEFAULT_NAMES)}.")
+        self._names = _DEFAULT_NAMES | {field: (name,) for field, name in fields.items()}
         self._needs_index_time = "indexed_at" in fields
         self._dates = Dates([], None, reading.timezone or "UTC")
         self._redact = Redactor.of_environment()
 
     def _get(self, item: Any, field: str, types: Any) -> Any:
-        """The first value under any of the field's names that has one of these types, and is no blank text."""
+        """Return the first value under any of the field's names that has one of these types, and is not blank."""
         for name in self._names[field]:
             value = nested.follow(item, name.split("."))
             is_blank = isinstance(value, str) and not value.strip()
@@ -81,7 +81,7 @@ class Parser:
 
 
 def saved_exchange(request: Any, response: str | None, *, is_json: bool, **more: Any) -> bytes:
-    """What is saved of a search. A reply in JSON is spliced in, so that it is kept as the text that came."""
+    """Return the blob that records a search. A JSON reply is spliced in, so that it is kept exactly as it came."""
     unclosed = json.dumps({"request": request, **more}).removesuffix("}")
     if not is_json:
         response = json.dumps(response)

@@ -6,35 +6,35 @@ from pathlib import Path
 from typing import Any
 
 from ledger.evidence.source import Reply, Request, Source
-from ledger.evidence.sources.hits import Parser, saved_exchange
+from ledger.evidence.sources.hits import HitParser, saved_exchange
 from ledger.files.options import Reading
 from ledger.kernel.errors import InputError, Unavailable
-from ledger.providers.rate_limit import Meter
+from ledger.providers.rate_limit import RateLimiter
 from ledger.secrets import detection
 from ledger.secrets.redaction import Redactor
 from ledger.usercode import loading
 from ledger.usercode.loading import importing_from
 
 
-def _plain(value: Any) -> Any:
-    """JSON for what has none: a date's text, an object's fields, or failing those its `str`."""
+def _to_json(value: Any) -> Any:
+    """Convert a value that is not JSON: a date to its ISO string, an object to its fields, and any other with `str`."""
     if hasattr(value, "isoformat"):
         return value.isoformat()
     return getattr(value, "__dict__", None) or str(value)
 
 
 class Plugin(Source):
-    """Its name includes the hash of its file, so that edited code is not served the old code's replies."""
+    """The source's name includes the hash of its file, so that edited code is not served the old code's replies."""
 
     paid = True
 
-    def __init__(self, spec: Any, reading: Reading, meter: Meter) -> None:
+    def __init__(self, spec: Any, reading: Reading, limiter: RateLimiter) -> None:
         found = loading.find(spec)
         self.name = f"{found.label}@{found.sha256[:12]}"
         self._folder = found.folder
-        self._parser = Parser(reading)
-        self._meter = meter
-        self._secrets = detection.at_hand(Path(found.file).parent)
+        self._parser = HitParser(reading)
+        self._limiter = limiter
+        self._secrets = detection.within_reach(Path(found.file).parent)
         target = found.load()
         try:
             if inspect.isclass(target):
@@ -45,21 +45,21 @@ class Plugin(Source):
         except Exception as error:
             raise InputError(f"{found.label} must be callable as search(query, as_of, k, recency): {error}.") from None
 
-    def search(self, request: Request) -> Reply:
-        self._meter.take()
+    def look_up(self, request: Request) -> Reply:
+        self._limiter.take()
         try:
             with importing_from(self._folder):
                 hits = list(self._search(request.query, as_of=request.as_of, k=request.k, recency=request.recency))
-            response = self._redactor().body(json.dumps({"data": hits}, default=_plain))
+            response = self._redactor().body(json.dumps({"data": hits}, default=_to_json))
         except Unavailable:
             raise  # how a source stops the whole command
         except Exception as error:
             return Reply(problem=self._redactor().excerpt(f"{type(error).__name__}: {error}"), failed=True)
         asked = {"query": request.query, "as_of": request.as_of, "k": request.k, "recency": request.recency}
-        return self.parse(saved_exchange(asked, response, is_json=True))
+        return self.parse(request, saved_exchange(asked, response, is_json=True))
 
     def _redactor(self) -> Redactor:
         return Redactor.of_environment(self._secrets)
 
-    def parse(self, raw: bytes) -> Reply:
+    def parse(self, request: Request, raw: bytes) -> Reply:
         return self._parser.parse(raw)

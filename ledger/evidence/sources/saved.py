@@ -5,20 +5,20 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ledger.evidence.kinds import SEARCH
 from ledger.evidence.options import Search
 from ledger.evidence.source import Reply, Request, Source
-from ledger.evidence.sources.hits import Parser
-from ledger.files.decode import decoded, read_bytes
+from ledger.evidence.sources.hits import HitParser
+from ledger.files.decode import decode, read_bytes
 from ledger.files.options import Reading
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError
 from ledger.kernel.text import some
-from ledger.results import Notes
 from ledger.secrets.redaction import Redactor
 from ledger.verdict.policy import iso_day
 
 
-def _plain(query: str) -> str:
+def _normalized(query: str) -> str:
     return " ".join(query.casefold().split())
 
 
@@ -28,13 +28,13 @@ class _SavedFile(NamedTuple):
 
 
 class Saved(Source):
-    """A file serves only a case with its query and its date. The file's name does not count."""
+    """A file serves only a case with its query and its date. The file's name is ignored."""
 
     name = "saved"
     own_settings = True
 
     def __init__(self, folder: str, reading: Reading) -> None:
-        self._parser = Parser(reading)
+        self._parser = HitParser(reading)
         self._redact = Redactor.of_environment()
         self._files: dict[str, dict[str, _SavedFile]] = {}  # by day, then by query
         digest = sha256()
@@ -44,7 +44,7 @@ class Saved(Source):
             saved = self._json(path, raw)
             request = self._request(path, saved)
             that_day = self._files.setdefault(request.as_of, {})
-            first = that_day.setdefault(_plain(request.query), _SavedFile(path, request))
+            first = that_day.setdefault(_normalized(request.query), _SavedFile(path, request))
             if first.path != path and self._json(first.path, read_bytes(str(first.path))) != saved:
                 raise InputError(
                     f"{first.path} and {path} answer the same search differently. Move one out of the folder."
@@ -54,7 +54,7 @@ class Saved(Source):
         self.corpus = digest.hexdigest()
 
     def _text(self, path: Path, raw: bytes) -> str:
-        return self._redact.body(decoded(raw, str(path), None, Notes()).text)
+        return self._redact.body(decode(raw, str(path)))
 
     def _json(self, path: Path, raw: bytes) -> Any:
         try:
@@ -73,18 +73,19 @@ class Saved(Source):
                 k = rest.get("k")
                 if type(k) is not int or k < 1:
                     k = Search.k  # the default
-                return Request(query, day, k, str(rest["recency"]) if rest.get("recency") else None, live=False)
+                recency = str(rest["recency"]) if rest.get("recency") else None
+                return Request(SEARCH, query, day, k, recency, live=False)
         raise InputError(
             f"{path} needs a response, and a request with query and as_of_date. Mend it, or move it out of the folder."
         )
 
     def as_answered(self, request: Request) -> Request:
-        file = self._files.get(request.as_of, {}).get(_plain(request.query))
+        file = self._files.get(request.as_of, {}).get(_normalized(request.query))
         return request if file is None else request._replace(k=file.request.k, recency=file.request.recency)
 
-    def search(self, request: Request) -> Reply:
+    def look_up(self, request: Request) -> Reply:
         that_day = self._files.get(request.as_of, {})
-        file = that_day.get(_plain(request.query))
+        file = that_day.get(_normalized(request.query))
         if file is None:
             problem = f'no file has the query "{request.query}" as of {request.as_of}'
             if that_day:

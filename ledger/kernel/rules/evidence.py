@@ -1,4 +1,12 @@
-"""Rules for recorded lookups. They are the same for every kind of lookup, of which a search is one."""
+"""Rules for recorded lookups. They are the same for every kind of lookup, of which a search is one.
+
+1. A lookup is as of its case's cutoff, and shows no document that became available after that day.
+2. Its status fits its documents.
+3. An evidence set fetches each kind and query once for a case. Only a failed or degraded lookup can be repeated.
+   From format 2, an agent's own lookups do not count towards this.
+4. An agent's own lookup belongs to an open run, and goes into that run's evidence set.
+5. A reused lookup was saved for the same case, kind and query, in the evidence set of the run, which is open.
+"""
 
 from functools import lru_cache
 
@@ -20,7 +28,6 @@ def already_saved(case: Case, lookup: SavedLookup) -> Finding:
 
 
 def fetched(state: State, seq: int, data: ev.Fetched, broken: list[Finding]) -> None:
-    """A lookup is as of its case's cutoff, shows nothing later, and does not replace one that succeeded."""
     case = require_case(state, data.case)
     kind = data.kind
     cutoff = case.spec.cutoff
@@ -77,7 +84,6 @@ def _status_fits(data: ev.Fetched) -> bool:
 
 
 def reused(state: State, seq: int, data: ev.Reused, broken: list[Finding]) -> None:
-    """A reused lookup was saved for the same case, kind and query, in the run's evidence set."""
     case = require_case(state, data.case)
     run = require_run(state, data.run, case.split.name)
     flag_if_closed(run, broken)

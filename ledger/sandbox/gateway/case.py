@@ -1,4 +1,4 @@
-"""The gateway of one case: its addresses, its keys, and what each request is handed to."""
+"""The gateway of one case: its URLs, its keys, and the routing of its requests."""
 
 import secrets
 import threading
@@ -9,19 +9,20 @@ from typing import Any, NamedTuple, Protocol
 import orjson
 
 from ledger.agents.base import Failure
-from ledger.agents.briefs import Brief
-from ledger.evidence.lookups import is_about_one_search
+from ledger.agents.briefs import Brief, look_up
+from ledger.agents.lookups import RECOVERABLE_ERRORS, is_recoverable
+from ledger.evidence.kinds import Kinds, LookupKind, LookupResult
 from ledger.kernel import jsontext
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import LedgerError
+from ledger.providers import apis
 from ledger.providers.exchanges import RecordedExchange, request_text
-from ledger.providers.sse import is_a_stream
+from ledger.providers.sse import is_stream
 from ledger.sandbox.gateway import mcp
 from ledger.sandbox.gateway.server import HttpReply, HttpRequest
 
 Json = dict[str, Any]
-_SEARCH_STATUSES: dict[str, int] = {Code.BAD_INPUT: 400, Code.SEARCH_LIMIT: 403, Code.SEARCH_FAILED: 502}
-_LONGEST_PATH = 200  # that is recorded
+_MAX_PATH_LENGTH = 200  # a longer path is truncated in the record
 
 
 class CaseEnded(Exception):
@@ -33,42 +34,43 @@ class CaseEnded(Exception):
 
 
 class ModelCall(NamedTuple):
-    number: int  # from 1, in the order in which they came
+    number: int  # from 1, in order of arrival
     path: str
-    request: Json | None  # None if it is no POST of a JSON object within the limits
-    text: str  # of the request
+    request: Json | None  # None unless it is a POST of a JSON object within the limits
+    text: str  # `request`, as it is recorded
     http: HttpRequest
 
 
 class ModelCalls(Protocol):
     def answer(self, call: ModelCall) -> RecordedExchange:
-        """Raises CaseEnded."""
+        """Forward or replay a call. Raise CaseEnded if the case cannot go on."""
 
 
 class CaseGateway:
-    def __init__(self, brief: Brief, calls: ModelCalls, token: str, *, can_search: bool) -> None:
+    """Routes one case's HTTP requests: lookups to its brief, and everything else to `calls`."""
+
+    def __init__(self, brief: Brief, kinds: Kinds, calls: ModelCalls, token: str) -> None:
+        """`kinds` are the kinds of lookup that get an endpoint and an MCP tool."""
         self.ended_by: BaseException | None = None
         self._brief = brief
+        self._kinds = kinds
         self._calls = calls
-        self._can_search = can_search
-        self._openai_key = f"sk-case-{token}"
-        self._anthropic_key = f"sk-ant-case-{token}"
-        self._folder = f"/{token}"  # a search needs no key, so its address is the secret
+        self._keys = {server: f"{server.key_prefix}case-{token}" for server in apis.SERVERS}
+        # A lookup needs no key, so the token in its path is the secret.
+        self._lookup_paths = {f"/{token}/{kind.name}": kind for kind in kinds}
+        self._mcp_path = f"/{token}/mcp" if kinds else None
         self._lock = threading.Lock()
-        self._calls_so_far = 0
+        self._call_count = 0
 
     def variables(self, url: str) -> dict[str, str]:
-        """For a process that finds the gateway at `url`."""
-        variables = {
-            "OPENAI_BASE_URL": f"{url}/v1",
-            "OPENAI_API_BASE": f"{url}/v1",  # its older name, which some frameworks read
-            "OPENAI_API_KEY": self._openai_key,
-            "ANTHROPIC_BASE_URL": url,
-            "ANTHROPIC_API_KEY": self._anthropic_key,
-        }
-        if self._can_search:
-            variables["AGENT_SEARCH_URL"] = f"{url}{self._folder}/search"
-            variables["AGENT_MCP_URL"] = f"{url}{self._folder}/mcp"
+        """Return the environment variables for a process that reaches the gateway at `url`."""
+        variables: dict[str, str] = {}
+        for server, key in self._keys.items():
+            variables |= server.client_variables(url, key)
+        for path, kind in self._lookup_paths.items():
+            variables[kind.url_variable] = url + path
+        if self._mcp_path is not None:
+            variables["AGENT_MCP_URL"] = url + self._mcp_path
         return variables
 
     def handle(self, request: HttpRequest, kill: Callable[[], None]) -> HttpReply | None:
@@ -79,57 +81,63 @@ class CaseGateway:
             return None
 
     def end(self, error: BaseException, kill: Callable[[], None]) -> None:
-        """The error is raised again on the case's own thread."""
+        """Kill the case's process, and keep the error so that the case's own thread can raise it."""
         stops_the_run = isinstance(error, CaseEnded) and error.failure.stop is not None
-        if self.ended_by is None or stops_the_run:  # such as a browsed reply that was still under way
+        if self.ended_by is None or stops_the_run:  # such as a browsed reply that was still in flight
             self.ended_by = error
         kill()
 
     def _route(self, request: HttpRequest) -> HttpReply | None:
         path = request.path.rstrip("/")
-        if self._can_search and path in (f"{self._folder}/search", f"{self._folder}/mcp"):
+        if path == self._mcp_path or path in self._lookup_paths:
             if request.method != "POST":
                 return HttpReply(405, error_body(Code.BAD_INPUT, "send a POST.").encode())
-            return self._mcp(request) if path.endswith("/mcp") else self._plain_search(request)
-        if not self._has_a_key(request):
+            if path == self._mcp_path:
+                return self._serve_mcp(request)
+            return self._serve_lookup(self._lookup_paths[path], request)
+        if not self._has_key(request):
             problem = "send this case's key, which is in OPENAI_API_KEY or ANTHROPIC_API_KEY."
             return HttpReply(401, error_body(Code.BAD_KEY, problem).encode())
 
         with self._lock:
-            self._calls_so_far += 1
-            number = self._calls_so_far
-        if not path.startswith("/v1/"):  # some libraries take it that every base address ends in /v1
+            self._call_count += 1
+            number = self._call_count
+        if not path.startswith("/v1/"):  # some libraries assume that every base URL ends in /v1
             path = f"/v1{path}"
-        body = _object_in(request)
-        exchange = self._calls.answer(ModelCall(number, path[:_LONGEST_PATH], body, request_text(body), request))
+        body = _json_body(request)
+        exchange = self._calls.answer(ModelCall(number, path[:_MAX_PATH_LENGTH], body, request_text(body), request))
         return _reply_from(exchange)._replace(is_held_back=exchange.unheard)
 
-    def _has_a_key(self, request: HttpRequest) -> bool:
+    def _has_key(self, request: HttpRequest) -> bool:
         given = [request.headers.get("authorization", "").rpartition(" ")[2], request.headers.get("x-api-key", "")]
-        keys = (self._openai_key, self._anthropic_key)
+        keys = self._keys.values()
         return any(secrets.compare_digest(word.encode(), key.encode()) for word in given for key in keys)
 
-    def _plain_search(self, request: HttpRequest) -> HttpReply:
-        found = self._search((_object_in(request) or {}).get("query"))
-        return HttpReply(_SEARCH_STATUSES[found["error"]["code"]] if "error" in found else 200, orjson.dumps(found))
+    def _serve_lookup(self, kind: LookupKind[Any], request: HttpRequest) -> HttpReply:
+        found = self._look_up(kind, _json_body(request) or {})
+        status = RECOVERABLE_ERRORS[found["error"]["code"]] if "error" in found else 200
+        return HttpReply(status, orjson.dumps(found))
 
-    def _mcp(self, request: HttpRequest) -> HttpReply:
-        message = _object_in(request)
+    def _serve_mcp(self, request: HttpRequest) -> HttpReply:
+        message = _json_body(request)
         if message is None:
             return HttpReply(400, error_body(Code.BAD_INPUT, "send one JSON-RPC message.").encode())
-        reply = mcp.reply_to(message, self._search)
+        reply = mcp.reply_to(message, self._kinds, self._look_up)
         return HttpReply(202) if reply is None else HttpReply(200, orjson.dumps(reply))
 
-    def _search(self, query: Any) -> Json:
+    def _look_up(self, kind: LookupKind[Any], arguments: Json) -> Json:
+        """Return the result as JSON, or else an "error" that the agent can go on after."""
+        query: Any = arguments.get(kind.argument)  # the brief checks it
         try:
-            return {"documents": [document.model_dump(mode="json") for document in self._brief.search(query)]}
+            result: LookupResult = look_up(self._brief, kind, query)
         except LedgerError as error:
-            if not is_about_one_search(error):
+            if not is_recoverable(error):
                 raise CaseEnded(Failure("interrupted", str(error))) from None
             return {"error": {"code": error.code, "message": error.message}}
+        return result.model_dump(mode="json")
 
 
-def _object_in(request: HttpRequest) -> Json | None:
+def _json_body(request: HttpRequest) -> Json | None:
     if request.method == "POST" and request.body is not None:
         with suppress(ValueError):
             if isinstance(found := jsontext.loads(request.body, jsontext.MAX_INNER_DEPTH), dict):
@@ -138,14 +146,14 @@ def _object_in(request: HttpRequest) -> Json | None:
 
 
 def error_body(code: Code, problem: str) -> str:
-    """In a shape that the SDKs of both providers read."""
+    """Return an error as JSON, in a shape that both providers' SDKs can read."""
     error = {"type": "invalid_request_error", "code": code.value, "message": f"eval-ledger's gateway: {problem}"}
     return request_text({"type": "error", "error": error})
 
 
 def _reply_from(exchange: RecordedExchange) -> HttpReply:
-    """What the agent gets depends on the record alone, so that it gets the same when it is run again."""
+    """Build the agent's reply from the record alone, so that a reproduction gives it the same reply."""
     if exchange.status is None or exchange.response is None or (exchange.result == "failed" and exchange.status < 400):
         return HttpReply(502, error_body(Code.NO_SERVICE, "the provider gave no whole reply.").encode())
-    content_type = "text/event-stream" if is_a_stream(exchange.response) else "application/json"
+    content_type = "text/event-stream" if is_stream(exchange.response) else "application/json"
     return HttpReply(exchange.status, exchange.response.encode(), content_type)

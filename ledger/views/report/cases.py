@@ -36,8 +36,8 @@ class PageData:
         self.spending = self._texts.spending
 
     def pieces(self) -> Iterator[bytes]:
-        """Of one JSON object. The cases come one at a time, since together they could outweigh the replay."""
-        beside_the_cases = {
+        """Yield one JSON object in pieces, a case at a time. All the cases at once could outweigh the replay."""
+        other_fields = {
             "runs": [visible(name) for name in self._run_numbers],
             "splits": [_split(split, self._run_numbers) for split in self._replay.state.splits.values()],
             "questions": _questions(self._cases),
@@ -45,7 +45,7 @@ class PageData:
             "boards": [_charts(board, self._run_numbers) for board in self._boards],
             "mostLines": MOST_LINES,
         }
-        yield encoded(beside_the_cases).removesuffix(b"}") + b',"cases":['
+        yield encoded(other_fields).removesuffix(b"}") + b',"cases":['
         for at, case in enumerate(self._cases_with_answers()):
             yield encoded(case) if at == 0 else b"," + encoded(case)
         yield b"]}"
@@ -88,7 +88,7 @@ class PageData:
 
 
 def _reasons(replay: Replay) -> dict[int, str]:
-    """Of the voids and the corrections, by event."""
+    """Return the reasons for the voids and the corrections, by event number."""
     corrections = [outcome.seq for case in replay.state.cases.values() for outcome in case.outcomes[1:]]
     reasons = reasons_at(replay, [*replay.state.void_events(), *corrections])
     return {seq: shortened(reason) for seq, reason in reasons.items()}
@@ -106,7 +106,7 @@ def _split(split: Split, run_numbers: dict[str, int]) -> Json:
 
 
 def _value(metric: Metric, value: Any) -> Any:
-    """A prediction or an outcome."""
+    """Return a prediction or an outcome as the page shows it."""
     if value is not None and metric.is_custom:
         return shortened(as_written(value))
     if isinstance(value, dict):
@@ -151,7 +151,7 @@ def _case(case: Case, split_number: int, metric: Metric, reasons: dict[int, str]
 
 
 def _answer(run_number: int, run: RunOnSplit, case: Case, metric: Metric) -> Json:
-    """As far as the state has it. Without a custom metric's function, it has no score."""
+    """Return what the state knows of an answer. A custom metric gives no score without its function."""
     answer: Json = {"run": run_number}
     prediction = run.predictions.get(case.id)
     counted_as = tables.accounted_as(run, scores.counted_as(case, prediction))
@@ -166,7 +166,7 @@ def _answer(run_number: int, run: RunOnSplit, case: Case, metric: Metric) -> Jso
 
 
 def _of_attempts(run: RunOnSplit, case: Case, attempts: Sequence[Attempted]) -> Json:
-    """The rest of an answer, but for its long texts. Its tokens and cost take in its failures."""
+    """Return the rest of an answer, apart from its long texts. Its tokens and cost include its failures."""
     if not attempts:
         return {}
     seq, last = attempts[-1]
@@ -176,7 +176,7 @@ def _of_attempts(run: RunOnSplit, case: Case, attempts: Sequence[Attempted]) -> 
     else:
         fields["confidence"] = last.confidence
         fields["made"] = last.made_at
-        if case.id in run.citing_unseen:  # as the replay finds it. The event's own `unseen` is only its writer's word
+        if case.id in run.citing_unseen:  # recomputed, since the event's own `unseen` is only what its writer claims
             fields["unseen"] = shortened(", ".join(run.not_shown(case, last.cites)))
     if usage := total_usage([attempt.data.usage for attempt in attempts if attempt.data.usage is not None]):
         fields["tokens"] = usage["input"] + usage["output"]
@@ -185,7 +185,7 @@ def _of_attempts(run: RunOnSplit, case: Case, attempts: Sequence[Attempted]) -> 
 
 
 def _questions(cases: Sequence[Case]) -> list[list[int]]:
-    """The positions of each question's cases, by cutoff, for those that are asked at several."""
+    """For each question that is asked at several cutoffs, return the positions of its cases in cutoff order."""
     by_question = defaultdict(list)
     group_sizes = Counter(case.group for case in cases)
     for at, case in enumerate(cases):

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from ledger.kernel import events as ev
 from ledger.kernel import jsontext
 from ledger.kernel.errors import Unverified
+from ledger.kernel.fields import SEARCH_KIND
 from ledger.kernel.replay import Replay
 from ledger.kernel.state import Case, RunOnSplit, SavedLookup
 from ledger.kernel.text import count, visible
-from ledger.providers.messages import Message
 from ledger.scoring import baselines
 from ledger.scoring.scores import CaseScore
 from ledger.secrets import detection
@@ -20,6 +20,7 @@ from ledger.secrets.redaction import Redactor
 from ledger.store import texts
 from ledger.store.documents import documents_or_marks
 from ledger.views.details import events_as_listed
+from ledger.views.messages import Message
 from ledger.views.report.attempts import Attempted, Attempts, read_attempts
 from ledger.views.tables import evaluated_cases
 from ledger.views.transcripts import conversation_in
@@ -28,19 +29,19 @@ from ledger.views.transcripts import conversation_in
 BUDGETS = {"conversations": 2_000_000, "evidence": 1_500_000, "rationales": 1_000_000, "failures": 500_000}
 LONGEST_TEXT = 3000  # characters
 MOST_MESSAGES = 40  # of a conversation
-_FEWEST_MESSAGES = 5
+_MIN_MESSAGES = 5
 
 Json = dict[str, Any]
 _OMITTED: Json = {"omitted": True}
 
 
 def encoded(value: Any) -> bytes:
-    """As the page holds it. Inside a script element, only "<" could end the data early."""
+    """Return JSON to embed in the page. Inside a script element, only "<" could end the data early."""
     return jsontext.dumps(value).replace(b"<", b"\\u003c")
 
 
 def shortened(text: str) -> str:
-    """A long text keeps its end too, where a prompt has its instructions and a traceback its error."""
+    """Cut the middle out of a long text. The end is where a prompt has its instructions, and a traceback its error."""
     text = text.replace("\r\n", "\n")
     if len(text) > LONGEST_TEXT:
         end = LONGEST_TEXT // 3
@@ -65,15 +66,15 @@ class TextsGiven(NamedTuple):
 
 
 class _Addition(NamedTuple):
-    """Fields for an object of the page. `searches` go to its case."""
+    """Fields for an object of the page. `lookups` and `context` go to its case."""
 
     fields: Json
-    searches: Sequence[Json] = ()
+    lookups: Sequence[Json] = ()
     context: Json | None = None
 
 
 class Texts:
-    """It chooses the texts. `values` has each text and document once, and the page's objects hold positions in that."""
+    """Chooses which texts fit. `values` has each text and document once, and the page refers to them by position."""
 
     def __init__(
         self, replay: Replay, attempts: dict[RunOnSplit, Attempts], runs: Sequence[str], cases: Iterable[Case]
@@ -82,43 +83,43 @@ class Texts:
         self.values: list[Any] = []
         self.spending: dict[str, TextsGiven] = {}
         self._replay = replay
-        self._redactor = Redactor(detection.at_hand())
+        self._redactor = Redactor(detection.within_reach())
         self._attempts = attempts
         self._runs = runs
         self._left = dict(BUDGETS)
         self._positions: dict[bytes, int] = {}
         self._new: list[bytes] = []  # since the last addition was paid for or dropped
-        self._searches_in: set[int] = set()
+        self._lookups_included: set[int] = set()
         self._of_answers: dict[str, dict[Case, Json]] = {name: {} for name in runs}
         self._of_cases: dict[Case, Json] = defaultdict(dict)
-        self._give_to_answers()
-        self._give_the_rest_to(cases)
+        self._fill_answers()
+        self._fill_cases(cases)
 
     def of_answer(self, run: RunOnSplit, case: Case) -> Json | None:
-        """The fields that an answer gets, if any."""
+        """Return the fields that an answer gets, if any."""
         return self._of_answers[run.name].get(case)
 
     def of_case(self, case: Case) -> Json:
         fields = self._of_cases.get(case, {})
         lacks_context = case.spec.context and "context" not in fields
-        if lacks_context or len(fields.get("searches", ())) < len(case.searches):
+        if lacks_context or len(fields.get("searches", ())) < len(case.lookups):
             return fields | _OMITTED
         return fields
 
-    def _give_to_answers(self) -> None:
+    def _fill_answers(self) -> None:
         waiting: dict[str, list[list[Case]]] = {budget: [] for budget in BUDGETS}  # for each run, the worst first
         for name in self._runs:
             for budget, cases in self._wanted_by(name).items():
                 waiting[budget].append(cases)
         self._spend("failures", waiting["failures"], self._failures)
         self._spend("rationales", waiting["rationales"], self._rationale)
-        talkers = len([queue for queue in waiting["conversations"] if queue])
-        share = BUDGETS["conversations"] // max(talkers, 1)
+        runs_with_conversations = len([queue for queue in waiting["conversations"] if queue])
+        share = BUDGETS["conversations"] // max(runs_with_conversations, 1)
         self._spend("conversations", waiting["conversations"], partial(self._conversation, share))
         self._spend("evidence", waiting["evidence"], self._evidence)
 
     def _wanted_by(self, name: str) -> dict[str, list[Case]]:
-        """By budget, the cases on which the run has such a text, the worst first."""
+        """Return, for each budget, the cases on which the run has such a text, worst score first."""
         state = self._replay.state
         wanted: dict[str, list[CaseScore]] = {budget: [] for budget in BUDGETS}
         for run in state.runs[name].splits.values():
@@ -135,10 +136,10 @@ class Texts:
                     wanted[budget] += [each for each in scores if each.case.id in ids]
         return {budget: [each.case for each in sorted(scores, key=_worst_first)] for budget, scores in wanted.items()}
 
-    def _give_the_rest_to(self, cases: Iterable[Case]) -> None:
-        """The shown columns and the searches that no run has brought in, until the first case that does not fit."""
+    def _fill_cases(self, cases: Iterable[Case]) -> None:
+        """Add the shown columns and lookups that no run has brought in, until the first case that does not fit."""
         for case in cases:
-            if self._pay("evidence", self._lacking_in(case, case.searches), case) is None:
+            if self._pay("evidence", self._missing_from(case, case.lookups), case) is None:
                 return
 
     def _spend(self, budget: str, waiting: list[list[Case]], addition_for: Callable[[_Answer], _Addition]) -> None:
@@ -170,7 +171,7 @@ class Texts:
             of_answers[case] = fields if earlier is fields else earlier | fields
 
     def _pay(self, budget: str, addition: _Addition, case: Case) -> int | None:
-        """Give the case its part, and return the cost of it all. None if it does not fit."""
+        """Charge an addition to a budget, and add the case's part. Return the cost, or None if it does not fit."""
         new = self._new
         self._new = []
         cost = sum(len(text) + 1 for text in new) + sum(len(encoded(part)) for part in addition if part)
@@ -182,9 +183,9 @@ class Texts:
         self._left[budget] -= cost
         if addition.context is not None:
             self._of_cases[case]["context"] = addition.context
-        for search in addition.searches:
-            self._of_cases[case].setdefault("searches", []).append(search)
-            self._searches_in.add(search["seq"])
+        for lookup in addition.lookups:
+            self._of_cases[case].setdefault("searches", []).append(lookup)
+            self._lookups_included.add(lookup["seq"])
         return cost
 
     def _position(self, value: Any) -> int:
@@ -221,12 +222,15 @@ class Texts:
         return _Addition(fields)
 
     def _conversation(self, share: int, answer: _Answer) -> _Addition:
-        """It is cut further if it would take over half of a run's share, so that every run has room for some."""
+        """A conversation is cut further if it would take over half of a run's share, so that each run shows some."""
         whole = list(self._messages(answer.attempts))
         most = MOST_MESSAGES
-        while most > _FEWEST_MESSAGES and len(encoded([shortened(text) for _, text in _ends(whole, most)])) > share / 2:
+        while (
+            most > _MIN_MESSAGES
+            and len(encoded([shortened(text) for _, text in _first_and_last(whole, most)])) > share / 2
+        ):
             most //= 2
-        messages = _ends(whole, most)
+        messages = _first_and_last(whole, most)
         shown = [{"role": role and shortened(role), "text": self._text(text)} for role, text in messages]
         return _Addition({"conversation": shown})
 
@@ -239,24 +243,24 @@ class Texts:
             yield from conversation_in(self._replay.store, data.transcript)
 
     def _evidence(self, answer: _Answer) -> _Addition:
-        read = baselines.searches_read(answer.run, answer.case)
+        read = baselines.lookups_read(answer.run, answer.case)
         fields = {
-            "read": list(dict.fromkeys(search.seq for search in read)),
-            "asked": [search.seq for search in answer.run.own_searches.get(answer.case.id, [])],
+            "read": list(dict.fromkeys(lookup.seq for lookup in read)),
+            "asked": [lookup.seq for lookup in answer.run.own_lookups.get(answer.case.id, [])],
         }
-        addition = self._lacking_in(answer.case, read)
+        addition = self._missing_from(answer.case, read)
         return addition._replace(fields={name: seqs for name, seqs in fields.items() if seqs})
 
-    def _lacking_in(self, case: Case, searches: Iterable[SavedLookup]) -> _Addition:
-        """Its shown columns and these searches, as far as it lacks them."""
+    def _missing_from(self, case: Case, lookups: Iterable[SavedLookup]) -> _Addition:
+        """Return those of the case's shown columns, and of these lookups, that the page does not have yet."""
         context = None
         if case.spec.context and "context" not in self._of_cases.get(case, {}):
             context = {visible(name): self._text(as_written(value)) for name, value in case.spec.context.items()}
-        lacking = list(dict.fromkeys(search.seq for search in searches if search.seq not in self._searches_in))
-        events = events_as_listed(self._replay, lacking)
-        return _Addition({}, [self._search(event["seq"], event["data"]) for event in events], context)
+        missing = list(dict.fromkeys(lookup.seq for lookup in lookups if lookup.seq not in self._lookups_included))
+        events = events_as_listed(self._replay, missing)
+        return _Addition({}, [self._lookup(event["seq"], event["data"]) for event in events], context)
 
-    def _search(self, seq: int, data: ev.Fetched) -> Json:
+    def _lookup(self, seq: int, data: ev.Fetched) -> Json:
         problem = texts.problem_of(self._replay.store, data)
         try:
             documents = documents_or_marks(self._replay.store, data)
@@ -265,6 +269,7 @@ class Texts:
             problem = "its documents cannot be read"
         fields = {
             "seq": seq,
+            "lookup": None if data.kind == SEARCH_KIND else visible(data.kind),
             "query": self._text(data.query),
             "set": visible(data.set),
             "status": data.status,
@@ -279,8 +284,8 @@ class Texts:
         return filled(fields)
 
 
-def _ends(messages: list[Message], most: int) -> list[Message]:
-    """That many, of which most are the last ones."""
+def _first_and_last(messages: list[Message], most: int) -> list[Message]:
+    """Keep at most that many messages: a few from the start, and the rest from the end."""
     if len(messages) <= most:
         return messages
     first = max(most // 4, 2)
@@ -289,11 +294,12 @@ def _ends(messages: list[Message], most: int) -> list[Message]:
 
 
 def filled(fields: Json) -> Json:
+    """Return the fields that have a value."""
     return {name: value for name, value in fields.items() if value is not None}
 
 
 def as_written(value: Any) -> str:
-    """A text as it is, and any other value as JSON, since a browser would round a long number."""
+    """Return a string as it is, and any other value as JSON, since a browser would round a long number."""
     return value if isinstance(value, str) else jsontext.dumps(value).decode()
 
 
@@ -305,4 +311,4 @@ def _worst_first(each: CaseScore) -> tuple[bool, bool, float]:
 def _has_evidence(run: RunOnSplit, case: Case) -> bool:
     if case.spec.context:
         return True
-    return len(case.searches) > 0 and len(baselines.searches_read(run, case)) > 0
+    return len(case.lookups) > 0 and len(baselines.lookups_read(run, case)) > 0

@@ -105,7 +105,7 @@ function answerBlock(item, answer, evidence, isUnfolded) {
     prose(texts[failure.message]),
   ));
   const cites = (answer.cites ?? []).map((id) => citation(item, answer, texts[id], evidence));
-  const asked = (answer.asked ?? []).map((seq) => linkWithin(item, evidence.get(seq).heading, `“${evidence.get(seq).query}”`));
+  const asked = (answer.asked ?? []).map((seq) => linkWithin(item, evidence.get(seq).heading, evidence.get(seq).label));
   const hasMore = answer.omitted || answer.conversation || answer.rationale !== undefined || failures.length > 0;
   return element(
     "div", "answer",
@@ -125,34 +125,35 @@ function answerBlock(item, answer, evidence, isUnfolded) {
   );
 }
 
-function searchBlock(search) {
+function lookupBlock(lookup) {
   const about = [
-    counted(search.documents.length, "document"),
-    `set ${search.set}`,
-    search.status !== "ok" && search.status,
-    search.run && `asked by ${search.run}`,
-    search.withheld && `${search.withheld} more withheld as too late`,
-    search.problem,
+    counted(lookup.documents.length, "document"),
+    `set ${lookup.set}`,
+    lookup.status !== "ok" && lookup.status,
+    lookup.run && `asked by ${lookup.run}`,
+    lookup.withheld && `${lookup.withheld} more withheld as too late`,
+    lookup.problem,
   ];
-  const query = texts[search.query];
-  const heading = element("summary", "", `“${query}” `, element("small", "", about.filter(Boolean).join(" · ")));
+  const query = `“${texts[lookup.query]}”`;
+  const label = lookup.lookup ? `${lookup.lookup} ${query}` : query; // a search does not name its kind
+  const heading = element("summary", "", `${label} `, element("small", "", about.filter(Boolean).join(" · ")));
   const block = element("details", "search", heading);
   const documents = new Map(); // by id
-  for (const position of search.documents) {
+  for (const position of lookup.documents) {
     const { id, indexed_at: time, title, url, text } = texts[position];
     const line = [id, time ? `indexed ${time}` : "no index time", title, url].filter(Boolean).join(" · ");
     const made = element("div", "document", element("small", "", ...linked(line)), prose(text ?? ""));
     documents.set(id, made);
     block.append(made);
   }
-  return { block, heading, query, documents };
+  return { block, heading, label, documents };
 }
 
 /** The chosen runs come first, with their conversations unfolded. */
 function caseDetails(item, chosen) {
-  const searches = [...(item.searches ?? [])].sort((a, b) => a.seq - b.seq);
-  const evidence = new Map(searches.map((search) => [search.seq, searchBlock(search)]));
-  if (evidence.size === 1) evidence.get(searches[0].seq).block.open = true;
+  const lookups = [...(item.searches ?? [])].sort((a, b) => a.seq - b.seq);
+  const evidence = new Map(lookups.map((lookup) => [lookup.seq, lookupBlock(lookup)]));
+  if (evidence.size === 1) evidence.get(lookups[0].seq).block.open = true;
   const first = answersOf(item, chosen);
   const answers = [...first, ...item.answers.filter((answer) => !first.includes(answer))];
   const { howToRead } = FORMS[item.form];
@@ -165,7 +166,7 @@ function caseDetails(item, chosen) {
     answers.length > 0 && howToRead && element("p", "quiet lead", howToRead),
     ...answers.map((answer) => answerBlock(item, answer, evidence, isUnfolded(answer))),
     evidence.size > 0 && element("h4", "", "Searches and the evidence that they found"),
-    ...[...evidence.values()].map((search) => search.block),
+    ...[...evidence.values()].map((lookup) => lookup.block),
     item.omitted && element(
       "p", "quiet", "Some of this case's evidence or columns did not fit in this page. To read them: ",
       element("code", "", command("brief", item)),

@@ -1,0 +1,41 @@
+"""The checks on an agent's lookups that a run and its reproduction share.
+
+An agent may put these error messages into its prompts. If they were reworded, its run would not reproduce.
+"""
+
+from typing import Protocol
+
+from ledger.evidence.kinds import Kinds, LookupKind, R, nouns_for
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import InputError, LedgerError
+from ledger.kernel.text import count
+
+# The errors that an agent can catch and go on after, each with the status that the gateway gives it.
+# Any other error in a lookup has ended the case.
+RECOVERABLE_ERRORS: dict[str, int] = {Code.BAD_INPUT: 400, Code.SEARCH_LIMIT: 403, Code.SEARCH_FAILED: 502}
+
+
+def is_recoverable(error: LedgerError) -> bool:
+    return error.code in RECOVERABLE_ERRORS
+
+
+class Answerer(Protocol):
+    def __call__(self, kind: LookupKind[R], query: str) -> R: ...
+
+
+class LimitedLookups:
+    """The lookups of one attempt at one case. It passes on the valid ones, up to a limit that all kinds share."""
+
+    def __init__(self, kinds: Kinds, limit: int | None, answer: Answerer) -> None:
+        self.kinds = kinds
+        self._limit = limit
+        self._answer = answer
+        self._used = 0
+
+    def look_up(self, kind: LookupKind[R], query: str) -> R:
+        if not isinstance(query, str) or not 0 < len(query.strip()) <= 2000:
+            raise InputError(f"a {kind.argument} is a text of 1 to 2,000 characters.")
+        if self._limit is not None and self._used >= self._limit:
+            raise InputError(f"this case has used its {count(self._used, *nouns_for(self.kinds))}.", Code.SEARCH_LIMIT)
+        self._used += 1
+        return self._answer(kind, query.strip())
