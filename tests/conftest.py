@@ -11,7 +11,7 @@ import manual
 from authorities import Tsa, Witness
 from providers import ANTHROPIC_KEY, OPENAI_KEY, saying
 from servers import Server, chat, hits
-from studies import CASES, Study, cli
+from studies import CASES, CORPUS, Study, cli, jsonl, write
 
 
 @pytest.fixture(autouse=True)
@@ -126,3 +126,10 @@ def run_examples(serve, provider, tmp_path_factory, monkeypatch, request):
             )
 
     return run
+
+
+@pytest.fixture
+def corpus():
+    """A source with one document before the cutoff. The agent counter.py:f answers a quarter for each that it gets."""
+    write("counter.py", "def f(brief):\n    return len(brief.evidence) / 4\n")
+    return f"corpus:{jsonl('corpus.jsonl', CORPUS)}"

@@ -2,9 +2,6 @@
 
 import dataclasses
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -15,7 +12,7 @@ from ledger.kernel import events
 from ledger.kernel.codes import Code
 from ledger.verdict.policy import CLAIMS, LIFTS
 from ledger.views.tables import TABLES
-from studies import ROOT, Study, cli, cli_json, write
+from studies import ROOT, cli_json, write
 
 PAGES = manual.pages(ROOT)
 
@@ -35,38 +32,8 @@ def test_the_documented_settings_pass_on_the_example():
     assert cli_json("verify", ROOT / "ledger.db.example")["gate"]["passed"]
 
 
-def test_the_demo_makes_the_example_and_overwrites_nothing():
-    example = ROOT / "ledger.db.example"
-    demo = cli("demo", "here")
-    assert "index times are assumed" in demo.stdout
-    assert demo.stderr.endswith("`ledger verify --reproduce`.\n")
-    made = Study.open("here/ledger.db")
-    ours, theirs = made.replay(), Study.open(example).replay()
-    assert [name for name in ours if ours[name] != theirs[name]] == ["origin", "root"]
-    assert max(example.stat().st_size, made.path.stat().st_size) < 3_000_000
-    before = made.path.read_bytes()
-    cli("demo", "here")
-    write("here/agents.py", "# mine\n")
-    cli("demo", "here", status=2)
-    assert (made.path.read_bytes(), Path("here/agents.py").read_text()) == (before, "# mine\n")
-
-
-def test_following_status_finishes_a_study(study):
-    steps = [study.status()["next"]]
-    for act in (lambda: study.run("u", "uniform", limit=1), lambda: study.close("u"), study.reveal, study.score):
-        act()
-        steps.append(study.status()["next"])
-    assert [step.split()[1] for step in steps] == ["fetch", "run", "reveal", "score", "verify"]
-
-
 def test_the_command_reference_is_current():
     assert text("commands.md") == reference.page(), "run: python tests/reference.py"
-
-
-def test_help_loads_no_heavy_library():
-    code = "import sys, ledger_cli.main; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"pydantic", "rich", "httpx", "numpy", "cryptography", "sqlite_utils"} & set(loaded)
 
 
 def missing(names, page):

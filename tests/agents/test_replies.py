@@ -1,4 +1,4 @@
-"""What a language model is told, and how its replies are read."""
+"""How a language model's replies are read."""
 
 import json
 import pickle
@@ -11,7 +11,7 @@ from pytest import approx
 from ledger.agents.replies import reply_in
 from ledger.trl import reward_function
 from servers import asked_about, chat
-from studies import CORPUS, Study, case, cli, cli_json, jsonl, write
+from studies import Study, case
 
 CLEAR = {
     "quoted": '{"probability": "0.7"}',
@@ -136,69 +136,3 @@ def test_the_trl_reward_reads_replies_as_a_run_does_and_can_be_pickled():
         rewards = reward(completions=[[{"content": text}] for text in texts], case_id=["T"] * len(texts), prompts=[])
     assert rewards == approx([-0.09] * len(CLEAR) + [-1] * len(UNCLEAR))
     assert (reward.__name__, study.claim("scores")) == ("ledger_reward", "proved")
-
-
-def first_request(study, serve, prompt=None):
-    server = serve(lambda request: chat({"probability": 0.5}))
-    name = f"m{len(study.events())}"
-    study.run(name, "openai:m", base_url=server.url, limit=1, prompt=prompt and write("prompt.txt", prompt))
-    return server.requests[0].json
-
-
-def properties(request):
-    return request["response_format"]["json_schema"]["schema"]["properties"]
-
-
-def test_citations_are_optional_and_not_asked_for_without_documents(study, serve):
-    assert "cites" not in json.dumps(first_request(study, serve))
-    study.fetch(f"corpus:{jsonl('c.jsonl', CORPUS)}")
-    request = first_request(study, serve)
-    assert 'you may list their ids in "cites"' in request["messages"][0]["content"]
-    assert "null" in properties(request)["cites"]["type"]
-
-
-def test_a_users_prompt_is_told_nothing_about_length_or_what_else_to_write(study, serve):
-    prompt = "Think step by step, in at least 500 words. {question} {evidence}"
-    request = first_request(study, serve, prompt)
-    added = request["messages"][0]["content"].partition("None.")[2]
-    assert '"probability"' in added
-    assert [words for words in ("nothing else", "few sentences", "brief", "alone") if words in added] == []
-    assert properties(request)["rationale"] == {"type": ["string", "null"]}
-
-
-def test_a_prompt_with_a_form_of_its_own_is_sent_as_it_is(study, serve):
-    request = first_request(study, serve, '{question} Reply in JSON alone: {"steps": [...], "probability": 0.5}')
-    assert (
-        request["messages"][0]["content"] == 'Will A happen? Reply in JSON alone: {"steps": [...], "probability": 0.5}'
-    )
-    assert request["response_format"] == {"type": "json_object"}
-
-
-def test_a_prompt_that_asks_for_a_percentage_draws_a_warning(study, serve):
-    prompt = write("prompt.txt", 'Reply as JSON: {"probability": <0-100>}')
-    result = study.run("m", "openai:m", base_url=serve(lambda request: {}).url, prompt=prompt, dry_run=True)
-    assert "1 is certain" in " ".join(result.notes)
-
-
-def test_a_dry_run_writes_and_sends_nothing_and_shows_what_would_be_sent(study, serve):
-    study.fetch(f"corpus:{jsonl('c.jsonl', CORPUS)}")
-    replies = [chat({"probability": 0.5})] * 4 + [(401, {})]
-    server = serve(lambda request: replies.pop(0))
-    command = ["run", "m", "--agent", "openai:m", "--base-url", server.url, "--samples", 3, "--concurrency", 1]
-    before = study.path.read_bytes()
-    found, text = cli_json(*command, "--dry-run"), cli(*command, "--dry-run").stdout
-    assert (found["requests"], found["case"], server.requests, study.path.read_bytes()) == (12, "A", [], before)
-    assert "12 requests" in text
-
-    cli(*command, status=3)
-    assert found["messages"] == server.requests[0].json["messages"]
-    assert all(message["content"] in text for message in found["messages"])
-    found = cli_json(*command, "--dry-run")
-    assert (found["requests"], found["case"], found["skipped"]) == (8, "B", 1)
-    assert "run-changed" in cli(*command, "--dry-run", "--config", '{"seed": 1}', status=1).stderr
-
-
-def test_a_dry_run_calls_no_function(study):
-    asked = []
-    result = study.run("r", lambda brief: asked.append(brief), dry_run=True, limit=3, primary=True)
-    assert (result.counts["requests"], result.details["messages"], asked, study.rows("runs")) == (3, None, [], [])

@@ -1,6 +1,6 @@
 """A `ledger` command in a process of its own, forked from one that has already imported the product.
 
-That takes a tenth of the time of a new interpreter. The README's examples and the interface test start each one anew.
+That takes a tenth of the time of a new interpreter. The README's examples start each one anew.
 """
 
 import json

@@ -5,6 +5,8 @@ import sys
 
 OPENAI_KEY = "sk-the-real-openai-key"
 ANTHROPIC_KEY = "sk-ant-the-real-anthropic-key"
+KEY = "sk-model-0123456789"  # for a test that sets a key itself
+PRICE = 0.0035  # of each of the provider's replies
 
 
 def stream(*events):
@@ -100,3 +102,7 @@ def agent_program(lines, name="agent.py"):
     with open(name, "w", encoding="utf-8") as file:
         file.write(CLIENT + lines)
     return f"cmd:{sys.executable} -S {name}"
+
+
+def said_in(request):
+    return request.json["messages"][-1]["content"]

@@ -111,3 +111,26 @@ def wait_for(condition):
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
+
+
+def custom(*cases):
+    """A study whose plan has a custom metric."""
+    study = Study.init(custom_metric=lambda prediction, outcome: 0, worst=1)
+    study.declare(cases)
+    return study
+
+
+def many_cases(size):
+    study = Study.init()
+    study.declare([case(f"c{number:02}", outcome=1) for number in range(size)])
+    return study
+
+
+def recorded_cost(study):
+    (run,) = study.rows("runs")
+    return run["cost"]
+
+
+def probabilities(study, run):
+    """The different probabilities that a run gave."""
+    return {row["probability"] for row in study.rows("predictions") if row["run"] == run}

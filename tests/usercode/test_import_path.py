@@ -1,7 +1,5 @@
-"""The library leaves the program that uses it as it found it."""
+"""A user's code can import its neighbours, and `sys.path` is put back afterwards."""
 
-import csv
-import gc
 import multiprocessing
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -9,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ledger import InputError, Search
+from ledger import Search
 from studies import CASES, Study, case, write
 
 USERS_CODE = """
@@ -80,25 +78,3 @@ def test_the_path_is_put_back_after_a_failure_and_the_hosts_own_entry_stays(stud
     monkeypatch.syspath_prepend(tmp_path)
     study.run("r", f"{write('fine.py', 'agent = lambda brief: 0.5')}:agent")
     assert sys.path == [str(tmp_path), *before]
-
-
-def test_a_long_cell_is_read_and_the_csv_limit_is_put_back():
-    before = csv.field_size_limit(1000)
-    try:
-        study = Study.init()
-        study.declare(write("long.csv", f"id,question,cutoff\nA,{'x' * 200_000},2025-03-01\n"))
-        assert (len(study.show("A")["question"]), csv.field_size_limit()) == (200_000, 1000)
-        with pytest.raises(InputError, match="quote is not closed"):
-            study.declare(write("open.csv", 'id,question,cutoff\nB,"x,2025-03-01\n'))
-        assert csv.field_size_limit() == 1000
-    finally:
-        csv.field_size_limit(before)
-
-
-def test_the_garbage_collector_runs_on_while_the_library_works():
-    seen = set()
-    threshold = gc.get_threshold()
-    study = Study.init(progress=lambda task, done, total: seen.add((task, gc.isenabled(), gc.get_threshold())))
-    study.declare([case(f"c{n}") for n in range(2000)])
-    study.verify()
-    assert seen == {("Declaring", True, threshold), ("Verifying", True, threshold)}

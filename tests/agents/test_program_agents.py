@@ -1,18 +1,49 @@
-"""A program's words, output and processes; and the arguments that are refused before any run starts."""
+"""Programs as agents: their command lines, input, output and processes."""
 
 import json
 import os
 import signal
 import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from ledger import InputError, Search
+from ledger import InputError
 from ledger.agents.program import words_of
-from studies import LEDGER, wait_for, write
+from studies import LEDGER, cli, wait_for, write
+
+
+def test_a_program_gets_the_brief_and_nothing_else(study):
+    write(
+        "agent.py",
+        "import json, os, sys, time\n"
+        "brief = json.load(sys.stdin)\n"
+        "if brief['id'] == 'B': sys.exit('no luck')\n"
+        "if brief['id'] == 'C': time.sleep(600)\n"
+        "print('thinking')\n"
+        "seen = json.dumps([os.listdir(), {**os.environ}])\n"
+        "if brief['id'] == 'A': print(json.dumps({'probability': 0.7, 'rationale': seen}))\n",
+    )
+    env = {
+        "LEDGER_DB": str(study.path),
+        "COPY": str(study.path),
+        "PWD": os.getcwd(),
+        "ARISELABS_API_KEY": "k",
+        "MINE": "1",
+    }
+    cli("run", "r", "--agent", f"cmd:{sys.executable} agent.py", "--timeout", 3, "--config", '{"a": 1}', env=env)
+    files, seen = json.loads(study.answers()["A"]["rationale"])
+    assert (files, seen["MINE"], seen["AGENT_CONFIG"]) == ([], "1", '{"a": 1}')
+    assert not [n for n, value in seen.items() if n.startswith(("LEDGER", "ARISE")) or os.getcwd() in value]
+    assert study.causes() == {"B": "exception", "C": "timeout", "D": "invalid"}
+
+
+def test_a_program_reports_them_too(study):
+    answer = {"probability": 0.5, "model": "mine", "usage": {"input": 5, "output": 1, "cost": 2}, "transcript": "Hm."}
+    study.run("r", f"cmd:cat {write('answer.json', json.dumps(answer))}", limit=1)
+    data = study.answers()["A"]
+    assert (data["model"], data["usage"], study.transcript(data)["transcript"]) == ("mine", answer["usage"], "Hm.")
 
 
 def is_alive(pid):
@@ -110,39 +141,3 @@ def test_a_script_that_cannot_be_started_starts_no_run(study, script):
         study.run("r", "cmd:./agent.sh")
     write("agent.sh", "#! /usr/bin/env sh\necho 0.5\n")
     assert study.run("r", "cmd:./agent.sh", limit=1).counts["committed"] == 1
-
-
-@pytest.mark.parametrize(
-    ("agent", "options"),
-    [
-        ("uniform", {"limit": 1.5}),
-        ("uniform", {"concurrency": 2.5}),
-        ("uniform", {"max_cost": -1}),
-        ("cmd:echo 0.5", {"executor": "threads"}),
-        ("cmd:echo 0.5", {"timeout": float("nan")}),
-        ("cmd:echo 0.5", {"config": {"text": "x" * 200_000}}),
-        ("cmd:echo \0", {}),
-        ("cmd:sh missing.sh", {}),
-        ("openai:m", {"samples": 2.5}),
-        ("openai:m", {"retries": 0.5}),
-        ("openai:m", {"config": {"model": "other"}}),
-        ("openai:m", {"base_url": "http://127.0.0.1:99999"}),
-        (lambda brief: 0.5, {"executor": ProcessPoolExecutor}),
-    ],
-)
-def test_bad_arguments_start_no_run(study, serve, agent, options):
-    if agent == "openai:m":
-        options = {"base_url": serve(lambda request: {}).url} | options
-    if options.get("executor") is ProcessPoolExecutor:
-        options = {"executor": ProcessPoolExecutor(1)}
-    with study.refuses("bad-input"):
-        study.run("r", agent, **options)
-
-
-def test_a_source_with_no_key_starts_no_run(study, serve):
-    with study.refuses("no-key"):
-        study.run("r", lambda brief: 0.5, source=Search("ariselabs", base_url=serve(lambda request: {}).url))
-
-
-def test_whole_numbers_may_be_floats_and_a_time_limit_may_be_none(study):
-    assert study.run("r", "cmd:echo 0.5", limit=2.0, concurrency=2.0, timeout=None).counts["committed"] == 2
