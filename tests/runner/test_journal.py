@@ -12,8 +12,15 @@ import pytest
 from pytest import approx
 
 from providers import PRICE, agent_program, chat_reply, said_in, saying
-from sample_agents import TALKER
 from studies import LEDGER, cli, cli_json, many_cases, recorded_cost, wait_for, write
+
+TALKER = """
+for turn in range(config["turns"]):
+    ask(f"{brief['id']} {turn}")
+    with open(config["heard"], "a") as heard:
+        heard.write(f"{brief['id']} {turn}\\n")
+report(None)
+"""
 
 
 def killed_when(condition, words, temporary):

@@ -6,7 +6,6 @@ That takes a tenth of the time of a new interpreter. The README's examples start
 import json
 import multiprocessing
 import os
-import pkgutil
 import shlex
 import socket
 import subprocess
@@ -14,13 +13,13 @@ import sys
 import tempfile
 import threading
 from contextlib import contextmanager
+from multiprocessing import forkserver
+from pathlib import Path
 from socketserver import BaseRequestHandler, ThreadingUnixStreamServer
-
-import ledger
+from unittest.mock import patch
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_OURS = [module.name for module in pkgutil.walk_packages(ledger.__path__, "ledger.")]
-_CONTEXT.set_forkserver_preload([*_OURS, "ledger_cli.main", "httpcore", "scipy.special"])
+_CONTEXT.set_forkserver_preload(["preloaded"])
 
 # It hands its streams, its words, its folder and its environment to `shell_command`, and exits as the command did.
 _CLIENT = """
@@ -57,6 +56,12 @@ def _for_a_client(client):
     _main(*json.loads(client.makefile().readline()))
 
 
+def _start_server():
+    """Unless it is running. Python 3.11's does not inherit `sys.path`, so it is told where `preloaded` is."""
+    with patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parent)):
+        forkserver.ensure_running()
+
+
 def _exit_status(target, *arguments):
     process = _CONTEXT.Process(target=target, args=arguments)
     process.start()
@@ -65,6 +70,7 @@ def _exit_status(target, *arguments):
 
 
 def run(words):
+    _start_server()
     with tempfile.NamedTemporaryFile() as stdout, tempfile.NamedTemporaryFile() as stderr:
         status = _exit_status(_writing_to_files, [stdout.name, stderr.name], words, os.getcwd(), dict(os.environ))
         return subprocess.CompletedProcess(words, status, stdout.read().decode(), stderr.read().decode())
@@ -73,6 +79,7 @@ def run(words):
 @contextmanager
 def shell_command():
     """What a shell script can run in place of `ledger`, with its pipes and redirections."""
+    _start_server()
 
     class Handler(BaseRequestHandler):
         def handle(self):

@@ -24,13 +24,3 @@ class Plain:
 
 def weighted(brief, weights=None, client=None):
     return 0.5
-
-
-# For `providers.agent_program`. It asks several times, and writes down each reply that reaches it.
-TALKER = """
-for turn in range(config["turns"]):
-    ask(f"{brief['id']} {turn}")
-    with open(config["heard"], "a") as heard:
-        heard.write(f"{brief['id']} {turn}\\n")
-report(None)
-"""
