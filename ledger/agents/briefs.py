@@ -71,7 +71,7 @@ def look_up(brief: Brief, kind: LookupKind[R], query: str) -> R:
     lookups: Lookups | None = getattr(brief, "_lookups", None)
     if lookups is None:
         raise InputError("this brief cannot search: it takes a run that was given a source (--source).")
-    if kind not in lookups.kinds:
+    if all(offered.name != kind.name for offered in lookups.kinds):
         raise InputError(f"this run's source serves no {kind.noun}.")
     return lookups.look_up(kind, query)
 
