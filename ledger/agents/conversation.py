@@ -56,8 +56,6 @@ class Conversation:
             self.models += transcript.get("models", [])
             self.response_formats += transcript.get("response_formats", [])
 
-    go_on_from = resume_from  # MOVED
-
     def add(self, completion: Completion) -> None:
         for exchange in completion.exchanges:
             self.log.add(exchange)

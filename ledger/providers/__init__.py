@@ -1,1 +1,1 @@
-"""HTTP, and each model API's requests, streams, errors and usage."""
+"""Talking to outside services. `apis/` has one module for each model API, and the other modules are shared."""

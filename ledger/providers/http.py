@@ -23,7 +23,6 @@ from ledger.kernel.errors import Unavailable, lacks_files, too_many_files
 from ledger.providers.errors import RequestFailure, ServerError, Service, server_error
 from ledger.providers.exchanges import request_text
 from ledger.providers.rate_limit import RateLimiter
-from ledger.providers.servers import bearer as bearer  # MOVED
 from ledger.providers.servers import checked_url as checked_url  # MOVED
 from ledger.secrets import detection
 from ledger.secrets.redaction import Redactor, address

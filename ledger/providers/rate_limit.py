@@ -39,6 +39,3 @@ class RateLimiter:
         """Make every thread wait, as a server that sends Retry-After asks."""
         with self._lock:
             self._next = max(self._next, time.monotonic() + seconds)
-
-
-Meter = RateLimiter  # MOVED

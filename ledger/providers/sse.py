@@ -33,6 +33,3 @@ def error_in(event: dict[str, Any]) -> object:
 def split(stream: str) -> list[str]:
     """Return the raw text of each event. Joined, they are the stream again."""
     return _EVENT_ENDS.split(stream)
-
-
-is_a_stream = is_stream  # MOVED

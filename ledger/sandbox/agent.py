@@ -122,7 +122,7 @@ class GatewayAgent(Agent):
     def answer(self, brief: Brief, turn: Turn) -> Attempt:
         calls = ForwardedCalls(self._forwarding, turn, self._secrets)
         try:
-            return calls.completed(self._isolated.attempt(brief, calls, can_search=self._can_search))
+            return calls.completed(self._isolated.attempt(brief, calls))
         except CaseEnded as ended:
             return calls.completed(ended.failure)
 

@@ -25,6 +25,8 @@ from providers import (
 )
 from studies import CORPUS, LEDGER, cli, jsonl, wait_for, write
 
+pytestmark = pytest.mark.slow
+
 CHAT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/responses", "/v1/messages"
 ASK_TWICE = "ask(brief['id'] + ' first')\nprint(ask(brief['id'] + ' second'))\n"
 

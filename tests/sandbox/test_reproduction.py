@@ -18,6 +18,8 @@ from providers import agent_program, saying
 from servers import chat, hits
 from studies import CASES, CORPUS, PREDICTIONS, ROOT, Study, case, cli, cli_json, jsonl, wait_for, write
 
+pytestmark = pytest.mark.slow
+
 AGAIN = Policy(reproduce=True)
 SEARCH_AND_ASK = """
 found = json.loads(post(os.environ["AGENT_SEARCH_URL"], {"query": "happen"})[1])["documents"]

@@ -21,6 +21,8 @@ from ledger import Ledger, Policy
 from providers import OPENAI_KEY, agent_program, saying
 from studies import CASES, LEDGER, ROOT, Study, case, cli, cli_json, jsonl, wait_for, write
 
+pytestmark = pytest.mark.slow
+
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 
 # It reports what it got, by the name of each try. Outside the sandbox, it gets nearly all of them.

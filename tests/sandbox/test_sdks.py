@@ -10,6 +10,8 @@ import pytest
 from providers import chat_reply, saying
 from studies import CORPUS, jsonl, write
 
+pytestmark = pytest.mark.slow
+
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 
 OPENAI = """

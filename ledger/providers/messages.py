@@ -1,1 +1,0 @@
-from ledger.views.messages import Message as Message  # MOVED
