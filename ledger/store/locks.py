@@ -19,7 +19,7 @@ from ledger.kernel.codes import Code
 from ledger.kernel.errors import Unavailable
 from ledger.kernel.log.reader import lock_timeout
 
-_SCRATCH = "eval-ledger-scratch-"
+_SCRATCH = "eval-ledger-work-"  # earlier releases cannot see these locks, and delete any "eval-ledger-scratch-" folder
 _PRIVATE = 0o600
 _SHARED = 0o666  # a run's lock file can outlast its command, and another user of the ledger may resume the run
 
