@@ -21,9 +21,8 @@ from ledger.results import Notes
 CHUNK_SIZE = limits.MIB  # a multiple of four, as `_sample` needs
 ENCODING_ADVICE = "Pass its --encoding. With --encoding latin-1, any bytes are read, each as one character."
 _GZIP_MAGIC = b"\x1f\x8b"
-_ASCII_SUPERSETS = ["utf_8", "cp1252"]
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-_RATED_BYTES = 12
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # in order of preference. UTF-16 and UTF-32 need a byte order mark
+_UNMARKED_UTF_16 = ["utf_16_le", "utf_16_be"]
 _ASCII_RUN = re.compile(rb"[\x00-\x7f]{8}")
 # Every row of CSV or JSON has one of these, so a long stretch with none lies within one row.
 _IN_EVERY_ROW = re.compile(rb'[\n\r"\]]')
@@ -102,19 +101,17 @@ def decode_chunks(chunks: Iterable[bytes], name: str, encoding: str | None, note
     """Yield a file's normalized text in blocks of whole lines. The encoding is detected, unless it is given."""
     decoder = None if encoding is None else _decoder(encoding)
     line_ends = io.IncrementalNewlineDecoder(None, translate=True)
-    ascii_start = b""  # the file's first bytes, if it begins with a chunk of plain ASCII
     unfinished: list[str] = []  # the line that the chunks so far end in
     lines = 0  # that were yielded
 
-    for chunk, following in pairwise(chain(chunks, [b""])):
+    for index, (chunk, following) in enumerate(pairwise(chain(chunks, [b""]))):
         is_last = not following
-        if decoder is None and chunk.isascii() and (ascii_start or b"\0" not in chunk):
+        if decoder is None and chunk.isascii() and (index > 0 or b"\0" not in chunk):
             # ASCII with no NUL is the same text in UTF-8 and Windows-1252, so it leaves the choice to a later chunk.
-            ascii_start = ascii_start or chunk[:_RATED_BYTES]
             text = chunk.decode("ascii")
         else:
             if decoder is None:
-                encoding = _detect_encoding(ascii_start, _sample(chunk, following), name, notes)
+                encoding = _detect_encoding(_sample(chunk, following), name, notes, is_start=index == 0)
                 decoder = _decoder(encoding)
             try:
                 text = decoder.decode(chunk, is_last)
@@ -166,19 +163,24 @@ def _sample(chunk: bytes, following: bytes) -> bytes:
     return chunk + following[: run.end() // 4 * 4]
 
 
-def _detect_encoding(ascii_start: bytes, sample: bytes, name: str, notes: Notes) -> str:
+def _detect_encoding(sample: bytes, name: str, notes: Notes, *, is_start: bool) -> str:
     from charset_normalizer import from_bytes  # it is slow to load
 
-    # An encoding must decode the whole sample, but is rated on the file's first bytes alone, which are column names.
-    # Rated on the rows, sound UTF-8 can lose for a rare sign such as ₹, or for a page's own "charset=".
-    match = from_bytes(
-        ascii_start + sample,
-        cp_isolation=_ASCII_SUPERSETS if ascii_start else _ENCODINGS,
+    # Nearly any bytes decode as UTF-16, but real text in it has a NUL in each comma, space and line end.
+    may_be_utf_16 = is_start and b"\0" in sample
+    # An encoding must decode the whole sample, but is rated on the first bytes alone, which are column names.
+    matches = from_bytes(
+        sample,
+        cp_isolation=_ENCODINGS + _UNMARKED_UTF_16 if may_be_utf_16 else _ENCODINGS,
         steps=1,
-        chunk_size=_RATED_BYTES,
+        chunk_size=12,
         threshold=inf,
         preemptive_behaviour=False,
-    ).best()
+    )
+    if may_be_utf_16:
+        match = matches.best()
+    else:  # by its rating, sound UTF-8 can lose to Windows-1252 for a rare sign such as ₹
+        match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None:
         raise UnknownEncoding(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. {ENCODING_ADVICE}")
     if match.encoding == "cp1252":

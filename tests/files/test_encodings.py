@@ -19,6 +19,14 @@ def test_no_rare_sign_sways_the_encoding(encoding):
         assert declared("c.csv", "question") == [(text,)]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("header", ["€,£", "ÅÄÖ,é"])
+@pytest.mark.parametrize("end", ["", "\n"], ids=["one length", "the other"])
+def test_no_column_name_sways_the_encoding(encoding, header, end):
+    Path("c.csv").write_bytes(f"{header},question,cutoff\n1,2,Café?,2025-01-01{end}".encode(encoding))
+    assert declared("c.csv", "question") == [("Café?",)]
+
+
 def test_another_code_page_draws_the_note_and_takes_the_option(study):
     Path("c.csv").write_bytes("id,question,cutoff\nE,Привет,2025-01-01\n".encode("cp1251"))
     note = "c.csv is not UTF-8, so it was read as Windows-1252. Pass --encoding if that is wrong."
