@@ -172,9 +172,8 @@ def _handle_reply(
     completion: Completion, brief: Brief, conversation: Conversation, draft: Draft, kinds: Kinds
 ) -> Failure | None:
     """Accept a reply as a sample, or note the lookup that it asks for, or ask for a repair."""
-    is_cut_short = completion.was_cut_off and not is_one_object(
-        completion.text
-    )  # it may only have trailed off in whitespace
+    # A reply that hit the token limit may be whole, and only have trailed off in whitespace.
+    is_cut_short = completion.was_cut_off and not is_one_object(completion.text)
     if is_cut_short and (completion.was_all_reasoning or not without_reasoning(completion.text)):
         return Failure("invalid", _ALL_REASONING)  # a repair would be bought at the same price, and end the same way
     try:
@@ -216,9 +215,13 @@ def _pop_lookup(reply: Any, kinds: Kinds) -> _WantedLookup | None:
     """Remove the lookups' keys from a reply, and return the first lookup that it asks for."""
     if not isinstance(reply, dict):
         return None
-    wanted = [_WantedLookup(kind, reply.pop(kind.name, None)) for kind in kinds]
+    wanted = None
+    for kind in kinds:
+        query = reply.pop(kind.name, None)
+        if wanted is None and isinstance(query, str) and query.strip():
+            wanted = _WantedLookup(kind, query)
     reply.pop(SEARCH.name, None)  # never part of an answer, even where searching is not offered
-    return next((each for each in wanted if isinstance(each.query, str) and each.query.strip()), None)
+    return wanted
 
 
 def _make_lookup(brief: Brief, draft: Draft, kinds: Kinds) -> Failure | None:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from difflib import get_close_matches
 
-from ledger.checks.caveats.searches import mixed_corpora
+from ledger.checks.evidence import mixed_corpora
 from ledger.kernel.errors import InputError
 from ledger.kernel.log.reader import Store
 from ledger.kernel.state import DEFAULT_SET, NO_EVIDENCE, Case, RunOnSplit, Split, State

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence, Sized
-from contextlib import closing
 from dataclasses import replace
 from typing import Any, Self
 
@@ -27,7 +26,7 @@ from ledger.secrets.redaction import Redactor
 from ledger.stopping import Stop
 from ledger.store import advice
 from ledger.store.index import Scope
-from ledger.store.locks import run_lock
+from ledger.store.locks import TrainingLock
 from ledger.store.session import Session
 from ledger.store.workspace import Workspace
 
@@ -63,8 +62,7 @@ class Training:
             self._splits = [
                 split.name for split in splits if split.role == "train" and split.first_reveal_at is not None
             ]
-            self._lock = run_lock(workspace.path, request.name)
-            self._lock.share()
+            self._lock = TrainingLock(workspace.path, request.name)
             self._start(session)
         except BaseException:
             session.store.close()
@@ -179,16 +177,18 @@ class Training:
             if kind is None:
                 self._close_if_last(session)
             else:
-                self._lock.close()
+                self._lock.release()
 
     def _close_if_last(self, session: Session) -> None:
         # Under the write lock, processes leave one at a time.
-        with session.transaction() as tx, closing(self._lock):
-            if self._lock.take(wait=False):
-                self._lock.remove()
-                for run in tx.state.runs[self.name].splits.values():
-                    if not run.is_closed:
-                        recording.close(tx, run)
+        with session.transaction() as tx:
+            try:
+                if self._lock.is_last():
+                    for run in tx.state.runs[self.name].splits.values():
+                        if not run.is_closed:
+                            recording.close(tx, run)
+            finally:
+                self._lock.release()
 
 
 def _is_list(value: object) -> bool:

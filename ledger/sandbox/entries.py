@@ -55,26 +55,26 @@ class Loaded(NamedTuple):
 
 
 class Entry(Protocol):
-    def invocation(self, brief: Brief, kinds: Kinds, config: Config, *, is_a_trial: bool) -> Invocation:
+    def invocation(self, brief: Brief, kinds: Kinds, config: Config, *, is_trial: bool) -> Invocation:
         """Return how to start the process. A trial only loads the function, or checks that the program exists."""
 
     def attempt(self, brief: Brief, ended: Ended, timeout: float) -> Attempt: ...
 
-    def after_a_trial(self, ended: Ended, timeout: float) -> Failure | Loaded | None: ...
+    def after_trial(self, ended: Ended, timeout: float) -> Failure | Loaded | None: ...
 
 
 @dataclass(frozen=True)
 class Program:
     words: Sequence[str]
 
-    def invocation(self, brief: Brief, kinds: Kinds, config: Config, *, is_a_trial: bool) -> Invocation:
-        words = ["/bin/sh", "-c", 'command -v "$0"', self.words[0]] if is_a_trial else self.words
+    def invocation(self, brief: Brief, kinds: Kinds, config: Config, *, is_trial: bool) -> Invocation:
+        words = ["/bin/sh", "-c", 'command -v "$0"', self.words[0]] if is_trial else self.words
         return Invocation(words, brief_as_input(brief), config_variable(config))
 
     def attempt(self, brief: Brief, ended: Ended, timeout: float) -> Attempt:
         return attempt_of_a_program(brief, ended, timeout)
 
-    def after_a_trial(self, ended: Ended, timeout: float) -> Failure | None:
+    def after_trial(self, ended: Ended, timeout: float) -> Failure | None:
         return None if ended.status == 0 else Failure("exception", f"the program {self.words[0]} is not found")
 
 
@@ -100,8 +100,8 @@ class PythonWorker:
     code: UserCode
     is_sandboxed: bool
 
-    def invocation(self, brief: Brief, kinds: Kinds, config: Config, *, is_a_trial: bool) -> Invocation:
-        job = Job(self.code, config, brief, kinds, self.is_sandboxed, is_a_trial)
+    def invocation(self, brief: Brief, kinds: Kinds, config: Config, *, is_trial: bool) -> Invocation:
+        job = Job(self.code, config, brief, kinds, self.is_sandboxed, is_trial)
         return Invocation(_WORKER, pickle.dumps(job), {})
 
     def attempt(self, brief: Brief, ended: Ended, timeout: float) -> Attempt:
@@ -125,7 +125,7 @@ class PythonWorker:
             attempt.unknown_keys = report.unknown_keys
         return attempt
 
-    def after_a_trial(self, ended: Ended, timeout: float) -> Failure | Loaded:
+    def after_trial(self, ended: Ended, timeout: float) -> Failure | Loaded:
         report = _report_in(ended, timeout)
         if isinstance(report, Failure):
             return report

@@ -48,7 +48,7 @@ class Isolated:
         self, brief: Brief, calls: ModelCalls, *, can_search: bool = False
     ) -> Attempt:  # MOVED: drop can_search
         """Run the agent on one case. Raise CaseEnded if the gateway ended it."""
-        ended = self._run(brief, offered_kinds(brief), calls, is_a_trial=False)
+        ended = self._run(brief, offered_kinds(brief), calls, is_trial=False)
         attempt = self._entry.attempt(brief, ended, self._timeout)
         return self._with_advice(attempt, ended) if isinstance(attempt, Failure) else attempt
 
@@ -57,10 +57,10 @@ class Isolated:
         # The source is not open yet, and the agent may read any kind's URL from its environment while it loads.
         kinds = list(LOOKUP_KINDS.values()) if can_search else []
         try:
-            ended = self._run(_TRIAL_BRIEF, kinds, _NoCalls(), is_a_trial=True)
+            ended = self._run(_TRIAL_BRIEF, kinds, _NoCalls(), is_trial=True)
         except CaseEnded as error:
             return error.failure
-        found = self._entry.after_a_trial(ended, self._timeout)
+        found = self._entry.after_trial(ended, self._timeout)
         return self._with_advice(found, ended) if isinstance(found, Failure) else found
 
     def _with_advice(self, failure: Failure, ended: Ended) -> Failure:
@@ -73,9 +73,9 @@ class Isolated:
                 return replace(failure, message=f"{line.strip().rstrip('.'):.1000}. {advice}")
         return failure
 
-    def _run(self, brief: Brief, kinds: Kinds, calls: ModelCalls, *, is_a_trial: bool) -> Ended:
+    def _run(self, brief: Brief, kinds: Kinds, calls: ModelCalls, *, is_trial: bool) -> Ended:
         gateway = CaseGateway(brief, kinds, calls, self._place.token_for(brief.id))
-        invocation = self._entry.invocation(brief, kinds, self.config, is_a_trial=is_a_trial)
+        invocation = self._entry.invocation(brief, kinds, self.config, is_trial=is_trial)
         own = invocation.variables | {"AGENT_TODAY": brief.cutoff.isoformat(), "AGENT_SEED": str(seed_of(brief.id))}
         launching = self._place.launched(invocation.words, invocation.stdin, lambda url: own | gateway.variables(url))
         with launching as (process, listener):

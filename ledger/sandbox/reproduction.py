@@ -43,7 +43,7 @@ from ledger.secrets.redaction import Redactor
 from ledger.stopping import Stop
 from ledger.store.workspace import Workspace
 from ledger.verdict.policy import Policy
-from ledger.verdict.reproduced import Mismatch, Reproduction
+from ledger.verdict.reproduction import Mismatch, Reproduction
 
 _MAX_DEFAULT_CONCURRENCY = 4
 

@@ -26,7 +26,7 @@ class Job:
     brief: Brief
     kinds: Kinds  # of lookup that the gateway serves
     is_sandboxed: bool
-    is_a_trial: bool  # the function is only loaded
+    is_trial: bool  # the function is only loaded
 
 
 def main() -> None:
@@ -51,7 +51,7 @@ def _run(job: Job) -> dict[str, Any]:
         function = FunctionAgent(job.code, job.config, inf)
     except InputError as error:
         return {"cause": "exception", "message": error.message}
-    if job.is_a_trial:
+    if job.is_trial:
         modules = [] if job.is_sandboxed else [str(file) for file in job.code.own_modules().values()]
         return {"name": function.pins.name, "modules": modules, "ignores_config": function.ignores_config}
     brief = with_lookups(job.brief, _GatewayLookups(job.kinds)) if job.kinds else job.brief

@@ -18,6 +18,7 @@ from ledger.scoring.kinds import KINDS
 from ledger.scoring.scores import CaseScore, CountedAs
 from ledger.store import texts
 from ledger.store.documents import documents_or_marks
+from ledger.verdict.pooling import planned_score
 from ledger.views import details
 from ledger.views.columns import (
     AccountedAs,
@@ -31,7 +32,6 @@ from ledger.views.columns import (
     ScoreRow,
     TimelineRow,
 )
-from ledger.views.selection import planned_score
 
 
 def case_rows(replay: Replay) -> Iterator[CaseRow]:

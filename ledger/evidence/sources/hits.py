@@ -4,11 +4,10 @@ import json
 from typing import Any
 
 from ledger.evidence.source import Hit, Reply
-from ledger.files import nested
+from ledger.files.cleanup import clean_cell, follow_path
 from ledger.files.dates import Dates
-from ledger.files.mending import mended
+from ledger.files.ids import content_id
 from ledger.files.options import Reading
-from ledger.files.rows import content_id
 from ledger.kernel.errors import InputError
 from ledger.kernel.text import some
 from ledger.secrets.redaction import Redactor
@@ -39,7 +38,7 @@ class HitParser:
     def _get(self, item: Any, field: str, types: Any) -> Any:
         """Return the first value under any of the field's names that has one of these types, and is not blank."""
         for name in self._names[field]:
-            value = nested.follow(item, name.split("."))
+            value = follow_path(item, name.split("."))
             is_blank = isinstance(value, str) and not value.strip()
             if isinstance(value, types) and not is_blank:
                 return value
@@ -47,7 +46,7 @@ class HitParser:
 
     def _text(self, item: Any, field: str) -> str | None:
         value = self._get(item, field, str | int if field == "id" else str)
-        return None if value is None else self._redact.text(mended(str(value)).strip())
+        return None if value is None else self._redact.text(clean_cell(str(value)).strip())
 
     def parse(self, raw: bytes) -> Reply:
         response = json.loads(raw).get("response")
