@@ -223,6 +223,7 @@ def test_a_python_agent_behind_the_gateway_gets_the_same_result(study, provider)
     assert study.seen() == SEEN
 
 
+@pytest.mark.slow
 def test_a_sandboxed_program_has_an_endpoint_and_an_mcp_tool_and_reproduces(study, archive, provider, bubblewrap):
     provider()
     archive.kinds = (SERIES,)
