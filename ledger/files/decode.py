@@ -169,6 +169,7 @@ def _detect_encoding(sample: bytes, name: str, notes: Notes, *, is_start: bool) 
     # Nearly any bytes decode as UTF-16, but real text in it has a NUL in each comma, space and line end.
     may_be_utf_16 = is_start and b"\0" in sample
     # An encoding must decode the whole sample, but is rated on the first bytes alone, which are column names.
+    # Rated on the rows, sound UTF-8 can lose for a page's own "charset=".
     matches = from_bytes(
         sample,
         cp_isolation=_ENCODINGS + _UNMARKED_UTF_16 if may_be_utf_16 else _ENCODINGS,
@@ -179,19 +180,10 @@ def _detect_encoding(sample: bytes, name: str, notes: Notes, *, is_start: bool) 
     )
     if may_be_utf_16:
         match = matches.best()
-    else:  # by its rating, sound UTF-8 can lose to Windows-1252 for a rare sign such as ₹
+    else:  # even in a column name, a rare sign such as ₹ can make sound UTF-8 lose by its rating
         match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None:
         raise UnknownEncoding(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. {ENCODING_ADVICE}")
     if match.encoding == "cp1252":
         notes.info(f"{name} is not UTF-8, so it was read as Windows-1252. Pass --encoding if that is wrong.")
     return codecs.lookup(match.encoding).name
-
-
-def decoded(raw: bytes, name: str, encoding: None, notes: Notes) -> "_Old":  # MOVED: call decode(raw, name)
-    return _Old(decode(raw, name))
-
-
-class _Old:  # MOVED: goes with `decoded`
-    def __init__(self, text: str) -> None:
-        self.text = text
