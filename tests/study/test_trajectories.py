@@ -5,7 +5,6 @@ from datetime import date, timedelta
 import numpy as np
 import pytest
 from pytest import approx
-from scipy import stats
 
 from forgery import as_format_1, forge
 from ledger import Ledger, Policy, Reading
@@ -162,6 +161,8 @@ def twelve_and_one(study, group=None):
 
 @pytest.mark.parametrize("group", [None, "named"])
 def test_twelve_cutoffs_and_one_average_to_the_mean_of_two_questions(group):
+    from scipy import stats  # slow to load
+
     study = Study.init(average_over="group")
     means = twelve_and_one(study, group)
     (score,) = study.score().details["scores"]

@@ -8,9 +8,8 @@ import json
 import os
 import sys
 
-import ledger.study.predictions
-
 import ledger.api
+import ledger.study.predict
 import ledger.study.reveal  # noqa: F401
 from ledger_cli.main import main
 
