@@ -40,7 +40,7 @@ def test_every_form_of_answer(study):
 
 def test_each_failure_is_recorded_and_retried_on_resume(monkeypatch):
     monkeypatch.setenv("OTHER_API_KEY", KEY)
-    release, asked, mended = threading.Event(), [], []
+    release, asked, fixed = threading.Event(), [], []
     acts = {
         "raises": lambda: int(KEY),
         "exits": sys.exit,
@@ -54,7 +54,7 @@ def test_each_failure_is_recorded_and_retried_on_resume(monkeypatch):
 
     def agent(brief):
         asked.append(brief.id)
-        return 0.5 if mended else acts[brief.id]()
+        return 0.5 if fixed else acts[brief.id]()
 
     study = Study.init()
     study.declare(map(case, acts))
@@ -62,7 +62,7 @@ def test_each_failure_is_recorded_and_retried_on_resume(monkeypatch):
     release.set()
     invalid = dict.fromkeys(("nan", "true", "none", "huge"), "invalid")
     assert study.causes() == {"raises": "exception", "exits": "exception", "hangs": "timeout", **invalid}
-    mended.append(True)
+    fixed.append(True)
     assert study.run("r", agent, concurrency=2).details["closed"]
     assert (asked.count("fine"), len(study.answers()), len(study.events("run.resumed"))) == (1, 8, 1)
     assert KEY.encode() not in study.path.read_bytes()

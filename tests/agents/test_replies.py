@@ -83,7 +83,7 @@ JSON = st.recursive(
 
 
 @given(JSON)
-def test_valid_json_is_never_mended_into_something_else(value):
+def test_valid_json_is_never_repaired_into_something_else(value):
     assert reply_in(json.dumps(value)).json == value
     wrapped = json.dumps({"prediction": value}).replace("<think>", "")
     assert reply_in(f"It's this: {wrapped} Isn't it?").json == json.loads(wrapped)

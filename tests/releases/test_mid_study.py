@@ -40,8 +40,8 @@ def test_open_model_runs_resume_and_buy_only_what_they_lack(serve):
     resumed = study.run("default-prompt", "openai:m", samples=2, config={"temperature": 1}, primary=True, **options)
     assert (resumed.counts["committed"], resumed.counts["skipped"], resumed.details["closed"]) == (3, 1, True)
     assert len(server.requests) == 1 + 2 + 2
-    (mended,) = [data for data in study.data("prediction.committed") if data.get("samples") == [0.2, 0.4]]
-    assert (mended["case"], mended["rationale"], mended["cites"]) == ("B", "Paid for before.", ["early"])
+    (repaired,) = [data for data in study.data("prediction.committed") if data.get("samples") == [0.2, 0.4]]
+    assert (repaired["case"], repaired["rationale"], repaired["cites"]) == ("B", "Paid for before.", ["early"])
 
     resumed = study.run("own-prompt", "openai:m", prompt="prompt.txt", source="corpus:corpus.jsonl", **options)
     assert (resumed.counts["committed"], resumed.details["closed"]) == (3, True)

@@ -213,7 +213,7 @@ def test_a_reveal_spares_rounds_with_no_run_and_runs_that_are_not_in_its_way(rou
     assert rounds.replay(split=WEEKS)["scores"][0]["split"] == "week-9"
 
 
-def test_shared_pools_what_both_took_on_and_names_the_rest(rounds):
+def test_shared_pools_what_both_covered_and_names_the_rest(rounds):
     rounds.run("a", half, split="week-1*")
     rounds.run("a", half, split="week-9", limit=1)
     rounds.close("a", split=WEEKS, abandon=True)
