@@ -7,16 +7,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ledger.agents.briefs import Brief, Document
+    from ledger.agents.briefs import Brief
     from ledger.agents.predictions import Prediction
     from ledger.api import Ledger
-    from ledger.evidence.options import Search
-    from ledger.files.options import Reading
+    from ledger.evidence.kinds import Document
     from ledger.kernel.errors import InputError, LedgerError, RuleBroken, Unavailable, Unverified
     from ledger.results import Result
     from ledger.runner.training import Training
+    from ledger.settings.evidence import Search
+    from ledger.settings.files import Reading
     from ledger.verdict.policy import Policy
-    from ledger.verdict.verifier import Verification
+    from ledger.views.verify import Verification
 
 __version__ = "0.2.0"
 __all__ = [
@@ -37,18 +38,19 @@ __all__ = [
     "Verification",
 ]
 
-# Loaded on first use, so that `ledger --help` starts quickly and `ledger verify` loads only the trusted base.
+# Loaded on first use, so that `ledger --help` starts quickly and `ledger verify` loads little but the trusted code.
 _HOMES = {
     "kernel.errors": ("InputError", "LedgerError", "RuleBroken", "Unavailable", "Unverified"),
     "api": ("Ledger",),
-    "files.options": ("Reading",),
-    "evidence.options": ("Search",),
+    "settings.files": ("Reading",),
+    "settings.evidence": ("Search",),
     "results": ("Result",),
-    "agents.briefs": ("Brief", "Document"),
+    "agents.briefs": ("Brief",),
+    "evidence.kinds": ("Document",),
     "agents.predictions": ("Prediction",),
     "runner.training": ("Training",),
     "verdict.policy": ("Policy",),
-    "verdict.verifier": ("Verification",),
+    "views.verify": ("Verification",),
 }
 
 if not TYPE_CHECKING:

@@ -1,48 +1,85 @@
-"""`Ledger`: a signature, a docstring and one call into `study` for each command.
+"""`Ledger`: for each command, a method that takes its settings and makes one call into `study` or `views`.
 
-Some modules are imported where they are used, so that a quick command does not wait for another's.
+Most modules are imported where they are used, so that a quick command does not wait for another's.
 """
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Executor
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from datetime import date
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, TextIO
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
-from ledger.agents.briefs import Brief
-from ledger.agents.options import DEFAULT_TIMEOUT, AgentSpec, ModelOptions, SandboxOptions
-from ledger.evidence.options import Search
-from ledger.files.formats import Input
-from ledger.files.options import Reading
 from ledger.kernel.errors import InputError
-from ledger.kernel.log.reader import require_ledger
 from ledger.kernel.replay import Progress
-from ledger.kernel.state import DEFAULT_SET
 from ledger.results import Result
+from ledger.settings.checking import (
+    AnchorSettings,
+    AttestSettings,
+    AuditSettings,
+    PublishSettings,
+    ReportSettings,
+    ReproduceSettings,
+    VerifySettings,
+)
+from ledger.settings.evidence import FetchSettings
+from ledger.settings.model import Settings, StrPath
+from ledger.settings.runs import CloseSettings, PredictSettings, RunSettings, TrainSettings
+from ledger.settings.study import (
+    CorrectSettings,
+    DeclareSettings,
+    GrantSettings,
+    InitSettings,
+    RevealSettings,
+    ScoreSettings,
+    SealSettings,
+    VoidSettings,
+)
+from ledger.settings.views import (
+    BlobSettings,
+    BriefSettings,
+    CompareSettings,
+    ExportSettings,
+    LogSettings,
+    ReplaySettings,
+    RowsSettings,
+    ShowSettings,
+    SqlSettings,
+)
+from ledger.store.reading import require_ledger
 from ledger.store.workspace import Workspace
-from ledger.study import anchor, keys, verify
-from ledger.study import score as scores
-from ledger.study.anchor import SignedCheckpoint
-from ledger.study.score import compare, replay
-from ledger.usercode.loading import Spec
-from ledger.verdict.policy import Policy
-from ledger.verdict.verifier import Verification
-from ledger.views import export, status
-from ledger.views import show as views
-from ledger.views.audit import Audit
-from ledger.views.compare import CompareOptions, Comparison
-from ledger.views.replay import Recomputed, ReplayOptions
-from ledger.views.show import ShownCase, blob, brief, entries
-from ledger.views.status import Status
 
 if TYPE_CHECKING:
+    from ledger.agents.briefs import Brief
     from ledger.runner.training import Training
+    from ledger.study.anchor import SignedCheckpoint
+    from ledger.views.audit import Audit
+    from ledger.views.compare import Comparison
+    from ledger.views.replay import Recomputed
+    from ledger.views.show import ShownCase
+    from ledger.views.status import Status
+    from ledger.views.verify import Verification
 
-StrPath = str | os.PathLike[str]
-_PLAIN = Reading()
-_NO_DEMANDS = Policy()
+Fields = ParamSpec("Fields")
+Model = TypeVar("Model", bound=Settings)
+Owner = TypeVar("Owner")
+Returned = TypeVar("Returned")
+
+
+def _takes(
+    model: Callable[Fields, Model],
+) -> Callable[[Callable[[Owner, Model], Returned]], Callable[Concatenate[Owner, Fields], Returned]]:
+    """Give a method the model's fields as its parameters, for callers and type checkers. Its body gets the model."""
+
+    def decorate(method: Callable[[Owner, Model], Returned]) -> Callable[Concatenate[Owner, Fields], Returned]:
+        @wraps(method)
+        def call(owner: Owner, /, *args: Fields.args, **kwargs: Fields.kwargs) -> Returned:
+            return method(owner, model(*args, **kwargs))
+
+        assert isinstance(model, type) and issubclass(model, Settings)
+        vars(call)["__signature__"] = model.method_signature(method.__annotations__["return"])
+        return call
+
+    return decorate
 
 
 class Ledger:
@@ -69,32 +106,13 @@ class Ledger:
         return self._workspace.path
 
     @classmethod
-    def init(
-        cls,
-        path: StrPath = "ledger.db",
-        *,
-        metric: Literal["brier", "log"] = "brier",
-        missing: Literal["uniform", "worst"] = "uniform",
-        average_over: str | None = None,
-        custodian: str | None = None,
-        custom_metric: Spec | None = None,
-        worst: float | None = None,
-        key: StrPath | None = None,
-        progress: Progress | None = None,
-    ) -> Self:
+    @_takes(InitSettings)
+    def init(cls, settings: InitSettings) -> Self:
         """Fix the plan and make the file. If the same ledger is there already, open it."""
         from ledger.study.create import init
 
-        ledger = cls(_workspace(path, key, progress))
-        ledger.created = init(
-            ledger._workspace,
-            metric=metric,
-            missing=missing,
-            average_over=average_over,
-            custodian=custodian,
-            custom_metric=custom_metric,
-            worst=worst,
-        )
+        ledger = cls(_workspace(settings.path, settings.key, settings.progress))
+        ledger.created = init(ledger._workspace, settings)
         return ledger
 
     @classmethod
@@ -117,241 +135,109 @@ class Ledger:
     @staticmethod
     def new_key(path: StrPath) -> str:
         """Make a key file, and return its public key."""
-        return keys.new_key(Path(path))
+        from ledger.study.keys import new_key
+
+        return new_key(Path(path))
 
     @staticmethod
     def public_key(path: StrPath | None = None) -> str:
         """The public key of a key file, by default the user's own."""
-        return keys.public_key(None if path is None else Path(path))
+        from ledger.study.keys import public_key
 
-    def grant(self, public_key: str, *, label: str | None = None) -> Result:
+        return public_key(None if path is None else Path(path))
+
+    @_takes(GrantSettings)
+    def grant(self, settings: GrantSettings) -> Result:
         """Let another key write, from now on."""
-        return keys.grant(self._workspace, public_key, label)
+        from ledger.study.keys import grant
+
+        return grant(self._workspace, settings)
 
     def revoke(self, public_key: str) -> Result:
         """End a grant. What the key wrote before still stands."""
-        return keys.revoke(self._workspace, public_key)
+        from ledger.study.keys import revoke
+
+        return revoke(self._workspace, public_key)
 
     # Cases and outcomes
 
-    def declare(
-        self,
-        cases: Input,
-        *,
-        split: str | None = None,
-        show: Sequence[str] = (),
-        tag: Sequence[str] = (),
-        lead_days: int | Sequence[int] | None = None,
-        split_at: date | str | None = None,
-        dry_run: bool = False,
-        skip_sealed: bool = False,
-        reading: Reading = _PLAIN,
-    ) -> Result:
+    @_takes(DeclareSettings)
+    def declare(self, settings: DeclareSettings) -> Result:
         """Declare cases, and seal their `outcome` column if they have one. Several `lead_days` give a case each."""
-        from ledger.files.cases import Layout
         from ledger.study.declare import declare
 
-        layout = Layout(split=split, show=_many(show), tag=_many(tag), lead_days=_many(lead_days))
-        return declare(
-            self._workspace, cases, reading, layout, split_at=split_at, dry_run=dry_run, skip_sealed=skip_sealed
-        )
+        return declare(self._workspace, settings)
 
-    def void(
-        self, cases: Sequence[str] = (), *, reason: str, given_away: bool = False, split: str | None = None
-    ) -> Result:
+    @_takes(VoidSettings)
+    def void(self, settings: VoidSettings) -> Result:
         """Take cases out of the scores, in the open. `given_away` picks those that keep a run from being blind."""
         from ledger.study.void import void
 
-        return void(self._workspace, [str(case) for case in _many(cases)], reason, given_away=given_away, split=split)
+        return void(self._workspace, settings)
 
-    def seal(self, outcomes: Input, *, skip_sealed: bool = False, reading: Reading = _PLAIN) -> Result:
+    @_takes(SealSettings)
+    def seal(self, settings: SealSettings) -> Result:
         """Commit to outcomes, and encrypt them to the custodian."""
         from ledger.study.seal import seal
 
-        return seal(self._workspace, outcomes, reading, skip_sealed=skip_sealed)
+        return seal(self._workspace, settings)
 
-    def reveal(
-        self,
-        outcomes: Input | None = None,
-        *,
-        split: str | None = None,
-        close_runs: bool = False,
-        force: bool = False,
-        restored: str | None = None,
-        score: bool = False,
-        scorers: Sequence[Spec] = (),
-        reading: Reading = _PLAIN,
-    ) -> Result:
+    @_takes(RevealSettings)
+    def reveal(self, settings: RevealSettings) -> Result:
         """Open a split's sealed outcomes, and record any new ones that are given. This cannot be undone.
 
         With `score`, it also does what `score()` does, without verifying the ledger a second time.
         """
         from ledger.study.reveal import reveal
 
-        return reveal(
-            self._workspace,
-            outcomes,
-            reading,
-            split_name=split,
-            close_runs=close_runs,
-            force=force,
-            restored=restored,
-            score=score,
-            scorers=_many(scorers),
-        )
+        return reveal(self._workspace, settings)
 
-    def correct(self, outcomes: Input, *, reason: str, reading: Reading = _PLAIN) -> Result:
+    @_takes(CorrectSettings)
+    def correct(self, settings: CorrectSettings) -> Result:
         """Change revealed outcomes. An empty outcome withdraws the recorded one."""
         from ledger.study.correct import correct
 
-        return correct(self._workspace, outcomes, reading, reason=reason)
+        return correct(self._workspace, settings)
 
     # Evidence and runs
 
-    def fetch(
-        self,
-        source: Search | str,
-        *,
-        name: str = DEFAULT_SET,
-        split: str | None = None,
-        limit: int | None = None,
-        concurrency: int | None = None,
-        dry_run: bool = False,
-        price: float | None = None,
-    ) -> Result:
+    @_takes(FetchSettings)
+    def fetch(self, settings: FetchSettings) -> Result:
         """Search for each case as of its cutoff, and save the results in an evidence set."""
-        from ledger.study.fetch import FetchOptions, fetch
+        from ledger.study.fetch import fetch
 
-        options = FetchOptions(
-            set=name, split=split, limit=limit, concurrency=concurrency, dry_run=dry_run, price=price
-        )
-        return fetch(self._workspace, source, options)
+        return fetch(self._workspace, settings)
 
-    def brief(self, case: str, *, evidence: str = DEFAULT_SET) -> Brief:
+    @_takes(BriefSettings)
+    def brief(self, settings: BriefSettings) -> "Brief":
         """What a run that started now would be shown. A warning of missing evidence is logged."""
-        return brief(self._workspace, str(case), evidence)
+        from ledger.views.show import brief
 
-    def run(
-        self,
-        name: str,
-        agent: Spec,
-        *,
-        split: str | None = None,
-        evidence: str | None = None,
-        config: dict[str, Any] | None = None,
-        unblinded: bool = False,
-        primary: bool = False,
-        trained_by: str | None = None,
-        knowledge_cutoff: date | str | None = None,
-        source: Search | str | None = None,
-        max_searches: int | None = None,
-        limit: int | None = None,
-        concurrency: int | None = None,
-        timeout: float = DEFAULT_TIMEOUT,
-        executor: Executor | None = None,
-        cluster: str | None = None,
-        prompt: StrPath | None = None,
-        samples: int | None = None,
-        base_url: str | None = None,
-        retries: int | None = None,
-        rate: float | None = None,
-        pass_env: Sequence[str] = (),
-        max_cost: float | None = None,
-        dry_run: bool = False,
-        gateway: bool = False,
-        max_calls: int | None = None,
-        sandbox: bool = False,
-        include: Sequence[StrPath] = (),
-        mount: Sequence[StrPath] = (),
-        max_memory: float | None = None,
-    ) -> Result:
+        return brief(self._workspace, settings.case, settings.evidence)
+
+    @_takes(RunSettings)
+    def run(self, settings: RunSettings) -> Result:
         """Ask an agent about each case of a split. Calling it again resumes, and retries the failures."""
-        from ledger.study.run import RunOptions, run
+        from ledger.study.run import run
 
-        options = RunOptions(
-            name=name,
-            split=split,
-            evidence=evidence,
-            config=config,
-            unblinded=unblinded,
-            primary=primary,
-            trained_by=trained_by,
-            knowledge_cutoff=knowledge_cutoff,
-        )
-        for_model = ModelOptions(prompt=prompt, samples=samples, base_url=base_url, retries=retries, rate=rate)
-        spec = AgentSpec(
-            agent,
-            timeout=timeout,
-            for_model=for_model,
-            pass_env=_many(pass_env),
-            include=_many(include),
-            gateway=gateway or sandbox,
-            max_calls=max_calls,
-            sandbox=sandbox,
-            for_sandbox=SandboxOptions(mount=_many(mount), max_memory=max_memory),
-        )
-        return run(
-            self._workspace,
-            options,
-            spec,
-            source=source,
-            max_searches=max_searches,
-            limit=limit,
-            concurrency=concurrency,
-            executor=executor,
-            cluster=cluster,
-            max_cost=max_cost,
-            is_dry_run=dry_run,
-        )
+        return run(self._workspace, settings)
 
-    def predict(
-        self,
-        name: str,
-        predictions: Input,
-        *,
-        split: str | None = None,
-        evidence: str | None = None,
-        config: dict[str, Any] | None = None,
-        unblinded: bool = False,
-        primary: bool = False,
-        trained_by: str | None = None,
-        knowledge_cutoff: date | str | None = None,
-        reading: Reading = _PLAIN,
-    ) -> Result:
+    @_takes(PredictSettings)
+    def predict(self, settings: PredictSettings) -> Result:
         """Commit predictions that were made elsewhere, as a run."""
         from ledger.study.predict import predict
-        from ledger.study.run import RunOptions
 
-        options = RunOptions(
-            name=name,
-            split=split,
-            evidence=evidence,
-            config=config,
-            unblinded=unblinded,
-            primary=primary,
-            trained_by=trained_by,
-            knowledge_cutoff=knowledge_cutoff,
-        )
-        return predict(self._workspace, options, predictions, reading)
+        return predict(self._workspace, settings)
 
-    def close(self, name: str, *, split: str | None = None, abandon: bool = False) -> Result:
+    @_takes(CloseSettings)
+    def close(self, settings: CloseSettings) -> Result:
         """Close a run, recording the cases that it has not answered as failed."""
         from ledger.study.run import close
 
-        return close(self._workspace, name, split, abandon=abandon)
+        return close(self._workspace, settings)
 
-    def train(
-        self,
-        name: str,
-        *,
-        config: dict[str, Any] | None = None,
-        evidence: str = DEFAULT_SET,
-        source: Search | str | None = None,
-        max_searches: int | None = None,
-        reward: Spec | None = None,
-        worst_reward: float | None = None,
-        scorers: Sequence[Spec] = (),
-    ) -> "Training":
+    @_takes(TrainSettings)
+    def train(self, settings: TrainSettings) -> "Training":
         """Open a training run over the revealed train splits. Use it as a context manager.
 
         `reward(prediction, outcome)` replaces the default, which is minus the plan's score. It needs
@@ -359,241 +245,160 @@ class Ledger:
         """
         from ledger.study.train import train
 
-        return train(
-            self._workspace,
-            name,
-            config=config,
-            evidence=evidence,
-            source=source,
-            max_searches=max_searches,
-            reward=reward,
-            worst_reward=worst_reward,
-            scorers=_many(scorers),
-        )
+        return train(self._workspace, settings)
 
     # Scores
 
-    def score(self, *, scorers: Sequence[Spec] = ()) -> Result:
+    @_takes(ScoreSettings)
+    def score(self, settings: ScoreSettings) -> Result:
         """Record the plan's score for each closed run. They are in the result's `details["scores"]`."""
-        return scores.score(self._workspace, _many(scorers))
+        from ledger.study.score import score
 
-    def replay(
-        self,
-        *,
-        at: int | None = None,
-        metric: Sequence[str] = (),
-        average_over: str | None = None,
-        by: str | None = None,
-        split: Sequence[str] = (),
-        per_case: bool = False,
-        scorers: Sequence[Spec] = (),
-    ) -> Recomputed:
+        return score(self._workspace, settings)
+
+    @_takes(ReplaySettings)
+    def replay(self, settings: ReplaySettings) -> "Recomputed":
         """Recompute scores from the verified events, as of any of them. Several splits are pooled."""
-        options = ReplayOptions(
-            splits=_many(split), metrics=_many(metric), average_over=average_over, by=by, per_case=per_case
-        )
-        return replay(self._workspace, options, at=at, scorers=_many(scorers))
+        from ledger.views.replay import replay
 
-    def compare(
-        self,
-        *runs: str,
-        split: Sequence[str] = (),
-        shared: bool = False,
-        kind: str | None = None,
-        metric: str | None = None,
-        average_over: str | None = None,
-        baseline: str | None = None,
-        different_evidence: bool = False,
-        scorers: Sequence[Spec] = (),
-    ) -> Comparison:
-        """A leaderboard. For exactly two runs, also the paired difference of the first less the second."""
-        options = CompareOptions(
-            runs=runs,
-            splits=_many(split),
-            shared=shared,
-            kind=kind,
-            metric=metric,
-            average_over=average_over,
-            baseline=baseline,
-            different_evidence=different_evidence,
-        )
-        return compare(self._workspace, options, _many(scorers))
+        return replay(self._workspace, settings)
+
+    def compare(self, *runs: str, **options: Any) -> "Comparison":
+        """A leaderboard. For exactly two runs, also the paired difference of the first less the second.
+
+        The options are `split`, `metric` and the others of `ledger compare`.
+        """
+        from ledger.views.compare import compare
+
+        return compare(self._workspace, CompareSettings(runs, **options))
 
     # Checking
 
-    def verify(self, policy: Policy = _NO_DEMANDS, *, scorers: Sequence[Spec] = ()) -> Verification:
+    @_takes(VerifySettings)
+    def verify(self, settings: VerifySettings) -> "Verification":
         """Check everything. A ledger that fails gives a result that is not `ok`, and no exception."""
-        return verify.verify(self._workspace, policy, _many(scorers))
+        from ledger.views.verify import verify
 
-    def audit(
-        self,
-        policy: Policy = _NO_DEMANDS,
-        *,
-        run: str | None = None,
-        case: str | None = None,
-        per_case: bool = True,
-        scorers: Sequence[Spec] = (),
-    ) -> Audit:
+        return verify(self._workspace, settings)
+
+    @_takes(AuditSettings)
+    def audit(self, settings: AuditSettings) -> "Audit":
         """The verification, and for each run and case: did it precede outcome access, and how did it end?
 
         With `per_case=False`, the list `cases` is left empty. That saves much memory on a large study.
         """
-        return verify.audit(self._workspace, policy, _many(scorers), run=run, case=case, per_case=per_case)
+        from ledger.views.audit import audit
 
-    def reproduce(
-        self,
-        run: str,
-        *,
-        split: str | None = None,
-        sample: int | None = None,
-        concurrency: int | None = None,
-        mount: Sequence[StrPath] = (),
-        timeout: float | None = None,
-        max_memory: float | None = None,
-    ) -> Result:
+        return audit(self._workspace, settings)
+
+    @_takes(ReproduceSettings)
+    def reproduce(self, settings: ReproduceSettings) -> Result:
         """Run a run's agent again, from the record alone. `details["ok"]` says whether every prediction matched."""
         from ledger.study.reproduce import reproduce
 
-        policy = Policy(
-            reproduce=True,
-            split=split,
-            mount=[Path(folder) for folder in _many(mount)],
-            concurrency=concurrency,
-            timeout=timeout,
-            max_memory=max_memory,
-        )
-        return reproduce(self._workspace, run, policy, sample)
+        return reproduce(self._workspace, settings)
 
-    def checkpoint(self) -> SignedCheckpoint:
+    def checkpoint(self) -> "SignedCheckpoint":
         """The last commit: its `origin`, `size`, `root` and signed `note`, with the signer's and creator's vkeys."""
-        return anchor.checkpoint(self._workspace)
+        from ledger.study.anchor import checkpoint
 
-    def anchor(self, *, tsa: str | None = None, witness: str | None = None, witness_key: Sequence[str] = ()) -> Result:
+        return checkpoint(self._workspace)
+
+    @_takes(AnchorSettings)
+    def anchor(self, settings: AnchorSettings) -> Result:
         """Record a receipt for the present history, from a time-stamping authority or a witness."""
-        return anchor.anchor(self._workspace, tsa=tsa, witness=witness, witness_keys=_many(witness_key))
+        from ledger.study.anchor import anchor
+
+        return anchor(self._workspace, settings)
 
     # Publishing
 
-    def attest(
-        self,
-        run: str,
-        output: StrPath,
-        *,
-        split: Sequence[str] = (),
-        against: str | None = None,
-        scorers: Sequence[Spec] = (),
-        force: bool = False,
-    ) -> Result:
+    @_takes(AttestSettings)
+    def attest(self, settings: AttestSettings) -> Result:
         """Write a run's score as an in-toto statement. `details["sentence"]` says it for a paper."""
-        from ledger.study.attest import attest
+        from ledger.views.attest import attest
 
-        return attest(
-            self._workspace,
-            run,
-            Path(output),
-            splits=_many(split),
-            against=against,
-            scorers=_many(scorers),
-            force=force,
-        )
+        return attest(self._workspace, settings)
 
-    def publish(self, output: StrPath, *, force: bool = False) -> Result:
+    @_takes(PublishSettings)
+    def publish(self, settings: PublishSettings) -> Result:
         """Write a copy with the same events and root. It withholds evidence, transcripts and failures' messages.
 
         It also withholds each rationale that quotes the evidence, and refuses a leak that it cannot withhold.
         """
         from ledger.study.publish import publish
 
-        return publish(self._workspace, Path(output), force=force)
+        return publish(self._workspace, settings)
 
     # Looking
 
-    def status(self) -> Status:
+    def status(self) -> "Status":
         """The plan, the splits, the runs and the `next` step."""
-        return status.status(self._workspace)
+        from ledger.views.status import status
 
-    def log(
-        self,
-        *,
-        case: str | None = None,
-        run: str | None = None,
-        type: str | None = None,
-        start: int = 0,
-        texts: bool = False,
-    ) -> Iterator[str]:
+        return status(self._workspace)
+
+    @_takes(LogSettings)
+    def log(self, settings: LogSettings) -> Iterator[str]:
         """The stored entries, each a line of JSON. A negative `start` counts from the end.
 
         With `texts`, an entry also has the `rationale`, `message` or `problem` that its blob holds.
         """
-        return entries(self._workspace, case=case, run=run, type=type, start=start, with_texts=texts)
+        from ledger.views.show import entries
 
-    def show(self, case: str, *, run: str | None = None) -> ShownCase:
+        return entries(self._workspace, settings)
+
+    @_takes(ShowSettings)
+    def show(self, settings: ShowSettings) -> "ShownCase":
         """One case and its events. A sealed outcome stays sealed.
 
         With `run`, its `answer` has that run's attempts at the case, their conversations and its searches.
         """
-        return views.show(self._workspace, str(case), run)
+        from ledger.views.show import show
 
-    def blob(self, name: str, *, unpack: bool = False) -> bytes:
+        return show(self._workspace, settings.case, settings.run)
+
+    @_takes(BlobSettings)
+    def blob(self, settings: BlobSettings) -> bytes:
         """A transcript, a saved reply or another blob, by the hash that an event gives, or its beginning.
 
         `unpack` gives a long transcript with every request and reply whole.
         """
-        return blob(self._workspace, str(name), unpack=unpack)
+        from ledger.views.show import blob
 
-    def sql(self, query: str, *, scorers: Sequence[Spec] = ()) -> list[dict[str, Any]]:
+        return blob(self._workspace, settings.name, unpack=settings.unpack)
+
+    @_takes(SqlSettings)
+    def sql(self, settings: SqlSettings) -> list[dict[str, Any]]:
         """Run one SELECT over the audit tables."""
-        return export.sql(self._workspace, query, _many(scorers))
+        from ledger.views.export import sql
 
-    def rows(
-        self, what: str, *, split: str | None = None, evidence: str = DEFAULT_SET, scorers: Sequence[Spec] = ()
-    ) -> list[dict[str, Any]]:
+        return sql(self._workspace, settings)
+
+    @_takes(RowsSettings)
+    def rows(self, settings: RowsSettings) -> list[dict[str, Any]]:
         """The rows of "briefs", "events" or an audit table, ready for `pandas.DataFrame`."""
-        return export.rows(self._workspace, what, split=split, evidence=evidence, scorers=_many(scorers))
+        from ledger.views.export import rows
 
-    def export(
-        self,
-        what: str,
-        output: StrPath | TextIO,
-        *,
-        format: Literal["csv", "jsonl"] | None = None,
-        split: str | None = None,
-        evidence: str = DEFAULT_SET,
-        run: str | None = None,
-        scorers: Sequence[Spec] = (),
-        force: bool = False,
-    ) -> None:
+        return rows(self._workspace, settings)
+
+    @_takes(ExportSettings)
+    def export(self, settings: ExportSettings) -> None:
         """Write those rows to a path or an open file.
 
         "sqlite" writes all the audit tables to a path, and "agent" the stored files of `run` to a folder.
         """
-        export.export(
-            self._workspace,
-            what,
-            output,
-            format=format,
-            split=split,
-            evidence=evidence,
-            run=run,
-            scorers=_many(scorers),
-            force=force,
-        )
+        from ledger.views.export import export
 
-    def report(
-        self, output: StrPath, policy: Policy = _NO_DEMANDS, *, scorers: Sequence[Spec] = (), force: bool = False
-    ) -> Verification:
+        export(self._workspace, settings)
+
+    @_takes(ReportSettings)
+    def report(self, settings: ReportSettings) -> "Verification":
         """Write one self-contained HTML page, even for a ledger that fails."""
-        return verify.report(self._workspace, Path(output), policy, _many(scorers), force=force)
+        from ledger.views.report import report
+
+        return report(self._workspace, settings)
 
 
 def _workspace(path: StrPath, key: StrPath | None, progress: Progress | None) -> Workspace:
     return Workspace(Path(path).absolute(), None if key is None else Path(key).absolute(), progress)
-
-
-def _many(values: Any) -> list[Any]:
-    """One value is taken for a list of one, not for its letters."""
-    if values is None:
-        return []
-    if isinstance(values, Iterable) and not isinstance(values, str):
-        return list(values)
-    return [values]

@@ -5,6 +5,7 @@ import time
 from math import inf
 from typing import Any
 
+from ledger.kernel.codes import Code
 from ledger.kernel.errors import Unavailable
 
 _MAX_PAUSE = 1  # seconds; a thread that waits for the ledger tries again sooner than this
@@ -62,14 +63,14 @@ class Stop:
         return isinstance(self.cause, KeyboardInterrupt)
 
     @property
-    def is_time_to_leave(self) -> bool:
+    def is_past_deadline(self) -> bool:
         return self.clock() >= self._deadline
 
     def clock(self) -> float:
         """Return a monotonic time that leaves out waits for the ledger, which do not count against work in progress."""
         return time.monotonic() - self._paused
 
-    def hold_the_clock(self) -> None:
+    def pause_clock(self) -> None:
         """Pause `clock`. Any thread that waits for the ledger calls this repeatedly."""
         with self._lock:
             now = time.monotonic()
@@ -90,3 +91,13 @@ def _severity(cause: BaseException) -> int:
     if isinstance(cause, BudgetSpent):
         return 0
     return 2 if isinstance(cause, KeyboardInterrupt) else 1
+
+
+def is_out_of_files(error: object) -> bool:
+    """Whether an error, or what a program said, tells that no more files can be opened."""
+    return "Too many open files" in str(error)
+
+
+def too_many_files() -> Unavailable:
+    advice = "Lower --concurrency, or raise the limit with `ulimit -n`, then repeat the command."
+    return Unavailable(Code.STORAGE, f"too many files are open. {advice}")

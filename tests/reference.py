@@ -1,13 +1,14 @@
-"""Writes docs/commands.md from the commands' own help."""
+"""Writes docs/commands.md from the commands, whose options come from the models in ledger/settings."""
 
 from pathlib import Path
 
 import click
 
+from ledger.settings.files import ANY_FILE
 from ledger_cli.main import cli
 
 PAGE = Path(__file__).parent.parent / "docs/commands.md"
-FOR_FILES = ("map", "set", "where", "date_order", "timezone", "encoding", "sheet")
+FOR_FILES = [each.name for each in ANY_FILE.parameters()]
 OPENING = """# Commands
 
 This page is made from `ledger COMMAND --help`. Every command also takes `--db PATH`, `--key FILE` and `--json`.

@@ -83,7 +83,7 @@ def test_every_event_type_is_registered_and_has_a_rule():
 
 @pytest.mark.parametrize("left_out", ["writers", "blobs", "keys", "scope"])
 def test_an_event_type_has_no_defaults(left_out):
-    given = {"writers": ev.Writers.CREATOR, "blobs": (), "keys": (), "scope": ev.LookupScope.STUDY}
+    given = {"writers": ev.Writers.CREATOR, "blobs": (), "keys": (), "scope": ev.IndexScope.STUDY}
     del given[left_out]
     with pytest.raises(TypeError, match=left_out):
         ev.EventType("thing.happened", **given)

@@ -1,64 +1,54 @@
 """Commands for keys."""
 
-from typing import Any
-
 import click
 
-from ledger_cli import options as opt
 from ledger_cli import output
+from ledger_cli.commands import Call, StrictGroup, command, refuse
 
 
-@click.group(cls=opt.StrictGroup)
-def key() -> None:
-    """Make keys, and choose who may write."""
-
-
-def _print(public_key: str, as_json: bool) -> None:
-    if as_json:
+def _print(public_key: str, call: Call) -> None:
+    if call.as_json:
         output.emit({"public_key": public_key})
     else:
         output.line(public_key)
 
 
-@key.command()
+@command()
 @click.argument("file")
-@opt.common
-def new(file: str, as_json: bool, **_: Any) -> None:
+def new(call: Call, file: str) -> None:
     """Make a key file, and print its public key."""
     from ledger import Ledger
 
-    opt.refuse("key", f"the new key is {file}")
-    _print(Ledger.new_key(file), as_json)
+    refuse("key", f"the new key is {file}")
+    _print(Ledger.new_key(file), call)
 
 
-@key.command()
+@command()
 @click.argument("file", required=False)
-@opt.common
-def show(file: str | None, key: str | None, as_json: bool, **_: Any) -> None:
+def show(call: Call, file: str | None) -> None:
     """Print a public key, by default your own."""
     from ledger import Ledger
 
     if file:
-        opt.refuse("key", f"the key to show is {file}")
-    _print(Ledger.public_key(file or key), as_json)
+        refuse("key", f"the key to show is {file}")
+    _print(Ledger.public_key(file or call.key), call)
 
 
-@key.command()
-@click.argument("public_key")
-@click.option("--label", metavar="TEXT", help="Whose key it is.")
-@opt.common
-def grant(as_json: bool, **options: Any) -> None:
+@command("study:GrantSettings")
+def grant(call: Call) -> None:
     """Let another key write, from now on."""
-    with opt.opened(options) as ledger:
-        result = ledger.grant(**options)
-    output.result(result, as_json, "Keys")
+    with call.open() as ledger:
+        result = ledger.grant(**call.arguments())
+    output.result(result, call.as_json, "Keys")
 
 
-@key.command()
+@command()
 @click.argument("public_key")
-@opt.common
-def revoke(as_json: bool, **options: Any) -> None:
+def revoke(call: Call, public_key: str) -> None:
     """End a grant. What the key wrote before still stands."""
-    with opt.opened(options) as ledger:
-        result = ledger.revoke(**options)
-    output.result(result, as_json, "Keys")
+    with call.open() as ledger:
+        result = ledger.revoke(public_key)
+    output.result(result, call.as_json, "Keys")
+
+
+key = StrictGroup("key", [new, show, grant, revoke], help="Make keys, and choose who may write.")

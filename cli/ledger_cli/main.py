@@ -12,8 +12,10 @@ import click
 
 from ledger import __version__
 from ledger.kernel.codes import Code
-from ledger.kernel.errors import InputError, LedgerError, Unavailable, lacks_files, too_many_files
-from ledger_cli import checking, keys, options, publishing, reading, running, study
+from ledger.kernel.errors import InputError, LedgerError, Unavailable
+from ledger.stopping import is_out_of_files, too_many_files
+from ledger_cli import checking, keys, publishing, reading, running, study
+from ledger_cli.commands import StrictGroup
 from ledger_cli.output import emit, say, silence
 
 SECTIONS = {
@@ -27,7 +29,7 @@ SECTIONS = {
 }
 
 
-class Sections(options.StrictGroup):
+class Sections(StrictGroup):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -111,6 +113,7 @@ def main() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     _Interrupts()
+    gc.set_threshold(0)  # the cycle collector would walk a large state again and again
     try:
         try:
             status = cli.main(prog_name="ledger", standalone_mode=False)
@@ -131,7 +134,7 @@ def main() -> NoReturn:
         _fail(InputError("an argument is not valid Unicode text. Check the terminal's encoding."), 2)
     except OSError as error:
         message = f"{error}. Check the path, the disk and the permissions."
-        if lacks_files(error):
+        if is_out_of_files(error):
             message = too_many_files().message
         _fail(Unavailable(Code.STORAGE, message + _what_was_kept(error)), 3)
     except MemoryError as error:

@@ -4,9 +4,12 @@ import json
 import os
 import shutil
 import sys
+import textwrap
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TextIO
+
+import click
 
 from ledger.kernel.text import visible
 
@@ -15,8 +18,8 @@ if TYPE_CHECKING:
 
     from ledger import Result
 
-_STYLES = {"proved": "green", "failed": "bold red", "error": "bold red", "warning": "yellow", "unblinded": "yellow"}
-_MOST_DRAWN = 500  # rows; beyond this, columns are only padded, which is far quicker
+_COLOURS = {"proved": "green", "failed": "red", "error": "red", "warning": "yellow", "unblinded": "yellow"}
+_GAP = "  "
 _NARROWEST_WRAP = 24  # characters
 _said: set[str] = set()
 
@@ -92,33 +95,33 @@ def _is_numeric(column: Iterable[Any]) -> bool:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Only the last column wraps, and only on a terminal. Nothing is ever cut."""
+    """Print aligned columns. Only the last one wraps, and only on a terminal. Nothing is ever cut.
+
+    This is not `rich.table`, which takes fifty times as long for each row, and would slow the start of every `verify`.
+    """
+    from rich.cells import cell_len
+
     values = list(rows)
     texts = [[cell(value) for value in row] for row in [headers, *values]]
     numeric = [_is_numeric(row[at] for row in values) for at in range(len(headers))]
-    widths = [max(len(row[at]) for row in texts) for at in range(len(headers))]
-    room_for_last = shutil.get_terminal_size().columns - sum(widths[:-1]) - 2 * len(widths)
-    if sys.stdout.isatty() and len(values) <= _MOST_DRAWN and room_for_last >= min(widths[-1], _NARROWEST_WRAP):
-        _draw(texts, numeric)
-        return
+    widths = [max(cell_len(row[at]) for row in texts) for at in range(len(headers))]
+    indent = sum(width + len(_GAP) for width in widths[:-1])
+    room = shutil.get_terminal_size().columns - indent
+    on_a_terminal = sys.stdout.isatty()
+    has_colour = on_a_terminal and not os.environ.get("NO_COLOR")
     for row in texts:
-        parts = zip(row, widths, numeric, strict=True)
-        print("  ".join(text.rjust(width) if right else text.ljust(width) for text, width, right in parts).rstrip())
-
-
-def _draw(texts: list[list[str]], numeric: list[bool]) -> None:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    grid = Table(box=None, pad_edge=False)
-    for at, (header, right) in enumerate(zip(texts[0], numeric, strict=True)):
-        grid.add_column(
-            Text(header), justify="right" if right else "left", no_wrap=at < len(numeric) - 1, overflow="fold"
-        )
-    for row in texts[1:]:
-        grid.add_row(*(Text(text, _STYLES.get(text, "")) for text in row))
-    Console().print(grid)
+        overflow: list[str] = []
+        if on_a_terminal and _NARROWEST_WRAP <= room < cell_len(row[-1]):
+            row[-1], *overflow = textwrap.wrap(row[-1], room) or [""]
+        padded = []
+        for text, width, is_numeric in zip(row, widths, numeric, strict=True):
+            padding = " " * (width - cell_len(text))
+            if has_colour and text in _COLOURS:
+                text = click.style(text, fg=_COLOURS[text])
+            padded.append(padding + text if is_numeric else text + padding)
+        print(_GAP.join(padded).rstrip())
+        for part in overflow:
+            print(" " * indent + part)
 
 
 def records(rows: Sequence[Mapping[str, Any]], columns: Sequence[str] | None = None) -> None:

@@ -11,9 +11,8 @@ from ledger_cli.output import cell, emit, line, notes, records, say, table
 if TYPE_CHECKING:
     from ledger.kernel.errors import FindingDict
     from ledger.kernel.fields import KindName
-    from ledger.verdict.attestation.confirming import Confirmation
-    from ledger.verdict.gate import Gate
-    from ledger.verdict.not_worse import GateComparison
+    from ledger.verdict.attestation import Confirmation
+    from ledger.verdict.gate import Gate, GateComparison
     from ledger.verdict.verifier import VerificationDict
     from ledger.views.audit import Audit, AuditedFile
     from ledger.views.status import Status
@@ -43,7 +42,7 @@ def metric_of(row: Mapping[str, Any]) -> str:
 def in_short(kind: "KindName", prediction: Any) -> Any:
     from ledger.scoring.kinds import KINDS
 
-    return None if prediction is None else KINDS[kind].in_short(prediction)
+    return None if prediction is None else KINDS[kind].abbreviate(prediction)
 
 
 def caveats(found: Sequence["FindingDict"]) -> None:
@@ -150,7 +149,7 @@ def _attestation(found: "Confirmation") -> None:
 
 
 def verification(found: "VerificationDict") -> None:
-    from ledger.verdict.verifier import LIMITS
+    from ledger.views.verify import LIMITS
 
     line(f"{'OK' if found['ok'] else 'FAILED'}: {found['origin'] or 'unknown origin'}, {count(found['size'], 'event')}")
     if found["root"]:
@@ -216,12 +215,12 @@ def audit(found: "Audit", *, by_case: bool) -> None:
 
 
 def _declared_files(files: list["AuditedFile"]) -> None:
-    from ledger.checks.caveats.rows import rows_by_option, worded
+    from ledger.checks.cases import describe_rows, rows_by_option
 
     line("What became of the rows of each file of cases, by the declarer's word?")
     rows = []
     for file in files:
-        left_out = worded(rows_by_option(file)) or "none"
+        left_out = describe_rows(rows_by_option(file)) or "none"
         rows.append([file["seq"], listed(file["splits"]), file["rows"], file["cases"], left_out])
     table(["event", "splits", "rows read", "new cases", "left out"], rows)
     line()

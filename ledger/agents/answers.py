@@ -20,7 +20,7 @@ _LONGEST_NAME = 1000  # of a model
 
 
 def attempt_with(brief: Brief, answer: Any, output: Transcript | None = None) -> Attempt:
-    """A success if the answer fits the case, and else a failure that says why not. `output` is a program's."""
+    """Return a success if the answer fits the case, or a failure that says why not. `output` is a program's."""
     transcript = dict(output or {})
     attempt: Attempt
     try:
@@ -42,7 +42,7 @@ def attempt_with(brief: Brief, answer: Any, output: Transcript | None = None) ->
 
 
 def _looks_like_a_record(brief: Brief, answer: Any) -> bool:
-    """Of an answer that was taken as the bare prediction."""
+    """Whether an answer that was taken as the bare prediction may have been meant as a record."""
     column = KINDS[brief.kind].column
     return column in (fields_of(answer) or {}) and column not in brief.options
 
@@ -75,7 +75,7 @@ def _add_reports(attempt: Attempt, parts: Mapping[Any, Any], known: frozenset[st
 
 
 def _as_json(value: Any) -> Any:
-    """Whatever it is, it must not cost the answer."""
+    """Convert any value to JSON. No failure here may cost the answer."""
     try:
         return jsontext.plain(_ANYTHING.dump_python(value, mode="json", fallback=str))
     except Exception:

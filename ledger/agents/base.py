@@ -67,7 +67,7 @@ def timed_out(seconds: float) -> Failure:
 
 
 def browsed(sign: str) -> Failure:
-    """For an answer whose model is seen to have read the live web."""
+    """Return the failure of an answer whose model is seen to have read the live web."""
     problem = f"{sign} shows that the model read the live web, which may know the outcome"
     advice = "Use a model or a server that does not search, under a new run name."
     return Failure(Code.LIVE_WEB, problem, stop=InputError(f"{problem}. {advice}", Code.LIVE_WEB))
@@ -121,7 +121,7 @@ class Agent:
     reads_runs: Sequence[str] = ()
 
     def allow_searches(self, max_searches: int | None) -> int | None:
-        """The run has a source. Returns the limit on each case's searches, given the one that was asked for."""
+        """The run has a source. Return the limit on each case's searches, given the one that was asked for."""
         raise InputError(
             "this agent cannot search. A program can with --gateway. Or drop --source, and use `ledger fetch`."
         )
@@ -132,17 +132,17 @@ class Agent:
         self.pins = replace(self.pins, files=files.pins)
 
     def secrets(self) -> Secrets:
-        """Those that it may know beyond this process's environment."""
-        return {} if self.is_baseline else detection.of_an_agent(self.paths)
+        """Return the secrets that it may know beyond this process's environment."""
+        return {} if self.is_baseline else detection.within_reach_of_agent(self.paths)
 
     def prepare(self, state: "State", split: "Split") -> None:
-        """Raise if it cannot take on the split."""
+        """Raise if it cannot run on the split."""
 
     def check_settings(self) -> None:
         """Raise if no run may start with them. One that has started is not asked again, so that it can end."""
 
     def keep_to(self, pinned: AgentPins) -> None:
-        """The run's own pins. They equal the agent's, but a config's keys may be in another order."""
+        """Adopt the run's own pins. They equal the agent's, but a config's keys may be in another order."""
 
     def connect(self) -> None:
         """Raise now if no request could succeed."""
@@ -171,7 +171,7 @@ ANSWER_TOO_LARGE = "answer_too_large"  # the place in a transcript of an answer 
 
 
 def transcript_to_resume(earlier: Sequence[Transcript]) -> Transcript:
-    """The last one. But an empty one, if going on from it would only give again an answer that is too large."""
+    """Return the last transcript. Return an empty one if resuming would only repeat an answer that is too large."""
     if not earlier or ANSWER_TOO_LARGE in earlier[-1]:
         return {}
     return earlier[-1]

@@ -23,11 +23,11 @@ class Baseline(Agent):
                 raise InputError(f"{self.pins.name} has no meaning for {kind.name} cases. Use an agent of your own.")
 
     def predict(self, case: Case) -> Any:
-        """Raises ValueError if it has no prediction for this case."""
+        """Return the prediction. Raise ValueError if it has no prediction for this case."""
         raise NotImplementedError
 
     def may_yet_predict(self, case: Case) -> bool:
-        """Of a case for which it has no prediction now."""
+        """Whether a case for which it has no prediction now may get one later."""
         return False
 
     def answer(self, brief: Brief, turn: Turn) -> Attempt:
@@ -62,7 +62,7 @@ class BaseRate(Baseline):
     def prepare(self, state: State, split: Split) -> None:
         super().prepare(state, split)
         self.rates = baselines.base_rates(state)
-        if not any(baselines.Likeness.of(case) in self.rates for case in split.cases):
+        if not any(baselines.ReferenceClass.of(case) in self.rates for case in split.cases):
             raise InputError("base-rate needs revealed training outcomes like these. Declare and reveal a train split.")
 
     def predict(self, case: Case) -> Any:

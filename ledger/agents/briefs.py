@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from pydantic import BaseModel
 
-from ledger.evidence.kinds import SEARCH, Kinds, LookupKind, R
-from ledger.evidence.kinds import Document as Document  # MOVED
+from ledger.evidence.kinds import SEARCH, Document, Kinds, LookupKind, R
 from ledger.kernel.errors import InputError
 from ledger.kernel.fields import KindName
 from ledger.store.documents import SavedDocument, documents
@@ -18,7 +17,6 @@ if TYPE_CHECKING:  # each case's process loads this module, and these are slow t
     from ledger.kernel.state import Case, SavedLookup
 
 NUMERIC_FIELDS = {"low", "high", "levels"}  # the fields of a brief that only a numeric case has
-OF_A_RANGE = NUMERIC_FIELDS  # MOVED
 
 
 class Lookups(Protocol):

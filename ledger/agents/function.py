@@ -56,7 +56,7 @@ class FunctionAgent(Agent):
     def __init__(self, code: UserCode, config: dict[str, Any] | None, timeout: float) -> None:
         self.timeout = timeout
         self._code = code
-        self._is_elsewhere = False
+        self._is_on_a_worker = False
         function = self._code.function()
         self._function: Callable[..., Any] | None = function
         name = self._code.label
@@ -78,7 +78,7 @@ class FunctionAgent(Agent):
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker loads the function for itself."""
-        return vars(self) | {"_function": None, "files": None, "_is_elsewhere": True}
+        return vars(self) | {"_function": None, "files": None, "_is_on_a_worker": True}
 
     def allow_searches(self, max_searches: int | None) -> int | None:
         return max_searches
@@ -91,7 +91,7 @@ class FunctionAgent(Agent):
 
     def answer(self, brief: Brief, turn: Turn) -> Attempt:
         attempt = self._attempt(brief)
-        if self._is_elsewhere:
+        if self._is_on_a_worker:
             attempt.secrets = secrets_of_this_process()
         return attempt
 
@@ -111,7 +111,7 @@ class FunctionAgent(Agent):
 
 
 def secrets_of_this_process() -> dict[str, str]:
-    """For the one that records the answer. An agent may have loaded them from anywhere."""
+    """Collect them for the process that records the answer. An agent may have loaded them from anywhere."""
     return detection.in_variables(os.environ)
 
 

@@ -13,19 +13,19 @@ from ledger.agents.briefs import Brief, look_up
 from ledger.agents.chat import Chat, Completion, LiveChat
 from ledger.agents.conversation import Conversation, Draft
 from ledger.agents.lookups import is_recoverable
-from ledger.agents.options import ModelOptions
 from ledger.agents.predictions import EXTRAS, ModelReply, checked_prediction
 from ledger.agents.replies import is_one_object, reply_in, without_reasoning
 from ledger.evidence.kinds import LOOKUP_KINDS, SEARCH, Kinds, LookupKind
 from ledger.evidence.source import pinned_kinds
 from ledger.files.decode import decode, read_bytes
 from ledger.kernel.codes import Code
-from ledger.kernel.errors import InputError, LedgerError, whole
+from ledger.kernel.errors import InputError, LedgerError
 from ledger.kernel.fields import AgentPins, digest
 from ledger.kernel.state import Split, State
 from ledger.results import Notes
 from ledger.scoring.kinds import KINDS
 from ledger.secrets.redaction import Redactor
+from ledger.settings.runs import RunSettings
 from ledger.stopping import Stop
 
 REPAIRS = 2
@@ -40,27 +40,25 @@ class ModelAgent(Agent):
     is_model = True
     concurrency = 8
 
-    def __init__(
-        self, model: str, config: dict[str, Any] | None, options: ModelOptions, timeout: float, stop: Stop
-    ) -> None:
-        samples = whole("samples", options.samples, least=1) or 1
-        self.timeout = timeout
+    def __init__(self, model: str, settings: RunSettings, stop: Stop) -> None:
+        samples = settings.samples or 1
+        self.timeout = settings.time_limit
         self._chat = LiveChat(
             model,
-            config or {},
-            base_url=options.base_url,
-            timeout=timeout,
-            retries=options.checked_retries(),
-            rate=options.checked_rate(),
+            settings.config or {},
+            base_url=settings.base_url,
+            timeout=settings.time_limit,
+            retries=settings.retries_or_default,
+            rate=settings.rate,
             stop=stop,
         )
-        self._template = prompts.DEFAULT if options.prompt is None else _read_prompt(os.fspath(options.prompt))
+        self._template = prompts.DEFAULT if settings.prompt is None else _read_prompt(os.fspath(settings.prompt))
         self._sampler = Sampler(self._chat, self._template, samples, kinds=(), lookups=0, stop=stop)
         self.pins = AgentPins(
             kind="openai",
             name=model,
             sha256=digest(self._template.encode()),
-            config=config,
+            config=settings.config,
             settings={"samples": samples},
         )
         self.meta = {"base_url": self._chat.address}

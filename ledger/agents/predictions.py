@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ledger.agents.briefs import Document
+from ledger.evidence.kinds import Document
 from ledger.kernel.fields import Shape
 from ledger.scoring import cells
 from ledger.scoring.kinds import KINDS
@@ -59,12 +59,12 @@ class ModelReply:
 
 
 def checked_prediction(case: Shape, answer: Any) -> CheckedPrediction:
-    """From a record that holds the prediction, or from the bare prediction. Raises ValueError if it does not fit."""
+    """Check a bare prediction, or a record that holds one. Raise ValueError if it does not fit the case."""
     kind = KINDS[case.kind]
     if isinstance(answer, ModelReply):
         answer = _as_meant(case, answer.json)
     parts = parts_of(case, answer)
-    value = kind.as_json(case, _without_objects(answer if parts is None else kind.given_in(parts)))
+    value = kind.as_json(case, _without_objects(answer if parts is None else kind.prediction_in(parts)))
     if problem := kind.prediction_problem(case, value):
         raise ValueError(problem)
     if parts is None:
@@ -78,7 +78,7 @@ def checked_prediction(case: Shape, answer: Any) -> CheckedPrediction:
 
 
 def fields_of(answer: Any) -> Mapping[Any, Any] | None:
-    """Those of a dict, a pydantic model or a dataclass."""
+    """Return the fields of a dict, a pydantic model or a dataclass."""
     if type(answer) is float:  # most answers, which are spared the rest
         return None
     if isinstance(answer, Mapping):
@@ -93,7 +93,7 @@ def fields_of(answer: Any) -> Mapping[Any, Any] | None:
 
 
 def parts_of(case: Shape, answer: Any) -> Mapping[Any, Any] | None:
-    """An answer's fields, with its prediction under the kind's `field`. None if it is the bare prediction."""
+    """Return an answer's fields, with its prediction under the kind's `field`, or None if it is the bare prediction."""
     given = fields_of(answer)
     if given is None or isinstance(answer, Prediction):
         return given
@@ -106,7 +106,7 @@ def parts_of(case: Shape, answer: Any) -> Mapping[Any, Any] | None:
 
 
 def _without_objects(value: Any) -> Any:
-    """A prediction that is a pydantic model or a dataclass, as the dict of its fields."""
+    """Replace each pydantic model or dataclass by the dict of its fields."""
     if isinstance(value, list | tuple):
         return [_without_objects(item) for item in value]
     given = fields_of(value)
@@ -129,7 +129,7 @@ def _rationale(given: Any) -> str | None:
 
 
 def _cites(given: Any) -> tuple[str, ...]:
-    """Document ids, each once."""
+    """Return the document ids, each once."""
     if isinstance(given, str):
         given = [given]
     if not isinstance(given, list | tuple | set) or not all(isinstance(cite, str | int | Document) for cite in given):
@@ -144,12 +144,12 @@ def _as_meant(case: Shape, reply: Any) -> Any:
     if isinstance(reply, dict):
         parts = kind.unwrap(case, reply, EXTRAS) or kind.unwrap(case, _in_lower_case(reply), EXTRAS)
     if parts is None:
-        return kind.as_meant(case, reply)
+        return kind.coerce(case, reply)
     confidence = None
     with suppress(ValueError):
         confidence = cells.number(parts.get("confidence"))
     return Prediction(
-        **{kind.field: kind.as_meant(case, kind.given_in(parts))},
+        **{kind.field: kind.coerce(case, kind.prediction_in(parts))},
         confidence=confidence,
         rationale=parts.get("rationale") or parts.get("reasoning"),
         cites=_ids_in(parts.get("cites") or parts.get("citations")),

@@ -30,7 +30,7 @@ fi
 """
 
 
-class Ended(NamedTuple):
+class ProcessResult(NamedTuple):
     status: int | None  # None if it ran out of time
     stdout: str
     stderr: str
@@ -38,7 +38,7 @@ class Ended(NamedTuple):
 
 
 class Process:
-    """Raises OSError if the program cannot be started."""
+    """A running program. Raises OSError if the program cannot be started."""
 
     def __init__(
         self,
@@ -74,8 +74,8 @@ class Process:
         self._stdout = _Tail(self._process.stdout, self)
         self._stderr = _Tail(self._process.stderr, self)
 
-    def wait(self, seconds: float, excess_of: Callable[[int], str | None] | None = None) -> Ended:
-        """Whatever it has started is then killed. `excess_of` is asked about its process id again and again."""
+    def wait(self, seconds: float, excess_of: Callable[[int], str | None] | None = None) -> ProcessResult:
+        """Wait for it, then kill whatever it started. `excess_of` is polled with its process id."""
         deadline = time.monotonic() + seconds
         waiter = threading.Thread(target=self._process.wait, daemon=True)  # a wait with a time limit only polls
         waiter.start()
@@ -91,7 +91,7 @@ class Process:
             self._process.wait()
         stdout = self._stdout.text()
         stderr = self._stderr.text()
-        return Ended(status, stdout, stderr, self._excess)
+        return ProcessResult(status, stdout, stderr, self._excess)
 
     def kill(self, excess: str | None = None) -> None:
         self._excess = self._excess or excess
@@ -106,7 +106,7 @@ class Process:
 
 
 def _start_guard(programs_input: IO[bytes]) -> "subprocess.Popen[bytes] | None":
-    """In a session of its own, so that no signal for our terminal or our group reaches it."""
+    """Start the guard in a session of its own, so that no signal for our terminal or our group reaches it."""
     if os.name != "posix":
         return None
     return subprocess.Popen(

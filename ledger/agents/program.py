@@ -1,6 +1,6 @@
 """A program as an agent: the brief as JSON on stdin, and its answer as JSON on stdout.
 
-The empty folder and the thinned environment prevent accidents. They are not a sandbox.
+The empty folder and the filtered environment prevent accidents. They are not a sandbox.
 """
 
 import json
@@ -17,21 +17,22 @@ from typing import Any, NamedTuple
 from ledger.agents.answers import attempt_with
 from ledger.agents.base import Agent, Attempt, Failure, Transcript, Turn, timed_out
 from ledger.agents.briefs import Brief
-from ledger.agents.options import AgentSpec
-from ledger.agents.processes import KEPT_OUTPUT, Ended, Process
+from ledger.agents.processes import KEPT_OUTPUT, Process, ProcessResult
 from ledger.kernel.codes import Code
-from ledger.kernel.errors import InputError, Unavailable, lacks_files, too_many_files
+from ledger.kernel.errors import InputError, Unavailable
 from ledger.kernel.fields import AgentPins, digest
+from ledger.settings.runs import RunSettings
+from ledger.stopping import is_out_of_files, too_many_files
 from ledger.store.keys import home
 from ledger.store.locks import scratch_folder
 from ledger.store.workspace import Workspace
-from ledger.usercode.imports import SCRIPT_ENDINGS, files_of_a_script
+from ledger.usercode.imports import SCRIPT_EXTENSIONS, script_dependencies
 from ledger.usercode.pinning import Paths, PinnedFiles, absolute, files_in
 
 _RECORDED = 1 << 20  # characters, from the end of each stream
 _QUOTED = 300  # characters, from the end of a stream into a message
 _LONGEST_QUOTED = 3000
-_SCRIPT = re.compile(rf"[^-\s]\S*\.({SCRIPT_ENDINGS})")
+_SCRIPT = re.compile(rf"[^-\s]\S*\.({SCRIPT_EXTENSIONS})")
 _MAX_CONFIG = 100_000  # bytes; Linux starts no program with a variable of over 128 KiB
 _WITHHELD = ("LEDGER_", "ARISELABS_", "OPENAI_API_KEY", "PWD", "OLDPWD")
 _WINDOWS_WORD = re.compile(r"""'(?P<in_single_quotes>[^']*)'(?!\S)|(?:"[^"]*"|[^\s"])+|(?P<unclosed>")""")
@@ -82,7 +83,7 @@ def _require_an_interpreter(script: str) -> None:
 
 
 def _file_to_pin(program: str, arguments: list[str], *, named_by_path: bool) -> str:
-    """The first script in the command, or else its program. A script found on PATH is an interpreter's launcher."""
+    """Choose the first script in the command, or else its program. A script on PATH is an interpreter's launcher."""
     if named_by_path and _is_script(program):
         return program
     for word in arguments:
@@ -99,7 +100,7 @@ class CommandLine(NamedTuple):
 
 
 def command_line(line: str, search_path: str | None = None, advice: str = "") -> CommandLine:
-    """`advice` is for a program that is not on `search_path`, which is PATH by default."""
+    """Parse and check a command. `advice` is for a program that is not on `search_path`, which is PATH by default."""
     first, *arguments = words_of(line, on_windows=os.name == "nt")
     program = shutil.which(first, path=search_path)
     if program is None:
@@ -118,35 +119,35 @@ def config_variable(config: dict[str, Any] | None) -> dict[str, str]:
     return {"AGENT_CONFIG": text}
 
 
-class Thinning:
+class EnvironmentFilter:
     """Which variables an agent's process does without. It is applied where the process starts: on a worker, there."""
 
     def __init__(self, workspace: Workspace, pass_env: Sequence[str]) -> None:
         self._pass_env = list(pass_env)
-        self._telling = [name for name, value in os.environ.items() if _leads_to(workspace, value)]
+        self._revealing = [name for name, value in os.environ.items() if _leads_to(workspace, value)]
 
     def environment(self) -> dict[str, str]:
         environment = {}
         for name, value in os.environ.items():
-            is_withheld = name.startswith(_WITHHELD) or name in self._telling
+            is_withheld = name.startswith(_WITHHELD) or name in self._revealing
             if name in self._pass_env or not is_withheld:
                 environment[name] = value
         return environment
 
 
 class ProgramAgent(Agent):
-    def __init__(self, line: str, config: dict[str, Any] | None, spec: AgentSpec, workspace: Workspace) -> None:
+    def __init__(self, line: str, settings: RunSettings, workspace: Workspace) -> None:
         command = command_line(line)
-        self._config = config_variable(config)
+        self._config = config_variable(settings.config)
         # It runs in another folder, so the files that it names get their full paths.
         arguments = [os.path.abspath(word) if os.path.isfile(word) else word for word in command.arguments]
         self.words = [os.path.abspath(command.program), *arguments]
         main = absolute(command.file_to_pin)
-        self.pins = AgentPins(kind="command", name=line, sha256=digest(main.read_bytes()), config=config)
-        self.pin_files(PinnedFiles(main, files_of_a_script(main), spec.include, reads_main_anew=True))
-        self.links = _links_to(spec.include)
-        self.timeout = spec.time_limit()
-        self._thinning = Thinning(workspace, spec.pass_env)
+        self.pins = AgentPins(kind="command", name=line, sha256=digest(main.read_bytes()), config=settings.config)
+        self.pin_files(PinnedFiles(main, script_dependencies(main), settings.include, reads_main_anew=True))
+        self.links = _links_to(settings.include)
+        self.timeout = settings.time_limit
+        self._environment_filter = EnvironmentFilter(workspace, settings.pass_env)
         self._running: set[Process] = set()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -154,7 +155,7 @@ class ProgramAgent(Agent):
 
     def answer(self, brief: Brief, turn: Turn) -> Attempt:
         with folder_with(self.links) as folder:
-            environment = self._thinning.environment() | self._config | {"PWD": folder}
+            environment = self._environment_filter.environment() | self._config | {"PWD": folder}
             process = start(self.words, brief_as_input(brief), folder, environment)
             self._running.add(process)
             try:
@@ -169,7 +170,7 @@ class ProgramAgent(Agent):
 
 
 def _links_to(include: Paths) -> dict[Path, Path]:
-    """Those that lie under the current folder, by their paths from there."""
+    """Return the included files that lie under the current folder, by their paths from there."""
     links: dict[Path, Path] = {}
     for path in map(absolute, include):
         if path.is_relative_to(Path.cwd()):
@@ -179,7 +180,7 @@ def _links_to(include: Paths) -> dict[Path, Path]:
 
 @contextmanager
 def folder_with(links: dict[Path, Path]) -> Iterator[str]:
-    """A folder for one case, with nothing in it but what is included, as in the sandbox."""
+    """Make a folder for one case, with nothing in it but what is included, as in the sandbox."""
     with scratch_folder() as folder:
         for relative, file in links.items():
             (folder / relative).parent.mkdir(parents=True, exist_ok=True)
@@ -191,7 +192,7 @@ def start(words: Sequence[str], stdin: bytes, folder: str, environment: dict[str
     try:
         return Process(words, stdin, folder, environment)
     except OSError as error:
-        if lacks_files(error):
+        if is_out_of_files(error):
             raise too_many_files() from None
         raise Unavailable(Code.NO_SERVICE, f"cannot start {words[0]}: {error.strerror}. Mend that.") from None
 
@@ -200,12 +201,12 @@ def brief_as_input(brief: Brief) -> bytes:
     return json.dumps(brief.to_dict()).encode() + b"\n"
 
 
-def output_of(ended: Ended) -> Transcript:
+def output_of(ended: ProcessResult) -> Transcript:
     return {"stdout": ended.stdout[-_RECORDED:], "stderr": ended.stderr[-_RECORDED:]}
 
 
-def failure_of(ended: Ended, timeout: float) -> Failure | None:
-    """None for a process that ended well."""
+def failure_of(ended: ProcessResult, timeout: float) -> Failure | None:
+    """Return why the process failed, or None if it ended well."""
     if ended.excess is not None:
         return Failure("invalid", f"it {ended.excess}, and was killed", output_of(ended))
     if ended.status is None:
@@ -216,7 +217,7 @@ def failure_of(ended: Ended, timeout: float) -> Failure | None:
 
 
 def _end_of(output: str) -> str:
-    """From the start of a word, since the end of a secret or of a URL would not be known for one."""
+    """Quote from the start of a word, since half a secret or half a URL would not be recognised."""
     output = output.strip()
     start = max(0, len(output) - _QUOTED)
     while start > 0 and not output[start - 1].isspace() and len(output) - start < _LONGEST_QUOTED:
@@ -224,7 +225,7 @@ def _end_of(output: str) -> str:
     return output[start:]
 
 
-def attempt_of_a_program(brief: Brief, ended: Ended, timeout: float) -> Attempt:
+def attempt_of_a_program(brief: Brief, ended: ProcessResult, timeout: float) -> Attempt:
     if failure := failure_of(ended, timeout):
         return failure
     text = ended.stdout.strip()

@@ -49,7 +49,7 @@ def messages(template: str, brief: Brief, kinds: Kinds = (), lookups: int = 0) -
         "evidence": format_documents(brief.evidence),
     }
     text = _SLOT.sub(lambda match: slots[match[1]], template)
-    about = KINDS[brief.kind].about(brief)
+    about = KINDS[brief.kind].prompt_note(brief)
     if about and "{question}" in template:
         text += f"\n\n{about}"
     if added := _answer_instructions(template, brief, kinds, lookups):
@@ -70,7 +70,7 @@ def _has_own_format(template: str, brief: Brief) -> bool:
 
 def _prediction_field(brief: Brief) -> str:
     kind = KINDS[brief.kind]
-    return f'"{kind.column}" ({kind.asked_for})'
+    return f'"{kind.column}" ({kind.prompt_hint})'
 
 
 def _answer_instructions(template: str, brief: Brief, kinds: Kinds, lookups: int) -> str:

@@ -5,7 +5,7 @@ patterns count, so that a column which is merely a good predictor draws no warni
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
 from math import lgamma, log
 from statistics import StatisticsError, linear_regression, quantiles
@@ -16,7 +16,6 @@ from ledger.checks.selection import Selection
 from ledger.kernel import events as ev
 from ledger.kernel.fields import LARGEST
 from ledger.kernel.state import Case, Split, State, group_name, role_of
-from ledger.kernel.tags import context_with_tags
 from ledger.scoring import baselines
 from ledger.scoring.cells import quantity
 from ledger.scoring.kinds import KINDS
@@ -242,7 +241,7 @@ def _leaking_numeric_columns(cases: Resolved, tags: Collection[str]) -> Iterator
 
 def _ranges_leak(cases: Resolved) -> bool:
     """Return whether the ranges were made from the outcomes, so that each outcome has the same place in its own."""
-    places = [KINDS[spec.kind].place_in_range(spec, outcome) for spec, outcome in cases]
+    places = [KINDS[spec.kind].position_in_range(spec, outcome) for spec, outcome in cases]
     rounded = {None if place is None else round(place, 6) for place in places}
     return len(rounded) == 1 and None not in rounded and len({outcome for _, outcome in cases}) >= _ENOUGH_FOR_A_PLACE
 
@@ -287,10 +286,9 @@ def _is_sorted(values: list[Any]) -> bool:
     return values in (sorted(values), sorted(values, reverse=True))
 
 
-# The next lines are for study/declare.py; delete them once it calls `leaks_in_file`.  # MOVED
-telling_columns = _leaking_numeric_columns  # MOVED
-parts_the_outcomes = _separates_outcomes  # MOVED
-stands_for_the_outcome = _determines_outcome  # MOVED
-spells_the_outcome = _spells_outcome  # MOVED
-is_sorted_by_outcome = _is_sorted_by_outcome  # MOVED
-is_sorted_by_number = _is_sorted_by_number  # MOVED
+def context_with_tags(spec: ev.Declared, names: Collection[str]) -> Mapping[str, Any]:
+    """Return a case's shown columns, with those of its declared tags that have these names."""
+    shown = spec.context or {}
+    if not names:
+        return shown
+    return shown | {name: value for name, value in (spec.tags or {}).items() if name in names}

@@ -38,7 +38,7 @@ def scaling(selection: Selection) -> Iterator[Observation]:
     ]
     wide = f"{min(widths):g}" if min(widths) == max(widths) else f"from {min(widths):g} to {max(widths):g}"
     message = f"scaled-wis is a share of each case's range, which its declarer chose: the ranges are {wide} wide"
-    places = [place for case in cases if (place := case.kind.place_in_range(case.spec, case.outcome)) is not None]
+    places = [place for case in cases if (place := case.kind.position_in_range(case.spec, case.outcome)) is not None]
     if len(places) > 1:
         message += f", and the outcomes lie from {min(places):.1%} to {max(places):.1%} of the way up"
     if with_own_levels := [case for case in cases if case.spec.levels != case.kind.default_levels]:
@@ -54,7 +54,7 @@ def scaling(selection: Selection) -> Iterator[Observation]:
     clause="the outcome of {cases} lay outside the range and counts as its end",
 )
 def outcomes_outside_range(selection: Selection) -> Iterator[Observation]:
-    cases = [case for case in _scored_cases(selection) if case.kind.place_in_range(case.spec, case.outcome) is None]
+    cases = [case for case in _scored_cases(selection) if case.kind.position_in_range(case.spec, case.outcome) is None]
     problem = "an outcome outside the range, which counts as its end"
     if only_by_side := [case for case in cases if isinstance(case.outcome, str)]:
         problem += f" ({len(only_by_side):,} with no number, for which wis can only be too low)"

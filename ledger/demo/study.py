@@ -8,12 +8,12 @@ from importlib.resources import files
 from pathlib import Path
 
 from ledger.api import Ledger
-from ledger.evidence.options import Search
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError
 from ledger.kernel.text import some
-from ledger.verdict.verifier import Verification
+from ledger.settings.evidence import Search
 from ledger.views.compare import Comparison
+from ledger.views.verify import Verification
 
 _FIRST_HELD_OUT = "2015-01-01"
 

@@ -89,7 +89,7 @@ class ConfiguredSource:
     """A source, with the settings that apply to every lookup of one command."""
 
     source: Source
-    meter: RateLimiter
+    limiter: RateLimiter
     k: int
     recency: str | None
     allows_live: bool
@@ -137,6 +137,3 @@ def pinned_kinds(agent: AgentPins) -> Kinds:
         return tuple(LOOKUP_KINDS[name] for name in pinned["kinds"])
     except (KeyError, TypeError):
         raise ValueError("a kind of lookup that this release does not have") from None
-
-
-Searching = ConfiguredSource  # MOVED

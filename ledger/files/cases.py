@@ -10,9 +10,7 @@ from typing import Any, NamedTuple
 
 from ledger.files import cleanup, forecastbench
 from ledger.files.dates import Dates, Moment
-from ledger.files.file_types import Input
 from ledger.files.ids import content_id
-from ledger.files.options import Reading
 from ledger.files.outcomes import Outcomes, is_outcome_column, parse_outcomes
 from ledger.files.table import Table, load_sheet
 from ledger.kernel import events as ev
@@ -25,6 +23,8 @@ from ledger.kernel.text import count, some
 from ledger.scoring import cells
 from ledger.scoring.cells import Cells
 from ledger.scoring.kinds import KINDS, default_kind
+from ledger.settings.files import Reading
+from ledger.settings.model import Input
 from ledger.store.case_ids import id_at
 
 FIELDS = (
@@ -197,7 +197,7 @@ def _kinds(table: Table, options: list[tuple[str, ...] | None]) -> list[KindName
     lows = table.require("low") if table.is_explicit("low") else [None] * table.size
     kinds = []
     for kind, its_options, low in zip(named, options, lows, strict=True):
-        has_range = low is not None and not cells.is_nothing(str(low).strip() or None)
+        has_range = low is not None and not cells.is_null(str(low).strip() or None)
         kinds.append(kind or default_kind(has_options=its_options is not None, has_range=has_range))
     return kinds
 

@@ -17,7 +17,7 @@ from typing import Any
 from ledger.files.sheet import Sheet
 from ledger.kernel import jsontext
 from ledger.kernel.errors import InputError
-from ledger.scoring.cells import DECIMAL_COMMA, DECIMAL_POINT, PLAINLY, LoneSigns, structure, text
+from ledger.scoring.cells import DECIMAL_COMMA, DECIMAL_POINT, DEFAULT_LONE_SIGNS, LoneSigns, structure, text
 
 # Artifacts
 
@@ -150,7 +150,9 @@ def infer_decimal_mark(sheet: Sheet, numbers: Iterable[Any], option: str | None)
     if has_points and has_commas:
         return {}
     if not has_points and not has_commas:
-        return {} if sheet.separator == ";" else PLAINLY  # semicolons are for places that have a decimal comma
+        return (
+            {} if sheet.separator == ";" else DEFAULT_LONE_SIGNS
+        )  # semicolons are for places that have a decimal comma
 
     mark, thousands_separator = ("point", ",") if has_points else ("comma", ".")
     if grouped := sorted(text for text in ambiguous if thousands_separator in text):

@@ -16,7 +16,6 @@ from ledger.files.dates import Dates
 from ledger.files.file_types import read_batches
 from ledger.files.filters import filters_of
 from ledger.files.ids import content_id, duplicate_id_error
-from ledger.files.options import Reading
 from ledger.files.sheet import Sheet, has_content
 from ledger.files.table import NoSuchColumn, Table, expected_names
 from ledger.kernel.codes import Code
@@ -24,6 +23,7 @@ from ledger.kernel.errors import InputError, LedgerError
 from ledger.kernel.text import count, some
 from ledger.results import Notes
 from ledger.scoring import cells
+from ledger.settings.files import Reading
 from ledger.store.temp_db import storing, temporary_database
 
 FIELDS = ("text", "indexed_at", "id", "title", "url", "superseded_at")

@@ -171,7 +171,7 @@ def _normalize(cell: Any) -> str | None:
     if isinstance(cell, float) and cell.is_integer():
         cell = int(cell)  # or nanoseconds would be written with an exponent
     found = cells.text(cell)
-    if found is None or cells.is_nothing(found) or found.casefold() in ("nan", "nat"):
+    if found is None or cells.is_null(found) or found.casefold() in ("nan", "nat"):
         return None
     text = " ".join(unicodedata.normalize("NFKC", found).lower().split()).replace("\N{MINUS SIGN}", "-")
     return _AFTER_THE_OFFSET.sub(r"\1", _WEEKDAY.sub("", text))

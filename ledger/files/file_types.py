@@ -10,12 +10,11 @@ from typing import Any
 
 from ledger.files import delimited, json_rows, nested_rows, parquet
 from ledger.files.decode import ENCODING_ADVICE, UnknownEncoding, decode_chunks, display_name, read_chunks
-from ledger.files.options import Reading
 from ledger.files.sheet import HEADER_WITHIN, Sheet, empty_file, from_objects
 from ledger.kernel.errors import InputError
 from ledger.results import Notes
-
-Input = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+from ledger.settings.files import Reading
+from ledger.settings.model import Input
 
 _ZIP_MAGIC = b"PK\x03\x04"  # an xlsx workbook is a zip archive
 _PARQUET_MAGIC = b"PAR1"

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from ledger.files.options import Reading
 from ledger.kernel.fields import FilterName
 from ledger.scoring import cells
+from ledger.settings.files import Reading
 
 _MIDNIGHT = re.compile(r"(?<=^\d{4}-\d\d-\d\d)[T ]00:00:00(\.0+)?$")
 

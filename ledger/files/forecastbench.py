@@ -17,7 +17,7 @@ from ledger.files.sheet import BadRow, RowNumber, Sheet, from_objects
 from ledger.kernel.errors import InputError
 from ledger.kernel.text import count
 from ledger.results import Notes
-from ledger.store.lookup import Scope
+from ledger.store.index import Scope
 from ledger.store.session import Session
 from ledger.store.workspace import Workspace, today
 

@@ -72,14 +72,14 @@ class ProbabilityCells(Cells):
 
     def _from_odds(self, cell: Any) -> float | None:
         written = cells.text(cell) or ""
-        if written.startswith(("+", "-")) or ("/" in written and not cells.is_nothing(written)):
+        if written.startswith(("+", "-")) or ("/" in written and not cells.is_null(written)):
             raise ValueError(f'"{written:.60}" looks like American or fractional odds. Give decimal ones, such as 2.5')
         odds = self.quantity(cell)
         if odds is not None and odds <= 1:
             raise ValueError(f"decimal odds are above 1, and {written} is not. For probabilities, drop --odds")
         return None if odds is None else 1 / odds
 
-    def shares(self, cell: Any, options: tuple[str, ...]) -> Mapping[Any, Any] | None:
+    def probabilities(self, cell: Any, options: tuple[str, ...]) -> Mapping[Any, Any] | None:
         """Return the probability of each option. The cell may be an object by option, or a list in their order."""
         if isinstance(cell, str) and "|" in cell:
             cell = cells.items(cell)
@@ -93,7 +93,7 @@ class ProbabilityCells(Cells):
             raise ValueError(
                 f'give a list in the order of the options, or an object as in {{"{options[0]}": 0.6, ...}}'
             )
-        probabilities = super().shares(cell, options)
+        probabilities = super().probabilities(cell, options)
         if probabilities is None or all(probability is None for probability in probabilities.values()):
             return None
         if empty := [option for option, probability in probabilities.items() if probability is None]:
@@ -168,7 +168,7 @@ class MultiRowForecasts:
         answers = {row: self._yes_or_no(row, names[row]) for row in rows}
         if len(set(answers.values())) > 1:
             pairs = self.by_option(rows, _YES_OR_NO, answers, probabilities)
-            return [(reader.shares(pair, _YES_OR_NO) or {}).get("yes") for pair in pairs]
+            return [(reader.probabilities(pair, _YES_OR_NO) or {}).get("yes") for pair in pairs]
         given = [reader.probability(probabilities[row]) for row in rows]
         if answers[rows[0]] == "yes":
             return given

@@ -70,8 +70,6 @@ class CaseRows:
         if unknown:
             notes.info(f"Skipped {count(unknown, 'row')} about cases that are not declared.")
 
-    account = report  # MOVED
-
 
 def duplicate_id_error(name: str, first: str, code: Code, advice: str = "Keep one of the two") -> InputError:
     """Return the error for an id that is also at the place `first`, with other content."""

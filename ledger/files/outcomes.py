@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 
 from ledger.files import forecastbench
 from ledger.files.dates import Dates
-from ledger.files.file_types import Input
 from ledger.files.ids import CaseRows, duplicate_id_error, read_ids
-from ledger.files.options import Reading
 from ledger.files.sheet import normalize_name
 from ledger.files.table import Table, load_sheet
 from ledger.kernel import events as ev
@@ -19,6 +17,8 @@ from ledger.kernel.state import Case, State
 from ledger.results import Notes
 from ledger.scoring.cells import Cells
 from ledger.scoring.kinds import KINDS, Kind
+from ledger.settings.files import Reading
+from ledger.settings.model import Input
 from ledger.store.workspace import Workspace
 
 FIELDS = ("id", "outcome", "resolved_on")

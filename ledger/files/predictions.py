@@ -12,10 +12,8 @@ from typing import Any, NamedTuple
 
 from ledger.files import cleanup, forecastbench
 from ledger.files.dates import Dates, has_times_of_day
-from ledger.files.file_types import Input
 from ledger.files.forecasts import MultiRowForecasts, ProbabilityCells, Rescalings, is_above_one
 from ledger.files.ids import CaseRows, duplicate_id_error, read_ids
-from ledger.files.options import Reading
 from ledger.files.sheet import has_content
 from ledger.files.table import Table, load_sheet
 from ledger.kernel import events as ev
@@ -25,6 +23,8 @@ from ledger.kernel.state import is_late
 from ledger.scoring import cells
 from ledger.scoring.cells import Cells
 from ledger.scoring.kinds import KINDS, Kind
+from ledger.settings.files import Reading
+from ledger.settings.model import Input
 from ledger.store.case_ids import id_at
 from ledger.store.predictions import CheckedPrediction
 from ledger.store.workspace import Workspace
@@ -117,7 +117,7 @@ class Predictions:
             return Cells(percent=reading.percent, lone_signs=self.table.lone_signs)
         return ProbabilityCells(
             percent=reading.percent,
-            lone_signs=self.table.lone_signs if reading.odds else cells.PLAINLY,
+            lone_signs=self.table.lone_signs if reading.odds else cells.DEFAULT_LONE_SIGNS,
             odds=reading.odds,
             rescale=reading.rescale,
             rescalings=self.rescalings,

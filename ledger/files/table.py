@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, TypeVar
 
 from ledger.files import cleanup, file_types, nested_rows
 from ledger.files.filters import Filter, filters_of
-from ledger.files.options import Reading
 from ledger.files.sheet import BadRow, RowNumber, Sheet, normalize_name
 from ledger.files.templates import Template
 from ledger.kernel.codes import Code
@@ -18,6 +17,8 @@ from ledger.kernel.errors import InputError, LedgerError
 from ledger.kernel.text import count, some
 from ledger.results import Notes
 from ledger.scoring import cells
+from ledger.settings import model
+from ledger.settings.files import Reading
 
 T = TypeVar("T")
 _NUMERIC_FIELDS = ("low", "high", "outcome", "quantiles", "level", "value", "draw")
@@ -47,7 +48,7 @@ class FilterResult(NamedTuple):
     left_out: int  # rows
 
 
-def load_sheet(source: file_types.Input, reading: Reading, fields: Sequence[str], more: Iterable[str] = ()) -> Sheet:
+def load_sheet(source: model.Input, reading: Reading, fields: Sequence[str], more: Iterable[str] = ()) -> Sheet:
     """Read a file that has these fields. `more` names other columns that the command will ask for."""
     return file_types.read_sheet(source, reading, expected_names(reading, fields, more))
 
@@ -119,7 +120,7 @@ class Table:
     def lone_signs_of(self, field: str) -> cells.LoneSigns:
         """Return a field's decimal mark. A constant of --set was not written by whoever wrote the file."""
         is_constant = field in self.reading.set and not self.sources(field)
-        return cells.PLAINLY if is_constant else self.lone_signs
+        return cells.DEFAULT_LONE_SIGNS if is_constant else self.lone_signs
 
     def drop(self, rows: Iterable[int]) -> None:
         """Remove rows that are of no use, but not invalid. The others get new indexes."""
@@ -347,8 +348,6 @@ class InvalidRows:
             notes.info(f"  {message}{with_others}")
         if rest := [number for _, numbers in by_error[_MAX_EXPLAINED:] for number in numbers]:
             notes.info(f"  The other rows: {_join_numbers(rest)}.")
-
-    others, require_others, account = valid_rows, require_valid_rows, report  # MOVED
 
 
 def _join_numbers(numbers: list[RowNumber]) -> str:

@@ -111,6 +111,3 @@ def decode_bundle(blob: bytes) -> Bundle:
     """Parse a bundle's blob, or raise ValueError."""
     jsontext.loads(blob)  # refuses duplicate keys
     return Bundle.model_validate_json(blob)
-
-
-problem_with_a_path = path_problem  # MOVED

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from math import inf
-from typing import Self, TypedDict, TypeVar
+from typing import Self, TypedDict
 
 from ledger.kernel.codes import CODES, CheckCode, Code, Severity
 
 _CASES_LISTED = 20
-N = TypeVar("N", int, int | None)
 
 
 class LedgerError(Exception):
@@ -93,32 +91,3 @@ class Finding:
 def finding_of(error: LedgerError, seq: int | None = None) -> Finding:
     """Turn one of the library's own errors into a finding, to report it instead of raising it."""
     return Finding(CODES[error.code], error.message, seq, cases=tuple(error.cases))
-
-
-def lacks_files(error: object) -> bool:
-    """Whether an error, or what a program said, tells that no more files can be opened."""
-    return "Too many open files" in str(error)
-
-
-def too_many_files() -> Unavailable:
-    advice = "Lower --concurrency, or raise the limit with `ulimit -n`, then repeat the command."
-    return Unavailable(Code.STORAGE, f"too many files are open. {advice}")
-
-
-def at_least(least: float, **values: float | None) -> None:
-    """Refuse a numeric argument that is too small, or no finite number. None stands for a default."""
-    for name, value in values.items():
-        if value is None:
-            continue
-        if not isinstance(value, int | float) or not least <= value < inf:
-            raise InputError(f"{name.replace('_', '-')} must be a number of at least {least:g}, not {value!r}.")
-
-
-def whole(name: str, value: N, *, least: int) -> N:
-    """As `at_least`, for a count. It returns an int, also for 3.0."""
-    if value is None:
-        return value
-    at_least(least, **{name: value})
-    if value != int(value):
-        raise InputError(f"{name.replace('_', '-')} must be a whole number, not {value!r}.")
-    return int(value)

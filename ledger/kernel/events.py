@@ -436,6 +436,3 @@ class Batch(Strict):
     cases: list[str]
     predictions: list[Any]
     rewards: list[float]
-
-
-LookupScope = IndexScope  # MOVED

@@ -246,6 +246,3 @@ class _RulesPass:
             self.has_stopped = True
         if not self.state.has_begun:
             self.has_stopped = True  # without event 0 there are no keys and no plan to judge the rest by
-
-
-what_is_withheld = describe_withheld  # MOVED

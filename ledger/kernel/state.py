@@ -325,13 +325,6 @@ class Case:
         searches = [_standing(candidates, evidence, SEARCH_KIND, query) for query in self.queries]
         return [search for search in searches if search is not None]
 
-    @property  # MOVED
-    def searches(self) -> tuple[SavedLookup, ...]:  # MOVED
-        return self.lookups  # MOVED
-
-    def search(self, evidence: str | None, query: str) -> SavedLookup | None:  # MOVED
-        return self.standing_lookup(evidence, SEARCH_KIND, query)  # MOVED
-
 
 def _standing(lookups: Iterable[SavedLookup], evidence: str | None, kind: str, query: str) -> SavedLookup | None:
     """Return the latest try, until one is final. After that, only a fetched lookup can displace an agent's own."""
@@ -448,12 +441,6 @@ class RunOnSplit:
         briefed = case.briefed(self.evidence or DEFAULT_SET, self.started_at, self.format)
         return briefed + self.own_lookups.get(case.id, [])
 
-    searches_shown = lookups_shown  # MOVED
-
-    @property  # MOVED
-    def own_searches(self) -> dict[str, list[SavedLookup]]:  # MOVED
-        return self.own_lookups  # MOVED
-
     def not_shown(self, case: Case, cites: Sequence[str]) -> list[str]:
         """Return the cited document ids that were neither in the case's brief nor in the run's own lookups."""
         shown: set[str] = set()
@@ -525,8 +512,6 @@ class State:
     def lookup_events(self) -> list[int]:
         return [lookup.seq for case in self.cases.values() for lookup in case.lookups]
 
-    search_events = lookup_events  # MOVED
-
     def void_events(self) -> list[int]:
         """Return the number of each voided case's first void event."""
         return [case.voided_at for case in self.cases.values() if case.voided_at is not None]
@@ -536,7 +521,3 @@ class State:
         for event in self.history:
             if type(event["data"]) is model:
                 yield event["seq"], event["data"]
-
-
-SavedSearch = SavedLookup  # MOVED
-SearchSettings = LookupSettings  # MOVED

@@ -1,9 +1,7 @@
 """A case's tags: those that it declares, and those that every case has."""
 
 from calendar import timegm
-from collections.abc import Collection, Mapping
 from functools import lru_cache
-from typing import Any
 
 from ledger.kernel import events as ev
 
@@ -13,14 +11,6 @@ GROUP = "group"
 BUILT_IN = (HORIZON, CUTOFF, GROUP)
 
 _SECONDS_A_DAY = 86_400
-
-
-def context_with_tags(spec: ev.Declared, names: Collection[str]) -> Mapping[str, Any]:
-    """Return a case's shown columns, with those of its declared tags that have these names."""
-    shown = spec.context or {}
-    if not names:
-        return shown
-    return shown | {name: value for name, value in (spec.tags or {}).items() if name in names}
 
 
 def built_in(name: str, spec: ev.Declared, group: str) -> str | None:

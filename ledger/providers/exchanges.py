@@ -64,7 +64,7 @@ class ExchangeLog:
         self._recent: dict[int, str] = {}  # the packed requests, by their index
 
     def without_secrets(self, request: str) -> str:
-        if not self.redactor.finds_one_in(request):
+        if not self.redactor.has_secret(request):
             return request
         return request_text(self.redactor.value(orjson.loads(request)))
 

@@ -19,13 +19,13 @@ from socksio import SOCKSError
 
 from ledger import __version__
 from ledger.kernel.codes import Code
-from ledger.kernel.errors import Unavailable, lacks_files, too_many_files
+from ledger.kernel.errors import Unavailable
 from ledger.providers.errors import RequestFailure, ServerError, Service, server_error
 from ledger.providers.exchanges import request_text
 from ledger.providers.rate_limit import RateLimiter
-from ledger.providers.servers import checked_url as checked_url  # MOVED
 from ledger.secrets import detection
-from ledger.secrets.redaction import Redactor, address
+from ledger.secrets.redaction import Redactor, url_without_credentials
+from ledger.stopping import is_out_of_files, too_many_files
 
 MAX_REPLY = 8 << 20  # bytes, by default
 
@@ -155,11 +155,13 @@ class Http:
         problem = self._redactor(url).text(f"{type(error).__name__}: {error}")
         cause: RequestFailure = "timeout" if isinstance(error, httpx.TimeoutException) else "service"
         result = HttpResult(cause=cause, problem=problem, is_transient=True, should_retry=True)
-        if is_last and lacks_files(error):
+        if is_last and is_out_of_files(error):
             result.stop = too_many_files()
         elif is_last and isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
             advice = "Check the address, the network and any proxy, then repeat the command."
-            result.stop = Unavailable(Code.NO_SERVICE, f"cannot reach {address(url)} ({problem}). {advice}")
+            result.stop = Unavailable(
+                Code.NO_SERVICE, f"cannot reach {url_without_credentials(url)} ({problem}). {advice}"
+            )
         return result
 
     def _from_response(self, url: str, response: httpx.Response, raw: bytes, service: Service) -> HttpResult:
@@ -179,7 +181,7 @@ class Http:
             result.problem = f"HTTP {status}: {error.message}"
         handling = service.handling(error)
         if handling.stop:
-            answered = f"{address(url)} answered {result.problem.rstrip('.')}"
+            answered = f"{url_without_credentials(url)} answered {result.problem.rstrip('.')}"
             result.stop = Unavailable(handling.stop, f"{answered}. {handling.advice}, then repeat the command.")
         result.error = error
         result.cause = handling.cause
@@ -244,7 +246,7 @@ class _TimedClient:
 
 
 def _redactor_for(url: str) -> Redactor:
-    return Redactor.of_environment(detection.in_a_url(url))
+    return Redactor.of_environment(detection.in_url(url))
 
 
 def _retry_after(headers: httpx.Headers) -> float | None:

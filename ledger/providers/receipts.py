@@ -14,7 +14,7 @@ from ledger.kernel.log.notes import Checkpoint, SignedNote, VerifierKey, b64, lo
 from ledger.kernel.replay import Replay
 from ledger.providers.http import Http
 from ledger.providers.servers import checked_url
-from ledger.secrets.redaction import address
+from ledger.secrets.redaction import url_without_credentials
 from ledger.store.keys import Key
 
 _TIMEOUT = 30
@@ -31,21 +31,21 @@ def _send(method: str, url: str, body: bytes | None = None, content_type: str = 
 
 
 def _no_service(url: str, what: str, advice: str = "Check the address, and repeat the command.") -> Unavailable:
-    return Unavailable(Code.NO_SERVICE, f"{address(url)} {what}. {advice}")
+    return Unavailable(Code.NO_SERVICE, f"{url_without_credentials(url)} {what}. {advice}")
 
 
 def time_stamp(url: str, head: Checkpoint) -> bytes:
     """Ask an authority to stamp the checkpoint, and return its whole reply."""
     from rfc3161_client import HashAlgorithm, TimestampRequestBuilder  # slow to load
 
-    from ledger.kernel.log import stamps
+    from ledger.kernel.log import timestamps
 
     request = TimestampRequestBuilder().data(head.text()).hash_algorithm(HashAlgorithm.SHA256).build()
     status, reply = _send("POST", url, request.as_bytes(), "application/timestamp-query")
     try:
         if status != 200:
             raise ValueError(f"it answered HTTP {status}")
-        if stamps.read(reply, head.text()).tst_info.nonce != request.nonce:
+        if timestamps.read(reply, head.text()).tst_info.nonce != request.nonce:
             raise ValueError("it answered another request")
     except ValueError as error:
         raise _no_service(url, f"gave no time stamp: {error!s:.200}") from None
@@ -82,7 +82,7 @@ def cosignature(url: str, trusted: Sequence[VerifierKey], creator: Key, replay: 
 
 def _forked(url: str, seen: str) -> RuleBroken:
     advice = "The ledger was rolled back or forked: find the file that the witness saw."
-    return RuleBroken(Code.CHECKPOINT_MISMATCH, f"the witness {address(url)} has seen {seen}. {advice}")
+    return RuleBroken(Code.CHECKPOINT_MISMATCH, f"the witness {url_without_credentials(url)} has seen {seen}. {advice}")
 
 
 def _cosigned(url: str, note: bytes, lines: bytes, trusted: Sequence[VerifierKey]) -> bytes:

@@ -47,7 +47,7 @@ class Server(ABC):
 
     def __init__(self, base_url: str | None = None) -> None:
         self.base_url = checked_url(base_url or self.default_url())
-        self.address = redaction.address(self.base_url)  # without secrets, to be shown and recorded
+        self.address = redaction.url_without_credentials(self.base_url)  # without secrets, to be shown and recorded
 
     @classmethod
     @abstractmethod
@@ -72,4 +72,4 @@ class Server(ABC):
 
     def secrets(self) -> Secrets:
         keys = {os.environ.get(name, "").strip(): f"the value of {name}" for name in self.key_variables}
-        return keys | detection.in_a_url(self.base_url)
+        return keys | detection.in_url(self.base_url)

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from ledger.agents.base import Agent, Attempt, Failure, Success, Transcript, Turn, timed_out
 from ledger.agents.briefs import Brief, brief_of
@@ -20,20 +20,22 @@ from ledger.evidence.lookups import LookupRecorder
 from ledger.evidence.source import ConfiguredSource
 from ledger.kernel import jsontext
 from ledger.kernel.codes import Code
-from ledger.kernel.errors import LedgerError, RuleBroken, Unavailable, lacks_files, too_many_files
+from ledger.kernel.errors import LedgerError, RuleBroken, Unavailable
 from ledger.kernel.rules.runs import cannot_be_primary
 from ledger.kernel.state import Case, RunOnSplit
 from ledger.kernel.text import count, some
 from ledger.results import Notes
 from ledger.runner import recording
 from ledger.runner.budget import Spending
+from ledger.runner.cluster import DaskCluster
 from ledger.runner.journal import Journal
 from ledger.runner.lookups import RunLookups
 from ledger.runner.recording import failed_after_all, record_attempt
 from ledger.runner.workers import Work, WorkerPool
 from ledger.secrets.detection import Secrets
 from ledger.secrets.redaction import Redactor
-from ledger.stopping import BudgetSpent, Stop
+from ledger.settings.runs import RunSettings
+from ledger.stopping import BudgetSpent, Stop, is_out_of_files, too_many_files
 from ledger.store.retry import wait_for_locks
 from ledger.store.session import Session
 
@@ -42,23 +44,18 @@ _DEFAULT_EXECUTOR_WORKERS = 32  # for an executor that does not say how many it 
 _RETURN_GRACE = 5  # seconds after the time limit for a remote worker to send back what it has
 
 
-class Cluster(Protocol):
-    def check(self, stop: Stop) -> None:
-        """Stop the command if no answer can come any more."""
+@dataclass(frozen=True)
+class RunContext:
+    """One command's settings, and what has been opened for them."""
 
-
-@dataclass(frozen=True, kw_only=True)
-class Workload:
-    """How much of a run one command does, and with what."""
-
+    settings: RunSettings
     stop: Stop
-    limit: int | None
-    concurrency: int | None
-    max_cost: float | None
-    executor: Executor | None
-    cluster: Cluster | None  # the cluster behind the executor, if any
-    searching: ConfiguredSource | None
-    max_searches: int | None
+    source: ConfiguredSource | None
+    cluster: DaskCluster | None
+
+    @property
+    def executor(self) -> Executor | None:
+        return self.settings.executor if self.cluster is None else self.cluster.executor
 
 
 class StartedRun(NamedTuple):
@@ -238,30 +235,36 @@ class CaseRunner(Work[Case, _CaseResult]):
     noun = "case"
 
     def __init__(
-        self, started: StartedRun, load: Workload, summary: AttemptSummary, spending: Spending, *, wants_primary: bool
+        self,
+        started: StartedRun,
+        context: RunContext,
+        summary: AttemptSummary,
+        spending: Spending,
+        *,
+        wants_primary: bool,
     ) -> None:
         """`summary` and `spending` are the whole command's, which may cover several splits."""
         self._started = started
         self._session = started.session
         self._agent = started.agent
-        self._load = load
-        self._stop = load.stop
+        self._context = context
+        self._stop = context.stop
         self._wants_primary = wants_primary
-        self._executor = None if self._agent.is_baseline else load.executor
+        self._executor = context.executor
         self._futures: set[Future[Attempt]] = set()
         self._paid_so_far: dict[str, Failure] = {}  # what has been paid for in the cases in flight
         self._secrets = self._agent.secrets()  # grows as other processes report theirs
         self._redactor = Redactor.of_environment(self._secrets)  # cached, since every reply needs it
         self._journal = Journal(self._session, started.run)
-        self._breaker = CircuitBreaker(started.run, started.cases, load.stop)
+        self._breaker = CircuitBreaker(started.run, started.cases, context.stop)
         self._summary = summary
         self._counted_before = summary.cases
         self._spending = spending
         self._lookups = None
-        if load.searching and started.run.evidence:
-            recorder = LookupRecorder(self._session, load.searching, started.run.evidence)
+        if context.source and started.run.evidence:
+            recorder = LookupRecorder(self._session, context.source, started.run.evidence)
             self._lookups = RunLookups(
-                recorder, started.run.name, load.max_searches, load.stop, self._secrets, can_resume=True
+                recorder, started.run.name, context.settings.max_searches, context.stop, self._secrets, can_resume=True
             )
         if not self._agent.keeps_to_timeout:
             self.timeout = self._agent.timeout
@@ -277,7 +280,7 @@ class CaseRunner(Work[Case, _CaseResult]):
         else:
             usual = self._agent.concurrency
         wait_for_locks(self._session.store, self._stop)
-        pool = WorkerPool(self, self._stop, self._load.concurrency or usual)
+        pool = WorkerPool(self, self._stop, self._context.settings.concurrency or usual)
         try:
             pool.run(self._started.cases)
         finally:
@@ -295,14 +298,12 @@ class CaseRunner(Work[Case, _CaseResult]):
         if self._lookups:
             self._lookups.warn()
 
-    work_through = run  # MOVED
-
     def is_holding_back(self) -> bool:
         return self._breaker.is_suspicious
 
     def watch(self) -> None:
-        if self._load.cluster is not None:
-            self._load.cluster.check(self._stop)
+        if self._context.cluster is not None:
+            self._context.cluster.check(self._stop)
         self._session.workspace.report("Running", self._summary.cases - self._counted_before, len(self._started.cases))
 
     def do(self, job: Case) -> _CaseResult | None:
@@ -341,7 +342,7 @@ class CaseRunner(Work[Case, _CaseResult]):
         try:
             attempt = self._ask(case)
         except OSError as error:
-            if lacks_files(error):
+            if is_out_of_files(error):
                 raise too_many_files() from None
             raise
         edited = self._file_change()
@@ -379,8 +380,8 @@ class CaseRunner(Work[Case, _CaseResult]):
         except LedgerError:
             raise
         except (Exception, CancelledError) as error:
-            if self._load.cluster is not None:
-                self._load.cluster.check(self._stop)  # before a dead one has lost every case
+            if self._context.cluster is not None:
+                self._context.cluster.check(self._stop)  # before a dead one has lost every case
             return Failure("lost", f"no answer came back from the executor: {type(error).__name__}: {error}")
 
     def _keep(self, case: str, so_far: Failure) -> None:
@@ -441,7 +442,3 @@ def _overruled(attempt: Attempt, failure: Failure) -> Failure:
         return replace(attempt, cause=failure.cause, message=failure.message, stop=failure.stop)
     is_paid_for = attempt.usage or "exchanges" in attempt.transcript
     return replace(failed_after_all(attempt, failure) if is_paid_for else failure, secrets=attempt.secrets)
-
-
-Asking = CaseRunner  # MOVED
-Tally = AttemptSummary  # MOVED

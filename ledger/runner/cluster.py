@@ -11,10 +11,10 @@ from ledger.kernel.codes import Code
 from ledger.kernel.errors import Unavailable
 from ledger.stopping import Stop
 
-_TO_CONNECT = 15  # seconds
-_TO_CLOSE = 5
-_FOR_A_WORKER = 60
-_BETWEEN_LOOKS = 1
+_CONNECT_TIMEOUT = 15  # seconds
+_CLOSE_TIMEOUT = 5
+_WORKER_TIMEOUT = 60
+_POLL_INTERVAL = 1
 
 
 class DaskCluster:
@@ -25,24 +25,24 @@ class DaskCluster:
         self.width = 2 * sum(client.nthreads().values())  # cases that keep its workers busy
         self._client = client
         self._address = address
-        self._patience = min(_FOR_A_WORKER, max(timeout, 3 * _BETWEEN_LOOKS))
+        self._worker_timeout = min(_WORKER_TIMEOUT, max(timeout, 3 * _POLL_INTERVAL))
         self._had_a_worker_at = time.monotonic()
-        threading.Thread(target=self._look_for_workers, daemon=True).start()
+        threading.Thread(target=self._poll_workers, daemon=True).start()
 
-    def _look_for_workers(self) -> None:
-        """On a thread of its own, since a scheduler that hangs never answers."""
+    def _poll_workers(self) -> None:
+        """Run on a thread of its own, since a scheduler that hangs never answers."""
         while self._client.status == "running":
             with suppress(Exception):
                 if self._client.nthreads():
                     self._had_a_worker_at = time.monotonic()
-            time.sleep(_BETWEEN_LOOKS)
+            time.sleep(_POLL_INTERVAL)
 
     def check(self, stop: Stop) -> None:
         """Stop the command if no answer can come any more."""
         if self._client.status != "running":
             problem = f"the scheduler at {self._address} is gone"
-        elif time.monotonic() - self._had_a_worker_at > self._patience:
-            problem = f"the scheduler at {self._address} has reported no worker for {self._patience:g} s"
+        elif time.monotonic() - self._had_a_worker_at > self._worker_timeout:
+            problem = f"the scheduler at {self._address} has reported no worker for {self._worker_timeout:g} s"
         else:
             return
         stop.set(Unavailable(Code.NO_SERVICE, f"{problem}. Start one, then repeat the command."), wait=0)
@@ -50,7 +50,7 @@ class DaskCluster:
 
 @contextmanager
 def connect(address: str, timeout: float) -> Iterator[DaskCluster]:
-    """`timeout` is that of a case."""
+    """Connect to a scheduler that has a worker. `timeout` is that of a case."""
     try:
         from distributed import Client
     except ImportError:
@@ -58,7 +58,7 @@ def connect(address: str, timeout: float) -> Iterator[DaskCluster]:
             Code.NO_SERVICE, '--cluster needs Dask. Install the extra: pip install ".[cluster]"'
         ) from None
     try:
-        client = Client(address, timeout=_TO_CONNECT, set_as_default=False)
+        client = Client(address, timeout=_CONNECT_TIMEOUT, set_as_default=False)
     except (OSError, ValueError) as error:
         raise Unavailable(Code.NO_SERVICE, f"cannot reach the scheduler at {address}: {error}. Check it.") from None
     try:
@@ -66,12 +66,12 @@ def connect(address: str, timeout: float) -> Iterator[DaskCluster]:
         yield DaskCluster(client, address, timeout)
     finally:
         with suppress(Exception):  # it may be dead, and the command has already said so
-            client.close(timeout=_TO_CLOSE)
+            client.close(timeout=_CLOSE_TIMEOUT)
 
 
 def _wait_for_a_worker(client: Any, address: str) -> None:
     try:
-        client.wait_for_workers(1, timeout=_FOR_A_WORKER)
+        client.wait_for_workers(1, timeout=_WORKER_TIMEOUT)
     except TimeoutError:
-        message = f"no worker has joined {address} in {_FOR_A_WORKER} s. Start one."
+        message = f"no worker has joined {address} in {_WORKER_TIMEOUT} s. Start one."
         raise Unavailable(Code.NO_SERVICE, message) from None

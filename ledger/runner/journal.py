@@ -20,12 +20,13 @@ from pydantic import BaseModel
 from ledger.agents.base import Cause, Failure, Transcript
 from ledger.kernel import jsontext
 from ledger.kernel.codes import Code
-from ledger.kernel.errors import Unavailable, lacks_files, too_many_files
+from ledger.kernel.errors import Unavailable
 from ledger.kernel.fields import Usage
 from ledger.kernel.state import RunOnSplit
 from ledger.kernel.text import count
 from ledger.runner.recording import record_attempt, redacted_transcript
 from ledger.secrets.redaction import Redactor, Verbatim
+from ledger.stopping import is_out_of_files, too_many_files
 from ledger.store.atomic import sync_folder
 from ledger.store.locks import OwnedFolder, abandoned_folders, remove_folder
 from ledger.store.output import pending_folder
@@ -53,14 +54,14 @@ class _File:
 
 
 def _prefix(session: Session, run: RunOnSplit) -> str:
-    """It names the run by its first event, so that no other ledger at this path takes the files for its own."""
+    """Name the run by its first event, so that no other ledger at this path takes the files for its own."""
     entry = session.store.entry(run.started_at)
     assert entry, "the session has read it"
     return f"{sha256(entry).hexdigest()[:32]}-"
 
 
 class Journal:
-    """For one command's work on a run. A case has one writer at a time."""
+    """The journal of one command's work on a run. A case has one writer at a time."""
 
     def __init__(self, session: Session, run: RunOnSplit) -> None:
         self._parent = pending_folder(session.workspace.path)
@@ -73,7 +74,7 @@ class Journal:
         self._is_closed = False
 
     def keep(self, case: str, so_far: Failure, redactor: Redactor) -> None:
-        """It returns when the disk has it. Raises Unavailable."""
+        """Write the replies so far, and return when the disk has them. Raise Unavailable if it cannot."""
         rest = redacted_transcript(so_far.transcript, redactor)
         exchanges = rest.pop("exchanges", [])
         try:
@@ -99,7 +100,7 @@ class Journal:
         except OSError as error:
             if case in self._recorded:  # meanwhile, so its file has gone
                 return
-            if lacks_files(error):
+            if is_out_of_files(error):
                 raise too_many_files() from None
             advice = "Check that the ledger's folder is writable and has room."
             raise Unavailable(Code.STORAGE, f"cannot keep replies in {self._parent}: {error}. {advice}") from None
@@ -108,7 +109,7 @@ class Journal:
         file.size += len(line)
 
     def _file_of(self, case: str) -> _File | None:
-        """None for a thread that was left behind, when its case has been recorded."""
+        """Return the case's file, or None to an abandoned thread whose case has been recorded."""
         with self._lock:
             if self._is_closed or case in self._recorded:
                 return None
@@ -129,7 +130,7 @@ class Journal:
         return self._files[case].answers if case in self._files else 0
 
     def forget(self, case: str) -> None:
-        """Once the ledger has its attempt."""
+        """Remove the case's file, once the ledger has its attempt."""
         with self._lock:
             if file := self._files.pop(case, None):
                 self._recorded.add(case)
@@ -137,7 +138,7 @@ class Journal:
                     file.path.unlink()
 
     def close(self) -> None:
-        """What the ledger does not have stays for the next command."""
+        """Release the folder. What the ledger does not have stays for the next command."""
         with self._lock:
             self._is_closed = True
             if self._folder is not None:
@@ -155,7 +156,7 @@ class Recovery:
         self._replies = 0
 
     def record(self, tx: Transaction, run: RunOnSplit) -> None:
-        """The state must hold the run's whole split."""
+        """Record each journalled attempt as a failure. The state must hold the run's whole split."""
         for folder in abandoned_folders(pending_folder(self._session.workspace.path), _prefix(self._session, run)):
             self._folders.append(folder)
             for path in sorted(folder.glob("*.jsonl")):
@@ -165,7 +166,7 @@ class Recovery:
                     self._replies += steps[-1].answers
 
     def finish(self) -> None:
-        """After the commit."""
+        """Remove the journals, after the commit."""
         for folder in self._folders:
             _remove(folder)
         if self._replies:
@@ -174,7 +175,7 @@ class Recovery:
 
 
 def _steps_in(path: Path) -> list[_Step]:
-    """Up to any line that was cut short."""
+    """Read a file, up to any line that was cut short."""
     steps = []
     with path.open("rb") as lines, suppress(ValueError):
         for line in lines:

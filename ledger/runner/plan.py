@@ -1,6 +1,6 @@
-"""The splits that a pattern matches, as the rounds of a tournament: which of them a run takes on, and in what order.
+"""Planning a run: which splits one command covers, in what order, and how many cases of each.
 
-What one command is to ask an agent: the splits in their order, and how many cases of each.
+The splits that a pattern matches are the rounds of a tournament.
 """
 
 from collections import Counter
@@ -15,7 +15,7 @@ from ledger.kernel.state import RunOnSplit, Split
 from ledger.kernel.text import count, some
 from ledger.runner.recording import RunRequest, left_to_ask
 from ledger.store import advice
-from ledger.store.lookup import Scope
+from ledger.store.index import Scope
 from ledger.store.session import Session
 from ledger.store.workspace import today
 from ledger.verdict.names import is_pattern, splits_matching
@@ -25,7 +25,7 @@ MOST_NAMED = 200
 
 @dataclass
 class Rounds:
-    """Each list is in cutoff order."""
+    """The splits that a pattern matches, by what a run can do on them. Each list is in cutoff order."""
 
     to_do: list[str] = field(default_factory=list)
     closed: list[str] = field(default_factory=list)  # on which the run is. Nothing is ever recorded there
@@ -38,12 +38,12 @@ class Rounds:
 
 
 def unfinished(request: RunRequest, splits: Sequence[Split]) -> list[str]:
-    """The splits whose cases `rounds_of` needs."""
+    """Return the splits whose cases `rounds_of` needs."""
     return [split.name for split in splits if request.name not in split.runs or not split.runs[request.name].is_closed]
 
 
 def rounds_of(session: Session, request: RunRequest, names: Sequence[str]) -> Rounds:
-    """The session must have in its scope the cases of those that are `unfinished`."""
+    """Sort the splits into rounds. The session must have in its scope the cases of those that are `unfinished`."""
     rounds = Rounds()
     for split in sorted((session.state.splits[name] for name in names), key=_first_cutoff):
         run = split.runs.get(request.name)
@@ -107,7 +107,7 @@ def explain(session: Session, request: RunRequest, rounds: Rounds) -> None:
         )
     for name in rounds.too_late:
         split = session.state.splits[name]
-        if command := advice.void_to_go_on(split, request.name):
+        if command := advice.void_command(split, request.name):
             notes.warn(
                 f'"{name}" has no run, since an earlier round gave away {count(split.given_away_count, "case")} of it. '
                 f"To go on without those for good, {command}."
@@ -120,14 +120,17 @@ class PlannedSplit(NamedTuple):
     limit: int | None  # of the cases to ask about
 
     def only_started(self) -> "PlannedSplit":
-        """For a round that the command does not get to. The run is then open there, so no reveal can overtake it."""
+        """Plan to ask nothing, for a round that the command does not reach.
+
+        The run is then open there, so no reveal can overtake it.
+        """
         return PlannedSplit(self.split, replace(self.request, primary=False), 0)
 
 
 @dataclass
 class RunPlan:
     label: str  # the split's name, or the pattern
-    tasks: list[PlannedSplit]
+    splits: list[PlannedSplit]
     closed: list[RunOnSplit] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)
 
@@ -140,19 +143,20 @@ def plan_run(session: Session, request: RunRequest, split: str | None, limit: in
     state = session.focus(Scope(splits=unfinished(request, matching), runs=[request.name]))
     found = rounds_of(session, request, [each.name for each in matching])
     explain(session, request, found)
-    tasks = [PlannedSplit(name, request, None) for name in found.to_do]
+    splits = [PlannedSplit(name, request, None) for name in found.to_do]
     if limit is not None:
-        shares = _shared_out(limit, request.name, [state.splits[name] for name in found.to_do])
-        tasks = [
-            task._replace(limit=shares[task.split]) if shares[task.split] else task.only_started() for task in tasks
+        shares = _divide_limit(limit, request.name, [state.splits[name] for name in found.to_do])
+        splits = [
+            planned._replace(limit=shares[planned.split]) if shares[planned.split] else planned.only_started()
+            for planned in splits
         ]
-    if not tasks:  # it is still held to its pins
-        tasks = [PlannedSplit(found.closed.pop(), request, None).only_started()]
-    return RunPlan(split, tasks, [state.splits[name].runs[request.name] for name in found.closed], found.passed_over)
+    if not splits:  # it is still held to its pins
+        splits = [PlannedSplit(found.closed.pop(), request, None).only_started()]
+    return RunPlan(split, splits, [state.splits[name].runs[request.name] for name in found.closed], found.passed_over)
 
 
-def _shared_out(limit: int, name: str, splits: list[Split]) -> Counter[str]:
-    """Among the rounds in their order, but all the untried cases before those that have failed."""
+def _divide_limit(limit: int, name: str, splits: list[Split]) -> Counter[str]:
+    """Divide a limit among the rounds in their order, with all the untried cases before those that have failed."""
     untried = []
     failed = []
     for split in splits:

@@ -1,6 +1,7 @@
-"""Writing a run's events: its start, its predictions and its close. Agents, imports and training share these.
+"""Writing a run's events: its start, its predictions and failures, and its close.
 
-Recording what an agent came back with: without secrets, and within the limits on an event's size.
+Agents, imports and training share these. What an agent returned is recorded without secrets, and within the limits on
+an event's size.
 """
 
 from collections.abc import Sequence
@@ -23,7 +24,8 @@ from ledger.providers.exchanges import MAX_KEPT
 from ledger.results import Notes, Result
 from ledger.secrets import detection
 from ledger.secrets.agents import ADVICE, secret_in_agent
-from ledger.secrets.redaction import Redactor, may_stand_for, with_each_text
+from ledger.secrets.redaction import Redactor, map_strings, matches_redacted
+from ledger.settings.runs import AnyRunSettings
 from ledger.store import advice, texts
 from ledger.store.predictions import CheckedPrediction
 from ledger.store.texts import stored
@@ -45,16 +47,12 @@ class RunRequest:
     stored: bytes | None = None  # the bundle or the prompt that the agent pins
     files: Sequence[Path] = ()  # the agent's own, on this machine
 
-
-def pinned_config(config: Any) -> dict[str, Any] | None:
-    """A caller's config as it is pinned. An empty one is the same as none."""
-    if config is not None and not isinstance(config, dict):
-        raise InputError('the config must be a JSON object, such as {"temperature": 0}.')
-    try:
-        plain: dict[str, Any] | None = jsontext.plain(config) or None
-    except ValueError as error:
-        raise InputError(f"the config is not plain JSON: {error}.") from None
-    return plain
+    @classmethod
+    def of(cls, settings: AnyRunSettings, agent: AgentPins) -> "RunRequest":
+        """Add what the caller says of an agent to what it has pinned of itself."""
+        cutoff = None if settings.knowledge_cutoff is None else str(settings.knowledge_cutoff)
+        pins = replace(agent, trained_by=settings.trained_by, knowledge_cutoff=cutoff)
+        return cls(settings.name, pins, settings.evidence, settings.unblinded, settings.primary)
 
 
 def _meta(tx: Transaction, request: RunRequest) -> dict[str, Any]:
@@ -82,7 +80,7 @@ def begin(tx: Transaction, request: RunRequest, split: Split, mode: Mode) -> Run
             )
             raise advice.refusal(changed, ev.Started)
         stored = stored if earlier.stored else None  # earlier releases left out a prompt that held a secret
-    elif problem := secret_in_agent(agent, stored, detection.at_hand(*{file.parent for file in request.files})):
+    elif problem := secret_in_agent(agent, stored, detection.within_reach(*{file.parent for file in request.files})):
         # Only for a new run: one that has begun must be able to end, and what it pins is in the ledger already.
         raise InputError(f"{problem}, and would be public for good. {ADVICE}")
 
@@ -102,7 +100,7 @@ def begin(tx: Transaction, request: RunRequest, split: Split, mode: Mode) -> Run
 
 
 def _what_differs_in_the_bundle(state: State, run: Run, request: RunRequest) -> str:
-    """A sentence to follow another, or nothing."""
+    """Return a sentence to follow another, or nothing."""
     if run.agent.bundle is None or request.agent.bundle is None or request.stored is None:
         return ""
     then, now = (decode_bundle(stored).files for stored in (state.blob(run.agent.bundle), request.stored))
@@ -117,7 +115,7 @@ def _as_it_was_pinned(run: Run, agent: AgentPins) -> AgentPins:
     if (
         run.format < formats.COMMANDS_UNREDACTED
         and agent.kind == "command"
-        and may_stand_for(run.agent.name, agent.name)
+        and matches_redacted(run.agent.name, agent.name)
     ):
         agent = replace(agent, name=run.agent.name)
     if run.format >= formats.ALL_ARGUMENTS_PINNED:
@@ -168,7 +166,7 @@ def commit(
 
 
 def close(tx: Transaction, run: RunOnSplit, *, abandon: bool = False) -> int:
-    """Close, first recording a failure for each case that has nothing. Returns how many go unanswered."""
+    """Close, first recording a failure for each case that has nothing. Return how many go unanswered."""
     unanswered = [] if run.mode == "training" else run.unanswered()
     for case in unanswered:
         if case.id not in run.failed_at:
@@ -182,7 +180,7 @@ def left_to_ask(run: RunOnSplit) -> list[Case]:
 
 
 def close_if_done(tx: Transaction, run: RunOnSplit) -> None:
-    """The state must hold the whole of its split."""
+    """Close the run if no case is left to ask. The state must hold the whole of its split."""
     if not run.is_closed and not left_to_ask(run):
         close(tx, run)
 
@@ -190,7 +188,7 @@ def close_if_done(tx: Transaction, run: RunOnSplit) -> None:
 def result_of(
     split: str, runs: Sequence[RunOnSplit], passed_over: list[str], counts: dict[str, int], notes: Notes
 ) -> Result:
-    """What `run` and `predict` return. `split` is a name or a pattern, and `runs` are one run's on those splits."""
+    """Make the result of `run` or `predict`. `split` is a name or a pattern; `runs` are the run's on its splits."""
     mode = "unblinded" if any(run.mode == "unblinded" for run in runs) else runs[0].mode
     if mode == "unblinded":
         notes.info("This run is unblinded, and is labelled so wherever it appears.")
@@ -211,7 +209,7 @@ MAX_TEXT = 20_000  # characters of a rationale or a message; a longer one is who
 def record_attempt(
     tx: Transaction, run: RunOnSplit, case: Case, attempt: Attempt, redactor: Redactor
 ) -> Failure | None:
-    """Returns the failure as it was recorded, or None if a prediction was."""
+    """Record a prediction or a failure. Return the failure as it was recorded, or None if a prediction was."""
     if isinstance(attempt, Failure):
         return _record_failure(tx, run, case, attempt, redactor)
     if problem := why_it_cannot_be_public(case, attempt.prediction.value, redactor):
@@ -234,7 +232,7 @@ def why_it_cannot_be_public(case: Case, prediction: object, redactor: Redactor) 
 
 
 def failed_after_all(success: Success, failure: Failure, place: str = "answer") -> Failure:
-    """For an answer that cannot be committed. The failure keeps its usage, and its transcript with the answer in it."""
+    """Turn an answer that cannot be committed into a failure that keeps its usage, transcript and answer."""
     prediction = success.prediction
     answer = {
         "prediction": prediction.value,
@@ -250,7 +248,7 @@ def failed_after_all(success: Success, failure: Failure, place: str = "answer") 
 def redacted_prediction(
     run: RunOnSplit, case: Case, prediction: CheckedPrediction, redactor: Redactor
 ) -> CheckedPrediction:
-    """With no secret in what it has beside its value."""
+    """Redact all of a prediction but its value."""
     if prediction.rationale is not None:
         prediction = replace(prediction, rationale=redactor.prose(prediction.rationale))
     if prediction.model is not None:
@@ -263,11 +261,11 @@ def redacted_prediction(
 
 
 def redacted_transcript(transcript: Transcript, redactor: Redactor) -> Transcript:
-    """As plain JSON."""
+    """Return the transcript as plain JSON, with no secret in it."""
     if found := detection.in_fields(transcript):
         redactor = Redactor(redactor.secrets | found)
     return {
-        redactor.prose(name): with_each_text(part, redactor.message if name == "stderr" else redactor.prose)
+        redactor.prose(name): map_strings(part, redactor.message if name == "stderr" else redactor.prose)
         for name, part in transcript.items()
     }
 
@@ -297,7 +295,7 @@ def _record_failure(tx: Transaction, run: RunOnSplit, case: Case, failure: Failu
 
 
 def _shortened(text: str, name: str, transcript: Transcript) -> str:
-    """If it has to be cut, the whole of it is put in the transcript under `name`."""
+    """Cut a long string. The whole of it is then put in the transcript under `name`."""
     if len(text) <= MAX_TEXT:
         return text
     transcript[name] = text
@@ -305,7 +303,7 @@ def _shortened(text: str, name: str, transcript: Transcript) -> str:
 
 
 def _stored(tx: Transaction, transcript: Transcript, redactor: Redactor) -> str | None:
-    """A transcript that no blob can hold is cut, and does not cost the answer."""
+    """Store a transcript. One that no blob can hold is cut, and does not cost the answer."""
     if not transcript:
         return None
     parts = redacted_transcript(transcript, redactor)
@@ -314,7 +312,7 @@ def _stored(tx: Transaction, transcript: Transcript, redactor: Redactor) -> str 
 
 
 def _cut_to_fit(parts: Transcript) -> bytes:
-    """The exchanges and the smaller parts stay whole. "cut" holds the start of the others' JSON, as a text."""
+    """The exchanges and the smaller parts stay whole. "cut" holds the start of the others' JSON, as a string."""
     texts = {name: jsontext.dumps({name: part}) for name, part in parts.items()}
     left = MAX_BLOB
     kept = {}
@@ -327,5 +325,5 @@ def _cut_to_fit(parts: Transcript) -> bytes:
             break
         room -= len(texts.pop(name))
         kept[name] = parts[name]
-    start = b"\n".join(texts.values())[: left // 5]  # written as a JSON text, it can double in size
+    start = b"\n".join(texts.values())[: left // 5]  # written as a JSON string, it can double in size
     return jsontext.dumps(kept | {"cut": start.decode(errors="ignore")})

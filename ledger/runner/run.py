@@ -1,6 +1,10 @@
-"""Starting or resuming an agent's run. All that can be refused is refused here, before anything is recorded.
+"""Running an agent, so that every case ends with a prediction or a recorded failure.
 
-Running an agent over a split or over rounds, so that every case ends with a prediction or a recorded failure.
+For each split that `plan.py` chooses:
+
+1. Start or resume the run. All that can be refused is refused here, before anything is recorded.
+2. Ask the agent about the cases that are left (`asking.py`), and record each attempt (`recording.py`).
+3. Close the run if no case is left.
 """
 
 from collections import defaultdict
@@ -9,9 +13,9 @@ from dataclasses import replace
 
 from ledger.agents.base import Agent
 from ledger.agents.briefs import in_cutoff_order
-from ledger.checks.caveats.bundles import cases_named
+from ledger.checks.agents import cases_named
 from ledger.evidence.sets import note_unused_sets, require_known_set, warn_of_gaps
-from ledger.evidence.source import Searching
+from ledger.evidence.source import ConfiguredSource
 from ledger.kernel import events as ev
 from ledger.kernel.errors import InputError, LedgerError
 from ledger.kernel.rules.runs import cannot_be_primary
@@ -19,195 +23,88 @@ from ledger.kernel.state import Case, RunOnSplit, State
 from ledger.kernel.text import count
 from ledger.results import Notes, Result, zero_counts
 from ledger.runner import recording
-from ledger.runner.asking import Asking, StartedRun, Tally, Workload
+from ledger.runner.asking import AttemptSummary, CaseRunner, RunContext, StartedRun
 from ledger.runner.budget import Spending
 from ledger.runner.journal import Recovery
 from ledger.runner.plan import PlannedSplit, RunPlan, plan_run
 from ledger.runner.recording import RunRequest
 from ledger.stopping import BudgetSpent
-from ledger.store import advice, lookup
-from ledger.store.locks import alone, remove_abandoned_scratch
-from ledger.store.lookup import Scope
+from ledger.store import advice, index
+from ledger.store.index import Scope
+from ledger.store.locks import RunLock, remove_abandoned_scratch
 from ledger.store.session import Session, decoded
 from ledger.store.workspace import Workspace
 
 
-def start_or_resume(
-    session: Session, request: RunRequest, agent: Agent, split_name: str, load: Workload, *, is_dry_run: bool
-) -> StartedRun:
-    session.focus(_scope(request, agent, split_name))
-    lacks_a_price = (
-        load.max_cost is not None and not agent.has_price()
-    )  # before the lock, since prices are slow to load
-    recovery = Recovery(session)
-    with session.transaction() as tx:
-        split = tx.state.splits[split_name]
-        is_resumed = request.name in split.runs
-        if not is_resumed:
-            agent.check_settings()
-        if request.name not in tx.state.runs:
-            require_known_set(session.store, request.evidence)
-            if not load.searching:
-                note_unused_sets(session.notes, split, request.evidence)
-        agent.prepare(tx.state, split)
-        if lacks_a_price:
-            _require_a_known_cost(session, request.name)
-        # On a split that is given away, the rules speak instead, and ask for the flag.
-        if not agent.can_be_blind(split) and split.given_away_count == 0:
-            request = replace(request, unblinded=True)
-        run = recording.begin(tx, request, split, recording.evaluation_mode(request, split))
-        agent.keep_to(run.agent)
-        if load.searching:
-            load.searching.name_as_pinned(run.agent)
-        if is_resumed and not is_dry_run:
-            recovery.record(tx, run)
-        todo = [] if run.is_closed else _todo(run, load.limit)
-        if is_resumed and todo:
-            recording.resume(tx, request, split_name)
-        if request.primary and not run.is_primary:
-            if finding := cannot_be_primary(run):
-                raise advice.refusal(finding, ev.Nominated)
-            # The choice is for good, so it waits for an answer: a mistyped model must not use it up.
-            if run.predictions or not todo:
-                recording.nominate(tx, run)
-        if is_dry_run:
-            tx.discard()
-        else:
-            agent.connect()
-            if load.searching and todo and not _has_searched(tx.state, load.searching):
-                load.searching.source.prepare()
-        transcripts = _transcripts(tx.state, request.name)
-    recovery.finish()
-
-    if not agent.is_baseline and request.evidence:
-        warn_of_gaps(session.notes, todo, request.evidence, run)
-    if (
-        agent.stored is not None
-        and split.role == "held-out"
-        and (named := cases_named(run.agent, agent.stored, split.cases))
-    ):
-        names = count(len(named), "held-out case")
-        session.notes.warn(f"the agent's files or its config name {names}. Every score of this run will say so.")
-    agent.add_notes(session.notes)
-    session.notes.announce()
-    return StartedRun(session, agent, run, todo, transcripts)
-
-
-def _scope(request: RunRequest, agent: Agent, split: str) -> Scope:
-    """For a base rate it takes every case, since a train split may yet be declared before the run starts."""
-    runs = [request.name, *agent.reads_runs]
-    return Scope(splits=[split], every_case=agent.reads_training, evidence=not agent.is_baseline, runs=runs)
-
-
-def _require_a_known_cost(session: Session, run: str) -> None:
-    """A server or an agent that reports its own cost shows that with its first answer, on any split."""
-    for _, event in decoded(lookup.answers(session.store, run)):
-        data = event["data"]
-        if isinstance(data, ev.Committed) and data.run == run and data.usage is not None and "cost" in data.usage:
-            return
-    raise InputError(
-        "the price of this agent's answers is not known, so --max-cost could not be kept to. Drop it. "
-        "If its answers report their cost, first run it with --limit 1."
-    )
-
-
-def _has_searched(state: State, searching: Searching) -> bool:
-    """If so, the record may serve every search, and then the source needs no key."""
-    name = searching.source.name
-    return any(search.settings.source == name for case in state.cases.values() for search in case.searches)
-
-
-def _todo(run: RunOnSplit, limit: int | None) -> list[Case]:
-    """`limit` takes untried cases first."""
-    cases = in_cutoff_order(recording.left_to_ask(run))
-    if limit is None:
-        return cases
-    untried_first = sorted(cases, key=lambda case: case.id in run.failed_at)
-    return in_cutoff_order(untried_first[:limit])
-
-
-def _transcripts(state: State, run: str) -> dict[str, list[str]]:
-    by_case = defaultdict(list)
-    for _, data in state.kept(ev.Failed):
-        if data.run == run and data.transcript:
-            by_case[data.case].append(data.transcript)
-    return by_case
-
-
-def run_agent(workspace: Workspace, request: RunRequest, agent: Agent, split: str | None, load: Workload) -> Result:
+def run_agent(workspace: Workspace, request: RunRequest, agent: Agent, context: RunContext) -> Result:
     counts = zero_counts("committed", "failed", "skipped", "remaining")
     runs: list[RunOnSplit] = []
     remove_abandoned_scratch()
     with Session(workspace, detail=not agent.is_baseline) as session, closing(agent):
-        agenda = plan_run(session, request, split, load.limit)
-        tally = Tally(session.notes)
-        spending = Spending(load.max_cost, load.stop)
+        run_plan = plan_run(session, request, context.settings.split, context.settings.limit)
+        tally = AttemptSummary(session.notes)
+        spending = Spending(context.settings.max_cost, context.stop)
         is_cut_short = False  # by the budget
-        for task in agenda.tasks:
-            if runs and load.stop.is_set:
-                task = task.only_started()
+        for planned in run_plan.splits:
+            if runs and context.stop.is_set:
+                planned = planned.only_started()
                 is_cut_short = True
-            with alone(workspace.path, request.name, task.split) as lock:
+            with RunLock(workspace.path, request.name, planned.split) as lock:
                 try:
-                    begun = _begin(session, task, agent, load, is_dry_run=False)
+                    started = _start_or_resume(session, planned, agent, context)
                 except LedgerError as error:
                     if runs:
-                        error.message += f' That is about "{task.split}". {tally.kept()}'
+                        error.message += f' That is about "{planned.split}". {tally.kept()}'
                     raise
-                counts["skipped"] += len(begun.run.predictions)
-                wanted = tally.committed + len(begun.cases)
-                Asking(begun, load, tally, spending, wants_primary=task.request.primary).work_through()
-                is_cut_short = is_cut_short or (load.stop.is_set and tally.committed < wanted)
-                run = _closed_if_done(begun)
+                counts["skipped"] += len(started.run.predictions)
+                wanted = tally.committed + len(started.cases)
+                CaseRunner(started, context, tally, spending, wants_primary=planned.request.primary).run()
+                is_cut_short = is_cut_short or (context.stop.is_set and tally.committed < wanted)
+                run = _closed_if_done(started)
                 if run.is_closed:
                     lock.remove()
             runs.append(run)
-            if task.request.primary and not run.is_primary:
+            if planned.request.primary and not run.is_primary:
                 why = f'"{run.split.primary}" is' if run.split.primary else "that takes a prediction"
-                session.notes.warn(f'this run is not the primary one of "{task.split}": {why}.')
+                session.notes.warn(f'this run is not the primary one of "{planned.split}": {why}.')
 
     tally.warn()
-    if isinstance(load.stop.cause, BudgetSpent) and is_cut_short:
-        session.notes.warn(f"stopped, since {load.stop.cause.message} {tally.kept()}")
+    if isinstance(context.stop.cause, BudgetSpent) and is_cut_short:
+        session.notes.warn(f"stopped, since {context.stop.cause.message} {tally.kept()}")
     counts["committed"] = tally.committed
     counts["failed"] = len(tally.causes)
-    if load.searching:
-        counts["requests"] = load.searching.meter.sent
+    if context.source:
+        counts["requests"] = context.source.limiter.sent
     counts["remaining"] = _remaining(runs)
     _explain(runs, counts, session.notes)
-    result = _result(agenda, runs, counts, session.notes)
+    result = _result(run_plan, runs, counts, session.notes)
     result.details |= {"cost": spending.total, "dry_run": False}
     return result
 
 
-def _begin(session: Session, task: PlannedSplit, agent: Agent, load: Workload, *, is_dry_run: bool) -> StartedRun:
-    load = replace(load, limit=task.limit)
-    return start_or_resume(session, task.request, agent, task.split, load, is_dry_run=is_dry_run)
-
-
-def _closed_if_done(begun: StartedRun) -> RunOnSplit:
-    with begun.session.transaction() as tx:
-        run = tx.state.splits[begun.run.split.name].runs[begun.run.name]
+def _closed_if_done(started: StartedRun) -> RunOnSplit:
+    with started.session.transaction() as tx:
+        run = tx.state.splits[started.run.split.name].runs[started.run.name]
         recording.close_if_done(tx, run)
     return run
 
 
-def dry_run(workspace: Workspace, request: RunRequest, agent: Agent, split: str | None, load: Workload) -> Result:
-    """What `run_agent` would refuse, or else ask. Nothing is written or sent."""
+def dry_run(workspace: Workspace, request: RunRequest, agent: Agent, context: RunContext) -> Result:
+    """Report what `run_agent` would ask, or refuse as it would. Nothing is written or sent."""
     counts = zero_counts("committed", "failed", "skipped", "remaining", "requests")
     runs = []
     cases = 0
     first_case = None
     messages = None
     with Session(workspace, detail=not agent.is_baseline) as session:
-        agenda = plan_run(session, request, split, load.limit)
-        for task in agenda.tasks:
-            begun = _begin(session, task, agent, load, is_dry_run=True)
-            runs.append(begun.run)
-            cases += len(begun.cases)
-            counts["skipped"] += len(begun.run.predictions)
-            for case in begun.cases:
-                preview = agent.preview(begun.brief(case), begun.earlier_transcripts(case))
+        run_plan = plan_run(session, request, context.settings.split, context.settings.limit)
+        for planned in run_plan.splits:
+            started = _start_or_resume(session, planned, agent, context)
+            runs.append(started.run)
+            cases += len(started.cases)
+            counts["skipped"] += len(started.run.predictions)
+            for case in started.cases:
+                preview = agent.preview(started.brief(case), started.earlier_transcripts(case))
                 counts["requests"] += preview.requests
                 if first_case is None and preview.requests > 0:
                     first_case = case.id
@@ -215,7 +112,7 @@ def dry_run(workspace: Workspace, request: RunRequest, agent: Agent, split: str 
     counts["remaining"] = _remaining(runs)
     would = f"{count(counts['requests'], 'request')} about {count(cases, 'case')}"
     session.notes.info(f"A dry run: this would make {would}, searches, repairs and retries apart.")
-    result = _result(agenda, runs, counts, session.notes)
+    result = _result(run_plan, runs, counts, session.notes)
     result.details |= {"cost": None, "dry_run": True, "case": first_case, "messages": messages}
     return result
 
@@ -236,7 +133,107 @@ def _explain(runs: list[RunOnSplit], counts: dict[str, int], notes: Notes) -> No
         notes.info(f"The run is closed, with {count(failures, 'case')} unanswered for good.")
 
 
-def _result(agenda: RunPlan, runs: list[RunOnSplit], counts: dict[str, int], notes: Notes) -> Result:
-    if agenda.closed:
-        notes.info(f"Skipped {count(len(agenda.closed), 'round')} on which the run is closed.")
-    return recording.result_of(agenda.label, [*agenda.closed, *runs], agenda.passed_over, counts, notes)
+def _result(run_plan: RunPlan, runs: list[RunOnSplit], counts: dict[str, int], notes: Notes) -> Result:
+    if run_plan.closed:
+        notes.info(f"Skipped {count(len(run_plan.closed), 'round')} on which the run is closed.")
+    return recording.result_of(run_plan.label, [*run_plan.closed, *runs], run_plan.passed_over, counts, notes)
+
+
+def _start_or_resume(session: Session, planned: PlannedSplit, agent: Agent, context: RunContext) -> StartedRun:
+    request = planned.request
+    session.focus(_scope(request, agent, planned.split))
+    # Before the lock, since prices are slow to context.
+    lacks_a_price = context.settings.max_cost is not None and not agent.has_price()
+    recovery = Recovery(session)
+    with session.transaction() as tx:
+        split = tx.state.splits[planned.split]
+        is_resumed = request.name in split.runs
+        if not is_resumed:
+            agent.check_settings()
+        if request.name not in tx.state.runs:
+            require_known_set(session.store, request.evidence)
+            if not context.source:
+                note_unused_sets(session.notes, split, request.evidence)
+        agent.prepare(tx.state, split)
+        if lacks_a_price:
+            _require_a_known_cost(session, request.name)
+        # On a split that is given away, the rules speak instead, and ask for the flag.
+        if not agent.can_be_blind(split) and split.given_away_count == 0:
+            request = replace(request, unblinded=True)
+        run = recording.begin(tx, request, split, recording.evaluation_mode(request, split))
+        agent.keep_to(run.agent)
+        if context.source:
+            context.source.name_as_pinned(run.agent)
+        if is_resumed and not context.settings.dry_run:
+            recovery.record(tx, run)
+        todo = [] if run.is_closed else _todo(run, planned.limit)
+        if is_resumed and todo:
+            recording.resume(tx, request, planned.split)
+        if request.primary and not run.is_primary:
+            if finding := cannot_be_primary(run):
+                raise advice.refusal(finding, ev.Nominated)
+            # The choice is for good, so it waits for an answer: a mistyped model must not use it up.
+            if run.predictions or not todo:
+                recording.nominate(tx, run)
+        if context.settings.dry_run:
+            tx.discard()
+        else:
+            agent.connect()
+            if context.source and todo and not _has_searched(tx.state, context.source):
+                context.source.source.prepare()
+        transcripts = _transcripts(tx.state, request.name)
+    recovery.finish()
+
+    if not agent.is_baseline and request.evidence:
+        warn_of_gaps(session.notes, todo, request.evidence, run)
+    if (
+        agent.stored is not None
+        and split.role == "held-out"
+        and (named := cases_named(run.agent, agent.stored, split.cases))
+    ):
+        names = count(len(named), "held-out case")
+        session.notes.warn(f"the agent's files or its config name {names}. Every score of this run will say so.")
+    agent.add_notes(session.notes)
+    session.notes.announce()
+    return StartedRun(session, agent, run, todo, transcripts)
+
+
+def _scope(request: RunRequest, agent: Agent, split: str) -> Scope:
+    """Choose the events to load. A base rate needs every case, as a train split may yet be declared."""
+    runs = [request.name, *agent.reads_runs]
+    return Scope(splits=[split], every_case=agent.reads_training, evidence=not agent.is_baseline, runs=runs)
+
+
+def _require_a_known_cost(session: Session, run: str) -> None:
+    """A server or an agent that reports its own cost shows that with its first answer, on any split."""
+    for _, event in decoded(index.answers(session.store, run)):
+        data = event["data"]
+        if isinstance(data, ev.Committed) and data.run == run and data.usage is not None and "cost" in data.usage:
+            return
+    raise InputError(
+        "the price of this agent's answers is not known, so --max-cost could not be kept to. Drop it. "
+        "If its answers report their cost, first run it with --limit 1."
+    )
+
+
+def _has_searched(state: State, configured: ConfiguredSource) -> bool:
+    """If so, the record may serve every search, and then the source needs no key."""
+    name = configured.source.name
+    return any(search.settings.source == name for case in state.cases.values() for search in case.lookups)
+
+
+def _todo(run: RunOnSplit, limit: int | None) -> list[Case]:
+    """Return the cases to ask about. `limit` takes untried cases first."""
+    cases = in_cutoff_order(recording.left_to_ask(run))
+    if limit is None:
+        return cases
+    untried_first = sorted(cases, key=lambda case: case.id in run.failed_at)
+    return in_cutoff_order(untried_first[:limit])
+
+
+def _transcripts(state: State, run: str) -> dict[str, list[str]]:
+    by_case = defaultdict(list)
+    for _, data in state.kept(ev.Failed):
+        if data.run == run and data.transcript:
+            by_case[data.case].append(data.transcript)
+    return by_case

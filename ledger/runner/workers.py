@@ -10,7 +10,7 @@ from ledger.kernel.errors import LedgerError
 from ledger.kernel.text import count
 from ledger.results import announce
 from ledger.stopping import Stop
-from ledger.store.retry import when_there_is_room
+from ledger.store.retry import retry_on_full_disk
 
 J = TypeVar("J")
 R = TypeVar("R")
@@ -25,34 +25,34 @@ class Work(Generic[J, R]):
     timeout: float | None = None  # after which a job is given up on. Its thread cannot be stopped, and is left behind
 
     def do(self, job: J) -> R | None:
-        """An exception stops the command."""
+        """Do one job. An exception stops the command."""
         raise NotImplementedError
 
     def save(self, results: list[R]) -> None:
-        """All or none. After an exception, it is given the same results again."""
+        """Save all of them or none. After an exception, it is given the same results again."""
         raise NotImplementedError
 
     def is_holding_back(self) -> bool:
-        """While it is, no job starts."""
+        """While this is true, no job starts."""
         return False
 
     def watch(self) -> None:
         """Called on the caller's thread, several times a second and at the end."""
 
     def so_far(self, job: J) -> R | None:
-        """What has been paid for in a job that raised, or that is being left behind."""
+        """Return what has been paid for in a job that raised, or that is being left behind."""
         return None
 
     def overdue(self, job: J) -> R | None:
-        """The result of a job that has outlasted the timeout."""
+        """Return the result of a job that has outlasted the timeout."""
         return None
 
     def too_late(self, result: R) -> R | None:
-        """What to keep of a result that came after its job was given up on."""
+        """Return what to keep of a result that came after its job was given up on."""
         return None
 
 
-class _UnderWay(NamedTuple, Generic[J]):
+class _RunningJob(NamedTuple, Generic[J]):
     job: J
     began: float
 
@@ -73,7 +73,7 @@ class WorkerPool(Generic[J, R]):
         self._may_begin = threading.Event()  # once the caller's thread is where it catches an interrupt
         self._all_ended = threading.Event()
         self._done = threading.Event()
-        self._under_way: dict[int, _UnderWay[J]] = {}  # by the job's number
+        self._under_way: dict[int, _RunningJob[J]] = {}  # by the job's number
         self._workers = 0
         self._has_said_why_it_waits = False
         self._save_error: Exception | None = None  # after which nothing more is saved
@@ -81,10 +81,10 @@ class WorkerPool(Generic[J, R]):
         self.left_behind = 0  # the jobs that were still under way at the end
 
     def run(self, jobs: Iterable[J]) -> None:
-        """If the work stopped early, `stop.cause` then says why."""
+        """Do the jobs. If the work stopped early, `stop.cause` then says why."""
         self._queue = list(jobs)
         self._jobs = enumerate(self._queue)
-        threading.Thread(target=self._see_through, daemon=True).start()
+        threading.Thread(target=self._supervise, daemon=True).start()
         is_done = False
         while not is_done:
             try:
@@ -115,7 +115,7 @@ class WorkerPool(Generic[J, R]):
     # The workers' threads.
 
     def _start_worker(self) -> None:
-        """With `_lock` held."""
+        """Call it with `_lock` held."""
         threading.Thread(target=self._work_through_jobs, daemon=True).start()
         self._workers += 1
 
@@ -131,11 +131,11 @@ class WorkerPool(Generic[J, R]):
                         self._all_ended.set()
                     return
                 number, job = item
-                self._under_way[number] = _UnderWay(job, self._stop.clock())
+                self._under_way[number] = _RunningJob(job, self._stop.clock())
             result = self._result_of(job)
             with self._lock:
                 if number not in self._under_way:  # it was given up on, and another thread has this one's place
-                    if result is not None and not self._stop.is_time_to_leave:
+                    if result is not None and not self._stop.is_past_deadline:
                         self._keep(self._work.too_late(result))
                     return
                 del self._under_way[number]
@@ -156,11 +156,11 @@ class WorkerPool(Generic[J, R]):
 
     # The thread that saves.
 
-    def _see_through(self) -> None:
+    def _supervise(self) -> None:
         self._may_begin.wait()
         try:
             self._start_workers()
-            while self._workers and not self._stop.is_time_to_leave:
+            while self._workers and not self._stop.is_past_deadline:
                 self._all_ended.wait(SAVE_EVERY)
                 self._give_up_on_overdue_jobs()
                 self._save()
@@ -201,7 +201,7 @@ class WorkerPool(Generic[J, R]):
             return
         with self._saving:
             try:
-                when_there_is_room(lambda: self._work.save(self.unsaved[:size]), self._stop)
+                retry_on_full_disk(lambda: self._work.save(self.unsaved[:size]), self._stop)
             except Exception as error:
                 self._save_error = error
                 self._stop.set(error, wait=0)  # what is under way could not be saved either

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 
 from ledger.agents.base import Agent, Attempt, Failure, Turn
 from ledger.agents.briefs import Brief
-from ledger.agents.options import AgentSpec
-from ledger.agents.program import ProgramAgent, Thinning, command_line
-from ledger.kernel.errors import InputError, whole
+from ledger.agents.program import EnvironmentFilter, ProgramAgent, command_line
+from ledger.kernel.errors import InputError
 from ledger.kernel.fields import AgentPins, Mount
 from ledger.providers import apis
 from ledger.providers.http import Http
@@ -24,12 +23,13 @@ from ledger.sandbox.entries import Loaded, Program, PythonWorker, entry_of
 from ledger.sandbox.gateway.case import CaseEnded
 from ledger.sandbox.gateway.forwarding import MAX_REPLY, ForwardedCalls, Forwarding, Upstream
 from ledger.sandbox.isolated import Isolated
-from ledger.sandbox.places import Host
-from ledger.sandbox.system import refuse_a_readable_ledger
+from ledger.sandbox.runtimes import HostRuntime
+from ledger.sandbox.system import refuse_readable_ledger
 from ledger.scoring import baselines
 from ledger.secrets import detection
 from ledger.secrets.detection import Secrets
 from ledger.secrets.redaction import Redactor
+from ledger.settings.runs import RunSettings
 from ledger.stopping import Stop
 from ledger.store.workspace import Workspace
 from ledger.usercode import loading
@@ -51,35 +51,33 @@ class GatewayAgent(Agent):
 
     def __init__(
         self,
-        spec: AgentSpec,
-        config: dict[str, Any] | None,
+        settings: RunSettings,
         workspace: Workspace,
         stop: Stop,
         run_resources: ExitStack,
         *,
-        can_search: bool,
         earlier: AgentPins | None,
     ) -> None:
         """`earlier` has the pins of a run that has already started."""
-        self.timeout = spec.time_limit()
-        self._can_search = can_search
-        limiter = RateLimiter(spec.for_model.checked_rate(), stop=stop)
+        self.timeout = settings.time_limit
+        self._can_search = settings.source is not None
+        limiter = RateLimiter(settings.rate, stop=stop)
         self._forwarding = Forwarding(
             upstream=Upstream(),
-            http=Http(self.timeout, spec.for_model.checked_retries(), limiter, MAX_REPLY),
-            max_calls=whole("max_calls", spec.max_calls, least=0),
+            http=Http(self.timeout, settings.retries_or_default, limiter, MAX_REPLY),
+            max_calls=settings.max_calls,
             timeout=self.timeout,
-            is_sandboxed=spec.sandbox,
+            is_sandboxed=settings.sandbox,
         )
         self.meta = dict(self._forwarding.upstream.addresses)
-        target = _command_or_code(spec.agent)
-        if spec.sandbox:
+        target = _command_or_code(settings.agent)
+        if settings.sandbox:
             prepared = _prepare_in_sandbox(
-                target, spec, config, workspace, run_resources, earlier.mounts if earlier else ()
+                target, settings, workspace, run_resources, earlier.mounts if earlier else ()
             )
             self.meta["packages"] = system.versions()
         else:
-            prepared = _prepare_on_host(target, spec, config, workspace, self._forwarding.upstream)
+            prepared = _prepare_on_host(target, settings, workspace, self._forwarding.upstream)
         self._isolated = prepared.isolated
         self.pins = replace(prepared.pins, settings={"gateway": {"max_calls": self._forwarding.max_calls}})
         self.stored = prepared.stored
@@ -87,20 +85,22 @@ class GatewayAgent(Agent):
         if prepared.files is not None:
             self.pin_files(prepared.files)
 
-        loaded = self._trial() if spec.sandbox or isinstance(target, UserCode) else None
+        loaded = self._trial() if settings.sandbox or isinstance(target, UserCode) else None
         self.ignores_config = loaded is not None and loaded.ignores_config
         self._secrets: Secrets = {}
-        if loaded is not None and isinstance(target, UserCode) and not spec.sandbox:
+        if loaded is not None and isinstance(target, UserCode) and not settings.sandbox:
             self.pins = replace(self.pins, name=loaded.name)  # with the arguments of a `partial`
             is_imported = target.module is not None
-            self.pin_files(PinnedFiles(Path(target.file), loaded.modules, spec.include, reads_main_anew=is_imported))
+            self.pin_files(
+                PinnedFiles(Path(target.file), loaded.modules, settings.include, reads_main_anew=is_imported)
+            )
             self._secrets = loaded.secrets
         self._secrets |= super().secrets()
 
     def _trial(self) -> Loaded | None:
         found = self._isolated.trial(can_search=self._can_search)
         if isinstance(found, Failure):
-            raise InputError(Redactor(detection.at_hand()).message(found.message.rstrip(".")) + ".")
+            raise InputError(Redactor(detection.within_reach()).message(found.message.rstrip(".")) + ".")
         return found
 
     def secrets(self) -> Secrets:
@@ -158,54 +158,56 @@ def _importable(function: Any) -> UserCode:
 
 
 def _prepare_on_host(
-    target: str | UserCode, spec: AgentSpec, config: dict[str, Any] | None, workspace: Workspace, upstream: Upstream
+    target: str | UserCode, settings: RunSettings, workspace: Workspace, upstream: Upstream
 ) -> _Prepared:
-    timeout = spec.time_limit()
+    timeout = settings.time_limit
     keys = Redactor(upstream.secrets)
     environment = {}
-    for name, value in Thinning(workspace, spec.pass_env).environment().items():
+    for name, value in EnvironmentFilter(workspace, settings.pass_env).environment().items():
         is_for_sdk = any(name.startswith(server.variable_prefixes) for server in apis.SERVERS)
-        may_bypass_gateway = is_for_sdk and name not in spec.pass_env
-        if not may_bypass_gateway and not keys.finds_one_in(value):
+        may_bypass_gateway = is_for_sdk and name not in settings.pass_env
+        if not may_bypass_gateway and not keys.has_secret(value):
             environment[name] = value
     if isinstance(target, str):
-        command = ProgramAgent(target, config, spec, workspace)
-        isolated = Isolated(Program(command.words), config, Host(environment, None, command.links), timeout)
+        command = ProgramAgent(target, settings, workspace)
+        isolated = Isolated(
+            Program(command.words), settings.config, HostRuntime(environment, None, command.links), timeout
+        )
         return _Prepared(isolated, command.pins, files=command.files)
     # It can import what this process can, and starts in the same folder, as it would without the gateway.
     environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(folder) for folder in sys.path)
-    isolated = Isolated(PythonWorker(target, is_sandboxed=False), config, Host(environment, os.getcwd(), {}), timeout)
-    return _Prepared(isolated, AgentPins(kind="python", name=target.label, sha256=target.sha256, config=config))
+    isolated = Isolated(
+        PythonWorker(target, is_sandboxed=False), settings.config, HostRuntime(environment, os.getcwd(), {}), timeout
+    )
+    return _Prepared(
+        isolated, AgentPins(kind="python", name=target.label, sha256=target.sha256, config=settings.config)
+    )
 
 
 def _prepare_in_sandbox(
     target: str | UserCode,
-    spec: AgentSpec,
-    config: dict[str, Any] | None,
+    settings: RunSettings,
     workspace: Workspace,
     stack: ExitStack,
     recorded: Sequence[Mount],
 ) -> _Prepared:
-    if spec.pass_env:
-        raise InputError("an auditor could not give the agent that variable, so the sandbox takes none. Use --config.")
     require_tools()
-    refuse_a_readable_ledger(workspace)
-    options = spec.for_sandbox
-    folders = mounts.checked_folders(options.mount, workspace)
+    refuse_readable_ledger(workspace)
+    folders = mounts.checked_folders(settings.mount, workspace)
     places = {folder: mounts.place_of(folder, recorded) for folder in folders}
     if isinstance(target, str):
         advice = " The sandbox has the system's programs and this Python's: pass another's folder with --mount."
         command = command_line(target, system.search_path([str(folder) for folder in folders]), advice)
-        gathered = bundles.bundle_of_a_program(command, spec.include, places)
+        gathered = bundles.bundle_of_a_program(command, settings.include, places)
     else:
-        gathered = bundles.bundle_of_a_function(target, spec.include)
+        gathered = bundles.bundle_of_a_function(target, settings.include)
     bundle, root = gathered
     mounted = {mounts.mount_of(folder, place, root, bundle): folder for folder, place in places.items()}
     if problem := mounts.problem_with(list(mounted), bundle):
         raise InputError(f"{problem}. Mend --mount.")
 
     isolated = Isolated(
-        entry_of(bundle), config, Sandbox(bundle, mounted, options.max_memory, stack), spec.time_limit()
+        entry_of(bundle), settings.config, Sandbox(bundle, mounted, settings.max_memory, stack), settings.time_limit
     )
     stored = bundle.model_dump_json().encode()
-    return _Prepared(isolated, bundles.pins_of(bundle, stored, list(mounted), config), stored, gathered.paths)
+    return _Prepared(isolated, bundles.pins_of(bundle, stored, list(mounted), settings.config), stored, gathered.paths)

@@ -16,13 +16,14 @@ import psutil
 from ledger.agents.processes import Process
 from ledger.kernel.bundles import Bundle
 from ledger.kernel.codes import Code
-from ledger.kernel.errors import Unavailable, at_least, lacks_files, too_many_files
+from ledger.kernel.errors import Unavailable
 from ledger.kernel.fields import Mount
 from ledger.sandbox import seccomp, system
 from ledger.sandbox.bundles import write_files
 from ledger.sandbox.launcher import MAX_FILE
 from ledger.sandbox.mounts import AGENT_FOLDER, OUR_FOLDER
-from ledger.sandbox.places import Launched, Variables
+from ledger.sandbox.runtimes import LaunchedProcess, Variables
+from ledger.stopping import is_out_of_files, too_many_files
 from ledger.store.locks import scratch_folder
 
 DEFAULT_MEMORY = 2  # GiB
@@ -55,13 +56,13 @@ _REMEDY = (
 
 
 def no_sandbox(why: str) -> Unavailable:
-    if lacks_files(why):
+    if is_out_of_files(why):
         return too_many_files()
     return Unavailable(Code.NO_SANDBOX, f"the sandbox cannot start: {why.strip().rstrip('.')}. {_REMEDY}")
 
 
 def require_tools() -> tuple[str, bytes]:
-    """The program, and its filter of system calls."""
+    """Return the path of bubblewrap, and its filter of system calls."""
     calls = seccomp.program()
     if sys.platform != "linux" or calls is None:
         raise Unavailable(Code.NO_SANDBOX, "the sandbox needs Linux, on x86-64 or Arm64, with bubblewrap.")
@@ -72,12 +73,14 @@ def require_tools() -> tuple[str, bytes]:
 
 
 class Sandbox:
-    """For one bundle. `mounts` has this machine's folder for each. What it needs on disk lasts as long as `stack`."""
+    """The sandbox of one bundle. What it needs on disk lasts as long as `stack`.
+
+    `mounts` has this machine's folder for each mount.
+    """
 
     def __init__(
         self, bundle: Bundle, mounts: Mapping[Mount, Path], max_memory: float | None, stack: ExitStack
     ) -> None:
-        at_least(0.01, max_memory=max_memory)
         self._max_memory = max_memory or DEFAULT_MEMORY
         self._bwrap, self._filter = require_tools()
         scratch = stack.enter_context(scratch_folder())
@@ -96,7 +99,7 @@ class Sandbox:
         }
 
     @contextmanager
-    def launched(self, words: Sequence[str], stdin: bytes, variables: Variables) -> Iterator[Launched]:
+    def launched(self, words: Sequence[str], stdin: bytes, variables: Variables) -> Iterator[LaunchedProcess]:
         ours, theirs = socket.socketpair()
         with ours:
             with theirs, TemporaryFile() as calls:
@@ -119,7 +122,7 @@ class Sandbox:
         if listener is None:
             raise no_sandbox(process.wait(1).stderr[-500:] or "it said nothing")
         with listener:
-            yield Launched(process, listener)
+            yield LaunchedProcess(process, listener)
 
     def token_for(self, case: str) -> str:
         """No other case can reach its port. So it can be the same each time, as it must if an error quotes it."""
@@ -144,7 +147,7 @@ class Sandbox:
 
 
 def _listener_from(channel: socket.socket) -> socket.socket | None:
-    """None if the launcher did not get so far."""
+    """Receive the listening socket. Return None if the launcher did not get so far."""
     channel.settimeout(_TO_START)
     with suppress(OSError):
         _, descriptors, flags, _ = socket.recv_fds(channel, 1, 1)

@@ -10,7 +10,7 @@ from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 from ledger.agents.program import CommandLine
-from ledger.kernel.bundles import MAX_FILES, Bundle, BundledFile, PythonEntry, problem_with_a_path
+from ledger.kernel.bundles import MAX_FILES, Bundle, BundledFile, PythonEntry, path_problem
 from ledger.kernel.decoding import explain
 from ledger.kernel.errors import InputError
 from ledger.kernel.fields import AgentPins, Mount, digest
@@ -23,17 +23,17 @@ _FIXED_TIME = 946_684_800  # 2000-01-01, so that no file tells the real date
 _TOO_MUCH = f"a bundle has at most {MAX_SIZE >> 20} MiB in {MAX_FILES:,} files. Include less, or use --mount."
 
 
-class Gathered(NamedTuple):
+class CollectedBundle(NamedTuple):
     bundle: Bundle
     root: Path  # the folder that its paths start from
 
     @property
     def paths(self) -> list[Path]:
-        """Of its files, on this machine."""
+        """The paths of its files on this machine."""
         return [self.root / file.path for file in self.bundle.files]
 
 
-def bundle_of_a_function(found: UserCode, include: Paths) -> Gathered:
+def bundle_of_a_function(found: UserCode, include: Paths) -> CollectedBundle:
     main = absolute(found.file)
     own = [main]
     if found.module is not None:  # it cannot be imported without the packages around it
@@ -43,7 +43,7 @@ def bundle_of_a_function(found: UserCode, include: Paths) -> Gathered:
     else:
         import_root = main.parent
     root, files = _gathered(own, include, import_root)
-    return Gathered(
+    return CollectedBundle(
         _bundle({"function": found.name, "module": found.module}, main.relative_to(root).as_posix(), files), root
     )
 
@@ -52,7 +52,7 @@ def packages_around(module: str, file: PurePath) -> int:
     return module.count(".") + 1 if file.name == "__init__.py" else module.count(".")
 
 
-def bundle_of_a_program(command: CommandLine, include: Paths, mounts: dict[Path, Path]) -> Gathered:
+def bundle_of_a_program(command: CommandLine, include: Paths, mounts: dict[Path, Path]) -> CollectedBundle:
     """`mounts` has the place in the sandbox of each folder."""
     main = absolute(command.file_to_pin)
     is_there_already = system.is_within(main, [*system.readable(), *mounts])
@@ -81,7 +81,7 @@ def bundle_of_a_program(command: CommandLine, include: Paths, mounts: dict[Path,
                 first = str(place / program.relative_to(folder))
     words = [first, *(in_the_sandbox(word) or word for word in command.arguments)]
     in_the_bundle = None if is_there_already else main.relative_to(root).as_posix()
-    return Gathered(_bundle({"words": words}, in_the_bundle, files), root)
+    return CollectedBundle(_bundle({"words": words}, in_the_bundle, files), root)
 
 
 def _bundle(entry: dict[str, Any], main: str | None, files: list[BundledFile]) -> Bundle:
@@ -119,7 +119,7 @@ def _gathered(own: list[Path], include: Paths, import_root: Path | None) -> tupl
 def _bundled(path: Path, root: Path) -> BundledFile:
     relative = path.relative_to(root).as_posix()
     refuse_if_private(path)
-    if problem := problem_with_a_path(relative) if path.is_file() else "is no plain file":
+    if problem := path_problem(relative) if path.is_file() else "is no plain file":
         raise InputError(f"{path} {problem}. Leave it out of the bundle.")
     return BundledFile(path=relative, executable=os.access(path, os.X_OK), content=path.read_bytes())
 
@@ -143,7 +143,7 @@ def pins_of(bundle: Bundle, stored: bytes, mounts: Sequence[Mount], config: dict
 
 
 def write_files(bundle: Bundle, folder: Path) -> None:
-    """Into a folder that is new or empty."""
+    """Write the bundle's files into a folder that is new or empty."""
     folder.mkdir(parents=True, exist_ok=True)
     for file in bundle.files:
         path = folder / file.path

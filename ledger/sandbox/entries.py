@@ -14,7 +14,7 @@ from ledger.agents.answers import attempt_with
 from ledger.agents.base import Attempt, Failure, Success, browsed
 from ledger.agents.briefs import Brief
 from ledger.agents.predictions import Prediction
-from ledger.agents.processes import Ended
+from ledger.agents.processes import ProcessResult
 from ledger.agents.program import attempt_of_a_program, brief_as_input, config_variable, failure_of, output_of
 from ledger.evidence.kinds import Kinds
 from ledger.kernel import jsontext
@@ -58,9 +58,9 @@ class Entry(Protocol):
     def invocation(self, brief: Brief, kinds: Kinds, config: Config, *, is_trial: bool) -> Invocation:
         """Return how to start the process. A trial only loads the function, or checks that the program exists."""
 
-    def attempt(self, brief: Brief, ended: Ended, timeout: float) -> Attempt: ...
+    def attempt(self, brief: Brief, ended: ProcessResult, timeout: float) -> Attempt: ...
 
-    def after_trial(self, ended: Ended, timeout: float) -> Failure | Loaded | None: ...
+    def after_trial(self, ended: ProcessResult, timeout: float) -> Failure | Loaded | None: ...
 
 
 @dataclass(frozen=True)
@@ -71,10 +71,10 @@ class Program:
         words = ["/bin/sh", "-c", 'command -v "$0"', self.words[0]] if is_trial else self.words
         return Invocation(words, brief_as_input(brief), config_variable(config))
 
-    def attempt(self, brief: Brief, ended: Ended, timeout: float) -> Attempt:
+    def attempt(self, brief: Brief, ended: ProcessResult, timeout: float) -> Attempt:
         return attempt_of_a_program(brief, ended, timeout)
 
-    def after_trial(self, ended: Ended, timeout: float) -> Failure | None:
+    def after_trial(self, ended: ProcessResult, timeout: float) -> Failure | None:
         return None if ended.status == 0 else Failure("exception", f"the program {self.words[0]} is not found")
 
 
@@ -104,7 +104,7 @@ class PythonWorker:
         job = Job(self.code, config, brief, kinds, self.is_sandboxed, is_trial)
         return Invocation(_WORKER, pickle.dumps(job), {})
 
-    def attempt(self, brief: Brief, ended: Ended, timeout: float) -> Attempt:
+    def attempt(self, brief: Brief, ended: ProcessResult, timeout: float) -> Attempt:
         report = _report_in(ended, timeout)
         if isinstance(report, Failure):
             return report
@@ -125,7 +125,7 @@ class PythonWorker:
             attempt.unknown_keys = report.unknown_keys
         return attempt
 
-    def after_trial(self, ended: Ended, timeout: float) -> Failure | Loaded:
+    def after_trial(self, ended: ProcessResult, timeout: float) -> Failure | Loaded:
         report = _report_in(ended, timeout)
         if isinstance(report, Failure):
             return report
@@ -134,7 +134,7 @@ class PythonWorker:
         return Loaded(report.name, report.modules, report.secrets, report.ignores_config)
 
 
-def _report_in(ended: Ended, timeout: float) -> _Report | Failure:
+def _report_in(ended: ProcessResult, timeout: float) -> _Report | Failure:
     without_report = ended._replace(stdout="")  # stdout holds the secrets of the worker's process
     if failure := failure_of(without_report, timeout):
         return failure

@@ -6,13 +6,13 @@ from hashlib import sha256
 
 from ledger.agents.base import Attempt, Failure
 from ledger.agents.briefs import Brief, offered_kinds
-from ledger.agents.processes import Ended, Process
+from ledger.agents.processes import Process, ProcessResult
 from ledger.evidence.kinds import LOOKUP_KINDS, Kinds
 from ledger.providers.exchanges import RecordedExchange
 from ledger.sandbox.entries import Config, Entry, Loaded
 from ledger.sandbox.gateway.case import CaseEnded, CaseGateway, ModelCall, ModelCalls
 from ledger.sandbox.gateway.server import HttpServer
-from ledger.sandbox.places import Place
+from ledger.sandbox.runtimes import Runtime
 from ledger.scoring.kinds import KINDS
 
 _STDERR_TAIL = 10_000  # how many characters at the end of stderr are searched for a known error
@@ -36,7 +36,7 @@ def seed_of(case: str) -> int:
 class Isolated:
     """Runs an agent's code in a new process for each case, in the sandbox or on the host."""
 
-    def __init__(self, entry: Entry, config: Config, place: Place, timeout: float) -> None:
+    def __init__(self, entry: Entry, config: Config, place: Runtime, timeout: float) -> None:
         self.config = config
         self._entry = entry
         self._place = place
@@ -44,9 +44,7 @@ class Isolated:
         self._running: set[Process] = set()
         self._is_closed = False
 
-    def attempt(
-        self, brief: Brief, calls: ModelCalls, *, can_search: bool = False
-    ) -> Attempt:  # MOVED: drop can_search
+    def attempt(self, brief: Brief, calls: ModelCalls) -> Attempt:
         """Run the agent on one case. Raise CaseEnded if the gateway ended it."""
         ended = self._run(brief, offered_kinds(brief), calls, is_trial=False)
         attempt = self._entry.attempt(brief, ended, self._timeout)
@@ -63,7 +61,7 @@ class Isolated:
         found = self._entry.after_trial(ended, self._timeout)
         return self._with_advice(found, ended) if isinstance(found, Failure) else found
 
-    def _with_advice(self, failure: Failure, ended: Ended) -> Failure:
+    def _with_advice(self, failure: Failure, ended: ProcessResult) -> Failure:
         """Add advice if the place may have caused the failure. The line that shows it may be far up a stack trace."""
         if failure.cause != "exception":
             return failure
@@ -73,7 +71,7 @@ class Isolated:
                 return replace(failure, message=f"{line.strip().rstrip('.'):.1000}. {advice}")
         return failure
 
-    def _run(self, brief: Brief, kinds: Kinds, calls: ModelCalls, *, is_trial: bool) -> Ended:
+    def _run(self, brief: Brief, kinds: Kinds, calls: ModelCalls, *, is_trial: bool) -> ProcessResult:
         gateway = CaseGateway(brief, kinds, calls, self._place.token_for(brief.id))
         invocation = self._entry.invocation(brief, kinds, self.config, is_trial=is_trial)
         own = invocation.variables | {"AGENT_TODAY": brief.cutoff.isoformat(), "AGENT_SEED": str(seed_of(brief.id))}

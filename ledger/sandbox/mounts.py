@@ -9,7 +9,7 @@ from pathlib import Path
 from ledger.kernel.bundles import Bundle, is_plain_path
 from ledger.kernel.errors import InputError
 from ledger.kernel.fields import Mount
-from ledger.store.output import kind_of_private
+from ledger.store.output import describe_private
 from ledger.store.workspace import Workspace
 from ledger.usercode.pinning import absolute
 
@@ -20,7 +20,7 @@ _RESERVED = ("/proc", "/sys", "/dev", AGENT_FOLDER, OUR_FOLDER)
 
 
 def checked_folders(given: Iterable[str | os.PathLike[str]], workspace: Workspace) -> list[Path]:
-    """The folders that a user names with --mount."""
+    """Check the folders that a user names with --mount."""
     folders = list(dict.fromkeys(map(absolute, given)))
     if len({folder.name for folder in folders}) < len(folders):
         raise InputError("two mounts have the same name, by which an auditor gives them. Rename one.")
@@ -43,7 +43,7 @@ def _refuse_private_files(folder: Path) -> None:
     for parent, _, names in os.walk(folder, onerror=refuse_a_closed_folder):
         for name in names:
             with suppress(OSError):  # then the agent cannot read it either
-                if kind := kind_of_private(Path(parent, name)):
+                if kind := describe_private(Path(parent, name)):
                     raise InputError(f"the mount {folder} holds {Path(parent, name)}, which is {kind}. Move that out.")
 
 
@@ -52,7 +52,7 @@ def _overlap(one: Path, other: Path) -> bool:
 
 
 def place_of(folder: Path, recorded: Sequence[Mount]) -> Path:
-    """In the sandbox. That is its own path, unless the study has been moved or copied since the run began."""
+    """Return a folder's path in the sandbox. That is its own, unless the study has moved since the run began."""
     for mount in recorded:
         place = Path(mount.path)
         is_at_the_same_relative_path = mount.beside is not None and folder.as_posix().endswith(f"/{mount.beside}")
@@ -62,7 +62,7 @@ def place_of(folder: Path, recorded: Sequence[Mount]) -> Path:
 
 
 def mount_of(folder: Path, place: Path, root: Path, bundle: Bundle) -> Mount:
-    """One that lies under the bundle's root can also be read by its relative path, unless it would hide a file."""
+    """A mount under the bundle's root can also be read by its relative path, unless it would hide a file."""
     if folder.parent.is_relative_to(root):
         beside = folder.relative_to(root).as_posix()
         if _fits_beside(beside, bundle):
@@ -75,7 +75,7 @@ def _fits_beside(beside: str, bundle: Bundle) -> bool:
 
 
 def problem_with(mounts: Sequence[Mount], bundle: Bundle) -> str | None:
-    """For the places in the sandbox. Those come from the ledger when a run is reproduced, and may be anything."""
+    """Check the mounts' paths in the sandbox. In a reproduction they come from the ledger, and may be anything."""
     if len(mounts) > MAX_MOUNTS:
         return f"there are over {MAX_MOUNTS} mounts"
     for mount in mounts:
@@ -92,6 +92,6 @@ def problem_with(mounts: Sequence[Mount], bundle: Bundle) -> str | None:
 
 
 def stand_ins(mounts: Sequence[Mount], folders: Sequence[Path]) -> dict[Mount, Path]:
-    """The auditor's folder of the same name, for each recorded mount that has one."""
+    """Find the auditor's folder of the same name, for each recorded mount that has one."""
     by_name = {folder.name: folder for folder in folders}
     return {mount: by_name[Path(mount.path).name] for mount in mounts if Path(mount.path).name in by_name}

@@ -21,12 +21,11 @@ from ledger.agents.briefs import Brief, brief_of, in_cutoff_order, with_lookups
 from ledger.agents.chat import Chat, RecordedChat
 from ledger.agents.lookups import LimitedLookups
 from ledger.agents.model import Sampler
-from ledger.agents.options import DEFAULT_TIMEOUT
 from ledger.evidence.source import pinned_kinds
 from ledger.kernel import events as ev
 from ledger.kernel import formats
 from ledger.kernel.bundles import decode_bundle
-from ledger.kernel.errors import InputError, Unverified, at_least, whole
+from ledger.kernel.errors import InputError, Unverified
 from ledger.kernel.replay import Replay
 from ledger.kernel.rules.baselines import is_taken_on_trust
 from ledger.kernel.state import Case, RunOnSplit
@@ -37,9 +36,11 @@ from ledger.sandbox.entries import entry_of
 from ledger.sandbox.gateway.case import CaseEnded
 from ledger.sandbox.isolated import Isolated
 from ledger.sandbox.replay import ReplayedCalls, ReplayedChat, ReplayedLookups, transcript_in
-from ledger.sandbox.system import refuse_a_readable_ledger
+from ledger.sandbox.system import refuse_readable_ledger
 from ledger.scoring import baselines
 from ledger.secrets.redaction import Redactor
+from ledger.settings.checking import ReproduceSettings
+from ledger.settings.runs import AGENT_TIMEOUT
 from ledger.stopping import Stop
 from ledger.store.workspace import Workspace
 from ledger.verdict.policy import Policy
@@ -214,18 +215,17 @@ class _Checked:
 
 
 class Reproducer:
-    """Reproduces runs with a policy's options. `sample` is how many predictions to draw, or None for all of them."""
+    """Reproduces runs for `ledger reproduce`, or for the policy of `ledger verify --reproduce`."""
 
-    def __init__(self, workspace: Workspace, policy: Policy, sample: int | None = None) -> None:
-        at_least(0.001, timeout=policy.timeout)
+    def __init__(self, workspace: Workspace, settings: ReproduceSettings | Policy, sample: int | None = None) -> None:
+        """`sample` is how many predictions to draw, or None for all of them."""
         self._workspace = workspace
-        self._sample = whole("sample", sample, least=1)
-        default = min(os.cpu_count() or 1, _MAX_DEFAULT_CONCURRENCY)
-        self._concurrency = whole("concurrency", policy.concurrency, least=1) or default
+        self._sample = sample
+        self._concurrency = settings.concurrency or min(os.cpu_count() or 1, _MAX_DEFAULT_CONCURRENCY)
         self._limits = AuditorLimits(
-            folders=mounts.checked_folders(policy.mount, workspace),
-            timeout=policy.timeout or DEFAULT_TIMEOUT,
-            max_memory=policy.max_memory,
+            folders=mounts.checked_folders(settings.mount, workspace),
+            timeout=settings.timeout or AGENT_TIMEOUT,
+            max_memory=settings.max_memory,
         )
 
     def __call__(self, replay: Replay, runs: Sequence[RunOnSplit]) -> list[Reproduction]:
@@ -280,7 +280,7 @@ class Reproducer:
     def _case_reproducer(self, record: RunRecord, stack: ExitStack) -> CaseReproducer:
         agent = record.run.agent
         if agent.bundle is not None:
-            refuse_a_readable_ledger(self._workspace)
+            refuse_readable_ledger(self._workspace)
             return SandboxReproducer(record, self._limits, stack)
         if agent.kind == "openai":
             return ModelReproducer(record)
@@ -343,6 +343,3 @@ def _canonical(prediction: Any) -> str:
 
 def _diverged(case: Case, message: str) -> _Checked:
     return _Checked(Mismatch(case.id, True, message))
-
-
-Reproducing = Reproducer  # MOVED

@@ -36,7 +36,7 @@ _DENY = 0x00050000 | errno.EPERM
 
 
 def program() -> bytes | None:
-    """None on a processor whose calls are not listed here."""
+    """Return the BPF program, or None on a processor whose calls are not listed here."""
     machine = _PROCESSORS.get(platform.machine())
     if machine is None:
         return None

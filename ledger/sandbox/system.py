@@ -1,7 +1,4 @@
-"""The parts of this machine that a sandbox can read: the system's programs and libraries, and this Python's.
-
-What must never be within an agent's reach.
-"""
+"""What a sandbox can read of this machine: the system's programs and libraries, and this Python's."""
 
 import os
 import platform
@@ -23,13 +20,13 @@ _OTHERS_ON_FEDORA = ("/etc/pki/tls/certs", "/etc/pki/ca-trust/extracted")
 
 
 def user_packages() -> list[str]:
-    """The folder of `pip install --user`, if this Python uses it."""
+    """Return the folder of `pip install --user`, if this Python uses it."""
     folder = site.getusersitepackages()
     return [folder] if folder in sys.path else []
 
 
 def readable() -> list[Path]:
-    """The folder that an editable install points at is not among them."""
+    """List the readable paths. The folder that an editable install points at is not among them."""
     interpreters = str(Path(sys.executable).resolve().parent.parent)
     prefixes = ["/usr", "/usr/local", "/", interpreters, sys.base_prefix, sys.prefix]
     paths = [Path(prefix, part) for prefix in prefixes for part in _PARTS]
@@ -52,13 +49,13 @@ def links_to_the_interpreter() -> list[Path]:
 
 
 def search_path(mounts: list[str]) -> str:
-    """A mounted runtime comes before the system's."""
+    """Return the sandbox's PATH. A mounted runtime comes before the system's."""
     folders = [os.path.dirname(sys.executable), "/usr/local/bin", "/usr/bin", "/bin"]
     return ":".join([*(f"{mount}/bin" for mount in mounts), *folders])
 
 
 def versions() -> dict[str, str]:
-    """Of Python, and of each package in its environment."""
+    """Return the version of Python, and of each package in its environment."""
     found = {"python": platform.python_version()}
     for package in distributions(path=[*user_packages(), *site.getsitepackages()]):
         about = package.metadata
@@ -67,7 +64,7 @@ def versions() -> dict[str, str]:
     return dict(sorted(found.items()))
 
 
-def refuse_a_readable_ledger(workspace: Workspace) -> None:
+def refuse_readable_ledger(workspace: Workspace) -> None:
     folders = [path.resolve() for path in readable()]
     for path in (workspace.path, workspace.key_path or home()):
         if is_within(path.resolve(), folders):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ledger.kernel.fields import AgentPins, Shape
-from ledger.kernel.state import Case, RunOnSplit, SavedSearch, State
+from ledger.kernel.state import Case, RunOnSplit, SavedLookup, State
 from ledger.kernel.text import some
 from ledger.scoring.cells import Cells
 from ledger.scoring.kinds import Kind
@@ -24,9 +24,9 @@ MEAN = "mean"
 KINDS = (UNIFORM, BASE_RATE, COLUMN, MEAN)
 
 
-def lookups_read(run: RunOnSplit, case: Case) -> list[SavedSearch]:
+def lookups_read(run: RunOnSplit, case: Case) -> list[SavedLookup]:
     """Return the lookups that the run was shown for a case. A baseline reads none."""
-    return [] if run.agent.kind in KINDS else run.searches_shown(case)
+    return [] if run.agent.kind in KINDS else run.lookups_shown(case)
 
 
 class ReferenceClass(NamedTuple):
@@ -107,9 +107,3 @@ def mean(case: Case, names: Sequence[str], before: int | None = None) -> Any:
 def _require_means(case: Case) -> None:
     if not case.kind.has_mean:
         raise ValueError(f"it has no meaning for a {case.kind.name} case")
-
-
-Likeness = ReferenceClass  # MOVED
-
-
-searches_read = lookups_read  # MOVED

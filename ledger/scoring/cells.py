@@ -227,7 +227,7 @@ class Cells:
     def probability(self, cell: Any) -> float | None:
         return number(cell, self.percent)
 
-    def shares(self, cell: Any, options: tuple[str, ...]) -> Mapping[Any, Any] | None:
+    def probabilities(self, cell: Any, options: tuple[str, ...]) -> Mapping[Any, Any] | None:
         """Parse a probability for each option that the cell names."""
         given = structure(cell)
         if not isinstance(given, Mapping):
@@ -246,7 +246,7 @@ class Cells:
         """As the function of that name, but a pandas series keeps its index."""
         return dict(cell.items()) if hasattr(cell, "items") else structure(cell)
 
-    def chances(self, cell: Any) -> list[float]:
+    def cdf(self, cell: Any) -> list[float]:
         """Parse the points of a cdf. A value that exceeds 1 only by rounding is 1."""
         given = self.structure(cell)
         if isinstance(given, Mapping) and list(given) != list(range(len(given))):  # a plain series has such an index
@@ -283,7 +283,3 @@ class Cells:
             return round(_required(self.probability(cell)), 6)
         except ValueError:
             raise ValueError(f'"{cell!s:.60}" is not a level. Write one as 0.05 or 5%') from None
-
-
-PLAINLY = DEFAULT_LONE_SIGNS  # MOVED
-is_nothing = is_null  # MOVED

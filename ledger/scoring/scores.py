@@ -45,7 +45,7 @@ def imputed_prediction(metric: Metric, case: Case, outcome: Any) -> Any:
     """Return the prediction that the plan imputes for a missing answer."""
     if metric.imputes_uniform:
         return case.kind.uniform(case.spec)
-    return case.kind.sure_and_wrong(case.spec, outcome)
+    return case.kind.worst_prediction(case.spec, outcome)
 
 
 def counted_as(case: Case, prediction: Any) -> CountedAs:
@@ -215,6 +215,3 @@ def rewards(
         score = metric.worst if prediction is None else metric.function(case.spec, prediction, case.outcome)
         found.append(0.0 - score)  # a plain minus would turn a perfect score into -0.0
     return found
-
-
-stand_in = imputed_prediction  # MOVED

@@ -368,10 +368,3 @@ def _pair(name: Any, value: Any) -> Iterator[tuple[str, str]]:
         return
     if not name.isalpha() or not _is_plain(value):
         yield name, value
-
-
-at_hand = within_reach  # MOVED
-in_a_url = in_url  # MOVED
-of_an_agent = within_reach_of_agent  # MOVED
-password_in_a_url = password_in_url  # MOVED
-texts_in = strings_in  # MOVED

@@ -55,7 +55,7 @@ class Redactor:
             text = text.replace(form, REDACTED)
         return text if text.isascii() else text.encode(errors="replace").decode()
 
-    def finds_one_in(self, text: str) -> bool:
+    def has_secret(self, text: str) -> bool:
         return any(form in text for form in self._forms)
 
     def excerpt(self, text: str) -> str:
@@ -91,7 +91,7 @@ class Redactor:
                 bare = json.dumps(json.loads(text), ensure_ascii=False)
             except (ValueError, RecursionError):
                 return text
-            if self.finds_one_in(bare):
+            if self.has_secret(bare):
                 return self.text(bare)
         return text
 
@@ -126,8 +126,3 @@ def url_without_credentials(url: str) -> str:
     """Return a URL without the parts that can carry credentials."""
     parts = urlsplit(url)
     return Redactor.of_environment().text(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}")
-
-
-address = url_without_credentials  # MOVED
-may_stand_for = matches_redacted  # MOVED
-with_each_text = map_strings  # MOVED

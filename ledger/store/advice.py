@@ -94,6 +94,3 @@ def refusal_of_event(finding: Finding, data: ev.Data, state: State) -> RuleBroke
 def _with_advice(finding: Finding, advice: str | None) -> RuleBroken:
     message = finding.message if advice is None else f"{finding.message} {advice}"
     return RuleBroken(finding.code, message, finding.cases)
-
-
-void_to_go_on = void_command  # MOVED

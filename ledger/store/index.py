@@ -21,21 +21,21 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 from ledger.kernel import events as ev
-from ledger.kernel.events import LookupScope
+from ledger.kernel.events import IndexScope
 from ledger.kernel.log.reader import Row, Store
 from ledger.kernel.state import State
 
 _STUDY_TOPIC = -1
 _NO_TOPIC = -2
 _ASPECTS = {
-    LookupScope.STUDY: 0,
-    LookupScope.CASE: 0,
-    LookupScope.SEALS: 1,
-    LookupScope.EVIDENCE: 2,
-    LookupScope.NEVER_LOADED: 3,
+    IndexScope.STUDY: 0,
+    IndexScope.CASE: 0,
+    IndexScope.SEALS: 1,
+    IndexScope.EVIDENCE: 2,
+    IndexScope.NEVER_LOADED: 3,
 }
 _FIRST_RUN_ASPECT = 4  # each run's answers have an aspect of their own, from here up
-_TOPICS_WITHOUT_A_CASE = {LookupScope.STUDY: _STUDY_TOPIC, LookupScope.NEVER_LOADED: _NO_TOPIC}
+_TOPICS_WITHOUT_A_CASE = {IndexScope.STUDY: _STUDY_TOPIC, IndexScope.NEVER_LOADED: _NO_TOPIC}
 
 _VALUES = "(SELECT value FROM json_each(?))"
 # The topic of the first event of each part. That is one case of every split, and one reveal of every split that has
@@ -72,11 +72,11 @@ class Scope:
     runs: Collection[str] = ()  # whose answers to load
 
     def aspects_sql(self) -> str:
-        aspects = [_ASPECTS[LookupScope.CASE]]
+        aspects = [_ASPECTS[IndexScope.CASE]]
         if self.seals:
-            aspects.append(_ASPECTS[LookupScope.SEALS])
+            aspects.append(_ASPECTS[IndexScope.SEALS])
         if self.evidence:
-            aspects.append(_ASPECTS[LookupScope.EVIDENCE])
+            aspects.append(_ASPECTS[IndexScope.EVIDENCE])
         aspects += [_run_aspect(run) for run in self.runs]
         return f"aspect IN ({','.join(map(str, aspects))})"
 
@@ -119,7 +119,7 @@ def columns(state: State, data: Any) -> IndexColumns:
     if type(data) is ev.Committed:  # first, since most events of a large study are
         aspect, part = _of_predictions(data.run, split)
         return IndexColumns(topic, aspect, None, part)
-    aspect = _run_aspect(data.run) if scope is LookupScope.ANSWERS else _ASPECTS[scope]
+    aspect = _run_aspect(data.run) if scope is IndexScope.ANSWERS else _ASPECTS[scope]
     if isinstance(data, ev.Declared):
         kin = _hash(case.group.name) if topic == case.declared_at else None
         return IndexColumns(topic, aspect, member=_hash(case.id), part=_part("cases", split), kin=kin)
@@ -209,7 +209,7 @@ def ids_with(store: Store, sign: str) -> list[str]:
 
 def evidence_sets(store: Store) -> list[str]:
     """Return the name of every evidence set that has a search."""
-    where = f"aspect = {_ASPECTS[LookupScope.EVIDENCE]}" if usable(store) else "TRUE"
+    where = f"aspect = {_ASPECTS[IndexScope.EVIDENCE]}" if usable(store) else "TRUE"
     sql = f"""
         SELECT DISTINCT CAST(json_extract(entry, '$.data.set') AS BLOB) FROM events WHERE {where} AND json_valid(entry)
     """

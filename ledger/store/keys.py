@@ -92,10 +92,6 @@ def load_or_create(path: Path) -> Key:
     return load(path)
 
 
-def find(path: Path | None, *, make: bool = False) -> Key:  # goes once study/ calls `load` and `load_or_create`
-    return load_or_create(path_of(path)) if make else load(path_of(path))
-
-
 class RevealRecord:
     """Where a key last revealed, on one ledger. `known` is a history that any further reveal must extend.
 
@@ -135,7 +131,3 @@ def open_reveal_record(key: Key, origin: str) -> Iterator[RevealRecord]:
     except sqlite3.Error as error:
         advice = "A key that reveals needs a writable folder. Mend that, then repeat the command."
         raise Unavailable(Code.STORAGE, f"cannot keep {path}: {error}. {advice}") from None
-
-
-RevealMemory = RevealRecord  # MOVED
-recall = open_reveal_record  # MOVED

@@ -172,21 +172,3 @@ def scratch_folder() -> Iterator[Path]:
 def remove_abandoned_scratch() -> None:
     for folder in abandoned_folders(Path(tempfile.gettempdir()), _SCRATCH):
         remove_folder(folder)
-
-
-alone = RunLock  # MOVED
-
-
-class run_lock:  # goes once runner/training.py uses TrainingLock
-    def __init__(self, ledger: Path, run: str) -> None:
-        self._lock = TrainingLock(ledger, run)
-
-    def share(self) -> None: ...
-
-    def take(self, *, wait: bool) -> bool:
-        return self._lock.is_last()
-
-    def remove(self) -> None: ...
-
-    def close(self) -> None:
-        self._lock.release()

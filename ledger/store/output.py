@@ -75,10 +75,10 @@ def _is_side_file(path: Path) -> bool:
     return any(folder.name.endswith("-pending") and _is_side_file(folder) for folder in real.parents)
 
 
-def refuse_private_output(path: Path, *, is_a_copy: bool = False) -> None:
-    """Raise if the path is a key, a ledger or a side file. Only a published copy (`is_a_copy`) may replace another."""
+def refuse_private_output(path: Path, *, is_copy: bool = False) -> None:
+    """Raise if the path is a key, a ledger or a side file. Only a published copy (`is_copy`) may replace another."""
     is_private = _is_side_file(path)
-    if path.exists() and not (is_a_copy and origin_of_published_copy(path)):
+    if path.exists() and not (is_copy and origin_of_published_copy(path)):
         is_private = is_private or not path.is_file() or may_be_ledger(path) or is_key(path)
     if is_private:
         what = "a ledger, a key, a file that belongs to one of those, or no plain file"
@@ -87,17 +87,12 @@ def refuse_private_output(path: Path, *, is_a_copy: bool = False) -> None:
 
 @contextmanager
 def output_file(
-    path: Path, is_of_the_same_kind: Callable[[Path], bool], *, force: bool, is_a_copy: bool = False
+    path: Path, is_of_the_same_kind: Callable[[Path], bool], *, force: bool, is_copy: bool = False
 ) -> Iterator[Path]:
     """Yield a draft that replaces `path` once it is complete."""
-    refuse_private_output(path, is_a_copy=is_a_copy)
+    refuse_private_output(path, is_copy=is_copy)
     if not force and path.exists() and path.stat().st_size > 0 and not is_of_the_same_kind(path):
         advice = "Choose another path. If what it holds can go, --force replaces it."
         raise InputError(f"{path} exists, and is no earlier output of this kind. {advice}", Code.EXISTS)
     with staged(path, replace=True) as draft:
         yield draft
-
-
-kind_of_private = describe_private  # MOVED
-origin_of_a_published_copy = origin_of_published_copy  # MOVED
-refuse_a_private_output = refuse_private_output  # MOVED

@@ -25,7 +25,7 @@ def wait_for_locks(store: Store, stop: Stop) -> None:
         if stop.is_urgent:
             store.query("PRAGMA busy_timeout = 0")  # or every thread would take a turn before the command could end
             return False
-        stop.hold_the_clock()
+        stop.pause_clock()
         began = time.monotonic() - waited
         if waited >= _ANNOUNCE_AFTER and announced_at < began:
             announced_at = time.monotonic()
@@ -50,8 +50,5 @@ def retry_on_full_disk(save: Callable[[], T], stop: Stop) -> T:
                 announce(f"The disk does not take the latest answers. Make room on it within {lock_timeout():g} s.")
             if time.monotonic() >= deadline or stop.is_urgent:
                 raise
-        stop.hold_the_clock()
+        stop.pause_clock()
         time.sleep(_RETRY_INTERVAL)
-
-
-when_there_is_room = retry_on_full_disk  # MOVED

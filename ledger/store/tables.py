@@ -111,6 +111,3 @@ def locked(store: Store) -> Iterator[None]:
         finally:
             if store.db.in_transaction:
                 store.query("ROLLBACK")
-
-
-filling_a_published_copy = filling_published_copy  # MOVED

@@ -1,14 +1,13 @@
 """Checkpoints to keep elsewhere, and receipts from a time-stamping authority or a witness."""
 
-from collections.abc import Sequence
-
 from ledger.kernel import events as ev
 from ledger.kernel.codes import Code
-from ledger.kernel.errors import InputError, RuleBroken
+from ledger.kernel.errors import RuleBroken
 from ledger.kernel.fields import AnchorKind
 from ledger.kernel.log.notes import HeadDict, log_key
 from ledger.results import Result
-from ledger.secrets.redaction import address
+from ledger.secrets.redaction import url_without_credentials
+from ledger.settings.checking import AnchorSettings
 from ledger.store.append import signed_end
 from ledger.store.session import Session
 from ledger.store.workspace import Workspace
@@ -34,18 +33,14 @@ def checkpoint(workspace: Workspace) -> SignedCheckpoint:
     }
 
 
-def anchor(workspace: Workspace, *, tsa: str | None, witness: str | None, witness_keys: Sequence[str]) -> Result:
+def anchor(workspace: Workspace, settings: AnchorSettings) -> Result:
     """Record a receipt for the history as it is verified now. Others may write while it is being obtained."""
     from ledger.providers import receipts  # httpx is slow to load
-    from ledger.providers.http import checked_url
+    from ledger.providers.servers import checked_url
 
-    if (tsa is None and witness is None) or (tsa is not None and witness is not None):
-        raise InputError("pass either --tsa URL or --witness URL.")
-    if witness_keys and witness is None:
-        raise InputError("--witness-key checks a witness's cosignature, and a time stamp has none. Drop it.")
-    kind: AnchorKind = "witness" if tsa is None else "tsa"
-    url = checked_url(tsa or witness or "")
-    trusted = [witness_key(vkey) for vkey in witness_keys]
+    kind: AnchorKind = "witness" if settings.tsa is None else "tsa"
+    url = checked_url(settings.tsa or settings.witness or "")
+    trusted = [witness_key(vkey) for vkey in settings.witness_key]
     with Session(workspace) as session:
         with session.transaction() as tx:
             tx.require(ev.Anchored)
@@ -57,20 +52,20 @@ def anchor(workspace: Workspace, *, tsa: str | None, witness: str | None, witnes
         replay = session.verified()
         head = replay.head
         details = {"kind": kind, "size": head.size, "root": head.root.hex()}
-        earlier = [data for data in replay.state.anchors.values() if _is_from(data, kind, address(url))]
+        earlier = [data for data in replay.state.anchors.values() if _is_from(data, kind, url_without_credentials(url))]
         last_size = max((data.size for data in earlier), default=0)
         if last_size >= replay.size_to_anchor:
             session.notes.info("Skipped: nothing but anchors has been added since its last receipt.")
             return Result({"anchored": 0}, details=details, notes=session.notes.texts())
 
-        if tsa is not None:
-            receipt = receipts.time_stamp(tsa, head)  # as it was given: an authority may need its last slash
+        if settings.tsa is not None:
+            receipt = receipts.time_stamp(settings.tsa, head)  # as it was given: an authority may need its last slash
         else:
             receipt = receipts.cosignature(url, trusted, session.key, replay, last_size)
             if not trusted:
                 session.notes.info("The cosignature was stored unchecked. Pass --witness-key to check it.")
         with session.transaction() as tx:
-            meta = {"url": address(url)}
+            meta = {"url": url_without_credentials(url)}
             tx.add(ev.Anchored(kind=kind, size=head.size, root=head.root.hex(), receipt=tx.blob(receipt), meta=meta))
     return Result({"anchored": 1}, details=details, notes=session.notes.texts())
 

@@ -1,24 +1,20 @@
 """Correcting and withdrawing revealed outcomes."""
 
-from ledger.files.formats import Input
-from ledger.files.options import Reading
-from ledger.files.outcomes import read_outcomes
-from ledger.files.rows import GivenOutcome, Outcomes
+from ledger.files.outcomes import GivenOutcome, Outcomes, read_outcomes
 from ledger.kernel import events as ev
-from ledger.kernel.errors import InputError, LedgerError
+from ledger.kernel.errors import LedgerError
 from ledger.kernel.state import Case, State
 from ledger.kernel.text import count, some
 from ledger.results import Result, zero_counts
+from ledger.settings.study import CorrectSettings
 from ledger.store.case_ids import focus_on_questions
-from ledger.store.lookup import Scope
+from ledger.store.index import Scope
 from ledger.store.session import Session
 from ledger.store.workspace import Workspace
 
 
-def correct(workspace: Workspace, source: Input, reading: Reading, *, reason: str) -> Result:
-    rows = read_outcomes(source, reading, workspace)
-    if not reason.strip():
-        raise InputError("a correction needs a reason. Pass --reason TEXT.")
+def correct(workspace: Workspace, settings: CorrectSettings) -> Result:
+    rows = read_outcomes(settings.outcomes, settings.reading, workspace)
     counts = zero_counts("corrected", "withdrawn", "skipped", "unrevealed")
     corrected = []
     withdrawn = []
@@ -39,7 +35,11 @@ def correct(workspace: Workspace, source: Input, reading: Reading, *, reason: st
                 counts["unrevealed"] += 1
                 continue
             try:
-                tx.add(ev.Corrected(case=case.id, reason=reason, outcome=given.value, resolved_on=_day(case, given)))
+                tx.add(
+                    ev.Corrected(
+                        case=case.id, reason=settings.reason, outcome=given.value, resolved_on=_day(case, given)
+                    )
+                )
             except LedgerError as error:
                 raise error.at(rows.table.place(row, "id")) from None
             if given.value is None:

@@ -4,7 +4,6 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Literal
 
 from ledger.kernel import events as ev
 from ledger.kernel import formats
@@ -16,6 +15,7 @@ from ledger.kernel.identity import parse_public_key
 from ledger.kernel.replay import Replay
 from ledger.kernel.state import State, is_final
 from ledger.results import Notes
+from ledger.settings.study import InitSettings
 from ledger.store import keys, tables, texts
 from ledger.store.append import Appender
 from ledger.store.atomic import staged
@@ -53,20 +53,15 @@ def _new_ledger(
                 tx.discard()
 
 
-def init(
-    workspace: Workspace,
-    *,
-    metric: Literal["brier", "log"],
-    missing: Literal["uniform", "worst"],
-    average_over: str | None,
-    custodian: str | None,
-    custom_metric: loading.Spec | None,
-    worst: float | None,
-) -> bool:
-    """False if the same ledger was already there."""
-    plan = Plan(metric=metric, missing=missing, average_over=average_over, custom=_pinned_metric(custom_metric, worst))
-    if custodian is not None:
-        custodian = parse_public_key(custodian)
+def init(workspace: Workspace, settings: InitSettings) -> bool:
+    """Make the ledger. Return False if the same one was already there."""
+    plan = Plan(
+        metric=settings.metric,
+        missing=settings.missing,
+        average_over=settings.average_over,
+        custom=_pinned_metric(settings),
+    )
+    custodian = None if settings.custodian is None else parse_public_key(settings.custodian)
     if not workspace.path.exists():
         with suppress(FileExistsError):  # another process made it first
             with _new_ledger(workspace, plan, custodian):
@@ -76,14 +71,12 @@ def init(
     return False
 
 
-def _pinned_metric(spec: loading.Spec | None, worst: float | None) -> PinnedFunction | None:
-    if spec is None and worst is None:
+def _pinned_metric(settings: InitSettings) -> PinnedFunction | None:
+    if settings.custom_metric is None or settings.worst is None:
         return None
-    if spec is None or worst is None:
-        raise InputError("a custom metric needs its worst score. Pass both --custom-metric and --worst.")
-    found = loading.find(spec)
+    found = loading.find(settings.custom_metric)
     found.function()  # the plan is for good, so a function that cannot be loaded is refused now
-    return found.pin(worst)
+    return found.pin(settings.worst)
 
 
 def _require_the_same(workspace: Workspace, plan: Plan, custodian: str | None) -> None:

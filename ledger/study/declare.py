@@ -1,75 +1,28 @@
-"""Telling whoever declares a file of cases that it gives its own outcomes away, while they can still start anew.
-
-Declaring the cases of a file, with a record of what became of its rows.
-"""
+"""Declaring the cases of a file, with a record of what became of its rows."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
 from dataclasses import fields, replace
-from datetime import date
 
-from ledger.checks import leaks
-from ledger.checks.leaks import ShownCell, is_sorted_by_number, telling_columns
-from ledger.files.cases import Layout, read_cases
-from ledger.files.formats import Input
-from ledger.files.options import Reading
-from ledger.files.rows import Cases, Outcomes, twice
+from ledger.checks.leaks import leaks_in_file
+from ledger.files.cases import Cases, Layout, read_cases
+from ledger.files.ids import duplicate_id_error
 from ledger.kernel import events as ev
 from ledger.kernel.codes import Code
-from ledger.kernel.errors import InputError, LedgerError, whole
+from ledger.kernel.errors import LedgerError
 from ledger.kernel.fields import FileRows
-from ledger.kernel.rules.cases import flaws_of, obstacle_to
-from ledger.kernel.state import group_name, role_of
+from ledger.kernel.rules.cases import fatal_violation, other_violations
+from ledger.kernel.state import group_name
 from ledger.kernel.text import count
 from ledger.results import Notes, Result, zero_counts
-from ledger.scoring.kinds import KINDS
 from ledger.scoring.kinds.quantiles import levels_problem
+from ledger.settings.study import DeclareSettings
 from ledger.store import advice
 from ledger.store.append import Unrecordable
-from ledger.store.lookup import Scope
+from ledger.store.index import Scope
 from ledger.store.session import Session
 from ledger.store.transaction import Transaction
 from ledger.store.workspace import Workspace
 from ledger.study.seal import seal_rows
-from ledger.verdict.policy import iso_day
-
-
-def warn_of_leaks(notes: Notes, specs: Mapping[int, ev.Declared], outcomes: Outcomes, *, with_tags: bool) -> None:
-    """Tags matter where the outcomes are kept from the operator, who can read them in the ledger."""
-    columns: dict[str, list[ShownCell]] = defaultdict(list)
-    tags: dict[str, list[ShownCell]] = defaultdict(list)
-    held_out = []
-    with_a_range = []
-    for row, spec in specs.items():
-        outcome = outcomes.read(row, spec).value
-        if outcome is None:
-            continue
-        group = group_name(spec)
-        if role_of(spec.split) == "held-out":
-            held_out.append((group, outcome))
-        if KINDS[spec.kind].has_range:
-            with_a_range.append((spec, outcome))
-        for name, value in (spec.context or {}).items():
-            columns[name].append(ShownCell(str(value), str(outcome), spec.cluster or group))
-        if with_tags:
-            for name, value in (spec.tags or {}).items():
-                tags[name].append(ShownCell(value, str(outcome), spec.cluster or group))
-    numeric = list(telling_columns(with_a_range, tags))
-    for name in [*_telling(columns), *(name for name in numeric if name not in tags)]:
-        notes.warn(f'the shown column "{name}" gives the outcome away. Agents will see it in their briefs.')
-    for name in [*_telling(tags), *(name for name in numeric if name in tags)]:
-        notes.warn(
-            f'the tag "{name}" gives the outcome away, and anyone with this file can read it. Do not hand it on.'
-        )
-    if leaks.is_sorted_by_outcome(held_out) or is_sorted_by_number(with_a_range):
-        notes.warn("the rows are grouped by outcome, and their order is public. Shuffle and start anew.")
-
-
-def _telling(columns: dict[str, list[ShownCell]]) -> Iterator[str]:
-    for name, cells in columns.items():
-        if leaks.spells_the_outcome(cells) or leaks.stands_for_the_outcome(cells) or leaks.parts_the_outcomes(cells):
-            yield name
-
 
 # The field to point at, when a row breaks a rule. For any other rule it is the id.
 _FIELD_AT_FAULT: dict[str, str] = {
@@ -84,17 +37,8 @@ _NAMES_IN_FILES = {"case": "id", "queries": "query"}  # of an event's fields, wh
 _FROM_ROWS = sorted(field.name for field in fields(ev.Declared) if field.name not in ("meta", "inherited", "file"))
 
 
-def declare(
-    workspace: Workspace,
-    source: Input,
-    reading: Reading,
-    layout: Layout,
-    *,
-    split_at: date | str | None,
-    dry_run: bool,
-    skip_sealed: bool,
-) -> Result:
-    cases = _read(workspace, source, reading, layout, split_at)
+def declare(workspace: Workspace, settings: DeclareSettings) -> Result:
+    cases = _read(workspace, settings)
     counts = zero_counts("declared", "skipped", "sealed")
     named: dict[str, list[str]] = {}
     has_outcomes = cases.outcomes is not None
@@ -108,17 +52,19 @@ def declare(
         with session.writing(session.focus(scope)) as tx:
             tx.require(ev.Declared)
             new, file = _sift(tx, cases, notes)
-            cases.table.invalid.account(counts, notes)
-            usable = {row: cases.specs[row] for row in cases.table.invalid.others()}
+            cases.table.invalid.report(counts, notes)
+            usable = {row: cases.specs[row] for row in cases.table.invalid.valid_rows()}
             _add(workspace, tx, cases, new, file)
             counts["declared"] = len(new)
             counts["skipped"] = len(usable) - len(new)
             if cases.outcomes:
-                sealing = seal_rows(session, tx, cases.outcomes, skip_sealed)
+                sealing = seal_rows(session, tx, cases.outcomes, settings.skip_sealed)
                 counts["sealed"] = sealing.counts["sealed"]
-                sealing.unresolved.account(counts, named, notes)
-                warn_of_leaks(notes, usable, cases.outcomes, with_tags=tx.state.separate_custodian is not None)
-            if dry_run:
+                sealing.unresolved.report(counts, named, notes)
+                with_outcomes = [(spec, cases.outcomes.read(row, spec).value) for row, spec in usable.items()]
+                for warning in leaks_in_file(with_outcomes, with_tags=tx.state.separate_custodian is not None):
+                    notes.warn(warning)
+            if settings.dry_run:
                 tx.discard()
                 notes.info("This was a dry run: nothing was written.")
 
@@ -131,21 +77,18 @@ def declare(
     if counts["skipped"]:
         notes.info(f"Skipped {count(counts['skipped'], 'case')} already declared.")
     splits = dict(Counter(spec.split for spec in unique))
-    details = {"dropped": cases.dropped, "splits": splits, "dry_run": dry_run, "file": file}
+    details = {"dropped": cases.dropped, "splits": splits, "dry_run": settings.dry_run, "file": file}
     return Result(counts, named, details, notes.texts())
 
 
-def _read(workspace: Workspace, source: Input, reading: Reading, layout: Layout, split_at: date | str | None) -> Cases:
-    layout = replace(layout, lead_days=[whole("lead_days", days, least=1) for days in layout.lead_days])
-    if len(set(layout.lead_days)) < len(layout.lead_days):
-        raise InputError("--lead-days has a number twice. Give each once.")
-    if layout.split and split_at:
-        raise InputError("--split-at chooses the splits itself. Drop --split.")
-    if split_at:
-        layout = replace(layout, split_at=iso_day(split_at, "--split-at"))
+def _read(workspace: Workspace, settings: DeclareSettings) -> Cases:
+    split_at = None if settings.split_at is None else str(settings.split_at)
+    layout = Layout(
+        split=settings.split, show=settings.show, tag=settings.tag, lead_days=settings.lead_days, split_at=split_at
+    )
     with Session(workspace, writable=False) as session:
         state = session.state
-    return read_cases(source, reading, layout, state)
+    return read_cases(settings.cases, settings.reading, layout, state)
 
 
 def _sift(tx: Transaction, cases: Cases, notes: Notes) -> tuple[list[int], FileRows]:
@@ -181,7 +124,7 @@ def _sift(tx: Transaction, cases: Cases, notes: Notes) -> tuple[list[int], FileR
         )
 
     new: dict[str, int] = {}
-    for row in invalid.others():
+    for row in invalid.valid_rows():
         if cases.specs[row].case not in tx.state.cases:
             new.setdefault(cases.specs[row].case, row)
     file = FileRows(
@@ -198,7 +141,7 @@ def _require_one_version(cases: Cases, rows: list[int]) -> None:
     first = cases.specs[rows[0]]
     for row in rows[1:]:
         if cases.specs[row] != first:
-            error = twice(first.case, cases.table.place(rows[0], "id"), Code.CASE_REDECLARED)
+            error = duplicate_id_error(first.case, cases.table.place(rows[0], "id"), Code.CASE_REDECLARED)
             raise error.at(cases.table.place(row, "id"))
 
 
@@ -214,8 +157,8 @@ def _require_declarable(tx: Transaction, cases: Cases, row: int, changed: list[s
     spec = cases.specs[row]
     try:
         tx.require_recordable(spec)
-        obstacle = obstacle_to(tx.state, spec)
-        findings = [obstacle] if obstacle else flaws_of(tx.state, spec)
+        obstacle = fatal_violation(tx.state, spec)
+        findings = [obstacle] if obstacle else other_violations(tx.state, spec)
         if findings:
             raise advice.refusal_of_event(findings[0], spec, tx.state)
     except LedgerError as error:

@@ -2,23 +2,22 @@
 
 from collections import defaultdict
 from contextlib import closing
-from dataclasses import dataclass, replace
 from typing import NamedTuple, get_args
 
 from ledger.evidence.kinds import SEARCH
 from ledger.evidence.lookups import LookupRecorder, RecordedLookup
-from ledger.evidence.options import Search
 from ledger.evidence.sets import warn_of_mixed_corpora
 from ledger.evidence.source import ConfiguredSource, Reply, Request
 from ledger.evidence.sources.choose import open_source
 from ledger.kernel import events as ev
-from ledger.kernel.errors import InputError, at_least, whole
+from ledger.kernel.errors import InputError
 from ledger.kernel.fields import LookupStatus
 from ledger.kernel.rules.evidence import already_saved
 from ledger.kernel.state import NO_EVIDENCE, Case, LookupSettings, SavedLookup
 from ledger.kernel.text import count, some
 from ledger.results import Notes, Result, zero_counts
 from ledger.runner.workers import Work, WorkerPool
+from ledger.settings.evidence import FetchSettings, as_search
 from ledger.stopping import BudgetSpent, Stopped
 from ledger.store import advice
 from ledger.store.index import Scope
@@ -30,16 +29,6 @@ from ledger.verdict.names import splits_matching
 _Requests = dict[Request, list[str]]  # each request to make, with the cases that it is for
 
 
-@dataclass(frozen=True, kw_only=True)
-class FetchOptions:
-    set: str
-    split: str | None
-    limit: int | None
-    concurrency: int | None
-    dry_run: bool
-    price: float | None
-
-
 class _PendingCase(NamedTuple):
     """A case, and those of its queries that still need a search."""
 
@@ -47,17 +36,14 @@ class _PendingCase(NamedTuple):
     queries: list[str]
 
 
-def fetch(workspace: Workspace, source: Search | str, options: FetchOptions) -> Result:
-    at_least(0, price=options.price)
-    limit = whole("limit", options.limit, least=0)
-    concurrency = whole("concurrency", options.concurrency, least=1)
-    configured = open_source(source)
+def fetch(workspace: Workspace, settings: FetchSettings) -> Result:
+    configured = open_source(as_search(settings.source))
     with closing(configured.source):
-        return _fetch_from(workspace, configured, replace(options, limit=limit, concurrency=concurrency))
+        return _fetch_from(workspace, configured, settings)
 
 
-def _fetch_from(workspace: Workspace, configured: ConfiguredSource, options: FetchOptions) -> Result:
-    if options.set == NO_EVIDENCE:
+def _fetch_from(workspace: Workspace, configured: ConfiguredSource, settings: FetchSettings) -> Result:
+    if settings.name == NO_EVIDENCE:
         raise InputError(f'"{NO_EVIDENCE}" is what --evidence takes for no evidence at all. Choose another --name.')
     source = configured.source
     if SEARCH not in source.kinds:
@@ -65,17 +51,17 @@ def _fetch_from(workspace: Workspace, configured: ConfiguredSource, options: Fet
     counts = zero_counts(
         *get_args(LookupStatus), "withheld", "untimed", "reused", "skipped", "waiting", "remaining", "requests"
     )
-    with Session(workspace, writable=not options.dry_run) as session:
+    with Session(workspace, writable=not settings.dry_run) as session:
         notes = session.notes
-        recorder = LookupRecorder(session, configured, options.set)
-        pending = _pending_cases(recorder, _cases(session, options.split), counts)
-        wanted = _requests(recorder, pending, options.limit, counts)
+        recorder = LookupRecorder(session, configured, settings.name)
+        pending = _pending_cases(recorder, _cases(session, settings.split), counts)
+        wanted = _requests(recorder, pending, settings.limit, counts)
         if wanted:
             source.load()
             source.add_notes(notes, [request.as_of for request in wanted])
         notes.announce()
         to_send = len([request for request in wanted if source.paid and recorder.needs_sending(request)])
-        if options.dry_run:
+        if settings.dry_run:
             counts["remaining"] += sum(len(cases) for cases in wanted.values())
             counts["requests"] = to_send
             notes.info(f"A dry run: this would send {count(to_send, 'request')}, retries apart.")
@@ -84,11 +70,11 @@ def _fetch_from(workspace: Workspace, configured: ConfiguredSource, options: Fet
                 tx.require(ev.Fetched)  # before anything is paid for
             if to_send:
                 source.prepare()
-            _Fetcher(recorder, wanted, counts).run(options.concurrency or source.concurrency)
-            warn_of_mixed_corpora(notes, session.state, options.set)
+            _Fetcher(recorder, wanted, counts).run(settings.concurrency or source.concurrency)
+            warn_of_mixed_corpora(notes, session.state, settings.name)
     _add_summary_notes(counts, notes)
-    cost = None if options.price is None else round(options.price * counts["requests"], 10)
-    details = {"set": options.set, "source": source.name, "dry_run": options.dry_run, "cost": cost}
+    cost = None if settings.price is None else round(settings.price * counts["requests"], 10)
+    details = {"set": settings.name, "source": source.name, "dry_run": settings.dry_run, "cost": cost}
     return Result(counts, details=details, notes=notes.texts())
 
 
@@ -187,7 +173,7 @@ class _Fetcher(Work[Request, _Answered]):
 
     def __init__(self, recorder: LookupRecorder, wanted: _Requests, counts: dict[str, int]) -> None:
         self.recorder = recorder
-        self.stop = recorder.configured.meter.stop
+        self.stop = recorder.configured.limiter.stop
         self.wanted = wanted
         self.counts = counts
         self.saved: set[Request] = set()
@@ -206,9 +192,9 @@ class _Fetcher(Work[Request, _Answered]):
         self.counts["remaining"] += sum(
             len(cases) for request, cases in self.wanted.items() if request not in self.saved
         )
-        self.counts["requests"] = configured.meter.sent
-        if configured.meter.spent:
-            notes.warn(f"stopped at the budget of {count(configured.meter.sent, 'request')}.")
+        self.counts["requests"] = configured.limiter.sent
+        if configured.limiter.spent:
+            notes.warn(f"stopped at the budget of {count(configured.limiter.sent, 'request')}.")
         if others := sorted(self.reused_servers - {configured.source.server, ""}):
             notes.warn(f"saved replies from another server were used again: {some(others)}.")
         if self.first_problem:

@@ -7,6 +7,7 @@ from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError
 from ledger.kernel.identity import parse_public_key
 from ledger.results import Result, zero_counts
+from ledger.settings.study import GrantSettings
 from ledger.store import keys
 from ledger.store.session import Session
 from ledger.store.workspace import Workspace
@@ -25,8 +26,8 @@ def public_key(path: Path | None) -> str:
     return keys.load(path).public
 
 
-def grant(workspace: Workspace, word: str, label: str | None) -> Result:
-    key = parse_public_key(word)
+def grant(workspace: Workspace, settings: GrantSettings) -> Result:
+    key = parse_public_key(settings.public_key)
     counts = zero_counts("granted", "skipped")
     with Session(workspace) as session, session.transaction() as tx:
         tx.require(ev.Granted)
@@ -34,7 +35,7 @@ def grant(workspace: Workspace, word: str, label: str | None) -> Result:
             counts["skipped"] = 1
             session.notes.info("That key can write already.")
         else:
-            tx.add(ev.Granted(key=key, label=label))
+            tx.add(ev.Granted(key=key, label=settings.label))
             counts["granted"] = 1
     return Result(counts, notes=session.notes.texts())
 

@@ -5,10 +5,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from ledger.evidence.sets import require_known_set
-from ledger.files.aggregating import Aggregator, Given
-from ledger.files.formats import Input
-from ledger.files.options import Reading
-from ledger.files.predictions import Predictions, read_predictions
+from ledger.files.predictions import Aggregator, Predictions, SourcedPrediction, read_predictions
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError, LedgerError
 from ledger.kernel.fields import AgentPins
@@ -20,14 +17,14 @@ from ledger.runner.plan import Rounds
 from ledger.runner.recording import RunRequest, redacted_prediction, why_it_cannot_be_public
 from ledger.secrets import detection
 from ledger.secrets.redaction import Redactor
-from ledger.store import lookup
+from ledger.settings.runs import PredictSettings
+from ledger.store import index
 from ledger.store.append import Unrecordable
 from ledger.store.case_ids import focus_on_questions
-from ledger.store.lookup import Scope
+from ledger.store.index import Scope
 from ledger.store.session import Session
 from ledger.store.transaction import Transaction
 from ledger.store.workspace import Workspace
-from ledger.study.run import RunOptions
 from ledger.verdict.names import is_pattern, split_named, splits_matching
 
 _WHY_SKIPPED = {
@@ -40,24 +37,22 @@ _WHY_SKIPPED = {
 
 class _ToCommit(NamedTuple):
     case: Case
-    given: Given
+    given: SourcedPrediction
 
 
-def predict(workspace: Workspace, options: RunOptions, source: Input, reading: Reading) -> Result:
-    request = options.request(
-        AgentPins(kind="imported", name="imported", config=recording.pinned_config(options.config))
-    )
-    file = read_predictions(source, reading, workspace)
+def predict(workspace: Workspace, settings: PredictSettings) -> Result:
+    request = RunRequest.of(settings, AgentPins(kind="imported", name="imported", config=settings.config))
+    file = read_predictions(settings.predictions, settings.reading, workspace)
     with Session(workspace) as session, session.locked():
         if request.name not in session.state.runs:
             require_known_set(session.store, request.evidence)
-        importing = _Importing(session, request, file, reading.aggregate)
-        if options.split is not None and is_pattern(session.state, options.split):
-            return importing.into_rounds(options.split)
-        return importing.into_split(split_named(session.state, options.split).name)
+        importer = _PredictionImporter(session, request, file, settings.reading.aggregate)
+        if settings.split is not None and is_pattern(session.state, settings.split):
+            return importer.into_rounds(settings.split)
+        return importer.into_split(split_named(session.state, settings.split).name)
 
 
-class _Importing:
+class _PredictionImporter:
     """In a session that holds the lock. All is recorded in one transaction."""
 
     def __init__(self, session: Session, request: RunRequest, file: Predictions, aggregate: str | None) -> None:
@@ -67,7 +62,7 @@ class _Importing:
         self.is_aggregated = bool(aggregate)
         self.aggregator = Aggregator(file, aggregate)
         self.counts = zero_counts("committed", *_WHY_SKIPPED, "late")
-        self.redactor = Redactor(detection.at_hand())
+        self.redactor = Redactor(detection.within_reach())
         self.unknown_count = 0
         self.made_late: list[str] = []  # the cases that are committed with such a forecast
 
@@ -157,7 +152,7 @@ class _Importing:
                 self._require_one_cutoff(given.row, first_case_of_row.setdefault(given.row, case), case)
             by_split[split].append(_ToCommit(case, given))
         self.unknown_count = len({rows.ids[row] for row in unknown}) if self.is_aggregated else len(unknown)
-        rows.table.invalid.require_others()
+        rows.table.invalid.require_valid_rows()
         self.counts["late"] = self.aggregator.late_count
         self.counts["empty"] -= len(self.aggregator.with_only_late_forecasts)
         return by_split
@@ -190,7 +185,7 @@ class _Importing:
                 raise error.at(table.place(given.row, "id")) from None
             else:
                 self.counts["committed"] += 1
-        table.invalid.require_others()
+        table.invalid.require_valid_rows()
         self.made_late += run.made_late[late_before:]
 
     def _compare_with_closed(self, to_commit: list[_ToCommit]) -> None:
@@ -217,7 +212,7 @@ class _Importing:
 
     def _result(self, split: str, runs: list[RunOnSplit], passed_over: list[str]) -> Result:
         notes = self.session.notes
-        self.file.rows.account(self.unknown_count, self.counts, notes)
+        self.file.rows.report(self.unknown_count, self.counts, notes)
         self.file.rescalings.explain(notes)
         for key, why in _WHY_SKIPPED.items():
             if self.counts[key]:
@@ -263,4 +258,4 @@ def _needs_whole_split(session: Session, request: RunRequest, split: str, cases:
         return True
     if run is not None and run.is_closed:
         return False
-    return lookup.may_finish(session.store, request.name, split, cases)
+    return index.may_finish(session.store, request.name, split, cases)

@@ -11,21 +11,21 @@ from ledger.kernel.state import RunOnSplit, State
 from ledger.kernel.text import count, some
 from ledger.results import Notes, Result, announce
 from ledger.sandbox import bundles
-from ledger.sandbox.reproduction import Reproducing, changed_packages
+from ledger.sandbox.reproduction import Reproducer, changed_packages
 from ledger.scoring import baselines
+from ledger.settings.checking import ReproduceSettings
 from ledger.store.workspace import Workspace
 from ledger.study.verify import sound_replay
 from ledger.verdict.names import run_named
-from ledger.verdict.policy import Policy
 from ledger.verdict.reproduction import Reproduction
 from ledger.verdict.subject import subject_of
 
 
-def reproduce(workspace: Workspace, name: str, policy: Policy, sample: int | None) -> Result:
-    reproducing = Reproducing(workspace, policy, sample)
+def reproduce(workspace: Workspace, settings: ReproduceSettings) -> Result:
+    reproducer = Reproducer(workspace, settings, settings.sample)
     with sound_replay(workspace, detail=True) as replay:
-        runs = _runs_of(replay.state, name, policy.split)
-        found = reproducing(replay, runs)
+        runs = _runs_of(replay.state, settings.run, settings.split)
+        found = reproducer(replay, runs)
         packages = {package: each for run in runs for package, each in changed_packages(replay, run).items()}
     for each in found:
         if each.obstacle is not None:
@@ -39,7 +39,7 @@ def reproduce(workspace: Workspace, name: str, policy: Policy, sample: int | Non
     counts = {"matched": sum(each.matched for each in found)} | {word: len(ids) for word, ids in cases.items()}
     details = {
         "ok": not mismatches,
-        "run": name,
+        "run": settings.run,
         "splits": [run.split.name for run in runs],
         "predictions": sum(len(run.predictions) for run in runs),
         "model_replies": sum(each.model_replies for each in found),

@@ -1,13 +1,9 @@
 """Revealing the outcomes of a split or of several rounds, on the one history that the custodian's key knows."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ledger.files.formats import Input
-from ledger.files.options import Reading
-from ledger.files.outcomes import read_outcomes
-from ledger.files.rows import Outcomes
+from ledger.files.outcomes import Outcomes, read_outcomes
 from ledger.kernel import events as ev
 from ledger.kernel.codes import Code
 from ledger.kernel.commitments import opening_of
@@ -15,20 +11,20 @@ from ledger.kernel.decoding import decode_opening
 from ledger.kernel.errors import InputError, RuleBroken
 from ledger.kernel.log.notes import Checkpoint
 from ledger.kernel.replay import Replay
-from ledger.kernel.rules.outcomes import runs_in_the_way
+from ledger.kernel.rules.outcomes import blocking_runs
 from ledger.kernel.state import Case, RunOnSplit, Split, State
 from ledger.kernel.text import count, some
 from ledger.results import Result, zero_counts
 from ledger.runner import plan, recording
 from ledger.runner.journal import Recovery
-from ledger.store.keys import RevealMemory, recall
+from ledger.settings.study import RevealSettings
+from ledger.store.keys import RevealRecord, open_reveal_record
 from ledger.store.session import Session, decoded
 from ledger.store.transaction import Transaction, head_of
 from ledger.store.workspace import Workspace
 from ledger.study.score import record_scores, scores_due
 from ledger.study.seal import SealOpener, Unresolved
 from ledger.study.verify import load_scorers
-from ledger.usercode.loading import Spec
 from ledger.verdict.names import is_pattern, splits_matching
 
 
@@ -38,7 +34,7 @@ class _ToReveal(NamedTuple):
     salt: str | None  # None for an outcome that was never sealed
 
 
-class _Left(NamedTuple):
+class _UnusedRows(NamedTuple):
     """The cases for which a file has a row, but no outcome that is taken."""
 
     differing: list[str]  # from the record
@@ -46,33 +42,16 @@ class _Left(NamedTuple):
     unresolved: Unresolved
 
 
-def reveal(
-    workspace: Workspace,
-    source: Input | None,
-    reading: Reading,
-    *,
-    split_name: str | None,
-    close_runs: bool,
-    force: bool,
-    restored: str | None,
-    score: bool,
-    scorers: Sequence[Spec],
-) -> Result:
-    if scorers and not score:
-        raise InputError("--scorer is for scoring. Pass --score too.")
-    if source is None and (flags := reading.flags()):
-        raise InputError(f"{flags[0]} is for reading a file of outcomes. Give one, or drop it.")
-    rows = None if source is None else read_outcomes(source, reading, workspace)
-    with Session(workspace, scorers=load_scorers(workspace, scorers)) as session:
+def reveal(workspace: Workspace, settings: RevealSettings) -> Result:
+    rows = None if settings.outcomes is None else read_outcomes(settings.outcomes, settings.reading, workspace)
+    with Session(workspace, scorers=load_scorers(workspace, settings.scorers)) as session:
         with session.verified_transaction(session.verified()) as (tx, replay):
-            if score:
+            if settings.score:
                 scores_due(tx.state)  # so that a missing --scorer stops the command before it reveals anything
-            result = _reveal(
-                session, tx, replay, rows, split_name, close_runs=close_runs, force=force, restored=restored
-            )
+            result = _reveal(session, tx, replay, rows, settings)
             written = tx.head()
         # A scorer is shown outcomes, so it runs only once their reveal is on the record.
-        if score:
+        if settings.score:
             scored = record_scores(session, session.verified_after(replay, written))
             result.counts["new_scores"] = scored.counts["recorded"]
             result.details.update(scores=scored.details["scores"], caveats=scored.details["caveats"])
@@ -80,42 +59,36 @@ def reveal(
 
 
 def _reveal(
-    session: Session,
-    tx: Transaction,
-    replay: Replay,
-    rows: Outcomes | None,
-    split_name: str | None,
-    *,
-    close_runs: bool,
-    force: bool,
-    restored: str | None,
+    session: Session, tx: Transaction, replay: Replay, rows: Outcomes | None, settings: RevealSettings
 ) -> Result:
-    """It commits the transaction. Its notes go to the session."""
+    """Add the reveals and commit the transaction. Notes go to the session."""
     counts = zero_counts("revealed", "skipped", "differing", "unresolved", "closed_runs")
     tx.require(ev.Revealed)
-    splits = splits_matching(tx.state, split_name)
-    are_rounds = is_pattern(tx.state, split_name)
-    label = split_name if are_rounds else splits[0].name
-    with recall(session.key, replay.head.origin) as memory:
+    splits = splits_matching(tx.state, settings.split)
+    are_rounds = is_pattern(tx.state, settings.split)
+    label = settings.split if are_rounds else splits[0].name
+    with open_reveal_record(session.key, replay.head.origin) as memory:
         lost = _lost_history(replay, memory)
         if lost:
-            _override(tx, lost, restored)
+            _override(tx, lost, settings.restored)
 
         # The seals of these are not even opened, so that no row of the file can be compared with one.
-        unrun = [split for split in splits if _lacks_a_run(split)] if are_rounds and not force else []
+        unrun = [split for split in splits if _lacks_a_run(split)] if are_rounds and not settings.force else []
         splits = [split for split in splits if split not in unrun]
         to_reveal = _open_seals(session, splits)
-        left = _Left([], [], Unresolved()) if rows is None else _add_rows(session, splits, rows, to_reveal, counts)
+        left = (
+            _UnusedRows([], [], Unresolved()) if rows is None else _add_rows(session, splits, rows, to_reveal, counts)
+        )
         given = {case.split for case in left.elsewhere}
         passed_over = [split for split in unrun if split in given or _has_a_seal(split)]
         if passed_over and not splits:
             raise _no_run(passed_over)
         if rows is None and not to_reveal and all(split.first_reveal_at is None for split in splits):
             raise InputError(f'split "{label}" has no sealed outcome. Give a file: `ledger reveal FILE`.')
-        if to_reveal and not force and _lacks_a_run(splits[0]):
+        if to_reveal and not settings.force and _lacks_a_run(splits[0]):
             raise _no_run(splits)
         recovery = Recovery(session)
-        if close_runs:
+        if settings.close_runs:
             # Of several rounds, one with nothing to reveal may be under way.
             runs = [] if are_rounds else splits[0].open_blind_runs()
             counts["closed_runs"] = _close_runs(tx, recovery, runs, [each.case for each in to_reveal.values()])
@@ -147,7 +120,7 @@ def _reveal(
         session.notes.info(f"Some questions of {some(_names(spoilt))} recur from earlier rounds, and are given away.")
     details = {"split": label, "splits": _names(splits), "passed_over": _names(passed_over)}
     named = {"differing": left.differing}
-    left.unresolved.account(counts, named, session.notes)
+    left.unresolved.report(counts, named, session.notes)
     return Result(counts, named, details)
 
 
@@ -171,7 +144,7 @@ def _open_seals(session: Session, splits: list[Split]) -> dict[str, _ToReveal]:
 
 def _add_rows(
     session: Session, splits: list[Split], rows: Outcomes, to_reveal: dict[str, _ToReveal], counts: dict[str, int]
-) -> _Left:
+) -> _UnusedRows:
     """Add the file's new outcomes to `to_reveal`."""
     differing = []
     elsewhere = []
@@ -209,7 +182,7 @@ def _add_rows(
             f"the record stands, but the file has no outcome for {count(len(emptied), 'revealed case')}: "
             f"{some(emptied, 20)}. If those were annulled, `ledger correct` withdraws them."
         )
-    return _Left(differing, elsewhere, unresolved)
+    return _UnusedRows(differing, elsewhere, unresolved)
 
 
 def _has_a_seal(split: Split) -> bool:
@@ -229,7 +202,7 @@ def _close_runs(tx: Transaction, recovery: Recovery, in_any_case: list[RunOnSpli
     """Close those runs, and any others that are in the way of revealing these cases."""
     runs = set(in_any_case)
     for case in cases:
-        runs.update(runs_in_the_way(tx.state, case))
+        runs.update(blocking_runs(tx.state, case))
     for run in tx.state.runs_on_splits():  # a set has no order of its own
         if run in runs:
             recovery.record(tx, run)
@@ -237,7 +210,7 @@ def _close_runs(tx: Transaction, recovery: Recovery, in_any_case: list[RunOnSpli
     return len(runs)
 
 
-def _lost_history(replay: Replay, memory: RevealMemory) -> Checkpoint | None:
+def _lost_history(replay: Replay, memory: RevealRecord) -> Checkpoint | None:
     """A history on which this key has revealed, or may have, and which this ledger does not extend."""
     known, attempt = memory.known, memory.attempt
     if known is None:

@@ -1,6 +1,5 @@
 """Recording the plan's scores."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from ledger.checks.registry import caveats
@@ -12,16 +11,16 @@ from ledger.kernel.state import RunOnSplit, State
 from ledger.kernel.text import count
 from ledger.results import Result
 from ledger.scoring.kinds import Kind
+from ledger.settings.study import ScoreSettings
 from ledger.store.session import Session
 from ledger.store.transaction import require_right
 from ledger.store.workspace import Workspace
 from ledger.study.verify import load_scorers
-from ledger.usercode.loading import Spec
 from ledger.verdict.pooling import method_of, needs_scorer, planned_score
 
 
-def score(workspace: Workspace, scorers: Sequence[Spec]) -> Result:
-    with Session(workspace, scorers=load_scorers(workspace, scorers)) as session:
+def score(workspace: Workspace, settings: ScoreSettings) -> Result:
+    with Session(workspace, scorers=load_scorers(workspace, settings.scorers)) as session:
         result = record_scores(session, session.verified())
     if skipped := result.counts["skipped"]:
         session.notes.info(f"Skipped {count(skipped, 'score')} already recorded and current.")
@@ -66,7 +65,3 @@ def scores_due(state: State) -> list[tuple[RunOnSplit, Kind]]:
 
 def _missing_scores(state: State) -> list[tuple[RunOnSplit, Kind]]:
     return [(run, kind) for run, kind in scores_due(state) if not run.has_current_score(kind)]
-
-
-from ledger.views.compare import compare as compare  # noqa  # MOVED
-from ledger.views.replay import replay as replay  # noqa  # MOVED

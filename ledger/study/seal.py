@@ -1,17 +1,11 @@
-"""Naming the cases for which a file has a row, but no outcome.
-
-Sealing outcomes, and opening seals with the custodian's key.
-"""
+"""Sealing outcomes, and opening seals with the custodian's key."""
 
 import os
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ledger.files.formats import Input
-from ledger.files.options import Reading
-from ledger.files.outcomes import read_outcomes
-from ledger.files.rows import GivenOutcome, Outcomes
+from ledger.files.outcomes import GivenOutcome, Outcomes, read_outcomes
 from ledger.kernel import events as ev
 from ledger.kernel.codes import Code
 from ledger.kernel.commitments import commitment, opening_of
@@ -20,9 +14,10 @@ from ledger.kernel.state import Case, State
 from ledger.kernel.text import count, some
 from ledger.results import Notes, Result, zero_counts
 from ledger.scoring.kinds import Kind
+from ledger.settings.study import SealSettings
 from ledger.store.case_ids import focus_on_questions
+from ledger.store.index import Scope
 from ledger.store.keys import Key
-from ledger.store.lookup import Scope
 from ledger.store.sealing import Envelope
 from ledger.store.session import Session
 from ledger.store.transaction import Transaction
@@ -31,6 +26,8 @@ from ledger.store.workspace import Workspace
 
 @dataclass
 class Unresolved:
+    """The cases for which a file has a row, but no outcome."""
+
     empty: list[str] = field(default_factory=list)
     annulled: list[str] = field(default_factory=list)
 
@@ -40,7 +37,7 @@ class Unresolved:
         else:
             self.empty.append(case.id)
 
-    def account(self, counts: dict[str, int], cases: dict[str, list[str]], notes: Notes) -> None:
+    def report(self, counts: dict[str, int], cases: dict[str, list[str]], notes: Notes) -> None:
         if self.empty:
             cases["empty"] = self.empty
             notes.info(f"The outcome is empty, and so unresolved, for {_named(self.empty)}.")
@@ -62,7 +59,7 @@ class Unsealed(NamedTuple):
     opening: bytes
 
 
-class Sealing(NamedTuple):
+class SealResult(NamedTuple):
     counts: dict[str, int]
     unresolved: Unresolved
 
@@ -89,20 +86,20 @@ class SealOpener:
         return Unsealed(salt=secret[:_SALT_SIZE], opening=secret[_SALT_SIZE:].rstrip(b"\0"))
 
 
-def seal(workspace: Workspace, source: Input, reading: Reading, *, skip_sealed: bool) -> Result:
-    rows = read_outcomes(source, reading, workspace)
+def seal(workspace: Workspace, settings: SealSettings) -> Result:
+    rows = read_outcomes(settings.outcomes, settings.reading, workspace)
     with (
         Session(workspace, detail=True) as session,
         session.locked(),
         session.writing(focus_on_questions(session, Scope(cases=rows.ids, seals=True))) as tx,
     ):
-        counts, unresolved = seal_rows(session, tx, rows, skip_sealed)
+        counts, unresolved = seal_rows(session, tx, rows, settings.skip_sealed)
     named: dict[str, list[str]] = {}
-    unresolved.account(counts, named, session.notes)
+    unresolved.report(counts, named, session.notes)
     return Result(counts, named, notes=session.notes.texts())
 
 
-def seal_rows(session: Session, tx: Transaction, rows: Outcomes, skip_sealed: bool) -> Sealing:
+def seal_rows(session: Session, tx: Transaction, rows: Outcomes, skip_sealed: bool) -> SealResult:
     """In a session with detail, and with these cases' seals in its scope."""
     tx.require(ev.Sealed)
     counts = zero_counts("sealed", "skipped", "unresolved")
@@ -141,7 +138,7 @@ def seal_rows(session: Session, tx: Transaction, rows: Outcomes, skip_sealed: bo
             f"the record stands, but the file annuls {count(len(annulled_since), 'case')} with an outcome: "
             f"{some(annulled_since, 20)}. After the reveal, `ledger correct` withdraws them."
         )
-    return Sealing(counts, unresolved)
+    return SealResult(counts, unresolved)
 
 
 def _was_revealed_as(case: Case, given: GivenOutcome) -> bool:

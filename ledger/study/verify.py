@@ -15,6 +15,7 @@ from ledger.kernel.errors import RuleBroken, Unverified
 from ledger.kernel.replay import Replay, describe_withheld, replay
 from ledger.results import Notes
 from ledger.scoring.metrics import FunctionId, Scorer
+from ledger.settings import model
 from ledger.store.append import signed_end
 from ledger.store.executor import default_executor
 from ledger.store.output import output_file
@@ -28,7 +29,7 @@ from ledger.verdict.trust import SuppliedNote, read_trust
 from ledger.verdict.verifier import VerifierResult
 
 
-def load_scorers(workspace: Workspace, specs: Sequence[loading.Spec]) -> dict[FunctionId, Scorer]:
+def load_scorers(workspace: Workspace, specs: Sequence[model.Spec]) -> dict[FunctionId, Scorer]:
     if specs:
         with suppress(Unverified), Session(workspace, writable=False) as session:  # the replay reports the damage
             return loading.pinned_scorers(session.state, specs)
@@ -37,7 +38,7 @@ def load_scorers(workspace: Workspace, specs: Sequence[loading.Spec]) -> dict[Fu
 
 @contextmanager
 def sound_replay(
-    workspace: Workspace, scorers: Sequence[loading.Spec] = (), *, detail: bool = False, until: int | None = None
+    workspace: Workspace, scorers: Sequence[model.Spec] = (), *, detail: bool = False, until: int | None = None
 ) -> Iterator[Replay]:
     """Yield a replay that can be relied on, or raise Unverified if the ledger has an error. It may withhold blobs."""
     functions = load_scorers(workspace, scorers)
@@ -67,7 +68,7 @@ def require_every_blob(replayed: Replay, purpose: str) -> None:
 def verifying(
     workspace: Workspace,
     policy: Policy,
-    scorers: Sequence[loading.Spec],
+    scorers: Sequence[model.Spec],
     *,
     scan_storage: bool = False,
     about_run: str | None = None,
@@ -77,9 +78,9 @@ def verifying(
     trust = replace(read_trust(policy), witness_answers=_ask_witnesses(workspace, policy.ask_witness))
     reproducer = None
     if policy.reproduce:
-        from ledger.sandbox.reproduction import Reproducing  # httpx is slow to load
+        from ledger.sandbox.reproduction import Reproducer  # httpx is slow to load
 
-        reproducer = Reproducing(workspace, policy)
+        reproducer = Reproducer(workspace, policy)
     scan = StorageScan() if scan_storage else None
     with verifier.verifying(
         workspace.path,
@@ -116,8 +117,3 @@ def _remember(replayed: Replay, path: Path) -> None:
     end = signed_end(replayed.store, replayed.head.size, replayed.head.origin, replayed.state.keys)
     with output_file(path, lambda _: True, force=False) as draft:  # it has been read as a checkpoint
         draft.write_bytes(end.note())
-
-
-from ledger.views.audit import audit as audit  # noqa  # MOVED
-from ledger.views.report import report as report  # noqa  # MOVED
-from ledger.views.verify import verify as verify  # noqa  # MOVED

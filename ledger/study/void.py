@@ -1,31 +1,23 @@
 """Voiding cases."""
 
-from collections.abc import Sequence
-
 from ledger.kernel import events as ev
-from ledger.kernel.errors import InputError
 from ledger.kernel.state import Case
 from ledger.kernel.text import count, some
 from ledger.results import Result
+from ledger.settings.study import VoidSettings
 from ledger.store.case_ids import CaseFinder, focus_on_questions
-from ledger.store.lookup import Scope
+from ledger.store.index import Scope
 from ledger.store.session import Session
 from ledger.store.workspace import Workspace
 from ledger.verdict.names import split_named
 
 
-def void(workspace: Workspace, ids: Sequence[str], reason: str, *, given_away: bool, split: str | None) -> Result:
-    if not reason.strip():
-        raise InputError("a void needs a reason. Pass --reason TEXT.")
-    if (ids and given_away) or (not ids and not given_away):
-        raise InputError("name the cases to void, or pass --given-away, but not both.")
-    if split is not None and not given_away:
-        raise InputError("--split is for --given-away. Named cases are voided in whichever split they are. Drop it.")
+def void(workspace: Workspace, settings: VoidSettings) -> Result:
     voided: list[Case] = []
     spared = []
     with Session(workspace) as session, session.locked():
-        if given_away:
-            split = split_named(session.state, split).name
+        if settings.given_away:
+            split = split_named(session.state, settings.split).name
             state = session.focus(Scope(splits=[split], seals=True, runs=list(session.state.splits[split].runs)))
             ids = []
             for case in state.splits[split].given_away():
@@ -34,14 +26,14 @@ def void(workspace: Workspace, ids: Sequence[str], reason: str, *, given_away: b
                 else:
                     ids.append(case.id)
         else:
-            state = focus_on_questions(session, Scope(cases=ids, seals=True))
+            state = focus_on_questions(session, Scope(cases=settings.cases, seals=True))
             finder = CaseFinder(state)
-            ids = [found for name in ids for found in [case.id for case in finder.named(name)] or [name]]
+            ids = [found for name in settings.cases for found in [case.id for case in finder.named(name)] or [name]]
         with session.writing(state) as tx:
             tx.require(ev.Voided)
             for name in ids:
                 if name not in state.cases or not state.cases[name].is_voided:  # the rules refuse an unknown one
-                    tx.add(ev.Voided(case=name, reason=reason))
+                    tx.add(ev.Voided(case=name, reason=settings.reason))
                     voided.append(state.cases[name])
     counts = {"voided": len(voided), "skipped": len(ids) - len(voided)}
     if late := [case.id for case in voided if case.counts_as_voided_late]:

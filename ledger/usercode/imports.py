@@ -212,7 +212,3 @@ def _is_own(file: Path, main: Path) -> bool:
 
 def _checkout_around(file: Path) -> Path | None:
     return next((folder for folder in file.parents if (folder / ".git").exists()), None)
-
-
-SCRIPT_ENDINGS = SCRIPT_EXTENSIONS  # MOVED
-files_of_a_script = script_dependencies  # MOVED

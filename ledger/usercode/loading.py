@@ -37,11 +37,11 @@ from ledger.kernel.errors import InputError
 from ledger.kernel.fields import PinnedFunction, digest
 from ledger.scoring.metrics import FunctionId, Scorer
 from ledger.secrets.redaction import Redactor
+from ledger.settings.model import Spec
 
 if TYPE_CHECKING:  # a sandboxed case's process loads this module, and need not load the state
     from ledger.kernel.state import State
 
-Spec = str | Callable[..., Any]
 _INTERACTIVE = "interactive"  # in place of a file
 _WORD = re.compile(rb"\w+")
 
@@ -109,7 +109,7 @@ class UserCode:
         with importing_from(self.folder):
             return own_modules(Path(self.file).absolute(), self.source, package, loaded)
 
-    def module_of_what_was_given(self) -> str | None:
+    def defining_module(self) -> str | None:
         """Return the module of a function that was passed directly. `__main__` and notebooks cannot reload: None."""
         if self.given is None:
             return None

@@ -53,7 +53,7 @@ def load_fresh(code: UserCode) -> dict[str, Path]:
         importlib.invalidate_caches()
         before = set(sys.modules)
         modules = code.own_modules()
-        own_name = code.module or code.module_of_what_was_given()
+        own_name = code.module or code.defining_module()
         named = {own_name: Path(code.file)} if own_name else {}
         for name, file in (modules | named).items():
             now = _FileVersion(file, hash_of_file(file))
@@ -176,6 +176,3 @@ def _stale_import(module: ModuleType, file: Path, own: dict[str, Path]) -> str |
                 if ours is not theirs and isinstance(theirs, str | int | float | FunctionType):
                     return f"{origin}.{alias.name}"
     return None
-
-
-load_afresh = load_fresh  # MOVED

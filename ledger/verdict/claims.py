@@ -29,7 +29,7 @@ from ledger.kernel.text import count, some
 from ledger.scoring import baselines
 from ledger.verdict import reproduction
 from ledger.verdict.anchors import AnchorResult, TrustedTime
-from ledger.verdict.policy import Policy, Settings
+from ledger.verdict.policy import FileSettings, Policy
 from ledger.verdict.reproduction import Reproduction
 from ledger.verdict.subject import Subject
 from ledger.verdict.trust import Trust
@@ -121,7 +121,7 @@ def judge(inputs: ClaimInputs) -> dict[str, Claim]:
     return claims
 
 
-def _naming_settings(name: ClaimName, claim: Claim, settings: Settings | None) -> Claim:
+def _naming_settings(name: ClaimName, claim: Claim, settings: FileSettings | None) -> Claim:
     """Add to a proved claim's reason the settings that it took from a file.
 
     The file may be the operator's, and a proof that rests on it is then no better than their word.

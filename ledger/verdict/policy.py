@@ -1,16 +1,31 @@
 """What an auditor trusts and demands. Nothing in a ledger can add to it."""
 
-import math
 import tomllib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, fields
-from datetime import date
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import field, fields
+from math import inf
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import AfterValidator, Field, SkipValidation
+from pydantic.dataclasses import dataclass
 
 from ledger.kernel.codes import ClaimName, Code
 from ledger.kernel.errors import InputError
 from ledger.kernel.text import some
+from ledger.settings.model import (
+    Day,
+    Flag,
+    Many,
+    MaxMemory,
+    Number,
+    Option,
+    PositiveCount,
+    Seconds,
+    Settings,
+    StrPath,
+    as_tuple,
+)
 
 CLAIMS = tuple(claim.value for claim in ClaimName)
 # The words for `allow`. Each lifts one rule of `gate.py`.
@@ -29,97 +44,131 @@ LIFTS = (
 )
 ALLOW_WITHHELD = "withheld"  # one more word for `allow`, which needs no gate: a published copy passes without its texts
 
-_LISTS = (
-    "require",
+TRUST_OPTIONS = (
     "trust",
     "trust_custodian",
     "checkpoint",
     "tsa_root",
     "witness_key",
     "ask_witness",
-    "allow",
-    "ignore",
-    "mount",
+    "due_by",
+    "max_missing",
 )
-# The lists that take only these words, also joined by commas.
-_WORDS = {"require": CLAIMS, "allow": (*LIFTS, ALLOW_WITHHELD)}
+"""The options that `audit` and `report` take too."""
+
 _LISTS_OF_PATHS = ("checkpoint", "tsa_root")
 _PATHS = ("attestation", "agent_file")
+_OF_REPRODUCTION = ("mount", "concurrency", "timeout", "max_memory")
 # A settings file may be the operator's, so it can neither write a file, reach the network nor run code. It can name the
 # keys to trust, which is why a verification says what came from it, and an auditor in its folder passes --no-config.
-_OF_REPRODUCTION = ("mount", "concurrency", "timeout", "max_memory")
 _NOT_FROM_FILES = ("remember", "ask_witness", "settings", "reproduce", *_OF_REPRODUCTION)
 
 
-class Settings(NamedTuple):
+def _split_at_commas(items: Sequence[str]) -> tuple[str, ...]:
+    return tuple(word.strip() for item in items for word in item.split(","))
+
+
+def _one_of(known: Collection[str]) -> AfterValidator:
+    def require_known(words: Sequence[str]) -> Sequence[str]:
+        if unknown := set(words) - set(known):
+            raise ValueError(f"does not know {some(unknown)}. Choose from {', '.join(known)}")
+        return words
+
+    return AfterValidator(require_known)
+
+
+def _require_a_share(value: float) -> float:
+    if not 0 <= value <= 1:
+        raise ValueError("is a share from 0 to 1, such as 0.95")
+    return value
+
+
+Words = Annotated[Many[str], AfterValidator(_split_at_commas)]
+Share = Annotated[Number, AfterValidator(_require_a_share)]
+Bound = Annotated[float, Field(strict=True, ge=-inf)]  # it may be infinite, but not NaN
+WitnessKeys = Annotated[Many[str], Option("VKEY", "Trust this witness.")]
+ReproductionMounts = Annotated[Many[StrPath], Option("PATH", "Your own copy of the run's mount of that name.")]
+ReproductionConcurrency = Annotated[
+    PositiveCount | None, Option("N", "Cases to run at once. Default: one a core, up to 4.")
+]
+ReproductionTimeout = Annotated[Seconds | None, Option("SECONDS", "For each case in the sandbox. Default: 600.")]
+
+
+class FileSettings(NamedTuple):
     """The fields of a policy that came from a file."""
 
     file: Path
     names: tuple[str, ...]
 
     def options(self) -> list[str]:
-        """The names as the command line spells them."""
+        """Return the names as the file spells them."""
         return [name.replace("_", "-") for name in self.names]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Policy:
-    """Each field is the option of `ledger verify` with the same name, apart from `settings`."""
+class Policy(Settings):
+    """Each field is the option of `ledger verify` with the same name, apart from `settings`.
 
-    require: Sequence[str] = ()
-    strict: bool = False
-    ignore: Sequence[str] = ()
-    due_by: date | str | None = None
-    max_missing: float | None = None
-    trust: Sequence[str] = ()  # keys that the creator may have
-    trust_custodian: Sequence[str] = ()
-    checkpoint: Sequence[str | Path] = ()
-    remember: str | Path | None = None
-    tsa_root: Sequence[str | Path] = ()
-    witness_key: Sequence[str] = ()
-    ask_witness: Sequence[str] = ()
-    attestation: str | Path | None = None
-    run: str | None = None
-    split: str | None = None
-    max_score: float | None = None
-    min_coverage: float | None = None
-    not_worse_than: str | None = None
-    margin: float | None = None
-    agent_file: str | Path | None = None
-    allow: Sequence[str] = ()
-    reproduce: bool = False
-    mount: Sequence[str | Path] = ()
-    concurrency: int | None = None
-    timeout: float | None = None
-    max_memory: float | None = None
-    settings: Settings | None = field(default=None, compare=False)  # `from_pyproject` fills it in
+    What is malformed is refused, since a demand that was misread would be a demand dropped.
+    """
+
+    require: Annotated[Words, _one_of(CLAIMS), Option("CLAIM", "Fail unless this claim is proved.")] = ()
+    strict: Annotated[Flag, Option(None, "Fail on warnings.")] = False
+    ignore: Annotated[Words, Option("CODE", "Let --strict pass this warning. It is still listed.")] = ()
+
+    trust: Annotated[Many[str], Option("PUBLIC_KEY", "The creator must be one of these.")] = ()
+    trust_custodian: Annotated[Many[str], Option("PUBLIC_KEY", "The custodian must be one of these.")] = ()
+    checkpoint: Annotated[Many[StrPath], Option("FILE", "The ledger must extend this checkpoint.")] = ()
+    tsa_root: Annotated[Many[StrPath], Option("FILE", "Trust time stamps that chain to this certificate.")] = ()
+    witness_key: WitnessKeys = ()
+    ask_witness: Annotated[Many[str], Option("URL", "The ledger must extend this witness's latest checkpoint.")] = ()
+    due_by: Annotated[Day | None, Option("DATE", "Cases scheduled after this day are pending, not incomplete.")] = None
+    max_missing: Annotated[Share | None, Option("F", "For `complete`, the share of a split that may be missing.")] = (
+        None
+    )
+    remember: Annotated[
+        StrPath | None, Option("FILE", "Demand the checkpoint kept in FILE, then keep the new one.")
+    ] = None
+    attestation: Annotated[
+        StrPath | None, Option("FILE", "Recompute this statement of `ledger attest`, and fail if it differs.")
+    ] = None
+
+    run: Annotated[str | None, Option("NAME", "Gate on this run, and judge the claims on it alone.")] = None
+    split: Annotated[str | None, Option("NAME", "Judge the claims and any gate on this split alone.")] = None
+    max_score: Annotated[Bound | None, Option("X", "The worst score that passes the gate.")] = None
+    min_coverage: Annotated[Share | None, Option("F", "The least share of cases answered.")] = None
+    not_worse_than: Annotated[
+        str | None, Option("RUN", "The gated run must be shown to be no worse than this one.")
+    ] = None
+    margin: Annotated[
+        Number | None, Option("X", "The highest that their paired 95% interval may reach. Default: 0.")
+    ] = None
+    agent_file: Annotated[
+        StrPath | None, Option("PATH", "The gated run must have pinned this source file, prompt or bundle.")
+    ] = None
+    allow: Annotated[
+        Words,
+        _one_of((*LIFTS, ALLOW_WITHHELD)),
+        Option("WHAT", f"Lift a rule of the gate: {', '.join(LIFTS)}. Or {ALLOW_WITHHELD}, to check a published copy."),
+    ] = ()
+
+    reproduce: Annotated[
+        Flag, Option(None, "Run the agents again from the record, and fail unless every prediction matches.")
+    ] = False
+    mount: ReproductionMounts = ()
+    concurrency: ReproductionConcurrency = None
+    timeout: ReproductionTimeout = None
+    max_memory: MaxMemory = None
+
+    settings: SkipValidation[FileSettings | None] = field(default=None, compare=False)  # `from_pyproject` fills it in
 
     def __post_init__(self) -> None:
-        """Refuse what is malformed, since a demand that was misread would be a demand dropped."""
-        for name in _LISTS:
-            object.__setattr__(self, name, _as_list(name, getattr(self, name)))
-        for name in ("strict", "reproduce"):
-            if not isinstance(getattr(self, name), bool):
-                raise InputError(f"{name} must be true or false.")
-        for name in _OF_REPRODUCTION:
-            if getattr(self, name) and not self.reproduce:
-                raise InputError(f"--{name.replace('_', '-')} is for running agents again. Pass --reproduce too.")
+        if not self.reproduce and (flags := self.given(*_OF_REPRODUCTION)):
+            raise InputError(f"{flags[0]} is for running agents again. Pass --reproduce too.")
         is_a_standing_setting = self.settings is not None and "ignore" in self.settings.names
         if self.ignore and not self.strict and not is_a_standing_setting:
             raise InputError("--ignore lets --strict pass a warning. Pass --strict too, or drop it.")
-        for name in ("run", "split", "not_worse_than"):
-            if not isinstance(getattr(self, name), str | None):
-                raise InputError(f"{name} must be a text.")
-        for name in _PATHS:
-            if not isinstance(getattr(self, name), str | Path | None) or getattr(self, name) == "":
-                raise InputError(f"{name} must be one path.")
-        _require_number("max_score", self.max_score)
-        _require_number("margin", self.margin)
-        _require_share("min_coverage", self.min_coverage, "0.95")
-        _require_share("max_missing", self.max_missing, "0.02")
         self._require_a_whole_gate()
-        if self.due_by is not None:
-            object.__setattr__(self, "due_by", iso_day(self.due_by, "--due-by"))
 
     def _require_a_whole_gate(self) -> None:
         demands = (self.max_score, self.min_coverage, self.not_worse_than, self.agent_file)
@@ -128,14 +177,12 @@ class Policy:
             raise InputError("a gate needs the run that it is about. Pass --run NAME.")
         if self.margin is not None and self.not_worse_than is None:
             raise InputError("a margin is for comparing two runs. Pass --not-worse-than RUN too.")
-        if self.margin is not None and math.isinf(self.margin):
-            raise InputError("margin must be a finite number.")
         if self.not_worse_than is not None and self.not_worse_than == self.run:
             raise InputError("a run is never worse than itself. Give --not-worse-than another run.")
 
     @property
     def due(self) -> str | None:
-        """`due_by`, which is a day's text by now, with that type."""
+        """`due_by` as YYYY-MM-DD."""
         return None if self.due_by is None else str(self.due_by)
 
     @property
@@ -144,40 +191,13 @@ class Policy:
 
     @classmethod
     def from_pyproject(cls, path: str | Path, **overrides: Any) -> "Policy":
-        """The table [tool.ledger.verify], if there is one. Its paths are relative to its file."""
+        """Read the table [tool.ledger.verify], if there is one. Its paths are relative to its file."""
         settings = _settings_in(Path(path))
         names = [name for name in settings if name not in overrides or name == "require"]
         if "require" in settings and "require" in overrides:  # any other override replaces the file's setting
-            overrides["require"] = _as_list("require", settings["require"]) + _as_list("require", overrides["require"])
-        from_file = Settings(Path(path).absolute(), tuple(names)) if names else None
+            overrides["require"] = as_tuple(settings["require"]) + as_tuple(overrides["require"])
+        from_file = FileSettings(Path(path).absolute(), tuple(names)) if names else None
         return cls(**(settings | overrides), settings=from_file)
-
-
-def _as_list(name: str, value: object) -> tuple[str | Path, ...]:
-    """One text or path is taken for a list of one."""
-    if isinstance(value, str | Path):
-        value = [value]
-    if not isinstance(value, list | tuple) or not all(isinstance(item, str | Path) for item in value):
-        raise InputError(f"{name} must be a list of texts.")
-    if name not in _WORDS and name != "ignore":  # the verifier knows the codes that can be ignored
-        return tuple(value)
-    words = [word.strip() for item in value for word in str(item).split(",")]
-    if name in _WORDS and (unknown := set(words) - set(_WORDS[name])):
-        raise InputError(f"{name} does not know {some(unknown)}. Choose from {', '.join(_WORDS[name])}.")
-    return tuple(words)
-
-
-def _require_number(name: str, value: object) -> None:
-    if value is None:
-        return
-    if isinstance(value, bool) or not isinstance(value, int | float) or math.isnan(value):
-        raise InputError(f"{name} must be a number.")
-
-
-def _require_share(name: str, value: float | None, example: str) -> None:
-    _require_number(name, value)
-    if value is not None and not 0 <= value <= 1:
-        raise InputError(f"{name} is a share from 0 to 1, such as {example}.")
 
 
 def _settings_in(path: Path) -> dict[str, Any]:
@@ -212,10 +232,3 @@ def _names_in_other_tables(tools: dict[str, Any]) -> Iterator[str]:
             yield name
             if isinstance(value, dict):
                 yield from value
-
-
-def iso_day(value: object, option: str) -> str:
-    try:
-        return date.fromisoformat(str(value)).isoformat()
-    except ValueError:
-        raise InputError(f'{option} takes a real date as YYYY-MM-DD, not "{value}".') from None

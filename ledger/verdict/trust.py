@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from ledger.kernel.errors import InputError
 from ledger.kernel.identity import parse_public_key
 from ledger.kernel.log.notes import MAX_NOTE, WITNESS, SignedNote, VerifierKey
+from ledger.settings.model import StrPath
 from ledger.verdict.attestation import MAX_STATEMENT, SuppliedStatement, parse_statement
 from ledger.verdict.policy import Policy
 
@@ -66,7 +67,7 @@ def witness_key(vkey: str) -> VerifierKey:
     return key
 
 
-def _read(path: str | Path, what: str, parse: Callable[[bytes], T], limit: int = MAX_NOTE) -> T:
+def _read(path: StrPath, what: str, parse: Callable[[bytes], T], limit: int = MAX_NOTE) -> T:
     try:
         with Path(path).open("rb") as file:
             return parse(file.read(limit + 1))

@@ -42,16 +42,10 @@ from ledger.verdict.attestation import (
 )
 from ledger.verdict.claims import Claim, ClaimInputs, ClaimStatus
 from ledger.verdict.gate import Gate
-from ledger.verdict.policy import ALLOW_WITHHELD, CLAIMS, Policy, Settings
+from ledger.verdict.policy import ALLOW_WITHHELD, CLAIMS, FileSettings, Policy
 from ledger.verdict.reproduction import Reproducer, Reproduction
 from ledger.verdict.subject import Subject, subject_of
 from ledger.verdict.trust import Trust
-
-LIMITS = (  # MOVED (by hand) to views/verify.py, for cli/ledger_cli/render.py
-    "No ledger can prove that nobody looked up a public outcome elsewhere, that a model has not memorised "
-    "it, or that no other ledger exists. Without an outside anchor, whoever holds the key can rewrite the "
-    "file or cut off its tail."
-)
 
 
 class CheckInputs(NamedTuple):
@@ -124,7 +118,7 @@ class Verification:
     run: str | None = None  # this and `split` are what the claims are about
     split: str | None = None
     ignored: Sequence[str] = ()  # the warnings that `strict` waives
-    settings: Settings | None = None
+    settings: FileSettings | None = None
     withheld: int = 0  # how many blobs, in a published copy
     attestation: Confirmation | None = None
 
@@ -338,9 +332,3 @@ def _unproved_requirements(judged: dict[str, Claim], policy: Policy) -> list[Fin
                 Finding(Code.CLAIM_UNPROVED, f"`{name}` is required, but is {claim.status}: {claim.reason}")
             )
     return findings
-
-
-def verify_file(path: Path, policy: Policy, progress: Progress | None = None) -> Verification:  # MOVED (by hand)
-    from ledger.views import verify
-
-    return verify.verify_file(path, policy, progress)

@@ -1,7 +1,6 @@
 """`ledger attest`: writing the statement of a score that is to be cited."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 
 from ledger.checks.verification import RegisteredChecks
@@ -11,31 +10,24 @@ from ledger.kernel.state import Run
 from ledger.results import Result
 from ledger.secrets import detection
 from ledger.secrets.agents import secret_in_agent
+from ledger.settings.checking import AttestSettings
 from ledger.store.output import output_file, refuse_private_output
 from ledger.store.workspace import Workspace
 from ledger.study.verify import sound_replay
-from ledger.usercode.loading import Spec
 from ledger.verdict.attestation import MAX_STATEMENT, attested_runs, parse_statement, statement_of
 from ledger.views.sentence import sentence_of
 
 
-def attest(
-    workspace: Workspace,
-    run: str,
-    output: Path,
-    *,
-    splits: Sequence[str],
-    against: str | None,
-    scorers: Sequence[Spec],
-    force: bool,
-) -> Result:
+def attest(workspace: Workspace, settings: AttestSettings) -> Result:
+    output = Path(settings.output)
     refuse_private_output(output)  # before the replay, which is slow
-    with sound_replay(workspace, scorers) as replay:
-        attested = attested_runs(replay.state, run, splits, against)
+    with sound_replay(workspace, settings.scorers) as replay:
+        attested = attested_runs(replay.state, settings.run, settings.split, settings.against)
         statement = statement_of(replay.state, replay.head, attested, RegisteredChecks().statement_caveats)
-    if not force:
-        _refuse_secrets([replay.state.runs[name] for name in (run, against) if name is not None], output)
-    with output_file(output, _is_a_statement, force=force) as draft:
+    if not settings.force:
+        names = [name for name in (settings.run, settings.against) if name is not None]
+        _refuse_secrets([replay.state.runs[name] for name in names], output)
+    with output_file(output, _is_a_statement, force=settings.force) as draft:
         draft.write_bytes(json.dumps(statement, indent=2).encode() + b"\n")
     details = {"output": str(output), **replay.head.to_dict()}
     return Result(details=details | {"sentence": sentence_of(statement), "statement": statement})
@@ -56,7 +48,7 @@ def _refuse_secrets(runs: list[Run], output: Path) -> None:
 
     An earlier release let more secrets through into those.
     """
-    secrets = detection.at_hand()
+    secrets = detection.within_reach()
     for run in runs:
         if problem := secret_in_agent(run.agent, None, secrets):
             advice = f"Revoke it. Then --force writes {output}, in place of any file there."

@@ -1,16 +1,15 @@
 """`ledger audit`: for each run and each case, did the prediction precede outcome access, and how did it end?"""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TypedDict
 
 from ledger.kernel.fields import FileRows
 from ledger.kernel.replay import Replay
 from ledger.kernel.state import CaseProgress, State
+from ledger.settings.checking import AuditSettings
 from ledger.store.workspace import Workspace
-from ledger.usercode.loading import Spec
 from ledger.verdict.names import case_named, run_named
-from ledger.verdict.policy import Policy
 from ledger.verdict.verifier import Verification, VerificationDict
 from ledger.views import tables
 from ledger.views.columns import AccountedAs, EndedAs, RunRow, TimelineRow
@@ -52,11 +51,10 @@ class Audit(VerificationDict):
     cases: list[AuditedCase]
 
 
-def audit(
-    workspace: Workspace, policy: Policy, scorers: Sequence[Spec], *, run: str | None, case: str | None, per_case: bool
-) -> Audit:
-    with verifying(workspace, policy, scorers, scan_storage=True, about_run=run) as (verification, replay):
-        return _audit(verification, replay, run, case, per_case=per_case)
+def audit(workspace: Workspace, settings: AuditSettings) -> Audit:
+    checking = verifying(workspace, settings.policy, settings.scorers, scan_storage=True, about_run=settings.run)
+    with checking as (verification, replay):
+        return _audit(verification, replay, settings.run, settings.case, per_case=settings.per_case)
 
 
 def _audit(

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NotRequired, cast
 
 from ledger.checks.registry import record_warnings
@@ -15,9 +14,9 @@ from ledger.kernel.state import Split, State
 from ledger.kernel.text import count, listed, some
 from ledger.results import Notes
 from ledger.scoring.kinds import KINDS, Kind
+from ledger.settings.views import CompareSettings
 from ledger.store.workspace import Workspace
 from ledger.study.verify import notes_on_the_file, sound_replay
-from ledger.usercode.loading import Spec
 from ledger.verdict.evidence import differing_evidence
 from ledger.verdict.names import run_named
 from ledger.verdict.pooling import (
@@ -34,18 +33,6 @@ from ledger.views.leaderboard import Board, Leaderboard, Mover
 from ledger.views.replay import tag_to_average_over
 
 METRICS = tuple(dict.fromkeys(name for kind in KINDS.values() for name in kind.metrics))
-
-
-@dataclass(frozen=True, kw_only=True)
-class CompareOptions:
-    runs: Sequence[str]
-    splits: Sequence[str]
-    shared: bool
-    kind: str | None
-    metric: str | None
-    average_over: str | None
-    baseline: str | None
-    different_evidence: bool
 
 
 class Comparison(HeadDict, Board):
@@ -65,32 +52,32 @@ class Comparison(HeadDict, Board):
     notes: list[str]
 
 
-def compare(workspace: Workspace, options: CompareOptions, scorers: Sequence[Spec]) -> Comparison:
-    with sound_replay(workspace, scorers) as replayed:
-        return _comparison(replayed, options, notes_on_the_file(replayed))
+def compare(workspace: Workspace, settings: CompareSettings) -> Comparison:
+    with sound_replay(workspace, settings.scorers) as replayed:
+        return _comparison(replayed, settings, notes_on_the_file(replayed))
 
 
-def _comparison(replay: Replay, options: CompareOptions, notes: Notes) -> Comparison:
+def _comparison(replay: Replay, settings: CompareSettings, notes: Notes) -> Comparison:
     state = replay.state
-    names = options.runs
+    names = settings.runs
     if len({run_named(state, name) for name in names}) < len(names):
         raise InputError("a run is named twice. Name each once.")
-    if options.metric not in (None, *METRICS):
+    if settings.metric not in (None, *METRICS):
         raise InputError(f"runs are compared by {listed(METRICS)}. `ledger replay` has the other metrics.")
-    splits = splits_to_pool(state, options.splits) or default_splits(state, names)
-    unshared = _unshared(state, splits, names, notes) if options.shared else []
+    splits = splits_to_pool(state, settings.split) or default_splits(state, names)
+    unshared = _unshared(state, splits, names, notes) if settings.shared else []
     splits = [split for split in splits if split.name not in unshared]
     runs = named_runs(state, splits, names) if names else _all_runs(state, splits)
-    _check_evidence(runs, notes, allowed_to_differ=options.different_evidence)
-    kind = _one_kind(runs[0], options.kind, options.metric)
-    tag = tag_to_average_over(state, options.average_over)
-    metric = state.metric(kind, options.metric)
+    _check_evidence(runs, notes, allowed_to_differ=settings.different_evidence)
+    kind = _one_kind(runs[0], settings.kind, settings.metric)
+    tag = tag_to_average_over(state, settings.average_over)
+    metric = state.metric(kind, settings.metric)
     if metric.function is None:
         raise needs_scorer(metric)
 
     leaderboard = Leaderboard(replay, runs, kind, metric, tag)
     context = CheckContext(state)
-    board = leaderboard.board(context, options.baseline)
+    board = leaderboard.board(context, settings.baseline)
     if board["leaderboard"][0]["value"] is None:
         raise InputError(f"no case of {names_of(splits)} has an outcome yet. `ledger status` says what comes first.")
     if other_kinds := [other.name for other in runs[0].kinds() if other is not kind]:

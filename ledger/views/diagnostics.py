@@ -55,7 +55,7 @@ def coverages(scores: Sequence[CaseScore], metric: Metric) -> dict[str, list[Cas
             for width in case.kind.interval_widths(case.spec):
                 by_width[width].append(each)
         else:
-            holds = case.kind.intervals_hold(case.spec, _forecast(each, metric), case.outcome)
+            holds = case.kind.intervals_cover(case.spec, _forecast(each, metric), case.outcome)
             for width, is_inside in zip(case.kind.interval_widths(case.spec), holds, strict=True):
                 by_width[width].append(each._replace(score=1.0 if is_inside else 0.0))
     return {width: by_width[width] for width in sorted(by_width, key=float)}

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
-from ledger.agents.briefs import OF_A_RANGE, Brief, brief_with, in_cutoff_order
+from ledger.agents.briefs import NUMERIC_FIELDS, Brief, brief_with, in_cutoff_order
 from ledger.evidence.sets import require_known_set
 from ledger.kernel import jsontext
 from ledger.kernel.errors import InputError
@@ -20,11 +20,12 @@ from ledger.kernel.replay import Replay
 from ledger.kernel.state import DEFAULT_SET, Case, State
 from ledger.kernel.text import visible
 from ledger.results import announce
+from ledger.settings.model import Spec
+from ledger.settings.views import ExportSettings, RowsSettings, SqlSettings
 from ledger.store.documents import documents_or_marks
 from ledger.store.output import output_file
 from ledger.store.workspace import Workspace
 from ledger.study.verify import notes_on_the_file, sound_replay
-from ledger.usercode.loading import Spec
 from ledger.verdict.names import splits_matching
 from ledger.views.details import events_as_listed
 from ledger.views.tables import TABLES
@@ -49,7 +50,7 @@ def exported(replay: Replay, what: str, split: str | None, evidence: str) -> Exp
         ordered = in_cutoff_order(case for case in cases if not case.is_voided)
         briefs = _briefs(replay, ordered, evidence)
         has_range = any(case.kind.has_range for case in ordered)
-        return Exported([name for name in Brief.model_fields if has_range or name not in OF_A_RANGE], briefs)
+        return Exported([name for name in Brief.model_fields if has_range or name not in NUMERIC_FIELDS], briefs)
     if what == "events":
         if split:
             raise InputError("events are exported whole, so that their chain can be checked. Drop --split.")
@@ -109,7 +110,9 @@ def is_an_export(path: Path, table: Exported, state: State) -> bool:
         is_json = first_line.startswith("{")
         try:
             found = set(json.loads(first_line) if is_json else first_line.strip().split(","))
-            if found - OF_A_RANGE != set(table.columns) - OF_A_RANGE:  # briefs have those only where a case is numeric
+            if (
+                found - NUMERIC_FIELDS != set(table.columns) - NUMERIC_FIELDS
+            ):  # briefs have those only where a case is numeric
                 return False
             if table.columns != TABLES["cases"].columns:
                 return True
@@ -152,58 +155,46 @@ def _replay_with_rows(workspace: Workspace, scorers: Sequence[Spec]) -> Iterator
         yield replay
 
 
-def sql(workspace: Workspace, query: str, scorers: Sequence[Spec]) -> list[dict[str, Any]]:
+def sql(workspace: Workspace, settings: SqlSettings) -> list[dict[str, Any]]:
     from ledger.views.sql import select  # sqlite-utils is slow to load
 
-    with _replay_with_rows(workspace, scorers) as replay:
-        return select(replay, query)
+    with _replay_with_rows(workspace, settings.scorers) as replay:
+        return select(replay, settings.query)
 
 
-def rows(
-    workspace: Workspace, what: str, *, split: str | None, evidence: str, scorers: Sequence[Spec]
-) -> list[dict[str, Any]]:
-    with _replay_with_rows(workspace, scorers) as replay:
-        return [dict(row) for row in exported(replay, what, split, evidence).rows]
+def rows(workspace: Workspace, settings: RowsSettings) -> list[dict[str, Any]]:
+    with _replay_with_rows(workspace, settings.scorers) as replay:
+        return [dict(row) for row in exported(replay, settings.what, settings.split, settings.evidence).rows]
 
 
-def export(
-    workspace: Workspace,
-    what: str,
-    output: str | os.PathLike[str] | TextIO,
-    *,
-    format: str | None,
-    split: str | None,
-    evidence: str,
-    run: str | None,
-    scorers: Sequence[Spec],
-    force: bool,
-) -> None:
-    if force and not isinstance(output, str | os.PathLike):
+def export(workspace: Workspace, settings: ExportSettings) -> None:
+    output = settings.output
+    if settings.force and not isinstance(output, str | os.PathLike):
         raise InputError("--force is for replacing a file. Pass -o FILE too.")
-    if what == "agent":
+    if settings.what == "agent":
         from ledger.study.reproduce import export_agent  # httpx is slow to load
 
-        has_other_choices = split or format or scorers or force or evidence != DEFAULT_SET
-        if run is None or has_other_choices or not isinstance(output, str | os.PathLike):
+        has_other_choices = settings.given("split", "format", "scorers", "force", "evidence")
+        if settings.run is None or has_other_choices or not isinstance(output, str | os.PathLike):
             raise InputError("`export agent` writes one run's files. Pass --run NAME and -o DIR, and no other choice.")
-        export_agent(workspace, run, Path(output))
+        export_agent(workspace, settings.run, Path(output))
         return
-    if run is not None:
+    if settings.run is not None:
         raise InputError("--run is for `export agent`. To choose among rows, use `ledger sql`.")
-    form = _output_format(output, format)
-    if what == "sqlite":
-        if split or format or evidence != DEFAULT_SET or not isinstance(output, str | os.PathLike):
+    form = _output_format(output, settings.format)
+    if settings.what == "sqlite":
+        if settings.given("split", "format", "evidence") or not isinstance(output, str | os.PathLike):
             raise InputError(
                 "`export sqlite` writes every table whole. Pass -o FILE, and no --split, --format or --evidence."
             )
-        _export_sqlite(workspace, Path(output), scorers, force=force)
+        _export_sqlite(workspace, Path(output), settings.scorers, force=settings.force)
         return
-    with _replay_with_rows(workspace, scorers) as replay:
-        table = exported(replay, what, split, evidence)
+    with _replay_with_rows(workspace, settings.scorers) as replay:
+        table = exported(replay, settings.what, settings.split, settings.evidence)
         if isinstance(output, str | os.PathLike):
             is_earlier = partial(is_an_export, table=table, state=replay.state)
             with (
-                output_file(Path(output), is_earlier, force=force) as draft,
+                output_file(Path(output), is_earlier, force=settings.force) as draft,
                 draft.open("w", encoding="utf-8", newline="") as file,
             ):
                 write(file, form, table)

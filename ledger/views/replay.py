@@ -1,8 +1,6 @@
 """`ledger replay`: scores recomputed from the events, by the plan's metric or any other, by tag or by case."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NotRequired, cast
 
 from ledger.checks.registry import caveats
@@ -17,9 +15,9 @@ from ledger.scoring import scores as scoring
 from ledger.scoring.kinds import KINDS, Kind
 from ledger.scoring.metrics import Figures, Metric
 from ledger.scoring.scores import CaseScore, CountedAs, counts_of
+from ledger.settings.views import ReplaySettings
 from ledger.store.workspace import Workspace
 from ledger.study.verify import notes_on_the_file, sound_replay
-from ledger.usercode.loading import Spec
 from ledger.verdict.pooling import (
     PooledRun,
     Score,
@@ -33,15 +31,6 @@ from ledger.verdict.pooling import (
 
 DECOMPOSITION = ("reliability", "resolution", "uncertainty", "remainder")
 METRICS = tuple(dict.fromkeys(name for kind in KINDS.values() for name in (*kind.metrics, *kind.diagnostics)))
-
-
-@dataclass(frozen=True, kw_only=True)
-class ReplayOptions:
-    splits: Sequence[str]
-    metrics: Sequence[str]
-    average_over: str | None
-    by: str | None
-    per_case: bool
 
 
 class ShownScore(Score, ScoreMethod):
@@ -72,31 +61,32 @@ class Recomputed(HeadDict):
     notes: list[str]
 
 
-def replay(workspace: Workspace, options: ReplayOptions, *, at: int | None, scorers: Sequence[Spec]) -> Recomputed:
-    with sound_replay(workspace, scorers, until=at) as replayed:
+def replay(workspace: Workspace, settings: ReplaySettings) -> Recomputed:
+    at = settings.at
+    with sound_replay(workspace, settings.scorers, until=at) as replayed:
         notes = notes_on_the_file(replayed)
         head = replayed.head
         if at is not None and at < replayed.head.size - 1:
             head = replayed.head_at(at + 1)
             later = count(replayed.head.size - 1 - at, "later event")
             notes.info(f"This is as of event {at}. It leaves out {later}, which may void or correct these cases.")
-        return _recompute(replayed.state, head, options, notes)
+        return _recompute(replayed.state, head, settings, notes)
 
 
-def _recompute(state: State, head: Checkpoint, options: ReplayOptions, notes: Notes) -> Recomputed:
-    if unknown := set(options.metrics) - set(METRICS):
+def _recompute(state: State, head: Checkpoint, settings: ReplaySettings, notes: Notes) -> Recomputed:
+    if unknown := set(settings.metric) - set(METRICS):
         raise InputError(f"there is no metric {some(unknown)}. Choose from {', '.join(METRICS)}.")
-    tag = tag_to_average_over(state, options.average_over)
-    by = _tag_named(state, options.by) if options.by else None
-    if options.splits:
-        splits = splits_to_pool(state, options.splits)
+    tag = tag_to_average_over(state, settings.average_over)
+    by = _tag_named(state, settings.by) if settings.by else None
+    if settings.split:
+        splits = splits_to_pool(state, settings.split)
         runs = runs_on(state, splits)
         selection = select_pooled(CheckContext(state), splits, runs, tag)
     else:
         selection = select_all(CheckContext(state), tag)
         runs = [PooledRun(state.runs[run.name], [run]) for run in selection.runs]
 
-    rows = _RecomputedRows(state, tag, by, options.per_case)
+    rows = _RecomputedRows(state, tag, by, settings.per_case)
     without_scorer = None
     for run in runs:
         for kind in run.kinds():
@@ -104,16 +94,16 @@ def _recompute(state: State, head: Checkpoint, options: ReplayOptions, notes: No
             if planned.function is None:
                 without_scorer = planned
                 continue
-            applicable = [name for name in dict.fromkeys(options.metrics) if name in (*kind.metrics, *kind.diagnostics)]
-            if options.metrics and not applicable:
-                notes.info(f"The {kind.name} cases have no {some(options.metrics)}, so they have the plan's metric.")
+            applicable = [name for name in dict.fromkeys(settings.metric) if name in (*kind.metrics, *kind.diagnostics)]
+            if settings.metric and not applicable:
+                notes.info(f"The {kind.name} cases have no {some(settings.metric)}, so they have the plan's metric.")
             for name in applicable or [planned.name]:
                 rows.add(run, kind, name)
     if without_scorer:
         notes.warn(f"left out: {needs_scorer(without_scorer).message}")
     listed = caveats(selection)
     found = cast(Recomputed, {**head.to_dict(), "scores": rows.scores, "caveats": listed, "notes": notes.texts()})
-    if options.per_case:
+    if settings.per_case:
         found["cases"] = rows.cases
     return found
 

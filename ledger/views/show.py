@@ -19,6 +19,7 @@ from ledger.kernel.state import Case, CaseProgress, RunProgress, SavedLookup, St
 from ledger.kernel.text import listed, some
 from ledger.providers.exchanges import unpacked
 from ledger.scoring import baselines
+from ledger.settings.views import LogSettings
 from ledger.store import texts
 from ledger.store.documents import documents_or_marks
 from ledger.store.index import Scope
@@ -223,25 +224,24 @@ def _lookup(store: Store, lookup: SavedLookup, *, asked_by_agent: bool) -> Shown
     return shown
 
 
-def entries(
-    workspace: Workspace, *, case: str | None, run: str | None, type: str | None, start: int, with_texts: bool
-) -> Iterator[str]:
+def entries(workspace: Workspace, settings: LogSettings) -> Iterator[str]:
     """Yield the stored entries that match every filter that is given."""
     with open_store(workspace.path) as store:
         last = store.snapshot().last_event
+        start = settings.start
         if start < 0:
             start = max(0, last + 1 + start)
         for rows in store.events(last, start):
             for seq, entry, _ in rows:
                 try:
                     event = jsontext.loads(entry)
-                    is_of_case = case in (None, event["data"].get("case"))
-                    is_of_run = run in (None, event["data"].get("run"))
-                    is_of_type = type in (None, event["type"])
+                    is_of_case = settings.case in (None, event["data"].get("case"))
+                    is_of_run = settings.run in (None, event["data"].get("run"))
+                    is_of_type = settings.type in (None, event["type"])
                 except (ValueError, KeyError, TypeError, AttributeError):
                     raise Unverified(Code.INVALID_EVENT, f"event {seq} is malformed. Run `ledger verify`.") from None
                 if is_of_case and is_of_run and is_of_type:
-                    yield (jsontext.dumps(texts.filled_in(store, event)) if with_texts else entry).decode()
+                    yield (jsontext.dumps(texts.filled_in(store, event)) if settings.texts else entry).decode()
 
 
 def _blob_named(store: Store, prefix: str) -> str:

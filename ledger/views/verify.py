@@ -21,8 +21,9 @@ from ledger.verdict.trust import read_trust
 from ledger.views.sentence import sentence_of
 
 if TYPE_CHECKING:
+    from ledger.settings.checking import VerifySettings
+    from ledger.settings.model import Spec
     from ledger.store.workspace import Workspace
-    from ledger.usercode.loading import Spec
 
 LIMITS = (
     "No ledger can prove that nobody looked up a public outcome elsewhere, that a model has not memorised "
@@ -74,8 +75,8 @@ def verify_file(path: Path, policy: Policy, progress: Progress | None = None) ->
         return _for_display(result)
 
 
-def verify(workspace: "Workspace", policy: Policy, scorers: Sequence["Spec"]) -> Verification:
-    with verifying(workspace, policy, scorers) as (verification, _):
+def verify(workspace: "Workspace", settings: "VerifySettings") -> Verification:
+    with verifying(workspace, settings.policy, settings.scorers) as (verification, _):
         return verification
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from ledger.providers import delta
 from ledger.providers.exchanges import ExchangeLog, RecordedExchange, exchanges_in, request_text
-from ledger.secrets.redaction import Redactor, may_stand_for
+from ledger.secrets.redaction import Redactor, matches_redacted
 
 PIECES = st.lists(st.sampled_from(["a" * 70, "ab" * 50, "é😀" * 40, "x", "the end"]), max_size=12).map("".join)
 
@@ -90,4 +90,4 @@ def test_a_transcript_that_is_malformed_or_unpacks_without_end_is_refused(exchan
     ],
 )
 def test_a_redacted_string_stands_only_for_those_that_agree_with_the_rest(recorded, text, fits):
-    assert may_stand_for(recorded, text) is fits
+    assert matches_redacted(recorded, text) is fits

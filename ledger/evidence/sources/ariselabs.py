@@ -4,7 +4,6 @@ import os
 from typing import Any
 from urllib.parse import urlsplit
 
-from ledger.evidence.options import Search
 from ledger.evidence.source import Reply, Request, Source
 from ledger.evidence.sources.hits import HitParser, saved_exchange
 from ledger.providers.errors import Service
@@ -13,6 +12,7 @@ from ledger.providers.rate_limit import RateLimiter
 from ledger.providers.servers import bearer, checked_url
 from ledger.results import Notes
 from ledger.secrets.redaction import url_without_credentials
+from ledger.settings.evidence import Search
 from ledger.store.workspace import today
 
 HOST = "https://api.ariselabs-search-api.com"

@@ -1,42 +1,27 @@
 """Opening the source that a user names."""
 
 import re
-from dataclasses import replace
 from datetime import timedelta
 
 from ledger.evidence.kinds import SEARCH
-from ledger.evidence.options import Search, options_unused_by
 from ledger.evidence.source import ConfiguredSource, Source
 from ledger.evidence.sources.corpus import Corpus
 from ledger.evidence.sources.plugin import Plugin
 from ledger.evidence.sources.saved import Saved
-from ledger.kernel.errors import InputError, at_least, whole
+from ledger.kernel.errors import InputError
 from ledger.providers.rate_limit import RateLimiter
+from ledger.settings.evidence import Search
 
-MAX_K = 500
 _UNITS = {"h": timedelta(hours=1), "d": timedelta(days=1), "w": timedelta(weeks=1)}
 
 
-def open_source(search: Search | str) -> ConfiguredSource:
-    """Check the options, and return the source with them. The caller closes the source."""
-    search = search if isinstance(search, Search) else Search(search)
-    search = replace(search, k=whole("k", search.k, least=1), retries=whole("retries", search.retries, least=0))
-    at_least(0, max_requests=search.max_requests)
-    at_least(0.001, rate=search.rate, timeout=search.timeout)
-    if search.k > MAX_K:
-        raise InputError(f"k is at most {MAX_K}.")
-    _refuse_unused(search, options_unused_by(search.source))
+def open_source(search: Search) -> ConfiguredSource:
+    """Return the source with its settings. The caller closes the source."""
     limiter = RateLimiter(search.rate, search.max_requests)
     source = _source(search, limiter)
     if SEARCH not in source.kinds:
-        _refuse_unused(search, ("k", "recency"))
+        search.refuse("k", "recency")
     return ConfiguredSource(source, limiter, search.k, search.recency, allows_live=search.live)
-
-
-def _refuse_unused(search: Search, options: tuple[str, ...]) -> None:
-    for name in options:
-        if getattr(search, name) != getattr(Search, name):
-            raise InputError(f"--{name.replace('_', '-')} has no effect on this source. Drop it.")
 
 
 def _window(recency: str | None) -> timedelta | None:
@@ -64,6 +49,3 @@ def _source(search: Search, limiter: RateLimiter) -> Source:
     if where:
         return Plugin(search.source, search.reading, limiter)
     raise InputError(f'there is no source "{search.source}". Use ariselabs, corpus:PATH, saved:DIR or MODULE:OBJECT.')
-
-
-searching = open_source  # MOVED

@@ -16,10 +16,10 @@ from datetime import datetime, timedelta
 from ledger.evidence.source import Hit, Reply, Request, Source
 from ledger.files.corpus import FIELDS, CorpusFile, read_corpus
 from ledger.files.decode import sha256_of
-from ledger.files.options import Reading
 from ledger.files.table import expected_names
 from ledger.kernel.errors import InputError
 from ledger.results import Notes
+from ledger.settings.files import Reading
 from ledger.store.temp_db import storing
 
 _MAX_TERMS = 64

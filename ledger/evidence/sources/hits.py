@@ -7,10 +7,10 @@ from ledger.evidence.source import Hit, Reply
 from ledger.files.cleanup import clean_cell, follow_path
 from ledger.files.dates import Dates
 from ledger.files.ids import content_id
-from ledger.files.options import Reading
 from ledger.kernel.errors import InputError
 from ledger.kernel.text import some
 from ledger.secrets.redaction import Redactor
+from ledger.settings.files import Reading
 
 # No other name is tried for the index time: a publication date says nothing of when a text was captured.
 _DEFAULT_NAMES = {
@@ -26,7 +26,7 @@ _DEFAULT_NAMES = {
 class HitParser:
     def __init__(self, reading: Reading) -> None:
         fields = reading.map
-        if set(reading.flags()) - {"--map", "--timezone"}:
+        if set(reading.given()) - {"--map", "--timezone"}:
             raise InputError("of the options for files, only --map and --timezone apply to this source.")
         if unknown := fields.keys() - _DEFAULT_NAMES.keys():
             raise InputError(f"a hit has no field {some(unknown)}. Its fields are {', '.join(_DEFAULT_NAMES)}.")

@@ -7,11 +7,11 @@ from typing import Any
 
 from ledger.evidence.source import Reply, Request, Source
 from ledger.evidence.sources.hits import HitParser, saved_exchange
-from ledger.files.options import Reading
 from ledger.kernel.errors import InputError, Unavailable
 from ledger.providers.rate_limit import RateLimiter
 from ledger.secrets import detection
 from ledger.secrets.redaction import Redactor
+from ledger.settings.files import Reading
 from ledger.usercode import loading
 from ledger.usercode.loading import importing_from
 

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ledger.evidence.kinds import SEARCH
-from ledger.evidence.options import Search
 from ledger.evidence.source import Reply, Request, Source
 from ledger.evidence.sources.hits import HitParser
 from ledger.files.decode import decode, read_bytes
-from ledger.files.options import Reading
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError
 from ledger.kernel.text import some
 from ledger.secrets.redaction import Redactor
-from ledger.verdict.policy import iso_day
+from ledger.settings.evidence import Search
+from ledger.settings.files import Reading
+from ledger.settings.model import iso_day
 
 
 def _normalized(query: str) -> str:
@@ -69,7 +69,10 @@ class Saved(Source):
                 if rest.get("mode") != "standard":
                     advice = "Other modes can reach live pages, so move it out of the folder."
                     raise InputError(f'{path} is not a search in "standard" mode. {advice}', Code.LATE_EVIDENCE)
-                day = iso_day(day, f"{path}: as_of_date")
+                try:
+                    day = iso_day(day)
+                except ValueError as error:
+                    raise InputError(f"{path}: as_of_date {error}.") from None
                 k = rest.get("k")
                 if type(k) is not int or k < 1:
                     k = Search.k  # the default

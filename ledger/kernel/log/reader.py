@@ -270,10 +270,3 @@ class Store:
             message = f"blob {name} is withheld from this published copy. Ask its publisher for the original."
             raise Unverified(Code.BLOB_WITHHELD, message)
         return inflate(name, body)
-
-
-def require_ledger(path: Path) -> None:  # goes once verdict/verifier.py and api.py use store/reading.py
-    from contextlib import suppress
-
-    with suppress(Unverified, HotJournal):
-        Store(path).close()

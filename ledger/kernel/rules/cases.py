@@ -146,7 +146,3 @@ def voided(state: State, seq: int, data: ev.Voided, broken: list[Finding]) -> No
     case.group.unvoided_counts[case.split.name] -= 1
     if case.group.given_away_at is not None:
         case.split.given_away_count -= 1
-
-
-flaws_of = other_violations  # MOVED
-obstacle_to = fatal_violation  # MOVED

@@ -100,6 +100,3 @@ def _record(case: Case, outcome: Outcome) -> None:
 def overridden(state: State, seq: int, data: ev.Overridden, broken: list[Finding]) -> None:
     """Record an override. It breaks no rule, but it draws a warning and leaves `custody` unproved."""
     state.overrides[seq] = data
-
-
-runs_in_the_way = blocking_runs  # MOVED

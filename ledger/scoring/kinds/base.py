@@ -36,11 +36,11 @@ class YesNo(NamedTuple):
 
 class Kind(ABC):
     name: KindName
-    called: str  # for a reader who does not know that name
+    plain_name: str  # for a reader who does not know that name
     field: str  # the field of `prediction.committed` that holds its predictions
     column: str  # what a file, or a model's reply, calls its predictions
     other_forms: tuple[str, ...] = ()  # the names under which an agent or a file may give them in another form
-    asked_for: str  # how a prompt describes a prediction
+    prompt_hint: str  # how a prompt describes a prediction
     has_mean: bool  # whether it has the methods under "Baselines and means"
     is_free_form = False  # whether a prediction can hold any text that the agent likes
     has_range = False  # whether a case has `low`, `high` and `levels`
@@ -78,7 +78,7 @@ class Kind(ABC):
         """Return the prediction of someone who knows nothing. Every kind with `has_mean` has one."""
         raise NotImplementedError
 
-    def place_in_range(self, case: Shape, outcome: Any) -> float | None:
+    def position_in_range(self, case: Shape, outcome: Any) -> float | None:
         """With `has_range`, return where an outcome lies, from 0 at `low` to 1 at `high`, or None if outside."""
         raise NotImplementedError
 
@@ -102,7 +102,7 @@ class Kind(ABC):
         """Return an agent's dict as one of `forms` with `extras` beside it, or None if it is the bare prediction."""
         return answer if any(form in answer for form in self.forms) else None
 
-    def given_in(self, answer: Mapping[Any, Any]) -> Any:
+    def prediction_in(self, answer: Mapping[Any, Any]) -> Any:
         """Return the prediction in an answer from `unwrap`, in the form that `as_json` takes."""
         return answer.get(self.field)
 
@@ -110,15 +110,15 @@ class Kind(ABC):
         """Return the part of a language model's JSON that is its answer, or raise ValueError."""
         return reply
 
-    def as_meant(self, case: Shape, prediction: Any) -> Any:
+    def coerce(self, case: Shape, prediction: Any) -> Any:
         """Convert a language model's prediction to the right form, if it is in another whose meaning is clear."""
         return prediction
 
-    def about(self, case: Shape) -> str | None:
+    def prompt_note(self, case: Shape) -> str | None:
         """Return what a language model must be told about a case, whatever its prompt."""
         return None
 
-    def in_short(self, prediction: Any) -> Any:
+    def abbreviate(self, prediction: Any) -> Any:
         """Abbreviate a prediction for a row of a table."""
         return prediction
 
@@ -149,7 +149,7 @@ class Kind(ABC):
         """Return the nominal coverage of each central interval, in percent."""
         raise NotImplementedError
 
-    def intervals_hold(self, case: Shape, prediction: Any, outcome: Any) -> list[bool]:
+    def intervals_cover(self, case: Shape, prediction: Any, outcome: Any) -> list[bool]:
         """Return whether each central interval covers the outcome, ends included."""
         raise NotImplementedError
 
@@ -157,7 +157,7 @@ class Kind(ABC):
         """Return the credit for the likeliest option. Options that tie share it."""
         raise NotImplementedError
 
-    def sure_and_wrong(self, case: Shape, outcome: Any) -> Any:
+    def worst_prediction(self, case: Shape, outcome: Any) -> Any:
         """Return the prediction to impute for a missing answer, where the plan counts that as the worst."""
         raise NotImplementedError
 
@@ -176,7 +176,7 @@ class ProbabilityKind(Kind):
     @abstractmethod
     def log_score(self, case: Shape, prediction: Any, outcome: Any) -> float: ...
 
-    def as_meant(self, case: Shape, prediction: Any) -> Any:
+    def coerce(self, case: Shape, prediction: Any) -> Any:
         try:
             return self.read_prediction(case, prediction, Cells())
         except ValueError:

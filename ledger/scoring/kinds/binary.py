@@ -20,10 +20,10 @@ from ledger.scoring.kinds.base import (
 
 class Binary(ProbabilityKind):
     name = "binary"
-    called = "yes-or-no"
+    plain_name = "yes-or-no"
     field = "probability"
     column = "probability"
-    asked_for = "that the answer is yes, from 0 to 1"
+    prompt_hint = "that the answer is yes, from 0 to 1"
     worst_brier = 1.0
 
     # Checking and scoring.
@@ -89,5 +89,5 @@ class Binary(ProbabilityKind):
             return float(1 - outcome)
         return 0.5
 
-    def sure_and_wrong(self, case: Shape, outcome: float) -> float:
+    def worst_prediction(self, case: Shape, outcome: float) -> float:
         return 1.0 if outcome < 0.5 else 0.0

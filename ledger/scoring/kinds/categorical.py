@@ -28,10 +28,10 @@ SUM_TOLERANCE = 1e-6 + 1e-12
 
 class Categorical(ProbabilityKind):
     name = "categorical"
-    called = "multiple-choice"
+    plain_name = "multiple-choice"
     field = "probabilities"
     column = "probabilities"
-    asked_for = "an object with a number for each option; they sum to 1"
+    prompt_hint = "an object with a number for each option; they sum to 1"
     worst_brier = 2.0
 
     # Checking and scoring.
@@ -71,7 +71,7 @@ class Categorical(ProbabilityKind):
         return max(opening_size(option) for option in case.options)
 
     def read_prediction(self, case: Shape, cell: Any, reader: Cells) -> Any:
-        by_option = reader.shares(cell, case.options)
+        by_option = reader.probabilities(cell, case.options)
         if by_option is not None and (problem := self.prediction_problem(case, by_option)):
             raise ValueError(problem)
         return by_option
@@ -121,7 +121,7 @@ class Categorical(ProbabilityKind):
         likeliest = [option for option, probability in prediction.items() if probability == highest]
         return 1 / len(likeliest) if outcome in likeliest else 0.0
 
-    def sure_and_wrong(self, case: Shape, outcome: str) -> Probabilities:
+    def worst_prediction(self, case: Shape, outcome: str) -> Probabilities:
         wrong = next(option for option in case.options if option != outcome)
         return dict.fromkeys(case.options, 0.0) | {wrong: 1.0}
 

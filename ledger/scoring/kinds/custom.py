@@ -14,10 +14,10 @@ _MIN_SEAL_WIDTH = 1024
 
 class Custom(Kind):
     name = "custom"
-    called = "custom"
+    plain_name = "custom"
     field = "value"
     column = "prediction"
-    asked_for = "in the form that the question asks for"
+    prompt_hint = "in the form that the question asks for"
     has_mean = False
     is_free_form = True
 

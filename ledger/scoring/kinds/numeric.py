@@ -49,11 +49,11 @@ class Range(NamedTuple):
 
 class Numeric(Kind):
     name = "numeric"
-    called = "numeric"
+    plain_name = "numeric"
     field = "quantiles"
     column = "quantiles"
     other_forms = ("draws", "cdf")
-    asked_for = "an object with a number for each level; they never decrease"
+    prompt_hint = "an object with a number for each level; they never decrease"
     has_mean = True
     has_range = True
     default_levels = DEFAULT_LEVELS
@@ -96,7 +96,7 @@ class Numeric(Kind):
     def uniform(self, case: Shape) -> Quantiles:
         return quantiles_at(case.levels, Points([0, 1], Range.of(case)))
 
-    def place_in_range(self, case: Shape, outcome: float | str) -> float | None:
+    def position_in_range(self, case: Shape, outcome: float | str) -> float | None:
         span = Range.of(case)
         return span.fraction_below(outcome) if span.clipped(outcome) == outcome else None
 
@@ -149,7 +149,7 @@ class Numeric(Kind):
             raise ValueError(f'{number:g} is too large to score. Write "{BELOW}" or "{ABOVE}"')
         return number
 
-    def given_in(self, answer: Mapping[Any, Any]) -> Any:
+    def prediction_in(self, answer: Mapping[Any, Any]) -> Any:
         return {form: answer.get(form) for form in self.forms}
 
     def as_json(self, case: Shape, prediction: Any) -> Quantiles:
@@ -158,10 +158,10 @@ class Numeric(Kind):
             raise ValueError('the answer has no "quantiles", "draws" or "cdf"')
         return quantiles
 
-    def as_meant(self, case: Shape, prediction: Any) -> Quantiles:
+    def coerce(self, case: Shape, prediction: Any) -> Quantiles:
         return self.as_json(case, prediction)
 
-    def about(self, case: Shape) -> str:
+    def prompt_note(self, case: Shape) -> str:
         low, high = (repr(end).removesuffix(".0") for end in Range.of(case))
         return (
             f"The outcome is a number, and is scored within the range {low} to {high}. "
@@ -172,7 +172,7 @@ class Numeric(Kind):
     def json_schema(self, case: Shape) -> dict[str, Any]:
         return object_schema({name: {"type": "number"} for name in level_names(case.levels)})
 
-    def in_short(self, prediction: Quantiles) -> str:
+    def abbreviate(self, prediction: Quantiles) -> str:
         levels = sorted(prediction, key=float)
         lowest, highest = levels[0], levels[-1]
         interval = f"{_width(float(lowest))}%: {prediction[lowest]:.6g} to {prediction[highest]:.6g}"
@@ -217,11 +217,11 @@ class Numeric(Kind):
     def interval_widths(self, case: Shape) -> list[str]:
         return [_width(level) for level in case.levels if level < 0.5]
 
-    def intervals_hold(self, case: Shape, prediction: Quantiles, outcome: float | str) -> list[bool]:
+    def intervals_cover(self, case: Shape, prediction: Quantiles, outcome: float | str) -> list[bool]:
         quantiles, number = _censored(case, prediction, outcome)
         return [quantiles[rank] <= number <= quantiles[-1 - rank] for rank in range(len(quantiles) // 2)]
 
-    def sure_and_wrong(self, case: Shape, outcome: float | str) -> Quantiles:
+    def worst_prediction(self, case: Shape, outcome: float | str) -> Quantiles:
         span = Range.of(case)
         far_end = span.high if span.fraction_below(outcome) < 0.5 else span.low
         return dict.fromkeys(level_names(case.levels), far_end)
@@ -240,7 +240,7 @@ def _width(level: float) -> str:
 def _points(case: Shape, form: str, cell: Any, reader: Cells) -> Points:
     if form == "quantiles":
         return points_of_quantiles(reader.by_level(cell, case.levels))
-    numbers = reader.quantities(cell) if form == "draws" else reader.chances(cell)
+    numbers = reader.quantities(cell) if form == "draws" else reader.cdf(cell)
     if len(numbers) < 2:
         raise ValueError(f'"{form}" must be a list of two or more numbers')
     if form == "draws":

@@ -146,7 +146,7 @@ def _what_was_forecast(board: DrawnBoard) -> Paragraph:
     paragraph.say(
         "{} took on {} in {}, with {}. The first is: <i><bdi>{}</bdi></i>",
         count(len(board.runs), "finished run"),
-        count(len(cases), f"{board.role} {board.kind.called} case"),
+        count(len(cases), f"{board.role} {board.kind.plain_name} case"),
         _name(splits_label(board.split)),
         f"the cutoff {first}" if first == last else f"cutoffs from {first} to {last}",
         visible(question),
@@ -411,7 +411,7 @@ def _add_other_kinds(paragraph: Paragraph, board: DrawnBoard) -> None:
     for kind, cases in by_kind.items():
         unscored = len([case for case in cases if case.counted_outcome() is None])
         status = f"{unscored:,} voided or unresolved" if unscored else "scored apart"
-        paragraph.say("It does not count the {} here ({}).", count(len(cases), f"{kind.called} case"), status)
+        paragraph.say("It does not count the {} here ({}).", count(len(cases), f"{kind.plain_name} case"), status)
 
 
 def _add_before_corrections(paragraph: Paragraph, state: State, board: DrawnBoard) -> None:

@@ -14,26 +14,28 @@ from ledger.agents.program import folder_with, start
 Variables = Callable[[str], dict[str, str]]  # those of one case, given the address at which it finds its gateway
 
 
-class Launched(NamedTuple):
+class LaunchedProcess(NamedTuple):
     process: Process
     listener: socket.socket  # for the gateway to serve
 
 
-class Place(Protocol):
-    def launched(self, words: Sequence[str], stdin: bytes, variables: Variables) -> AbstractContextManager[Launched]:
-        """Wait for the process inside the block, and on the same thread."""
+class Runtime(Protocol):
+    def launched(
+        self, words: Sequence[str], stdin: bytes, variables: Variables
+    ) -> AbstractContextManager[LaunchedProcess]:
+        """Start the process. Wait for it inside the block, and on the same thread."""
 
     def token_for(self, case: str) -> str:
-        """What the case's keys and its search address are made from."""
+        """Return what the case's keys and its search address are made from."""
 
     def excess_of(self, pid: int) -> str | None:
-        """What the process is doing past a limit."""
+        """Say which limit the process is past, if any."""
 
     def advice_on(self, line: str) -> str | None:
-        """For a line of an agent's error, if this place may be the cause."""
+        """Return advice on a line of an agent's error, if this place may be the cause."""
 
 
-class Host:
+class HostRuntime:
     """No sandbox. With no `folder`, each case has its own, with the `links` in it."""
 
     def __init__(self, environment: dict[str, str], folder: str | None, links: dict[Path, Path]) -> None:
@@ -46,14 +48,16 @@ class Host:
                 self._environment[name] = f"{direct},127.0.0.1" if direct else "127.0.0.1"
 
     @contextmanager
-    def launched(self, words: Sequence[str], stdin: bytes, variables: Variables) -> Iterator[Launched]:
+    def launched(self, words: Sequence[str], stdin: bytes, variables: Variables) -> Iterator[LaunchedProcess]:
         with (
             folder_with(self._links) as own,
             socket.create_server(("127.0.0.1", 0)) as listener,
         ):
             folder = self._folder or own
             url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-            yield Launched(start(words, stdin, folder, self._environment | variables(url) | {"PWD": folder}), listener)
+            yield LaunchedProcess(
+                start(words, stdin, folder, self._environment | variables(url) | {"PWD": folder}), listener
+            )
 
     def token_for(self, case: str) -> str:
         return secrets.token_hex(16)  # other processes can reach the port

@@ -2,44 +2,35 @@
 
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 from ledger.agents.base import Agent
 from ledger.agents.baselines import BaseRate, Column, Mean, Uniform
 from ledger.agents.function import FunctionAgent
-from ledger.agents.options import AgentSpec, given_flags
 from ledger.agents.program import ProgramAgent
 from ledger.kernel.errors import InputError
 from ledger.scoring import baselines
+from ledger.settings.runs import RunSettings
 from ledger.stopping import Stop
 from ledger.store.workspace import Workspace
 from ledger.usercode import loading
 from ledger.usercode.loading import importing_from
 from ledger.usercode.pinning import PinnedFiles
-from ledger.usercode.reloading import load_afresh
+from ledger.usercode.reloading import load_fresh
 
 
-def agent_for(
-    spec: AgentSpec, config: dict[str, Any] | None, workspace: Workspace, stop: Stop, for_the_run: ExitStack
-) -> Agent:
-    """What the agent needs for as long as it runs is entered into `for_the_run`."""
-    timeout = spec.time_limit()
-    text = spec.agent if isinstance(spec.agent, str) else ""
+def agent_for(settings: RunSettings, workspace: Workspace, stop: Stop, for_the_run: ExitStack) -> Agent:
+    """Make the agent that the settings name. What it needs for as long as it runs is entered into `for_the_run`."""
+    config = settings.config
+    text = settings.agent if isinstance(settings.agent, str) else ""
     prefix, _, rest = text.partition(":")
     is_a_program = prefix == "cmd"
     has_files = prefix not in ("openai", *baselines.KINDS)
-    if spec.pass_env and not is_a_program:
-        raise InputError("--pass-env is only for cmd: and --gateway agents. Others have every variable. Drop it.")
-    if spec.include and not has_files:
+    if settings.include and not has_files:
         raise InputError(f"--include is for a function or a program, and {text} reads no file. Drop it.")
     if prefix == "openai" and rest:
         from ledger.agents.model import ModelAgent  # httpx is slow to load
 
-        return ModelAgent(rest, config, spec.for_model, timeout, stop)
-    if flags := given_flags(spec.for_model):
-        also = ", and those behind the gateway" if flags[0] in ("--retries", "--rate") else ""
-        raise InputError(f"{flags[0]} is only for openai:MODEL agents{also}. Drop it.")
-
+        return ModelAgent(rest, settings, stop)
     if text == baselines.UNIFORM:
         return Uniform(config)
     if text == baselines.BASE_RATE:
@@ -49,13 +40,13 @@ def agent_for(
     if prefix == baselines.MEAN and rest:
         return Mean(rest, config)
     if is_a_program and rest.strip():
-        return ProgramAgent(rest, config, spec, workspace)
-    if not isinstance(spec.agent, str) or (rest and not is_a_program):
-        found = loading.find(spec.agent)
+        return ProgramAgent(rest, settings, workspace)
+    if not isinstance(settings.agent, str) or (rest and not is_a_program):
+        found = loading.find(settings.agent)
         for_the_run.enter_context(importing_from(found.folder))  # threads that it starts may import too
-        modules = load_afresh(found)
-        function = FunctionAgent(found, config, timeout)
-        function.pin_files(PinnedFiles(Path(found.file), modules.values(), spec.include, reads_main_anew=False))
+        modules = load_fresh(found)
+        function = FunctionAgent(found, config, settings.time_limit)
+        function.pin_files(PinnedFiles(Path(found.file), modules.values(), settings.include, reads_main_anew=False))
         return function
     raise InputError(
         f'"{text}" is not an agent. Use FILE.py:FUNCTION, MODULE:FUNCTION, cmd:COMMAND, openai:MODEL, '

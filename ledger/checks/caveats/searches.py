@@ -1,1 +1,0 @@
-from ledger.checks.evidence import mixed_corpora as mixed_corpora  # MOVED

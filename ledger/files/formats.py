@@ -1,1 +1,0 @@
-from ledger.files.file_types import Input as Input  # MOVED

@@ -1,0 +1,84 @@
+"""How to read a user's file. docs/files.md explains the options."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import field
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
+from pydantic.dataclasses import dataclass
+
+from ledger.settings.model import Flag, Nested, Option, Settings
+
+
+def _parse_pairs(words: Sequence[str]) -> list[tuple[str, str]]:
+    pairs = []
+    for word in words:
+        name, sign, value = word.partition("=")
+        if not sign:
+            raise ValueError("write it as a name, then =, then a value")
+        pairs.append((name.strip(), value))
+    return pairs
+
+
+def _parse_fields(words: Sequence[str]) -> dict[str, str]:
+    pairs = _parse_pairs(words)
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError("a field is given twice")
+    return dict(pairs)
+
+
+def _require_no_string(filters: object) -> object:
+    if isinstance(filters, str):
+        raise ValueError('takes a dict, such as {"status": "open"}')
+    return filters
+
+
+# A column can stand in several pairs.
+Filters = Annotated[Mapping[str, Any] | Sequence[tuple[str, Any]], BeforeValidator(_require_no_string)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading(Settings):
+    """How to read a file. Each field is the command-line option with the same name."""
+
+    map: Annotated[
+        Mapping[str, str],
+        Option("FIELD=COLUMN", "Take a field from this column or dotted path; FIELD= ignores it.", parse=_parse_fields),
+    ] = field(default_factory=dict)
+    set: Annotated[
+        Mapping[str, str],
+        Option("FIELD=TEXT", 'Make a field from a constant or a template: "{a} at {b}".', parse=_parse_fields),
+    ] = field(default_factory=dict)
+    where: Annotated[Filters, Option("COLUMN=VALUE", "Keep only the rows that match.", parse=_parse_pairs)] = ()
+    where_not: Annotated[Filters, Option("COLUMN=VALUE", "Leave out the rows that match.", parse=_parse_pairs)] = ()
+    rows: Annotated[str | None, Option("PATH", "The list that holds the rows, such as markets or data.markets.")] = None
+    skip_invalid: Annotated[Flag, Option(None, "Skip, and list, rows that cannot be used.")] = False
+    date_order: Annotated[Literal["dmy", "mdy", "ymd"] | None, Option(None, "How to read 03/04/2026.")] = None
+    decimal_mark: Annotated[Literal["point", "comma"] | None, Option(None, "How to read 1,234 and 1.234.")] = None
+    timezone: Annotated[str | None, Option("ZONE", "The zone of times that have none.")] = None
+    encoding: Annotated[str | None, Option("NAME", "The encoding, if it is not detected.")] = None
+    sheet: Annotated[str | None, Option("NAME", "The sheet of a workbook.")] = None
+
+    skip_unknown: Annotated[Flag, Option(None, "Skip, and count, rows about other cases.")] = False
+    score_unresolved: Annotated[Flag, Option(None, "ForecastBench: take an open market's price as its outcome.")] = (
+        False
+    )
+    percent: Annotated[Flag, Option(None, "Read bare probabilities as percentages.")] = False
+    odds: Annotated[
+        Flag,
+        Option(None, "Read probabilities as decimal odds, and take out the margin where there are several options."),
+    ] = False
+    rescale: Annotated[
+        Flag, Option(None, "Scale the probabilities of a case's options to sum to 1, whatever their sum.")
+    ] = False
+    aggregate: Annotated[
+        Literal["median", "mean", "last"] | None,
+        Option(None, "Combine a case's forecasts, or take the last that was made by its cutoff."),
+    ] = None
+
+
+_FOR_OUTCOMES = ("score_unresolved",)
+_FOR_PREDICTIONS = ("percent", "odds", "rescale", "aggregate")
+ANY_FILE = Nested(Reading, without=("skip_unknown", *_FOR_OUTCOMES, *_FOR_PREDICTIONS))
+OUTCOME_FILE = Nested(Reading, without=_FOR_PREDICTIONS)
+PREDICTION_FILE = Nested(Reading, without=_FOR_OUTCOMES)

@@ -1,0 +1,208 @@
+"""The base of every command's settings, and the types that their fields share.
+
+A model is a frozen pydantic dataclass. Its fields are the parameters of the command's method, in their order:
+
+    limit: Annotated[Count | None, Option("N", "Do N cases, and leave the rest to resume.")] = None
+
+A field that is marked `Argument`, `Option` or `Nested` is also on the command line. Any other is for Python alone.
+A rule about several fields goes in `__post_init__`, and raises InputError.
+"""
+
+import inspect
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import MISSING, Field, dataclass, fields
+from datetime import date
+from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeVar
+
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, SkipValidation, ValidationError, model_validator
+
+from ledger.kernel.errors import InputError
+
+
+@dataclass(frozen=True)
+class Argument:
+    """A positional argument on the command line."""
+
+    metavar: str
+
+
+@dataclass(frozen=True)
+class Option:
+    """An option on the command line. A `bool` is a flag, a `Literal` a choice, and a sequence can be repeated."""
+
+    metavar: str | None
+    help: str
+    flags: Sequence[str] = ()  # where the field's own name is not the one
+    parse: Callable[[Any], Any] | None = None  # from the command line's strings to the value; raises ValueError
+    repeats: bool = True  # False for a sequence that the command line takes as one word
+
+
+@dataclass(frozen=True)
+class Nested:
+    """A field that holds another model. The command line has that model's options in its place."""
+
+    model: type["Settings"]
+    only: Collection[str] | None = None
+    without: Collection[str] = ()
+
+    def parameters(self) -> list["Parameter"]:
+        kept = [each for each in self.model.parameters() if each.name not in self.without]
+        return [each for each in kept if self.only is None or each.name in self.only]
+
+
+class Parameter(NamedTuple):
+    """A field as the command line has it."""
+
+    name: str
+    type: Any
+    default: Any  # `dataclasses.MISSING` if it is required
+    form: Argument | Option
+
+
+def flag(name: str) -> str:
+    """A field's name as the command line spells it."""
+    return f"--{name.replace('_', '-')}"
+
+
+class Settings:
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+    __pydantic_config__ = ConfigDict(extra="forbid", defer_build=True)  # a command builds only its own validator
+
+    @classmethod
+    def parameters(cls) -> list[Parameter]:
+        """List the command line's arguments and options, with those of nested models."""
+        found = []
+        for field in fields(cls):
+            form = _form_of(field)
+            if isinstance(form, Nested):
+                found += form.parameters()
+            elif form is not None:
+                found.append(Parameter(field.name, field.type, _default_of(field), form))
+        return found
+
+    @classmethod
+    def arguments_from(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Turn the flat options that a user gave into this model's arguments, by building the nested models."""
+        arguments = dict(options)
+        for field in fields(cls):
+            form = _form_of(field)
+            if isinstance(form, Nested):
+                inner = {each.name: arguments.pop(each.name) for each in form.parameters() if each.name in arguments}
+                if inner:
+                    arguments[field.name] = form.model(**form.model.arguments_from(inner))
+        return arguments
+
+    @classmethod
+    def method_signature(cls, returns: Any) -> inspect.Signature:
+        """Return the signature of a method that takes these settings, for `help()` and for a notebook's hints."""
+        parameters = [inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)]
+        for field in _in_call_order(cls):
+            kind = inspect.Parameter.KEYWORD_ONLY if field.kw_only else inspect.Parameter.POSITIONAL_OR_KEYWORD
+            default = inspect.Parameter.empty if field.default is MISSING else field.default
+            if field.default_factory is not MISSING:
+                default = ...
+            parameters.append(inspect.Parameter(field.name, kind, default=default))
+        return inspect.Signature(parameters, return_annotation=returns)
+
+    def given(self, *names: str) -> list[str]:
+        """Return the flags of the fields that differ from their defaults: of these fields, or else of all."""
+        chosen = [field for field in fields(self) if not names or field.name in names]
+        return [flag(field.name) for field in chosen if _differs(getattr(self, field.name), _default_of(field))]
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _raise_input_errors(cls, values: Any, validate: Callable[[Any], Self]) -> Self:
+        try:
+            return validate(values)
+        except ValidationError as error:
+            raise InputError(_describe(error, [field.name for field in _in_call_order(cls)])) from None
+
+
+def _in_call_order(model: type[Settings]) -> list[Field[Any]]:
+    """A model's own positional fields come before the keywords that it inherits."""
+    return sorted(fields(model), key=lambda field: field.kw_only is True)
+
+
+def _form_of(field: Field[Any]) -> Argument | Option | Nested | None:
+    for mark in getattr(field.type, "__metadata__", ()):
+        if isinstance(mark, Argument | Option | Nested):
+            return mark
+    return None
+
+
+def _default_of(field: Field[Any]) -> Any:
+    return field.default if field.default_factory is MISSING else field.default_factory()
+
+
+def _differs(value: object, default: object) -> bool:
+    if value in ((), [], {}) and default in ((), {}):
+        return False
+    return value != default
+
+
+def _describe(error: ValidationError, names: list[str]) -> str:
+    """Word pydantic's first complaint for a user."""
+    problem = error.errors()[0]
+    place = problem["loc"][0]
+    if problem["type"] == "unexpected_positional_argument":
+        return "there are too many arguments without a name. Pass each option by its name."
+    name = names[place] if isinstance(place, int) else place
+    if problem["type"] == "unexpected_keyword_argument":
+        return f'there is no setting "{name}". Choose from {", ".join(names)}.'
+    name = name.replace("_", "-")
+    if problem["type"] == "missing":
+        return f"{name} is missing."
+    if problem["type"] == "value_error":
+        return f"{name} {problem['ctx']['error']}."
+    demand = problem["msg"].replace("Input should", "must").replace("String should", "must")
+    demand = demand.replace("greater than or equal to", "at least").replace("less than or equal to", "at most")
+    if not demand.startswith("must"):
+        return f"{name}: {demand}."
+    return f"{name} {demand}, not {problem['input']!r:.60}."
+
+
+def as_tuple(values: Any) -> tuple[Any, ...]:
+    """One value is taken for a list of one, and not for its letters."""
+    if values is None:
+        return ()
+    if isinstance(values, Iterable) and not isinstance(values, str):
+        return tuple(values)
+    return (values,)
+
+
+def iso_day(value: object) -> str:
+    """Return a date as YYYY-MM-DD, or raise ValueError."""
+    try:
+        return date.fromisoformat(str(value)).isoformat()
+    except ValueError:
+        raise ValueError(f'takes a real date as YYYY-MM-DD, not "{value}"') from None
+
+
+T = TypeVar("T")
+Many = Annotated[Sequence[T], BeforeValidator(as_tuple)]
+Flag = Annotated[bool, pydantic.Strict()]  # or "no" might be taken for either
+Count = Annotated[int, pydantic.Field(ge=0)]
+PositiveCount = Annotated[int, pydantic.Field(ge=1)]
+Number = Annotated[float, pydantic.Field(strict=True, allow_inf_nan=False)]
+Amount = Annotated[Number, pydantic.Field(ge=0)]
+Seconds = Annotated[Number, pydantic.Field(ge=0.001)]
+Rate = Annotated[Number, pydantic.Field(ge=0.001)]
+Gibibytes = Annotated[Number, pydantic.Field(ge=0.01)]
+Day = Annotated[SkipValidation[date | str], AfterValidator(iso_day)]  # a string, once it is validated
+StrPath = Annotated[str, pydantic.Field(min_length=1)] | os.PathLike[str]
+CaseId = Annotated[str, BeforeValidator(str)]  # a data frame's ids are often numbers
+Input = SkipValidation[str | os.PathLike[str] | Iterable[Mapping[str, Any]]]  # a file, a list of rows or a data frame
+Spec = str | Callable[..., Any]  # a user's function, or its name as FILE.py:FUNCTION or MODULE:FUNCTION
+
+# Options that several commands share.
+Scorers = Annotated[
+    Many[Spec], Option("FILE.py:FUNCTION", "Run this pinned metric or reward function.", flags=["--scorer"])
+]
+MaxMemory = Annotated[Gibibytes | None, Option("GIB", "For each case in the sandbox. Default: 2.")]
+SplitOrRounds = Annotated[
+    str | None, Option("NAME", "A name, or a pattern such as 'week-*'. Default: the only held-out split.")
+]
+Force = Annotated[Flag, Option(None, "Replace the file even if it is no earlier output of this kind.")]
+OUTPUT = Option("FILE", "The file to write.", flags=["-o", "--output"])

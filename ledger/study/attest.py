@@ -1,1 +1,0 @@
-from ledger.views.attest import attest as attest  # MOVED

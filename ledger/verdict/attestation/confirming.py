@@ -1,1 +1,0 @@
-from ledger.verdict.attestation import Confirmation as Confirmation  # MOVED

@@ -1,1 +1,0 @@
-from ledger.verdict.gate import GateComparison as GateComparison  # MOVED

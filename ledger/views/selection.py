@@ -1,1 +1,0 @@
-from ledger.verdict.pooling import planned_score as planned_score  # MOVED
