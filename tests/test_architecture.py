@@ -5,6 +5,8 @@ import re
 import subprocess
 import sys
 import tomllib
+from collections import Counter
+from functools import cache
 from importlib.metadata import packages_distributions
 from typing import get_args, get_type_hints, is_typeddict
 
@@ -12,28 +14,48 @@ import pytest
 
 from forgery import tamper
 from ledger import Ledger
+from ledger.checks.registry import all_checks
 from ledger.kernel import events as ev
 from ledger.kernel.codes import ClaimName, Code
 from ledger.kernel.fields import Hash, KindName
 from ledger.kernel.rules import RULES
 from ledger.scoring.kinds import KINDS
+from ledger.study.anchor import SignedCheckpoint
+from ledger.views.audit import Audit
+from ledger.views.compare import Comparison
+from ledger.views.replay import Recomputed
+from ledger.views.show import ShownCase
+from ledger.views.status import Status
 from ledger_cli.reading import compare
 from studies import CASES, ROOT, Study
 
 FIXTURES = ROOT / "tests/fixtures"
-SHARED = ["cells", "codes", "errors", "identity", "jsontext", "text"]
-SOURCES = {
-    path.relative_to(ROOT).as_posix(): ast.parse(path.read_text("utf-8"))
-    for folder in ("ledger", "cli")
-    for path in sorted((ROOT / folder).rglob("*.py"))
+TRUSTED = ("kernel", "scoring", "verdict")
+# All that `ledger verify` loads beside the trusted code and the checks. docs/verifier.md says what each is for.
+BESIDE_THE_TRUSTED_CODE = {
+    *("settings", "settings.model", "settings.checking"),
+    *("store", "store.executor", "store.reading"),
+    *("views", "views.sentence", "views.verify"),
+    "stopping",
 }
 
 
+@cache
+def sources():
+    return {
+        path.relative_to(ROOT).as_posix(): ast.parse(path.read_text("utf-8"))
+        for folder in ("ledger", "cli")
+        for path in sorted((ROOT / folder).rglob("*.py"))
+    }
+
+
+@cache
+def all_nodes():
+    return [(path, node) for path, tree in sources().items() for node in ast.walk(tree)]
+
+
 def nodes(*kinds, under=""):
-    for path, tree in SOURCES.items():
-        for node in ast.walk(tree):
-            if isinstance(node, kinds) and path.startswith(under):
-                yield path, node
+    return [(path, node) for path, node in all_nodes() if isinstance(node, kinds) and path.startswith(under)]
 
 
 def texts(under=""):
@@ -47,7 +69,8 @@ def verifying(*words):
     )
     done = subprocess.run([sys.executable, "-c", script, "verify", *words], capture_output=True, text=True)
     loaded = done.stderr.split()
-    assert {name.split(".")[1] for name in loaded if name.startswith("ledger.")} == {"core", "log", "verify", *SHARED}
+    ours = [name.removeprefix("ledger.") for name in loaded if name.startswith("ledger.")]
+    assert {name for name in ours if name.split(".")[0] not in (*TRUSTED, "checks")} == BESIDE_THE_TRUSTED_CODE
     return done.stdout, set(loaded)
 
 
@@ -70,10 +93,46 @@ def test_verify_loads_nothing_of_ours_but_the_trusted_base():
     assert not {"httpx", "sqlite_utils", "numpy"} & loaded
 
 
-def test_the_manual_gives_a_place_in_the_reading_order_to_every_trusted_file():
-    page = (ROOT / "docs/verifier.md").read_text("utf-8")
-    trusted = [path for path in SOURCES if re.match(rf"ledger/(core/|log/|verify/|({'|'.join(SHARED)})\.py)", path)]
-    assert [path for path in trusted if f"(../{path})" not in page] == []
+def modules_loaded_by(folder):
+    """The modules of ours that importing every module of this folder loads."""
+    script = (
+        f"import importlib, pkgutil, sys, ledger.{folder} as folder\n"
+        f"for each in pkgutil.walk_packages(folder.__path__, 'ledger.{folder}.'): importlib.import_module(each.name)\n"
+        "print(*sys.modules)"
+    )
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    return {name.removeprefix("ledger.") for name in loaded if name.startswith("ledger.")}
+
+
+def test_the_kernel_loads_nothing_of_ours_but_the_core_of_scoring():
+    others = {name for name in modules_loaded_by("kernel") if not name.startswith(("kernel", "scoring.kinds"))}
+    assert others == {"scoring", "scoring.baselines", "scoring.cells", "scoring.metrics", "scoring.scores"}
+
+
+def test_the_verdict_loads_no_check_and_no_view():
+    assert {name for name in modules_loaded_by("verdict") if not name.startswith(TRUSTED)} == {
+        "settings",
+        "settings.model",
+    }
+
+
+@pytest.mark.parametrize("folder", TRUSTED)
+def test_every_trusted_file_has_a_place_in_the_reading_order(folder):
+    """The order is in docs/verifier.md, and in the map at the top of each trusted package."""
+    maps = [
+        ast.get_docstring(tree) for path, tree in sources().items() if re.match(f"ledger/{folder}/.*__init__", path)
+    ]
+    guide = " ".join([(ROOT / "docs/verifier.md").read_text("utf-8"), *maps])
+    names = [path.rpartition("/")[2] for path in sources() if path.startswith(f"ledger/{folder}/")]
+    assert [name for name in names if not re.search(rf"\b{name}", guide)] == []
+
+
+def test_the_tests_mirror_the_package():
+    def folders(parent):
+        return {path.parent.name for path in parent.glob("*/*.py")}
+
+    assert folders(ROOT / "tests") - folders(ROOT / "ledger") == {"bench", "cli", "fixtures", "releases", "support"}
+    assert folders(ROOT / "ledger") <= folders(ROOT / "tests")
 
 
 def test_every_event_type_is_registered_and_has_a_rule():
@@ -131,9 +190,10 @@ def test_only_a_kinds_own_object_knows_its_name():
     """The status of a plan has a key "custom", and providers have such a type of tool. Neither is about the kind."""
     named = {path for path, text in texts("ledger/") if text in KINDS}
     assert {path for path in named if not path.startswith("ledger/scoring/kinds/")} == {
-        "ledger/providers/messages.py",
         "ledger/kernel/fields.py",
-        "ledger/providers/allowed.py",
+        "ledger/providers/apis/allowed.py",
+        "ledger/providers/apis/anthropic.py",
+        "ledger/providers/apis/chat.py",
         "ledger/views/status.py",
     }
 
@@ -147,13 +207,19 @@ def test_codes_are_members_of_the_enum_and_each_is_used():
     assert {path for path, text in texts() if text in hyphenated} == {"ledger/kernel/codes.py"}
 
 
+def test_the_code_of_a_check_is_spelled_once():
+    codes = {check.code.value for check in all_checks() if "-" in check.code.value}
+    times = Counter(text for _, text in texts() if text in codes)
+    assert {code: times[code] for code in codes} == dict.fromkeys(codes, 1)
+
+
 def test_a_warning_fails_no_claim():
     assert {code.fails for code in Code if code.severity == "warning"} == {None}
     assert set(Ledger.open(FIXTURES / "format-1.db").verify().claims) == set(ClaimName)
 
 
 def test_rules_name_no_flag_and_notes_carry_no_prefix():
-    assert [(path, text) for path, text in texts("ledger/kernel/rules/") if re.search(r"(^|\s)--[a-z]", text)] == []
+    assert [(path, text) for path, text in texts("ledger/kernel/") if re.search(r"(^|\s)--[a-z]", text)] == []
     assert {path for path, text in texts() if "Warning: " in text} == {"ledger/results.py"}
 
 
@@ -166,7 +232,9 @@ def test_a_reading_method_returns_the_keys_that_its_type_declares(finished, meth
         "show": lambda: finished.show("A"),
     }
     returned = calls.get(method, getattr(finished, method))()
-    declared = get_type_hints(getattr(Ledger, method))["return"]
+    # api.py imports these only for type checkers.
+    types = {each.__name__: each for each in (Audit, Comparison, Recomputed, ShownCase, SignedCheckpoint, Status)}
+    declared = get_type_hints(getattr(Ledger, method), localns=types)["return"]
     assert (is_typeddict(declared), type(returned), set(returned)) == (True, dict, set(declared.__annotations__))
 
 

@@ -8,6 +8,7 @@ import pytest
 import ledger
 import manual
 import reference
+from ledger.checks.registry import all_checks
 from ledger.kernel import events
 from ledger.kernel.codes import Code
 from ledger.verdict.policy import CLAIMS, LIFTS
@@ -51,7 +52,7 @@ def test_everything_is_documented():
         assert missing([field.name for field in dataclasses.fields(model) if field.name != "meta"], rows[kind]) == []
     for name, table in TABLES.items():
         assert missing(table.columns, rows[name]) == []
-    codes = list(Code)
+    codes = [*Code, *(check.code.value for check in all_checks())]
     assert len(set(codes)) > 50
     everything = "".join(page.read_text("utf-8") for page in PAGES)
     assert missing([*codes, *CLAIMS, *ledger.__all__, *(f"--allow {lift}" for lift in LIFTS)], everything) == []

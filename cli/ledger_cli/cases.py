@@ -4,7 +4,6 @@ import shutil
 from textwrap import wrap
 from typing import TYPE_CHECKING, Any
 
-from ledger.kernel.fields import SEARCH_KIND, lookup_noun
 from ledger.kernel.text import count, dollars, visible
 from ledger_cli.output import cell, line, records, say, table
 from ledger_cli.render import document_heading, gist
@@ -95,6 +94,8 @@ def _attempt(attempt: "ShownAttempt") -> None:
 
 def _lookup(lookup: "ShownLookup") -> None:
     whose = "Its own" if lookup["asked_by_agent"] else "Its brief's"
+    from ledger.kernel.fields import SEARCH_KIND, lookup_noun  # pydantic is slow to load
+
     noun = lookup_noun(lookup.get("lookup", SEARCH_KIND))
     line(f'\n== {whose} {cell(noun)} for "{cell(lookup["query"])}", at event {lookup["seq"]} ==')
     line(f"{lookup['status']}: {count(len(lookup['documents']), 'document')}")

@@ -178,7 +178,7 @@ def verification(found: "VerificationDict") -> None:
 
 
 def reproduction(found: Mapping[str, Any]) -> None:
-    counts = ", ".join(f"{number:,} {name}" for name, number in found["counts"].items())
+    counts = ", ".join(f"{found[name]:,} {name}" for name in ("matched", "differed", "diverged"))
     line(f"{'OK' if found['ok'] else 'FAILED'}: run {found['run']} on {', '.join(found['splits'])}: {counts}")
     if first := found["first"]:
         line(f'First, for "{first["case"]}": {cell(first["message"])}')

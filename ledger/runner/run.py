@@ -142,7 +142,7 @@ def _result(run_plan: RunPlan, runs: list[RunOnSplit], counts: dict[str, int], n
 def _start_or_resume(session: Session, planned: PlannedSplit, agent: Agent, context: RunContext) -> StartedRun:
     request = planned.request
     session.focus(_scope(request, agent, planned.split))
-    # Before the lock, since prices are slow to context.
+    # Before the lock, since prices are slow to load.
     lacks_a_price = context.settings.max_cost is not None and not agent.has_price()
     recovery = Recovery(session)
     with session.transaction() as tx:

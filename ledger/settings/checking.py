@@ -11,7 +11,6 @@ from ledger.settings.model import (
     OUTPUT,
     Argument,
     CaseId,
-    Flag,
     Force,
     Many,
     MaxMemory,
@@ -47,7 +46,7 @@ class AuditSettings(Settings):
     _: KW_ONLY
     run: Annotated[str | None, Option("NAME", "Only this run, case by case.")] = None
     case: Annotated[CaseId | None, Option("CASE", "Only this case.")] = None
-    per_case: Flag = True
+    per_case: bool = True
     scorers: Scorers = ()
 
 
@@ -94,7 +93,7 @@ class AttestSettings(Settings):
     against: Annotated[str | None, Option("RUN", "Also attest the paired difference from this run.")] = None
     scorers: Scorers = ()
     force: Annotated[
-        Flag, Option(None, "Attest a run whose command or config holds a secret, and replace any plain file.")
+        bool, Option(None, "Attest a run whose command or config holds a secret, and replace any plain file.")
     ] = False
 
 
@@ -103,5 +102,5 @@ class PublishSettings(Settings):
     output: Annotated[StrPath, OUTPUT]
     _: KW_ONLY
     force: Annotated[
-        Flag, Option(None, "Publish though an event holds a secret or a long quotation, and replace any plain file.")
+        bool, Option(None, "Publish though an event holds a secret or a long quotation, and replace any plain file.")
     ] = False

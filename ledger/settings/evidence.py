@@ -9,7 +9,7 @@ from pydantic.dataclasses import dataclass
 from ledger.kernel.errors import InputError
 from ledger.kernel.state import DEFAULT_SET
 from ledger.settings.files import ANY_FILE, Reading
-from ledger.settings.model import Amount, Count, Flag, Nested, Option, PositiveCount, Rate, Seconds, Settings
+from ledger.settings.model import PUBLIC, Amount, Count, Nested, Option, PositiveCount, Rate, Seconds, Settings
 
 MAX_K = 500
 SEARCH_TIMEOUT = 60  # seconds
@@ -18,7 +18,7 @@ DEFAULT_RETRIES = 3
 Limit = Annotated[Count | None, Option("N", "Do N cases, and leave the rest to resume.")]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=PUBLIC)
 class Search(Settings):
     """A source of evidence, and how to search it.
 
@@ -31,7 +31,7 @@ class Search(Settings):
     _: KW_ONLY
     k: Annotated[PositiveCount, Field(le=MAX_K), Option("N", "Documents for each search.")] = 5
     recency: Annotated[str | None, Option("7d", "Only documents indexed this long before the cutoff's end.")] = None
-    live: Annotated[Flag, Option(None, "Also search for a cutoff day that has not ended.")] = False
+    live: Annotated[bool, Option(None, "Also search for a cutoff day that has not ended.")] = False
     max_requests: Annotated[Count | None, Option("N", "A hard budget of search requests, retries included.")] = None
     base_url: Annotated[str | None, Option("URL", "Another scheme and host for ariselabs.")] = None
     rate: Annotated[Rate | None, Option("N", "At most N requests a second.")] = None
@@ -73,5 +73,5 @@ class FetchSettings(Settings):
     split: Annotated[str | None, Option("NAME", "A name, or a pattern such as 'week-*'. Default: every split.")] = None
     limit: Limit = None
     concurrency: Annotated[PositiveCount | None, Option("N", "Default: 4 for ariselabs, else 1.")] = None
-    dry_run: Annotated[Flag, Option(None, "Count the requests, and send none.")] = False
+    dry_run: Annotated[bool, Option(None, "Count the requests, and send none.")] = False
     price: Annotated[Amount | None, Option("X", "The price of one request, to give the cost.")] = None

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator
 from pydantic.dataclasses import dataclass
 
-from ledger.settings.model import Flag, Nested, Option, Settings
+from ledger.settings.model import PUBLIC, Nested, Option, Settings
 
 
 def _parse_pairs(words: Sequence[str]) -> list[tuple[str, str]]:
@@ -37,7 +37,7 @@ def _require_no_string(filters: object) -> object:
 Filters = Annotated[Mapping[str, Any] | Sequence[tuple[str, Any]], BeforeValidator(_require_no_string)]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, config=PUBLIC)
 class Reading(Settings):
     """How to read a file. Each field is the command-line option with the same name."""
 
@@ -52,24 +52,24 @@ class Reading(Settings):
     where: Annotated[Filters, Option("COLUMN=VALUE", "Keep only the rows that match.", parse=_parse_pairs)] = ()
     where_not: Annotated[Filters, Option("COLUMN=VALUE", "Leave out the rows that match.", parse=_parse_pairs)] = ()
     rows: Annotated[str | None, Option("PATH", "The list that holds the rows, such as markets or data.markets.")] = None
-    skip_invalid: Annotated[Flag, Option(None, "Skip, and list, rows that cannot be used.")] = False
+    skip_invalid: Annotated[bool, Option(None, "Skip, and list, rows that cannot be used.")] = False
     date_order: Annotated[Literal["dmy", "mdy", "ymd"] | None, Option(None, "How to read 03/04/2026.")] = None
     decimal_mark: Annotated[Literal["point", "comma"] | None, Option(None, "How to read 1,234 and 1.234.")] = None
     timezone: Annotated[str | None, Option("ZONE", "The zone of times that have none.")] = None
     encoding: Annotated[str | None, Option("NAME", "The encoding, if it is not detected.")] = None
     sheet: Annotated[str | None, Option("NAME", "The sheet of a workbook.")] = None
 
-    skip_unknown: Annotated[Flag, Option(None, "Skip, and count, rows about other cases.")] = False
-    score_unresolved: Annotated[Flag, Option(None, "ForecastBench: take an open market's price as its outcome.")] = (
+    skip_unknown: Annotated[bool, Option(None, "Skip, and count, rows about other cases.")] = False
+    score_unresolved: Annotated[bool, Option(None, "ForecastBench: take an open market's price as its outcome.")] = (
         False
     )
-    percent: Annotated[Flag, Option(None, "Read bare probabilities as percentages.")] = False
+    percent: Annotated[bool, Option(None, "Read bare probabilities as percentages.")] = False
     odds: Annotated[
-        Flag,
+        bool,
         Option(None, "Read probabilities as decimal odds, and take out the margin where there are several options."),
     ] = False
     rescale: Annotated[
-        Flag, Option(None, "Scale the probabilities of a case's options to sum to 1, whatever their sum.")
+        bool, Option(None, "Scale the probabilities of a case's options to sum to 1, whatever their sum.")
     ] = False
     aggregate: Annotated[
         Literal["median", "mean", "last"] | None,

@@ -66,6 +66,10 @@ def flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
+# For the models that users make themselves. One that is built on first use has no signature for `help()` until then.
+PUBLIC = ConfigDict(extra="forbid")
+
+
 class Settings:
     __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
     __pydantic_config__ = ConfigDict(extra="forbid", defer_build=True)  # a command builds only its own validator
@@ -77,7 +81,9 @@ class Settings:
         for field in fields(cls):
             form = _form_of(field)
             if isinstance(form, Nested):
-                found += form.parameters()
+                for inner in form.parameters():
+                    is_optional = inner.default is MISSING and _has_a_default(field)  # with the model that it is in
+                    found.append(inner._replace(default=None) if is_optional else inner)
             elif form is not None:
                 found.append(Parameter(field.name, field.type, _default_of(field), form))
         return found
@@ -132,6 +138,10 @@ def _form_of(field: Field[Any]) -> Argument | Option | Nested | None:
     return None
 
 
+def _has_a_default(field: Field[Any]) -> bool:
+    return field.default is not MISSING or field.default_factory is not MISSING
+
+
 def _default_of(field: Field[Any]) -> Any:
     return field.default if field.default_factory is MISSING else field.default_factory()
 
@@ -144,19 +154,26 @@ def _differs(value: object, default: object) -> bool:
 
 def _describe(error: ValidationError, names: list[str]) -> str:
     """Word pydantic's first complaint for a user."""
+    from difflib import get_close_matches
+
     problem = error.errors()[0]
     place = problem["loc"][0]
     if problem["type"] == "unexpected_positional_argument":
         return "there are too many arguments without a name. Pass each option by its name."
     name = names[place] if isinstance(place, int) else place
     if problem["type"] == "unexpected_keyword_argument":
-        return f'there is no setting "{name}". Choose from {", ".join(names)}.'
+        (nearest,) = get_close_matches(name, names, n=1, cutoff=0)
+        return f'there is no setting "{name}". Did you mean "{nearest}"?'
     name = name.replace("_", "-")
     if problem["type"] == "missing":
         return f"{name} is missing."
+    if problem["type"] == "multiple_argument_values":
+        return f"{name} is given twice."
     if problem["type"] == "value_error":
         return f"{name} {problem['ctx']['error']}."
-    demand = problem["msg"].replace("Input should", "must").replace("String should", "must")
+    demand = (
+        problem["msg"].replace("Input should", "must").replace("String should", "must").replace("Value should", "must")
+    )
     demand = demand.replace("greater than or equal to", "at least").replace("less than or equal to", "at most")
     if not demand.startswith("must"):
         return f"{name}: {demand}."
@@ -172,6 +189,13 @@ def as_tuple(values: Any) -> tuple[Any, ...]:
     return (values,)
 
 
+def _refuse_empty(path: object) -> object:
+    """An unset variable in a script must not turn a demand off."""
+    if path == "":
+        raise ValueError("must be a path, and is empty")
+    return path
+
+
 def iso_day(value: object) -> str:
     """Return a date as YYYY-MM-DD, or raise ValueError."""
     try:
@@ -182,7 +206,6 @@ def iso_day(value: object) -> str:
 
 T = TypeVar("T")
 Many = Annotated[Sequence[T], BeforeValidator(as_tuple)]
-Flag = Annotated[bool, pydantic.Strict()]  # or "no" might be taken for either
 Count = Annotated[int, pydantic.Field(ge=0)]
 PositiveCount = Annotated[int, pydantic.Field(ge=1)]
 Number = Annotated[float, pydantic.Field(strict=True, allow_inf_nan=False)]
@@ -191,7 +214,7 @@ Seconds = Annotated[Number, pydantic.Field(ge=0.001)]
 Rate = Annotated[Number, pydantic.Field(ge=0.001)]
 Gibibytes = Annotated[Number, pydantic.Field(ge=0.01)]
 Day = Annotated[SkipValidation[date | str], AfterValidator(iso_day)]  # a string, once it is validated
-StrPath = Annotated[str, pydantic.Field(min_length=1)] | os.PathLike[str]
+StrPath = Annotated[str | os.PathLike[str], BeforeValidator(_refuse_empty)]
 CaseId = Annotated[str, BeforeValidator(str)]  # a data frame's ids are often numbers
 Input = SkipValidation[str | os.PathLike[str] | Iterable[Mapping[str, Any]]]  # a file, a list of rows or a data frame
 Spec = str | Callable[..., Any]  # a user's function, or its name as FILE.py:FUNCTION or MODULE:FUNCTION
@@ -204,5 +227,5 @@ MaxMemory = Annotated[Gibibytes | None, Option("GIB", "For each case in the sand
 SplitOrRounds = Annotated[
     str | None, Option("NAME", "A name, or a pattern such as 'week-*'. Default: the only held-out split.")
 ]
-Force = Annotated[Flag, Option(None, "Replace the file even if it is no earlier output of this kind.")]
+Force = Annotated[bool, Option(None, "Replace the file even if it is no earlier output of this kind.")]
 OUTPUT = Option("FILE", "The file to write.", flags=["-o", "--output"])

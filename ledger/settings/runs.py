@@ -22,7 +22,6 @@ from ledger.settings.model import (
     Amount,
     Argument,
     Count,
-    Flag,
     Input,
     Many,
     MaxMemory,
@@ -94,8 +93,8 @@ class AnyRunSettings(Settings):
     config: Annotated[Config | None, Option("JSON", "Settings to pin. An agent receives them.", parse=_parse_json)] = (
         None
     )
-    unblinded: Annotated[Flag, Option(None, "Record an exploratory run, after outcomes are known.")] = False
-    primary: Annotated[Flag, Option(None, "Name this the one run that the study is about.")] = False
+    unblinded: Annotated[bool, Option(None, "Record an exploratory run, after outcomes are known.")] = False
+    primary: Annotated[bool, Option(None, "Name this the one run that the study is about.")] = False
     trained_by: Annotated[str | None, Option("RUN", "The training run that produced this policy.")] = None
     knowledge_cutoff: Annotated[EndOfPeriod | None, Option("DATE", "The end of the model's training data.")] = None
 
@@ -127,7 +126,7 @@ class RunSettings(AnyRunSettings):
     ] = AGENT_TIMEOUT
     max_cost: Annotated[Amount | None, Option("USD", "Stop once this command has spent that much.")] = None
     dry_run: Annotated[
-        Flag, Option(None, "Count the requests and show the first case's messages. Write and send nothing.")
+        bool, Option(None, "Count the requests and show the first case's messages. Write and send nothing.")
     ] = False
     cluster: Annotated[str | None, Option("ADDRESS", "Run the agent on this Dask scheduler's workers.")] = None
     executor: Annotated[Executor | None, PlainValidator(_require_an_executor)] = None
@@ -144,12 +143,12 @@ class RunSettings(AnyRunSettings):
         Many[StrPath], Option("PATH", "Pin this file or folder with the agent. The sandbox stores it.")
     ] = ()
     pass_env: Annotated[Many[str], Option("NAME", "Let a cmd: or --gateway agent have this withheld variable.")] = ()
-    gateway: Annotated[Flag, Option(None, "Run each case in its own process, and record its SDK's model calls.")] = (
+    gateway: Annotated[bool, Option(None, "Run each case in its own process, and record its SDK's model calls.")] = (
         False
     )
     max_calls: Annotated[Count | None, Option("N", "Model calls for each case, through the gateway.")] = None
     sandbox: Annotated[
-        Flag, Option(None, "As --gateway, with no other network or file. The agent is stored, to be reproduced.")
+        bool, Option(None, "As --gateway, with no other network or file. The agent is stored, to be reproduced.")
     ] = False
     mount: Annotated[Many[StrPath], Option("PATH", "Let a sandboxed agent read this folder. It is not stored.")] = ()
     max_memory: MaxMemory = None
@@ -268,7 +267,7 @@ class CloseSettings(Settings):
     split: Annotated[str | None, Option("NAME", "A name or a pattern. Default: every split on which it is open.")] = (
         None
     )
-    abandon: Annotated[Flag, Option(None, "Also keep it off leaderboards. Audits still count it.")] = False
+    abandon: Annotated[bool, Option(None, "Also keep it off leaderboards. Audits still count it.")] = False
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ from ledger.settings.model import (
     Argument,
     CaseId,
     Day,
-    Flag,
     Input,
     Many,
     Number,
@@ -41,7 +40,7 @@ def _require_words(reason: str) -> str:
 
 
 Reason = Annotated[str, AfterValidator(_require_words), Option("TEXT", "Why. It is recorded.")]
-SkipSealed = Annotated[Flag, Option(None, "Leave cases that are already sealed alone.")]
+SkipSealed = Annotated[bool, Option(None, "Leave cases that are already sealed alone.")]
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,7 @@ class DeclareSettings(Settings):
             repeats=False,
         ),
     ] = ()
-    dry_run: Annotated[Flag, Option(None, "Check the file and write nothing.")] = False
+    dry_run: Annotated[bool, Option(None, "Check the file and write nothing.")] = False
     skip_sealed: SkipSealed = False
     reading: Annotated[Reading, ANY_FILE] = field(default_factory=Reading)
 
@@ -110,7 +109,7 @@ class VoidSettings(Settings):
     _: KW_ONLY
     reason: Reason
     given_away: Annotated[
-        Flag,
+        bool,
         Option(None, "Void the cases of --split that another's reveal gave away, unless they have a blind answer."),
     ] = False
     split: Annotated[str | None, Option("NAME", "For --given-away. Default: the only held-out split.")] = None
@@ -137,12 +136,12 @@ class RevealSettings(Settings):
     outcomes: Annotated[Input | None, Argument("[FILE]")] = None
     _: KW_ONLY
     split: SplitOrRounds = None
-    close_runs: Annotated[Flag, Option(None, "First close the blind runs that are in the way.")] = False
-    force: Annotated[Flag, Option(None, "Reveal a held-out split that has no run.")] = False
+    close_runs: Annotated[bool, Option(None, "First close the blind runs that are in the way.")] = False
+    force: Annotated[bool, Option(None, "Reveal a held-out split that has no run.")] = False
     restored: Annotated[
         str | None, Option("REASON", "Reveal on a backup that lacks an earlier reveal. This is reported.")
     ] = None
-    score: Annotated[Flag, Option(None, "Also record the scores, without verifying a second time.")] = False
+    score: Annotated[bool, Option(None, "Also record the scores, without verifying a second time.")] = False
     scorers: Scorers = ()
     reading: Annotated[Reading, OUTCOME_FILE] = field(default_factory=Reading)
 

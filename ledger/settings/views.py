@@ -9,7 +9,7 @@ from pydantic.dataclasses import dataclass
 
 from ledger.kernel.fields import KindName
 from ledger.kernel.state import DEFAULT_SET
-from ledger.settings.model import Argument, CaseId, Flag, Force, Many, Option, Scorers, Settings, StrPath
+from ledger.settings.model import Argument, CaseId, Force, Many, Option, Scorers, Settings, StrPath
 
 
 def _require_a_path_or_file(output: object) -> object:
@@ -40,7 +40,7 @@ class ReplaySettings(Settings):
         str | None, Option("TAG", "One row for each value of this tag, or each horizon, cutoff or group.")
     ] = None
     split: PooledSplits = ()
-    per_case: Annotated[Flag, Option(None, "Also give each case's score.")] = False
+    per_case: Annotated[bool, Option(None, "Also give each case's score.")] = False
     scorers: Scorers = ()
 
 
@@ -50,13 +50,13 @@ class CompareSettings(Settings):
     _: KW_ONLY
     split: PooledSplits = ()
     shared: Annotated[
-        Flag, Option(None, "Pool only the splits on which all the runs have a score, and name the rest.")
+        bool, Option(None, "Pool only the splits on which all the runs have a score, and name the rest.")
     ] = False
     kind: Annotated[KindName | None, Option(None, "Where the cases are of several kinds.")] = None
     metric: Annotated[str | None, Option("M", "brier, log, scaled-wis or wis. Default: the plan's.")] = None
     average_over: Averaging = None
     baseline: Annotated[str | None, Option("RUN", "For skill. Default: a base-rate run, else uniform answers.")] = None
-    different_evidence: Annotated[Flag, Option(None, "The difference in saved evidence is the experiment.")] = False
+    different_evidence: Annotated[bool, Option(None, "The difference in saved evidence is the experiment.")] = False
     scorers: Scorers = ()
 
 
@@ -93,7 +93,7 @@ class LogSettings(Settings):
     run: Annotated[str | None, Option("NAME", "Only this run's events.")] = None
     type: Annotated[str | None, Option("TYPE", "Only events of this type.")] = None
     start: Annotated[int, Option("SEQ", "From this event; -20 gives the last twenty.")] = 0
-    texts: Flag = False
+    texts: bool = False
 
 
 @dataclass(frozen=True)
@@ -116,4 +116,4 @@ class BriefSettings(Settings):
 class BlobSettings(Settings):
     name: Annotated[str, Argument("HASH")]
     _: KW_ONLY
-    unpack: Annotated[Flag, Option(None, "Print a long transcript with every request and reply whole.")] = False
+    unpack: Annotated[bool, Option(None, "Print a long transcript with every request and reply whole.")] = False

@@ -45,7 +45,6 @@ def reproduce(workspace: Workspace, settings: ReproduceSettings) -> Result:
         "model_replies": sum(each.model_replies for each in found),
         "first": {"case": mismatches[0].case, "message": mismatches[0].message} if mismatches else None,
         "packages": packages,
-        "counts": counts,
     }
     return Result(counts, cases, details, _notes(found).texts())
 

@@ -3,19 +3,19 @@
 import tomllib
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import field, fields
-from math import inf
+from math import isnan
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import AfterValidator, Field, SkipValidation
+from pydantic import AfterValidator, Field, SkipValidation, StrictBool
 from pydantic.dataclasses import dataclass
 
 from ledger.kernel.codes import ClaimName, Code
 from ledger.kernel.errors import InputError
 from ledger.kernel.text import some
 from ledger.settings.model import (
+    PUBLIC,
     Day,
-    Flag,
     Many,
     MaxMemory,
     Number,
@@ -83,9 +83,15 @@ def _require_a_share(value: float) -> float:
     return value
 
 
+def _refuse_nan(value: float) -> float:
+    if isnan(value):
+        raise ValueError("must be a number")
+    return value
+
+
 Words = Annotated[Many[str], AfterValidator(_split_at_commas)]
 Share = Annotated[Number, AfterValidator(_require_a_share)]
-Bound = Annotated[float, Field(strict=True, ge=-inf)]  # it may be infinite, but not NaN
+Bound = Annotated[float, Field(strict=True), AfterValidator(_refuse_nan)]  # it may be infinite
 WitnessKeys = Annotated[Many[str], Option("VKEY", "Trust this witness.")]
 ReproductionMounts = Annotated[Many[StrPath], Option("PATH", "Your own copy of the run's mount of that name.")]
 ReproductionConcurrency = Annotated[
@@ -105,7 +111,7 @@ class FileSettings(NamedTuple):
         return [name.replace("_", "-") for name in self.names]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, config=PUBLIC)
 class Policy(Settings):
     """Each field is the option of `ledger verify` with the same name, apart from `settings`.
 
@@ -113,7 +119,7 @@ class Policy(Settings):
     """
 
     require: Annotated[Words, _one_of(CLAIMS), Option("CLAIM", "Fail unless this claim is proved.")] = ()
-    strict: Annotated[Flag, Option(None, "Fail on warnings.")] = False
+    strict: Annotated[StrictBool, Option(None, "Fail on warnings.")] = False
     ignore: Annotated[Words, Option("CODE", "Let --strict pass this warning. It is still listed.")] = ()
 
     trust: Annotated[Many[str], Option("PUBLIC_KEY", "The creator must be one of these.")] = ()
@@ -153,7 +159,7 @@ class Policy(Settings):
     ] = ()
 
     reproduce: Annotated[
-        Flag, Option(None, "Run the agents again from the record, and fail unless every prediction matches.")
+        StrictBool, Option(None, "Run the agents again from the record, and fail unless every prediction matches.")
     ] = False
     mount: ReproductionMounts = ()
     concurrency: ReproductionConcurrency = None

@@ -42,7 +42,14 @@ class Removal(NamedTuple):
 
 
 UPGRADE_STEPS = []
-REMOVED = []
+REMOVED = [
+    Removal(
+        "| Read `counts` from `reproduce --json`, or from the `details` of `Ledger.reproduce` "
+        "| Read `matched`, `differed` and `diverged` at the top level, or `result.counts` |",
+        "docs/python.md",
+        "reproduce: details.counts",
+    )
+]
 
 COMMANDS = (RELEASED / "docs/commands.md").read_text("utf-8")
 PYTHON = (RELEASED / "docs/python.md").read_text("utf-8")

@@ -31,6 +31,10 @@ def counts(matched=0, differed=0, diverged=0):
     return {"matched": matched, "differed": differed, "diverged": diverged}
 
 
+def counts_in(found):
+    return {name: found[name] for name in counts()}
+
+
 def with_blob(study, change, content):
     """A forgery that needs a new blob. `change` gets the events and its hash."""
     plain = json.dumps(content).encode()
@@ -58,7 +62,7 @@ def test_a_stranger_reproduces_a_run_with_no_key_and_writes_nothing(sandboxed, m
     monkeypatch.setenv("LEDGER_HOME", "no-keys")
     before = sandboxed.path.read_bytes()
     found = cli_json("reproduce", "r")
-    assert (found["ok"], found["counts"], found["model_replies"], found["packages"]) == (True, counts(4), 4, {})
+    assert (found["ok"], counts_in(found), found["model_replies"], found["packages"]) == (True, counts(4), 4, {})
     assert "2 matched" in cli("reproduce", "r", "--sample", 2, "--concurrency", 1).stdout
 
     plain = cli_json("verify", "--require", "reproduced", status=1)
@@ -79,7 +83,7 @@ def test_a_resigned_ledger_with_one_altered_prediction_does_not_reproduce(sandbo
     forged = forge(sandboxed, alter)
     assert forged.verify().ok
     found = cli_json("reproduce", "r", "--db", forged.path, status=1)
-    assert (found["counts"], found["cases"]["differed"], found["first"]["case"]) == (counts(3, 1), ["C"], "C")
+    assert (counts_in(found), found["cases"]["differed"], found["first"]["case"]) == (counts(3, 1), ["C"], "C")
     assert (list(found["packages"]), "pydantic 1.0 (here 2." in found["notes"][0]) == (["pydantic"], True)
     verdict = forged.verify(AGAIN)
     assert (verdict.ok, verdict.claims["reproduced"].status, verdict.findings[0].cases) == (False, "failed", ["C"])
@@ -120,7 +124,7 @@ def test_an_agent_that_read_its_answers_from_a_mount_does_not_reproduce(study, b
     agent = agent_program(f"print(open({str(Path('weights').absolute())!r} + '/' + brief['id']).read())")
     study.run("r", agent, sandbox=True, mount="weights")
     found = cli_json("reproduce", "r", status=1)  # though the folder is still there
-    assert (found["counts"], "--mount" in found["notes"][0]) == (counts(diverged=4), True)
+    assert (counts_in(found), "--mount" in found["notes"][0]) == (counts(diverged=4), True)
 
     os.renames("weights", "auditor/weights")
     verdict = study.verify(Policy(reproduce=True, mount="auditor/weights"))

@@ -1,16 +1,11 @@
-"""Scores and intervals, against scikit-learn, SciPy and statsmodels."""
+"""Scores and intervals, against scikit-learn, SciPy and statsmodels. Each test imports its own, which is slow."""
 
 import math
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import statsmodels.api as sm
 from pytest import approx
-from scipy import stats
-from sklearn import metrics
-from sklearn.calibration import calibration_curve
-from statsmodels.stats.multitest import multipletests
 
 from ledger.scoring.intervals import estimate
 from studies import CASES, CORPUS, PREDICTIONS, Study, case, cli, cli_json, jsonl
@@ -35,11 +30,16 @@ def random_study(seed, size=300, **plan):
 
 
 def clustered(values, cluster):
+    import statsmodels.api as sm
+
     return sm.OLS(values, np.ones(len(values))).fit(cov_type="cluster", cov_kwds={"groups": cluster}, use_t=True)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_binary_metrics(seed):
+    from sklearn import metrics
+    from sklearn.calibration import calibration_curve
+
     study, y, cluster, runs = random_study(seed)
     p, names = runs["a"], ["brier", "log", "accuracy", "auc", "ece", "decomposition"]
     rows = {row["metric"]: row for row in study.replay(metric=names)["scores"] if row["run"] == "a"}
@@ -65,6 +65,8 @@ def test_binary_metrics(seed):
 
 
 def test_categorical_metrics():
+    from sklearn import metrics
+
     chance, study, options = np.random.default_rng(0), Study.init(metric="log"), ["x", "y", "z"]
     p, y = chance.dirichlet([2, 2, 2], 200), chance.integers(0, 3, 200)
     rows = [
@@ -90,6 +92,8 @@ def test_categorical_metrics():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_paired_differences_and_holm(seed):
+    from statsmodels.stats.multitest import multipletests
+
     study, y, cluster, runs = random_study(seed)
     fit = clustered((runs["a"] - y) ** 2 - (runs["b"] - y) ** 2, cluster)
     found = study.compare("a", "b")
@@ -107,6 +111,8 @@ def test_paired_differences_and_holm(seed):
 
 
 def test_averaging_over_a_tag_is_a_contrast_of_its_means():
+    import statsmodels.api as sm
+
     study, y, cluster, runs = random_study(0, average_over="family")
     design = np.column_stack([cluster % 4 == 0, cluster % 4 != 0]).astype(float)
     fit = sm.OLS((runs["a"] - y) ** 2, design).fit(
@@ -119,6 +125,8 @@ def test_averaging_over_a_tag_is_a_contrast_of_its_means():
 
 
 def test_intervals_cover_95_percent_with_correlated_clusters():
+    from scipy import stats
+
     chance, trials = np.random.default_rng(7), 2000
     covered = naive = 0
     for _ in range(trials):
@@ -192,6 +200,8 @@ def test_replay_per_case_as_text(finished):
 @pytest.mark.parametrize("plan", [{}, {"average_over": "family"}])
 def test_every_pair_on_a_board_is_as_if_the_two_were_compared_alone(plan):
     """Among the runs are twins, one that differs from them by rounding alone, and one with unanswered cases."""
+    from statsmodels.stats.multitest import multipletests
+
     chance, study = np.random.default_rng(5), Study.init(**plan)
     rows = [case(f"c{n}", outcome=chance.integers(2), cluster=n // 3, family=n % 5 == 0) for n in range(90)]
     study.declare(rows, tag="family")

@@ -73,7 +73,7 @@ def test_a_stranger_confirms_the_superforecasters_score_in_one_command(data, mon
     (score,) = statement["predicate"]["scores"]
     assert (score["value"], score["stderr"], score["against"]["value"]) == six((0.095656, 0.010992, 0.228716))
     for name, changed in statements.with_each_field_changed(statements.stated()):
-        if name.startswith("predicate.scores") and "counts" not in name:  # test_attest.py changes every field
+        if name.startswith("predicate.scores") and "counts" not in name:  # test_attestation.py changes every field
             assert name in statements.messages(statements.checked(Study.open("public.db"), changed))[0]
 
 

@@ -1,4 +1,8 @@
-"""The kinds of case. All that depends on the kind is in its one object, and no other code branches on it."""
+"""The kinds of case. All that depends on the kind is in its one object, and no other code branches on it.
+
+base.py says what a kind provides. The kinds are in binary.py, categorical.py, custom.py and numeric.py, and the last
+has its forms of prediction in quantiles.py.
+"""
 
 from ledger.kernel.fields import KindName
 from ledger.scoring.kinds.base import Kind
