@@ -12,17 +12,10 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 from ledger.kernel.errors import InputError
 from ledger.kernel.replay import Progress
 from ledger.results import Result
-from ledger.settings.checking import (
-    AnchorSettings,
-    AttestSettings,
-    AuditSettings,
-    PublishSettings,
-    ReportSettings,
-    ReproduceSettings,
-    VerifySettings,
-)
+from ledger.settings.checking import AuditSettings, ReportSettings, ReproduceSettings, VerifySettings
 from ledger.settings.evidence import FetchSettings
 from ledger.settings.model import Settings, StrPath
+from ledger.settings.publishing import AnchorSettings, AttestSettings, PublishSettings
 from ledger.settings.runs import CloseSettings, PredictSettings, RunSettings, TrainSettings
 from ledger.settings.study import (
     CorrectSettings,

@@ -103,7 +103,7 @@ def checkpoint(call: Call, vkey: bool) -> None:
     render.show(found, call.as_json, lambda _: output.line(text))
 
 
-@command("checking:AnchorSettings")
+@command("publishing:AnchorSettings")
 def anchor(call: Call) -> None:
     """Record an outside receipt for the history so far."""
     with call.open() as ledger:

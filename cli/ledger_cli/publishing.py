@@ -7,7 +7,7 @@ from ledger_cli import documents, output, render
 from ledger_cli.commands import Call, command, refuse
 
 
-@command("checking:AttestSettings")
+@command("publishing:AttestSettings")
 @click.option("--format", type=click.Choice(list(documents.ESCAPES)), help="Escape the printed sentence for this.")
 def attest(call: Call, format: str | None) -> None:
     """Write a score as a statement that anyone can confirm."""
@@ -22,7 +22,7 @@ def attest(call: Call, format: str | None) -> None:
     output.say(f"Wrote {call.options['output']}. `ledger verify --attestation` confirms it.")
 
 
-@command("checking:PublishSettings")
+@command("publishing:PublishSettings")
 def publish(call: Call) -> None:
     """Copy the ledger without its evidence and transcripts."""
     with call.open() as ledger:

@@ -18,7 +18,7 @@ DEFAULT_RETRIES = 3
 Limit = Annotated[Count | None, Option("N", "Do N cases, and leave the rest to resume.")]
 
 
-@dataclass(frozen=True, config=PUBLIC)
+@dataclass(frozen=True)
 class Search(Settings):
     """A source of evidence, and how to search it.
 
@@ -26,6 +26,8 @@ class Search(Settings):
     the options of `ledger fetch` with the same names. `reading` says how to read a corpus; for the other sources, its
     `map` and `timezone` say how to read a hit.
     """
+
+    __pydantic_config__ = PUBLIC
 
     source: Annotated[Any, Option("SOURCE", "Where to search: ariselabs, corpus:PATH, saved:DIR or MODULE:OBJECT.")]
     _: KW_ONLY

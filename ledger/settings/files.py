@@ -37,9 +37,11 @@ def _require_no_string(filters: object) -> object:
 Filters = Annotated[Mapping[str, Any] | Sequence[tuple[str, Any]], BeforeValidator(_require_no_string)]
 
 
-@dataclass(frozen=True, kw_only=True, config=PUBLIC)
+@dataclass(frozen=True, kw_only=True)
 class Reading(Settings):
     """How to read a file. Each field is the command-line option with the same name."""
+
+    __pydantic_config__ = PUBLIC
 
     map: Annotated[
         Mapping[str, str],

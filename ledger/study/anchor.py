@@ -7,7 +7,7 @@ from ledger.kernel.fields import AnchorKind
 from ledger.kernel.log.notes import HeadDict, log_key
 from ledger.results import Result
 from ledger.secrets.redaction import url_without_credentials
-from ledger.settings.checking import AnchorSettings
+from ledger.settings.publishing import AnchorSettings
 from ledger.store.append import signed_end
 from ledger.store.session import Session
 from ledger.store.workspace import Workspace

@@ -22,7 +22,7 @@ from ledger.store.atomic import staged
 from ledger.store.session import Session
 from ledger.store.transaction import Transaction, head_of
 from ledger.store.workspace import Workspace
-from ledger.study.verify import require_every_blob, sound_replay
+from ledger.study.replay import require_every_blob, sound_replay
 from ledger.usercode import loading
 from ledger.usercode.loading import name_in_format_1
 

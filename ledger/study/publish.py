@@ -15,13 +15,13 @@ from ledger.kernel.log.reader import WITHHELD, Store
 from ledger.kernel.replay import REFERENCES, Replay, describe_withheld
 from ledger.kernel.text import count, some
 from ledger.results import Notes, Result
-from ledger.settings.checking import PublishSettings
+from ledger.settings.publishing import PublishSettings
 from ledger.store import index
 from ledger.store.output import origin_of_published_copy, output_file, refuse_private_output
 from ledger.store.tables import filling_published_copy
 from ledger.store.workspace import Workspace
 from ledger.study.publish_scan import AT_LENGTH, SHORTEST, Exposure, LeakInEvent, scan_for_leaks
-from ledger.study.verify import require_every_blob, sound_replay
+from ledger.study.replay import require_every_blob, sound_replay
 
 _STAYS_PUBLIC = (
     "All else stays public: questions and their columns, revealed outcomes, predictions, other rationales, queries, "

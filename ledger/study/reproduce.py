@@ -15,7 +15,7 @@ from ledger.sandbox.reproduction import Reproducer, changed_packages
 from ledger.scoring import baselines
 from ledger.settings.checking import ReproduceSettings
 from ledger.store.workspace import Workspace
-from ledger.study.verify import sound_replay
+from ledger.study.replay import sound_replay
 from ledger.verdict.names import run_named
 from ledger.verdict.reproduction import Reproduction
 from ledger.verdict.subject import subject_of

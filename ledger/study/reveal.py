@@ -22,9 +22,9 @@ from ledger.store.keys import RevealRecord, open_reveal_record
 from ledger.store.session import Session, decoded
 from ledger.store.transaction import Transaction, head_of
 from ledger.store.workspace import Workspace
+from ledger.study.replay import load_scorers
 from ledger.study.score import record_scores, scores_due
 from ledger.study.seal import SealOpener, Unresolved
-from ledger.study.verify import load_scorers
 from ledger.verdict.names import is_pattern, splits_matching
 
 

@@ -15,7 +15,7 @@ from ledger.settings.study import ScoreSettings
 from ledger.store.session import Session
 from ledger.store.transaction import require_right
 from ledger.store.workspace import Workspace
-from ledger.study.verify import load_scorers
+from ledger.study.replay import load_scorers
 from ledger.verdict.pooling import method_of, needs_scorer, planned_score
 
 

@@ -7,7 +7,7 @@ from ledger.runner.training import Training
 from ledger.settings.evidence import as_search
 from ledger.settings.runs import TrainSettings
 from ledger.store.workspace import Workspace
-from ledger.study.verify import load_scorers
+from ledger.study.replay import load_scorers
 from ledger.usercode import loading
 
 

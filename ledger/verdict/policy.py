@@ -111,12 +111,14 @@ class FileSettings(NamedTuple):
         return [name.replace("_", "-") for name in self.names]
 
 
-@dataclass(frozen=True, kw_only=True, config=PUBLIC)
+@dataclass(frozen=True, kw_only=True)
 class Policy(Settings):
     """Each field is the option of `ledger verify` with the same name, apart from `settings`.
 
     What is malformed is refused, since a demand that was misread would be a demand dropped.
     """
+
+    __pydantic_config__ = PUBLIC
 
     require: Annotated[Words, _one_of(CLAIMS), Option("CLAIM", "Fail unless this claim is proved.")] = ()
     strict: Annotated[StrictBool, Option(None, "Fail on warnings.")] = False

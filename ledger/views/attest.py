@@ -10,10 +10,10 @@ from ledger.kernel.state import Run
 from ledger.results import Result
 from ledger.secrets import detection
 from ledger.secrets.agents import secret_in_agent
-from ledger.settings.checking import AttestSettings
+from ledger.settings.publishing import AttestSettings
 from ledger.store.output import output_file, refuse_private_output
 from ledger.store.workspace import Workspace
-from ledger.study.verify import sound_replay
+from ledger.study.replay import sound_replay
 from ledger.verdict.attestation import MAX_STATEMENT, attested_runs, parse_statement, statement_of
 from ledger.views.sentence import sentence_of
 

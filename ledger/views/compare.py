@@ -16,7 +16,7 @@ from ledger.results import Notes
 from ledger.scoring.kinds import KINDS, Kind
 from ledger.settings.views import CompareSettings
 from ledger.store.workspace import Workspace
-from ledger.study.verify import notes_on_the_file, sound_replay
+from ledger.study.replay import notes_on_the_file, sound_replay
 from ledger.verdict.evidence import differing_evidence
 from ledger.verdict.names import run_named
 from ledger.verdict.pooling import (

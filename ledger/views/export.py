@@ -25,7 +25,7 @@ from ledger.settings.views import ExportSettings, RowsSettings, SqlSettings
 from ledger.store.documents import documents_or_marks
 from ledger.store.output import output_file
 from ledger.store.workspace import Workspace
-from ledger.study.verify import notes_on_the_file, sound_replay
+from ledger.study.replay import notes_on_the_file, sound_replay
 from ledger.verdict.names import splits_matching
 from ledger.views.details import events_as_listed
 from ledger.views.tables import TABLES

@@ -17,7 +17,7 @@ from ledger.scoring.metrics import Figures, Metric
 from ledger.scoring.scores import CaseScore, CountedAs, counts_of
 from ledger.settings.views import ReplaySettings
 from ledger.store.workspace import Workspace
-from ledger.study.verify import notes_on_the_file, sound_replay
+from ledger.study.replay import notes_on_the_file, sound_replay
 from ledger.verdict.pooling import (
     PooledRun,
     Score,

@@ -7,7 +7,7 @@ from ledger.kernel.fields import Head, Mode, PinnedFunction, Plan
 from ledger.kernel.log.notes import HeadDict
 from ledger.kernel.state import Case, Role, RunOnSplit, RunProgress, Split, State
 from ledger.store.workspace import Workspace
-from ledger.study.verify import sound_replay
+from ledger.study.replay import sound_replay
 
 
 class PinnedFunctionDict(TypedDict):
