@@ -257,13 +257,13 @@ class Ledger:
         return replay(self._workspace, settings)
 
     def compare(self, *runs: str, **options: Any) -> "Comparison":
-        """A leaderboard. For exactly two runs, also the paired difference of the first less the second.
-
-        The options are `split`, `metric` and the others of `ledger compare`.
-        """
+        """A leaderboard. For exactly two runs, also the paired difference of the first less the second."""
         from ledger.views.compare import compare
 
         return compare(self._workspace, CompareSettings(runs, **options))
+
+    # No model has `*runs` in its own signature, so `_takes` cannot serve here.
+    vars(compare)["__signature__"] = CompareSettings.method_signature("Comparison", variadic="runs")
 
     # Checking
 

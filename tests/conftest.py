@@ -133,3 +133,11 @@ def corpus():
     """A source with one document before the cutoff. The agent counter.py:f answers a quarter for each that it gets."""
     write("counter.py", "def f(brief):\n    return len(brief.evidence) / 4\n")
     return f"corpus:{jsonl('corpus.jsonl', CORPUS)}"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test that needs the browser, the sandbox or a peer is slow, whether or not it says so."""
+    for item in items:
+        if {"browser", "bubblewrap"} & set(item.fixturenames) or item.get_closest_marker("peer"):
+            item.add_marker(pytest.mark.slow)

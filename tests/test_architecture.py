@@ -74,7 +74,7 @@ def verifying(*words):
     return done.stdout, set(loaded)
 
 
-def test_an_attestation_and_a_comparing_gate_need_only_the_trusted_base():
+def test_an_attestation_and_a_comparing_gate_need_only_the_trusted_code():
     example = Ledger.open(ROOT / "ledger.db.example")
     example.attest("seasonal", "score.json")
     example.publish("public.db")
@@ -83,7 +83,7 @@ def test_an_attestation_and_a_comparing_gate_need_only_the_trusted_base():
     assert ("is confirmed" in printed, "seasonal - recent" in printed) == (True, True)
 
 
-def test_verify_loads_nothing_of_ours_but_the_trusted_base():
+def test_verify_loads_nothing_of_ours_but_the_trusted_code():
     """With every option that needs no user code, no network and no file written."""
     words = [FIXTURES / "format-1.db", "--checkpoint", FIXTURES / "checkpoint.txt", "--require", "anchored"]
     words += ["--tsa-root", FIXTURES / "tsa-root.pem", "--witness-key", (FIXTURES / "witness.txt").read_text()]

@@ -39,7 +39,7 @@ def verify(call: Call, no_config: bool) -> int:
 
     scorers = call.options.pop("scorers", ())
     policy = Policy(**call.options) if no_config else _policy_with_settings(call.options)
-    if scorers or policy.needs_more_than_the_trusted_base:
+    if scorers or policy.needs_more_than_the_trusted_code:
         with call.open(collects_garbage=policy.reproduce) as ledger:
             verdict = ledger.verify(policy, scorers=scorers)
     else:

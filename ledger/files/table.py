@@ -17,8 +17,8 @@ from ledger.kernel.errors import InputError, LedgerError
 from ledger.kernel.text import count, some
 from ledger.results import Notes
 from ledger.scoring import cells
-from ledger.settings import model
 from ledger.settings.files import Reading
+from ledger.settings.model import Input
 
 T = TypeVar("T")
 _NUMERIC_FIELDS = ("low", "high", "outcome", "quantiles", "level", "value", "draw")
@@ -48,7 +48,7 @@ class FilterResult(NamedTuple):
     left_out: int  # rows
 
 
-def load_sheet(source: model.Input, reading: Reading, fields: Sequence[str], more: Iterable[str] = ()) -> Sheet:
+def load_sheet(source: Input, reading: Reading, fields: Sequence[str], more: Iterable[str] = ()) -> Sheet:
     """Read a file that has these fields. `more` names other columns that the command will ask for."""
     return file_types.read_sheet(source, reading, expected_names(reading, fields, more))
 

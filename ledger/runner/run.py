@@ -3,7 +3,7 @@
 For each split that `plan.py` chooses:
 
 1. Start or resume the run. All that can be refused is refused here, before anything is recorded.
-2. Ask the agent about the cases that are left (`asking.py`), and record each attempt (`recording.py`).
+2. Ask the agent about the cases that are left (`execution.py`), and record each attempt (`recording.py`).
 3. Close the run if no case is left.
 """
 
@@ -23,8 +23,8 @@ from ledger.kernel.state import Case, RunOnSplit, State
 from ledger.kernel.text import count
 from ledger.results import Notes, Result, zero_counts
 from ledger.runner import recording
-from ledger.runner.asking import AttemptSummary, CaseRunner, RunContext, StartedRun
 from ledger.runner.budget import Spending
+from ledger.runner.execution import AttemptSummary, CaseRunner, RunContext, StartedRun
 from ledger.runner.journal import Recovery
 from ledger.runner.plan import PlannedSplit, RunPlan, plan_run
 from ledger.runner.recording import RunRequest

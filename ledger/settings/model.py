@@ -101,10 +101,13 @@ class Settings:
         return arguments
 
     @classmethod
-    def method_signature(cls, returns: Any) -> inspect.Signature:
+    def method_signature(cls, returns: Any, variadic: str | None = None) -> inspect.Signature:
         """Return the signature of a method that takes these settings, for `help()` and for a notebook's hints."""
         parameters = [inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)]
         for field in _in_call_order(cls):
+            if field.name == variadic:
+                parameters.append(inspect.Parameter(field.name, inspect.Parameter.VAR_POSITIONAL))
+                continue
             kind = inspect.Parameter.KEYWORD_ONLY if field.kw_only else inspect.Parameter.POSITIONAL_OR_KEYWORD
             default = inspect.Parameter.empty if field.default is MISSING else field.default
             if field.default_factory is not MISSING:

@@ -1,1 +1,1 @@
-"""One module for each step of a study. Each joins the writer and the verifier to the edges that the step needs."""
+"""One module for each step of a study. Each takes its command's settings, and joins the parts that it needs."""

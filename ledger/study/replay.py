@@ -8,14 +8,14 @@ from ledger.kernel.errors import RuleBroken, Unverified
 from ledger.kernel.replay import Replay, describe_withheld, replay
 from ledger.results import Notes
 from ledger.scoring.metrics import FunctionId, Scorer
-from ledger.settings import model
+from ledger.settings.model import Spec
 from ledger.store.executor import default_executor
 from ledger.store.reading import open_store
 from ledger.store.session import Session
 from ledger.store.workspace import Workspace
 
 
-def load_scorers(workspace: Workspace, specs: Sequence[model.Spec]) -> dict[FunctionId, Scorer]:
+def load_scorers(workspace: Workspace, specs: Sequence[Spec]) -> dict[FunctionId, Scorer]:
     if specs:
         from ledger.usercode import loading  # most replays run no code of the user's
 
@@ -26,7 +26,7 @@ def load_scorers(workspace: Workspace, specs: Sequence[model.Spec]) -> dict[Func
 
 @contextmanager
 def sound_replay(
-    workspace: Workspace, scorers: Sequence[model.Spec] = (), *, detail: bool = False, until: int | None = None
+    workspace: Workspace, scorers: Sequence[Spec] = (), *, detail: bool = False, until: int | None = None
 ) -> Iterator[Replay]:
     """Yield a replay that can be relied on, or raise Unverified if the ledger has an error. It may withhold blobs."""
     functions = load_scorers(workspace, scorers)

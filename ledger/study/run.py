@@ -14,8 +14,8 @@ from ledger.kernel.state import DEFAULT_SET, NO_EVIDENCE, Run, State
 from ledger.kernel.text import some
 from ledger.results import Result, zero_counts
 from ledger.runner import recording
-from ledger.runner.asking import RunContext
 from ledger.runner.cluster import connect
+from ledger.runner.execution import RunContext
 from ledger.runner.journal import Recovery
 from ledger.runner.recording import RunRequest
 from ledger.runner.run import dry_run, run_agent

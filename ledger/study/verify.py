@@ -1,4 +1,4 @@
-"""Verified replays for the other commands, and the parts of a verification that the trusted code may not do itself.
+"""The parts of a verification that the trusted code may not do itself.
 
 Those are: loading the user's scorers, asking witnesses, running agents again, and writing the file of `remember`.
 """
@@ -12,7 +12,7 @@ from ledger.checks.storage import StorageScan
 from ledger.checks.verification import RegisteredChecks
 from ledger.kernel.errors import Unverified
 from ledger.kernel.replay import Replay
-from ledger.settings import model
+from ledger.settings.model import Spec
 from ledger.store.append import signed_end
 from ledger.store.executor import default_executor
 from ledger.store.output import output_file
@@ -30,7 +30,7 @@ from ledger.verdict.verifier import VerifierResult
 def verifying(
     workspace: Workspace,
     policy: Policy,
-    scorers: Sequence[model.Spec],
+    scorers: Sequence[Spec],
     *,
     scan_storage: bool = False,
     about_run: str | None = None,

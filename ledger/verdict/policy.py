@@ -194,7 +194,7 @@ class Policy(Settings):
         return None if self.due_by is None else str(self.due_by)
 
     @property
-    def needs_more_than_the_trusted_base(self) -> bool:
+    def needs_more_than_the_trusted_code(self) -> bool:
         return bool(self.ask_witness or self.remember or self.reproduce)
 
     @classmethod

@@ -87,16 +87,10 @@ def _output_format(output: object, asked: str | None) -> str:
     """Return the format that was asked for, or else the one that the path's suffix implies."""
     ending = Path(output).suffix.lower() if isinstance(output, str | os.PathLike) else ""
     if ending in (".xlsx", ".xls", ".parquet"):  # whatever was asked for, the file would not be what its name says
-        form = ending
-    elif asked is not None:
-        form = asked
-    elif ending in (".jsonl", ".ndjson", ".json"):
-        form = "jsonl"
-    else:
-        form = "csv"
-    if form not in ("csv", "jsonl"):
-        raise InputError(f"there is no {form} export. Use csv or jsonl.")
-    return form
+        raise InputError(f"there is no {ending} export. Use csv or jsonl.")
+    if asked is not None:
+        return asked
+    return "jsonl" if ending in (".jsonl", ".ndjson", ".json") else "csv"
 
 
 def is_an_export(path: Path, table: Exported, state: State) -> bool:

@@ -59,8 +59,8 @@ def describe_subject(verification: Verification) -> str:
 
 def verify_file(path: Path, policy: Policy, progress: Progress | None = None) -> Verification:
     """Verify without loading the rest of the library. This runs no user's code, and uses no network."""
-    if policy.needs_more_than_the_trusted_base:
-        raise InputError("ask_witness, remember and reproduce take more than the trusted base. Use Ledger.verify.")
+    if policy.needs_more_than_the_trusted_code:
+        raise InputError("ask_witness, remember and reproduce take more than the trusted code. Use Ledger.verify.")
     require_ledger(path)
     with verifier.verifying(
         path,

@@ -72,7 +72,7 @@ def test_later_documents_do_not_even_change_the_ranking():
             if row["indexed_at"] <= cutoff < (row["superseded_at"] or "9")[:10]
         ]
         request = whole.request(SEARCH, " ".join(chance.sample(words, 3)), cutoff)
-        expected = open_source(f"corpus:{jsonl('then.jsonl', then)}").source.look_up(request).hits
+        expected = open_source(Search(f"corpus:{jsonl('then.jsonl', then)}")).source.look_up(request).hits
         assert whole.source.look_up(request).hits == expected != []
 
 

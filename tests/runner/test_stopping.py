@@ -454,7 +454,7 @@ def test_the_time_limit_holds_over_tls_on_a_connection_that_is_used_again(study,
 
 @pytest.mark.parametrize("agent", ["openai:m", "cmd:echo 0.5", lambda brief: 0.5], ids=["model", "program", "python"])
 def test_the_time_limit_bounds_a_case_on_an_executor_that_never_starts_it(study, serve, monkeypatch, agent):
-    monkeypatch.setattr("ledger.runner.asking._RETURN_GRACE", 0)
+    monkeypatch.setattr("ledger.runner.execution._RETURN_GRACE", 0)
     options = {"base_url": serve(priced).url} if agent == "openai:m" else {}
     release = threading.Event()
     with ThreadPoolExecutor(1) as pool:

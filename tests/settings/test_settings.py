@@ -105,7 +105,7 @@ def test_each_method_has_the_options_of_its_command():
     checked = []
     for name, made in reference.commands():
         method = name.split()[-1]
-        if made.model is not None and method != "compare":  # whose runs are each an argument
+        if made.model is not None:
             parameters = inspect.signature(getattr(Ledger, method)).parameters
             assert set(parameters) - {"self"} == {field.name for field in fields(made.model)}
             checked.append(method)

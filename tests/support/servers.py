@@ -19,7 +19,10 @@ class Server:
             disable_nagle_algorithm = True
 
             def do_POST(self):
-                raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                length = int(self.headers.get("Content-Length", 0))
+                raw = self.rfile.read(length)
+                if len(raw) < length:  # the client was killed while it sent the request
+                    return
                 request = SimpleNamespace(path=self.path, headers=self.headers, raw=raw, json=None)
                 with suppress(ValueError):
                     request.json = json.loads(raw)

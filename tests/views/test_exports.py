@@ -37,9 +37,12 @@ def test_every_form_of_an_export_has_the_same_rows(finished, what):
     assert (list(frame.columns), len(frame)) == (list(pd.DataFrame(rows).columns), len(rows))
 
 
-@pytest.mark.parametrize(("file", "form", "cause"), [("out.csv", "xml", "xml"), ("out.xlsx", "csv", ".xlsx")])
+@pytest.mark.parametrize(
+    ("file", "form", "cause"),
+    [("out.csv", "xml", "format must be 'csv' or 'jsonl', not 'xml'"), ("out.xlsx", "csv", "there is no .xlsx export")],
+)
 def test_a_refused_export_names_its_cause(finished, file, form, cause):
-    with finished.refuses("bad-input", f"there is no {cause} export"):
+    with finished.refuses("bad-input", cause):
         finished.export("cases", file, format=form)
 
 

@@ -1,4 +1,4 @@
-"""CaseRunner an agent about its cases, in this process or on an executor, and recording each attempt.
+"""Asking an agent about its cases, in this process or on an executor, and recording each attempt.
 
 `CaseRunner` does that for one run on one split. `AttemptSummary` counts what a command has recorded, for its report to
 the user. `CircuitBreaker` stops a run that fails in the same way from the start, before it has failed every case.
