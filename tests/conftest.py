@@ -1,5 +1,6 @@
 import os
 import shutil
+import tempfile
 import subprocess
 import sys
 from pathlib import Path
@@ -14,8 +15,14 @@ from servers import Server, chat, hits
 from studies import CASES, CORPUS, Study, cli, jsonl, write
 
 
+@pytest.fixture(scope="session")
+def homes(tmp_path_factory):
+    """The parent of each test's folder of keys. A run lists the folders above its own, so those must stay small."""
+    return tmp_path_factory.mktemp("homes")
+
+
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, tmp_path_factory, monkeypatch):
+def isolated(tmp_path, homes, monkeypatch):
     """Each test has its own folder and keys, and no way to a real service."""
     for name in list(os.environ):
         ours = name.startswith("LEDGER_") and not name.startswith("LEDGER_TEST_")
