@@ -79,8 +79,8 @@ class Ledger:
     """One study in one SQLite file. Nothing is held open between calls, and threads may share it.
 
     Arguments are named after the options of the commands, which docs/commands.md describes. Where a
-    method takes a file, it also takes a list of dicts or a pandas data frame. Every failure is a
-    `LedgerError`, and a refused call writes nothing.
+    method takes a file, it also takes a list of dicts or a pandas data frame. A refusal is a
+    `LedgerError`, and writes nothing.
     """
 
     def __init__(self, workspace: Workspace) -> None:

@@ -1,8 +1,8 @@
 import os
 import shutil
-import tempfile
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -32,7 +32,7 @@ def isolated(tmp_path, homes, monkeypatch):
             or name.lower().endswith("_proxy")
         ):
             monkeypatch.delenv(name)
-    monkeypatch.setenv("LEDGER_HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.setenv("LEDGER_HOME", tempfile.mkdtemp(dir=homes))
     monkeypatch.chdir(tmp_path)
 
 

@@ -35,7 +35,7 @@ TRUSTED = ("kernel", "scoring", "verdict")
 BESIDE_THE_TRUSTED_CODE = {
     *("settings", "settings.model", "settings.checking"),
     *("store", "store.executor", "store.reading"),
-    *("views", "views.sentence", "views.verify"),
+    *("views", "views.labels", "views.sentence", "views.verify"),
     "stopping",
 }
 

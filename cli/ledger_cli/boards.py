@@ -3,7 +3,8 @@
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ledger.kernel.text import averaging, count, dollars, splits_label
+from ledger.kernel.text import count
+from ledger.views.labels import averaging, dollars, splits_label
 from ledger_cli.output import cell, line, records, table
 from ledger_cli.render import caveats, formatted, in_short, interval, metric_of, share
 

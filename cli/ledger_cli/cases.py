@@ -4,7 +4,8 @@ import shutil
 from textwrap import wrap
 from typing import TYPE_CHECKING, Any
 
-from ledger.kernel.text import count, dollars, visible
+from ledger.kernel.text import count, visible
+from ledger.views.labels import dollars
 from ledger_cli.output import cell, line, records, say, table
 from ledger_cli.render import document_heading, gist
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from ledger.kernel.text import head_label
+from ledger.views.labels import head_label
 from ledger_cli.boards import worded
 from ledger_cli.output import cell
 

@@ -2,7 +2,7 @@
 
 import click
 
-from ledger.kernel.text import head_label
+from ledger.views.labels import head_label
 from ledger_cli import documents, output, render
 from ledger_cli.commands import Call, command, refuse
 

@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from textwrap import fill
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ledger.kernel.text import averaging, count, listed, metric_label, some, splits_label
+from ledger.kernel.text import count, listed, some
+from ledger.views.labels import averaging, metric_label, splits_label
 from ledger_cli.output import cell, emit, line, notes, records, say, table
 
 if TYPE_CHECKING:

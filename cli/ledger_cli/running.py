@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ledger.kernel.text import dollars
+from ledger.views.labels import dollars
 from ledger_cli import output, render
 from ledger_cli.commands import Call, command
 

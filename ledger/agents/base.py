@@ -113,7 +113,7 @@ class Agent:
     paths: Sequence[Path] = ()  # of all its files on this machine
     concurrency = 1
     timeout: float = inf
-    keeps_to_timeout = True  # if it cannot, the runner gives up on it
+    enforces_timeout = True  # if it cannot, the runner gives up on it
     is_baseline = False  # a baseline reads the ledger, not the evidence, and so runs in the caller's process
     is_model = False  # each of its requests to a model is accounted for, and it goes on from its earlier transcripts
     ignores_config = False
@@ -141,7 +141,7 @@ class Agent:
     def check_settings(self) -> None:
         """Raise if no run may start with them. One that has started is not asked again, so that it can end."""
 
-    def keep_to(self, pinned: AgentPins) -> None:
+    def adopt_pins(self, pinned: AgentPins) -> None:
         """Adopt the run's own pins. They equal the agent's, but a config's keys may be in another order."""
 
     def connect(self) -> None:

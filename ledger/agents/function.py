@@ -51,7 +51,7 @@ def _wait(awaitable: Awaitable[Any]) -> Any:
 
 
 class FunctionAgent(Agent):
-    keeps_to_timeout = False
+    enforces_timeout = False
 
     def __init__(self, code: UserCode, config: dict[str, Any] | None, timeout: float) -> None:
         self.timeout = timeout

@@ -68,7 +68,7 @@ class ModelAgent(Agent):
         self._sampler.lookups = DEFAULT_LOOKUPS if max_searches is None else max_searches
         return self._sampler.lookups
 
-    def keep_to(self, pinned: AgentPins) -> None:
+    def adopt_pins(self, pinned: AgentPins) -> None:
         self._sampler.kinds = pinned_kinds(pinned)  # as a reproduction will find them
 
     def prepare(self, state: State, split: Split) -> None:

@@ -194,7 +194,7 @@ def start(words: Sequence[str], stdin: bytes, folder: str, environment: dict[str
     except OSError as error:
         if is_out_of_files(error):
             raise too_many_files() from None
-        raise Unavailable(Code.NO_SERVICE, f"cannot start {words[0]}: {error.strerror}. Mend that.") from None
+        raise Unavailable(Code.NO_SERVICE, f"cannot start {words[0]}: {error.strerror}. Fix that.") from None
 
 
 def brief_as_input(brief: Brief) -> bytes:

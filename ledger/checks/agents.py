@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from ledger.checks.registry import Observation, Scope, about, check
+from ledger.checks.registry import CheckScope, Observation, about, check
 from ledger.checks.selection import Selection
 from ledger.kernel.bundles import decode_bundle
 from ledger.kernel.fields import AgentPins
@@ -27,7 +27,7 @@ _HOW_UNCONFINED = {
 @check(
     "outside-information",
     severity="warning",
-    scope=Scope.RECORD,
+    scope=CheckScope.RECORD,
     order=90,
     attested=True,
     clause="the predictions could draw on more than the recorded evidence",
@@ -48,7 +48,7 @@ def outside_information(selection: Selection) -> Iterator[Observation]:
 @check(
     "knowledge-cutoff",
     severity="warning",
-    scope=Scope.RECORD,
+    scope=CheckScope.RECORD,
     order=90,
     attested=True,
     clause="the model may have been trained on the outcomes",
@@ -84,7 +84,7 @@ def _declares_a_model(run: Run) -> bool:
 @check(
     "unseen-citation",
     severity="warning",
-    scope=Scope.RECORD,
+    scope=CheckScope.RECORD,
     order=90,
     attested=True,
     clause="a document that was never shown is cited for {cases}",

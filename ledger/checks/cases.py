@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from ledger.checks.registry import Observation, Scope, about, check
+from ledger.checks.registry import CheckScope, Observation, about, check
 from ledger.checks.selection import Selection
 from ledger.kernel.fields import FileRows
 from ledger.kernel.identity import actor_of
@@ -111,7 +111,7 @@ def sealed_though_pending(selection: Selection) -> Iterator[Observation]:
 @check(
     "no-resolves",
     severity="warning",
-    scope=Scope.RECORD,
+    scope=CheckScope.RECORD,
     order=50,
     attested=True,
     clause="no day of resolution is given for {cases}",

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from ledger.checks.registry import Observation, Scope, about, check
+from ledger.checks.registry import CheckScope, Observation, about, check
 from ledger.checks.selection import Selection
 from ledger.kernel.fields import SEARCH_KIND
 from ledger.kernel.state import Case, RunOnSplit, SavedLookup
@@ -17,7 +17,7 @@ from ledger.verdict.pooling import run_label
 @check(
     "no-index-time",
     severity="warning",
-    scope=Scope.RECORD,
+    scope=CheckScope.RECORD,
     order=10,
     attested=True,
     clause="evidence for {cases} has no index time",
@@ -30,7 +30,7 @@ def untimed_documents(selection: Selection) -> Iterator[Observation]:
 @check(
     "evidence-empty",
     severity="warning",
-    scope=Scope.RECORD,
+    scope=CheckScope.RECORD,
     order=20,
     attested=True,
     clause="a search found nothing for {cases}",
@@ -42,7 +42,7 @@ def empty_lookups(selection: Selection) -> Iterator[Observation]:
 @check(
     "evidence-degraded",
     severity="warning",
-    scope=Scope.RECORD,
+    scope=CheckScope.RECORD,
     order=30,
     attested=True,
     clause="a search was degraded for {cases}",
@@ -54,7 +54,7 @@ def degraded_lookups(selection: Selection) -> Iterator[Observation]:
 @check(
     "evidence-failed",
     severity="warning",
-    scope=Scope.RECORD,
+    scope=CheckScope.RECORD,
     order=40,
     attested=True,
     clause="a search failed for {cases}",

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import accumulate
 
-from ledger.checks.registry import Observation, Scope, about, check
+from ledger.checks.registry import CheckScope, Observation, about, check
 from ledger.checks.selection import Selection
 from ledger.kernel.state import Case, State
 from ledger.kernel.text import listed
@@ -33,7 +33,7 @@ def unblinded_runs(selection: Selection) -> Iterator[Observation]:
 @check(
     "early-outcome",
     severity="warning",
-    scope=Scope.RECORD,
+    scope=CheckScope.RECORD,
     order=60,
     attested=True,
     clause="{cases} had resolved by the cutoff",
@@ -51,7 +51,7 @@ def early_outcomes(selection: Selection) -> Iterator[Observation]:
 @check(
     "unsealed-outcome",
     severity="warning",
-    scope=Scope.RECORD,
+    scope=CheckScope.RECORD,
     order=70,
     attested=True,
     clause="the outcome of {cases} was not sealed before the first run",
@@ -75,7 +75,7 @@ def unsealed_outcomes(selection: Selection) -> Iterator[Observation]:
 @check(
     "custody-overridden",
     severity="warning",
-    scope=Scope.RECORD,
+    scope=CheckScope.RECORD,
     order=100,
     attested=True,
     clause="the custodian went on with a history that had lost a reveal",

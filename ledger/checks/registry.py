@@ -17,7 +17,7 @@ from ledger.kernel.state import Case
 from ledger.kernel.text import cases_with
 
 
-class Scope(IntEnum):
+class CheckScope(IntEnum):
     """Where a check's findings are shown. `verify`, `audit` and the report show both scopes."""
 
     SCORE = 1  # a caveat: it bears on how a score is read, so every command that shows a score shows it too
@@ -41,7 +41,7 @@ CheckFunction = Callable[[Selection], Iterable[Observation]]
 class Check:
     code: CheckCode
     function: CheckFunction
-    scope: Scope
+    scope: CheckScope
     order: float
     attested: bool
     clause: str | None
@@ -51,7 +51,7 @@ class Check:
         return self.code.severity == "note"
 
     @property
-    def rank(self) -> tuple[bool, Scope, float]:
+    def rank(self) -> tuple[bool, CheckScope, float]:
         """Its place in a list of findings."""
         return (self.is_note, self.scope, self.order)
 
@@ -63,7 +63,7 @@ def check(
     code: str,
     *,
     severity: Severity,
-    scope: Scope = Scope.SCORE,
+    scope: CheckScope = CheckScope.SCORE,
     order: float = inf,
     attested: bool = False,
     clause: str | None = None,
@@ -114,13 +114,13 @@ def run_checks(selection: Selection, checks: Iterable[Check]) -> list[Finding]:
 
 def caveats(selection: Selection) -> list[FindingDict]:
     """Return the warnings and notes to show with these scores, as a command returns them."""
-    checks = [each for each in all_checks() if each.scope is Scope.SCORE]
+    checks = [each for each in all_checks() if each.scope is CheckScope.SCORE]
     return [finding.to_short_dict() for finding in run_checks(selection, checks)]
 
 
 def record_warnings(selection: Selection) -> list[FindingDict]:
     """Return the other warnings that `verify` would give on these runs and splits."""
-    checks = [each for each in all_checks() if each.scope is Scope.RECORD and not each.is_note]
+    checks = [each for each in all_checks() if each.scope is CheckScope.RECORD and not each.is_note]
     return [finding.to_short_dict() for finding in run_checks(selection, checks)]
 
 

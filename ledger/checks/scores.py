@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 
-from ledger.checks.registry import Observation, Scope, about, check
+from ledger.checks.registry import CheckScope, Observation, about, check
 from ledger.checks.selection import Selection
 from ledger.kernel import formats
 from ledger.kernel.state import RunOnSplit, Split, State
@@ -93,7 +93,7 @@ def capped_scores(selection: Selection) -> Iterator[Observation]:
 
 
 # No statement lists this, since its scores are computed afresh.
-@check("stale-score", severity="warning", scope=Scope.RECORD, order=80)
+@check("stale-score", severity="warning", scope=CheckScope.RECORD, order=80)
 def stale_scores(selection: Selection) -> Iterator[Observation]:
     last_correction: dict[Split, int] = {}
     for case in selection.unvoided_cases:

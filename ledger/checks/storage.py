@@ -5,7 +5,7 @@ Finding it takes every event, so only `audit` and `report` look for it.
 
 from collections.abc import Iterator, Sequence
 
-from ledger.checks.registry import Observation, Scope, check
+from ledger.checks.registry import CheckScope, Observation, check
 from ledger.checks.selection import Selection
 from ledger.kernel import events as ev
 from ledger.kernel.errors import Unverified
@@ -43,7 +43,7 @@ class StorageScan:
                     self.unreadable_evidence.append(event["seq"])
 
 
-@check("lookup-changed", severity="warning", scope=Scope.RECORD, order=110)
+@check("lookup-changed", severity="warning", scope=CheckScope.RECORD, order=110)
 def changed_index(selection: Selection) -> Iterator[Observation]:
     scan = selection.context.storage
     if scan is not None and scan.changed_index:
@@ -52,7 +52,7 @@ def changed_index(selection: Selection) -> Iterator[Observation]:
         yield Observation(message, scan.changed_index[0])
 
 
-@check("evidence-unreadable", severity="warning", scope=Scope.RECORD, order=120)
+@check("evidence-unreadable", severity="warning", scope=CheckScope.RECORD, order=120)
 def unreadable_evidence(selection: Selection) -> Iterator[Observation]:
     scan = selection.context.storage
     if scan is not None and scan.unreadable_evidence:

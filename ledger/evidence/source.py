@@ -56,7 +56,7 @@ class Source:
     server = ""  # its address, if that is not the provider's own
     concurrency = 1
     corpus: str | None = None  # the SHA-256 of the local files that it reads
-    reading: str | None = None  # the options with which those files were read, if any, as JSON
+    reading: str | None = None  # the options with which its files or its hits are read, if any, as JSON
     own_settings = False  # whether its replies come with their own k and recency
 
     def as_answered(self, request: Request) -> Request:

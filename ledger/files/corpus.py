@@ -214,7 +214,7 @@ def _times(table: Table) -> Iterator[tuple[int, int, str, str | None]]:
         if row in table.invalid.errors:
             continue
         if end is not None and end < time:
-            table.reject(row, "superseded_at", f"{end} is before the document was indexed. Mend one of the two")
+            table.reject(row, "superseded_at", f"{end} is before the document was indexed. Fix one of the two")
         else:
             yield row, position, time, end
 

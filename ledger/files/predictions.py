@@ -213,7 +213,7 @@ class Predictions:
             number = sheet.malformed[0].number if sheet.malformed else sheet.numbers[self.rows.ids.index("")]
             raise InputError(
                 f"{sheet.name}, row {number} cannot be read, so it is not known which forecast to skip with it. "
-                "Mend or remove that row."
+                "Fix or remove that row."
             )
 
     def read(self, forecast: Forecast, spec: ev.Declared) -> list[CheckedPrediction]:

@@ -39,14 +39,15 @@ The log is intact, whatever its events mean:
 Each event is allowed, given the `State` (state.py) that the events before it have built:
 
  5. It has a known type, and only the fields of the format in force at its place.    events.py, decoding.py, formats.py
- 6. The ledger is created once, its plan never changes, and its format only rises.   rules/lifecycle.py
+ 6. The ledger is created once, its plan never changes, and its format only rises.
+    An anchor covers only events before itself.                                      rules/lifecycle.py
  7. Its actor has the right to write that type of event.                             rules/keys.py, identity.py
  8. A case is declared once, before its split has a run or a reveal.
     A group stays in splits of one role.                                             rules/cases.py
  9. A reveal opens what was sealed, and waits until the blind runs have closed.      rules/outcomes.py, commitments.py
 10. Evidence is as of its case's cutoff, and is never replaced.                      rules/evidence.py
-11. A run keeps its agent, predicts a case once, and accounts for every case.
-    A blind run predicts nothing that has been given away.                           rules/runs.py
+11. A run keeps its agent. Unless it is training, it predicts a case once and accounts
+    for every case. A blind run predicts nothing that has been given away.           rules/runs.py
 12. Recorded scores and rewards equal those that are recomputed from the events.     rules/scores.py
 
 And, of the whole:

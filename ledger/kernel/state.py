@@ -1,11 +1,11 @@
-"""The state that results from applying a ledger's events. Only `rules.apply` changes it, apart from `State.genesis`.
+"""The state that results from applying a ledger's events. In a replay only `rules.apply` changes it, bar `genesis`.
 
     State        the whole ledger
     Case         one question at one cutoff, with its outcomes and lookups
     Split        the cases that a run covers together. Its name gives it a role: train, dev or held-out
     Group        cases that give each other's outcomes away. Revealing one case *gives away* the whole group
     Run          a named agent, with what it pinned
-    RunOnSplit   that run's predictions on one split. It is *blind* if it started before any case was given away
+    RunOnSplit   that run's predictions on one split. If it declares itself *blind*, the rules hold it to that
 
 An attribute that ends in `_at` is the number of an event, or None if there has been no such event. Event numbers are
 the only order: a ledger's times are only what its writer claims. Days are ISO strings, which sort as the days do.

@@ -75,7 +75,7 @@ class Service:
         if status in (404, 405) or 300 <= status < 400:
             return Handling(stop=Code.NO_SERVICE, advice="Check the address and the model's name")
         if status == 400 and error.code.startswith("unsupported_"):
-            return Handling(stop=Code.NO_SERVICE, advice="Mend --config under a new run name")
+            return Handling(stop=Code.NO_SERVICE, advice="Fix --config under a new run name")
         if error.retry_after is not None and error.retry_after > MAX_RETRY_AFTER:
             return Handling(stop=Code.NO_SERVICE, advice=f"Wait the {error.retry_after:,.0f} s that it asks for")
         return Handling(retry=status in (402, 408, 409, 429) or status >= 500)

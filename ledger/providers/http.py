@@ -87,7 +87,7 @@ class Http:
             raise Unavailable(
                 Code.NO_SERVICE,
                 "the proxy settings cannot be used. ALL_PROXY, HTTPS_PROXY and HTTP_PROXY must start with http://, "
-                "https://, socks5:// or socks5h://, and NO_PROXY must list hosts. Mend or unset them.",
+                "https://, socks5:// or socks5h://, and NO_PROXY must list hosts. Fix or unset them.",
             ) from None
 
     def close(self) -> None:

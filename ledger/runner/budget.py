@@ -29,16 +29,18 @@ class Spending:
         """`usage` is all that the case's answers have used so far."""
         if usage is None or "cost" not in usage:
             self._is_known = False
-            self.lose_track(case)
+            self.mark_cost_unknown(case)
             return
         with self._lock:
             self._sum += usage["cost"] - self._by_case.get(case, 0.0)
             self._by_case[case] = usage["cost"]
         self._stop_at_the_limit()
 
-    def lose_track(self, case: str) -> None:
+    def mark_cost_unknown(self, case: str) -> None:
         if self._limit is not None:
-            message = f'the attempt at "{case}" has no known cost. Resume, or drop --max-cost, which cannot be kept to.'
+            message = (
+                f'the attempt at "{case}" has no known cost. Resume, or drop --max-cost, which cannot be enforced.'
+            )
             self._stop.set(InputError(message))
 
     def _stop_at_the_limit(self) -> None:

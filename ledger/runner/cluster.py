@@ -22,7 +22,7 @@ class DaskCluster:
 
     def __init__(self, client: Any, address: str, timeout: float) -> None:
         self.executor: Executor = client.get_executor(pure=False)
-        self.width = 2 * sum(client.nthreads().values())  # cases that keep its workers busy
+        self.concurrency = 2 * sum(client.nthreads().values())  # cases that keep its workers busy
         self._client = client
         self._address = address
         self._worker_timeout = min(_WORKER_TIMEOUT, max(timeout, 3 * _POLL_INTERVAL))

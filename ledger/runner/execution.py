@@ -30,7 +30,7 @@ from ledger.runner.budget import Spending
 from ledger.runner.cluster import DaskCluster
 from ledger.runner.journal import Journal
 from ledger.runner.lookups import RunLookups
-from ledger.runner.recording import failed_after_all, record_attempt
+from ledger.runner.recording import as_failure, record_attempt
 from ledger.runner.workers import Work, WorkerPool
 from ledger.secrets.detection import Secrets
 from ledger.secrets.redaction import Redactor
@@ -202,13 +202,13 @@ class CircuitBreaker:
         if similar is self._refusals:
             problem = f"the server answered no case, and turned down {cases} with {said}."
             advice = (
-                "Mend the server or its address and repeat the command, or mend --config under a new run name. "
+                "Fix the server or its address and repeat the command, or fix --config under a new run name. "
                 "If only these cases are at fault, --limit takes the others first."
             )
         else:
             problem = f"the agent answered no case, and failed {cases} with {said}."
             advice = (
-                "Mend the agent, and run it under a new name. "
+                "Fix the agent, and run it under a new name. "
                 "If only these cases are at fault, or the fault lay outside its files, repeat the command."
             )
         return Unavailable(Code.NO_SERVICE, f"{problem} {advice}")
@@ -266,7 +266,7 @@ class CaseRunner(Work[Case, _CaseResult]):
             self._lookups = RunLookups(
                 recorder, started.run.name, context.settings.max_searches, context.stop, self._secrets, can_resume=True
             )
-        if not self._agent.keeps_to_timeout:
+        if not self._agent.enforces_timeout:
             self.timeout = self._agent.timeout
         elif self._executor:
             self.timeout = self._agent.timeout + _RETURN_GRACE
@@ -333,7 +333,7 @@ class CaseRunner(Work[Case, _CaseResult]):
     def _note_unpriced_failure(self, case: str, failure: Failure) -> None:
         """A function or a program may have paid before it failed."""
         if not self._agent.is_model and failure.cause != "interrupted":
-            self._spending.lose_track(case)
+            self._spending.mark_cost_unknown(case)
 
     def _ask_with_files_unchanged(self, case: Case) -> Attempt:
         """An agent may read its files at any moment, so an answer counts only if they are as pinned afterwards too."""
@@ -409,7 +409,7 @@ class CaseRunner(Work[Case, _CaseResult]):
         if not attempt.usage and not (self._agent.is_model and attempt.answers):
             return None
         if isinstance(attempt, Success):
-            attempt = failed_after_all(attempt, Failure("timeout", "the answer came after the time limit"))
+            attempt = as_failure(attempt, Failure("timeout", "the answer came after the time limit"))
         return _CaseResult(case, attempt)
 
     def save(self, results: list[_CaseResult]) -> None:
@@ -423,7 +423,7 @@ class CaseRunner(Work[Case, _CaseResult]):
                 if name in run.predictions or (case.is_voided and not attempt.usage):
                     continue
                 if case.is_voided and isinstance(attempt, Success):
-                    attempt = failed_after_all(attempt, Failure("interrupted", "the case was voided meanwhile"))
+                    attempt = as_failure(attempt, Failure("interrupted", "the case was voided meanwhile"))
                 recorded.append((name, record_attempt(tx, run, case, attempt, redactor) or attempt))
             # If it can no longer be primary, these answers are still kept, and the result says what became of it.
             if self._wants_primary and run.predictions and cannot_be_primary(run) is None:
@@ -441,4 +441,4 @@ def _overruled(attempt: Attempt, failure: Failure) -> Failure:
             return attempt
         return replace(attempt, cause=failure.cause, message=failure.message, stop=failure.stop)
     is_paid_for = attempt.usage or "exchanges" in attempt.transcript
-    return replace(failed_after_all(attempt, failure) if is_paid_for else failure, secrets=attempt.secrets)
+    return replace(as_failure(attempt, failure) if is_paid_for else failure, secrets=attempt.secrets)

@@ -36,7 +36,8 @@ from ledger.store.transaction import Transaction
 
 class _Step(BaseModel):
     case: str
-    failed_at: int | None  # the case's latest failure before this attempt. Once that has changed, this one is recorded
+    # The case's latest failure before this attempt. If the ledger has a later one, it has this attempt already.
+    failed_at: int | None
     cause: Cause
     message: str
     usage: Usage | None  # of all the attempt's replies so far

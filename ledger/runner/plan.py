@@ -28,7 +28,7 @@ class Rounds:
     """The splits that a pattern matches, by what a run can do on them. Each list is in cutoff order."""
 
     to_do: list[str] = field(default_factory=list)
-    closed: list[str] = field(default_factory=list)  # on which the run is. Nothing is ever recorded there
+    closed: list[str] = field(default_factory=list)  # the run is closed there, so nothing more is recorded
     too_late: list[str] = field(default_factory=list)  # to start blind
     voided: list[str] = field(default_factory=list)  # in every case
 

@@ -28,7 +28,6 @@ from ledger.secrets.redaction import Redactor, map_strings, matches_redacted
 from ledger.settings.runs import AnyRunSettings
 from ledger.store import advice, texts
 from ledger.store.predictions import CheckedPrediction
-from ledger.store.texts import stored
 from ledger.store.transaction import Transaction
 from ledger.usercode.git import checkout_of
 from ledger.usercode.loading import name_in_format_1
@@ -219,7 +218,7 @@ def record_attempt(
     try:
         _record_success(tx, run, case, attempt, redactor)
     except InputError as error:  # too large to store
-        failure = failed_after_all(attempt, Failure("invalid", error.message), ANSWER_TOO_LARGE)
+        failure = as_failure(attempt, Failure("invalid", error.message), ANSWER_TOO_LARGE)
         return _record_failure(tx, run, case, failure, redactor)
     return None
 
@@ -231,7 +230,7 @@ def why_it_cannot_be_public(case: Case, prediction: object, redactor: Redactor) 
     return None
 
 
-def failed_after_all(success: Success, failure: Failure, place: str = "answer") -> Failure:
+def as_failure(success: Success, failure: Failure, place: str = "answer") -> Failure:
     """Turn an answer that cannot be committed into a failure that keeps its usage, transcript and answer."""
     prediction = success.prediction
     answer = {
@@ -275,7 +274,7 @@ def _record_success(tx: Transaction, run: RunOnSplit, case: Case, success: Succe
     transcript = dict(success.transcript)
     if prediction.rationale is not None:
         prediction.rationale = _shortened(prediction.rationale, "rationale", transcript)
-    commit(tx, run, case, prediction, success.usage, _stored(tx, transcript, redactor))
+    commit(tx, run, case, prediction, success.usage, _store_transcript(tx, transcript, redactor))
 
 
 def _record_failure(tx: Transaction, run: RunOnSplit, case: Case, failure: Failure, redactor: Redactor) -> Failure:
@@ -286,9 +285,9 @@ def _record_failure(tx: Transaction, run: RunOnSplit, case: Case, failure: Failu
             case=case.id,
             run=run.name,
             cause=failure.cause,
-            message_blob=stored(tx, message),
+            message_blob=texts.stored(tx, message),
             usage=failure.usage,
-            transcript=_stored(tx, transcript, redactor),
+            transcript=_store_transcript(tx, transcript, redactor),
         )
     )
     return replace(failure, message=message)
@@ -302,7 +301,7 @@ def _shortened(text: str, name: str, transcript: Transcript) -> str:
     return text[:MAX_TEXT] + "…"
 
 
-def _stored(tx: Transaction, transcript: Transcript, redactor: Redactor) -> str | None:
+def _store_transcript(tx: Transaction, transcript: Transcript, redactor: Redactor) -> str | None:
     """Store a transcript. One that no blob can hold is cut, and does not cost the answer."""
     if not transcript:
         return None
@@ -313,17 +312,17 @@ def _stored(tx: Transaction, transcript: Transcript, redactor: Redactor) -> str 
 
 def _cut_to_fit(parts: Transcript) -> bytes:
     """The exchanges and the smaller parts stay whole. "cut" holds the start of the others' JSON, as a string."""
-    texts = {name: jsontext.dumps({name: part}) for name, part in parts.items()}
+    encoded = {name: jsontext.dumps({name: part}) for name, part in parts.items()}
     left = MAX_BLOB
     kept = {}
-    if "exchanges" in texts and len(texts["exchanges"]) <= MAX_KEPT:
-        left -= len(texts.pop("exchanges"))
+    if "exchanges" in encoded and len(encoded["exchanges"]) <= MAX_KEPT:
+        left -= len(encoded.pop("exchanges"))
         kept["exchanges"] = parts["exchanges"]
     room = left // 2
-    for name in sorted(texts, key=lambda name: len(texts[name])):
-        if len(texts[name]) > room:
+    for name in sorted(encoded, key=lambda name: len(encoded[name])):
+        if len(encoded[name]) > room:
             break
-        room -= len(texts.pop(name))
+        room -= len(encoded.pop(name))
         kept[name] = parts[name]
-    start = b"\n".join(texts.values())[: left // 5]  # written as a JSON string, it can double in size
+    start = b"\n".join(encoded.values())[: left // 5]  # written as a JSON string, it can double in size
     return jsontext.dumps(kept | {"cut": start.decode(errors="ignore")})

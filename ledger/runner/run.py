@@ -42,7 +42,7 @@ def run_agent(workspace: Workspace, request: RunRequest, agent: Agent, context: 
     remove_abandoned_scratch()
     with Session(workspace, detail=not agent.is_baseline) as session, closing(agent):
         run_plan = plan_run(session, request, context.settings.split, context.settings.limit)
-        tally = AttemptSummary(session.notes)
+        summary = AttemptSummary(session.notes)
         spending = Spending(context.settings.max_cost, context.stop)
         is_cut_short = False  # by the budget
         for planned in run_plan.splits:
@@ -54,12 +54,12 @@ def run_agent(workspace: Workspace, request: RunRequest, agent: Agent, context: 
                     started = _start_or_resume(session, planned, agent, context)
                 except LedgerError as error:
                     if runs:
-                        error.message += f' That is about "{planned.split}". {tally.kept()}'
+                        error.message += f' That is about "{planned.split}". {summary.kept()}'
                     raise
                 counts["skipped"] += len(started.run.predictions)
-                wanted = tally.committed + len(started.cases)
-                CaseRunner(started, context, tally, spending, wants_primary=planned.request.primary).run()
-                is_cut_short = is_cut_short or (context.stop.is_set and tally.committed < wanted)
+                wanted = summary.committed + len(started.cases)
+                CaseRunner(started, context, summary, spending, wants_primary=planned.request.primary).run()
+                is_cut_short = is_cut_short or (context.stop.is_set and summary.committed < wanted)
                 run = _closed_if_done(started)
                 if run.is_closed:
                     lock.remove()
@@ -68,11 +68,11 @@ def run_agent(workspace: Workspace, request: RunRequest, agent: Agent, context: 
                 why = f'"{run.split.primary}" is' if run.split.primary else "that takes a prediction"
                 session.notes.warn(f'this run is not the primary one of "{planned.split}": {why}.')
 
-    tally.warn()
+    summary.warn()
     if isinstance(context.stop.cause, BudgetSpent) and is_cut_short:
-        session.notes.warn(f"stopped, since {context.stop.cause.message} {tally.kept()}")
-    counts["committed"] = tally.committed
-    counts["failed"] = len(tally.causes)
+        session.notes.warn(f"stopped, since {context.stop.cause.message} {summary.kept()}")
+    counts["committed"] = summary.committed
+    counts["failed"] = len(summary.causes)
     if context.source:
         counts["requests"] = context.source.limiter.sent
     counts["remaining"] = _remaining(runs)
@@ -127,7 +127,7 @@ def _explain(runs: list[RunOnSplit], counts: dict[str, int], notes: Notes) -> No
     if remaining := counts["remaining"]:
         notes.info(
             f"The run is open, with {count(remaining, 'case')} unanswered. "
-            f"Repeat the command to resume. If they cannot be answered, `ledger close {runs[0].name}` is for good."
+            f"Repeat the command to resume. If they cannot be answered, `ledger close {runs[0].name}` ends it for good."
         )
     if failures := sum(len(run.unanswered()) for run in runs if run.is_closed):
         notes.info(f"The run is closed, with {count(failures, 'case')} unanswered for good.")
@@ -161,7 +161,7 @@ def _start_or_resume(session: Session, planned: PlannedSplit, agent: Agent, cont
         if not agent.can_be_blind(split) and split.given_away_count == 0:
             request = replace(request, unblinded=True)
         run = recording.begin(tx, request, split, recording.evaluation_mode(request, split))
-        agent.keep_to(run.agent)
+        agent.adopt_pins(run.agent)
         if context.source:
             context.source.name_as_pinned(run.agent)
         if is_resumed and not context.settings.dry_run:
@@ -211,7 +211,7 @@ def _require_a_known_cost(session: Session, run: str) -> None:
         if isinstance(data, ev.Committed) and data.run == run and data.usage is not None and "cost" in data.usage:
             return
     raise InputError(
-        "the price of this agent's answers is not known, so --max-cost could not be kept to. Drop it. "
+        "the price of this agent's answers is not known, so --max-cost could not be enforced. Drop it. "
         "If its answers report their cost, first run it with --limit 1."
     )
 

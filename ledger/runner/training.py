@@ -63,7 +63,11 @@ class Training:
                 split.name for split in splits if split.role == "train" and split.first_reveal_at is not None
             ]
             self._lock = TrainingLock(workspace.path, request.name)
-            self._start(session)
+            try:
+                self._start(session)
+            except BaseException:
+                self._lock.release()  # a caller may keep the exception, and this object with it
+                raise
         except BaseException:
             session.store.close()
             raise
@@ -135,7 +139,7 @@ class Training:
         if case_ids is None:
             case_ids = [case.id for case in in_cutoff_order(self._cases(state))]
         # The cases are checked here and not in the generator, so that a wrong id raises at the call.
-        return self._briefs(session, [self._trainable(state, name) for name in case_ids])
+        return self._briefs(session, [self._trainable(state, str(name)) for name in case_ids])
 
     def _briefs(self, session: Session, cases: list[Case]) -> Iterator[Brief]:
         evidence = self._request.evidence

@@ -109,7 +109,7 @@ class GatewayAgent(Agent):
     def allow_searches(self, max_searches: int | None) -> int | None:
         return max_searches
 
-    def keep_to(self, pinned: AgentPins) -> None:
+    def adopt_pins(self, pinned: AgentPins) -> None:
         self._isolated.config = pinned.config  # as a reproduction will give it
 
     def connect(self) -> None:
@@ -204,7 +204,7 @@ def _prepare_in_sandbox(
     bundle, root = gathered
     mounted = {mounts.mount_of(folder, place, root, bundle): folder for folder, place in places.items()}
     if problem := mounts.problem_with(list(mounted), bundle):
-        raise InputError(f"{problem}. Mend --mount.")
+        raise InputError(f"{problem}. Fix --mount.")
 
     isolated = Isolated(
         entry_of(bundle), settings.config, Sandbox(bundle, mounted, settings.max_memory, stack), settings.time_limit

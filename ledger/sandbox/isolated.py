@@ -66,7 +66,7 @@ class Isolated:
         if failure.cause != "exception":
             return failure
         lines = ended.stderr[-_STDERR_TAIL:].splitlines() if ended.status != 0 else []
-        for line in [*reversed(lines), failure.message.removesuffix(" Mend it.")]:
+        for line in [*reversed(lines), failure.message.removesuffix(" Fix it.")]:
             if advice := self._place.advice_on(line):
                 return replace(failure, message=f"{line.strip().rstrip('.'):.1000}. {advice}")
         return failure

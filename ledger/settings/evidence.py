@@ -32,7 +32,7 @@ class Search(Settings):
     source: Annotated[Any, Option("SOURCE", "Where to search: ariselabs, corpus:PATH, saved:DIR or MODULE:OBJECT.")]
     _: KW_ONLY
     k: Annotated[PositiveCount, Field(le=MAX_K), Option("N", "Documents for each search.")] = 5
-    recency: Annotated[str | None, Option("7d", "Only documents indexed this long before the cutoff's end.")] = None
+    recency: Annotated[str | None, Option("7d", "Only documents indexed within this long of the cutoff's end.")] = None
     live: Annotated[bool, Option(None, "Also search for a cutoff day that has not ended.")] = False
     max_requests: Annotated[Count | None, Option("N", "A hard budget of search requests, retries included.")] = None
     base_url: Annotated[str | None, Option("URL", "Another scheme and host for ariselabs.")] = None

@@ -1,5 +1,6 @@
 """How to read a user's file. docs/files.md explains the options."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import field
 from typing import Annotated, Any, Literal
@@ -77,6 +78,14 @@ class Reading(Settings):
         Literal["median", "mean", "last"] | None,
         Option(None, "Combine a case's forecasts, or take the last that was made by its cutoff."),
     ] = None
+
+    def as_recorded(self) -> str | None:
+        """Return the options that are set, as JSON, or None if none is.
+
+        A lookup is recorded with this, and is reused only if it is equal. So the fields must keep their order.
+        """
+        options = {name: value for name, value in vars(self).items() if value}
+        return json.dumps(options, default=str) if options else None
 
 
 _FOR_OUTCOMES = ("score_unresolved",)

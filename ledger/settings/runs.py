@@ -167,7 +167,9 @@ class RunSettings(AnyRunSettings):
             and "base_url" in options_unused_by(as_search(self.source).source)
         ):
             raise InputError("--source-url has no effect on this source. Drop it.")
-        if len(self.given("source", "executor", "cluster")) > 1:
+        if self.executor is not None and self.cluster is not None:
+            raise InputError("an executor and a cluster both say where the agent runs. Pass one of them.")
+        if self.source is not None and self.is_remote:
             raise InputError("workers get briefs only, and cannot search. Use one of source, executor and cluster.")
         if not self.sandbox and (flags := self.given(*_FOR_THE_SANDBOX)):
             raise InputError(f"{flags[0]} is for the sandbox. Pass --sandbox too.")

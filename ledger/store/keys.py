@@ -129,5 +129,5 @@ def open_reveal_record(key: Key, origin: str) -> Iterator[RevealRecord]:
             )
             yield RevealRecord(db, origin)
     except sqlite3.Error as error:
-        advice = "A key that reveals needs a writable folder. Mend that, then repeat the command."
+        advice = "A key that reveals needs a writable folder. Fix that, then repeat the command."
         raise Unavailable(Code.STORAGE, f"cannot keep {path}: {error}. {advice}") from None

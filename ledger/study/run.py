@@ -51,7 +51,7 @@ def run(workspace: Workspace, settings: RunSettings) -> Result:
         cluster = None
         if settings.cluster and not settings.dry_run:
             cluster = stack.enter_context(connect(settings.cluster, agent.timeout))
-            settings = replace(settings, concurrency=settings.concurrency or cluster.width)
+            settings = replace(settings, concurrency=settings.concurrency or cluster.concurrency)
 
         request = replace(
             RunRequest.of(settings, pins),

@@ -91,7 +91,7 @@ class UserCode:
                 return importlib.import_module(self.module) if self.module else _execute(self.file, self.source)
         except (Exception, SystemExit) as error:
             reason = Redactor.of_environment().message(f"{type(error).__name__}: {error}")
-            raise InputError(f"loading {self.file} raised {reason}. Mend it.") from None
+            raise InputError(f"loading {self.file} raised {reason}. Fix it.") from None
 
     def own_modules(self) -> dict[str, Path]:
         """Return the modules that it imports from its own project. This loads it, since it may add to `sys.path`."""

@@ -215,7 +215,7 @@ def _settings_in(path: Path) -> dict[str, Any]:
         settings = {name.replace("-", "_"): value for name, value in table.items()}
         misplaced = {name.replace("-", "_") for name in _names_in_other_tables(tools)}
     except (OSError, ValueError, AttributeError, TypeError) as error:
-        raise InputError(f"cannot read the settings in {path}: {error}. Mend it, or pass --no-config.") from None
+        raise InputError(f"cannot read the settings in {path}: {error}. Fix it, or pass --no-config.") from None
     known = {each.name for each in fields(Policy)} - set(_NOT_FROM_FILES)
     if misplaced & known or "verify" in misplaced:  # or its gate would be off, and nothing would say so
         raise InputError(f"{path} has settings for `ledger verify` in another table. Name it [tool.ledger.verify].")

@@ -5,7 +5,7 @@
 3. Check the ledger against the checkpoints, its own receipts (`anchors.py`) and the trusted keys. If the auditor asks,
    have its agents run again (`reproduction.py`).
 4. Judge each claim (`claims.py`), about the run and the split that the auditor names, if any (`subject.py`).
-5. Apply the auditor's demands: the required claims, the gate (`gate.py`) and an attestation (`attestation`).
+5. Apply the auditor's demands: the required claims, the gate (`gate.py`) and an attestation (`attestation.py`).
 6. Add what the caller's checks find, and apply `strict`. By now the claims and the gate are decided, so a check can add
    a failure, but cannot take one away.
 
@@ -49,7 +49,7 @@ from ledger.verdict.trust import Trust
 
 
 class CheckInputs(NamedTuple):
-    """What the checks are given. All but the state comes from the auditor."""
+    """What the checks are given. Beside the state, it is what the auditor asked for and what came of that."""
 
     state: State
     subject: Subject

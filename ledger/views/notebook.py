@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from ledger.kernel.text import head_label, listed
+from ledger.kernel.text import listed
 from ledger.results import Result
+from ledger.views.labels import head_label
 from ledger.views.templating import environment
 from ledger.views.verify import LIMITS, Verification, describe_subject
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from ledger.checks.hindsight import unblinded_runs
 from ledger.checks.registry import all_checks
 from ledger.kernel.tags import GROUP
-from ledger.kernel.text import count, head_label, listed
+from ledger.kernel.text import count, listed
 from ledger.scoring.baselines import BASE_RATE, UNIFORM
 from ledger.scoring.intervals import why_rough
 from ledger.verdict.attestation import (
@@ -17,6 +17,7 @@ from ledger.verdict.attestation import (
     Predicate,
     Statement,
 )
+from ledger.views.labels import head_label
 
 
 def sentence_of(statement: Statement) -> str:

@@ -10,7 +10,7 @@ import pytest
 import ledger.checks
 from ledger import InputError, Policy
 from ledger.checks import registry
-from ledger.checks.registry import Observation, Scope, all_checks, check
+from ledger.checks.registry import CheckScope, Observation, all_checks, check
 from ledger.kernel.codes import Code
 
 NEW_MODULE = """
@@ -78,7 +78,7 @@ def test_a_new_note_is_no_finding_and_cannot_be_ignored(finished):
 
 
 def test_a_warning_about_the_record_is_no_caveat(finished):
-    always("new", severity="warning", scope=Scope.RECORD)
+    always("new", severity="warning", scope=CheckScope.RECORD)
     assert "new" in codes(finished.verify().to_dict()["findings"])
     assert "new" in codes(finished.compare()["warnings"])
     assert "new" not in codes(finished.compare()["caveats"])

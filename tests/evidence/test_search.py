@@ -343,3 +343,28 @@ def test_an_unsupported_request_stops_the_command(study, serve):
     with study.refuses("no-service"):
         study.fetch(Search("ariselabs", base_url=server.url), concurrency=1)
     assert len(server.requests) == 1
+
+
+def crawler(query, as_of, k, recency):
+    return [{"id": "late", "text": "It did happen.", "crawled": "2025-04-02"}]
+
+
+def counting_documents(brief):
+    return len(brief.search("news")) / 2
+
+
+def test_a_search_that_was_read_without_its_index_times_does_not_serve_a_run_that_reads_them(study):
+    study.run("untimed", counting_documents, source=crawler)
+    study.run("timed", counting_documents, source=Search(crawler, reading=Reading(map={"indexed_at": "crawled"})))
+    answers = {(row["run"], row["probability"]) for row in study.data("prediction.committed")}
+    assert answers == {("untimed", 0.5), ("timed", 0)}
+
+
+def test_reading_options_are_recorded_as_earlier_releases_did():
+    reading = Reading(
+        sheet="s", encoding="utf-8", timezone="UTC", date_order="dmy", where=[("a", "b")], map={"id": "k"}
+    )
+    assert reading.as_recorded() == (
+        '{"map": {"id": "k"}, "where": [["a", "b"]], "date_order": "dmy", "timezone": "UTC", '
+        '"encoding": "utf-8", "sheet": "s"}'
+    )

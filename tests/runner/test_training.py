@@ -13,7 +13,7 @@ import pytest
 from pytest import approx
 
 from forgery import forge, tamper
-from ledger import InputError, Ledger, Policy, trl
+from ledger import InputError, Ledger, Policy, RuleBroken, trl
 from studies import CORPUS, ROOT, Study, case, cli, cli_json, jsonl
 
 
@@ -146,3 +146,18 @@ def test_the_example_policy_beats_the_base_rate_blind():
     study = Study.open("seattle/training.db")
     assert study.compare("policy", "base-rate")["ci"][1] < 0
     assert study.verify(Policy(require=["order", "scores", "complete"], run="policy")).ok
+
+
+def test_a_refused_start_does_not_keep_the_run_from_closing(ready):
+    # The exception is kept, as a notebook keeps its last one.
+    with ready.train("t", config={"rate": 1}), pytest.raises(RuleBroken) as kept:
+        ready.train("t", config={"rate": 2})
+    assert kept.value.code == "run-changed"
+    assert {row["state"] for row in ready.rows("runs")} == {"closed"}
+
+
+def test_a_case_id_may_be_a_number(study):
+    study.declare([case(7, outcome=1)], split="train")
+    study.reveal(split="train")
+    with study.train("t") as training:
+        assert [brief.id for brief in training.briefs([7])] == ["7"]

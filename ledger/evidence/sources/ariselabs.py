@@ -36,6 +36,7 @@ class AriseLabs(Source):
         self.server = "" if self._url.startswith(f"{HOST}/") else url_without_credentials(self._url)
         self._http = Http(search.timeout, search.retries, limiter)
         self._parser = HitParser(search.reading)
+        self.reading = search.reading.as_recorded()
 
     def prepare(self) -> None:
         bearer("ARISELABS_API_KEY", required=True)

@@ -4,7 +4,6 @@ The index holds only what was visible at the day being searched, so later docume
 word statistics. It is moved from day to day, which is cheap when searches come in cutoff order.
 """
 
-import json
 import os
 import re
 import sqlite3
@@ -85,8 +84,7 @@ class Corpus(Source):
         expected_names(reading, FIELDS)  # refuses a bad --map or --set, even if the file is never parsed
         self._path = path
         self._options = reading
-        if options := {name: value for name, value in vars(reading).items() if value}:
-            self.reading = json.dumps(options, default=str)
+        self.reading = reading.as_recorded()
         self._window = window
         self._lock = threading.Lock()
         self._now = ""  # the moment that the index stands at; as a string, this sorts before every time

@@ -33,6 +33,7 @@ class Plugin(Source):
         self.name = f"{found.label}@{found.sha256[:12]}"
         self._folder = found.folder
         self._parser = HitParser(reading)
+        self.reading = reading.as_recorded()
         self._limiter = limiter
         self._secrets = detection.within_reach(Path(found.file).parent)
         target = found.load()

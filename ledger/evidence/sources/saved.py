@@ -35,6 +35,7 @@ class Saved(Source):
 
     def __init__(self, folder: str, reading: Reading) -> None:
         self._parser = HitParser(reading)
+        self.reading = reading.as_recorded()
         self._redact = Redactor.of_environment()
         self._files: dict[str, dict[str, _SavedFile]] = {}  # by day, then by query
         digest = sha256()
@@ -60,7 +61,7 @@ class Saved(Source):
         try:
             return json.loads(self._text(path, raw))
         except (ValueError, RecursionError) as error:
-            raise InputError(f"{path} is not JSON ({error}). Mend it, or move it out of the folder.") from None
+            raise InputError(f"{path} is not JSON ({error}). Fix it, or move it out of the folder.") from None
 
     @staticmethod
     def _request(path: Path, saved: Any) -> Request:
@@ -79,7 +80,7 @@ class Saved(Source):
                 recency = str(rest["recency"]) if rest.get("recency") else None
                 return Request(SEARCH, query, day, k, recency, live=False)
         raise InputError(
-            f"{path} needs a response, and a request with query and as_of_date. Mend it, or move it out of the folder."
+            f"{path} needs a response, and a request with query and as_of_date. Fix it, or move it out of the folder."
         )
 
     def as_answered(self, request: Request) -> Request:

@@ -1,5 +1,7 @@
 """The rules: is this event allowed, given those before it? Nothing here touches a clock, a file or a socket.
 
+A rule that needs a blob asks the state, which the caller has given a function that reads one.
+
 Writing, replay and verification all go through `apply`, which checks three rules for every event:
 
 1. The first event is `ledger.created`.

@@ -25,7 +25,7 @@ from ledger.providers.exchanges import (
 )
 from ledger.providers.http import Http, HttpResult
 from ledger.providers.usage import failure_usage, is_billed, total_usage
-from ledger.runner.recording import failed_after_all
+from ledger.runner.recording import as_failure
 from ledger.sandbox.gateway.case import CaseEnded, ModelCall
 from ledger.sandbox.gateway.guard import Guard, Refusal
 from ledger.secrets.detection import Secrets
@@ -234,7 +234,7 @@ class ForwardedCalls:
             return self._without_calls(attempt) if isinstance(attempt, Success) else attempt
         if self._abandoned - self._served and isinstance(attempt, Success):
             problem = "the agent stopped waiting for a reply, and answered without it. A resume gives it any that came"
-            attempt = replace(failed_after_all(attempt, Failure("service", problem)), secrets=attempt.secrets)
+            attempt = replace(as_failure(attempt, Failure("service", problem)), secrets=attempt.secrets)
         if isinstance(attempt, Failure):
             if self._refusal is not None and attempt.cause == "exception":  # whose own message may hide the cause
                 attempt.message = f"a refusal by the gateway: {self._refusal.problem} Then: {attempt.message}"

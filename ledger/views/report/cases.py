@@ -11,12 +11,13 @@ from ledger.kernel import events as ev
 from ledger.kernel import tags
 from ledger.kernel.replay import Replay
 from ledger.kernel.state import Case, RunOnSplit, Split
-from ledger.kernel.text import dollars, visible
+from ledger.kernel.text import visible
 from ledger.providers.usage import total_usage
 from ledger.scoring import scores
 from ledger.scoring.metrics import Metric
 from ledger.views import tables
 from ledger.views.details import reasons_at
+from ledger.views.labels import dollars
 from ledger.views.report.attempts import Attempted, Attempts, read_attempts
 from ledger.views.report.boards import MOST_LINES, DrawnBoard
 from ledger.views.report.texts import Json, Texts, as_written, encoded, filled, shortened

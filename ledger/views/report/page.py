@@ -15,10 +15,11 @@ from markupsafe import Markup
 
 from ledger import __version__
 from ledger.kernel.replay import Replay
-from ledger.kernel.text import averaging, count, dollars, metric_label, splits_label
+from ledger.kernel.text import count
 from ledger.verdict.policy import Policy
 from ledger.verdict.verifier import Verification
 from ledger.views import templating
+from ledger.views.labels import averaging, dollars, metric_label, splits_label
 from ledger.views.leaderboard import GOOD_COVERAGE, TIER_HEADINGS
 from ledger.views.report import texts, wording
 from ledger.views.report.cases import PageData

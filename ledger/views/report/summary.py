@@ -16,7 +16,7 @@ from ledger.checks.weights import groups_across_clusters, small_strata
 from ledger.kernel.codes import ClaimName
 from ledger.kernel.errors import Finding
 from ledger.kernel.state import State
-from ledger.kernel.text import averaging, count, listed, splits_label, visible
+from ledger.kernel.text import count, listed, visible
 from ledger.scoring.intervals import why_rough
 from ledger.verdict.attestation import AttestedRuns, other_runs, uncorrected_score, was_sole_primary
 from ledger.verdict.evidence import cases_with_a_failed_search, differing_evidence
@@ -25,6 +25,7 @@ from ledger.verdict.policy import Policy
 from ledger.verdict.pooling import ROLES_BY_PRIORITY, pooled_with_mean_members
 from ledger.verdict.subject import with_mean_members
 from ledger.verdict.verifier import Verification
+from ledger.views.labels import averaging, splits_label
 from ledger.views.report import wording
 from ledger.views.report.boards import DrawnBoard, DrawnStanding
 from ledger.views.sentence import caveat_clauses
