@@ -109,14 +109,16 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     room = shutil.get_terminal_size().columns - indent
     on_a_terminal = sys.stdout.isatty()
     has_colour = on_a_terminal and not os.environ.get("NO_COLOR")
-    for row in texts:
+    for number, row in enumerate(texts):
         overflow: list[str] = []
         if on_a_terminal and _NARROWEST_WRAP <= room < cell_len(row[-1]):
             row[-1], *overflow = textwrap.wrap(row[-1], room) or [""]
         padded = []
         for text, width, is_numeric in zip(row, widths, numeric, strict=True):
             padding = " " * (width - cell_len(text))
-            if has_colour and text in _COLOURS:
+            if has_colour and number == 0:
+                text = click.style(text, bold=True)
+            elif has_colour and text in _COLOURS:
                 text = click.style(text, fg=_COLOURS[text])
             padded.append(padding + text if is_numeric else text + padding)
         print(_GAP.join(padded).rstrip())

@@ -22,6 +22,7 @@ CHUNK_SIZE = limits.MIB  # a multiple of four, as `_sample` needs
 ENCODING_ADVICE = "Pass its --encoding. With --encoding latin-1, any bytes are read, each as one character."
 _GZIP_MAGIC = b"\x1f\x8b"
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # in order of preference. UTF-16 and UTF-32 need a byte order mark
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _UNMARKED_UTF_16 = ["utf_16_le", "utf_16_be"]
 _ASCII_RUN = re.compile(rb"[\x00-\x7f]{8}")
 # Every row of CSV or JSON has one of these, so a long stretch with none lies within one row.
@@ -99,20 +100,22 @@ def decode(raw: bytes, name: str) -> str:
 
 def decode_chunks(chunks: Iterable[bytes], name: str, encoding: str | None, notes: Notes) -> Iterator[str]:
     """Yield a file's normalized text in blocks of whole lines. The encoding is detected, unless it is given."""
-    decoder = None if encoding is None else _decoder(encoding)
+    decoder = None
     line_ends = io.IncrementalNewlineDecoder(None, translate=True)
     unfinished: list[str] = []  # the line that the chunks so far end in
     lines = 0  # that were yielded
 
     for index, (chunk, following) in enumerate(pairwise(chain(chunks, [b""]))):
         is_last = not following
+        if decoder is None and encoding is not None:
+            decoder = _decoder(encoding, chunk)
         if decoder is None and chunk.isascii() and (index > 0 or b"\0" not in chunk):
             # ASCII with no NUL is the same text in UTF-8 and Windows-1252, so it leaves the choice to a later chunk.
             text = chunk.decode("ascii")
         else:
             if decoder is None:
                 encoding = _detect_encoding(_sample(chunk, following), name, notes, is_start=index == 0)
-                decoder = _decoder(encoding)
+                decoder = _decoder(encoding, chunk)
             try:
                 text = decoder.decode(chunk, is_last)
             except UnicodeError as error:
@@ -147,12 +150,15 @@ def normalize_text(text: str, *, is_start: bool = True, is_end: bool = True) -> 
     return unicodedata.normalize("NFC", text)
 
 
-def _decoder(encoding: str) -> codecs.IncrementalDecoder:
+def _decoder(encoding: str, start: bytes) -> codecs.IncrementalDecoder:
     try:
         "".encode(encoding)  # which also refuses codecs that are not for text, such as base64
     except LookupError:
         raise InputError(f'there is no encoding "{encoding}". Try utf-8, cp1252 or the like.') from None
-    return codecs.getincrementaldecoder(encoding)()
+    name = codecs.lookup(encoding).name
+    if name in ("utf-16", "utf-32") and not start.startswith(_BYTE_ORDER_MARKS):
+        name += "-le"  # as Windows writes it. Python's own decoder insists on a mark
+    return codecs.getincrementaldecoder(name)()
 
 
 def _sample(chunk: bytes, following: bytes) -> bytes:

@@ -76,7 +76,7 @@ def _parse(name: str, chunks: Iterator[bytes], reading: Reading, expected: set[s
         from ledger.files import workbook  # openpyxl is slow to load
 
         raw = b"".join(content)
-        if not workbook.is_workbook(raw):
+        if not workbook.is_workbook(raw, name):
             raise _unsupported(name)
         _refuse_unused_options(name, reading, is_text=False, is_workbook=True)
         yield workbook.read(raw, name, reading.sheet, expected)

@@ -62,13 +62,13 @@ class _Worksheet:
         return max((header_score(row.values(), expected) for row in top), default=0)
 
 
-def is_workbook(raw: bytes) -> bool:
-    """Return whether these bytes are a zip archive with the structure of an Office file."""
+def is_workbook(raw: bytes, name: str) -> bool:
+    """Return whether a zip archive has the structure of an Office file. Raise InputError if it cannot be opened."""
     try:
         with ZipFile(io.BytesIO(raw)) as archive:
             return ARC_CONTENT_TYPES in archive.namelist()
     except (BadZipFile, NotImplementedError, ValueError):
-        return False
+        raise InputError(f"{name} is a damaged xlsx workbook or zip archive. Get it again.") from None
 
 
 def read(raw: bytes, name: str, wanted: str | None, expected: set[str]) -> Sheet:

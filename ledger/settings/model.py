@@ -160,6 +160,8 @@ def _describe(error: ValidationError, names: list[str]) -> str:
     from difflib import get_close_matches
 
     problem = error.errors()[0]
+    if not problem["loc"]:  # a nested model was given as something else
+        return f"give a {problem['ctx']['class_name']}, not {problem['input']!r:.60}."
     place = problem["loc"][0]
     if problem["type"] == "unexpected_positional_argument":
         return "there are too many arguments without a name. Pass each option by its name."

@@ -7,7 +7,7 @@ from math import isnan
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import AfterValidator, Field, SkipValidation, StrictBool
+from pydantic import AfterValidator, Field, SkipValidation, StrictBool, ValidationInfo, field_validator
 from pydantic.dataclasses import dataclass
 
 from ledger.kernel.codes import ClaimName, Code
@@ -79,7 +79,7 @@ def _one_of(known: Collection[str]) -> AfterValidator:
 
 def _require_a_share(value: float) -> float:
     if not 0 <= value <= 1:
-        raise ValueError("is a share from 0 to 1, such as 0.95")
+        raise ValueError("is a share from 0 to 1, and not a percentage")
     return value
 
 
@@ -169,6 +169,14 @@ class Policy(Settings):
     max_memory: MaxMemory = None
 
     settings: SkipValidation[FileSettings | None] = field(default=None, compare=False)  # `from_pyproject` fills it in
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_none_for_a_list(cls, value: object, info: ValidationInfo) -> object:
+        """As in `trust=os.environ.get("KEY")`, which must not come to demand nothing."""
+        if value is None and cls.__dataclass_fields__[str(info.field_name)].default == ():
+            raise ValueError("must be a string or a list of strings, not None")
+        return value
 
     def __post_init__(self) -> None:
         if not self.reproduce and (flags := self.given(*_OF_REPRODUCTION)):

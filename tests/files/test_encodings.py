@@ -70,3 +70,11 @@ def test_a_damaged_byte_far_into_utf_8_is_refused_with_its_line(study, monkeypat
     Path("c.csv").write_bytes(f"id,question,cutoff\n{rows}".encode() + b"E,Caf\xe9?,2025-01-01\n")
     with study.refuses("bad-input", "line 52: this is not utf-8"):
         study.declare("c.csv")
+
+
+@pytest.mark.parametrize(("saved", "named"), [("utf-16-le", "utf-16"), ("utf-16", "UTF16"), ("utf-32-le", "utf-32")])
+def test_a_named_encoding_needs_no_byte_order_mark(saved, named):
+    Path("c.csv").write_bytes("id,question,cutoff\nE,Café?,2025-01-01\n".encode(saved))
+    study = Study.init()
+    study.declare("c.csv", reading=Reading(encoding=named))
+    assert study.show("E")["question"] == "Café?"

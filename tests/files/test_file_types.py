@@ -78,3 +78,9 @@ def test_a_git_lfs_pointer_is_refused_with_its_first_line(study):
 def test_column_names_in_angle_brackets_are_no_markup():
     write("c.csv", "<TICKER>,<DATE>\nX,20250301\n")
     assert declared("c.csv", "cutoff", map={"question": "<TICKER>", "cutoff": "<DATE>"}) == [("2025-03-01",)]
+
+
+def test_a_workbook_that_was_cut_short_is_called_damaged(study):
+    Path("rows.xlsx").write_bytes(zipped("[Content_Types].xml", "xl/workbook.xml")[:-30])
+    with study.refuses("bad-input", "damaged xlsx workbook"):
+        study.declare("rows.xlsx")

@@ -14,6 +14,7 @@ from pydantic.dataclasses import dataclass
 
 import reference
 from ledger import InputError, Ledger, Policy, Reading, Search
+from ledger.settings.checking import VerifySettings
 from ledger.settings.files import ANY_FILE
 from ledger.settings.model import Argument, Count, Many, Option, Settings
 from ledger.settings.runs import RunSettings
@@ -81,6 +82,10 @@ def test_one_rule_refuses_a_value_on_the_command_line_and_in_python(study):
         (lambda: BakeSettings("a", flour="oat"), "flour must be 'rye' or 'wheat', not 'oat'"),
         (lambda: BakeSettings("a", max_loaves=1.5), "max-loaves must be a valid integer"),
         (lambda: Policy(run="r", max_score=float("nan")), "max-score must be a number"),
+        (lambda: Policy(trust=None), "trust must be a string or a list of strings, not None"),
+        (lambda: Policy(require=None), "require must be a string or a list of strings, not None"),
+        (lambda: Search("ariselabs", reading=None), "give a Reading, not None"),
+        (lambda: VerifySettings({"strict": 1}), "strict must be a valid boolean"),
         (lambda: Policy(strict="no"), "strict must be a valid boolean"),
         (lambda: Policy(run="r", max_score=True), "max-score must be a valid number"),
         (lambda: Policy(run="r", min_coverage=95), "min-coverage is a share"),
