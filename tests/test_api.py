@@ -2,7 +2,11 @@
 
 import gc
 
+import pytest
+
 from studies import Study, case
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_garbage_collector_runs_on_while_the_library_works():

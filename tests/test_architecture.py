@@ -74,6 +74,7 @@ def verifying(*words):
     return done.stdout, set(loaded)
 
 
+@pytest.mark.slow
 def test_an_attestation_and_a_comparing_gate_need_only_the_trusted_code():
     example = Ledger.open(ROOT / "ledger.db.example")
     example.attest("seasonal", "score.json")
@@ -83,6 +84,7 @@ def test_an_attestation_and_a_comparing_gate_need_only_the_trusted_code():
     assert ("is confirmed" in printed, "seasonal - recent" in printed) == (True, True)
 
 
+@pytest.mark.slow
 def test_verify_loads_nothing_of_ours_but_the_trusted_code():
     """With every option that needs no user code, no network and no file written."""
     words = [FIXTURES / "format-1.db", "--checkpoint", FIXTURES / "checkpoint.txt", "--require", "anchored"]
@@ -104,11 +106,13 @@ def modules_loaded_by(folder):
     return {name.removeprefix("ledger.") for name in loaded if name.startswith("ledger.")}
 
 
+@pytest.mark.slow
 def test_the_kernel_loads_nothing_of_ours_but_the_core_of_scoring():
     others = {name for name in modules_loaded_by("kernel") if not name.startswith(("kernel", "scoring.kinds"))}
     assert others == {"scoring", "scoring.baselines", "scoring.cells", "scoring.metrics", "scoring.scores"}
 
 
+@pytest.mark.slow
 def test_the_verdict_loads_no_check_and_no_view():
     assert {name for name in modules_loaded_by("verdict") if not name.startswith(TRUSTED)} == {
         "settings",
@@ -116,6 +120,7 @@ def test_the_verdict_loads_no_check_and_no_view():
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", TRUSTED)
 def test_every_trusted_file_has_a_place_in_the_reading_order(folder):
     """The order is in docs/verifier.md, and in the map at the top of each trusted package."""
@@ -166,6 +171,7 @@ def test_every_hash_in_an_event_is_declared_as_a_blob_or_known_to_be_none():
 BLOB_FIELDS = [(name, field) for name, model in ev.MODELS.items() for field in model.TYPE.blobs]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("type", "field"), BLOB_FIELDS)
 def test_a_missing_blob_of_any_declared_field_fails_integrity(type, field, serve):
     newer = Study.init()
@@ -186,6 +192,7 @@ def test_the_kinds_are_listed_alike_everywhere():
     assert list(KINDS) == list(get_args(KindName)) == list(option.type.choices)
 
 
+@pytest.mark.slow
 def test_only_a_kinds_own_object_knows_its_name():
     """The status of a plan has a key "custom", and providers have such a type of tool. Neither is about the kind."""
     named = {path for path, text in texts("ledger/") if text in KINDS}
@@ -198,6 +205,7 @@ def test_only_a_kinds_own_object_knows_its_name():
     }
 
 
+@pytest.mark.slow
 def test_codes_are_members_of_the_enum_and_each_is_used():
     used = {
         node.attr for _, node in nodes(ast.Attribute) if isinstance(node.value, ast.Name) and node.value.id == "Code"
@@ -223,6 +231,7 @@ def test_rules_name_no_flag_and_notes_carry_no_prefix():
     assert {path for path, text in texts() if "Warning: " in text} == {"ledger/results.py"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["replay", "compare", "audit", "status", "show", "checkpoint"])
 def test_a_reading_method_returns_the_keys_that_its_type_declares(finished, method):
     finished.run("u", "uniform", unblinded=True)
@@ -238,6 +247,7 @@ def test_a_reading_method_returns_the_keys_that_its_type_declares(finished, meth
     assert (is_typeddict(declared), type(returned), set(returned)) == (True, dict, set(declared.__annotations__))
 
 
+@pytest.mark.slow
 def test_every_library_that_is_imported_is_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     extras = project["optional-dependencies"]

@@ -22,12 +22,14 @@ def text(name):
     return (ROOT / "docs" / name).read_text("utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", manual.pages_with_examples(ROOT))
 def test_the_examples_run(page, run_examples):
     done = run_examples(ROOT, page, manual.examples(ROOT / page))
     assert done.returncode == 0, done.stderr[-2000:]
 
 
+@pytest.mark.slow
 def test_the_documented_settings_pass_on_the_example():
     write("pyproject.toml", re.search(r"(?s)```toml\n(.*?)```", text("gates.md"))[1])
     assert cli_json("verify", ROOT / "ledger.db.example")["gate"]["passed"]

@@ -1,8 +1,11 @@
 """Runs of the built-in baselines."""
 
+import pytest
 from pytest import approx
 
 from studies import PREDICTIONS, Study, case, cli, cli_json
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_baselines():

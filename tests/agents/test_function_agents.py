@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 from pydantic import BaseModel
 from pytest import approx
 
@@ -15,6 +16,8 @@ from ledger import Prediction
 from providers import KEY
 from sample_agents import SONNET, SONNETS_USAGE, Message, Plain
 from studies import Study, case, custom
+
+pytestmark = pytest.mark.slow
 
 
 def test_every_form_of_answer(study):

@@ -11,6 +11,8 @@ from providers import KEY
 from servers import asked_about, chat, hits
 from studies import CORPUS, Study, case, cli, custom, jsonl
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_model_answers_and_all_of_it_is_recorded(study, serve, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)

@@ -14,6 +14,7 @@ from ledger.agents.program import words_of
 from studies import LEDGER, cli, wait_for, write
 
 
+@pytest.mark.slow
 def test_a_program_gets_the_brief_and_nothing_else(study):
     write(
         "agent.py",
@@ -53,6 +54,7 @@ def is_alive(pid):
         return False
 
 
+@pytest.mark.slow
 def test_only_the_end_of_the_output_is_kept_and_none_is_written_to_disk(study):
     script = write("agent.sh", "head -c 5000000 /dev/zero | tr '\\0' x; echo; readlink /proc/$$/fd/1 >&2; echo 0.25\n")
     study.run("r", f"cmd:sh {script}", limit=1)
@@ -61,6 +63,7 @@ def test_only_the_end_of_the_output_is_kept_and_none_is_written_to_disk(study):
     assert study.transcript(data)["stderr"].startswith("pipe:")
 
 
+@pytest.mark.slow
 def test_an_answer_longer_than_the_recorded_output_is_read_whole(study):
     answer = {"probability": 0.5, "usage": {"input": 5, "output": 1}, "transcript": "x" * 1_200_000}
     study.run("r", f"cmd:cat {write('answer.json', json.dumps(answer))}", limit=1)
@@ -68,6 +71,7 @@ def test_an_answer_longer_than_the_recorded_output_is_read_whole(study):
     assert (data["usage"], study.transcript(data)["transcript"]) == (answer["usage"], answer["transcript"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flood", ["yes", "yes >&2"])
 def test_a_program_that_floods_its_output_is_killed(study, flood):
     study.run("r", f"cmd:sh {write('agent.sh', flood)}", limit=1)
@@ -80,6 +84,7 @@ def test_what_a_program_leaves_running_is_killed_and_does_not_hold_the_case(stud
     wait_for(lambda: not is_alive(int(Path("pid").read_text())))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM], ids=lambda stop: stop.name)
 def test_a_programs_processes_end_when_the_command_does(study, tmp_path, stop):
     write("agent.sh", f"sleep 600 & echo $$ $! >> {tmp_path}/pids; wait")

@@ -2,8 +2,12 @@
 
 import json
 
+import pytest
+
 from servers import chat
 from studies import CORPUS, jsonl, write
+
+pytestmark = pytest.mark.slow
 
 
 def first_request(study, serve, prompt=None):

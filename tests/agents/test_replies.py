@@ -13,6 +13,8 @@ from ledger.trl import reward_function
 from servers import asked_about, chat
 from studies import Study, case
 
+pytestmark = pytest.mark.slow
+
 CLEAR = {
     "quoted": '{"probability": "0.7"}',
     "percentage": '{"probability": "70%"}',

@@ -16,6 +16,8 @@ from scenes import (
 )
 from studies import CASES, PREDICTIONS, case, cli, cli_json
 
+pytestmark = pytest.mark.slow
+
 ROWS = two_hundred()
 
 

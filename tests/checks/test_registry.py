@@ -49,6 +49,7 @@ def codes(findings):
     return [finding["code"] for finding in findings]
 
 
+@pytest.mark.slow
 def test_a_new_module_is_found_and_its_warning_shows_with_every_score(finished, new_module):
     assert "any-case" in codes(finished.verify().to_dict()["findings"])
     assert "any-case" in codes(finished.audit()["findings"])
@@ -61,6 +62,7 @@ def test_a_new_module_is_found_and_its_warning_shows_with_every_score(finished, 
     assert "the check saw 4 cases" in page
 
 
+@pytest.mark.slow
 def test_a_new_warning_fails_strict_until_it_is_ignored(finished):
     always("new", severity="warning")
     assert finished.verify().ok
@@ -77,6 +79,7 @@ def test_a_new_note_is_no_finding_and_cannot_be_ignored(finished):
         finished.verify(Policy(strict=True, ignore=["new"]))
 
 
+@pytest.mark.slow
 def test_a_warning_about_the_record_is_no_caveat(finished):
     always("new", severity="warning", scope=CheckScope.RECORD)
     assert "new" in codes(finished.verify().to_dict()["findings"])
@@ -85,12 +88,14 @@ def test_a_warning_about_the_record_is_no_caveat(finished):
     assert "new" not in codes(finished.replay()["caveats"])
 
 
+@pytest.mark.slow
 def test_a_new_check_leaves_earlier_attestations_confirmed(finished):
     finished.attest("r", "score.json")
     always("new", severity="warning", clause="it is new")
     assert finished.verify(Policy(attestation="score.json")).attestation["confirmed"]
 
 
+@pytest.mark.slow
 def test_findings_follow_their_order_and_those_that_share_one_go_run_by_run(finished):
     finished.run("u", "uniform", unblinded=True)
 

@@ -14,6 +14,8 @@ from scenes import (
 )
 from studies import case, cli, cli_json, jsonl, write
 
+pytestmark = pytest.mark.slow
+
 DOCUMENTS = [{"id": f"d{n}", "text": f"news {n}", "indexed_at": "2025-02-01T00:00:00Z"} for n in range(5)]
 COUNTER = "def agent(brief):\n    return len(brief.search('news')) / 10\n"
 

@@ -19,6 +19,8 @@ from scenes import (
 )
 from studies import PREDICTIONS, cli, cli_json
 
+pytestmark = pytest.mark.slow
+
 ROWS = two_hundred()
 SURE = [row for row in ROWS if is_sure(row)]
 UNSURE = [row for row in ROWS if not is_sure(row)]

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 from pytest import approx
 
 from forgery import forge
@@ -22,6 +23,8 @@ from scenes import (
     warnings,
 )
 from studies import CASES, Study, case, cli, cli_json, jsonl
+
+pytestmark = pytest.mark.slow
 
 ROWS = two_hundred()
 SURE = [row for row in ROWS if is_sure(row)]

@@ -17,6 +17,8 @@ from scenes import (
 )
 from studies import CASES, PREDICTIONS, Study, case, cli, cli_json, jsonl, write
 
+pytestmark = pytest.mark.slow
+
 
 def test_training_cases_added_to_the_custodians_show_with_the_base_rate():
     guarded()

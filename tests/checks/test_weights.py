@@ -22,6 +22,8 @@ from scenes import (
 )
 from studies import case, cli, cli_json
 
+pytestmark = pytest.mark.slow
+
 ROWS = two_hundred()
 SURE = [row for row in ROWS if is_sure(row)]
 UNSURE = [row for row in ROWS if not is_sure(row)]

@@ -58,6 +58,7 @@ def test_an_option_with_no_effect_is_refused(study, corpus, line, option):
     assert study.path.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_an_option_that_the_model_takes_is_not_held_against_the_source(study, corpus, provider):
     provider()
     assert cli_json("run", "r", "--agent", "openai:m", "--source", corpus, "--retries", 1, "--timeout", 30)["closed"]

@@ -3,6 +3,10 @@
 import subprocess
 import sys
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 
 def test_help_loads_no_heavy_library():
     code = "import sys, ledger_cli.main; print(*sys.modules)"

@@ -2,7 +2,11 @@
 
 from pathlib import Path
 
+import pytest
+
 from studies import ROOT, Study, cli, write
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_demo_makes_the_example_and_overwrites_nothing():

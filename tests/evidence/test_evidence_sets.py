@@ -4,6 +4,8 @@ import pytest
 
 from studies import CORPUS, PREDICTIONS, Study, case, cli, cli_json, jsonl, probabilities, write
 
+pytestmark = pytest.mark.slow
+
 
 def test_cases_go_in_cutoff_order_and_evidence_is_as_the_run_found_it():
     study, seen = Study.init(), []

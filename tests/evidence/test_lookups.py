@@ -106,6 +106,7 @@ def test_the_kernel_needs_no_list_of_kinds(ran, monkeypatch):
     assert ran.codes() == []
 
 
+@pytest.mark.slow
 def test_a_resumed_run_is_served_each_kind_from_the_record(study, archive):
     def fails_at_first(brief):
         answer = forecaster(brief)
@@ -122,6 +123,7 @@ def test_a_resumed_run_is_served_each_kind_from_the_record(study, archive):
     assert reused == [(None, search["seq"]), ("series", lookup["seq"])]
 
 
+@pytest.mark.slow
 def test_a_saved_reply_serves_another_set(ran, archive):
     ran.run("other", forecaster, source="archive", evidence="none")
     assert seen(ran) == SEEN
@@ -129,6 +131,7 @@ def test_a_saved_reply_serves_another_set(ran, archive):
     assert len(archive.asked) == 2
 
 
+@pytest.mark.slow
 def test_two_kinds_with_the_same_query_and_settings_never_stand_in_for_each_other(study, archive, monkeypatch):
     page = replace(SEARCH, name="page")
     monkeypatch.setitem(LOOKUP_KINDS, "page", page)
@@ -138,6 +141,7 @@ def test_two_kinds_with_the_same_query_and_settings_never_stand_in_for_each_othe
     assert study.data("evidence.reused") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("names_the_event", [True, False])
 def test_a_resigned_ledger_cannot_reuse_one_kind_as_another(study, names_the_event):
     study.run("r", asking_for(("series", "rain"), ("series", "rain")), source="archive")
@@ -162,6 +166,7 @@ def test_a_fork_keeps_a_lookup_and_puts_it_in_no_brief(ran):
 # What is offered
 
 
+@pytest.mark.slow
 def test_all_kinds_share_the_limit(study):
     study.run(
         "r", asking_for(("search", "rain"), ("series", "rain"), ("series", "sun")), source="archive", max_searches=2
@@ -169,6 +174,7 @@ def test_all_kinds_share_the_limit(study):
     assert study.seen() == [None, None, "search-limit: this case has used its 2 lookups."]
 
 
+@pytest.mark.slow
 def test_only_the_kinds_that_the_source_serves_are_offered(study):
     study.run("r", asking_for(("series", "rain")), source=f"corpus:{jsonl('corpus.jsonl', CORPUS)}")
     assert study.seen() == ["bad-input: this run's source serves no series lookup."]
@@ -217,6 +223,7 @@ report({
 """
 
 
+@pytest.mark.slow
 def test_a_python_agent_behind_the_gateway_gets_the_same_result(study, provider):
     provider()
     study.run("r", forecaster, source="archive", gateway=True)
@@ -250,6 +257,7 @@ def model(serve):
     return serve(lambda request: chat(replies[len(request.json["messages"])]))
 
 
+@pytest.mark.slow
 def test_a_model_is_offered_each_kind_and_reproduces(study, model):
     study.run("r", "openai:m", base_url=model.url, source="archive", max_searches=2)
     first, _, last = (request.json for request in model.requests)
@@ -262,6 +270,7 @@ def test_a_model_is_offered_each_kind_and_reproduces(study, model):
     assert study.reproduce("r").counts["matched"] == 1
 
 
+@pytest.mark.slow
 def test_a_model_that_was_stopped_before_its_lookup_resumes_with_that_kind(study, model, archive):
     archive.is_down = True
     study.run("r", "openai:m", base_url=model.url, source="archive")
@@ -273,6 +282,7 @@ def test_a_model_that_was_stopped_before_its_lookup_resumes_with_that_kind(study
     assert study.reproduce("r").counts["matched"] == 1
 
 
+@pytest.mark.slow
 def test_a_reproduction_is_not_served_another_kind(study, model):
     study.run("r", "openai:m", base_url=model.url, source="archive")
 
@@ -284,6 +294,7 @@ def test_a_reproduction_is_not_served_another_kind(study, model):
     assert "it made a series lookup of «rain», which is not in the record" in found.details["first"]["message"]
 
 
+@pytest.mark.slow
 def test_a_run_with_a_kind_that_this_release_lacks_is_not_reproduced(study, model, monkeypatch):
     study.run("r", "openai:m", base_url=model.url, source="archive")
     monkeypatch.delitem(LOOKUP_KINDS, "series")
@@ -295,6 +306,7 @@ def test_a_run_with_a_kind_that_this_release_lacks_is_not_reproduced(study, mode
 # Checks
 
 
+@pytest.mark.slow
 def test_runs_with_one_source_are_alike_whichever_kinds_they_use(ran):
     ran.run("searcher", asking_for(("search", "rain")), source="archive")
     ran.reveal()
@@ -302,6 +314,7 @@ def test_runs_with_one_source_are_alike_whichever_kinds_they_use(ran):
     assert not {"search-mismatch", "different-searches"} & set(codes_of_caveats(ran))
 
 
+@pytest.mark.slow
 def test_a_failed_lookup_is_not_fixed_by_a_search_with_the_same_query(study, archive):
     archive.failing = {("series", "rain")}
     study.run("r", asking_for(("series", "rain"), ("search", "rain")), source="archive")
@@ -326,6 +339,7 @@ def test_a_failed_lookup_is_not_fixed_by_a_fetch_before_any_run(study, archive):
     assert "evidence-failed" in forge(study, relabel).codes(severity="warning")
 
 
+@pytest.mark.slow
 def test_a_corpus_and_a_file_of_series_are_not_mixed_corpora(study, archive):
     archive.corpus = "a" * 64
     study.fetch(f"corpus:{jsonl('corpus.jsonl', CORPUS)}")
@@ -336,6 +350,7 @@ def test_a_corpus_and_a_file_of_series_are_not_mixed_corpora(study, archive):
 # Views
 
 
+@pytest.mark.slow
 def test_show_the_tables_and_the_report_name_the_kind(ran):
     search, lookup = ran.show("A", run="r")["answer"]["searches"]
     assert "lookup" not in search
@@ -353,6 +368,7 @@ def test_show_the_tables_and_the_report_name_the_kind(ran):
     assert "rain@2025-03-01T23:59:59Z" in page
 
 
+@pytest.mark.slow
 def test_a_published_copy_withholds_the_values(ran):
     ran.publish("public.db")
     copy = Study.open("public.db")

@@ -17,6 +17,8 @@ from ledger.evidence.sources.choose import open_source
 from servers import hits
 from studies import Study, case, cli, cli_json, jsonl, write
 
+pytestmark = pytest.mark.slow
+
 KEY = "sk-arise/0123456789"
 
 

@@ -109,6 +109,7 @@ def test_a_mapped_column_that_changes_its_spelling_is_refused(monkeypatch):
     assert 'has the columns "Body", "body"' in outcome_of_reading("c.jsonl", Reading(map={"text": "body"}))
 
 
+@pytest.mark.slow
 def test_later_documents_in_a_large_corpus_cannot_sway_a_ranking():
     """Were they counted, "rain" would be the commoner word, and the other document would come first."""
     early = [
@@ -123,6 +124,7 @@ def test_later_documents_in_a_large_corpus_cannot_sway_a_ranking():
     assert [document.text for document in study.brief("A").evidence] == ["rain"]
 
 
+@pytest.mark.slow
 def test_with_nothing_to_fetch_the_corpus_is_not_parsed(study):
     study.fetch(f"corpus:{jsonl('c.jsonl', CORPUS)}")
     write("c.jsonl", "{not JSON")

@@ -79,6 +79,7 @@ def test_a_time_with_its_zone(cell, zone, expected):
     assert instant(cell, zone) == expected
 
 
+@pytest.mark.slow
 @given(st.datetimes(datetime(1980, 1, 1), datetime(2500, 1, 1)), st.sampled_from([1, 1000]))  # noqa: DTZ001
 def test_unix_times_of_any_year(moment, unit):
     moment = moment.replace(microsecond=0, tzinfo=UTC)

@@ -11,6 +11,7 @@ from samples import declared
 from studies import Study, case, jsonl
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 def test_no_rare_sign_sways_the_encoding(encoding):
     """Rated on these rows, each would lose to another encoding."""

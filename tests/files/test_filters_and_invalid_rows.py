@@ -61,6 +61,7 @@ def test_a_sealed_outcome_that_is_annulled_stands_until_it_is_corrected(study):
 # Filters
 
 
+@pytest.mark.slow
 def test_where_not_on_every_command(study):
     study.declare([case("E", s="x"), case("F", s="y"), case("G", s="z")], reading=Reading(where_not={"s": ["x", "y"]}))
     assert ids(study) == [*"ABCDG"]
@@ -75,6 +76,7 @@ def test_where_not_on_every_command(study):
     assert cli_json("correct", outcomes, "--reason", "r", *leaving_out)["skipped"] == 1
 
 
+@pytest.mark.slow
 def test_a_filter_that_does_nothing_or_too_much_says_so(study):
     write("c.csv", "id,question,cutoff,status\nE,Q?,2025-01-01,open\n")
     assert 'left out 0 rows. The column has "open"' in cli("declare", "c.csv", "--where-not", "status=Open").stderr
@@ -82,6 +84,7 @@ def test_a_filter_that_does_nothing_or_too_much_says_so(study):
     assert "--where-not status=open" in cli("declare", "c.csv", "--where", "status!=open", status=2).stderr
 
 
+@pytest.mark.slow
 def test_rows_that_were_left_out_travel_with_the_score():
     rows = [row | {"hard": n % 4 == 0, "site": "ab"[n % 2]} for n, row in enumerate(two_hundred())]
     cli("init")
@@ -134,6 +137,7 @@ def test_a_filter_on_the_outcome_is_a_warning_for_good(words):
     assert left_out == {"option": words[0][2:], "column": words[1][:-2], "rows": 2, "by_outcome": True}
 
 
+@pytest.mark.slow
 def test_a_filter_beside_the_outcome_is_no_warning():
     rows = [row | {"result": {"won": row["outcome"], "site": n % 2}} for n, row in enumerate(two_hundred())]
     finished_study(rows, "--where-not", "result.site=2", "--map", "outcome=result.won")
@@ -322,6 +326,7 @@ def test_an_invalid_outcome_is_neither_recorded_nor_withdrawn(finished):
     assert (counts["corrected"], counts["withdrawn"], counts["invalid"], finished.show("A")["outcome"]) == (1, 0, 1, 1)
 
 
+@pytest.mark.slow
 def test_a_corpus_skips_rows_with_no_text_and_others_on_request(study):
     write("c.csv", "id,text,indexed_at\npaywall,,never\nbad,happen,never\ngood,happen,2025-02-01\n")
     assert 'row 3, column "indexed_at"' in cli("fetch", "--source", "corpus:c.csv", status=2).stderr

@@ -25,6 +25,7 @@ def forecast(study, source, **options):
     return data.get("probabilities", data.get("probability")), " ".join(notes)
 
 
+@pytest.mark.slow
 def test_lists_and_dicts_in_every_spelling(cup):
     cells = [
         "[0.5,0.3,0.2]",
@@ -73,6 +74,7 @@ def test_a_doubtful_forecast_is_refused(cup, cell, message):
         cup.predict("r", [{"id": "a", "probabilities": cell}])
 
 
+@pytest.mark.slow
 def test_numbers_in_a_template_are_read_like_any_other(cup):
     write("p.csv", "id;r;d;b;home\na;0,5;30 %;.2;Reds\n")
     by_option = '{{"{home}": {r}, "Draw": {d}, "Blues": {b}}}'
@@ -104,6 +106,7 @@ def test_a_rounded_sum_is_rescaled_with_a_note(cup):
     assert (shares, "summed to 2" in notes) == (SHARES, True)
 
 
+@pytest.mark.slow
 def test_decimal_odds(cup):
     write("p.csv", "id;r;d;b;confidence\na;1,9;3,8;3,800;0,5\n")
     shares, notes = forecast(cup, "p.csv", set=COLUMNS, odds=True)
@@ -118,6 +121,7 @@ def test_decimal_odds(cup):
     assert "Drop --odds or --percent" in cli("predict", "r", "p.csv", "--odds", "--percent", status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_row_for_each_option(cup):
     write("p.csv", "id,option,p\na,blues,0.2\na,Reds,0.5\na,Draw,0.3\n")
     assert "--map option=COLUMN --map probability=COLUMN" in cli("predict", "r", "p.csv", status=2).stderr
@@ -126,6 +130,7 @@ def test_a_row_for_each_option(cup):
     assert forecast(cup, "p.csv", map={"option": "option", "probability": "p"}, **by_template)[0] == SHARES
 
 
+@pytest.mark.slow
 def test_rows_of_several_forecasters_or_times(cup):
     def rows(*shares, **more):
         return [{"id": "a", "option": name, "probability": p} | more for name, p in zip(SHARES, shares, strict=False)]
@@ -149,6 +154,7 @@ def test_yes_and_no_are_one_forecast_and_never_averaged(cup):
     assert forecast(cup, odds, odds=True)[0] == approx(0.7)
 
 
+@pytest.mark.slow
 def test_a_lone_no_is_not_taken_for_yes(cup):
     no = {"id": "b", "option": "No", "probability": 0.3}
     of_a = [{"id": "a", "option": name, "probability": share} for name, share in SHARES.items()]
@@ -175,6 +181,7 @@ def test_a_binary_case_with_an_object_names_the_path_to_yes(cup):
     assert forecast(cup, rows, map={"probability": "probabilities.Yes"})[0] == 0.7
 
 
+@pytest.mark.slow
 def test_agents_are_held_to_the_strict_form(cup):
     cup.run("r", lambda brief: dict.fromkeys(brief.options, 0.33) if brief.options else 0.5)
     assert cup.causes() == {"a": "invalid"}

@@ -17,6 +17,7 @@ def test_every_layout_of_pandas(orient):
     assert read("rows.json") == EXPECTED
 
 
+@pytest.mark.slow
 def test_columns_as_lists_and_an_index_of_ids():
     assert read(write("lists.json", json.dumps(frame().to_dict("list")))) == EXPECTED
     assert read(write("grid.txt", json.dumps([list(frame()), *frame().to_dict("split")["data"]]))) == EXPECTED
@@ -60,6 +61,7 @@ MARKETS = [("m1", "2025-01-01", "e1"), ("m2", "2025-01-01", "e1"), ("m3", "2025-
 OF_PARENTS = {"cutoff": "start", "cluster": "parent.id"}
 
 
+@pytest.mark.slow
 def test_rows_nested_in_each_item_of_any_container():
     pd.DataFrame(EVENTS).to_csv("events.csv")
     pd.DataFrame(EVENTS).to_parquet("events.parquet")
@@ -84,6 +86,7 @@ def test_a_parents_list_is_not_offered_as_the_rows(study):
     assert "--rows" not in caught.value.message
 
 
+@pytest.mark.slow
 def test_the_first_error_names_the_path_and_the_same_maps_then_work(study):
     write("e.json", json.dumps({"id": "top", "data": {"events": EVENTS, "users": [{"id": "u"}]}}))
     words = "declare", "e.json", "--map", "id=markets.id", "--map", "cutoff=events.start"

@@ -15,6 +15,8 @@ from ledger.files import decode, limits
 from samples import book, edited, merging
 from studies import case, cli, cli_json, jsonl
 
+pytestmark = pytest.mark.slow
+
 
 def under_a_gigabyte(*words, status):
     def cap():

@@ -30,6 +30,7 @@ def at(month, day, hour=12):
     return datetime(2025, month, day, hour, 30, 15, 250_000, tzinfo=UTC)
 
 
+@pytest.mark.slow
 def test_a_metaculus_export():
     write_csv(
         "question_data.csv",
@@ -61,6 +62,7 @@ def test_a_metaculus_export():
     assert [row["state"] for row in study.rows("cases")] == ["revealed", "revealed", "unresolved", "unresolved"]
 
 
+@pytest.mark.slow
 def test_a_manifold_dump():
     def ms(*when):
         return int(at(*when).timestamp() * 1000)
@@ -92,6 +94,7 @@ def test_a_manifold_dump():
     assert "filtered-by-outcome" not in study.codes(severity="warning")
 
 
+@pytest.mark.slow
 def test_bookmakers_odds():
     write(
         "E0.csv",

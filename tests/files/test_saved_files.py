@@ -75,6 +75,7 @@ def test_a_space_after_a_quote_inside_a_value_is_kept(study):
     assert study.show("E")["question"] == 'Is "it" , or not?'
 
 
+@pytest.mark.slow
 def test_json_data_frames_and_stdin():
     frame = pd.read_csv(write("file.csv", PLAIN))
     frame.to_json("array.json", orient="records", indent=2)
@@ -84,6 +85,7 @@ def test_json_data_frames_and_stdin():
     assert cli_json("declare", "-", input=PLAIN)["sealed"] == 2
 
 
+@pytest.mark.slow
 def test_no_result_depends_on_the_locale_or_the_time_zone():
     write("c.csv", "id,question,cutoff\nÅ,Café?,2025-03-04T23:30:00-05:00\n")
     env = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "TZ": "Pacific/Kiritimati"}
@@ -110,6 +112,7 @@ def test_an_ambiguous_date_names_the_option_that_settles_it(study, cutoff, optio
     assert study.show("E")["cutoff"] == settled
 
 
+@pytest.mark.slow
 def test_75_is_a_probability_only_with_percent(study):
     write("p.csv", "id,probability\nA,75\nB,1\n")
     assert "--percent" in cli("predict", "r", "p.csv", status=2).stderr
@@ -201,6 +204,7 @@ def test_skip_unknown_counts_what_it_skips(study):
     assert (counts["committed"], counts["unknown"], counts["empty"]) == (1, 1, 1)
 
 
+@pytest.mark.slow
 def test_a_corpus_goes_through_the_same_reader(study):
     Path("c.csv").write_bytes("Archive\r\nText;Indexed At\r\nIt may happen, café;28.02.2025 10:00\r\n".encode("utf-16"))
     assert "--timezone" in cli("fetch", "--source", "corpus:c.csv", status=2).stderr

@@ -10,6 +10,7 @@ from samples import EXPECTED, book, declared, edited, merging, read
 from studies import Study, case
 
 
+@pytest.mark.slow
 def test_a_workbook(study):
     book = Workbook()
     book.active.append(["Notes"])

@@ -19,6 +19,8 @@ from forgery import tamper
 from ledger import Ledger, LedgerError, Policy
 from studies import LEDGER, Study, case, cli, cli_json
 
+pytestmark = pytest.mark.slow
+
 FUZZ = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 READERS = ["verify", "replay", "status", "log", "show A", "brief A", "audit", "checkpoint", "compare", "export cases"]
 

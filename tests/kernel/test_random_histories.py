@@ -4,6 +4,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
@@ -13,6 +14,8 @@ import independent_verifier
 from forgery import tamper
 from ledger import InputError, RuleBroken
 from studies import CORPUS, Study, case, jsonl
+
+pytestmark = pytest.mark.slow
 
 NAMES = st.lists(st.integers(0, 7), min_size=1, max_size=4, unique=True)
 SPLITS = st.sampled_from(["test", "test", "round2", "train", "dev"])

@@ -227,6 +227,7 @@ FORGERIES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("code", "change"), FORGERIES.values(), ids=FORGERIES)
 def test_verify_names_a_forgery(finished, code, change):
     Ledger.new_key("stranger.pem")
@@ -244,6 +245,7 @@ def test_every_documented_rule_has_both_tests():
     assert rules == {code for code, *_ in REFUSALS.values()} == {code for code, _ in FORGERIES.values()}
 
 
+@pytest.mark.slow
 def test_an_unchanged_copy_by_the_forger_verifies_and_can_be_written_to(finished):
     copy = forge(finished, lambda events: None)
     assert copy.verify().root == finished.verify().root
@@ -253,6 +255,7 @@ def test_an_unchanged_copy_by_the_forger_verifies_and_can_be_written_to(finished
     assert copy.verify().ok
 
 
+@pytest.mark.slow
 def test_a_late_prediction_fails_the_order_claim(finished):
     forge(finished, lambda e: e.move(e.at("outcome.revealed"), e.at("run.started")))
     verdict = cli_json("verify", "forged.db", status=1)
@@ -292,6 +295,7 @@ def test_a_well_signed_but_malformed_entry_fails(finished, name):
     assert "proved" not in {claim.status for claim in verdict.claims.values()}
 
 
+@pytest.mark.slow
 def test_entries_need_not_be_in_any_canonical_form(finished):
     assert (
         forge(finished, lambda e: None, text=lambda seq, entry: entry.replace(",", " ,\n") if seq == 1 else entry)
@@ -300,6 +304,7 @@ def test_entries_need_not_be_in_any_canonical_form(finished):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [lambda e: e.add(3, "case.merged", case="A"), lambda e: e[0]["data"].update(format=4)],
@@ -311,12 +316,14 @@ def test_a_later_format_asks_for_an_upgrade(finished, change):
     cli("void", "A", "--reason", "x", "--db", "forged.db", status=3)
 
 
+@pytest.mark.slow
 def test_an_unknown_event_does_not_excuse_an_earlier_fault(finished):
     forged = forge(finished, lambda e: (e.pop(e.at("prediction.committed")), e.add(len(e), "later.thing")))
     assert "unaccounted-case" in forged.codes()
     assert forged.claim("order") == "unproved"
 
 
+@pytest.mark.slow
 def test_voiding_what_is_given_away_lets_the_next_round_start_blind(finished):
     finished.declare([case("A", id="A2", cutoff="2025-03-15"), case("E")], split="round2")
     with finished.refuses("late-prediction", '"A2"') as caught:
@@ -336,6 +343,7 @@ def test_a_run_open_on_another_split_blocks_the_reveal_of_its_group(study):
     assert study.reveal(split="test", close_runs=True).counts["closed_runs"] == 1
 
 
+@pytest.mark.slow
 def test_repeating_every_command_changes_nothing(finished):
     before = finished.path.read_bytes()
     assert not Ledger.init(finished.path).created
@@ -353,6 +361,7 @@ def test_repeating_every_command_changes_nothing(finished):
     assert finished.path.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_unblinded_takes_a_flag_only_on_a_held_out_split(finished):
     finished.declare([case("E", outcome=1)], split="dev")
     finished.reveal(split="dev")

@@ -16,6 +16,7 @@ from ledger.secrets.redaction import Redactor, matches_redacted
 PIECES = st.lists(st.sampled_from(["a" * 70, "ab" * 50, "é😀" * 40, "x", "the end"]), max_size=12).map("".join)
 
 
+@pytest.mark.slow
 @given(PIECES, PIECES)
 def test_a_string_is_rebuilt_from_its_delta(text, earlier):
     assert delta.decode(delta.encode(text, earlier), earlier, len(text)) == text
@@ -37,6 +38,7 @@ SHAPES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_conversation_takes_space_in_step_with_its_length(shape):
     said, log, sizes = turns(200), ExchangeLog(Redactor({})), []

@@ -7,6 +7,7 @@ from ledger import InputError
 from servers import chat
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "reply",
     [
@@ -34,6 +35,7 @@ def test_a_reply_that_browsed_is_a_failure_that_stops_the_run_and_stays_with_its
     assert "model-browsed" in study.codes(severity="warning")
 
 
+@pytest.mark.slow
 def test_empty_signs_of_browsing_are_none(study, serve):
     reply = chat({"probability": 0.5}, annotations=[], executed_tools=None) | {"citations": []}
     assert study.run("m", "openai:m", base_url=serve(lambda request: reply).url).details["closed"]

@@ -9,6 +9,8 @@ from ledger import Unavailable
 from servers import asked_about, chat
 from studies import Study, case, cli, cli_json, wait_for
 
+pytestmark = pytest.mark.slow
+
 KEY = "sk-model-0123456789"
 
 

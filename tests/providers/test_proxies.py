@@ -9,6 +9,8 @@ from chat_replies import GOOD
 from ledger import Unavailable
 from servers import RawServer
 
+pytestmark = pytest.mark.slow
+
 
 def socks_proxy_to(port, asked):
     """A SOCKS5 proxy that takes every connection to that port of this machine."""

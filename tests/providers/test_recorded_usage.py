@@ -11,6 +11,8 @@ from sample_agents import SONNET, SONNETS_USAGE
 from servers import chat
 from studies import cli
 
+pytestmark = pytest.mark.slow
+
 TOKENS = {"prompt_tokens": 1000, "completion_tokens": 100}
 CACHED = TOKENS | {"prompt_tokens_details": {"cached_tokens": 400}}
 PLAIN = {"input": 1000, "output": 100}

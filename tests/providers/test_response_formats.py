@@ -11,6 +11,8 @@ from ledger import Unavailable
 from servers import asked_about, chat
 from studies import Study, case
 
+pytestmark = pytest.mark.slow
+
 
 def format_of(request):
     setting = request.json.get("response_format", {"type": "text"})

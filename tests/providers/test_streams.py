@@ -83,6 +83,7 @@ VALUES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(st.sampled_from(TYPES.split()), VALUES)
 def test_an_event_of_any_shape_can_be_folded_and_searched(kind, value):
     fields = dict.fromkeys(NAMES, value)
@@ -98,12 +99,14 @@ def modules_loaded_by(module):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
 
 
+@pytest.mark.slow
 def test_reading_a_transcript_does_not_load_httpx():
     loaded = modules_loaded_by("ledger.views.transcripts")
     assert "ledger.providers.apis" in loaded
     assert "httpx" not in loaded
 
 
+@pytest.mark.slow
 def test_a_cases_own_process_loads_no_api():
     loaded = modules_loaded_by("ledger.sandbox.worker")
     assert [name for name in loaded if name.startswith("ledger.providers.")] == ["ledger.providers.usage"]

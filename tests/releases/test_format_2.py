@@ -9,6 +9,8 @@ import independent_verifier
 from providers import saying
 from studies import ROOT, Study, cli, cli_json
 
+pytestmark = pytest.mark.slow
+
 FIXTURES = ROOT / "tests/fixtures/format-2"
 SANDBOXED = ("--sandbox", "--include", "wording.py")
 

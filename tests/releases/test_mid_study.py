@@ -32,6 +32,7 @@ def scores_once_finished(study, *claims, scorers=(), **trust):
     return {(row["run"], row["kind"]): row["value"] for row in recorded}
 
 
+@pytest.mark.slow
 def test_open_model_runs_resume_and_buy_only_what_they_lack(serve):
     study = Study.open("models.db", key="creator.pem")
     server = serve(lambda request: chat({"probability": 0.4}))
@@ -54,6 +55,7 @@ def test_open_model_runs_resume_and_buy_only_what_they_lack(serve):
     assert study.verify(Policy(run="default-prompt", max_score=0.16, min_coverage=1)).ok
 
 
+@pytest.mark.slow
 def test_open_python_program_and_imported_runs_resume():
     study = Study.open("programs.db", key="creator.pem")
     for resumed in (
@@ -92,6 +94,7 @@ def test_the_custodians_key_still_remembers_its_last_reveal():
         rolled_back.reveal(force=True)
 
 
+@pytest.mark.slow
 def test_an_open_training_run_resumes():
     study = Study.open("training.db", key="creator.pem")
     with study.train("policy", config={"rate": 0.1}, reward="agent.py:closeness", worst_reward=0) as training:

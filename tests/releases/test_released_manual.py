@@ -103,6 +103,7 @@ def test_the_released_examples_run(page, run_examples):
     check_examples(run_examples, page, [step for step in UPGRADE_STEPS if step.page == page])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("new", "said"), [("ledger no-such-command ", "No such command"), ("ledger  ", "not needed")])
 def test_a_broken_example_and_a_needless_step_are_found(run_examples, new, said):
     page = "docs/caveats.md"
@@ -361,6 +362,7 @@ def lost_from_the_text(returned):
     return set(names_in(PYTHON)) - known
 
 
+@pytest.mark.slow
 def test_every_released_python_name_argument_and_key_is_there(returned):
     lost = {*lost_arguments(), *lost_from_the_classes(), *lost_calls()}
     lost |= {*lost_from_the_tables(returned), *lost_from_the_json(returned), *lost_from_the_text(returned)}

@@ -85,6 +85,7 @@ def test_training_says_so_in_the_log(caplog):
         assert [record.getMessage().startswith(SAID) for record in caplog.records] == [True]
 
 
+@pytest.mark.slow
 def test_reading_and_having_nothing_to_record_never_upgrade(old):
     before = old.path.read_bytes()
     for words in ("verify", "audit", "status", "replay", "show A", "brief A", "log", "checkpoint", "report", "init"):
@@ -118,6 +119,7 @@ def test_a_custodian_can_upgrade():
     assert study.codes() == []
 
 
+@pytest.mark.slow
 def test_an_upgrade_with_an_anchor_does_not_cost_the_claim(old, serve):
     witness, authority = Witness(), Tsa()
     Path("checkpoint.txt").write_text(old.checkpoint()["note"], "utf-8")
@@ -201,6 +203,7 @@ if not is_first:
 """
 
 
+@pytest.mark.slow
 def test_runs_that_the_released_program_pinned_more_loosely_can_be_finished(released_code):
     script = write("script.py", WITH_PARTIALS)
     subprocess.run([sys.executable, script, "first"], env=os.environ | released_code, check=True)

@@ -14,6 +14,8 @@ import pytest
 
 from studies import LEDGER, Study, case, cli_json, wait_for, write
 
+pytestmark = pytest.mark.slow
+
 AGENT = """
 import os, time
 def agent(brief, config):

@@ -6,6 +6,8 @@ from providers import agent_program
 from servers import asked_about, chat
 from studies import cli, cli_json, many_cases, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("way", ["function", "program", "gateway"])
 def test_a_bug_that_fails_the_first_cases_stops_the_run(provider, way):

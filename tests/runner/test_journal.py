@@ -14,6 +14,8 @@ from pytest import approx
 from providers import PRICE, agent_program, chat_reply, said_in, saying
 from studies import LEDGER, cli, cli_json, many_cases, recorded_cost, wait_for, write
 
+pytestmark = pytest.mark.slow
+
 TALKER = """
 for turn in range(config["turns"]):
     ask(f"{brief['id']} {turn}")

@@ -16,6 +16,8 @@ from scenes import follow
 from servers import chat
 from studies import CORPUS, ROOT, Study, case, cli, cli_json, jsonl, write
 
+pytestmark = pytest.mark.slow
+
 WEEKS = "week-*"
 
 

@@ -22,6 +22,8 @@ from ledger.stopping import GRACE
 from servers import RawServer, asked_about, chat, hits
 from studies import LEDGER, Study, case, cli, cli_json, wait_for, write
 
+pytestmark = pytest.mark.slow
+
 CASES = 12
 SAMPLES = 5
 NO_CREDIT = (429, {"error": {"type": "insufficient_quota", "message": "You have no credit."}})

@@ -27,6 +27,7 @@ def ready(study):
     return study
 
 
+@pytest.mark.slow
 def test_rewards_are_committed_and_replayed(ready):
     with ready.train("t", config={"rate": 1}) as training:
         assert [brief.id for brief in training.briefs()] == ["no", "yes"]
@@ -39,6 +40,7 @@ def test_rewards_are_committed_and_replayed(ready):
         training.reward(["yes"], [0.5])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["A", "D1", "open", "void", "absent"])
 def test_no_other_case_is_briefed_or_rewarded(ready, name):
     with ready.train("t") as training:
@@ -51,6 +53,7 @@ def test_no_other_case_is_briefed_or_rewarded(ready, name):
         assert training.reward(["yes"], np.ones((1, 1))) == [0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "reward", "code"), [("yes", 0.0, "score-mismatch"), ("D1", -0.25, "unknown-case")])
 def test_verify_catches_a_forged_batch(ready, name, reward, code):
     with ready.train("t") as training:
@@ -69,12 +72,14 @@ def closeness(prediction, outcome):
     return 1 - abs(prediction - outcome)
 
 
+@pytest.mark.slow
 def test_a_users_reward_is_pinned_and_replayed(ready):
     with ready.train("t", reward=closeness, worst_reward=-5) as training:
         assert training.reward(["yes", "no"], [0.75, None]) == [0.75, -5]
     assert (ready.claim("scores"), ready.claim("scores", scorers=[closeness])) == ("unproved", "proved")
 
 
+@pytest.mark.slow
 def test_an_interrupted_training_resumes_and_searches_within_bounds(ready):
     options = {"source": f"corpus:{jsonl('c.jsonl', CORPUS)}", "max_searches": 1}
     with pytest.raises(InputError, match="search-limit"), ready.train("t", **options) as training:
@@ -95,6 +100,7 @@ def uses(training):
     return sum(training.reward(["yes", "no"], [0.5, 0.5])[0] for _ in range(10))
 
 
+@pytest.mark.slow
 def test_threads_and_processes_share_a_run(ready):
     with (
         ready.train("t") as training,
@@ -140,6 +146,7 @@ def test_splitting_by_time_keeps_groups_whole():
     assert [row["split"] for row in study.rows("cases")[:2]] == ["train", "test"]
 
 
+@pytest.mark.slow
 def test_the_example_policy_beats_the_base_rate_blind():
     cli("demo", "seattle")
     subprocess.run([sys.executable, ROOT / "docs/examples/train_policy.py", "seattle"], check=True)

@@ -14,6 +14,8 @@ import pytest
 from servers import chat
 from studies import LEDGER, Study, case, cli, cli_json, wait_for, write
 
+pytestmark = pytest.mark.slow
+
 
 def test_no_case_is_asked_before_an_interrupt_would_keep_its_answer(study, monkeypatch):
     """On a busy machine, the caller can still be starting the pool's first thread while that thread runs."""

@@ -8,6 +8,8 @@ from pytest import approx
 from providers import PRICE, agent_program
 from studies import cli, cli_json, many_cases, recorded_cost
 
+pytestmark = pytest.mark.slow
+
 PICTURES = """
 import base64, random
 messages = []

@@ -8,6 +8,8 @@ import pytest
 from providers import agent_program, said_in, saying
 from studies import cli, cli_json, many_cases, write
 
+pytestmark = pytest.mark.slow
+
 GUESSER = """
 try:
     probability = float(ask(brief["id"], timeout=config.get("patience")))

@@ -7,6 +7,8 @@ import pytest
 
 from studies import CASES, Study, cli, cli_json, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("agent", ["cmd:sh agent.sh", "cmd:weights/bin/guess"])
 def test_a_run_with_a_relative_mount_resumes_after_its_folder_has_moved(bubblewrap, monkeypatch, tmp_path, agent):

@@ -26,6 +26,7 @@ def custom():
     return Study.open()
 
 
+@pytest.mark.slow
 def test_the_metric_runs_only_when_it_is_given(custom):
     cli("score", status=2)
     (row,) = cli_json("score", "--scorer", SCORER)["scores"]
@@ -40,6 +41,7 @@ def test_the_metric_runs_only_when_it_is_given(custom):
     assert cli_json("replay", "--scorer", SCORER)["scores"][0]["value"] == row["value"]
 
 
+@pytest.mark.slow
 def test_an_edited_metric_is_not_run(custom):
     Path("ran").unlink()
     write("quantiles.py", Path("quantiles.py").read_text() + "# edited\n")
@@ -47,6 +49,7 @@ def test_an_edited_metric_is_not_run(custom):
     assert not Path("ran").exists()
 
 
+@pytest.mark.slow
 def test_a_forged_custom_score_is_never_proved(custom):
     custom.score(scorers=[SCORER])
     forged = forge(custom, lambda events: events.data("score.computed").update(value=0.1))
@@ -67,6 +70,7 @@ def test_a_worst_score_that_would_overflow_is_refused():
     assert list(Path().iterdir()) == []
 
 
+@pytest.mark.slow
 def test_a_low_cap_passes_no_gate(custom):
     custom.score(scorers=[SCORER])
     verdicts = [custom.verify(Policy(run="q", max_score=limit), scorers=[SCORER]) for limit in (9, 10)]
@@ -74,6 +78,7 @@ def test_a_low_cap_passes_no_gate(custom):
     assert [found.cases for found in verdicts[0].findings if found.code == "capped-score"] == [["B", "C"]]
 
 
+@pytest.mark.slow
 def test_a_custom_answer_of_the_wrong_shape_is_not_taken_in_silence(serve):
     study = Study.init(custom_metric=(metric := lambda prediction, outcome: abs(prediction - outcome)), worst=9)
     study.declare([case("A", kind="custom", outcome=7)])
@@ -98,6 +103,7 @@ def test_a_placeholder_for_a_password_keeps_no_word_out_of_an_answer(monkeypatch
     assert (data["value"], data["rationale"]) == ("postgres", "It is postgres.")
 
 
+@pytest.mark.slow
 def test_a_reveal_that_lacks_its_scorer_reveals_nothing():
     shutil.copy(ROOT / "docs/examples/quantiles.py", ".")
     study = Study.init(custom_metric=SCORER, worst=10)

@@ -63,6 +63,7 @@ HUB = {
 }
 
 
+@pytest.mark.slow
 def test_a_forecast_hub_as_it_is(data):
     quantiles, levels = data / "hub/quantiles.csv", [0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95]
     declaring, predicting, revealing, replaying = file_recipe("A forecast hub")
@@ -120,6 +121,7 @@ def spec(levels):
     )
 
 
+@pytest.mark.slow
 @settings(max_examples=300, deadline=None)
 @given(LEVELS, st.lists(NUMBERS, min_size=1, max_size=12), st.data())
 def test_no_forecast_beats_the_true_quantiles_in_expectation(levels, outcomes, data):
@@ -136,6 +138,7 @@ def test_no_forecast_beats_the_true_quantiles_in_expectation(levels, outcomes, d
     assert 0 <= min(scores(other)) <= max(scores(other)) <= 1
 
 
+@pytest.mark.slow
 def test_scores_by_hand_inside_and_outside_the_range():
     outcomes = {"in": 60, "far": 500, "above": "above_upper_bound", "below": "<0", "wrong": "Above"}
     study = study_of(*(numeric(name, outcome=outcome) for name, outcome in outcomes.items()), metric="log")
@@ -189,6 +192,7 @@ def test_every_outcome_fits_one_seal(outcome):
     assert len(opening_of(outcome, "2025-01-01")) <= NUMERIC.seal_width(spec((0.5,)), 0)
 
 
+@pytest.mark.slow
 def test_a_seal_has_one_length_and_the_brief_has_the_scale():
     outcomes = [1, -1.2345678901234567e-100, "below", "above"]
     study = study_of(*(numeric(f"c{n}", outcome=y, levels=None) for n, y in enumerate(outcomes)), case("B"))
@@ -246,6 +250,7 @@ def test_a_number_that_is_clear_only_by_its_separators():
             quantity(text)
 
 
+@pytest.mark.slow
 def test_columns_with_the_new_names_leave_other_kinds_as_they_were(study):
     odd = {
         "low": "cold",
@@ -266,6 +271,7 @@ def test_columns_with_the_new_names_leave_other_kinds_as_they_were(study):
     assert study.transcript(study.answers()["A"])["unknown_keys"] == {"draws": [1, 0]}
 
 
+@pytest.mark.slow
 def test_a_custom_record_with_quantiles_is_still_the_whole_prediction():
     @dataclass
     class Answer:
@@ -289,6 +295,7 @@ FORMS = [
 ]
 
 
+@pytest.mark.slow
 def test_every_form_from_agents_and_files_gives_the_same_quantiles():
     study = study_of(*(numeric(str(n)) for n in range(len(FORMS))))
     rows = [{"id": n} | form for n, form in enumerate(FORMS)]
@@ -309,6 +316,7 @@ def test_every_form_from_agents_and_files_gives_the_same_quantiles():
     assert not any("transcript" in data for data in committed if data["run"] != "program")
 
 
+@pytest.mark.slow
 def test_draws_are_as_numpy_has_them_and_a_cdf_ends_with_the_range():
     study = study_of(numeric("draws", levels=None), numeric("open"), numeric("flat"))
     draws = np.random.default_rng(0).normal(50, 40, 137)
@@ -319,6 +327,7 @@ def test_draws_are_as_numpy_has_them_and_a_cdf_ends_with_the_range():
     assert (found["open"], found["flat"]) == (approx(by_level(0, 62.5, 100)), approx(by_level(5, 25, 95)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("answer", "message"),
     [
@@ -350,6 +359,7 @@ def test_a_forecast_that_does_not_fit_is_refused(answer, message):
     assert message in study.data("prediction.failed")[0]["message"]
 
 
+@pytest.mark.slow
 def test_nan_is_no_quantile():
     study, answer = study_of(numeric("A")), {"quantiles": by_level(1, 2, float("nan"))}
     with study.refuses("invalid-value", "one of its numbers is empty"):
@@ -358,6 +368,7 @@ def test_nan_is_no_quantile():
     assert "not a number" in study.data("prediction.failed")[0]["message"]
 
 
+@pytest.mark.slow
 def test_a_row_for_each_level():
     study = study_of(numeric("A"))
 
@@ -387,6 +398,7 @@ def test_a_row_for_each_level():
         study.predict("r", rows(several[0]), reading=Reading(map={"level": ""}))
 
 
+@pytest.mark.slow
 def test_a_model_is_told_the_scale_repaired_sampled_and_reproduced(serve):
     study = study_of(numeric("A", outcome=5))
     replies = [{"quantiles": by_level(3, 2, 1)}, {"Quantiles": by_level("1", 2, 3)}, 'So: {"draws": [0, 10]}']
@@ -420,6 +432,7 @@ def test_a_sandboxed_agents_draws_reproduce(bubblewrap):
 # Baselines, rewards, gates and comparisons
 
 
+@pytest.mark.slow
 def test_baselines_rewards_gates_and_attestations():
     chance = np.random.default_rng(1)
     past, future = chance.uniform(20, 60, 12), chance.uniform(20, 60, 40)
@@ -491,6 +504,7 @@ def test_format_1_has_no_numeric_case_but_takes_one_after_its_upgrade():
     assert (old.verify().ok, old.show("N")["kind"]) == (True, "numeric")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("low", "high", "is_loose"), [(0, 100, False), (0, 100_000, True), (-2, -1, True)])
 def test_a_range_that_shrinks_the_score_is_named(low, high, is_loose):
     rows = [numeric(f"c{n}", low=low, high=high, outcome=10 * n + 5, quantiles=[20, 40, 60]) for n in range(8)]
@@ -507,6 +521,7 @@ def test_a_range_that_shrinks_the_score_is_named(low, high, is_loose):
         assert "all but zero" in cli("attest", "agent", "-o", "score.json").stdout
 
 
+@pytest.mark.slow
 def test_dry_days_that_were_foreseen_draw_no_warning():
     study = study_of(*(numeric(f"c{n}", outcome=55 if n == 3 else 0) for n in range(9)))
     study.run("r", lambda brief: by_level(0, 0, 1))
@@ -523,6 +538,7 @@ def test_levels_that_shrink_the_score_are_named(lower, is_extreme):
     assert "the levels scale it too, and are not the default ones in 1 case" in by_code(study.replay())["scaled"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("leak", ["range", "column", "unit", "order", None])
 def test_a_range_or_a_column_that_gives_the_number_away_is_found(leak):
     """The honest cases are a running total, with the day before's shown."""

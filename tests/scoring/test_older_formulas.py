@@ -37,6 +37,7 @@ def test_it_verifies_with_the_new_warnings():
     assert statuses(verdict, "integrity") == ["proved"]
 
 
+@pytest.mark.slow
 def test_views_give_the_corrected_figures_and_the_record_keeps_its_own():
     recorded, shown = by_run(events("score.computed")), by_run(cli_json("replay")["scores"])
     del shown["spare", "next"]  # it has no recorded score
@@ -45,6 +46,7 @@ def test_views_give_the_corrected_figures_and_the_record_keeps_its_own():
     assert (recorded["on-train", "train"]["worst_case"], shown["on-train", "train"]["worst_case"]) == (0.25, 0.5)
 
 
+@pytest.mark.slow
 def test_a_score_is_judged_by_the_format_in_force_at_its_place(old):
     shown = by_run(cli_json("replay")["scores"])["column", "test"]
 
@@ -61,6 +63,7 @@ def test_a_score_is_judged_by_the_format_in_force_at_its_place(old):
     assert score_again(True, None) == score_again(False, shown["stderr"]) == ["score-mismatch"]
 
 
+@pytest.mark.slow
 def test_a_primary_that_the_release_saw_abandoned_can_be_replaced(old):
     assert forged(old, lambda e: e.add(len(e), "run.nominated", run="spare", split="next")) == ["run-changed"]
     cli("run", "spare", "--agent", "uniform", "--split", "next", "--primary")

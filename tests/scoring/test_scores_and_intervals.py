@@ -10,6 +10,8 @@ from pytest import approx
 from ledger.scoring.intervals import estimate
 from studies import CASES, CORPUS, PREDICTIONS, Study, case, cli, cli_json, jsonl
 
+pytestmark = pytest.mark.slow
+
 
 def random_study(seed, size=300, **plan):
     chance, study = np.random.default_rng(seed), Study.init(**plan)

@@ -17,6 +17,8 @@ from providers import agent_program
 from servers import chat
 from studies import CASES, ROOT, Study, case, cli, cli_json, jsonl, write
 
+pytestmark = pytest.mark.slow
+
 KEY = "7c1e9b4fd2a06e83"
 PLAIN_KEY = "correcthorsebatterystaple"  # which no shape gives away
 OF_A_PROVIDER = "pplx-" + "Zk3vQ9mXp2LwT7rBn5YcH8dJs4FgA6uEq1Wm7Ky3Nb9Vt5Rx"

@@ -10,6 +10,7 @@ from servers import chat
 from studies import case, custom, jsonl
 
 
+@pytest.mark.slow
 def test_the_start_of_a_secret_is_redacted_where_a_message_cuts_it(study, serve, monkeypatch):
     key = "sk-" + "0123456789" * 10
     monkeypatch.setenv("OPENAI_API_KEY", key)
@@ -19,6 +20,7 @@ def test_the_start_of_a_secret_is_redacted_where_a_message_cuts_it(study, serve,
     assert key[:20] not in "".join(stored)
 
 
+@pytest.mark.slow
 def test_a_resume_does_not_show_a_model_its_own_words_redacted(serve, monkeypatch):
     monkeypatch.setenv("PGPASSWORD", "swordfish")
     study = custom(case("A", kind="custom"))
@@ -30,6 +32,7 @@ def test_a_resume_does_not_show_a_model_its_own_words_redacted(serve, monkeypatc
     assert b"redacted" not in server.requests[-1].raw
 
 
+@pytest.mark.slow
 def test_redaction_never_changes_a_models_prediction_even_across_a_resume(serve, monkeypatch):
     monkeypatch.setenv("PGPASSWORD", "swordfish")
     study = custom(case("A", options="swordfish|other"))

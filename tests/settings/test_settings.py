@@ -117,6 +117,7 @@ def test_each_method_has_the_options_of_its_command():
     assert {"init", "declare", "run", "verify", "export"} <= set(checked)
 
 
+@pytest.mark.slow
 def test_the_public_models_have_signatures_before_their_first_use():
     script = "import inspect, ledger; print(*inspect.signature(ledger.Search).parameters)"
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout

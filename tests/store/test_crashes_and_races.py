@@ -17,6 +17,8 @@ import pytest
 from ledger import RuleBroken
 from studies import CASES, PREDICTIONS, ROOT, Study, cli, jsonl
 
+pytestmark = pytest.mark.slow
+
 CALLS = "openat,pwrite64,fsync,fdatasync,unlink"
 FAULTS = {"kill": "signal=KILL", "io error": "error=EIO", "full disk": "error=ENOSPC"}
 

@@ -15,6 +15,8 @@ from ledger.store.executor import SubprocessExecutor, default_executor
 from ledger.store.reading import open_store
 from studies import wait_for, write
 
+pytestmark = pytest.mark.slow
+
 SCRIPT_WITHOUT_A_GUARD = """
 import os
 from ledger.store.executor import SubprocessExecutor

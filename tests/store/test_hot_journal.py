@@ -9,6 +9,8 @@ import pytest
 from ledger.kernel.log.reader import HotJournal, Store
 from studies import cli
 
+pytestmark = pytest.mark.slow
+
 KILLED_WRITER = """
 import os, sqlite3
 db = sqlite3.connect("ledger.db", isolation_level=None)

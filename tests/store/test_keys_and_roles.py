@@ -11,6 +11,8 @@ from ledger.store import keys
 from ledger.store.sealing import Envelope
 from studies import CASES, PREDICTIONS, Study, case, cli
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def pair():

@@ -49,6 +49,7 @@ def holder(child="none"):
         yield proc
 
 
+@pytest.mark.slow
 def test_a_living_holder_keeps_others_out():
     with holder():
         with pytest.raises(Unavailable, match='busy: another process is at work on run "r"'):
@@ -59,6 +60,7 @@ def test_a_living_holder_keeps_others_out():
             assert TrainingLock(LEDGER, "other").is_last()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("child", ["none", "forked", "spawned"])
 def test_a_killed_holder_lets_go_even_if_its_child_lives_on(child, temporary):
     with holder(child) as process:
@@ -73,6 +75,7 @@ def test_a_killed_holder_lets_go_even_if_its_child_lives_on(child, temporary):
     assert list(temporary.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_a_forked_child_does_not_release_its_parents_lock():
     with holder("forked"):
         assert abandoned_folders(Path.cwd(), "owned-") == []

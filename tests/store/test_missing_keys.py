@@ -16,6 +16,7 @@ def test_a_missing_key_is_named_and_none_is_made(study, monkeypatch, tmp_path, w
     assert not (tmp_path / "new machine").exists()
 
 
+@pytest.mark.slow
 def test_a_key_is_made_when_asked_to_show_one_and_a_wrong_one_is_named(study, monkeypatch, tmp_path):
     monkeypatch.setenv("LEDGER_HOME", str(tmp_path / "new"))
     assert cli("key", "show").stdout == cli("key", "show").stdout

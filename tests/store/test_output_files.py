@@ -9,6 +9,8 @@ import pytest
 from ledger import Ledger
 from studies import cli, write
 
+pytestmark = pytest.mark.slow
+
 OUTPUTS = {
     "cases": ["export", "cases"],
     "cases as JSON Lines": ["export", "cases", "--format", "jsonl"],

@@ -19,6 +19,7 @@ def shape(text):
     return re.sub(r"[A-Za-z0-9+/=]{32,}", lambda match: f"<{len(match[0])}>", text)
 
 
+@pytest.mark.slow
 def test_no_output_differs_between_two_worlds(tmp_path, monkeypatch):
     worlds = {"one": ("yes", "x", None), "two": (0.123456789012345, "a very long option indeed", "2025-03-20")}
     commands = ["log --json", "log", "show A --json", "show B", "brief A --json", "status", "replay --per-case --json"]

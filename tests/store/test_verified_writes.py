@@ -32,12 +32,14 @@ def impatient(isolated, monkeypatch):
     monkeypatch.setenv("LEDGER_LOCK_TIMEOUT", "0.1")
 
 
+@pytest.mark.slow
 def test_a_score_with_nothing_to_record_takes_no_write_lock(finished):
     with closing(sqlite3.connect(finished.path)) as db:
         db.execute("BEGIN IMMEDIATE")
         assert "already recorded" in cli("score").stderr
 
 
+@pytest.mark.slow
 def test_a_score_takes_in_what_was_written_while_it_verified(study):
     study.predict("r", PREDICTIONS)
     study.reveal()

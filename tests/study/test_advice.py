@@ -7,6 +7,8 @@ import pytest
 
 from studies import CASES, Study, case, cli, cli_json
 
+pytestmark = pytest.mark.slow
+
 
 def test_after_a_reveal_nothing_advises_a_void_and_the_flag_voids_no_scored_case():
     study = Study.init()

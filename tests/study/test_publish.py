@@ -15,6 +15,8 @@ from raw import contents, select
 from servers import chat, hits
 from studies import CASES, ROOT, Study, case, cli, cli_json, jsonl, write
 
+pytestmark = pytest.mark.slow
+
 TEXT = "Licensed wire copy says that the council will very probably approve the harbour budget on Thursday evening"
 SECRETS = (TEXT, "Licensed headline", "Licensed sidebar", "Licensed reasoning")
 ALLOWED = Policy(allow=["withheld"])

@@ -17,6 +17,8 @@ from ledger import Reading, Search
 from servers import chat
 from studies import Study, cli, cli_json, jsonl
 
+pytestmark = pytest.mark.slow
+
 
 def six(value):
     return approx(value, abs=5e-7)

@@ -18,6 +18,7 @@ def test_an_agent_that_cannot_run_starts_no_run(study, spec):
         study.run("r", spec)
 
 
+@pytest.mark.slow
 def test_a_run_with_no_answer_does_not_use_up_primary(study, serve):
     with pytest.raises(Unavailable, match="404"):
         study.run("typo", "openai:n", base_url=serve(lambda request: (404, {})).url, primary=True)
@@ -55,6 +56,7 @@ def test_bad_arguments_start_no_run(study, serve, agent, options):
         study.run("r", agent, **options)
 
 
+@pytest.mark.slow
 def test_a_source_with_no_key_starts_no_run(study, serve):
     with study.refuses("no-key"):
         study.run("r", lambda brief: 0.5, source=Search("ariselabs", base_url=serve(lambda request: {}).url))
@@ -64,6 +66,7 @@ def test_whole_numbers_may_be_floats_and_a_time_limit_may_be_none(study):
     assert study.run("r", "cmd:echo 0.5", limit=2.0, concurrency=2.0, timeout=None).counts["committed"] == 2
 
 
+@pytest.mark.slow
 def test_a_dry_run_writes_and_sends_nothing_and_shows_what_would_be_sent(study, serve):
     study.fetch(f"corpus:{jsonl('c.jsonl', CORPUS)}")
     replies = [chat({"probability": 0.5})] * 4 + [(401, {})]

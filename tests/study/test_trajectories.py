@@ -36,6 +36,7 @@ def two():
     return study
 
 
+@pytest.mark.slow
 def test_each_lead_is_a_case_and_one_is_as_it_was():
     cli("init")
     assert (
@@ -50,6 +51,7 @@ def test_each_lead_is_a_case_and_one_is_as_it_was():
         cli("declare", "cases.jsonl", "--lead-days", leads, status=2)
 
 
+@pytest.mark.slow
 def test_an_outcome_a_correction_and_a_void_go_to_every_cutoff(two):
     two.declare([case(f"other{n}") for n in range(200)], split="dev")  # so that a command loads only some cases
     assert two.seal([{"id": "B@home", "outcome": 0}]).counts["sealed"] == 3
@@ -137,6 +139,7 @@ def test_forecasts_whose_time_is_unclear_are_refused(two, rows, reading, code, m
         two.predict("r", rows, reading=reading)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", [("--aggregate", "median"), ()])
 def test_a_late_forecast_that_is_taken_in_stays_with_the_score(words):
     cli("init")
@@ -159,6 +162,7 @@ def twelve_and_one(study, group=None):
     return [np.mean([(days / 20) ** 2 for days in range(1, 13)]), 0.25]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("group", [None, "named"])
 def test_twelve_cutoffs_and_one_average_to_the_mean_of_two_questions(group):
     from scipy import stats  # slow to load
@@ -175,6 +179,7 @@ def test_twelve_cutoffs_and_one_average_to_the_mean_of_two_questions(group):
     )
 
 
+@pytest.mark.slow
 def test_scores_by_built_in_tags():
     study = Study.init()
     means = twelve_and_one(study)
@@ -186,6 +191,7 @@ def test_scores_by_built_in_tags():
     assert sorted(row["value"] for row in study.replay(by="group")["scores"]) == approx(means)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cutoffs", [[12, 1], [12, 1] * 20], ids=["two questions", "forty"])
 def test_the_interval_over_groups_covers_95_percent(cutoffs):
     """A question's scores share its difficulty. Forty have Brier scores. Two need normal ones, for a t interval."""
@@ -233,6 +239,7 @@ def test_a_column_baseline_reads_no_built_in_tag(study):
         study.run("r", "column:horizon")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("disguise", ["none", "one text", "shown", "a tag"])
 def test_different_questions_in_one_group_gain_nothing(disguise):
     rows = [row | {"group": row["id"] if is_sure(row) else "hard"} for row in two_hundred()]
@@ -253,6 +260,7 @@ def test_different_questions_in_one_group_gain_nothing(disguise):
     cli("verify", "--run", "agent", "--max-score", 0.17, "--allow", "thin-strata")
 
 
+@pytest.mark.slow
 def test_one_question_in_many_groups_is_named_and_one_whose_price_moves_is_not():
     for is_parted in (True, False):
         study = Study.init(f"{is_parted}.db", average_over="group")

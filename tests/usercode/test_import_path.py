@@ -31,6 +31,7 @@ def metric(prediction, outcome):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("named_as", ["file", "module"])
 def test_users_code_imports_its_neighbours_and_the_path_is_put_back(named_as):
     name = f"neighbourly_{named_as}"
@@ -59,6 +60,7 @@ def test_the_folder_stays_on_the_path_between_an_agents_calls(study, tmp_path):
     assert (set(on_path), str(tmp_path) in sys.path) == ({True}, False)
 
 
+@pytest.mark.slow
 def test_a_spawned_process_finds_the_reward_of_a_pickled_training_run(study):
     study.declare([case("T", outcome=1)], split="train")
     study.reveal(split="train")

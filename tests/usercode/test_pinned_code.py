@@ -13,6 +13,8 @@ import pytest
 from sample_agents import Message, Plain, weighted
 from studies import cli, cli_json, probabilities, write
 
+pytestmark = pytest.mark.slow
+
 
 def test_an_edited_agent_cannot_resume(study):
     write("agent.py", "import os\ndef agent(brief):\n    print(os.system('echo noise'))\n    return 0.5\n")

@@ -12,6 +12,8 @@ from forgery import forge
 from ledger import Ledger, Policy
 from studies import PREDICTIONS, Study, case, cli, cli_json, write
 
+pytestmark = pytest.mark.slow
+
 
 def drop_the_hard_case(events):
     events.drop(lambda event: event["data"].get("case") != "D" and event["type"] != "score.computed")

@@ -13,6 +13,8 @@ from ledger.checks.registry import all_checks
 from statements import checked, edited, leaves, messages, stated, validate, with_each_field_changed
 from studies import BRIER, CASES, PREDICTIONS, ROOT, Study, case, cli, cli_json, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def cited(study):

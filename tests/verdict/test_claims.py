@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from authorities import Tsa
 from scenes import (
     CUSTODIAN,
@@ -16,6 +18,8 @@ from scenes import (
     two_hundred,
 )
 from studies import CASES, PREDICTIONS, case, cli, cli_json, write
+
+pytestmark = pytest.mark.slow
 
 ROWS = two_hundred()
 SURE = [row for row in ROWS if is_sure(row)]

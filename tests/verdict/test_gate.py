@@ -6,6 +6,8 @@ from pytest import approx
 from ledger import Policy
 from studies import BRIER, CASES, PREDICTIONS, Study, case, cli, cli_json, write
 
+pytestmark = pytest.mark.slow
+
 
 def gate(study, *allow, run="r", **demands):
     study.score()

@@ -17,6 +17,8 @@ from scenes import two_hundred
 from servers import chat
 from studies import CASES, CORPUS, PREDICTIONS, ROOT, Study, case, cli, cli_json, jsonl, write
 
+pytestmark = pytest.mark.slow
+
 ROWS = two_hundred()
 COIN = [{"id": row["id"], "probability": 0.5} for row in ROWS]
 AGENT = "def agent(brief):\n    return 0.3\n"

@@ -32,6 +32,8 @@ from scenes import (
 from servers import hits
 from studies import BRIER, CASES, PREDICTIONS, ROOT, case, cli, cli_json, jsonl, write
 
+pytestmark = pytest.mark.slow
+
 ROWS = two_hundred()
 
 

@@ -71,6 +71,7 @@ def test_a_damaged_ledger_stays_damaged(finished):
     assert not verify(tamper(finished, "DELETE FROM events WHERE seq = 3"), SilentChecks()).ok
 
 
+@pytest.mark.slow
 def test_a_false_score_is_not_confirmed(finished):
     statement = finished.attest("r", "score.json").details["statement"]
     statement["predicate"]["scores"][0]["value"] = 0.0
@@ -81,6 +82,7 @@ def test_a_false_score_is_not_confirmed(finished):
     assert verification.findings[0].message.startswith("predicate.scores[0].value is 0.0")
 
 
+@pytest.mark.slow
 def test_a_check_can_fail_a_ledger_and_changes_no_claim(finished):
     verification = verify(finished, FailingChecks())
     assert not verification.ok
@@ -88,6 +90,7 @@ def test_a_check_can_fail_a_ledger_and_changes_no_claim(finished):
     assert verification.claims == verify(finished, SilentChecks()).claims
 
 
+@pytest.mark.slow
 def test_a_check_that_crashes_gives_no_pass(finished):
     with pytest.raises(ZeroDivisionError):
         verify(finished, CrashingChecks())

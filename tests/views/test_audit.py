@@ -13,6 +13,8 @@ from ledger import Ledger
 from servers import chat
 from studies import BRIER, CASES, PREDICTIONS, ROOT, Study, case, cli, cli_json
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_audit_gives_both_event_numbers_and_every_ending(study):
     study.declare([case("E"), case("idle", split="dev")])

@@ -10,6 +10,8 @@ from servers import chat
 from studies import CORPUS, ROOT, Study, case, cli, cli_json, jsonl
 from test_exports import HOSTILE
 
+pytestmark = pytest.mark.slow
+
 
 def conversation(study, run="r", name="A", attempt=-1):
     messages = study.show(name, run=run)["answer"]["attempts"][attempt]["conversation"]

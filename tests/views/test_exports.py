@@ -18,6 +18,8 @@ from ledger import Ledger
 from ledger.views.tables import TABLES
 from studies import CORPUS, LEDGER, PREDICTIONS, ROOT, Study, case, cli, jsonl
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = [
     "=cmd()",
     "@SUM(1)",

@@ -10,6 +10,8 @@ from markdown_it import MarkdownIt
 
 from studies import PREDICTIONS, cli, write
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["=1+1", "[a](b) *c* _d_ `e` <b>|</b> ~~f~~ &amp; $g$ \\", "\\input{x} #1 % ^ {--}\n- h"]
 
 

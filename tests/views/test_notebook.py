@@ -2,10 +2,14 @@
 
 from html.parser import HTMLParser
 
+import pytest
+
 from forgery import tamper
 from ledger import Policy
 from studies import Study, case
 from test_exports import HOSTILE
+
+pytestmark = pytest.mark.slow
 
 
 class Parsed(HTMLParser):

@@ -21,6 +21,8 @@ from studies import CASES, PREDICTIONS, ROOT, Study, case, cli, jsonl
 from test_exports import HOSTILE, hostile_study
 from troubled import at
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def browser():
