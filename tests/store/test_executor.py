@@ -33,7 +33,9 @@ def every_ledger_is_large(monkeypatch):
 
 
 def workers():
-    return [child for child in psutil.Process().children() if "ledger.store.executor" in " ".join(child.cmdline())]
+    # Unlike children(), process_iter() copes with a process that ends while it is being looked at.
+    children = [each for each in psutil.process_iter(["ppid", "cmdline"]) if each.info["ppid"] == os.getpid()]
+    return [child for child in children if "ledger.store.executor" in " ".join(child.info["cmdline"] or [])]
 
 
 def at_start_up(code, monkeypatch, tmp_path):
@@ -71,13 +73,15 @@ def test_a_worker_that_dies_gives_no_verdict(finished, death, monkeypatch, tmp_p
 
 def test_an_interrupted_replay_ends_its_worker(finished, monkeypatch, tmp_path):
     def interrupt(task, done, total):
-        assert len(workers()) == 1
+        started.extend(workers())
         raise KeyboardInterrupt
 
+    started = []
     at_start_up("import time; time.sleep(600)", monkeypatch, tmp_path)
     with open_store(finished.path) as store, pytest.raises(KeyboardInterrupt):
         replay(store, {}, interrupt, executor=SubprocessExecutor())
-    wait_for(lambda: not workers())
+    assert len(started) == 1
+    wait_for(lambda: not started[0].is_running())
 
 
 def test_a_frozen_program_is_not_started_again_as_a_worker(monkeypatch):
