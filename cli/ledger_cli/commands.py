@@ -69,6 +69,8 @@ class Command(click.Command):
         values = dict(ctx.params)
         db = values.pop("db")
         path = values.pop("path", None)  # some commands take the ledger as an argument
+        if path == "":
+            raise click.UsageError("the ledger's path is empty. Give one, or leave it out.")
         if path and os.path.abspath(path) != os.path.abspath(db):
             refuse("db", f"the ledger is {path}")
         key = values.pop("key")

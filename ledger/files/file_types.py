@@ -118,9 +118,9 @@ def _read_head(name: str, blocks: Iterator[str]) -> str:
 
 def _unsupported(name: str) -> InputError:
     return InputError(
-        f"{name} is not a type of file that can be read. Save its rows as CSV, TSV, JSON, JSON Lines, xlsx or Parquet, "
-        f"and unpack any archive but gzip. Is it text in another encoding than UTF-8, UTF-16 or Windows-1252? "
-        f"{ENCODING_ADVICE}"
+        f"{name} is not a type of file that can be read, or its encoding is not UTF-8, UTF-16 or Windows-1252. "
+        f"Save its rows as CSV, TSV, JSON, JSON Lines, xlsx or Parquet, and unpack any archive but gzip. "
+        f"Is it one of these already? {ENCODING_ADVICE}"
     )
 
 

@@ -34,6 +34,13 @@ def _require_no_string(filters: object) -> object:
     return filters
 
 
+def _require_a_string(value: object) -> object:
+    if not isinstance(value, str):
+        raise ValueError(f'takes a string for each field, not {value!r:.60}. To ignore a field, map it to ""')
+    return value
+
+
+Fields = Mapping[str, Annotated[str, BeforeValidator(_require_a_string)]]
 # A column can stand in several pairs.
 Filters = Annotated[Mapping[str, Any] | Sequence[tuple[str, Any]], BeforeValidator(_require_no_string)]
 
@@ -45,11 +52,11 @@ class Reading(Settings):
     __pydantic_config__ = PUBLIC
 
     map: Annotated[
-        Mapping[str, str],
+        Fields,
         Option("FIELD=COLUMN", "Take a field from this column or dotted path; FIELD= ignores it.", parse=_parse_fields),
     ] = field(default_factory=dict)
     set: Annotated[
-        Mapping[str, str],
+        Fields,
         Option("FIELD=TEXT", 'Make a field from a constant or a template: "{a} at {b}".', parse=_parse_fields),
     ] = field(default_factory=dict)
     where: Annotated[Filters, Option("COLUMN=VALUE", "Keep only the rows that match.", parse=_parse_pairs)] = ()

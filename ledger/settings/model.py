@@ -124,9 +124,15 @@ class Settings:
     @classmethod
     def _raise_input_errors(cls, values: Any, validate: Callable[[Any], Self]) -> Self:
         try:
-            return validate(values)
+            settings = validate(values)
         except ValidationError as error:
-            raise InputError(_describe(error, [field.name for field in _in_call_order(cls)])) from None
+            raise InputError(_describe(error, cls)) from None
+        # An unset variable in a script must not pass for an option that was left out, such as a server's address.
+        for field in fields(cls):
+            value = getattr(settings, field.name)
+            if field.default is None and isinstance(value, str) and not value:
+                raise InputError(f"{field.name.replace('_', '-')} is empty. Give a value, or leave it out.")
+        return settings
 
 
 def _in_call_order(model: type[Settings]) -> list[Field[Any]]:
@@ -155,20 +161,18 @@ def _differs(value: object, default: object) -> bool:
     return value != default
 
 
-def _describe(error: ValidationError, names: list[str]) -> str:
+def _describe(error: ValidationError, model: type[Settings]) -> str:
     """Word pydantic's first complaint for a user."""
-    from difflib import get_close_matches
-
-    problem = error.errors()[0]
+    problems = error.errors()
+    if any(each["type"] == "unexpected_positional_argument" for each in problems):  # it may be the missing one
+        return "there are too many arguments without a name. Pass each option by its name."
+    problem = problems[0]
     if not problem["loc"]:  # a nested model was given as something else
         return f"give a {problem['ctx']['class_name']}, not {problem['input']!r:.60}."
     place = problem["loc"][0]
-    if problem["type"] == "unexpected_positional_argument":
-        return "there are too many arguments without a name. Pass each option by its name."
-    name = names[place] if isinstance(place, int) else place
+    name = _in_call_order(model)[place].name if isinstance(place, int) else place
     if problem["type"] == "unexpected_keyword_argument":
-        (nearest,) = get_close_matches(name, names, n=1, cutoff=0)
-        return f'there is no setting "{name}". Did you mean "{nearest}"?'
+        return _describe_unknown(name, model)
     name = name.replace("_", "-")
     if problem["type"] == "missing":
         return f"{name} is missing."
@@ -185,6 +189,20 @@ def _describe(error: ValidationError, names: list[str]) -> str:
     return f"{name} {demand}, not {problem['input']!r:.60}."
 
 
+def _describe_unknown(name: str, model: type[Settings]) -> str:
+    from difflib import get_close_matches
+
+    for field in fields(model):
+        form = _form_of(field)
+        if isinstance(form, Nested) and name in [inner.name for inner in fields(form.model)]:
+            owner = form.model.__name__
+            return f'"{name}" is a setting of {owner}. Pass {field.name}={owner}({name}=...).'
+    names = [field.name for field in _in_call_order(model)]
+    if close := get_close_matches(name, names, n=1, cutoff=0.7):
+        return f'there is no setting "{name}". Did you mean "{close[0]}"?'
+    return f'there is no setting "{name}". Choose from {", ".join(names)}.'
+
+
 def as_tuple(values: Any) -> tuple[Any, ...]:
     """One value is taken for a list of one, and not for its letters."""
     if values is None:
@@ -199,6 +217,12 @@ def _refuse_empty(path: object) -> object:
     if path == "":
         raise ValueError("must be a path, and is empty")
     return path
+
+
+def _require_a_function_or_its_name(spec: object) -> object:
+    if not isinstance(spec, str) and not callable(spec):
+        raise ValueError(f"must be a function or its name, not {spec!r:.60}")
+    return spec
 
 
 def iso_day(value: object) -> str:
@@ -222,7 +246,8 @@ Day = Annotated[SkipValidation[date | str], AfterValidator(iso_day)]  # a string
 StrPath = Annotated[str | os.PathLike[str], BeforeValidator(_refuse_empty)]
 CaseId = Annotated[str, BeforeValidator(str)]  # a data frame's ids are often numbers
 Input = SkipValidation[str | os.PathLike[str] | Iterable[Mapping[str, Any]]]  # a file, a list of rows or a data frame
-Spec = str | Callable[..., Any]  # a user's function, or its name as FILE.py:FUNCTION or MODULE:FUNCTION
+# A user's function, or its name as FILE.py:FUNCTION or MODULE:FUNCTION.
+Spec = Annotated[str | Callable[..., Any], BeforeValidator(_require_a_function_or_its_name)]
 
 # Options that several commands share.
 Scorers = Annotated[

@@ -18,6 +18,7 @@ from ledger.settings.checking import VerifySettings
 from ledger.settings.files import ANY_FILE
 from ledger.settings.model import Argument, Count, Many, Option, Settings
 from ledger.settings.runs import RunSettings
+from ledger.settings.study import VoidSettings
 from ledger_cli.commands import command
 from studies import ROOT, cli, write
 
@@ -78,6 +79,14 @@ def test_one_rule_refuses_a_value_on_the_command_line_and_in_python(study):
         (lambda: BakeSettings("a", "b"), "too many arguments"),
         (lambda: BakeSettings("a", name="b"), "name is given twice"),
         (lambda: BakeSettings("a", slices=True), 'no setting "slices". Did you mean "sliced"'),
+        (lambda: BakeSettings("a", odd=True), 'no setting "odd". Choose from name, max_loaves, flour'),
+        (lambda: BakeSettings("a", percent=True), r"Pass reading=Reading\(percent=...\)"),
+        (lambda: VerifySettings(require=["order"]), r"Pass policy=Policy\(require=...\)"),
+        (lambda: VoidSettings(["a"], "a reason"), "too many arguments"),
+        (lambda: RunSettings("r", 0.3), "agent must be a function or its name, not 0.3"),
+        (lambda: RunSettings("r", "openai:m", base_url=""), "base-url is empty"),
+        (lambda: Search("ariselabs", base_url=""), "base-url is empty"),
+        (lambda: Reading(map={"outcome": None}), 'map takes a string for each field, not None.*map it to ""'),
         (lambda: BakeSettings("a", sliced="thinly"), "sliced must be a valid boolean"),
         (lambda: BakeSettings("a", flour="oat"), "flour must be 'rye' or 'wheat', not 'oat'"),
         (lambda: BakeSettings("a", max_loaves=1.5), "max-loaves must be a valid integer"),
@@ -99,6 +108,11 @@ def test_one_rule_refuses_a_value_on_the_command_line_and_in_python(study):
 def test_a_wrong_argument_is_an_input_error_that_names_it(make, message):
     with pytest.raises(InputError, match=message):
         make()
+
+
+@pytest.mark.parametrize("words", [["verify", ""], ["replay", ""], ["export", "predictions", "--split", ""]])
+def test_an_unset_variable_does_not_pass_for_a_default(finished, words):
+    assert "is empty" in cli(*words, status=2).stderr
 
 
 def test_one_value_is_a_list_of_one_and_numpys_values_are_taken():
