@@ -9,7 +9,7 @@ from pydantic.dataclasses import dataclass
 from ledger.kernel.errors import InputError
 from ledger.kernel.state import DEFAULT_SET
 from ledger.settings.files import ANY_FILE, Reading
-from ledger.settings.model import PUBLIC, Amount, Count, Nested, Option, PositiveCount, Rate, Seconds, Settings
+from ledger.settings.model import PUBLIC, Address, Amount, Count, Nested, Option, PositiveCount, Rate, Seconds, Settings
 
 MAX_K = 500
 SEARCH_TIMEOUT = 60  # seconds
@@ -35,7 +35,7 @@ class Search(Settings):
     recency: Annotated[str | None, Option("7d", "Only documents indexed within this long of the cutoff's end.")] = None
     live: Annotated[bool, Option(None, "Also search for a cutoff day that has not ended.")] = False
     max_requests: Annotated[Count | None, Option("N", "A hard budget of search requests, retries included.")] = None
-    base_url: Annotated[str | None, Option("URL", "Another scheme and host for ariselabs.")] = None
+    base_url: Annotated[Address | None, Option("URL", "Another scheme and host for ariselabs.")] = None
     rate: Annotated[Rate | None, Option("N", "At most N requests a second.")] = None
     retries: Annotated[Count, Option("N", "Further attempts after a transient error.")] = DEFAULT_RETRIES
     timeout: Annotated[Seconds, Option("SECONDS", "For each search.")] = SEARCH_TIMEOUT

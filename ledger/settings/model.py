@@ -124,15 +124,9 @@ class Settings:
     @classmethod
     def _raise_input_errors(cls, values: Any, validate: Callable[[Any], Self]) -> Self:
         try:
-            settings = validate(values)
+            return validate(values)
         except ValidationError as error:
             raise InputError(_describe(error, cls)) from None
-        # An unset variable in a script must not pass for an option that was left out, such as a server's address.
-        for field in fields(cls):
-            value = getattr(settings, field.name)
-            if field.default is None and isinstance(value, str) and not value:
-                raise InputError(f"{field.name.replace('_', '-')} is empty. Give a value, or leave it out.")
-        return settings
 
 
 def _in_call_order(model: type[Settings]) -> list[Field[Any]]:
@@ -212,11 +206,11 @@ def as_tuple(values: Any) -> tuple[Any, ...]:
     return (values,)
 
 
-def _refuse_empty(path: object) -> object:
-    """An unset variable in a script must not turn a demand off."""
-    if path == "":
-        raise ValueError("must be a path, and is empty")
-    return path
+def _refuse_empty(value: object) -> object:
+    """An unset variable in a script must not turn a demand off, or send a request to the default server."""
+    if value == "":
+        raise ValueError("must have a value, and is empty")
+    return value
 
 
 def _require_a_function_or_its_name(spec: object) -> object:
@@ -244,6 +238,7 @@ Rate = Annotated[Number, pydantic.Field(ge=0.001)]
 Gibibytes = Annotated[Number, pydantic.Field(ge=0.01)]
 Day = Annotated[SkipValidation[date | str], AfterValidator(iso_day)]  # a string, once it is validated
 StrPath = Annotated[str | os.PathLike[str], BeforeValidator(_refuse_empty)]
+Address = Annotated[str, BeforeValidator(_refuse_empty)]
 CaseId = Annotated[str, BeforeValidator(str)]  # a data frame's ids are often numbers
 Input = SkipValidation[str | os.PathLike[str] | Iterable[Mapping[str, Any]]]  # a file, a list of rows or a data frame
 # A user's function, or its name as FILE.py:FUNCTION or MODULE:FUNCTION.

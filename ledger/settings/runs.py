@@ -19,6 +19,7 @@ from ledger.kernel.state import DEFAULT_SET
 from ledger.settings.evidence import DEFAULT_RETRIES, SEARCH_TIMEOUT, Limit, Search, as_search, options_unused_by
 from ledger.settings.files import PREDICTION_FILE, Reading
 from ledger.settings.model import (
+    Address,
     Amount,
     Argument,
     Count,
@@ -128,10 +129,10 @@ class RunSettings(AnyRunSettings):
     dry_run: Annotated[
         bool, Option(None, "Count the requests and show the first case's messages. Write and send nothing.")
     ] = False
-    cluster: Annotated[str | None, Option("ADDRESS", "Run the agent on this Dask scheduler's workers.")] = None
+    cluster: Annotated[Address | None, Option("ADDRESS", "Run the agent on this Dask scheduler's workers.")] = None
     executor: Annotated[Executor | None, PlainValidator(_require_an_executor)] = None
 
-    base_url: Annotated[str | None, Option("URL", "The model's server.")] = None
+    base_url: Annotated[Address | None, Option("URL", "The model's server.")] = None
     prompt: Annotated[StrPath | None, Option("FILE", "The model's instructions or template.")] = None
     samples: Annotated[PositiveCount | None, Option("N", "Ask the model N times, and commit the mean.")] = None
     retries: Annotated[
@@ -154,7 +155,7 @@ class RunSettings(AnyRunSettings):
     max_memory: MaxMemory = None
 
     max_searches: Annotated[Count | None, Option("N", "For each case. Default: 3 for a model, else no limit.")] = None
-    source_url: Annotated[str | None, Option("URL", "Another scheme and host for ariselabs.")] = None
+    source_url: Annotated[Address | None, Option("URL", "Another scheme and host for ariselabs.")] = None
     source: Annotated[SkipValidation[Search | str | None], _SEARCH] = None
 
     def __post_init__(self) -> None:

@@ -84,8 +84,8 @@ def test_one_rule_refuses_a_value_on_the_command_line_and_in_python(study):
         (lambda: VerifySettings(require=["order"]), r"Pass policy=Policy\(require=...\)"),
         (lambda: VoidSettings(["a"], "a reason"), "too many arguments"),
         (lambda: RunSettings("r", 0.3), "agent must be a function or its name, not 0.3"),
-        (lambda: RunSettings("r", "openai:m", base_url=""), "base-url is empty"),
-        (lambda: Search("ariselabs", base_url=""), "base-url is empty"),
+        (lambda: RunSettings("r", "openai:m", base_url=""), "base-url must have a value"),
+        (lambda: Search("ariselabs", base_url=""), "base-url must have a value"),
         (lambda: Reading(map={"outcome": None}), 'map takes a string for each field, not None.*map it to ""'),
         (lambda: BakeSettings("a", sliced="thinly"), "sliced must be a valid boolean"),
         (lambda: BakeSettings("a", flour="oat"), "flour must be 'rye' or 'wheat', not 'oat'"),
@@ -110,7 +110,9 @@ def test_a_wrong_argument_is_an_input_error_that_names_it(make, message):
         make()
 
 
-@pytest.mark.parametrize("words", [["verify", ""], ["replay", ""], ["export", "predictions", "--split", ""]])
+@pytest.mark.parametrize(
+    "words", [["verify", ""], ["replay", ""], ["run", "r2", "--agent", "uniform", "--cluster", ""]]
+)
 def test_an_unset_variable_does_not_pass_for_a_default(finished, words):
     assert "is empty" in cli(*words, status=2).stderr
 
