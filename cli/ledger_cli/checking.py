@@ -1,44 +1,48 @@
 """Commands for auditors and release checks."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from ledger.kernel.text import count
-from ledger_cli import output, render
-from ledger_cli.commands import Call, command, ledger_argument, working
+from ledger_cli import output, render, verdicts
+from ledger_cli.commands import Call, command, ledger_argument, refuse, working
 
 if TYPE_CHECKING:
     from ledger import Policy
 
 
-def _policy_with_settings(given: dict[str, Any]) -> "Policy":
-    """Return the policy of these options, on top of the nearest pyproject.toml."""
-    from ledger import Policy
+def _policy(given: dict[str, Any], config: str | None, no_config: bool) -> "Policy":
+    """Return the policy of these options, on top of the named settings or the nearest pyproject.toml."""
+    from ledger import InputError, Policy
+    from ledger.verdict.policy import settings_in
 
-    for folder in (Path.cwd(), *Path.cwd().parents):
-        file = folder / "pyproject.toml"
-        if file.is_file():
-            policy = Policy.from_pyproject(file, **given)
-            if policy.settings:
-                names = ", ".join(policy.settings.options())
-                output.say(f"Using {names} from {file}. An auditor should pass --no-config.")
-            return policy
-    return Policy(**given)
+    if no_config:
+        refuse("config", "--no-config reads no file")
+        return Policy(**given)
+    if config is None:
+        policy = Policy.from_nearest_pyproject(Path.cwd(), **given)
+    elif settings_in(Path(config)):
+        policy = Policy.from_pyproject(config, **given)
+    else:  # or its gate would be off, and nothing would say so
+        raise InputError(f"{config} has no settings in [tool.ledger.verify]. Add them, or drop --config.")
+    if policy.settings:
+        output.say(f"Using {', '.join(policy.settings.options())} from {policy.settings.file}.")
+    return policy
 
 
 @command("checking:VerifySettings")
 @ledger_argument
+@click.option("--details", is_flag=True, help="Also list the claims, the notes and any attestation's sentence.")
+@click.option("--config", metavar="FILE", help="Take settings from [tool.ledger.verify] in this file.")
 @click.option("--no-config", is_flag=True, help="Ignore [tool.ledger.verify] in the nearest pyproject.toml.")
-def verify(call: Call, no_config: bool) -> int:
-    """Check a ledger, and say what it proves."""
-    from ledger import Policy
+def verify(call: Call, details: bool, config: str | None, no_config: bool) -> int:
+    """Check a ledger, and give the verdict on its score."""
     from ledger.views.verify import verify_file
 
     scorers = call.options.pop("scorers", ())
-    policy = Policy(**call.options) if no_config else _policy_with_settings(call.options)
+    policy = _policy(call.options, config, no_config)
     if scorers or policy.needs_more_than_the_trusted_code:
         with call.open(collects_garbage=policy.reproduce) as ledger:
             verdict = ledger.verify(policy, scorers=scorers)
@@ -46,7 +50,7 @@ def verify(call: Call, no_config: bool) -> int:
         # Not through `Ledger`, so that little is loaded beside the trusted code, which an auditor can read.
         with working() as bar:
             verdict = verify_file(Path(call.path).absolute(), policy, bar)
-    render.show(verdict.to_dict(), call.as_json, render.verification)
+    render.show(verdict.to_dict(), call.as_json, lambda found: verdicts.verification(found, details=details))
     return 0 if verdict.ok else 1
 
 
@@ -62,17 +66,12 @@ def reproduce(call: Call) -> int:
 @command("checking:AuditSettings")
 @ledger_argument
 @click.option("--cases", is_flag=True, help="List every case. --json always does.")
-@click.option("--allow", multiple=True, type=click.Choice(["withheld"]), help="Accept a published copy.")
-def audit(call: Call, cases: bool, allow: tuple[str, ...]) -> int:
+def audit(call: Call, cases: bool) -> int:
     """Show the order of events, and where each case went."""
-    from ledger import Policy
-
     by_case = cases or "run" in call.options or "case" in call.options
-    arguments = call.arguments()
-    policy = replace(arguments.pop("policy", Policy()), allow=allow)
     with call.open() as ledger:
-        found = ledger.audit(policy, per_case=by_case or call.as_json, **arguments)
-    render.show(found, call.as_json, lambda found: render.audit(found, by_case=by_case))
+        found = ledger.audit(per_case=by_case or call.as_json, **call.arguments())
+    render.show(found, call.as_json, lambda found: verdicts.audit(found, by_case=by_case))
     return 0 if found["ok"] else 1
 
 
@@ -87,8 +86,10 @@ def report(call: Call) -> int:
     file = call.options.get("output", DEFAULT_REPORT)
     message = f"Wrote {file}"
     if not verdict.ok:
-        message += ". The ledger fails verification, and the page says so."
-    render.show({"output": file, "ok": verdict.ok}, call.as_json, lambda _: output.line(message))
+        message += ". The verdict is a fail, and the page says so."
+    render.show(
+        {"output": file, "ok": verdict.ok, "verdict": verdict.verdict}, call.as_json, lambda _: output.line(message)
+    )
     return 0 if verdict.ok else 1
 
 

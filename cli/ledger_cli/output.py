@@ -64,6 +64,27 @@ def line(text: str = "") -> None:
     print(visible(text))
 
 
+def _wrapped(text: str, indent: int = 0) -> list[str]:
+    """Wrap only on a terminal, so that a program can search for a whole sentence."""
+    room = shutil.get_terminal_size().columns - indent
+    if sys.stdout.isatty() and room >= _NARROWEST_WRAP:
+        return textwrap.wrap(text, room, break_on_hyphens=False) or [""]
+    return [text]
+
+
+def paragraph(text: str) -> None:
+    """Print a text that may hold users' strings, none of which can then begin a line of its own."""
+    for part in _wrapped(cell(text)):
+        print(part)
+
+
+def labelled(pairs: Sequence[tuple[str, str]]) -> None:
+    """Print each text beside its label, with no heading."""
+    indent = max(len(label) for label, _ in pairs) + len(_GAP)
+    for label, text in pairs:
+        print(label.ljust(indent) + f"\n{' ' * indent}".join(_wrapped(cell(text), indent)))
+
+
 def emit(value: Any) -> None:
     print(json.dumps(value, default=str))
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ledger_cli import boards, output, render
+from ledger_cli import boards, output, render, verdicts
 from ledger_cli.commands import Call, command, refuse, working
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def demo(call: Call, folder: str) -> int:
         output.line("Will it rain in Seattle tomorrow? NOAA's daily figures; their index times are assumed.\n")
         boards.comparison(board)
         output.line()
-        render.verification(verdict.to_dict())
+        verdicts.verification(verdict.to_dict(), details=False)
         output.say(f"\nThe ledger, report.html and the study's files are in {folder}. Start with its README.md.")
         output.say(
             "To let a stranger run an agent again, use `ledger run --sandbox`, then `ledger verify --reproduce`."

@@ -8,10 +8,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from ledger.checks.registry import CheckScope, Observation, about, check
 from ledger.checks.selection import Selection
 from ledger.kernel.bundles import decode_bundle
+from ledger.kernel.codes import Code
 from ledger.kernel.fields import AgentPins
 from ledger.kernel.state import Case, Run
 from ledger.kernel.text import readable, some
 from ledger.scoring import baselines
+from ledger.verdict import hindsight
 
 # These kinds of agent are given only their briefs or the ledger, by the run's own account. Others can read anything.
 _CONFINED_AGENTS = ("openai", baselines.UNIFORM, baselines.BASE_RATE, baselines.MEAN)
@@ -24,14 +26,7 @@ _HOW_UNCONFINED = {
 }
 
 
-@check(
-    "outside-information",
-    severity="warning",
-    scope=CheckScope.RECORD,
-    order=90,
-    attested=True,
-    clause="the predictions could draw on more than the recorded evidence",
-)
+@check("outside-information", severity="note", scope=CheckScope.RECORD, order=90)
 def outside_information(selection: Selection) -> Iterator[Observation]:
     for run in _evaluated_runs(selection):
         agent = run.agent
@@ -50,7 +45,6 @@ def outside_information(selection: Selection) -> Iterator[Observation]:
     severity="warning",
     scope=CheckScope.RECORD,
     order=90,
-    attested=True,
     clause="the model may have been trained on the outcomes",
 )
 def knowledge_cutoffs(selection: Selection) -> Iterator[Observation]:
@@ -86,7 +80,6 @@ def _declares_a_model(run: Run) -> bool:
     severity="warning",
     scope=CheckScope.RECORD,
     order=90,
-    attested=True,
     clause="a document that was never shown is cited for {cases}",
 )
 def unseen_citations(selection: Selection) -> Iterator[Observation]:
@@ -108,15 +101,9 @@ def _first_start(run: Run) -> int:
     return min(on_split.started_at for on_split in run.splits.values())
 
 
-@check("model-browsed", severity="warning", order=190, attested=True, clause="the model was seen to read the live web")
+@check(Code.MODEL_BROWSED, severity="warning", order=190, clause="the model was seen to read the live web")
 def browsing_models(selection: Selection) -> Iterator[Observation]:
-    """Those replies were not used. But a resume asks again, and a reply need not show that its model browsed."""
-    for name in selection.run_names:
-        places = []
-        for run in selection.state.runs[name].splits.values():
-            places += [(selection.state.cases[case], seq) for case, seq in run.browsed_at.items()]
-        problem = f'a reply for which the model of run "{name}" read the live web, as it may have for its other answers'
-        yield from about(places, problem)
+    return map(Observation.of, hindsight.browsing_models(selection.state, selection.runs))
 
 
 # Bundles
@@ -132,13 +119,7 @@ _WORD = re.compile(r"[^\W_]+")
 Words = tuple[str, ...]
 
 
-@check(
-    "sandbox-unchecked",
-    severity="note",
-    order=130,
-    attested=True,
-    clause="the agent was sandboxed only by the operator's word",
-)
+@check("sandbox-unchecked", severity="note", order=130)
 def unchecked_sandboxes(selection: Selection) -> Iterator[Observation]:
     if selection.context.is_reproduced:  # the claim's reason then says what still rests on the operator's word
         return
@@ -151,23 +132,22 @@ def unchecked_sandboxes(selection: Selection) -> Iterator[Observation]:
     "bundle-names-cases",
     severity="warning",
     order=200,
-    attested=True,
+    is_a_leak=True,
     clause="the agent's files name {cases} and may hold answers",
 )
 def bundles_naming_cases(selection: Selection) -> Iterator[Observation]:
-    """A model's stored prompt counts as its bundle."""
+    """A model's stored prompt counts as its bundle. Of any other agent, the ledger has only the config."""
     for name in selection.run_names:
         stored = selection.state.runs[name].stored
         runs = [run for run in selection.runs if run.name == name and run.split.role == "held-out"]
-        if stored is None or not runs:
+        if not runs or (stored is None and not runs[0].agent.config):
             continue
         started_at = runs[0].started_at
         cases = [case for run in runs for case in run.split.cases]
         try:
-            named = cases_named(runs[0].agent, selection.state.blob(stored), cases)
+            named = cases_named(runs[0].agent, b"" if stored is None else selection.state.blob(stored), cases)
         except ValueError:
-            message = f'run "{name}" has a bundle that cannot be read, so it could know more than its briefs'
-            yield Observation(message, started_at, code=outside_information.code)
+            yield Observation(f'run "{name}" has a bundle that cannot be read, and may hold answers', started_at)
             continue
         problem = f'an id or a question in the files or the config of run "{name}", which may hold its answer too'
         yield from about([(case, started_at) for case in named], problem)

@@ -18,16 +18,14 @@ def _in_splits(cases: Iterable[Case]) -> str:
 # Voids
 
 
-@check(
-    "late-void", severity="warning", order=10, attested=True, clause="voids after a run or a reveal took out {cases}"
-)
+@check("late-void", severity="note", order=1, clause="voids after a run or a reveal took out {cases}")
 def late_voids(selection: Selection) -> Iterator[Observation]:
     late = [case for case in _voided_cases(selection) if case.void_timing == "late"]
     problem = f"a void after the split's first run or the case's reveal, {_in_splits(late)}"
     yield from about([(case, case.voided_at) for case in late], problem)
 
 
-@check("early-void", severity="warning", order=20, attested=True, clause="voids before any run took out {cases}")
+@check("early-void", severity="note", order=2, clause="voids before any run took out {cases}")
 def early_voids(selection: Selection) -> Iterator[Observation]:
     early_by_key = defaultdict(list)
     for case in _voided_cases(selection):
@@ -55,7 +53,7 @@ def _whose_key(state: State, actor: str) -> str:
     return f"{whose} {state.keys[actor]:.21}…"
 
 
-@check("given-away", severity="note", order=60, attested=True)
+@check("given-away", severity="note", order=60)
 def given_away(selection: Selection) -> Iterator[Observation]:
     cases = [case for case in selection.cases if case.voided_at is not None and case.void_timing == "given away"]
     problem = f"a void after the reveal of another case in the same group, {_in_splits(cases)}"
@@ -76,7 +74,7 @@ def _unlike_what_was_revealed(state: State, voided: Sequence[Case]) -> list[Case
 # Outcomes
 
 
-@check("no-outcome", severity="note", order=70, attested=True)
+@check("no-outcome", severity="note", order=70)
 def without_outcome(selection: Selection) -> Iterator[Observation]:
     cases = [case for split in selection.scored_splits for case in split.without_outcome()]
     problem = f"no outcome, and so no score, {_in_splits(cases)}"
@@ -87,22 +85,11 @@ def without_outcome(selection: Selection) -> Iterator[Observation]:
     yield from about([(case, case.declared_at) for case in cases], problem)
 
 
-@check("corrected-outcome", severity="warning", order=30, attested=True, clause="the outcome of {cases} was corrected")
+@check("corrected-outcome", severity="note", order=3, clause="the outcome of {cases} was corrected")
 def corrections(selection: Selection) -> Iterator[Observation]:
     cases = [case for split in selection.splits_relied_on for case in split.cases]
     corrected = [case for case in cases if len(case.outcomes) > 1 and not case.is_voided]
     yield from about([(case, case.outcomes[-1].seq) for case in corrected], "a corrected outcome")
-
-
-@check("pending-sealed", severity="warning", order=60)
-def sealed_though_pending(selection: Selection) -> Iterator[Observation]:
-    if selection.context.due_by is None:
-        return
-    cases = [
-        case for case in selection.cases if case.progress == "sealed" and case.is_pending(selection.context.due_by)
-    ]
-    problem = f"a sealed outcome, which counts as pending only by its `resolves`, {_in_splits(cases)}"
-    yield from about([(case, case.sealed_at) for case in cases], problem)
 
 
 # Declarations
@@ -113,7 +100,6 @@ def sealed_though_pending(selection: Selection) -> Iterator[Observation]:
     severity="warning",
     scope=CheckScope.RECORD,
     order=50,
-    attested=True,
     clause="no day of resolution is given for {cases}",
 )
 def no_resolves(selection: Selection) -> Iterator[Observation]:
@@ -121,9 +107,7 @@ def no_resolves(selection: Selection) -> Iterator[Observation]:
     yield from about(places, "no `resolves`, so the cutoff may follow the event")
 
 
-@check(
-    "added-cases", severity="warning", order=40, attested=True, clause="another key added {cases} to the custodian's"
-)
+@check("added-cases", severity="warning", order=40, clause="another key added {cases} to the custodian's")
 def added_cases(selection: Selection) -> Iterator[Observation]:
     """Look among the held-out cases, which make a score, and the training cases, which make a base rate."""
     added = []
@@ -138,7 +122,7 @@ def added_cases(selection: Selection) -> Iterator[Observation]:
 # Rows of a file that never became cases
 
 
-@check("rows-left-out", severity="note", order=50, attested=True, clause="rows of the file of cases were left out")
+@check("rows-left-out", severity="note", order=50, clause="rows of the file of cases were left out")
 def rows_left_out(selection: Selection) -> Iterator[Observation]:
     files = [file for file in _files_of(selection.state, selection.splits) if rows_by_option(file.counts)]
     if not files:
@@ -157,18 +141,12 @@ def rows_left_out(selection: Selection) -> Iterator[Observation]:
     "filtered-by-outcome",
     severity="warning",
     order=50,
-    attested=True,
     clause="rows of the file of cases were left out for their outcome",
 )
 def filtered_by_outcome(selection: Selection) -> Iterator[Observation]:
-    rows = 0
-    files = []
-    for file in _files_of(selection.state, selection.splits_relied_on):
-        by_filters = sum(each["rows"] for each in file.counts["left_out"] if each["by_outcome"])
-        if by_outcome := by_filters + file.counts["invalid_outcomes"]:
-            rows += by_outcome
-            files.append(file)
+    files = [file for file in _files_of(selection.state, selection.splits_relied_on) if file.rows_left_out_by_outcome]
     if files:
+        rows = sum(file.rows_left_out_by_outcome for file in files)
         message = f"their outcomes kept {count(rows, 'row')} out of {_split_names(files)}"
         yield Observation(message, files[0].seq)
 

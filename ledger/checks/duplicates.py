@@ -25,7 +25,6 @@ _LONG_ENOUGH_FOR_A_CHANGE = 8  # below this, a word may be added or dropped, but
     "near-duplicate",
     severity="warning",
     order=80,
-    attested=True,
     clause="another split has a near-duplicate of {cases}",
 )
 def duplicate_questions(selection: Selection) -> Iterator[Observation]:

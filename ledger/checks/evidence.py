@@ -19,7 +19,6 @@ from ledger.verdict.pooling import run_label
     severity="warning",
     scope=CheckScope.RECORD,
     order=10,
-    attested=True,
     clause="evidence for {cases} has no index time",
 )
 def untimed_documents(selection: Selection) -> Iterator[Observation]:
@@ -32,7 +31,6 @@ def untimed_documents(selection: Selection) -> Iterator[Observation]:
     severity="warning",
     scope=CheckScope.RECORD,
     order=20,
-    attested=True,
     clause="a search found nothing for {cases}",
 )
 def empty_lookups(selection: Selection) -> Iterator[Observation]:
@@ -44,7 +42,6 @@ def empty_lookups(selection: Selection) -> Iterator[Observation]:
     severity="warning",
     scope=CheckScope.RECORD,
     order=30,
-    attested=True,
     clause="a search was degraded for {cases}",
 )
 def degraded_lookups(selection: Selection) -> Iterator[Observation]:
@@ -56,7 +53,6 @@ def degraded_lookups(selection: Selection) -> Iterator[Observation]:
     severity="warning",
     scope=CheckScope.RECORD,
     order=40,
-    attested=True,
     clause="a search failed for {cases}",
 )
 def failed_lookups(selection: Selection) -> Iterator[Observation]:
@@ -86,7 +82,6 @@ def _was_replaced_in_time(case: Case, lookup: SavedLookup) -> bool:
     "search-mismatch",
     severity="warning",
     order=220,
-    attested=True,
     clause="searches for {cases} had other settings than the run pinned",
 )
 def unpinned_settings(selection: Selection) -> Iterator[Observation]:
@@ -109,16 +104,14 @@ def _is_as_pinned(lookup: SavedLookup, run: RunOnSplit) -> bool:
     return served.k == pinned.get("k") and served.recency == pinned.get("recency")
 
 
-@check(
-    "different-searches", severity="note", order=170, attested=True, clause="the runs searched with different settings"
-)
+@check("different-searches", severity="note", order=170, clause="the runs searched with different settings")
 def different_searches(selection: Selection) -> Iterator[Observation]:
     """`compare` refuses runs whose briefs differ. Their own searches may differ on purpose, so this is only a note."""
     if reason := why_searches_differ(selection.ranked_runs):
         yield Observation(reason)
 
 
-@check("mixed-corpora", severity="note", order=180, attested=True, clause="the evidence mixes several corpora")
+@check("mixed-corpora", severity="note", order=180, clause="the evidence mixes several corpora")
 def sets_with_mixed_corpora(selection: Selection) -> Iterator[Observation]:
     yield from mixed_corpora(lookup for case in selection.cases for lookup in case.lookups)
 

@@ -1,33 +1,29 @@
 """Checks on what could be known of the outcomes before a run, though no rule was broken."""
 
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterator
 from itertools import accumulate
 
 from ledger.checks.registry import CheckScope, Observation, about, check
 from ledger.checks.selection import Selection
-from ledger.kernel.state import Case, State
+from ledger.kernel.codes import Code
+from ledger.kernel.state import State
 from ledger.kernel.text import listed
+from ledger.verdict import hindsight
 from ledger.verdict.claims import why_not_prospective
 from ledger.verdict.pooling import run_label
 from ledger.verdict.subject import with_mean_members
 
 
 @check(
-    "unblinded-run",
+    Code.UNBLINDED_RUN,
     severity="warning",
     order=180,
-    attested=True,
     clause="a run that was free to know the outcomes has a part in it",
 )
 def unblinded_runs(selection: Selection) -> Iterator[Observation]:
-    runs = [run for run in selection.runs if run.mode == "unblinded" and run.split.role == "held-out"]
-    if runs:
-        message = (
-            f"unblinded on a held-out split, and so free to know the outcomes: {listed(run_label(run) for run in runs)}"
-        )
-        yield Observation(message, runs[0].started_at)
+    held_out = [run for run in selection.runs if run.split.role == "held-out"]
+    return map(Observation.of, hindsight.unblinded_runs(held_out))
 
 
 @check(
@@ -35,7 +31,6 @@ def unblinded_runs(selection: Selection) -> Iterator[Observation]:
     severity="warning",
     scope=CheckScope.RECORD,
     order=60,
-    attested=True,
     clause="{cases} had resolved by the cutoff",
 )
 def early_outcomes(selection: Selection) -> Iterator[Observation]:
@@ -48,14 +43,7 @@ def early_outcomes(selection: Selection) -> Iterator[Observation]:
     yield from about(places, "an outcome that resolved on or before the cutoff")
 
 
-@check(
-    "unsealed-outcome",
-    severity="warning",
-    scope=CheckScope.RECORD,
-    order=70,
-    attested=True,
-    clause="the outcome of {cases} was not sealed before the first run",
-)
+@check("unsealed-outcome", severity="note", scope=CheckScope.RECORD, order=70)
 def unsealed_outcomes(selection: Selection) -> Iterator[Observation]:
     places = []
     selected = set(selection.splits)
@@ -77,7 +65,7 @@ def unsealed_outcomes(selection: Selection) -> Iterator[Observation]:
     severity="warning",
     scope=CheckScope.RECORD,
     order=100,
-    attested=True,
+    is_a_leak=True,
     clause="the custodian went on with a history that had lost a reveal",
 )
 def custody_overrides(selection: Selection) -> Iterator[Observation]:
@@ -87,26 +75,20 @@ def custody_overrides(selection: Selection) -> Iterator[Observation]:
 
 
 @check(
-    "late-forecast",
+    Code.LATE_FORECAST,
     severity="warning",
     order=100,
-    attested=True,
     clause="a forecast that was made after the cutoff day counts for {cases}",
 )
 def late_forecasts(selection: Selection) -> Iterator[Observation]:
     """A `mean:` run is as late as any of its members."""
-    by_run: dict[str, list[tuple[Case, int]]] = defaultdict(list)
-    for run in with_mean_members(selection.runs):
-        by_run[run.name] += [(selection.state.cases[name], run.predicted_at[name]) for name in run.made_late]
-    for name, places in by_run.items():
-        yield from about(places, f'a forecast by "{name}" that was made after the cutoff day')
+    return map(Observation.of, hindsight.late_forecasts(selection.state, with_mean_members(selection.runs)))
 
 
 @check(
     "late-training-outcome",
     severity="warning",
     order=90,
-    attested=True,
     clause="{cases} for training or development resolved after a held-out cutoff",
 )
 def late_training_outcomes(selection: Selection) -> Iterator[Observation]:
@@ -132,7 +114,6 @@ def late_training_outcomes(selection: Selection) -> Iterator[Observation]:
     "practice-cases",
     severity="note",
     order=150,
-    attested=True,
     clause="the custodian answered {cases} for practice that another key chose",
 )
 def practice_cases(selection: Selection) -> Iterator[Observation]:
@@ -149,7 +130,6 @@ def practice_cases(selection: Selection) -> Iterator[Observation]:
     "later-outcomes-seen",
     severity="note",
     order=160,
-    attested=True,
     clause="later outcomes of another held-out split were known before the run ended",
 )
 def later_outcomes_seen(selection: Selection) -> Iterator[Observation]:

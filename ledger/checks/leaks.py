@@ -1,4 +1,4 @@
-"""The check for cases that give their own outcomes away: by a shown column, by their ranges, or by their order.
+"""The check for cases that give their own outcomes away: by a shown column, their ranges, their order or their options.
 
 `declare` looks for these patterns in its file. Verification looks again, once the outcomes are revealed. Only exact
 patterns count, so that a column which is merely a good predictor draws no warning.
@@ -15,10 +15,11 @@ from ledger.checks.registry import Observation, about, check
 from ledger.checks.selection import Selection
 from ledger.kernel import events as ev
 from ledger.kernel.fields import LARGEST
-from ledger.kernel.state import Case, Split, State, group_name, role_of
+from ledger.kernel.state import Case, RunOnSplit, Split, State, group_name, role_of
 from ledger.scoring import baselines
 from ledger.scoring.cells import quantity
 from ledger.scoring.kinds import KINDS
+from ledger.verdict.subject import with_mean_members
 
 _ODDS = 1000  # a pattern is beyond chance if fewer than one in this many shuffles of the outcomes would show it
 _SPELLINGS = {"1.0": ("1", "1.0", "yes", "true"), "0.0": ("0", "0.0", "no", "false")}
@@ -31,28 +32,44 @@ class ShownCell(NamedTuple):
 
 
 class Leak(NamedTuple):
-    column: str | None  # None for the order of the cases
+    problem: str  # what these cases have
     cases: list[Case]
+    column: str | None = None
+
+    @classmethod
+    def in_column(cls, name: str, cases: list[Case]) -> "Leak":
+        return cls(f'an outcome that the column "{name}" gives away', cases, name)
+
+
+_IN_THE_ORDER = "an outcome that shows in the order in which the cases were declared"
+_IN_THE_OPTIONS = "an outcome that always has the same place among its options"
 
 
 @check(
     "outcome-shown",
     severity="warning",
     order=70,
-    attested=True,
-    clause="a column or the order of the cases gives outcomes away",
+    is_a_leak=True,
+    clause="a column, or the order of the cases or of their options, gives outcomes away",
 )
 def outcomes_shown(selection: Selection) -> Iterator[Observation]:
     splits = set(selection.splits)
-    by_column: dict[str | None, list[tuple[Case, int]]] = defaultdict(list)
+    tags = _tags_within_reach(selection.state, selection.runs)
+    by_problem: dict[str, list[tuple[Case, int]]] = defaultdict(list)
     for leak in selection.context.once(_leaks_in):
-        by_column[leak.column] += [(case, case.declared_at) for case in leak.cases if case.split in splits]
-    for column, places in by_column.items():
-        if column is None:
-            problem = "an outcome that shows in the order in which the cases were declared"
-        else:
-            problem = f'an outcome that the column "{column}" gives away'
+        for case in leak.cases:
+            is_another_runs_tag = leak.column in (case.spec.tags or ()) and leak.column not in tags
+            if case.split in splits and (not is_another_runs_tag or leak.column in (case.spec.context or ())):
+                by_problem[leak.problem].append((case, case.declared_at))
+    for problem, places in by_problem.items():
         yield from about(places, problem)
+
+
+def _tags_within_reach(state: State, runs: Iterable[RunOnSplit]) -> set[str]:
+    """A tag is in no brief. But a `column:` baseline can read one, and so can an operator who is not the custodian."""
+    if state.separate_custodian is not None:
+        return state.tag_names
+    return {baselines.argument_of(run.agent) for run in with_mean_members(runs) if run.agent.kind == baselines.COLUMN}
 
 
 def leaks_in_file(rows: Iterable[tuple[ev.Declared, Any]], *, with_tags: bool) -> Iterator[str]:
@@ -64,6 +81,7 @@ def leaks_in_file(rows: Iterable[tuple[ev.Declared, Any]], *, with_tags: bool) -
     tags: dict[str, list[ShownCell]] = defaultdict(list)
     held_out = []
     with_a_range = []
+    with_options = []
     for spec, outcome in rows:
         if outcome is None:
             continue
@@ -72,6 +90,8 @@ def leaks_in_file(rows: Iterable[tuple[ev.Declared, Any]], *, with_tags: bool) -
             held_out.append((group, outcome))
         if KINDS[spec.kind].has_range:
             with_a_range.append((spec, outcome))
+        if spec.options:
+            with_options.append((spec, outcome))
         for name, value in (spec.context or {}).items():
             columns[name].append(ShownCell(str(value), str(outcome), spec.cluster or group))
         if with_tags:
@@ -84,6 +104,8 @@ def leaks_in_file(rows: Iterable[tuple[ev.Declared, Any]], *, with_tags: bool) -
         yield f'the tag "{name}" gives the outcome away, and anyone with this file can read it. Do not hand it on.'
     if _is_sorted_by_outcome(held_out) or _is_sorted_by_number(with_a_range):
         yield "the rows are grouped by outcome, and their order is public. Shuffle and start anew."
+    if _has_one_place(with_options):
+        yield "the outcome always has the same place among the options, which agents see. Sort them and start anew."
 
 
 def _leaking_in_a_file(columns: dict[str, list[ShownCell]]) -> Iterator[str]:
@@ -94,11 +116,7 @@ def _leaking_in_a_file(columns: dict[str, list[ShownCell]]) -> Iterator[str]:
 
 def _leaks_in(state: State) -> list[Leak]:
     """Look in the held-out splits, and separately in the dev ones. Training outcomes are no secret from anyone."""
-    # A tag is in no brief. But a `column:` baseline can read one, and so can an operator who is not the custodian.
-    agents = [run.agent for run in state.runs.values() if run.agent.kind == baselines.COLUMN]
-    tags = {baselines.argument_of(agent) for agent in agents}
-    if state.separate_custodian is not None:
-        tags |= {name for case in state.cases.values() for name in case.spec.tags or ()}
+    tags = _tags_within_reach(state, state.runs_on_splits())
     leaks = []
     for role in ("held-out", "dev"):
         splits = [split for split in state.splits.values() if split.role == role]
@@ -117,15 +135,18 @@ def _leaks_among(
     leaks = []
     for name, column in _columns(cases, tags).items():
         if is_leak(list(column.values()), odds):
-            leaks.append(Leak(name, list(column)))
+            leaks.append(Leak.in_column(name, list(column)))
     if _is_sorted_by_outcome(((case.group, case.outcome) for case in cases), odds):
-        leaks.append(Leak(None, cases))
+        leaks.append(Leak(_IN_THE_ORDER, cases))
+    with_options = [case for case in cases if case.spec.options]
+    if _has_one_place([(case.spec, case.outcome) for case in with_options], odds):
+        leaks.append(Leak(_IN_THE_OPTIONS, with_options))
 
     with_a_range = [case for case in cases if case.kind.has_range]
     resolved = [(case.spec, case.outcome) for case in with_a_range]
-    leaks += [Leak(name, with_a_range) for name in _leaking_numeric_columns(resolved, tags)]
+    leaks += [Leak.in_column(name, with_a_range) for name in _leaking_numeric_columns(resolved, tags)]
     if _is_sorted_by_number(resolved):
-        leaks.append(Leak(None, with_a_range))
+        leaks.append(Leak(_IN_THE_ORDER, with_a_range))
     return leaks
 
 
@@ -152,6 +173,20 @@ def _is_sorted_by_outcome(cases: Iterable[tuple[object, object]], odds: int = _O
         seen.add(text)
         outcomes.append(text)
     return _are_blocks_beyond_chance(outcomes, odds)
+
+
+def _has_one_place(cases: Sequence[tuple[ev.Declared, Any]], odds: int = _ODDS) -> bool:
+    """Return whether each outcome is as far from the first of its options, or from the last, beyond chance.
+
+    If one label always wins, as "no change" may, its place tells an agent nothing that the label does not.
+    """
+    from_the_first = {spec.options.index(outcome) for spec, outcome in cases}
+    from_the_last = {len(spec.options) - spec.options.index(outcome) for spec, outcome in cases}
+    if min(len(from_the_first), len(from_the_last)) != 1:
+        return False
+    ((commonest, _),) = Counter(outcome for _, outcome in cases).most_common(1)
+    choices = {spec.cluster or group_name(spec): len(spec.options) for spec, outcome in cases if outcome != commonest}
+    return sum(log(number) for number in choices.values()) > log(odds)
 
 
 def _are_blocks_beyond_chance(outcomes: Sequence[str], odds: int) -> bool:

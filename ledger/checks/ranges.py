@@ -25,7 +25,6 @@ def _scored_cases(selection: Selection) -> list[Case]:
     "scaled",
     severity="note",
     order=30,
-    attested=True,
     clause="numeric scores are scaled by the ranges and levels that came with the cases",
 )
 def scaling(selection: Selection) -> Iterator[Observation]:
@@ -50,7 +49,6 @@ def scaling(selection: Selection) -> Iterator[Observation]:
     "outside-range",
     severity="note",
     order=40,
-    attested=True,
     clause="the outcome of {cases} lay outside the range and counts as its end",
 )
 def outcomes_outside_range(selection: Selection) -> Iterator[Observation]:
@@ -65,7 +63,6 @@ def outcomes_outside_range(selection: Selection) -> Iterator[Observation]:
     "loose-range",
     severity="warning",
     order=110,
-    attested=True,
     clause="the score of {cases} is all but zero, perhaps by the choice of ranges",
 )
 def loose_ranges(selection: Selection) -> Iterator[Observation]:
@@ -98,9 +95,7 @@ def _if_mostly_tiny(scores: list[CaseValue]) -> list[Case]:
     return tiny if len(scores) >= _ENOUGH_CASES and len(tiny) > len(scores) / 2 else []
 
 
-@check(
-    "extreme-levels", severity="warning", order=120, attested=True, clause="extreme levels shrink the score of {cases}"
-)
+@check("extreme-levels", severity="warning", order=120, clause="extreme levels shrink the score of {cases}")
 def extreme_levels(selection: Selection) -> Iterator[Observation]:
     """A quantile far out in a tail costs almost nothing, so many such levels shrink the mean over them."""
     numeric = _scored_cases(selection)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import ledger.checks
 from ledger.checks.selection import Selection
-from ledger.kernel.codes import CODES, CheckCode, Severity
+from ledger.kernel.codes import CODES, CheckCode, Code, Severity
 from ledger.kernel.errors import Finding, FindingDict
 from ledger.kernel.state import Case
 from ledger.kernel.text import cases_with
@@ -31,7 +31,10 @@ class Observation(NamedTuple):
     seq: int | None = None  # the first event concerned
     cases: Sequence[str] = ()
     run: str | None = None  # the findings of checks that share an `order` are listed run by run
-    code: CheckCode | None = None  # another check's code, in place of this one's
+
+    @classmethod
+    def of(cls, finding: Finding) -> "Observation":
+        return cls(finding.message, finding.seq, finding.cases)
 
 
 CheckFunction = Callable[[Selection], Iterable[Observation]]
@@ -39,11 +42,10 @@ CheckFunction = Callable[[Selection], Iterable[Observation]]
 
 @dataclass(frozen=True)
 class Check:
-    code: CheckCode
+    code: Code | CheckCode
     function: CheckFunction
     scope: CheckScope
     order: float
-    attested: bool
     clause: str | None
 
     @property
@@ -60,27 +62,28 @@ _CHECKS: dict[str, Check] = {}
 
 
 def check(
-    code: str,
+    code: str | Code,
     *,
     severity: Severity,
     scope: CheckScope = CheckScope.SCORE,
     order: float = inf,
-    attested: bool = False,
+    is_a_leak: bool = False,
     clause: str | None = None,
 ) -> Callable[[CheckFunction], Check]:
     """Register a function as a check.
 
+    code       A member of `Code` if the verdict finds the same fact by itself, and the check shows it with every score.
     severity   An error fails verification, a warning fails it under `--strict`, and a note never does.
     order      Its place among the checks of the same severity and scope. By default it comes last.
-    attested   Whether statements list it. Released statements must still be confirmed, so leave this off for a new
-               check, and do not change what an attested check finds.
+    is_a_leak  Whether this warning shows that outcomes reached a run. It then fails the verdict on that run.
     clause     How the report's summary says it, and an attestation's sentence. "{cases}" becomes, say, "3 cases".
     """
 
     def register(function: CheckFunction) -> Check:
-        if code in _CHECKS or code in CODES:
+        if code in _CHECKS or (code in CODES and not isinstance(code, Code)):
             raise ValueError(f'the code "{code}" is already taken')
-        _CHECKS[code] = Check(CheckCode(code, severity), function, scope, order, attested, clause)
+        typed = code if isinstance(code, Code) else CheckCode(code, severity, is_a_leak)
+        _CHECKS[code] = Check(typed, function, scope, order, clause)
         return _CHECKS[code]
 
     return register
@@ -105,7 +108,7 @@ def run_checks(selection: Selection, checks: Iterable[Check]) -> list[Finding]:
     for each in checks:
         for seen in each.function(selection):
             first_case = seen.cases[0] if seen.cases else None
-            finding = Finding(seen.code or each.code, seen.message, seen.seq, first_case, cases=seen.cases)
+            finding = Finding(each.code, seen.message, seen.seq, first_case, cases=seen.cases)
             position = 0 if seen.run is None else position_of_run[seen.run]
             found.append(((each.rank, position), finding))
     found.sort(key=lambda pair: pair[0])

@@ -3,22 +3,22 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 
-from ledger.checks.registry import CheckScope, Observation, about, check
+from ledger.checks.registry import Observation, about, check
 from ledger.checks.selection import Selection
 from ledger.kernel import formats
-from ledger.kernel.state import RunOnSplit, Split, State
+from ledger.kernel.state import RunOnSplit, State
 from ledger.kernel.text import count, listed
 from ledger.scoring import baselines
 from ledger.scoring.scores import average, case_scores, counts_of, planned_figures, scored
 from ledger.verdict.pooling import run_label
 
-_NEWEST_FORMULAS = max(formats.LONE_CLUSTER_CENTRED, formats.EVERY_LATE_VOID_COUNTED)
+_NEWEST_FORMULAS = max(formats.LONE_CLUSTER_CENTRED, formats.EVERY_LATE_VOID_COUNTED, formats.EARLY_VOIDS_COUNTED)
 
 
 # Baselines
 
 
-@check("misnamed-run", severity="note", order=120, attested=True, clause="it is not the baseline whose name it has")
+@check("misnamed-run", severity="note", order=120, clause="it is not the baseline whose name it has")
 def misnamed_runs(selection: Selection) -> Iterator[Observation]:
     """A reader would take such a run for the baseline, and nothing recomputes it."""
     for name in (baselines.UNIFORM, baselines.BASE_RATE):
@@ -32,7 +32,6 @@ def misnamed_runs(selection: Selection) -> Iterator[Observation]:
     "partial-base-rate",
     severity="note",
     order=140,
-    attested=True,
     clause="the base rate rests on only some of the training outcomes",
 )
 def partial_base_rates(selection: Selection) -> Iterator[Observation]:
@@ -52,7 +51,7 @@ def partial_base_rates(selection: Selection) -> Iterator[Observation]:
         yield Observation(message)
 
 
-@check("weak-baseline", severity="note", order=200, attested=True)
+@check("weak-baseline", severity="note", order=200)
 def weak_baselines(selection: Selection) -> Iterator[Observation]:
     for name, scores, metric in selection.baselines:
         score = average(scored(scores), selection.tag)
@@ -71,7 +70,7 @@ def weak_baselines(selection: Selection) -> Iterator[Observation]:
 # Custom metrics
 
 
-@check("capped-score", severity="warning", order=230, attested=True, clause="the metric was capped on {cases}")
+@check("capped-score", severity="warning", order=230, clause="the metric was capped on {cases}")
 def capped_scores(selection: Selection) -> Iterator[Observation]:
     """The operator chose a custom metric's worst score, and a low one hides bad answers."""
     if selection.state.plan.custom is None:
@@ -92,23 +91,6 @@ def capped_scores(selection: Selection) -> Iterator[Observation]:
 # Recorded scores
 
 
-# No statement lists this, since its scores are computed afresh.
-@check("stale-score", severity="warning", scope=CheckScope.RECORD, order=80)
-def stale_scores(selection: Selection) -> Iterator[Observation]:
-    last_correction: dict[Split, int] = {}
-    for case in selection.unvoided_cases:
-        if len(case.outcomes) > 1:
-            seq = case.outcomes[-1].seq
-            last_correction[case.split] = max(seq, last_correction.get(case.split, seq))
-    for split, last in last_correction.items():
-        if stale := [seq for seq in split.score_events if seq < last]:
-            message = f'a correction in "{split.name}" outdated the scores at events {", ".join(map(str, stale[:20]))}'
-            if len(stale) > 20:
-                message += ", …"
-            yield Observation(message, stale[0])
-
-
-# No statement lists this, since its scores are computed afresh.
 @check("older-formula", severity="note", order=190)
 def older_formulas(selection: Selection) -> Iterator[Observation]:
     """Find current scores that were recorded in an older format, where today's formulas give other figures."""

@@ -83,8 +83,21 @@ class Selection:
 
     @cached_property
     def lookups(self) -> list[tuple[Case, SavedLookup]]:
-        """Every saved lookup of an unvoided case."""
-        return [(case, lookup) for case in self.unvoided_cases for lookup in case.lookups]
+        """The saved lookups of the unvoided cases. For a pooled score, only those that its runs were shown."""
+        every = [(case, lookup) for case in self.unvoided_cases for lookup in case.lookups]
+        if not self.is_pooled or not every:
+            return every
+        shown: set[int] = set()
+        for run in self.runs:
+            shown.update(lookup.seq for case in run.split.cases for lookup in baselines.lookups_read(run, case))
+        return [(case, lookup) for case, lookup in every if lookup.seq in shown]
+
+    @cached_property
+    def has_repeated_questions(self) -> bool:
+        size = len(self.cases)
+        return (
+            len({case.group for case in self.cases}) < size or len({case.spec.question for case in self.cases}) < size
+        )
 
     @cached_property
     def ranked_runs(self) -> list[RunOnSplit]:
@@ -127,8 +140,8 @@ def select_pooled(
     return Selection(context=context, splits=splits, runs=parts, tag=tag, is_pooled=True, baselines=baselines)
 
 
-def select_cited(context: CheckContext, runs: Sequence[PooledRun], baselines: Sequence[Baseline] = ()) -> Selection:
+def select_cited(context: CheckContext, runs: Sequence[PooledRun]) -> Selection:
     """Select runs as they are cited: by the plan's averaging, and with the members of any `mean:` run."""
     parts = with_mean_members([part for run in runs for part in run.on_splits])
     tag = context.state.plan.average_over
-    return Selection(context=context, splits=runs[0].splits, runs=parts, tag=tag, is_pooled=True, baselines=baselines)
+    return Selection(context=context, splits=runs[0].splits, runs=parts, tag=tag, is_pooled=True)

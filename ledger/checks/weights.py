@@ -4,15 +4,17 @@ The gate decides by the same facts, so the rules themselves are in `verdict/stra
 """
 
 from collections.abc import Iterator
+from math import isclose
 
 from ledger.checks.registry import Observation, about, check
 from ledger.checks.selection import Selection
 from ledger.kernel import tags
 from ledger.kernel.text import count, some
+from ledger.scoring.scores import average, case_scores, scored, standard_error
 from ledger.verdict import strata
 
 
-@check("averaged", severity="note", order=10, attested=True)
+@check("averaged", severity="note", order=10)
 def averaging(selection: Selection) -> Iterator[Observation]:
     sizes = [len(stratum.cases) for of_score in selection.strata_of_each_score for stratum in of_score]
     if sizes:
@@ -23,7 +25,7 @@ def averaging(selection: Selection) -> Iterator[Observation]:
         yield Observation(message)
 
 
-@check("thin-stratum", severity="warning", order=130, attested=True, clause="thin strata give undue weight to {cases}")
+@check("thin-stratum", severity="warning", order=130, clause="thin strata give undue weight to {cases}")
 def thin_strata(selection: Selection) -> Iterator[Observation]:
     thin = []
     for of_score in selection.strata_of_each_score:
@@ -33,22 +35,40 @@ def thin_strata(selection: Selection) -> Iterator[Observation]:
     yield from about([(case, case.declared_at) for stratum in thin for case in stratum.cases], problem)
 
 
-@check(
-    "mixed-group", severity="warning", order=140, attested=True, clause="questions do not have one vote each in {cases}"
-)
+@check("mixed-group", severity="warning", order=140, clause="questions do not have one vote each in {cases}")
 def mixed_groups(selection: Selection) -> Iterator[Observation]:
     mixed = []
     for of_score in selection.strata_of_each_score:
         mixed += strata.mixed_groups(of_score, selection.tag)
     problem = "a group that has one vote, but is not the whole of one question, with one case at each cutoff"
     yield from about([(case, case.declared_at) for group in mixed for case in group.cases], problem)
+    if selection.is_pooled:
+        yield from _flattering_cutoffs(selection)
+
+
+def _flattering_cutoffs(selection: Selection) -> Iterator[Observation]:
+    """Find scores that owe more than their standard error to the easy questions' having more cutoffs."""
+    for name in selection.run_names:
+        runs = [run for run in selection.ranked_runs if run.name == name]
+        for kind in dict.fromkeys(kind for run in runs for kind in run.split.kinds()):
+            metric = selection.state.metric(kind)
+            if metric.function is None or not selection.has_repeated_questions:
+                continue
+            values = [value for run in runs for value in scored(case_scores(run, kind, metric))]
+            fair = max((average(votes, None) or 0.0 for votes in strata.one_vote_each(values)), default=None)
+            score, error = average(values, selection.tag), standard_error(values, selection.tag).value
+            if fair is not None and score is not None and fair > score + (error or 0.0) and not isclose(fair, score):
+                message = (
+                    f"questions have unequal numbers of cutoffs, and with one vote for each question, "
+                    f'"{name}" scores {fair:#.4g} and not {score:#.4g}'
+                )
+                yield Observation(message, cases=[case.id for case, _ in values])
 
 
 @check(
     "small-strata",
     severity="warning",
     order=150,
-    attested=True,
     clause="the strata are small, so intervals are too narrow",
 )
 def small_strata(selection: Selection) -> Iterator[Observation]:
@@ -60,7 +80,6 @@ def small_strata(selection: Selection) -> Iterator[Observation]:
     "group-across-clusters",
     severity="warning",
     order=160,
-    attested=True,
     clause="a question is in several clusters, so intervals are too narrow",
 )
 def groups_across_clusters(selection: Selection) -> Iterator[Observation]:
@@ -68,7 +87,7 @@ def groups_across_clusters(selection: Selection) -> Iterator[Observation]:
     yield from about([(case, case.declared_at) for case in cases], strata.ACROSS_CLUSTERS)
 
 
-@check("repeated-questions", severity="note", order=20, attested=True, clause="some questions count several times")
+@check("repeated-questions", severity="note", order=20, clause="some questions count several times")
 def repeated_questions(selection: Selection) -> Iterator[Observation]:
     """Count within each split. A question that recurs in a later round is a new forecast."""
     tag = selection.tag

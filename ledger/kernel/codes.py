@@ -89,13 +89,21 @@ class Code(StrEnum):
     CLAIM_UNPROVED = "claim-unproved", "error", None
     GATE_FAILED = "gate-failed", "error", None
     ATTESTATION_MISMATCH = "attestation-mismatch", "error", None
+    VERDICT_FAILED = "verdict-failed", "error", None
     STRICT = "strict", "error", None
+
+    # No rule is broken, but a score does not stand. Each fails the verdict on its run, unless the auditor waives it.
+    UNBLINDED_RUN = "unblinded-run", "warning", None
+    LATE_FORECAST = "late-forecast", "warning", None
+    MODEL_BROWSED = "model-browsed", "warning", None
+    MISSING_CASES = "missing-cases", "warning", None
+    FLATTERING_CHANGES = "flattering-changes", "warning", None
+    NOT_PRIMARY = "not-primary", "warning", None
+    PARTIAL_SCORE = "partial-score", "warning", None
+    ATTESTATION_STALE = "attestation-stale", "warning", None
 
     # No rule is broken, but the answer to one of the auditor's demands is weaker than it looks.
     ANCHOR_UNTRUSTED = "anchor-untrusted", "warning", None
-    GATE_PARTIAL = "gate-partial", "warning", None
-    GATE_ROUGH = "gate-rough", "warning", None
-    ATTESTATION_STALE = "attestation-stale", "warning", None
 
     # A command is refused, or cannot run.
     NO_RUN = "no-run", "error", None
@@ -133,14 +141,16 @@ class CheckCode(str):
 
     severity: Severity
     fails = None
+    is_a_leak: bool  # whether it shows that outcomes reached a run, and so fails the verdict on that run
 
-    def __new__(cls, text: str, severity: Severity) -> Self:
+    def __new__(cls, text: str, severity: Severity, is_a_leak: bool = False) -> Self:
         code = str.__new__(cls, text)
         code.severity = severity
+        code.is_a_leak = is_a_leak
         return code
 
-    def __reduce__(self) -> tuple[type[Self], tuple[str, Severity]]:
-        return type(self), (self.value, self.severity)  # so that a finding can be copied and pickled
+    def __reduce__(self) -> tuple[type[Self], tuple[str, Severity, bool]]:
+        return type(self), (self.value, self.severity, self.is_a_leak)  # so that a finding can be copied and pickled
 
     @property
     def value(self) -> str:

@@ -86,7 +86,7 @@ class EventType:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Data(Strict):
-    """The `data` of an event. No rule reads `meta`."""
+    """The `data` of an event. No rule depends on `meta`."""
 
     TYPE: ClassVar[EventType]
     meta: dict[str, Any] | None = None

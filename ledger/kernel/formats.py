@@ -32,6 +32,8 @@ BRIEFS_ONLY_FETCHED = 3
 ALL_FILES_PINNED = 3
 # A command that holds a secret is refused. Before, it was pinned with "[redacted]" in place of the secret.
 COMMANDS_UNREDACTED = 3
+# A recorded worst case counts early voids too. It leaves out only the cases that an earlier reveal gave away.
+EARLY_VOIDS_COUNTED = 3
 
 # The optional fields that each format adds, by event type.
 ADDED_FIELDS: dict[int, dict[str, tuple[str, ...]]] = {

@@ -85,6 +85,11 @@ class DeclaredFile(NamedTuple):
     counts: FileRows
     splits: list[str]  # the splits of its new cases
 
+    @property
+    def rows_left_out_by_outcome(self) -> int:
+        by_filters = sum(each["rows"] for each in self.counts["left_out"] if each["by_outcome"])
+        return by_filters + self.counts["invalid_outcomes"]
+
 
 class LookupSettings(NamedTuple):
     """Everything that determines a lookup's results, apart from its kind, query and day."""
@@ -374,6 +379,7 @@ class RunOnSplit:
     closed_at: int | None = None
     is_abandoned: bool = False
     nominated_at: int | None = None
+    servers: set[str] = field(default_factory=set)  # the addresses of its models' servers, by its writer's word
     names_a_model: bool = False  # whether any of its predictions names a model
     is_annotated: bool = False  # whether any prediction has more than a forecast, such as a rationale or a cost
     predictions: dict[str, Any] = field(default_factory=dict)  # by case

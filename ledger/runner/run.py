@@ -192,7 +192,7 @@ def _start_or_resume(session: Session, planned: PlannedSplit, agent: Agent, cont
         and (named := cases_named(run.agent, agent.stored, split.cases))
     ):
         names = count(len(named), "held-out case")
-        session.notes.warn(f"the agent's files or its config name {names}. Every score of this run will say so.")
+        session.notes.warn(f"the agent's files or its config name {names}. Its scores will fail `ledger verify`.")
     agent.add_notes(session.notes)
     session.notes.announce()
     return StartedRun(session, agent, run, todo, transcripts)

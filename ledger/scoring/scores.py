@@ -153,17 +153,23 @@ def standard_error(values: Sequence[CaseValue], tag: str | None, format: int = f
     return error_from_squares(fsum([each * each for each in deviations]), len(deviations))
 
 
+def _is_left_out_of_the_worst_case(case: Case, format: int) -> bool:
+    if format >= formats.EARLY_VOIDS_COUNTED:
+        return case.void_timing == "given away"
+    if format >= formats.EVERY_LATE_VOID_COUNTED:
+        return case.is_excused
+    return case.is_voided_before_any_run
+
+
 def _worst_case(scores: Sequence[CaseScore], metric: Metric, tag: str | None, format: int) -> float | None:
-    """Return the average if every case that is imputed, unresolved or voided late had the worst score."""
+    """Return the average if every case that is imputed, unresolved or voided had the worst score."""
     if metric.worst == inf:
         return None
     values = []
     for case, status, _, score in scores:
         if status == "answered" and score is not None:
             values.append((case, score))
-            continue
-        is_left_out = case.is_excused if format >= formats.EVERY_LATE_VOID_COUNTED else case.is_voided_before_any_run
-        if not is_left_out:
+        elif not _is_left_out_of_the_worst_case(case, format):
             values.append((case, metric.worst))
     return average(values, tag)
 

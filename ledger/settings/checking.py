@@ -22,7 +22,7 @@ from ledger.settings.model import (
     StrPath,
 )
 from ledger.verdict.policy import (
-    TRUST_OPTIONS,
+    VERDICT_OPTIONS,
     Policy,
     ReproductionConcurrency,
     ReproductionMounts,
@@ -41,7 +41,7 @@ class VerifySettings(Settings):
 
 @dataclass(frozen=True)
 class AuditSettings(Settings):
-    policy: Annotated[Policy, Nested(Policy, only=TRUST_OPTIONS)] = field(default_factory=Policy)
+    policy: Annotated[Policy, Nested(Policy, only=VERDICT_OPTIONS)] = field(default_factory=Policy)
     _: KW_ONLY
     run: Annotated[str | None, Option("NAME", "Only this run, case by case.")] = None
     case: Annotated[CaseId | None, Option("CASE", "Only this case.")] = None
@@ -52,7 +52,7 @@ class AuditSettings(Settings):
 @dataclass(frozen=True)
 class ReportSettings(Settings):
     output: Annotated[StrPath, OUTPUT] = DEFAULT_REPORT
-    policy: Annotated[Policy, Nested(Policy, only=TRUST_OPTIONS)] = field(default_factory=Policy)
+    policy: Annotated[Policy, Nested(Policy, only=VERDICT_OPTIONS)] = field(default_factory=Policy)
     _: KW_ONLY
     scorers: Scorers = ()
     force: Force = False

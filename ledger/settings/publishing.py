@@ -15,9 +15,7 @@ from ledger.settings.model import (
     Settings,
     StrPath,
 )
-from ledger.verdict.policy import (
-    WitnessKeys,
-)
+from ledger.verdict.policy import Allowed, DueBy, Ignored, MaxMissing, WitnessKeys
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +38,10 @@ class AttestSettings(Settings):
     _: KW_ONLY
     split: Annotated[Many[str], Option("NAME", "Several are pooled. Default: all its held-out splits.")] = ()
     against: Annotated[str | None, Option("RUN", "Also attest the paired difference from this run.")] = None
+    allow: Allowed = ()
+    ignore: Ignored = ()
+    due_by: DueBy = None
+    max_missing: MaxMissing = None
     scorers: Scorers = ()
     force: Annotated[
         bool, Option(None, "Attest a run whose command or config holds a secret, and replace any plain file.")

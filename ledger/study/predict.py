@@ -233,7 +233,7 @@ class _PredictionImporter:
         if self.made_late:
             notes.warn(
                 f"a forecast that was made after the cutoff day counts in {count(len(self.made_late), 'prediction')}: "
-                f"{some(self.made_late)}. Every score of this run will say so. "
+                f"{some(self.made_late)}. Its scores will fail `ledger verify`. "
                 "To leave such forecasts out, pass --aggregate last, under a new run name."
             )
 

@@ -10,8 +10,11 @@ Its caller passes those in, and they can only add to what it finds.
     subject.py        the run under judgement, and its rivals
     claims.py         when each claim is proved
     reproduction.py   the results of running agents again
-    gate.py           the release gate. It also uses `strata.py`, `evidence.py` and `agent_file.py`
-    attestation       building a statement of a score, and confirming one
+    questions.py      the three questions about a score. It also uses `hindsight.py` and `counting.py`
+    result.py         the verdict, and its level
+    gate.py           the release gate. It also uses `gate_cases.py`, `strata.py` and `agent_file.py`
+    not_worse.py      the gate's comparison with an old run. It also uses `evidence.py`
+    attestation.py    building a statement of a score, and confirming one
     pooling.py        scoring a run on several splits as one
-    names.py          looking up cases, runs and splits by name
+    names.py          looking up cases, runs and splits by name, and naming a run's agent
 """

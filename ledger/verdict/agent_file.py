@@ -22,7 +22,7 @@ def why_not_pinned(state: State, run: Run, path: Path) -> str | None:
         others = {path.parent / name: pinned for name, pinned in (agent.files or {}).items()}
         differing = [file for file, pinned in others.items() if not file.is_file() or hash_of_file(file) != pinned]
     except OSError as error:
-        return f"cannot read {error.filename}: {error.strerror}. Check --agent-file"
+        return f"cannot read {error.filename}: {error.strerror}. Check the path"
     if agent.kind == "openai":  # a prompt is pinned as the text that the model is given
         source = source.decode("utf-8-sig", errors="replace").strip().encode()
     if digest(source) != agent.sha256:

@@ -9,7 +9,8 @@ A statement is confirmed in this order:
 2. The statement is recomputed from those events alone. Every field must agree, and none may be added or missing.
 3. Its scores are recomputed once more, from all the events. If they differ now, the statement is stale.
 
-Two fields list caveats. Those come from heuristics, so the caller passes in the function that finds them.
+A statement holds facts only, so that no change to a heuristic can make an honest one fail. Version 1 also listed
+caveats, which are skipped, and had other formulas. It is confirmed by those.
 
 Nobody signs a statement, so it proves nothing about who made the ledger, or when: it anchors nothing.
 """
@@ -17,26 +18,26 @@ Nobody signs a statement, so it proves nothing about who made the ledger, or whe
 import json
 from collections.abc import Callable, Iterator, Sequence
 from math import isclose
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from pydantic import AliasPath, BaseModel, Field, TypeAdapter
 
 from ledger.kernel import jsontext
-from ledger.kernel.codes import Code, Severity
+from ledger.kernel.codes import Code
 from ledger.kernel.decoding import explain
 from ledger.kernel.errors import Finding, InputError, RuleBroken, Unverified
 from ledger.kernel.fields import AgentPins, Counts, KindName, Mode, PinnedFunction
 from ledger.kernel.log.notes import Checkpoint
 from ledger.kernel.replay import Replay
 from ledger.kernel.state import Role, RunProgress, State
-from ledger.kernel.text import count, listed
+from ledger.kernel.text import count
 from ledger.scoring import baselines
-from ledger.scoring.intervals import estimate, paired_estimate
+from ledger.scoring.intervals import paired_estimate, score_estimate, unpadded
 from ledger.scoring.kinds import Kind
 from ledger.scoring.metrics import Figures, Metric
 from ledger.scoring.scores import CaseScore, average, counts_of, figures, score_of, scored
 from ledger.verdict.evidence import cases_with_a_failed_search, differing_evidence
-from ledger.verdict.names import run_named
+from ledger.verdict.names import hosts_of, run_named
 from ledger.verdict.pooling import (
     PooledRun,
     default_splits,
@@ -49,17 +50,13 @@ from ledger.verdict.pooling import (
 from ledger.verdict.subject import is_sole_primary, rivals_of, splits_sharing_questions, with_mean_members
 
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
-PREDICATE_TYPE = "urn:eval-ledger:score:v1"
+PREDICATE_TYPES = {1: "urn:eval-ledger:score:v1", 2: "urn:eval-ledger:score:v2"}  # by version
+NEWEST = 2
+_FORMAT_OF_VERSION = {1: 2, 2: 3}  # the format whose formulas each version has
 MAX_STATEMENT = 32 * 1024 * 1024  # bytes
 
 
 # The fields of a statement
-
-
-class AttestedCaveat(TypedDict):
-    code: str
-    severity: Severity
-    cases: int | None  # how many it is about, if it is about cases
 
 
 class AttestedRun(TypedDict):
@@ -67,13 +64,13 @@ class AttestedRun(TypedDict):
     mode: Mode
     primary: bool
     agent: dict[str, Any]  # its pins, as `run.started` has them
+    hosts: NotRequired[list[str]]  # that served its model. Version 1 lacks this
     evidence: str | None
 
 
 class AttestedRival(AttestedRun):
     different_evidence: int  # the cases on which the two runs were briefed differently
     failed_searches: int  # the cases on which a search of its own failed or was degraded
-    caveats: list[AttestedCaveat]  # those that it adds to the attested run's
 
 
 class AttestedDifference(TypedDict):
@@ -123,7 +120,6 @@ class Predicate(AttestedRun):
     against: AttestedRival | None
     other_runs: list[OtherRun]
     other_splits: list[OtherSplit]
-    caveats: list[AttestedCaveat]
 
 
 class StatementSubject(TypedDict):
@@ -151,6 +147,7 @@ class Cited(BaseModel, strict=True, frozen=True):
 
 class SuppliedStatement(NamedTuple):
     cited: Cited
+    version: int
     stated: Any  # the whole of it, as JSON data
 
 
@@ -161,12 +158,20 @@ def parse_statement(raw: bytes) -> SuppliedStatement:
     stated = jsontext.loads(raw.decode(json.detect_encoding(raw)).encode())
     if not isinstance(stated, dict) or stated.get("_type") != STATEMENT_TYPE:
         raise ValueError("it is no bare in-toto statement")
-    if stated.get("predicateType") != PREDICATE_TYPE:
-        raise ValueError(f"its predicateType is not {PREDICATE_TYPE}, so another program or a later release wrote it")
+    versions = [version for version, name in PREDICATE_TYPES.items() if name == stated.get("predicateType")]
+    if not versions:
+        newest = PREDICATE_TYPES[NEWEST]
+        raise ValueError(f"its predicateType is not {newest}, so another program or a later release wrote it")
     try:
-        return SuppliedStatement(Cited.model_validate(stated), stated)
+        cited = Cited.model_validate(stated)
     except ValueError as error:
         raise ValueError(explain(error)) from None
+    (version,) = versions
+    if version == 1:
+        for part in (stated["predicate"], stated["predicate"].get("against")):
+            if isinstance(part, dict):
+                part.pop("caveats", None)
+    return SuppliedStatement(cited, version, stated)
 
 
 # Building a statement
@@ -175,14 +180,6 @@ def parse_statement(raw: bytes) -> SuppliedStatement:
 class AttestedRuns(NamedTuple):
     run: PooledRun
     rival: PooledRun | None
-
-
-class StatementCaveats(NamedTuple):
-    run: list[AttestedCaveat]
-    rival: list[AttestedCaveat]  # those that the rival adds
-
-
-CaveatFinder = Callable[[State, AttestedRuns], StatementCaveats]
 
 
 def attested_runs(state: State, run: str, splits: Sequence[str], against: str | None) -> AttestedRuns:
@@ -199,49 +196,43 @@ def attested_runs(state: State, run: str, splits: Sequence[str], against: str | 
     return AttestedRuns(found[0], None if against is None else found[1])
 
 
-def statement_of(state: State, head: Checkpoint, attested: AttestedRuns, find_caveats: CaveatFinder) -> Statement:
+def statement_of(state: State, head: Checkpoint, attested: AttestedRuns, version: int = NEWEST) -> Statement:
     """Build a statement. The state must be as of the checkpoint `head`."""
     run, rival = attested
-    scores = scores_of(state, attested)
+    scores = scores_of(state, attested, version)
     if all(score["value"] is None for score in scores):
         raise InputError(
             f"no case of {names_of(run.splits)} has an outcome yet. `ledger status` says what comes first."
         )
     predicate: Predicate = {
         "size": head.size,
-        **_run(state, run),
+        **_run(state, run, version),
         "splits": [split.name for split in run.splits],
         "role": run.splits[0].role,
         "average_over": state.plan.average_over,
         "missing": state.plan.missing,
         "scorer": _as_json(PinnedFunction | None, state.plan.custom),
         "scores": scores,
-        "against": None if rival is None else _rival(state, run, rival),
+        "against": None if rival is None else _rival(state, run, rival, version),
         "other_runs": other_runs(state, attested),
         "other_splits": [
             {"split": split.name, "cases": len(split.cases)} for split in state.held_out() if split not in run.splits
         ],
-        "caveats": [],
     }
-    # The caveats come last, so that no figure can depend on a heuristic.
-    caveats = find_caveats(state, attested)
-    predicate["caveats"] = caveats.run
-    if predicate["against"] is not None:
-        predicate["against"]["caveats"] = caveats.rival
     return {
         "_type": STATEMENT_TYPE,
         "subject": [{"name": head.origin, "digest": {"sha256": head.root.hex()}}],
-        "predicateType": PREDICATE_TYPE,
+        "predicateType": PREDICATE_TYPES[version],
         "predicate": predicate,
     }
 
 
-def scores_of(state: State, attested: AttestedRuns) -> list[AttestedScore]:
+def scores_of(state: State, attested: AttestedRuns, version: int) -> list[AttestedScore]:
     """Return the scores, always by the plan and for every kind of case, so that there is nothing to choose."""
-    return [_score(state, attested, kind) for kind in attested.run.kinds()]
+    return [score_of_kind(state, attested, kind, version) for kind in attested.run.kinds()]
 
 
-def _score(state: State, attested: AttestedRuns, kind: Kind) -> AttestedScore:
+def score_of_kind(state: State, attested: AttestedRuns, kind: Kind, version: int = NEWEST) -> AttestedScore:
     metric = state.metric(kind)
     if metric.function is None:
         raise needs_scorer(metric)
@@ -251,7 +242,9 @@ def _score(state: State, attested: AttestedRuns, kind: Kind) -> AttestedScore:
     against: AttestedDifference | None = None
     if attested.rival is not None:
         rival_scores = attested.rival.case_scores(kind, metric)
-        paired = paired_estimate(scores, rival_scores, tag)
+        paired = paired_estimate(scores, rival_scores, metric, tag)
+        if version == 1:
+            paired = unpadded(paired)
         against = {
             "value": average(scored(rival_scores), tag),
             "counts": counts_of(rival_scores),
@@ -263,10 +256,12 @@ def _score(state: State, attested: AttestedRuns, kind: Kind) -> AttestedScore:
             "p_value": paired["p_value"],
         }
 
-    interval = estimate(scored(scores), tag)
+    interval = score_estimate(scores, metric, tag)
+    if version == 1:
+        interval = unpadded(interval)
     return {
         "kind": kind.name,
-        **figures(scores, metric, tag),
+        **figures(scores, metric, tag, _FORMAT_OF_VERSION[version]),
         "custom_metric": metric.is_custom,
         "ci": interval["ci"],
         "clusters": interval["clusters"],
@@ -294,14 +289,17 @@ def was_sole_primary(state: State, run: PooledRun) -> bool:
     return True
 
 
-def _run(state: State, run: PooledRun) -> AttestedRun:
-    return {
+def _run(state: State, run: PooledRun, version: int) -> AttestedRun:
+    found: AttestedRun = {
         "run": run.name,
         "mode": run.mode,
         "primary": was_sole_primary(state, run),
         "agent": _as_json(AgentPins, run.run.agent),
         "evidence": run.run.evidence,
     }
+    if version > 1:
+        found["hosts"] = hosts_of(run.run)
+    return found
 
 
 def _as_json(model: Any, pins: object) -> Any:
@@ -309,12 +307,11 @@ def _as_json(model: Any, pins: object) -> Any:
     return TypeAdapter(model).dump_python(pins, mode="json", exclude_defaults=True)
 
 
-def _rival(state: State, run: PooledRun, rival: PooledRun) -> AttestedRival:
+def _rival(state: State, run: PooledRun, rival: PooledRun, version: int) -> AttestedRival:
     return {
-        **_run(state, rival),
+        **_run(state, rival, version),
         "different_evidence": len(differing_evidence(pooled_with_mean_members(state, [run, rival]))),
         "failed_searches": len(cases_with_a_failed_search(with_mean_members(rival.on_splits))),
-        "caveats": [],
     }
 
 
@@ -354,10 +351,18 @@ class Confirmation(TypedDict):
     later_runs: list[OtherRun]  # those that started after it was made
 
 
+class Confirmed(NamedTuple):
+    """A statement as it was recomputed, with the state and the runs as of its `size`."""
+
+    statement: Statement
+    state: State
+    attested: AttestedRuns
+
+
 class ConfirmationResult(NamedTuple):
     confirmation: Confirmation
     findings: list[Finding]
-    statement: Statement | None = None  # as recomputed, if it is confirmed
+    confirmed: Confirmed | None = None
 
 
 class _FieldDifference(NamedTuple):
@@ -374,9 +379,7 @@ def not_confirmed(supplied: SuppliedStatement, *problems: str) -> ConfirmationRe
     )
 
 
-def confirm(
-    replayed: Replay, supplied: SuppliedStatement, replay_until: Callable[[int], Replay], find_caveats: CaveatFinder
-) -> ConfirmationResult:
+def confirm(replayed: Replay, supplied: SuppliedStatement, replay_until: Callable[[int], Replay]) -> ConfirmationResult:
     """Check a statement against a ledger that has no error. `replay_until` replays it again, up to an event."""
     cited = supplied.cited
     if problem := _why_another_ledger(replayed.head, cited):
@@ -391,9 +394,8 @@ def confirm(
 
     try:
         state = _state_as_of(head, replayed, replay_until)
-        statement = statement_of(
-            state, head, attested_runs(state, cited.run, cited.splits, cited.against), find_caveats
-        )
+        as_then = attested_runs(state, cited.run, cited.splits, cited.against)
+        statement = statement_of(state, head, as_then, supplied.version)
     except (InputError, RuleBroken, Unverified) as error:
         fields = "predicate.run and predicate.splits"
         if cited.against is not None:
@@ -407,7 +409,7 @@ def confirm(
         return not_confirmed(supplied, *problems)
 
     attested = attested_runs(replayed.state, cited.run, cited.splits, cited.against)
-    stale = list(_staleness(replayed, cited, attested, statement))
+    stale = list(_staleness(replayed, supplied, attested, statement))
     confirmation: Confirmation = {
         "confirmed": True,
         "size": cited.size,
@@ -415,7 +417,7 @@ def confirm(
         "sentence": None,
         "later_runs": other_runs(replayed.state, attested, since=cited.size),
     }
-    return ConfirmationResult(confirmation, stale, statement)
+    return ConfirmationResult(confirmation, stale, Confirmed(statement, state, as_then))
 
 
 def _why_another_ledger(head: Checkpoint, cited: Cited) -> str | None:
@@ -435,11 +437,16 @@ def _state_as_of(head: Checkpoint, replayed: Replay, replay_until: Callable[[int
     return earlier.state
 
 
-def _staleness(replayed: Replay, cited: Cited, attested: AttestedRuns, statement: Statement) -> Iterator[Finding]:
-    """Warn if later events have changed the scores. A later run or split changes none, and so makes nothing stale."""
+def _staleness(
+    replayed: Replay, supplied: SuppliedStatement, attested: AttestedRuns, statement: Statement
+) -> Iterator[Finding]:
+    """Yield a finding if later events have changed a cited figure. Voiding a case with no outcome changes none."""
+    cited = supplied.cited
     if cited.size == replayed.head.size:
         return
-    differences = list(_differences("scores", statement["predicate"]["scores"], scores_of(replayed.state, attested)))
+    then = _cited_figures(statement["predicate"]["scores"])
+    now = _cited_figures(scores_of(replayed.state, attested, supplied.version))
+    differences = list(_differences("", then, now))
     if not differences:
         return
     cases = [case for split in attested.run.splits for case in split.cases]
@@ -448,11 +455,24 @@ def _staleness(replayed: Replay, cited: Cited, attested: AttestedRuns, statement
         "correction": [case for case in cases if len(case.outcomes) > 1 and case.outcomes[-1].seq >= cited.size],
         "void": [case for case in cases if case.voided_at is not None and case.voided_at >= cited.size],
     }
-    events = ", ".join(count(len(of_cases), noun) for noun, of_cases in later.items() if of_cases) or "a seal"
-    changes = (f"{each.field} from {_rounded(each.stated)} to {_rounded(each.found)}" for each in differences)
-    message = f"since the attestation, {events} changed {listed(changes, _MAX_FIELDS_NAMED)}."
+    events = " and ".join(count(len(of_cases), noun) for noun, of_cases in later.items() if of_cases)
+    name, before, after = differences[0]
+    message = f"since the attestation, {events} changed {name} from {_rounded(before)} to {_rounded(after)}"
     ids = list(dict.fromkeys(case.id for of_cases in later.values() for case in of_cases))
     yield Finding(Code.ATTESTATION_STALE, message, cited.size, cases=ids)
+
+
+def _cited_figures(scores: Sequence[AttestedScore]) -> dict[str, float | None]:
+    """Return the figures by their names in a message, the weightiest first."""
+    named: dict[str, float | None] = {}
+    for score in scores:
+        named[f"the {score['kind']} score"] = score["value"]
+        if score["against"] is not None:
+            named[f"the rival's {score['kind']} score"] = score["against"]["value"]
+    for score in scores:
+        named[f"the number of scored {score['kind']} cases"] = score["counts"]["scored"]
+        named[f"the standard error of the {score['kind']} score"] = score["stderr"]
+    return named
 
 
 def _differences(field: str, stated: Any, found: Any) -> Iterator[_FieldDifference]:
@@ -495,4 +515,4 @@ def _quote(value: Any) -> str:
 
 
 def _rounded(value: Any) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else _quote(value)
+    return f"{value:#.4g}" if isinstance(value, float) else _quote(value)

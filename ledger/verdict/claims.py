@@ -16,7 +16,7 @@ there was something for the rules to check, and whatever more the claim needs.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -100,11 +100,13 @@ _SETTINGS_USED = {
 _NEED_A_BLIND_RUN = (ClaimName.ORDER, ClaimName.COMPLETE, ClaimName.CUSTODY, ClaimName.PROSPECTIVE)
 
 
-def judge(inputs: ClaimInputs) -> dict[str, Claim]:
+def judge(inputs: ClaimInputs, only: Collection[ClaimName] = tuple(ClaimName)) -> dict[str, Claim]:
     integrity = _integrity(inputs)
     claims = {ClaimName.INTEGRITY.value: integrity}
     unblinded = [run for run in inputs.subject.runs if run.mode == "unblinded"]
     for name, decide in _DECIDERS.items():
+        if name not in only:
+            continue
         failing = [error for error in inputs.errors if error.code.fails is name]
         undermining = [error for error in inputs.errors if error.code not in _TOLERATED.get(name, ())]
         if failing:

@@ -1,11 +1,49 @@
-"""Looking up a case, run or split by the name that a user gave. For an unknown name, the error says what exists."""
+"""Names: finding the case, run or split that a user means, and saying what agent is behind a run's name.
+
+For an unknown name, the error says what exists.
+"""
 
 from fnmatch import fnmatchcase
+from typing import Any, TypedDict
 
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError
 from ledger.kernel.state import Case, Run, Split, State
 from ledger.kernel.text import some
+
+
+class NamedAgent(TypedDict):
+    """What made a run's predictions. The run's own name says nothing, since the operator chose it."""
+
+    kind: str
+    name: str
+    sha256: str | None  # of its source file, prompt or bundle
+    config: dict[str, Any] | None
+    hosts: list[str]  # where its model calls went, by the operator's word
+
+
+def agent_of(run: Run) -> NamedAgent:
+    agent = run.agent
+    return {
+        "kind": agent.kind,
+        "name": agent.name,
+        "sha256": agent.bundle or agent.sha256,
+        "config": agent.config,
+        "hosts": hosts_of(run),
+    }
+
+
+def hosts_of(run: Run) -> list[str]:
+    """Behind the gateway, a run records a server for each provider, whether or not its agent calls a model."""
+    parts = run.splits.values()
+    if run.agent.kind != "openai" and not any(part.names_a_model for part in parts):
+        return []
+    return sorted({_host(address) for part in parts for address in part.servers})
+
+
+def _host(address: str) -> str:
+    """Return the host and port. `urlsplit` would raise on some of the strings that a ledger can hold."""
+    return address.split("://", 1)[-1].partition("/")[0].partition("?")[0].rpartition("@")[2]
 
 
 def case_named(state: State, name: str) -> Case:

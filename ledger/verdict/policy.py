@@ -28,40 +28,27 @@ from ledger.settings.model import (
 )
 
 CLAIMS = tuple(claim.value for claim in ClaimName)
-# The words for `allow`. Each lifts one rule of `gate.py`.
-LIFTS = (
-    "unblinded",
-    "stale",
-    "any-split",
-    "late-voids",
-    "unresolved",
-    "corrections",
-    "not-primary",
-    "thin-strata",
-    "additions",
-    Code.DIFFERENT_EVIDENCE.value,  # as `compare` calls it
-    "narrow-interval",
-)
-ALLOW_WITHHELD = "withheld"  # one more word for `allow`, which needs no gate: a published copy passes without its texts
+# The words for `allow`. These waive a reason for which the verdict fails, and the gate's rule about the same thing.
+WAIVERS = ("unblinded", Code.NOT_PRIMARY.value, "any-split", "late-voids", "unresolved", "corrections")
+# These lift rules that only the gate has.
+_GATE_LIFTS = ("stale", "thin-strata", "additions", Code.DIFFERENT_EVIDENCE.value, "narrow-interval")
+LIFTS = (*WAIVERS, *_GATE_LIFTS)
+ALLOW_WITHHELD = "withheld"  # one more word for `allow`: a published copy passes without its texts
+MAX_MISSING = 0.1  # by default, for the verdict. An honest ForecastBench round leaves 7 or 8% of its due cases open
 
-TRUST_OPTIONS = (
-    "trust",
-    "trust_custodian",
-    "checkpoint",
-    "tsa_root",
-    "witness_key",
-    "ask_witness",
-    "due_by",
-    "max_missing",
-)
+_TRUST = ("trust", "trust_custodian", "checkpoint", "tsa_root", "witness_key")
+WAIVER_OPTIONS = ("allow", "ignore", "due_by", "max_missing")
+VERDICT_OPTIONS = (*_TRUST, "ask_witness", *WAIVER_OPTIONS, "integrity_only")
 """The options that `audit` and `report` take too."""
 
 _LISTS_OF_PATHS = ("checkpoint", "tsa_root")
-_PATHS = ("attestation", "agent_file")
+_PATHS = ("attestation", "agent_file", "against_file")
+_GATE_DEMANDS = ("max_score", "min_coverage", "not_worse_than", "agent_file")
 _OF_REPRODUCTION = ("mount", "concurrency", "timeout", "max_memory")
-# A settings file may be the operator's, so it can neither write a file, reach the network nor run code. It can name the
-# keys to trust, which is why a verification says what came from it, and an auditor in its folder passes --no-config.
+# No settings file can write a file, reach the network or run code.
 _NOT_FROM_FILES = ("remember", "ask_witness", "settings", "reproduce", *_OF_REPRODUCTION)
+# A file that the auditor did not name may be the operator's, so it can set only these, which make nothing pass.
+_DEMANDS = ("require", "strict", "run", *_GATE_DEMANDS, "against_file")
 
 
 def _split_at_commas(items: Sequence[str]) -> tuple[str, ...]:
@@ -92,6 +79,22 @@ def _refuse_nan(value: float) -> float:
 Words = Annotated[Many[str], AfterValidator(_split_at_commas)]
 Share = Annotated[Number, AfterValidator(_require_a_share)]
 Bound = Annotated[float, Field(strict=True), AfterValidator(_refuse_nan)]  # it may be infinite
+Allowed = Annotated[
+    Words,
+    _one_of((*LIFTS, ALLOW_WITHHELD)),
+    Option(
+        "WHAT",
+        f"Waive a reason to fail: {', '.join(WAIVERS)}. Or a rule of the gate: {', '.join(_GATE_LIFTS)}. "
+        f"Or {ALLOW_WITHHELD}, to accept a published copy.",
+    ),
+]
+Ignored = Annotated[Words, Option("CODE", "Waive this reason to fail, or this warning. It is still listed.")]
+DueBy = Annotated[
+    Day | None, Option("DATE", "Cases scheduled after this day are pending. The verdict's default: the last reveal.")
+]
+MaxMissing = Annotated[
+    Share | None, Option("F", f"The share of due cases that may be missing. The verdict's default: {MAX_MISSING}.")
+]
 WitnessKeys = Annotated[Many[str], Option("VKEY", "Trust this witness.")]
 ReproductionMounts = Annotated[Many[StrPath], Option("PATH", "Your own copy of the run's mount of that name.")]
 ReproductionConcurrency = Annotated[
@@ -105,6 +108,7 @@ class FileSettings(NamedTuple):
 
     file: Path
     names: tuple[str, ...]
+    is_named: bool  # whether the auditor named the file. If not, it was found in their folder or above
 
     def options(self) -> list[str]:
         """Return the names as the file spells them."""
@@ -122,7 +126,8 @@ class Policy(Settings):
 
     require: Annotated[Words, _one_of(CLAIMS), Option("CLAIM", "Fail unless this claim is proved.")] = ()
     strict: Annotated[StrictBool, Option(None, "Fail on warnings.")] = False
-    ignore: Annotated[Words, Option("CODE", "Let --strict pass this warning. It is still listed.")] = ()
+    ignore: Ignored = ()
+    integrity_only: Annotated[StrictBool, Option(None, "Check the record, and judge no score.")] = False
 
     trust: Annotated[Many[str], Option("PUBLIC_KEY", "The creator must be one of these.")] = ()
     trust_custodian: Annotated[Many[str], Option("PUBLIC_KEY", "The custodian must be one of these.")] = ()
@@ -130,35 +135,28 @@ class Policy(Settings):
     tsa_root: Annotated[Many[StrPath], Option("FILE", "Trust time stamps that chain to this certificate.")] = ()
     witness_key: WitnessKeys = ()
     ask_witness: Annotated[Many[str], Option("URL", "The ledger must extend this witness's latest checkpoint.")] = ()
-    due_by: Annotated[Day | None, Option("DATE", "Cases scheduled after this day are pending, not incomplete.")] = None
-    max_missing: Annotated[Share | None, Option("F", "For `complete`, the share of a split that may be missing.")] = (
-        None
-    )
+    due_by: DueBy = None
+    max_missing: MaxMissing = None
     remember: Annotated[
         StrPath | None, Option("FILE", "Demand the checkpoint kept in FILE, then keep the new one.")
     ] = None
     attestation: Annotated[
-        StrPath | None, Option("FILE", "Recompute this statement of `ledger attest`, and fail if it differs.")
+        StrPath | None, Option("FILE", "Judge the score that this statement of `ledger attest` cites.")
     ] = None
 
-    run: Annotated[str | None, Option("NAME", "Gate on this run, and judge the claims on it alone.")] = None
-    split: Annotated[str | None, Option("NAME", "Judge the claims and any gate on this split alone.")] = None
+    run: Annotated[str | None, Option("NAME", "Judge this run, and gate on it. Default: the primary run.")] = None
+    split: Annotated[str | None, Option("NAME", "Judge this split alone.")] = None
     max_score: Annotated[Bound | None, Option("X", "The worst score that passes the gate.")] = None
     min_coverage: Annotated[Share | None, Option("F", "The least share of cases answered.")] = None
     not_worse_than: Annotated[
         str | None, Option("RUN", "The gated run must be shown to be no worse than this one.")
     ] = None
-    margin: Annotated[
-        Number | None, Option("X", "The highest that their paired 95% interval may reach. Default: 0.")
-    ] = None
+    margin: Annotated[Number | None, Option("X", "By how much it may be worse. Default: 0.")] = None
     agent_file: Annotated[
         StrPath | None, Option("PATH", "The gated run must have pinned this source file, prompt or bundle.")
     ] = None
-    allow: Annotated[
-        Words,
-        _one_of((*LIFTS, ALLOW_WITHHELD)),
-        Option("WHAT", f"Lift a rule of the gate: {', '.join(LIFTS)}. Or {ALLOW_WITHHELD}, to check a published copy."),
-    ] = ()
+    against_file: Annotated[StrPath | None, Option("PATH", "Likewise, for the run of --not-worse-than.")] = None
+    allow: Allowed = ()
 
     reproduce: Annotated[
         StrictBool, Option(None, "Run the agents again from the record, and fail unless every prediction matches.")
@@ -181,16 +179,15 @@ class Policy(Settings):
     def __post_init__(self) -> None:
         if not self.reproduce and (flags := self.given(*_OF_REPRODUCTION)):
             raise InputError(f"{flags[0]} is for running agents again. Pass --reproduce too.")
-        is_a_standing_setting = self.settings is not None and "ignore" in self.settings.names
-        if self.ignore and not self.strict and not is_a_standing_setting:
-            raise InputError("--ignore lets --strict pass a warning. Pass --strict too, or drop it.")
+        if self.integrity_only and self.run is not None:
+            raise InputError("--integrity-only judges no score, and --run names one to judge. Drop one of them.")
         self._require_a_whole_gate()
 
     def _require_a_whole_gate(self) -> None:
-        demands = (self.max_score, self.min_coverage, self.not_worse_than, self.agent_file)
-        sets_gate = any(demand is not None for demand in demands) or any(word in LIFTS for word in self.allow)
-        if sets_gate and self.run is None:
+        if self.run is None and (self.has_gate_demands or any(word in _GATE_LIFTS for word in self.allow)):
             raise InputError("a gate needs the run that it is about. Pass --run NAME.")
+        if self.against_file is not None and self.not_worse_than is None:
+            raise InputError("--against-file is for comparing two runs. Pass --not-worse-than RUN too.")
         if self.margin is not None and self.not_worse_than is None:
             raise InputError("a margin is for comparing two runs. Pass --not-worse-than RUN too.")
         if self.not_worse_than is not None and self.not_worse_than == self.run:
@@ -202,21 +199,58 @@ class Policy(Settings):
         return None if self.due_by is None else str(self.due_by)
 
     @property
+    def has_gate_demands(self) -> bool:
+        return any(getattr(self, name) is not None for name in _GATE_DEMANDS)
+
+    @property
+    def chosen_rival(self) -> str | None:
+        """The old run, if the auditor chose it. The gated run was then not picked over that one."""
+        if self.settings is not None and not self.settings.is_named and "not_worse_than" in self.settings.names:
+            return None
+        return self.not_worse_than
+
+    @property
     def needs_more_than_the_trusted_code(self) -> bool:
         return bool(self.ask_witness or self.remember or self.reproduce)
 
     @classmethod
     def from_pyproject(cls, path: str | Path, **overrides: Any) -> "Policy":
         """Read the table [tool.ledger.verify], if there is one. Its paths are relative to its file."""
-        settings = _settings_in(Path(path))
-        names = [name for name in settings if name not in overrides or name == "require"]
+        return cls._from_file(Path(path), overrides, is_named=True)
+
+    @classmethod
+    def from_nearest_pyproject(cls, folder: Path, **overrides: Any) -> "Policy":
+        """Like `from_pyproject`, for the file in this folder or the nearest above. That one can only add demands."""
+        for each in (folder, *folder.parents):
+            if (path := each / "pyproject.toml").is_file():
+                return cls._from_file(path, overrides, is_named=False)
+        return cls(**overrides)
+
+    @classmethod
+    def _from_file(cls, path: Path, overrides: dict[str, Any], *, is_named: bool) -> "Policy":
+        settings = settings_in(path)
+        used = {name: value for name, value in settings.items() if name not in overrides or name == "require"}
+        if not is_named:
+            _require_only_demands(path, used)
         if "require" in settings and "require" in overrides:  # any other override replaces the file's setting
             overrides["require"] = as_tuple(settings["require"]) + as_tuple(overrides["require"])
-        from_file = FileSettings(Path(path).absolute(), tuple(names)) if names else None
+        from_file = FileSettings(path.absolute(), tuple(used), is_named) if used else None
         return cls(**(settings | overrides), settings=from_file)
 
 
-def _settings_in(path: Path) -> dict[str, Any]:
+def _require_only_demands(path: Path, settings: dict[str, Any]) -> None:
+    others = [name for name, value in settings.items() if name not in _DEMANDS and value not in (False, [])]
+    if "margin" in others and "not_worse_than" in settings:  # it relaxes only the file's own demand
+        others.remove("margin")
+    if others:
+        raise InputError(
+            f"{path} sets {some(name.replace('_', '-') for name in others)}, which can grant trust or relax a check. "
+            "A file that you did not name can only add demands. "
+            "If it is your own, name it with --config FILE. Otherwise pass --no-config."
+        )
+
+
+def settings_in(path: Path) -> dict[str, Any]:
     try:
         tools = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {})
         table = tools.get("ledger", {}).get("verify", {})

@@ -5,11 +5,13 @@ the cases that share a value of the tag are a *stratum*, and every stratum has t
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from ledger.kernel import tags
 from ledger.kernel.state import Case, Group, Split
+from ledger.scoring.scores import CaseValue
 
 # A stratum is thin if it has one cluster. It also is if it has few, and each of its cases outweighs many others.
 _FEW_CLUSTERS = 30
@@ -108,6 +110,21 @@ def _is_one_question(cases: list[Case]) -> bool:
     outcomes = {repr(case.outcome) for case in cases if case.outcome is not None}
     cutoffs = {case.spec.cutoff for case in cases}
     return len(questions) == 1 and len(outcomes) <= 1 and len(cutoffs) == len(cases)
+
+
+def one_vote_each(values: Sequence[CaseValue]) -> Iterator[list[CaseValue]]:
+    """If questions have unequal numbers of cutoffs, yield one value for each question: its first case, and its mean.
+
+    A question is tried both as a group and as a wording, since whoever declares the cases chooses their groups.
+    """
+    by_group: dict[object, list[CaseValue]] = defaultdict(list)
+    by_wording: dict[object, list[CaseValue]] = defaultdict(list)
+    for case, value in values:
+        by_group[case.group].append((case, value))
+        by_wording[_question(case), _variant(case)].append((case, value))
+    for questions in (by_group.values(), by_wording.values()):
+        if len({len({case.spec.cutoff for case, _ in question}) for question in questions}) > 1:
+            yield [(question[0][0], fmean(value for _, value in question)) for question in questions]
 
 
 # Narrow intervals

@@ -1,7 +1,8 @@
 """The subject of a verification, and its rivals.
 
-The subject is the whole ledger, or the run and the split that the auditor names. A run's rivals are the other attempts
-at its questions, from which it may have been picked. Gates and attestations count them.
+The claims are about the whole ledger, or the run and the split that the auditor names. The verdict is always about one
+run: the named one, or else the `default_run`. A run's rivals are the other attempts at its questions, from which it may
+have been picked.
 """
 
 from collections.abc import Collection, Iterable
@@ -46,6 +47,23 @@ def subject_of(state: State, run: str | None, split: str | None, attested: Colle
     if any(each.split.role == "held-out" for each in runs):
         runs = [each for each in runs if each.split.role == "held-out" or each.split.name in attested]
     return Subject(run, split, runs, [each.split for each in runs])
+
+
+def default_run(state: State, split: str | None) -> str | None:
+    """Return the run that was last named primary, or else the only blind held-out run that is not a baseline."""
+    splits = [each for each in state.held_out() if split in (None, each.name)]
+    if primaries := [each.runs[each.primary] for each in splits if each.primary is not None]:
+        return max(primaries, key=lambda run: run.nominated_at or 0).name
+    blind = [run for each in splits for run in each.blind_runs()]
+    names = {run.name for run in blind if not is_baseline(run)}
+    if not names:  # a column holds somebody's forecasts, so with no other run, the study is about it
+        names = {run.name for run in blind if run.agent.kind == baselines.COLUMN}
+    return names.pop() if len(names) == 1 else None
+
+
+def is_baseline(run: RunOnSplit) -> bool:
+    """A replay recomputes a baseline's predictions, so no other agent can pose as one."""
+    return run.agent.kind in baselines.KINDS
 
 
 def with_mean_members(chosen: Iterable[RunOnSplit]) -> list[RunOnSplit]:

@@ -5,9 +5,11 @@
 3. Check the ledger against the checkpoints, its own receipts (`anchors.py`) and the trusted keys. If the auditor asks,
    have its agents run again (`reproduction.py`).
 4. Judge each claim (`claims.py`), about the run and the split that the auditor names, if any (`subject.py`).
-5. Apply the auditor's demands: the required claims, the gate (`gate.py`) and an attestation (`attestation.py`).
-6. Add what the caller's checks find, and apply `strict`. By now the claims and the gate are decided, so a check can add
-   a failure, but cannot take one away.
+5. Choose the run whose score is judged, and ask the three questions about it (`questions.py`).
+6. Apply the auditor's demands: the required claims, the gate (`gate.py`) and an attestation (`attestation.py`).
+7. Add what the caller's checks find, and apply `strict`. By now all else is decided, so a check can add a failure, but
+   cannot take one away.
+8. Give the verdict (`result.py`).
 
 Four things are left to the caller (`study/verify.py`), and done only if the auditor asks for them:
 
@@ -24,27 +26,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypedDict
 
-from ledger.kernel.codes import ClaimName, Code, Severity
+from ledger.kernel.codes import CheckCode, ClaimName, Code, Severity
 from ledger.kernel.errors import Finding, FindingDict, InputError, Unverified, finding_of
 from ledger.kernel.log.reader import Store
 from ledger.kernel.replay import Progress, Replay, ReplayObserver, describe_withheld, replay
 from ledger.kernel.state import State
 from ledger.kernel.text import some
 from ledger.scoring.metrics import Scorers
-from ledger.verdict import anchors, attestation, claims, gate, reproduction
+from ledger.verdict import anchors, attestation, claims, counting, gate, questions, reproduction, result
 from ledger.verdict.anchors import TrustedTime
-from ledger.verdict.attestation import (
-    AttestedRuns,
-    Confirmation,
-    ConfirmationResult,
-    Statement,
-    StatementCaveats,
-)
+from ledger.verdict.attestation import Confirmation, ConfirmationResult, Confirmed
 from ledger.verdict.claims import Claim, ClaimInputs, ClaimStatus
 from ledger.verdict.gate import Gate
-from ledger.verdict.policy import ALLOW_WITHHELD, CLAIMS, FileSettings, Policy
+from ledger.verdict.policy import ALLOW_WITHHELD, CLAIMS, WAIVER_OPTIONS, FileSettings, Policy
+from ledger.verdict.questions import JudgedRun, Objection
 from ledger.verdict.reproduction import Reproducer, Reproduction
-from ledger.verdict.subject import Subject, subject_of
+from ledger.verdict.result import Examined, Verdict
+from ledger.verdict.subject import Subject, default_run, subject_of
 from ledger.verdict.trust import Trust
 
 
@@ -52,24 +50,27 @@ class CheckInputs(NamedTuple):
     """What the checks are given. Beside the state, it is what the auditor asked for and what came of that."""
 
     state: State
-    subject: Subject
+    subject: Subject  # of the claims
+    judged: JudgedRun | None  # the subject of the verdict
     due_by: str | None
     times: Sequence[TrustedTime]
     reproductions: Sequence[Reproduction]
     is_reproduced: bool  # whether that claim is proved
 
 
+class CheckResults(NamedTuple):
+    findings: list[Finding]  # the errors and warnings about the judged run, or with none, about everything; the notes
+    other_warnings: Sequence[Finding] = ()  # about everything, for an audit. They have no part in the verdict
+
+
 class Checks(Protocol):
     """The heuristics, which the caller passes in. They are not trusted."""
 
-    def warning_codes(self) -> Collection[str]:
-        """Return the code of every warning that `findings` can give."""
+    def codes(self) -> Collection[str]:
+        """Return the code of every warning and note that `run` can give."""
 
-    def findings(self, inputs: CheckInputs) -> list[Finding]:
-        """Return the errors, warnings and notes, for a ledger that breaks no rule."""
-
-    def statement_caveats(self, state: State, attested: AttestedRuns) -> StatementCaveats:
-        """Return the caveats that an attestation of these runs must list."""
+    def run(self, inputs: CheckInputs) -> CheckResults:
+        """Check a ledger that breaks no rule."""
 
 
 class ClaimDict(TypedDict):
@@ -89,6 +90,7 @@ class SettingsDict(TypedDict):
 
 class VerificationDict(TypedDict):
     ok: bool
+    verdict: Verdict
     origin: str | None
     size: int
     root: str | None
@@ -105,9 +107,10 @@ class VerificationDict(TypedDict):
 
 @dataclass(frozen=True)
 class Verification:
-    """`ok` means that there is no error, and that every demand of the policy is met."""
+    """`ok` means that the verdict is not `fail`."""
 
     ok: bool
+    verdict: Verdict
     origin: str | None
     size: int
     root: str | None
@@ -117,7 +120,7 @@ class Verification:
     caveats: Sequence[Finding] = ()  # the notes on the scores; their warnings are among the findings
     run: str | None = None  # this and `split` are what the claims are about
     split: str | None = None
-    ignored: Sequence[str] = ()  # the warnings that `strict` waives
+    ignored: Sequence[str] = ()  # the codes that the auditor waived
     settings: FileSettings | None = None
     withheld: int = 0  # how many blobs, in a published copy
     attestation: Confirmation | None = None
@@ -128,6 +131,7 @@ class Verification:
             settings = {"file": str(self.settings.file), "names": self.settings.options()}
         return {
             "ok": self.ok,
+            "verdict": self.verdict,
             "origin": self.origin,
             "size": self.size,
             "root": self.root,
@@ -149,7 +153,7 @@ class VerifierResult(NamedTuple):
     replay: Replay | None  # None if it is unsound
     has_errors: bool  # True if it is unsound, or conflicts with the auditor's checkpoints or keys, or its own receipts
     verification: Verification  # not `ok` if it has errors, or misses one of the auditor's demands
-    statement: Statement | None = None  # the auditor's attestation, if it is confirmed
+    confirmed: Confirmed | None = None  # the auditor's attestation
 
 
 @contextmanager
@@ -169,62 +173,71 @@ def verifying(
 ) -> Iterator[VerifierResult]:
     """Verify a ledger. The file stays open inside the block, for a caller who goes on to read from the replay.
 
-    `about_run` is a run that the claims are to be about, where the policy sets no gate on one.
+    `about_run` is a run to judge, where the policy sets no gate on one.
     """
-    _require_known_warnings(policy.ignore, checks)
+    require_known_codes(policy.ignore, checks)
+    named = about_run if policy.run is None else policy.run
+    if trust.attestation is not None and named not in (None, trust.attestation.cited.run):
+        cited = trust.attestation.cited.run
+        raise InputError(f'the attestation is about run "{cited}", and not "{named}". Verify each by itself.')
     with ExitStack() as stack:
         try:
             store = stack.enter_context(open_store(path))
             detail = reproducer is not None
             replayed = replay(store, scorers, progress, detail=detail, observer=observer, executor=executor)
         except Unverified as error:
-            result = _unreadable(error)
+            found = _unreadable(error)
         else:
 
             def replay_until(seq: int) -> Replay:
                 return replay(store, scorers, progress, until=seq, executor=executor)
 
-            subject = _subject(replayed.state, policy, trust, about_run)
-            result = _judge(replayed, subject, policy, trust, checks, reproducer, replay_until)
-        yield result
+            found = judge(replayed, policy, trust, checks, replay_until, reproducer, named)
+        yield found
 
 
-def _require_known_warnings(codes: Sequence[str], checks: Checks) -> None:
-    known = {*checks.warning_codes(), *(code.value for code in Code if code.severity == "warning")}
+def require_known_codes(codes: Sequence[str], checks: Checks) -> None:
+    known = {*checks.codes(), *(code.value for code in Code if code.severity == "warning")}
     if unknown := set(codes) - known:
-        raise InputError(f"ignore does not know {some(sorted(unknown))}. Choose from {', '.join(sorted(known))}.")
+        raise InputError(
+            f"ignore does not know {some(sorted(unknown))}. Drop it, or correct it. "
+            f"Choose from {', '.join(sorted(known))}."
+        )
 
 
 def _unreadable(error: Unverified) -> VerifierResult:
     judged = dict.fromkeys(CLAIMS, Claim("unproved", "the file cannot be read"))
     judged["integrity"] = Claim("failed", error.message)
-    verification = Verification(ok=False, origin=None, size=0, root=None, claims=judged, findings=[finding_of(error)])
+    errors = [finding_of(error)]
+    verdict = result.verdict_of(result.without_a_score(_HAS_ERRORS), [], [], errors, [])
+    verification = Verification(False, verdict, origin=None, size=0, root=None, claims=judged, findings=errors)
     return VerifierResult(replay=None, has_errors=True, verification=verification)
 
 
-def _subject(state: State, policy: Policy, trust: Trust, about_run: str | None) -> Subject:
-    run = about_run if policy.run is None else policy.run
-    if run is None and trust.attestation is not None:
-        return subject_of(state, trust.attestation.cited.run, policy.split, trust.attestation.cited.splits)
-    return subject_of(state, run, policy.split)
+_HAS_ERRORS = "the ledger has errors"
 
 
-def _judge(
+def judge(
     replayed: Replay,
-    subject: Subject,
     policy: Policy,
     trust: Trust,
     checks: Checks,
-    reproducer: Reproducer | None,
     replay_until: Callable[[int], Replay],
+    reproducer: Reproducer | None = None,
+    named: str | None = None,
 ) -> VerifierResult:
+    """Do steps 3 to 8. `named` is the run that the auditor names, if any."""
     state = replayed.state
     is_sound = not replayed.errors
+    if named is None and trust.attestation is not None:
+        subject = subject_of(state, trust.attestation.cited.run, policy.split, trust.attestation.cited.splits)
+    else:
+        subject = subject_of(state, named, policy.split)
 
     # Step 3.
     anchored = anchors.check_anchors(replayed, trust)
     errors = replayed.errors + _with_severity("error", anchored.findings)
-    errors += _unallowed_withholding(replayed, policy)
+    errors += _unallowed_withholding(replayed, policy, trust)
     if state.has_begun:
         errors += _untrusted_keys(state, trust)
     reproductions = None
@@ -233,18 +246,22 @@ def _judge(
         errors += reproduction.mismatches(reproductions)
 
     # Step 4.
-    judged = claims.judge(ClaimInputs(replayed, subject, policy, trust, anchored, reproductions, errors))
+    claim_inputs = ClaimInputs(replayed, subject, policy, trust, anchored, reproductions, errors)
+    judged_claims = claims.judge(claim_inputs)
 
     # Step 5.
-    unmet = _unproved_requirements(judged, policy)
-    gate_warnings = gate.unjudged_split_warnings(state, policy) if is_sound else []
-    gated = None
-    if policy.run is not None:
-        if errors:
-            gated = gate.failed(policy.run, "the ledger has errors")
-        else:
-            gated = gate.judge(state, policy.run, subject.runs, policy)
-            gate_warnings += gate.rough_interval_warnings(gated["comparisons"])
+    run, examined = _examine(claim_inputs, judged_claims)
+    # A gate must not pass a run just because it has no score yet.
+    is_asked = run is not None and (run.scored is not None or policy.run is not None)
+    raised = questions.objections(run) if run is not None and is_asked else []
+    by_default = raised
+    if run is not None and is_asked and policy.given(*WAIVER_OPTIONS):
+        by_default = questions.objections(run.without_waivers())
+
+    # Step 6.
+    unmet = _unproved_requirements(judged_claims, policy)
+    gated = None if policy.run is None else _gate(state, policy.run, subject, policy, run, errors)
+    if gated is not None:
         unmet += [Finding(Code.GATE_FAILED, problem) for problem in gated["problems"]]
     elif policy.split is not None and not subject.splits:
         unmet.append(Finding(Code.GATE_FAILED, f'there is no split "{policy.split}"'))
@@ -255,32 +272,52 @@ def _judge(
         if errors:
             confirmed = attestation.not_confirmed(trust.attestation)
         else:
-            confirmed = attestation.confirm(replayed, trust.attestation, replay_until, checks.statement_caveats)
+            confirmed = attestation.confirm(replayed, trust.attestation, replay_until)
         unmet += _with_severity("error", confirmed.findings)
         warnings += _with_severity("warning", confirmed.findings)
+    # A figure that has changed does not stand, even if the run now has no score at all.
+    more = [] if run is None else [Objection.ignorable("picked", stale) for stale in warnings]
     warnings += _with_severity("warning", anchored.findings)
 
-    # Step 6. A state that broken events have shaped is not worth checking.
-    found = []
+    # Step 7. A state that broken events have shaped is not worth checking.
+    checked = CheckResults([])
     if is_sound:
-        is_reproduced = judged[ClaimName.REPRODUCED].status == "proved"
-        inputs = CheckInputs(state, subject, policy.due, anchored.times, reproductions or [], is_reproduced)
-        found = checks.findings(inputs)
-    unmet += _with_severity("error", found)
-    warnings += _with_severity("warning", found) + gate_warnings
-    unwaived = dict.fromkeys(warning.code for warning in warnings if warning.code not in policy.ignore)
-    if policy.strict and unwaived:
+        is_reproduced = judged_claims[ClaimName.REPRODUCED].status == "proved"
+        inputs = CheckInputs(state, subject, run, policy.due, anchored.times, reproductions or [], is_reproduced)
+        checked = checks.run(inputs)
+    unmet += _with_severity("error", checked.findings)
+    warnings += _with_severity("warning", checked.findings)
+    if is_asked:
+        more += [Objection.ignorable("known", warning) for warning in warnings if _is_a_leak(warning)]
+    warnings += _with_new_codes([each.finding for each in raised], warnings)
+
+    standing = [each for each in raised + more if each.finding.code not in policy.ignore]
+    failing = {each.finding.code: None for each in standing}
+    waived = [each for each in by_default + more if each.finding.code not in failing]
+    said = {*policy.ignore, *failing, *(each.finding.code for each in waived)}
+    if policy.strict and (unwaived := dict.fromkeys(each.code for each in warnings if each.code not in said)):
         unmet.append(Finding(Code.STRICT, f"--strict makes these warnings fail: {', '.join(unwaived)}."))
 
+    # Step 8.
+    verdict = result.verdict_of(examined, standing, waived, errors + unmet, warnings)
+    if standing:
+        unmet.append(Finding(Code.VERDICT_FAILED, f"the score does not stand: {', '.join(failing)}."))
+    if standing and gated is not None:
+        problems = [f"{each.finding.message} ({each.waiver})" for each in standing]
+        gated = {**gated, "passed": False, "problems": problems + gated["problems"]}
+        unmet += [Finding(Code.GATE_FAILED, problem) for problem in problems]
+    if checked.other_warnings:
+        warnings = _with_new_codes(warnings, checked.other_warnings) + list(checked.other_warnings)
     verification = Verification(
-        ok=not errors and not unmet,
+        ok=verdict["result"] != "fail",
+        verdict=verdict,
         origin=replayed.log.origin,
         size=replayed.head.size,
         root=replayed.head.root.hex() or None,
-        claims=judged,
+        claims=judged_claims,
         findings=errors + unmet + warnings,
         gate=gated,
-        caveats=_with_severity("note", found),
+        caveats=_with_severity("note", checked.findings),
         run=subject.run,
         split=policy.split,
         ignored=policy.ignore,
@@ -292,16 +329,65 @@ def _judge(
         replay=replayed if is_sound else None,
         has_errors=len(errors) > 0,
         verification=verification,
-        statement=None if confirmed is None else confirmed.statement,
+        confirmed=None if confirmed is None else confirmed.confirmed,
     )
+
+
+def _examine(inputs: ClaimInputs, judged_claims: dict[str, Claim]) -> tuple[JudgedRun | None, Examined]:
+    """Return the run that the verdict is about, if there is one, and what the ledger gives for it."""
+    state, policy = inputs.state, inputs.policy
+    if inputs.errors:
+        return None, result.without_a_score(_HAS_ERRORS)
+    name = default_run(state, policy.split) if inputs.subject.run is None else inputs.subject.run
+    if policy.integrity_only:
+        why = "you passed --integrity-only"
+    elif name is None:
+        why = _why_no_default_run(inputs.subject)
+    elif name not in state.runs:
+        why = f'there is no run "{name}"'
+    else:
+        cited = None if inputs.trust.attestation is None else inputs.trust.attestation.cited
+        run = JudgedRun(state, name, policy, cited, counting.last_reveal_day(inputs.replay))
+        if run.parts:
+            return run, result.examine(run, inputs)
+        why = f'run "{name}" has not taken on that split'
+    return None, result.without_a_score(why, result.level_of(inputs.subject, judged_claims))
+
+
+def _why_no_default_run(subject: Subject) -> str:
+    names = dict.fromkeys(run.name for run in subject.held_out_blind_runs())
+    if not names:
+        return "no run has taken on a held-out split blind"
+    return f"no run was named primary. Judge one with --run: {some(names)}"
+
+
+def _gate(
+    state: State, name: str, subject: Subject, policy: Policy, run: JudgedRun | None, errors: Sequence[Finding]
+) -> Gate:
+    if errors:
+        return gate.failed(name, _HAS_ERRORS)
+    runs = subject.runs
+    if run is not None and not policy.has_gate_demands:  # with no limit to meet, a round under way counts for nothing
+        runs = [each for each in runs if any(counting.is_due(case, run.due_by) for case in each.split.cases)] or runs
+    return gate.judge(state, name, runs, policy)
+
+
+def _is_a_leak(finding: Finding) -> bool:
+    return isinstance(finding.code, CheckCode) and finding.code.is_a_leak
+
+
+def _with_new_codes(findings: Sequence[Finding], known: Sequence[Finding]) -> list[Finding]:
+    codes = {finding.code for finding in known}
+    return [finding for finding in findings if finding.code not in codes]
 
 
 def _with_severity(severity: Severity, findings: Sequence[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.severity == severity]
 
 
-def _unallowed_withholding(replayed: Replay, policy: Policy) -> list[Finding]:
-    if not replayed.log.withheld or ALLOW_WITHHELD in policy.allow:
+def _unallowed_withholding(replayed: Replay, policy: Policy, trust: Trust) -> list[Finding]:
+    # An attestation is made to go with a published copy.
+    if not replayed.log.withheld or ALLOW_WITHHELD in policy.allow or trust.attestation is not None:
         return []
     message = f"this copy withholds {describe_withheld(replayed.log)}. Pass --allow withheld to check all the rest."
     return [Finding(Code.BLOB_WITHHELD, message)]

@@ -1,11 +1,14 @@
-"""`ledger attest`: writing the statement of a score that is to be cited."""
+"""`ledger attest`: writing the statement of a score that is to be cited, if the verdict on it is a pass."""
 
 import json
+import shlex
+from dataclasses import replace
 from pathlib import Path
 
 from ledger.checks.verification import RegisteredChecks
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import RuleBroken
+from ledger.kernel.replay import Replay
 from ledger.kernel.state import Run
 from ledger.results import Result
 from ledger.secrets import detection
@@ -14,23 +17,72 @@ from ledger.settings.publishing import AttestSettings
 from ledger.store.output import output_file, refuse_private_output
 from ledger.store.workspace import Workspace
 from ledger.study.replay import sound_replay
-from ledger.verdict.attestation import MAX_STATEMENT, attested_runs, parse_statement, statement_of
+from ledger.verdict import verifier
+from ledger.verdict.attestation import MAX_STATEMENT, Confirmed, attested_runs, parse_statement, statement_of
+from ledger.verdict.policy import Policy
+from ledger.verdict.result import Verdict
+from ledger.verdict.trust import read_trust
 from ledger.views.sentence import sentence_of
+from ledger.views.verdict import waivers
 
 
 def attest(workspace: Workspace, settings: AttestSettings) -> Result:
     output = Path(settings.output)
-    refuse_private_output(output)  # before the replay, which is slow
+    policy = Policy(
+        allow=settings.allow, ignore=settings.ignore, due_by=settings.due_by, max_missing=settings.max_missing
+    )
+    # These come before the replay, which is slow.
+    refuse_private_output(output)
+    verifier.require_known_codes(policy.ignore, RegisteredChecks())
     with sound_replay(workspace, settings.scorers) as replay:
         attested = attested_runs(replay.state, settings.run, settings.split, settings.against)
-        statement = statement_of(replay.state, replay.head, attested, RegisteredChecks().statement_caveats)
+        statement = statement_of(replay.state, replay.head, attested)
+        content = json.dumps(statement, indent=2).encode() + b"\n"
+        verdict = _readers_verdict(replay, content, policy)
+        _refuse_a_fail(verdict)
+        sentence = sentence_of(Confirmed(statement, replay.state, attested), verdict)
     if not settings.force:
-        names = [name for name in (settings.run, settings.against) if name is not None]
-        _refuse_secrets([replay.state.runs[name] for name in names], output)
+        _refuse_secrets([run.run for run in attested if run is not None], output)
     with output_file(output, _is_a_statement, force=settings.force) as draft:
-        draft.write_bytes(json.dumps(statement, indent=2).encode() + b"\n")
-    details = {"output": str(output), **replay.head.to_dict()}
-    return Result(details=details | {"sentence": sentence_of(statement), "statement": statement})
+        draft.write_bytes(content)
+    command = _readers_command(workspace.path, output, policy, verdict)
+    details = {"output": str(output), **replay.head.to_dict(), "sentence": sentence, "statement": statement}
+    return Result(details=details | {"verdict": verdict, "command": command})
+
+
+def _readers_verdict(replay: Replay, statement: bytes, policy: Policy) -> Verdict:
+    """Return what a reader will get, who has these waivers and trusts no key."""
+    trust = replace(read_trust(policy), attestation=parse_statement(statement))
+    return verifier.judge(replay, policy, trust, RegisteredChecks(), lambda _: replay).verification.verdict
+
+
+def _refuse_a_fail(verdict: Verdict) -> None:
+    if verdict["result"] != "fail":
+        return
+    reasons = "; ".join(f"{reason['message']} ({reason['code']})" for reason in verdict["reasons"])
+    raise RuleBroken(
+        Code.VERDICT_FAILED,
+        f"this score would fail a reader's `ledger verify`: {reasons}. "
+        f"To attest it all the same, pass {waivers(verdict['reasons'])}. The reader must then waive that too.",
+    )
+
+
+def _readers_command(ledger: Path, statement: Path, policy: Policy, verdict: Verdict) -> str:
+    """The files have their bare names, since the reader's folders are their own."""
+    files = [f"./{path.name}" if path.name.startswith("-") else path.name for path in (ledger, statement)]
+    words = ["ledger", "verify", files[0], "--attestation", files[1]]
+    for metric in dict.fromkeys(score["metric"] for score in verdict["scores"] if score["custom_metric"]):
+        words += ["--scorer", f"FILE.py:{metric}"]
+    if verdict["waived"]:
+        for word in policy.allow:
+            words += ["--allow", word]
+        for code in policy.ignore:
+            words += ["--ignore", code]
+        if policy.due is not None:
+            words += ["--due-by", policy.due]
+        if policy.max_missing is not None:
+            words += ["--max-missing", str(policy.max_missing)]
+    return shlex.join(words)
 
 
 def _is_a_statement(path: Path) -> bool:

@@ -1,8 +1,64 @@
 """Short labels and figures, worded alike on the terminal, in sentences and in the report."""
 
+import json
 from math import floor, log10
+from typing import TYPE_CHECKING
 
-from ledger.kernel.text import count
+from ledger.kernel.text import count, listed
+
+if TYPE_CHECKING:
+    from ledger.verdict.names import NamedAgent
+
+_LONGEST_CONFIG = 80  # characters
+
+
+def quoted(name: str) -> str:
+    """Quote a name and escape its own quotes, so that it cannot pass for a part of a sentence."""
+    return json.dumps(name, ensure_ascii=False)
+
+
+def figure(value: float) -> str:
+    return f"{value:#.4g}".removesuffix(".")
+
+
+def interval_label(ci: list[float] | None) -> str:
+    if ci is None:
+        return "too few clusters for an interval"
+    low, high = ci
+    return f"95% interval {figure(low)} to {figure(high)}"
+
+
+def standing(ci: list[float] | None) -> str:
+    """Say how one run stands to another, by the interval of their difference."""
+    if ci is not None:
+        low, high = ci
+        if high < 0:
+            return "better than"
+        if low > 0:
+            return "worse than"
+    return "not shown to differ from"
+
+
+def metric_name(name: str, is_custom: bool) -> str:
+    """Return a metric's name as a sentence has it."""
+    return f"custom {quoted(name)}" if is_custom else name.replace("brier", "Brier")
+
+
+def agent_label(agent: "NamedAgent") -> str:
+    """Say what is behind a run's name. The kind comes first, since a file can be named like a model."""
+    if agent["kind"] == "imported":
+        label = "imported predictions"
+    elif agent["kind"] == "openai":
+        label = f"model {quoted(agent['name'])}"
+    else:
+        label = f"agent {quoted(agent['name'])}"
+    if agent["config"]:
+        config = json.dumps(agent["config"], ensure_ascii=False)
+        label += f", config {config[:_LONGEST_CONFIG]}{'…' if len(config) > _LONGEST_CONFIG else ''}"
+    if agent["hosts"]:
+        hosts = listed(quoted(host) for host in agent["hosts"])
+        label += f", served by {hosts}" if len(agent["hosts"]) == 1 else f", with models served by some of {hosts}"
+    return label
 
 
 def head_label(origin: str, size: int, root: str) -> str:

@@ -1,5 +1,6 @@
 """Leaderboards: runs on the same cases, ranked and tested against each other. `compare` and the report show them."""
 
+from array import array
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypedDict, cast, get_args
 
@@ -11,7 +12,17 @@ from ledger.kernel.replay import Replay
 from ledger.providers.usage import total_usage
 from ledger.scoring import baselines
 from ledger.scoring import scores as scoring
-from ledger.scoring.intervals import Estimate, estimate_from, gaps_between, paired_estimate
+from ledger.scoring.intervals import (
+    Estimate,
+    Span,
+    all_possible_scores,
+    estimate_from,
+    gap_padding,
+    gaps_between,
+    paired_estimate,
+    score_padding,
+    span_of,
+)
 from ledger.scoring.kinds import Kind
 from ledger.scoring.metrics import Metric
 from ledger.scoring.scores import (
@@ -108,10 +119,11 @@ class Leaderboard:
         self.metric = metric
         self.tag = tag
         self.scores = {run.name: run.case_scores(kind, metric) for run in runs}
+        self._possible = {name: array("d", all_possible_scores(scores, metric)) for name, scores in self.scores.items()}
         self.clusters = len({case.cluster for case, _ in scored(self.scores[runs[0].name])})
 
     def difference(self, a: str, b: str) -> Difference:
-        return _difference_of(a, b, paired_estimate(self.scores[a], self.scores[b], self.tag))
+        return _difference_of(a, b, paired_estimate(self.scores[a], self.scores[b], self.metric, self.tag))
 
     def movers(self, a: str, b: str) -> list[Mover]:
         """Return the cases with the largest share in the difference. All the shares sum to it."""
@@ -168,6 +180,7 @@ class Leaderboard:
         figures = scoring.figures(scores, self.metric, self.tag)
         counts = figures["counts"]
         error = StandardError(figures["stderr"], self.clusters)
+        padding = score_padding(self.metric, span_of(self._possible[run.name]))
         skill = None
         if figures["value"] is not None and baseline.score is not None and baseline.score > 0:
             skill = 1 - figures["value"] / baseline.score
@@ -183,7 +196,7 @@ class Leaderboard:
             **figures,
             **method_of(self.metric, self.tag),
             "tier": tier,
-            "ci": estimate_from(figures["value"], error, counts["scored"])["ci"],
+            "ci": estimate_from(figures["value"], error, counts["scored"], padding)["ci"],
             "skill": skill,
             "coverage": counts["answered"] / counts["scored"] if counts["scored"] else None,
             "low_coverage": _has_low_coverage(counts),
@@ -199,7 +212,8 @@ class Leaderboard:
         """Test every pair in one tier, and fill in each gap to the leader."""
         if len(standings) < 2:
             return []
-        pairs = _test_pairs({standing["run"]: self.scores[standing["run"]] for standing in standings}, self.tag)
+        best_first = {standing["run"]: self.scores[standing["run"]] for standing in standings}
+        pairs = _test_pairs(best_first, self._possible, self.metric, self.tag)
         against_leader = {pair["a"]: pair for pair in pairs if pair["b"] == standings[0]["run"]}
         for standing in standings[1:]:
             standing["behind"] = against_leader[standing["run"]]["difference"]
@@ -277,29 +291,40 @@ def _summarise(name: str, scores: Sequence[CaseScore], tag: str | None) -> _RunS
     return _RunSummary(name, average(values, tag), cluster_deviations(values, tag), fingerprint)
 
 
-def _test_pairs(best_first: Mapping[str, Sequence[CaseScore]], tag: str | None) -> list[TestedPair]:
+def _test_pairs(
+    best_first: Mapping[str, Sequence[CaseScore]],
+    possible_scores: Mapping[str, Sequence[float]],
+    metric: Metric,
+    tag: str | None,
+) -> list[TestedPair]:
     """Test each run against each better one. All are corrected together, because the data chose the leader."""
     import numpy as np  # slow to load
 
     runs = [_summarise(name, scores, tag) for name, scores in best_first.items()]
     cases = len(scored(best_first[runs[0].name]))
     deviations = np.array([each.deviations for each in runs])
+    possible = np.array([possible_scores[each.name] or [0.0] for each in runs])  # there are none before a reveal
+    lowest_scores = possible.min(axis=1).tolist()
     case_by_case: dict[tuple[int, int], Estimate] = {}
     pairs = []
     for at, better in enumerate(runs):
         gaps = deviations[at + 1 :] - deviations[at]
         sums_of_squares = np.square(gaps).sum(axis=1).tolist()
         rounding = _ROUNDING * (abs(better.score or 0) + float(np.abs(deviations[at]).sum()))
-        for worse, squares in zip(runs[at + 1 :], sums_of_squares, strict=True):
+        possible_gaps = possible[at + 1 :] - possible[at]
+        reached = map(Span, possible_gaps.min(axis=1).tolist(), possible_gaps.max(axis=1).tolist())
+        others = zip(runs[at + 1 :], sums_of_squares, reached, lowest_scores[at + 1 :], strict=True)
+        for worse, squares, span, lowest_score in others:
             gap = None if worse.score is None or better.score is None else worse.score - better.score
+            error = error_from_squares(squares, len(better.deviations))
             if gap is not None and abs(gap) <= rounding and squares <= rounding * rounding:
                 # The two are so alike that rounding would decide the p-value.
                 key = (worse.fingerprint, better.fingerprint)
                 if key not in case_by_case:
-                    case_by_case[key] = paired_estimate(best_first[worse.name], best_first[better.name], tag)
-                found = case_by_case[key]
-            else:
-                found = estimate_from(gap, error_from_squares(squares, len(better.deviations)), cases)
+                    case_by_case[key] = paired_estimate(best_first[worse.name], best_first[better.name], metric, tag)
+                gap = case_by_case[key]["value"]
+                error = StandardError(case_by_case[key]["stderr"], error.clusters)
+            found = estimate_from(gap, error, cases, gap_padding(metric, span, min(lowest_score, lowest_scores[at])))
             pairs.append(cast(TestedPair, _difference_of(worse.name, better.name, found)))
     for pair, p_holm in zip(pairs, _holm([pair["p_value"] for pair in pairs]), strict=True):
         pair["p_holm"] = p_holm

@@ -6,6 +6,7 @@ from ledger.kernel.text import listed
 from ledger.results import Result
 from ledger.views.labels import head_label
 from ledger.views.templating import environment
+from ledger.views.verdict import worded
 from ledger.views.verify import LIMITS, Verification, describe_subject
 
 _MAX_ROWS = 50
@@ -15,6 +16,7 @@ _TEMPLATES = environment("ledger.views")
 def verification_html(verification: Verification) -> str:
     return _TEMPLATES.get_template("verification.html").render(
         verification=verification,
+        verdict=worded(verification.verdict),
         head=head_label(verification.origin or "unknown origin", verification.size, verification.root or "unknown"),
         subject=describe_subject(verification),
         limits=LIMITS,

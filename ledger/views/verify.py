@@ -1,6 +1,6 @@
 """`ledger verify`: the trusted code's result, with the checks passed in and an attestation's sentence added.
 
-Keep this module's imports light. It is all of `views` that a plain `ledger verify` needs, besides the sentence.
+Keep this module's imports light. It is all of `views` that a plain `ledger verify` needs, besides the wording.
 """
 
 from collections.abc import Iterator, Sequence
@@ -33,13 +33,14 @@ LIMITS = (
 
 
 class Verification(verifier.Verification):
-    """`ok` means that there is no error, and that every demand of the policy is met."""
+    """`ok` means that the verdict is not `fail`."""
 
     def __repr__(self) -> str:
-        errors = dict.fromkeys(each.code.value for each in self.findings if each.severity == "error")
+        codes = dict.fromkeys(reason["code"] for reason in self.verdict["reasons"])
         warnings = [each for each in self.findings if each.severity == "warning"]
         proved = [name for name, claim in self.claims.items() if claim.status == "proved"]
-        parts = ["ok" if self.ok else f"FAILED ({listed(errors, 3)})", count(self.size, "event")]
+        result = f"{self.verdict['result']} ({listed(codes, 3) or self.verdict['level']})"
+        parts = [result, count(self.size, "event")]
         if subject := describe_subject(self):
             parts.append(f"about {subject}")
         parts += [f"proved: {', '.join(proved) or 'nothing'}", count(len(warnings), "warning")]
@@ -99,6 +100,7 @@ def verifying(
 def _for_display(result: verifier.VerifierResult) -> Verification:
     """Copy every field as the trusted code decided it, and add the sentence of a confirmed attestation."""
     values = {field.name: getattr(result.verification, field.name) for field in fields(result.verification)}
-    if result.statement is not None:
-        values["attestation"] = {**values["attestation"], "sentence": sentence_of(result.statement)}
+    if result.confirmed is not None:
+        sentence = sentence_of(result.confirmed, result.verification.verdict)
+        values["attestation"] = {**values["attestation"], "sentence": sentence}
     return Verification(**values)

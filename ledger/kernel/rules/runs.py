@@ -81,6 +81,7 @@ def started(state: State, seq: int, data: ev.Started, broken: list[Finding]) -> 
 
     run.stored = run.stored or data.stored
     on_split = RunOnSplit(run.name, run.agent, run.evidence, split, data.mode, seq, state.format)
+    on_split.servers |= _servers_in(data)
     run.splits[split.name] = on_split
     split.runs[run.name] = on_split
     if split.first_run_at is None:
@@ -126,6 +127,12 @@ def resumed(state: State, seq: int, data: ev.Resumed, broken: list[Finding]) -> 
     run = require_run(state, data.run, data.split)
     flag_if_closed(run, broken)
     run.resumed_at.append(seq)
+    run.servers |= _servers_in(data)
+
+
+def _servers_in(data: ev.Started | ev.Resumed) -> set[str]:
+    """No rule depends on these. They are kept so that a verdict can name them."""
+    return {str(value) for name, value in (data.meta or {}).items() if name.endswith("base_url")}
 
 
 def cannot_be_primary(run: RunOnSplit, format: int = formats.NEWEST) -> Finding | None:

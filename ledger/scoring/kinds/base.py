@@ -74,6 +74,14 @@ class Kind(ABC):
     def metric(self, plan: Plan, scorers: Scorers, name: str | None = None) -> Metric:
         """Return the plan's metric for this kind, or the named one if the kind has a choice."""
 
+    @abstractmethod
+    def extreme_outcomes(self, case: Shape) -> Sequence[Any]:
+        """Return the outcomes under which an answer scores at its extremes, as far as they are known."""
+
+    def could_be_a_price(self, outcome: Any) -> bool:
+        """Return whether an outcome has the form of a market's price, and so may be no result at all."""
+        return False
+
     def uniform(self, case: Shape) -> Any:
         """Return the prediction of someone who knows nothing. Every kind with `has_mean` has one."""
         raise NotImplementedError

@@ -45,6 +45,12 @@ class Binary(ProbabilityKind):
         p = clipped(prediction)
         return float(-outcome * log(p) - (1 - outcome) * log(1 - p))
 
+    def extreme_outcomes(self, case: Shape) -> Sequence[float]:
+        return (0.0, 1.0)
+
+    def could_be_a_price(self, outcome: float) -> bool:
+        return 0 < outcome < 1
+
     def uniform(self, case: Shape) -> float:
         return 0.5
 

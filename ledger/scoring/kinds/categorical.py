@@ -62,6 +62,9 @@ class Categorical(ProbabilityKind):
     def log_score(self, case: Shape, prediction: Probabilities, outcome: str) -> float:
         return -log(clipped(prediction[outcome]))
 
+    def extreme_outcomes(self, case: Shape) -> Sequence[str]:
+        return case.options
+
     def uniform(self, case: Shape) -> Probabilities:
         return dict.fromkeys(case.options, 1 / len(case.options))
 

@@ -1,6 +1,6 @@
 """A case whose prediction and outcome are any JSON but null. The function that the plan pins scores it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ledger.kernel import jsontext
@@ -46,6 +46,9 @@ class Custom(Kind):
             imputes_uniform=False,
             is_custom=True,
         )
+
+    def extreme_outcomes(self, case: Shape) -> Sequence[Any]:
+        return ()
 
     # Sealing and reading.
 

@@ -93,6 +93,9 @@ class Numeric(Kind):
             return Metric(name="wis", function=_wis, worst=inf, imputes_uniform=uniform, is_custom=False)
         return Metric(name="scaled-wis", function=_scaled_wis, worst=1.0, imputes_uniform=uniform, is_custom=False)
 
+    def extreme_outcomes(self, case: Shape) -> Sequence[float]:
+        return Range.of(case)
+
     def uniform(self, case: Shape) -> Quantiles:
         return quantiles_at(case.levels, Points([0, 1], Range.of(case)))
 

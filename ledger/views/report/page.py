@@ -24,6 +24,7 @@ from ledger.views.leaderboard import GOOD_COVERAGE, TIER_HEADINGS
 from ledger.views.report import texts, wording
 from ledger.views.report.cases import PageData
 from ledger.views.report.figures import figures_of
+from ledger.views.verdict import worded
 from ledger.views.verify import LIMITS
 
 _DATA = "<data goes here>"  # it can be large, so it does not pass through the template
@@ -73,6 +74,7 @@ def render(verdict: Verification, replay: Replay | None, policy: Policy, name: s
         name=name,
         argument=shlex.quote(f"./{name}" if name.startswith("-") else name),
         verdict=verdict,
+        words=worded(verdict.verdict),
         claims_in_words=claims,
         study=study,
         state=replay.state if replay else None,

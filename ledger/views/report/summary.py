@@ -4,31 +4,31 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from math import comb
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from markupsafe import Markup
 
 from ledger.checks.evidence import different_searches
-from ledger.checks.registry import all_checks, run_checks
+from ledger.checks.registry import run_checks
 from ledger.checks.selection import CheckContext, select_cited
-from ledger.checks.verification import count_by_code
 from ledger.checks.weights import groups_across_clusters, small_strata
-from ledger.kernel.codes import ClaimName
 from ledger.kernel.errors import Finding
 from ledger.kernel.state import State
 from ledger.kernel.text import count, listed, visible
 from ledger.scoring.intervals import why_rough
 from ledger.verdict.attestation import AttestedRuns, other_runs, uncorrected_score, was_sole_primary
 from ledger.verdict.evidence import cases_with_a_failed_search, differing_evidence
-from ledger.verdict.gate import is_shown_better
+from ledger.verdict.not_worse import is_shown_better
 from ledger.verdict.policy import Policy
 from ledger.verdict.pooling import ROLES_BY_PRIORITY, pooled_with_mean_members
+from ledger.verdict.result import Verdict
 from ledger.verdict.subject import with_mean_members
 from ledger.verdict.verifier import Verification
 from ledger.views.labels import averaging, splits_label
 from ledger.views.report import wording
 from ledger.views.report.boards import DrawnBoard, DrawnStanding
-from ledger.views.sentence import caveat_clauses
+from ledger.views.sentence import caveat_clauses, caveats_of
+from ledger.views.verdict import worded
 
 _MAX_BOARDS = 3
 
@@ -58,13 +58,8 @@ def _names(names: Sequence[str]) -> Markup:
     return Markup(listed(_name(name) for name in names))  # each is escaped already
 
 
-# "blind": a blind held-out result is proved. "elsewhere": the claims were narrowed to something else.
-Proof = Literal["blind", "elsewhere", "none"]
-
-
 class Summary(NamedTuple):
     boards: list[DrawnBoard]  # those that it describes
-    proof: Proof
     paragraphs: list[Paragraph]
 
 
@@ -73,7 +68,7 @@ def summary_of(
 ) -> Summary:
     headline = _headline_boards(boards)
     chosen = headline[:_MAX_BOARDS]
-    paragraphs = []
+    paragraphs = list(_the_verdict(verdict.verdict))
     if not headline:
         paragraphs.append(_no_result(context.state))
     if len({board.split for board in headline}) > 1:
@@ -84,14 +79,27 @@ def summary_of(
     if len(headline) > len(chosen):
         paragraphs.append(Paragraph("Other results"))
         paragraphs[-1].say("This summary leaves out {}, below.", count(len(headline) - len(chosen), "more leaderboard"))
-    proof = _proof_for(chosen, verdict)
-    paragraphs += _what_is_proved(chosen, proof, verdict, claims)
+    paragraphs += _what_is_proved(verdict, claims)
 
     said: list[Markup] = []  # a term is explained once
     for paragraph in paragraphs:
         paragraph.glosses = [gloss for gloss in paragraph.glosses if gloss not in said]
         said += paragraph.glosses
-    return Summary(chosen, proof, paragraphs)
+    return Summary(chosen, paragraphs)
+
+
+def _the_verdict(verdict: Verdict) -> Iterator[Paragraph]:
+    words = worded(verdict)
+    paragraph = Paragraph("Verdict")
+    paragraph.say("<strong>{}.</strong>", words.title)
+    for sentence in (*words.headline, *words.problems, words.level):
+        if sentence is not None:
+            paragraph.say("<bdi>{}</bdi>", visible(sentence))
+    yield paragraph
+    for question, answer in words.answers:
+        paragraph = Paragraph(question)
+        paragraph.say("{}", visible(answer))
+        yield paragraph
 
 
 def _headline_boards(boards: list[DrawnBoard]) -> list[DrawnBoard]:
@@ -123,8 +131,7 @@ def _board_paragraphs(context: CheckContext, board: DrawnBoard, boards: list[Dra
     yield _who_did_best(context.state, board, split_boards)
     if not board.rows:
         return
-    with_a_clause = [each for each in all_checks() if each.clause is not None]
-    best_caveats = run_checks(select_cited(context, [board.rows[0].run]), with_a_clause)
+    best_caveats = caveats_of(context, [board.rows[0].run])
     if board.blind_rows:
         yield _the_gap(context, board, best_caveats)
     yield _what_is_left_out(context.state, board, best_caveats)
@@ -398,7 +405,7 @@ def _what_is_left_out(state: State, board: DrawnBoard, best_caveats: list[Findin
             first.append(Markup(f"and {len(left_off) - len(first):,} more"))
         paragraph.say("Also tried, but left off: {}.", Markup(", ").join(first))
     _add_before_corrections(paragraph, state, board)
-    if clauses := list(caveat_clauses(count_by_code(best_caveats), best.run.mode)):
+    if clauses := list(caveat_clauses(best_caveats, best.run.mode)):
         paragraph.say("Bear in mind that {}.", wording.series(clauses, "and"))
     return paragraph
 
@@ -433,36 +440,16 @@ def _add_before_corrections(paragraph: Paragraph, state: State, board: DrawnBoar
     paragraph.say("Before outcomes were corrected, {}.", scores)
 
 
-# What is proved and what is not, and whether that covers the result that the summary gives
+# What is proved and what is not
 
 
-def _proof_for(boards: list[DrawnBoard], verdict: Verification) -> Proof:
-    if not any(_has_a_blind_result(board) for board in boards):
-        return "none"
-    for board in boards:
-        is_of_its_split = verdict.split is None or [verdict.split] == [split.name for split in board.splits]
-        is_of_its_best = verdict.run is None or [verdict.run] == [row.run.name for row in board.rows[:1]]
-        if not is_of_its_split or not is_of_its_best:
-            return "elsewhere"
-    return "blind" if verdict.claims[ClaimName.ORDER].status == "proved" else "none"
-
-
-def _has_a_blind_result(board: DrawnBoard) -> bool:
-    if board.role != "held-out":
-        return False
-    scored = [case for case in board.cases if case.counted_outcome() is not None]
-    return any(run.mode == "blind" and run.prediction(case) is not None for run in board.runs for case in scored)
-
-
-def _what_is_proved(
-    boards: list[DrawnBoard], proof: Proof, verdict: Verification, claims: dict[str, wording.WordedClaim]
-) -> Iterator[Paragraph]:
+def _what_is_proved(verdict: Verification, claims: dict[str, wording.WordedClaim]) -> Iterator[Paragraph]:
     proved = [name for name, claim in verdict.claims.items() if claim.status == "proved"]
     not_proved = [name for name in verdict.claims if name not in proved]
 
     paragraph = Paragraph("What is proved", begins_a_part=True)
     if not verdict.ok:
-        paragraph.say('<strong class="failed">The ledger fails verification, so do not rely on these figures.</strong>')
+        paragraph.say('<strong class="failed">The verdict is a fail, so do not rely on these figures.</strong>')
     named = {"run": verdict.run, "split": verdict.split}
     if about := [Markup("the {} {}").format(noun, _name(name)) for noun, name in named.items() if name is not None]:
         paragraph.say("The claims are about {} alone.", Markup(" on ").join(about))
@@ -473,8 +460,7 @@ def _what_is_proved(
     if not_proved:
         clauses = [f"that {claims[name].clause}" for name in not_proved]
         paragraph.say("It does not show {}.", wording.series(clauses, "or"))
-    is_covered = proof == "blind" and all(_has_a_blind_result(board) for board in boards)
-    if is_covered and (ClaimName.CUSTODY in proved or ClaimName.PROSPECTIVE in proved):
+    if verdict.verdict["result"] == "pass" and verdict.verdict["level"] != "self-reported":
         paragraph.say("No ledger can show that nobody learned an outcome elsewhere, or that no other ledger exists.")
     else:
         paragraph.say("<strong>Whoever ran the study could have known the outcomes.</strong>")

@@ -1,0 +1,158 @@
+"""The three questions by which a run's score stands or falls.
+
+    known     Could it have known?      `hindsight.py`, and the leaks that the caller's checks find
+    counted   Is every case counted?    `counting.py`
+    picked    Was it picked?            below
+
+A run was picked if other blind runs took on its questions and it is not the primary one. Its figure was picked if that
+is not the one which the ledger now gives for all the run's held-out splits.
+
+A wrong answer is an *objection*. Only the auditor's policy can waive one: nothing in a ledger or a statement does.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import Finding
+from ledger.kernel.state import Case, RunOnSplit, State
+from ledger.kernel.text import count, some
+from ledger.verdict import counting, hindsight
+from ledger.verdict.attestation import AttestedRuns, Cited
+from ledger.verdict.policy import Policy
+from ledger.verdict.pooling import ROLES_BY_PRIORITY, PooledRun, names_of, runs_on
+from ledger.verdict.subject import is_baseline, is_sole_primary, rivals_of, subject_of, with_mean_members
+
+Question = Literal["known", "counted", "picked"]
+
+
+class Objection(NamedTuple):
+    question: Question
+    finding: Finding
+    waiver: str  # the options that would waive it
+
+    @classmethod
+    def ignorable(cls, question: Question, finding: Finding) -> "Objection":
+        return cls(question, finding, f"--ignore {finding.code}")
+
+
+@dataclass(frozen=True)
+class JudgedRun:
+    """One run, as the verdict judges it under one policy."""
+
+    state: State
+    name: str
+    policy: Policy
+    cited: Cited | None  # what an attestation says of it
+    last_reveal_day: str | None
+
+    @property
+    def due_by(self) -> str | None:
+        return self.policy.due or self.last_reveal_day
+
+    @property
+    def split(self) -> str | None:
+        """The split that the auditor chose. A cited figure is judged whole, whatever they chose for the gate."""
+        return self.policy.split if self.cited is None else None
+
+    @cached_property
+    def parts(self) -> list[RunOnSplit]:
+        """The run on each split that is judged, finished or not."""
+        if self.cited is not None and "any-split" in self.policy.allow:
+            return [part for name, part in self.state.runs[self.name].splits.items() if name in self.cited.splits]
+        return subject_of(self.state, self.name, self.split).runs
+
+    @cached_property
+    def scored(self) -> AttestedRuns | None:
+        """The run on the splits that make its score, with any cited rival that has one there. None if it has none."""
+        for role in ROLES_BY_PRIORITY:
+            splits = [part.split for part in self.parts if part.split.role == role and _has_a_score(part)]
+            if splits:
+                by_name = {run.name: run for run in runs_on(self.state, splits)}
+                against = None if self.cited is None else self.cited.against
+                return AttestedRuns(by_name[self.name], by_name.get(against or ""))
+        return None
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        """The cases that the run answers for."""
+        cases = [case for part in self.parts for case in part.split.cases]
+        if self.split is None and self.parts[0].split.role == "held-out":
+            cases += counting.skipped_cases(self.state, self.parts)
+        return cases
+
+    def rivals(self, part: RunOnSplit) -> list[RunOnSplit]:
+        """Return the other attempts from which this one could have been picked."""
+        rivals = [other for other in rivals_of(self.state, part) if other not in self.parts]
+        # A baseline is no attempt to win, unless a baseline is what is cited.
+        rivals = [other for other in rivals if is_baseline(part) or not is_baseline(other)]
+        return [other for other in rivals if other.name != self.policy.chosen_rival]
+
+    def without_waivers(self) -> "JudgedRun":
+        return replace(self, policy=replace(self.policy, allow=(), ignore=(), due_by=None, max_missing=None))
+
+
+def _has_a_score(run: RunOnSplit) -> bool:
+    return run.is_ranked and any(case.counted_outcome() is not None for case in run.split.cases)
+
+
+def objections(run: JudgedRun) -> list[Objection]:
+    """Return the objections that the policy's `allow`, `due_by` and `max_missing` leave standing."""
+    return [*_could_it_have_known(run), *_is_every_case_counted(run), *_was_it_picked(run)]
+
+
+def _could_it_have_known(run: JudgedRun) -> Iterator[Objection]:
+    runs = with_mean_members(run.parts)
+    if "unblinded" not in run.policy.allow:
+        for finding in hindsight.unblinded_runs(runs):
+            yield Objection("known", finding, "--allow unblinded")
+    for finding in (*hindsight.late_forecasts(run.state, runs), *hindsight.browsing_models(run.state, runs)):
+        yield Objection.ignorable("known", finding)
+
+
+def _is_every_case_counted(run: JudgedRun) -> Iterator[Objection]:
+    if run.scored is None:
+        return
+    if found := counting.too_many_missing(run.state, run.name, run.cases, run.due_by, run.policy):
+        yield Objection("counted", Finding(Code.MISSING_CASES, found.message), found.waiver)
+    if found := counting.flattering_changes(run.state, run.scored, run.policy):
+        yield Objection("counted", Finding(Code.FLATTERING_CHANGES, found.message), found.waiver)
+
+
+def _was_it_picked(run: JudgedRun) -> Iterator[Objection]:
+    if Code.NOT_PRIMARY not in run.policy.allow and (message := _why_not_primary(run)):
+        yield Objection("picked", Finding(Code.NOT_PRIMARY, message), f"--allow {Code.NOT_PRIMARY}")
+    if "any-split" not in run.policy.allow and (message := _why_partial(run)):
+        yield Objection("picked", Finding(Code.PARTIAL_SCORE, message), "--allow any-split")
+
+
+def _why_not_primary(run: JudgedRun) -> str | None:
+    for part in run.parts:
+        rivals = run.rivals(part) if part.mode == "blind" else []
+        if rivals and not is_sole_primary(part, rivals):
+            message = f"{part} is not the one primary run, and these ran blind too: {_labels(rivals)}"
+            if primaries := [rival for rival in rivals if rival.is_primary]:
+                message += f". Named primary: {_labels(primaries)}"
+            return message
+    return None
+
+
+def _labels(runs: Sequence[RunOnSplit]) -> str:
+    return some(f"{run.name} on {run.split.name}" for run in runs)
+
+
+def _why_partial(run: JudgedRun) -> str | None:
+    splits = [part.split for part in run.parts]
+    if run.cited is not None:
+        splits = [split for split in run.state.splits.values() if split.name in run.cited.splits]
+    if not_held_out := [split for split in splits if split.role != "held-out"]:
+        return f"the score is on {names_of(not_held_out)}, which is not held out, so the run may be tuned to it"
+    scored: PooledRun | None = None if run.scored is None else run.scored.run
+    if scored is not None and (left_out := [split for split in scored.splits if split not in splits]):
+        of_all = count(len(scored.splits), "held-out split")
+        return (
+            f"the attestation cites {names_of(splits)} alone. Of the run's {of_all}, it leaves out {names_of(left_out)}"
+        )
+    return None

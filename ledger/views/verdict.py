@@ -1,0 +1,123 @@
+"""A verdict in words, alike on the terminal, in a notebook and in the report."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ledger.kernel.text import count
+from ledger.verdict.questions import Question
+from ledger.verdict.result import Answer, Level, Reason, Verdict, VerdictRun
+from ledger.views.labels import agent_label, figure, interval_label, metric_name, quoted, standing
+
+_LEVELS: dict[Level, str] = {
+    "self-reported": (
+        "Self-reported: the operator chose the cases, ran the agent and could see the outcomes, so a cheat that left "
+        "no trace is not ruled out. To trust them less, ask for a custodian (--trust-custodian) or a time stamp "
+        "(--tsa-root)."
+    ),
+    "custodied": (
+        "Custodied: the custodian whom you trust chose the cases and kept the outcomes. The operator ran the agent, "
+        "and could look up public outcomes."
+    ),
+    "prospective": (
+        "Prospective: the forecasts were time-stamped before the events. You still trust the time stamp, the outcomes "
+        "and their dates, and that no rival ledger exists."
+    ),
+}
+
+
+class _Wording(NamedTuple):
+    question: str
+    right: str  # the answer with which a score stands
+    wrong: str
+
+
+_QUESTIONS: dict[Question, _Wording] = {
+    "known": _Wording("Could it have known?", "Nothing in the record shows it.", "YES."),
+    "counted": _Wording("Is every case counted?", "Yes.", "NO."),
+    "picked": _Wording("Was it picked?", "No.", "YES."),
+}
+
+
+class WordedVerdict(NamedTuple):
+    title: str  # the result and the level
+    headline: list[str]  # the number, or why there is none
+    problems: list[str]  # the reasons to fail that answer none of the questions
+    answers: list[tuple[str, str]]  # each question, with its answer
+    advice: str | None
+    level: str | None  # whom the reader must still trust, for a score that stands
+
+
+def worded(verdict: Verdict) -> WordedVerdict:
+    asked = {answer["question"] for answer in verdict["questions"]}
+    title = f"{verdict['result'].upper()} ({verdict['level']})"
+    if verdict["waived"]:
+        title += f", with {count(len(verdict['waived']), 'reason')} to fail waived"
+    return WordedVerdict(
+        title=title,
+        headline=list(_headline(verdict)),
+        problems=[_reason(reason) for reason in verdict["reasons"] if reason["question"] not in asked],
+        answers=[(_QUESTIONS[each["question"]].question, _answer(verdict, each)) for each in verdict["questions"]],
+        advice=_advice(verdict),
+        level=_LEVELS[verdict["level"]] if verdict["result"] == "pass" else None,
+    )
+
+
+def waivers(reasons: list[Reason]) -> str:
+    """Return the options that would waive these reasons."""
+    return " ".join(dict.fromkeys(reason["waiver"] for reason in reasons if reason["waiver"]))
+
+
+def _run(run: VerdictRun) -> str:
+    return f"{quoted(run['run'])} ({agent_label(run['agent'])})"
+
+
+def _headline(verdict: Verdict) -> Iterator[str]:
+    for score in verdict["scores"]:
+        assert verdict["subject"] is not None and score["value"] is not None, "a verdict has only such scores"
+        kind = "" if len(verdict["scores"]) == 1 else f" {score['kind']}"
+        cases = count(score["counts"]["scored"], f"{verdict['role']}{kind} case")
+        if verdict["average_over"] is not None:
+            cases += f", averaged over {quoted(verdict['average_over'])}"
+        has = f"{_run(verdict['subject'])} has a {metric_name(score['metric'], score['custom_metric'])} score"
+        yield f"{has} of {figure(score['value'])} ({interval_label(score['ci'])}) on {cases}."
+        paired = score["against"]
+        if verdict["against"] and paired and paired["value"] is not None and paired["difference"] is not None:
+            rival = f"{_run(verdict['against'])} at {figure(paired['value'])}"
+            difference = f"difference {figure(paired['difference'])}, {interval_label(paired['ci'])}"
+            sentence = f"It is {standing(paired['ci'])} {rival} ({difference})"
+            if imputed := paired["counts"]["imputed"]:
+                sentence += f", which left {count(imputed, 'case')} unanswered"
+            if paired["uniform"] is not None and paired["value"] > paired["uniform"]:
+                sentence += f". That run is itself worse than uniform answers, at {figure(paired['uniform'])}"
+            yield f"{sentence}."
+    if verdict["why_no_score"] is not None:
+        sound = "The record is sound, but no" if verdict["result"] == "intact" else "No"
+        yield f"{sound} score is vouched for: {verdict['why_no_score']}."
+    elif verdict["result"] == "fail" and any(reason["question"] for reason in verdict["reasons"]):
+        yield "That score does not stand."
+
+
+def _reason(reason: Reason) -> str:
+    message = reason["message"].removesuffix(".")
+    # A message can begin with the name of a field, which must keep its case.
+    if message.partition(" ")[0].isalpha():
+        message = message[0].upper() + message[1:]
+    return f"{message} ({reason['code']})."
+
+
+def _answer(verdict: Verdict, answer: Answer) -> str:
+    question = answer["question"]
+    if answer["status"] == "ok":
+        return f"{_QUESTIONS[question].right} {answer['facts']}".strip()
+    parts = [_QUESTIONS[question].wrong]
+    parts += [_reason(reason) for reason in verdict["reasons"] if reason["question"] == question]
+    parts += [f"You waived this: {_reason(reason)}" for reason in verdict["waived"] if reason["question"] == question]
+    if question == "counted":  # the other questions' facts would only seem to contradict the reason
+        parts.append(answer["facts"])
+    return " ".join(parts)
+
+
+def _advice(verdict: Verdict) -> str | None:
+    if options := waivers(verdict["reasons"]):
+        return f"If you know of an innocent cause, you can waive this with: {options}"
+    return None
