@@ -93,13 +93,6 @@ class Selection:
         return [(case, lookup) for case, lookup in every if lookup.seq in shown]
 
     @cached_property
-    def has_repeated_questions(self) -> bool:
-        size = len(self.cases)
-        return (
-            len({case.group for case in self.cases}) < size or len({case.spec.question for case in self.cases}) < size
-        )
-
-    @cached_property
     def ranked_runs(self) -> list[RunOnSplit]:
         return [run for run in self.runs if run.is_ranked]
 

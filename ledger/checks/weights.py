@@ -42,7 +42,7 @@ def mixed_groups(selection: Selection) -> Iterator[Observation]:
         mixed += strata.mixed_groups(of_score, selection.tag)
     problem = "a group that has one vote, but is not the whole of one question, with one case at each cutoff"
     yield from about([(case, case.declared_at) for group in mixed for case in group.cases], problem)
-    if selection.is_pooled:
+    if selection.is_pooled and strata.has_repeated_questions(selection.cases):
         yield from _flattering_cutoffs(selection)
 
 
@@ -52,7 +52,7 @@ def _flattering_cutoffs(selection: Selection) -> Iterator[Observation]:
         runs = [run for run in selection.ranked_runs if run.name == name]
         for kind in dict.fromkeys(kind for run in runs for kind in run.split.kinds()):
             metric = selection.state.metric(kind)
-            if metric.function is None or not selection.has_repeated_questions:
+            if metric.function is None:
                 continue
             values = [value for run in runs for value in scored(case_scores(run, kind, metric))]
             fair = max((average(votes, None) or 0.0 for votes in strata.one_vote_each(values)), default=None)

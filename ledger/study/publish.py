@@ -124,9 +124,7 @@ def _checked(draft: Path, source: Replay) -> CheckedLog:
 def _notes(copy: CheckedLog, exposure: Exposure) -> Notes:
     notes = Notes()
     if copy.withheld:
-        notes.info(
-            f"It withholds {describe_withheld(copy)}. To check it, an auditor passes `--attestation` or `--allow withheld`."
-        )
+        notes.info(f"It withholds {describe_withheld(copy)}. To check it, pass `--attestation` or `--allow withheld`.")
     else:
         notes.info("Nothing is withheld, since the ledger has no evidence texts, transcripts or failures' messages.")
     notes.info(_STAYS_PUBLIC)

@@ -38,18 +38,19 @@ _MISSING: dict[Fate, str] = {
 }
 # The words for `allow` that take a fate out of the count.
 _ALLOWED: dict[str, Fate] = {"late-voids": "voided late", "unresolved": "unresolved", "any-split": "skipped"}
+_MOST_DAYS_TRIED = 20
 
 
 def last_reveal_day(replayed: Replay) -> str | None:
     """Return the day of the last reveal, or None if there is none.
 
-    An event's time is only its writer's word. So the day is no earlier than the revealed cases themselves allow.
+    An event's time is only its writer's word. So the day is no earlier than any revealed case's cutoff.
     """
     revealed = [case for case in replayed.state.cases.values() if case.outcomes]
     if not revealed:
         return None
     (event,) = replayed.events_at([max(case.outcomes[0].seq for case in revealed)])
-    return max(event["time"][:10], *(case.outcomes[0].resolved_on or case.spec.cutoff for case in revealed))
+    return max(event["time"][:10], *(case.spec.cutoff for case in revealed))
 
 
 def is_due(case: Case, day: str | None) -> bool:
@@ -173,14 +174,22 @@ def too_many_missing(
         f"{found.missing:,} of {count(found.due, noun)} ({found.share:.1%}) are missing, "
         f"which is over the limit of {100 * limit:g}%: {found.describe()}"
     )
-    # The outcomes may come from a file that is older than their reveal.
-    last_resolved = max(case.latest_known_day for case in cases if case.is_revealed)
-    if worst(last_resolved, policy.allow)[1].share <= limit:
-        message += f". Enough of those are scheduled after {last_resolved}, the day of the latest outcome"
-        return Shortfall(message, f"--due-by {last_resolved}")
+    for earlier in _days_of_collection(cases):
+        if worst(earlier, policy.allow)[1].share <= limit:
+            message += f". Many are scheduled after {earlier}, when the outcomes may have been collected"
+            return Shortfall(message, f"--due-by {earlier}")
     if worst(day, [*policy.allow, "any-split"])[1].share <= limit:
         return Shortfall(message, "--allow any-split")
     return Shortfall(message, f"--max-missing {ceil(100 * found.share) / 100:g}")
+
+
+def _days_of_collection(cases: Sequence[Case]) -> list[str]:
+    """Return the days, latest first, on which the outcomes may have been collected, if that was before their reveal.
+
+    The last outcome's day would do, but published files give a few outcomes the later day on which they were due.
+    """
+    days = sorted((case.latest_known_day for case in cases if case.is_revealed), reverse=True)
+    return list(dict.fromkeys(days[: min(1 + len(days) // 20, _MOST_DAYS_TRIED)]))
 
 
 # 2. Flattering changes

@@ -112,11 +112,19 @@ def _is_one_question(cases: list[Case]) -> bool:
     return len(questions) == 1 and len(outcomes) <= 1 and len(cutoffs) == len(cases)
 
 
+def has_repeated_questions(cases: Sequence[Case]) -> bool:
+    groups = {case.group for case in cases}
+    wordings = {case.spec.question for case in cases}
+    return len(groups) < len(cases) or len(wordings) < len(cases)
+
+
 def one_vote_each(values: Sequence[CaseValue]) -> Iterator[list[CaseValue]]:
     """If questions have unequal numbers of cutoffs, yield one value for each question: its first case, and its mean.
 
     A question is tried both as a group and as a wording, since whoever declares the cases chooses their groups.
     """
+    if not has_repeated_questions([case for case, _ in values]):
+        return
     by_group: dict[object, list[CaseValue]] = defaultdict(list)
     by_wording: dict[object, list[CaseValue]] = defaultdict(list)
     for case, value in values:

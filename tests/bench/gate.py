@@ -6,15 +6,10 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
 
-from simulation import blundering, noisier, overconfident, share_that_passes
+from simulation import WORSE_BY_THE_MARGIN, equally_good, noisier, share_that_passes
 
-TRIALS = 4000
-MODELS = {
-    "noisier": noisier,
-    "noisier, in clusters of five": partial(noisier, in_a_cluster=5),
-    "overconfident": overconfident,
-    "blundering": blundering,
-}
+TRIALS = 2000
+MODELS = {"noisier": noisier, **WORSE_BY_THE_MARGIN, "equally good": equally_good}
 
 for name, model in MODELS.items():
     for size in (50, 200, 1000):

@@ -4,6 +4,8 @@ Each model gives rows of (cluster, old forecast, new forecast, outcome). With a 
 expected Brier score p(1 - p) + (f - p)², so each model's margin is exact.
 """
 
+from functools import partial
+
 import numpy as np
 from scipy.special import ndtr
 
@@ -28,15 +30,31 @@ def noisier(chance, size, in_a_cluster=1):
     return zip(cluster, old, new, luck < p, strict=True), 0.15**2 - 0.05**2
 
 
-def overconfident(chance, size):
-    """Where the chance is 0.8 and the old release says so, the new one says 0.95."""
-    return [(n, 0.8, 0.95, outcome) for n, outcome in enumerate(chance.random(size) < 0.8)], 0.15**2
+def certain(chance, size):
+    """Where the chance is 0.97 to 0.99 and the old release says so, the new one says 1."""
+    p = chance.uniform(0.97, 0.99, size)
+    return zip(range(size), p, np.ones(size), chance.random(size) < p, strict=True), 0.02**2 + 0.02**2 / 12
 
 
-def blundering(chance, size):
-    """The new release gives the old one's answer of 0.9, but turns one in fifty round."""
-    new = np.where(chance.random(size) < 0.02, 0.1, 0.9)
-    return [(n, 0.9, new[n], outcome) for n, outcome in enumerate(chance.random(size) < 0.9)], 0.02 * 0.8**2
+def blundering(chance, size, in_a_cluster=1):
+    """The new release moves the old one's answer of 0.9 by 0.01, but turns one cluster in fifty round."""
+    cluster = np.arange(size) // in_a_cluster
+    new = np.where(chance.random(size)[cluster] < 0.02, 0.1, 0.9 + chance.choice([-0.01, 0.01], size))
+    return zip(cluster, np.full(size, 0.9), new, chance.random(size) < 0.9, strict=True), 0.02 * 0.8**2 + 0.98 * 0.01**2
+
+
+def equally_good(chance, size):
+    """Both miss the true chance by 0.05. The margin is 0.02."""
+    p = chance.uniform(0.15, 0.85, size)
+    old, new = (p + chance.choice([-0.05, 0.05], size) for _ in range(2))
+    return zip(range(size), old, new, chance.random(size) < p, strict=True), 0.02
+
+
+WORSE_BY_THE_MARGIN = {
+    "certain": certain,
+    "blundering": blundering,
+    "blundering, in clusters of five": partial(blundering, in_a_cluster=5),
+}
 
 
 def state_of(rows):
@@ -72,8 +90,8 @@ def applied(events):
     return state
 
 
-def gate_of(state, margin):
-    policy = Policy(run="new", not_worse_than="old", margin=margin, allow=["stale"])
+def gate_of(state, margin, *allow):
+    policy = Policy(run="new", not_worse_than="old", margin=margin, allow=["stale", *allow])
     return gate.judge(state, "new", [state.run_on("new", "test")], policy)
 
 
