@@ -65,21 +65,36 @@ def by_code(found):
     return {each["code"]: each["message"] for each in [*found.get("findings", ()), *found["caveats"]]}
 
 
-def warnings(*words):
-    return {each["code"] for each in cli_json("verify", *words)["findings"]}
+def warnings(*words, status=0):
+    """The codes of `verify`'s findings. Its warnings are only about its subject, and a note is no finding."""
+    return {each["code"] for each in cli_json("verify", *words, status=status)["findings"]}
+
+
+def reasons(verification):
+    """The messages of the reasons for which a verdict fails."""
+    return {each["code"]: each["message"] for each in verification["verdict"]["reasons"]}
 
 
 def statuses(verdict, *claims):
     return [verdict["claims"][claim]["status"] for claim in claims]
 
 
-def in_every_view(code):
-    """Demands that every view gives this caveat, in the same words as JSON and by its code as text. Returns those."""
+def in_every_view(code, *waivers, status=0, about_subject=True):
+    """Demands that every view gives this caveat, in the same words as JSON and by its code as text. Returns those.
+
+    `waivers` go to the commands that give a verdict, and `status` is their exit status. A warning that is not
+    `about_subject` must be in every view but `verify`.
+    """
+    views = [(["audit", *waivers], status), (["score"], 0), (["replay"], 0), (["compare"], 0)]
+    if about_subject:
+        views.append((["verify", "--details", *waivers], status))
+    else:
+        assert code not in by_code(cli_json("verify", *waivers, status=status))
     messages = set()
-    for command in ("verify", "audit", "score", "replay", "compare"):
-        messages.add(by_code(cli_json(command))[code])
-        assert code in cli(command).stdout, command
-    cli("report")
+    for words, expected in views:
+        messages.add(by_code(cli_json(*words, status=expected))[code])
+        assert code in cli(*words, status=expected).stdout, words
+    cli("report", *waivers, status=status)
     leaderboards = Path("report.html").read_text("utf-8").partition('<section id="claims">')[0]
     assert f"<code>{code}</code>" in leaderboards
     (message,) = messages
