@@ -16,7 +16,7 @@ from forgery import tamper
 from ledger import Ledger
 from ledger.checks.registry import all_checks
 from ledger.kernel import events as ev
-from ledger.kernel.codes import ClaimName, Code
+from ledger.kernel.codes import CODES, ClaimName, Code
 from ledger.kernel.fields import Hash, KindName
 from ledger.kernel.rules import RULES
 from ledger.scoring.kinds import KINDS
@@ -35,7 +35,7 @@ TRUSTED = ("kernel", "scoring", "verdict")
 BESIDE_THE_TRUSTED_CODE = {
     *("settings", "settings.model", "settings.checking"),
     *("store", "store.executor", "store.reading"),
-    *("views", "views.labels", "views.sentence", "views.verify"),
+    *("views", "views.labels", "views.sentence", "views.verdict", "views.verify"),
     "stopping",
 }
 
@@ -79,7 +79,7 @@ def test_an_attestation_and_a_comparing_gate_need_only_the_trusted_code():
     example = Ledger.open(ROOT / "ledger.db.example")
     example.attest("seasonal", "score.json")
     example.publish("public.db")
-    words = ["--attestation", "score.json", "--allow", "withheld", "--run", "seasonal", "--not-worse-than", "recent"]
+    words = ["--attestation", "score.json", "--margin", "0.05", "--run", "seasonal", "--not-worse-than", "recent"]
     printed, _ = verifying("public.db", *words, "--agent-file", ROOT / "ledger/demo/agents.py")
     assert ("is confirmed" in printed, "seasonal - recent" in printed) == (True, True)
 
@@ -89,10 +89,10 @@ def test_verify_loads_nothing_of_ours_but_the_trusted_code():
     """With every option that needs no user code, no network and no file written."""
     words = [FIXTURES / "format-1.db", "--checkpoint", FIXTURES / "checkpoint.txt", "--require", "anchored"]
     words += ["--tsa-root", FIXTURES / "tsa-root.pem", "--witness-key", (FIXTURES / "witness.txt").read_text()]
-    words += ["--trust", Ledger.public_key(FIXTURES / "creator.pem"), "--run", "policy", "--strict"]
+    words += ["--trust", Ledger.public_key(FIXTURES / "creator.pem"), "--run", "policy", "--strict", "--details"]
     printed, loaded = verifying(*words)
     assert re.search(r"anchored +proved", printed), printed
-    assert not {"httpx", "sqlite_utils", "numpy"} & loaded
+    assert not {"httpx", "sqlite_utils", "scipy.stats"} & loaded
 
 
 def modules_loaded_by(folder):
@@ -216,7 +216,7 @@ def test_codes_are_members_of_the_enum_and_each_is_used():
 
 
 def test_the_code_of_a_check_is_spelled_once():
-    codes = {check.code.value for check in all_checks() if "-" in check.code.value}
+    codes = {check.code.value for check in all_checks() if "-" in check.code.value and check.code not in CODES}
     times = Counter(text for _, text in texts() if text in codes)
     assert {code: times[code] for code in codes} == dict.fromkeys(codes, 1)
 

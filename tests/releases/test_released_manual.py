@@ -41,7 +41,14 @@ class Removal(NamedTuple):
     what: str  # as the test of that page words it
 
 
-UPGRADE_STEPS = []
+_SMALL_SAMPLE = (
+    "| Pass `--not-worse-than` on a small sample "
+    "| Its interval is now wider. Add cases, set a `--margin`, or pass `--allow narrow-interval` |"
+)
+UPGRADE_STEPS = [
+    UpgradeStep(_SMALL_SAMPLE, page, f"--not-worse-than {old}", f"--not-worse-than {old} --allow narrow-interval")
+    for page, old in (("README.md", "baseline"), ("docs/gates.md", "recent"), ("docs/gates.md", "v1"))
+]
 REMOVED = [
     Removal(
         "| Read `counts` from `reproduce --json`, or from the `details` of `Ledger.reproduce` "
@@ -269,6 +276,7 @@ def returned(serve):
     model = {"base_url": serve(lambda request: chat({"probability": 0.7})).url}
     other_key = Ledger.new_key("other.pem")
     rows = [*CASES, case("voided", outcome=1), case("annulled", outcome="annulled"), case("empty", outcome=None)]
+    rows.append(case("undated", resolves=None))  # so that a verification has a warning, as it has on the page
 
     def searcher(brief):
         brief.search("happen")
@@ -291,7 +299,7 @@ def returned(serve):
         "score": study.score(),
         "reproduce": study.reproduce("uniform"),
         "anchor": study.anchor(tsa=serve(Tsa()).url),
-        "attest": study.attest("searcher", "score.json"),
+        "attest": study.attest("searcher", "score.json", max_missing=1, allow="not-primary,corrections"),
         "publish": study.publish("public.db"),
     }
     options = {"split": ["test"], "kind": "binary", "metric": "brier", "average_over": "none", "baseline": "uniform"}
