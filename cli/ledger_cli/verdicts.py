@@ -57,7 +57,7 @@ def _first_few(sentences: list[str]) -> None:
 def _record(found: "VerificationDict") -> None:
     """Say which ledger was checked, and against what."""
     if confirmation := found["attestation"]:
-        paragraph(_attestation(confirmation))
+        paragraph(_attestation(confirmation, is_ok=found["ok"]))
     if found["withheld"]:
         texts = count(found["withheld"], "text")
         paragraph(f"This published copy withholds {texts} of evidence or of agents, which no score depends on.")
@@ -66,12 +66,13 @@ def _record(found: "VerificationDict") -> None:
         line("--split is taken as a name, and not as a pattern. For every round, drop it.")
 
 
-def _attestation(found: "Confirmation") -> str:
+def _attestation(found: "Confirmation", *, is_ok: bool) -> str:
     if not found["confirmed"]:
         return "The attestation is not confirmed."
     if found["stale"]:
         return f"The attestation matches the first {count(found['size'], 'event')}, but is stale."
-    return f"The attestation is confirmed, as of the first {count(found['size'], 'event')}."
+    sentence = f"The attestation is confirmed, as of the first {count(found['size'], 'event')}."
+    return sentence if is_ok else f"{sentence} That shows only that its figures were computed from those."
 
 
 def _details(found: "VerificationDict") -> None:

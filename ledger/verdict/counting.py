@@ -154,10 +154,14 @@ class Shortfall(NamedTuple):
     waiver: str
 
 
+def limit_of(policy: Policy) -> float:
+    return MAX_MISSING if policy.max_missing is None else policy.max_missing
+
+
 def too_many_missing(
     state: State, run: str, cases: Sequence[Case], day: str | None, policy: Policy
 ) -> Shortfall | None:
-    limit = MAX_MISSING if policy.max_missing is None else policy.max_missing
+    limit = limit_of(policy)
     by_noun = {"due case": cases}
     if len({case.kind for case in cases}) > 1:  # or many cases of one kind could dilute the gaps in another's score
         for kind in dict.fromkeys(case.kind for case in cases if case.counted_outcome() is not None):
@@ -222,9 +226,15 @@ def _improvements(state: State, runs: AttestedRuns, allowed: Sequence[str]) -> I
             value, earlier, error = average(now, tag), average(before, tag), standard_error(now, tag).value or 0.0
             if value is not None and earlier is not None and earlier - value > error and not isclose(earlier, value):
                 yield (
-                    f"voids and corrections of {count(len(changed), 'case')} improved {name} from {earlier:#.4g} "
-                    f"to {value:#.4g}, which is more than its standard error of {error:#.2g}"
+                    f"{_describe_changes(changed)} improved {name} from {earlier:#.4g} to {value:#.4g}, "
+                    f"which is more than its standard error of {error:#.2g}"
                 )
+
+
+def _describe_changes(cases: Sequence[Case]) -> str:
+    voided = len([case for case in cases if case.is_voided])
+    numbers = {"voiding": voided, "correcting the outcome of": len(cases) - voided}
+    return " and ".join(f"{verb} {count(number, 'case')}" for verb, number in numbers.items() if number)
 
 
 def _first_outcome(case: Case, allowed: Sequence[str]) -> Any:

@@ -60,6 +60,7 @@ class Figures(TypedDict):
 class Verdict(Figures):
     result: Literal["pass", "fail", "intact"]
     level: Level
+    cited: list[float]  # the scores that a confirmed attestation states. They can differ from `scores`
     questions: list[Answer]  # empty if they were not asked
     reasons: list[Reason]  # why it fails
     waived: list[Reason]  # why it would have failed, without the auditor's waivers
@@ -80,6 +81,7 @@ def verdict_of(
     waived: Sequence[Objection],
     errors: Sequence[Finding],
     warnings: Sequence[Finding],
+    cited: Sequence[AttestedScore] = (),
 ) -> Verdict:
     """`errors` are those of the record, and the demands that are not met."""
     answers: list[Answer] = []
@@ -99,6 +101,7 @@ def verdict_of(
         "result": "pass",
         "level": examined.level,
         **examined.figures,
+        "cited": [score["value"] for score in cited if score["value"] is not None],
         "questions": answers,
         "reasons": reasons,
         "waived": [_reason(each) for each in waived],
@@ -202,6 +205,10 @@ def _facts_on_counting(run: JudgedRun, scored: AttestedRuns, scores: Sequence[At
     }
     parts += [f"{number:,} {words}" for words, number in others.items() if number]
     details = [f"{unanswered:,} unanswered"]
+    if unanswered:
+        details[0] += (
+            " and scored as even guesses" if run.state.plan.missing == "uniform" else " and scored as the worst"
+        )
     if shares := [case for case in cases if case.kind.could_be_a_price(case.outcome)]:
         details.append(f"{len(shares):,} with an outcome between yes and no")
     if corrected := [case for case in cases if len(case.outcomes) > 1]:
@@ -209,11 +216,15 @@ def _facts_on_counting(run: JudgedRun, scored: AttestedRuns, scores: Sequence[At
     if fates["pending"] and (early := [case for case in cases if case.is_scheduled_after(run.due_by)]):
         details.append(f"{len(early):,} revealed ahead of their day")
     sentences = [f"{', '.join(parts)}, {len(cases):,} scored ({', '.join(details)})."]
+    if corrected and (before := [each["uncorrected"] for each in scores if each["uncorrected"] is not None]):
+        sentences.append(f"Before the corrections it was {listed(f'{each:#.4g}' for each in before)}.")
     if found.filtered:
         sentences.append(f"Their outcomes kept {count(found.filtered, 'more row')} from being declared.")
+    if 0 < found.share <= counting.limit_of(run.policy):
+        sentences.append(f"That leaves {found.share:.1%} of the due cases missing, which is within the limit.")
     has_gaps = fates["voided"] or fates["voided late"] or fates["unresolved"]
     if has_gaps and (worst := [f"{each:#.4g}" for each in _worst_cases(run, scored, scores) if each is not None]):
-        sentences.append(f"With the worst score for each gap, it would be {listed(worst)}.")
+        sentences.append(f"With the worst score for each case left out, it would be {listed(worst)}.")
     return " ".join(sentences)
 
 

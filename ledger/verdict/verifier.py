@@ -299,7 +299,9 @@ def judge(
         unmet.append(Finding(Code.STRICT, f"--strict makes these warnings fail: {', '.join(unwaived)}."))
 
     # Step 8.
-    verdict = result.verdict_of(examined, standing, waived, errors + unmet, warnings)
+    stated = None if confirmed is None else confirmed.confirmed
+    cited = [] if stated is None else stated.statement["predicate"]["scores"]
+    verdict = result.verdict_of(examined, standing, waived, errors + unmet, warnings, cited)
     if standing:
         unmet.append(Finding(Code.VERDICT_FAILED, f"the score does not stand: {', '.join(failing)}."))
     if standing and gated is not None:
@@ -329,7 +331,7 @@ def judge(
         replay=replayed if is_sound else None,
         has_errors=len(errors) > 0,
         verification=verification,
-        confirmed=None if confirmed is None else confirmed.confirmed,
+        confirmed=stated,
     )
 
 

@@ -32,9 +32,9 @@ class _Wording(NamedTuple):
 
 
 _QUESTIONS: dict[Question, _Wording] = {
-    "known": _Wording("Could it have known?", "Nothing in the record shows it.", "YES."),
-    "counted": _Wording("Is every case counted?", "Yes.", "NO."),
-    "picked": _Wording("Was it picked?", "No.", "YES."),
+    "known": _Wording("Could it have known?", "Nothing in the record shows it.", "Yes"),
+    "counted": _Wording("Is every case counted?", "Yes.", "Not as it should be"),
+    "picked": _Wording("Was it picked?", "No.", "Yes"),
 }
 
 
@@ -72,6 +72,13 @@ def _run(run: VerdictRun) -> str:
 
 
 def _headline(verdict: Verdict) -> Iterator[str]:
+    is_objected_to = any(reason["question"] for reason in verdict["reasons"])
+    now = [score["value"] for score in verdict["scores"]]
+    cites_another = len(verdict["cited"]) > 0 and verdict["cited"] != now
+    if cites_another and verdict["subject"] is not None:
+        cited = " and ".join(figure(value) for value in verdict["cited"])
+        comment = ", which does not stand" if is_objected_to else ""
+        yield f"The attestation cites {cited}{comment}. As the ledger now is:"
     for score in verdict["scores"]:
         assert verdict["subject"] is not None and score["value"] is not None, "a verdict has only such scores"
         kind = "" if len(verdict["scores"]) == 1 else f" {score['kind']}"
@@ -93,7 +100,7 @@ def _headline(verdict: Verdict) -> Iterator[str]:
     if verdict["why_no_score"] is not None:
         sound = "The record is sound, but no" if verdict["result"] == "intact" else "No"
         yield f"{sound} score is vouched for: {verdict['why_no_score']}."
-    elif verdict["result"] == "fail" and any(reason["question"] for reason in verdict["reasons"]):
+    elif is_objected_to and not cites_another:
         yield "That score does not stand."
 
 
@@ -109,7 +116,7 @@ def _answer(verdict: Verdict, answer: Answer) -> str:
     question = answer["question"]
     if answer["status"] == "ok":
         return f"{_QUESTIONS[question].right} {answer['facts']}".strip()
-    parts = [_QUESTIONS[question].wrong]
+    parts = [f"{_QUESTIONS[question].wrong}{', so it FAILS' if answer['status'] == 'failed' else ''}."]
     parts += [_reason(reason) for reason in verdict["reasons"] if reason["question"] == question]
     parts += [f"You waived this: {_reason(reason)}" for reason in verdict["waived"] if reason["question"] == question]
     if question == "counted":  # the other questions' facts would only seem to contradict the reason
@@ -119,5 +126,5 @@ def _answer(verdict: Verdict, answer: Answer) -> str:
 
 def _advice(verdict: Verdict) -> str | None:
     if options := waivers(verdict["reasons"]):
-        return f"If you know of an innocent cause, you can waive this with: {options}"
+        return f"Only if you yourself know of an innocent cause, waive this with: {options}"
     return None

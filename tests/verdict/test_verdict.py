@@ -211,7 +211,7 @@ def test_corrections_that_agree_with_the_forecasts_fail():
     study.correct(flipped(BEST_FIRST[-63:]), reason="a recount")
     cite(study)
     (reason,) = fails("flattering-changes", in_the_ledger=True)["reasons"]
-    assert f"63 cases improved the binary score from {brier(ROWS):#.4g}" in reason["message"]
+    assert f"outcome of 63 cases improved the binary score from {brier(ROWS):#.4g}" in reason["message"]
 
 
 def test_a_small_or_an_unflattering_correction_passes():
@@ -377,6 +377,8 @@ def test_a_lucky_first_round_fails_in_the_finished_ledger_even_with_a_custodian(
         if week == 0:
             study.attest("mine", "score.json")
     assert value(fails("partial-score", in_the_ledger=False)) == approx(brier(ROWS))
+    lines = cli("verify", "--attestation", "score.json", status=1).stdout.splitlines()
+    assert lines[1].startswith(f"The attestation cites {brier(BEST_FIRST[:50]):#.4g}, which does not stand.")
     strict = "--trust-custodian", key, "--require", "custody", "--strict"
     assert codes(verdict("--attestation", "score.json", *strict, status=1)["reasons"]) == ["partial-score"]
     assert codes(verdict("--attestation", "score.json", "--split", "week-0", status=1)["reasons"]) == ["partial-score"]
@@ -625,7 +627,7 @@ def test_every_command_shows_the_same_verdict(voided):
     assert f"<strong>{title}</strong>" in banner
     assert f"<dt>Verdict<dd><strong>{title}</strong>" in summary
     if not voided:
-        assert study.attest("mine", "score.json").details["verdict"] == expected
+        assert study.attest("mine", "score.json").details["verdict"] == expected | {"cited": [value(expected)]}
 
 
 def test_a_ledger_of_format_1_gets_a_verdict():
