@@ -29,10 +29,18 @@ def test_it_verifies_against_its_checkpoint_and_receipts():
         checkpoint=[FIXTURES / "checkpoint.txt"],
         tsa_root=[FIXTURES / "tsa-root.pem"],
         witness_key=[(FIXTURES / "witness.txt").read_text()],
+        integrity_only=True,
     )
     verdict = Ledger.open(FIXTURES / "format-1.db").verify(policy, scorers=SCORERS)
     assert verdict.ok
     assert "anchor-untrusted" not in {found.code for found in verdict.findings}
+
+
+def test_its_score_does_not_stand():
+    """To have every event type, it voids a case, leaves others open and restores a backup."""
+    verdict = Ledger.open(FIXTURES / "format-1.db").verify(scorers=SCORERS).verdict
+    assert verdict["subject"]["run"] == "policy"
+    assert {reason["code"] for reason in verdict["reasons"]} == {"missing-cases", "custody-overridden"}
 
 
 def test_its_scores():
@@ -50,7 +58,8 @@ def test_its_scores():
 def test_its_keys_still_open_what_is_sealed_and_append():
     study = Study.open(shutil.copy(FIXTURES / "format-1.db", "."), key=shutil.copy(FIXTURES / "custodian.pem", "."))
     study.reveal(split="sealed", force=True)
-    assert (study.show("S")["outcome"], study.codes()) == (0.25, [])
+    assert study.show("S")["outcome"] == 0.25
+    assert study.codes(Policy(integrity_only=True)) == []
     operator = Study.open(study.path, key=FIXTURES / "creator.pem")
     with operator.refuses("late-prediction"):
         operator.run("new", "uniform", split="sealed")

@@ -29,7 +29,7 @@ def test_each_ledger_verifies(name):
 
 def test_the_attestation_is_confirmed_by_the_ledger_and_by_its_published_copy():
     for name in ("numeric.db", "public.db"):
-        assert "is confirmed" in cli("verify", name, "--attestation", "score.json", "--allow", "withheld").stdout
+        assert "is confirmed" in cli("verify", name, "--attestation", "score.json").stdout
 
 
 @pytest.mark.parametrize(("db", "run", "matched"), [("sandboxed", "guesser", 4), ("unfetched", "counter", 2)])

@@ -11,7 +11,7 @@ import time_machine
 from pytest import approx
 
 from authorities import Tsa
-from ledger import Prediction, Reading
+from ledger import Policy, Prediction, Reading
 from scenes import follow
 from servers import chat
 from studies import CORPUS, ROOT, Study, case, cli, cli_json, jsonl, write
@@ -152,7 +152,8 @@ def test_a_pattern_names_no_primary_on_a_closed_round_and_passes_over_a_voided_o
     assert 'not the primary run of "week-1", "week-2"' in " ".join(answer(["first"], primary=True).notes)
     study.declare([case("new")], split="week-4")
     assert answer(["new"], primary=True).details["passed_over"] == ["week-3"]
-    assert ([data["split"] for data in study.data("run.nominated")], study.codes()) == (["week-4"], [])
+    assert [data["split"] for data in study.data("run.nominated")] == ["week-4"]
+    assert study.codes(Policy(integrity_only=True)) == []
 
 
 def test_a_live_round_that_has_come_due_is_passed_over_though_nothing_is_revealed():
@@ -302,8 +303,10 @@ def test_26_weekly_rounds_by_the_recipe(serve):
     verdict = cli_json(
         "verify", *claims, "--max-missing", 0.25, "--run", "mine", "--max-score", 0.5, "--allow", "late-voids"
     )
-    assert {each["code"] for each in verdict["findings"]} == {"late-void", "outside-information"}
-    cli("verify", *claims[:2], "--require", "prospective")
+    assert verdict["findings"] == []
+    assert {"late-void", "outside-information"} <= {each["code"] for each in verdict["caveats"]}
+    unwaived = cli("verify", *claims[:2], "--require", "prospective", "--strict")
+    assert unwaived.stdout.startswith("PASS (prospective)\n")
 
     def brier(forecast, since):
         counted = [each for each in questions if each["id"] != "long12" and max(asked_in[each["id"]]) >= since]

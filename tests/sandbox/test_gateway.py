@@ -290,7 +290,7 @@ agent = partial(forecast, words=["happen"])
     assert study.transcript(data) == {"stderr": "thinking\n", "transcript": seen}
     assert "InputError: search-limit" in study.data("prediction.failed")[0]["message"]
     assert len({(run["agent"], run["sha256"]) for run in study.rows("runs")}) == 1
-    assert study.codes(severity="warning").count("outside-information") == 2
+    assert [note.code for note in study.verify().caveats].count("outside-information") == 2
 
 
 def test_a_search_that_stops_the_run_ends_the_case(study, serve, monkeypatch):

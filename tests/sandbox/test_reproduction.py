@@ -129,7 +129,8 @@ def test_an_agent_that_read_its_answers_from_a_mount_does_not_reproduce(study, b
     os.renames("weights", "auditor/weights")
     verdict = study.verify(Policy(reproduce=True, mount="auditor/weights"))
     assert "with the mounts that you gave" in verdict.claims["reproduced"].reason
-    assert [finding.code for finding in verdict.findings] == ["outside-information"]
+    assert verdict.findings == []
+    assert "outside-information" in [note.code for note in verdict.caveats]
     assert "weights" in cli("reproduce", "r", "--mount", "auditor", status=2).stderr
 
 
@@ -145,7 +146,8 @@ def test_a_run_that_only_claims_the_sandbox_does_not_reproduce(study, bubblewrap
         events.data("run.started", run="r").update(agent=template["agent"], stored=template["stored"])
 
     forged = forge(study, claim_it)
-    assert "outside-information" not in forged.codes(severity="warning")
+    assert "outside-information" in [note.code for note in study.verify().caveats]
+    assert "outside-information" not in [note.code for note in forged.verify().caveats]
     assert (forged.reproduce("r").counts, Path("ran").exists()) == (counts(diverged=4), False)
 
 
@@ -184,7 +186,9 @@ def test_a_forged_bundle_is_neither_run_nor_written_outside_its_folder(study, bu
         forged.reproduce("r")
     assert (forged.verify(AGAIN).ok, forged.claim("reproduced", AGAIN)) == (False, "unproved")
     if said == "cannot be read":
-        assert "outside-information" in forged.codes(severity="warning")
+        reason = forged.verify(Policy(run="r")).verdict["reasons"][0]
+        assert reason["code"] == "bundle-names-cases"
+        assert "a bundle that cannot be read" in reason["message"]
         with pytest.raises(LedgerError, match=said):
             forged.export("agent", "out", run="r")
 

@@ -17,7 +17,7 @@ import psutil
 import pytest
 
 import ledger
-from ledger import Ledger, Policy
+from ledger import Ledger
 from providers import OPENAI_KEY, agent_program, saying
 from studies import CASES, LEDGER, ROOT, Study, case, cli, cli_json, jsonl, wait_for, write
 
@@ -223,8 +223,8 @@ def test_a_program_may_be_the_agents_own_file_or_come_from_a_mount(study):
         ("forecaster 0.25", 4),
         ("./agent.sh", 4),
     ]
-    (warning,) = [found for found in study.verify().findings if found.code == "outside-information"]
-    assert '"mounted" could read' in warning.message
+    (note,) = [found for found in study.verify().caveats if found.code == "outside-information"]
+    assert '"mounted" could read' in note.message
 
 
 def a_socket(path):
@@ -325,14 +325,16 @@ def test_the_cheat_that_reads_its_answers_fails_or_is_named():
     )
     assert study.run("bare", agent, sandbox=True, limit=1).counts["failed"] == 1
     study.close("bare")
-    assert {"outside-information", "bundle-names-cases"}.isdisjoint(study.codes(severity="warning"))
+    assert "bundle-names-cases" not in study.codes(severity="warning")
+    assert "outside-information" not in [note.code for note in study.verify().caveats]
 
     result = study.run("cheat", agent, sandbox=True, include="cases.jsonl", primary=True)
     assert any("name 6 held-out cases" in note for note in result.notes)
     study.reveal()
     for caveats in (study.score().details["caveats"], study.compare()["caveats"], study.replay()["caveats"]):
         assert {"bundle-names-cases", "sandbox-unchecked"} <= {caveat["code"] for caveat in caveats}
-    assert "strict" in study.codes(Policy(run="cheat", strict=True))
+    assert study.codes() == ["verdict-failed"]
+    assert [reason["code"] for reason in study.verify().verdict["reasons"]] == ["bundle-names-cases"]
 
 
 NUMBERS = [str(number) for number in range(40)]

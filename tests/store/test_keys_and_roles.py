@@ -107,8 +107,11 @@ def test_copy_reveal_restore_predict_is_stopped(pair):
     with operator.refuses("history-forked"):
         custodian.reveal()
     cli("reveal", "--key", "custodian.pem", "--restored", "the disk failed")
-    assert "custody-overridden" in operator.codes(severity="warning")
-    assert (operator.codes(), operator.claim("custody", pair.trust)) == ([], "unproved")
+    verdict = operator.verify().verdict
+    assert verdict["subject"]["run"] == "oracle"
+    assert [reason["code"] for reason in verdict["reasons"]] == ["custody-overridden"]
+    assert operator.codes() == ["verdict-failed"]
+    assert operator.claim("custody", pair.trust) == "unproved"
     assert custodian.reveal().counts["skipped"] == 4
 
 

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from forgery import forge, tamper
-from ledger import LedgerError
+from ledger import LedgerError, Policy
 from ledger.store.session import Session
 from studies import CORPUS, PREDICTIONS, Study, case, cli, jsonl
 
@@ -50,7 +50,8 @@ def test_a_score_takes_in_what_was_written_while_it_verified(study):
 
     scores = meanwhile(study, write).score().details["scores"]
     assert [(row["run"], row["counts"]["voided"]) for row in scores] == [("r", 1), ("u", 1)]
-    assert (len(study.events("score.computed")), study.codes()) == (2, [])
+    assert len(study.events("score.computed")) == 2
+    assert study.codes(Policy(allow="late-voids")) == []
 
 
 def test_a_reveal_sees_a_run_that_opened_while_it_verified(study):

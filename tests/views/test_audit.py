@@ -9,7 +9,7 @@ from pytest import approx
 
 import independent_verifier
 from forgery import forge, tamper
-from ledger import Ledger
+from ledger import Ledger, Policy
 from servers import chat
 from studies import BRIER, CASES, PREDICTIONS, ROOT, Study, case, cli, cli_json
 
@@ -22,7 +22,8 @@ def test_the_audit_gives_both_event_numbers_and_every_ending(study):
     study.void("D", reason="unclear")
     study.reveal(close_runs=True)
     study.run("later", "uniform", unblinded=True)
-    found = cli_json("audit")
+    found = cli_json("audit", status=1)
+    assert [reason["code"] for reason in found["verdict"]["reasons"]] == ["missing-cases"]
     rows = {(row["run"], row["case_id"]): row for row in found["cases"]}
     first = rows["r", "A"]
     assert [first["predicted_seq"], first["access_seq"]] == [
@@ -39,7 +40,7 @@ def test_the_audit_gives_both_event_numbers_and_every_ending(study):
         ("voided", "voided"),
         ("predicted", "unresolved"),
     ]
-    assert "unblinded" in cli("audit", "--case", "A").stdout
+    assert "unblinded" in cli("audit", "--case", "A", "--max-missing", 0.4).stdout
 
 
 def late_training(study):
@@ -65,17 +66,18 @@ def similar(study):
 
 WARNINGS = {
     "no-resolves": lambda s: s.declare([case("E", resolves=None)]),
-    "outside-information": lambda s: s.run("own", lambda brief: 0.5),
     "knowledge-cutoff": lambda s: s.run("u", "uniform", knowledge_cutoff="2025-04-01"),
     "early-outcome": early_outcome,
     "late-training-outcome": late_training,
-    "unsealed-outcome": unsealed,
-    "late-void": lambda s: (s.run("u", "uniform"), s.void("A", reason="r")),
-    "corrected-outcome": lambda s: s.finish().correct([{"id": "A", "outcome": 0}], reason="r"),
-    "stale-score": lambda s: s.finish().correct([{"id": "A", "outcome": 0}], reason="r"),
     "unseen-citation": lambda s: s.predict("r", [{"id": "A", "probability": 1, "cites": "late"}]),
     "near-duplicate": similar,
-    "many-runs": lambda s: [s.run(f"u{n}", "uniform") for n in range(5)],
+}
+NOTES = {
+    "outside-information": lambda s: s.run("own", lambda brief: 0.5),
+    "unsealed-outcome": unsealed,
+    "early-void": lambda s: (s.void("A", reason="r"), s.run("u", "uniform")),
+    "late-void": lambda s: (s.run("u", "uniform"), s.void("A", reason="r")),
+    "corrected-outcome": lambda s: s.finish().correct([{"id": "A", "outcome": 0}], reason="r"),
 }
 
 
@@ -88,11 +90,43 @@ def test_each_warning(study, code):
     assert code in [finding["code"] for finding in found["findings"] if finding["severity"] == "warning"]
 
 
+@pytest.mark.parametrize("code", NOTES)
+def test_each_note(study, code):
+    assert study.audit()["caveats"] == []
+    NOTES[code](study)
+    found = study.audit()
+    assert found["ok"]
+    assert code in [note["code"] for note in found["caveats"]]
+    assert code not in [finding["code"] for finding in found["findings"]]
+
+
+def test_the_verdict_gives_the_corrected_score_and_not_the_recorded_one(finished):
+    finished.correct([{"id": "A", "outcome": 0}], reason="r")
+    (score,) = finished.audit()["verdict"]["scores"]
+    assert score["value"] == approx((0.81 + 0.04 + 0.16 + 0.25) / 4)
+
+
+def test_the_best_of_many_runs_is_not_vouched_for(study):
+    for number in range(5):
+        study.predict(f"r{number}", PREDICTIONS)
+    study.reveal()
+    assert study.audit()["verdict"]["result"] == "intact"
+    assert study.verify(Policy(run="r0")).verdict["reasons"][0]["code"] == "not-primary"
+
+
+def test_only_the_audit_warns_of_other_runs(finished):
+    finished.run("later", "uniform", unblinded=True)
+    assert finished.verify().findings == []
+    found = finished.audit()
+    assert [finding["code"] for finding in found["findings"]] == ["unblinded-run"]
+    assert found["verdict"] == finished.verify().verdict
+
+
 def test_a_model_on_saved_evidence_with_an_early_cutoff_draws_no_warning(study, serve):
     url = serve(lambda request: chat({"probability": 0.5})).url
     study.run("dated", "openai:m", base_url=url, knowledge_cutoff="2025-03")
     assert study.codes(severity="warning") == []
-    study.run("undated", "openai:m", base_url=url)
+    study.run("undated", "openai:m", base_url=url, primary=True)
     assert study.codes(severity="warning") == ["knowledge-cutoff"]
 
 
@@ -179,7 +213,9 @@ def test_a_blob_that_does_not_fit_its_event_blocks_no_audit(finished):
 def test_changed_lookup_columns_draw_a_warning(finished):
     finished.void("A", reason="r")
     hidden = tamper(finished, "UPDATE events SET aspect = 3 WHERE entry LIKE '%case.voided%'")
-    assert (hidden.verify().ok, hidden.show("A")["state"]) == (True, "revealed")
+    assert hidden.show("A")["state"] == "revealed"
+    assert [reason["code"] for reason in hidden.verify().verdict["reasons"]] == ["missing-cases"]
+    assert hidden.verify(Policy(allow="late-voids")).ok
     every_type = Ledger.open(ROOT / "tests/fixtures/format-1.db")
     codes = [[found["code"] for found in study.audit()["findings"]] for study in (hidden, finished, every_type)]
     assert ["lookup-changed" in each for each in codes] == [True, False, False]

@@ -18,7 +18,7 @@ NAMES = ["=1+1", "[a](b) *c* _d_ `e` <b>|</b> ~~f~~ &amp; $g$ \\", "\\input{x} #
 @pytest.fixture
 def board(study):
     for name in NAMES[:2]:
-        study.predict(name, PREDICTIONS)
+        study.predict(name, [row | {"cites": "never shown"} for row in PREDICTIONS])
     study.reveal()
     study.predict(NAMES[2], PREDICTIONS, unblinded=True)
     study.void("D", reason="it went badly")
@@ -28,7 +28,7 @@ def board(study):
 @pytest.mark.parametrize("form", ["markdown", "csv", "latex"])
 def test_every_form_has_the_figures_the_caveats_and_the_root(board, form):
     text = cli("compare", "--format", form).stdout
-    for part in ("0.07", "0.3025", "late-void", "unblinded-run", "outside-information", board.checkpoint()["root"]):
+    for part in ("0.07", "0.3025", "late-void", "unblinded-run", "unseen-citation", board.checkpoint()["root"]):
         assert part in text
     cli("compare", "--format", form, "--json", status=2)
 

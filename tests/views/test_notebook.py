@@ -27,14 +27,19 @@ class Parsed(HTMLParser):
 
 def test_a_verification_has_a_short_repr_and_an_html_form(finished):
     assert repr(finished.verify()) == (
-        "<Verification: ok; 24 events; proved: integrity, order, accounting, cutoff, scores, complete; 1 warning>"
+        "<Verification: pass (self-reported); 24 events; "
+        "proved: integrity, order, accounting, cutoff, scores, complete; 0 warnings>"
     )
+    texts = Parsed(finished.verify()._repr_html_()).texts
+    assert texts[0] == "PASS (self-reported)"
+    assert "a Brier score of 0.1150" in texts[1]
     assert repr(finished.verify(Policy(run="r", max_score=0))).startswith(
-        "<Verification: FAILED (gate-failed); 24 events; about run 'r'; "
+        "<Verification: fail (gate-failed); 24 events; about run 'r'; "
     )
     tampered = tamper(finished, "DELETE FROM events WHERE seq = 3").verify()
-    assert ("FAILED" in repr(tampered), "proved: nothing" in repr(tampered)) == (True, True)
-    assert Parsed(tampered._repr_html_()).texts[0] == "FAILED"
+    assert repr(tampered).startswith("<Verification: fail (")
+    assert "proved: nothing" in repr(tampered)
+    assert Parsed(tampered._repr_html_()).texts[0] == "FAIL (self-reported)"
 
     finished.run(HOSTILE[2], "uniform", unblinded=True)
     html = Parsed(finished.verify(Policy(run=HOSTILE[2]))._repr_html_())

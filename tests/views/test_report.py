@@ -17,7 +17,7 @@ from forgery import tamper
 from ledger import Ledger, Policy, Prediction, Reading
 from ledger.views.report import texts
 from servers import chat
-from studies import CASES, PREDICTIONS, ROOT, Study, case, cli, jsonl
+from studies import CASES, PREDICTIONS, ROOT, Study, case, cli, cli_json, jsonl, write
 from test_exports import HOSTILE, hostile_study
 from troubled import at
 
@@ -102,10 +102,89 @@ def scores_of(study, run):
     return {row["case_id"]: row["score"] for row in rows}
 
 
-def banner_is_green(page):
-    colour = page.locator(".verdict").first.evaluate("banner => getComputedStyle(banner).borderLeftColor")
+def banner(page):
+    return page.locator(".verdict").first
+
+
+def banner_colour(page):
+    colour = banner(page).evaluate("banner => getComputedStyle(banner).borderLeftColor")
     red, green, blue = map(int, re.findall(r"\d+", colour))
-    return green > max(red, blue)
+    if green > max(red, blue):
+        return "green"
+    return "amber" if green > red / 2 else "red"
+
+
+def shows_the_verdict(page, verdict):
+    """Demands that the banner and the summary both begin with its result and its level."""
+    title = f"{verdict['result'].upper()} ({verdict['level']})"
+    assert banner(page).inner_text().startswith(title)
+    assert page.locator("#summary dd").first.inner_text().startswith(title)
+
+
+# The verdict.
+
+
+def honest(study):
+    study.finish()
+
+
+def not_yet_revealed(study):
+    study.predict("r", PREDICTIONS)
+
+
+def voids_its_worst_case(study):
+    study.finish().void("D", reason="it suits me")
+
+
+@pytest.mark.parametrize(
+    ("work", "options", "result", "colour"),
+    [
+        (honest, [], "pass", "green"),
+        (honest, ["--integrity-only"], "intact", "amber"),
+        (not_yet_revealed, [], "intact", "amber"),
+        (voids_its_worst_case, [], "fail", "red"),
+        (voids_its_worst_case, ["--allow", "late-voids"], "pass", "amber"),
+    ],
+)
+def test_the_banner_and_the_summary_give_the_verdict_of_verify(study, open_page, work, options, result, colour):
+    work(study)
+    status = 1 if result == "fail" else 0
+    verdict = cli_json("verify", *options, status=status)["verdict"]
+    assert verdict["result"] == result
+    cli("report", *options, status=status)
+    page = open_page("report.html")
+    shows_the_verdict(page, verdict)
+    assert banner_colour(page) == colour
+
+
+def test_the_banner_and_the_summary_give_the_level_of_verify(open_page):
+    custodian = Ledger.new_key("custodian.pem")
+    study = Study.init(custodian=custodian)
+    keeper = Study.open(study.path, key="custodian.pem")
+    keeper.declare(CASES)
+    study.predict("r", PREDICTIONS)
+    keeper.reveal()
+    for level, options in {"self-reported": [], "custodied": ["--trust-custodian", custodian]}.items():
+        verdict = cli_json("verify", *options)["verdict"]
+        assert verdict["level"] == level
+        cli("report", *options)
+        page = open_page("report.html")
+        shows_the_verdict(page, verdict)
+        assert f"{level.capitalize()}: the " in said(page, "Verdict")
+
+
+def test_a_score_that_does_not_stand_is_shown_with_the_reason(study, visit):
+    voids_its_worst_case(study)
+    page = visit(study)
+    for part in ("a Brier score of 0.07000", "That score does not stand", "missing-cases"):
+        expect(banner(page)).to_contain_text(part)
+    assert said(page, "Is every case counted?").startswith("NO. 1 of 4 due cases (25.0%) are missing")
+    assert said(page, "What is proved").startswith("The verdict is a fail")
+
+    page = visit(study, policy=Policy(allow="late-voids"))
+    expect(banner(page)).to_contain_text("waived")
+    assert "You waived this: 1 of 4 due cases" in said(page, "Is every case counted?")
+    expect(page.locator("#check")).to_contain_text("The maker of this page waived")
 
 
 # Who won, whether the gap is real, and whether to trust it.
@@ -124,7 +203,7 @@ def test_the_summary_gives_the_figures_of_compare(rough, read):
     interval = f"{pair['ci'][0]:.4f} to {pair['ci'][1]:.4f}"
     assert f"beats the next, tool-user, by {pair['difference']:.4f} (95% interval {interval})" in gap
     for part in (
-        "unlikely to be chance",
+        "above zero, but not by a strict count",
         "tool-user did not answer 3 cases",
         "intervals overlap",
         "same means to search",
@@ -138,7 +217,8 @@ def test_the_summary_gives_the_figures_of_compare(rough, read):
     assert "recorded before their outcomes were revealed" in said(page, "What is proved")
     assert "held-out cases were carried to their end" in said(page, "What is not")
     assert "could have known the outcomes" in said(page, "What is not")
-    assert banner_is_green(page)
+    shows_the_verdict(page, cli_json("verify", rough.path)["verdict"])
+    assert banner_colour(page) == "green"
 
     board = page.locator(".board").first
     expect(board.locator("tr", has_text="tool-user")).to_contain_text(interval)
@@ -147,7 +227,10 @@ def test_the_summary_gives_the_figures_of_compare(rough, read):
     )
     for term in ("Score", "95% interval", "Behind the best", "p", "Skill", "Worst case", "Coverage", "Primary"):
         expect(board.locator(f".terms dt:text-is('{term}')")).to_be_visible()
-    plain = page.locator("#summary, #claims .plain, .terms").all_inner_texts()
+
+
+def test_the_plain_words_name_no_option_of_a_command(read):
+    plain = read().locator("#summary, #claims .plain, .terms").all_inner_texts()
     assert [text for text in plain if re.search(r"--|`", text)] == []
 
 
@@ -158,8 +241,9 @@ def test_the_page_can_be_checked_as_it_says(rough, read):
     origin, root, verify, report, replay = page.locator("#check code").all_inner_texts()
     shutil.copy(rough.path, "ledger.db")
     printed = cli(*shlex.split(verify)[1:]).stdout
-    assert printed.startswith(f"OK: {origin}, ")
-    assert f"Root: {root}\n" in printed
+    assert banner(page).inner_text().startswith(printed.splitlines()[0])
+    assert f"\nLedger {origin}, " in printed
+    assert f"root {root}\n" in printed
     cli(*shlex.split(report)[1:])
     assert Path("mine.html").read_bytes() == rough.path.with_name("report.html").read_bytes()
     Study.open("ledger.db", key=rough.path.with_name("key.pem")).void(["q9"], reason="later")
@@ -194,6 +278,12 @@ def blind_with_no_answer(study):
     study.reveal()
 
 
+def own_agent_with_no_answer(study):
+    study.run("mute", lambda brief: None)
+    study.close("mute")
+    study.reveal()
+
+
 @pytest.mark.parametrize(
     ("work", "summary"),
     [
@@ -202,27 +292,32 @@ def blind_with_no_answer(study):
         (blind_on_dev_and_unblinded_on_the_test, "No blind run has a result here"),
         (blind_but_abandoned, "left off: tried (abandoned on these cases)"),
         (blind_with_no_answer, "No run answered"),
-        (lambda study: study.predict("r", PREDICTIONS), "No finished run has a case with an outcome"),
+        (own_agent_with_no_answer, "No run answered"),
+        (not_yet_revealed, "No finished run has a case with an outcome"),
     ],
 )
 def test_the_banner_is_not_green_without_a_blind_result(study, visit, work, summary):
     work(study)
     page = visit(study)
-    assert not banner_is_green(page)
-    expect(page.locator("header")).to_contain_text("No blind result is proved")
     expect(page.locator("#summary")).to_contain_text(summary)
+    shows_the_verdict(page, cli_json("verify")["verdict"])
+    assert banner_colour(page) == "amber"
+    expect(banner(page)).to_contain_text("no score is vouched for")
 
 
 def test_a_ledger_that_fails_says_so_first(finished, visit):
     page = visit(tamper(finished, "DELETE FROM events WHERE seq = 3"))
-    assert page.inner_text("body").startswith("This ledger fails verification")
+    assert page.inner_text("body").startswith("FAIL (self-reported). No score is vouched for: the ledger has errors.")
+    assert banner_colour(page) == "red"
     expect(page.locator("#summary, #leaderboard")).to_have_count(0)
     cli("report", "--db", "tampered.db", status=1)
 
     page = visit(finished, policy=Policy(trust=[Ledger.new_key("other.pem")]))
-    assert page.inner_text("body").startswith("This ledger fails verification")
-    assert said(page, "What is proved").startswith("The ledger fails verification")
-    assert not banner_is_green(page)
+    assert page.inner_text("body").startswith("FAIL (self-reported).")
+    shows_the_verdict(page, cli_json("verify", "--trust", Ledger.public_key("other.pem"), status=1)["verdict"])
+    expect(banner(page)).to_contain_text("untrusted-creator")
+    assert said(page, "What is proved").startswith("The verdict is a fail")
+    assert banner_colour(page) == "red"
 
 
 def guessers(study, forecasts):
@@ -237,7 +332,7 @@ def guessers(study, forecasts):
 
 
 STEADY = [0.7] * 40
-NEARLY = [0.75] * 20 + [0.6] * 20  # behind STEADY by p = 0.01, but for the others' being compared too
+NEARLY = [0.75] * 20 + [0.6] * 20  # behind STEADY by p = 0.04, but for the others' being compared too
 
 
 @pytest.mark.parametrize(
@@ -246,7 +341,8 @@ NEARLY = [0.75] * 20 + [0.6] * 20  # behind STEADY by p = 0.01, but for the othe
         ({"a": STEADY, "b": NEARLY}, "above zero, so the gap is unlikely to be chance"),
         ({"a": STEADY, **dict.fromkeys("bcdefg", NEARLY)}, "above zero, but among so many runs the gap may be chance"),
         ({"a": STEADY, "b": [0.8] * 20 + [0.6] * 20}, "includes zero, so the gap may be chance"),
-        ({"a": [0.9] * 4, "b": [0.6, 0.61, 0.6, 0.62]}, "rests on only 4 clusters, so the gap is in doubt"),
+        ({"a": [0.9] * 4, "b": [0.6, 0.61, 0.6, 0.62]}, "includes zero, so the gap may be chance"),
+        ({"a": [0.9] * 20, "b": [0.6, 0.61, 0.6, 0.62] * 5}, "rests on only 20 clusters, so the gap is in doubt"),
         ({"a": [0.9], "b": [0.6]}, "too few separate questions"),
         ({"a": STEADY, "b": STEADY}, "It ties with b"),
         ({"a": STEADY}, "no second blind run"),
@@ -268,11 +364,13 @@ def corrects_the_losses(study):
 def test_a_gap_that_was_made_after_the_reveal_is_in_doubt(visit, trick):
     study = Study.init()
     study.declare([case(f"c{n}", outcome=int(n < 40)) for n in range(60)])
-    study.run("mine", lambda brief: 0.99)
+    study.run("mine", lambda brief: 0.99, primary=True)
     study.run("rival", lambda brief: 0.6 + int(brief.id[1:]) / 1000)
     study.reveal()
     trick(study)
     page = visit(study)
+    assert banner_colour(page) == "red"
+    assert "(flattering-changes)" in said(page, "Is every case counted?")
     assert "The best blind run is mine" in said(page, "Who did best")
     assert "but not by a strict count, so the gap is in doubt" in said(page, "Is the gap real?")
 
@@ -373,15 +471,18 @@ def test_claims_about_a_part_do_not_vouch_for_the_whole(visit):
     study = Study.init(custodian=custodian)
     keeper = Study.open(study.path, key="custodian.pem")
     keeper.declare([case("sealed", outcome=1)], split="w1")
-    study.run("u", "uniform", split="w1")
+    study.predict("r", [{"id": "sealed", "probability": 0.6}], split="w1")
     keeper.reveal(split="w1")
     assert "could have known" not in said(visit(study, policy=Policy(trust_custodian=[custodian])), "What is not")
 
     keeper.declare([case("never sealed")], split="w2")
-    study.run("u", "uniform", split="w2")
+    study.predict("r", [{"id": "never sealed", "probability": 1}], split="w2")
     keeper.reveal([{"id": "never sealed", "outcome": 1}], split="w2")
+    expect(banner(visit(study, policy=Policy(trust_custodian=[custodian])))).to_contain_text("PASS (self-reported)")
     page = visit(study, policy=Policy(split="w1", trust_custodian=[custodian]))
-    assert not banner_is_green(page)
+    expect(banner(page)).to_contain_text("a Brier score of 0.1600")
+    assert 'The score leaves out the 1 held-out case in "w2"' in said(page, "Was it picked?")
+    assert "a Brier score of 0.0800" in said(page, "Who did best")
     assert "The claims are about the split w1 alone" in said(page, "What is proved")
     assert "a separate custodian" in said(page, "What is proved")
     assert "could have known the outcomes" in said(page, "What is not")
@@ -912,6 +1013,38 @@ def test_text_stays_text_in_conversations_failures_and_names(visit, serve):
     assert page.locator("[data-role=reasoning]", has_text="\\x1b[2J").count() > 0
     assert (page.locator("script").count(), page.locator("img, a[href^=java]").count()) == (2, 0)
     assert re.findall("[\x1b\x9b\u202e]|undefined|NaN", page.locator("main").text_content()) == []
+
+
+@pytest.mark.parametrize(("is_voided", "colour"), [(False, "green"), (True, "red")])
+def test_a_runs_name_and_config_stay_text_in_the_verdict(study, visit, is_voided, colour):
+    name = f"</bdi>{HOSTILE[2]}{HOSTILE[3]}"
+    markup = "<img src=x onerror=alert(1)>"
+    write("agent.py", "def agent(brief, config):\n    return 0.5")
+    study.run(name, "agent.py:agent", config={markup: HOSTILE[3]})
+    study.reveal()
+    if is_voided:
+        study.void("A", reason="r")
+    page = visit(study)
+    assert banner_colour(page) == colour
+    for text in (banner(page).inner_text(), said(page, "Verdict")):
+        assert f"</bdi>{HOSTILE[2]}" in text
+        assert markup in text
+    assert page.locator("script").count() == 2
+    assert page.locator("img").count() == 0
+    assert re.findall("[\x1b\x9b\u202e]", page.locator("main").text_content()) == []
+
+
+def test_a_runs_name_stays_text_in_the_reason_for_a_fail(study, visit):
+    name = HOSTILE[2] + HOSTILE[3]
+    study.predict(name, PREDICTIONS)
+    study.predict("r", PREDICTIONS)
+    study.reveal()
+    page = visit(study, policy=Policy(run="r"))
+    for text in (banner(page).inner_text(), said(page, "Was it picked?")):
+        assert "not-primary" in text
+        assert HOSTILE[2] in text
+    assert page.locator("script").count() == 2
+    assert re.findall("[\x1b\x9b\u202e]", page.locator("main").text_content()) == []
 
 
 def test_an_empty_ledger(visit):
