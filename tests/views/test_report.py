@@ -178,7 +178,7 @@ def test_a_score_that_does_not_stand_is_shown_with_the_reason(study, visit):
     page = visit(study)
     for part in ("a Brier score of 0.07000", "That score does not stand", "missing-cases"):
         expect(banner(page)).to_contain_text(part)
-    assert said(page, "Is every case counted?").startswith("NO. 1 of 4 due cases (25.0%) are missing")
+    assert "FAILS. 1 of 4 due cases (25.0%) are missing" in said(page, "Is every case counted?")
     assert said(page, "What is proved").startswith("The verdict is a fail")
 
     page = visit(study, policy=Policy(allow="late-voids"))
