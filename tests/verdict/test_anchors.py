@@ -139,8 +139,9 @@ def test_openssl_stamps_a_prospective_run(serve):
     assert study.claim("prospective", trusted) == "unproved"  # the stamp came before the run
     cli("anchor", "--tsa", url)
     study.reveal([{"id": "A", "outcome": 1}])
-    assert "With no witness" in cli("verify", "--tsa-root", tsa.root, "--require", "prospective").stdout
-    assert "unsealed-outcome" in set(study.codes(severity="warning")) - set(study.codes(trusted, severity="warning"))
+    assert "With no witness" in cli("verify", "--tsa-root", tsa.root, "--require", "prospective", "--details").stdout
+    assert "unsealed-outcome" in [note.code for note in study.verify().caveats]
+    assert "unsealed-outcome" not in [note.code for note in study.verify(trusted).caveats]
     assert (study.claim("prospective"), study.claim("anchored", trusted)) == ("unproved", "unproved")
     assert study.claim("prospective", Policy(tsa_root=[Tsa("another").root])) == "unproved"
 

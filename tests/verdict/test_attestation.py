@@ -2,6 +2,7 @@
 
 import json
 import os
+from copy import deepcopy
 from pathlib import Path
 
 import pytest
@@ -9,17 +10,22 @@ from pytest import approx
 
 from forgery import forge, tamper
 from ledger import InputError, Policy
+from ledger.checks import ranges
 from ledger.checks.registry import all_checks
+from scenes import reasons, two_hundred
 from statements import checked, edited, leaves, messages, stated, validate, with_each_field_changed
 from studies import BRIER, CASES, PREDICTIONS, ROOT, Study, case, cli, cli_json, write
 
 pytestmark = pytest.mark.slow
 
+GAPS = "missing-cases"  # the one reason for which the score of `cited` does not stand
+
 
 @pytest.fixture
 def cited(study):
     """The run "r" is attested against "u" in score.json. It has a gap of every kind, and others were tried."""
-    study.declare([case("open"), case("void", outcome=1), case("skipped", outcome=0)])
+    study.declare([case("open"), case("early"), case("void", outcome=1), case("skipped", outcome=0)])
+    study.void("early", reason="ambiguous")
     study.declare([case("Z", outcome=1)], split="other")
     study.predict("r", PREDICTIONS, split="test", primary=True, config={"temperature": 0.5})
     study.run("u", "uniform", split="test")
@@ -27,15 +33,91 @@ def cited(study):
     study.close("dropped", abandon=True)
     study.void("void", reason="ill-posed")
     study.reveal(split="test", close_runs=True)
-    study.attest("r", "score.json", against="u")
+    study.attest("r", "score.json", against="u", ignore=GAPS)
     return study
 
 
 def test_a_statement_whole(cited):
     """A released statement must be confirmed by every later release, so this one changes only with its type."""
     head = cited.checkpoint()
-    counts = {"declared": 7, "voided": 1, "unresolved": 1, "scored": 5}
+    counts = {"declared": 8, "voided": 2, "unresolved": 1, "scored": 5}
     assert stated() == {
+        "_type": "https://in-toto.io/Statement/v1",
+        "subject": [{"name": head["origin"], "digest": {"sha256": head["root"]}}],
+        "predicateType": "urn:eval-ledger:score:v2",
+        "predicate": {
+            "size": head["size"],
+            "run": "r",
+            "mode": "blind",
+            "primary": True,
+            "agent": {"kind": "imported", "name": "imported", "config": {"temperature": 0.5}},
+            "hosts": [],
+            "evidence": None,
+            "splits": ["test"],
+            "role": "held-out",
+            "average_over": None,
+            "missing": "uniform",
+            "scorer": None,
+            "scores": [
+                {
+                    "kind": "binary",
+                    "metric": "brier",
+                    "custom_metric": False,
+                    "value": approx((4 * BRIER + 0.25) / 5),
+                    "stderr": approx(0.0507346),
+                    "ci": approx([0, 0.559465899]),  # padded at 0.01 and 0.81, and clipped at 0
+                    "clusters": 5,
+                    "uncorrected": approx((4 * BRIER + 0.25) / 5),
+                    "worst_case": approx((4 * BRIER + 4) / 8),
+                    "counts": counts | {"answered": 4, "imputed": 1},
+                    "against": {
+                        "value": 0.25,
+                        "counts": counts | {"answered": 5, "imputed": 0},
+                        "uncorrected": 0.25,
+                        "uniform": 0.25,
+                        "difference": approx(-0.108),
+                        "stderr": approx(0.0507346),
+                        "ci": approx([-0.252514588, 0.309465899]),  # padded at -0.24 and 0.56
+                        "p_value": 1,  # the pad takes the difference across zero
+                    },
+                }
+            ],
+            "against": {
+                "run": "u",
+                "mode": "blind",
+                "primary": False,
+                "agent": {"kind": "uniform", "name": "uniform"},
+                "hosts": [],
+                "evidence": None,
+                "different_evidence": 0,
+                "failed_searches": 0,
+            },
+            "other_runs": [
+                {
+                    "run": "dropped",
+                    "split": "test",
+                    "mode": "blind",
+                    "state": "abandoned",
+                    "predictions": 1,
+                    "same_questions": True,
+                }
+            ],
+            "other_splits": [{"split": "other", "cases": 1}],
+        },
+    }
+
+
+def test_the_manual_names_every_field(cited):
+    page = (ROOT / "docs/publishing.md").read_text("utf-8")
+    fields = {key for path, _ in leaves(stated()["predicate"]) for key in path[:3] if isinstance(key, str)}
+    assert {name for name in fields if f"`{name}`" not in page} == {"config", "temperature"}
+
+
+def version_1(study):
+    """The statement of `cited` in version 1. It has plain t intervals, and its worst case leaves out the early void."""
+    head = study.checkpoint()
+    counts = {"declared": 8, "voided": 2, "unresolved": 1, "scored": 5}
+    return {
         "_type": "https://in-toto.io/Statement/v1",
         "subject": [{"name": head["origin"], "digest": {"sha256": head["root"]}}],
         "predicateType": "urn:eval-ledger:score:v1",
@@ -56,22 +138,22 @@ def test_a_statement_whole(cited):
                     "kind": "binary",
                     "metric": "brier",
                     "custom_metric": False,
-                    "value": approx((4 * BRIER + 0.25) / 5),
-                    "stderr": approx(0.0507346),
-                    "ci": approx([0.001138158, 0.282861842]),
+                    "value": (4 * BRIER + 0.25) / 5,
+                    "stderr": 0.05073460357586,
+                    "ci": [0.001138158238, 0.282861841762],
                     "clusters": 5,
-                    "uncorrected": approx((4 * BRIER + 0.25) / 5),
-                    "worst_case": approx((4 * BRIER + 3) / 7),
+                    "uncorrected": (4 * BRIER + 0.25) / 5,
+                    "worst_case": (4 * BRIER + 3) / 7,
                     "counts": counts | {"answered": 4, "imputed": 1},
                     "against": {
                         "value": 0.25,
                         "counts": counts | {"answered": 5, "imputed": 0},
                         "uncorrected": 0.25,
                         "uniform": 0.25,
-                        "difference": approx(-0.108),
-                        "stderr": approx(0.0507346),
-                        "ci": approx([-0.248861842, 0.032861842]),
-                        "p_value": approx(0.100352, abs=1e-6),
+                        "difference": -0.108,
+                        "stderr": 0.05073460357586,
+                        "ci": [-0.248861841762, 0.032861841762],
+                        "p_value": 0.1003517721930,
                     },
                 }
             ],
@@ -97,6 +179,7 @@ def test_a_statement_whole(cited):
             ],
             "other_splits": [{"split": "other", "cases": 1}],
             "caveats": [
+                {"code": "early-void", "severity": "warning", "cases": 1},
                 {"code": "late-void", "severity": "warning", "cases": 1},
                 {"code": "outside-information", "severity": "warning", "cases": None},
                 {"code": "unrun-split", "severity": "warning", "cases": 1},
@@ -105,86 +188,126 @@ def test_a_statement_whole(cited):
             ],
         },
     }
-    page = (ROOT / "docs/publishing.md").read_text("utf-8")
-    fields = {key for path, _ in leaves(stated()["predicate"]) for key in path[:3] if isinstance(key, str)}
-    assert {name for name in fields if f"`{name}`" not in page} == {"config", "temperature"}
+
+
+def test_a_statement_of_version_1_is_still_confirmed(cited):
+    verification = checked(cited, version_1(cited), ignore=GAPS)
+    assert verification.ok
+    assert verification.attestation["confirmed"]
+    assert "(95% interval 0.001138 to 0.2829)" in verification.attestation["sentence"]
+
+
+@pytest.mark.parametrize("caveats", [[], [{"code": "made-up", "severity": "dire", "cases": 99}], ["all is well"]])
+def test_the_caveats_of_version_1_are_skipped_and_found_afresh(cited, caveats):
+    statement = version_1(cited)
+    statement["predicate"]["caveats"] = statement["predicate"]["against"]["caveats"] = caveats
+    verification = checked(cited, statement, ignore=GAPS)
+    assert verification.ok
+    assert "voids after a run or a reveal took out 1 case" in verification.attestation["sentence"]
+
+
+def test_changing_any_other_field_of_version_1_fails_and_names_it(cited):
+    changes = [(name, each) for name, each in with_each_field_changed(version_1(cited)) if "caveats" not in name]
+    changes = [(name, each) for name, each in changes if name.startswith("predicate.")]
+    assert len(changes) > 50
+    for name, statement in changes:
+        verification = checked(cited, statement, ignore=GAPS)
+        assert not verification.ok, name
+        assert name.removesuffix("[0]") in " ".join(messages(verification)), name
+
+
+def test_neither_version_is_confirmed_with_the_formulas_of_the_other(cited):
+    first, second = version_1(cited), stated()
+    for name in ("ci", "worst_case"):
+        for statement, other in ((first, second), (second, first)):
+            figure = {name: other["predicate"]["scores"][0][name]}
+            mixed = deepcopy(statement)
+            mixed["predicate"]["scores"][0] |= figure
+            assert messages(checked(cited, mixed, ignore=GAPS))[0].startswith(f"predicate.scores[0].{name}")
+
+
+def test_a_change_to_a_heuristic_does_not_fail_a_statement(monkeypatch):
+    shape = {"kind": "numeric", "low": 0, "high": 10, "levels": [0.5], "quantiles": {"0.5": 5}}
+    rows = [case(f"c{n}", outcome=outcome, **shape) for n, outcome in enumerate((4, 7, 2, 6, 3, 8))]
+    study = Study.init()
+    study.declare(rows)
+    study.predict("r", rows)
+    study.reveal()
+    assert "all but zero" not in study.attest("r", "score.json").details["sentence"]
+    monkeypatch.setattr(ranges, "_NEAR_ZERO", 1)
+    verification = checked(study)
+    assert verification.ok
+    assert "the score of 6 cases is all but zero" in verification.attestation["sentence"]
 
 
 def test_the_sentence_says_what_the_score_leaves_out(cited):
     head = cited.checkpoint()
-    sentence = cli("attest", "r", "--against", "u", "-o", "again.json").stdout.strip()
+    sentence = cli("attest", "r", "--against", "u", "-o", "again.json", "--ignore", GAPS).stdout.strip()
     assert sentence.split("; ") == [
-        'Run "r" (agent "imported") has a Brier score of 0.1420 (95% interval 0.001138 to 0.2829) '
-        'on 5 held-out cases in "test", predicted before the recorded reveal',
-        'it is not shown to differ from "u" at 0.2500 (paired difference -0.1080, 95% interval -0.2489 to 0.03286)',
-        'of 7 declared cases, "r" has 1 unresolved and left out, 1 voided and left out, '
-        "1 unanswered and counted as uniform (worst case 0.4943)",
+        'Run "r" (imported predictions, config {"temperature": 0.5}) has a Brier score of 0.1420 '
+        '(95% interval 0.000 to 0.5595) on 5 held-out cases in "test", predicted before the recorded reveal',
+        'it is not shown to differ from "u" (agent "uniform") at 0.2500 '
+        "(paired difference -0.1080, 95% interval -0.2525 to 0.3095)",
+        'of 8 declared cases, "r" has 1 unresolved and left out, 2 voided and left out, '
+        "1 unanswered and counted as uniform (worst case 0.5575)",
         "the interval rests on only 5 clusters",
         '1 other run took on these cases, and "r" was named the only primary run before the reveal',
         "the score leaves out 1 held-out split, with 1 case and 0 runs",
         "voids after a run or a reveal took out 1 case",
-        "the predictions could draw on more than the recorded evidence",
-        "a held-out set of 1 case was never run blind "
+        "voids before any run took out 1 case",
+        "without waivers, the score fails verification (missing-cases) "
         f"(ledger {head['origin']}, {head['size']} events, root {head['root']}).",
     ]
-    assert "(95\\% interval" in cli("attest", "r", "-o", "tex.json", "--format", "latex").stdout
-    assert sentence in cli("verify", "--attestation", "score.json").stdout
+    assert "(95\\% interval" in cli("attest", "r", "-o", "tex.json", "--format", "latex", "--ignore", GAPS).stdout
+    assert sentence in cli("verify", "--attestation", "score.json", "--ignore", GAPS, "--details").stdout
     assert Path("again.json").read_bytes() == Path("score.json").read_bytes()
 
 
 def test_every_caveat_that_a_statement_can_have_is_in_its_sentence():
-    said_with_figures = {"averaged", "no-outcome", "no-answer", "given-away", "many-runs", "weak-baseline"}
-    assert {each.code for each in all_checks() if each.attested and each.clause is None} == said_with_figures
-
-
-def test_statements_list_the_caveats_that_they_were_released_with():
-    """One more or fewer, and a released statement might no longer be confirmed."""
-    released = """
-        added-cases averaged bundle-names-cases capped-score corrected-outcome custody-overridden different-searches
-        early-outcome early-void evidence-degraded evidence-empty evidence-failed extreme-levels filtered-by-outcome
-        given-away group-across-clusters knowledge-cutoff late-forecast late-training-outcome late-void
-        later-outcomes-seen loose-range many-runs misnamed-run mixed-corpora mixed-group model-browsed near-duplicate
-        no-answer no-index-time no-outcome no-resolves outcome-shown outside-information outside-range
-        partial-base-rate practice-cases primary-replaced repeated-questions rows-left-out sandbox-unchecked scaled
-        search-mismatch small-strata thin-stratum unblinded-run unrun-split unsealed-outcome unseen-citation
-        weak-baseline
-    """
-    assert sorted(each.code for each in all_checks() if each.attested) == released.split()
+    with_figures = {"averaged", "no-outcome", "no-answer", "given-away", "other-runs", "other-splits", "weak-baseline"}
+    by_the_level = {"outside-information", "unsealed-outcome", "sandbox-unchecked"}
+    not_about_the_figure = {"lookup-changed", "evidence-unreadable", "older-formula"}
+    without_a_clause = {each.code for each in all_checks() if each.clause is None}
+    assert without_a_clause == with_figures | by_the_level | not_about_the_figure
 
 
 def test_it_needs_no_key_and_changes_nothing(cited):
     before = cited.path.read_bytes()
-    cli("attest", "r", "-o", "score.json", env={"LEDGER_HOME": "nowhere"})
-    assert (Path("nowhere").exists(), cited.path.read_bytes()) == (False, before)
+    cli("attest", "r", "-o", "score.json", "--ignore", GAPS, env={"LEDGER_HOME": "nowhere"})
+    assert not Path("nowhere").exists()
+    assert cited.path.read_bytes() == before
 
 
 def test_in_totos_own_library_accepts_it_and_may_write_it_again(cited):
-    assert checked(cited, validate(Path("score.json").read_text("utf-8"))).ok
+    assert checked(cited, validate(Path("score.json").read_text("utf-8")), ignore=GAPS).ok
     with pytest.raises(ValueError, match="subject"):
         validate(json.dumps(stated() | {"subject": []}))
 
 
 def test_changing_any_field_fails_and_names_it(cited):
-    assert checked(cited).ok
+    assert checked(cited, ignore=GAPS).ok
     changes = list(with_each_field_changed(stated()))
-    assert len(changes) > 70
+    assert len(changes) > 60
     for name, statement in changes:
         if name in ("_type", "predicateType"):
             with pytest.raises(InputError, match="not an attestation"):
                 checked(cited, statement)
             continue
-        verdict = checked(cited, statement)
-        assert (verdict.ok, verdict.attestation["sentence"]) == (False, None), name
+        verdict = checked(cited, statement, ignore=GAPS)
+        assert not verdict.ok, name
+        assert verdict.attestation["sentence"] is None, name
         assert name.removesuffix("[0]") in " ".join(messages(verdict)), name
 
 
 def test_a_field_that_is_dropped_or_added_fails(cited):
-    for path in (("caveats", 0), ("other_runs", 0), ("other_splits",), ("scores", 0, "worst_case"), ("against",)):
+    for path in (("hosts",), ("other_runs", 0), ("other_splits",), ("scores", 0, "worst_case"), ("against",)):
         assert messages(checked(cited, edited(stated(), ("predicate", *path), lambda inner, key: inner.pop(key))))
     for path in (("headline",), ("predicate", "headline"), ("subject", 0, "digest", "headline")):
         added = edited(stated(), path, lambda inner, key: inner.update({key: "0.01"}))
         assert 'headline is "0.01" in the attestation, but absent' in messages(checked(cited, added))[0]
-    true_for_one = edited(stated(), ("predicate", "scores", 0, "counts"), lambda s, key: s[key].update(voided=True))
+    with_caveats = edited(stated(), ("predicate", "caveats"), lambda inner, key: inner.update({key: []}))
+    assert "caveats is [] in the attestation, but absent" in messages(checked(cited, with_caveats))[0]
+    true_for_one = edited(stated(), ("predicate", "scores", 0, "counts"), lambda s, key: s[key].update(imputed=True))
     assert messages(checked(cited, true_for_one))
 
 
@@ -227,9 +350,10 @@ def test_the_ledger_must_extend_its_root(cited):
 
 
 def test_it_anchors_nothing(cited):
-    verdict = checked(cited)
-    assert (verdict.ok, verdict.claims["anchored"].status) == (True, "unproved")
-    assert not checked(cited, require=["anchored"]).ok
+    verdict = checked(cited, ignore=GAPS)
+    assert verdict.ok
+    assert verdict.claims["anchored"].status == "unproved"
+    assert not checked(cited, ignore=GAPS, require=["anchored"]).ok
 
 
 @pytest.mark.parametrize(
@@ -242,50 +366,67 @@ def test_it_anchors_nothing(cited):
 )
 def test_later_events_that_change_the_result_make_it_stale(cited, later, said):
     later(cited)
-    now = cited.compare("r", "u")["leaderboard"]
-    verdict = checked(cited)
-    (message,) = messages(verdict, "attestation-stale")
-    assert (verdict.ok, verdict.attestation["confirmed"], verdict.attestation["stale"]) == (True, True, True)
-    assert f"{said} scores[0].value from 0.142 to {next(r['value'] for r in now if r['run'] == 'r'):.6g}" in message
-    assert "attestation-stale" in messages(checked(cited, strict=True), "strict")[0]
-    assert "but is stale" in cli("verify", "--attestation", "score.json").stdout
+    (now,) = (row["value"] for row in cited.compare("r", "u")["leaderboard"] if row["run"] == "r")
+    verification = checked(cited, ignore=GAPS)
+    (message,) = messages(verification, "attestation-stale")
+    assert verification.attestation["confirmed"]
+    assert verification.attestation["stale"]
+    assert f"{said} the binary score from 0.1420 to {now:#.4g}" in message
+    assert list(reasons(verification.to_dict())) == ["attestation-stale"]
+    assert "but is stale" in cli("verify", "--attestation", "score.json", "--ignore", GAPS, status=1).stdout
+    assert checked(cited, ignore=[GAPS, "attestation-stale"]).ok
 
 
 def test_later_events_that_leave_the_result_alone_do_not(cited):
     cited.predict("r", [{"id": "Z", "probability": 0}], split="other", config={"temperature": 0.5})
     cited.reveal(split="other")
     cited.score()
-    done = cli("verify", "--attestation", "score.json")
-    assert ("stale" in done.stdout, 'started later: "r" on "other"' in done.stdout) == (False, True)
+    words = "verify", "--attestation", "score.json", "--ignore", GAPS
+    assert list(reasons(cli_json(*words, status=1))) == ["partial-score"]  # the run now has a second split
+    said = cli(*words, "--allow", "any-split", "--details").stdout
+    assert "stale" not in said
+    assert 'started later: "r" on "other"' in said
 
 
 def test_the_claims_are_about_the_attested_run(finished):
     finished.predict("peeked", [row | {"probability": row["outcome"]} for row in CASES], unblinded=True)
-    assert "predicted unblinded" in finished.attest("peeked", "score.json").details["sentence"]
+    assert "predicted unblinded" in finished.attest("peeked", "score.json", allow="unblinded").details["sentence"]
     assert (finished.claim("order"), checked(finished).claims["order"].status) == ("proved", "unproved")
 
     finished.declare([case("Z", outcome=1)], split="dev")
     finished.reveal(split="dev")
     finished.predict("r", [{"id": "Z", "probability": 1}], split="dev")
-    assert "on 1 dev case" in finished.attest("r", "score.json", split="dev").details["sentence"]
+    attested = finished.attest("r", "score.json", split="dev", allow="any-split,unblinded")
+    assert "on 1 dev case" in attested.details["sentence"]
     assert checked(finished).claims["order"].status == "unproved"
 
 
-def test_a_mean_has_the_caveats_of_its_runs_and_a_rival_its_own(study):
-    study.predict("r", PREDICTIONS)
-    study.predict("bad", [row | {"probability": 1 - row["outcome"]} for row in CASES])
+def test_a_mean_has_the_caveats_of_its_runs_and_a_rival_its_own():
+    rows = two_hundred()
+    late = [row | {"made_at": "2025-05-01T00:00:00Z"} for row in rows]
+    study = Study.init()
+    study.declare(rows)
+    study.predict("r", late)
+    study.predict("bad", [row | {"probability": 1 - row["outcome"]} for row in late])
     study.run("mean", "mean:r")
     study.run("u", "uniform")
-    study.predict("half", PREDICTIONS[:2])
+    study.predict("half", rows[:100])
     study.reveal(close_runs=True)
-    assert "more than the recorded evidence" in study.attest("mean", "score.json").details["sentence"]
-    sentence = study.attest("u", "score.json", against="bad").details["sentence"]
-    assert 'better than "bad"' in sentence
-    assert 'for "bad", the predictions could draw' in sentence
-    assert '"bad" is itself worse than uniform answers, at 0.2500' in sentence
-    sentence = study.attest("u", "score.json", against="half").details["sentence"]
-    assert ('"half" left 2 of those cases unanswered' in sentence, "worse than uniform" in sentence) == (True, False)
-    assert 'it is worse than "u"' in study.attest("bad", "score.json", against="u").details["sentence"]
+
+    def sentence(run, **options):
+        return study.attest(run, "score.json", allow="not-primary", **options).details["sentence"]
+
+    caveat = "a forecast that was made after the cutoff day counts for 200 cases"
+    assert caveat in sentence("mean", ignore="late-forecast")
+    against_bad = sentence("u", against="bad")
+    assert 'better than "bad"' in against_bad
+    assert f'for "bad", {caveat}' in against_bad
+    assert against_bad.count(caveat) == 1
+    assert '"bad" is itself worse than uniform answers, at 0.2500' in against_bad
+    against_half = sentence("u", against="half")
+    assert '"half" left 100 of those cases unanswered' in against_half
+    assert "worse than uniform" not in against_half
+    assert 'it is worse than "u"' in sentence("bad", against="u", ignore="late-forecast")
 
 
 def clauses(study, run="r", **options):
@@ -299,11 +440,14 @@ def test_attempts_on_copies_of_the_questions_are_counted(study):
         study.run("r", lambda brief: 0.5, split=split, primary=True)
     for split in ("test", "second", "third"):
         study.reveal(split=split)
-    said = clauses(study, split="test")
+    waivers = "not-primary,any-split"
+    said = clauses(study, split="test", allow=waivers)
     tried = "other splits with these questions were run 2 times"
     assert f'{tried}, and "r" was not named the only primary run before the reveal' in said
     assert 'the score leaves out 2 held-out splits, with 8 cases and 1 run, including "r" itself' in said
-    assert (stated()["predicate"]["primary"], checked(study).ok) == (False, True)
+    assert not stated()["predicate"]["primary"]
+    assert not checked(study).ok
+    assert checked(study, allow=waivers).ok
     assert "named the only primary run" not in " ".join(clauses(study))
     assert stated()["predicate"]["primary"]
 
@@ -312,13 +456,16 @@ def test_the_better_of_two_runs_is_not_taken_for_the_only_one(study):
     study.predict("r", PREDICTIONS)
     study.run("other", lambda brief: 0.5)
     study.reveal()
-    assert '"r" was not named the only primary run before the reveal' in clauses(study, against="other")
+    with study.refuses("verdict-failed", "not-primary"):
+        clauses(study, against="other")
+    said = clauses(study, against="other", allow="not-primary")
+    assert '"r" was not named the only primary run before the reveal' in said
 
 
 def test_a_corrected_score_comes_with_the_one_before(finished):
     assert "before outcomes" not in " ".join(clauses(finished))
     finished.correct([{"id": "A", "outcome": 0}, {"id": "B", "outcome": None}], reason="r")
-    assert 'before outcomes were corrected, "r" scored 0.1150' in clauses(finished)
+    assert 'before outcomes were corrected, "r" scored 0.1150' in clauses(finished, max_missing=0.25)
     assert stated()["predicate"]["scores"][0]["uncorrected"] == approx(BRIER)
 
 
@@ -327,7 +474,8 @@ def test_a_correction_that_moves_only_the_rival_is_said_too(study):
     study.predict("old", PREDICTIONS)
     study.reveal()
     study.correct([row | {"outcome": 1 - row["outcome"]} for row in CASES], reason="r")
-    assert 'before outcomes were corrected, "r" scored 0.2500 and "old" scored 0.1150' in clauses(study, against="old")
+    said = clauses(study, against="old", allow="not-primary,corrections")
+    assert 'before outcomes were corrected, "r" scored 0.2500 and "old" scored 0.1150' in said
 
 
 def gap(prediction, outcome):
@@ -341,11 +489,11 @@ def test_every_kind_is_attested_and_a_custom_metric_needs_its_function():
     study.reveal(close_runs=True)
     with study.refuses("bad-input", "--scorer"):
         study.attest("r", "score.json")
-    sentence = study.attest("r", "score.json", scorers=[gap]).details["sentence"]
+    sentence = study.attest("r", "score.json", scorers=[gap], max_missing=0.2).details["sentence"]
     assert 'a custom "gap" score of 3.000 (too few clusters for an interval) on 1 held-out custom case' in sentence
     assert "no score on its 1 categorical case" in sentence
     assert "--scorer" in messages(checked(study))[0]
-    assert study.verify(Policy(attestation="score.json"), scorers=[gap]).ok
+    assert study.verify(Policy(attestation="score.json", max_missing=0.2), scorers=[gap]).ok
 
 
 def test_what_cannot_be_attested_is_refused_and_leaves_no_file(study):
@@ -375,9 +523,9 @@ def test_a_name_cannot_pass_for_a_part_of_the_sentence(study):
 def test_a_format_1_ledger_is_attested_as_it_is():
     study = Study.open(ROOT / "ledger.db.example")
     sentence = study.attest("seasonal", "score.json", against="base-rate").details["sentence"]
+    assert checked(study, require=["order", "complete"]).ok
     page = (ROOT / "docs/publishing.md").read_text("utf-8").replace("\n> ", " ")
     assert sentence.partition(" (ledger ")[0] in page
-    assert checked(study, require=["order", "complete"]).ok
 
 
 def test_scores_name_the_ledger_that_they_are_of(study):

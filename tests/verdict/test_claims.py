@@ -42,9 +42,9 @@ def test_an_unblinded_run_is_ranked_apart_and_proves_no_order():
     (pair,) = board["pairs"]
     assert (pair["a"], pair["b"], pair["p_holm"]) == ("dummy", "agent", pair["p_value"])
     assert "no fair test" in cli("compare", "oracle", "dummy").stdout
-    assert '"oracle"' in in_every_view("unblinded-run")
+    assert '"oracle"' in in_every_view("unblinded-run", about_subject=False)
     for command in ("verify", "audit"):
-        about_it = cli_json(command, "--run", "oracle", *(["--allow", "unblinded"] if command == "verify" else []))
+        about_it = cli_json(command, "--run", "oracle", "--allow", "unblinded")
         assert statuses(about_it, "order", "complete", "accounting") == ["unproved", "unproved", "proved"]
     assert '"oracle"' in cli_json("verify")["claims"]["order"]["reason"]
     assert "200 blind" in cli_json("audit", "--run", "agent")["claims"]["order"]["reason"]
@@ -88,7 +88,7 @@ def test_a_run_that_answered_nothing_is_last_and_no_reference():
 def test_a_primary_named_after_a_twins_reveal_does_not_pass(study):
     declare([CASES[0] | {"id": "twin"}], "--split", "other")
     predict("agent", PREDICTIONS, "--split", "test")
-    cli("run", "rival", "--agent", "uniform", "--split", "test")
+    predict("rival", [row | {"probability": 0.5} for row in PREDICTIONS], "--split", "test")
     cli("reveal", "--split", "other", "--force")
     cli("void", "A", "--reason", "given away")
     predict("agent", PREDICTIONS, "--split", "test", "--primary")
@@ -127,8 +127,9 @@ def test_trust_from_the_operators_settings_file_is_named():
     def naming_it(verdict):
         return [name for name, claim in verdict["claims"].items() if file in claim["reason"]]
 
-    verdict = cli_json("verify", "--require", "signer", "--require", "custody")
+    assert file in cli("verify", status=2).stderr
+    verdict = cli_json("verify", "--config", file, "--require", "signer", "--require", "custody")
     assert verdict["settings"] == {"file": file, "names": ["trust", "trust-custodian", "max-missing", "ignore"]}
     assert naming_it(verdict) == ["complete", "signer", "custody"]
-    assert naming_it(cli_json(*audit, "--trust", creator)) == ["complete"]
+    assert naming_it(cli_json(*audit, "--config", file, "--trust", creator)) == ["complete"]
     assert cli_json("verify", "--no-config")["settings"] is None

@@ -40,8 +40,7 @@ def test_a_claim_with_nothing_to_check_is_unproved(study):
     cli("verify", "--require", "order", status=1)
     cli("verify", "--strict")
     study.finish()
-    cli("verify", "--require", "order", "--require", "complete")
-    cli("verify", "--strict", status=1)
+    cli("verify", "--require", "order", "--require", "complete", "--strict")
 
 
 def test_a_late_void_counts_as_the_worst(finished):
@@ -90,7 +89,7 @@ def test_coverage_counts_skipped_cases(study):
 
 
 def test_only_the_primary_of_several_blind_runs_passes(study):
-    study.run("lucky", "uniform")
+    study.run("lucky", lambda brief: 0.5)
     study.predict("r", PREDICTIONS)
     study.predict("r", PREDICTIONS, primary=True)
     study.reveal()
@@ -99,20 +98,22 @@ def test_only_the_primary_of_several_blind_runs_passes(study):
 
 
 def test_an_abandoned_run_is_still_a_rival(study):
-    study.run("first", "uniform", limit=1)
+    study.run("first", lambda brief: 0.5, limit=1)
     study.close("first", abandon=True)
     study.finish()
     assert [row["run"] for row in study.compare()["leaderboard"]] == ["r"]
     assert not gate(study)["passed"]
+    assert gate(study, "not-primary")["passed"]
     assert [row["state"] for row in study.audit()["runs"]] == ["abandoned", "closed"]
 
 
 def test_copying_the_cases_to_a_second_split_gives_no_second_chance(study):
     study.declare([row | {"id": row["id"] * 2} for row in CASES], split="again")
     study.predict("r", PREDICTIONS, split="test", primary=True)
-    study.run("other", "uniform", split="again", primary=True)
+    study.run("other", lambda brief: 0.5, split="again", primary=True)
     study.reveal(split="test")
     assert not gate(study)["passed"]
+    assert gate(study, "not-primary")["passed"]
 
 
 @pytest.mark.parametrize("lift", ["unblinded", "any-split", "stale"])
@@ -128,19 +129,20 @@ def test_only_a_blind_current_held_out_score_passes(lift):
 
 
 def test_settings_come_from_pyproject(finished):
-    write(
-        "pyproject.toml",
-        '[tool.ledger.verify]\nrequire = ["signer"]\nrun = "r"\nmax-score = 0.01\ndue-by = 2026-01-01\n',
-    )
+    demands = '[tool.ledger.verify]\nrequire = ["signer"]\nrun = "r"\nmax-score = 0.01\n'
+    write("pyproject.toml", demands)
     done = cli("verify", "--require", "order", status=1)
-    assert ("gate-failed" in done.stdout, "claim-unproved" in done.stdout, "pyproject.toml" in done.stderr) == (
-        True,
-    ) * 3
+    assert "gate-failed" in done.stdout
+    assert "claim-unproved" in done.stdout
+    assert "pyproject.toml" in done.stderr
     assert "gate-failed" not in cli("verify", "--max-score", 0.5, status=1).stdout
     cli("verify", "--no-config")
+    write("pyproject.toml", f"{demands}due-by = 2025-01-01\n")
+    assert "no case is due" in cli("verify", "--config", "pyproject.toml", status=1).stdout
     for setting in ('scorer = "evil.py:f"', 'remember = "x"', "max-scor = 1", 'strict = "no"', "require = 3"):
         write("pyproject.toml", f"[tool.ledger.verify]\n{setting}\n")
         cli("verify", status=2)
+        cli("verify", "--config", "pyproject.toml", status=2)
 
 
 @pytest.mark.parametrize("table", ["tool.ledger", "tool.ledger.verfy", "tool.eval-ledger.verify", "tool.eval_ledger"])
@@ -181,9 +183,20 @@ def test_allowing_unresolved_cases_does_not_allow_withdrawals(finished):
     assert values == approx((2.05 / 4, BRIER, 0.025))
 
 
-def test_a_gate_warns_of_the_splits_that_it_passes_over(finished):
+def test_a_gate_names_the_splits_that_it_passes_over(finished):
+    assert "leaves out" not in cli("verify", "--run", "r").stdout
     finished.declare([case("E", split="other", outcome=0)])
-    assert "gate-partial" not in finished.codes(Policy(run="r"), severity="warning")
     finished.run("unlucky", "uniform", split="other")
-    assert "gate-partial" in finished.codes(Policy(run="r"), severity="warning")
-    assert "gate-partial" not in finished.codes(Policy(run="r", split="test"), severity="warning")
+    assert 'The score leaves out the 1 held-out case in "other"' in cli("verify", "--run", "r").stdout
+
+
+def test_an_agent_that_took_on_a_split_under_another_name_fails_the_gate(study):
+    agent = write("agent.py", "def agent(brief):\n    return 0.3\n") + ":agent"
+    study.run("r", agent)
+    study.reveal()
+    study.declare([case("E", split="other", outcome=1)])
+    study.run("unlucky", agent, split="other")
+    study.reveal(split="other")
+    (problem,) = gate(study, max_score=0.3)["problems"]
+    assert "1 in a held-out split that the run skipped" in problem
+    assert gate(study, max_score=0.3, split="test")["passed"]

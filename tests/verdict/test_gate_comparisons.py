@@ -3,11 +3,13 @@
 import re
 import shlex
 from functools import partial
+from math import hypot
 from pathlib import Path
 
 import numpy as np
 import pytest
 from pytest import approx
+from scipy.stats import t
 
 import simulation
 from ledger import Ledger, LedgerError, Policy
@@ -22,6 +24,14 @@ pytestmark = pytest.mark.slow
 ROWS = two_hundred()
 COIN = [{"id": row["id"], "probability": 0.5} for row in ROWS]
 AGENT = "def agent(brief):\n    return 0.3\n"
+
+
+@pytest.fixture
+def thirty():
+    """The fewest cases on which two runs with the same answers pass."""
+    study = Study.init()
+    study.declare(ROWS[:30])
+    return study
 
 
 def releases(cases=ROWS, new=ROWS, old=COIN, **plan):
@@ -46,23 +56,37 @@ def problems(study, *allow, **demands):
     return " ".join(gate(study, *allow, **demands)["problems"])
 
 
-def test_the_gate_turns_at_the_upper_end_of_the_interval_that_compare_gives():
+def test_the_gate_turns_at_the_upper_end_of_its_padded_interval():
+    study = releases()
+    gaps = np.array([(row["probability"] - row["outcome"]) ** 2 - 0.25 for row in ROWS])
+    for new, old, mean in (("new", "old", gaps.mean()), ("old", "new", -gaps.mean())):
+        pad = (1 - mean) / 201
+        high = mean + pad + t.ppf(0.975, 200) * hypot(200 / 201 * gaps.std(ddof=1) / 200**0.5, pad)
+        assert gate(study, run=new, old=old, margin=float(high + 1e-9))["passed"]
+        assert not gate(study, run=new, old=old, margin=float(high - 1e-9))["passed"]
+
+
+def test_a_narrow_gate_turns_at_the_upper_end_of_the_interval_that_compare_gives():
     study = releases()
     study.score()
+    narrow = "verify", "--allow", "narrow-interval"
     for new, old in (("new", "old"), ("old", "new")):
         compared = study.compare(new, old)
         high = compared["ci"][1]
-        (found,) = cli_json("verify", "--run", new, "--not-worse-than", old, "--margin", high)["gate"]["comparisons"]
-        assert (found["difference"], found["ci"], found["cases"]) == (compared["difference"], compared["ci"], 200)
-        assert not gate(study, run=new, old=old, margin=high - 1e-9)["passed"]
-    assert "new - old = -0.0" in cli("verify", "--run", "new", "--not-worse-than", "old").stdout
-    assert "above the margin of 0" in cli("verify", "--run", "old", "--not-worse-than", "new", status=1).stdout
+        (found,) = cli_json(*narrow, "--run", new, "--not-worse-than", old, "--margin", high)["gate"]["comparisons"]
+        assert found["difference"] == compared["difference"]
+        assert found["ci"] == compared["ci"]
+        assert found["cases"] == 200
+        assert not gate(study, "narrow-interval", run=new, old=old, margin=high - 1e-9)["passed"]
+    assert "new - old = -0.0" in cli(*narrow, "--run", "new", "--not-worse-than", "old", "--margin", 0.01).stdout
+    assert "above the margin of 0" in cli(*narrow, "--run", "old", "--not-worse-than", "new", status=1).stdout
 
 
 def test_a_better_mean_is_not_enough_and_the_same_answers_are():
-    study = releases(CASES, PREDICTIONS, [row | {"probability": 0.6} for row in PREDICTIONS])
-    assert (difference(study) < 0, gate(study)["passed"]) == (True, False)
-    study.predict("same", PREDICTIONS, unblinded=True)
+    study = releases(ROWS[:30], ROWS[:30], COIN[:30])
+    assert difference(study) < 0
+    assert not gate(study)["passed"]
+    study.predict("same", ROWS[:30], unblinded=True)
     assert gate(study, "unblinded", run="same", old="new")["passed"]
 
 
@@ -136,7 +160,7 @@ def test_the_cases_that_the_old_run_skipped_are_no_gift_to_the_new():
     hedged = [row | {"probability": 0.25 + row["probability"] / 2} for row in ROWS]
     study = releases(new=hedged, old=ROWS[:170], missing="worst")
     assert study.compare("new", "old")["ci"][1] < 0
-    found = gate(study, min_coverage=0.85)
+    found = gate(study, "narrow-interval", min_coverage=0.85)
     assert (found["passed"], found["comparisons"][0]["cases"]) == (False, 170)
     assert "answered by the old run" in cli("verify", "--run", "new", "--not-worse-than", "old", status=1).stdout
 
@@ -162,10 +186,10 @@ def test_the_old_run_is_no_rival_but_a_third_is():
     study.predict("new", ROWS)
     third = study.copy("third.db")
     study.reveal()
-    assert gate(study)["passed"]
+    assert gate(study, margin=0.02)["passed"]
     third.predict("lucky", ROWS)
     third.reveal(restored="a copy")
-    assert "not the one primary run" in problems(third)
+    assert "not the one primary run" in problems(third, margin=0.02)
 
 
 def test_rounds_are_pooled_and_the_old_run_must_have_taken_on_each():
@@ -179,7 +203,7 @@ def test_rounds_are_pooled_and_the_old_run_must_have_taken_on_each():
             study.run("old", "uniform", split=split)
         study.reveal(split=split)
         if split == "two":
-            assert gate(study)["comparisons"][0]["ci"] == study.compare("new", "old")["ci"]
+            assert gate(study, "narrow-interval")["comparisons"][0]["ci"] == study.compare("new", "old")["ci"]
     assert 'run "old" has no score on "three"' in problems(study)
 
 
@@ -187,36 +211,36 @@ def test_a_pending_round_is_left_out_of_the_comparison():
     study = releases()
     study.declare([case("later", resolves="2030-01-01")], split="next")
     study.predict("new", [{"id": "later", "probability": 0.5}], split="next")
-    found = gate(study, due_by="2026-01-01")
+    found = gate(study, due_by="2026-01-01", margin=0.02)
     assert (found["passed"], found["pending"], found["comparisons"][0]["splits"]) == (True, ["next"], ["test"])
 
 
-def test_the_runs_must_have_had_the_same_evidence(study):
-    study.run("old", lambda brief: 0.5)
-    study.fetch(f"corpus:{jsonl('corpus.jsonl', CORPUS)}")
-    study.run("new", lambda brief: 0.5)
-    study.reveal()
-    assert "different saved evidence on 4 cases" in problems(study)
-    assert gate(study, "different-evidence")["passed"]
+def test_the_runs_must_have_had_the_same_evidence(thirty):
+    thirty.run("old", lambda brief: 0.5)
+    thirty.fetch(f"corpus:{jsonl('corpus.jsonl', CORPUS)}")
+    thirty.run("new", lambda brief: 0.5)
+    thirty.reveal()
+    assert "different saved evidence on 30 cases" in problems(thirty)
+    assert gate(thirty, "different-evidence")["passed"]
 
 
-def test_the_runs_must_have_searched_alike(study):
+def test_the_runs_must_have_searched_alike(thirty):
     for name, corpus in (("old", CORPUS[1:]), ("new", CORPUS)):
         source = f"corpus:{jsonl('corpus.jsonl', corpus)}"
-        study.run(name, lambda brief: 0.5 + 0 * len(brief.search("news")), source=source)
-    study.reveal()
-    assert "searched with different settings" in problems(study)
-    assert gate(study, "different-evidence")["passed"]
+        thirty.run(name, lambda brief: 0.5 + 0 * len(brief.search("news")), source=source)
+    thirty.reveal()
+    assert "searched with different settings" in problems(thirty)
+    assert gate(thirty, "different-evidence")["passed"]
 
 
 @pytest.mark.parametrize("most", [None, 0])
-def test_an_old_run_that_could_not_search_is_no_fair_mark(study, most):
+def test_an_old_run_that_could_not_search_is_no_fair_mark(thirty, most):
     source = f"corpus:{jsonl('corpus.jsonl', CORPUS)}"
-    study.run("old", lambda brief: 0.5, **({} if most is None else {"source": source, "max_searches": most}))
-    study.run("new", lambda brief: 0.5 + 0 * len(brief.search("news")), source=source)
-    study.reveal()
-    assert ("no source to search" if most is None else "up to 0 a case") in problems(study)
-    assert gate(study, "different-evidence")["passed"]
+    thirty.run("old", lambda brief: 0.5, **({} if most is None else {"source": source, "max_searches": most}))
+    thirty.run("new", lambda brief: 0.5 + 0 * len(brief.search("news")), source=source)
+    thirty.reveal()
+    assert ("no source to search" if most is None else "up to 0 a case") in problems(thirty)
+    assert gate(thirty, "different-evidence")["passed"]
 
 
 def searcher(brief):
@@ -227,7 +251,7 @@ def searcher(brief):
 
 
 def sentence(study):
-    return study.attest("new", "score.json", against="old").details["sentence"]
+    return study.attest("new", "score.json", against="old", allow="not-primary").details["sentence"]
 
 
 def test_the_same_corpora_must_have_served_the_same_cases(study):
@@ -249,36 +273,32 @@ def test_a_mean_does_not_hide_the_evidence_of_its_runs(study):
     assert "different evidence on 4 cases" in sentence(study)
 
 
-def test_a_source_that_was_down_for_the_old_run_fails_the_gate(study):
+def test_a_source_that_was_down_for_the_old_run_fails_the_gate(thirty):
     source = write("archive.py", "def search(query, as_of, k, recency):\n    return [{'text': open('up').read()}]\n")
-    study.run("old", searcher, source=f"{source}:search", limit=2)
+    thirty.run("old", searcher, source=f"{source}:search", limit=2)
     write("up", "news")
     for name in ("old", "new"):
-        study.run(name, searcher, source=f"{source}:search")
-    study.reveal()
+        thirty.run(name, searcher, source=f"{source}:search")
+    thirty.reveal()
     said = 'a search by "old" failed or was degraded on 2 cases'
-    assert (said in problems(study), said in sentence(study)) == (True, True)
-    assert gate(study, "different-evidence")["passed"]
-    assert gate(study, run="old", old="new")["passed"]
+    assert said in problems(thirty)
+    assert said in sentence(thirty)
+    assert gate(thirty, "different-evidence")["passed"]
+    assert gate(thirty, run="old", old="new")["passed"]
 
 
-@pytest.mark.parametrize(
-    ("cases", "new", "said"),
-    [
-        (ROWS[:29], ROWS[:29], "rests on only 29 clusters"),
-        (ROWS[:30], ROWS[:30], None),
-        (ROWS, [row | {"probability": 0.1 + 0.8 * row["outcome"]} for row in ROWS], "has no width"),
-    ],
-)
-def test_a_rough_interval_draws_a_warning_that_strict_fails_on(cases, new, said):
-    study = releases(cases, new, COIN[: len(cases)])
-    assert gate(study, margin=1)["passed"]
-    demands = {"run": "new", "not_worse_than": "old", "margin": 1, "strict": True, "ignore": ["outside-information"]}
-    verdict = study.verify(Policy(**demands))
-    assert verdict.ok == (said is None)
-    if said is not None:
-        assert said in next(each.message for each in verdict.findings if each.code == "gate-rough")
-        assert said in sentence(study)
+@pytest.mark.parametrize(("size", "is_rough"), [(29, True), (30, False)])
+def test_the_sentence_says_when_an_interval_rests_on_few_clusters(size, is_rough):
+    study = releases(ROWS[:size], ROWS[:size], COIN[:size])
+    assert (f"rests on only {size} clusters" in sentence(study)) == is_rough
+
+
+def test_a_slight_gain_with_no_spread_does_not_pass():
+    """Its plain t interval has no width, and so lies wholly below zero."""
+    study = releases(new=[row | {"probability": 0.49 + 0.02 * row["outcome"]} for row in ROWS])
+    (found,) = gate(study)["comparisons"]
+    assert found["difference"] == approx(0.49**2 - 0.25)
+    assert found["answer"] == "not enough cases"
 
 
 @pytest.mark.parametrize("way", ["copies", "pairs"])
@@ -287,8 +307,8 @@ def test_an_interval_that_is_too_narrow_does_not_pass(way):
         study = releases([row | {"question": f"Q{n % 10}?", "cluster": row["id"]} for n, row in enumerate(ROWS)])
     else:
         study = releases([row | {"pair": n // 2} for n, row in enumerate(ROWS)], average_over="pair")
-    assert "--allow narrow-interval" in problems(study)
-    assert gate(study, "narrow-interval")["passed"]
+    assert "--allow narrow-interval" in problems(study, margin=0.1)
+    assert gate(study, "narrow-interval", margin=0.1)["passed"]
 
 
 def test_one_cluster_gives_no_interval_and_no_pass():
@@ -318,19 +338,20 @@ def gap(prediction, outcome):
     ("worst", "last", "problem"), [(9, 4, None), (0, 4, "caps every score"), (9, None, "no known")]
 )
 def test_a_custom_metric(worst, last, problem):
-    cases = [case(name, kind="custom", outcome=value) for name, value in zip("ABCD", (1, 2, 3, last), strict=True)]
-    new, old = ([{"id": name, "prediction": value} for name in "ABCD"] for value in (2.5, 9))
+    cases = [case(f"c{n}", kind="custom", outcome=value) for n, value in enumerate([1, 2, 3] * 13 + [last])]
+    new, old = ([{"id": row["id"], "prediction": value} for row in cases] for value in (2.5, 9))
     study = releases(cases, new, old, custom_metric=gap, worst=worst)
     found = gate(study, scorers=[gap])
     assert found["passed"] if problem is None else problem in found["problems"][0]
     assert not study.verify(Policy(run="new", not_worse_than="old", margin=99)).ok  # without the function
 
 
-@pytest.mark.parametrize("in_a_cluster", [1, 5])
-def test_a_run_that_is_truly_worse_by_the_margin_rarely_passes(in_a_cluster):
+@pytest.mark.parametrize(("in_a_cluster", "ample"), [(1, 6), (5, 11)])
+def test_a_run_that_is_truly_worse_by_the_margin_rarely_passes(in_a_cluster, ample):
+    """It does pass with an ample margin. On 20 clusters, the pad alone takes up about seven times the true one."""
     model = partial(simulation.noisier, size=100, in_a_cluster=in_a_cluster)
-    assert 0.01 <= simulation.share_that_passes(model, 1000, seed=14) <= 0.04
-    assert simulation.share_that_passes(model, 50, seed=14, times_the_margin=6) > 0.8
+    assert simulation.share_that_passes(model, 1000, seed=14) <= 0.025
+    assert simulation.share_that_passes(model, 50, seed=14, times_the_margin=ample) > 0.8
 
 
 def pinned(study, path, run="r"):
@@ -343,7 +364,7 @@ def test_an_agent_that_was_replaced_fails_the_gate(study):
     study.reveal()
     study.score()
     words = "verify", "--run", "r", "--agent-file", "agent.py"
-    assert "ran agent.py:agent" in cli(*words).stdout
+    assert '"r" is: agent "agent.py:agent". It pinned the agent that you gave.' in cli(*words).stdout
     Path("agent.py").write_bytes(AGENT.replace("\n", "\r\n").encode())
     cli(*words)
     write("agent.py", AGENT.replace("0.3", "1.0"))
@@ -356,7 +377,8 @@ def test_the_gate_shows_the_config_that_the_file_does_not_hold(study):
     study.run("r", f"cmd:sh {write('agent.sh', 'echo 0.5')}", config={"model": "large"})
     study.reveal()
     assert pinned(study, "agent.sh")["agent_config"] == {"model": "large"}
-    assert 'with the config {"model": "large"}' in cli("verify", "--run", "r", "--agent-file", "agent.sh").stdout
+    said = cli("verify", "--run", "r", "--agent-file", "agent.sh").stdout
+    assert '"r" is: agent "sh agent.sh", config {"model": "large"}.' in said
 
 
 def test_line_ends_count_only_in_a_bundles_binary_files(study, bubblewrap):
@@ -407,16 +429,17 @@ def test_the_settings_file_takes_the_new_demands_and_paths_from_its_own_folder(s
     write("pyproject.toml", f"[tool.ledger.verify]\n{settings}\n")
     Path("inner").mkdir()
     monkeypatch.chdir("inner")
-    found = cli_json("verify", study.path)
+    words = "verify", study.path, "--config", "../pyproject.toml"
+    found = cli_json(*words)
     assert (found["gate"]["agent"], found["attestation"]["confirmed"]) == ("agent.py:agent", True)
-    cli("verify", study.path, "--margin", 0, status=1)
+    cli(*words, "--margin", 0, status=1)
 
 
-def test_the_workflows_check_passes_and_an_empty_variable_fails_it(study):
-    study.run("v1", "uniform")
-    study.run("v2", f"{write('agents.py', AGENT.replace('0.3', '0.5'))}:agent")
-    study.reveal()
-    study.score()
+def test_the_workflows_check_passes_and_an_empty_variable_fails_it(thirty):
+    thirty.run("v1", "uniform")
+    thirty.run("v2", f"{write('agents.py', AGENT.replace('0.3', '0.5'))}:agent")
+    thirty.reveal()
+    thirty.score()
     command = re.search(r"(?s)>-\s+ledger (.*?)\n +- run", (ROOT / "docs/gates.md").read_text("utf-8"))[1]
     variables = {"$CREATOR": Ledger.public_key(), "$NEW": "v2", "$OLD": "v1", "$ROUND": "test"}
     for empty, status in ((None, 0), ("$CREATOR", 2), ("$NEW", 1), ("$OLD", 1), ("$ROUND", 1)):

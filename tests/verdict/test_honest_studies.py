@@ -27,10 +27,9 @@ from scenes import (
     reveal_and_score,
     statuses,
     two_hundred,
-    warnings,
 )
 from servers import hits
-from studies import BRIER, CASES, PREDICTIONS, ROOT, case, cli, cli_json, jsonl, write
+from studies import BRIER, CASES, CORPUS, PREDICTIONS, ROOT, case, cli, cli_json, jsonl, write
 
 pytestmark = pytest.mark.slow
 
@@ -128,14 +127,20 @@ def test_max_missing_accepts_annulled_questions_and_leaves_the_score_alone():
     assert in_every_view("no-outcome").startswith("201 cases")
 
 
-def test_ignore_waives_one_warning_and_still_lists_it(finished):
-    cli("void", "D", "--reason", "annulled")
-    one = "verify", "--strict", "--ignore", "late-void"
-    assert by_code(cli_json(*one, status=1))["strict"].endswith(": outside-information.")
-    verdict = cli_json(*one, "--ignore", "outside-information")
-    assert [each["code"] for each in verdict["findings"]] == verdict["ignored"] == ["late-void", "outside-information"]
-    assert cli(*one, status=1).stdout.count("warning (ignored)") == 1
-    for code in ("late-viod", "late-prediction", "gate-failed"):
+def test_ignore_waives_one_warning_and_still_lists_it():
+    cli("init")
+    declare([*CASES[:3], CASES[3] | {"resolves": None}])
+    cli("fetch", "--source", f"corpus:{jsonl('corpus.jsonl', CORPUS[1:])}")  # its one document is too late
+    predict("r", PREDICTIONS)
+    reveal_and_score()
+    one = "verify", "--strict", "--ignore", "evidence-empty"
+    assert by_code(cli_json(*one, status=1))["strict"].endswith(": no-resolves.")
+    verdict = cli_json(*one, "--ignore", "no-resolves")
+    assert [each["code"] for each in verdict["findings"]] == verdict["ignored"] == ["evidence-empty", "no-resolves"]
+    said = cli(*one, status=1).stdout
+    assert "Warning (ignored), evidence-empty" in said
+    assert "Warning, no-resolves" in said
+    for code in ("no-resloves", "late-prediction", "gate-failed", "verdict-failed"):
         assert "Choose from" in cli("verify", "--strict", "--ignore", code, status=2).stderr
 
 
@@ -194,8 +199,9 @@ def test_real_authorities_stamps_parse_and_verify(data, name, day):
     assert response.tst_info.gen_time.date() == day
 
 
-def test_the_demo_draws_only_the_warning_that_its_agents_are_its_own_code():
+def test_the_demo_draws_only_the_note_that_its_agents_are_its_own_code():
     verdict = cli_json("verify", ROOT / "ledger.db.example")
+    assert verdict["findings"] == []
     assert set(by_code(verdict)) == {"outside-information"}
 
 
@@ -235,10 +241,13 @@ def test_a_year_of_weekly_rounds_with_annulled_questions_passes(serve):
 
     trust = "--tsa-root", tsa.root, "--due-by", date(2990, 1, 1) + timedelta(weeks=52)
     demands = "--require", "order,accounting,scores,complete,prospective", "--run", "model", "--max-score", 0.4
-    verdict = cli_json(
-        "verify", *trust, *demands, "--max-missing", 0.05, "--strict", "--ignore", "late-void,outside-information"
-    )
+    verdict = cli_json("verify", *trust, *demands, "--max-missing", 0.05, "--strict")
     assert (len(annulled), verdict["gate"]["pending"], len(verdict["gate"]["scores"])) == (21, ["week-52"], 52)
-    found = {each["code"]: each["cases"] for each in cli_json("audit", *trust)["findings"]}
-    assert found == {"late-void": annulled, "outside-information": []}
-    assert warnings() == {*found, "unsealed-outcome"}  # for an auditor who trusts no stamp
+    audit = cli_json("audit", *trust)
+    notes = {each["code"]: each["cases"] for each in audit["caveats"]}
+    assert audit["findings"] == []
+    assert notes["late-void"] == annulled
+    assert "unsealed-outcome" not in notes
+    with_no_stamp = cli_json("verify", "--strict")
+    assert with_no_stamp["verdict"]["result"] == "pass"
+    assert "unsealed-outcome" in by_code(with_no_stamp)

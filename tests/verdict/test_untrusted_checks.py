@@ -11,39 +11,32 @@ from ledger.checks.verification import RegisteredChecks
 from ledger.kernel.codes import CheckCode
 from ledger.kernel.errors import Finding
 from ledger.verdict.trust import read_trust
-from ledger.verdict.verifier import verifying
+from ledger.verdict.verifier import CheckResults, verifying
+from studies import BRIER
 
 
 class SilentChecks(RegisteredChecks):
-    def findings(self, inputs):
-        return []
+    def run(self, inputs):
+        return CheckResults([])
 
 
 class RewritingChecks(RegisteredChecks):
     """They make every prediction perfect, in the state that they are given."""
 
-    def findings(self, inputs):
-        self.rewrite(inputs.state)
-        return []
-
-    def statement_caveats(self, state, attested):
-        caveats = super().statement_caveats(state, attested)
-        self.rewrite(state)
-        return caveats
-
-    def rewrite(self, state):
-        for run in state.runs_on_splits():
+    def run(self, inputs):
+        for run in inputs.state.runs_on_splits():
             for name in run.predictions:
-                run.predictions[name] = state.cases[name].outcome
+                run.predictions[name] = inputs.state.cases[name].outcome
+        return CheckResults([])
 
 
 class FailingChecks(RegisteredChecks):
-    def findings(self, inputs):
-        return [Finding(CheckCode("suspect", "error"), "it looks wrong")]
+    def run(self, inputs):
+        return CheckResults([Finding(CheckCode("suspect", "error"), "it looks wrong")])
 
 
 class CrashingChecks(RegisteredChecks):
-    def findings(self, inputs):
+    def run(self, inputs):
         raise ZeroDivisionError
 
 
@@ -65,6 +58,19 @@ def test_an_unmet_demand_stays_unmet(finished, checks, demands, code):
     verification = verify(finished, checks, **demands)
     assert not verification.ok
     assert errors(verification) == [code]
+
+
+@pytest.mark.parametrize("checks", [SilentChecks(), RewritingChecks()])
+def test_a_score_that_does_not_stand_still_falls(finished, checks):
+    finished.void("A", reason="annulled")
+    verification = verify(finished, checks)
+    assert not verification.ok
+    assert [reason["code"] for reason in verification.verdict["reasons"]] == ["missing-cases"]
+
+
+def test_a_check_cannot_change_the_verdicts_figure(finished):
+    (score,) = verify(finished, RewritingChecks()).verdict["scores"]
+    assert score["value"] == pytest.approx(BRIER)
 
 
 def test_a_damaged_ledger_stays_damaged(finished):
