@@ -39,10 +39,9 @@ def verification(found: "VerificationDict", *, details: bool) -> None:
         _gate(gate, details=details)
     line()
     _record(found)
-    for closing in (words.advice, words.level):
-        if closing is not None:
-            line()
-            paragraph(closing)
+    if closing := [sentence for sentence in (words.level, words.advice) if sentence is not None]:
+        line()
+        paragraph(" ".join(closing))
     if details:
         _details(found)
 

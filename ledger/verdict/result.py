@@ -138,7 +138,8 @@ def examine(run: JudgedRun, inputs: ClaimInputs) -> Examined:
     parts = run.parts if run.scored is None else list(run.scored.run.on_splits)
     about = replace(inputs, subject=Subject(run.name, run.split, parts, [part.split for part in parts]))
     level = level_of(about.subject, claims.judge(about, only=(ClaimName.CUSTODY, ClaimName.PROSPECTIVE)))
-    found = without_a_score(f'run "{run.name}" has no score yet').figures
+    why = "was abandoned" if all(part.is_abandoned for part in run.parts) else "has no score yet"
+    found = without_a_score(f'run "{run.name}" {why}').figures
     found["subject"] = {"run": run.name, "agent": agent_of(state.runs[run.name])}
     if run.scored is None:
         return Examined(level, found, {})
@@ -158,6 +159,8 @@ def examine(run: JudgedRun, inputs: ClaimInputs) -> Examined:
             )
         elif (score := score_of_kind(state, run.scored, kind))["value"] is not None:
             found["scores"].append(score)
+    if found["scores"] and all(score["counts"]["answered"] == 0 for score in found["scores"]):
+        found["why_no_score"] = f'run "{run.name}" answered none of the scored cases'
     facts = (
         _facts_on_knowing(run.scored),
         _facts_on_counting(run, run.scored, found["scores"]),

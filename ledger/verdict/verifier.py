@@ -360,7 +360,7 @@ def _why_no_default_run(subject: Subject) -> str:
     names = dict.fromkeys(run.name for run in subject.held_out_blind_runs())
     if not names:
         return "no run has taken on a held-out split blind"
-    return f"no run was named primary. Judge one with --run: {some(names)}"
+    return f"none of the blind runs ({some(names)}) was named primary"
 
 
 def _gate(

@@ -11,8 +11,7 @@ from ledger.views.labels import agent_label, figure, interval_label, metric_name
 _LEVELS: dict[Level, str] = {
     "self-reported": (
         "Self-reported: the operator chose the cases, ran the agent and could see the outcomes, so a cheat that left "
-        "no trace is not ruled out. To trust them less, ask for a custodian (--trust-custodian) or a time stamp "
-        "(--tsa-root)."
+        "no trace is not ruled out."
     ),
     "custodied": (
         "Custodied: the custodian whom you trust chose the cases and kept the outcomes. The operator ran the agent, "
@@ -43,8 +42,8 @@ class WordedVerdict(NamedTuple):
     headline: list[str]  # the number, or why there is none
     problems: list[str]  # the reasons to fail that answer none of the questions
     answers: list[tuple[str, str]]  # each question, with its answer
-    advice: str | None
     level: str | None  # whom the reader must still trust, for a score that stands
+    advice: str | None  # for a reader who has the command
 
 
 def worded(verdict: Verdict) -> WordedVerdict:
@@ -127,4 +126,8 @@ def _answer(verdict: Verdict, answer: Answer) -> str:
 def _advice(verdict: Verdict) -> str | None:
     if options := waivers(verdict["reasons"]):
         return f"Only if you yourself know of an innocent cause, waive this with: {options}"
+    if verdict["result"] == "pass" and verdict["level"] == "self-reported":
+        return "To trust them less, ask for a custodian (--trust-custodian) or a time stamp (--tsa-root)."
+    if verdict["result"] == "intact" and verdict["subject"] is None:
+        return "To judge a run's score, name it with `ledger verify --run NAME`."
     return None

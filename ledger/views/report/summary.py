@@ -79,7 +79,7 @@ def summary_of(
     if len(headline) > len(chosen):
         paragraphs.append(Paragraph("Other results"))
         paragraphs[-1].say("This summary leaves out {}, below.", count(len(headline) - len(chosen), "more leaderboard"))
-    paragraphs += _what_is_proved(verdict, claims)
+    paragraphs += _what_is_proved(chosen, verdict, claims)
 
     said: list[Markup] = []  # a term is explained once
     for paragraph in paragraphs:
@@ -443,7 +443,17 @@ def _add_before_corrections(paragraph: Paragraph, state: State, board: DrawnBoar
 # What is proved and what is not
 
 
-def _what_is_proved(verdict: Verification, claims: dict[str, wording.WordedClaim]) -> Iterator[Paragraph]:
+def _vouches_for(verdict: Verdict, board: DrawnBoard) -> bool:
+    """Return whether the verdict is a pass for the very result that the summary gives of this board."""
+    if verdict["result"] != "pass" or verdict["subject"] is None or not board.rows:
+        return False
+    scored = {case.split.name for case in board.cases if case.counted_outcome() is not None}
+    return board.rows[0].run.name == verdict["subject"]["run"] and scored <= set(verdict["splits"])
+
+
+def _what_is_proved(
+    boards: list[DrawnBoard], verdict: Verification, claims: dict[str, wording.WordedClaim]
+) -> Iterator[Paragraph]:
     proved = [name for name, claim in verdict.claims.items() if claim.status == "proved"]
     not_proved = [name for name in verdict.claims if name not in proved]
 
@@ -460,7 +470,8 @@ def _what_is_proved(verdict: Verification, claims: dict[str, wording.WordedClaim
     if not_proved:
         clauses = [f"that {claims[name].clause}" for name in not_proved]
         paragraph.say("It does not show {}.", wording.series(clauses, "or"))
-    if verdict.verdict["result"] == "pass" and verdict.verdict["level"] != "self-reported":
+    is_covered = len(boards) > 0 and all(_vouches_for(verdict.verdict, board) for board in boards)
+    if is_covered and verdict.verdict["level"] != "self-reported":
         paragraph.say("No ledger can show that nobody learned an outcome elsewhere, or that no other ledger exists.")
     else:
         paragraph.say("<strong>Whoever ran the study could have known the outcomes.</strong>")
