@@ -10,6 +10,7 @@ from scenes import (
     guarded,
     in_every_view,
     predict,
+    reasons,
     reveal_and_score,
     two_hundred,
     warnings,
@@ -36,7 +37,9 @@ def test_a_shown_column_that_gives_the_outcome_away_is_found_after_the_reveal(co
     predict("agent", ROWS)
     assert "outcome-shown" not in warnings()
     reveal_and_score()
-    assert in_every_view("outcome-shown").startswith('200 cases with an outcome that the column "hint" gives away')
+    message = in_every_view("outcome-shown", status=1)
+    assert message.startswith('200 cases with an outcome that the column "hint" gives away')
+    assert reasons(cli_json("verify", status=1)) == {"outcome-shown": message}
 
 
 def test_a_leak_in_one_round_is_not_diluted_by_the_others():
@@ -45,7 +48,7 @@ def test_a_leak_in_one_round_is_not_diluted_by_the_others():
         declare([row | {"hint": row[column]} for row in rows], "--show", "hint", "--split", split)
         predict("agent", rows, "--split", split)
         reveal_and_score("--split", split)
-    assert by_code(cli_json("verify"))["outcome-shown"].startswith("100 cases")
+    assert reasons(cli_json("verify", status=1))["outcome-shown"].startswith("100 cases")
     assert "outcome-shown" not in by_code(cli_json("compare", "--split", "one"))
 
 
@@ -53,7 +56,9 @@ def test_a_tag_that_is_the_outcome_is_found_once_a_baseline_reads_it():
     finished_study([row | {"price": row["outcome"]} for row in ROWS], "--tag", "price")
     assert "outcome-shown" not in warnings()
     cli("run", "market", "--agent", "column:price", "--unblinded")
-    assert "outcome-shown" in warnings()
+    assert "outcome-shown" in by_code(cli_json("audit"))
+    assert "outcome-shown" in reasons(cli_json("verify", "--run", "market", "--allow", "unblinded", status=1))
+    assert "outcome-shown" not in warnings()  # "agent" did not read it
 
 
 def test_a_plan_that_makes_the_custodian_publish_the_result_is_found():
@@ -63,7 +68,8 @@ def test_a_plan_that_makes_the_custodian_publish_the_result_is_found():
     assert 'the tag "winner" gives the outcome away' in said
     predict("agent", ROWS)
     reveal_and_score(*CUSTODIAN)
-    assert '"winner"' in in_every_view("outcome-shown")
+    assert '"winner"' in in_every_view("outcome-shown", status=1)
+    assert list(reasons(cli_json("verify", status=1))) == ["outcome-shown"]
 
 
 def test_cases_declared_in_order_of_outcome_are_found():
@@ -73,7 +79,8 @@ def test_cases_declared_in_order_of_outcome_are_found():
         assert "gives the sealed outcomes away" in declare(rows, "--where", f"outcome={outcome}").stderr
     predict("agent", rows)
     reveal_and_score()
-    assert "order in which the cases were declared" in in_every_view("outcome-shown")
+    assert "order in which the cases were declared" in in_every_view("outcome-shown", status=1)
+    assert "outcome-shown" in reasons(cli_json("verify", status=1))
 
 
 @pytest.mark.parametrize(("resolves", "is_late"), [("2025-03-01", False), ("2025-03-02", True)])
@@ -90,7 +97,7 @@ def test_a_leak_through_a_copy_in_training_shows_with_the_score(study):
     reveal_and_score()
     assert '"copy"' in in_every_view("near-duplicate")
     assert '"copy"' in in_every_view("late-training-outcome")
-    assert "group-across-clusters" not in warnings()
+    assert "group-across-clusters" not in by_code(cli_json("audit"))
 
 
 @pytest.mark.parametrize(("resolves", "is_later"), [("2025-03-01", False), ("2025-03-02", True)])

@@ -66,17 +66,19 @@ def test_a_new_module_is_found_and_its_warning_shows_with_every_score(finished, 
 def test_a_new_warning_fails_strict_until_it_is_ignored(finished):
     always("new", severity="warning")
     assert finished.verify().ok
-    assert not finished.verify(Policy(strict=True, ignore=["outside-information"])).ok
-    assert finished.verify(Policy(strict=True, ignore=["outside-information", "new"])).ok
+    assert not finished.verify(Policy(strict=True)).ok
+    assert finished.verify(Policy(strict=True, ignore=["new"])).ok
 
 
-def test_a_new_note_is_no_finding_and_cannot_be_ignored(finished):
-    always("new", severity="note")
-    verification = finished.verify(Policy(strict=True, ignore=["outside-information"]))
-    assert verification.ok
-    assert verification.caveats[-1].code == "new"
+def test_a_new_note_is_no_finding_but_ignore_accepts_it(finished):
     with pytest.raises(InputError, match='ignore does not know "new"'):
-        finished.verify(Policy(strict=True, ignore=["new"]))
+        finished.verify(Policy(ignore=["new"]))
+    always("new", severity="note")
+    verification = finished.verify(Policy(strict=True))
+    assert verification.ok
+    assert verification.findings == []
+    assert "new" in codes(verification.to_dict()["caveats"])
+    assert finished.verify(Policy(strict=True, ignore=["new"])).ok
 
 
 @pytest.mark.slow
@@ -106,7 +108,7 @@ def test_findings_follow_their_order_and_those_that_share_one_go_run_by_run(fini
     check("second", severity="note", order=2)(for_each_run)
     check("third", severity="note", order=2)(for_each_run)
     always("first", severity="note", order=1)
-    notes = finished.verify().caveats
+    notes = [note for note in finished.verify().caveats if note.code in ("first", "second", "third", "last")]
     assert notes[0].code == "first"
     assert [f"{note.code} {note.message}" for note in notes[1:5]] == ["second r", "third r", "second u", "third u"]
     assert notes[-1].code == "last"
@@ -120,6 +122,8 @@ def test_a_code_cannot_be_taken_twice(code):
 
 @pytest.mark.parametrize("copied", [copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))])
 def test_a_finding_of_a_check_can_be_copied(finished, copied):
-    (finding,) = copied(finished.verify()).findings
-    assert finding.code == "outside-information"
+    always("new", severity="warning", is_a_leak=True)
+    (finding,) = copied(finished.verify(Policy(ignore=["new"]))).findings
+    assert finding.code == "new"
     assert finding.code.severity == "warning"
+    assert finding.code.is_a_leak

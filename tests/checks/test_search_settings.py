@@ -10,7 +10,6 @@ from scenes import (
     declare,
     events,
     reveal_and_score,
-    warnings,
 )
 from studies import case, cli, cli_json, jsonl, write
 
@@ -39,7 +38,7 @@ def test_a_saved_search_serves_only_the_same_source_k_and_recency(study):
     assert events("evidence.reused") == []
     assert found_by("again", "--source", whole, "--k", 3) == 3
     assert len(events("evidence.reused")) == 4
-    assert "search-mismatch" not in warnings()
+    assert "search-mismatch" not in by_code(cli_json("audit"))
     reveal_and_score()
     assert "k 3, recency 1d" in by_code(cli_json("compare", "three", "recent"))["different-searches"]
     assert "different-searches" in by_code(cli_json("compare", "three", "part"))

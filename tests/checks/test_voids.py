@@ -17,10 +17,10 @@ from scenes import (
     in_every_view,
     is_sure,
     predict,
+    reasons,
     reveal_and_score,
     statuses,
     two_hundred,
-    warnings,
 )
 from studies import CASES, Study, case, cli, cli_json, jsonl
 
@@ -46,7 +46,8 @@ def test_voiding_the_unsure_cases_before_the_run_fails_the_gate():
     assert (gated["value"], gated["coverage"]) == approx((0.8 + 0.2 * brier(SURE), 0.2))
     assert (score["value"], score["worst_case"]) == approx((brier(SURE), gated["value"]))
     assert statuses(verdict, "custody", "complete") == ["proved", "unproved"]
-    message = in_every_view("early-void")
+    assert list(reasons(cli_json("verify", status=1))) == ["missing-cases", "flattering-changes"]
+    message = in_every_view("early-void", status=1)
     assert "160 cases" in message
     assert f"the creator's key {cli('key', 'show').stdout[:21]}" in message
 
@@ -61,13 +62,18 @@ def test_a_void_before_the_seal_is_no_way_round():
     assert not cli_json(*audit, status=1)["gate"]["passed"]
 
 
-def test_the_custodians_own_early_void_passes_with_a_warning():
+def test_the_custodians_own_early_voids_are_missing_but_not_held_against_the_run():
     audit = guarded()
     declare(ROWS, *CUSTODIAN)
     cli("void", *ids(UNSURE), "--reason", "unclear", *CUSTODIAN)
     predict("agent", ROWS)
     reveal_and_score(*CUSTODIAN)
-    assert "the custodian's key" in by_code(cli_json(*audit))["early-void"]
+    verdict = cli_json(*audit, status=1)
+    assert list(reasons(verdict)) == ["missing-cases"]
+    assert reasons(verdict)["missing-cases"].endswith("160 voided before any run")
+    waived = cli_json(*audit, "--max-missing", 0.8)
+    assert waived["gate"]["scores"][0]["value"] == approx(brier(SURE))
+    assert "the custodian's key" in by_code(waived)["early-void"]
 
 
 def test_a_void_of_what_an_earlier_reveal_gave_away_is_exempt():
@@ -78,7 +84,7 @@ def test_a_void_of_what_an_earlier_reveal_gave_away_is_exempt():
         cli("void", "--given-away", "--split", split, "--reason", "it recurs")
         predict("agent", rows, "--split", split)
         reveal_and_score("--split", split, *CUSTODIAN)
-    verdict = cli_json(*audit, "--strict", "--ignore", "outside-information")
+    verdict = cli_json(*audit, "--strict")
     assert by_code(verdict)["given-away"].startswith("5 cases")
 
 
@@ -96,7 +102,9 @@ def test_a_decoy_in_the_custodians_groups_does_not_excuse_a_void():
     reveal_and_score("--split", "test", *CUSTODIAN)
     verdict = cli_json(*audit, "--split", "test", status=1)
     assert (verdict["gate"]["passed"], statuses(verdict, "complete")) == (False, ["unproved"])
-    assert {"early-void", "added-cases"} <= set(by_code(verdict))
+    assert reasons(verdict)["missing-cases"].endswith("160 voided late")
+    assert "early-void" in by_code(verdict)
+    assert "added-cases" in by_code(cli_json("verify", status=1))
 
 
 def test_a_given_away_void_of_another_question_says_so():
@@ -119,7 +127,7 @@ def test_an_inherited_twin_does_not_excuse_a_void():
         lambda e: e.data("case.declared", case="twin").update(inherited=True),
         ["custodian.pem"],
     )
-    assert "early-void" in warnings(marked.path)
+    assert "early-void" in by_code(cli_json("verify", marked.path))
 
 
 def test_voiding_revealed_training_cases_is_late():
@@ -135,10 +143,9 @@ def test_voiding_revealed_training_cases_is_late():
     cli("run", "coin", "--agent", "uniform")
     reveal_and_score()
     assert '"train"' in in_every_view("late-void")
-    assert "late-void" in by_code(cli_json("verify", "--strict", status=1))["strict"]
     assert "worse than uniform" in by_code(cli_json("compare"))["weak-baseline"]
     cli("fork", "ledger.db", "fork.db")
-    assert "late-void" in warnings("fork.db")
+    assert "late-void" in by_code(cli_json("verify", "fork.db"))
 
 
 def test_revealing_one_copy_of_a_question_and_voiding_it_is_late():
@@ -148,7 +155,8 @@ def test_revealing_one_copy_of_a_question_and_voiding_it_is_late():
     cli("void", "copy", "--reason", "a duplicate")
     predict("agent", [{"id": "A", "probability": 1}])
     reveal_and_score(jsonl("rest.jsonl", [{"id": "A", "outcome": 1}]))
-    verdict = cli_json("verify", "--run", "agent")
+    verdict = cli_json("verify", "--run", "agent", status=1)
+    assert reasons(verdict)["missing-cases"].endswith("1 voided late")
     assert (statuses(verdict, "complete"), verdict["gate"]["scores"][0]["value"]) == (["unproved"], 0.5)
 
 
@@ -159,7 +167,8 @@ def test_compare_shows_the_cases_that_were_voided_after_the_reveal():
     text = cli("compare").stdout
     assert "200 cases declared: 129 scored, 71 voided, 0 unresolved" in text
     assert f"{(200 * brier(ROWS) - 71 * brier(worst) + 71) / 200:.6f}" in text
-    assert in_every_view("late-void").startswith("71 cases")
+    assert list(reasons(cli_json("verify", status=1))) == ["missing-cases", "flattering-changes"]
+    assert in_every_view("late-void", status=1).startswith("71 cases")
     assert "129 scored, 71 voided" in Path("report.html").read_text("utf-8")
 
 

@@ -120,9 +120,13 @@ def test_a_custom_metric_named_brier_is_shown_as_custom():
     declare([row | {"kind": "custom"} for row in CASES])
     predict("agent", PREDICTIONS, "--map", "prediction=probability")
     cli("reveal")
-    for words in (["score"], ["replay", "--per-case"], ["compare", "--metric", "brier"], ["verify", "--run", "agent"]):
+    for words in (["score"], ["replay", "--per-case"], ["compare", "--metric", "brier"]):
         text = cli(*words, *scorer).stdout
         assert text.count("brier") == text.count("brier (custom)") > 0
+    verdict = cli("verify", "--run", "agent", *scorer).stdout
+    assert verdict.count('a custom "brier" score') == 1
+    assert verdict.count("brier (custom)") == 1
+    assert verdict.lower().count("brier") == 2
     assert cli_json("compare", *scorer)["custom_metric"]
     cli("report", *scorer)
     assert "brier (custom)" in Path("report.html").read_text("utf-8")

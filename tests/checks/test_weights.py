@@ -97,4 +97,4 @@ def test_copies_of_a_question_in_many_clusters_draw_a_warning(apart):
 def test_copies_of_a_question_in_one_cluster_are_noted():
     finished_study([row | {"id": f"{row['id']}-{n}"} for n in range(40) for row in SURE[:5]])
     assert "200 scored cases are in 5 groups" in in_every_view("repeated-questions")
-    assert warnings() == {"outside-information"}
+    assert warnings() == set()

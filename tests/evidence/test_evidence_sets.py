@@ -56,7 +56,7 @@ def test_evidence_none_shows_nothing_and_draws_no_warning(study, corpus):
     assert cli("run", "r", "--agent", "counter.py:f", "--evidence", "none").stderr == ""
     assert probabilities(study, "r") == {0}
     cli("reveal", "--score")
-    assert study.codes(severity="warning") == ["outside-information"]
+    assert study.codes(severity="warning") == []
     cli("fetch", "--source", corpus, "--name", "none", status=2)
 
 

@@ -322,7 +322,7 @@ def test_a_failed_lookup_is_not_fixed_by_a_search_with_the_same_query(study, arc
     study.run("new", asking_for(), source="archive")
     study.reveal()
     study.score()
-    study.attest("new", "score.json", against="r")
+    study.attest("new", "score.json", against="r", allow="not-primary")
     assert '"failed_searches": 1' in json.dumps(stated())
 
 

@@ -8,16 +8,16 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
-from ledger import Reading
+from ledger import Policy, Reading
 from scenes import file_recipe, follow
 from studies import Study, case, jsonl, write
 
 
-def follow_recipe(title):
-    """The Brier score of each kind, and the study."""
+def follow_recipe(title, max_missing=None):
+    """The Brier score of each kind, and the study. A few made-up rows have more gaps than a verdict allows."""
     study = Study.init()
     follow(file_recipe(title))
-    assert study.verify().ok
+    assert study.verify(Policy(max_missing=max_missing)).ok
     return {row["kind"]: row["value"] for row in study.replay()["scores"]}, study
 
 
@@ -57,7 +57,7 @@ def test_a_metaculus_export():
             [4, "recency_weighted", at(3, 2), None, None, [0.1, 0.5, 0.9]],
         ],
     )
-    scores, study = follow_recipe("Metaculus")
+    scores, study = follow_recipe("Metaculus", max_missing=2 / 3)
     assert scores == approx({"binary": 0.04, "categorical": 0.38})
     assert [row["state"] for row in study.rows("cases")] == ["revealed", "revealed", "unresolved", "unresolved"]
 
@@ -87,7 +87,7 @@ def test_a_manifold_dump():
         "bets.json",
         json.dumps([dict(zip(("contractId", "createdTime", "probAfter"), bet, strict=True)) for bet in bets]),
     )
-    scores, study = follow_recipe("Manifold")
+    scores, study = follow_recipe("Manifold", max_missing=2 / 4)
     assert scores == approx({"binary": 0.025})
     assert [row["id"] for row in study.rows("cases")] == [*"abcde"]
     assert (study.show("e")["resolves"], study.audit()["files"][0]["invalid"]) == ("2100-01-01", 1)

@@ -465,9 +465,11 @@ def test_baselines_rewards_gates_and_attestations():
     )
     assert "median 50 (80%: 10 to 90)" in cli("compare", "base-rate", "uniform").stdout
     score = board["leaderboard"][0]["value"]
-    gates = [Policy(run="base-rate", max_score=score + step, not_worse_than="uniform") for step in (1e-9, -1e-9)]
+    against = {"not_worse_than": "uniform", "allow": "narrow-interval"}  # 41 cases are too few for the gate's own
+    gates = [Policy(run="base-rate", max_score=score + step, **against) for step in (1e-9, -1e-9)]
     assert [study.verify(policy).ok for policy in gates] == [True, False]
-    assert not study.verify(Policy(run="uniform", not_worse_than="base-rate")).ok
+    (worse,) = study.verify(Policy(run="uniform", not_worse_than="base-rate")).gate["comparisons"]
+    assert worse["answer"] == "worse"
     assert "scaled by the ranges" in study.attest("base-rate", "score.json").details["sentence"]
     assert study.verify(Policy(attestation="score.json")).ok
     assert study.fork("fork.db").show("c0")["levels"] == tuple(THREE)
@@ -501,13 +503,15 @@ def test_format_1_has_no_numeric_case_but_takes_one_after_its_upgrade():
     assert set(forge(study, as_format_1).codes()) == {"invalid-event"}
     old = Study.open(ROOT / "tests/fixtures/format-1.db").copy("old.db")
     Study.open("old.db", key=ROOT / "tests/fixtures/creator.pem").declare([numeric("N")], split="more")
-    assert (old.verify().ok, old.show("N")["kind"]) == (True, "numeric")
+    assert old.verify(Policy(integrity_only=True)).ok
+    assert old.show("N")["kind"] == "numeric"
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("low", "high", "is_loose"), [(0, 100, False), (0, 100_000, True), (-2, -1, True)])
 def test_a_range_that_shrinks_the_score_is_named(low, high, is_loose):
-    rows = [numeric(f"c{n}", low=low, high=high, outcome=10 * n + 5, quantiles=[20, 40, 60]) for n in range(8)]
+    outcomes = [35, 5, 65, 25, 75, 15, 55, 45]  # in no order, which would give them away
+    rows = [numeric(f"c{y}", low=low, high=high, outcome=y, quantiles=[20, 40, 60]) for y in outcomes]
     cli("init")
     declare(rows)
     predict("agent", rows)
@@ -526,7 +530,7 @@ def test_dry_days_that_were_foreseen_draw_no_warning():
     study = study_of(*(numeric(f"c{n}", outcome=55 if n == 3 else 0) for n in range(9)))
     study.run("r", lambda brief: by_level(0, 0, 1))
     study.reveal()
-    assert study.codes(severity="warning") == ["outside-information"]
+    assert study.codes(severity="warning") == []
 
 
 @pytest.mark.parametrize(("lower", "is_extreme"), [([0.01], False), ([0.0001, 0.0002, 0.0003], True)])

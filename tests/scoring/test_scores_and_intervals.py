@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from ledger.scoring.intervals import estimate
+from ledger.scoring.intervals import Padding, Span, estimate, unpadded
 from studies import CASES, CORPUS, PREDICTIONS, Study, case, cli, cli_json, jsonl
 
 pytestmark = pytest.mark.slow
@@ -35,6 +35,18 @@ def clustered(values, cluster):
     import statsmodels.api as sm
 
     return sm.OLS(values, np.ones(len(values))).fit(cov_type="cluster", cov_kwds={"groups": cluster}, use_t=True)
+
+
+def padded(fit, extremes, clusters):
+    """The interval and the p-value of a mean, padded by one more case at the least or the greatest of the extremes."""
+    from scipy import stats
+
+    mean, share, t = fit.params[0], 1 / (fit.nobs + 1), stats.t(clusters)
+    shifts = share * (np.array([np.min(extremes), np.max(extremes)]) - mean)
+    means, errors = mean + shifts, np.hypot((1 - share) * fit.bse[0], shifts)
+    toward_zero = int(mean < 0)
+    statistic = max(0, np.sign(mean) * means[toward_zero] / errors[toward_zero])
+    return means + t.ppf([0.025, 0.975]) * errors, 2 * t.sf(statistic)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -99,16 +111,24 @@ def test_paired_differences_and_holm(seed):
     study, y, cluster, runs = random_study(seed)
     fit = clustered((runs["a"] - y) ** 2 - (runs["b"] - y) ** 2, cluster)
     found = study.compare("a", "b")
-    assert [found["difference"], found["stderr"], *found["ci"], found["p_value"]] == approx(
-        [fit.params[0], fit.bse[0], *fit.conf_int()[0], fit.pvalues[0]]
-    )
+    assert found["difference"] == approx(fit.params[0])
+    assert found["stderr"] == approx(fit.bse[0])
+    plain = unpadded(found | {"value": found["difference"]})
+    assert plain["ci"] == approx(fit.conf_int()[0])
+    assert plain["p_value"] == approx(fit.pvalues[0])
+    gaps = [(runs["a"] - outcome) ** 2 - (runs["b"] - outcome) ** 2 for outcome in (0, 1)]
+    interval, p_value = padded(fit, gaps, len(set(cluster)))
+    assert found["ci"] == approx(interval)
+    assert found["p_value"] == approx(p_value)
     assert abs(found["movers"][0]["difference"]) == approx(abs(fit.model.endog).max())
     board = study.compare()
     assert [pair["p_holm"] for pair in board["pairs"]] == approx(
         multipletests([p["p_value"] for p in board["pairs"]], method="holm")[1]
     )
     leader = board["leaderboard"][0]
-    assert leader["ci"] == approx(clustered((runs[leader["run"]] - y) ** 2, cluster).conf_int()[0])
+    p = runs[leader["run"]]
+    interval, _ = padded(clustered((p - y) ** 2, cluster), [p**2, (1 - p) ** 2], len(set(cluster)))
+    assert leader["ci"] == approx(interval)
     assert leader["skill"] == approx(1 - leader["value"] / 0.25)
 
 
@@ -130,17 +150,21 @@ def test_intervals_cover_95_percent_with_correlated_clusters():
     from scipy import stats
 
     chance, trials = np.random.default_rng(7), 2000
-    covered = naive = 0
+    covered = plain = naive = 0
     for _ in range(trials):
         cluster = np.repeat(np.arange(40), chance.integers(2, 9, 40))
         values = 0.02 + chance.normal(0, 0.1, 40)[cluster] + chance.normal(0, 0.1, len(cluster))
-        low, high = estimate(
-            [(SimpleNamespace(cluster=c), v) for c, v in zip(cluster.tolist(), values.tolist(), strict=True)], None
-        )["ci"]
+        cases = [SimpleNamespace(cluster=c) for c in cluster.tolist()]
+        padding = Padding(extremes=Span(values.min(), values.max()), possible=Span(-1, 1))
+        found = estimate(list(zip(cases, values.tolist(), strict=True)), None, padding)
+        low, high = found["ci"]
         covered += low <= 0.02 <= high
+        low, high = unpadded(found)["ci"]
+        plain += low <= 0.02 <= high
         naive += abs(values.mean() - 0.02) <= stats.sem(values, nan_policy="propagate") * 1.97
     print(f"coverage {covered / trials:.4f}; ignoring clusters {naive / trials:.4f}")
-    assert 0.93 <= covered / trials <= 0.97
+    assert 0.93 <= plain / trials <= 0.97
+    assert 0.95 <= covered / trials <= 0.98
     assert naive / trials < 0.85
 
 
@@ -156,7 +180,8 @@ def test_accounting_and_the_worst_case(missing, imputed):
     study.reveal()
     (row,) = study.score().details["scores"]
     assert row["counts"] == {"declared": 6, "voided": 2, "unresolved": 1, "scored": 3, "answered": 2, "imputed": 1}
-    assert (row["value"], row["worst_case"]) == approx(((0.05 + imputed) / 3, 3.05 / 5))
+    assert row["value"] == approx((0.05 + imputed) / 3)
+    assert row["worst_case"] == approx((0.05 + 4) / 6)  # unanswered, unresolved, voided late and voided early
 
 
 def test_a_sure_and_wrong_answer_is_clipped_and_one_cluster_has_no_error():

@@ -85,7 +85,9 @@ def test_all_else_is_judged_as_on_the_original(original, copy):
 
 def test_an_allowance_from_a_settings_file_is_named(copy):
     write("pyproject.toml", '[tool.ledger.verify]\nallow = ["withheld"]\n')
-    assert "pyproject.toml" in cli_json("verify", "public.db")["claims"]["integrity"]["reason"]
+    assert "--config FILE" in cli("verify", "public.db", status=2).stderr
+    named = cli_json("verify", "public.db", "--config", "pyproject.toml")
+    assert "pyproject.toml" in named["claims"]["integrity"]["reason"]
 
 
 def test_the_second_process_finds_the_same(copy, monkeypatch):
@@ -157,7 +159,7 @@ def test_only_three_kinds_of_blob_can_be_withheld(original, ledger, type, field)
     source = Study.open(ROOT / "tests/fixtures" / ledger) if ledger else original
     source.publish("public.db")
     copy = Study.open("public.db")
-    assert copy.verify(ALLOWED).ok
+    assert copy.verify(Policy(allow=["withheld"], integrity_only=True)).ok
     marked = tamper(copy, ("UPDATE blobs SET body = 'withheld' WHERE hash = ?", [copy.data(type)[0][field]]))
     assert ("blob-missing" in marked.codes(ALLOWED), marked.claim("integrity", ALLOWED)) == (True, "failed")
 

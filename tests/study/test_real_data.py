@@ -14,6 +14,8 @@ import independent_verifier
 import raw
 import statements
 from ledger import Reading, Search
+from ledger.scoring.intervals import unpadded
+from scenes import by_code
 from servers import chat
 from studies import Study, cli, cli_json, jsonl
 
@@ -26,6 +28,14 @@ def six(value):
 
 def scores(*words):
     return {row["run"]: row for row in cli_json(*words)["scores"]}
+
+
+def named_due_by():
+    """The waiver that a plain `verify` names, for a round that is revealed long after its outcomes were collected."""
+    (reason,) = cli_json("verify", status=1)["verdict"]["reasons"]
+    assert reason["code"] == "missing-cases"
+    assert reason["waiver"].startswith("--due-by ")
+    return reason["waiver"].split()
 
 
 def test_forecastbench_superforecasters(data):
@@ -47,7 +57,7 @@ def test_forecastbench_superforecasters(data):
         ("dataset", six(0.117582), 422),
         ("market", six(0.073731), 76),
     ]
-    assert cli_json("verify", "--require", "order", "--require", "accounting", "--require", "scores")["ok"]
+    assert cli_json("verify", "--require", "order,accounting,scores", *named_due_by())["ok"]
     assert independent_verifier.verify("ledger.db")["brier"]["supers test binary"] == approx(
         recorded["supers"]["value"]
     )
@@ -62,14 +72,16 @@ def test_a_stranger_confirms_the_superforecasters_score_in_one_command(data, mon
     study.run("uniform", "uniform")
     study.reveal(close_runs=True)
     Path("empty").mkdir()
-    sentence = cli("attest", "supers", "--against", "uniform", "-o", "empty/score.json").stdout
+    due_by = named_due_by()
+    sentence = cli("attest", "supers", "--against", "uniform", "-o", "empty/score.json", *due_by).stdout
     cli("publish", "-o", "empty/public.db")
 
     monkeypatch.chdir("empty")
     monkeypatch.setenv("LEDGER_HOME", "no-key")
-    assert sentence in cli("verify", "public.db", "--attestation", "score.json", "--allow", "withheld").stdout
+    assert sentence in cli("verify", "public.db", "--attestation", "score.json", "--details", *due_by).stdout
     assert sorted(os.listdir()) == ["public.db", "score.json"]
-    for part in ("score of 0.09566", "on 498 held-out cases", 'better than "uniform" at 0.2287', "470 unresolved"):
+    assert 'better than "uniform" (agent "uniform") at 0.2287' in sentence
+    for part in ("score of 0.09566", "on 498 held-out cases", "470 unresolved"):
         assert part in sentence
     statement = statements.validate(Path("score.json").read_text("utf-8"))
     (score,) = statement["predicate"]["scores"]
@@ -177,7 +189,21 @@ def test_the_midterm_comparison(data):
         ("lite", six(0.034751)),
     ]
     found = cli_json("compare", "deluxe", "lite")
-    assert (found["n"], found["ci"], found["p_value"]) == (504, six([-0.011474, -0.004996]), approx(8.1e-7, abs=5e-9))
+    assert found["n"] == 504
+    plain = unpadded(found | {"value": found["difference"]})
+    assert plain["ci"] == six([-0.011474, -0.004996])
+    assert plain["p_value"] == approx(8.1e-7, abs=5e-9)
+    assert found["ci"][0] < plain["ci"][0]
+    assert plain["ci"][1] < found["ci"][1] < 0
+
+
+def test_forecastbench_as_published_passes_with_the_day_that_its_failure_names(data):
+    folder, study = data / "forecastbench", Study.init(average_over="family")
+    study.declare(folder / "2024-07-21-human.json")
+    study.seal(folder / "2024-07-21_resolution_set.2025-01.json", reading=Reading(score_unresolved=True))
+    study.predict("supers", folder / "2024-07-21.superforecasters.json", reading=Reading(aggregate="median"))
+    study.reveal(close_runs=True)
+    cli("verify", *named_due_by())
 
 
 def test_forecastbench_as_published_and_its_later_edition(data):
@@ -192,13 +218,15 @@ def test_forecastbench_as_published_and_its_later_edition(data):
     paper = scores("score")["supers"]
     assert (paper["value"], paper["stderr"]) == (six(0.095656), six(0.010992))
     assert (paper["counts"]["declared"], paper["counts"]["scored"]) == (968, 498)
-    then = cli_json("verify")["size"] - 1
+    then = cli_json("verify", "--due-by", "2025-01-31")["size"] - 1
 
     assert cli_json("reveal", later, "--score-unresolved")["revealed"] > 0
     assert cli_json("correct", later, "--score-unresolved", "--reason", "the edition of August 2026")["withdrawn"] > 0
     now = scores("score")["supers"]
     assert scores("replay", "--at", then)["supers"]["value"] == paper["value"] != now["value"]
-    assert {"corrected-outcome", "stale-score"} <= {found["code"] for found in cli_json("verify")["findings"]}
+    verification = cli_json("verify", "--due-by", "2026-08-01")
+    assert verification["verdict"]["scores"][0]["value"] == approx(now["value"])
+    assert "corrected-outcome" in by_code(verification)
 
     fresh = Study.init("fresh.db", average_over="family")
     fresh.declare(folder / "2024-07-21-human.json")
@@ -228,13 +256,14 @@ def test_two_forecastbench_rounds_in_one_ledger(data):
     assert pooled["n"] == sum(row["counts"]["scored"] for row in recorded if row["run"] == "reader") > 1500
     assert {row["mode"] for row in pooled["leaderboard"]} == {"blind"}
     assert pooled["ci"][0] < pooled["difference"] < pooled["ci"][1]
-    verdict = cli_json("verify", "--require", "order", "--require", "cutoff")
-    assert {each["code"]: each["message"].partition(" with ")[0] for each in verdict["findings"][:-1]} == {
+    due_by = named_due_by()
+    verdict = cli_json("verify", "--require", "order", "--require", "cutoff", *due_by)
+    assert {each["code"]: each["message"].partition(" with ")[0] for each in verdict["findings"]} == {
         "evidence-empty": "1 case",
         "near-duplicate": "2 cases",
-        "unsealed-outcome": f"{pooled['n']:,} cases",
     }
-    assert verdict["findings"][-1]["code"] == "outside-information"
+    assert by_code(verdict)["unsealed-outcome"].startswith(f"{pooled['n']:,} cases")
+    assert "outside-information" in by_code(verdict)
     assert [each["code"] for each in pooled["caveats"]] == [
         "near-duplicate",
         "averaged",
@@ -242,7 +271,7 @@ def test_two_forecastbench_rounds_in_one_ledger(data):
         "no-outcome",
         "later-outcomes-seen",
     ]
-    cli("report")
+    cli("report", *due_by)
     with open("report.html", encoding="utf-8") as page:
         assert "+".join(rounds) in page.read()
     assert "{resolution_date}" not in cli("export", "cases").stdout

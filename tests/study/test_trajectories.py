@@ -8,8 +8,8 @@ from pytest import approx
 
 from forgery import as_format_1, forge
 from ledger import Ledger, Policy, Reading
-from ledger.scoring.intervals import estimate
-from scenes import by_code, declare, in_every_view, is_sure, predict, reveal_and_score, two_hundred, warnings
+from ledger.scoring.intervals import Padding, Span, estimate, unpadded
+from scenes import by_code, declare, in_every_view, is_sure, predict, reasons, reveal_and_score, two_hundred, warnings
 from simulation import trajectories
 from studies import Study, case, cli, cli_json
 
@@ -150,7 +150,10 @@ def test_a_late_forecast_that_is_taken_in_stays_with_the_score(words):
     assert "Warning: a forecast that was made after the cutoff day counts in 1" in predict("r", rows, *words).stderr
     cli("run", "copy", "--agent", "mean:r")
     reveal_and_score()
-    assert in_every_view("late-forecast") == '1 case with a forecast by "r" that was made after the cutoff day: "A"'
+    message = '1 case with a forecast by "r" that was made after the cutoff day: "A"'
+    assert in_every_view("late-forecast", status=1) == message
+    assert reasons(cli_json("verify", status=1)) == {"late-forecast": message}
+    assert reasons(cli_json("verify", "--run", "copy", status=1))["late-forecast"] == message
     assert "late-forecast" in by_code(cli_json("compare", "copy"))
 
 
@@ -171,12 +174,15 @@ def test_twelve_cutoffs_and_one_average_to_the_mean_of_two_questions(group):
     means = twelve_and_one(study, group)
     (score,) = study.score().details["scores"]
     assert (score["value"], score["stderr"]) == approx((np.mean(means), stats.sem(means)))
-    assert study.compare()["leaderboard"][0]["ci"] == approx(stats.ttest_1samp(means, 0).confidence_interval())
+    (row,) = study.compare()["leaderboard"]
+    assert unpadded(row | {"clusters": 2})["ci"] == approx(stats.ttest_1samp(means, 0).confidence_interval())
+    shift = (0.95**2 - np.mean(means)) / (13 + 1)  # a pad of one more case, at the worst that any could have scored
+    margin = stats.t.ppf(0.975, 2) * np.hypot(13 / 14 * stats.sem(means), shift)
+    assert row["ci"] == approx([0, np.mean(means) + shift + margin])
     verdict = study.verify(Policy(run="r", max_score=score["value"] + 1e-9))
-    assert (verdict.ok, [each.code for each in verdict.findings + verdict.caveats]) == (
-        True,
-        ["outside-information", "averaged"],
-    )
+    assert verdict.ok
+    assert verdict.findings == []
+    assert {each.code for each in verdict.caveats} == {"outside-information", "averaged"}
 
 
 @pytest.mark.slow
@@ -195,7 +201,8 @@ def test_scores_by_built_in_tags():
 @pytest.mark.parametrize("cutoffs", [[12, 1], [12, 1] * 20], ids=["two questions", "forty"])
 def test_the_interval_over_groups_covers_95_percent(cutoffs):
     """A question's scores share its difficulty. Forty have Brier scores. Two need normal ones, for a t interval."""
-    chance, trials, covered = np.random.default_rng(3), 2000, 0
+    chance, trials, covered, plain = np.random.default_rng(3), 2000, 0, 0
+    padding = Padding(extremes=Span(0, 1), possible=Span(0, 1))
     cases = trajectories(cutoffs)
     of_question = np.repeat(np.arange(len(cutoffs)), cutoffs)
     for _ in range(trials):
@@ -206,10 +213,14 @@ def test_the_interval_over_groups_covers_95_percent(cutoffs):
             forecasts = p[of_question] + chance.uniform(-0.1, 0.1, len(cases))
             truth = 0.25 - 0.8**2 / 12 + 0.2**2 / 12
             scores = (forecasts - (chance.random(len(cutoffs)) < p)[of_question]) ** 2
-        low, high = estimate(list(zip(cases, scores.tolist(), strict=True)), "group")["ci"]
+        found = estimate(list(zip(cases, scores.tolist(), strict=True)), "group", padding)
+        low, high = found["ci"]
         covered += low <= truth <= high
-    print(f"coverage {covered / trials:.4f}")
-    assert 0.93 <= covered / trials <= 0.97
+        low, high = unpadded(found)["ci"]
+        plain += low <= truth <= high
+    print(f"coverage {covered / trials:.4f}; unpadded {plain / trials:.4f}")
+    assert 0.93 <= plain / trials <= 0.97
+    assert covered / trials >= 0.93
 
 
 def test_a_declared_tag_takes_the_place_of_a_built_in_one():
