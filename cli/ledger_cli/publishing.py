@@ -19,7 +19,8 @@ def attest(call: Call, format: str | None) -> None:
     if format:
         sentence = documents.ESCAPES[format](sentence)
     render.show(result.to_dict(), call.as_json, lambda _: output.line(sentence))
-    output.say(f"Wrote {call.options['output']}. A reader checks it with: {result.details['command']}")
+    output.say(f"Wrote {call.options['output']}.")
+    output.say(f"On this ledger or a published copy, a reader checks it with: {result.details['command']}")
 
 
 @command("publishing:PublishSettings")

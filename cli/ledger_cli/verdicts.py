@@ -71,6 +71,8 @@ def _attestation(found: "Confirmation", *, is_ok: bool) -> str:
     if found["stale"]:
         return f"The attestation matches the first {count(found['size'], 'event')}, but is stale."
     sentence = f"The attestation is confirmed, as of the first {count(found['size'], 'event')}."
+    if found["version"] == 1:
+        sentence += " An earlier release wrote it, so it states a narrower interval than the one above."
     return sentence if is_ok else f"{sentence} That shows only that its figures were computed from those."
 
 

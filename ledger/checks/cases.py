@@ -9,6 +9,7 @@ from ledger.kernel.fields import FileRows
 from ledger.kernel.identity import actor_of
 from ledger.kernel.state import Case, DeclaredFile, Split, State
 from ledger.kernel.text import count, listed, some
+from ledger.verdict.counting import given_away_in_name_only
 
 
 def _in_splits(cases: Iterable[Case]) -> str:
@@ -57,18 +58,9 @@ def _whose_key(state: State, actor: str) -> str:
 def given_away(selection: Selection) -> Iterator[Observation]:
     cases = [case for case in selection.cases if case.voided_at is not None and case.void_timing == "given away"]
     problem = f"a void after the reveal of another case in the same group, {_in_splits(cases)}"
-    if cases and (unlike := _unlike_what_was_revealed(selection.state, cases)):
+    if unlike := given_away_in_name_only(selection.state, cases):
         problem += f" ({len(unlike):,} with another question than any such case)"
     yield from about([(case, case.voided_at) for case in cases], problem)
-
-
-def _unlike_what_was_revealed(state: State, voided: Sequence[Case]) -> list[Case]:
-    """Return the cases that ask another question than any revealed case of their group.
-
-    That they were given away is only the word of whoever declared their groups.
-    """
-    revealed = {(case.group, case.spec.question) for case in state.cases.values() if case.was_revealed_unvoided}
-    return [case for case in voided if (case.group, case.spec.question) not in revealed]
 
 
 # Outcomes

@@ -1,9 +1,10 @@
-"""The check for cases that give their own outcomes away: by a shown column, their ranges, their order or their options.
+"""The check for cases that give their own outcomes away: by a shown column, ids, ranges, order, options or copies.
 
 `declare` looks for these patterns in its file. Verification looks again, once the outcomes are revealed. Only exact
 patterns count, so that a column which is merely a good predictor draws no warning.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
@@ -22,6 +23,7 @@ from ledger.scoring.kinds import KINDS
 from ledger.verdict.subject import with_mean_members
 
 _ODDS = 1000  # a pattern is beyond chance if fewer than one in this many shuffles of the outcomes would show it
+_DIGITS = re.compile(r"\d+")
 _SPELLINGS = {"1.0": ("1", "1.0", "yes", "true"), "0.0": ("0", "0.0", "no", "false")}
 
 
@@ -42,6 +44,7 @@ class Leak(NamedTuple):
 
 
 _IN_THE_ORDER = "an outcome that shows in the order in which the cases were declared"
+_IN_THE_ID = "an outcome that its id gives away"
 _IN_THE_OPTIONS = "an outcome that always has the same place among its options"
 
 
@@ -50,7 +53,7 @@ _IN_THE_OPTIONS = "an outcome that always has the same place among its options"
     severity="warning",
     order=70,
     is_a_leak=True,
-    clause="a column, or the order of the cases or of their options, gives outcomes away",
+    clause="the cases themselves give outcomes away",
 )
 def outcomes_shown(selection: Selection) -> Iterator[Observation]:
     splits = set(selection.splits)
@@ -63,6 +66,37 @@ def outcomes_shown(selection: Selection) -> Iterator[Observation]:
                 by_problem[leak.problem].append((case, case.declared_at))
     for problem, places in by_problem.items():
         yield from about(places, problem)
+    twins = selection.context.once(_revealed_twins)
+    for name in selection.run_names if twins else ():
+        runs = [run for run in selection.runs if run.name == name and run.mode == "blind"]
+        places = [(case, run.predicted_at[case.id]) for run in runs for case in _told_by_a_twin(run, twins)]
+        yield from about(places, f'a copy in another group, which was revealed before "{name}" predicted it')
+
+
+def _revealed_twins(state: State) -> dict[Case, Case]:
+    """Map each scored case to the first one revealed that asks the very same about the same day, in another group."""
+    if len(state.splits) < 2:
+        return {}
+    first: dict[tuple[object, ...], Case] = {}
+    twins = {}
+    revealed = [case for case in state.cases.values() if case.is_revealed]
+    for case in sorted(revealed, key=lambda each: each.outcomes[0].seq):
+        spec = case.spec
+        twin = first.setdefault((spec.question, spec.resolves or spec.cutoff, repr(spec.context)), case)
+        if twin.group is not case.group and twin.split is not case.split and case.counted_outcome() is not None:
+            twins[case] = twin
+    return twins
+
+
+def _told_by_a_twin(run: RunOnSplit, twins: Mapping[Case, Case]) -> list[Case]:
+    """One wording can stand for different things, such as cities. It does not if the outcomes agree beyond chance."""
+    told = [case for case in run.split.cases if case in twins and case.id in run.predictions]
+    told = [case for case in told if twins[case].outcomes[0].seq < run.predicted_at[case.id]]
+    if any(set(map(str, case.every_outcome())).isdisjoint(map(str, twins[case].every_outcome())) for case in told):
+        return []
+    outcomes = {twins[case].group: str(case.outcome) for case in told}
+    is_seldom_equal = len(set(outcomes.values())) >= _ENOUGH_FOR_AN_ORDER  # as numbers are
+    return told if is_seldom_equal or _are_blocks_beyond_chance(list(outcomes.values()), _ODDS) else []
 
 
 def _tags_within_reach(state: State, runs: Iterable[RunOnSplit]) -> set[str]:
@@ -132,33 +166,56 @@ def _leaks_among(
     splits: Sequence[Split], tags: set[str], is_leak: Callable[[Sequence[ShownCell], int], bool], odds: int
 ) -> list[Leak]:
     cases = [case for split in splits for case in split.cases if case.counted_outcome() is not None]
+    leaks = _leaks_by({case: case.outcome for case in cases}, tags, is_leak, odds)
+    if any(len(case.outcomes) > 1 for case in cases):  # or one correction would hide the pattern
+        leaks += _leaks_by({case: case.outcomes[0].value for case in cases}, tags, is_leak, odds)
+    return leaks
+
+
+def _leaks_by(
+    outcomes: Mapping[Case, Any], tags: set[str], is_leak: Callable[[Sequence[ShownCell], int], bool], odds: int
+) -> list[Leak]:
+    cases = list(outcomes)
     leaks = []
-    for name, column in _columns(cases, tags).items():
+    for name, column in _columns(outcomes, tags).items():
         if is_leak(list(column.values()), odds):
             leaks.append(Leak.in_column(name, list(column)))
-    if _is_sorted_by_outcome(((case.group, case.outcome) for case in cases), odds):
+    if _is_sorted_by_outcome(((case.group, outcome) for case, outcome in outcomes.items()), odds):
         leaks.append(Leak(_IN_THE_ORDER, cases))
+    if _ids_name_outcomes(outcomes, odds):
+        leaks.append(Leak(_IN_THE_ID, cases))
     with_options = [case for case in cases if case.spec.options]
-    if _has_one_place([(case.spec, case.outcome) for case in with_options], odds):
+    if _has_one_place([(case.spec, outcomes[case]) for case in with_options], odds):
         leaks.append(Leak(_IN_THE_OPTIONS, with_options))
 
     with_a_range = [case for case in cases if case.kind.has_range]
-    resolved = [(case.spec, case.outcome) for case in with_a_range]
+    resolved = [(case.spec, outcomes[case]) for case in with_a_range]
     leaks += [Leak.in_column(name, with_a_range) for name in _leaking_numeric_columns(resolved, tags)]
     if _is_sorted_by_number(resolved):
         leaks.append(Leak(_IN_THE_ORDER, with_a_range))
     return leaks
 
 
+def _ids_name_outcomes(outcomes: Mapping[Case, Any], odds: int) -> bool:
+    """Return whether the ids, without their digits, are one for each outcome, as "pos-1" and "neg-2" are."""
+    outcome_of: dict[str, str] = {}
+    for case, outcome in outcomes.items():
+        if outcome_of.setdefault(_DIGITS.sub("", case.id), str(outcome)) != str(outcome):
+            return False
+    once_a_cluster = {(case.cluster, str(outcome)) for case, outcome in outcomes.items()}
+    is_one_for_each = len(set(outcome_of.values())) == len(outcome_of)
+    return is_one_for_each and _are_blocks_beyond_chance([outcome for _, outcome in once_a_cluster], odds)
+
+
 def _leaks_in_any_way(cells: Sequence[ShownCell], odds: int) -> bool:
     return _spells_outcome(cells) or _separates_outcomes(cells) or _determines_outcome_beyond_chance(cells, odds)
 
 
-def _columns(cases: Sequence[Case], tags: set[str]) -> dict[str, dict[Case, ShownCell]]:
+def _columns(outcomes: Mapping[Case, Any], tags: set[str]) -> dict[str, dict[Case, ShownCell]]:
     columns: dict[str, dict[Case, ShownCell]] = defaultdict(dict)
-    for case in cases:
+    for case, outcome in outcomes.items():
         for name, value in context_with_tags(case.spec, tags).items():
-            columns[name][case] = ShownCell(str(value), str(case.outcome), case.cluster)
+            columns[name][case] = ShownCell(str(value), str(outcome), case.cluster)
     return columns
 
 

@@ -59,7 +59,7 @@ def _flattering_cutoffs(selection: Selection) -> Iterator[Observation]:
             score, error = average(values, selection.tag), standard_error(values, selection.tag).value
             if fair is not None and score is not None and fair > score + (error or 0.0) and not isclose(fair, score):
                 message = (
-                    f"questions have unequal numbers of cutoffs, and with one vote for each question, "
+                    f"questions have unequal numbers of cases, and with one vote for each question, "
                     f'"{name}" scores {fair:#.4g} and not {score:#.4g}'
                 )
                 yield Observation(message, cases=[case.id for case, _ in values])

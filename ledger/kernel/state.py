@@ -86,6 +86,10 @@ class DeclaredFile(NamedTuple):
     splits: list[str]  # the splits of its new cases
 
     @property
+    def rows_left_out(self) -> int:
+        return sum(each["rows"] for each in self.counts["left_out"]) + self.counts["invalid"]
+
+    @property
     def rows_left_out_by_outcome(self) -> int:
         by_filters = sum(each["rows"] for each in self.counts["left_out"] if each["by_outcome"])
         return by_filters + self.counts["invalid_outcomes"]

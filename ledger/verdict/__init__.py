@@ -11,7 +11,7 @@ Its caller passes those in, and they can only add to what it finds.
     claims.py         when each claim is proved
     reproduction.py   the results of running agents again
     questions.py      the three questions about a score. It also uses `hindsight.py` and `counting.py`
-    result.py         the verdict, and its level
+    result.py         the verdict, and its level. `facts.py` has what it says beside the answers
     gate.py           the release gate. It also uses `gate_cases.py`, `strata.py` and `agent_file.py`
     not_worse.py      the gate's comparison with an old run. It also uses `evidence.py`
     attestation.py    building a statement of a score, and confirming one

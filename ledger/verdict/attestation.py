@@ -345,6 +345,7 @@ _ABSENT = object()
 
 class Confirmation(TypedDict):
     confirmed: bool
+    version: int
     size: int
     stale: bool
     sentence: str | None  # None here. `views/verify.py` fills it in for a confirmed statement
@@ -373,10 +374,15 @@ class _FieldDifference(NamedTuple):
 
 def not_confirmed(supplied: SuppliedStatement, *problems: str) -> ConfirmationResult:
     findings = [Finding(Code.ATTESTATION_MISMATCH, problem) for problem in problems]
-    size = supplied.cited.size
-    return ConfirmationResult(
-        {"confirmed": False, "size": size, "stale": False, "sentence": None, "later_runs": []}, findings
-    )
+    confirmation: Confirmation = {
+        "confirmed": False,
+        "version": supplied.version,
+        "size": supplied.cited.size,
+        "stale": False,
+        "sentence": None,
+        "later_runs": [],
+    }
+    return ConfirmationResult(confirmation, findings)
 
 
 def confirm(replayed: Replay, supplied: SuppliedStatement, replay_until: Callable[[int], Replay]) -> ConfirmationResult:
@@ -412,6 +418,7 @@ def confirm(replayed: Replay, supplied: SuppliedStatement, replay_until: Callabl
     stale = list(_staleness(replayed, supplied, attested, statement))
     confirmation: Confirmation = {
         "confirmed": True,
+        "version": supplied.version,
         "size": cited.size,
         "stale": len(stale) > 0,
         "sentence": None,

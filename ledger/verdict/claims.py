@@ -271,7 +271,7 @@ def _complete(inputs: ClaimInputs) -> Claim:
     tested = inputs.subject.tested_splits()
     if not tested:
         return _NONE_TESTED
-    if reason := _why_a_split_was_skipped(inputs, tested):
+    if reason := why_a_split_was_skipped(inputs, tested):
         return Claim("unproved", reason)
 
     due_by = inputs.policy.due
@@ -295,7 +295,7 @@ def _complete(inputs: ClaimInputs) -> Claim:
     return Claim("proved", reason)
 
 
-def _why_a_split_was_skipped(inputs: ClaimInputs, tested: list[Split]) -> str | None:
+def why_a_split_was_skipped(inputs: ClaimInputs, tested: list[Split]) -> str | None:
     """Name a split that the custodian sealed and the subject did not run blind, or return None.
 
     With a run named, another run's attempt does not count: that could be a dummy, sent to the hard split.

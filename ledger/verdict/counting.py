@@ -3,27 +3,29 @@
 It is not, if either of these holds:
 
 1. Too many of the due cases are *missing*: voided, filtered out by outcome, scored against a market's price,
-   unresolved, or in a held-out split that the run skipped. That is judged on all the cases, and on each kind alone.
+   unresolved, or in a held-out split that the run skipped. So that other cases cannot dilute them, that is judged on
+   all the cases, on each kind alone, and by whole groups and whole strata.
 2. Voids and corrections improved the score, or its lead over a cited rival, by more than its standard error.
 
 A case is *due* if an outcome is sealed or revealed for it, or if it is scheduled by the day of the last reveal. One
-that an earlier reveal gave away is exempt.
+whose question an earlier reveal gave away is exempt.
 """
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from math import ceil, isclose
 from typing import Any, Literal, NamedTuple
 
 from ledger.kernel.replay import Replay
-from ledger.kernel.state import Case, RunOnSplit, Split, State
+from ledger.kernel.state import Case, DeclaredFile, RunOnSplit, Split, State
 from ledger.kernel.text import count, listed
 from ledger.scoring.kinds import Kind
 from ledger.scoring.metrics import Metric
 from ledger.scoring.scores import CaseValue, average, score_of, standard_error
 from ledger.verdict.attestation import AttestedRuns
 from ledger.verdict.policy import MAX_MISSING, Policy
+from ledger.verdict.pooling import PooledRun
 
 # What became of a case, for one run.
 Fate = Literal["counted", "pending", "given away", "voided", "voided late", "unresolved", "priced", "skipped"]
@@ -53,6 +55,15 @@ def last_reveal_day(replayed: Replay) -> str | None:
     return max(event["time"][:10], *(case.spec.cutoff for case in revealed))
 
 
+def median_scheduled_day(cases: Iterable[Case]) -> str | None:
+    """Return the day by which half of the revealed cases were scheduled.
+
+    Cases are due by then too. Otherwise all could name a distant day, and only the good ones be revealed "early".
+    """
+    days = [case.spec.resolves or case.spec.cutoff for case in cases if case.outcomes]
+    return sorted(days)[(len(days) - 1) // 2] if days else None
+
+
 def is_due(case: Case, day: str | None) -> bool:
     return case.was_sealed or not case.is_pending(day)
 
@@ -63,10 +74,6 @@ def is_due(case: Case, day: str | None) -> bool:
 class Tally(NamedTuple):
     fates: Counter[Fate]
     filtered: int  # the rows that never became cases, because of their outcomes
-
-    def without(self, allowed: Sequence[str]) -> "Tally":
-        dropped = [_ALLOWED[word] for word in allowed if word in _ALLOWED]
-        return self._replace(fates=Counter({fate: n for fate, n in self.fates.items() if fate not in dropped}))
 
     @property
     def missing(self) -> int:
@@ -91,15 +98,19 @@ def skipped_cases(state: State, runs: Sequence[RunOnSplit]) -> list[Case]:
     """Return the cases of the other held-out splits that were this run's to take on.
 
     Those are the splits that were open to a blind run while it was at work, and those that the same agent took on
-    under another name. A copy of a question that it did take on does not count.
+    under another name. A copy of a case that it did take on does not count.
     """
     own = {run.split for run in runs}
     splits = [split for split in state.held_out() if split not in own]
     splits = [split for split in splits if _was_open_to(split, runs) or _has_a_twin(split, runs[0])]
     if not splits:
         return []
-    asked = {case.group for split in own for case in split.cases}
-    return [case for split in splits for case in split.cases if case.group not in asked]
+    asked = {_brief_of(case) for split in own for case in split.cases}
+    return [case for split in splits for case in split.cases if _brief_of(case) not in asked]
+
+
+def _brief_of(case: Case) -> tuple[object, ...]:
+    return (case.group, case.spec.question, case.spec.cutoff, repr(case.spec.context))
 
 
 def _was_open_to(split: Split, runs: Sequence[RunOnSplit]) -> bool:
@@ -116,9 +127,28 @@ def _has_a_twin(split: Split, run: RunOnSplit) -> bool:
     return any(other.agent == run.agent and other.evidence == run.evidence for other in split.blind_runs())
 
 
+def given_away_in_name_only(state: State, cases: Iterable[Case]) -> list[Case]:
+    """Return the cases that were voided as given away, but ask another question than any revealed case of their group.
+
+    That they were given away is only the word of whoever declared their groups.
+    """
+    voided = [case for case in cases if case.voided_at is not None and case.void_timing == "given away"]
+    if not voided:
+        return []
+    revealed = {(case.group, case.spec.question) for case in state.cases.values() if case.was_revealed_unvoided}
+    return [case for case in voided if (case.group, case.spec.question) not in revealed]
+
+
+def fates_of(state: State, run: str, cases: Sequence[Case], day: str | None) -> list[Fate]:
+    not_exempt = set(given_away_in_name_only(state, cases))
+    fates: list[Fate] = []
+    for case in cases:
+        is_exempt = case.void_timing == "given away" and case not in not_exempt
+        fates.append("given away" if is_exempt else _fate(case, run, day))
+    return fates
+
+
 def _fate(case: Case, run: str, day: str | None) -> Fate:
-    if case.void_timing == "given away":
-        return "given away"
     if not is_due(case, day):
         return "pending"
     if case.is_voided:
@@ -127,31 +157,87 @@ def _fate(case: Case, run: str, day: str | None) -> Fate:
         return "skipped"
     if case.outcome is None:
         return "unresolved"
-    # A tie or a share has the same form, but it was settled on some day.
-    if case.kind.could_be_a_price(case.outcome) and case.outcomes[-1].resolved_on is None:
-        return "priced"
-    return "counted"
+    return "priced" if _is_priced(case) else "counted"
+
+
+def _is_priced(case: Case) -> bool:
+    """A tie or a share has the form of a price too, but it was settled on some day."""
+    return case.kind.could_be_a_price(case.outcome) and case.outcomes[-1].resolved_on is None
 
 
 def tally(state: State, run: str, cases: Sequence[Case], day: str | None) -> Tally:
-    return Tally(Counter([_fate(case, run, day) for case in cases]), _rows_filtered_by_outcome(state, cases))
+    return Tally(Counter(fates_of(state, run, cases, day)), _rows_filtered_by_outcome(state, cases))
 
 
-def _rows_filtered_by_outcome(state: State, cases: Sequence[Case]) -> int:
+def _rows_filtered_by_outcome(state: State, cases: Iterable[Case]) -> int:
+    return rows_left_out(state, cases, lambda file: file.rows_left_out_by_outcome)
+
+
+def rows_left_out(state: State, cases: Iterable[Case], rows_of: Callable[[DeclaredFile], int]) -> int:
     """The ledger does not say to which split a row would have gone, so a file's rows are shared among its cases."""
-    files = [file for file in state.files if file.rows_left_out_by_outcome]
+    files = [file for file in state.files if rows_of(file)]
     declared_at = sorted(case.declared_at for case in cases) if files else []
     rows = 0
     for file in files:
         size = file.counts["cases"]
         among_these = bisect_left(declared_at, file.seq + size) - bisect_left(declared_at, file.seq)
-        rows += ceil(file.rows_left_out_by_outcome * among_these / size)
+        rows += ceil(rows_of(file) * among_these / size)
     return rows
+
+
+class _Gap(NamedTuple):
+    """How many of some units are missing."""
+
+    noun: str
+    tally: Tally
+
+
+def _widest_gap(state: State, run: str, cases: Sequence[Case], day: str | None, allowed: Sequence[str]) -> _Gap:
+    dropped = {_ALLOWED[word] for word in allowed if word in _ALLOWED}
+    fates = dict(zip(cases, fates_of(state, run, cases, day), strict=True))
+    due = {
+        case: fate for case, fate in fates.items() if fate == "counted" or (fate in _MISSING and fate not in dropped)
+    }
+    whole = _Gap("due cases", Tally(Counter(due.values()), _rows_filtered_by_outcome(state, cases)))
+    if whole.tally.missing == 0:
+        return whole
+    gaps = [whole]
+    for kind in dict.fromkeys(case.kind for case in due if case.counted_outcome() is not None):
+        of_kind = [case for case in cases if case.kind is kind]
+        counts = Counter(due[case] for case in of_kind if case in due)
+        gaps.append(_Gap(f"due {kind.name} cases", Tally(counts, _rows_filtered_by_outcome(state, of_kind))))
+    gaps.append(_Gap("due questions", _by_unit(due, lambda case: case.group)))
+    if (tag := state.plan.average_over) is not None:
+        gaps.append(_Gap(f'values of "{tag}"', _by_unit(due, lambda case: case.tag(tag))))
+    return max(gaps, key=lambda gap: gap.tally.share)
+
+
+def _by_unit(fates: Mapping[Case, Fate], unit_of: Callable[[Case], object]) -> Tally:
+    """A unit is counted if any of its cases is. Otherwise it has the fate of its first case."""
+    by_unit: dict[object, Fate] = {}
+    for case, fate in fates.items():
+        if fate == "counted" or unit_of(case) not in by_unit:
+            by_unit[unit_of(case)] = fate
+    return Tally(Counter(by_unit.values()), filtered=0)
 
 
 class Shortfall(NamedTuple):
     message: str
     waiver: str
+
+
+def worst_case(state: State, run: PooledRun, kind: Kind, cases: Sequence[Case], day: str | None) -> float | None:
+    """Return the run's score on one kind, if each due case that is missing or unanswered had the worst score."""
+    metric = state.metric(kind)
+    values: list[CaseValue] = []
+    for case, fate in zip(cases, fates_of(state, run.name, cases, day), strict=True):
+        if case.kind is not kind:
+            continue
+        if fate == "counted" and run.prediction(case) is not None:
+            values.append((case, score_of(metric, case, run.prediction(case), case.outcome)))
+        elif fate == "counted" or fate in _MISSING:
+            values.append((case, metric.worst))
+    return average(values, state.plan.average_over)
 
 
 def limit_of(policy: Policy) -> float:
@@ -162,27 +248,18 @@ def too_many_missing(
     state: State, run: str, cases: Sequence[Case], day: str | None, policy: Policy
 ) -> Shortfall | None:
     limit = limit_of(policy)
-    by_noun = {"due case": cases}
-    if len({case.kind for case in cases}) > 1:  # or many cases of one kind could dilute the gaps in another's score
-        for kind in dict.fromkeys(case.kind for case in cases if case.counted_outcome() is not None):
-            by_noun[f"due {kind.name} case"] = [case for case in cases if case.kind is kind]
-
-    def worst(due_by: str | None, allowed: Sequence[str]) -> tuple[str, Tally]:
-        tallies = {noun: tally(state, run, part, due_by).without(allowed) for noun, part in by_noun.items()}
-        return max(tallies.items(), key=lambda item: item[1].share)
-
-    noun, found = worst(day, policy.allow)
+    noun, found = _widest_gap(state, run, cases, day, policy.allow)
     if found.share <= limit:
         return None
     message = (
-        f"{found.missing:,} of {count(found.due, noun)} ({found.share:.1%}) are missing, "
+        f"{found.missing:,} of {found.due:,} {noun} ({found.share:.1%}) are missing, "
         f"which is over the limit of {100 * limit:g}%: {found.describe()}"
     )
     for earlier in _days_of_collection(cases):
-        if worst(earlier, policy.allow)[1].share <= limit:
+        if _widest_gap(state, run, cases, earlier, policy.allow).tally.share <= limit:
             message += f". Many are scheduled after {earlier}, when the outcomes may have been collected"
             return Shortfall(message, f"--due-by {earlier}")
-    if worst(day, [*policy.allow, "any-split"])[1].share <= limit:
+    if _widest_gap(state, run, cases, day, [*policy.allow, "any-split"]).tally.share <= limit:
         return Shortfall(message, "--allow any-split")
     return Shortfall(message, f"--max-missing {ceil(100 * found.share) / 100:g}")
 
@@ -192,7 +269,8 @@ def _days_of_collection(cases: Sequence[Case]) -> list[str]:
 
     The last outcome's day would do, but published files give a few outcomes the later day on which they were due.
     """
-    days = sorted((case.latest_known_day for case in cases if case.is_revealed), reverse=True)
+    settled = [case for case in cases if case.outcome is not None and not _is_priced(case)]
+    days = sorted((case.latest_known_day for case in settled), reverse=True)
     return list(dict.fromkeys(days[: min(1 + len(days) // 20, _MOST_DAYS_TRIED)]))
 
 

@@ -10,7 +10,7 @@ is not the one which the ledger now gives for all the run's held-out splits.
 A wrong answer is an *objection*. Only the auditor's policy can waive one: nothing in a ledger or a statement does.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -21,7 +21,7 @@ from ledger.kernel.state import Case, RunOnSplit, State
 from ledger.kernel.text import count, some
 from ledger.verdict import counting, hindsight
 from ledger.verdict.attestation import AttestedRuns, Cited
-from ledger.verdict.policy import Policy
+from ledger.verdict.policy import WAIVER_OPTIONS, Policy
 from ledger.verdict.pooling import ROLES_BY_PRIORITY, PooledRun, names_of, runs_on
 from ledger.verdict.subject import is_baseline, is_sole_primary, rivals_of, subject_of, with_mean_members
 
@@ -48,9 +48,12 @@ class JudgedRun:
     cited: Cited | None  # what an attestation says of it
     last_reveal_day: str | None
 
-    @property
+    @cached_property
     def due_by(self) -> str | None:
-        return self.policy.due or self.last_reveal_day
+        if self.policy.due is not None or self.last_reveal_day is None:
+            return self.policy.due
+        median = counting.median_scheduled_day(case for part in self.parts for case in part.split.cases)
+        return max(self.last_reveal_day, median or "")
 
     @property
     def split(self) -> str | None:
@@ -98,8 +101,30 @@ def _has_a_score(run: RunOnSplit) -> bool:
     return run.is_ranked and any(case.counted_outcome() is not None for case in run.split.cases)
 
 
-def objections(run: JudgedRun) -> list[Objection]:
-    """Return the objections that the policy's `allow`, `due_by` and `max_missing` leave standing."""
+class Objections(NamedTuple):
+    """The objections to one run, before `ignore` is applied."""
+
+    raised: list[Objection]  # under the policy's `allow`, `due_by` and `max_missing`
+    by_default: list[Objection]  # without those
+
+    def adding(self, question: Question, findings: Iterable[Finding]) -> "Objections":
+        more = [Objection.ignorable(question, finding) for finding in findings]
+        return Objections(self.raised + more, self.by_default + more)
+
+    def standing(self, policy: Policy) -> list[Objection]:
+        return [each for each in self.raised if each.finding.code not in policy.ignore]
+
+    def waived(self, policy: Policy) -> list[Objection]:
+        standing = {each.finding.code for each in self.standing(policy)}
+        return [each for each in self.by_default if each.finding.code not in standing]
+
+
+def objections_to(run: JudgedRun) -> Objections:
+    raised = _ask(run)
+    return Objections(raised, _ask(run.without_waivers()) if run.policy.given(*WAIVER_OPTIONS) else raised)
+
+
+def _ask(run: JudgedRun) -> list[Objection]:
     return [*_could_it_have_known(run), *_is_every_case_counted(run), *_was_it_picked(run)]
 
 
@@ -116,7 +141,10 @@ def _is_every_case_counted(run: JudgedRun) -> Iterator[Objection]:
     if run.scored is None:
         return
     if found := counting.too_many_missing(run.state, run.name, run.cases, run.due_by, run.policy):
-        yield Objection("counted", Finding(Code.MISSING_CASES, found.message), found.waiver)
+        message = found.message
+        if run.policy.due is None and run.due_by != run.last_reveal_day:
+            message += f". Most outcomes were revealed ahead of their day, so all cases up to {run.due_by} are due"
+        yield Objection("counted", Finding(Code.MISSING_CASES, message), found.waiver)
     if found := counting.flattering_changes(run.state, run.scored, run.policy):
         yield Objection("counted", Finding(Code.FLATTERING_CHANGES, found.message), found.waiver)
 

@@ -119,7 +119,7 @@ def has_repeated_questions(cases: Sequence[Case]) -> bool:
 
 
 def one_vote_each(values: Sequence[CaseValue]) -> Iterator[list[CaseValue]]:
-    """If questions have unequal numbers of cutoffs, yield one value for each question: its first case, and its mean.
+    """If questions have unequal numbers of cutoffs or copies, yield each question's first case, with its mean.
 
     A question is tried both as a group and as a wording, since whoever declares the cases chooses their groups.
     """
@@ -130,9 +130,15 @@ def one_vote_each(values: Sequence[CaseValue]) -> Iterator[list[CaseValue]]:
     for case, value in values:
         by_group[case.group].append((case, value))
         by_wording[_question(case), _variant(case)].append((case, value))
-    for questions in (by_group.values(), by_wording.values()):
-        if len({len({case.spec.cutoff for case, _ in question}) for question in questions}) > 1:
-            yield [(question[0][0], fmean(value for _, value in question)) for question in questions]
+    # A group can hold several questions, so only its cutoffs count. A wording counts with every copy.
+    if len({len({case.spec.cutoff for case, _ in group}) for group in by_group.values()}) > 1:
+        yield _means(by_group.values())
+    if len({len(copies) for copies in by_wording.values()}) > 1:
+        yield _means(by_wording.values())
+
+
+def _means(questions: Iterable[list[CaseValue]]) -> list[CaseValue]:
+    return [(question[0][0], fmean(value for _, value in question)) for question in questions]
 
 
 # Narrow intervals

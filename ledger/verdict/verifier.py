@@ -38,8 +38,8 @@ from ledger.verdict.anchors import TrustedTime
 from ledger.verdict.attestation import Confirmation, ConfirmationResult, Confirmed
 from ledger.verdict.claims import Claim, ClaimInputs, ClaimStatus
 from ledger.verdict.gate import Gate
-from ledger.verdict.policy import ALLOW_WITHHELD, CLAIMS, WAIVER_OPTIONS, FileSettings, Policy
-from ledger.verdict.questions import JudgedRun, Objection
+from ledger.verdict.policy import ALLOW_WITHHELD, CLAIMS, FileSettings, Policy
+from ledger.verdict.questions import JudgedRun, Objections
 from ledger.verdict.reproduction import Reproducer, Reproduction
 from ledger.verdict.result import Examined, Verdict
 from ledger.verdict.subject import Subject, default_run, subject_of
@@ -253,10 +253,7 @@ def judge(
     run, examined = _examine(claim_inputs, judged_claims)
     # A gate must not pass a run just because it has no score yet.
     is_asked = run is not None and (run.scored is not None or policy.run is not None)
-    raised = questions.objections(run) if run is not None and is_asked else []
-    by_default = raised
-    if run is not None and is_asked and policy.given(*WAIVER_OPTIONS):
-        by_default = questions.objections(run.without_waivers())
+    objections = questions.objections_to(run) if run is not None and is_asked else Objections([], [])
 
     # Step 6.
     unmet = _unproved_requirements(judged_claims, policy)
@@ -275,8 +272,8 @@ def judge(
             confirmed = attestation.confirm(replayed, trust.attestation, replay_until)
         unmet += _with_severity("error", confirmed.findings)
         warnings += _with_severity("warning", confirmed.findings)
-    # A figure that has changed does not stand, even if the run now has no score at all.
-    more = [] if run is None else [Objection.ignorable("picked", stale) for stale in warnings]
+    if run is not None:  # a figure that has changed does not stand, even if the run now has no score at all
+        objections = objections.adding("picked", [each for each in warnings if each.code is Code.ATTESTATION_STALE])
     warnings += _with_severity("warning", anchored.findings)
 
     # Step 7. A state that broken events have shaped is not worth checking.
@@ -288,13 +285,10 @@ def judge(
     unmet += _with_severity("error", checked.findings)
     warnings += _with_severity("warning", checked.findings)
     if is_asked:
-        more += [Objection.ignorable("known", warning) for warning in warnings if _is_a_leak(warning)]
-    warnings += _with_new_codes([each.finding for each in raised], warnings)
-
-    standing = [each for each in raised + more if each.finding.code not in policy.ignore]
-    failing = {each.finding.code: None for each in standing}
-    waived = [each for each in by_default + more if each.finding.code not in failing]
-    said = {*policy.ignore, *failing, *(each.finding.code for each in waived)}
+        objections = objections.adding("known", [warning for warning in warnings if _is_a_leak(warning)])
+    warnings += _with_new_codes([each.finding for each in objections.raised], warnings)
+    standing, waived = objections.standing(policy), objections.waived(policy)
+    said = {*policy.ignore, *(each.finding.code for each in standing + waived)}
     if policy.strict and (unwaived := dict.fromkeys(each.code for each in warnings if each.code not in said)):
         unmet.append(Finding(Code.STRICT, f"--strict makes these warnings fail: {', '.join(unwaived)}."))
 
@@ -303,6 +297,7 @@ def judge(
     cited = [] if stated is None else stated.statement["predicate"]["scores"]
     verdict = result.verdict_of(examined, standing, waived, errors + unmet, warnings, cited)
     if standing:
+        failing = dict.fromkeys(each.finding.code for each in standing)
         unmet.append(Finding(Code.VERDICT_FAILED, f"the score does not stand: {', '.join(failing)}."))
     if standing and gated is not None:
         problems = [f"{each.finding.message} ({each.waiver})" for each in standing]
@@ -353,7 +348,7 @@ def _examine(inputs: ClaimInputs, judged_claims: dict[str, Claim]) -> tuple[Judg
         if run.parts:
             return run, result.examine(run, inputs)
         why = f'run "{name}" has not taken on that split'
-    return None, result.without_a_score(why, result.level_of(inputs.subject, judged_claims))
+    return None, result.without_a_score(why, result.level_of(inputs, judged_claims, inputs.subject.tested_splits()))
 
 
 def _why_no_default_run(subject: Subject) -> str:

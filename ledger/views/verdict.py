@@ -51,6 +51,8 @@ def worded(verdict: Verdict) -> WordedVerdict:
     title = f"{verdict['result'].upper()} ({verdict['level']})"
     if verdict["waived"]:
         title += f", with {count(len(verdict['waived']), 'reason')} to fail waived"
+    if verdict["warnings"] and verdict["result"] == "pass":
+        title += f", {'and' if verdict['waived'] else 'with'} {count(len(verdict['warnings']), 'warning')}"
     return WordedVerdict(
         title=title,
         headline=list(_headline(verdict)),
@@ -89,6 +91,8 @@ def _headline(verdict: Verdict) -> Iterator[str]:
         paired = score["against"]
         if verdict["against"] and paired and paired["value"] is not None and paired["difference"] is not None:
             rival = f"{_run(verdict['against'])} at {figure(paired['value'])}"
+            if verdict["against"]["mode"] != "blind":
+                rival = f"the unblinded {rival}"
             difference = f"difference {figure(paired['difference'])}, {interval_label(paired['ci'])}"
             sentence = f"It is {standing(paired['ci'])} {rival} ({difference})"
             if imputed := paired["counts"]["imputed"]:
@@ -113,6 +117,8 @@ def _reason(reason: Reason) -> str:
 
 def _answer(verdict: Verdict, answer: Answer) -> str:
     question = answer["question"]
+    if answer["status"] == "ok" and question == "known" and verdict["warnings"]:
+        return f"Nothing in the record proves it, but read the warnings. {answer['facts']}"
     if answer["status"] == "ok":
         return f"{_QUESTIONS[question].right} {answer['facts']}".strip()
     parts = [f"{_QUESTIONS[question].wrong}{', so it FAILS' if answer['status'] == 'failed' else ''}."]

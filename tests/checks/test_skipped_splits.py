@@ -90,6 +90,7 @@ def test_a_whole_split_cannot_be_dropped_as_given_away():
     reveal_and_score("--split", "easy", *CUSTODIAN)
     assert cli_json("void", "--given-away", "--split", "hard", "--reason", "it recurs")["voided"] == 160
     assert statuses(cli_json(*audit, status=1), "complete") == ["unproved"]
+    assert list(reasons(cli_json("verify", status=1))) == ["missing-cases"]
     assert '"hard" (160 cases)' in in_every_view("other-splits", "--max-missing", 0.8)
 
 
@@ -106,7 +107,7 @@ def test_a_split_that_the_custodian_voided_need_not_be_run_but_is_missing():
 def test_the_verdicts_worst_case_counts_the_voids_of_a_split_that_was_not_run():
     easy_and_hard()
     cli("void", *ids(UNSURE), "--reason", "withdrawn by its authors", *CUSTODIAN)
-    assert f"for each gap, it would be {0.8 + 0.2 * brier(SURE):.4f}." in cli("verify", status=1).stdout
+    assert f"for each case left out, it would be {0.8 + 0.2 * brier(SURE):.4f}." in cli("verify", status=1).stdout
 
 
 def test_a_sealed_round_cannot_hide_as_pending():

@@ -187,7 +187,7 @@ def test_a_gate_names_the_splits_that_it_passes_over(finished):
     assert "leaves out" not in cli("verify", "--run", "r").stdout
     finished.declare([case("E", split="other", outcome=0)])
     finished.run("unlucky", "uniform", split="other")
-    assert 'The score leaves out the 1 held-out case in "other"' in cli("verify", "--run", "r").stdout
+    assert 'the score leaves out the 1 held-out case in "other"' in cli("verify", "--run", "r").stdout
 
 
 def test_an_agent_that_took_on_a_split_under_another_name_fails_the_gate(study):

@@ -145,6 +145,33 @@ def test_options_in_a_neutral_order_pass_even_if_the_first_always_wins():
     passes()
 
 
+def test_a_correction_does_not_hide_an_outcome_in_the_brief():
+    study = revealed([row | {"result": row["outcome"]} for row in ROWS], show=["result"])
+    study.correct(flipped(BEST_FIRST[:1]), reason="a recount")
+    assert codes(verdict(status=1)["reasons"]) == ["outcome-shown"]
+
+
+def test_ids_that_name_their_outcomes_fail():
+    rows = [row | {"id": f"{('neg', 'pos')[row['outcome']]}-{n}"} for n, row in enumerate(ROWS)]
+    revealed(rows, rows)
+    assert "its id gives away" in verdict(status=1)["reasons"][0]["message"]
+
+
+@pytest.mark.parametrize(("trained_on", "status"), [(ROWS, 1), (forecasts(seed=8), 0)])
+def test_copies_that_were_revealed_first_fail_unless_they_are_about_other_things(trained_on, status):
+    study = Study.init()
+    study.declare([row | {"id": f"t{row['id']}", "group": f"t{row['id']}"} for row in trained_on], split="train")
+    study.declare(ROWS)
+    study.reveal(split="train")
+    study.predict("mine", ROWS)
+    study.reveal()
+    assert codes(verdict(status=status)["reasons"]) == ["outcome-shown"] * status
+    if not status:
+        said = cli("verify").stdout
+        assert said.startswith("PASS (self-reported), with 2 warnings")
+        assert "but read the warnings" in said
+
+
 def test_forecasts_that_are_dated_after_the_event_fail():
     cite(revealed(predictions=[row | {"made_at": "2025-05-01T00:00:00Z"} for row in ROWS]))
     fails("late-forecast", in_the_ledger=True)
@@ -278,6 +305,53 @@ def test_cases_that_are_not_due_or_of_another_kind_do_not_dilute_the_missing_one
     rows = [*BEST_FIRST[:150], *unsealed(BEST_FIRST[150:]), *others, *later]
     revealed(rows, rows)
     assert "50 of 200 due binary cases" in verdict(status=1)["reasons"][0]["message"]
+
+
+def test_many_cutoffs_of_one_question_do_not_dilute_the_missing_ones():
+    first = date(2020, 1, 1)
+    padding = [case(f"p{n}", cutoff=str(first + timedelta(n)), question="Easy?", outcome=1) for n in range(1000)]
+    rows = [*BEST_FIRST[:100], *unsealed(BEST_FIRST[100:]), *(row | {"probability": 0.9} for row in padding)]
+    revealed(rows, rows)
+    assert "100 of 201 due questions" in verdict(status=1)["reasons"][0]["message"]
+
+
+def test_a_small_stratum_cannot_vanish_whole():
+    study = Study.init(average_over="topic")
+    rows = [row | {"topic": "easy"} for row in BEST_FIRST[:190]]
+    rows += [row | {"topic": "hard"} for row in unsealed(BEST_FIRST[190:])]
+    study.declare(rows)
+    study.predict("mine", rows)
+    study.reveal()
+    assert '1 of 2 values of "topic"' in verdict(status=1)["reasons"][0]["message"]
+
+
+def test_a_distant_day_does_not_excuse_revealing_only_the_good_cases():
+    study = predicted([row | {"resolves": "2999-01-01"} for row in unsealed(ROWS)])
+    study.reveal(BEST_FIRST[:80])
+    assert "so all cases up to 2999-01-01 are due" in verdict(status=1)["reasons"][0]["message"]
+
+
+def test_a_decoy_does_not_give_away_other_questions():
+    study = Study.init()
+    study.declare([case("decoy", group="shared", outcome=1)], split="first")
+    study.declare([*BEST_FIRST[:80], *(row | {"group": "shared"} for row in BEST_FIRST[80:])], split="test")
+    study.reveal(split="first", force=True)
+    study.void(ids(BEST_FIRST[80:]), reason="given away")
+    study.predict("mine", ROWS, split="test")
+    study.reveal(split="test")
+    assert "120 of 200 due cases" in verdict(status=1)["reasons"][0]["message"]
+
+
+def test_the_verdict_says_what_a_filter_and_the_averaging_did():
+    study = Study.init(average_over="topic")
+    rows = [row | {"topic": "easy" if rank < 40 else "hard", "keep": rank < 190} for rank, row in enumerate(BEST_FIRST)]
+    random.Random(0).shuffle(rows)
+    study.declare(jsonl("cases.jsonl", rows), reading=Reading(where={"keep": "true"}))
+    study.predict("mine", BEST_FIRST[:190])
+    study.reveal()
+    facts = passes()["questions"][1]["facts"]
+    assert "had 10 more rows, which were left out" in facts
+    assert f"weighed the same, the binary score would be {brier(BEST_FIRST[:190]):#.4g}" in facts
 
 
 def test_rows_that_were_filtered_by_their_outcome_are_missing():
@@ -602,6 +676,20 @@ def test_the_level_is_custodied_if_a_trusted_custodian_also_declared_the_cases(d
     assert passes("--trust-custodian", key)["level"] == level
 
 
+def test_a_run_that_took_on_only_some_of_the_custodians_splits_is_self_reported():
+    key = Ledger.new_key("custodian.pem")
+    study = Study.init(custodian=key)
+    custodian = Study.open(key="custodian.pem")
+    for split, rows in (("hard", ROWS[:100]), ("easy", ROWS[100:])):
+        custodian.declare(rows, split=split)
+        study.predict(f"for-{split}", rows, split=split, primary=True)
+        custodian.reveal(split=split)
+    found = passes("--trust-custodian", key)
+    assert found["level"] == "self-reported"
+    assert "Those had 1 other primary run" in found["questions"][2]["facts"]
+    assert passes("--trust-custodian", key, "--split", "easy")["level"] == "custodied"
+
+
 def test_the_level_is_prospective_under_a_trusted_stamp(serve):
     tsa = Tsa()
     rows = forecasts(40, resolves="2999-01-01")
@@ -651,6 +739,21 @@ def test_the_sentence_and_the_gate_name_each_agent_and_its_host(serve):
     for text in (sentence, verified, gated.partition("The gate on")[2]):
         assert f'model "small", served by "{server.url.removeprefix("http://")}"' in text
         assert 'agent "constant.py:agent"' in text
+
+
+def test_an_unblinded_rival_is_called_so():
+    study = revealed()
+    study.predict("sota", [row | {"probability": 0.5} for row in ROWS], unblinded=True)
+    study.attest("mine", "score.json", against="sota")
+    assert 'the unblinded "sota"' in cli("verify", "--attestation", "score.json").stdout
+
+
+def test_copies_of_an_easy_case_draw_a_warning_and_do_not_pass_the_gate():
+    rows = [*ROWS, *(BEST_FIRST[0] | {"id": f"copy{n}"} for n in range(400))]
+    revealed(rows, rows).score()
+    assert codes(verdict()["warnings"]) == ["mixed-group"]
+    (score,) = cli_json("verify", "--run", "mine", "--max-score", 0.15, status=1)["gate"]["scores"]
+    assert score["value"] == approx(brier(ROWS))
 
 
 def test_a_hobbled_copy_of_the_old_release_fails_against_its_file():

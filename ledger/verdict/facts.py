@@ -1,0 +1,110 @@
+"""What the record shows about each of the three questions, whatever the answer. Nothing here decides anything."""
+
+from collections.abc import Iterator, Sequence
+from math import inf
+
+from ledger.kernel.state import State
+from ledger.kernel.text import count, listed
+from ledger.scoring import scores as scoring
+from ledger.scoring.kinds import KINDS
+from ledger.verdict import counting
+from ledger.verdict.attestation import AttestedRuns, AttestedScore
+from ledger.verdict.pooling import PooledRun, names_of
+from ledger.verdict.questions import JudgedRun, Question
+from ledger.verdict.subject import rivals_of
+
+
+def facts_of(run: JudgedRun, scored: AttestedRuns, scores: Sequence[AttestedScore]) -> dict[Question, str]:
+    return {
+        "known": _facts_on_knowing(scored),
+        "counted": _facts_on_counting(run, scored, scores),
+        "picked": _facts_on_picking(run),
+    }
+
+
+def _facts_on_knowing(scored: AttestedRuns) -> str:
+    if scored.run.mode != "blind":
+        return ""
+    predictions = sum(len(part.predictions) for part in scored.run.on_splits)
+    if predictions == 1:
+        return "Its 1 prediction came before the reveal."
+    return f"All {predictions:,} predictions came before the reveal."
+
+
+def _facts_on_counting(run: JudgedRun, scored: AttestedRuns, scores: Sequence[AttestedScore]) -> str:
+    found = counting.tally(run.state, run.name, run.cases, run.due_by)
+    fates = found.fates
+    cases = [case for split in scored.run.splits for case in split.cases if case.counted_outcome() is not None]
+    unanswered = len([case for case in cases if scored.run.prediction(case) is None])
+    parts = [
+        f"{len(run.cases):,} declared",
+        f"{fates['voided'] + fates['voided late']:,} voided",
+        f"{fates['unresolved']:,} unresolved",
+    ]
+    others = {
+        "given away by an earlier reveal": fates["given away"],
+        "in splits that it skipped": fates["skipped"],
+        f"not due by {run.due_by}": fates["pending"],
+    }
+    parts += [f"{number:,} {words}" for words, number in others.items() if number]
+    details = [f"{unanswered:,} unanswered"]
+    if unanswered:
+        details[0] += (
+            " and scored as even guesses" if run.state.plan.missing == "uniform" else " and scored as the worst"
+        )
+    if shares := [case for case in cases if case.kind.could_be_a_price(case.outcome)]:
+        details.append(f"{len(shares):,} with an outcome between yes and no")
+    ranged = [case for case in cases if case.kind.has_range]
+    if outside := [case for case in ranged if case.kind.position_in_range(case.spec, case.outcome) is None]:
+        details.append(f"{len(outside):,} outside their range and counted at its end")
+    if corrected := [case for case in cases if len(case.outcomes) > 1]:
+        details.append(f"{len(corrected):,} corrected")
+    if fates["pending"] and (early := [case for case in cases if case.is_scheduled_after(run.due_by)]):
+        details.append(f"{len(early):,} revealed ahead of their day")
+    sentences = [f"{', '.join(parts)}, {len(cases):,} scored ({', '.join(details)})."]
+    if corrected and (before := [each["uncorrected"] for each in scores if each["uncorrected"] is not None]):
+        sentences.append(f"Before the corrections it was {listed(f'{each:#.4g}' for each in before)}.")
+    if rows := counting.rows_left_out(run.state, run.cases, lambda file: file.rows_left_out):
+        by_outcome = f", {found.filtered:,} for their outcome" if found.filtered else ""
+        sentences.append(f"Its file of cases had {count(rows, 'more row')}, which were left out{by_outcome}.")
+    sentences += _plain_means(run.state, scored.run, scores)
+    if 0 < found.share <= counting.limit_of(run.policy):
+        sentences.append(f"That leaves {found.share:.1%} of the due cases missing, which is within the limit.")
+    if found.missing > found.filtered:  # a row that never became a case has no weight to give it
+        worst = []
+        for score in scores:
+            figure = counting.worst_case(run.state, scored.run, KINDS[score["kind"]], run.cases, run.due_by)
+            if figure is not None:
+                worst.append(f"{figure:#.4g}")
+        if worst:
+            sentences.append(f"With the worst score for each case left out, it would be {listed(worst)}.")
+    return " ".join(sentences)
+
+
+def _plain_means(state: State, run: PooledRun, scores: Sequence[AttestedScore]) -> Iterator[str]:
+    """The operator chose the plan's averaging, so say where that helps by more than the standard error."""
+    for score in scores if state.plan.average_over is not None else ():
+        kind = KINDS[score["kind"]]
+        plain = scoring.average(scoring.scored(run.case_scores(kind, state.metric(kind))), None)
+        if plain is not None and score["value"] is not None and plain > score["value"] + (score["stderr"] or inf):
+            yield f"If every case weighed the same, the {kind.name} score would be {plain:#.4g}."
+
+
+def _facts_on_picking(run: JudgedRun) -> str:
+    contested = [part for part in run.parts if run.rivals(part)]
+    names = {run.name} | {other.name for part in run.parts for other in rivals_of(run.state, part)}
+    sentences = []
+    if len(names) == 1 and not contested:
+        sentences.append("It is the only blind run on these questions.")
+    elif all(part.is_primary for part in contested or run.parts):
+        sentences.append(f"It was named primary, among {count(len(names), 'run')}, before the reveal.")
+    elif not contested:
+        aside = "baselines" if run.policy.chosen_rival is None else "baselines and the old run"
+        sentences.append(f"It is the only blind run on these questions, {aside} aside.")
+    judged = {case.split for case in run.cases}
+    if others := [split for split in run.state.held_out() if split not in judged]:
+        cases = count(sum(len(split.cases) for split in others), "held-out case")
+        sentences.append(f"But the score leaves out the {cases} in {names_of(others)}.")
+        if primaries := {split.primary for split in others} - {None, run.name}:
+            sentences.append(f"Those had {count(len(primaries), 'other primary run')}, and this may be the lucky one.")
+    return " ".join(sentences)
