@@ -136,11 +136,11 @@ def unchecked_sandboxes(selection: Selection) -> Iterator[Observation]:
     clause="the agent's files name {cases} and may hold answers",
 )
 def bundles_naming_cases(selection: Selection) -> Iterator[Observation]:
-    """A model's stored prompt counts as its bundle. Of any other agent, the ledger has only the config."""
+    """A model's stored prompt counts as its bundle. Of any other agent, the ledger has only a config or a command."""
     for name in selection.run_names:
         stored = selection.state.runs[name].stored
         runs = [run for run in selection.runs if run.name == name and run.split.role == "held-out"]
-        if not runs or (stored is None and not runs[0].agent.config):
+        if not runs or (stored is None and not runs[0].agent.config and runs[0].agent.kind != "command"):
             continue
         started_at = runs[0].started_at
         cases = [case for run in runs for case in run.split.cases]
@@ -161,7 +161,7 @@ def cases_named(agent: AgentPins, stored: bytes, cases: Sequence[Case]) -> list[
     """
     ids = {case: _words(case.id)[:_MAX_WORDS] for case in cases}
     questions = {case: _words(case.spec.question)[:_MAX_WORDS] for case in cases}
-    found = _occurring({*ids.values(), *questions.values()}, texts_of(agent, stored))
+    found = _occurring({*ids.values(), *questions.values()}, [agent.name, *texts_of(agent, stored)])
     suspect = _if_many(set(ids.values()), found) | _if_many(set(questions.values()), found)
     return [case for case in cases if ids[case] in suspect or questions[case] in suspect]
 

@@ -1,4 +1,4 @@
-"""The check for cases that give their own outcomes away: by a shown column, ids, ranges, order, options or copies.
+"""The check for cases that give their own outcomes away: by a column, ids, days, ranges, order, options or copies.
 
 `declare` looks for these patterns in its file. Verification looks again, once the outcomes are revealed. Only exact
 patterns count, so that a column which is merely a good predictor draws no warning.
@@ -45,6 +45,7 @@ class Leak(NamedTuple):
 
 _IN_THE_ORDER = "an outcome that shows in the order in which the cases were declared"
 _IN_THE_ID = "an outcome that its id gives away"
+_IN_THE_DAY = "an outcome that its `resolves` day gives away"
 _IN_THE_OPTIONS = "an outcome that always has the same place among its options"
 
 
@@ -184,6 +185,8 @@ def _leaks_by(
         leaks.append(Leak(_IN_THE_ORDER, cases))
     if _ids_name_outcomes(outcomes, odds):
         leaks.append(Leak(_IN_THE_ID, cases))
+    if _days_separate_outcomes(outcomes):
+        leaks.append(Leak(_IN_THE_DAY, cases))
     with_options = [case for case in cases if case.spec.options]
     if _has_one_place([(case.spec, outcomes[case]) for case in with_options], odds):
         leaks.append(Leak(_IN_THE_OPTIONS, with_options))
@@ -194,6 +197,21 @@ def _leaks_by(
     if _is_sorted_by_number(resolved):
         leaks.append(Leak(_IN_THE_ORDER, with_a_range))
     return leaks
+
+
+def _days_separate_outcomes(outcomes: Mapping[Case, Any]) -> bool:
+    """Return whether `resolves` sorts the outcomes apart, as it does if it is the day on which a yes really came.
+
+    That needs two outcomes to share a cutoff. Otherwise the world may simply have changed on some day.
+    """
+    cells = []
+    by_cutoff: dict[str, set[str]] = defaultdict(set)
+    for case, outcome in outcomes.items():
+        if case.spec.resolves is None or case.kind.has_range:
+            return False
+        cells.append(ShownCell(case.spec.resolves.replace("-", ""), str(outcome), case.cluster))
+        by_cutoff[case.spec.cutoff].add(str(outcome))
+    return any(len(seen) > 1 for seen in by_cutoff.values()) and _separates_outcomes(cells)
 
 
 def _ids_name_outcomes(outcomes: Mapping[Case, Any], odds: int) -> bool:

@@ -14,12 +14,14 @@ whose question an earlier reveal gave away is exempt.
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from math import ceil, isclose
+from math import ceil, isclose, sqrt
+from statistics import stdev
 from typing import Any, Literal, NamedTuple
 
 from ledger.kernel.replay import Replay
 from ledger.kernel.state import Case, DeclaredFile, RunOnSplit, Split, State
 from ledger.kernel.text import count, listed
+from ledger.scoring.intervals import ENOUGH_CLUSTERS
 from ledger.scoring.kinds import Kind
 from ledger.scoring.metrics import Metric
 from ledger.scoring.scores import CaseValue, average, score_of, standard_error
@@ -55,12 +57,12 @@ def last_reveal_day(replayed: Replay) -> str | None:
     return max(event["time"][:10], *(case.spec.cutoff for case in revealed))
 
 
-def median_scheduled_day(cases: Iterable[Case]) -> str | None:
-    """Return the day by which half of the revealed cases were scheduled.
+def median_day_of_outcomes(cases: Iterable[Case]) -> str | None:
+    """Return the day by which half of the revealed cases had resolved, by their `resolved_on` or their schedule.
 
-    Cases are due by then too. Otherwise all could name a distant day, and only the good ones be revealed "early".
+    Cases are due by then too. Otherwise all could name a distant day, and only the good ones be revealed.
     """
-    days = [case.spec.resolves or case.spec.cutoff for case in cases if case.outcomes]
+    days = [case.latest_known_day for case in cases if case.outcomes]
     return sorted(days)[(len(days) - 1) // 2] if days else None
 
 
@@ -199,13 +201,18 @@ def _widest_gap(state: State, run: str, cases: Sequence[Case], day: str | None, 
         case: fate for case, fate in fates.items() if fate == "counted" or (fate in _MISSING and fate not in dropped)
     }
     whole = _Gap("due cases", Tally(Counter(due.values()), _rows_filtered_by_outcome(state, cases)))
-    if whole.tally.missing == 0:
-        return whole
     gaps = [whole]
+    # A case that is voided late will never be scored, even if it is not yet due.
+    if "voided late" not in dropped and (late := len([case for case in cases if case.counts_as_voided_late])):
+        gaps.append(_Gap("declared cases", Tally(Counter({"voided late": late, "counted": len(cases) - late}), 0)))
+    if whole.tally.missing == 0:
+        return gaps[-1]
     for kind in dict.fromkeys(case.kind for case in due if case.counted_outcome() is not None):
         of_kind = [case for case in cases if case.kind is kind]
         counts = Counter(due[case] for case in of_kind if case in due)
-        gaps.append(_Gap(f"due {kind.name} cases", Tally(counts, _rows_filtered_by_outcome(state, of_kind))))
+        found = Tally(counts, _rows_filtered_by_outcome(state, of_kind))
+        if found.missing > 1:  # one annulment does not fail a study for having few cases of some kind
+            gaps.append(_Gap(f"due {kind.name} cases", found))
     gaps.append(_Gap("due questions", _by_unit(due, lambda case: case.group)))
     if (tag := state.plan.average_over) is not None:
         gaps.append(_Gap(f'values of "{tag}"', _by_unit(due, lambda case: case.tag(tag))))
@@ -301,12 +308,21 @@ def _improvements(state: State, runs: AttestedRuns, allowed: Sequence[str]) -> I
             now = _values(of_runs, metric, kind, [(case, case.counted_outcome()) for case in cases])
             before = _values(of_runs, metric, kind, [(case, _first_outcome(case, allowed)) for case in cases])
             tag = state.plan.average_over
-            value, earlier, error = average(now, tag), average(before, tag), standard_error(now, tag).value or 0.0
+            value, earlier, error = average(now, tag), average(before, tag), _standard_error(now, tag)
             if value is not None and earlier is not None and earlier - value > error and not isclose(earlier, value):
                 yield (
                     f"{_describe_changes(changed)} improved {name} from {earlier:#.4g} to {value:#.4g}, "
                     f"which is more than its standard error of {error:#.2g}"
                 )
+
+
+def _standard_error(values: Sequence[CaseValue], tag: str | None) -> float:
+    """With few clusters, the clustered one is absent or can be made huge, so the plain one caps it."""
+    clustered, clusters = standard_error(values, tag)
+    if clustered is not None and clusters >= ENOUGH_CLUSTERS:
+        return clustered
+    plain = stdev(value for _, value in values) / sqrt(len(values)) if len(values) > 1 else 0.0
+    return plain if clustered is None else min(plain, clustered)
 
 
 def _describe_changes(cases: Sequence[Case]) -> str:

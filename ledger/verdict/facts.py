@@ -9,16 +9,17 @@ from ledger.scoring import scores as scoring
 from ledger.scoring.kinds import KINDS
 from ledger.verdict import counting
 from ledger.verdict.attestation import AttestedRuns, AttestedScore
-from ledger.verdict.pooling import PooledRun, names_of
+from ledger.verdict.evidence import cases_with_a_failed_search, differing_evidence
+from ledger.verdict.pooling import PooledRun, names_of, pooled_with_mean_members
 from ledger.verdict.questions import JudgedRun, Question
-from ledger.verdict.subject import rivals_of
+from ledger.verdict.subject import rivals_of, with_mean_members
 
 
 def facts_of(run: JudgedRun, scored: AttestedRuns, scores: Sequence[AttestedScore]) -> dict[Question, str]:
     return {
         "known": _facts_on_knowing(scored),
         "counted": _facts_on_counting(run, scored, scores),
-        "picked": _facts_on_picking(run),
+        "picked": _facts_on_picking(run) + _facts_on_the_rival(run.state, scored),
     }
 
 
@@ -36,15 +37,17 @@ def _facts_on_counting(run: JudgedRun, scored: AttestedRuns, scores: Sequence[At
     fates = found.fates
     cases = [case for split in scored.run.splits for case in split.cases if case.counted_outcome() is not None]
     unanswered = len([case for case in cases if scored.run.prediction(case) is None])
+    voided = len([case for case in run.cases if case.is_voided]) - fates["given away"]
+    voided_ahead = voided - fates["voided"] - fates["voided late"]  # of their day
     parts = [
         f"{len(run.cases):,} declared",
-        f"{fates['voided'] + fates['voided late']:,} voided",
+        f"{voided:,} voided",
         f"{fates['unresolved']:,} unresolved",
     ]
     others = {
         "given away by an earlier reveal": fates["given away"],
         "in splits that it skipped": fates["skipped"],
-        f"not due by {run.due_by}": fates["pending"],
+        f"not due by {run.due_by}": fates["pending"] - voided_ahead,
     }
     parts += [f"{number:,} {words}" for words, number in others.items() if number]
     details = [f"{unanswered:,} unanswered"]
@@ -59,7 +62,7 @@ def _facts_on_counting(run: JudgedRun, scored: AttestedRuns, scores: Sequence[At
         details.append(f"{len(outside):,} outside their range and counted at its end")
     if corrected := [case for case in cases if len(case.outcomes) > 1]:
         details.append(f"{len(corrected):,} corrected")
-    if fates["pending"] and (early := [case for case in cases if case.is_scheduled_after(run.due_by)]):
+    if fates["pending"] and (early := [case for case in cases if case.is_scheduled_after(run.last_reveal_day)]):
         details.append(f"{len(early):,} revealed ahead of their day")
     sentences = [f"{', '.join(parts)}, {len(cases):,} scored ({', '.join(details)})."]
     if corrected and (before := [each["uncorrected"] for each in scores if each["uncorrected"] is not None]):
@@ -68,7 +71,8 @@ def _facts_on_counting(run: JudgedRun, scored: AttestedRuns, scores: Sequence[At
         by_outcome = f", {found.filtered:,} for their outcome" if found.filtered else ""
         sentences.append(f"Its file of cases had {count(rows, 'more row')}, which were left out{by_outcome}.")
     sentences += _plain_means(run.state, scored.run, scores)
-    if 0 < found.share <= counting.limit_of(run.policy):
+    is_tolerated = 0 < found.share <= counting.limit_of(run.policy)
+    if is_tolerated and not counting.too_many_missing(run.state, run.name, run.cases, run.due_by, run.policy):
         sentences.append(f"That leaves {found.share:.1%} of the due cases missing, which is within the limit.")
     if found.missing > found.filtered:  # a row that never became a case has no weight to give it
         worst = []
@@ -90,6 +94,17 @@ def _plain_means(state: State, run: PooledRun, scores: Sequence[AttestedScore]) 
             yield f"If every case weighed the same, the {kind.name} score would be {plain:#.4g}."
 
 
+def _facts_on_the_rival(state: State, scored: AttestedRuns) -> str:
+    if scored.rival is None:
+        return ""
+    sentences = ""
+    if cases := differing_evidence(pooled_with_mean_members(state, [scored.run, scored.rival])):
+        sentences += f" The rival saw other evidence on {count(len(cases), 'case')}, so that is no like-for-like test."
+    if cases := cases_with_a_failed_search(with_mean_members(scored.rival.on_splits)):
+        sentences += f" A search by the rival failed or was degraded on {count(len(cases), 'case')}."
+    return sentences
+
+
 def _facts_on_picking(run: JudgedRun) -> str:
     contested = [part for part in run.parts if run.rivals(part)]
     names = {run.name} | {other.name for part in run.parts for other in rivals_of(run.state, part)}
@@ -105,6 +120,7 @@ def _facts_on_picking(run: JudgedRun) -> str:
     if others := [split for split in run.state.held_out() if split not in judged]:
         cases = count(sum(len(split.cases) for split in others), "held-out case")
         sentences.append(f"But the score leaves out the {cases} in {names_of(others)}.")
-        if primaries := {split.primary for split in others} - {None, run.name}:
+        primaries = {split.primary for split in others} - {None, run.name}
+        if primaries and run.split is None:
             sentences.append(f"Those had {count(len(primaries), 'other primary run')}, and this may be the lucky one.")
     return " ".join(sentences)

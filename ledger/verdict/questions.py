@@ -19,6 +19,7 @@ from ledger.kernel.codes import Code
 from ledger.kernel.errors import Finding
 from ledger.kernel.state import Case, RunOnSplit, State
 from ledger.kernel.text import count, some
+from ledger.scoring import baselines
 from ledger.verdict import counting, hindsight
 from ledger.verdict.attestation import AttestedRuns, Cited
 from ledger.verdict.policy import WAIVER_OPTIONS, Policy
@@ -52,7 +53,7 @@ class JudgedRun:
     def due_by(self) -> str | None:
         if self.policy.due is not None or self.last_reveal_day is None:
             return self.policy.due
-        median = counting.median_scheduled_day(case for part in self.parts for case in part.split.cases)
+        median = counting.median_day_of_outcomes(case for part in self.parts for case in part.split.cases)
         return max(self.last_reveal_day, median or "")
 
     @property
@@ -89,12 +90,18 @@ class JudgedRun:
     def rivals(self, part: RunOnSplit) -> list[RunOnSplit]:
         """Return the other attempts from which this one could have been picked."""
         rivals = [other for other in rivals_of(self.state, part) if other not in self.parts]
-        # A baseline is no attempt to win, unless a baseline is what is cited.
-        rivals = [other for other in rivals if is_baseline(part) or not is_baseline(other)]
+        rivals = [other for other in rivals if _competes(other, part)]
         return [other for other in rivals if other.name != self.policy.chosen_rival]
 
     def without_waivers(self) -> "JudgedRun":
         return replace(self, policy=replace(self.policy, allow=(), ignore=(), due_by=None, max_missing=None))
+
+
+def _competes(other: RunOnSplit, run: RunOnSplit) -> bool:
+    """A baseline is no attempt to win, unless it was named primary, or one column or mean is cited among several."""
+    if other.is_primary or not is_baseline(other):
+        return True
+    return is_baseline(run) and other.agent.kind in (baselines.COLUMN, baselines.MEAN)
 
 
 def _has_a_score(run: RunOnSplit) -> bool:
@@ -143,7 +150,10 @@ def _is_every_case_counted(run: JudgedRun) -> Iterator[Objection]:
     if found := counting.too_many_missing(run.state, run.name, run.cases, run.due_by, run.policy):
         message = found.message
         if run.policy.due is None and run.due_by != run.last_reveal_day:
-            message += f". Most outcomes were revealed ahead of their day, so all cases up to {run.due_by} are due"
+            message += (
+                ". Most outcomes were revealed ahead of their day, with no earlier `resolved_on`, "
+                f"so all cases up to {run.due_by} are due"
+            )
         yield Objection("counted", Finding(Code.MISSING_CASES, message), found.waiver)
     if found := counting.flattering_changes(run.state, run.scored, run.policy):
         yield Objection("counted", Finding(Code.FLATTERING_CHANGES, found.message), found.waiver)

@@ -151,6 +151,24 @@ def test_a_correction_does_not_hide_an_outcome_in_the_brief():
     assert codes(verdict(status=1)["reasons"]) == ["outcome-shown"]
 
 
+def test_a_day_of_resolution_that_only_a_yes_has_fails():
+    rows = [
+        row | {"resolves": f"2025-04-{n % 28 + 1:02}" if row["outcome"] else "2025-12-31"} for n, row in enumerate(ROWS)
+    ]
+    revealed(rows, rows)
+    assert "`resolves` day gives away" in verdict(status=1)["reasons"][0]["message"]
+
+
+def test_answers_in_the_pinned_command_fail():
+    rows = forecasts(8, prefix="question-")
+    study = Study.init()
+    study.declare(rows)
+    answers = " ".join(f"{row['id']}={row['outcome']}" for row in rows)
+    study.run("mine", f"cmd:sh {write('agent.sh', 'echo 0.5')} {answers}")
+    study.reveal()
+    assert codes(verdict(status=1)["reasons"]) == ["bundle-names-cases"]
+
+
 def test_ids_that_name_their_outcomes_fail():
     rows = [row | {"id": f"{('neg', 'pos')[row['outcome']]}-{n}"} for n, row in enumerate(ROWS)]
     revealed(rows, rows)
@@ -331,6 +349,36 @@ def test_a_distant_day_does_not_excuse_revealing_only_the_good_cases():
     assert "so all cases up to 2999-01-01 are due" in verdict(status=1)["reasons"][0]["message"]
 
 
+def test_early_resolutions_with_their_days_pass():
+    study = predicted([row | {"resolves": "2999-01-01"} for row in unsealed(ROWS)])
+    study.reveal([row | {"resolved_on": "2025-04-01"} for row in ROWS[:30]])
+    assert "30 revealed ahead of their day" in passes()["questions"][1]["facts"]
+
+
+def test_late_voids_count_though_their_day_is_yet_to_come():
+    later = [row | {"resolves": "2999-01-01"} for row in unsealed(BEST_FIRST[100:])]
+    study = revealed([*BEST_FIRST[:100], *later])
+    study.void(ids(later[:5]), reason="annulled")
+    assert "200 declared, 5 voided, 0 unresolved, 95 not due" in passes()["questions"][1]["facts"]
+    study.void(ids(later), reason="they look bad")
+    assert "100 of 200 declared cases" in verdict(status=1)["reasons"][0]["message"]
+
+
+def test_one_annulment_in_a_small_kind_passes():
+    few = [case(f"k{n}", options="x|y", outcome="xy"[n % 2], probabilities=[0.5, 0.5]) for n in range(6)]
+    rows = [*ROWS, *few[1:], *unsealed(few[:1])]
+    revealed(rows, rows)
+    passes()
+
+
+@pytest.mark.parametrize(("corrected", "status"), [(1, 0), (20, 1)])
+@pytest.mark.parametrize("clusters", [1, 2])
+def test_a_few_clusters_neither_tighten_nor_loosen_the_limit_on_corrections(clusters, corrected, status):
+    study = revealed([row | {"cluster": rank * clusters // 200} for rank, row in enumerate(BEST_FIRST)])
+    study.correct(flipped(BEST_FIRST[-corrected:]), reason="a recount")
+    assert codes(verdict(status=status)["reasons"]) == ["flattering-changes"] * status
+
+
 def test_a_decoy_does_not_give_away_other_questions():
     study = Study.init()
     study.declare([case("decoy", group="shared", outcome=1)], split="first")
@@ -503,6 +551,25 @@ def test_a_baseline_is_no_rival_unless_it_is_cited():
     assert passes()["subject"]["run"] == "mine"
     only_columns.reveal(restored="a copy")
     assert "not-primary" in codes(only_columns.verify(Policy(run="a")).verdict["reasons"])
+
+
+def test_a_baseline_that_was_named_primary_is_a_rival():
+    study = Study.init()
+    study.declare([row | {"price": 0.4} for row in ROWS], tag=["price"])
+    study.run("market", "column:price", primary=True)
+    study.predict("mine", ROWS)
+    study.reveal()
+    cite(study)
+    fails("not-primary", in_the_ledger=False)
+
+
+def test_a_column_beside_a_plain_baseline_passes():
+    study = Study.init()
+    study.declare([row | {"price": row["probability"]} for row in ROWS], tag=["price"])
+    study.run("market", "column:price")
+    study.run("coin", "uniform")
+    study.reveal()
+    assert passes()["subject"]["run"] == "market"
 
 
 def test_a_score_on_dev_cases_fails():
@@ -739,6 +806,15 @@ def test_the_sentence_and_the_gate_name_each_agent_and_its_host(serve):
     for text in (sentence, verified, gated.partition("The gate on")[2]):
         assert f'model "small", served by "{server.url.removeprefix("http://")}"' in text
         assert 'agent "constant.py:agent"' in text
+
+
+def test_a_rival_that_was_denied_the_evidence_is_called_so(study, corpus):
+    study.fetch(corpus)
+    study.run("mine", "counter.py:f", primary=True)
+    study.run("rival", "counter.py:f", evidence="none")
+    study.reveal()
+    study.attest("mine", "score.json", against="rival")
+    assert "The rival saw other evidence on 4 cases" in cli("verify", "--attestation", "score.json").stdout
 
 
 def test_an_unblinded_rival_is_called_so():

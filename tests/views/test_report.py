@@ -481,7 +481,7 @@ def test_claims_about_a_part_do_not_vouch_for_the_whole(visit):
     expect(banner(visit(study, policy=Policy(trust_custodian=[custodian])))).to_contain_text("PASS (self-reported)")
     page = visit(study, policy=Policy(split="w1", trust_custodian=[custodian]))
     expect(banner(page)).to_contain_text("a Brier score of 0.1600")
-    assert 'The score leaves out the 1 held-out case in "w2"' in said(page, "Was it picked?")
+    assert 'the score leaves out the 1 held-out case in "w2"' in said(page, "Was it picked?")
     assert "a Brier score of 0.0800" in said(page, "Who did best")
     assert "The claims are about the split w1 alone" in said(page, "What is proved")
     assert "a separate custodian" in said(page, "What is proved")
