@@ -22,7 +22,8 @@ from ledger.verdict.pooling import run_label
     clause="evidence for {cases} has no index time",
 )
 def untimed_documents(selection: Selection) -> Iterator[Observation]:
-    places = [(case, lookup.seq) for case, lookup in selection.lookups if lookup.lacks_index_time]
+    untimed = [(case, lookup) for case, lookup in selection.lookups if lookup.lacks_index_time]
+    places = [(case, lookup.seq) for case, lookup in untimed if selection.bears_on_it(case, lookup)]
     yield from about(places, "a document with no index time, so the cutoff is only the source's word")
 
 
@@ -62,7 +63,7 @@ def failed_lookups(selection: Selection) -> Iterator[Observation]:
 def _with_status(selection: Selection, status: str) -> list[tuple[Case, int]]:
     places = []
     for case, lookup in selection.lookups:
-        if lookup.status == status and not _was_replaced_in_time(case, lookup):
+        if lookup.status == status and not _was_replaced_in_time(case, lookup) and selection.bears_on_it(case, lookup):
             places.append((case, lookup.seq))
     return places
 

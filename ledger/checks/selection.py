@@ -83,14 +83,15 @@ class Selection:
 
     @cached_property
     def lookups(self) -> list[tuple[Case, SavedLookup]]:
-        """The saved lookups of the unvoided cases. For a pooled score, only those that its runs were shown."""
-        every = [(case, lookup) for case in self.unvoided_cases for lookup in case.lookups]
-        if not self.is_pooled or not every:
-            return every
-        shown: set[int] = set()
-        for run in self.runs:
-            shown.update(lookup.seq for case in run.split.cases for lookup in baselines.lookups_read(run, case))
-        return [(case, lookup) for case, lookup in every if lookup.seq in shown]
+        """Every saved lookup of an unvoided case."""
+        return [(case, lookup) for case in self.unvoided_cases for lookup in case.lookups]
+
+    def bears_on_it(self, case: Case, lookup: SavedLookup) -> bool:
+        """Return whether a lookup matters here. For a pooled score, only those that its runs were shown do."""
+        if not self.is_pooled:
+            return True
+        runs = [run for run in self.runs if run.split is case.split]
+        return any(lookup in baselines.lookups_read(run, case) for run in runs)
 
     @cached_property
     def ranked_runs(self) -> list[RunOnSplit]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypedDict
 
 from ledger.kernel.state import Case
 from ledger.scoring import scores
-from ledger.scoring.metrics import Metric
+from ledger.scoring.metrics import Figures, Metric
 from ledger.scoring.scores import CaseScore, CaseValue, StandardError, score_of
 
 ENOUGH_CLUSTERS = 30  # the usual rule of thumb for a t interval of values that are not normal
@@ -62,17 +62,18 @@ def _student(degrees: int) -> _Student:
 # The extremes
 
 
-def possible_scores(metric: Metric, case: Case, prediction: Any, outcome: Any) -> list[float]:
-    """Return what an answer scores by this outcome, and what it would have scored by each extreme one."""
-    return [score_of(metric, case, prediction, each) for each in (outcome, *case.kind.extreme_outcomes(case.spec))]
+def extreme_scores(metric: Metric, case: Case, prediction: Any) -> list[float]:
+    """Return what an answer would have scored by each extreme outcome."""
+    return [score_of(metric, case, prediction, each) for each in case.kind.extreme_outcomes(case.spec)]
 
 
 def all_possible_scores(case_scores: Sequence[CaseScore], metric: Metric) -> list[float]:
-    """Join the `possible_scores` of the scored cases. The lists of two runs on the same cases line up."""
+    """Return each scored case's score and `extreme_scores`. The lists of two runs on the same cases line up."""
     found = []
-    for each in case_scores:
-        if each.score is not None:
-            found += possible_scores(metric, each.case, each.prediction, each.case.outcome)
+    for case, _, prediction, score in case_scores:
+        if score is not None:
+            found.append(score)
+            found += extreme_scores(metric, case, prediction)
     return found
 
 
@@ -152,9 +153,10 @@ def estimate(values: Sequence[CaseValue], tag: str | None, padding: Padding) -> 
     return estimate_from(scores.average(values, tag), scores.standard_error(values, tag), len(values), padding)
 
 
-def score_estimate(case_scores: Sequence[CaseScore], metric: Metric, tag: str | None) -> Estimate:
-    padding = score_padding(metric, span_of(all_possible_scores(case_scores, metric)))
-    return estimate(scores.scored(case_scores), tag, padding)
+def score_estimate(figures: Figures, clusters: int, metric: Metric, possible: Sequence[float]) -> Estimate:
+    """Return the estimate for a run's figures. `possible` is its `all_possible_scores`."""
+    error = StandardError(figures["stderr"], clusters)
+    return estimate_from(figures["value"], error, figures["counts"]["scored"], score_padding(metric, span_of(possible)))
 
 
 def gaps_between(a: Sequence[CaseScore], b: Sequence[CaseScore]) -> list[Gap]:

@@ -32,7 +32,7 @@ from ledger.kernel.replay import Replay
 from ledger.kernel.state import Role, RunProgress, State
 from ledger.kernel.text import count
 from ledger.scoring import baselines
-from ledger.scoring.intervals import paired_estimate, score_estimate, unpadded
+from ledger.scoring.intervals import all_possible_scores, paired_estimate, score_estimate, unpadded
 from ledger.scoring.kinds import Kind
 from ledger.scoring.metrics import Figures, Metric
 from ledger.scoring.scores import CaseScore, average, counts_of, figures, score_of, scored
@@ -256,12 +256,14 @@ def score_of_kind(state: State, attested: AttestedRuns, kind: Kind, version: int
             "p_value": paired["p_value"],
         }
 
-    interval = score_estimate(scores, metric, tag)
+    found = figures(scores, metric, tag, _FORMAT_OF_VERSION[version])
+    clusters = len({each.case.cluster for each in scores if each.score is not None})
+    interval = score_estimate(found, clusters, metric, all_possible_scores(scores, metric))
     if version == 1:
         interval = unpadded(interval)
     return {
         "kind": kind.name,
-        **figures(scores, metric, tag, _FORMAT_OF_VERSION[version]),
+        **found,
         "custom_metric": metric.is_custom,
         "ci": interval["ci"],
         "clusters": interval["clusters"],
@@ -274,9 +276,11 @@ def uncorrected_score(scores: Sequence[CaseScore], metric: Metric, tag: str | No
     """Return the score by each case's first outcome."""
     values = []
     for each in scores:
-        outcomes = each.case.every_outcome()
-        if outcomes and not each.case.is_voided:
-            values.append((each.case, score_of(metric, each.case, each.prediction, outcomes[0])))
+        case = each.case
+        if len(case.outcomes) > 1 and not case.is_voided:
+            values.append((case, score_of(metric, case, each.prediction, case.outcomes[0].value)))
+        elif each.score is not None:
+            values.append((case, each.score))
     return average(values, tag)
 
 

@@ -143,23 +143,22 @@ def given_away_in_name_only(state: State, cases: Iterable[Case]) -> list[Case]:
 
 def fates_of(state: State, run: str, cases: Sequence[Case], day: str | None) -> list[Fate]:
     not_exempt = set(given_away_in_name_only(state, cases))
+    scored_splits = {part.split for part in state.runs[run].splits.values() if part.is_ranked}
     fates: list[Fate] = []
     for case in cases:
-        is_exempt = case.void_timing == "given away" and case not in not_exempt
-        fates.append("given away" if is_exempt else _fate(case, run, day))
+        if case.outcome is not None and case.voided_at is None and case.split in scored_splits:
+            fates.append("priced" if _is_priced(case) else "counted")
+        elif case.void_timing == "given away" and case not in not_exempt:
+            fates.append("given away")
+        elif not is_due(case, day):
+            fates.append("pending")
+        elif case.is_voided:
+            fates.append("voided late" if case.counts_as_voided_late else "voided")
+        elif case.outcome is None and run in case.split.runs:
+            fates.append("unresolved")
+        else:
+            fates.append("skipped")
     return fates
-
-
-def _fate(case: Case, run: str, day: str | None) -> Fate:
-    if not is_due(case, day):
-        return "pending"
-    if case.is_voided:
-        return "voided late" if case.counts_as_voided_late else "voided"
-    if run not in case.split.runs or (case.outcome is not None and not case.split.runs[run].is_ranked):
-        return "skipped"
-    if case.outcome is None:
-        return "unresolved"
-    return "priced" if _is_priced(case) else "counted"
 
 
 def _is_priced(case: Case) -> bool:

@@ -32,9 +32,9 @@ from ledger.scoring.intervals import (
     Span,
     estimate,
     estimate_from,
+    extreme_scores,
     padded_interval,
     padding_between,
-    possible_scores,
 )
 from ledger.scoring.kinds import Kind
 from ledger.scoring.metrics import Metric
@@ -238,9 +238,10 @@ def _padding(pair: _RunPair, counted: Sequence[CountedCase], metric: Metric) -> 
         if not outcomes:
             new.append(metric.worst)
             old.append(_BEST_SCORE)
-        for outcome in outcomes:
-            new += possible_scores(metric, case, pair.new.prediction(case), outcome)
-            old += possible_scores(metric, case, pair.old.prediction(case), outcome)
+            continue
+        for run, scores in ((pair.new, new), (pair.old, old)):
+            scores += [_score(run, case, outcome, metric) for outcome in outcomes]
+            scores += extreme_scores(metric, case, run.prediction(case))
     return padding_between(metric, new, old)
 
 

@@ -20,8 +20,7 @@ from ledger.scoring.intervals import (
     gap_padding,
     gaps_between,
     paired_estimate,
-    score_padding,
-    span_of,
+    score_estimate,
 )
 from ledger.scoring.kinds import Kind
 from ledger.scoring.metrics import Metric
@@ -179,8 +178,6 @@ class Leaderboard:
         scores = self.scores[run.name]
         figures = scoring.figures(scores, self.metric, self.tag)
         counts = figures["counts"]
-        error = StandardError(figures["stderr"], self.clusters)
-        padding = score_padding(self.metric, span_of(self._possible[run.name]))
         skill = None
         if figures["value"] is not None and baseline.score is not None and baseline.score > 0:
             skill = 1 - figures["value"] / baseline.score
@@ -196,7 +193,7 @@ class Leaderboard:
             **figures,
             **method_of(self.metric, self.tag),
             "tier": tier,
-            "ci": estimate_from(figures["value"], error, counts["scored"], padding)["ci"],
+            "ci": score_estimate(figures, self.clusters, self.metric, self._possible[run.name])["ci"],
             "skill": skill,
             "coverage": counts["answered"] / counts["scored"] if counts["scored"] else None,
             "low_coverage": _has_low_coverage(counts),

@@ -10,9 +10,8 @@ from scipy.stats import t
 
 import simulation
 from ledger import Ledger, Policy
-from ledger.scoring.intervals import score_estimate
 from ledger.scoring.kinds import KINDS
-from ledger.scoring.scores import case_scores
+from ledger.verdict.attestation import attested_runs, score_of_kind
 from studies import ROOT, Study, case, cli
 
 pytestmark = pytest.mark.slow
@@ -68,8 +67,7 @@ def test_the_interval_covers_the_score_on_fifty_rare_events():
     for _ in range(500):
         p = chance.uniform(0.01, 0.03, 50)
         state = simulation.state_of(zip(range(50), p, p, chance.random(50) < p, strict=True))
-        metric = state.metric(binary)
-        low, high = score_estimate(case_scores(state.run_on("new", "test"), binary, metric), metric, None)["ci"]
+        low, high = score_of_kind(state, attested_runs(state, "new", ["test"], None), binary)["ci"]
         covered += low <= expected <= high
     assert covered >= 0.95 * 500
 
