@@ -307,7 +307,9 @@ def _improvements(state: State, runs: AttestedRuns, allowed: Sequence[str]) -> I
             now = _values(of_runs, metric, kind, [(case, case.counted_outcome()) for case in cases])
             before = _values(of_runs, metric, kind, [(case, _first_outcome(case, allowed)) for case in cases])
             tag = state.plan.average_over
-            value, earlier, error = average(now, tag), average(before, tag), _standard_error(now, tag)
+            value = average(now, tag)
+            earlier = average(before, tag)
+            error = _standard_error(now, tag)
             if value is not None and earlier is not None and earlier - value > error and not isclose(earlier, value):
                 yield (
                     f"{_describe_changes(changed)} improved {name} from {earlier:#.4g} to {value:#.4g}, "

@@ -214,7 +214,9 @@ def _add_comparison(state: State, pair: _RunPair, kind: Kind, policy: Policy, re
 
 
 def _why_it_fails(new: str, found: GateComparison) -> str:
-    old, kind, margin = found["against"], found["kind"], found["margin"]
+    old = found["against"]
+    kind = found["kind"]
+    margin = found["margin"]
     if found["answer"] == "worse":
         return (
             f'run "{new}" is worse than "{old}", by {found["difference"]:.6g} on the {kind} cases, '

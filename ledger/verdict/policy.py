@@ -205,9 +205,16 @@ class Policy(Settings):
     @property
     def chosen_rival(self) -> str | None:
         """The old run, if the auditor chose it. The gated run was then not picked over that one."""
-        if self.settings is not None and not self.settings.is_named and "not_worse_than" in self.settings.names:
-            return None
-        return self.not_worse_than
+        return None if self._was_found("not_worse_than") else self.not_worse_than
+
+    def refuse_a_found_run_other_than(self, subject: str | None) -> None:
+        """A file that the auditor did not name must not turn the verdict away from a run that would fail."""
+        if self.settings is not None and self._was_found("run") and subject not in (None, self.run):
+            raise _not_a_demand(self.settings.file, f'"run" to "{self.run}", though the verdict is about "{subject}"')
+
+    def _was_found(self, name: str) -> bool:
+        """Return whether this field came from a file that the auditor did not name."""
+        return self.settings is not None and not self.settings.is_named and name in self.settings.names
 
     @property
     def needs_more_than_the_trusted_code(self) -> bool:
@@ -243,11 +250,15 @@ def _require_only_demands(path: Path, settings: dict[str, Any]) -> None:
     if "margin" in others and "not_worse_than" in settings:  # it relaxes only the file's own demand
         others.remove("margin")
     if others:
-        raise InputError(
-            f"{path} sets {some(name.replace('_', '-') for name in others)}, which can grant trust or relax a check. "
-            "A file that you did not name can only add demands. "
-            "If it is your own, name it with --config FILE. Otherwise pass --no-config."
-        )
+        names = some(name.replace("_", "-") for name in others)
+        raise _not_a_demand(path, f"{names}, which can grant trust or relax a check")
+
+
+def _not_a_demand(path: Path, what: str) -> InputError:
+    return InputError(
+        f"{path} sets {what}. A file that you did not name can only add demands. "
+        "If it is your own, name it with --config FILE. Otherwise pass --no-config."
+    )
 
 
 def settings_in(path: Path) -> dict[str, Any]:

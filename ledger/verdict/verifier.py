@@ -251,8 +251,8 @@ def judge(
 
     # Step 5.
     run, examined = _examine(claim_inputs, judged_claims)
-    # A gate must not pass a run just because it has no score yet.
-    is_asked = run is not None and (run.scored is not None or policy.run is not None)
+    # Neither a gate nor a cited figure may pass just because the run has no held-out score yet.
+    is_asked = run is not None and (run.scored is not None or policy.run is not None or run.cited is not None)
     objections = questions.objections_to(run) if run is not None and is_asked else Objections([], [])
 
     # Step 6.
@@ -336,6 +336,8 @@ def _examine(inputs: ClaimInputs, judged_claims: dict[str, Claim]) -> tuple[Judg
     if inputs.errors:
         return None, result.without_a_score(_HAS_ERRORS)
     name = default_run(state, policy.split) if inputs.subject.run is None else inputs.subject.run
+    if inputs.trust.attestation is None:
+        policy.refuse_a_found_run_other_than(default_run(state, policy.split))
     if policy.integrity_only:
         why = "you passed --integrity-only"
     elif name is None:

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from ledger import Ledger
-from studies import PREDICTIONS, cli, cli_json, write
+from studies import PREDICTIONS, case, cli, cli_json, write
 
 pytestmark = pytest.mark.slow
 
@@ -63,9 +63,20 @@ def test_a_named_file_must_hold_settings(finished):
 
 
 def test_a_file_cannot_excuse_a_rival_by_calling_it_the_old_run(study):
-    study.predict("unlucky", PREDICTIONS, primary=True)
+    study.predict("unlucky", PREDICTIONS)
     study.predict("lucky", PREDICTIONS)
     study.reveal(score=True)
     name = settings('run = "lucky"', 'not-worse-than = "unlucky"', "margin = 1")
     assert [reason["code"] for reason in cli_json("verify", status=1)["verdict"]["reasons"]] == ["not-primary"]
+    cli("verify", "--config", name)
+
+
+def test_a_file_cannot_turn_the_verdict_to_another_run(finished):
+    finished.declare([case("E", outcome=1)], split="next")
+    late = {"id": "E", "probability": 1, "made_at": "2025-05-01T00:00:00Z"}
+    finished.predict("late", [late], split="next", primary=True)
+    finished.reveal(split="next", score=True)
+    cli("verify", status=1)
+    name = settings('run = "r"')
+    assert 'though the verdict is about "late"' in cli("verify", status=2).stderr
     cli("verify", "--config", name)

@@ -579,6 +579,9 @@ def test_a_score_on_dev_cases_fails():
     study.reveal(split="dev")
     cite(study)
     fails("partial-score", in_the_ledger=False)
+    study.declare(forecasts(5, prefix="held"), split="test")
+    study.predict("mine", forecasts(5, prefix="held"), split="test")
+    fails("partial-score", in_the_ledger=False)
 
 
 def test_an_attestation_is_not_judged_by_another_run():
