@@ -72,8 +72,10 @@ class JudgedRun:
     def scored(self) -> AttestedRuns | None:
         """The run on the splits that make its score, with any cited rival that has one there. None if it has none."""
         for role in ROLES_BY_PRIORITY:
-            splits = [part.split for part in self.parts if part.split.role == role and _has_a_score(part)]
-            if splits:
+            # A split whose outcomes were all voided or withdrawn stays in, so that those changes are judged too.
+            splits = [part.split for part in self.parts if part.split.role == role and part.is_ranked]
+            splits = [split for split in splits if split.first_reveal_at is not None]
+            if any(case.counted_outcome() is not None for split in splits for case in split.cases):
                 by_name = {run.name: run for run in runs_on(self.state, splits)}
                 against = None if self.cited is None else self.cited.against
                 return AttestedRuns(by_name[self.name], by_name.get(against or ""))
@@ -102,10 +104,6 @@ def _competes(other: RunOnSplit, run: RunOnSplit) -> bool:
     if other.is_primary or not is_baseline(other):
         return True
     return is_baseline(run) and other.agent.kind in (baselines.COLUMN, baselines.MEAN)
-
-
-def _has_a_score(run: RunOnSplit) -> bool:
-    return run.is_ranked and any(case.counted_outcome() is not None for case in run.split.cases)
 
 
 class Objections(NamedTuple):

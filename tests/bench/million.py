@@ -16,8 +16,8 @@ VIEWS = {
     "report": ["report"],
     "sql on case_timeline": ["sql", "SELECT count(*) FROM case_timeline WHERE NOT before_access"],
     "sql on evidence": ["sql", "SELECT count(*) FROM evidence WHERE indexed_at > as_of || 'T24'"],
-    "export predictions": ["export", "predictions", "-o", "export.csv"],
-    "export evidence": ["export", "evidence", "-o", "export.csv"],
+    "export predictions": ["export", "predictions", "-o", "predictions-out.csv"],
+    "export evidence": ["export", "evidence", "-o", "evidence-out.csv"],
     "export sqlite": ["export", "sqlite", "-o", "export.sqlite"],
 }
 

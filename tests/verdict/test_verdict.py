@@ -281,6 +281,17 @@ def test_dropping_the_worst_few_fails_though_they_are_under_the_limit(when):
     fails("flattering-changes", in_the_ledger=True)
 
 
+def test_voiding_the_whole_of_a_small_bad_round_fails():
+    study = Study.init()
+    for split, rows in (("good", BEST_FIRST[:-18]), ("bad", BEST_FIRST[-18:])):
+        study.declare(rows, split=split)
+        study.predict("mine", rows, split=split)
+        study.reveal(split=split)
+    study.void(ids(BEST_FIRST[-18:]), reason="cancelled")
+    cite(study)
+    fails("flattering-changes", in_the_ledger=True)
+
+
 def test_corrections_that_only_hurt_the_cited_rival_fail():
     study = Study.init()
     study.declare(ROWS)
