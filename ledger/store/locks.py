@@ -5,6 +5,8 @@ is forked or spawned. Where the file system cannot lock, as on NFS without its l
 never assumed to be held. The ledger file itself is locked by SQLite (see `tables.locked`).
 """
 
+import errno
+import os
 import secrets
 import shutil
 import tempfile
@@ -130,7 +132,14 @@ class OwnedFolder:
     def __init__(self, parent: Path, prefix: str) -> None:
         self.path = parent / f"{prefix}{secrets.token_hex(8)}"
         self._lock = _file_lock(_lock_file_of(self.path), _PRIVATE)
-        self._lock.acquire()
+        try:
+            self._lock.acquire()
+        except PermissionError:
+            if not _lock_file_of(self.path).exists():
+                raise
+            # The file was just made, so it is ours. filelock doubts that only if it cannot open one more file to check.
+            _unlink(_lock_file_of(self.path))
+            raise OSError(errno.EMFILE, os.strerror(errno.EMFILE)) from None
         self.path.mkdir(0o700)
 
     def abandon(self) -> None:

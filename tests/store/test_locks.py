@@ -128,3 +128,25 @@ def test_a_file_system_that_cannot_lock_gives_no_lock(number, monkeypatch):
             OwnedFolder(Path.cwd(), "other-")
         assert abandoned_folders(Path.cwd(), "owned-") == []
     folder.abandon()
+
+
+def test_a_folder_that_gets_the_last_free_file_blames_no_permission(tmp_path):
+    """In a shared folder, filelock opens a second file to check who owns the first."""
+    shared = tmp_path / "shared"
+    shared.mkdir()
+    shared.chmod(0o1777)
+    script = f"""
+import os, pathlib, resource
+from ledger.store.locks import OwnedFolder
+OwnedFolder(pathlib.Path({str(tmp_path)!r}), "first-")  # so that its modules are loaded
+last = os.open(os.devnull, os.O_RDONLY)
+os.close(last)
+resource.setrlimit(resource.RLIMIT_NOFILE, (last + 1, last + 1))
+try:
+    OwnedFolder(pathlib.Path({str(shared)!r}), "second-")
+except OSError as error:
+    print(error)
+"""
+    said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert "Too many open files" in said
+    assert list(shared.iterdir()) == []
