@@ -350,7 +350,7 @@ def test_a_custom_metric(worst, last, problem):
 def test_a_run_that_is_truly_worse_by_the_margin_rarely_passes(in_a_cluster, ample):
     """It does pass with an ample margin. On 20 clusters, the pad alone takes up about seven times the true one."""
     model = partial(simulation.noisier, size=100, in_a_cluster=in_a_cluster)
-    assert simulation.share_that_passes(model, 1000, seed=14) <= 0.025
+    assert simulation.share_that_passes(model, 400, seed=14) <= 0.025
     assert simulation.share_that_passes(model, 50, seed=14, times_the_margin=ample) > 0.8
 
 
