@@ -118,9 +118,11 @@ def _gate(gate: "Gate", *, details: bool) -> None:
         _gate_comparison(gate, each)
     for run, agent in gate["agents"].items():
         sentence = f"{quoted(run)} is: {agent_label(agent)}"
-        if gate["agent"] if run == gate["run"] else gate["against_pinned"]:
+        is_old = run != gate["run"]
+        is_pinned = gate["against_pinned"] if is_old else gate["agent"] is not None
+        if is_pinned:
             sentence += ". It pinned the agent that you gave"
-        elif run != gate["run"] and agent["sha256"] is not None:
+        elif is_old and agent["sha256"] is not None:
             sentence += (
                 f", SHA-256 {agent['sha256']:.12}…. To check that it is the release that you mean, pass --against-file"
             )

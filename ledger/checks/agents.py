@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from ledger.checks.registry import CheckScope, Observation, about, check
 from ledger.checks.selection import Selection
@@ -161,7 +162,7 @@ def cases_named(agent: AgentPins, stored: bytes, cases: Sequence[Case]) -> list[
     """
     ids = {case: _words(case.id)[:_MAX_WORDS] for case in cases}
     questions = {case: _words(case.spec.question)[:_MAX_WORDS] for case in cases}
-    found = _occurring({*ids.values(), *questions.values()}, [agent.name, *texts_of(agent, stored)])
+    found = _occurring({*ids.values(), *questions.values()}, chain([agent.name], texts_of(agent, stored)))
     suspect = _if_many(set(ids.values()), found) | _if_many(set(questions.values()), found)
     return [case for case in cases if ids[case] in suspect or questions[case] in suspect]
 

@@ -68,7 +68,9 @@ def outcomes_shown(selection: Selection) -> Iterator[Observation]:
     for problem, places in by_problem.items():
         yield from about(places, problem)
     twins = selection.context.once(_revealed_twins)
-    for name in selection.run_names if twins else ():
+    if not twins:
+        return
+    for name in selection.run_names:
         runs = [run for run in selection.runs if run.name == name and run.mode == "blind"]
         places = [(case, run.predicted_at[case.id]) for run in runs for case in _told_by_a_twin(run, twins)]
         yield from about(places, f'a copy in another group, which was revealed before "{name}" predicted it')

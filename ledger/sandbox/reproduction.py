@@ -251,7 +251,7 @@ class Reproducer:
         if replay.log.withheld:
             found.obstacle = "cannot be run again from a published copy, which lacks its texts. That takes the original"
             return found
-        if run.agent.kind in baselines.KINDS:
+        if baselines.is_baseline(run):
             results = [_check_baseline(replay, run, case) for case in cases]
         else:
             try:

@@ -24,9 +24,14 @@ MEAN = "mean"
 KINDS = (UNIFORM, BASE_RATE, COLUMN, MEAN)
 
 
+def is_baseline(run: RunOnSplit) -> bool:
+    """A replay recomputes a baseline's predictions, so no other agent can pose as one."""
+    return run.agent.kind in KINDS
+
+
 def lookups_read(run: RunOnSplit, case: Case) -> list[SavedLookup]:
     """Return the lookups that the run was shown for a case. A baseline reads none."""
-    return [] if run.agent.kind in KINDS else run.lookups_shown(case)
+    return [] if is_baseline(run) else run.lookups_shown(case)
 
 
 class ReferenceClass(NamedTuple):

@@ -87,7 +87,9 @@ def _facts_on_counting(run: JudgedRun, scored: AttestedRuns, scores: Sequence[At
 
 def _plain_means(state: State, run: PooledRun, scores: Sequence[AttestedScore]) -> Iterator[str]:
     """The operator chose the plan's averaging, so say where that helps by more than the standard error."""
-    for score in scores if state.plan.average_over is not None else ():
+    if state.plan.average_over is None:
+        return
+    for score in scores:
         kind = KINDS[score["kind"]]
         plain = scoring.average(scoring.scored(run.case_scores(kind, state.metric(kind))), None)
         if plain is not None and score["value"] is not None and plain > score["value"] + (score["stderr"] or inf):

@@ -24,7 +24,7 @@ from ledger.verdict import counting, hindsight
 from ledger.verdict.attestation import AttestedRuns, Cited
 from ledger.verdict.policy import WAIVER_OPTIONS, Policy
 from ledger.verdict.pooling import ROLES_BY_PRIORITY, PooledRun, names_of, runs_on
-from ledger.verdict.subject import is_baseline, is_sole_primary, rivals_of, subject_of, with_mean_members
+from ledger.verdict.subject import is_sole_primary, rivals_of, subject_of, with_mean_members
 
 Question = Literal["known", "counted", "picked"]
 
@@ -101,9 +101,9 @@ class JudgedRun:
 
 def _competes(other: RunOnSplit, run: RunOnSplit) -> bool:
     """A baseline is no attempt to win, unless it was named primary, or one column or mean is cited among several."""
-    if other.is_primary or not is_baseline(other):
+    if other.is_primary or not baselines.is_baseline(other):
         return True
-    return is_baseline(run) and other.agent.kind in (baselines.COLUMN, baselines.MEAN)
+    return baselines.is_baseline(run) and other.agent.kind in (baselines.COLUMN, baselines.MEAN)
 
 
 class Objections(NamedTuple):

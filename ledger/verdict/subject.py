@@ -55,15 +55,10 @@ def default_run(state: State, split: str | None) -> str | None:
     if primaries := [each.runs[each.primary] for each in splits if each.primary is not None]:
         return max(primaries, key=lambda run: run.nominated_at or 0).name
     blind = [run for each in splits for run in each.blind_runs()]
-    names = {run.name for run in blind if not is_baseline(run)}
+    names = {run.name for run in blind if not baselines.is_baseline(run)}
     if not names:  # a column holds somebody's forecasts, so with no other run, the study is about it
         names = {run.name for run in blind if run.agent.kind == baselines.COLUMN}
     return names.pop() if len(names) == 1 else None
-
-
-def is_baseline(run: RunOnSplit) -> bool:
-    """A replay recomputes a baseline's predictions, so no other agent can pose as one."""
-    return run.agent.kind in baselines.KINDS
 
 
 def with_mean_members(chosen: Iterable[RunOnSplit]) -> list[RunOnSplit]:

@@ -335,9 +335,10 @@ def _examine(inputs: ClaimInputs, judged_claims: dict[str, Claim]) -> tuple[Judg
     state, policy = inputs.state, inputs.policy
     if inputs.errors:
         return None, result.without_a_score(_HAS_ERRORS)
-    name = default_run(state, policy.split) if inputs.subject.run is None else inputs.subject.run
+    default = default_run(state, policy.split)
+    name = default if inputs.subject.run is None else inputs.subject.run
     if inputs.trust.attestation is None:
-        policy.refuse_a_found_run_other_than(default_run(state, policy.split))
+        policy.refuse_a_found_run_other_than(default)
     if policy.integrity_only:
         why = "you passed --integrity-only"
     elif name is None:

@@ -22,6 +22,7 @@ from ledger.verdict.attestation import MAX_STATEMENT, Confirmed, attested_runs, 
 from ledger.verdict.policy import Policy
 from ledger.verdict.result import Verdict
 from ledger.verdict.trust import read_trust
+from ledger.views.labels import as_argument
 from ledger.views.sentence import sentence_of
 from ledger.views.verdict import waivers
 
@@ -69,8 +70,7 @@ def _refuse_a_fail(verdict: Verdict) -> None:
 
 def _readers_command(ledger: Path, statement: Path, policy: Policy, verdict: Verdict) -> str:
     """The files have their bare names, since the reader's folders are their own."""
-    files = [f"./{path.name}" if path.name.startswith("-") else path.name for path in (ledger, statement)]
-    words = ["ledger", "verify", files[0], "--attestation", files[1]]
+    words = ["ledger", "verify", as_argument(ledger.name), "--attestation", as_argument(statement.name)]
     for metric in dict.fromkeys(score["metric"] for score in verdict["scores"] if score["custom_metric"]):
         words += ["--scorer", f"FILE.py:{metric}"]
     if verdict["waived"]:

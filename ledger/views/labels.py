@@ -44,6 +44,15 @@ def metric_name(name: str, is_custom: bool) -> str:
     return f"custom {quoted(name)}" if is_custom else name.replace("brier", "Brier")
 
 
+def run_with_agent(run: str, agent: "NamedAgent") -> str:
+    return f"{quoted(run)} ({agent_label(agent)})"
+
+
+def as_argument(file_name: str) -> str:
+    """Write a file's name so that a command does not take it for an option."""
+    return f"./{file_name}" if file_name.startswith("-") else file_name
+
+
 def agent_label(agent: "NamedAgent") -> str:
     """Say what is behind a run's name. The kind comes first, since a file can be named like a model."""
     if agent["kind"] == "imported":

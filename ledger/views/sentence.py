@@ -15,7 +15,7 @@ from ledger.verdict.attestation import AttestedDifference, AttestedRival, Attest
 from ledger.verdict.names import agent_of
 from ledger.verdict.pooling import PooledRun
 from ledger.verdict.result import Verdict
-from ledger.views.labels import agent_label, figure, head_label, interval_label, metric_name, quoted, standing
+from ledger.views.labels import figure, head_label, interval_label, metric_name, quoted, run_with_agent, standing
 
 
 def sentence_of(confirmed: Confirmed, verdict: Verdict) -> str:
@@ -42,7 +42,7 @@ def sentence_of(confirmed: Confirmed, verdict: Verdict) -> str:
 
 
 def _named(run: PooledRun) -> str:
-    return f"{quoted(run.name)} ({agent_label(agent_of(run.run))})"
+    return run_with_agent(run.name, agent_of(run.run))
 
 
 def _score_clauses(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ledger.kernel.text import count
 from ledger.verdict.questions import Question
 from ledger.verdict.result import Answer, Level, Reason, Verdict, VerdictRun
-from ledger.views.labels import agent_label, figure, interval_label, metric_name, quoted, standing
+from ledger.views.labels import figure, interval_label, metric_name, quoted, run_with_agent, standing
 
 _LEVELS: dict[Level, str] = {
     "self-reported": (
@@ -69,7 +69,7 @@ def waivers(reasons: list[Reason]) -> str:
 
 
 def _run(run: VerdictRun) -> str:
-    return f"{quoted(run['run'])} ({agent_label(run['agent'])})"
+    return run_with_agent(run["run"], run["agent"])
 
 
 def _headline(verdict: Verdict) -> Iterator[str]:

@@ -24,7 +24,7 @@ def mismatches(state: State, after: int) -> Iterator[Finding]:
 
     A prediction is judged by the events before it, so no later event changes the verdict on it.
     """
-    runs = [run for run in state.runs_on_splits() if run.agent.kind in baselines.KINDS]
+    runs = [run for run in state.runs_on_splits() if baselines.is_baseline(run)]
     if not runs:
         return
     recomputer = _Recomputer(state)

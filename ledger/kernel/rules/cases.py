@@ -123,9 +123,9 @@ def _join_group(state: State, seq: int, data: ev.Declared, split: Split, broken:
 def _join_file(state: State, seq: int, data: ev.Declared, broken: list[Finding]) -> None:
     """Record a file's counts of rows (rule 6). They apply to the one or more cases that are declared with them."""
     if data.file is not None:
-        state.files.append(DeclaredFile(seq, data.file, []))
         file = data.file
-        left_out = file["invalid"] + sum(each["rows"] for each in file["left_out"])
+        state.files.append(DeclaredFile(seq, file, []))
+        left_out = state.files[-1].rows_left_out
         if file["cases"] == 0 or left_out > file["rows"] or file["invalid_outcomes"] > file["invalid"]:
             broken.append(Finding(Code.INVALID_VALUE, f'the counts of rows at case "{data.case}" do not add up.'))
     if state.files:

@@ -19,7 +19,7 @@ from ledger.kernel.text import count
 from ledger.verdict.policy import Policy
 from ledger.verdict.verifier import Verification
 from ledger.views import templating
-from ledger.views.labels import averaging, dollars, metric_label, splits_label
+from ledger.views.labels import as_argument, averaging, dollars, metric_label, splits_label
 from ledger.views.leaderboard import GOOD_COVERAGE, TIER_HEADINGS
 from ledger.views.report import texts, wording
 from ledger.views.report.cases import PageData
@@ -72,7 +72,7 @@ def render(verdict: Verification, replay: Replay | None, policy: Policy, name: s
     template = _environment().get_template("page.html")
     page = template.render(
         name=name,
-        argument=shlex.quote(f"./{name}" if name.startswith("-") else name),
+        argument=shlex.quote(as_argument(name)),
         verdict=verdict,
         words=worded(verdict.verdict),
         claims_in_words=claims,
