@@ -16,7 +16,7 @@ from ledger.settings.checking import AuditSettings, ReportSettings, ReproduceSet
 from ledger.settings.evidence import FetchSettings
 from ledger.settings.model import Settings, StrPath
 from ledger.settings.publishing import AnchorSettings, AttestSettings, PublishSettings
-from ledger.settings.runs import CloseSettings, PredictSettings, RunSettings, TrainSettings
+from ledger.settings.runs import CloseSettings, PredictSettings, RegisterSettings, RunSettings, TrainSettings
 from ledger.settings.study import (
     CorrectSettings,
     DeclareSettings,
@@ -221,6 +221,13 @@ class Ledger:
         from ledger.study.predict import predict
 
         return predict(self._workspace, settings)
+
+    @_takes(RegisterSettings)
+    def register(self, settings: RegisterSettings) -> Result:
+        """Fix, before the reveal, which run, rival and cases the study is about. The runs need not have started."""
+        from ledger.study.register import register
+
+        return register(self._workspace, settings)
 
     @_takes(CloseSettings)
     def close(self, settings: CloseSettings) -> Result:

@@ -20,7 +20,7 @@ from ledger_cli.output import emit, say, silence
 
 SECTIONS = {
     "Set up": (study.demo, study.init, study.declare, study.seal, running.fetch, study.fork, keys.key),
-    "Predict": (running.brief, running.run, running.predict, running.close),
+    "Predict": (running.brief, running.register, running.run, running.predict, running.close),
     "Resolve": (study.reveal, study.void, study.correct, reading.score),
     "Analyse": (reading.replay, reading.compare, checking.report, reading.export, reading.sql),
     "Check": (checking.verify, checking.reproduce, checking.audit, checking.checkpoint, checking.anchor),

@@ -10,7 +10,10 @@ from ledger_cli.commands import Call, command, refuse
 @command("publishing:AttestSettings")
 @click.option("--format", type=click.Choice(list(documents.ESCAPES)), help="Escape the printed sentence for this.")
 def attest(call: Call, format: str | None) -> None:
-    """Write a score as a statement that anyone can confirm."""
+    """Write a score as a statement that anyone can confirm.
+
+    RUN is by default the primary run.
+    """
     if call.as_json:
         refuse("format", "--json prints the sentence as it is")
     with call.open() as ledger:
@@ -19,7 +22,7 @@ def attest(call: Call, format: str | None) -> None:
     if format:
         sentence = documents.ESCAPES[format](sentence)
     render.show(result.to_dict(), call.as_json, lambda _: output.line(sentence))
-    output.say(f"Wrote {call.options['output']}.")
+    output.say(f"Wrote {result.details['output']}.")
     output.say(f"On this ledger or a published copy, a reader checks it with: {result.details['command']}")
 
 

@@ -60,6 +60,14 @@ def predict(call: Call) -> None:
     _ran(result, call)
 
 
+@command("runs:RegisterSettings")
+def register(call: Call) -> None:
+    """Fix which run, rival and cases the study is about."""
+    with call.open() as ledger:
+        result = ledger.register(**call.arguments())
+    output.result(result, call.as_json, f"Primary analysis of {call.options['run']}")
+
+
 @command("runs:CloseSettings")
 def close(call: Call) -> None:
     """Close a run, recording unanswered cases as failed."""

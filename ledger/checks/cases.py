@@ -69,6 +69,7 @@ def given_away(selection: Selection) -> Iterator[Observation]:
 @check("no-outcome", severity="note", order=70)
 def without_outcome(selection: Selection) -> Iterator[Observation]:
     cases = [case for split in selection.scored_splits for case in split.without_outcome()]
+    cases = [case for case in cases if case.is_in(selection.where)]
     problem = f"no outcome, and so no score, {_in_splits(cases)}"
     if sealed := [case for case in cases if case.progress == "sealed"]:
         problem += f" ({len(sealed):,} still sealed)"

@@ -40,14 +40,24 @@ def other_runs(selection: Selection) -> Iterator[Observation]:
         yield Observation(f"also tried, and left out here: {listed(left_out)}")
 
 
-@check("primary-replaced", severity="note", order=110, clause="an earlier primary run was abandoned")
+@check("primary-replaced", severity="note", order=110, clause="an earlier primary run was replaced")
 def replaced_primaries(selection: Selection) -> Iterator[Observation]:
     for split in selection.splits:
         former = [run for run in split.runs.values() if run.nominated_at is not None and not run.is_primary]
         if former and split.primary is not None:
             names = some(run.name for run in former)
-            message = f'"{split.primary}" was named the primary run of "{split.name}" after {names} was abandoned'
+            message = f'"{split.primary}" was named the primary run of "{split.name}" in place of {names}'
             yield Observation(message, split.runs[split.primary].nominated_at)
+
+
+@check("reused-replies", severity="note", order=115)
+def reused_replies(selection: Selection) -> Iterator[Observation]:
+    reuses = []
+    for run in selection.runs:
+        for source, cases in run.reused.items():
+            reuses.append(f'{run_label(run)} from "{source}" ({count(cases, "case")})')
+    if reuses:
+        yield Observation(f"model replies were reused, and are not in these runs' tokens or costs: {listed(reuses)}")
 
 
 # Missing answers
@@ -57,7 +67,7 @@ def replaced_primaries(selection: Selection) -> Iterator[Observation]:
 def without_answer(selection: Selection) -> Iterator[Observation]:
     gaps = []
     for run in selection.ranked_runs:
-        if imputed := [case for case in run.unanswered() if case.outcome is not None]:
+        if imputed := [case for case in run.unanswered() if case.outcome is not None and case.is_in(selection.where)]:
             gaps.append(f"{run_label(run)} ({len(imputed):,})")
     if gaps:
         message = f"these runs did not answer some resolved cases, which count by the plan: {listed(gaps)}"

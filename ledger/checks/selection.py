@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
-from ledger.kernel.state import Case, RunOnSplit, SavedLookup, Split, State
+from ledger.kernel.state import Case, RunOnSplit, SavedLookup, Split, State, Where
 from ledger.scoring import baselines
 from ledger.scoring.metrics import Metric
 from ledger.scoring.scores import CaseScore
@@ -57,6 +57,7 @@ class Selection:
     tag: str | None  # the tag that scores are averaged over
     is_pooled: bool = False  # whether the splits have one score together, or one each
     baselines: Sequence[Baseline] = ()
+    where: Where = field(default_factory=dict)  # the subset that is scored. A leak counts wherever it is in the splits
 
     @property
     def state(self) -> State:
@@ -73,13 +74,15 @@ class Selection:
     @cached_property
     def cases(self) -> list[Case]:
         """Split by split."""
-        return [case for split in self.splits for case in split.cases]
+        return self.cases_of(self.splits)
+
+    def cases_of(self, splits: Sequence[Split]) -> list[Case]:
+        return [case for split in splits for case in split.selected(self.where)]
 
     @cached_property
     def unvoided_cases(self) -> list[Case]:
         """In the order of declaration."""
-        splits = set(self.splits)
-        return [case for case in self.state.cases.values() if case.split in splits and not case.is_voided]
+        return sorted((case for case in self.cases if not case.is_voided), key=lambda case: case.declared_at)
 
     @cached_property
     def lookups(self) -> list[tuple[Case, SavedLookup]]:
@@ -104,7 +107,7 @@ class Selection:
     @cached_property
     def strata_of_each_score(self) -> list[list[Stratum]]:
         pools = [self.scored_splits] if self.is_pooled else [[split] for split in self.scored_splits]
-        return [strata for splits in pools for strata in strata_by_kind(splits, self.tag)]
+        return [strata for splits in pools for strata in strata_by_kind(self.cases_of(splits), self.tag)]
 
     @cached_property
     def splits_relied_on(self) -> list[Split]:
@@ -115,12 +118,13 @@ class Selection:
         return splits
 
 
-def select_all(context: CheckContext, tag: str | None) -> Selection:
+def select_all(context: CheckContext, tag: str | None, where: Where | None = None) -> Selection:
     """Select every score, each on its own split."""
     runs = context.state.runs_on_splits()
     evaluated = {run.split for run in runs if run.mode != "training"}
     splits = [split for split in context.state.splits.values() if split in evaluated]
-    return Selection(context=context, splits=splits, runs=[run for run in runs if run.is_ranked], tag=tag)
+    ranked = [run for run in runs if run.is_ranked]
+    return Selection(context=context, splits=splits, runs=ranked, tag=tag, where=where or {})
 
 
 def select_pooled(
@@ -131,11 +135,14 @@ def select_pooled(
     baselines: Sequence[Baseline] = (),
 ) -> Selection:
     parts = [part for run in runs for part in run.on_splits]
-    return Selection(context=context, splits=splits, runs=parts, tag=tag, is_pooled=True, baselines=baselines)
+    where = runs[0].where if runs else {}
+    return Selection(
+        context=context, splits=splits, runs=parts, tag=tag, is_pooled=True, baselines=baselines, where=where
+    )
 
 
 def select_cited(context: CheckContext, runs: Sequence[PooledRun]) -> Selection:
     """Select runs as they are cited: by the plan's averaging, and with the members of any `mean:` run."""
     parts = with_mean_members([part for run in runs for part in run.on_splits])
     tag = context.state.plan.average_over
-    return Selection(context=context, splits=runs[0].splits, runs=parts, tag=tag, is_pooled=True)
+    return Selection(context=context, splits=runs[0].splits, runs=parts, tag=tag, is_pooled=True, where=runs[0].where)

@@ -34,7 +34,9 @@ class RegisteredChecks:
         whole_ledger = _select(context, subject_of(state, None, None))
         if inputs.judged is None:
             return CheckResults(run_checks(whole_ledger, checks) + notes)
-        judged = select_cited(context, [PooledRun(state.runs[inputs.judged.name], inputs.judged.parts)])
+        judged = select_cited(
+            context, [PooledRun(state.runs[inputs.judged.name], inputs.judged.parts, inputs.judged.where)]
+        )
         others = [] if self.storage is None else run_checks(whole_ledger, checks)
         return CheckResults(run_checks(judged, checks) + notes, others)
 

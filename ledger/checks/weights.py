@@ -54,7 +54,7 @@ def _flattering_cutoffs(selection: Selection) -> Iterator[Observation]:
             metric = selection.state.metric(kind)
             if metric.function is None:
                 continue
-            values = [value for run in runs for value in scored(case_scores(run, kind, metric))]
+            values = [value for run in runs for value in scored(case_scores(run, kind, metric, selection.where))]
             fair = max((average(votes, None) or 0.0 for votes in strata.one_vote_each(values)), default=None)
             score, error = average(values, selection.tag), standard_error(values, selection.tag).value
             if fair is not None and score is not None and fair > score + (error or 0.0) and not isclose(fair, score):
@@ -83,7 +83,7 @@ def small_strata(selection: Selection) -> Iterator[Observation]:
     clause="a question is in several clusters, so intervals are too narrow",
 )
 def groups_across_clusters(selection: Selection) -> Iterator[Observation]:
-    cases = strata.cases_across_clusters(selection.splits)
+    cases = strata.cases_across_clusters(selection.cases)
     yield from about([(case, case.declared_at) for case in cases], strata.ACROSS_CLUSTERS)
 
 
@@ -95,7 +95,7 @@ def repeated_questions(selection: Selection) -> Iterator[Observation]:
         return
     cases = questions = 0
     for split in selection.scored_splits:
-        groups = [case.group for case in split.cases if case.counted_outcome() is not None]
+        groups = [case.group for case in split.selected(selection.where) if case.counted_outcome() is not None]
         cases += len(groups)
         questions += len(set(groups))
     if questions < cases:

@@ -48,6 +48,7 @@ Each event is allowed, given the `State` (state.py) that the events before it ha
 10. Evidence is as of its case's cutoff, and is never replaced.                      rules/evidence.py
 11. A run keeps its agent. Unless it is training, it predicts a case once and accounts
     for every case. A blind run predicts nothing that has been given away.           rules/runs.py
+    A primary run or analysis is chosen before its outcomes are known.               rules/primary.py
 12. Recorded scores and rewards equal those that are recomputed from the events.     rules/scores.py
 
 And, of the whole:

@@ -261,7 +261,11 @@ class Reused(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Started(Data):
-    """A run starts on a split. `stored` is the blob that reproduction needs: a pinned bundle, or a pinned prompt."""
+    """A run starts on a split. `stored` is the blob that reproduction needs: a pinned bundle, or a pinned prompt.
+
+    `version_of` names the first version of a run whose agent was edited, and `factors` is its place in a matrix of
+    runs. Both count from the run's first start alone.
+    """
 
     TYPE = EventType("run.started", writers=Writers.OPERATORS, blobs=("stored",), keys=(), scope=IndexScope.STUDY)
     run: Name
@@ -270,6 +274,8 @@ class Started(Data):
     agent: AgentPins
     evidence: Name | None = None
     stored: Hash | None = None
+    version_of: Name | None = None
+    factors: dict[Name, str] | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -289,6 +295,29 @@ class Nominated(Data):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Registered(Data):
+    """The primary analysis: the run that the study is about, its rival, and the cases on which they are compared.
+
+    Neither run need have started. `where` has the values that each tag may have. `split` is a name or a pattern.
+    """
+
+    TYPE = EventType("analysis.registered", writers=Writers.OPERATORS, blobs=(), keys=(), scope=IndexScope.STUDY)
+    run: Name
+    against: Name | None = None
+    where: dict[Name, tuple[str, ...]] | None = None
+    split: Name | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Applied(Data):
+    """A version of a study file is about to change the ledger. `stored` is the blob with its text."""
+
+    TYPE = EventType("study.applied", writers=Writers.ANY_KEY, blobs=("stored",), keys=(), scope=IndexScope.STUDY)
+    name: Name
+    stored: Hash
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Closed(Data):
     TYPE = EventType("run.closed", writers=Writers.ANY_KEY, blobs=(), keys=(), scope=IndexScope.STUDY)
     run: Name
@@ -301,6 +330,7 @@ class Committed(Data):
     """The prediction is in `probability`, `probabilities`, `quantiles` or `value`: the `field` of its case's kind.
 
     `made_at` is when an imported prediction was made, according to its file. For an aggregate, it is the latest time.
+    `reused` names the other runs whose recorded model replies it rests on. Its `usage` leaves those replies out.
     """
 
     TYPE = EventType(
@@ -326,6 +356,7 @@ class Committed(Data):
     model: str | None = None
     usage: Usage | None = None
     transcript: Hash | None = None
+    reused: tuple[Name, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -400,6 +431,8 @@ MODELS: dict[str, type[Data]] = {
         Started,
         Resumed,
         Nominated,
+        Registered,
+        Applied,
         Closed,
         Committed,
         Failed,

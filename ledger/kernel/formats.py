@@ -35,7 +35,7 @@ COMMANDS_UNREDACTED = 3
 # A recorded worst case counts early voids too. It leaves out only the cases that an earlier reveal gave away.
 EARLY_VOIDS_COUNTED = 3
 
-# The optional fields that each format adds, by event type.
+# The fields that each format adds, by event type. For a new type, that is one of its required fields.
 ADDED_FIELDS: dict[int, dict[str, tuple[str, ...]]] = {
     2: {
         "case.declared": ("low", "high", "levels", "file"),  # the first three bring the numeric kind with them
@@ -45,11 +45,13 @@ ADDED_FIELDS: dict[int, dict[str, tuple[str, ...]]] = {
         "run.started": ("stored",),  # a rule allows the agent's `bundle` and `mounts` only with `stored`
     },
     3: {
-        "prediction.committed": ("rationale_blob",),
+        "prediction.committed": ("rationale_blob", "reused"),
         "prediction.failed": ("message_blob",),
         "evidence.fetched": ("problem_blob", "lookup"),
         "evidence.reused": ("lookup",),
-        "run.started": ("agent.files",),
+        "run.started": ("agent.files", "version_of", "factors"),
+        "analysis.registered": ("run",),
+        "study.applied": ("stored",),
     },
 }
 # The fields that format 2 adds to the `usage` of a prediction or a failure.

@@ -6,13 +6,16 @@
     Group        cases that give each other's outcomes away. Revealing one case *gives away* the whole group
     Run          a named agent, with what it pinned
     RunOnSplit   that run's predictions on one split. If it declares itself *blind*, the rules hold it to that
+    Analysis     what was registered as the study's question: a run, its rival, and a subset of the cases
 
 An attribute that ends in `_at` is the number of an event, or None if there has been no such event. Event numbers are
 the only order: a ledger's times are only what its writer claims. Days are ISO strings, which sort as the days do.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from hashlib import sha256
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -26,6 +29,7 @@ Role = Literal["train", "dev", "held-out"]
 CaseProgress = Literal["unresolved", "sealed", "revealed", "withdrawn", "voided"]
 RunProgress = Literal["open", "closed", "abandoned"]
 VoidTiming = Literal["early", "given away", "late"]
+Where = Mapping[str, Sequence[str]]  # a subset of the cases: the values that each tag may have. Empty for all cases
 D = TypeVar("D", bound=ev.Data)
 DEFAULT_SET = "default"
 NO_EVIDENCE = "none"  # the set of a run whose briefs are to have no documents
@@ -133,6 +137,25 @@ class SavedLookup(NamedTuple):
         return self.set == evidence and self.kind == kind and self.query == query
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Analysis:
+    """A registered analysis. `run` and `against` stand for those runs and their later versions."""
+
+    seq: int
+    run: str
+    against: str | None
+    where: Where
+    split: str | None  # a name or a pattern. None for every held-out split
+
+    def matches(self, split: "Split") -> bool:
+        if split.role != "held-out":
+            return False
+        return self.split in (None, split.name) or fnmatchcase(split.name, self.split or "")
+
+    def is_about(self, run: "Run") -> bool:
+        return self.run in (run.name, run.versions[0].name)
+
+
 @dataclass(slots=True, eq=False)
 class Split:
     name: str
@@ -145,6 +168,7 @@ class Split:
     first_reveal_at: int | None = None
     changed_at: int | None = None  # the last reveal, correction or void, which make earlier scores stale
     primary: str | None = None
+    analysis: Analysis | None = None  # the last that matches it, of those registered before its first reveal
     score_events: list[int] = field(default_factory=list)
     # The rules keep these two counts, so that they need not walk the split for each event.
     open_blind_count: int = 0  # the length of `open_blind_runs()`
@@ -153,6 +177,9 @@ class Split:
     def given_away(self) -> list["Case"]:
         """Return the unvoided cases whose group is given away. Any of them bars blind starts and predictions here."""
         return [case for case in self.cases if case.group.given_away_at is not None and not case.is_voided]
+
+    def selected(self, where: Where) -> list["Case"]:
+        return [case for case in self.cases if case.is_in(where)] if where else self.cases
 
     def blind_runs(self) -> list["RunOnSplit"]:
         return [run for run in self.runs.values() if run.mode == "blind"]
@@ -318,6 +345,15 @@ class Case:
             return tags.built_in(name, self.spec, self.group.name)
         return self.spec.tags.get(name) if self.spec.tags else None
 
+    def own_tag(self, name: str) -> str | None:
+        """Like `tag`, but by this case alone, so that no later declaration can move it out of a registered subset."""
+        if self.spec.tags and name in self.spec.tags:
+            return self.spec.tags[name]
+        return tags.built_in(name, self.spec, self.group.name)
+
+    def is_in(self, where: Where) -> bool:
+        return all(self.own_tag(name) in values for name, values in where.items())
+
     def standing_lookup(self, evidence: str | None, kind: str, query: str) -> SavedLookup | None:
         """Return the lookup that counts for this kind and query in an evidence set, which may hold several tries."""
         return _standing(self.lookups, evidence, kind, query)
@@ -366,6 +402,21 @@ class Run:
     stored: str | None = None  # the blob of its bundle or its prompt
     splits: dict[str, "RunOnSplit"] = field(default_factory=dict)  # by the split's name
     batches: list[RewardedBatch] = field(default_factory=list)
+    factors: Mapping[str, str] = field(default_factory=dict)
+    versions: list["Run"] = field(default_factory=list)  # oldest first, with itself. All of them share this one list
+
+    @property
+    def version_of(self) -> str | None:
+        """The name of its first version, unless it is that one."""
+        return None if self.versions[0] is self else self.versions[0].name
+
+    def held_out(self) -> list["RunOnSplit"]:
+        return [part for part in self.splits.values() if part.split.role == "held-out"]
+
+    @property
+    def is_under_test(self) -> bool:
+        """Whether it is on a held-out split, and was not abandoned there. Only one of a run's versions can be."""
+        return any(not part.is_abandoned for part in self.held_out())
 
 
 @dataclass(slots=True, eq=False)
@@ -384,6 +435,7 @@ class RunOnSplit:
     is_abandoned: bool = False
     nominated_at: int | None = None
     servers: set[str] = field(default_factory=set)  # the addresses of its models' servers, by its writer's word
+    reused: Counter[str] = field(default_factory=Counter)  # by other run, how many predictions rest on its replies
     names_a_model: bool = False  # whether any of its predictions names a model
     is_annotated: bool = False  # whether any prediction has more than a forecast, such as a rationale or a cost
     predictions: dict[str, Any] = field(default_factory=dict)  # by case
@@ -487,6 +539,8 @@ class State:
     groups: dict[str, Group] = field(default_factory=dict)
     splits: dict[str, Split] = field(default_factory=dict)
     runs: dict[str, Run] = field(default_factory=dict)
+    analyses: list[Analysis] = field(default_factory=list)  # every one, in order, also if it was replaced
+    study_files: list[ev.Applied] = field(default_factory=list)
     anchors: dict[int, ev.Anchored] = field(default_factory=dict)  # by event number
     overrides: dict[int, ev.Overridden] = field(default_factory=dict)  # by event number
     results: list[RecordedResult] = field(default_factory=list)
@@ -506,6 +560,11 @@ class State:
 
     def run_on(self, run: str, split: str) -> RunOnSplit | None:
         return self.runs[run].splits.get(split) if run in self.runs else None
+
+    def standing_analyses(self) -> list[Analysis]:
+        """Return the last analysis that was registered for each run, in the order of registration."""
+        last = {analysis.run: analysis for analysis in self.analyses}
+        return sorted(last.values(), key=lambda analysis: analysis.seq)
 
     def runs_on_splits(self) -> list[RunOnSplit]:
         return [on_split for run in self.runs.values() for on_split in run.splits.values()]

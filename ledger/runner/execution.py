@@ -21,7 +21,7 @@ from ledger.evidence.source import ConfiguredSource
 from ledger.kernel import jsontext
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import LedgerError, RuleBroken, Unavailable
-from ledger.kernel.rules.runs import cannot_be_primary
+from ledger.kernel.rules.primary import cannot_be_primary
 from ledger.kernel.state import Case, RunOnSplit
 from ledger.kernel.text import count, some
 from ledger.results import Notes

@@ -4,7 +4,7 @@ Agents, imports and training share these. What an agent returned is recorded wit
 an event's size.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -45,6 +45,8 @@ class RunRequest:
     meta: dict[str, Any] = field(default_factory=dict)
     stored: bytes | None = None  # the bundle or the prompt that the agent pins
     files: Sequence[Path] = ()  # the agent's own, on this machine
+    version_of: str | None = None
+    factors: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, settings: AnyRunSettings, agent: AgentPins) -> "RunRequest":
@@ -92,6 +94,8 @@ def begin(tx: Transaction, request: RunRequest, split: Split, mode: Mode) -> Run
                 agent=agent,
                 evidence=request.evidence,
                 stored=None if stored is None else tx.blob(stored),
+                version_of=request.version_of if earlier is None else None,
+                factors=(dict(request.factors) or None) if earlier is None else None,
                 meta=_meta(tx, request),
             )
         )

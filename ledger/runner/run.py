@@ -18,7 +18,7 @@ from ledger.evidence.sets import note_unused_sets, require_known_set, warn_of_ga
 from ledger.evidence.source import ConfiguredSource
 from ledger.kernel import events as ev
 from ledger.kernel.errors import InputError, LedgerError
-from ledger.kernel.rules.runs import cannot_be_primary
+from ledger.kernel.rules.primary import cannot_be_primary
 from ledger.kernel.state import Case, RunOnSplit, State
 from ledger.kernel.text import count
 from ledger.results import Notes, Result, zero_counts

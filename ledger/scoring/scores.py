@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from ledger.kernel import formats
 from ledger.kernel.fields import Counts, PinnedFunction
-from ledger.kernel.state import Case, RunOnSplit, State
+from ledger.kernel.state import Case, RunOnSplit, State, Where
 from ledger.scoring.kinds import Kind
 from ledger.scoring.metrics import Figures, Metric, pinned_scorer
 
@@ -63,9 +63,10 @@ def case_score(case: Case, prediction: Any, metric: Metric) -> CaseScore:
     return CaseScore(case, status, prediction, score_of(metric, case, prediction, case.outcome))
 
 
-def case_scores(run: RunOnSplit, kind: Kind, metric: Metric) -> list[CaseScore]:
+def case_scores(run: RunOnSplit, kind: Kind, metric: Metric, where: Where | None = None) -> list[CaseScore]:
     """Return a CaseScore for every declared case of that kind in the run's split, so that none can go missing."""
-    return [case_score(case, run.predictions.get(case.id), metric) for case in run.split.cases if case.kind is kind]
+    cases = run.split.selected(where or {})
+    return [case_score(case, run.predictions.get(case.id), metric) for case in cases if case.kind is kind]
 
 
 def counts_of(scores: Sequence[CaseScore]) -> Counts:

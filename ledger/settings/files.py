@@ -8,21 +8,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator
 from pydantic.dataclasses import dataclass
 
-from ledger.settings.model import PUBLIC, Nested, Option, Settings
-
-
-def _parse_pairs(words: Sequence[str]) -> list[tuple[str, str]]:
-    pairs = []
-    for word in words:
-        name, sign, value = word.partition("=")
-        if not sign:
-            raise ValueError("write it as a name, then =, then a value")
-        pairs.append((name.strip(), value))
-    return pairs
+from ledger.settings.model import PUBLIC, Nested, Option, Settings, parse_pairs
 
 
 def _parse_fields(words: Sequence[str]) -> dict[str, str]:
-    pairs = _parse_pairs(words)
+    pairs = parse_pairs(words)
     if len(dict(pairs)) < len(pairs):
         raise ValueError("a field is given twice")
     return dict(pairs)
@@ -59,8 +49,8 @@ class Reading(Settings):
         Fields,
         Option("FIELD=TEXT", 'Make a field from a constant or a template: "{a} at {b}".', parse=_parse_fields),
     ] = field(default_factory=dict)
-    where: Annotated[Filters, Option("COLUMN=VALUE", "Keep only the rows that match.", parse=_parse_pairs)] = ()
-    where_not: Annotated[Filters, Option("COLUMN=VALUE", "Leave out the rows that match.", parse=_parse_pairs)] = ()
+    where: Annotated[Filters, Option("COLUMN=VALUE", "Keep only the rows that match.", parse=parse_pairs)] = ()
+    where_not: Annotated[Filters, Option("COLUMN=VALUE", "Leave out the rows that match.", parse=parse_pairs)] = ()
     rows: Annotated[str | None, Option("PATH", "The list that holds the rows, such as markets or data.markets.")] = None
     skip_invalid: Annotated[bool, Option(None, "Skip, and list, rows that cannot be used.")] = False
     date_order: Annotated[Literal["dmy", "mdy", "ymd"] | None, Option(None, "How to read 03/04/2026.")] = None

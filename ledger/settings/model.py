@@ -19,6 +19,7 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, SkipValidation, ValidationError, model_validator
 
 from ledger.kernel.errors import InputError
+from ledger.scoring import cells
 
 
 @dataclass(frozen=True)
@@ -227,6 +228,37 @@ def iso_day(value: object) -> str:
         raise ValueError(f'takes a real date as YYYY-MM-DD, not "{value}"') from None
 
 
+def parse_pairs(words: Sequence[str]) -> list[tuple[str, str]]:
+    pairs = []
+    for word in words:
+        name, sign, value = word.partition("=")
+        if not sign:
+            raise ValueError("write it as a name, then =, then a value")
+        pairs.append((name.strip(), value))
+    return pairs
+
+
+def _parse_subset(words: Sequence[str]) -> dict[str, list[str]]:
+    values_by_tag: dict[str, list[str]] = {}
+    if list(words) != ["all"]:
+        for tag, value in parse_pairs(words):
+            values_by_tag.setdefault(tag, []).append(value)
+    return values_by_tag
+
+
+def _as_subset(given: object) -> dict[str, tuple[str, ...]]:
+    """Return each tag's values as a case has them, in one fixed order."""
+    if not isinstance(given, Mapping):
+        raise ValueError('takes a value for each tag, as in {"family": "market"}')
+    subset = {}
+    for tag in sorted(given, key=str):
+        labels = [cells.label(value) for value in as_tuple(given[tag])]
+        if not tag or not labels or None in labels:
+            raise ValueError(f'needs a tag and its value, and has "{tag}" with {given[tag]!r:.60}')
+        subset[str(tag)] = tuple(sorted({str(label) for label in labels}))
+    return subset
+
+
 T = TypeVar("T")
 Many = Annotated[Sequence[T], BeforeValidator(as_tuple)]
 Count = Annotated[int, pydantic.Field(ge=0)]
@@ -243,6 +275,12 @@ CaseId = Annotated[str, BeforeValidator(str)]  # a data frame's ids are often nu
 Input = SkipValidation[str | os.PathLike[str] | Iterable[Mapping[str, Any]]]  # a file, a list of rows or a data frame
 # A user's function, or its name as FILE.py:FUNCTION or MODULE:FUNCTION.
 Spec = Annotated[str | Callable[..., Any], BeforeValidator(_require_a_function_or_its_name)]
+Subset = Annotated[SkipValidation[Mapping[str, Any]], AfterValidator(_as_subset)]
+
+
+def subset_option(help: str) -> Option:
+    return Option("TAG=VALUE", help, parse=_parse_subset)
+
 
 # Options that several commands share.
 Scorers = Annotated[

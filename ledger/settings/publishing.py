@@ -14,6 +14,8 @@ from ledger.settings.model import (
     Scorers,
     Settings,
     StrPath,
+    Subset,
+    subset_option,
 )
 from ledger.verdict.policy import Allowed, DueBy, Ignored, MaxMissing, WitnessKeys
 
@@ -33,11 +35,14 @@ class AnchorSettings(Settings):
 
 @dataclass(frozen=True)
 class AttestSettings(Settings):
-    run: Annotated[str, Argument("RUN")]
-    output: Annotated[StrPath, OUTPUT]
+    run: Annotated[str | None, Argument("[RUN]")] = None
+    output: Annotated[StrPath, OUTPUT] = "score.json"
     _: KW_ONLY
-    split: Annotated[Many[str], Option("NAME", "Several are pooled. Default: all its held-out splits.")] = ()
-    against: Annotated[str | None, Option("RUN", "Also attest the paired difference from this run.")] = None
+    split: Annotated[Many[str], Option("NAME", "Several are pooled. Default: as registered, or all held-out.")] = ()
+    against: Annotated[
+        str | None, Option("RUN", "Also attest the paired difference from this run. Default: as registered.")
+    ] = None
+    where: Annotated[Subset | None, subset_option("Only these cases, or `all`. Default: as registered.")] = None
     allow: Allowed = ()
     ignore: Ignored = ()
     due_by: DueBy = None

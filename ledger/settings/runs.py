@@ -1,4 +1,4 @@
-"""Settings for runs: `run`, `predict`, `close` and `train`."""
+"""Settings for runs: `run`, `predict`, `register`, `close` and `train`."""
 
 import calendar
 import json
@@ -37,8 +37,10 @@ from ledger.settings.model import (
     Spec,
     SplitOrRounds,
     StrPath,
+    Subset,
     flag,
     iso_day,
+    subset_option,
 )
 
 AGENT_TIMEOUT = 600  # seconds
@@ -95,7 +97,7 @@ class AnyRunSettings(Settings):
         None
     )
     unblinded: Annotated[bool, Option(None, "Record an exploratory run, after outcomes are known.")] = False
-    primary: Annotated[bool, Option(None, "Name this the one run that the study is about.")] = False
+    primary: Annotated[bool, Option(None, "Name this the one run that the study is about. See `register`.")] = False
     trained_by: Annotated[str | None, Option("RUN", "The training run that produced this policy.")] = None
     knowledge_cutoff: Annotated[EndOfPeriod | None, Option("DATE", "The end of the model's training data.")] = None
 
@@ -261,6 +263,17 @@ class PredictSettings(AnyRunSettings):
     predictions: Annotated[Input, Argument("FILE")]
     _: KW_ONLY
     reading: Annotated[Reading, PREDICTION_FILE] = field(default_factory=Reading)
+
+
+@dataclass(frozen=True)
+class RegisterSettings(Settings):
+    run: Annotated[str, Argument("RUN")]
+    _: KW_ONLY
+    against: Annotated[str | None, Option("RUN", "The rival that it is to be compared with.")] = None
+    where: Annotated[Subset | None, subset_option("Only the cases with this tag. Default: all.")] = None
+    split: Annotated[
+        str | None, Option("NAME", "A name, or a pattern such as 'week-*'. Default: every held-out split.")
+    ] = None
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ _BY_CODE: dict[str, str] = {
 _BY_CODE_AND_EVENT: dict[tuple[str, type[ev.Data]], str] = {
     (Code.UNKNOWN_CASE, ev.Voided): "Check the id. `ledger export cases` lists them.",
     (Code.RUN_CHANGED, ev.Started): "Restore what it began with, or use a new run name.",
-    (Code.RUN_CHANGED, ev.Nominated): "Drop --primary. A primary run gives way only if it is abandoned, with no score.",
+    (Code.RUN_CHANGED, ev.Nominated): "Drop --primary. Until the reveal, `ledger register` can name another.",
     (Code.LATE_PREDICTION, ev.Nominated): "Drop --primary.",
     (Code.OUTCOME_REPLACED, ev.Sealed): "To change it, use `ledger correct` after the reveal.",
     (Code.OUTCOME_REPLACED, ev.Revealed): "If the recorded one is wrong, `ledger correct` changes it.",

@@ -190,6 +190,8 @@ class _Scanner:
         if isinstance(data, ev.Started):
             del fields["agent"]
             self._scan_agent(place._replace(run=data.run), data)
+        elif isinstance(data, ev.Applied):
+            fields["text"] = self._replay.store.blob(data.stored).decode(errors="replace")
         elif isinstance(data, ev.Rewarded):
             fields["value"] = jsontext.loads(self._replay.store.blob(data.batch))["predictions"]
         if what := self._secret_in("\n".join(detection.strings_in(fields))):

@@ -228,6 +228,7 @@ def _lost_history(replay: Replay, memory: RevealRecord) -> Checkpoint | None:
 def _choices(state: State) -> list[int]:
     """The events that someone who knew the outcomes could have turned to their advantage."""
     seqs = [case.voided_at for case in state.cases.values()]
+    seqs += [analysis.seq for analysis in state.analyses]
     for run in state.runs_on_splits():
         if run.mode == "blind":
             seqs += [run.started_at, run.nominated_at]

@@ -29,15 +29,16 @@ from ledger.kernel.errors import Finding, InputError, RuleBroken, Unverified
 from ledger.kernel.fields import AgentPins, Counts, KindName, Mode, PinnedFunction
 from ledger.kernel.log.notes import Checkpoint
 from ledger.kernel.replay import Replay
-from ledger.kernel.state import Role, RunProgress, State
+from ledger.kernel.state import Role, RunProgress, State, Where
 from ledger.kernel.text import count
 from ledger.scoring import baselines
 from ledger.scoring.intervals import all_possible_scores, paired_estimate, score_estimate, unpadded
 from ledger.scoring.kinds import Kind
 from ledger.scoring.metrics import Figures, Metric
 from ledger.scoring.scores import CaseScore, average, counts_of, figures, score_of, scored
+from ledger.verdict.analysis import AnalysisDict, Choice, analysis_of, as_dict, chosen_afterwards, subset_as_dict
 from ledger.verdict.evidence import cases_with_a_failed_search, differing_evidence
-from ledger.verdict.names import hosts_of, run_named
+from ledger.verdict.names import hosts_of, require_subset, run_named
 from ledger.verdict.pooling import (
     PooledRun,
     default_splits,
@@ -120,6 +121,10 @@ class Predicate(AttestedRun):
     against: AttestedRival | None
     other_runs: list[OtherRun]
     other_splits: list[OtherSplit]
+    # Version 1 lacks the rest.
+    where: NotRequired[dict[str, list[str]]]  # the subset of the splits' cases. Empty for all of them
+    analysis: NotRequired[AnalysisDict | None]  # that was registered for the run
+    chosen_afterwards: NotRequired[list[Choice]]
 
 
 class StatementSubject(TypedDict):
@@ -143,6 +148,7 @@ class Cited(BaseModel, strict=True, frozen=True):
     run: str = Field(validation_alias=AliasPath("predicate", "run"))
     splits: list[str] = Field(validation_alias=AliasPath("predicate", "splits"), min_length=1)
     against: str | None = Field(None, validation_alias=AliasPath("predicate", "against", "run"))
+    where: dict[str, list[str]] = Field({}, validation_alias=AliasPath("predicate", "where"))
 
 
 class SuppliedStatement(NamedTuple):
@@ -182,7 +188,7 @@ class AttestedRuns(NamedTuple):
     rival: PooledRun | None
 
 
-def attested_runs(state: State, run: str, splits: Sequence[str], against: str | None) -> AttestedRuns:
+def attested_runs(state: State, run: str, splits: Sequence[str], against: str | None, where: Where) -> AttestedRuns:
     """Return the run and its rival, pooled on these splits, or by default on those that `compare` would pool.
 
     Raise a LedgerError if they have no score there.
@@ -192,7 +198,9 @@ def attested_runs(state: State, run: str, splits: Sequence[str], against: str | 
     names = [run] if against is None else [run, against]
     for name in names:
         run_named(state, name)
-    found = named_runs(state, splits_to_pool(state, splits) or default_splits(state, [run]), names)
+    found = named_runs(state, splits_to_pool(state, splits) or default_splits(state, [run]), names, where)
+    if not found[0].cases:
+        require_subset(state, found[0].splits, where)
     return AttestedRuns(found[0], None if against is None else found[1])
 
 
@@ -207,6 +215,9 @@ def statement_of(state: State, head: Checkpoint, attested: AttestedRuns, version
     predicate: Predicate = {
         "size": head.size,
         **_run(state, run, version),
+        "where": subset_as_dict(run.where),
+        "analysis": as_dict(analysis_of(run.run)),
+        "chosen_afterwards": chosen_afterwards(state, run, rival),
         "splits": [split.name for split in run.splits],
         "role": run.splits[0].role,
         "average_over": state.plan.average_over,
@@ -219,6 +230,8 @@ def statement_of(state: State, head: Checkpoint, attested: AttestedRuns, version
             {"split": split.name, "cases": len(split.cases)} for split in state.held_out() if split not in run.splits
         ],
     }
+    if version == 1:
+        del predicate["where"], predicate["analysis"], predicate["chosen_afterwards"]
     return {
         "_type": STATEMENT_TYPE,
         "subject": [{"name": head.origin, "digest": {"sha256": head.root.hex()}}],
@@ -404,7 +417,7 @@ def confirm(replayed: Replay, supplied: SuppliedStatement, replay_until: Callabl
 
     try:
         state = _state_as_of(head, replayed, replay_until)
-        as_then = attested_runs(state, cited.run, cited.splits, cited.against)
+        as_then = attested_runs(state, cited.run, cited.splits, cited.against, cited.where)
         statement = statement_of(state, head, as_then, supplied.version)
     except (InputError, RuleBroken, Unverified) as error:
         fields = "predicate.run and predicate.splits"
@@ -418,7 +431,7 @@ def confirm(replayed: Replay, supplied: SuppliedStatement, replay_until: Callabl
         ]
         return not_confirmed(supplied, *problems)
 
-    attested = attested_runs(replayed.state, cited.run, cited.splits, cited.against)
+    attested = attested_runs(replayed.state, cited.run, cited.splits, cited.against, cited.where)
     stale = list(_staleness(replayed, supplied, attested, statement))
     confirmation: Confirmation = {
         "confirmed": True,
@@ -460,7 +473,7 @@ def _staleness(
     differences = list(_differences("", then, now))
     if not differences:
         return
-    cases = [case for split in attested.run.splits for case in split.cases]
+    cases = attested.run.cases
     later = {
         "reveal": [case for case in cases if case.revealed_at is not None and case.revealed_at >= cited.size],
         "correction": [case for case in cases if len(case.outcomes) > 1 and case.outcomes[-1].seq >= cited.size],

@@ -19,7 +19,7 @@ from statistics import stdev
 from typing import Any, Literal, NamedTuple
 
 from ledger.kernel.replay import Replay
-from ledger.kernel.state import Case, DeclaredFile, RunOnSplit, Split, State
+from ledger.kernel.state import Analysis, Case, DeclaredFile, RunOnSplit, Split, State
 from ledger.kernel.text import count, listed
 from ledger.scoring.intervals import ENOUGH_CLUSTERS
 from ledger.scoring.kinds import Kind
@@ -96,19 +96,29 @@ class Tally(NamedTuple):
         return listed(parts, len(parts))
 
 
-def skipped_cases(state: State, runs: Sequence[RunOnSplit]) -> list[Case]:
+def skipped_cases(state: State, runs: Sequence[RunOnSplit], analysis: Analysis | None) -> list[Case]:
     """Return the cases of the other held-out splits that were this run's to take on.
 
     Those are the splits that were open to a blind run while it was at work, and those that the same agent took on
-    under another name. A copy of a case that it did take on does not count.
+    under another name. A copy of a case that it did take on does not count. Nor does a split that its analysis
+    set aside.
     """
     own = {run.split for run in runs}
-    splits = [split for split in state.held_out() if split not in own]
+    splits = [split for split in state.held_out() if split not in own and not _is_set_aside(split, analysis, runs)]
     splits = [split for split in splits if _was_open_to(split, runs) or _has_a_twin(split, runs[0])]
     if not splits:
         return []
     asked = {_brief_of(case) for split in own for case in split.cases}
     return [case for split in splits for case in split.cases if _brief_of(case) not in asked]
+
+
+def _is_set_aside(split: Split, analysis: Analysis | None, runs: Sequence[RunOnSplit]) -> bool:
+    """Return whether the analysis left the split out beforehand, with no other attempt there to be picked instead."""
+    if analysis is None or split.analysis is analysis:
+        return False
+    if split.first_reveal_at is not None and split.first_reveal_at < analysis.seq:
+        return False
+    return split.primary is None or not _was_open_to(split, runs)
 
 
 def _brief_of(case: Case) -> tuple[object, ...]:
@@ -294,7 +304,7 @@ def flattering_changes(state: State, runs: AttestedRuns, policy: Policy) -> Shor
 
 
 def _improvements(state: State, runs: AttestedRuns, allowed: Sequence[str]) -> Iterator[str]:
-    cases = [case for split in runs.run.splits for case in split.cases]
+    cases = runs.run.cases
     changed = [case for case in cases if case.outcomes and _first_outcome(case, allowed) != case.counted_outcome()]
     for kind in dict.fromkeys(case.kind for case in changed):
         metric = state.metric(kind)

@@ -19,7 +19,7 @@ def differing_evidence(runs: Sequence[PooledRun]) -> list[str]:
         return []
     differing = []
     for split in readers[0].splits:
-        for case in split.cases:
+        for case in split.selected(readers[0].where):
             briefs = {_documents_briefed(split.runs[reader.name], case) for reader in readers}
             if len(briefs) > 1 and not case.is_voided:
                 differing.append(case.id)

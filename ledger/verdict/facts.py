@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Sequence
 from math import inf
 
-from ledger.kernel.state import State
+from ledger.kernel.state import Analysis, Split, State
 from ledger.kernel.text import count, listed
 from ledger.scoring import scores as scoring
 from ledger.scoring.kinds import KINDS
 from ledger.verdict import counting
+from ledger.verdict.analysis import analysis_of, chosen_afterwards, has_the_registered_cases, rival_in
 from ledger.verdict.attestation import AttestedRuns, AttestedScore
 from ledger.verdict.evidence import cases_with_a_failed_search, differing_evidence
+from ledger.verdict.names import describe_subset
 from ledger.verdict.pooling import PooledRun, names_of, pooled_with_mean_members
 from ledger.verdict.questions import JudgedRun, Question
 from ledger.verdict.subject import rivals_of, with_mean_members
@@ -19,7 +21,9 @@ def facts_of(run: JudgedRun, scored: AttestedRuns, scores: Sequence[AttestedScor
     return {
         "known": _facts_on_knowing(scored),
         "counted": _facts_on_counting(run, scored, scores),
-        "picked": _facts_on_picking(run) + _facts_on_the_rival(run.state, scored),
+        "picked": " ".join(
+            [*_facts_on_picking(run), *_facts_on_the_analysis(run, scored), *_facts_on_the_rival(run.state, scored)]
+        ),
     }
 
 
@@ -35,7 +39,7 @@ def _facts_on_knowing(scored: AttestedRuns) -> str:
 def _facts_on_counting(run: JudgedRun, scored: AttestedRuns, scores: Sequence[AttestedScore]) -> str:
     found = counting.tally(run.state, run.name, run.cases, run.due_by)
     fates = found.fates
-    cases = [case for split in scored.run.splits for case in split.cases if case.counted_outcome() is not None]
+    cases = [case for case in scored.run.cases if case.counted_outcome() is not None]
     unanswered = len([case for case in cases if scored.run.prediction(case) is None])
     voided = len([case for case in run.cases if case.is_voided]) - fates["given away"]
     voided_ahead = voided - fates["voided"] - fates["voided late"]  # of their day
@@ -96,18 +100,49 @@ def _plain_means(state: State, run: PooledRun, scores: Sequence[AttestedScore]) 
             yield f"If every case weighed the same, the {kind.name} score would be {plain:#.4g}."
 
 
-def _facts_on_the_rival(state: State, scored: AttestedRuns) -> str:
+def _facts_on_the_analysis(run: JudgedRun, scored: AttestedRuns) -> Iterator[str]:
+    state = run.state
+    analysis = analysis_of(scored.run.run)
+    afterwards = chosen_afterwards(state, *scored)
+    if left_out := sum(len(split.cases) for split in scored.run.splits) - len(scored.run.cases):
+        when = "chosen afterwards" if "subset" in afterwards else "registered before the reveal"
+        yield f"Its subset was {when}, and leaves out {count(left_out, 'case')}."
+    if scored.rival is not None:
+        yield f"Its rival was {'chosen afterwards' if 'rival' in afterwards else 'registered before the reveal'}."
+    if analysis is None:
+        return
+    if analysis.where and not has_the_registered_cases(scored.run):
+        yield f"The registered analysis is about the cases with {describe_subset(analysis.where)}."
+    rival = rival_in(state, analysis)
+    if rival is not None and "rival" in afterwards:
+        yield f'The registered rival is "{rival}".'
+    elif rival is not None and scored.rival is None and has_the_registered_cases(scored.run):
+        yield f'The registered rival, "{rival}", has no score on these cases.'
+    began_at = min(other.started_at for split in scored.run.splits for other in split.runs.values())
+    if began_at < analysis.seq and _replaces_a_choice(state, analysis, scored.run.splits):
+        yield "The analysis replaced an earlier choice, after runs on these cases had begun."
+
+
+def _replaces_a_choice(state: State, analysis: Analysis, splits: Sequence[Split]) -> bool:
+    earlier = [each for each in state.analyses if each.seq < analysis.seq]
+    for split in splits:
+        if any(each.matches(split) for each in earlier):
+            return True
+        if any(other.nominated_at is not None and not other.is_primary for other in split.runs.values()):
+            return True
+    return False
+
+
+def _facts_on_the_rival(state: State, scored: AttestedRuns) -> Iterator[str]:
     if scored.rival is None:
-        return ""
-    sentences = ""
+        return
     if cases := differing_evidence(pooled_with_mean_members(state, [scored.run, scored.rival])):
-        sentences += f" The rival saw other evidence on {count(len(cases), 'case')}, so that is no like-for-like test."
+        yield f"The rival saw other evidence on {count(len(cases), 'case')}, so that is no like-for-like test."
     if cases := cases_with_a_failed_search(with_mean_members(scored.rival.on_splits)):
-        sentences += f" A search by the rival failed or was degraded on {count(len(cases), 'case')}."
-    return sentences
+        yield f"A search by the rival failed or was degraded on {count(len(cases), 'case')}."
 
 
-def _facts_on_picking(run: JudgedRun) -> str:
+def _facts_on_picking(run: JudgedRun) -> list[str]:
     contested = [part for part in run.parts if run.rivals(part)]
     names = {run.name} | {other.name for part in run.parts for other in rivals_of(run.state, part)}
     sentences = []
@@ -118,11 +153,11 @@ def _facts_on_picking(run: JudgedRun) -> str:
     elif not contested:
         aside = "baselines" if run.policy.chosen_rival is None else "baselines and the old run"
         sentences.append(f"It is the only blind run on these questions, {aside} aside.")
-    judged = {case.split for case in run.cases}
+    judged = {part.split for part in run.parts} | {case.split for case in run.cases}
     if others := [split for split in run.state.held_out() if split not in judged]:
         cases = count(sum(len(split.cases) for split in others), "held-out case")
         sentences.append(f"But the score leaves out the {cases} in {names_of(others)}.")
         primaries = {split.primary for split in others} - {None, run.name}
         if primaries and run.split is None:
             sentences.append(f"Those had {count(len(primaries), 'other primary run')}, and this may be the lucky one.")
-    return " ".join(sentences)
+    return sentences

@@ -14,6 +14,7 @@ word in the policy's `allow`:
 
 `not_worse.py` has the comparison with an old run.
 
+It counts all the cases, or the subset in the policy's `where`, and never a subset that only the ledger names.
 Where every case is pending there is nothing to judge yet, and the gate skips it. But some case must be due.
 """
 
@@ -30,9 +31,10 @@ from ledger.scoring.scores import CaseValue, score_of
 from ledger.verdict import not_worse
 from ledger.verdict.agent_file import pins_one_file, why_not_pinned
 from ledger.verdict.gate_cases import averages, counted_cases, coverage_of, coverage_problems, plain_means, weightings
-from ledger.verdict.names import NamedAgent, agent_of
+from ledger.verdict.names import NamedAgent, agent_of, describe_subset
 from ledger.verdict.not_worse import GateComparison
 from ledger.verdict.policy import Policy
+from ledger.verdict.pooling import PooledRun
 
 
 class GateScore(TypedDict):
@@ -89,17 +91,22 @@ def judge(state: State, name: str, runs: Sequence[RunOnSplit], policy: Policy) -
             name, f'there is no run "{name}" on "{policy.split}"' if policy.split else f'there is no run "{name}"'
         )
     due_by = policy.due
-    cases = [case for run in runs for case in run.split.cases]
+    where = policy.where or {}
+    runs = [run for run in runs if run.split.selected(where)]
+    if not runs:
+        return failed(name, f'run "{name}" has no case with {describe_subset(where)}')
+    cases = [case for run in runs for case in run.split.selected(where)]
     is_any_due = any(not case.is_excused and not case.is_scheduled_after(due_by) for case in cases)
     problems = []
     scores = []
     pending = []
     judged: dict[Kind, list[Split]] = defaultdict(list)
     for run in runs:
-        kinds = run.split.kinds()
+        its_kinds = PooledRun(state.runs[name], [run], where).kinds()
+        kinds = its_kinds
         if is_any_due:
-            kinds = [kind for kind in kinds if not all_pending(_of_kind(run.split, kind), due_by)]
-        if kinds != run.split.kinds():
+            kinds = [kind for kind in kinds if not all_pending(_of_kind(run.split.selected(where), kind), due_by)]
+        if kinds != its_kinds:
             pending.append(run.split.name)
         if not kinds:
             continue
@@ -152,8 +159,8 @@ def judge(state: State, name: str, runs: Sequence[RunOnSplit], policy: Policy) -
     }
 
 
-def _of_kind(split: Split, kind: Kind) -> Iterator[Case]:
-    return (case for case in split.cases if case.kind is kind)
+def _of_kind(cases: Sequence[Case], kind: Kind) -> Iterator[Case]:
+    return (case for case in cases if case.kind is kind)
 
 
 def _gate_score(run: RunOnSplit, kind: Kind, metric: Metric, tag: str | None, policy: Policy) -> GateScore:

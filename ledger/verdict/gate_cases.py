@@ -28,7 +28,7 @@ class Weighting(NamedTuple):
 def counted_cases(splits: Iterable[Split], kind: Kind, policy: Policy) -> list[CountedCase]:
     counted = []
     for split in splits:
-        for case in split.cases:
+        for case in split.selected(policy.where or {}):
             if case.kind is kind and (outcomes := _outcomes_counted(case, policy)) is not None:
                 counted.append(CountedCase(case, outcomes))
     return counted

@@ -3,12 +3,14 @@
 For an unknown name, the error says what exists.
 """
 
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any, TypedDict
 
+from ledger.kernel import tags
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError
-from ledger.kernel.state import Case, Run, Split, State
+from ledger.kernel.state import Case, Run, Split, State, Where, role_of
 from ledger.kernel.text import some
 
 
@@ -58,6 +60,46 @@ def run_named(state: State, name: str) -> Run:
     return state.runs[name]
 
 
+def current_version(state: State, name: str) -> str:
+    """Return the version for which a run's first name stands: the one on the held-out splits, or else the latest."""
+    run = state.runs.get(name)
+    if run is None or run.version_of is not None:
+        return name
+    return max(reversed(run.versions), key=lambda each: (each.is_under_test, len(each.held_out()) > 0)).name
+
+
+def tested_version(state: State, name: str, splits: Sequence[str]) -> str:
+    """Like `current_version`, but only for a held-out score. `splits` are those that the user names, if any."""
+    current = current_version(state, name)
+    if current != name and state.runs[current].held_out() and all(role_of(split) == "held-out" for split in splits):
+        return current
+    return name
+
+
+def require_tag(state: State, name: str) -> str:
+    known = state.tag_names.union(tags.BUILT_IN)
+    if name not in known:
+        raise InputError(f'no case has the tag "{name}". The tags are: {some(sorted(known), 20)}.')
+    return name
+
+
+def require_subset(state: State, splits: Sequence[Split], where: Where) -> None:
+    """Refuse a subset that selects no case of these splits, or that has a value which none of them has."""
+    for tag, values in where.items():
+        require_tag(state, tag)
+        known = {case.own_tag(tag) for split in splits for case in split.cases}
+        if unknown := [value for value in values if value not in known]:
+            choices = some(sorted(value for value in known if value is not None), 20) or "none"
+            raise InputError(f'none of these cases has {some(unknown)} as its "{tag}". Their values are: {choices}.')
+    if where and not any(split.selected(where) for split in splits):
+        raise InputError(f"none of these cases has {describe_subset(where)}. Choose other values.")
+
+
+def describe_subset(where: Where) -> str:
+    """Return words such as: "family" = "market" and "horizon" = "7" or "30"."""
+    return " and ".join(f'"{tag}" = ' + " or ".join(f'"{value}"' for value in values) for tag, values in where.items())
+
+
 def split_named(state: State, name: str | None) -> Split:
     """Return the named split, or with no name, the only held-out one."""
     if not state.splits:
@@ -74,7 +116,11 @@ def split_named(state: State, name: str | None) -> Split:
 
 def is_pattern(state: State, name: str | None) -> bool:
     """Return whether the name is a glob. If a split has this very name, it is not, whatever signs are in it."""
-    return isinstance(name, str) and name not in state.splits and any(sign in name for sign in "*?[")
+    return isinstance(name, str) and name not in state.splits and has_wildcards(name)
+
+
+def has_wildcards(name: str) -> bool:
+    return any(sign in name for sign in "*?[")
 
 
 def splits_matching(state: State, name: str | None) -> list[Split]:

@@ -83,7 +83,9 @@ def judge(state: State, new: str, old: str, splits_by_kind: dict[Kind, list[Spli
     every_split = list(dict.fromkeys(split for splits in splits_by_kind.values() for split in splits))
     if problems := list(_why_not_on_the_same_cases(state, old, every_split)):
         return Result([], problems)
-    result = Result([], list(_why_unfair(state, _RunPair(*named_runs(state, every_split, [new, old])), policy)))
+    result = Result(
+        [], list(_why_unfair(state, _RunPair(*named_runs(state, every_split, [new, old], policy.where)), policy))
+    )
     for kind, splits in splits_by_kind.items():
         _add_comparison(state, _RunPair(*named_runs(state, splits, [new, old])), kind, policy, result)
     return result
@@ -121,7 +123,7 @@ def _why_unfair(state: State, pair: _RunPair, policy: Policy) -> Iterator[str]:
         for reason in _why_evidence_differs(state, pair):
             yield f"{reason} (--allow different-evidence)"
     if "narrow-interval" not in policy.allow:
-        for reason in _why_too_narrow(pair.new.splits, state.plan.average_over):
+        for reason in _why_too_narrow(pair.new, state.plan.average_over):
             yield f"{reason} (--allow narrow-interval)"
 
 
@@ -135,10 +137,10 @@ def _why_evidence_differs(state: State, pair: _RunPair) -> Iterator[str]:
         yield f'a search by "{pair.old.name}" failed or was degraded on {count(len(cases), "case")}: {some(cases, 3)}'
 
 
-def _why_too_narrow(splits: Sequence[Split], tag: str | None) -> Iterator[str]:
-    if reason := strata.why_strata_are_too_small(strata.strata_by_kind(splits, tag), tag):
+def _why_too_narrow(run: PooledRun, tag: str | None) -> Iterator[str]:
+    if reason := strata.why_strata_are_too_small(strata.strata_by_kind(run.cases, tag), tag):
         yield reason
-    if cases := strata.cases_across_clusters(splits):
+    if cases := strata.cases_across_clusters(run.cases):
         yield cases_with([case.id for case in cases], strata.ACROSS_CLUSTERS)
 
 

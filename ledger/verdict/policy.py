@@ -24,7 +24,9 @@ from ledger.settings.model import (
     Seconds,
     Settings,
     StrPath,
+    Subset,
     as_tuple,
+    subset_option,
 )
 
 CLAIMS = tuple(claim.value for claim in ClaimName)
@@ -146,6 +148,9 @@ class Policy(Settings):
 
     run: Annotated[str | None, Option("NAME", "Judge this run, and gate on it. Default: the primary run.")] = None
     split: Annotated[str | None, Option("NAME", "Judge this split alone.")] = None
+    where: Annotated[
+        Subset | None, subset_option("Judge these cases alone, or `all`. Default: as registered, but all for a gate.")
+    ] = None
     max_score: Annotated[Bound | None, Option("X", "The worst score that passes the gate.")] = None
     min_coverage: Annotated[Share | None, Option("F", "The least share of cases answered.")] = None
     not_worse_than: Annotated[
@@ -181,6 +186,8 @@ class Policy(Settings):
             raise InputError(f"{flags[0]} is for running agents again. Pass --reproduce too.")
         if self.integrity_only and self.run is not None:
             raise InputError("--integrity-only judges no score, and --run names one to judge. Drop one of them.")
+        if self.where is not None and self.run is None and (self.integrity_only or self.attestation is not None):
+            raise InputError("--where has no effect with --integrity-only, or on the score of an attestation. Drop it.")
         self._require_a_whole_gate()
 
     def _require_a_whole_gate(self) -> None:

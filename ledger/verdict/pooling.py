@@ -1,13 +1,13 @@
 """Scoring a run on several splits as one, and labelling scores. Gates, attestations and leaderboards start here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError, RuleBroken
 from ledger.kernel.fields import KindName, Mode
-from ledger.kernel.state import Case, Role, Run, RunOnSplit, Split, State
+from ledger.kernel.state import Case, Role, Run, RunOnSplit, Split, State, Where
 from ledger.kernel.text import some
 from ledger.scoring import scores
 from ledger.scoring.kinds import Kind
@@ -42,10 +42,11 @@ class ScoreMethod(TypedDict):
 
 @dataclass(frozen=True)
 class PooledRun:
-    """One run on one split, or on several that are scored as one."""
+    """One run on one split, or on several that are scored as one. `where` keeps it to a subset of their cases."""
 
     run: Run
     on_splits: Sequence[RunOnSplit]
+    where: Where = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -54,6 +55,10 @@ class PooledRun:
     @property
     def splits(self) -> list[Split]:
         return [part.split for part in self.on_splits]
+
+    @property
+    def cases(self) -> list[Case]:
+        return [case for split in self.splits for case in split.selected(self.where)]
 
     @property
     def mode(self) -> Mode:
@@ -68,14 +73,18 @@ class PooledRun:
         }
 
     def kinds(self) -> list[Kind]:
-        return sorted({kind for split in self.splits for kind in split.kinds()}, key=lambda kind: kind.name)
+        if self.where:
+            kinds = {case.kind for case in self.cases}
+        else:
+            kinds = {kind for split in self.splits for kind in split.seen_kinds}
+        return sorted(kinds, key=lambda kind: kind.name)
 
     def prediction(self, case: Case) -> Any:
         """Return the run's prediction, or None if it gave no answer."""
         return self.run.splits[case.split.name].predictions.get(case.id)
 
     def case_scores(self, kind: Kind, metric: Metric) -> list[CaseScore]:
-        return [each for part in self.on_splits for each in scores.case_scores(part, kind, metric)]
+        return [each for part in self.on_splits for each in scores.case_scores(part, kind, metric, self.where)]
 
 
 def splits_to_pool(state: State, names: Sequence[str]) -> list[Split]:
@@ -98,12 +107,12 @@ def has_score(run: str, split: Split) -> bool:
     return run in split.runs and split.runs[run].is_ranked
 
 
-def runs_on(state: State, splits: Sequence[Split]) -> list[PooledRun]:
+def runs_on(state: State, splits: Sequence[Split], where: Where | None = None) -> list[PooledRun]:
     """Return the runs that have a score on all of these splits."""
     pooled = []
     for run in state.runs.values():
         if all(has_score(run.name, split) for split in splits):
-            pooled.append(PooledRun(run, [split.runs[run.name] for split in splits]))
+            pooled.append(PooledRun(run, [split.runs[run.name] for split in splits], where or {}))
     return pooled
 
 
@@ -126,9 +135,11 @@ def default_splits(state: State, names: Sequence[str]) -> list[Split]:
     raise InputError("no run is closed, so there is no score. See `ledger status`.")
 
 
-def named_runs(state: State, splits: Sequence[Split], names: Sequence[str]) -> list[PooledRun]:
+def named_runs(
+    state: State, splits: Sequence[Split], names: Sequence[str], where: Where | None = None
+) -> list[PooledRun]:
     """Return these runs, pooled. Raise RuleBroken if one lacks a score on any of the splits."""
-    by_name = {run.name: run for run in runs_on(state, splits)}
+    by_name = {run.name: run for run in runs_on(state, splits, where)}
     if absent := [name for name in names if name not in by_name]:
         raise RuleBroken(
             Code.DIFFERENT_CASES,
@@ -142,7 +153,7 @@ def named_runs(state: State, splits: Sequence[Split], names: Sequence[str]) -> l
 def pooled_with_mean_members(state: State, runs: Sequence[PooledRun]) -> list[PooledRun]:
     """Add the members of any `mean:` run, since a mean reads evidence only through them."""
     names = {part.name for run in runs for part in with_mean_members(run.on_splits)}
-    return [run for run in runs_on(state, runs[0].splits) if run.name in names]
+    return [run for run in runs_on(state, runs[0].splits, runs[0].where) if run.name in names]
 
 
 def needs_scorer(metric: Metric) -> InputError:

@@ -5,7 +5,7 @@
     picked    Was it picked?            below
 
 A run was picked if other blind runs took on its questions and it is not the primary one. Its figure was picked if that
-is not the one which the ledger now gives for all the run's held-out splits.
+is not the one which the ledger now gives for all the run's held-out cases, or for the subset that was registered.
 
 A wrong answer is an *objection*. Only the auditor's policy can waive one: nothing in a ledger or a statement does.
 """
@@ -17,11 +17,13 @@ from typing import Literal, NamedTuple
 
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import Finding
-from ledger.kernel.state import Case, RunOnSplit, State
+from ledger.kernel.state import Analysis, Case, RunOnSplit, State, Where
 from ledger.kernel.text import count, some
 from ledger.scoring import baselines
 from ledger.verdict import counting, hindsight
+from ledger.verdict.analysis import analysis_of, chosen_afterwards, governs, has_the_registered_cases, rival_in
 from ledger.verdict.attestation import AttestedRuns, Cited
+from ledger.verdict.names import describe_subset
 from ledger.verdict.policy import WAIVER_OPTIONS, Policy
 from ledger.verdict.pooling import ROLES_BY_PRIORITY, PooledRun, names_of, runs_on
 from ledger.verdict.subject import is_sole_primary, rivals_of, subject_of, with_mean_members
@@ -62,32 +64,62 @@ class JudgedRun:
         return self.policy.split if self.cited is None else None
 
     @cached_property
+    def analysis(self) -> Analysis | None:
+        """The registered analysis, if it is what is judged.
+
+        It is not if the auditor or the attestation names other splits. Nor is it for a gate, whose limit the operator
+        could otherwise meet by registering easy cases.
+        """
+        analysis = analysis_of(self.state.runs[self.name])
+        if analysis is None or self.policy.has_gate_demands:
+            return None
+        named = [self.split] if self.cited is None else self.cited.splits
+        splits = [split for name, split in self.state.splits.items() if name in named]
+        return analysis if governs(analysis, splits) else None
+
+    @cached_property
+    def where(self) -> Where:
+        if self.cited is not None:
+            return self.cited.where
+        if self.policy.where is not None:
+            return self.policy.where
+        return {} if self.analysis is None else self.analysis.where
+
+    @cached_property
     def parts(self) -> list[RunOnSplit]:
         """The run on each split that is judged, finished or not."""
         if self.cited is not None and "any-split" in self.policy.allow:
             return [part for name, part in self.state.runs[self.name].splits.items() if name in self.cited.splits]
-        return subject_of(self.state, self.name, self.split).runs
+        parts = subject_of(self.state, self.name, self.split).runs
+        return [part for part in parts if self.analysis in (None, part.split.analysis)]
 
     @cached_property
     def scored(self) -> AttestedRuns | None:
-        """The run on the splits that make its score, with any cited rival that has one there. None if it has none."""
+        """The run on the splits that make its score, with its rival if that has one there. None if it has none."""
         for role in ROLES_BY_PRIORITY:
             # A split whose outcomes were all voided or withdrawn stays in, so that those changes are judged too.
             splits = [part.split for part in self.parts if part.split.role == role and part.is_ranked]
             splits = [split for split in splits if split.first_reveal_at is not None]
-            if any(case.counted_outcome() is not None for split in splits for case in split.cases):
-                by_name = {run.name: run for run in runs_on(self.state, splits)}
-                against = None if self.cited is None else self.cited.against
-                return AttestedRuns(by_name[self.name], by_name.get(against or ""))
+            if any(case.counted_outcome() is not None for split in splits for case in split.selected(self.where)):
+                by_name = {run.name: run for run in runs_on(self.state, splits, self.where)}
+                run = by_name[self.name]
+                return AttestedRuns(run, by_name.get(self.rival_of(run) or ""))
         return None
+
+    def rival_of(self, run: PooledRun) -> str | None:
+        """Return the cited rival, or else the registered one if these are the cases that it was registered for."""
+        if self.cited is not None and self.cited.against is not None:
+            return self.cited.against
+        analysis = analysis_of(run.run)
+        return rival_in(self.state, analysis) if analysis is not None and has_the_registered_cases(run) else None
 
     @cached_property
     def cases(self) -> list[Case]:
         """The cases that the run answers for."""
         cases = [case for part in self.parts for case in part.split.cases]
         if self.split is None and self.parts[0].split.role == "held-out":
-            cases += counting.skipped_cases(self.state, self.parts)
-        return cases
+            cases += counting.skipped_cases(self.state, self.parts, self.analysis)
+        return [case for case in cases if case.is_in(self.where)] if self.where else cases
 
     def rivals(self, part: RunOnSplit) -> list[RunOnSplit]:
         """Return the other attempts from which this one could have been picked."""
@@ -162,6 +194,9 @@ def _was_it_picked(run: JudgedRun) -> Iterator[Objection]:
         yield Objection("picked", Finding(Code.NOT_PRIMARY, message), f"--allow {Code.NOT_PRIMARY}")
     if "any-split" not in run.policy.allow and (message := _why_partial(run)):
         yield Objection("picked", Finding(Code.PARTIAL_SCORE, message), "--allow any-split")
+    if run.scored is not None and "subset" in chosen_afterwards(run.state, *run.scored):
+        message = f"the score is on the cases with {describe_subset(run.where)}, a subset that was chosen afterwards"
+        yield Objection.ignorable("picked", Finding(Code.PARTIAL_SCORE, message))
 
 
 def _why_not_primary(run: JudgedRun) -> str | None:

@@ -16,6 +16,7 @@ from ledger.kernel.errors import Finding, FindingDict
 from ledger.kernel.fields import Mode
 from ledger.kernel.state import Split
 from ledger.verdict import claims
+from ledger.verdict.analysis import Choice, chosen_afterwards, subset_as_dict
 from ledger.verdict.attestation import AttestedScore, score_of_kind
 from ledger.verdict.claims import Claim, ClaimInputs
 from ledger.verdict.facts import facts_of
@@ -51,8 +52,10 @@ class Figures(TypedDict):
     """The subject's score as the ledger now gives it."""
 
     subject: VerdictRun | None
-    against: VerdictRun | None  # the rival that an attestation cites
+    against: VerdictRun | None  # the rival that an attestation cites, or else the registered one
     splits: list[str]
+    where: dict[str, list[str]]  # the subset of their cases. Empty for all of them
+    chosen_afterwards: list[Choice]
     role: str | None
     average_over: str | None
     scores: list[AttestedScore]  # one for each kind of case that has a score
@@ -126,6 +129,8 @@ def without_a_score(why: str, level: Level = "self-reported") -> Examined:
         "subject": None,
         "against": None,
         "splits": [],
+        "where": {},
+        "chosen_afterwards": [],
         "role": None,
         "average_over": None,
         "scores": [],
@@ -151,6 +156,8 @@ def examine(run: JudgedRun, inputs: ClaimInputs) -> Examined:
     if rival is not None:
         found["against"] = _named(rival)
     found["splits"] = [split.name for split in pooled.splits]
+    found["where"] = subset_as_dict(pooled.where)
+    found["chosen_afterwards"] = chosen_afterwards(state, pooled, rival)
     found["role"] = pooled.splits[0].role
     found["average_over"] = state.plan.average_over
     found["why_no_score"] = None

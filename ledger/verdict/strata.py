@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from ledger.kernel import tags
-from ledger.kernel.state import Case, Group, Split
+from ledger.kernel.state import Case, Group
 from ledger.scoring.scores import CaseValue
 
 # A stratum is thin if it has one cluster. It also is if it has few, and each of its cases outweighs many others.
@@ -35,16 +35,15 @@ def strata_of(cases: Iterable[Case], tag: str) -> list[Stratum]:
     return [Stratum(value, members, len({case.cluster for case in members})) for value, members in by_value.items()]
 
 
-def strata_by_kind(splits: Iterable[Split], tag: str | None) -> list[list[Stratum]]:
-    """Return the strata of each score on these pooled splits. Each kind of case has a score of its own."""
+def strata_by_kind(cases: Iterable[Case], tag: str | None) -> list[list[Stratum]]:
+    """Return the strata of each score on these cases. Each kind of case has a score of its own."""
     if tag is None:
         return []
     by_kind = defaultdict(list)
-    for split in splits:
-        for case in split.cases:
-            if case.counted_outcome() is not None:
-                by_kind[case.kind].append(case)
-    return [strata_of(cases, tag) for cases in by_kind.values()]
+    for case in cases:
+        if case.counted_outcome() is not None:
+            by_kind[case.kind].append(case)
+    return [strata_of(of_kind, tag) for of_kind in by_kind.values()]
 
 
 # Unfair weights
@@ -160,12 +159,12 @@ def why_strata_are_too_small(strata_of_scores: Iterable[list[Stratum]], tag: str
     return None
 
 
-def cases_across_clusters(splits: Sequence[Split]) -> list[Case]:
+def cases_across_clusters(declared: Iterable[Case]) -> list[Case]:
     """Return the unvoided cases whose group is spread over several clusters, which an interval takes as independent.
 
     Copies of a question count as one group here, even if each was declared with a group of its own.
     """
-    cases = [case for split in splits for case in split.cases if case.voided_at is None]
+    cases = [case for case in declared if case.voided_at is None]
     spread = set()
     first_of_group: dict[Group, Case] = {}
     for case in cases:

@@ -11,6 +11,7 @@ from functools import cached_property
 
 from ledger.kernel.state import RunOnSplit, Split, State
 from ledger.scoring import baselines
+from ledger.verdict.names import current_version
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,9 @@ def default_run(state: State, split: str | None) -> str | None:
     splits = [each for each in state.held_out() if split in (None, each.name)]
     if primaries := [each.runs[each.primary] for each in splits if each.primary is not None]:
         return max(primaries, key=lambda run: run.nominated_at or 0).name
-    blind = [run for each in splits for run in each.blind_runs()]
+    if analyses := [each.analysis for each in splits if each.analysis is not None]:  # whose runs are yet to start
+        return current_version(state, max(analyses, key=lambda analysis: analysis.seq).run)
+    blind = [run for each in splits for run in each.blind_runs() if not is_false_start(state, run)]
     names = {run.name for run in blind if not baselines.is_baseline(run)}
     if not names:  # a column holds somebody's forecasts, so with no other run, the study is about it
         names = {run.name for run in blind if run.agent.kind == baselines.COLUMN}
@@ -90,14 +93,20 @@ def splits_sharing_questions(state: State, split: Split) -> list[Split]:
 def rivals_of(state: State, run: RunOnSplit) -> list[RunOnSplit]:
     """Return the other blind runs on this run's questions."""
     splits = splits_sharing_questions(state, run.split)
-    return [other for split in splits for other in split.blind_runs() if other is not run]
+    blind = [other for split in splits for other in split.blind_runs()]
+    return [other for other in blind if other is not run and not is_false_start(state, other)]
+
+
+def is_false_start(state: State, run: RunOnSplit) -> bool:
+    """Return whether the run answered nothing, and gave way to another version of itself. It is then no attempt."""
+    return run.is_abandoned and not run.predictions and len(state.runs[run.name].versions) > 1
 
 
 def is_sole_primary(run: RunOnSplit, rivals: Iterable[RunOnSplit]) -> bool:
-    return _was_named_blind(run) and not any(rival.is_primary for rival in rivals)
+    return was_named_blind(run) and not any(rival.is_primary for rival in rivals)
 
 
-def _was_named_blind(run: RunOnSplit) -> bool:
+def was_named_blind(run: RunOnSplit) -> bool:
     """Return whether the run is primary, and was named so before any case that it was asked was given away.
 
     The kernel's rules overlook a case that was voided in between, but its outcome has still shown which run did best.

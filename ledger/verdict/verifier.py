@@ -22,7 +22,8 @@ Four things are left to the caller (`study/verify.py`), and done only if the aud
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypedDict
 
@@ -33,11 +34,13 @@ from ledger.kernel.replay import Progress, Replay, ReplayObserver, describe_with
 from ledger.kernel.state import State
 from ledger.kernel.text import some
 from ledger.scoring.metrics import Scorers
+from ledger.settings.model import as_tuple
 from ledger.verdict import anchors, attestation, claims, counting, gate, questions, reproduction, result
 from ledger.verdict.anchors import TrustedTime
 from ledger.verdict.attestation import Confirmation, ConfirmationResult, Confirmed
 from ledger.verdict.claims import Claim, ClaimInputs, ClaimStatus
 from ledger.verdict.gate import Gate
+from ledger.verdict.names import require_subset, tested_version
 from ledger.verdict.policy import ALLOW_WITHHELD, CLAIMS, FileSettings, Policy
 from ledger.verdict.questions import JudgedRun, Objections
 from ledger.verdict.reproduction import Reproducer, Reproduction
@@ -177,9 +180,6 @@ def verifying(
     """
     require_known_codes(policy.ignore, checks)
     named = about_run if policy.run is None else policy.run
-    if trust.attestation is not None and named not in (None, trust.attestation.cited.run):
-        cited = trust.attestation.cited.run
-        raise InputError(f'the attestation is about run "{cited}", and not "{named}". Verify each by itself.')
     with ExitStack() as stack:
         try:
             store = stack.enter_context(open_store(path))
@@ -229,6 +229,13 @@ def judge(
     """Do steps 3 to 8. `named` is the run that the auditor names, if any."""
     state = replayed.state
     is_sound = not replayed.errors
+    tested = partial(tested_version, state, splits=as_tuple(policy.split))
+    named = named and tested(named)
+    old = policy.not_worse_than
+    policy = replace(policy, run=policy.run and tested(policy.run), not_worse_than=old and tested(old))
+    if trust.attestation is not None and named not in (None, trust.attestation.cited.run):
+        cited_run = trust.attestation.cited.run
+        raise InputError(f'the attestation is about run "{cited_run}", and not "{named}". Verify each by itself.')
     if named is None and trust.attestation is not None:
         subject = subject_of(state, trust.attestation.cited.run, policy.split, trust.attestation.cited.splits)
     else:
@@ -349,6 +356,7 @@ def _examine(inputs: ClaimInputs, judged_claims: dict[str, Claim]) -> tuple[Judg
         cited = None if inputs.trust.attestation is None else inputs.trust.attestation.cited
         run = JudgedRun(state, name, policy, cited, counting.last_reveal_day(inputs.replay))
         if run.parts:
+            require_subset(state, [part.split for part in run.parts], policy.where or {})
             return run, result.examine(run, inputs)
         why = f'run "{name}" has not taken on that split'
     return None, result.without_a_score(why, result.level_of(inputs, judged_claims, inputs.subject.tested_splits()))
@@ -368,7 +376,9 @@ def _gate(
         return gate.failed(name, _HAS_ERRORS)
     runs = subject.runs
     if run is not None and not policy.has_gate_demands:  # with no limit to meet, a round under way counts for nothing
+        runs = [each for each in runs if run.analysis in (None, each.split.analysis)]
         runs = [each for each in runs if any(counting.is_due(case, run.due_by) for case in each.split.cases)] or runs
+        policy = replace(policy, where=run.where if policy.where is None else policy.where)
     return gate.judge(state, name, runs, policy)
 
 

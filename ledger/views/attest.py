@@ -7,9 +7,9 @@ from pathlib import Path
 
 from ledger.checks.verification import RegisteredChecks
 from ledger.kernel.codes import Code
-from ledger.kernel.errors import RuleBroken
+from ledger.kernel.errors import InputError, RuleBroken
 from ledger.kernel.replay import Replay
-from ledger.kernel.state import Run
+from ledger.kernel.state import Run, State
 from ledger.results import Result
 from ledger.secrets import detection
 from ledger.secrets.agents import secret_in_agent
@@ -18,9 +18,20 @@ from ledger.store.output import output_file, refuse_private_output
 from ledger.store.workspace import Workspace
 from ledger.study.replay import sound_replay
 from ledger.verdict import verifier
-from ledger.verdict.attestation import MAX_STATEMENT, Confirmed, attested_runs, parse_statement, statement_of
+from ledger.verdict.analysis import analysis_of, governs, has_the_registered_cases, rival_in
+from ledger.verdict.attestation import (
+    MAX_STATEMENT,
+    AttestedRuns,
+    Confirmed,
+    attested_runs,
+    parse_statement,
+    statement_of,
+)
+from ledger.verdict.names import require_subset, run_named, tested_version
 from ledger.verdict.policy import Policy
+from ledger.verdict.pooling import default_splits, has_score, splits_to_pool
 from ledger.verdict.result import Verdict
+from ledger.verdict.subject import default_run
 from ledger.verdict.trust import read_trust
 from ledger.views.labels import as_argument
 from ledger.views.sentence import sentence_of
@@ -36,7 +47,7 @@ def attest(workspace: Workspace, settings: AttestSettings) -> Result:
     refuse_private_output(output)
     verifier.require_known_codes(policy.ignore, RegisteredChecks())
     with sound_replay(workspace, settings.scorers) as replay:
-        attested = attested_runs(replay.state, settings.run, settings.split, settings.against)
+        attested = _to_attest(replay.state, settings)
         statement = statement_of(replay.state, replay.head, attested)
         content = json.dumps(statement, indent=2).encode() + b"\n"
         verdict = _readers_verdict(replay, content, policy)
@@ -49,6 +60,30 @@ def attest(workspace: Workspace, settings: AttestSettings) -> Result:
     command = _readers_command(workspace.path, output, policy, verdict)
     details = {"output": str(output), **replay.head.to_dict(), "sentence": sentence, "statement": statement}
     return Result(details=details | {"verdict": verdict, "command": command})
+
+
+def _to_attest(state: State, settings: AttestSettings) -> AttestedRuns:
+    """What the caller does not choose is as it was registered."""
+    name = default_run(state, None) if settings.run is None else tested_version(state, settings.run, settings.split)
+    if name is None:
+        raise InputError("no run is the primary one. Name the run to attest.")
+    splits = splits_to_pool(state, settings.split)
+    analysis = analysis_of(run_named(state, name))
+    if analysis is not None and not splits:
+        splits = [split for split in default_splits(state, [name]) if split.analysis is analysis]
+    where = settings.where
+    if where is None:
+        where = analysis.where if analysis is not None and governs(analysis, splits) else {}
+    names = [split.name for split in splits]
+    run = attested_runs(state, name, names, None, where).run
+    require_subset(state, run.splits, settings.where or {})
+
+    against = None if settings.against is None else tested_version(state, settings.against, settings.split)
+    if against is None and analysis is not None and has_the_registered_cases(run):
+        rival = rival_in(state, analysis)
+        if rival is not None and all(has_score(rival, split) for split in run.splits):
+            against = rival
+    return attested_runs(state, name, names, against, where)
 
 
 def _readers_verdict(replay: Replay, statement: bytes, policy: Policy) -> Verdict:

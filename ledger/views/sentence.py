@@ -11,8 +11,9 @@ from ledger.kernel.tags import GROUP
 from ledger.kernel.text import count, listed
 from ledger.scoring.baselines import BASE_RATE, UNIFORM
 from ledger.scoring.intervals import why_rough
+from ledger.verdict.analysis import analysis_of, chosen_afterwards, has_the_registered_cases
 from ledger.verdict.attestation import AttestedDifference, AttestedRival, AttestedScore, Confirmed, Predicate
-from ledger.verdict.names import agent_of
+from ledger.verdict.names import agent_of, describe_subset
 from ledger.verdict.pooling import PooledRun
 from ledger.verdict.result import Verdict
 from ledger.views.labels import figure, head_label, interval_label, metric_name, quoted, run_with_agent, standing
@@ -27,6 +28,7 @@ def sentence_of(confirmed: Confirmed, verdict: Verdict) -> str:
     clauses: list[str] = []
     for score in predicate["scores"]:
         clauses += _score_clauses(predicate, score, run, rival)
+    clauses += _analysis_clauses(confirmed)
     clauses += _other_run_clauses(predicate)
     clauses += _other_split_clauses(predicate)
     clauses += caveat_clauses(caveats, predicate["mode"])
@@ -58,6 +60,8 @@ def _score_clauses(
     cases = count(counts["scored"], f"{predicate['role']} {noun}")
     splits = listed((quoted(name) for name in predicate["splits"]), 3)
     has = f"{run} has a {metric_name(score['metric'], score['custom_metric'])} score of {figure(score['value'])}"
+    if cited.where:
+        splits += f" with {describe_subset(cited.where)}"
     parts = [f"{has} ({interval_label(score['ci'])}) on {cases} in {splits}"]
     if predicate["average_over"] is not None:
         parts.append(f"averaged over {quoted(predicate['average_over'])}")
@@ -112,6 +116,23 @@ def _difference_clauses(rival: PooledRun, paired: AttestedDifference, missing: s
         yield f"{name} left {imputed:,} of those cases unanswered, which count as {missing}"
     if paired["uniform"] is not None and paired["value"] > paired["uniform"]:
         yield f"{name} is itself worse than uniform answers, at {figure(paired['uniform'])}"
+
+
+def _analysis_clauses(confirmed: Confirmed) -> Iterator[str]:
+    run, rival = confirmed.attested
+    analysis = analysis_of(run.run)
+    afterwards = chosen_afterwards(confirmed.state, run, rival)
+    registered = []
+    if rival is not None and "rival" not in afterwards:
+        registered.append("the rival")
+    if run.where and has_the_registered_cases(run):
+        registered.append("the subset")
+    if registered:
+        yield f"{' and '.join(registered)} {'was' if len(registered) == 1 else 'were'} registered before the reveal"
+    for choice in afterwards:
+        yield f"the {choice} was chosen afterwards"
+    if analysis is not None and analysis.where and not has_the_registered_cases(run):
+        yield f"the registered analysis is about the cases with {describe_subset(analysis.where)}"
 
 
 def _other_run_clauses(predicate: Predicate) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ledger.kernel.text import count
+from ledger.verdict.names import describe_subset
 from ledger.verdict.questions import Question
 from ledger.verdict.result import Answer, Level, Reason, Verdict, VerdictRun
 from ledger.views.labels import figure, interval_label, metric_name, quoted, run_with_agent, standing
@@ -84,6 +85,8 @@ def _headline(verdict: Verdict) -> Iterator[str]:
         assert verdict["subject"] is not None and score["value"] is not None, "a verdict has only such scores"
         kind = "" if len(verdict["scores"]) == 1 else f" {score['kind']}"
         cases = count(score["counts"]["scored"], f"{verdict['role']}{kind} case")
+        if verdict["where"]:
+            cases += f" with {describe_subset(verdict['where'])}"
         if verdict["average_over"] is not None:
             cases += f", averaged over {quoted(verdict['average_over'])}"
         has = f"{_run(verdict['subject'])} has a {metric_name(score['metric'], score['custom_metric'])} score"
@@ -95,6 +98,8 @@ def _headline(verdict: Verdict) -> Iterator[str]:
                 rival = f"the unblinded {rival}"
             difference = f"difference {figure(paired['difference'])}, {interval_label(paired['ci'])}"
             sentence = f"It is {standing(paired['ci'])} {rival} ({difference})"
+            if "rival" in verdict["chosen_afterwards"]:
+                sentence += ", a rival that was chosen afterwards"
             if imputed := paired["counts"]["imputed"]:
                 sentence += f", which left {count(imputed, 'case')} unanswered"
             if paired["uniform"] is not None and paired["value"] > paired["uniform"]:

@@ -28,13 +28,14 @@ from ledger.kernel import events as ev
 from ledger.kernel import formats
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import Finding, RuleBroken, finding_of
-from ledger.kernel.rules import cases, evidence, keys, lifecycle, outcomes, runs, scores
+from ledger.kernel.rules import cases, evidence, keys, lifecycle, outcomes, primary, runs, scores
 from ledger.kernel.state import State
 
 RULES: dict[type[ev.Data], Callable[[State, int, Any, list[Finding]], None]] = {
     ev.Created: lifecycle.created,
     ev.Upgraded: lifecycle.upgraded,
     ev.Anchored: lifecycle.anchored,
+    ev.Applied: lifecycle.applied,
     ev.Granted: keys.granted,
     ev.Revoked: keys.revoked,
     ev.Declared: cases.declared,
@@ -47,7 +48,8 @@ RULES: dict[type[ev.Data], Callable[[State, int, Any, list[Finding]], None]] = {
     ev.Reused: evidence.reused,
     ev.Started: runs.started,
     ev.Resumed: runs.resumed,
-    ev.Nominated: runs.nominated,
+    ev.Nominated: primary.nominated,
+    ev.Registered: primary.registered,
     ev.Committed: runs.committed,
     ev.Failed: runs.failed,
     ev.Closed: runs.closed,

@@ -14,7 +14,7 @@ from ledger.kernel import events as ev
 from ledger.kernel import formats, tags
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import Finding, RuleBroken
-from ledger.kernel.state import Case, DeclaredFile, Group, Split, State, group_name, role_of
+from ledger.kernel.state import Case, DeclaredFile, Group, RunOnSplit, Split, State, group_name, role_of
 from ledger.scoring.kinds import KINDS
 
 
@@ -23,6 +23,13 @@ def require_case(state: State, name: str) -> Case:
         return state.cases[name]
     except KeyError:
         raise RuleBroken(Code.UNKNOWN_CASE, f'case "{name}" is not declared.') from None
+
+
+def require_run(state: State, name: str, split: str) -> RunOnSplit:
+    try:
+        return state.runs[name].splits[split]
+    except KeyError:
+        raise RuleBroken(Code.UNKNOWN_CASE, f'run "{name}" has not taken on split "{split}".') from None
 
 
 def give_away(state: State, group: Group, seq: int) -> None:
@@ -97,6 +104,9 @@ def _join_split(state: State, data: ev.Declared, broken: list[Finding]) -> Split
     if split is None:
         split = Split(data.split, role_of(data.split), state.tag_names)
         state.splits[split.name] = split
+        for analysis in state.standing_analyses():
+            if analysis.matches(split):
+                split.analysis = analysis
     elif split.first_run_at is not None or split.first_reveal_at is not None:
         why = "a revealed outcome" if split.first_run_at is None else "a run"
         broken.append(Finding(Code.SPLIT_FROZEN, f'split "{split.name}" has {why}, so it cannot take "{data.case}".'))

@@ -15,8 +15,8 @@ from ledger.kernel import formats
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import Finding, RuleBroken
 from ledger.kernel.fields import lookup_noun
-from ledger.kernel.rules.cases import require_case
-from ledger.kernel.rules.runs import flag_if_closed, require_run
+from ledger.kernel.rules.cases import require_case, require_run
+from ledger.kernel.rules.runs import flag_if_closed
 from ledger.kernel.state import Case, LookupSettings, SavedLookup, State, is_late
 
 _shared_settings = lru_cache(maxsize=64)(LookupSettings)  # most lookups have the same, and one copy saves memory

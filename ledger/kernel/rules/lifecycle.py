@@ -3,6 +3,7 @@
 1. A ledger is created once, by event 0. Its plan, its creator and its custodian never change.
 2. An upgrade raises the format.
 3. An anchor covers at least one event, and only events before itself.
+4. A study file is only stored. No rule reads it, since the events that follow say what was done.
 """
 
 from ledger.kernel import events as ev
@@ -41,3 +42,7 @@ def anchored(state: State, seq: int, data: ev.Anchored, broken: list[Finding]) -
     if not 0 < data.size <= seq:
         raise RuleBroken(Code.ANCHOR_INVALID, f"an anchor at event {seq} cannot cover {data.size} events.")
     state.anchors[seq] = data
+
+
+def applied(state: State, seq: int, data: ev.Applied, broken: list[Finding]) -> None:
+    state.study_files.append(data)

@@ -9,7 +9,9 @@
    can be retried.
 6. When a run closes, every case of its split has a prediction, a failure or a void, except in training. A closed run
    takes nothing more.
-7. A split has one primary run, which is blind and is chosen before any reveal. See `cannot_be_primary`.
+7. A later version of a run names the first one. While one version is on a held-out split, and is not abandoned there,
+   no other starts on any.
+8. A prediction reuses the model replies only of other runs on its split.
 """
 
 from collections.abc import Mapping
@@ -17,11 +19,11 @@ from dataclasses import fields
 from operator import attrgetter
 
 from ledger.kernel import events as ev
-from ledger.kernel import formats
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import Finding, RuleBroken
 from ledger.kernel.fields import AgentPins
-from ledger.kernel.rules.cases import require_case
+from ledger.kernel.rules.cases import require_case, require_run
+from ledger.kernel.rules.primary import follow_analysis
 from ledger.kernel.state import Case, Run, RunOnSplit, State, is_late
 from ledger.kernel.text import count, some
 from ledger.scoring.kinds import KINDS
@@ -32,13 +34,6 @@ _annotations_of = attrgetter(
     "made_at", "confidence", "rationale", "rationale_blob", "cites", "model", "usage", "transcript"
 )
 _NO_ANNOTATIONS = _annotations_of(ev.Committed(case="", run=""))
-
-
-def require_run(state: State, name: str, split: str) -> RunOnSplit:
-    try:
-        return state.runs[name].splits[split]
-    except KeyError:
-        raise RuleBroken(Code.UNKNOWN_CASE, f'run "{name}" has not taken on split "{split}".') from None
 
 
 def flag_if_closed(run: RunOnSplit, broken: list[Finding]) -> None:
@@ -75,7 +70,7 @@ def started(state: State, seq: int, data: ev.Started, broken: list[Finding]) -> 
     if split is None:
         raise RuleBroken(Code.UNKNOWN_CASE, f'split "{data.split}" has no cases.')
     is_training = data.mode == "training"
-    run = state.runs.setdefault(data.run, Run(data.run, data.agent, data.evidence, is_training, state.format))
+    run = state.runs.get(data.run) or _new_run(state, data, broken)
     if split.name in run.splits:
         raise RuleBroken(Code.RUN_CHANGED, f"{run.splits[split.name]} has already started.")
 
@@ -92,6 +87,11 @@ def started(state: State, seq: int, data: ev.Started, broken: list[Finding]) -> 
         # Voided cases do not count here, so that voiding what an earlier round gave away lets this one start blind.
         if split.given_away_count > 0:
             broken.append(_cannot_be_blind(on_split))
+    follow_analysis(run, split)
+    if split.role == "held-out":
+        for other in run.versions:
+            if other is not run and other.is_under_test:
+                broken.append(Finding(Code.RUN_CHANGED, f'"{other.name}" is the version of this run that is tested.'))
     if is_training and split.role != "train":
         broken.append(Finding(Code.SPLIT_OVERLAP, f'"{split.name}" is {split.role}, so no run may train on it.'))
     if is_training != run.is_training:
@@ -103,6 +103,19 @@ def started(state: State, seq: int, data: ev.Started, broken: list[Finding]) -> 
         broken.append(changed)
     if not _stores_what_it_pins(data):
         broken.append(Finding(Code.INVALID_VALUE, f'run "{run.name}" does not store the agent that it pins.'))
+
+
+def _new_run(state: State, data: ev.Started, broken: list[Finding]) -> Run:
+    run = Run(data.run, data.agent, data.evidence, data.mode == "training", state.format, factors=data.factors or {})
+    if data.version_of is not None:
+        first = state.runs.get(data.version_of)
+        if first is None or first.version_of is not None:
+            broken.append(Finding(Code.INVALID_VALUE, f'"{data.version_of}" is not the first version of a run.'))
+        else:
+            run.versions = first.versions
+    run.versions.append(run)
+    state.runs[run.name] = run
+    return run
 
 
 def _stores_what_it_pins(data: ev.Started) -> bool:
@@ -135,32 +148,6 @@ def _servers_in(data: ev.Started | ev.Resumed) -> set[str]:
     return {str(value) for name, value in (data.meta or {}).items() if name.endswith("base_url")}
 
 
-def cannot_be_primary(run: RunOnSplit, format: int = formats.NEWEST) -> Finding | None:
-    """Return why a run cannot be named primary now, or None if it can.
-
-    The primary run is blind. It is chosen before any reveal in its split, even of a case that was then voided, and
-    while no unvoided case of the split is given away by a reveal elsewhere. If it is abandoned, another can be chosen
-    on the same terms.
-    """
-    split = run.split
-    if split.primary is not None:
-        is_replaceable = format >= formats.PRIMARY_REPLACED and split.runs[split.primary].is_abandoned
-        if not is_replaceable or run.is_abandoned:
-            return Finding(Code.RUN_CHANGED, f'"{split.primary}" is the primary run of "{split.name}".')
-    if run.mode != "blind" or split.given_away_count > 0 or split.first_reveal_at is not None:
-        return Finding(Code.LATE_PREDICTION, f"{run} cannot be primary: that takes a blind run, before the reveal.")
-    return None
-
-
-def nominated(state: State, seq: int, data: ev.Nominated, broken: list[Finding]) -> None:
-    run = require_run(state, data.run, data.split)
-    if finding := cannot_be_primary(run, state.format):
-        raise RuleBroken(finding.code, finding.message)
-    state.predictors.add(state.actor)
-    run.split.primary = run.name
-    run.nominated_at = seq
-
-
 def _answering_run(state: State, name: str, case: Case, broken: list[Finding]) -> RunOnSplit:
     """Return the run on the case's split, and flag it if it has predicted the case (rule 5) or is closed (rule 6)."""
     run = require_run(state, name, case.split.name)
@@ -179,6 +166,8 @@ def committed(state: State, seq: int, data: ev.Committed, broken: list[Finding])
         run.names_a_model = True
     if not run.is_annotated:
         run.is_annotated = _annotations_of(data) != _NO_ANNOTATIONS
+    for name in data.reused:
+        _note_reuse(run, name, broken)
     if run.mode == "blind":
         if case.group.given_away_at is not None:
             broken.append(_late(run, case, f"its group was given away at event {case.group.given_away_at}"))
@@ -198,6 +187,15 @@ def committed(state: State, seq: int, data: ev.Committed, broken: list[Finding])
         run.other_attempts.append(seq)
     if data.cites and run.not_shown(case, data.cites):
         run.citing_unseen.add(case.id)
+
+
+def _note_reuse(run: RunOnSplit, name: str, broken: list[Finding]) -> None:
+    source = run.split.runs.get(name)
+    if source is None or source is run:
+        broken.append(Finding(Code.INVALID_VALUE, f'{run} reuses "{name}", which is no other run on that split.'))
+        return
+    run.reused[name] += 1
+    run.servers |= source.servers
 
 
 def _late(run: RunOnSplit, case: Case, why: str) -> Finding:

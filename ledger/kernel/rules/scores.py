@@ -15,8 +15,7 @@ from ledger.kernel import events as ev
 from ledger.kernel.codes import Code
 from ledger.kernel.decoding import decode_batch
 from ledger.kernel.errors import Finding, RuleBroken, Unverified
-from ledger.kernel.rules.cases import require_case
-from ledger.kernel.rules.runs import require_run
+from ledger.kernel.rules.cases import require_case, require_run
 from ledger.kernel.state import Case, RecordedResult, RewardedBatch, RunOnSplit, State
 from ledger.scoring import scores
 from ledger.scoring.kinds import KINDS

@@ -1,0 +1,90 @@
+"""Saying how two runs differ in what they pin: their files, prompts and settings."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from ledger.kernel.bundles import decode_bundle
+from ledger.kernel.fields import AgentPins
+from ledger.kernel.rules.runs import differing_files
+from ledger.kernel.state import Run, State
+
+_LONGEST_VALUE = 60  # characters
+# The options behind pinned settings, where the names differ.
+_OPTIONS = {
+    "search.source": "source",
+    "search.k": "k",
+    "search.recency": "recency",
+    "search.most": "max-searches",
+    "gateway.max_calls": "max-calls",
+}
+
+
+class Pinned(NamedTuple):
+    agent: AgentPins
+    evidence: str | None
+    stored: bytes | None  # its bundle or its prompt
+
+    @classmethod
+    def of(cls, state: State, run: Run) -> "Pinned":
+        return cls(run.agent, run.evidence, None if run.stored is None else state.blob(run.stored))
+
+
+def differences(one: Pinned, other: Pinned, prompt_file: str | None = None) -> list[str]:
+    """Return a phrase for each difference, as in "the file agent.py" and "config.temperature (0 and 0.7)"."""
+    found = []
+    files, other_files = _files(one), _files(other)
+    if one.agent.kind == other.agent.kind == "openai" and one.agent.sha256 != other.agent.sha256:
+        found.append("the prompt" if prompt_file is None else f"the prompt {prompt_file}")
+    if files and other_files:
+        found += [f"the file {name}" for name in differing_files(files, other_files)]
+    settings, other_settings = dict(_settings(one)), dict(_settings(other))
+    for name in settings | other_settings:
+        if settings.get(name) != other_settings.get(name):
+            found.append(f"{name} ({_shown(settings.get(name))} and {_shown(other_settings.get(name))})")
+    if not found and one.agent != other.agent:
+        found.append("its bundle" if one.agent.bundle else "its settings")
+    return found
+
+
+def _files(pinned: Pinned) -> dict[str, object]:
+    """Return something that stands for each file's content, by its name. A prompt has no name, and is not here."""
+    agent = pinned.agent
+    if agent.bundle is not None and pinned.stored is not None:
+        try:
+            return {file.path: file for file in decode_bundle(pinned.stored).files}
+        except ValueError:  # no rule checks a bundle's form
+            return {}
+    if agent.kind == "python":
+        return {agent.name.partition(":")[0]: agent.sha256, **(agent.files or {})}
+    if agent.kind == "command":
+        return {f"that `{agent.name}` runs": agent.sha256, **(agent.files or {})}
+    return {}
+
+
+def _settings(pinned: Pinned) -> Iterator[tuple[str, Any]]:
+    agent = pinned.agent
+    prefix = {"openai": "openai:", "command": "cmd:"}.get(agent.kind, "")
+    yield "agent", prefix + agent.name
+    yield "evidence", pinned.evidence
+    yield "sandbox", agent.bundle is not None
+    yield "gateway", "gateway" in (agent.settings or {})
+    yield "mount", [mount.path for mount in agent.mounts]
+    yield "knowledge-cutoff", agent.knowledge_cutoff
+    yield "trained-by", agent.trained_by
+    yield from _flattened(agent.config or {}, "config.")
+    for name, value in _flattened(agent.settings or {}, ""):
+        yield _OPTIONS.get(name, name), value
+
+
+def _flattened(values: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def _shown(value: Any) -> str:
+    text = "none" if value is None else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"
