@@ -37,6 +37,7 @@ class Note:
 
 class Notes(list[Note]):
     _announced = 0  # how many have been logged
+    is_muted = False  # then none is logged, and they only come with the result
 
     def info(self, text: str) -> None:
         self.append(Note(Level.INFO, text))
@@ -46,6 +47,8 @@ class Notes(list[Note]):
 
     def announce(self) -> None:
         """Log the notes so far, which should not wait for the end of a long or costly command. Each is logged once."""
+        if self.is_muted:
+            return
         for note in self[self._announced :]:
             announce(str(note))
         self._announced = len(self)

@@ -35,6 +35,8 @@ def _ran(result: "Result", call: Call) -> None:
     headline = f"Run {about['run']} on {about['split']} ({about['mode']}, {state})"
     if about.get("dry_run"):
         headline = f"Dry run of {about['run']} on {about['split']} ({about['mode']})"
+        if about["estimate"]:
+            headline += f", for about {dollars(about['estimate'])}"
     if about.get("cost") is not None:
         headline += f", cost {dollars(about['cost'])}"
     output.result(result, call.as_json, headline)
@@ -73,7 +75,7 @@ def close(call: Call) -> None:
     """Close a run, recording unanswered cases as failed."""
     with call.open() as ledger:
         result = ledger.close(**call.arguments())
-    headline = f"Run {call.options['name']}"
+    headline = f"Run {result.details['run']}"
     if call.options.get("abandon"):
         headline += " (abandoned)"
     output.result(result, call.as_json, headline)

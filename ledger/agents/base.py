@@ -17,6 +17,7 @@ from ledger.store.predictions import CheckedPrediction
 
 if TYPE_CHECKING:  # a case's own process loads this module, and is spared these
     from ledger.kernel.state import Split, State
+    from ledger.providers.exchanges import RecordedExchange
     from ledger.usercode.pinning import PinnedFiles
 
 Cause = Literal[
@@ -81,14 +82,16 @@ class Turn:
         earlier: Sequence[Transcript] = (),
         time_limit: float | None = None,
         keep: Callable[[Failure], None] | None = None,
+        reusable: Sequence["RecordedExchange"] = (),
     ) -> None:
+        self.reusable = reusable  # what other runs asked a model about this case, with the replies
         self.earlier = earlier  # the transcripts of the case's failures, to use again what was paid for
         self.time_limit = time_limit  # in seconds, for the whole case
         self._keep = keep
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker in another process has no way back but its answer."""
-        return Turn, (self.earlier, self.time_limit)
+        return Turn, (self.earlier, self.time_limit, None, self.reusable)
 
     def keep(self, so_far: Failure) -> None:
         """Hand over what has been paid for so far, to be recorded if the attempt never returns."""
@@ -157,8 +160,12 @@ class Agent:
     def add_notes(self, notes: Notes) -> None:
         """Tell the user what they should know before the run begins."""
 
-    def preview(self, brief: Brief, earlier: Sequence[Transcript]) -> Preview:
+    def preview(self, brief: Brief, turn: Turn) -> Preview:
         return Preview(0 if self.is_baseline else 1, None)
+
+    def list_price(self, characters: int) -> float | None:
+        """Return about what a request of this length costs, in US dollars, or None if that is not known."""
+        return None
 
     def answer(self, brief: Brief, turn: Turn) -> Attempt:
         raise NotImplementedError

@@ -14,10 +14,10 @@ from ledger.kernel.text import some
 from ledger.providers import apis, live_web
 from ledger.providers.apis import chat
 from ledger.providers.apis.base import model_of
-from ledger.providers.exchanges import RecordedExchange, request_text
+from ledger.providers.exchanges import RecordedExchange, RecordedReplies, request_text
 from ledger.providers.http import Http, HttpResult
 from ledger.providers.rate_limit import RateLimiter
-from ledger.providers.usage import has_list_price, is_billed
+from ledger.providers.usage import has_list_price, is_billed, read_usage
 from ledger.stopping import Stop, Stopped
 
 Messages = list[dict[str, str]]
@@ -55,6 +55,18 @@ class Chat:
     def complete(self, messages: Messages, schema: dict[str, Any] | None, sample: int, deadline: float) -> Completion:
         """Ask for JSON: of that schema, or any object. `sample` numbers the answers to one case from 0."""
         raise NotImplementedError
+
+    def reuse(
+        self, replies: RecordedReplies, messages: Messages, schema: dict[str, Any] | None, sample: int
+    ) -> Completion | None:
+        """Like `complete`, from another run's replies. Return None if it made no such request, in any format."""
+        for format in chat.response_formats(schema, self.config):
+            request = request_text(chat.request_body(self.model, messages, format, self.config, sample))
+            if exchange := replies.take(_API.path, request):
+                completion = Completion([exchange.served_again(request)], response_format=format.name)
+                _add_recorded_answer(exchange, completion)
+                return completion
+        return None
 
 
 class _Connection:
@@ -171,7 +183,7 @@ class RecordedChat(Chat):
         bodies = [chat.request_body(self.model, messages, format, self.config, sample) for format in formats]
         exchange = self._take([request_text(body) for body in bodies])
         completion = Completion(usages=[exchange.usage])
-        _add_answer(HttpResult(exchange.status, exchange.response, _API.parse(exchange.response or "")), completion)
+        _add_recorded_answer(exchange, completion)
         return completion
 
 
@@ -180,6 +192,10 @@ def _failure(result: HttpResult) -> Failure:
     if result.stop:
         return Failure("interrupted", result.problem, stop=result.stop)
     return Failure(result.cause, result.problem, is_lasting=result.is_rejected)
+
+
+def _add_recorded_answer(exchange: RecordedExchange, completion: Completion) -> None:
+    _add_answer(HttpResult(exchange.status, exchange.response, _API.parse(exchange.response or "")), completion)
 
 
 def _add_answer(result: HttpResult, completion: Completion) -> None:
@@ -193,5 +209,5 @@ def _add_answer(result: HttpResult, completion: Completion) -> None:
     else:
         completion.text = answer.text
         completion.was_cut_off = answer.was_cut_off
-        usage = completion.usages[-1]
+        usage = read_usage(result.reply.get("usage"), model=None)
         completion.was_all_reasoning = usage is not None and usage.get("reasoning") == usage["output"]

@@ -7,7 +7,7 @@ from ledger.agents.base import Failure, Success, Transcript
 from ledger.agents.chat import Completion, Messages
 from ledger.kernel.fields import Usage
 from ledger.providers.exchanges import ExchangeLog
-from ledger.providers.usage import failure_usage, total_usage
+from ledger.providers.usage import failure_usage, free, total_usage
 from ledger.scoring.kinds import Kind
 from ledger.secrets.detection import REDACTED
 from ledger.secrets.redaction import Redactor, Verbatim
@@ -35,6 +35,7 @@ class Conversation:
     draft: Draft | None = None
     models: list[str] = field(default_factory=list)
     response_formats: list[str] = field(default_factory=list)
+    reused: list[str] = field(default_factory=list)  # the other runs on whose replies it rests
     # The rest is about this attempt alone.
     log: ExchangeLog = field(default_factory=lambda: ExchangeLog(Redactor.of_environment()))
     usages: list[Usage | None] = field(default_factory=list)
@@ -55,11 +56,13 @@ class Conversation:
         if self.samples or self.draft:
             self.models += transcript.get("models", [])
             self.response_formats += transcript.get("response_formats", [])
+            self.reused += transcript.get("reused", [])
 
     def add(self, completion: Completion) -> None:
         for exchange in completion.exchanges:
             self.log.add(exchange)
         self.usages += completion.usages
+        self.reused += [run for run in self.log.reused_from if run not in self.reused]
         if completion.model is not None and completion.model not in self.models:
             self.models.append(completion.model)
         if completion.response_format and completion.response_format not in self.response_formats:
@@ -84,6 +87,8 @@ class Conversation:
             "models": list(self.models),
             "response_formats": list(self.response_formats),
         }
+        if self.reused:
+            transcript["reused"] = Verbatim(list(self.reused))
         if self.draft is not None and self.draft.turns:
             draft = asdict(self.draft)
             if draft["lookup"] is None:  # as in the transcripts of earlier formats
@@ -99,7 +104,9 @@ class Conversation:
         prediction = self.samples[0] if len(self.samples) == 1 else _mean_of(self.samples, self.kind)
         prediction.model = ", ".join(self.models) or None
         prediction.meta = {"response_format": ", ".join(self.response_formats)}
-        return Success(prediction, self._transcript(), total_usage(self.usages), len(self.usages), self.note)
+        prediction.reused = tuple(self.reused)
+        usage = free() if self.reused and not self.usages else total_usage(self.usages)
+        return Success(prediction, self._transcript(), usage, len(self.usages), self.note)
 
 
 def _mean_of(samples: list[CheckedPrediction], kind: Kind) -> CheckedPrediction:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ledger.agents import prompts
 from ledger.agents.base import STOPPED, Agent, Attempt, Failure, Preview, Transcript, Turn, transcript_to_resume
 from ledger.agents.briefs import Brief, look_up
-from ledger.agents.chat import Chat, Completion, LiveChat
+from ledger.agents.chat import Chat, Completion, LiveChat, Messages
 from ledger.agents.conversation import Conversation, Draft
 from ledger.agents.lookups import is_recoverable
 from ledger.agents.predictions import EXTRAS, ModelReply, checked_prediction
@@ -20,8 +20,10 @@ from ledger.evidence.source import pinned_kinds
 from ledger.files.decode import decode, read_bytes
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError, LedgerError
-from ledger.kernel.fields import AgentPins, digest
+from ledger.kernel.fields import AgentPins, Usage, digest
 from ledger.kernel.state import Split, State
+from ledger.providers.exchanges import RecordedReplies, exchanges_in
+from ledger.providers.usage import list_price
 from ledger.results import Notes
 from ledger.scoring.kinds import KINDS
 from ledger.secrets.redaction import Redactor
@@ -30,6 +32,9 @@ from ledger.stopping import Stop
 
 REPAIRS = 2
 DEFAULT_LOOKUPS = 3
+# For an estimate of the cost.
+USUAL_REPLY = 300  # tokens
+_CHARACTERS_A_TOKEN = 4
 _ALL_REASONING = (
     "the model reached its token limit before it began to answer. "
     "Raise max_completion_tokens or max_tokens in --config, or lower its reasoning effort, under a new run name"
@@ -94,8 +99,12 @@ class ModelAgent(Agent):
     def close(self) -> None:
         self._chat.close()
 
-    def preview(self, brief: Brief, earlier: Sequence[Transcript]) -> Preview:
-        return self._sampler.preview(brief, earlier)
+    def preview(self, brief: Brief, turn: Turn) -> Preview:
+        return self._sampler.preview(brief, turn)
+
+    def list_price(self, characters: int) -> float | None:
+        usage = Usage(input=1 + characters // _CHARACTERS_A_TOKEN, output=USUAL_REPLY)
+        return list_price(usage, self.pins.name, self._chat.address)
 
     def answer(self, brief: Brief, turn: Turn) -> Attempt:
         return self._sampler.answer(brief, turn)
@@ -112,19 +121,25 @@ class Sampler:
     lookups: int  # the most for each case
     stop: Stop
 
-    def preview(self, brief: Brief, earlier: Sequence[Transcript]) -> Preview:
-        conversation = _conversation(brief, earlier)
-        done = len(conversation.samples)
-        turns = conversation.draft.turns if conversation.draft else []
-        opening = prompts.messages(self.template, brief, self.kinds, self._lookups_for(done))
-        return Preview(self.samples - done, opening + turns)
+    def preview(self, brief: Brief, turn: Turn) -> Preview:
+        conversation = _conversation(brief, turn.earlier)
+        reusable = _unused_replies(turn)
+        draft = conversation.draft
+        requests = []
+        for sample in range(len(conversation.samples), self.samples):
+            messages, schema = self._request(brief, draft or Draft(self._lookups_for(sample), REPAIRS), sample)
+            if self.chat.reuse(reusable, messages, schema, sample) is None:
+                requests.append(messages)
+            draft = None
+        return Preview(len(requests), requests[0] if requests else None)
 
     def answer(self, brief: Brief, turn: Turn) -> Attempt:
         conversation = _conversation(brief, turn.earlier)
+        reusable = _unused_replies(turn)
         deadline = inf if turn.time_limit is None else time.monotonic() + turn.time_limit
         while len(conversation.samples) < self.samples:
             try:
-                failure = self._step(brief, conversation, deadline)
+                failure = self._step(brief, conversation, reusable, deadline)
             except KeyboardInterrupt:  # Ctrl-C also reaches the workers of a process pool
                 failure = STOPPED
             if failure is not None:
@@ -137,22 +152,31 @@ class Sampler:
         each, left_over = divmod(self.lookups, self.samples)
         return each + 1 if sample < left_over else each
 
-    def _step(self, brief: Brief, conversation: Conversation, deadline: float) -> Failure | None:
+    def _request(self, brief: Brief, draft: Draft, sample: int) -> tuple[Messages, dict[str, Any] | None]:
+        """Return the messages and the answer's schema, for a draft's next request."""
+        lookups = self._lookups_for(sample)
+        messages = prompts.messages(self.template, brief, self.kinds, lookups) + draft.turns
+        offered = self.kinds if draft.searches > 0 else ()
+        schema = prompts.answer_schema(self.template, brief, offered=offered, has_looked_up=draft.searches < lookups)
+        return messages, schema
+
+    def _step(
+        self, brief: Brief, conversation: Conversation, reusable: RecordedReplies, deadline: float
+    ) -> Failure | None:
         """Make the lookup that the model asked for, or else send it one request."""
         if self.stop.is_set:
             return STOPPED
         sample = len(conversation.samples)
-        lookups = self._lookups_for(sample)
         if conversation.draft is None:
-            conversation.draft = Draft(lookups, REPAIRS)
+            conversation.draft = Draft(self._lookups_for(sample), REPAIRS)
         draft = conversation.draft
         if draft.query is not None:
             return _make_lookup(brief, draft, self.kinds)
 
-        messages = prompts.messages(self.template, brief, self.kinds, lookups) + draft.turns
-        offered = self.kinds if draft.searches > 0 else ()
-        schema = prompts.answer_schema(self.template, brief, offered=offered, has_looked_up=draft.searches < lookups)
-        completion = self.chat.complete(messages, schema, sample, deadline)
+        messages, schema = self._request(brief, draft, sample)
+        completion = self.chat.reuse(reusable, messages, schema, sample)
+        if completion is None:
+            completion = self.chat.complete(messages, schema, sample, deadline)
         conversation.add(completion)
         failure = completion.failure or _handle_reply(completion, brief, conversation, draft, self.kinds)
         if failure is not None and (failure.is_lasting or failure.cause in ("invalid", "refusal", Code.LIVE_WEB)):
@@ -164,6 +188,16 @@ def _conversation(brief: Brief, earlier: Sequence[Transcript]) -> Conversation:
     conversation = Conversation(KINDS[brief.kind])
     conversation.resume_from(transcript_to_resume(earlier))
     return conversation
+
+
+def _unused_replies(turn: Turn) -> RecordedReplies:
+    """Leave out those that the case's earlier attempts took. Each is a sample by now, or was of no use."""
+    replies = RecordedReplies(turn.reusable)
+    for transcript in turn.earlier if turn.reusable else ():
+        for exchange in exchanges_in(transcript):
+            if exchange.reused_from is not None:
+                replies.take(exchange.path, exchange.request)
+    return replies
 
 
 def _handle_reply(

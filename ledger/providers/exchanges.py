@@ -24,7 +24,7 @@ _KEPT_WHOLE = 256 << 10  # characters. Exchanges are easiest to read as they are
 _LONG_REPLY = 16 << 10  # characters. Longer ones are compressed: a stream spends a line of JSON on each token
 _RECENT = 16  # how many earlier requests may serve as the base of a new one's delta
 _ENDING = 256  # characters at the end of a request, where its settings follow its messages
-_OPTIONAL = ("call", "unheard", "redacted", "model", "usage")
+_OPTIONAL = ("call", "unheard", "redacted", "reused_from", "model", "usage")
 _NO_SECRETS = Redactor({})
 
 Json = dict[str, Any]
@@ -41,8 +41,17 @@ class RecordedExchange:
     call: int | None = None  # its number among the agent's calls, which its retries share
     unheard: bool = False  # the agent had hung up by then
     redacted: bool = False  # the agent got a secret that the recorded reply lacks
+    reused_from: str | None = None  # the other run from whose record the reply was taken
     model: str | None = None
     usage: Usage | None = None
+
+    @property
+    def has_answer(self) -> bool:
+        return self.result in ("answered", "reused")
+
+    def served_again(self, request: str) -> "RecordedExchange":
+        """Return it as the exchange of an equal request, for which nothing is paid."""
+        return replace(self, request=request, result="reused", usage=None, call=None, unheard=False)
 
 
 def request_text(request: Any) -> str:
@@ -61,6 +70,7 @@ class ExchangeLog:
         self.stored_size = len('{"exchanges":[]}')  # in bytes
         self.unpacked_size = 0
         self.redactor = redactor
+        self.reused_from: dict[str, None] = {}  # an ordered set of runs
         self._recent: dict[int, str] = {}  # the packed requests, by their index
 
     def without_secrets(self, request: str) -> str:
@@ -72,6 +82,8 @@ class ExchangeLog:
         request = self.without_secrets(exchange.request)
         response = None if exchange.response is None else self.redactor.body(exchange.response)
         exchange = replace(exchange, redacted=response != exchange.response)
+        if exchange.reused_from is not None:
+            self.reused_from[exchange.reused_from] = None
         self.unpacked_size += len(request) + len(response or "")
 
         entry: Json = self.redactor.value(_metadata(exchange)) | {"response": response}
@@ -124,6 +136,7 @@ class _StoredExchange(BaseModel):
     call: int | None = None
     unheard: bool = False
     redacted: bool = False
+    reused_from: str | None = None
     model: str | None = None
     usage: Usage | None = None
     request: Any = None
@@ -188,7 +201,7 @@ class RecordedReplies:
             self.add(exchange)
 
     def add(self, exchange: RecordedExchange) -> None:
-        self._unused[_key(exchange.path, exchange.request)].append(exchange)
+        self._unused[request_key(exchange.path, exchange.request)].append(exchange)
 
     @property
     def unused(self) -> list[RecordedExchange]:
@@ -197,7 +210,7 @@ class RecordedReplies:
     def take(self, path: str, request: str) -> RecordedExchange | None:
         if not self._unused:
             return None
-        key = _key(path, request)
+        key = request_key(path, request)
         if key not in self._unused:
             return None
         exchange = self._unused[key].popleft()
@@ -206,7 +219,7 @@ class RecordedReplies:
         return exchange
 
 
-def _key(path: str, request: str) -> bytes:
+def request_key(path: str, request: str) -> bytes:
     """Hash a request with its keys sorted, since some languages write them in another order each time."""
     try:
         return sha256(orjson.dumps([path, orjson.loads(request)], option=orjson.OPT_SORT_KEYS)).digest()

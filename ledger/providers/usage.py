@@ -136,8 +136,17 @@ def _list_price(usage: Usage, reported: Any, model: str, server: str | None) -> 
     return None
 
 
+def list_price(usage: Usage, model: str, server: str) -> float | None:
+    return _list_price(usage, None, model, server)
+
+
 def has_list_price(model: str, server: str) -> bool:
-    return _list_price(Usage(input=1000, output=1000), None, model, server) is not None
+    return list_price(Usage(input=1000, output=1000), model, server) is not None
+
+
+def free() -> Usage:
+    """Return the usage of an answer that is known to have cost nothing."""
+    return Usage(input=0, output=0, cost=0)
 
 
 def total_usage(usages: Sequence[Usage | None]) -> Usage | None:

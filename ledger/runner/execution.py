@@ -31,6 +31,7 @@ from ledger.runner.cluster import DaskCluster
 from ledger.runner.journal import Journal
 from ledger.runner.lookups import RunLookups
 from ledger.runner.recording import as_failure, record_attempt
+from ledger.runner.reuse import ReusableReplies
 from ledger.runner.workers import Work, WorkerPool
 from ledger.secrets.detection import Secrets
 from ledger.secrets.redaction import Redactor
@@ -66,6 +67,7 @@ class StartedRun(NamedTuple):
     run: RunOnSplit
     cases: list[Case]
     transcripts: dict[str, list[str]]  # for each case that has failed, the hashes of its transcripts
+    reusable: ReusableReplies
 
     def brief(self, case: Case) -> Brief:
         return brief_of(self.session.store, case, [] if self.agent.is_baseline else self.run.briefed(case))
@@ -81,6 +83,8 @@ class AttemptSummary:
 
     def __init__(self, notes: Notes) -> None:
         self.committed = 0
+        self.reused = 0  # the predictions that rest on another run's replies
+        self.sources: dict[str, None] = {}  # an ordered set of those runs
         self.causes: dict[str, str] = {}  # the cause of each failure, by case
         self._notes = notes
         self._first_failure: str | None = None
@@ -100,6 +104,9 @@ class AttemptSummary:
                 self._first_failure = f'"{case}": {attempt.message:.300}'
             return
         self.committed += 1
+        if attempt.prediction.reused:
+            self.reused += 1
+            self.sources.update(dict.fromkeys(attempt.prediction.reused))
         self._unknown_keys.update(dict.fromkeys(attempt.unknown_keys))
         if attempt.note is not None and attempt.note not in self._announced:
             self._announced.add(attempt.note)
@@ -208,7 +215,8 @@ class CircuitBreaker:
         else:
             problem = f"the agent answered no case, and failed {cases} with {said}."
             advice = (
-                "Fix the agent, and run it under a new name. "
+                "Fix the agent. Under `ledger apply` or on a dev split it then runs as a new version, and otherwise "
+                "it needs a new name. "
                 "If only these cases are at fault, or the fault lay outside its files, repeat the command."
             )
         return Unavailable(Code.NO_SERVICE, f"{problem} {advice}")
@@ -359,7 +367,8 @@ class CaseRunner(Work[Case, _CaseResult]):
     def _ask(self, case: Case) -> Attempt:
         brief = self._started.brief(case)
         time_limit = self._agent.timeout if self._executor else None
-        turn = Turn(self._started.earlier_transcripts(case), time_limit, partial(self._keep, case.id))
+        reusable = self._started.reusable.of_case(case.id)
+        turn = Turn(self._started.earlier_transcripts(case), time_limit, partial(self._keep, case.id), reusable)
         if self._executor:
             return self._ask_remotely(self._executor, brief, turn)
         if self._lookups is None:

@@ -13,15 +13,15 @@ from ledger import __version__
 from ledger.agents.base import ANSWER_TOO_LARGE, FINAL_CAUSES, Attempt, Failure, Success, Transcript
 from ledger.kernel import events as ev
 from ledger.kernel import formats, jsontext
-from ledger.kernel.bundles import decode_bundle
 from ledger.kernel.errors import InputError
 from ledger.kernel.fields import AgentPins, Mode, Usage
 from ledger.kernel.log.reader import MAX_BLOB
-from ledger.kernel.rules.runs import changed_pins, differing_files
+from ledger.kernel.rules.runs import changed_pins
 from ledger.kernel.state import Case, Run, RunOnSplit, Split, State
-from ledger.kernel.text import some
+from ledger.kernel.text import listed
 from ledger.providers.exchanges import MAX_KEPT
 from ledger.results import Notes, Result
+from ledger.runner.pins import Pinned, differences
 from ledger.secrets import detection
 from ledger.secrets.agents import ADVICE, secret_in_agent
 from ledger.secrets.redaction import Redactor, map_strings, matches_redacted
@@ -45,7 +45,8 @@ class RunRequest:
     meta: dict[str, Any] = field(default_factory=dict)
     stored: bytes | None = None  # the bundle or the prompt that the agent pins
     files: Sequence[Path] = ()  # the agent's own, on this machine
-    version_of: str | None = None
+    prompt_file: str | None = None  # for messages
+    version_of: str | None = None  # for a new version, the name of the first
     factors: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
@@ -76,10 +77,10 @@ def begin(tx: Transaction, request: RunRequest, split: Split, mode: Mode) -> Run
     if earlier := tx.state.runs.get(request.name):
         agent = _as_it_was_pinned(earlier, agent)
         if changed := changed_pins(earlier, agent, request.evidence):
-            changed = replace(
-                changed, message=changed.message + _what_differs_in_the_bundle(tx.state, earlier, request)
-            )
-            raise advice.refusal(changed, ev.Started)
+            message = f"{changed.message} It differs in {listed(differences_from(tx.state, earlier, request))}."
+            if earlier.is_under_test:
+                message += " An agent cannot change once it has begun a held-out split."
+            raise advice.refusal(replace(changed, message=message), ev.Started)
         stored = stored if earlier.stored else None  # earlier releases left out a prompt that held a secret
     elif problem := secret_in_agent(agent, stored, detection.within_reach(*{file.parent for file in request.files})):
         # Only for a new run: one that has begun must be able to end, and what it pins is in the ledger already.
@@ -102,13 +103,13 @@ def begin(tx: Transaction, request: RunRequest, split: Split, mode: Mode) -> Run
     return split.runs[request.name]
 
 
-def _what_differs_in_the_bundle(state: State, run: Run, request: RunRequest) -> str:
-    """Return a sentence to follow another, or nothing."""
-    if run.agent.bundle is None or request.agent.bundle is None or request.stored is None:
-        return ""
-    then, now = (decode_bundle(stored).files for stored in (state.blob(run.agent.bundle), request.stored))
-    names = differing_files({file.path: file for file in then}, {file.path: file for file in now})
-    return f" The bundle differs in {some(names)}." if names else ""
+def has_same_pins(run: Run, request: RunRequest) -> bool:
+    return changed_pins(run, _as_it_was_pinned(run, request.agent), request.evidence) is None
+
+
+def differences_from(state: State, run: Run, request: RunRequest) -> list[str]:
+    now = Pinned(_as_it_was_pinned(run, request.agent), request.evidence, request.stored)
+    return differences(Pinned.of(state, run), now, request.prompt_file)
 
 
 def _as_it_was_pinned(run: Run, agent: AgentPins) -> AgentPins:
@@ -160,6 +161,7 @@ def commit(
         "model": prediction.model,
         "usage": usage,
         "transcript": transcript,
+        "reused": prediction.reused or None,
         "meta": prediction.meta,
     }
     for name, value in optional.items():
@@ -193,7 +195,7 @@ def result_of(
 ) -> Result:
     """Make the result of `run` or `predict`. `split` is a name or a pattern; `runs` are the run's on its splits."""
     mode = "unblinded" if any(run.mode == "unblinded" for run in runs) else runs[0].mode
-    if mode == "unblinded":
+    if any(run.mode == "unblinded" and run.split.role == "held-out" for run in runs):
         notes.info("This run is unblinded, and is labelled so wherever it appears.")
     details = {
         "run": runs[0].name,

@@ -2,16 +2,19 @@
 
 For each split that `plan.py` chooses:
 
-1. Start or resume the run. All that can be refused is refused here, before anything is recorded.
+1. Start or resume the run, in place of any other version of it that is still open. All that can be refused is
+   refused here, before anything is recorded.
 2. Ask the agent about the cases that are left (`execution.py`), and record each attempt (`recording.py`).
 3. Close the run if no case is left.
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
+from statistics import fmean
 
-from ledger.agents.base import Agent
+from ledger.agents.base import Agent, Turn
 from ledger.agents.briefs import in_cutoff_order
 from ledger.checks.agents import cases_named
 from ledger.evidence.sets import note_unused_sets, require_known_set, warn_of_gaps
@@ -20,9 +23,9 @@ from ledger.kernel import events as ev
 from ledger.kernel.errors import InputError, LedgerError
 from ledger.kernel.rules.primary import cannot_be_primary
 from ledger.kernel.state import Case, RunOnSplit, State
-from ledger.kernel.text import count
+from ledger.kernel.text import count, listed, some
 from ledger.results import Notes, Result, zero_counts
-from ledger.runner import recording
+from ledger.runner import recording, reuse, versions
 from ledger.runner.budget import Spending
 from ledger.runner.execution import AttemptSummary, CaseRunner, RunContext, StartedRun
 from ledger.runner.journal import Recovery
@@ -73,6 +76,9 @@ def run_agent(workspace: Workspace, request: RunRequest, agent: Agent, context: 
         session.notes.warn(f"stopped, since {context.stop.cause.message} {summary.kept()}")
     counts["committed"] = summary.committed
     counts["failed"] = len(summary.causes)
+    if summary.reused:
+        counts["reused"] = summary.reused
+        session.notes.info(f"Reused model replies of {some(summary.sources)} for {count(summary.reused, 'case')}.")
     if context.source:
         counts["requests"] = context.source.limiter.sent
     counts["remaining"] = _remaining(runs)
@@ -94,6 +100,8 @@ def dry_run(workspace: Workspace, request: RunRequest, agent: Agent, context: Ru
     counts = zero_counts("committed", "failed", "skipped", "remaining", "requests")
     runs = []
     cases = 0
+    cases_to_pay_for = 0
+    characters = 0
     first_case = None
     messages = None
     with Session(workspace, detail=not agent.is_baseline) as session:
@@ -104,16 +112,27 @@ def dry_run(workspace: Workspace, request: RunRequest, agent: Agent, context: Ru
             cases += len(started.cases)
             counts["skipped"] += len(started.run.predictions)
             for case in started.cases:
-                preview = agent.preview(started.brief(case), started.earlier_transcripts(case))
+                turn = Turn(started.earlier_transcripts(case), reusable=started.reusable.of_case(case.id))
+                preview = agent.preview(started.brief(case), turn)
+                if preview.requests == 0:
+                    continue
                 counts["requests"] += preview.requests
-                if first_case is None and preview.requests > 0:
+                cases_to_pay_for += 1
+                characters += preview.requests * sum(len(each["content"]) for each in preview.messages or ())
+                if first_case is None:
                     first_case = case.id
                     messages = preview.messages
+        estimate: float | None = 0.0
+        if counts["requests"] and (for_a_case := _recorded_cost_of_a_case(session, request)) is not None:
+            estimate = for_a_case * cases_to_pay_for
+        elif counts["requests"]:
+            for_a_request = agent.list_price(characters // counts["requests"])
+            estimate = None if for_a_request is None else for_a_request * counts["requests"]
     counts["remaining"] = _remaining(runs)
     would = f"{count(counts['requests'], 'request')} about {count(cases, 'case')}"
     session.notes.info(f"A dry run: this would make {would}, searches, repairs and retries apart.")
     result = _result(run_plan, runs, counts, session.notes)
-    result.details |= {"cost": None, "dry_run": True, "case": first_case, "messages": messages}
+    result.details |= {"cost": None, "estimate": estimate, "dry_run": True, "case": first_case, "messages": messages}
     return result
 
 
@@ -141,7 +160,7 @@ def _result(run_plan: RunPlan, runs: list[RunOnSplit], counts: dict[str, int], n
 
 def _start_or_resume(session: Session, planned: PlannedSplit, agent: Agent, context: RunContext) -> StartedRun:
     request = planned.request
-    session.focus(_scope(request, agent, planned.split))
+    session.focus(_scope(session.state, request, agent, planned.split, context.settings.reuse))
     # Before the lock, since prices are slow to load.
     lacks_a_price = context.settings.max_cost is not None and not agent.has_price()
     recovery = Recovery(session)
@@ -151,12 +170,24 @@ def _start_or_resume(session: Session, planned: PlannedSplit, agent: Agent, cont
         if not is_resumed:
             agent.check_settings()
         if request.name not in tx.state.runs:
-            require_known_set(session.store, request.evidence)
+            if not session.workspace.is_rehearsal:  # where the set is yet to be fetched
+                require_known_set(session.store, request.evidence)
+            if request.version_of is not None:
+                _explain_the_version(tx.state, request, agent, session.notes)
             if not context.source:
                 note_unused_sets(session.notes, split, request.evidence)
         agent.prepare(tx.state, split)
-        if lacks_a_price:
-            _require_a_known_cost(session, request.name)
+        if lacks_a_price and _recorded_cost_of_a_case(session, request) is None:
+            raise InputError(
+                "the price of this agent's answers is not known, so --max-cost could not be enforced. Drop it. "
+                "If its answers report their cost, first run it with --limit 1."
+            )
+        if not is_resumed or not split.runs[request.name].is_closed:
+            for other in versions.to_abandon(tx.state, request):
+                if not context.settings.dry_run:
+                    recovery.record(tx, other)
+                recording.close(tx, other, abandon=True)
+                session.notes.info(f"Abandoned {other}, which was still open.")
         # On a split that is given away, the rules speak instead, and ask for the flag.
         if not agent.can_be_blind(split) and split.given_away_count == 0:
             request = replace(request, unblinded=True)
@@ -175,8 +206,11 @@ def _start_or_resume(session: Session, planned: PlannedSplit, agent: Agent, cont
             # The choice is for good, so it waits for an answer: a mistyped model must not use it up.
             if run.predictions or not todo:
                 recording.nominate(tx, run)
+        sources = reuse.sources_for(tx.state, run, context.settings.reuse, session.notes) if agent.is_model else []
+        reusable = reuse.ReusableReplies(session.store, tx.state, sources)
         if context.settings.dry_run:
-            tx.discard()
+            if not session.workspace.is_rehearsal:  # whose later steps may need this run
+                tx.discard()
         else:
             agent.connect()
             if context.source and todo and not _has_searched(tx.state, context.source):
@@ -184,7 +218,7 @@ def _start_or_resume(session: Session, planned: PlannedSplit, agent: Agent, cont
         transcripts = _transcripts(tx.state, request.name)
     recovery.finish()
 
-    if not agent.is_baseline and request.evidence:
+    if not agent.is_baseline and request.evidence and not session.workspace.is_rehearsal:
         warn_of_gaps(session.notes, todo, request.evidence, run)
     if (
         agent.stored is not None
@@ -195,25 +229,48 @@ def _start_or_resume(session: Session, planned: PlannedSplit, agent: Agent, cont
         session.notes.warn(f"the agent's files or its config name {names}. Its scores will fail `ledger verify`.")
     agent.add_notes(session.notes)
     session.notes.announce()
-    return StartedRun(session, agent, run, todo, transcripts)
+    return StartedRun(session, agent, run, todo, transcripts, reusable)
 
 
-def _scope(request: RunRequest, agent: Agent, split: str) -> Scope:
+def _explain_the_version(state: State, request: RunRequest, agent: Agent, notes: Notes) -> None:
+    last = versions.other_versions(state, request)[-1]
+    changes = listed(recording.differences_from(state, last, request))
+    why = f'It differs from "{last.name}" in {changes}.' if changes else f'"{last.name}" was abandoned.'
+    notes.info(f'"{request.version_of}" runs as "{request.name}". {why}')
+    if not agent.is_model and any(part.names_a_model for part in last.splits.values()):
+        notes.warn("its model calls are not recorded, so each version pays for them again. --gateway records them.")
+
+
+def _scope(state: State, request: RunRequest, agent: Agent, split: str, reused: Sequence[str]) -> Scope:
     """Choose the events to load. A base rate needs every case, as a train split may yet be declared."""
-    runs = [request.name, *agent.reads_runs]
-    return Scope(splits=[split], every_case=agent.reads_training, evidence=not agent.is_baseline, runs=runs)
+    left_open = versions.to_abandon(state, request)
+    others = versions.other_versions(state, request)
+    runs = [request.name, *agent.reads_runs, *(part.name for part in left_open)]
+    runs += [run.name for run in (others if agent.is_model else others[-1:])]
+    runs += [run.name for run in reuse.named_runs(state, reused)]
+    splits = [split, *(part.split.name for part in left_open)]
+    return Scope(splits=splits, every_case=agent.reads_training, evidence=not agent.is_baseline, runs=runs)
 
 
-def _require_a_known_cost(session: Session, run: str) -> None:
-    """A server or an agent that reports its own cost shows that with its first answer, on any split."""
-    for _, event in decoded(index.answers(session.store, run)):
-        data = event["data"]
-        if isinstance(data, ev.Committed) and data.run == run and data.usage is not None and "cost" in data.usage:
-            return
-    raise InputError(
-        "the price of this agent's answers is not known, so --max-cost could not be enforced. Drop it. "
-        "If its answers report their cost, first run it with --limit 1."
-    )
+def _recorded_cost_of_a_case(session: Session, request: RunRequest) -> float | None:
+    """Return the mean cost of the run's answers, or else of those of its latest version with the same model and config.
+
+    A server or an agent that reports its own cost shows that with its first answer, on any split.
+    """
+    names = [request.name]
+    for run in reversed(versions.other_versions(session.state, request)):
+        if run.agent.name == request.agent.name and run.agent.config == request.agent.config:
+            names.append(run.name)
+    for name in names:
+        costs = []
+        for _, event in decoded(index.answers(session.store, name)):
+            data = event["data"]
+            is_paid_for = isinstance(data, ev.Committed) and data.run == name and not data.reused
+            if is_paid_for and data.usage is not None and "cost" in data.usage:
+                costs.append(data.usage["cost"])
+        if costs:
+            return fmean(costs)
+    return None
 
 
 def _has_searched(state: State, configured: ConfiguredSource) -> bool:

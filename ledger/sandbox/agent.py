@@ -57,8 +57,9 @@ class GatewayAgent(Agent):
         run_resources: ExitStack,
         *,
         earlier: AgentPins | None,
+        trials: dict[str, Loaded | None],
     ) -> None:
-        """`earlier` has the pins of a run that has already started."""
+        """`earlier` has the pins of a run that has already started. `trials` is shared by a command's runs."""
         self.timeout = settings.time_limit
         self._can_search = settings.source is not None
         limiter = RateLimiter(settings.rate, stop=stop)
@@ -85,7 +86,13 @@ class GatewayAgent(Agent):
         if prepared.files is not None:
             self.pin_files(prepared.files)
 
-        loaded = self._trial() if settings.sandbox or isinstance(target, UserCode) else None
+        loaded = None
+        if settings.sandbox or isinstance(target, UserCode):
+            # A trial takes seconds where the agent imports an SDK, and the runs of a matrix differ in their config.
+            tried = repr((settings.agent, replace(prepared.pins, config=None), settings.pass_env, self._can_search))
+            if tried not in trials:
+                trials[tried] = self._trial()
+            loaded = trials[tried]
         self.ignores_config = loaded is not None and loaded.ignores_config
         self._secrets: Secrets = {}
         if loaded is not None and isinstance(target, UserCode) and not settings.sandbox:
@@ -94,7 +101,7 @@ class GatewayAgent(Agent):
             self.pin_files(
                 PinnedFiles(Path(target.file), loaded.modules, settings.include, reads_main_anew=is_imported)
             )
-            self._secrets = loaded.secrets
+            self._secrets = dict(loaded.secrets)
         self._secrets |= super().secrets()
 
     def _trial(self) -> Loaded | None:

@@ -59,7 +59,7 @@ class ReplayedChat:
     def __init__(self, transcript: Any, config: dict[str, Any]) -> None:
         self.served = 0
         self._config = config
-        self._replies = RecordedReplies(each for each in exchanges_in(transcript) if each.result == "answered")
+        self._replies = RecordedReplies(each for each in exchanges_in(transcript) if each.has_answer)
 
     def take(self, requests: Sequence[str]) -> RecordedExchange:
         """Return the reply to the first of these requests that has one."""

@@ -142,6 +142,10 @@ class RunSettings(AnyRunSettings):
     ] = None
     rate: Annotated[Rate | None, Option("N", "At most N requests a second to a server.")] = None
 
+    reuse: Annotated[
+        Many[str], Option("RUN", "Answer a model request from this run's record, if it made the same.")
+    ] = ()
+
     include: Annotated[
         Many[StrPath], Option("PATH", "Pin this file or folder with the agent. The sandbox stores it.")
     ] = ()
@@ -203,7 +207,7 @@ class RunSettings(AnyRunSettings):
             raise InputError("--base-url is only for openai:MODEL agents. Pass the source's address as --source-url.")
         if flags := self.given(*_FOR_MODELS):
             raise InputError(f"{flags[0]} is only for openai:MODEL agents. Drop it.")
-        if flags := self.given(*_FOR_SERVERS):
+        if flags := self.given(*_FOR_SERVERS, "reuse"):
             raise InputError(f"{flags[0]} is only for openai:MODEL agents, and those behind the gateway. Drop it.")
 
     @classmethod

@@ -16,3 +16,4 @@ class CheckedPrediction:
     model: str | None = None
     meta: dict[str, Any] | None = None
     made_at: str | None = field(default=None, compare=False)
+    reused: tuple[str, ...] = ()  # the other runs on whose model replies it rests

@@ -76,6 +76,7 @@ class Session:
     ) -> None:
         self.workspace = workspace
         self.notes = Notes()
+        self.notes.is_muted = workspace.is_rehearsal
         self._scope = scope or Scope()
         self._detail = detail
         self._scorers = scorers or {}

@@ -17,6 +17,11 @@ class Workspace:
     path: Path
     key_path: Path | None = None
     progress: Progress | None = None
+    copy_of: "Workspace | None" = None  # for a rehearsal, on a copy of that ledger which is then thrown away
+
+    @property
+    def is_rehearsal(self) -> bool:
+        return self.copy_of is not None
 
     def report(self, task: str, done: int, total: int) -> None:
         if self.progress:

@@ -9,6 +9,7 @@ from ledger.evidence.lookups import LookupRecorder, RecordedLookup
 from ledger.evidence.sets import warn_of_mixed_corpora
 from ledger.evidence.source import ConfiguredSource, Reply, Request
 from ledger.evidence.sources.choose import open_source
+from ledger.evidence.sources.corpus import Corpora
 from ledger.kernel import events as ev
 from ledger.kernel.errors import InputError
 from ledger.kernel.fields import LookupStatus
@@ -36,8 +37,8 @@ class _PendingCase(NamedTuple):
     queries: list[str]
 
 
-def fetch(workspace: Workspace, settings: FetchSettings) -> Result:
-    configured = open_source(as_search(settings.source))
+def fetch(workspace: Workspace, settings: FetchSettings, corpora: Corpora | None = None) -> Result:
+    configured = open_source(as_search(settings.source), corpora)
     with closing(configured.source):
         return _fetch_from(workspace, configured, settings)
 

@@ -1,13 +1,17 @@
 """`ledger run` and `ledger close`. A run is set up here, from its settings, and carried out by `runner`."""
 
+import os
 import pickle
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
-from dataclasses import replace
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple
 
 from ledger.agents.base import Agent
 from ledger.agents.specs import agent_for
 from ledger.evidence.sources import choose as sources
+from ledger.evidence.sources.corpus import Corpora
 from ledger.kernel import events as ev
 from ledger.kernel.errors import InputError
 from ledger.kernel.state import DEFAULT_SET, NO_EVIDENCE, Run, State
@@ -19,34 +23,71 @@ from ledger.runner.execution import RunContext
 from ledger.runner.journal import Recovery
 from ledger.runner.recording import RunRequest
 from ledger.runner.run import dry_run, run_agent
+from ledger.runner.versions import as_version
 from ledger.settings.runs import AGENT_TIMEOUT, CloseSettings, RunSettings
 from ledger.stopping import Stop
 from ledger.store.index import Scope
 from ledger.store.session import Session
 from ledger.store.workspace import Workspace
-from ledger.verdict.names import is_pattern, run_named, splits_matching
+from ledger.verdict.names import current_version, is_pattern, run_named, splits_matching
+
+if TYPE_CHECKING:
+    from ledger.sandbox.entries import Loaded
+
+
+@dataclass
+class SharedByRuns:
+    """What the runs of one command have in common."""
+
+    corpora: Corpora | None = None
+    trials: "dict[str, Loaded | None]" = field(default_factory=dict)
+
+
+class PreparedRun(NamedTuple):
+    request: RunRequest
+    agent: Agent
+    context: RunContext
+
+    def carry_out(self, workspace: Workspace) -> Result:
+        if self.context.source is not None:
+            self.context.source.source.load()
+        if self.context.settings.dry_run:
+            return dry_run(workspace, self.request, self.agent, self.context)
+        return run_agent(workspace, self.request, self.agent, self.context)
 
 
 def run(workspace: Workspace, settings: RunSettings) -> Result:
+    with prepare(workspace, settings, SharedByRuns()) as prepared:
+        with Session(workspace, writable=False) as session:
+            splits = splits_matching(session.state, settings.split)
+            is_tuning = all(split.role != "held-out" for split in splits)
+            request = as_version(session, prepared.request, may_be_new=is_tuning)
+        return prepared._replace(request=request).carry_out(workspace)
+
+
+@contextmanager
+def prepare(workspace: Workspace, settings: RunSettings, shared: SharedByRuns) -> Iterator[PreparedRun]:
+    """Load the agent and open its source. Both are there inside the block. The run's version is yet to be chosen."""
     with Session(workspace, writable=False) as session:
-        earlier = session.state.runs.get(settings.name)
+        earlier = session.state.runs.get(current_version(session.state, settings.name))
+    hidden = workspace.copy_of or workspace  # the ledger that the agent must not reach
     stop = Stop()
     with ExitStack() as stack:
         if settings.uses_gateway:
             from ledger.sandbox.agent import GatewayAgent  # httpx is slow to load
 
-            agent: Agent = GatewayAgent(settings, workspace, stop, stack, earlier=earlier.agent if earlier else None)
+            pinned = earlier.agent if earlier else None
+            agent: Agent = GatewayAgent(settings, hidden, stop, stack, earlier=pinned, trials=shared.trials)
         else:
-            agent = agent_for(settings, workspace, stop, stack)
-        _check_agent(agent, settings, is_new=earlier is None)
+            agent = agent_for(settings, hidden, stop, stack)
+        _check_agent(agent, settings, earlier)
 
         pins = agent.pins
         source = None
         if (search := settings.search) is not None:
             settings = replace(settings, max_searches=agent.allow_searches(settings.max_searches))
-            source = sources.open_source(search)
+            source = sources.open_source(search, shared.corpora)
             stack.callback(source.source.close)
-            source.source.load()
             pins = replace(pins, settings=(pins.settings or {}) | source.pins(settings.max_searches))
         cluster = None
         if settings.cluster and not settings.dry_run:
@@ -59,22 +100,22 @@ def run(workspace: Workspace, settings: RunSettings) -> Result:
             meta=(agent.meta or {}) | {"concurrency": settings.concurrency},
             stored=agent.stored,
             files=agent.paths,
+            prompt_file=None if settings.prompt is None else os.fspath(settings.prompt),
         )
-        context = RunContext(settings, stop, source, cluster)
-        if settings.dry_run:
-            return dry_run(workspace, request, agent, context)
-        return run_agent(workspace, request, agent, context)
+        yield PreparedRun(request, agent, RunContext(settings, stop, source, cluster))
 
 
-def _check_agent(agent: Agent, settings: RunSettings, *, is_new: bool) -> None:
+def _check_agent(agent: Agent, settings: RunSettings, earlier: Run | None) -> None:
     """Refuse the settings that turn out not to suit this agent, now that it is loaded."""
-    if is_new and settings.config and agent.ignores_config:
+    # A run that has begun pins its config and its evidence set, and needs them to go on.
+    has_new_config = settings.config and (earlier is None or earlier.agent.config != settings.config)
+    has_new_evidence = earlier is None or earlier.evidence != settings.evidence
+    if has_new_config and agent.ignores_config:
         raise InputError(f"{agent.pins.name} has no parameter `config`, so --config would have no effect. Add one.")
     if agent.is_baseline:
-        # A run that has begun pins its config and its evidence set, and needs them to go on.
         unused = {
-            "--config": is_new and settings.config,
-            "--evidence": is_new and settings.evidence not in (None, NO_EVIDENCE),
+            "--config": has_new_config,
+            "--evidence": has_new_evidence and settings.evidence not in (None, NO_EVIDENCE),
             "--timeout": settings.timeout != AGENT_TIMEOUT,
             "--cluster or an executor": settings.is_remote,
         }
@@ -92,11 +133,11 @@ def _check_agent(agent: Agent, settings: RunSettings, *, is_new: bool) -> None:
 
 
 def close(workspace: Workspace, settings: CloseSettings) -> Result:
-    name = settings.name
     counts = zero_counts("closed", "failed", "skipped")
     skipped = []
     with Session(workspace) as session, session.locked():
-        splits = _splits_to_close(session.state, run_named(session.state, name), settings.split)
+        name = _version_to_close(run_named(session.state, settings.name)).name
+        splits = _splits_to_close(session.state, session.state.runs[name], settings.split)
         recovery = Recovery(session)
         still_open = [each for each in splits if not session.state.runs[name].splits[each].is_closed]
         with session.writing(session.focus(Scope(splits=still_open, runs=[name]))) as tx:
@@ -114,7 +155,15 @@ def close(workspace: Workspace, settings: CloseSettings) -> Result:
         recovery.finish()
     if skipped:
         session.notes.info(f'Skipped run "{name}" on {some(skipped)}: it is already closed.')
-    return Result(counts, notes=session.notes.texts())
+    return Result(counts, details={"run": name}, notes=session.notes.texts())
+
+
+def _version_to_close(run: Run) -> Run:
+    """A first name stands for the version that is still open, of which there is at most one."""
+    for version in run.versions if run.version_of is None else ():
+        if not all(part.is_closed for part in version.splits.values()):
+            return version
+    return run
 
 
 def _splits_to_close(state: State, run: Run, split: str | None) -> list[str]:

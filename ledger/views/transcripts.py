@@ -25,7 +25,7 @@ from ledger.views.messages import (
 _RESUME_FIELDS = ("exchanges", "samples", "models", "response_formats", "draft")
 _ASIDES = (REASONING, OTHER_FIELDS)  # which some agents send back to the model, and some do not
 _REMARKS = {
-    "reused": "This reply was taken from an earlier attempt.",
+    "reused": "This reply was taken from an earlier attempt, or from another run.",
     "refused": "The gateway refused this request.",
     "browsed": "This reply was not used, since it shows that the model read the live web.",
 }

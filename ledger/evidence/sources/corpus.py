@@ -77,20 +77,19 @@ def _fts_query(text: str) -> str:
     return " OR ".join(terms[:_MAX_TERMS])
 
 
-class Corpus(Source):
-    name = "corpus"
+class CorpusIndex:
+    """One file's documents and their index. Sources that search it with different settings can share it."""
 
-    def __init__(self, path: str, reading: Reading, window: timedelta | None) -> None:
+    def __init__(self, path: str, reading: Reading) -> None:
         expected_names(reading, FIELDS)  # refuses a bad --map or --set, even if the file is never parsed
         self._path = path
         self._options = reading
-        self.reading = reading.as_recorded()
-        self._window = window
         self._lock = threading.Lock()
         self._now = ""  # the moment that the index stands at; as a string, this sorts before every time
         self._file: CorpusFile | None = None
+        self.sha256: str | None = None
         if os.path.isfile(path):
-            self.corpus = sha256_of(path)
+            self.sha256 = sha256_of(path)
         else:  # a pipe can be read only once
             self.load()
 
@@ -98,9 +97,9 @@ class Corpus(Source):
         if self._file is not None:
             return
         self._file = read_corpus(self._path, self._options)
-        if self.corpus not in (None, self._file.sha256):
+        if self.sha256 not in (None, self._file.sha256):
             raise InputError(f"{self._path} changed while it was being read. Repeat the command.")
-        self.corpus = self._file.sha256
+        self.sha256 = self._file.sha256
         with storing("the corpus"):
             self._db.executescript(_INDEXES)
 
@@ -132,6 +131,59 @@ class Corpus(Source):
         for rank, title, text in self._db.execute(_STARTED_BETWEEN if not_at < at else _ENDED_BETWEEN, moments):
             yield rank, _segmented(f"{title or ''}\n{text}")
 
+    def search(self, query: str, as_of: str, since: str, k: int) -> list[Hit]:
+        """Return the best documents as of the end of a day, among those that were indexed since that time."""
+        terms = _fts_query(query)
+        if not terms:
+            return []
+        with self._lock:
+            self.load()
+            self._move_index_to(f"{as_of}T24")  # as a string, this sorts after every time of that day
+            oldest = self._db.execute(_OLDEST_SINCE, (since,)).fetchone()
+            if oldest is None:
+                return []
+            best = self._db.execute(_BEST, (terms, *oldest, k)).fetchall()
+            return [Hit(*self._db.execute(_HIT, rank).fetchone()) for rank in best]
+
+    def close(self) -> None:
+        with self._lock:
+            if self._file is not None:
+                self._db.close()
+
+
+class Corpora:
+    """The corpora of a command that has several steps. Each is read and indexed once, and stays open until `close`."""
+
+    def __init__(self) -> None:
+        self._indexes: dict[tuple[str, str | None], CorpusIndex] = {}
+
+    def index_of(self, path: str, reading: Reading) -> CorpusIndex:
+        key = os.path.abspath(path), reading.as_recorded()
+        if key not in self._indexes:
+            self._indexes[key] = CorpusIndex(path, reading)
+        return self._indexes[key]
+
+    def close(self) -> None:
+        for index in self._indexes.values():
+            index.close()
+
+
+class Corpus(Source):
+    name = "corpus"
+
+    def __init__(self, path: str, reading: Reading, window: timedelta | None, shared: Corpora | None) -> None:
+        self._own = Corpora()
+        self._index = (shared or self._own).index_of(path, reading)
+        self._window = window
+        self.reading = reading.as_recorded()
+        self.corpus = self._index.sha256
+
+    def load(self) -> None:
+        self._index.load()
+
+    def add_notes(self, notes: Notes, days: list[str]) -> None:
+        self._index.add_notes(notes, days)
+
     def _window_start(self, as_of: str) -> str:
         """Return the start of the recency window, which ends with that day."""
         if self._window is None:
@@ -142,19 +194,7 @@ class Corpus(Source):
             return ""
 
     def look_up(self, request: Request) -> Reply:
-        query = _fts_query(request.query)
-        if not query:
-            return Reply()
-        with self._lock:
-            self.load()
-            self._move_index_to(f"{request.as_of}T24")  # as a string, this sorts after every time of that day
-            oldest = self._db.execute(_OLDEST_SINCE, (self._window_start(request.as_of),)).fetchone()
-            if oldest is None:
-                return Reply()
-            best = self._db.execute(_BEST, (query, *oldest, request.k)).fetchall()
-            return Reply([Hit(*self._db.execute(_HIT, rank).fetchone()) for rank in best])
+        return Reply(self._index.search(request.query, request.as_of, self._window_start(request.as_of), request.k))
 
     def close(self) -> None:
-        with self._lock:
-            if self._file is not None:
-                self._db.close()
+        self._own.close()

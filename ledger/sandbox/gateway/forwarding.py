@@ -24,7 +24,7 @@ from ledger.providers.exchanges import (
     exchanges_in,
 )
 from ledger.providers.http import Http, HttpResult
-from ledger.providers.usage import failure_usage, is_billed, total_usage
+from ledger.providers.usage import failure_usage, free, is_billed, total_usage
 from ledger.runner.recording import as_failure
 from ledger.sandbox.gateway.case import CaseEnded, ModelCall
 from ledger.sandbox.gateway.guard import Guard, Refusal
@@ -113,7 +113,7 @@ class ForwardedCalls:
         self._has_reused = False
         self._abandoned: set[int] = set()  # hashes of the requests that the agent stopped waiting for
         self._served: set[int] = set()  # hashes of those that it got a reply to, perhaps on a retry
-        self._earlier = RecordedReplies(self._paid_for_earlier())
+        self._earlier = RecordedReplies([*self._paid_for_earlier(), *turn.reusable])
         self._usages: list[Usage | None] = []
         self._models: dict[str, None] = {}  # in the order in which they came
         self._guard = Guard(forwarding.max_calls)
@@ -145,7 +145,7 @@ class ForwardedCalls:
         if earlier is not None:
             self._has_reused = True
             self._guard.note(apis.reply_in(earlier))
-            return self._record(call, replace(earlier, request=call.text, result="reused", usage=None))
+            return self._record(call, earlier.served_again(call.text))
         if self._forwarding.is_sandboxed and call.text in self._in_flight:
             self._note = _CONCURRENT_DUPLICATE
         self._in_flight.append(call.text)
@@ -241,7 +241,8 @@ class ForwardedCalls:
             return replace(self._failed(attempt), is_lasting=self._was_rejected)
         attempt.prediction.model = ", ".join(self._models)[:1000] or None
         attempt.transcript["exchanges"] = self._exchanges()
-        attempt.usage = total_usage(self._usages)
+        attempt.prediction.reused = tuple(self._log.reused_from)
+        attempt.usage = free() if self._log.reused_from and not self._usages else total_usage(self._usages)
         attempt.answers = len(self._usages)
         attempt.note = self._note or attempt.note
         return attempt
@@ -250,7 +251,7 @@ class ForwardedCalls:
         if not self._forwarding.is_sandboxed:
             success.note = success.note or _NO_CALL
         elif success.usage is None:
-            success.usage = Usage(input=0, output=0, cost=0)  # it had no other way to spend
+            success.usage = free()  # it had no other way to spend
         return success
 
     def _failed(self, failure: Failure) -> Failure:
