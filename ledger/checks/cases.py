@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import get_args
 
 from ledger.checks.registry import CheckScope, Observation, about, check
 from ledger.checks.selection import Selection
-from ledger.kernel.fields import FileRows
+from ledger.kernel.fields import FileRows, FilterName
 from ledger.kernel.identity import actor_of
 from ledger.kernel.state import Case, DeclaredFile, Split, State
 from ledger.kernel.text import count, listed, some
@@ -147,7 +148,10 @@ def rows_by_option(counts: FileRows) -> Counter[str]:
     """Return how many rows each option left out, for the options that left any out."""
     rows: Counter[str] = Counter()
     for each in counts["left_out"]:
-        rows[f'--{each["option"]} on "{each["column"]:.60}"'] += each["rows"]
+        option = f"--{each['option']}"
+        if each["option"] in get_args(FilterName):
+            option += f' on "{each["column"]:.60}"'
+        rows[option] += each["rows"]
     rows["--skip-invalid"] = counts["invalid"]
     return +rows
 

@@ -31,6 +31,7 @@ KindName = Literal["binary", "categorical", "custom", "numeric"]
 Mode = Literal["blind", "unblinded", "training"]
 LookupStatus = Literal["ok", "empty", "degraded", "failed"]
 FilterName = Literal["where", "where-not"]
+ExclusionName = Literal["due-by", "skip-overlap"]  # the options that leave out cases, once the rows are read
 AnchorKind = Literal["tsa", "witness"]
 
 STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
@@ -122,10 +123,10 @@ class AgentPins(Strict):
 
 
 class LeftOut(TypedDict):
-    """The rows that one filter left out. Its value is not recorded, since that could give outcomes away."""
+    """The rows that one option left out. Its value is not recorded, since a filter's could give outcomes away."""
 
-    option: FilterName
-    column: str
+    option: Literal[FilterName, ExclusionName]
+    column: str  # a filter's column, or else the field that decided
     rows: Count
     by_outcome: bool  # whether the column holds the outcome
 

@@ -55,3 +55,6 @@ ADDED_FIELDS: dict[int, dict[str, tuple[str, ...]]] = {
 # The fields that format 2 adds to the `usage` of a prediction or a failure.
 USAGE_IN_DETAIL = 2
 ADDED_TO_USAGE = ("cached", "reasoning", "cost")
+# The values that format 3 adds to the `option` by which rows of a file of cases were left out.
+EXCLUSIONS_COUNTED = 3
+ADDED_TO_LEFT_OUT = ("due-by", "skip-overlap")

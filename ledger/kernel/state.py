@@ -48,6 +48,11 @@ def group_name(spec: ev.Declared) -> str:
     return "q-" + sha256(f"{spec.resolves or ''}\n{spec.question}".encode()).hexdigest()[:16]
 
 
+def is_scheduled_after(spec: ev.Declared, day: str | None) -> bool:
+    """Whether a case is due after a day. One with no `resolves` never is."""
+    return day is not None and spec.resolves is not None and spec.resolves > day
+
+
 def is_late(time: str | None, cutoff: str) -> bool:
     """Whether a time is after the end of the cutoff day, in UTC."""
     return time is not None and time[:10] > cutoff
@@ -299,7 +304,7 @@ class Case:
         return earlier[-1].value if earlier else None
 
     def is_scheduled_after(self, day: str | None) -> bool:
-        return day is not None and self.spec.resolves is not None and self.spec.resolves > day
+        return is_scheduled_after(self.spec, day)
 
     def is_pending(self, due_by: str | None) -> bool:
         """Whether it is scheduled after `due_by`, and was never revealed. With no `due_by`, no case is pending."""

@@ -5,7 +5,7 @@
 3. If the plan averages over a tag, every case has that tag.
 4. A split takes no new case once it has a run or a revealed outcome.
 5. A group stays in splits of one role, so that nothing is both trained on and tested.
-6. The counts of rows that are recorded for a file of cases add up.
+6. The counts of rows that are recorded for a file of cases add up, and name only options that the format has.
 7. A case that a fork inherits gives its group away.
 8. Any declared case can be voided, at any time. Only its first void counts.
 """
@@ -128,6 +128,10 @@ def _join_file(state: State, seq: int, data: ev.Declared, broken: list[Finding])
         left_out = state.files[-1].rows_left_out
         if file["cases"] == 0 or left_out > file["rows"] or file["invalid_outcomes"] > file["invalid"]:
             broken.append(Finding(Code.INVALID_VALUE, f'the counts of rows at case "{data.case}" do not add up.'))
+        for each in file["left_out"]:
+            if state.format < formats.EXCLUSIONS_COUNTED and each["option"] in formats.ADDED_TO_LEFT_OUT:
+                message = f'`left_out` has no option "{each["option"]}" in format {state.format}.'
+                broken.append(Finding(Code.INVALID_EVENT, message))
     if state.files:
         latest = state.files[-1]
         if seq < latest.seq + latest.counts["cases"] and data.split not in latest.splits:
