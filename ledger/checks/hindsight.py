@@ -1,13 +1,14 @@
 """Checks on what could be known of the outcomes before a run, though no rule was broken."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
+from typing import NamedTuple
 
 from ledger.checks.registry import CheckScope, Observation, about, check
 from ledger.checks.selection import Selection
 from ledger.kernel.codes import Code
-from ledger.kernel.state import State
+from ledger.kernel.state import Case, State
 from ledger.kernel.text import listed
 from ledger.verdict import hindsight
 from ledger.verdict.claims import why_not_prospective
@@ -85,6 +86,33 @@ def late_forecasts(selection: Selection) -> Iterator[Observation]:
     return map(Observation.of, hindsight.late_forecasts(selection.state, with_mean_members(selection.runs)))
 
 
+class LateTraining(NamedTuple):
+    cutoff: str  # the first held-out one
+    cases: list[Case]
+
+
+def late_training(state: State, tested: Iterable[Case]) -> LateTraining | None:
+    """Return the train and dev cases that resolve after the first cutoff of the held-out cases among `tested`.
+
+    A case that is not revealed yet is judged by its schedule.
+    """
+    to_learn_from = [case for split in state.train_and_dev() for case in split.cases]
+    if not to_learn_from:
+        return None
+    cutoffs = [case.spec.cutoff for case in tested if case.split.role == "held-out" and not case.is_voided]
+    if not cutoffs:
+        return None
+    first_cutoff = min(cutoffs)
+    first_run_at = min((run.started_at for run in state.runs_on_splits()), default=None)  # on any split
+    late = []
+    for case in to_learn_from:
+        if case.voided_at is not None and (first_run_at is None or case.voided_at < first_run_at):
+            continue  # voided before any run could learn from it
+        if case.latest_known_day > first_cutoff:
+            late.append(case)
+    return LateTraining(first_cutoff, late) if late else None
+
+
 @check(
     "late-training-outcome",
     severity="warning",
@@ -92,22 +120,9 @@ def late_forecasts(selection: Selection) -> Iterator[Observation]:
     clause="{cases} for training or development resolved after a held-out cutoff",
 )
 def late_training_outcomes(selection: Selection) -> Iterator[Observation]:
-    to_learn_from = [case for split in selection.state.train_and_dev() for case in split.cases]
-    if not to_learn_from:
-        return
-    cutoffs = [case.spec.cutoff for case in selection.cases if case.split.role == "held-out" and not case.is_voided]
-    if not cutoffs:
-        return
-    first_cutoff = min(cutoffs)
-    first_run_at = min((run.started_at for run in selection.state.runs_on_splits()), default=None)  # on any split
-    places = []
-    for case in to_learn_from:
-        if case.voided_at is not None and (first_run_at is None or case.voided_at < first_run_at):
-            continue  # voided before any run could learn from it
-        if case.is_revealed and case.latest_known_day > first_cutoff:
-            places.append((case, case.revealed_at))
-    problem = f"a train or dev outcome after the held-out cutoff {first_cutoff}"
-    yield from about(places, problem)
+    if late := late_training(selection.state, selection.cases):
+        places = [(case, case.revealed_at) for case in late.cases if case.is_revealed]
+        yield from about(places, f"a train or dev outcome after the held-out cutoff {late.cutoff}")
 
 
 @check(

@@ -17,7 +17,7 @@ from ledger.kernel import events as ev
 from ledger.kernel import jsontext
 from ledger.kernel import tags as built_in_tags
 from ledger.kernel.errors import InputError
-from ledger.kernel.fields import KindName, LeftOut
+from ledger.kernel.fields import ExclusionName, KindName, LeftOut
 from ledger.kernel.state import State, group_name, role_of
 from ledger.kernel.text import count, some
 from ledger.scoring import cells
@@ -44,6 +44,7 @@ FIELDS = (
     "outcome",
     "resolved_on",
 )
+STRADDLING_SPLIT = "dev-straddle"  # of the groups that --split-at can put on neither side
 _IGNORE_SPLIT_COLUMN = "--map split= to ignore it"
 
 
@@ -60,15 +61,41 @@ class Layout:
 
 @dataclass(kw_only=True)
 class Cases:
-    """What a file of cases holds."""
+    """What a file of cases holds. Its outcomes are read last, so that they have no say in what is left out."""
 
     table: Table
     specs: dict[int, ev.Declared]  # by row
-    outcomes: Outcomes | None
+    has_outcomes: bool
+    dates: Dates
+    hint: str  # for the message about an outcome that cannot be read
     left_out: list[LeftOut]
     dropped: list[str]  # the file's columns that are not kept
     # A cutoff that depends on the day of reading. A case already declared with this one keeps it.
     earlier_cutoff: str | None
+
+    def leave_out(self, rows: Sequence[int], option: ExclusionName, field: str) -> list[str]:
+        """Drop and count these rows, and return their ids. The other rows get new indexes.
+
+        Where --lead-days has made copies of a row, all of them must be given.
+        """
+        ids = list(dict.fromkeys(self.specs[row].case for row in rows))
+        in_the_file = len(rows) // self.table.invalid.copies
+        self.left_out.append(LeftOut(option=option, column=field, rows=in_the_file, by_outcome=False))
+        if rows:
+            gone = set(rows)
+            kept = [row for row in range(self.table.size) if row not in gone]
+            self.specs = {new: self.specs[old] for new, old in enumerate(kept) if old in self.specs}
+            self.table.drop(rows)
+        return ids
+
+    def read_outcomes(self) -> Outcomes | None:
+        """Return the outcomes of the rows that are left. A row whose `resolved_on` is invalid loses its case."""
+        if not self.has_outcomes:
+            return None
+        ids = [self.specs[row].case if row in self.specs else "" for row in range(self.table.size)]
+        outcomes = parse_outcomes(self.table, ids, self.dates, self.hint)
+        self.specs = {row: self.specs[row] for row in self.table.invalid.valid_rows()}
+        return outcomes
 
 
 def read_cases(source: Input, reading: Reading, layout: Layout, state: State) -> Cases:
@@ -93,15 +120,11 @@ def read_cases(source: Input, reading: Reading, layout: Layout, state: State) ->
     hint = ""
     if table.has("low") and table.has("high") and not table.has("kind") and not table.is_explicit("low"):
         hint = "If low and high are the ranges of numeric cases, those need --set kind=numeric."
-    outcomes = None
-    if table.raw("outcome"):
-        ids = [specs[row].case if row in specs else "" for row in range(table.size)]
-        outcomes = parse_outcomes(table, ids, dates, hint)
-        specs = {row: specs[row] for row in table.invalid.valid_rows()}
+    has_outcomes = bool(table.raw("outcome"))
     left_out = _left_out(table)
 
     kept = set(table.used)
-    if outcomes is None:  # its dates were read, but with no outcomes it is not recorded
+    if not has_outcomes:  # its dates were read, but with no outcomes it is not recorded
         kept -= {table.title("resolved_on")}
     dropped = [] if due else [title for title in sheet.columns if title not in kept]
     if dropped:
@@ -111,7 +134,9 @@ def read_cases(source: Input, reading: Reading, layout: Layout, state: State) ->
     return Cases(
         table=table,
         specs=specs,
-        outcomes=outcomes,
+        has_outcomes=has_outcomes,
+        dates=dates,
+        hint=hint,
         left_out=left_out,
         dropped=dropped,
         earlier_cutoff=forecastbench.day_before(due) if due else None,
@@ -373,11 +398,9 @@ def _splits_by_time(table: Table, specs: dict[int, ev.Declared], named: list[str
         elif all(spec.resolves is not None and spec.resolves <= day for spec in group):
             name = "train"
         else:
-            name = "dev-straddle"
+            name = STRADDLING_SPLIT
         names |= dict.fromkeys(rows, name)
     _require_agreement(table, named, names, f"Drop --split-at to follow the column, or pass {_IGNORE_SPLIT_COLUMN}")
-    if straddling := list(names.values()).count("dev-straddle"):
-        table.sheet.notes.info(f'In "dev-straddle": {count(straddling, "case")} in groups that straddle {day}.')
     return names
 
 

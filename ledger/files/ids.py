@@ -53,7 +53,9 @@ class CaseRows:
                 rows_of_case[case].append(row)
             if not cases:
                 if not self.skip_unknown:
-                    message = f'case "{name}" is not declared. Declare it, or pass --skip-unknown.'
+                    message = (
+                        f'case "{name}" is not declared. If it was left out, pass --skip-unknown. If not, declare it.'
+                    )
                     raise InputError(message, Code.UNKNOWN_CASE).at(self.table.place(row, "id"))
                 unknown.append(row)
         if ambiguities:

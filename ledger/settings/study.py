@@ -92,6 +92,10 @@ class DeclareSettings(Settings):
             repeats=False,
         ),
     ] = ()
+    due_by: Annotated[Day | None, Option("DATE", "Leave out, and count, the cases whose `resolves` is later.")] = None
+    skip_overlap: Annotated[
+        bool, Option(None, "Leave out, and count, the cases whose group is in a split of another role.")
+    ] = False
     dry_run: Annotated[bool, Option(None, "Check the file and write nothing.")] = False
     skip_sealed: SkipSealed = False
     reading: Annotated[Reading, ANY_FILE] = field(default_factory=Reading)

@@ -22,6 +22,8 @@ _BY_CODE: dict[str, str] = {
     "unanswered for good.",
 }
 _BY_CODE_AND_EVENT: dict[tuple[str, type[ev.Data]], str] = {
+    (Code.SPLIT_OVERLAP, ev.Declared): "A group stays in splits of one role. To leave out such cases, pass "
+    "--skip-overlap.",
     (Code.UNKNOWN_CASE, ev.Voided): "Check the id. `ledger export cases` lists them.",
     (Code.RUN_CHANGED, ev.Started): "Restore what it began with, or use a new run name.",
     (Code.RUN_CHANGED, ev.Nominated): "Drop --primary. A primary run gives way only if it is abandoned, with no score.",

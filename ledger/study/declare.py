@@ -2,16 +2,18 @@
 
 from collections import Counter, defaultdict
 from dataclasses import fields, replace
+from typing import NamedTuple
 
 from ledger.checks.leaks import leaks_in_file
-from ledger.files.cases import Cases, Layout, read_cases
+from ledger.files.cases import STRADDLING_SPLIT, Cases, Layout, read_cases
 from ledger.files.ids import duplicate_id_error
+from ledger.files.outcomes import Outcomes
 from ledger.kernel import events as ev
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import LedgerError
 from ledger.kernel.fields import FileRows
 from ledger.kernel.rules.cases import fatal_violation, other_violations
-from ledger.kernel.state import group_name
+from ledger.kernel.state import State, group_name, role_of
 from ledger.kernel.text import count
 from ledger.results import Notes, Result, zero_counts
 from ledger.scoring.kinds.quantiles import levels_problem
@@ -22,6 +24,8 @@ from ledger.store.index import Scope
 from ledger.store.session import Session
 from ledger.store.transaction import Transaction
 from ledger.store.workspace import Workspace
+from ledger.study.exclusions import exclude
+from ledger.study.late_training import warn_after_declaring
 from ledger.study.seal import seal_rows
 
 # The field to point at, when a row breaks a rule. For any other rule it is the id.
@@ -37,38 +41,57 @@ _NAMES_IN_FILES = {"case": "id", "queries": "query"}  # of an event's fields, wh
 _FROM_ROWS = sorted(field.name for field in fields(ev.Declared) if field.name not in ("meta", "inherited", "file"))
 
 
+class Declaration(NamedTuple):
+    result: Result
+    cases: dict[str, str]  # the split, by id, of each case that the file gives: new or not, but not left out
+
+
 def declare(workspace: Workspace, settings: DeclareSettings) -> Result:
+    return declared(workspace, settings).result
+
+
+def declared(workspace: Workspace, settings: DeclareSettings) -> Declaration:
+    """As `declare`, and also say which cases the file gives."""
     cases = _read(workspace, settings)
     counts = zero_counts("declared", "skipped", "sealed")
     named: dict[str, list[str]] = {}
-    has_outcomes = cases.outcomes is not None
-    with Session(workspace, detail=has_outcomes) as session, session.locked():
+    with Session(workspace, detail=cases.has_outcomes) as session, session.locked():
         notes = session.notes
         notes += cases.table.sheet.notes
-        scope = Scope(seals=has_outcomes)
-        if session.state.splits:  # else there is nothing to look up
-            ids = [spec.case for spec in cases.specs.values()]
-            scope = replace(scope, cases=ids, groups=[group_name(spec) for spec in cases.specs.values()])
-        with session.writing(session.focus(scope)) as tx:
+        with session.writing(session.focus(_scope(session.state, cases))) as tx:
             tx.require(ev.Declared)
-            new, file = _sift(tx, cases, notes)
+            excluded = exclude(cases, settings, tx.state, notes)
+            outcomes = cases.read_outcomes()
+            new, file = _sift(tx, cases, outcomes, notes)
             cases.table.invalid.report(counts, notes)
             usable = {row: cases.specs[row] for row in cases.table.invalid.valid_rows()}
             _add(workspace, tx, cases, new, file)
             counts["declared"] = len(new)
             counts["skipped"] = len(usable) - len(new)
-            if cases.outcomes:
-                sealing = seal_rows(session, tx, cases.outcomes, settings.skip_sealed)
+            counts |= {name: len(ids) for name, ids in excluded.ids.items()}
+            named |= excluded.ids
+            if outcomes:
+                # The rest of a batch cannot be compared, once --due-by has left out a part of it.
+                is_in_part = any(case.was_sealed for case in excluded.declared_earlier)
+                sealing = seal_rows(session, tx, outcomes, settings.skip_sealed or is_in_part)
+                if is_in_part and sealing.counts["skipped"]:
+                    notes.info("They were not compared with the file, since --due-by left out some that are sealed.")
                 counts["sealed"] = sealing.counts["sealed"]
                 sealing.unresolved.report(counts, named, notes)
-                with_outcomes = [(spec, cases.outcomes.read(row, spec).value) for row, spec in usable.items()]
+                with_outcomes = [(spec, outcomes.read(row, spec).value) for row, spec in usable.items()]
                 for warning in leaks_in_file(with_outcomes, with_tags=tx.state.separate_custodian is not None):
                     notes.warn(warning)
+            unwritten = {cases.specs[row].case for row in new} if settings.dry_run else set()
+            if late := warn_after_declaring(tx.state, unwritten, notes):
+                named["late_training"] = late
             if settings.dry_run:
                 tx.discard()
                 notes.info("This was a dry run: nothing was written.")
 
     unique = {spec.case: spec for spec in usable.values()}.values()
+    splits = dict(Counter(spec.split for spec in unique))
+    if settings.split_at and (straddling := splits.get(STRADDLING_SPLIT)):
+        notes.info(f'In "{STRADDLING_SPLIT}": {count(straddling, "case")} in groups that straddle {settings.split_at}.')
     if undated := [spec for spec in unique if spec.resolves is None]:
         notes.warn(
             f"`resolves` is missing for {count(len(undated), 'case')}, "
@@ -76,9 +99,20 @@ def declare(workspace: Workspace, settings: DeclareSettings) -> Result:
         )
     if counts["skipped"]:
         notes.info(f"Skipped {count(counts['skipped'], 'case')} already declared.")
-    splits = dict(Counter(spec.split for spec in unique))
     details = {"dropped": cases.dropped, "splits": splits, "dry_run": settings.dry_run, "file": file}
-    return Result(counts, named, details, notes.texts())
+    return Declaration(Result(counts, named, details, notes.texts()), {spec.case: spec.split for spec in unique})
+
+
+def _scope(state: State, cases: Cases) -> Scope:
+    """The file's cases and groups. Only with both held-out cases and others does a warning need the whole study."""
+    if not state.splits:  # there is nothing to look up
+        return Scope(seals=cases.has_outcomes)
+    specs = cases.specs.values()
+    roles = {role_of(name) for name in {*state.splits, *(spec.split for spec in specs)}}
+    if "held-out" in roles and len(roles) > 1:
+        return Scope(every_case=True, seals=cases.has_outcomes)
+    ids = [spec.case for spec in specs]
+    return Scope(cases=ids, groups=[group_name(spec) for spec in specs], seals=cases.has_outcomes)
 
 
 def _read(workspace: Workspace, settings: DeclareSettings) -> Cases:
@@ -91,7 +125,7 @@ def _read(workspace: Workspace, settings: DeclareSettings) -> Cases:
     return read_cases(settings.cases, settings.reading, layout, state)
 
 
-def _sift(tx: Transaction, cases: Cases, notes: Notes) -> tuple[list[int], FileRows]:
+def _sift(tx: Transaction, cases: Cases, outcomes: Outcomes | None, notes: Notes) -> tuple[list[int], FileRows]:
     """The first row of each case that is yet to be declared, and what has become of the file's rows.
 
     The first event counts the invalid rows, so any that are to be skipped must be found before it is added.
@@ -113,9 +147,9 @@ def _sift(tx: Transaction, cases: Cases, notes: Notes) -> tuple[list[int], FileR
             invalid.reject(rows, error)
 
     for_other_cells = invalid.count
-    if invalid.are_skipped and cases.outcomes:
+    if invalid.are_skipped and outcomes:
         for rows in rows_of_id.values():
-            cases.outcomes.of_rows(rows, cases.specs[rows[0]])  # which rejects those that it cannot read
+            outcomes.of_rows(rows, cases.specs[rows[0]])  # which rejects those that it cannot read
     for_outcomes = invalid.count - for_other_cells
     if for_outcomes:
         notes.warn(

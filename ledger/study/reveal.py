@@ -22,6 +22,7 @@ from ledger.store.keys import RevealRecord, open_reveal_record
 from ledger.store.session import Session, decoded
 from ledger.store.transaction import Transaction, head_of
 from ledger.store.workspace import Workspace
+from ledger.study.late_training import warn_after_revealing, warn_before_revealing
 from ledger.study.replay import load_scorers
 from ledger.study.score import record_scores, scores_due
 from ledger.study.seal import SealOpener, Unresolved
@@ -87,6 +88,7 @@ def _reveal(
             raise InputError(f'split "{label}" has no sealed outcome. Give a file: `ledger reveal FILE`.')
         if to_reveal and not settings.force and _lacks_a_run(splits[0]):
             raise _no_run(splits)
+        announced = warn_before_revealing(tx.state, to_reveal, session.notes)
         recovery = Recovery(session)
         if settings.close_runs:
             # Of several rounds, one with nothing to reveal may be under way.
@@ -120,6 +122,8 @@ def _reveal(
         session.notes.info(f"Some questions of {some(_names(spoilt))} recur from earlier rounds, and are given away.")
     details = {"split": label, "splits": _names(splits), "passed_over": _names(passed_over)}
     named = {"differing": left.differing}
+    if late := warn_after_revealing(tx.state, to_reveal, announced, session.notes):
+        named["late_training"] = late
     left.unresolved.report(counts, named, session.notes)
     return Result(counts, named, details)
 

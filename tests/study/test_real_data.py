@@ -63,6 +63,24 @@ def test_forecastbench_superforecasters(data):
     )
 
 
+def test_tuning_on_one_forecastbench_round_and_testing_on_the_next(data):
+    first, second = (data / f"forecastbench/2026-03-{day}-llm.json" for day in ("01", "15"))
+    whole = Study.init("whole.db")
+    whole.declare(first, split="dev")
+    result = whole.declare(second, skip_overlap=True, dry_run=True)
+    assert result.counts == {"declared": 2120, "skipped": 0, "sealed": 0, "overlapping": 128}
+    assert len(result.cases["late_training"]) == 1971
+
+    study = Study.init()
+    assert study.declare(first, split="dev", due_by="2026-03-15").counts["due_later"] == 1971
+    assert "late_training" not in study.declare(second, skip_overlap=True, due_by="2026-03-22").cases
+    revealed = study.reveal(data / "forecastbench/2026-03-01_resolution_set.json", split="dev")
+    assert revealed.counts["revealed"] == 265
+    assert len(revealed.cases["late_training"]) == 4  # markets that resolved after they closed
+    study.void(revealed.cases["late_training"], reason="resolved after the test's cutoff")
+    assert "late-training-outcome" not in study.codes(severity="warning")
+
+
 def test_a_stranger_confirms_the_superforecasters_score_in_one_command(data, monkeypatch):
     flat = data / "forecastbench/flat"
     study = Study.init(average_over="family")
