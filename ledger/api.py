@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
+from types import MethodType
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from ledger.kernel.errors import InputError
 from ledger.kernel.replay import Progress
@@ -18,6 +19,7 @@ from ledger.settings.model import Settings, StrPath
 from ledger.settings.publishing import AnchorSettings, AttestSettings, PublishSettings
 from ledger.settings.runs import CloseSettings, PredictSettings, RegisterSettings, RunSettings, TrainSettings
 from ledger.settings.study import (
+    ApplySettings,
     CorrectSettings,
     DeclareSettings,
     GrantSettings,
@@ -75,6 +77,16 @@ def _takes(
     return decorate
 
 
+class _OfClassOrInstance(Generic[Fields, Returned]):
+    """A method whose first argument is the instance, or the class if it is called on that."""
+
+    def __init__(self, method: Callable[Concatenate[Any, Fields], Returned]) -> None:
+        self._method = method
+
+    def __get__(self, instance: object, owner: type) -> Callable[Fields, Returned]:
+        return MethodType(self._method, owner if instance is None else instance)
+
+
 class Ledger:
     """One study in one SQLite file. Nothing is held open between calls, and threads may share it.
 
@@ -113,6 +125,23 @@ class Ledger:
         """Only writing needs a key. `progress` is called with a task's name, how much is done, and the total."""
         require_ledger(Path(path))
         return cls(_workspace(path, key, progress))
+
+    @_OfClassOrInstance
+    @_takes(ApplySettings)
+    def apply(self: "Ledger | type[Ledger]", settings: ApplySettings) -> Result:
+        """Bring a ledger up to a study file. `details` has the `steps`, the `leaderboards` and the `verification`.
+
+        `Ledger.apply()` works on `db`, by default the ledger.db beside the file, and makes it if need be.
+        `ledger.apply()` works on that ledger. Meanwhile, the process's working directory is the file's folder.
+        """
+        from ledger.views.apply import apply
+
+        if not isinstance(self, Ledger):
+            db = settings.db or Path(settings.file).parent / "ledger.db"
+            return apply(_workspace(db, settings.key, settings.progress), settings)
+        if settings.given("db", "key", "progress"):
+            raise InputError("an open ledger has its own db, key and progress. Drop them, or call Ledger.apply().")
+        return apply(self._workspace, settings)
 
     def fork(self, path: StrPath) -> "Ledger":
         """Start a ledger under this caller's key, with this one's plan, cases, evidence and revealed outcomes."""

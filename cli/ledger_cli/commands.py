@@ -31,6 +31,12 @@ class Call:
     key: str | None
     as_json: bool
 
+    @property
+    def named_path(self) -> str | None:
+        """The ledger's path, unless it is only the default."""
+        is_default = click.get_current_context().get_parameter_source("db") is ParameterSource.DEFAULT
+        return None if is_default else self.path
+
     def arguments(self) -> dict[str, Any]:
         """Return the arguments for the command's method."""
         assert self.model is not None

@@ -19,7 +19,8 @@ from ledger_cli.commands import StrictGroup
 from ledger_cli.output import emit, say, silence
 
 SECTIONS = {
-    "Set up": (study.demo, study.init, study.declare, study.seal, running.fetch, study.fork, keys.key),
+    "Start": (study.demo, study.apply),
+    "Set up": (study.init, study.declare, study.seal, running.fetch, study.fork, keys.key),
     "Predict": (running.brief, running.register, running.run, running.predict, running.close),
     "Resolve": (study.reveal, study.void, study.correct, reading.score),
     "Analyse": (reading.replay, reading.compare, checking.report, reading.export, reading.sql),
@@ -51,6 +52,8 @@ class Sections(StrictGroup):
 @click.version_option(__version__, prog_name="eval-ledger")
 def cli() -> None:
     """Backtest prediction agents on a signed, append-only ledger.
+
+    `ledger apply --reveal` runs a whole study from one file. Step by step, that is:
 
     \b
     init -> declare (+ seal) -> fetch -> run / predict -> reveal -> score -> verify

@@ -108,6 +108,11 @@ def status(found: "Status") -> None:
     line(f"Plan: {'; '.join(parts)}")
     if source := found["forked_from"]:
         line(f"Forked from {source['origin']} at {count(source['size'], 'event')}")
+    if analysis := found["analysis"]:
+        chosen = {key: value for key, value in analysis.items() if value and key != "seq"}
+        line(f"Primary analysis: {cell(chosen)}")
+    if files := found["study_files"]:
+        line(f"Study file: {cell(files[-1]['name'])}, version {len(files)} (ledger blob {files[-1]['blob']:.12})")
     for rows in (found["splits"], found["runs"]):
         if rows:
             line()

@@ -4,11 +4,26 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ledger_cli import boards, output, render, verdicts
+from ledger_cli import applying, boards, output, render, verdicts
 from ledger_cli.commands import Call, command, refuse, working
 
 if TYPE_CHECKING:
     from ledger import Ledger
+
+
+@command("study:ApplySettings")
+def apply(call: Call) -> int:
+    """Bring a ledger up to a study file. Repeat it to resume.
+
+    FILE is by default study.toml, and the ledger is by default ledger.db in the same folder.
+    """
+    from ledger import Ledger
+
+    with working(collects_garbage=True) as bar:
+        result = Ledger.apply(db=call.named_path, key=call.key, progress=bar, **call.arguments())
+    render.show(result.to_dict(), call.as_json, applying.applied)
+    verification = result.details["verification"]
+    return 0 if verification is None or verification["ok"] else 1
 
 
 @command()
@@ -16,7 +31,7 @@ if TYPE_CHECKING:
 def demo(call: Call, folder: str) -> int:
     """Run a whole backtest offline, on Seattle's weather.
 
-    DIR (default: ledger-demo) gets the ledger, its report, and files to edit.
+    DIR (default: ledger-demo) gets the ledger, its report, and its study.toml with the other files to edit.
     """
     from ledger.demo.study import run_demo
 
@@ -30,7 +45,7 @@ def demo(call: Call, folder: str) -> int:
         boards.comparison(board)
         output.line()
         verdicts.verification(verdict.to_dict(), details=False)
-        output.say(f"\nThe ledger, report.html and the study's files are in {folder}. Start with its README.md.")
+        output.say(f"\nThe ledger, report.html and study.toml are in {folder}. Start with its README.md.")
         output.say(
             "To let a stranger run an agent again, use `ledger run --sandbox`, then `ledger verify --reproduce`."
         )

@@ -11,7 +11,6 @@ from ledger.api import Ledger
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError
 from ledger.kernel.text import some
-from ledger.settings.evidence import Search
 from ledger.views.compare import Comparison
 from ledger.views.verify import Verification
 
@@ -72,6 +71,7 @@ def write_files(folder: Path) -> None:
         "cases.csv": _cases(days).encode(),
         "corpus.jsonl": "".join(_observation(day) for day in days).encode(),
         "agents.py": _own("agents.py").encode(),
+        "study.toml": _own("study.toml").encode(),
         "README.md": _own("README.md").encode(),
     }
     taken = []
@@ -92,13 +92,6 @@ def write_files(folder: Path) -> None:
 def run_demo(path: str, key: str | None) -> tuple[Comparison, Verification]:
     folder = Path(path)
     write_files(folder)
-    ledger = Ledger.init(folder / "ledger.db", key=key)
-    ledger.declare(folder / "cases.csv", tag=["month"])
-    ledger.fetch(Search(f"corpus:{folder / 'corpus.jsonl'}", recency="5d"))
-    ledger.reveal(split="train")
-    ledger.run("base-rate", "base-rate")
-    for name in ("persistence", "recent", "seasonal"):
-        ledger.run(name, f"{folder / 'agents.py'}:{name}", primary=name == "seasonal")
-    ledger.reveal()
-    ledger.score()
-    return ledger.compare(), ledger.report(folder / "report.html")
+    applied = Ledger.apply(folder / "study.toml", reveal=True, key=key)
+    (leaderboard,) = applied.details["leaderboards"]
+    return leaderboard, Ledger.open(applied.details["ledger"]).report(folder / "report.html")

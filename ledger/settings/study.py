@@ -1,4 +1,4 @@
-"""Settings for making a study: its plan, its keys, its cases and their outcomes."""
+"""Settings for making a study: its file, its plan, its keys, its cases and their outcomes."""
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, field
@@ -10,6 +10,7 @@ from pydantic.dataclasses import dataclass
 from ledger.kernel.errors import InputError
 from ledger.settings.files import ANY_FILE, OUTCOME_FILE, Reading
 from ledger.settings.model import (
+    Amount,
     Argument,
     CaseId,
     Day,
@@ -41,6 +42,24 @@ def _require_words(reason: str) -> str:
 
 Reason = Annotated[str, AfterValidator(_require_words), Option("TEXT", "Why. It is recorded.")]
 SkipSealed = Annotated[bool, Option(None, "Leave cases that are already sealed alone.")]
+
+
+@dataclass(frozen=True)
+class ApplySettings(Settings):
+    file: Annotated[StrPath, Argument("[FILE]")] = "study.toml"
+    _: KW_ONLY
+    reveal: Annotated[bool, Option(None, "Also reveal the held-out splits, and give the verdict. It is for good.")] = (
+        False
+    )
+    dry_run: Annotated[bool, Option(None, "List what would be done, with its cost. Write and send nothing.")] = False
+    only: Annotated[Many[str], Option("PATTERN", "Only these runs, as in 'small-*'.")] = ()
+    max_cost: Annotated[Amount | None, Option("USD", "Stop once the whole command has spent that much.")] = None
+    close_runs: Annotated[bool, Option(None, "Close a run whose remaining cases fail, leaving those unanswered.")] = (
+        False
+    )
+    db: StrPath | None = None
+    key: StrPath | None = None
+    progress: Callable[[str, int, int], None] | None = None
 
 
 @dataclass(frozen=True)

@@ -117,9 +117,9 @@ class RevealRecord:
 
 
 @contextmanager
-def open_reveal_record(key: Key, origin: str) -> Iterator[RevealRecord]:
+def open_reveal_record(key: Key, origin: str, *, is_rehearsal: bool = False) -> Iterator[RevealRecord]:
     """Open the key's record for one ledger. It stays locked, so that two copies cannot both be revealed at once."""
-    path = f"{key.path.resolve()}.reveals"
+    path = ":memory:" if is_rehearsal else f"{key.path.resolve()}.reveals"
     try:
         with closing(sqlite3.connect(path, timeout=lock_timeout(), isolation_level=None)) as db:
             db.executescript(

@@ -55,20 +55,54 @@ def _new_ledger(
 
 def init(workspace: Workspace, settings: InitSettings) -> bool:
     """Make the ledger. Return False if the same one was already there."""
-    plan = Plan(
-        metric=settings.metric,
-        missing=settings.missing,
-        average_over=settings.average_over,
-        custom=_pinned_metric(settings),
-    )
-    custodian = None if settings.custodian is None else parse_public_key(settings.custodian)
+    plan = _plan_of(settings)
+    custodian = _custodian_of(settings)
     if not workspace.path.exists():
         with suppress(FileExistsError):  # another process made it first
             with _new_ledger(workspace, plan, custodian):
                 pass
             return True
-    _require_the_same(workspace, plan, custodian)
+    _require_the_same(workspace, settings)
     return False
+
+
+def _plan_of(settings: InitSettings) -> Plan:
+    return Plan(
+        metric=settings.metric,
+        missing=settings.missing,
+        average_over=settings.average_over,
+        custom=_pinned_metric(settings),
+    )
+
+
+def _custodian_of(settings: InitSettings) -> str | None:
+    return None if settings.custodian is None else parse_public_key(settings.custodian)
+
+
+def plan_differences(created: ev.Created, settings: InitSettings) -> list[str]:
+    """Say how a ledger differs from the one that these settings would make, option by option."""
+    plan = _plan_of(settings)
+    if plan.custom is not None and created.format < formats.ALL_ARGUMENTS_PINNED:
+        plan = replace(plan, custom=replace(plan.custom, name=name_in_format_1(plan.custom.name)))
+    recorded = _as_options(created.plan, created.custodian)
+    wanted = _as_options(plan, _custodian_of(settings) or created.creator)
+    return [
+        f"{option} is {recorded[option] or 'not set'} in the ledger, and {wanted[option] or 'not set'} here"
+        for option in recorded
+        if recorded[option] != wanted[option]
+    ]
+
+
+def _as_options(plan: Plan, custodian: str) -> dict[str, str | None]:
+    custom = plan.custom
+    return {
+        "--metric": f'"{plan.metric}"',
+        "--missing": f'"{plan.missing}"',
+        "--average-over": plan.average_over and f'"{plan.average_over}"',
+        "--custom-metric": None if custom is None else f'"{custom.name}" with SHA-256 {custom.sha256}',
+        "--worst": None if custom is None else str(custom.worst),
+        "--custodian": custodian,
+    }
 
 
 def _pinned_metric(settings: InitSettings) -> PinnedFunction | None:
@@ -79,7 +113,7 @@ def _pinned_metric(settings: InitSettings) -> PinnedFunction | None:
     return found.pin(settings.worst)
 
 
-def _require_the_same(workspace: Workspace, plan: Plan, custodian: str | None) -> None:
+def _require_the_same(workspace: Workspace, settings: InitSettings) -> None:
     try:
         with Session(workspace, writable=False) as session:
             created = session.state.created
@@ -89,9 +123,7 @@ def _require_the_same(workspace: Workspace, plan: Plan, custodian: str | None) -
             raise
         what = "not a usable ledger, and will not be overwritten"
     else:
-        if plan.custom is not None and created.format < formats.ALL_ARGUMENTS_PINNED:
-            plan = replace(plan, custom=replace(plan.custom, name=name_in_format_1(plan.custom.name)))
-        if created.plan == plan and created.creator == own_key and created.custodian == (custodian or own_key):
+        if created.creator == own_key and not plan_differences(created, settings):
             return
         what = "a ledger with another plan or other keys, and those never change"
     raise InputError(f"{workspace.path} exists: it is {what}. Choose another path with --db.", Code.EXISTS)

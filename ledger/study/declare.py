@@ -59,7 +59,8 @@ def declared(workspace: Workspace, settings: DeclareSettings) -> Declaration:
         notes = session.notes
         notes += cases.table.sheet.notes
         with session.writing(session.focus(_scope(session.state, cases))) as tx:
-            tx.require(ev.Declared)
+            if not workspace.is_rehearsal:  # where any key may find that there is nothing to declare
+                tx.require(ev.Declared)
             excluded = exclude(cases, settings, tx.state, notes)
             outcomes = cases.read_outcomes()
             new, file = _sift(tx, cases, outcomes, notes)

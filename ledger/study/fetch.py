@@ -1,8 +1,9 @@
 """`fetch`: filling an evidence set with a search for each of each case's queries, as of its cutoff."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import closing
-from typing import NamedTuple, get_args
+from dataclasses import replace
+from typing import Any, NamedTuple, get_args
 
 from ledger.evidence.kinds import SEARCH
 from ledger.evidence.lookups import LookupRecorder, RecordedLookup
@@ -55,7 +56,9 @@ def _fetch_from(workspace: Workspace, configured: ConfiguredSource, settings: Fe
     with Session(workspace, writable=not settings.dry_run) as session:
         notes = session.notes
         recorder = LookupRecorder(session, configured, settings.name)
-        pending = _pending_cases(recorder, _cases(session, settings.split), counts)
+        cases = _cases(session, settings.split)
+        other_sources = _other_sources(recorder, cases)
+        pending = _pending_cases(recorder, cases, counts)
         wanted = _requests(recorder, pending, settings.limit, counts)
         if wanted:
             source.load()
@@ -75,7 +78,8 @@ def _fetch_from(workspace: Workspace, configured: ConfiguredSource, settings: Fe
             warn_of_mixed_corpora(notes, session.state, settings.name)
     _add_summary_notes(counts, notes)
     cost = None if settings.price is None else round(settings.price * counts["requests"], 10)
-    details = {"set": settings.name, "source": source.name, "dry_run": settings.dry_run, "cost": cost}
+    details: dict[str, Any] = {"set": settings.name, "source": source.name, "dry_run": settings.dry_run, "cost": cost}
+    details["other_sources"] = list(other_sources)
     return Result(counts, details=details, notes=notes.texts())
 
 
@@ -88,11 +92,26 @@ def _cases(session: Session, split: str | None) -> list[Case]:
     return list(session.focus(Scope(every_case=True, evidence=True)).cases.values())
 
 
+def _other_sources(recorder: LookupRecorder, cases: list[Case]) -> Counter[str]:
+    """Count the set's searches that another source answered, and warn of them."""
+    others: Counter[str] = Counter()
+    for case in cases:
+        for query in () if case.is_voided else case.queries:
+            search = _fetched_search(case, recorder.set, query)
+            if search is not None and search.settings.source != recorder.configured.source.name:
+                others[search.settings.source] += 1
+    if others:
+        recorder.session.notes.warn(
+            f"the set keeps {_searches(others.total())} from another source. "
+            "To use this source throughout, start a new set with --name."
+        )
+    return others
+
+
 def _pending_cases(recorder: LookupRecorder, cases: list[Case], counts: dict[str, int]) -> list[_PendingCase]:
     """Return the cases that can be searched for now, each with the queries that have no final search in the set."""
     configured = recorder.configured
     pending = []
-    from_other_sources = 0
     from_other_corpora = 0
     for case in cases:
         if case.is_voided:
@@ -107,20 +126,16 @@ def _pending_cases(recorder: LookupRecorder, cases: list[Case], counts: dict[str
                 queries.append(query)
                 continue
             saved = earlier.settings
-            if saved.source != configured.source.name:
-                from_other_sources += 1
-            elif _has_other_settings(saved, configured):
-                raise advice.refusal(already_saved(case, earlier), ev.Fetched)
-            elif saved.corpus not in (None, configured.source.corpus):  # format 1 did not record it
-                from_other_corpora += 1
             counts["skipped"] += 1
+            if saved.source != configured.source.name:
+                continue
+            if difference := _other_setting(saved, configured):
+                finding = already_saved(case, earlier)
+                raise advice.refusal(replace(finding, message=f"{finding.message} {difference}"), ev.Fetched)
+            if saved.corpus not in (None, configured.source.corpus):  # format 1 did not record it
+                from_other_corpora += 1
         if queries:
             pending.append(_PendingCase(case, queries))
-    if from_other_sources:
-        recorder.session.notes.warn(
-            f"the set keeps {_searches(from_other_sources)} from another source. "
-            "To use this source throughout, start a new set with --name."
-        )
     if from_other_corpora:
         recorder.session.notes.warn(
             f"the set keeps {_searches(from_other_corpora)} of another corpus. "
@@ -135,11 +150,15 @@ def _fetched_search(case: Case, evidence: str, query: str) -> SavedLookup | None
     return search if search is not None and search.is_final and not search.is_own else None
 
 
-def _has_other_settings(saved: LookupSettings, configured: ConfiguredSource) -> bool:
-    """Whether this command asks for a different search, which must not be skipped as a harmless repeat."""
+def _other_setting(saved: LookupSettings, configured: ConfiguredSource) -> str | None:
+    """Say how this command asks for a different search, which must not be skipped as a harmless repeat."""
     if configured.source.own_settings:
-        return False  # `fetch` did not choose them
-    return saved.k != configured.k or saved.recency != configured.recency
+        return None  # `fetch` did not choose them
+    if saved.k != configured.k:
+        return f"Its --k was {saved.k}, and not {configured.k}."
+    if saved.recency != configured.recency:
+        return f"Its --recency was {saved.recency or 'not set'}, and is now {configured.recency or 'not set'}."
+    return None
 
 
 def _requests(

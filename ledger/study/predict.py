@@ -41,10 +41,17 @@ class _ToCommit(NamedTuple):
 
 
 def predict(workspace: Workspace, settings: PredictSettings) -> Result:
-    request = RunRequest.of(settings, AgentPins(kind="imported", name="imported", config=settings.config))
+    return import_predictions(workspace, settings, request_to_import(settings))
+
+
+def request_to_import(settings: PredictSettings) -> RunRequest:
+    return RunRequest.of(settings, AgentPins(kind="imported", name="imported", config=settings.config))
+
+
+def import_predictions(workspace: Workspace, settings: PredictSettings, request: RunRequest) -> Result:
     file = read_predictions(settings.predictions, settings.reading, workspace)
     with Session(workspace) as session, session.locked():
-        if request.name not in session.state.runs:
+        if request.name not in session.state.runs and not workspace.is_rehearsal:  # where it is yet to be fetched
             require_known_set(session.store, request.evidence)
         importer = _PredictionImporter(session, request, file, settings.reading.aggregate)
         if settings.split is not None and is_pattern(session.state, settings.split):

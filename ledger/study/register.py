@@ -1,5 +1,7 @@
 """Registering the primary analysis."""
 
+from collections.abc import Collection
+
 from ledger.kernel import events as ev
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError, RuleBroken
@@ -14,7 +16,8 @@ from ledger.verdict.analysis import as_dict
 from ledger.verdict.names import describe_subset, require_subset, splits_matching
 
 
-def register(workspace: Workspace, settings: RegisterSettings) -> Result:
+def register(workspace: Workspace, settings: RegisterSettings, to_come: Collection[str] = ()) -> Result:
+    """`to_come` are the runs that the same command is about to start."""
     counts = zero_counts("registered", "skipped")
     with Session(workspace) as session, session.locked():
         state = session.focus(Scope(splits=[split.name for split in session.state.held_out()]))
@@ -33,7 +36,7 @@ def register(workspace: Workspace, settings: RegisterSettings) -> Result:
                     error.message += _what_stands(earlier, wanted)
                 raise
         counts["registered"] = 1
-        _explain(session.notes, state, wanted, earlier)
+        _explain(session.notes, [*state.runs, *to_come], wanted, earlier)
     return Result(counts, details={"analysis": as_dict(state.analyses[-1])}, notes=session.notes.texts())
 
 
@@ -86,8 +89,8 @@ def _what_stands(earlier: Analysis | None, wanted: Analysis) -> str:
     return f" The analysis that stands is {describe(earlier)}, and this differs in {keys}. Keep to that one. {advice}"
 
 
-def _explain(notes: Notes, state: State, wanted: Analysis, earlier: Analysis | None) -> None:
+def _explain(notes: Notes, runs: list[str], wanted: Analysis, earlier: Analysis | None) -> None:
     if earlier is not None:
         notes.info(f"Where nothing is revealed yet, this replaces the analysis of {describe(earlier)}.")
-    if to_come := [name for name in (wanted.run, wanted.against) if name is not None and name not in state.runs]:
-        notes.info(f"There is no run {some(to_come)} yet. Until the reveal, registering again can change a name.")
+    if unknown := [name for name in (wanted.run, wanted.against) if name is not None and name not in runs]:
+        notes.info(f"There is no run {some(unknown)} yet. Until the reveal, registering again can change a name.")

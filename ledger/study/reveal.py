@@ -68,7 +68,7 @@ def _reveal(
     splits = splits_matching(tx.state, settings.split)
     are_rounds = is_pattern(tx.state, settings.split)
     label = settings.split if are_rounds else splits[0].name
-    with open_reveal_record(session.key, replay.head.origin) as memory:
+    with open_reveal_record(session.key, replay.head.origin, is_rehearsal=session.workspace.is_rehearsal) as memory:
         lost = _lost_history(replay, memory)
         if lost:
             _override(tx, lost, settings.restored)

@@ -29,16 +29,9 @@ def score(workspace: Workspace, settings: ScoreSettings) -> Result:
 
 def record_scores(session: Session, verified: Replay) -> Result:
     """Record the scores that are not current. The result has every score of the plan; its notes go to the session."""
-    recorded = 0
+    require_right(verified.state, session.key, ev.Scored)
+    recorded, verified = add_missing_scores(session, verified)
     state = verified.state
-    head = verified.head
-    require_right(state, session.key, ev.Scored)
-    if _missing_scores(state):  # else it takes no write lock at all
-        with session.verified_transaction(verified) as (tx, _):
-            for run, kind in _missing_scores(state):
-                tx.add(ev.Scored(**planned_score(state, run, kind)))
-                recorded += 1
-            head = tx.head()
     rows = []
     for run, kind in scores_due(state):
         row = planned_score(state, run, kind)
@@ -48,7 +41,7 @@ def record_scores(session: Session, verified: Replay) -> Result:
         if caveat["code"] == capped_scores.code:  # most often a bug in the user's own code, to be fixed now
             session.notes.warn(f"{caveat['message']}.")
     counts = {"recorded": recorded, "skipped": len(rows) - recorded}
-    return Result(counts, details={**head.to_dict(), "scores": rows, "caveats": found})
+    return Result(counts, details={**verified.head.to_dict(), "scores": rows, "caveats": found})
 
 
 def scores_due(state: State) -> list[tuple[RunOnSplit, Kind]]:
@@ -63,5 +56,18 @@ def scores_due(state: State) -> list[tuple[RunOnSplit, Kind]]:
     return due
 
 
-def _missing_scores(state: State) -> list[tuple[RunOnSplit, Kind]]:
-    return [(run, kind) for run, kind in scores_due(state) if not run.has_current_score(kind)]
+def missing_scores(state: State, *, only_revealed: bool) -> list[tuple[RunOnSplit, Kind]]:
+    missing = [(run, kind) for run, kind in scores_due(state) if not run.has_current_score(kind)]
+    return [(run, kind) for run, kind in missing if run.split.first_reveal_at is not None or not only_revealed]
+
+
+def add_missing_scores(session: Session, verified: Replay, *, only_revealed: bool = False) -> tuple[int, Replay]:
+    """Return how many were recorded, and the replay with them."""
+    if not missing_scores(verified.state, only_revealed=only_revealed):  # then it takes no write lock at all
+        return 0, verified
+    with session.verified_transaction(verified) as (tx, current):
+        missing = missing_scores(tx.state, only_revealed=only_revealed)
+        for run, kind in missing:
+            tx.add(ev.Scored(**planned_score(tx.state, run, kind)))
+        written = tx.head()
+    return len(missing), session.verified_after(current, written)

@@ -101,7 +101,8 @@ def seal(workspace: Workspace, settings: SealSettings) -> Result:
 
 def seal_rows(session: Session, tx: Transaction, rows: Outcomes, skip_sealed: bool) -> SealResult:
     """In a session with detail, and with these cases' seals in its scope."""
-    tx.require(ev.Sealed)
+    if not session.workspace.is_rehearsal:  # where any key may find that all are revealed already
+        tx.require(ev.Sealed)
     counts = zero_counts("sealed", "skipped", "unresolved")
     new: list[_RowToSeal] = []
     again: list[_RowToSeal] = []  # their cases are sealed already
@@ -123,6 +124,8 @@ def seal_rows(session: Session, tx: Transaction, rows: Outcomes, skip_sealed: bo
         else:
             new.append(_RowToSeal(row, case, opening_of(given.value, given.resolved_on)))
 
+    if again:
+        tx.require(ev.Sealed)  # only that key can open the seals
     if again and not _repeat_whole_batches(tx.state, session.key, again, ids_in_file):
         # The rules refuse this. It is the first such row, whichever one differs, so that the error tells nothing.
         _seal_batch(session, tx, rows, again[:1])

@@ -8,6 +8,7 @@ from ledger.kernel.log.notes import HeadDict
 from ledger.kernel.state import Case, Role, RunOnSplit, RunProgress, Split, State
 from ledger.store.workspace import Workspace
 from ledger.study.replay import sound_replay
+from ledger.verdict.analysis import AnalysisDict, as_dict
 
 
 class PinnedFunctionDict(TypedDict):
@@ -43,6 +44,11 @@ class RunStatus(TypedDict):
     failed: int
 
 
+class StoredFile(TypedDict):
+    name: str
+    blob: str
+
+
 class Status(TypedDict):
     origin: str
     size: int
@@ -53,6 +59,8 @@ class Status(TypedDict):
     forked_from: HeadDict | None
     splits: list[SplitStatus]
     runs: list[RunStatus]
+    analysis: AnalysisDict | None  # the last that was registered
+    study_files: list[StoredFile]  # each version that changed the ledger, oldest first
     next: str
 
 
@@ -70,7 +78,9 @@ def status(workspace: Workspace) -> Status:
         "forked_from": _head(created.forked_from) if created.forked_from else None,
         "splits": [_split(split) for split in state.splits.values()],
         "runs": [_run(run) for run in state.runs_on_splits()],
-        "next": _next_step(state),
+        "analysis": as_dict(state.analyses[-1] if state.analyses else None),
+        "study_files": [{"name": each.name, "blob": each.stored} for each in state.study_files],
+        "next": _with_the_study_file(state, _next_step(state)),
     }
 
 
@@ -113,6 +123,17 @@ def _run(run: RunOnSplit) -> RunStatus:
         "predicted": len(run.predictions),
         "failed": run.failed_count,
     }
+
+
+def _with_the_study_file(state: State, step: str) -> str:
+    """In a study that has a file, the steps are taken through that."""
+    if not state.study_files or step == "ledger verify":
+        return step
+    name = state.study_files[-1].name
+    command = "ledger apply" if name == "study.toml" else f"ledger apply {shlex.quote(name)}"
+    if step.startswith(("ledger reveal --split", "ledger score")):
+        return f"{command} --reveal"
+    return f"{command}, once the file has all that the study needs. Or: {step}"
 
 
 def _next_step(state: State) -> str:

@@ -1,0 +1,285 @@
+"""The steps of a study file that are runs: of an agent, or of a file of predictions."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from hashlib import sha256
+
+from ledger.files.decode import sha256_of
+from ledger.kernel.codes import Code
+from ledger.kernel.decoding import decode_event
+from ledger.kernel.errors import InputError, RuleBroken
+from ledger.kernel.state import DEFAULT_SET, NO_EVIDENCE, Split, State
+from ledger.kernel.text import count, some
+from ledger.results import Result
+from ledger.runner.recording import RunRequest, has_same_pins
+from ledger.runner.versions import as_next_version, as_version
+from ledger.scoring import baselines
+from ledger.settings.runs import CloseSettings, PredictSettings, RunSettings
+from ledger.store.index import Scope
+from ledger.store.session import Session
+from ledger.store.workspace import Workspace
+from ledger.study.apply.file import RunTable
+from ledger.study.apply.rehearsal import size_of
+from ledger.study.apply.steps import Context, Step, StepReport, report, state_of
+from ledger.study.predict import import_predictions, request_to_import
+from ledger.study.run import PreparedRun, close, prepare
+from ledger.verdict.names import current_version, splits_matching
+
+_FINGERPRINT = "imported"  # the key in the `meta` of a run's start
+
+
+@dataclass
+class RunsOfAStudy:
+    """What the runs of one command know of each other."""
+
+    context: Context
+    known_sets: list[str]  # of evidence, in the file or in the ledger
+    versions: dict[str, str] = field(default_factory=dict)  # the version that each name in the file stands for
+    budgets: dict[str, float] = field(default_factory=dict)  # what is left of each run's own `max-cost`
+    unfetched: dict[tuple[str, str], int] = field(default_factory=dict)  # cases, by evidence set and split
+
+
+class RunStep(Step):
+    """One run on one split, or on those that a pattern matches."""
+
+    def __init__(self, runs: RunsOfAStudy, table: RunTable, splits: list[Split], *, is_chosen: bool) -> None:
+        self._runs = runs
+        self._context = runs.context
+        self._factors = table.factors
+        self.place = table.place
+        self.name = table.settings.name
+        self.splits = [split.name for split in splits]
+        self.is_held_out = any(split.role == "held-out" for split in splits)
+        self.is_chosen = is_chosen  # one that --only leaves out is checked, and no more
+        self.is_finished = False
+        self._label = table.settings.split or splits[0].name
+
+    def _report(self, result: Result, requests: int = 0, cost: float | None = 0.0) -> StepReport:
+        about = f"{result.details['run']} on {self._label}"
+        return report("run" if isinstance(self, AgentStep) else "predict", about, result.counts, requests, cost)
+
+    def _is_closed(self, state: State, request: RunRequest) -> bool:
+        run = state.runs.get(request.name)
+        if run is None or not has_same_pins(run, request):
+            return False
+        return all(split in run.splits and run.splits[split].is_closed for split in self.splits)
+
+    def _as_version(self, session: Session, request: RunRequest) -> RunRequest:
+        request = replace(request, factors=self._factors)
+        request = as_version(session, request, may_be_new=True, reserved=self._context.study.run_names)
+        self._runs.versions[self.name] = request.name
+        return request
+
+    def _require_a_known_set(self, name: str | None) -> None:
+        known = [*self._runs.known_sets, NO_EVIDENCE]
+        if name is not None and name not in known:
+            close = get_close_matches(name, known, n=1)
+            advice = f'Did you mean "{close[0]}"?' if close else f"Add [evidence.{name}], or choose from {some(known)}."
+            raise InputError(f'there is no evidence set "{name}". {advice}')
+
+    def _finish(self, workspace: Workspace, result: Result, *, has_tried_all: bool) -> None:
+        """Note whether the run is closed. With --close-runs, close one whose other cases have all failed."""
+        self.is_finished = result.details["closed"]
+        is_closing = not self.is_finished and has_tried_all and self._context.settings.close_runs
+        self._context.tell(self.place, result, only_warnings=is_closing)
+        if is_closing:
+            closed = close(workspace, CloseSettings(result.details["run"], split=self._label))
+            result.counts["left_unanswered"] = closed.counts["failed"]
+            self.is_finished = True
+
+
+class AgentStep(RunStep):
+    def __init__(self, runs: RunsOfAStudy, table: RunTable, splits: list[Split], *, is_chosen: bool) -> None:
+        super().__init__(runs, table, splits, is_chosen=is_chosen)
+        assert isinstance(table.settings, RunSettings)
+        self._settings = table.settings
+        self._kind, _, self._argument = str(table.settings.agent).partition(":")
+        if table.settings.max_cost is not None:
+            runs.budgets[self.name] = table.settings.max_cost
+
+    def rehearse(self, copy: Workspace) -> StepReport | None:
+        with self._prepared(copy, dry_run=True) as prepared:
+            self.is_finished = self._is_closed(state_of(copy), prepared.request)
+            if self.is_finished or not self.is_chosen:
+                return None
+            try:
+                result = prepared.carry_out(copy)
+            except RuleBroken as error:
+                if error.code == Code.RUN_CHANGED and prepared.agent.is_model:
+                    error.message += f' With reuse = "{self.name}", a new name pays only for new requests.'
+                raise
+            self.is_finished = result.details["closed"]  # where a pattern passes over the other rounds
+            if self.is_finished:
+                return None
+            if not self._context.settings.dry_run:
+                _require_access(prepared)
+        self._context.tell(self.place, result, only_warnings=True)
+        requests = result.counts["requests"] if prepared.agent.is_model else 0
+        result.counts = {"cases": result.counts["remaining"]}
+        return self._report(result, requests, result.details["estimate"])
+
+    def carry_out(self, workspace: Workspace) -> StepReport | None:
+        if self._budget() == 0:
+            self._context.notes.warn("the budget is spent, so some runs were not started or finished.")
+            return None
+        with self._prepared(workspace, dry_run=False) as prepared:
+            if self._waits_for_evidence(workspace, prepared.request) or self._waits_for_members(workspace):
+                return None
+            result = prepared.carry_out(workspace)
+        cost = result.details["cost"]
+        self._context.spent += cost or 0.0
+        if self.name in self._runs.budgets:
+            self._runs.budgets[self.name] = max(0.0, self._runs.budgets[self.name] - (cost or 0.0))
+        has_tried_all = result.counts["remaining"] <= result.counts["failed"] and not prepared.context.stop.is_set
+        self._finish(workspace, result, has_tried_all=has_tried_all)
+        is_free = prepared.agent.is_baseline or result.counts.get("reused") == result.counts["committed"]
+        return self._report(result, cost=0.0 if cost is None and is_free else cost)
+
+    def _budget(self) -> float | None:
+        if self._kind in baselines.KINDS:
+            return None
+        limits = (self._context.budget_left, self._runs.budgets.get(self.name))
+        return min((limit for limit in limits if limit is not None), default=None)
+
+    @contextmanager
+    def _prepared(self, workspace: Workspace, *, dry_run: bool) -> Iterator[PreparedRun]:
+        settings = replace(self._settings, max_cost=self._budget(), dry_run=dry_run)
+        if self._kind == baselines.MEAN:
+            settings = replace(settings, agent=f"{baselines.MEAN}:{','.join(self._members(workspace))}")
+        self._require_a_known_set(settings.evidence)
+        with prepare(workspace, settings, self._context.shared) as prepared:
+            with Session(workspace, writable=False) as session:
+                request = self._as_version(session, self._with_evidence(session.state, prepared.request))
+            yield prepared._replace(request=request)
+
+    def _members(self, workspace: Workspace) -> list[str]:
+        """Return the versions that a `mean:` run's names stand for."""
+        state = state_of(workspace)
+        names = [name.strip() for name in self._argument.split(",")]
+        return [self._runs.versions.get(name) or current_version(state, name) for name in names]
+
+    def _with_evidence(self, state: State, request: RunRequest) -> RunRequest:
+        """In a study that has no evidence, a run pins that it has none. Adding some is then a change to the run."""
+        sets = self._runs.known_sets
+        if self._settings.evidence or self._settings.source or request.evidence is None or DEFAULT_SET in sets:
+            return request
+        if self.name in state.runs and state.runs[self.name].evidence == DEFAULT_SET:
+            return request
+        if sets:
+            raise InputError(f'there is no [evidence.default]. Set `evidence` to {some(sets)}, or to "{NO_EVIDENCE}".')
+        return replace(request, evidence=NO_EVIDENCE)
+
+    def _waits_for_evidence(self, workspace: Workspace, request: RunRequest) -> bool:
+        """A run never sees what is fetched after it starts. So it does not start while its briefs have gaps."""
+        evidence = request.evidence or NO_EVIDENCE
+        state = state_of(workspace)
+        tables = [table for table in self._context.study.evidence if table.settings.name == evidence]
+        wanted = {split.name for table in tables for split in _splits_to_fetch(state, table.settings.split)}
+        for split in self.splits:
+            if split not in wanted or state.run_on(request.name, split) is not None:
+                continue
+            if (evidence, split) not in self._runs.unfetched:
+                self._runs.unfetched[evidence, split] = _count_unfetched(workspace, evidence, split)
+            if cases := self._runs.unfetched[evidence, split]:
+                self._context.notes.warn(
+                    f'the set "{evidence}" lacks a search for {count(cases, "case")} of "{split}", so its runs wait '
+                    f"there. Apply again to fetch the rest. To go on without, take {tables[0].place.heading} out."
+                )
+                return True
+        return False
+
+    def _waits_for_members(self, workspace: Workspace) -> bool:
+        """A member may itself have had to wait, which a note has then said."""
+        if self._kind != baselines.MEAN:
+            return False
+        state = state_of(workspace)
+        return any(state.run_on(name, split) is None for name in self._members(workspace) for split in self.splits)
+
+
+def _require_access(prepared: PreparedRun) -> None:
+    """Raise now for a missing API key, before an earlier step has spent anything."""
+    with closing(prepared.agent):
+        prepared.agent.connect()
+    if prepared.context.source is not None:
+        prepared.context.source.source.prepare()
+
+
+def _splits_to_fetch(state: State, name: str | None) -> list[Split]:
+    return list(state.splits.values()) if name is None else splits_matching(state, name)
+
+
+def _count_unfetched(workspace: Workspace, evidence: str, split: str) -> int:
+    unfetched = 0
+    for case in state_of(workspace, Scope(splits=[split], evidence=True)).splits[split].cases:
+        searches = [search for search in case.briefed(evidence) if search.status != "failed"]
+        if len(searches) < len(case.queries) and not case.is_voided:
+            unfetched += 1
+    return unfetched
+
+
+class ImportStep(RunStep):
+    def __init__(self, runs: RunsOfAStudy, table: RunTable, splits: list[Split], *, is_chosen: bool) -> None:
+        super().__init__(runs, table, splits, is_chosen=is_chosen)
+        assert isinstance(table.settings, PredictSettings)
+        self._settings = table.settings
+        self._request = request_to_import(table.settings)
+
+    def rehearse(self, copy: Workspace) -> StepReport | None:
+        self._require_a_known_set(self._settings.evidence)
+        fingerprint = self._fingerprint()
+        with Session(copy, writable=False) as session:
+            request = replace(request_to_import(self._settings), meta={_FINGERPRINT: fingerprint})
+            self._request = self._as_version(session, request)
+            state = session.state
+            self.is_finished = self._is_closed(state, self._request)
+            if (self.is_finished and self._began_with(session, fingerprint)) or not self.is_chosen:
+                return None
+        size = size_of(copy)
+        try:
+            result = import_predictions(copy, self._settings, self._request)
+        except RuleBroken as error:
+            is_edited = error.code in (Code.DUPLICATE_PREDICTION, Code.RUN_CHANGED)
+            if not is_edited or any(run.is_under_test for run in state.runs[self._request.name].versions):
+                raise
+            self._request = as_next_version(
+                state, replace(self._request, name=self.name), self._context.study.run_names
+            )
+            self._runs.versions[self.name] = self._request.name
+            result = import_predictions(copy, self._settings, self._request)
+        self._context.tell(self.place, result, only_warnings=True)
+        self.is_finished = result.details["closed"]
+        if size_of(copy) == size and (self.is_finished or not self._context.settings.close_runs):
+            return None
+        return self._report(result)
+
+    def carry_out(self, workspace: Workspace) -> StepReport:
+        result = import_predictions(workspace, self._settings, self._request)
+        self._finish(workspace, result, has_tried_all=True)
+        return self._report(result)
+
+    def _fingerprint(self) -> str:
+        """Return a hash of the file and of how it is read, by which a large one is spared a second reading."""
+        file = sha256_of(os.fspath(str(self._settings.predictions)))
+        return sha256(f"{file} {self._settings.reading.as_recorded()}".encode()).hexdigest()
+
+    def _began_with(self, session: Session, fingerprint: str) -> bool:
+        for split in self.splits:
+            entry = session.store.entry(session.state.runs[self._request.name].splits[split].started_at)
+            assert entry, "the session has read it"
+            if (decode_event(entry)["data"].meta or {}).get(_FINGERPRINT) != fingerprint:
+                return False
+        return True
+
+
+def steps_of_runs(runs: RunsOfAStudy, state: State, chosen: list[str]) -> list[RunStep]:
+    """Return a step for each run and split. Held-out ones come last, so that a bug shows before one has begun."""
+    steps: list[RunStep] = []
+    for table in runs.context.study.runs:
+        with table.place.blamed():
+            splits = splits_matching(state, table.settings.split)
+        kind = AgentStep if isinstance(table.settings, RunSettings) else ImportStep
+        steps.append(kind(runs, table, splits, is_chosen=table.settings.name in chosen))
+    return sorted(steps, key=lambda step: step.is_held_out)
