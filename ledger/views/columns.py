@@ -1,4 +1,7 @@
-"""The row type of each audit table. SQL takes the columns' order and types from here; see docs/audit.md."""
+"""The row type of each audit table. SQL takes the columns' order and types from here; see docs/audit.md.
+
+A new column goes last, so that `export` still knows a file that an earlier release wrote.
+"""
 
 from typing import Any, Literal, TypedDict
 
@@ -171,3 +174,6 @@ class AccountingRow(TypedDict):
     cause: str | None
     counted_as: AccountedAs
     score: float | None
+    kind: KindName
+    tags: dict[str, str] | None
+    weight: float | None

@@ -104,9 +104,7 @@ def is_an_export(path: Path, table: Exported, state: State) -> bool:
         is_json = first_line.startswith("{")
         try:
             found = set(json.loads(first_line) if is_json else first_line.strip().split(","))
-            if (
-                found - NUMERIC_FIELDS != set(table.columns) - NUMERIC_FIELDS
-            ):  # briefs have those only where a case is numeric
+            if not _are_columns_of(found, table.columns):
                 return False
             if table.columns != TABLES["cases"].columns:
                 return True
@@ -115,6 +113,16 @@ def is_an_export(path: Path, table: Exported, state: State) -> bool:
             return all(_is_already_in_ledger(row, state) for row in rows)
         except (ValueError, RecursionError, LookupError, TypeError, csv.Error):
             return False
+
+
+def _are_columns_of(found: set[str], columns: list[str]) -> bool:
+    """Return whether this release or an earlier one would have exported these columns of a table.
+
+    An audit table grows only at its end. A file with just a few of its first columns is somebody's own choice of them.
+    """
+    if any(columns == table.columns for table in TABLES.values()):
+        return found == set(columns[: len(found)]) and len(found) > len(columns) / 2
+    return found - NUMERIC_FIELDS == set(columns) - NUMERIC_FIELDS  # briefs have those only where a case is numeric
 
 
 def _is_already_in_ledger(row: Mapping[str, Any], state: State) -> bool:

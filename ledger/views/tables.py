@@ -311,7 +311,10 @@ def accounting_rows(replay: Replay) -> Iterator[AccountingRow]:
 
 def accounting_rows_of(replay: Replay, run: RunOnSplit) -> Iterator[AccountingRow]:
     causes = {event["seq"]: event["data"].cause for event in replay.events_at(run.failed_at.values())}
-    for each in evaluated_cases(replay.state, run):
+    tag = replay.state.plan.average_over
+    evaluated = evaluated_cases(replay.state, run)
+    weights = _weights_by_id(evaluated, run.split, tag)
+    for each in evaluated:
         case = each.case
         ended_as: EndedAs | None = None
         seq = None
@@ -337,7 +340,26 @@ def accounting_rows_of(replay: Replay, run: RunOnSplit) -> Iterator[AccountingRo
             "cause": cause,
             "counted_as": accounted_as(run, each.status),
             "score": each.score,
+            "kind": case.spec.kind,
+            "tags": _tags_with(case, tag),
+            "weight": weights.get(case.id),
         }
+
+
+def _weights_by_id(evaluated: Sequence[CaseScore], split: Split, tag: str | None) -> dict[str, float]:
+    """Return the weight of each case that has a score. Each kind of case is averaged by itself."""
+    weights: dict[str, float] = {}
+    for kind in split.kinds():
+        cases = [each.case for each in evaluated if each.score is not None and each.case.kind is kind]
+        weights.update(zip([case.id for case in cases], scores.weights(cases, tag), strict=True))
+    return weights
+
+
+def _tags_with(case: Case, averaged_over: str | None) -> dict[str, str] | None:
+    """Return the declared tags, and the one that is averaged over even if it is built in: pooling splits takes it."""
+    if averaged_over is None or (value := case.tag(averaged_over)) is None:
+        return case.spec.tags
+    return (case.spec.tags or {}) | {averaged_over: value}
 
 
 def accounted_as(run: RunOnSplit, status: CountedAs) -> AccountedAs:
