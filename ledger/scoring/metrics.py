@@ -40,6 +40,14 @@ class Figures(TypedDict):
     counts: Counts
 
 
+def checked_score(function: Scorer, prediction: Any, outcome: Any) -> float:
+    """Call a user's function, which may raise anything. Raise too if its result is no number that could be recorded."""
+    value = float(function(deepcopy(prediction), deepcopy(outcome)))  # copies, so that it cannot change the state
+    if not -LARGEST <= value <= LARGEST:  # this catches NaN too
+        raise ValueError(f"{value} is not a score")
+    return value
+
+
 def pinned_scorer(scorers: Scorers, pin: PinnedFunction, *, higher_is_better: bool) -> Scorer | None:
     """Return the pinned function, or None if the caller did not supply it.
 
@@ -51,11 +59,8 @@ def pinned_scorer(scorers: Scorers, pin: PinnedFunction, *, higher_is_better: bo
 
     def guarded(prediction: Any, outcome: Any) -> float:
         try:
-            # It gets copies, so that it cannot change the state.
-            value = float(function(deepcopy(prediction), deepcopy(outcome)))
+            value = checked_score(function, prediction, outcome)
         except Exception:
-            return pin.worst
-        if not -LARGEST <= value <= LARGEST:  # this catches NaN too
             return pin.worst
         return float(max(value, pin.worst) if higher_is_better else min(value, pin.worst))
 

@@ -9,7 +9,7 @@ from pydantic.dataclasses import dataclass
 
 from ledger.kernel.fields import KindName
 from ledger.kernel.state import DEFAULT_SET
-from ledger.settings.model import Argument, CaseId, Force, Many, Option, Scorers, Settings, StrPath
+from ledger.settings.model import Argument, CaseId, Force, Many, Option, Scorers, Settings, Spec, StrPath
 
 
 def _require_a_path_or_file(output: object) -> object:
@@ -41,7 +41,14 @@ class ReplaySettings(Settings):
     ] = None
     split: PooledSplits = ()
     per_case: Annotated[bool, Option(None, "Also give each case's score.")] = False
-    scorers: Scorers = ()
+    scorers: Annotated[
+        Many[Spec],
+        Option(
+            "FILE.py:FUNCTION",
+            "Run this pinned metric or reward function, or try any other on the custom cases, as exploratory.",
+            flags=["--scorer"],
+        ),
+    ] = ()
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,16 @@ def load_scorers(workspace: Workspace, specs: Sequence[Spec]) -> dict[FunctionId
     return {}
 
 
+def unpinned_among(workspace: Workspace, specs: Sequence[Spec]) -> list[Spec]:
+    """Return the functions that the ledger does not pin. None of their files is run."""
+    if specs:
+        from ledger.usercode import loading
+
+        with suppress(Unverified), Session(workspace, writable=False) as session:  # the replay reports the damage
+            return [spec for spec in specs if loading.as_pinned(session.state, loading.find(spec)) is None]
+    return []
+
+
 @contextmanager
 def sound_replay(
     workspace: Workspace, scorers: Sequence[Spec] = (), *, detail: bool = False, until: int | None = None

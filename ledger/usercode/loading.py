@@ -348,23 +348,35 @@ class UserScorer:
             return self._function(prediction, outcome)
 
 
+def _pinned_ids(state: "State") -> set[FunctionId]:
+    pins = [state.plan.custom, *(run.agent.reward for run in state.runs.values())]
+    return {FunctionId(pin.sha256, pin.name) for pin in pins if pin is not None}
+
+
+def as_pinned(state: "State", code: UserCode) -> UserCode | None:
+    """Return the code under the name by which the ledger pins it as a metric or a reward, or None if it does not."""
+    pinned = _pinned_ids(state)
+    if code.id in pinned:
+        return code
+    # A fork takes over its plan, which may be from format 1 too.
+    may_be_older = state.created.format < formats.ALL_ARGUMENTS_PINNED or state.created.forked_from is not None
+    if may_be_older and code.in_format_1().id in pinned:
+        return code.in_format_1()
+    return None
+
+
 def pinned_scorers(state: "State", specs: Iterable[Spec]) -> dict[FunctionId, Scorer]:
     """Load the scoring functions that a caller supplies. One that the ledger does not pin is not run."""
-    pins = [state.plan.custom, *(run.agent.reward for run in state.runs.values())]
-    pinned = {FunctionId(pin.sha256, pin.name) for pin in pins if pin is not None}
     scorers: dict[FunctionId, Scorer] = {}
     for spec in specs:
         code = find(spec)
-        # A fork takes over its plan, which may be from format 1 too.
-        may_be_older = state.created.format < formats.ALL_ARGUMENTS_PINNED or state.created.forked_from is not None
-        if may_be_older and code.id not in pinned and code.in_format_1().id in pinned:
-            code = code.in_format_1()
-        if code.id not in pinned:
-            listed = "; ".join(sorted(f"{pin.name} with SHA-256 {pin.sha256}" for pin in pinned)) or "none"
+        pinned = as_pinned(state, code)
+        if pinned is None:
+            listed = "; ".join(sorted(f"{pin.name} with SHA-256 {pin.sha256}" for pin in _pinned_ids(state))) or "none"
             raise InputError(
                 f"{code.label} (SHA-256 {code.sha256}) is not a function that this ledger pins: {listed}. "
-                "Pass the file as it was then.",
+                "Pass the file as it was then. Only `ledger replay` tries other metrics.",
                 Code.SCORER_MISMATCH,
             )
-        scorers[code.id] = UserScorer(code)
+        scorers[pinned.id] = UserScorer(pinned)
     return scorers

@@ -1,6 +1,8 @@
 """`ledger replay`: scores recomputed from the events, by the plan's metric or any other, by tag or by case."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NotRequired, cast
 
 from ledger.checks.registry import caveats
@@ -15,9 +17,10 @@ from ledger.scoring import scores as scoring
 from ledger.scoring.kinds import KINDS, Kind
 from ledger.scoring.metrics import Figures, Metric
 from ledger.scoring.scores import CaseScore, CountedAs, counts_of
+from ledger.settings.model import Spec
 from ledger.settings.views import ReplaySettings
 from ledger.store.workspace import Workspace
-from ledger.study.replay import notes_on_the_file, sound_replay
+from ledger.study.replay import notes_on_the_file, sound_replay, unpinned_among
 from ledger.verdict.pooling import (
     PooledRun,
     Score,
@@ -28,6 +31,7 @@ from ledger.verdict.pooling import (
     runs_on,
     splits_to_pool,
 )
+from ledger.views.unpinned import UnpinnedMetric, load_unpinned
 
 DECOMPOSITION = ("reliability", "resolution", "uncertainty", "remainder")
 METRICS = tuple(dict.fromkeys(name for kind in KINDS.values() for name in (*kind.metrics, *kind.diagnostics)))
@@ -63,17 +67,20 @@ class Recomputed(HeadDict):
 
 def replay(workspace: Workspace, settings: ReplaySettings) -> Recomputed:
     at = settings.at
-    with sound_replay(workspace, settings.scorers, until=at) as replayed:
+    unpinned = unpinned_among(workspace, settings.scorers)
+    with sound_replay(workspace, [spec for spec in settings.scorers if spec not in unpinned], until=at) as replayed:
         notes = notes_on_the_file(replayed)
         head = replayed.head
         if at is not None and at < replayed.head.size - 1:
             head = replayed.head_at(at + 1)
             later = count(replayed.head.size - 1 - at, "later event")
             notes.info(f"This is as of event {at}. It leaves out {later}, which may void or correct these cases.")
-        return _recompute(replayed.state, head, settings, notes)
+        return _recompute(replayed.state, head, settings, unpinned, notes)
 
 
-def _recompute(state: State, head: Checkpoint, settings: ReplaySettings, notes: Notes) -> Recomputed:
+def _recompute(
+    state: State, head: Checkpoint, settings: ReplaySettings, unpinned: list[Spec], notes: Notes
+) -> Recomputed:
     if unknown := set(settings.metric) - set(METRICS):
         raise InputError(f"there is no metric {some(unknown)}. Choose from {', '.join(METRICS)}.")
     tag = tag_to_average_over(state, settings.average_over)
@@ -87,25 +94,33 @@ def _recompute(state: State, head: Checkpoint, settings: ReplaySettings, notes: 
         runs = [PooledRun(state.runs[run.name], [run]) for run in selection.runs]
 
     rows = _RecomputedRows(state, tag, by, settings.per_case)
+    others = load_unpinned(unpinned, state, runs, notes)
     without_scorer = None
     for run in runs:
         for kind in run.kinds():
             planned = state.metric(kind)
             if planned.function is None:
                 without_scorer = planned
-                continue
-            applicable = [name for name in dict.fromkeys(settings.metric) if name in (*kind.metrics, *kind.diagnostics)]
-            if settings.metric and not applicable:
-                notes.info(f"The {kind.name} cases have no {some(settings.metric)}, so they have the plan's metric.")
-            for name in applicable or [planned.name]:
-                rows.add(run, kind, name)
-    if without_scorer:
+            else:
+                for name in _metrics_to_show(kind, planned, settings.metric, notes):
+                    rows.add(run, kind, name)
+            if planned.is_custom:
+                for other in others:
+                    rows.add_unpinned(run, kind, other)
+    if without_scorer and not others:
         notes.warn(f"left out: {needs_scorer(without_scorer).message}")
     listed = caveats(selection)
     found = cast(Recomputed, {**head.to_dict(), "scores": rows.scores, "caveats": listed, "notes": notes.texts()})
     if settings.per_case:
         found["cases"] = rows.cases
     return found
+
+
+def _metrics_to_show(kind: Kind, planned: Metric, asked: Sequence[str], notes: Notes) -> list[str]:
+    applicable = [name for name in dict.fromkeys(asked) if name in (*kind.metrics, *kind.diagnostics)]
+    if asked and not applicable:
+        notes.info(f"The {kind.name} cases have no {some(asked)}, so they have the plan's metric.")
+    return applicable or [planned.name]
 
 
 def tag_to_average_over(state: State, name: str | None) -> str | None:
@@ -137,9 +152,17 @@ class _RecomputedRows:
         """Add the rows for one of `METRICS`, or for the kind's own metric. A diagnostic imputes as the plan does."""
         metric = self.state.metric(kind, name if name in kind.metrics else None)
         by_metric = _case_by_case(run.case_scores(kind, metric), kind, name, metric)
-        label = run.label(kind)
-        is_planned = name == self.state.metric(kind).name
+        self._add(run.label(kind), kind, name, metric, by_metric)
 
+    def add_unpinned(self, run: PooledRun, kind: Kind, other: UnpinnedMetric) -> None:
+        cases = run.case_scores(kind, replace(self.state.metric(kind), function=None))  # not to run the plan's again
+        name = other.metric.name
+        self._add(run.label(kind), kind, name, other.metric, {name: other.rescore(cases, run)})
+
+    def _add(
+        self, label: ScoreLabel, kind: Kind, name: str, metric: Metric, by_metric: dict[str, list[CaseScore]]
+    ) -> None:
+        is_planned = name == self.state.metric(kind).name
         exploratory = not is_planned or self.tag != self.state.plan.average_over or self.by is not None
         for shown_as, scores in by_metric.items():
             parts = {None: scores} if self.by is None else _by_tag(self.state, scores, self.by)
@@ -156,7 +179,10 @@ class _RecomputedRows:
 
     def _figures(self, scores: list[CaseScore], kind: Kind, name: str, metric: Metric) -> list[Figures]:
         if name == metric.name:
-            return [scoring.figures(scores, metric, self.tag)]
+            figures = scoring.figures(scores, metric, self.tag)
+            if len(scoring.scored(scores)) < figures["counts"]["scored"]:  # an unpinned metric left some without one
+                figures["value"] = figures["stderr"] = None
+            return [figures]
         if not _is_aggregate_only(kind, name):
             return [{**scoring.figures(scores, metric, self.tag), "metric": name, "worst_case": None}]
         from ledger.views import diagnostics  # NumPy is slow to load
