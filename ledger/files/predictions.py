@@ -15,7 +15,7 @@ from ledger.files.dates import Dates, has_times_of_day
 from ledger.files.forecasts import MultiRowForecasts, ProbabilityCells, Rescalings, is_above_one
 from ledger.files.ids import CaseRows, duplicate_id_error, read_ids
 from ledger.files.sheet import has_content
-from ledger.files.table import Table, load_sheet
+from ledger.files.table import REPORT_FIELDS, Table, load_sheet
 from ledger.kernel import events as ev
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError
@@ -34,7 +34,8 @@ _WHOLE_FORECAST_FIELDS = tuple(
     dict.fromkeys(name for kind in KINDS.values() for name in (kind.column, *kind.other_forms))
 )
 _PART_FIELDS = ("level", "value", "draw")
-FIELDS = ("id", *_WHOLE_FORECAST_FIELDS, *_PART_FIELDS, "option", "made_at", "confidence", "rationale", "cites")
+_OPTIONAL_FIELDS = ("option", "made_at", "confidence", "rationale", "cites", *REPORT_FIELDS)
+FIELDS = ("id", *_WHOLE_FORECAST_FIELDS, *_PART_FIELDS, *_OPTIONAL_FIELDS)
 _HINT = (
     ", or for options --set probabilities='[{a}, {b}]', "
     "or for a row for each option --map option=COLUMN --map probability=COLUMN, "
@@ -93,6 +94,7 @@ class Predictions:
         )
         self._rationales = table.optional("rationale", cells.text, Code.INVALID_VALUE)
         self._cites = table.optional("cites", cleanup.string_list, Code.INVALID_VALUE)
+        self.empty_rows: set[int] = set()  # of the forecasts that were read, and held no prediction
         self._columns: dict[Kind, dict[str, list[Any]]] = {}
         self._readers: dict[Kind, Cells] = {}
         self._multi_row = MultiRowForecasts(table, self.rows.ids)
@@ -185,17 +187,28 @@ class Predictions:
     def has_a_forecast_in_each_row(self, spec: ev.Declared) -> bool:
         return self._columns_of(spec).keys().isdisjoint(("option", "level", "draw"))
 
+    def part_of(self, row: int, spec: ev.Declared) -> object:
+        """Return the option, level or draw that a row gives of its forecast, or None if it gives the whole."""
+        columns = self._columns_of(spec)
+        for name in ("option", "level"):
+            if name in columns:
+                return str(columns[name][row]).strip().casefold()
+        return row if "draw" in columns else None
+
+    def by_id_and_time(self, rows: list[int]) -> dict[tuple[str, datetime | None], list[int]]:
+        together = defaultdict(list)
+        for row in rows:
+            together[self._forecast_key(row)].append(row)
+        return together
+
     def forecasts(self, rows: list[int], spec: ev.Declared) -> list[Forecast]:
         """Group a case's rows into forecasts. Rows that hold one number each belong together by id and time."""
         if self.has_a_forecast_in_each_row(spec):
             return [[row] for row in rows]
         if "option" not in self._columns_of(spec):
             self._require_an_id_in_every_row()
-        together = defaultdict(list)
-        for row in rows:
-            together[self._forecast_key(row)].append(row)
         forecasts = []
-        for (name, made_at), forecast in together.items():
+        for (name, made_at), forecast in self.by_id_and_time(rows).items():
             if (name, made_at) in self._rejected or (name, None) in self._rejected:
                 error = self.table.error(forecast[0], "id", "another row of its forecast is invalid")
                 self.table.invalid.reject(forecast, error)
@@ -239,6 +252,8 @@ class Predictions:
                 )
                 prediction.made_at = None if made_at is None else made_at.isoformat().replace("+00:00", "Z")
                 predictions.append(prediction)
+        if not predictions:
+            self.empty_rows.update(forecast)
         return predictions
 
     def _values(self, forecast: Forecast, spec: ev.Declared) -> list[Any]:
@@ -308,6 +323,15 @@ class Aggregator:
     def late_count(self) -> int:
         """How many forecasts `last` has left out, as too late for every case that they are about."""
         return len(self._late - self._in_time)
+
+    @property
+    def is_averaging(self) -> bool:
+        return self._method in _AVERAGES
+
+    def leaves_out(self, row: int, spec: ev.Declared) -> bool:
+        """Return whether `last` leaves a row out of a case, as made after its cutoff."""
+        made_at = self._file.made_at[row]
+        return self._method == "last" and made_at is not None and is_late(made_at.isoformat(), spec.cutoff)
 
     def of_case(self, rows: list[int], spec: ev.Declared) -> SourcedPrediction | None:
         """Return the case's prediction, or None if no row holds one that counts."""
@@ -379,7 +403,7 @@ class Aggregator:
             if made_at is None:
                 if self._file.read(forecast, spec):
                     self._file.table.invalid.reject(forecast, self._file.table.empty_cell_error(row, "made_at"))
-            elif is_late(made_at.isoformat(), spec.cutoff):
+            elif self.leaves_out(row, spec):
                 self._late.add(row)
                 has_late_ones = True
             else:

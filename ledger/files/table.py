@@ -23,7 +23,9 @@ from ledger.settings.model import Input
 T = TypeVar("T")
 _NUMERIC_FIELDS = ("low", "high", "outcome", "quantiles", "level", "value", "draw")
 _ODDS_FIELDS = ("probability", "probabilities")
-_NUMBER_LIST_FIELDS = ("probabilities", "quantiles", "draws", "cdf", "levels")
+_NUMBER_LIST_FIELDS = ("probabilities", "quantiles", "draws", "cdf", "levels", "usage")
+# Many a file has a column of such a name for its own ends, so they do not help to find its header or its sheet.
+REPORT_FIELDS = ("model", "usage", "transcript")
 _ALIASES = {"id": ("case_id",), "query": ("queries",)}
 _MAX_EXPLAINED = 20  # invalid rows. The others are only listed
 
@@ -60,7 +62,8 @@ def expected_names(reading: Reading, fields: Sequence[str], more: Iterable[str] 
     if both := reading.map.keys() & reading.set.keys():
         raise InputError(f"{some(both)} is given by both --map and --set. Use one.")
     used = [name for text in reading.set.values() for name in Template(text).columns]
-    names = [*fields, *more, *reading.map.values(), *used, *(each.column for each in filters_of(reading))]
+    telling = [field for field in fields if field not in REPORT_FIELDS]
+    names = [*telling, *more, *reading.map.values(), *used, *(each.column for each in filters_of(reading))]
     return {normalize_name(name) for name in names if name} | {"case_id"}
 
 

@@ -24,12 +24,21 @@ _CACHED = (
     "cached_tokens",
     "cache_read_tokens",
     "prompt_cache_hit_tokens",
+    "input_tokens_cache_read",
 )
 _CACHE_WRITES = (
     "prompt_tokens_details.cache_write_tokens",
     "input_tokens_details.cache_write_tokens",
     "cache_creation_input_tokens",
     "cache_write_tokens",
+    "input_tokens_cache_write",
+)
+# Anthropic and Inspect AI leave these out of `input_tokens`.
+_BESIDE_THE_INPUT = (
+    "cache_read_input_tokens",
+    "cache_creation_input_tokens",
+    "input_tokens_cache_read",
+    "input_tokens_cache_write",
 )
 _REASONING = (
     "reasoning",
@@ -61,7 +70,7 @@ def read_usage(reported: Any, model: str | None, server: str | None = None) -> U
 
     usage = Usage(input=tokens_in or 0, output=tokens_out or 0)
     if _at(reported, "input_tokens") is not None and _at(reported, "prompt_tokens") is None:
-        for name in ("cache_read_input_tokens", "cache_creation_input_tokens"):  # Anthropic counts these apart
+        for name in _BESIDE_THE_INPUT:
             usage["input"] += _tokens(reported, [name]) or 0
     if cached := _tokens(reported, _CACHED):
         usage["cached"] = cached
@@ -107,7 +116,7 @@ def _tokens(reported: Any, paths: Sequence[str]) -> int | None:
 
 def _reported_cost(reported: Any) -> float | None:
     """Return the reported cost. 0 counts as unknown, since that is also what a proxy says when it does not know."""
-    cost = _number(reported, "cost") or _number(reported, "cost.total_cost")
+    cost = _number(reported, "cost") or _number(reported, "cost.total_cost") or _number(reported, "total_cost")
     if _at(reported, "is_byok") is True:  # OpenRouter, with the user's own key: `cost` is then its fee alone
         upstream = _number(reported, "cost_details.upstream_inference_cost")
         return (cost or 0) + upstream if upstream else None

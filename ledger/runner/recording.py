@@ -274,7 +274,7 @@ def _record_success(tx: Transaction, run: RunOnSplit, case: Case, success: Succe
     transcript = dict(success.transcript)
     if prediction.rationale is not None:
         prediction.rationale = _shortened(prediction.rationale, "rationale", transcript)
-    commit(tx, run, case, prediction, success.usage, _store_transcript(tx, transcript, redactor))
+    commit(tx, run, case, prediction, success.usage, store_transcript(tx, transcript, redactor))
 
 
 def _record_failure(tx: Transaction, run: RunOnSplit, case: Case, failure: Failure, redactor: Redactor) -> Failure:
@@ -287,7 +287,7 @@ def _record_failure(tx: Transaction, run: RunOnSplit, case: Case, failure: Failu
             cause=failure.cause,
             message_blob=texts.stored(tx, message),
             usage=failure.usage,
-            transcript=_store_transcript(tx, transcript, redactor),
+            transcript=store_transcript(tx, transcript, redactor),
         )
     )
     return replace(failure, message=message)
@@ -301,13 +301,15 @@ def _shortened(text: str, name: str, transcript: Transcript) -> str:
     return text[:MAX_TEXT] + "…"
 
 
-def _store_transcript(tx: Transaction, transcript: Transcript, redactor: Redactor) -> str | None:
-    """Store a transcript. One that no blob can hold is cut, and does not cost the answer."""
-    if not transcript:
-        return None
+def store_transcript(tx: Transaction, transcript: Transcript, redactor: Redactor) -> str | None:
+    return tx.blob(transcript_blob(transcript, redactor)) if transcript else None
+
+
+def transcript_blob(transcript: Transcript, redactor: Redactor) -> bytes:
+    """Return a transcript as it is stored. One that no blob can hold is cut, and does not cost the answer."""
     parts = redacted_transcript(transcript, redactor)
     whole = jsontext.dumps(parts)
-    return tx.blob(whole if len(whole) <= MAX_BLOB else _cut_to_fit(parts))
+    return whole if len(whole) <= MAX_BLOB else _cut_to_fit(parts)
 
 
 def _cut_to_fit(parts: Transcript) -> bytes:

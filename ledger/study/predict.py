@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ledger.evidence.sets import require_known_set
 from ledger.files.predictions import Aggregator, Predictions, SourcedPrediction, read_predictions
+from ledger.files.reports import report_columns
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError, LedgerError
 from ledger.kernel.fields import AgentPins
@@ -25,6 +26,7 @@ from ledger.store.index import Scope
 from ledger.store.session import Session
 from ledger.store.transaction import Transaction
 from ledger.store.workspace import Workspace
+from ledger.study.reports import NOTHING_REPORTED, ImportedReports, Reported
 from ledger.verdict.names import is_pattern, split_named, splits_matching
 
 _WHY_SKIPPED = {
@@ -37,7 +39,12 @@ _WHY_SKIPPED = {
 
 class _ToCommit(NamedTuple):
     case: Case
-    given: SourcedPrediction
+    given: SourcedPrediction | None  # None if it has only failures
+    reported: Reported
+
+    @property
+    def starts_a_run(self) -> bool:
+        return not self.case.is_voided and (self.given is not None or self.reported.has_browsed)
 
 
 def predict(workspace: Workspace, settings: PredictSettings) -> Result:
@@ -61,8 +68,9 @@ class _PredictionImporter:
         self.file = file
         self.is_aggregated = bool(aggregate)
         self.aggregator = Aggregator(file, aggregate)
-        self.counts = zero_counts("committed", *_WHY_SKIPPED, "late")
+        self.counts = zero_counts("committed", "failed", *_WHY_SKIPPED, "late")
         self.redactor = Redactor(detection.within_reach())
+        self.reports: ImportedReports | None = None  # most files have none
         self.unknown_count = 0
         self.made_late: list[str] = []  # the cases that are committed with such a forecast
 
@@ -78,7 +86,7 @@ class _PredictionImporter:
             run = self._begin(tx, name)
             to_commit = self._read(Rounds(to_do=[name]))[name]
             self._commit(tx, run, to_commit)
-            if is_new and not run.predictions:
+            if is_new and not run.predictions and not run.browsed_at:
                 raise self._nothing_for(name)
             if is_whole:
                 recording.close_if_done(tx, run)
@@ -97,7 +105,7 @@ class _PredictionImporter:
             self._compare_with_closed([each for name in found.closed for each in by_split[name]])
             for name in found.to_do:
                 has_begun = tx.state.run_on(self.request.name, name) is not None
-                if has_begun or any(not each.case.is_voided for each in by_split[name]):
+                if has_begun or any(each.starts_a_run for each in by_split[name]):
                     run = self._begin(tx, name)
                     self._commit(tx, run, by_split[name])
                     recording.close_if_done(tx, run)
@@ -127,6 +135,9 @@ class _PredictionImporter:
         to_do = set(found.to_do)
         to_read = to_do | set(found.closed)
         rows_of_case, unknown = rows.by_case(self.session.state, to_do)
+        if columns := report_columns(rows.table):
+            name = self.request.name
+            self.reports = ImportedReports(self.session, name, self.file, columns, self.aggregator, self.redactor)
 
         by_split = defaultdict(list)
         first_case_of_row: dict[int, Case] = {}
@@ -142,15 +153,18 @@ class _PredictionImporter:
             if given is None:
                 if any(row not in rows.table.invalid.errors for row in its_rows):
                     self.counts["empty"] += 1
-                continue
-            if (
+            elif (
                 split in to_do
                 and not case.is_voided
                 and self.file.made_at[given.row] is None
                 and rows.ids[given.row] != case.id
             ):
                 self._require_one_cutoff(given.row, first_case_of_row.setdefault(given.row, case), case)
-            by_split[split].append(_ToCommit(case, given))
+            reported = self.reports.of_case(case, its_rows, given) if self.reports else NOTHING_REPORTED
+            if reported.has_browsed:
+                given = None
+            if given is not None or reported.failures:
+                by_split[split].append(_ToCommit(case, given, reported))
         self.unknown_count = len({rows.ids[row] for row in unknown}) if self.is_aggregated else len(unknown)
         rows.table.invalid.require_valid_rows()
         self.counts["late"] = self.aggregator.late_count
@@ -170,14 +184,22 @@ class _PredictionImporter:
     def _commit(self, tx: Transaction, run: RunOnSplit, to_commit: list[_ToCommit]) -> None:
         table = self.file.table
         late_before = len(run.made_late)
-        for case, given in self.session.workspace.tracked("Committing", to_commit, len(to_commit)):
+        for case, given, reported in self.session.workspace.tracked("Committing", to_commit, len(to_commit)):
+            for failure in reported.failures:
+                recording.record_attempt(tx, run, case, failure, self.redactor)
+            if given is None:
+                self.counts["failed"] += 1
+                continue
             if why := _why_skipped(run, case, given.prediction.value):
                 self.counts[why] += 1
                 continue
             try:
                 if problem := why_it_cannot_be_public(case, given.prediction.value, self.redactor):
                     raise Unrecordable(f"{problem}.")
-                recording.commit(tx, run, case, redacted_prediction(run, case, given.prediction, self.redactor))
+                given.prediction.model = reported.model
+                prediction = redacted_prediction(run, case, given.prediction, self.redactor)
+                transcript = recording.store_transcript(tx, reported.transcript, self.redactor)
+                recording.commit(tx, run, case, prediction, reported.usage, transcript)
             except Unrecordable as error:
                 field = "cites" if error.field[:1] == ("cites",) else self.file.field_of(case.spec, given.row)
                 table.invalid.reject(given.rows, error.at(table.place(given.row, field)))
@@ -191,8 +213,8 @@ class _PredictionImporter:
     def _compare_with_closed(self, to_commit: list[_ToCommit]) -> None:
         """What has changed about an earlier round must not keep this one's predictions out."""
         differing = []
-        for case, given in to_commit:
-            if why := _why_skipped(case.split.runs[self.request.name], case, given.prediction.value):
+        for case, given, _ in to_commit:
+            if given and (why := _why_skipped(case.split.runs[self.request.name], case, given.prediction.value)):
                 self.counts[why] += 1
             else:
                 differing.append(case.id)
@@ -218,6 +240,8 @@ class _PredictionImporter:
             if self.counts[key]:
                 notes.info(f"Skipped {count(self.counts[key], 'row')} {why}.")
         self._explain_lateness(notes)
+        if self.reports:
+            self.reports.explain(notes)
         if not all(run.is_closed for run in runs):
             notes.info(
                 "The run is still open. Add the other predictions. "

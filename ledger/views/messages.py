@@ -120,6 +120,8 @@ def _in_message(message: Json) -> Iterator[Message]:
     unread = dict(message)
     role = unread.pop("role")
     name = unread.pop("name", None)
+    if unread.get("source") in ("input", "generate"):  # by which Inspect AI says what the role does
+        del unread["source"]
     for field in ("reasoning_content", "reasoning", "thinking"):
         yield from _in_content(unread.pop(field, None), REASONING)
     if role in ("tool", "function"):
@@ -161,6 +163,9 @@ def _in_part(part: Json, role: str) -> Iterator[Message]:
     kind = str(part.get("type"))
     if isinstance(part.get("text"), str) and (kind in _TEXTS or len(part) == 1):
         yield from _in_content(unread.pop("text"), role)
+    elif kind == REASONING and part.get("redacted") is False and REASONING in part:  # as Inspect AI has it
+        del unread["redacted"]
+        yield from _in_content(unread.pop(REASONING), REASONING)
     elif known := _classify(part):
         for field in known.fields:
             content = unread.pop(field, None)

@@ -105,10 +105,13 @@ def events(type):
     return [json.loads(line)["data"] for line in cli("log", "--type", type, "--json").stdout.splitlines()]
 
 
+def section_on_files(title):
+    return (ROOT / "docs/files.md").read_text("utf-8").partition(f"\n## {title}\n")[2].partition("\n## ")[0]
+
+
 def file_recipe(title):
     """The commands under a heading of the manual's page on files."""
-    section = (ROOT / "docs/files.md").read_text("utf-8").partition(f"\n## {title}\n")[2].partition("\n## ")[0]
-    return [line for line in section.replace("\\\n", "").splitlines() if line.startswith("ledger ")]
+    return [line for line in section_on_files(title).replace("\\\n", "").splitlines() if line.startswith("ledger ")]
 
 
 def follow(lines, **variables):
