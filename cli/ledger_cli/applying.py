@@ -38,5 +38,7 @@ def _dry_run(found: Mapping[str, Any]) -> None:
     if found["cost"]:
         total += f", for about {dollars(found['cost'])}"
     line(f"\n{total}. Nothing was written or sent.")
+    if any("may_reuse" in step["counts"] for step in found["steps"]):
+        line("A run that may reuse replies pays only for the requests that differ, so it can cost much less.")
     if found["unpriced"]:
         line(f"What {cell(some(found['unpriced']))} would cost is not known.")

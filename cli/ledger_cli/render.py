@@ -52,7 +52,12 @@ def scores(found: Mapping[str, Any]) -> None:
         say("There is no score to show. A run has one once it is closed.")
         caveats(found["caveats"])
         return
-    line(f"Scores, {averaging(rows[0]['average_over'])}")
+    subset = ""
+    if found.get("where"):
+        from ledger.verdict.names import describe_subset
+
+        subset = f" on the cases with {cell(describe_subset(found['where']))}"
+    line(f"Scores{subset}, {averaging(rows[0]['average_over'])}")
     for row in rows:
         row["metric"] = metric_of(row)
         row["split"] = splits_label(row["split"])

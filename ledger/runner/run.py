@@ -101,6 +101,7 @@ def dry_run(workspace: Workspace, request: RunRequest, agent: Agent, context: Ru
     runs = []
     cases = 0
     cases_to_pay_for = 0
+    may_reuse = 0
     characters = 0
     first_case = None
     messages = None
@@ -118,6 +119,8 @@ def dry_run(workspace: Workspace, request: RunRequest, agent: Agent, context: Ru
                     continue
                 counts["requests"] += preview.requests
                 cases_to_pay_for += 1
+                if turn.reusable and preview.messages is None:  # its requests are not known until it runs
+                    may_reuse += 1
                 characters += preview.requests * sum(len(each["content"]) for each in preview.messages or ())
                 if first_case is None:
                     first_case = case.id
@@ -131,6 +134,9 @@ def dry_run(workspace: Workspace, request: RunRequest, agent: Agent, context: Ru
     counts["remaining"] = _remaining(runs)
     would = f"{count(counts['requests'], 'request')} about {count(cases, 'case')}"
     session.notes.info(f"A dry run: this would make {would}, searches, repairs and retries apart.")
+    if may_reuse:
+        counts["may_reuse"] = may_reuse
+        session.notes.info(f"It has replies for {count(may_reuse, 'case')}, and pays only for requests that differ.")
     result = _result(run_plan, runs, counts, session.notes)
     result.details |= {"cost": None, "estimate": estimate, "dry_run": True, "case": first_case, "messages": messages}
     return result

@@ -40,6 +40,7 @@ class ReplaySettings(Settings):
         str | None, Option("TAG", "One row for each value of this tag, or each horizon, cutoff or group.")
     ] = None
     split: PooledSplits = ()
+    where: Annotated[Subset | None, subset_option("Only the cases with this tag. Default: all.")] = None
     per_case: Annotated[bool, Option(None, "Also give each case's score.")] = False
     scorers: Annotated[
         Many[Spec],

@@ -21,6 +21,8 @@ from ledger.settings.model import Spec
 from ledger.settings.views import ReplaySettings
 from ledger.store.workspace import Workspace
 from ledger.study.replay import notes_on_the_file, sound_replay, unpinned_among
+from ledger.verdict.analysis import chosen_afterwards, subset_as_dict
+from ledger.verdict.names import require_subset, require_tag
 from ledger.verdict.pooling import (
     PooledRun,
     Score,
@@ -60,6 +62,7 @@ class RecomputedCase(ScoreLabel):
 
 class Recomputed(HeadDict):
     scores: list[RecomputedScore]
+    where: dict[str, list[str]]  # the subset of the cases. Empty for all of them
     cases: NotRequired[list[RecomputedCase]]
     caveats: list[FindingDict]
     notes: list[str]
@@ -84,14 +87,17 @@ def _recompute(
     if unknown := set(settings.metric) - set(METRICS):
         raise InputError(f"there is no metric {some(unknown)}. Choose from {', '.join(METRICS)}.")
     tag = tag_to_average_over(state, settings.average_over)
-    by = _tag_named(state, settings.by) if settings.by else None
+    by = require_tag(state, settings.by) if settings.by else None
+    where = settings.where or {}
     if settings.split:
         splits = splits_to_pool(state, settings.split)
-        runs = runs_on(state, splits)
+        runs = runs_on(state, splits, where)
         selection = select_pooled(CheckContext(state), splits, runs, tag)
     else:
-        selection = select_all(CheckContext(state), tag)
-        runs = [PooledRun(state.runs[run.name], [run]) for run in selection.runs]
+        splits = list(state.splits.values())
+        selection = select_all(CheckContext(state), tag, where)
+        runs = [PooledRun(state.runs[run.name], [run], where) for run in selection.runs]
+    require_subset(state, splits, where)
 
     rows = _RecomputedRows(state, tag, by, settings.per_case)
     others = load_unpinned(unpinned, state, runs, notes)
@@ -111,6 +117,7 @@ def _recompute(
         notes.warn(f"left out: {needs_scorer(without_scorer).message}")
     listed = caveats(selection)
     found = cast(Recomputed, {**head.to_dict(), "scores": rows.scores, "caveats": listed, "notes": notes.texts()})
+    found["where"] = subset_as_dict(where)
     if settings.per_case:
         found["cases"] = rows.cases
     return found
@@ -129,14 +136,7 @@ def tag_to_average_over(state: State, name: str | None) -> str | None:
         return state.plan.average_over
     if name == "none":
         return None
-    return _tag_named(state, name)
-
-
-def _tag_named(state: State, name: str) -> str:
-    known = state.tag_names.union(tags.BUILT_IN)
-    if name not in known:
-        raise InputError(f'no case has the tag "{name}". The tags are: {some(sorted(known), 20)}.')
-    return name
+    return require_tag(state, name)
 
 
 class _RecomputedRows:
@@ -152,18 +152,20 @@ class _RecomputedRows:
         """Add the rows for one of `METRICS`, or for the kind's own metric. A diagnostic imputes as the plan does."""
         metric = self.state.metric(kind, name if name in kind.metrics else None)
         by_metric = _case_by_case(run.case_scores(kind, metric), kind, name, metric)
-        self._add(run.label(kind), kind, name, metric, by_metric)
+        self._add(run, kind, name, metric, by_metric)
 
     def add_unpinned(self, run: PooledRun, kind: Kind, other: UnpinnedMetric) -> None:
         cases = run.case_scores(kind, replace(self.state.metric(kind), function=None))  # not to run the plan's again
         name = other.metric.name
-        self._add(run.label(kind), kind, name, other.metric, {name: other.rescore(cases, run)})
+        self._add(run, kind, name, other.metric, {name: other.rescore(cases, run)})
 
     def _add(
-        self, label: ScoreLabel, kind: Kind, name: str, metric: Metric, by_metric: dict[str, list[CaseScore]]
+        self, run: PooledRun, kind: Kind, name: str, metric: Metric, by_metric: dict[str, list[CaseScore]]
     ) -> None:
+        label = run.label(kind)
         is_planned = name == self.state.metric(kind).name
-        exploratory = not is_planned or self.tag != self.state.plan.average_over or self.by is not None
+        is_regrouped = self.tag != self.state.plan.average_over or self.by is not None
+        exploratory = not is_planned or is_regrouped or "subset" in chosen_afterwards(self.state, run, None)
         for shown_as, scores in by_metric.items():
             parts = {None: scores} if self.by is None else _by_tag(self.state, scores, self.by)
             for value, part in parts.items():

@@ -22,19 +22,18 @@ from ledger.kernel.replay import Replay
 from ledger.kernel.state import DEFAULT_SET, State
 from ledger.kernel.text import some
 from ledger.results import Notes, announce
-from ledger.scoring import baselines
 from ledger.settings.model import Spec
 from ledger.settings.study import ApplySettings, RevealSettings
 from ledger.store import index, keys
-from ledger.store.index import Scope
 from ledger.store.session import Session
 from ledger.store.transaction import require_right
 from ledger.store.workspace import Workspace
 from ledger.study.apply import setup
 from ledger.study.apply.file import Place, StudyFile, read_study
+from ledger.study.apply.foresight import warn_of_a_failing_verdict
 from ledger.study.apply.rehearsal import rehearsal_of
 from ledger.study.apply.runs import RunsOfAStudy, RunStep, steps_of_runs
-from ledger.study.apply.steps import Context, Step, StepReport, describe_step, report, state_of
+from ledger.study.apply.steps import Context, Step, StepReport, describe_step, held_out_state, report, state_of
 from ledger.study.replay import load_scorers
 from ledger.study.reveal import reveal
 from ledger.study.run import SharedByRuns
@@ -121,7 +120,8 @@ def _rehearse(workspace: Workspace, context: Context) -> _Plan:
         for run in plan.runs:
             plan.rehearse(run, copy)
 
-        _warn_without_a_primary_run(context, state_of(copy))
+        if plan.steps:
+            warn_of_a_failing_verdict(copy, context.study.name, context.notes)
         if context.settings.reveal:
             with Place(study.name, "--reveal").blamed():
                 plan.reports += _rehearse_the_reveal(copy, plan)
@@ -153,22 +153,9 @@ def _has_any_right(workspace: Workspace) -> bool:
     return keys.load(keys.path_of(workspace.key_path)).actor in state_of(workspace).rights
 
 
-def _warn_without_a_primary_run(context: Context, state: State) -> None:
-    for split in state.held_out():
-        runs = [run.name for run in split.blind_runs() if not baselines.is_baseline(run) and not run.is_abandoned]
-        if len(runs) > 1 and split.primary is None and split.analysis is None and split.first_reveal_at is None:
-            context.notes.warn(
-                f'{some(runs)} run on "{split.name}", and none is primary, so no score there can pass the verdict. '
-                f'Before the reveal, add [primary] and run = "NAME" to {context.study.name}.'
-            )
-            context.notes.announce()
-            return
-
-
 def _to_reveal(workspace: Workspace) -> tuple[State, list[str]]:
     """Return the state with the held-out seals, and the splits that have sealed outcomes and a run."""
-    names = [split.name for split in state_of(workspace).held_out()]
-    state = state_of(workspace, Scope(splits=names, seals=True))
+    state = held_out_state(workspace)
     return state, [split.name for split in state.held_out() if setup.is_sealed(split) and split.runs]
 
 

@@ -118,7 +118,7 @@ class AgentStep(RunStep):
                 _require_access(prepared)
         self._context.tell(self.place, result, only_warnings=True)
         requests = result.counts["requests"] if prepared.agent.is_model else 0
-        result.counts = {"cases": result.counts["remaining"]}
+        result.counts = {"cases": result.counts["remaining"], "may_reuse": result.counts.get("may_reuse", 0)}
         return self._report(result, requests, result.details["estimate"])
 
     def carry_out(self, workspace: Workspace) -> StepReport | None:

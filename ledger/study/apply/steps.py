@@ -73,6 +73,12 @@ def state_of(workspace: Workspace, scope: Scope | None = None) -> State:
         return session.state
 
 
+def held_out_state(workspace: Workspace) -> State:
+    """Read the held-out cases, with their seals."""
+    names = [split.name for split in state_of(workspace).held_out()]
+    return state_of(workspace, Scope(splits=names, seals=True))
+
+
 def describe_step(step: StepReport) -> str:
     parts = [f"{number:,} {name.replace('_', ' ')}" for name, number in step["counts"].items()]
     return f"{step['command']} {step['about']}: {', '.join(parts)}".removesuffix(": ")
