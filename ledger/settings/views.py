@@ -9,7 +9,19 @@ from pydantic.dataclasses import dataclass
 
 from ledger.kernel.fields import KindName
 from ledger.kernel.state import DEFAULT_SET
-from ledger.settings.model import Argument, CaseId, Force, Many, Option, Scorers, Settings, Spec, StrPath
+from ledger.settings.model import (
+    Argument,
+    CaseId,
+    Force,
+    Many,
+    Option,
+    Scorers,
+    Settings,
+    Spec,
+    StrPath,
+    Subset,
+    subset_option,
+)
 
 
 def _require_a_path_or_file(output: object) -> object:

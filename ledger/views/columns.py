@@ -88,6 +88,8 @@ class RunRow(TypedDict):
     cost: float | None
     bundle: str | None
     mounts: list[str] | None
+    factors: dict[str, str] | None
+    version_of: str | None
 
 
 class PredictionRow(TypedDict):

@@ -152,6 +152,8 @@ def run_rows(replay: Replay) -> Iterator[RunRow]:
             "cost": spent.get("cost"),
             "bundle": run.agent.bundle,
             "mounts": [mount.path for mount in run.agent.mounts] or None,
+            "factors": dict(replay.state.runs[run.name].factors) or None,
+            "version_of": replay.state.runs[run.name].version_of,
         }
 
 
