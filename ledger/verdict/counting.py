@@ -118,7 +118,12 @@ def _is_set_aside(split: Split, analysis: Analysis | None, runs: Sequence[RunOnS
         return False
     if split.first_reveal_at is not None and split.first_reveal_at < analysis.seq:
         return False
-    return split.primary is None or not _was_open_to(split, runs)
+    return not has_another_attempt(split, runs)
+
+
+def has_another_attempt(split: Split, runs: Sequence[RunOnSplit]) -> bool:
+    """Return whether the split had a primary run of its own while these runs were at work on theirs."""
+    return split.primary is not None and _was_open_to(split, runs)
 
 
 def _brief_of(case: Case) -> tuple[object, ...]:

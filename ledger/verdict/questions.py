@@ -91,7 +91,11 @@ class JudgedRun:
         if self.cited is not None and "any-split" in self.policy.allow:
             return [part for name, part in self.state.runs[self.name].splits.items() if name in self.cited.splits]
         parts = subject_of(self.state, self.name, self.split).runs
-        return [part for part in parts if self.analysis in (None, part.split.analysis)]
+        registered = [part for part in parts if part.split.analysis is self.analysis]
+        if self.analysis is None or not registered:
+            return parts
+        # Analyses side by side would leave the operator to cite whichever went best.
+        return [part for part in parts if part in registered or counting.has_another_attempt(part.split, registered)]
 
     @cached_property
     def scored(self) -> AttestedRuns | None:

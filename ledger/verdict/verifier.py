@@ -376,7 +376,7 @@ def _gate(
         return gate.failed(name, _HAS_ERRORS)
     runs = subject.runs
     if run is not None and not policy.has_gate_demands:  # with no limit to meet, a round under way counts for nothing
-        runs = [each for each in runs if run.analysis in (None, each.split.analysis)]
+        runs = [each for each in runs if run.analysis is None or each in run.parts]
         runs = [each for each in runs if any(counting.is_due(case, run.due_by) for case in each.split.cases)] or runs
         policy = replace(policy, where=run.where if policy.where is None else policy.where)
     return gate.judge(state, name, runs, policy)

@@ -114,9 +114,7 @@ def test_a_version_that_was_abandoned_with_answers_is_a_rival():
     agent_saying(0.5)
     edit("study.toml", "limit = 3", "")
     assert apply(reveal=True)["verification"]["verdict"]["result"] == "intact"
-    assert [reason["code"] for reason in Study.open().verify(Policy(run="mine.2")).verdict["reasons"]][
-        0
-    ] == "not-primary"
+    assert Study.open().verify(Policy(run="mine.2")).verdict["reasons"][0]["code"] == "not-primary"
 
 
 def test_a_version_takes_no_name_of_another_run():
@@ -249,8 +247,7 @@ def test_a_prediction_cannot_claim_to_reuse_a_run_that_is_not_there(tuning):
 
 def test_fixing_a_typo_in_a_sandboxed_agent_buys_nothing_and_reproduces(counting, bubblewrap):
     agent = agent_program("""
-text = json.loads(ask(brief["question"])[1])["choices"][0]["message"]["content"]
-print(json.loads(text)["probabilty"])
+print(json.loads(ask(brief["question"]))["probabilty"])
 """)
     study_file(f"[runs.mine]\nagent = {json.dumps(agent)}\nsplit = 'dev'\nsandbox = true\n")
     apply()

@@ -1,5 +1,7 @@
 """The primary analysis: which run, rival and subset a study is about, and what was chosen afterwards."""
 
+from pathlib import Path
+
 import pytest
 
 from forgery import as_format_1, forge
@@ -81,7 +83,7 @@ def test_attest_takes_the_registered_analysis(registered):
     assert 'on 20 held-out cases in "test" with "family" = "market"' in sentence
     assert "the rival and the subset were registered before the reveal" in sentence
     assert "unanswered" not in sentence
-    assert checked(registered, validate(open("score.json").read())).verdict["result"] == "pass"
+    assert checked(registered, validate(Path("score.json").read_text())).verdict["result"] == "pass"
 
 
 def test_another_rival_is_labelled_and_passes(registered):
@@ -260,15 +262,16 @@ def test_a_run_cannot_be_registered_again_for_the_rounds_after_a_bad_one():
         study.register("mine", split="week-2")
 
 
-def test_analyses_side_by_side_give_nothing_to_pick_from():
+@pytest.mark.parametrize(("also", "reason"), [((), "missing-cases"), (("a", "b"), "not-primary")])
+def test_analyses_side_by_side_give_nothing_to_pick_from(also, reason):
     study = Study.init()
-    round_of(study, "left", "a", "b")
-    round_of(study, "right", "a", "b")
+    round_of(study, "left", "a", *also)
+    round_of(study, "right", "b", *also)
     study.register("a", split="left")
     study.register("b", split="right")
-    study.reveal(split="*")
-    assert "missing-cases" in reasons(study.verify(Policy(run="a")))
-    assert "missing-cases" in reasons(study.verify(Policy(run="b")))
+    study.reveal(split="*", score=True)
+    assert reasons(study.verify(Policy(run="a"))) == [reason]
+    assert reasons(study.verify(Policy(run="b"))) == [reason]
 
 
 def test_a_releases_attestation_outlasts_its_round_as_the_old_run():
