@@ -8,6 +8,7 @@ Its caller passes those in, and they can only add to what it finds.
     trust.py          reading the keys and files that a policy names
     anchors.py        checkpoints, witnesses and time stamps
     subject.py        the run under judgement, and its rivals
+    analysis.py       what was registered for that run, and what was chosen afterwards
     claims.py         when each claim is proved
     reproduction.py   the results of running agents again
     questions.py      the three questions about a score. It also uses `hindsight.py` and `counting.py`

@@ -12,7 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 RELEASED = ROOT / "tests/fixtures/released-manual"
-EXAMPLE = re.compile(r"(?ms)^```(sh|python)\n(.*?)^```")
+EXAMPLE = re.compile(r"(?ms)^```(sh|python|toml(?=\n# study.toml\n))\n(.*?)^```")
 
 
 def pages(root):
@@ -35,6 +35,8 @@ def script(blocks):
     for number, (language, code) in enumerate(blocks):
         if language == "sh":
             parts.append(code.replace(" && ", "\n"))  # a failure before && would not stop the script
+        elif language == "toml":
+            parts.append(f"cat > study.toml <<'END'\n{code}END\n")
         else:
             file = Path(f"{number}.py").absolute()
             file.write_text(code, "utf-8")
