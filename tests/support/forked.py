@@ -58,7 +58,8 @@ def _for_a_client(client):
 
 def _start_server():
     """Unless it is running. Python 3.11's does not inherit `sys.path`, so it is told where `preloaded` is."""
-    with patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parent)):
+    folders = [str(Path(__file__).parent), os.environ.get("PYTHONPATH")]
+    with patch.dict(os.environ, PYTHONPATH=os.pathsep.join(filter(None, folders))):
         forkserver.ensure_running()
 
 
