@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from ledger.kernel import formats
 from ledger.kernel.fields import SEARCH_KIND
-from ledger.kernel.state import Case, LookupSettings, RunOnSplit, SavedLookup
+from ledger.kernel.state import Case, LookupSettings, RunOnSplit, SavedLookup, Split
 from ledger.kernel.text import listed
 from ledger.verdict.pooling import PooledRun, run_label
 
@@ -19,11 +20,29 @@ def differing_evidence(runs: Sequence[PooledRun]) -> list[str]:
         return []
     differing = []
     for split in readers[0].splits:
+        distinct = _one_of_each_alike(split, [split.runs[reader.name] for reader in readers])
         for case in split.selected(readers[0].where):
-            briefs = {_documents_briefed(split.runs[reader.name], case) for reader in readers}
+            briefs = {_documents_briefed(run, case) for run in distinct}
             if len(briefs) > 1 and not case.is_voided:
                 differing.append(case.id)
     return differing
+
+
+def _one_of_each_alike(split: Split, runs: Sequence[RunOnSplit]) -> list[RunOnSplit]:
+    """Runs that began after their set's last fetch all got the same briefs, so one of them can stand for the rest."""
+    last_fetch: dict[str | None, int] = defaultdict(int)
+    for case in split.cases:
+        for lookup in case.lookups:
+            if not lookup.is_own:
+                last_fetch[lookup.set] = max(last_fetch[lookup.set], lookup.seq)
+    one_by_set = {}
+    others = []
+    for run in runs:
+        if run.format >= formats.BRIEFS_ONLY_FETCHED and run.started_at > last_fetch[run.evidence]:
+            one_by_set[run.evidence] = run
+        else:
+            others.append(run)
+    return [*one_by_set.values(), *others]
 
 
 def _documents_briefed(run: RunOnSplit, case: Case) -> tuple[tuple[str, str | None], ...]:
