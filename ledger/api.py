@@ -264,7 +264,7 @@ class Ledger:
         return replay(self._workspace, settings)
 
     def compare(self, *runs: str, **options: Any) -> "Comparison":
-        """A leaderboard. For exactly two runs, also the paired difference of the first less the second."""
+        """A leaderboard of runs, by name or pattern. For exactly two, also the paired difference, first less second."""
         from ledger.views.compare import compare
 
         return compare(self._workspace, CompareSettings(runs, **options))

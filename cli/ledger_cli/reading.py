@@ -32,7 +32,10 @@ def replay(call: Call) -> None:
 @command("views:CompareSettings")
 @click.option("--format", type=click.Choice(list(documents.FORMATS)), help="For a paper or a CI summary.")
 def compare(call: Call, format: str | None) -> None:
-    """Test two runs against each other, or rank several."""
+    """Test two runs against each other, or rank several.
+
+    RUNS are names, or patterns such as 'small-*'.
+    """
     if format and call.as_json:
         raise click.UsageError("pass either --format or --json.")
     arguments = call.arguments()

@@ -33,9 +33,8 @@ def other_runs(selection: Selection) -> Iterator[Observation]:
     left_out = []
     for run in dict.fromkeys(tried):
         if run not in with_a_score and run.mode != "training":
-            left_out.append(
-                f"{run_label(run)} ({run.mode}, {run.progress}, {count(len(run.predictions), 'prediction')})"
-            )
+            mode = f"{run.mode}, " if run.split.role == "held-out" else ""
+            left_out.append(f"{run_label(run)} ({mode}{run.progress}, {count(len(run.predictions), 'prediction')})")
     if left_out:
         yield Observation(f"also tried, and left out here: {listed(left_out)}")
 

@@ -9,7 +9,18 @@ from pydantic.dataclasses import dataclass
 
 from ledger.kernel.fields import KindName
 from ledger.kernel.state import DEFAULT_SET
-from ledger.settings.model import Argument, CaseId, Force, Many, Option, Scorers, Settings, StrPath
+from ledger.settings.model import (
+    Argument,
+    CaseId,
+    Force,
+    Many,
+    Option,
+    Scorers,
+    Settings,
+    StrPath,
+    Subset,
+    subset_option,
+)
 
 
 def _require_a_path_or_file(output: object) -> object:
@@ -52,6 +63,10 @@ class CompareSettings(Settings):
     shared: Annotated[
         bool, Option(None, "Pool only the splits on which all the runs have a score, and name the rest.")
     ] = False
+    where: Annotated[Subset | None, subset_option("Only the cases with this value of a tag. Default: all.")] = None
+    factor: Annotated[
+        str | None, Option("NAME", "The effect of this factor of a matrix, between runs that are otherwise alike.")
+    ] = None
     kind: Annotated[KindName | None, Option(None, "Where the cases are of several kinds.")] = None
     metric: Annotated[str | None, Option("M", "brier, log, scaled-wis or wis. Default: the plan's.")] = None
     average_over: Averaging = None

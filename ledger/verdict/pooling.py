@@ -1,5 +1,6 @@
 """Scoring a run on several splits as one, and labelling scores. Gates, attestations and leaderboards start here."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
@@ -125,14 +126,24 @@ def run_label(run: RunOnSplit) -> str:
     return f'"{run.name}" on "{run.split.name}"'
 
 
-def default_splits(state: State, names: Sequence[str]) -> list[Split]:
-    """Return the splits on which these runs, or any, have scores. Only the first role that has some counts."""
-    scored = {run.split for run in state.runs_on_splits() if run.is_ranked and (not names or run.name in names)}
-    for role in ROLES_BY_PRIORITY:
-        splits = [split for split in state.splits.values() if split.role == role and split in scored]
-        if splits:
-            return splits
-    raise InputError("no run is closed, so there is no score. See `ledger status`.")
+def default_splits(state: State, names: Sequence[str], *, any_version: bool = False) -> list[Split]:
+    """Return the splits of one role on which these runs, or any, have scores.
+
+    It is the first role in which each of the named runs has a score, or else the first in which one has. A run with no
+    score at all has no say. With `any_version`, one of a run's named versions is enough.
+    """
+    scored = [run for run in state.runs_on_splits() if run.is_ranked and (not names or run.name in names)]
+    roles = [role for role in ROLES_BY_PRIORITY if any(run.split.role == role for run in scored)]
+    if not roles:
+        raise InputError("no run is closed, so there is no score. See `ledger status`.")
+    roles_by_run = defaultdict(set)
+    for run in scored:
+        name = state.runs[run.name].versions[0].name if any_version else run.name
+        roles_by_run[name].add(run.split.role)
+    shared = [role for role in roles if all(role in of_a_run for of_a_run in roles_by_run.values())]
+    role = shared[0] if names and shared else roles[0]
+    splits = {run.split for run in scored if run.split.role == role}
+    return [split for split in state.splits.values() if split in splits]
 
 
 def named_runs(

@@ -1,6 +1,6 @@
-"""`ledger compare`: choosing the runs and cases for a leaderboard, and refusing unfair comparisons."""
+"""`ledger compare`: a leaderboard, with what its reader must know about how the runs differ and what was registered."""
 
-from collections import defaultdict
+import shlex
 from collections.abc import Sequence
 from typing import NotRequired, cast
 
@@ -10,33 +10,28 @@ from ledger.kernel.codes import Code
 from ledger.kernel.errors import FindingDict, InputError, RuleBroken
 from ledger.kernel.log.notes import HeadDict
 from ledger.kernel.replay import Replay
-from ledger.kernel.state import Split, State
+from ledger.kernel.state import Analysis, State
 from ledger.kernel.text import count, listed, some
 from ledger.results import Notes
+from ledger.runner.pins import Pinned, differences
 from ledger.scoring.kinds import KINDS, Kind
 from ledger.settings.views import CompareSettings
 from ledger.store.workspace import Workspace
 from ledger.study.replay import notes_on_the_file, sound_replay
+from ledger.verdict.analysis import analysis_of, governs, has_the_registered_cases, rival_in
 from ledger.verdict.evidence import differing_evidence
-from ledger.verdict.names import run_named
-from ledger.verdict.pooling import (
-    PooledRun,
-    default_splits,
-    has_score,
-    named_runs,
-    names_of,
-    needs_scorer,
-    runs_on,
-    splits_to_pool,
-)
+from ledger.verdict.names import describe_subset
+from ledger.verdict.pooling import PooledRun, names_of, needs_scorer
+from ledger.views.factors import Factor, factor_of
 from ledger.views.leaderboard import Board, Leaderboard, Mover
+from ledger.views.lineup import lineup
 from ledger.views.replay import tag_to_average_over
 
 METRICS = tuple(dict.fromkeys(name for kind in KINDS.values() for name in kind.metrics))
 
 
 class Comparison(HeadDict, Board):
-    """The keys that are not required are there for exactly two runs, and are those of `Difference`."""
+    """The keys that are not required are there for exactly two named runs, and no `factor`."""
 
     a: NotRequired[str]
     b: NotRequired[str]
@@ -47,6 +42,8 @@ class Comparison(HeadDict, Board):
     n: NotRequired[int]
     clusters: NotRequired[int]
     movers: NotRequired[list[Mover]]
+    differences: NotRequired[list[str]]  # in what the two runs pin
+    factor: Factor | None
     unshared: list[str]  # the splits that `shared` left out
     warnings: list[FindingDict]  # those of `verify` on these runs and splits, beyond the caveats
     notes: list[str]
@@ -54,21 +51,17 @@ class Comparison(HeadDict, Board):
 
 def compare(workspace: Workspace, settings: CompareSettings) -> Comparison:
     with sound_replay(workspace, settings.scorers) as replayed:
-        return _comparison(replayed, settings, notes_on_the_file(replayed))
+        return comparison(replayed, settings, notes_on_the_file(replayed))
 
 
-def _comparison(replay: Replay, settings: CompareSettings, notes: Notes) -> Comparison:
+def comparison(replay: Replay, settings: CompareSettings, notes: Notes) -> Comparison:
+    """Compare runs in a sound replay. This adds to `notes`, and the result has all of them."""
     state = replay.state
-    names = settings.runs
-    if len({run_named(state, name) for name in names}) < len(names):
-        raise InputError("a run is named twice. Name each once.")
     if settings.metric not in (None, *METRICS):
         raise InputError(f"runs are compared by {listed(METRICS)}. `ledger replay` has the other metrics.")
-    splits = splits_to_pool(state, settings.split) or default_splits(state, names)
-    unshared = _unshared(state, splits, names, notes) if settings.shared else []
-    splits = [split for split in splits if split.name not in unshared]
-    runs = named_runs(state, splits, names) if names else _all_runs(state, splits)
-    _check_evidence(runs, notes, allowed_to_differ=settings.different_evidence)
+    runs, baseline, unshared = lineup(state, settings, notes)
+    splits = runs[0].splits
+    _check_evidence(runs, notes, allowed_to_differ=settings.different_evidence or _is_an_experiment(runs))
     kind = _one_kind(runs[0], settings.kind, settings.metric)
     tag = tag_to_average_over(state, settings.average_over)
     metric = state.metric(kind, settings.metric)
@@ -77,49 +70,71 @@ def _comparison(replay: Replay, settings: CompareSettings, notes: Notes) -> Comp
 
     leaderboard = Leaderboard(replay, runs, kind, metric, tag)
     context = CheckContext(state)
-    board = leaderboard.board(context, settings.baseline)
+    board = leaderboard.board(context, baseline)
     if board["leaderboard"][0]["value"] is None:
-        raise InputError(f"no case of {names_of(splits)} has an outcome yet. `ledger status` says what comes first.")
+        cases = names_of(splits) + (f" with {describe_subset(settings.where)}" if settings.where else "")
+        raise InputError(f"no case of {cases} has an outcome yet. `ledger status` says what comes first.")
     if other_kinds := [other.name for other in runs[0].kinds() if other is not kind]:
         notes.info(f"This leaves out the cases of the other kinds: {some(other_kinds)}.")
+    if settings.where is None or "subset" in board["chosen_afterwards"]:
+        _point_to_the_registered_subset(runs, notes)
+
+    factor = None
+    paired = {}
+    if settings.factor is not None:
+        factor = factor_of(leaderboard, board["leaderboard"], settings.factor, notes)
+    elif settings.runs and len(runs) == 2:
+        a, b = runs
+        paired = {
+            **leaderboard.difference(a.name, b.name),
+            "movers": leaderboard.movers(a.name, b.name),
+            "differences": differences(Pinned.of(state, a.run), Pinned.of(state, b.run)),
+        }
+        if remark := _about_another_rival(state, a, b) or _about_another_rival(state, b, a):
+            board["chosen_afterwards"].insert(0, "rival")
+            notes.info(remark)
     warnings = record_warnings(select_pooled(context, splits, runs, tag))
+    remarks = {"unshared": unshared, "warnings": warnings, "notes": notes.texts()}
     # mypy wants even the optional keys after a **.
-    found = cast(
-        Comparison,
-        {**replay.head.to_dict(), **board, "unshared": unshared, "warnings": warnings, "notes": notes.texts()},
-    )
-    if len(names) == 2:
-        a, b = names
-        return {**found, **leaderboard.difference(a, b), "movers": leaderboard.movers(a, b)}
-    return found
+    return cast(Comparison, {**replay.head.to_dict(), **board, "factor": factor, **remarks, **paired})
 
 
-def _unshared(state: State, splits: Sequence[Split], names: Sequence[str], notes: Notes) -> list[str]:
-    """Return the splits on which one of the runs has no score. With no names, take every run that has any there."""
-    names = names or [name for name in state.runs if any(has_score(name, split) for split in splits)]
-    unshared = [split for split in splits if not all(has_score(name, split) for name in names)]
-    if len(unshared) == len(splits):
-        message = f"{some(names)} share no split on which each has a score. If one is still open, finish it."
-        raise RuleBroken(Code.DIFFERENT_CASES, message)
-    for name in names:
-        by_reason = defaultdict(list)
-        for split in unshared:
-            if name not in split.runs:
-                by_reason["did not take on"].append(split.name)
-            elif not has_score(name, split):
-                by_reason["was abandoned on" if split.runs[name].is_abandoned else "has no score on"].append(split.name)
-        for reason, left_out in by_reason.items():
-            notes.info(f'This leaves out the splits that "{name}" {reason}: {some(left_out, len(left_out))}.')
-    return [split.name for split in unshared]
+def _analysis_here(run: PooledRun) -> Analysis | None:
+    """Return the run's registered analysis, if that governs any of these splits."""
+    analysis = analysis_of(run.run)
+    return analysis if any(split.analysis is analysis for split in run.splits) else None
 
 
-def _all_runs(state: State, splits: Sequence[Split]) -> list[PooledRun]:
-    runs = runs_on(state, splits)
-    if not runs:
-        raise RuleBroken(
-            Code.DIFFERENT_CASES, f"no run has a score on all of {names_of(splits)}. Pass --split or --shared."
+def _point_to_the_registered_subset(runs: Sequence[PooledRun], notes: Notes) -> None:
+    for run in runs:
+        analysis = _analysis_here(run)
+        if analysis is None or not analysis.where or has_the_registered_cases(run):
+            continue
+        options = []
+        for tag, values in analysis.where.items():
+            for value in values:
+                options += ["--where", f"{tag}={value}"]
+        if not governs(analysis, run.splits):
+            for split in run.splits:
+                if split.analysis is analysis:
+                    options += ["--split", split.name]
+        notes.info(
+            f'The registered analysis of "{run.name}" is about the cases with {describe_subset(analysis.where)}. '
+            f"For those, pass {shlex.join(options)}"
         )
-    return runs
+
+
+def _about_another_rival(state: State, run: PooledRun, other: PooledRun) -> str | None:
+    analysis = _analysis_here(run)
+    rival = None if analysis is None else rival_in(state, analysis)
+    if rival in (None, other.name):
+        return None
+    return f'The registered rival of "{run.name}" is "{rival}", so "{other.name}" was chosen afterwards.'
+
+
+def _is_an_experiment(runs: Sequence[PooledRun]) -> bool:
+    """A run of a matrix, or a later version, was made to differ from the others."""
+    return any(each.run.factors or each.run.version_of is not None for each in runs)
 
 
 def _check_evidence(runs: Sequence[PooledRun], notes: Notes, *, allowed_to_differ: bool) -> None:

@@ -1,68 +1,38 @@
 """Leaderboards: runs on the same cases, ranked and tested against each other. `compare` and the report show them."""
 
-from array import array
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple, TypedDict, cast, get_args
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, TypedDict, get_args
 
 from ledger.checks.registry import caveats
 from ledger.checks.selection import Baseline, CheckContext, select_pooled
 from ledger.kernel.errors import FindingDict, InputError
 from ledger.kernel.fields import Counts, KindName
 from ledger.kernel.replay import Replay
+from ledger.kernel.state import Role
 from ledger.providers.usage import total_usage
 from ledger.scoring import baselines
 from ledger.scoring import scores as scoring
-from ledger.scoring.intervals import (
-    Estimate,
-    Span,
-    all_possible_scores,
-    estimate_from,
-    gap_padding,
-    gaps_between,
-    paired_estimate,
-    score_estimate,
-)
+from ledger.scoring.intervals import all_possible_scores, estimate, gaps_between, padding_between, score_estimate
 from ledger.scoring.kinds import Kind
 from ledger.scoring.metrics import Metric
-from ledger.scoring.scores import (
-    CaseScore,
-    StandardError,
-    average,
-    cluster_deviations,
-    counts_of,
-    error_from_squares,
-    scored,
-)
+from ledger.scoring.scores import CaseScore, average, counts_of, scored
+from ledger.verdict.analysis import Choice, analysis_of, chosen_afterwards, subset_as_dict
 from ledger.verdict.pooling import PooledRun, ScoreMethod, method_of, runs_on
 from ledger.views.details import spent_by
+from ledger.views.pairs import Difference, PairedTests, Series, TestedPair, corrected, difference_of
 from ledger.views.replay import ShownScore
 
 MOVERS = 10
 GOOD_COVERAGE = 0.95
 
 # Runs are ranked and tested within each of these, and listed in this order. The last is not tested at all.
-Tier = Literal["blind", "unblinded", "unanswered"]
+# Blindness matters only on held-out cases. On dev and train cases, the first two give way to "tuning".
+Tier = Literal["blind", "unblinded", "tuning", "unanswered"]
+TUNING_REMARK = "These are scores for tuning. Only held-out cases make a test."
 TIER_HEADINGS = {
     "unblinded": "Unblinded runs could know the outcomes, so they are ranked and tested apart",
     "unanswered": "These runs answered nothing, so they are not ranked",
 }
-
-
-class Difference(TypedDict):
-    """The score of `a` minus that of `b`, case by case."""
-
-    a: str
-    b: str
-    difference: float | None
-    stderr: float | None
-    ci: list[float] | None
-    p_value: float | None
-    n: int
-    clusters: int
-
-
-class TestedPair(Difference):
-    p_holm: float | None
 
 
 class Standing(ShownScore):
@@ -91,6 +61,9 @@ class Mover(TypedDict):
 
 class Board(ScoreMethod):
     split: str
+    role: Role
+    where: dict[str, list[str]]  # the subset of the cases. Empty for all of them
+    chosen_afterwards: list[Choice]
     kind: KindName
     metric: str
     exploratory: bool
@@ -114,15 +87,25 @@ class Leaderboard:
         self.replay = replay
         self.state = replay.state
         self.runs = runs
+        self.splits = runs[0].splits
+        self.role = self.splits[0].role
+        self.where = runs[0].where
         self.kind = kind
         self.metric = metric
         self.tag = tag
         self.scores = {run.name: run.case_scores(kind, metric) for run in runs}
-        self._possible = {name: array("d", all_possible_scores(scores, metric)) for name, scores in self.scores.items()}
-        self.clusters = len({case.cluster for case, _ in scored(self.scores[runs[0].name])})
+        self.tests = PairedTests([case for case, _ in scored(self.scores[runs[0].name])], metric, tag)
+        self.series = {name: self._series(name, scores) for name, scores in self.scores.items()}
+        self.clusters = len({case.cluster for case in self.tests.cases})
+
+    def _series(self, name: str, scores: Sequence[CaseScore]) -> Series:
+        values = [each.score for each in scores if each.score is not None]
+        return self.tests.series(name, values, all_possible_scores(scores, self.metric))
 
     def difference(self, a: str, b: str) -> Difference:
-        return _difference_of(a, b, paired_estimate(self.scores[a], self.scores[b], self.metric, self.tag))
+        one, other = self.series[a], self.series[b]
+        padding = padding_between(self.metric, one.possible, other.possible)
+        return difference_of(a, b, estimate(self.tests.gaps(one, other), self.tag, padding))
 
     def movers(self, a: str, b: str) -> list[Mover]:
         """Return the cases with the largest share in the difference. All the shares sum to it."""
@@ -162,9 +145,9 @@ class Leaderboard:
         )
 
     def _named_baseline(self, name: str) -> _BaselineScore:
-        for run in runs_on(self.state, self.runs[0].splits):
+        for run in runs_on(self.state, self.splits, self.where):
             if run.name == name:
-                scores = run.case_scores(self.kind, self.metric)
+                scores = self.scores.get(name) or run.case_scores(self.kind, self.metric)
                 if _answered_nothing(counts_of(scores)):
                     raise InputError(f'"{name}" answered none of these cases, so it is no baseline. Name another.')
                 return self._as_baseline(run, scores)
@@ -184,16 +167,15 @@ class Leaderboard:
         label = run.label(self.kind)
         usage = total_usage([spent_by(self.replay, part) for part in run.on_splits])
         assert usage, "a run is on at least one split"
-        tier: Tier = "blind" if label["mode"] == "blind" else "unblinded"
-        if _answered_nothing(counts):
-            tier = "unanswered"
+        tier = self._tier(run, counts)
+        if tier == "unanswered":
             skill = None
         return {
             **label,
             **figures,
             **method_of(self.metric, self.tag),
             "tier": tier,
-            "ci": score_estimate(figures, self.clusters, self.metric, self._possible[run.name])["ci"],
+            "ci": score_estimate(figures, self.clusters, self.metric, self.series[run.name].possible)["ci"],
             "skill": skill,
             "coverage": counts["answered"] / counts["scored"] if counts["scored"] else None,
             "low_coverage": _has_low_coverage(counts),
@@ -205,12 +187,25 @@ class Leaderboard:
             "p_holm": None,
         }
 
+    def _tier(self, run: PooledRun, counts: Counts) -> Tier:
+        if _answered_nothing(counts):
+            return "unanswered"
+        if self.role != "held-out":
+            return "tuning"
+        return "blind" if run.mode == "blind" else "unblinded"
+
+    def _is_a_subset_chosen_afterwards(self) -> bool:
+        """The subset that was registered for a primary run counts as registered, whichever runs are compared on it."""
+        if self.role != "held-out" or not self.where:
+            return False
+        primaries = [run for run in runs_on(self.state, self.splits, self.where) if analysis_of(run.run) is not None]
+        return all("subset" in chosen_afterwards(self.state, run, None) for run in primaries or self.runs[:1])
+
     def _test(self, standings: Sequence[Standing]) -> list[TestedPair]:
         """Test every pair in one tier, and fill in each gap to the leader."""
         if len(standings) < 2:
             return []
-        best_first = {standing["run"]: self.scores[standing["run"]] for standing in standings}
-        pairs = _test_pairs(best_first, self._possible, self.metric, self.tag)
+        pairs = corrected(self.tests.differences([self.series[standing["run"]] for standing in standings]))
         against_leader = {pair["a"]: pair for pair in pairs if pair["b"] == standings[0]["run"]}
         for standing in standings[1:]:
             standing["behind"] = against_leader[standing["run"]]["difference"]
@@ -223,21 +218,25 @@ class Leaderboard:
         # If one has no value, none has.
         standings.sort(key=lambda standing: (get_args(Tier).index(standing["tier"]), standing["value"] or 0))
         pairs = []
-        for tier in ("blind", "unblinded"):
+        for tier in ("blind", "unblinded", "tuning"):
             pairs += self._test([standing for standing in standings if standing["tier"] == tier])
 
         runs = list(self.runs)
         if baseline.run is not None and baseline.name not in self.scores:
             runs.append(baseline.run)
         against = Baseline(str(baseline.name), baseline.case_scores, self.metric)
-        selection = select_pooled(context, runs[0].splits, runs, self.tag, [against])
+        selection = select_pooled(context, self.splits, runs, self.tag, [against])
         is_planned = self.metric.name == self.state.metric(self.kind).name and self.tag == self.state.plan.average_over
+        afterwards: list[Choice] = ["subset"] if self._is_a_subset_chosen_afterwards() else []
         return {
             "split": standings[0]["split"],
+            "role": self.role,
+            "where": subset_as_dict(self.where),
+            "chosen_afterwards": afterwards,
             "kind": self.kind.name,
             "metric": self.metric.name,
             **method_of(self.metric, self.tag),
-            "exploratory": not is_planned,
+            "exploratory": not is_planned or len(afterwards) > 0,
             "baseline": baseline.name,
             "leaderboard": standings,
             "pairs": pairs,
@@ -251,92 +250,3 @@ def _answered_nothing(counts: Counts) -> bool:
 
 def _has_low_coverage(counts: Counts) -> bool:
     return counts["scored"] > 0 and counts["answered"] / counts["scored"] < GOOD_COVERAGE
-
-
-# Testing every pair of runs, without going through the cases once for each pair.
-#
-# All runs are scored on the same cases, since a missing answer is imputed. So the mean of two runs' gaps is the gap
-# between their means, and likewise for each cluster's deviation. To rounding, the figures are `paired_estimate`'s.
-
-
-_ROUNDING = 1e-6  # as a share of a score. Above this, a gap between two means has nine sound digits
-
-
-class _RunSummary(NamedTuple):
-    name: str
-    score: float | None
-    deviations: list[float]  # by cluster
-    fingerprint: int  # the same for runs that score alike on every case
-
-
-def _difference_of(a: str, b: str, found: Estimate) -> Difference:
-    return {
-        "a": a,
-        "b": b,
-        "difference": found["value"],
-        "stderr": found["stderr"],
-        "ci": found["ci"],
-        "p_value": found["p_value"],
-        "n": found["n"],
-        "clusters": found["clusters"],
-    }
-
-
-def _summarise(name: str, scores: Sequence[CaseScore], tag: str | None) -> _RunSummary:
-    values = scored(scores)
-    fingerprint = hash(tuple([value for _, value in values]))
-    return _RunSummary(name, average(values, tag), cluster_deviations(values, tag), fingerprint)
-
-
-def _test_pairs(
-    best_first: Mapping[str, Sequence[CaseScore]],
-    possible_scores: Mapping[str, Sequence[float]],
-    metric: Metric,
-    tag: str | None,
-) -> list[TestedPair]:
-    """Test each run against each better one. All are corrected together, because the data chose the leader."""
-    import numpy as np  # slow to load
-
-    runs = [_summarise(name, scores, tag) for name, scores in best_first.items()]
-    cases = len(scored(best_first[runs[0].name]))
-    deviations = np.array([each.deviations for each in runs])
-    possible = np.array([possible_scores[each.name] or [0.0] for each in runs])  # there are none before a reveal
-    lowest_scores = possible.min(axis=1).tolist()
-    case_by_case: dict[tuple[int, int], Estimate] = {}
-    pairs = []
-    for at, better in enumerate(runs):
-        gaps = deviations[at + 1 :] - deviations[at]
-        sums_of_squares = np.square(gaps).sum(axis=1).tolist()
-        rounding = _ROUNDING * (abs(better.score or 0) + float(np.abs(deviations[at]).sum()))
-        possible_gaps = possible[at + 1 :] - possible[at]
-        reached = map(Span, possible_gaps.min(axis=1).tolist(), possible_gaps.max(axis=1).tolist())
-        others = zip(runs[at + 1 :], sums_of_squares, reached, lowest_scores[at + 1 :], strict=True)
-        for worse, squares, span, lowest_score in others:
-            gap = None if worse.score is None or better.score is None else worse.score - better.score
-            error = error_from_squares(squares, len(better.deviations))
-            if gap is not None and abs(gap) <= rounding and squares <= rounding * rounding:
-                # The two are so alike that rounding would decide the p-value.
-                key = (worse.fingerprint, better.fingerprint)
-                if key not in case_by_case:
-                    case_by_case[key] = paired_estimate(best_first[worse.name], best_first[better.name], metric, tag)
-                gap = case_by_case[key]["value"]
-                error = StandardError(case_by_case[key]["stderr"], error.clusters)
-            found = estimate_from(gap, error, cases, gap_padding(metric, span, min(lowest_score, lowest_scores[at])))
-            pairs.append(cast(TestedPair, _difference_of(worse.name, better.name, found)))
-    for pair, p_holm in zip(pairs, _holm([pair["p_value"] for pair in pairs]), strict=True):
-        pair["p_holm"] = p_holm
-    return pairs
-
-
-def _holm(p_values: Sequence[float | None]) -> list[float | None]:
-    """Adjust p-values for the number of tests, by Holm's method."""
-    import numpy as np  # slow to load
-
-    if None in p_values:  # there are too few clusters, and so all are
-        return list(p_values)
-    p = np.array(p_values, dtype=float)
-    lowest_first = np.argsort(p)
-    raised = p[lowest_first] * np.arange(len(p), 0, -1)
-    # A larger p-value is never adjusted to below a smaller one.
-    p[lowest_first] = np.minimum(1.0, np.maximum.accumulate(raised))
-    return list(p.tolist())

@@ -16,6 +16,7 @@ import troubled
 from forgery import tamper
 from ledger import Ledger, Policy, Prediction, Reading
 from ledger.views.report import texts
+from matrices import record_run
 from servers import chat
 from studies import CASES, PREDICTIONS, ROOT, Study, case, cli, cli_json, jsonl, write
 from test_exports import HOSTILE, hostile_study
@@ -404,6 +405,48 @@ def test_a_rival_that_answered_nothing_is_named_and_has_no_diagram(study, visit)
     assert "they answered nothing: mute." in said(page, "What the score leaves out")
     expect(page.locator(".reliability bdi")).to_have_text(["r"])
     expect(page.locator(".rough")).to_contain_text("rests on only 4 clusters")
+
+
+def test_runs_on_dev_are_ranked_together_and_none_is_called_blind_or_unblinded(visit):
+    study = Study.init()
+    study.declare(CASES, split="dev")
+    study.run("first", "uniform", split="dev")
+    study.reveal(split="dev")
+    study.predict("tuned", PREDICTIONS, split="dev")
+    page = visit(study)
+    assert said(page, "Who did best").startswith("The best run is tuned, with a Brier score of 0.1150")
+    assert "it beats the next, first, by 0.1350" in said(page, "Is the gap real?")
+    expect(page.locator("#leaderboard")).to_contain_text("These are scores for tuning.")
+    assert "blind" not in said(page, "Who did best")
+    for section in ("#leaderboard", "#accounting", "#list"):
+        assert "blind" not in page.locator(section).inner_text()
+
+
+@pytest.mark.parametrize("third", [0.45, 0.2])
+def test_the_summary_is_about_the_verdicts_subset_and_rival(visit, third):
+    """On all the cases, the market would lose badly, since it has no price for half of them."""
+    study = Study.init()
+    families = {f"c{number}": "<b>market" if number < 40 else "data" for number in range(80)}
+    study.declare([case(name, outcome=0, family=family) for name, family in families.items()], tag=["family"])
+    study.register("mine", against="market", where={"family": "<b>market"})
+    record_run(study, "mine", dict.fromkeys(families, 0.1))
+    record_run(study, "market", dict.fromkeys(list(families)[:40], 0.4))
+    record_run(study, "third", dict.fromkeys(families, third))
+    study.reveal()
+    page = visit(study)
+    subset, everything = page.locator(".board").all_inner_texts()
+    assert subset.startswith('test, cases with "family" = "<b>market"')
+    assert "40 declared" in subset
+    assert "80 declared" in everything
+    assert "That subset was registered before the reveal." in said(page, "What was forecast")
+    assert "With those, mine scores 0.0100 on 80 cases." in said(page, "What the score leaves out")
+    gap = said(page, "Is the gap real?")
+    assert "did not answer" not in gap
+    if third > 0.4:
+        assert "it beats the next, market, by 0.1500" in gap
+        assert "This pair was registered before the reveal" in gap
+    else:
+        assert gap.startswith("The verdict compares mine with market on test. Here, instead,")
 
 
 def test_a_tie_has_no_one_winner(visit):
@@ -964,7 +1007,7 @@ def test_light_dark_and_a_phone(visit):
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert len(colours) == 2
     expect(page.locator("#training")).to_contain_text("on test")
-    expect(page.locator("#leaderboard")).to_contain_text("unblinded")
+    expect(page.locator("#timeline")).to_contain_text("unblinded")
 
 
 def test_text_stays_text_in_the_page(visit):

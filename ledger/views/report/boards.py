@@ -9,7 +9,7 @@ from ledger.checks.selection import CheckContext
 from ledger.kernel import tags
 from ledger.kernel.errors import FindingDict
 from ledger.kernel.replay import Replay
-from ledger.kernel.state import Case, Role, Run, Split, State
+from ledger.kernel.state import Case, Role, Run, Split, State, Where
 from ledger.kernel.text import some
 from ledger.scoring import baselines
 from ledger.scoring import scores as scoring
@@ -19,8 +19,10 @@ from ledger.scoring.metrics import Metric
 from ledger.scoring.scores import average
 from ledger.verdict.evidence import differing_evidence
 from ledger.verdict.pooling import ROLES_BY_PRIORITY, PooledRun, runs_on
+from ledger.verdict.result import Verdict
 from ledger.views import diagnostics
-from ledger.views.leaderboard import Leaderboard, Standing, TestedPair, Tier
+from ledger.views.leaderboard import Leaderboard, Standing, Tier
+from ledger.views.pairs import TestedPair
 
 MOST_LINES = 8  # runs in one chart, each with a colour of its own
 _MOST_HORIZONS = 10  # beyond these, neighbouring ones are joined
@@ -54,6 +56,7 @@ class HorizonChart(TypedDict):
 class DrawnBoard:
     role: Role
     splits: list[Split]
+    where: Where
     kind: Kind
     metric: Metric
     runs: list[PooledRun]
@@ -77,27 +80,44 @@ class DrawnBoard:
 
     @property
     def cases(self) -> list[Case]:
-        return [case for split in self.splits for case in split.cases if case.kind is self.kind]
+        return [case for case in self.cases_of_any_kind if case.kind is self.kind]
 
     @property
-    def blind_rows(self) -> list[DrawnStanding]:
-        return self.rows_in("blind")
+    def cases_of_any_kind(self) -> list[Case]:
+        return [case for split in self.splits for case in split.selected(self.where)]
+
+    @property
+    def is_for_tuning(self) -> bool:
+        return self.role != "held-out"
+
+    @property
+    def contenders(self) -> list[DrawnStanding]:
+        """The rows among which the summary looks for a real gap."""
+        return self.rows_in("tuning" if self.is_for_tuning else "blind")
 
     def rows_in(self, tier: Tier) -> list[DrawnStanding]:
         return [row for row in self.rows if row.standing["tier"] == tier]
 
     @property
     def has_other_kinds(self) -> bool:
-        return any(kind is not self.kind for split in self.splits for kind in split.seen_kinds)
+        return any(case.kind is not self.kind for case in self.cases_of_any_kind)
 
     @property
     def has_costs(self) -> bool:
         return any(row.standing["cost"] for row in self.rows)
 
 
-def boards_of(replay: Replay, context: CheckContext) -> Iterator[DrawnBoard]:
-    """Yield the boards of each role: its scored splits pooled, if there are several, and then each split alone."""
+def boards_of(replay: Replay, context: CheckContext, verdict: Verdict) -> Iterator[DrawnBoard]:
+    """Yield the boards of each role: its scored splits pooled, if there are several, and then each split alone.
+
+    If the verdict is about a subset of the cases, the boards of that subset come first.
+    """
     state = context.state
+    judged = [state.splits[name] for name in verdict["splits"]]
+    subset = [case for split in judged for case in split.selected(verdict["where"])]
+    if len(subset) < sum(len(split.cases) for split in judged):
+        for kind in sorted({case.kind for case in subset}, key=lambda kind: kind.name):
+            yield _board(replay, context, judged, verdict["where"], kind)
     for role in ROLES_BY_PRIORITY:
         of_the_role = [split for split in state.splits.values() if split.role == role]
         tried = [split for split in of_the_role if any(run.mode != "training" for run in split.runs.values())]
@@ -107,15 +127,21 @@ def boards_of(replay: Replay, context: CheckContext) -> Iterator[DrawnBoard]:
             choices.insert(0, scored)
         for splits in choices:
             for kind in sorted({kind for split in splits for kind in split.kinds()}, key=lambda kind: kind.name):
-                yield _board(replay, context, splits, kind)
+                yield _board(replay, context, splits, {}, kind)
 
 
-def _board(replay: Replay, context: CheckContext, splits: list[Split], kind: Kind) -> DrawnBoard:
+def _board(replay: Replay, context: CheckContext, splits: list[Split], where: Where, kind: Kind) -> DrawnBoard:
     state = context.state
     metric = state.metric(kind)
-    runs = runs_on(state, splits)
+    runs = runs_on(state, splits, where)
     drawn = DrawnBoard(
-        role=splits[0].role, splits=splits, kind=kind, metric=metric, runs=runs, left_off=_left_off(state, splits)
+        role=splits[0].role,
+        splits=splits,
+        where=where,
+        kind=kind,
+        metric=metric,
+        runs=runs,
+        left_off=_left_off(state, splits),
     )
     if not runs:
         drawn.why_empty = "No run has finished all of these cases."

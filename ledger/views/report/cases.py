@@ -21,6 +21,7 @@ from ledger.views.labels import dollars
 from ledger.views.report.attempts import Attempted, Attempts, read_attempts
 from ledger.views.report.boards import MOST_LINES, DrawnBoard
 from ledger.views.report.texts import Json, Texts, as_written, encoded, filled, shortened
+from ledger.views.report.wording import mode_marks
 
 
 class PageData:
@@ -100,10 +101,9 @@ def _split(split: Split, run_numbers: dict[str, int]) -> Json:
     marks = {}
     for run in split.runs.values():
         if run.mode != "training":
-            marks[str(run_numbers[run.name])] = [
-                word for word in (run.mode, run.progress) if word not in ("blind", "closed")
-            ]
-    return {"name": visible(split.name), "marks": marks}
+            progress = [] if run.progress == "closed" else [run.progress]
+            marks[str(run_numbers[run.name])] = [*mode_marks(run.mode, split.role), *progress]
+    return {"name": visible(split.name), "role": split.role, "marks": marks}
 
 
 def _value(metric: Metric, value: Any) -> Any:
@@ -207,7 +207,7 @@ def _charts(board: DrawnBoard, run_numbers: dict[str, int]) -> Json:
         cost = standing["cost"]
         fields = {
             "run": run_numbers[standing["run"]],
-            "marks": [] if standing["mode"] == "blind" else [standing["mode"]],
+            "marks": mode_marks(standing["mode"], board.role),
             "score": row.score,
             "ci": standing["ci"],
             "dollars": cost,

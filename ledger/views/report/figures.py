@@ -69,7 +69,7 @@ class ReportFigures:
 def figures_of(replay: Replay, verdict: Verification, claims: dict[str, WordedClaim]) -> ReportFigures:
     state = replay.state
     context = CheckContext(state)
-    boards = list(boards_of(replay, context))
+    boards = list(boards_of(replay, context, verdict.verdict))
     return ReportFigures(
         summary=summary_of(context, boards, verdict, claims),
         boards=boards,
@@ -130,7 +130,7 @@ def _training(run: Run, boards: list[DrawnBoard]) -> TrainingChart:
     tested = []
     for board in boards:
         for row in board.rows:
-            if row.run.run.agent.trained_by == run.name and not board.is_pooled:
+            if row.run.run.agent.trained_by == run.name and not board.is_pooled and not board.where:
                 tested.append(TestedPolicy(board.role, row))
     on_the_axis = [] if run.agent.reward else tested
     values = curve + [each.row.score for each in on_the_axis]

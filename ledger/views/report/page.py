@@ -16,11 +16,12 @@ from markupsafe import Markup
 from ledger import __version__
 from ledger.kernel.replay import Replay
 from ledger.kernel.text import count
+from ledger.verdict.names import describe_subset
 from ledger.verdict.policy import Policy
 from ledger.verdict.verifier import Verification
 from ledger.views import templating
 from ledger.views.labels import as_argument, averaging, dollars, metric_label, splits_label
-from ledger.views.leaderboard import GOOD_COVERAGE, TIER_HEADINGS
+from ledger.views.leaderboard import GOOD_COVERAGE, TIER_HEADINGS, TUNING_REMARK
 from ledger.views.report import texts, wording
 from ledger.views.report.cases import PageData
 from ledger.views.report.figures import figures_of
@@ -48,12 +49,14 @@ def _environment() -> Environment:
     )
     environment.globals.update(
         averaging=averaging,
+        describe_subset=describe_subset,
         good_coverage=GOOD_COVERAGE,
         limits=LIMITS,
         metric_label=metric_label,
         splits_label=splits_label,
         texts=texts,
         tier_headings=TIER_HEADINGS,
+        tuning_remark=TUNING_REMARK,
         version=__version__,
         wording=wording,
     )

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import comb
 from typing import NamedTuple
 
@@ -16,8 +16,10 @@ from ledger.kernel.errors import Finding
 from ledger.kernel.state import State
 from ledger.kernel.text import count, listed, visible
 from ledger.scoring.intervals import why_rough
+from ledger.scoring.scores import figures
 from ledger.verdict.attestation import AttestedRuns, other_runs, uncorrected_score, was_sole_primary
 from ledger.verdict.evidence import cases_with_a_failed_search, differing_evidence
+from ledger.verdict.names import describe_subset
 from ledger.verdict.not_worse import is_shown_better
 from ledger.verdict.policy import Policy
 from ledger.verdict.pooling import ROLES_BY_PRIORITY, pooled_with_mean_members
@@ -25,6 +27,7 @@ from ledger.verdict.result import Verdict
 from ledger.verdict.subject import with_mean_members
 from ledger.verdict.verifier import Verification
 from ledger.views.labels import averaging, splits_label
+from ledger.views.pairs import TestedPair
 from ledger.views.report import wording
 from ledger.views.report.boards import DrawnBoard, DrawnStanding
 from ledger.views.sentence import caveat_clauses, caveats_of
@@ -75,7 +78,7 @@ def summary_of(
         paragraphs.append(Paragraph("No overall result"))
         paragraphs[-1].say("No run finished all of the {} splits, so each has a result of its own.", headline[0].role)
     for board in chosen:
-        paragraphs += _board_paragraphs(context, board, boards)
+        paragraphs += _board_paragraphs(context, board, boards, verdict.verdict)
     if len(headline) > len(chosen):
         paragraphs.append(Paragraph("Other results"))
         paragraphs[-1].say("This summary leaves out {}, below.", count(len(headline) - len(chosen), "more leaderboard"))
@@ -103,13 +106,14 @@ def _the_verdict(verdict: Verdict) -> Iterator[Paragraph]:
 
 
 def _headline_boards(boards: list[DrawnBoard]) -> list[DrawnBoard]:
-    """Return the boards of the first role that has a result: the pooled ones, or else each split's."""
+    """Return the boards of the first role that has a result: the verdict's subset, the pool, or else each split."""
     with_a_result = [
         board for board in boards if board.runs and any(case.counted_outcome() is not None for case in board.cases)
     ]
     for role in ROLES_BY_PRIORITY:
         if of_the_role := [board for board in with_a_result if board.role == role]:
-            return [board for board in of_the_role if board.is_pooled] or of_the_role
+            of_the_subset = [board for board in of_the_role if board.where]
+            return of_the_subset or [board for board in of_the_role if board.is_pooled] or of_the_role
     return []
 
 
@@ -121,19 +125,23 @@ def _no_result(state: State) -> Paragraph:
     return paragraph
 
 
-def _board_paragraphs(context: CheckContext, board: DrawnBoard, boards: list[DrawnBoard]) -> Iterator[Paragraph]:
+def _board_paragraphs(
+    context: CheckContext, board: DrawnBoard, boards: list[DrawnBoard], verdict: Verdict
+) -> Iterator[Paragraph]:
     split_boards = [
         each
         for each in boards
-        if board.is_pooled and not each.is_pooled and (each.role, each.kind) == (board.role, board.kind)
+        if board.is_pooled
+        and not each.is_pooled
+        and (each.role, each.kind, each.where) == (board.role, board.kind, board.where)
     ]
-    yield _what_was_forecast(board)
+    yield _what_was_forecast(board, verdict)
     yield _who_did_best(context.state, board, split_boards)
     if not board.rows:
         return
     best_caveats = caveats_of(context, [board.rows[0].run])
-    if board.blind_rows:
-        yield _the_gap(context, board, best_caveats)
+    if board.contenders:
+        yield _the_gap(context, board, best_caveats, verdict)
     yield _what_is_left_out(context.state, board, best_caveats)
 
 
@@ -143,7 +151,7 @@ def _board_paragraphs(context: CheckContext, board: DrawnBoard, boards: list[Dra
 _MAX_QUESTION_LENGTH = 160  # characters
 
 
-def _what_was_forecast(board: DrawnBoard) -> Paragraph:
+def _what_was_forecast(board: DrawnBoard, verdict: Verdict) -> Paragraph:
     paragraph = Paragraph("What was forecast", begins_a_part=True)
     cases = board.cases
     question = cases[0].spec.question
@@ -159,6 +167,8 @@ def _what_was_forecast(board: DrawnBoard) -> Paragraph:
         f"the cutoff {first}" if first == last else f"cutoffs from {first} to {last}",
         visible(question),
     )
+    if board.where:
+        _add_the_subset(paragraph, board, verdict)
     paragraph.gloss("A run is one forecaster's try. A case is one question, asked as of one day: its cutoff.")
     if board.role == "held-out":
         paragraph.gloss("Held-out cases are kept for the final test.")
@@ -167,6 +177,15 @@ def _what_was_forecast(board: DrawnBoard) -> Paragraph:
             "<br><strong>Runs may have been tuned or trained on {} cases, so this is no test.</strong>", board.role
         )
     return paragraph
+
+
+def _add_the_subset(paragraph: Paragraph, board: DrawnBoard, verdict: Verdict) -> None:
+    subset = visible(describe_subset(board.where))
+    paragraph.say("<br>Like the verdict, this summary is only about the cases with <bdi>{}</bdi>.", subset)
+    if "subset" in verdict["chosen_afterwards"]:
+        paragraph.say("<strong>That subset was chosen afterwards</strong>, so it may flatter a run.")
+    else:
+        paragraph.say("That subset was registered before the reveal.")
 
 
 def _who_did_best(state: State, board: DrawnBoard, split_boards: list[DrawnBoard]) -> Paragraph:
@@ -190,12 +209,18 @@ def _who_did_best(state: State, board: DrawnBoard, split_boards: list[DrawnBoard
         _add_how_it_was_picked(paragraph, state, board)
         _add_the_other_primaries(paragraph, board, split_boards)
         _add_the_winners_left_off(paragraph, board, split_boards)
+    elif board.is_for_tuning:
+        paragraph.say("{} is {}, with {}.", _best_run_title(board), _name(best.run.name), figure)
+        if len(board.contenders) > 1:
+            paragraph.say("Luck flatters the best of several tries.")
+        _add_the_winners_left_off(paragraph, board, split_boards)
     else:
         paragraph.say("<strong>No blind run has a result here.</strong>")
         paragraph.say("The best unblinded run is {}, with {}.", _name(best.run.name), figure)
         paragraph.say("It was free to know the outcomes, so that shows no skill at forecasting.")
 
-    paragraph.gloss("A run is blind if it made its forecasts before the outcomes were revealed in the ledger.")
+    if not board.is_for_tuning:
+        paragraph.gloss("A run is blind if it made its forecasts before the outcomes were revealed in the ledger.")
     paragraph.gloss("The {} is {}. Lower is better.", metric.name, metric.meaning)
     if board.uniform is not None and best.score < board.uniform:
         paragraph.gloss("Guessing evenly would score {}.", wording.score(board.uniform))
@@ -210,18 +235,25 @@ def _who_did_best(state: State, board: DrawnBoard, split_boards: list[DrawnBoard
     return paragraph
 
 
+def _contender(board: DrawnBoard) -> str:
+    return "run" if board.is_for_tuning else "blind run"
+
+
 def _best_run_title(board: DrawnBoard) -> str:
-    best, *others = board.blind_rows
+    best, *others = board.contenders
     if not others:
-        title = "The only blind run"
+        title = f"The only {_contender(board)}"
     elif others[0].score == best.score:
-        title = "The joint best blind run"
+        title = f"The joint best {_contender(board)}"
     else:
-        title = "The best blind run"
+        title = f"The best {_contender(board)}"
+    entrants = {
+        run.name for split in board.splits for run in split.runs.values() if board.is_for_tuning or run.mode == "blind"
+    }
     qualifiers = []
-    if any(run.name in board.left_off for split in board.splits for run in split.blind_runs()):
+    if entrants & board.left_off.keys():
         qualifiers.append("finished them all")
-    if not others and any(row.run.mode == "blind" for row in board.rows_in("unanswered")):
+    if not others and any(board.is_for_tuning or row.run.mode == "blind" for row in board.rows_in("unanswered")):
         qualifiers.append("answered any")
     return f"{title} that {' and '.join(qualifiers)}" if qualifiers else title
 
@@ -263,23 +295,31 @@ def _add_the_winners_left_off(paragraph: Paragraph, board: DrawnBoard, split_boa
     """Name the winners of single splits. Skipping one small round takes a run off the pooled board."""
     won = defaultdict(list)
     for each in split_boards:
-        if each.blind_rows and each.rows[0].run.name in board.left_off:
+        if each.contenders and each.rows[0].run.name in board.left_off:
             won[each.rows[0].run.name].append(each.split)
     for name, splits in won.items():
         paragraph.say("{} did not finish them all, but did best on {}.", _name(name), _names(splits))
 
 
-# Whether the best blind run is really better than the next
+# Whether the best run is really better than the next
 
 
 _SIGNIFICANT = 0.05
 _TOO_NARROW = (small_strata.code, groups_across_clusters.code)
 
 
-def _the_gap(context: CheckContext, board: DrawnBoard, best_caveats: list[Finding]) -> Paragraph:
+def _the_gap(context: CheckContext, board: DrawnBoard, best_caveats: list[Finding], verdict: Verdict) -> Paragraph:
     paragraph = Paragraph("Is the gap real?")
-    if len(board.blind_rows) < 2:
-        paragraph.say("There is no second blind run with a result, so there is no gap to judge.")
+    is_the_verdicts = _is_the_gap_of(verdict, board)
+    if verdict["subject"] and verdict["against"] and not is_the_verdicts:
+        paragraph.say(
+            "The verdict compares {} with {} on {}. Here, instead, the best run is compared with the next.",
+            _name(verdict["subject"]["run"]),
+            _name(verdict["against"]["run"]),
+            _names(verdict["splits"]),
+        )
+    if len(board.contenders) < 2:
+        paragraph.say("There is no second {} with a result, so there is no gap to judge.", _contender(board))
         return paragraph
     best, second = board.rows[:2]
     gap = second.gap
@@ -290,13 +330,14 @@ def _the_gap(context: CheckContext, board: DrawnBoard, best_caveats: list[Findin
     else:
         lead = Markup("Case by case, it beats the next, {}, by <strong>{}</strong>")
         lead = lead.format(name, wording.score(gap["difference"]))
-    if gap["ci"] is None or gap["p_holm"] is None:
+    if gap["ci"] is None:
         paragraph.say(
             "{}. With too few separate questions for an interval, <strong>the gap may be chance</strong>.", lead
         )
     else:
         paragraph.say("{} (95% interval {}).", lead, wording.interval(gap["ci"]))
-        _add_chance(paragraph, context.state, board, gap["ci"], gap["p_holm"], gap["clusters"])
+        is_registered = is_the_verdicts and not verdict["chosen_afterwards"] and verdict["result"] != "fail"
+        _add_chance(paragraph, context.state, board, gap, is_registered=is_registered)
 
     # What may have held the other run back.
     if imputed := second.standing["counts"]["imputed"]:
@@ -314,14 +355,28 @@ def _the_gap(context: CheckContext, board: DrawnBoard, best_caveats: list[Findin
     return paragraph
 
 
-def _add_chance(
-    paragraph: Paragraph, state: State, board: DrawnBoard, ci: list[float], p: float, clusters: int
-) -> None:
-    """The interval is of these two runs alone. The p-value also allows for their being the best of several."""
+def _is_the_gap_of(verdict: Verdict, board: DrawnBoard) -> bool:
+    """Return whether the board's two best runs are the verdict's run and its rival, on the same cases."""
+    if verdict["subject"] is None or verdict["against"] is None:
+        return False
+    best_two = {row.run.name for row in board.contenders[:2]}
+    is_the_pair = best_two == {verdict["subject"]["run"], verdict["against"]["run"]}
+    return is_the_pair and _scored_splits(board) <= set(verdict["splits"]) <= {split.name for split in board.splits}
+
+
+def _scored_splits(board: DrawnBoard) -> set[str]:
+    return {case.split.name for case in board.cases if case.counted_outcome() is not None}
+
+
+def _add_chance(paragraph: Paragraph, state: State, board: DrawnBoard, gap: TestedPair, *, is_registered: bool) -> None:
+    """The p-value allows for these two runs' being the best of several, unless they were registered as a pair."""
+    ci = gap["ci"]
+    p = gap["p_value"] if is_registered else gap["p_holm"]
+    assert ci is not None and p is not None, "a gap that has an interval has a p-value"
     if min(ci) <= 0:
         paragraph.say("That interval includes zero, so <strong>the gap may be chance</strong>.")
         return
-    rough = why_rough(ci, clusters)
+    rough = why_rough(ci, gap["clusters"])
     if rough is None and any(caveat["code"] in _TOO_NARROW for caveat in board.caveats):
         rough = "is too narrow, by a warning under the leaderboard"
     if p >= _SIGNIFICANT:
@@ -340,8 +395,10 @@ def _add_chance(
     else:
         paragraph.say("That interval is above zero, so <strong>the gap is unlikely to be chance</strong>.")
 
-    best, second, *others = board.blind_rows
+    best, second, *others = board.contenders
     allowing = f", allowing for all {comb(2 + len(others), 2):,} pairs of runs" if others else ""
+    if is_registered and others:
+        allowing = ". This pair was registered before the reveal, so unlike the leaderboard's, that is for it alone"
     paragraph.gloss("Between equally good runs, so large a gap has a chance of p = {:.2g}{}.", p, allowing)
     if best.standing["ci"] and second.standing["ci"] and max(best.standing["ci"]) >= min(second.standing["ci"]):
         paragraph.gloss("The runs' own intervals overlap, but the gap is judged by comparing them on the same cases.")
@@ -351,7 +408,7 @@ def _survives_a_strict_count(state: State, board: DrawnBoard) -> bool:
     """Count as the gate does. Cases with no outcome are excused, unless some are sealed, and so may be held back."""
     best, second = board.rows[:2]
     is_any_held_back = any(case.progress == "sealed" for case in board.cases)
-    policy = Policy(run=best.run.name, allow=[] if is_any_held_back else ["unresolved"])
+    policy = Policy(run=best.run.name, allow=[] if is_any_held_back else ["unresolved"], where=board.where)
     return is_shown_better(state, best.run, second.run, board.kind, policy)
 
 
@@ -389,12 +446,14 @@ def _what_is_left_out(state: State, board: DrawnBoard, best_caveats: list[Findin
             "With the worst score for what is missing, it would be {}.", wording.score(best.standing["worst_case"])
         )
 
+    if board.where:
+        _add_the_score_on_all_cases(paragraph, state, board)
     _add_other_kinds(paragraph, board)
     if others := [split for split in state.held_out() if split not in board.splits]:
         cases = count(sum(len(split.cases) for split in others), "held-out case")
         paragraph.say("It does not count the {} in {}.", cases, _names([split.name for split in others]))
     unblinded = [row.run.name for row in board.rows_in("unblinded")]
-    if unblinded and board.blind_rows:
+    if unblinded and board.contenders:
         paragraph.say("Ranked apart, since they could have known the outcomes: {}.", _names(unblinded))
     if unanswered := [row.run.name for row in board.rows_in("unanswered")]:
         paragraph.say("Not ranked, since they answered nothing: {}.", _names(unanswered))
@@ -410,12 +469,26 @@ def _what_is_left_out(state: State, board: DrawnBoard, best_caveats: list[Findin
     return paragraph
 
 
+def _add_the_score_on_all_cases(paragraph: Paragraph, state: State, board: DrawnBoard) -> None:
+    outside = sum(len(split.cases) for split in board.splits) - len(board.cases_of_any_kind)
+    paragraph.say("It does not count the {} outside the subset.", count(outside, "case"))
+    run = replace(board.rows[0].run, where={})
+    found = figures(run.case_scores(board.kind, board.metric), board.metric, state.plan.average_over)
+    unanswered = f", of which it left {found['counts']['imputed']:,} unanswered" if found["counts"]["imputed"] else ""
+    paragraph.say(
+        "With those, {} scores {} on {}{}.",
+        _name(run.name),
+        wording.score(found["value"]),
+        count(found["counts"]["scored"], "case"),
+        unanswered,
+    )
+
+
 def _add_other_kinds(paragraph: Paragraph, board: DrawnBoard) -> None:
     by_kind = defaultdict(list)
-    for split in board.splits:
-        for case in split.cases:
-            if case.kind is not board.kind:
-                by_kind[case.kind].append(case)
+    for case in board.cases_of_any_kind:
+        if case.kind is not board.kind:
+            by_kind[case.kind].append(case)
     for kind, cases in by_kind.items():
         unscored = len([case for case in cases if case.counted_outcome() is None])
         status = f"{unscored:,} voided or unresolved" if unscored else "scored apart"
@@ -426,7 +499,7 @@ def _add_before_corrections(paragraph: Paragraph, state: State, board: DrawnBoar
     """Give the best run's score before corrections, and that of whichever other run was best then."""
     if not any(len(case.outcomes) > 1 and not case.is_voided for case in board.cases):
         return
-    best, *others = board.blind_rows or board.rows[:1]
+    best, *others = board.contenders or board.rows[:1]
 
     def before(row: DrawnStanding) -> float:
         score = uncorrected_score(row.run.case_scores(board.kind, board.metric), board.metric, state.plan.average_over)
@@ -447,8 +520,7 @@ def _vouches_for(verdict: Verdict, board: DrawnBoard) -> bool:
     """Return whether the verdict is a pass for the very result that the summary gives of this board."""
     if verdict["result"] != "pass" or verdict["subject"] is None or not board.rows:
         return False
-    scored = {case.split.name for case in board.cases if case.counted_outcome() is not None}
-    return board.rows[0].run.name == verdict["subject"]["run"] and scored <= set(verdict["splits"])
+    return board.rows[0].run.name == verdict["subject"]["run"] and _scored_splits(board) <= set(verdict["splits"])
 
 
 def _what_is_proved(

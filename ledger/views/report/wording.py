@@ -5,6 +5,8 @@ from math import floor
 from typing import NamedTuple
 
 from ledger.kernel.codes import ClaimName
+from ledger.kernel.fields import Mode
+from ledger.kernel.state import Role
 from ledger.scoring.metrics import Metric
 from ledger.verdict.policy import Policy
 
@@ -140,6 +142,11 @@ def metric_in_words(metric: Metric) -> WordedMetric:
 def missing_answer(metric: Metric) -> str:
     """Say what a missing answer counts as."""
     return "an even guess" if metric.imputes_uniform else "the worst score"
+
+
+def mode_marks(mode: Mode, role: Role) -> list[str]:
+    """Return what to say of a run's mode beside its name. Being unblinded matters only on held-out cases."""
+    return ["unblinded"] if mode == "unblinded" and role == "held-out" else []
 
 
 def series(clauses: Sequence[str], conjunction: str) -> str:

@@ -75,7 +75,8 @@ function forecastsInRow(item, chosen) {
 function ofAllRuns(item) {
   const usual = usualAnswers(item);
   const scored = usual.filter((answer) => answer.score !== undefined);
-  const noun = usual.length < item.answers.length ? "finished blind run" : "run";
+  const unmarked = splits[item.split].role === "held-out" ? "finished blind run" : "finished run";
+  const noun = usual.length < item.answers.length ? unmarked : "run";
   const failed = answersThatCanFail(item, []).filter((answer) => answer.cause);
   return [
     scored.length > 0 && `mean score ${scoreFigure(meanScore(item))} over ${counted(scored.length, noun)}`,

@@ -30,7 +30,7 @@ const marksOf = (item, run) => splits[item.split].marks[run];
 
 const runName = (run, marks) => joined([element("bdi", "run", runs[run]), ...marks.map(badge)], " ");
 
-/** The answers that speak for a case when no run is chosen: those of finished blind runs, if it has any. */
+/** The answers that speak for a case when no run is chosen: those of runs with no marks, if it has any. */
 function usualAnswers(item) {
   const unmarked = item.answers.filter((answer) => marksOf(item, answer.run).length === 0);
   return unmarked.length > 0 ? unmarked : item.answers;
