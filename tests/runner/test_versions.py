@@ -8,6 +8,7 @@ import pytest
 
 from forgery import forge
 from ledger import Ledger, Policy
+from ledger.kernel.errors import Unavailable
 from providers import agent_program
 from servers import chat
 from studies import Study, cli, write
@@ -190,8 +191,9 @@ def test_a_resume_does_not_take_a_reused_reply_again(tuning, provider):
     provider(lambda request: next(replies))
     tuning.void(["d1", "d2", "d3"], reason="one is enough")
     tuning.run("a", "openai:gpt-4o", split="dev")
-    for _ in range(2):
+    with pytest.raises(Unavailable):
         tuning.run("b", "openai:gpt-4o", split="dev", samples=2, reuse="a")
+    tuning.run("b", "openai:gpt-4o", split="dev", samples=2, reuse="a")
     data = tuning.data("prediction.committed")[-1]
     assert data["samples"] == [0.1, 0.3]
     assert data["reused"] == ["a"]

@@ -369,7 +369,7 @@ def test_a_file_as_windows_saves_it_is_the_same_file(whole, encoding):
     ids=lambda value: value[:24],
 )
 def test_a_contradiction_names_its_key_and_a_way_on(whole, old, new, message):
-    write("source.py", "def search(query, as_of, k):\n    return []\n")
+    write("source.py", "def search(query, as_of, k, recency):\n    return []\n")
     apply(reveal=True)
     edit("study.toml", old, new)
     assert message in refusal(reveal=True).message
@@ -479,9 +479,9 @@ from ledger.store.append import Appender
 commit = Appender.commit
 
 def commit_and_die(self):
-    has_events = bool(self._rows)
+    is_progress = any("run.resumed" not in str(row) for row in self._rows)
     commit(self)
-    if has_events and self._store.path == Ledger.open().path:
+    if is_progress and self._store.path == Ledger.open().path:
         os.kill(os.getpid(), signal.SIGKILL)
 
 Ledger.init()

@@ -265,6 +265,7 @@ def test_a_run_cannot_be_registered_again_for_the_rounds_after_a_bad_one():
 @pytest.mark.parametrize(("also", "reason"), [((), "missing-cases"), (("a", "b"), "not-primary")])
 def test_analyses_side_by_side_give_nothing_to_pick_from(also, reason):
     study = Study.init()
+    round_of(study, "right")
     round_of(study, "left", "a", *also)
     round_of(study, "right", "b", *also)
     study.register("a", split="left")
