@@ -9,6 +9,7 @@ from typing import Any
 from ledger.kernel.text import count
 
 _TOO_LONG_FOR_A_REPR = ("origin", "root", "sentence")  # and of no use in part
+_WARNING = "Warning: "
 _LOG = logging.getLogger("ledger")
 _LOG.addHandler(logging.NullHandler())
 
@@ -31,8 +32,13 @@ class Note:
     def __str__(self) -> str:
         """Return the note as a caller gets it."""
         if self.level is Level.WARNING:
-            return f"Warning: {self.text}"
+            return _WARNING + self.text
         return self.text
+
+    @classmethod
+    def parse(cls, text: str) -> "Note":
+        """Return the note behind one of a result's `notes`."""
+        return cls(Level.WARNING if text.startswith(_WARNING) else Level.INFO, text.removeprefix(_WARNING))
 
 
 class Notes(list[Note]):

@@ -179,7 +179,7 @@ def test_a_missing_blob_of_any_declared_field_fails_integrity(type, field, serve
     newer.run("m", "openai:m", base_url=serve(lambda request: {}).url, limit=1, retries=0)
     newer.predict("p", [{"id": "A", "probability": 0.5, "rationale": "A hunch."}])
     newer.fetch(lambda query, as_of, k, recency: 1 / 0)
-    for path in (FIXTURES / "format-1.db", FIXTURES / "mid-study/models.db", newer.path):
+    for path in (FIXTURES / "format-1.db", FIXTURES / "mid-study/models.db", ROOT / "ledger.db.example", newer.path):
         study = Study.open(path)
         if names := [data[field] for data in study.data(type) if field in data]:
             break

@@ -71,5 +71,5 @@ def test_links_and_named_tests_exist():
             assert (page.parent / target).exists(), (page, target)
             if anchor:
                 titles = re.findall(r"(?m)^#+ (.*)", (page.parent / target).read_text("utf-8"))
-                slugs = [re.sub("['?.]", "", title.lower()).replace(" ", "-") for title in titles]
+                slugs = [re.sub("['?.`]", "", title.lower()).replace(" ", "-") for title in titles]
                 assert anchor in slugs, (page, anchor)

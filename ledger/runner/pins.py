@@ -70,8 +70,8 @@ def _settings(pinned: Pinned) -> Iterator[tuple[str, Any]]:
     yield "sandbox", agent.bundle is not None
     yield "gateway", "gateway" in (agent.settings or {})
     yield "mount", [mount.path for mount in agent.mounts]
-    yield "knowledge-cutoff", agent.knowledge_cutoff
-    yield "trained-by", agent.trained_by
+    yield "knowledge_cutoff", agent.knowledge_cutoff
+    yield "trained_by", agent.trained_by
     yield from _flattened(agent.config or {}, "config.")
     for name, value in _flattened(agent.settings or {}, ""):
         yield _OPTIONS.get(name, name), value

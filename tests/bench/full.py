@@ -23,6 +23,7 @@ def parts(shrink):
     cases = 200_000 // shrink
     return {
         "runs": ["runs.py", max(500 // shrink, 20)],
+        "apply": ["apply.py", max(100 // shrink, 4), 10_000 // shrink],
         "rounds": ["rounds.py", max(100 // shrink, 4)],
         "corpus": ["corpus.py", 1_000_000 // shrink],
         **{f"bulk-{name}": ["bulk.py", name, 40_000 // shrink] for name in ("write", "run")},

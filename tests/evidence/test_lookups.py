@@ -27,7 +27,7 @@ def archive(monkeypatch):
     built_in = choose._source
     monkeypatch.setitem(LOOKUP_KINDS, SERIES.name, SERIES)
     monkeypatch.setattr(
-        choose, "_source", lambda search, limiter: source if search.source == "archive" else built_in(search, limiter)
+        choose, "_source", lambda search, *rest: source if search.source == "archive" else built_in(search, *rest)
     )
     return source
 

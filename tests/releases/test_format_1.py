@@ -13,13 +13,13 @@ from ledger.kernel import events
 from studies import ROOT, Study
 
 FIXTURES = ROOT / "tests/fixtures"
-ADDED_IN_FORMAT_2 = {"ledger.upgraded"}
+ADDED_LATER = {"ledger.upgraded", "analysis.registered", "study.applied"}
 SCORERS = [f"{FIXTURES / 'scorers.py'}:{name}" for name in ("distance", "closeness")]
 
 
 def test_it_has_every_event_type():
     types = {event["type"] for event in Study.open(FIXTURES / "format-1.db").events()}
-    assert types == set(events.MODELS) - ADDED_IN_FORMAT_2
+    assert types == set(events.MODELS) - ADDED_LATER
 
 
 def test_it_verifies_against_its_checkpoint_and_receipts():

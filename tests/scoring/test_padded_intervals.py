@@ -67,7 +67,7 @@ def test_the_interval_covers_the_score_on_fifty_rare_events():
     for _ in range(500):
         p = chance.uniform(0.01, 0.03, 50)
         state = simulation.state_of(zip(range(50), p, p, chance.random(50) < p, strict=True))
-        low, high = score_of_kind(state, attested_runs(state, "new", ["test"], None), binary)["ci"]
+        low, high = score_of_kind(state, attested_runs(state, "new", ["test"], None, {}), binary)["ci"]
         covered += low <= expected <= high
     assert covered >= 0.95 * 500
 

@@ -58,6 +58,8 @@ def with_each_field_changed(statement):
             other = value - 1
         elif isinstance(value, float):
             other = value + 1e-7
+        elif isinstance(value, dict):
+            other = {"family": ["x"]}
         else:
             other = f"{value}x"
         name = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).removeprefix(".")

@@ -64,7 +64,7 @@ def test_a_resume_names_the_file_of_a_bundle_that_differs(project, bubblewrap):
     words = ["run", "r", "--agent", "src/agent.py:f", "--sandbox", "--include", "src"]
     cli(*words, "--limit", 0)
     write("src/prompts.py", "GUESS = 0.45\n")
-    assert "The bundle differs in src/prompts.py." in cli(*words, status=1).stderr.replace('"', "")
+    assert "It differs in the file src/prompts.py." in cli(*words, status=1).stderr.replace('"', "")
 
 
 def test_the_gate_names_the_imported_module_that_differs(project):

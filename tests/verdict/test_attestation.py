@@ -55,6 +55,9 @@ def test_a_statement_whole(cited):
             "evidence": None,
             "splits": ["test"],
             "role": "held-out",
+            "where": {},
+            "analysis": None,
+            "chosen_afterwards": ["rival"],
             "average_over": None,
             "missing": "uniform",
             "scorer": None,
@@ -251,6 +254,7 @@ def test_the_sentence_says_what_the_score_leaves_out(cited):
         'of 8 declared cases, "r" has 1 unresolved and left out, 2 voided and left out, '
         "1 unanswered and counted as uniform (worst case 0.5575)",
         "the interval rests on only 5 clusters",
+        "the rival was chosen afterwards",
         '1 other run took on these cases, and "r" was named the only primary run before the reveal',
         "the score leaves out 1 held-out split, with 1 case and 0 runs",
         "voids after a run or a reveal took out 1 case",
@@ -266,7 +270,7 @@ def test_the_sentence_says_what_the_score_leaves_out(cited):
 def test_every_caveat_that_a_statement_can_have_is_in_its_sentence():
     with_figures = {"averaged", "no-outcome", "no-answer", "given-away", "other-runs", "other-splits", "weak-baseline"}
     by_the_level = {"outside-information", "unsealed-outcome", "sandbox-unchecked"}
-    not_about_the_figure = {"lookup-changed", "evidence-unreadable", "older-formula"}
+    not_about_the_figure = {"lookup-changed", "evidence-unreadable", "older-formula", "reused-replies"}
     without_a_clause = {each.code for each in all_checks() if each.clause is None}
     assert without_a_clause == with_figures | by_the_level | not_about_the_figure
 
@@ -520,7 +524,7 @@ def test_a_name_cannot_pass_for_a_part_of_the_sentence(study):
     )
 
 
-def test_a_format_1_ledger_is_attested_as_it_is():
+def test_the_manuals_sentence_is_that_of_the_example():
     study = Study.open(ROOT / "ledger.db.example")
     sentence = study.attest("seasonal", "score.json", against="base-rate").details["sentence"]
     assert checked(study, require=["order", "complete"]).ok

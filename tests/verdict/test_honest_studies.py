@@ -154,7 +154,7 @@ def test_another_primary_can_be_named_after_one_is_abandoned(study):
     reveal_and_score()
     assert cli_json("verify", "--run", "fixed", "--require", "complete")["gate"]["scores"][0]["value"] == approx(BRIER)
     assert [run["primary"] for run in cli_json("status")["runs"]] == [False, True]
-    assert in_every_view("primary-replaced").endswith('after "buggy" was abandoned')
+    assert in_every_view("primary-replaced").endswith('in place of "buggy"')
     assert '"buggy" on "test" (blind, abandoned, 1 prediction)' in in_every_view("other-runs")
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypedDict
 
 from ledger.kernel.state import State
-from ledger.results import Notes, Result
+from ledger.results import Level, Note, Notes, Result
 from ledger.settings.study import ApplySettings
 from ledger.store.index import Scope
 from ledger.store.session import Session
@@ -46,12 +46,9 @@ class Context:
 
     def tell(self, place: Place, result: Result, *, only_warnings: bool = False) -> None:
         """Pass on a command's notes, in the words of its table. Each is said once, however many steps give it."""
-        for text in result.notes:
-            warning = text.removeprefix("Warning: ")
-            if warning != text:
-                self.notes.warn(place.reworded(warning))
-            elif not only_warnings:
-                self.notes.info(place.reworded(text))
+        for note in map(Note.parse, result.notes):
+            if note.level is Level.WARNING or not only_warnings:
+                self.notes.append(Note(note.level, place.reworded(note.text)))
         self.notes.announce()
 
 
