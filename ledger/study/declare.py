@@ -50,8 +50,8 @@ def declare(workspace: Workspace, settings: DeclareSettings) -> Result:
     return declared(workspace, settings).result
 
 
-def declared(workspace: Workspace, settings: DeclareSettings) -> Declaration:
-    """As `declare`, and also say which cases the file gives."""
+def declared(workspace: Workspace, settings: DeclareSettings, *, reveal_follows: bool = False) -> Declaration:
+    """As `declare`, and also say which cases the file gives. A reveal that follows warns of late cases itself."""
     cases = _read(workspace, settings)
     counts = zero_counts("declared", "skipped", "sealed")
     named: dict[str, list[str]] = {}
@@ -83,7 +83,7 @@ def declared(workspace: Workspace, settings: DeclareSettings) -> Declaration:
                 for warning in leaks_in_file(with_outcomes, with_tags=tx.state.separate_custodian is not None):
                     notes.warn(warning)
             unwritten = {cases.specs[row].case for row in new} if settings.dry_run else set()
-            if late := warn_after_declaring(tx.state, unwritten, notes):
+            if not reveal_follows and (late := warn_after_declaring(tx.state, unwritten, notes)):
                 named["late_training"] = late
             if settings.dry_run:
                 tx.discard()

@@ -430,6 +430,17 @@ def test_several_runs_with_no_primary_are_warned_of_in_time():
     assert apply(reveal=True)["verification"]["verdict"]["subject"]["run"] == "other"
 
 
+def test_a_dry_run_warns_once_of_late_dev_outcomes_and_its_advice_works():
+    jsonl("dev.jsonl", [*DEV, case("late", split="dev", cutoff="2025-01-01", resolves="2025-03-02", outcome=1)])
+    jsonl("test.jsonl", TEST)
+    write("study.toml", '[[cases]]\nfile = "test.jsonl"\n[[cases]]\nfile = "dev.jsonl"\n')
+    warning, advice = [note for note in Ledger.apply(dry_run=True).notes if "scheduled" in note]
+    assert warning.startswith('Warning: 1 case in "dev" is scheduled after the first held-out cutoff, 2025-03-01.')
+    assert "set `due-by` to that cutoff" in advice
+    edit("study.toml", '"dev.jsonl"', '"dev.jsonl"\ndue-by = 2025-03-01')
+    assert not any("Warning" in note for note in Ledger.apply().notes)
+
+
 def test_a_dry_run_leaves_no_reveal_in_the_keys_memory(whole):
     Study.init().declare("cases.jsonl", tag=["family", "price"])
     apply(dry_run=True, reveal=True)

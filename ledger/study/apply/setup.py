@@ -24,7 +24,7 @@ from ledger.store.workspace import Workspace
 from ledger.study import create
 from ledger.study.apply.file import Place, Table
 from ledger.study.apply.steps import Context, Step, StepReport, report, state_of
-from ledger.study.declare import declare, declared
+from ledger.study.declare import declared
 from ledger.study.fetch import fetch
 from ledger.study.register import describe, register
 from ledger.study.reveal import reveal
@@ -60,14 +60,14 @@ class Declare(Step):
         self.cases: dict[str, str] = {}  # the split of each case that its file gives
 
     def rehearse(self, copy: Workspace) -> StepReport | None:
-        result, self.cases = declared(copy, self._settings)
+        result, self.cases = declared(copy, self._settings, reveal_follows=True)
         if not result.counts["declared"] and not result.counts["sealed"]:
             return None
         self._context.tell(self.place, result, only_warnings=not self._context.settings.dry_run)
         return report("declare", str(self._settings.cases), result.counts)
 
     def carry_out(self, workspace: Workspace) -> StepReport:
-        result = declare(workspace, self._settings)
+        result = declared(workspace, self._settings, reveal_follows=True).result
         self._context.tell(self.place, result)
         return report("declare", str(self._settings.cases), result.counts)
 
@@ -143,6 +143,11 @@ class RevealForTuning(Step):
                 result = reveal(workspace, RevealSettings(split=split.name))
                 self._context.tell(self.place, result, only_warnings=True)
                 revealed[split.name] = result.counts["revealed"]
+                if result.cases.get("late_training") and self._context.settings.dry_run:
+                    self._context.notes.info(
+                        "To leave out the cases that are scheduled later, set `due-by` to that cutoff in their "
+                        "[[cases]] table. Any that are already declared need `ledger void`, before the first run."
+                    )
         return report("reveal", ", ".join(revealed), {"revealed": sum(revealed.values())}) if revealed else None
 
 
