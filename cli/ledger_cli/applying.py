@@ -34,10 +34,10 @@ def _dry_run(found: Mapping[str, Any]) -> None:
         cost = "unknown" if step["cost"] is None else dollars(step["cost"])
         rows.append([step["requests"] or None, cost if step["cost"] != 0 else None, describe_step(step)])
     table(["requests", "estimate", "step"], rows)
-    total = f"A dry run: this would make {count(found['requests'], 'request')}, searches, repairs and retries apart"
+    total = f"A dry run: this would make {count(found['requests'], 'request')}"
     if found["cost"]:
         total += f", for about {dollars(found['cost'])}"
-    line(f"\n{total}. Nothing was written or sent.")
+    line(f"\n{total}, not counting repairs, retries and agents' own searches. Nothing was written or sent.")
     if any("may_reuse" in step["counts"] for step in found["steps"]):
         line("A run that may reuse replies pays only for the requests that differ, so it can cost much less.")
     if found["unpriced"]:

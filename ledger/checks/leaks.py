@@ -16,7 +16,7 @@ from ledger.checks.registry import Observation, about, check
 from ledger.checks.selection import Selection
 from ledger.kernel import events as ev
 from ledger.kernel.fields import LARGEST
-from ledger.kernel.state import Case, RunOnSplit, Split, State, group_name, role_of
+from ledger.kernel.state import Case, RunOnSplit, State, group_name, role_of
 from ledger.scoring import baselines
 from ledger.scoring.cells import quantity
 from ledger.scoring.kinds import KINDS
@@ -103,10 +103,14 @@ def _told_by_a_twin(run: RunOnSplit, twins: Mapping[Case, Case]) -> list[Case]:
 
 
 def _tags_within_reach(state: State, runs: Iterable[RunOnSplit]) -> set[str]:
-    """A tag is in no brief. But a `column:` baseline can read one, and so can an operator who is not the custodian."""
+    """A tag is in no brief. But a `column:` baseline can read one, and so can an operator who is not the custodian.
+
+    One that chooses the cases of an analysis tells as much as a column that all of them show.
+    """
     if state.separate_custodian is not None:
         return state.tag_names
-    return {baselines.argument_of(run.agent) for run in with_mean_members(runs) if run.agent.kind == baselines.COLUMN}
+    read = {baselines.argument_of(run.agent) for run in with_mean_members(runs) if run.agent.kind == baselines.COLUMN}
+    return read | {tag for analysis in state.standing_analyses() for tag in analysis.where}
 
 
 def leaks_in_file(rows: Iterable[tuple[ev.Declared, Any]], *, with_tags: bool) -> Iterator[str]:
@@ -157,18 +161,23 @@ def _leaks_in(state: State) -> list[Leak]:
     leaks = []
     for role in ("held-out", "dev"):
         splits = [split for split in state.splits.values() if split.role == role]
-        leaks += _leaks_among(splits, tags, _leaks_in_any_way, _ODDS)
+        leaks += _leaks_among([case for split in splits for case in split.cases], tags, _leaks_in_any_way, _ODDS)
         if len(splits) > 1:
             # This asks for more: in one round of many, a good predictor may well separate the outcomes.
             for split in splits:
-                leaks += _leaks_among([split], tags, _determines_outcome_beyond_chance, _ODDS * len(splits))
+                leaks += _leaks_among(split.cases, tags, _determines_outcome_beyond_chance, _ODDS * len(splits))
+    for analysis in state.standing_analyses():  # or other cases could be added to hide a pattern among its own
+        if analysis.where:
+            splits = [split for split in state.held_out() if split.analysis is analysis]
+            subset = [case for split in splits for case in split.selected(analysis.where)]
+            leaks += _leaks_among(subset, tags, _leaks_in_any_way, _ODDS)
     return leaks
 
 
 def _leaks_among(
-    splits: Sequence[Split], tags: set[str], is_leak: Callable[[Sequence[ShownCell], int], bool], odds: int
+    declared: Sequence[Case], tags: set[str], is_leak: Callable[[Sequence[ShownCell], int], bool], odds: int
 ) -> list[Leak]:
-    cases = [case for split in splits for case in split.cases if case.counted_outcome() is not None]
+    cases = [case for case in declared if case.counted_outcome() is not None]
     leaks = _leaks_by({case: case.outcome for case in cases}, tags, is_leak, odds)
     if any(len(case.outcomes) > 1 for case in cases):  # or one correction would hide the pattern
         leaks += _leaks_by({case: case.outcomes[0].value for case in cases}, tags, is_leak, odds)
@@ -187,7 +196,7 @@ def _leaks_by(
         leaks.append(Leak(_IN_THE_ORDER, cases))
     if _ids_name_outcomes(outcomes, odds):
         leaks.append(Leak(_IN_THE_ID, cases))
-    if _days_separate_outcomes(outcomes):
+    if days_separate_outcomes((case.spec, outcome) for case, outcome in outcomes.items()):
         leaks.append(Leak(_IN_THE_DAY, cases))
     with_options = [case for case in cases if case.spec.options]
     if _has_one_place([(case.spec, outcomes[case]) for case in with_options], odds):
@@ -201,18 +210,18 @@ def _leaks_by(
     return leaks
 
 
-def _days_separate_outcomes(outcomes: Mapping[Case, Any]) -> bool:
+def days_separate_outcomes(cases: Iterable[tuple[ev.Declared, Any]]) -> bool:
     """Return whether `resolves` sorts the outcomes apart, as it does if it is the day on which a yes really came.
 
     That needs two outcomes to share a cutoff. Otherwise the world may simply have changed on some day.
     """
     cells = []
     by_cutoff: dict[str, set[str]] = defaultdict(set)
-    for case, outcome in outcomes.items():
-        if case.spec.resolves is None or case.kind.has_range:
+    for spec, outcome in cases:
+        if spec.resolves is None or KINDS[spec.kind].has_range:
             return False
-        cells.append(ShownCell(case.spec.resolves.replace("-", ""), str(outcome), case.cluster))
-        by_cutoff[case.spec.cutoff].add(str(outcome))
+        cells.append(ShownCell(spec.resolves.replace("-", ""), str(outcome), spec.cluster or group_name(spec)))
+        by_cutoff[spec.cutoff].add(str(outcome))
     return any(len(seen) > 1 for seen in by_cutoff.values()) and _separates_outcomes(cells)
 
 

@@ -57,7 +57,7 @@ class Selection:
     tag: str | None  # the tag that scores are averaged over
     is_pooled: bool = False  # whether the splits have one score together, or one each
     baselines: Sequence[Baseline] = ()
-    where: Where = field(default_factory=dict)  # the subset that is scored. A leak counts wherever it is in the splits
+    where: Where = field(default_factory=dict)  # the subset that is scored. A leak counts anywhere in its splits
 
     @property
     def state(self) -> State:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ledger.kernel.bundles import decode_bundle
 from ledger.kernel.fields import AgentPins
 from ledger.kernel.rules.runs import differing_files
-from ledger.kernel.state import Run, State
+from ledger.kernel.state import NO_EVIDENCE, Run, State
 
 _LONGEST_VALUE = 60  # characters
 # The options behind pinned settings, where the names differ.
@@ -66,7 +66,7 @@ def _settings(pinned: Pinned) -> Iterator[tuple[str, Any]]:
     agent = pinned.agent
     prefix = {"openai": "openai:", "command": "cmd:"}.get(agent.kind, "")
     yield "agent", prefix + agent.name
-    yield "evidence", pinned.evidence
+    yield "evidence", pinned.evidence or NO_EVIDENCE
     yield "sandbox", agent.bundle is not None
     yield "gateway", "gateway" in (agent.settings or {})
     yield "mount", [mount.path for mount in agent.mounts]

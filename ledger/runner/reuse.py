@@ -46,6 +46,8 @@ def sources_for(state: State, run: RunOnSplit, names: Sequence[str], notes: Note
             continue
         if source.browsed_at:
             notes.warn(f'the replies of "{other.name}" are not reused, since its model read the live web.')
+        elif run.mode == "blind" and source.mode != "blind":
+            notes.warn(f'the replies of "{other.name}" are not reused, since it is unblinded and this run is blind.')
         elif other not in named and not source.servers <= run.servers:
             notes.info(f'The replies of "{other.name}" came from another server. To reuse them, pass --reuse.')
         else:

@@ -133,7 +133,7 @@ def dry_run(workspace: Workspace, request: RunRequest, agent: Agent, context: Ru
             estimate = None if for_a_request is None else for_a_request * counts["requests"]
     counts["remaining"] = _remaining(runs)
     would = f"{count(counts['requests'], 'request')} about {count(cases, 'case')}"
-    session.notes.info(f"A dry run: this would make {would}, searches, repairs and retries apart.")
+    session.notes.info(f"A dry run: this would make {would}, not counting searches, repairs and retries.")
     if may_reuse:
         counts["may_reuse"] = may_reuse
         session.notes.info(f"It has replies for {count(may_reuse, 'case')}, and pays only for requests that differ.")
@@ -185,8 +185,8 @@ def _start_or_resume(session: Session, planned: PlannedSplit, agent: Agent, cont
         agent.prepare(tx.state, split)
         if lacks_a_price and _recorded_cost_of_a_case(session, request) is None:
             raise InputError(
-                "the price of this agent's answers is not known, so --max-cost could not be enforced. Drop it. "
-                "If its answers report their cost, first run it with --limit 1."
+                "the price of this agent's answers is not known, so --max-cost could not be enforced. Drop it, or "
+                "run this agent in a command without it. If its answers report their cost, first run it with --limit 1."
             )
         if not is_resumed or not split.runs[request.name].is_closed:
             for other in versions.to_abandon(tx.state, request):

@@ -160,7 +160,7 @@ class RevealSettings(Settings):
     _: KW_ONLY
     split: SplitOrRounds = None
     close_runs: Annotated[bool, Option(None, "First close the blind runs that are in the way.")] = False
-    force: Annotated[bool, Option(None, "Reveal a held-out split that has no run.")] = False
+    force: Annotated[bool, Option(None, "Reveal a held-out split that has no run, or lacks a registered one.")] = False
     restored: Annotated[
         str | None, Option("REASON", "Reveal on a backup that lacks an earlier reveal. This is reported.")
     ] = None

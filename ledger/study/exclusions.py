@@ -1,10 +1,11 @@
 """The cases of a file that `declare` leaves out: those that are due too late, and those that would overlap.
 
-Only a case's `resolves`, group and split decide. Its outcome has not been read yet.
+Only a case's `resolves`, group and split decide, and never its outcome.
 """
 
 from dataclasses import dataclass
 
+from ledger.checks.leaks import days_separate_outcomes
 from ledger.files.cases import Cases
 from ledger.kernel.errors import InputError
 from ledger.kernel.state import Case, State, group_name, is_scheduled_after, role_of
@@ -28,6 +29,8 @@ def exclude(cases: Cases, settings: DeclareSettings, state: State, notes: Notes)
     if settings.due_by is not None:
         day = str(settings.due_by)
         rows = [row for row, spec in cases.specs.items() if is_scheduled_after(spec, day)]
+        if rows:
+            _require_scheduled_days(cases)
         later = ids["due_later"] = cases.leave_out(rows, "due-by", "resolves")
         if later:
             reasons.append(f"--due-by left out {count(len(later), 'case')} scheduled after {day}.")
@@ -52,6 +55,19 @@ def exclude(cases: Cases, settings: DeclareSettings, state: State, notes: Notes)
             f"earlier: {some(staying, 3)}."
         )
     return Excluded(ids, declared_earlier)
+
+
+def _require_scheduled_days(cases: Cases) -> None:
+    """The cases that stay would have one outcome, and no later check could tell why. The cells are taken as text."""
+    cells = cases.table.raw("outcome") if cases.has_outcomes else None
+    if cells is None:
+        return
+    words = {row: str(cells[row]).strip().casefold() for row in cases.specs if cells[row] is not None}
+    if days_separate_outcomes((cases.specs[row], word) for row, word in words.items() if word):
+        raise InputError(
+            f"in {cases.table.sheet.name}, `resolves` gives the outcome away, so --due-by would choose cases by their "
+            "outcome. Give `resolves` the day that was scheduled beforehand, and `resolved_on` the actual one."
+        )
 
 
 def _overlapping_rows(cases: Cases, state: State) -> list[int]:

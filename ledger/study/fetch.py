@@ -68,7 +68,7 @@ def _fetch_from(workspace: Workspace, configured: ConfiguredSource, settings: Fe
         if settings.dry_run:
             counts["remaining"] += sum(len(cases) for cases in wanted.values())
             counts["requests"] = to_send
-            notes.info(f"A dry run: this would send {count(to_send, 'request')}, retries apart.")
+            notes.info(f"A dry run: this would send {count(to_send, 'request')}, not counting retries.")
         else:
             with session.transaction() as tx:
                 tx.require(ev.Fetched)  # before anything is paid for

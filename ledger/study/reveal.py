@@ -18,6 +18,7 @@ from ledger.results import Result, zero_counts
 from ledger.runner import plan, recording
 from ledger.runner.journal import Recovery
 from ledger.settings.study import RevealSettings
+from ledger.store import keys
 from ledger.store.keys import RevealRecord, open_reveal_record
 from ledger.store.session import Session, decoded
 from ledger.store.transaction import Transaction, head_of
@@ -26,6 +27,7 @@ from ledger.study.late_training import warn_after_revealing, warn_before_reveali
 from ledger.study.replay import load_scorers
 from ledger.study.score import record_scores, scores_due
 from ledger.study.seal import SealOpener, Unresolved
+from ledger.verdict.analysis import runs_to_come
 from ledger.verdict.names import is_pattern, splits_matching
 
 
@@ -86,8 +88,11 @@ def _reveal(
             raise _no_run(passed_over)
         if rows is None and not to_reveal and all(split.first_reveal_at is None for split in splits):
             raise InputError(f'split "{label}" has no sealed outcome. Give a file: `ledger reveal FILE`.')
-        if to_reveal and not settings.force and _lacks_a_run(splits[0]):
-            raise _no_run(splits)
+        if to_reveal and not settings.force:
+            if _lacks_a_run(splits[0]):
+                raise _no_run(splits)
+            for split in dict.fromkeys(each.case.split for each in to_reveal.values()):
+                require_the_registered_runs(tx.state, split, "Run it first, or to reveal without it, pass --force.")
         announced = warn_before_revealing(tx.state, to_reveal, session.notes)
         recovery = Recovery(session)
         if settings.close_runs:
@@ -202,6 +207,12 @@ def _no_run(splits: list[Split]) -> RuleBroken:
     return RuleBroken(Code.NO_RUN, f"{message} Run an agent first. If none is ever to be blind on it, pass --force.")
 
 
+def require_the_registered_runs(state: State, split: Split, advice: str) -> None:
+    if names := runs_to_come(state, split):
+        problem = f'the primary analysis needs {some(names)} to run on "{split.name}" before the reveal.'
+        raise RuleBroken(Code.NO_RUN, f"{problem} {advice}")
+
+
 def _close_runs(tx: Transaction, recovery: Recovery, in_any_case: list[RunOnSplit], cases: list[Case]) -> int:
     """Close those runs, and any others that are in the way of revealing these cases."""
     runs = set(in_any_case)
@@ -212,6 +223,15 @@ def _close_runs(tx: Transaction, recovery: Recovery, in_any_case: list[RunOnSpli
             recovery.record(tx, run)
             recording.close(tx, run)
     return len(runs)
+
+
+def require_no_lost_history(workspace: Workspace) -> None:
+    """Raise now what a reveal would, so that no run is paid for in vain."""
+    with Session(workspace, writable=False) as session:
+        replay = session.verified()
+        with open_reveal_record(keys.load(keys.path_of(workspace.key_path)), replay.head.origin) as memory:
+            if lost := _lost_history(replay, memory):
+                raise _forked(lost)
 
 
 def _lost_history(replay: Replay, memory: RevealRecord) -> Checkpoint | None:
@@ -240,12 +260,16 @@ def _choices(state: State) -> list[int]:
     return [seq for seq in seqs if seq is not None]
 
 
+def _forked(lost: Checkpoint) -> RuleBroken:
+    return RuleBroken(
+        Code.HISTORY_FORKED,
+        f"this key last revealed on a history of {lost.size} events that this file does not extend, "
+        "so its outcomes may already have been read. Use that file. If it is really lost and this is "
+        "a backup, give `ledger reveal` --restored REASON, which is recorded and reported.",
+    )
+
+
 def _override(tx: Transaction, lost: Checkpoint, reason: str | None) -> None:
     if not reason or not reason.strip():
-        raise RuleBroken(
-            Code.HISTORY_FORKED,
-            f"this key last revealed on a history of {lost.size} events that this file does not extend, "
-            "so its outcomes may already have been read. Use that file. If it is really lost and this is "
-            "a backup, pass --restored REASON, which is recorded and reported.",
-        )
+        raise _forked(lost)
     tx.add(ev.Overridden(reason=reason, remembered=head_of(lost)))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, TypedDict
 
-from ledger.kernel.state import Analysis, Run, Split, State, Where
+from ledger.kernel.state import Analysis, Run, RunOnSplit, Split, State, Where
 from ledger.verdict.names import current_version
 from ledger.verdict.pooling import PooledRun
 from ledger.verdict.subject import was_named_blind
@@ -46,6 +46,19 @@ def governs(analysis: Analysis, splits: Sequence[Split]) -> bool:
     return all(split.analysis is analysis for split in splits)
 
 
+def was_registered_for(part: RunOnSplit, analysis: Analysis) -> bool:
+    """It stays so if another analysis takes the split over. Otherwise a round that went badly could be shed."""
+    return part.split.analysis is analysis or part.nominated_at == analysis.seq
+
+
+def runs_to_come(state: State, split: Split) -> list[str]:
+    """Return the run and the rival of the split's analysis, as far as they have not started there."""
+    if split.analysis is None or split.first_reveal_at is not None:
+        return []
+    names = (split.analysis.run, split.analysis.against)
+    return [name for name in names if name is not None and current_version(state, name) not in split.runs]
+
+
 def rival_in(state: State, analysis: Analysis) -> str | None:
     return None if analysis.against is None else current_version(state, analysis.against)
 
@@ -59,10 +72,13 @@ def has_the_registered_cases(run: PooledRun) -> bool:
 
 
 def chosen_afterwards(state: State, run: PooledRun, rival: PooledRun | None) -> list[Choice]:
-    """Return what was not registered. All the cases of the splits are no subset, and need no registration."""
+    """Return what was not registered. All the cases of the splits are no subset, and need no registration.
+
+    Only a rival's name is registered. Unless it ran blind, anything may have been put under that name afterwards.
+    """
     analysis = analysis_of(run.run)
     choices: list[Choice] = []
-    if rival is not None and (analysis is None or rival.name != rival_in(state, analysis)):
+    if rival is not None and (analysis is None or rival.name != rival_in(state, analysis) or rival.mode != "blind"):
         choices.append("rival")
     is_a_subset = len(run.cases) < sum(len(split.cases) for split in run.splits)
     if is_a_subset and not has_the_registered_cases(run):

@@ -421,8 +421,9 @@ def confirm(replayed: Replay, supplied: SuppliedStatement, replay_until: Callabl
         statement = statement_of(state, head, as_then, supplied.version)
     except (InputError, RuleBroken, Unverified) as error:
         fields = "predicate.run and predicate.splits"
-        if cited.against is not None:
-            fields += ", with predicate.against.run,"
+        given = {"predicate.against.run": cited.against, "predicate.where": cited.where}
+        if more := [name for name, value in given.items() if value]:
+            fields += f", with {' and '.join(more)},"
         return not_confirmed(supplied, f"{fields} name a score that cannot be recomputed: {error.message}")
     if differences := list(_differences("", supplied.stated, statement)):
         problems = [

@@ -118,12 +118,15 @@ def _is_set_aside(split: Split, analysis: Analysis | None, runs: Sequence[RunOnS
         return False
     if split.first_reveal_at is not None and split.first_reveal_at < analysis.seq:
         return False
-    return not has_another_attempt(split, runs)
+    return not stood_beside(split, analysis, runs)
 
 
-def has_another_attempt(split: Split, runs: Sequence[RunOnSplit]) -> bool:
-    """Return whether the split had a primary run of its own while these runs were at work on theirs."""
-    return split.primary is not None and _was_open_to(split, runs)
+def stood_beside(split: Split, analysis: Analysis, runs: Sequence[RunOnSplit]) -> bool:
+    """Return whether the split was open to these runs, and had a primary run of its own or was meant for them.
+
+    They answer for such a split. Analyses side by side would leave the operator to cite whichever went best.
+    """
+    return (split.primary is not None or analysis.matches(split)) and _was_open_to(split, runs)
 
 
 def _brief_of(case: Case) -> tuple[object, ...]:
@@ -190,9 +193,13 @@ def _rows_filtered_by_outcome(state: State, cases: Iterable[Case]) -> int:
 
 
 def rows_left_out(state: State, cases: Iterable[Case], rows_of: Callable[[DeclaredFile], int]) -> int:
-    """The ledger does not say to which split a row would have gone, so a file's rows are shared among its cases."""
+    """The ledger does not say to which split a row would have gone, so a file's rows are shared among its cases.
+
+    A subset bears the share of its whole splits. Its tags are the operator's to choose, and could dilute it at will.
+    """
     files = [file for file in state.files if rows_of(file)]
-    declared_at = sorted(case.declared_at for case in cases) if files else []
+    pools = {(case.split, case.kind) for case in cases} if files else set()
+    declared_at = sorted(case.declared_at for split, kind in pools for case in split.cases if case.kind is kind)
     rows = 0
     for file in files:
         size = file.counts["cases"]

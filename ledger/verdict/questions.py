@@ -21,7 +21,14 @@ from ledger.kernel.state import Analysis, Case, RunOnSplit, State, Where
 from ledger.kernel.text import count, some
 from ledger.scoring import baselines
 from ledger.verdict import counting, hindsight
-from ledger.verdict.analysis import analysis_of, chosen_afterwards, governs, has_the_registered_cases, rival_in
+from ledger.verdict.analysis import (
+    analysis_of,
+    chosen_afterwards,
+    governs,
+    has_the_registered_cases,
+    rival_in,
+    was_registered_for,
+)
 from ledger.verdict.attestation import AttestedRuns, Cited
 from ledger.verdict.names import describe_subset
 from ledger.verdict.policy import WAIVER_OPTIONS, Policy
@@ -91,11 +98,13 @@ class JudgedRun:
         if self.cited is not None and "any-split" in self.policy.allow:
             return [part for name, part in self.state.runs[self.name].splits.items() if name in self.cited.splits]
         parts = subject_of(self.state, self.name, self.split).runs
-        registered = [part for part in parts if part.split.analysis is self.analysis]
-        if self.analysis is None or not registered:
+        analysis = self.analysis
+        if analysis is None:
             return parts
-        # Analyses side by side would leave the operator to cite whichever went best.
-        return [part for part in parts if part in registered or counting.has_another_attempt(part.split, registered)]
+        registered = [part for part in parts if was_registered_for(part, analysis)]
+        if not registered:
+            return parts
+        return [part for part in parts if part in registered or counting.stood_beside(part.split, analysis, registered)]
 
     @cached_property
     def scored(self) -> AttestedRuns | None:

@@ -77,7 +77,7 @@ def comparison(replay: Replay, settings: CompareSettings, notes: Notes) -> Compa
     if other_kinds := [other.name for other in runs[0].kinds() if other is not kind]:
         notes.info(f"This leaves out the cases of the other kinds: {some(other_kinds)}.")
     if settings.where is None or "subset" in board["chosen_afterwards"]:
-        _point_to_the_registered_subset(runs, notes)
+        _point_to_the_registered_subset(state, runs, notes)
 
     factor = None
     paired = {}
@@ -105,21 +105,24 @@ def _analysis_here(run: PooledRun) -> Analysis | None:
     return analysis if any(split.analysis is analysis for split in run.splits) else None
 
 
-def _point_to_the_registered_subset(runs: Sequence[PooledRun], notes: Notes) -> None:
+def _point_to_the_registered_subset(state: State, runs: Sequence[PooledRun], notes: Notes) -> None:
+    is_tuning = runs[0].splits[0].role != "held-out"
     for run in runs:
         analysis = _analysis_here(run)
+        if is_tuning and state.analyses and state.analyses[-1].run == run.run.versions[0].name:
+            analysis = state.analyses[-1]
         if analysis is None or not analysis.where or has_the_registered_cases(run):
             continue
         options = []
         for tag, values in analysis.where.items():
             for value in values:
                 options += ["--where", f"{tag}={value}"]
-        if not governs(analysis, run.splits):
+        if not is_tuning and not governs(analysis, run.splits):
             for split in run.splits:
                 if split.analysis is analysis:
                     options += ["--split", split.name]
         notes.info(
-            f'The registered analysis of "{run.name}" is about the cases with {describe_subset(analysis.where)}. '
+            f'The registered analysis of "{analysis.run}" is about the cases with {describe_subset(analysis.where)}. '
             f"For those, pass {shlex.join(options)}"
         )
 

@@ -8,7 +8,7 @@ from ledger.kernel.log.notes import HeadDict
 from ledger.kernel.state import Case, Role, RunOnSplit, RunProgress, Split, State
 from ledger.store.workspace import Workspace
 from ledger.study.replay import sound_replay
-from ledger.verdict.analysis import AnalysisDict, as_dict
+from ledger.verdict.analysis import AnalysisDict, as_dict, runs_to_come
 
 
 class PinnedFunctionDict(TypedDict):
@@ -145,7 +145,7 @@ def _next_step(state: State) -> str:
             return _step_for_open_run(run)
     # The reveal of one round can give away cases of another, so each that can still be run blind comes before it.
     for split in sorted(state.splits.values(), key=lambda split: (split.role != "train", not _can_be_run_blind(split))):
-        if step := _step_for_split(split):
+        if step := _step_for_split(state, split):
             return step
     if any(run.is_ranked and not run.has_current_scores() for run in state.runs_on_splits()):
         return f"ledger score --scorer FILE.py:{state.plan.custom.name}" if state.plan.custom else "ledger score"
@@ -166,7 +166,7 @@ def _can_be_run_blind(split: Split) -> bool:
     return has_none and split.given_away_count == 0 and not all(case.is_voided for case in split.cases)
 
 
-def _step_for_split(split: Split) -> str | None:
+def _step_for_split(state: State, split: Split) -> str | None:
     flag = f"--split {shlex.quote(split.name)}"
     if split.role != "train" and (not split.runs or _can_be_run_blind(split)):
         step = f"ledger run NAME --agent SPEC {flag}"
@@ -175,6 +175,8 @@ def _step_for_split(split: Split) -> str | None:
         if not any(case.lookups for case in split.cases):
             step = f"ledger fetch --source SOURCE (if agents need evidence), then {step}"
         return step
+    if split.given_away_count == 0 and (names := runs_to_come(state, split)):
+        return f"ledger run {shlex.quote(names[0])} --agent SPEC {flag}"
     if any(case.is_still_sealed for case in split.cases):
         return f"ledger reveal {flag}"
     if split.first_reveal_at is None:

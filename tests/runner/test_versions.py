@@ -247,6 +247,28 @@ def test_a_prediction_cannot_claim_to_reuse_a_run_that_is_not_there(tuning):
     assert forge(tuning, reusing).codes() == ["invalid-value"]
 
 
+def test_a_blind_run_takes_no_reply_from_an_unblinded_one(tuning, counting):
+    tuning.run("peek", "openai:gpt-4o", unblinded=True)
+    result = tuning.run("mine", "openai:gpt-4o", reuse="peek")
+    assert len(counting.requests) == 8
+    assert any("it is unblinded and this run is blind" in note for note in result.notes)
+
+    def reusing(events):
+        [each for each in events if each["type"] == "prediction.committed"][-1]["data"]["reused"] = ["peek"]
+
+    assert forge(tuning, reusing).codes() == ["late-prediction"]
+
+
+def test_a_renamed_run_is_warned_of_before_it_buys_its_replies_again(counting):
+    study_file('[runs.old]\nagent = "openai:gpt-4o"\nsplit = "dev"\n')
+    apply()
+    edit("study.toml", "runs.old", "runs.new")
+    assert any('add reuse = "old"' in note for note in Ledger.apply(dry_run=True).notes)
+    edit("study.toml", "split =", 'reuse = "old"\nsplit =')
+    apply()
+    assert len(counting.requests) == 4
+
+
 def test_fixing_a_typo_in_a_sandboxed_agent_buys_nothing_and_reproduces(counting, bubblewrap):
     agent = agent_program("""
 print(json.loads(ask(brief["question"]))["probabilty"])

@@ -353,7 +353,7 @@ def test_a_file_as_windows_saves_it_is_the_same_file(whole, encoding):
     ("old", "new", "message"),
     [
         ("[evidence", '[plan]\nmetric = "log"\n[evidence', '[plan]: `metric` is "brier" in the ledger, and "log" here'),
-        ('["family", "price"]', '["family"]', "It differs in: tags"),
+        ('["family", "price"]', '["family"]', "Or restore the file and this table, or start another ledger"),
         ("tag =", 'where-not = { id = "t3" }\nskip-sealed = true\ntag =', '1 case in "test" that the file no longer'),
         (
             'corpus.jsonl"',
@@ -428,6 +428,23 @@ def test_several_runs_with_no_primary_are_warned_of_in_time():
     assert any("none is primary" in note for note in Ledger.apply(dry_run=True).notes)
     write("study.toml", Path("study.toml").read_text() + "primary = true\n")
     assert apply(reveal=True)["verification"]["verdict"]["subject"]["run"] == "other"
+
+
+def test_a_reveal_that_the_key_would_refuse_is_refused_before_any_run(whole):
+    apply(only="market")
+    shutil.copy("ledger.db", "copy.db")
+    Ledger.open("copy.db").apply(reveal=True)
+    assert refusal(reveal=True).code == "history-forked"
+
+
+def test_a_column_that_is_not_kept_is_named_as_the_file_would_name_it():
+    study_file('[runs.market]\nagent = "column:price"\n', cases='[[cases]]\nfile = "cases.jsonl"\n')
+    assert refusal().message.endswith('Add tag = ["price"] to [[cases]].')
+
+
+def test_compare_points_to_the_subset_that_the_tuning_board_shows(whole):
+    apply()
+    assert Study.open().compare("mine", "market", split="dev")["notes"][-1].endswith("pass --where family=market")
 
 
 def test_a_dry_run_warns_once_of_late_dev_outcomes_and_its_advice_works():

@@ -185,3 +185,13 @@ def test_format_2_has_neither_option(option):
     study.declare(CASES, **option)
     assert study.codes() == []
     assert forge(study, lambda events: events[0]["data"].update(format=2)).codes() == ["invalid-event"]
+
+
+def test_due_by_is_refused_where_it_would_choose_cases_by_their_outcome():
+    """As where `resolves` is the day on which a yes came, and the deadline for a no."""
+    rows = [case(f"c{n}", outcome=n % 2, resolves=f"2025-04-{n + 1:02}" if n % 2 else "2025-12-31") for n in range(20)]
+    study = Study.init()
+    with study.refuses("bad-input", "would choose cases by their outcome"):
+        study.declare(rows, due_by="2025-04-10")
+    rows[0]["resolves"] = "2025-04-05"
+    assert study.declare(rows, due_by="2025-04-10").counts["declared"] == 6

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from forgery import as_format_1, forge
-from ledger import Policy
+from ledger import Policy, Reading
 from statements import checked, edited, stated, validate
 from studies import Study, case, cli, cli_json
 
@@ -31,11 +31,11 @@ def study():
     return made
 
 
-def run_and_reveal(study):
+def run_and_reveal(study, **options):
     study.predict("mine", answers(ROWS))
     study.run("market", "column:price")
     study.run("even", "uniform")
-    study.reveal(score=True)
+    study.reveal(score=True, **options)
     return study
 
 
@@ -137,14 +137,62 @@ def test_missing_cases_are_counted_within_the_subset(study):
 
 def test_a_rival_that_never_ran_is_named(study):
     study.register("mine", against="ghost")
-    assert 'The registered rival, "ghost", has no score on these cases.' in picked(run_and_reveal(study).verify())
+    assert 'The registered rival, "ghost", has no score on these cases.' in picked(
+        run_and_reveal(study, force=True).verify()
+    )
 
 
 def test_no_other_run_stands_in_for_a_registered_one_that_never_ran(study):
     study.register("ghost")
-    verdict = run_and_reveal(study).verify().verdict
+    verdict = run_and_reveal(study, force=True).verify().verdict
     assert verdict["result"] == "intact"
     assert verdict["why_no_score"] == 'there is no run "ghost"'
+
+
+def test_a_rival_that_is_filled_in_after_the_reveal_was_chosen_afterwards(study):
+    study.register("mine", against="market")
+    study.predict("mine", answers(ROWS))
+    study.reveal(force=True)
+    study.predict("market", [{"id": row["id"], "probability": 1 - row["outcome"]} for row in ROWS], unblinded=True)
+    assert study.verify().verdict["chosen_afterwards"] == ["rival"]
+    assert "the rival was chosen afterwards" in study.attest().details["sentence"]
+
+
+def test_a_reveal_waits_for_the_registered_runs(study):
+    study.register("mine", against="market")
+    study.run("even", "uniform")
+    assert study.status()["next"] == "ledger run mine --agent SPEC --split test"
+    with study.refuses("no-run", 'needs "mine", "market" to run on "test"'):
+        study.reveal()
+
+
+# Other cases hide nothing about a subset
+
+
+def verdict_on_the_subset(rows, **options):
+    study = Study.init()
+    study.declare(rows, tag="family", **options)
+    study.register("mine", where=MARKET)
+    study.run("mine", "uniform")
+    study.reveal()
+    return study.verify()
+
+
+def test_a_column_that_gives_away_only_the_subsets_outcomes_is_found():
+    rows = [row | {"hint": row["outcome"] if row["family"] == "market" else 1 - row["outcome"]} for row in ROWS]
+    assert reasons(verdict_on_the_subset(rows, show="hint")) == ["outcome-shown"]
+
+
+def test_a_subset_whose_tag_is_the_outcome_is_found():
+    rows = [row | {"family": "market" if row["outcome"] else "data"} for row in ROWS]
+    assert reasons(verdict_on_the_subset(rows)) == ["outcome-shown"]
+
+
+def test_a_subset_bears_all_the_rows_that_were_left_out_for_their_outcome():
+    unclear = [case(f"u{n}", outcome="unclear", family="market") for n in range(3)]
+    found = verdict_on_the_subset([*ROWS, *unclear], reading=Reading(where_not={"outcome": "unclear"}))
+    assert reasons(found) == ["missing-cases"]
+    assert "3 of 23 due cases" in found.verdict["reasons"][0]["message"]
 
 
 # The gate, and replay
@@ -273,6 +321,29 @@ def test_analyses_side_by_side_give_nothing_to_pick_from(also, reason):
     study.reveal(split="*", score=True)
     assert reasons(study.verify(Policy(run="a"))) == [reason]
     assert reasons(study.verify(Policy(run="b"))) == [reason]
+
+
+def test_registering_another_run_takes_no_round_out_of_a_score():
+    study = Study.init()
+    study.register("mine")
+    round_of(study, "good", "mine")
+    round_of(study, "bad")
+    study.predict("mine", [{"id": f"bad-{n}", "probability": 1 - n % 2} for n in range(4)], split="bad")
+    study.reveal(split="good")
+    study.register("nobody", split="bad")
+    study.reveal(split="bad", force=True)
+    assert value(study.verify(Policy(run="mine"))) == (0.01 + 1) / 2
+    assert study.attest("mine").details["statement"]["predicate"]["splits"] == ["good", "bad"]
+
+
+def test_nor_does_it_excuse_a_round_that_the_run_has_yet_to_begin():
+    study = Study.init()
+    study.register("mine")
+    round_of(study, "next")
+    round_of(study, "good", "mine")
+    study.reveal(split="good", score=True)
+    study.register("nobody", split="next")
+    assert reasons(study.verify(Policy(run="mine"))) == ["missing-cases"]
 
 
 def test_a_releases_attestation_outlasts_its_round_as_the_old_run():

@@ -11,7 +11,7 @@
    takes nothing more.
 7. A later version of a run names the first one. While one version is on a held-out split, and is not abandoned there,
    no other starts on any.
-8. A prediction reuses the model replies only of other runs on its split.
+8. A prediction reuses the model replies only of other runs on its split. A blind one reuses only blind runs.
 """
 
 from collections.abc import Mapping
@@ -194,6 +194,8 @@ def _note_reuse(run: RunOnSplit, name: str, broken: list[Finding]) -> None:
     if source is None or source is run:
         broken.append(Finding(Code.INVALID_VALUE, f'{run} reuses "{name}", which is no other run on that split.'))
         return
+    if run.mode == "blind" and source.mode != "blind":
+        broken.append(Finding(Code.LATE_PREDICTION, f'{run} is blind, and reuses "{name}", which is not.'))
     run.reused[name] += 1
     run.servers |= source.servers
 

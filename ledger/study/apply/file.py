@@ -24,6 +24,7 @@ _TABLES = ("plan", "cases", "outcomes", "evidence", "runs", "primary")
 _NO_KEYS = ("name", "dry_run")  # a table has its name in its heading, and a dry run is of the whole file
 _FILES = ("cases", "outcomes", "predictions")  # these arguments are the key `file`
 _COMMAND_OR_FLAG = re.compile(r"`[^`]*`|(?<![\w-])--(?P<key>[a-z][a-z-]*)")
+_ADVICE_TO_TAG = re.compile(r"Declare cases with --tag (?P<column>.+)\.$")
 
 S = TypeVar("S", bound=Settings, covariant=True)
 
@@ -48,7 +49,9 @@ class Place:
         def as_key(match: re.Match[str]) -> str:
             return f"`{match['key']}`" if match["key"] in self.keys else match[0]
 
-        return _COMMAND_OR_FLAG.sub(as_key, message.replace("with --name", "by renaming its table"))
+        message = message.replace("with --name", "by renaming its table")
+        message = _ADVICE_TO_TAG.sub(r'Add tag = ["\g<column>"] to [[cases]].', message)
+        return _COMMAND_OR_FLAG.sub(as_key, message)
 
     @contextmanager
     def blamed(self) -> Iterator[None]:

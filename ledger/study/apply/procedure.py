@@ -35,10 +35,9 @@ from ledger.study.apply.rehearsal import rehearsal_of
 from ledger.study.apply.runs import RunsOfAStudy, RunStep, steps_of_runs
 from ledger.study.apply.steps import Context, Step, StepReport, describe_step, held_out_state, report, state_of
 from ledger.study.replay import load_scorers
-from ledger.study.reveal import reveal
+from ledger.study.reveal import require_no_lost_history, require_the_registered_runs, reveal
 from ledger.study.run import SharedByRuns
 from ledger.study.score import add_missing_scores, missing_scores
-from ledger.verdict.names import current_version
 
 
 class Applied(NamedTuple):
@@ -178,10 +177,9 @@ def _rehearse_the_reveal(copy: Workspace, plan: _Plan) -> list[StepReport]:
         if strays := [run.name for run in split.open_blind_runs() if run.name not in in_the_file]:
             advice = "Put it back in the file, or end it with `ledger close NAME --abandon`."
             raise RuleBroken(Code.RUN_OPEN, f'{some(strays)} is still open on "{split.name}". {advice}')
-        for name in () if split.analysis is None else (split.analysis.run, split.analysis.against):
-            if name is not None and current_version(state, name) not in split.runs:
-                advice = "Add that split to its `split`, or change [primary]."
-                raise RuleBroken(Code.NO_RUN, f'the primary analysis needs "{name}" to run on "{split.name}". {advice}')
+        require_the_registered_runs(state, split, "Add that split to its `split`, or change [primary].")
+    if copy.copy_of is not None and copy.copy_of.path.exists():
+        require_no_lost_history(copy.copy_of)
     sealed = [case for name in names for case in state.splits[name].cases if case.is_still_sealed]
     return [report("reveal", ", ".join(names), {"revealed": len(sealed)})]
 

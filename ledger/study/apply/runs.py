@@ -116,6 +116,8 @@ class AgentStep(RunStep):
                 return None
             if not self._context.settings.dry_run:
                 _require_access(prepared)
+            if prepared.agent.is_model and not self._settings.reuse:
+                self._warn_if_renamed(state_of(copy), prepared.request)
         self._context.tell(self.place, result, only_warnings=True)
         requests = result.counts["requests"] if prepared.agent.is_model else 0
         result.counts = {"cases": result.counts["remaining"], "may_reuse": result.counts.get("may_reuse", 0)}
@@ -137,6 +139,17 @@ class AgentStep(RunStep):
         self._finish(workspace, result, has_tried_all=has_tried_all)
         is_free = prepared.agent.is_baseline or result.counts.get("reused") == result.counts["committed"]
         return self._report(result, cost=0.0 if cost is None and is_free else cost)
+
+    def _warn_if_renamed(self, state: State, request: RunRequest) -> None:
+        """Two such runs in the file are repeats, which are meant to draw fresh replies."""
+        for run in state.runs.values():
+            is_dropped = run.versions[0].name not in self._context.study.run_names
+            if is_dropped and any(split in run.splits for split in self.splits) and has_same_pins(run, request):
+                self._context.notes.warn(
+                    f'"{self.name}" is the same agent as "{run.name}", and buys its replies again. '
+                    f'To take them from the record, add reuse = "{run.name}".'
+                )
+                return
 
     def _budget(self) -> float | None:
         if self._kind in baselines.KINDS:

@@ -9,7 +9,7 @@ from math import floor
 from ledger.evidence.sources.choose import open_source
 from ledger.kernel import events as ev
 from ledger.kernel.codes import Code
-from ledger.kernel.errors import InputError, RuleBroken
+from ledger.kernel.errors import InputError, LedgerError, RuleBroken
 from ledger.kernel.rules.keys import may_write
 from ledger.kernel.rules.outcomes import blocking_runs
 from ledger.kernel.state import Split, State
@@ -60,7 +60,13 @@ class Declare(Step):
         self.cases: dict[str, str] = {}  # the split of each case that its file gives
 
     def rehearse(self, copy: Workspace) -> StepReport | None:
-        result, self.cases = declared(copy, self._settings, reveal_follows=True)
+        try:
+            result, self.cases = declared(copy, self._settings, reveal_follows=True)
+        except LedgerError as error:
+            state = state_of(copy)
+            if error.code == Code.CASE_REDECLARED and state.splits:
+                error.message += f" Or restore the file and this table, or {_way_to_start_anew(state)}."
+            raise
         if not result.counts["declared"] and not result.counts["sealed"]:
             return None
         self._context.tell(self.place, result, only_warnings=not self._context.settings.dry_run)
@@ -70,6 +76,10 @@ class Declare(Step):
         result = declared(workspace, self._settings, reveal_follows=True).result
         self._context.tell(self.place, result)
         return report("declare", str(self._settings.cases), result.counts)
+
+
+def _way_to_start_anew(state: State) -> str:
+    return ANOTHER_LEDGER if state.runs else "delete the ledger, which has no run yet"
 
 
 def require_no_case_dropped(copy: Workspace, steps: Sequence[Declare]) -> None:
@@ -83,13 +93,12 @@ def require_no_case_dropped(copy: Workspace, steps: Sequence[Declare]) -> None:
         if not dropped:
             continue
         ids = [case.id for case in dropped]
-        way_on = ANOTHER_LEDGER if state.runs else "delete the ledger, which has no run yet"
         with step.place.blamed():
             raise RuleBroken(
                 Code.SPLIT_FROZEN,
                 f'the ledger has {count(len(ids), "case")} in "{dropped[0].split.name}" that the file no longer gives: '
                 f"{some(ids, 3)}. A case is never removed. Restore the `file` and its filters, "
-                f"or take them out on the record with `ledger void`, or {way_on}.",
+                f"or take them out on the record with `ledger void`, or {_way_to_start_anew(state)}.",
                 ids,
             )
 
