@@ -144,7 +144,7 @@ class SavedLookup(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Analysis:
-    """A registered analysis. `run` and `against` stand for those runs and their later versions."""
+    """A registered analysis. `run` and `against` name first versions, and stand for the later ones too."""
 
     seq: int
     run: str
@@ -158,7 +158,7 @@ class Analysis:
         return self.split in (None, split.name) or fnmatchcase(split.name, self.split or "")
 
     def is_about(self, run: "Run") -> bool:
-        return self.run in (run.name, run.versions[0].name)
+        return self.run == run.versions[0].name
 
 
 @dataclass(slots=True, eq=False)

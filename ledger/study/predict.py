@@ -55,12 +55,15 @@ def request_to_import(settings: PredictSettings) -> RunRequest:
     return RunRequest.of(settings, AgentPins(kind="imported", name="imported", config=settings.config))
 
 
-def import_predictions(workspace: Workspace, settings: PredictSettings, request: RunRequest) -> Result:
+def import_predictions(
+    workspace: Workspace, settings: PredictSettings, request: RunRequest, other_splits: Collection[str] = ()
+) -> Result:
+    """`other_splits` are those into which the caller imports the same file, so that their rows are no mistake."""
     file = read_predictions(settings.predictions, settings.reading, workspace)
     with Session(workspace) as session, session.locked():
         if request.name not in session.state.runs and not workspace.is_rehearsal:  # where it is yet to be fetched
             require_known_set(session.store, request.evidence)
-        importer = _PredictionImporter(session, request, file, settings.reading.aggregate)
+        importer = _PredictionImporter(session, request, file, settings.reading.aggregate, other_splits)
         if settings.split is not None and is_pattern(session.state, settings.split):
             return importer.into_rounds(settings.split)
         return importer.into_split(split_named(session.state, settings.split).name)
@@ -69,8 +72,16 @@ def import_predictions(workspace: Workspace, settings: PredictSettings, request:
 class _PredictionImporter:
     """In a session that holds the lock. All is recorded in one transaction."""
 
-    def __init__(self, session: Session, request: RunRequest, file: Predictions, aggregate: str | None) -> None:
+    def __init__(
+        self,
+        session: Session,
+        request: RunRequest,
+        file: Predictions,
+        aggregate: str | None,
+        other_splits: Collection[str],
+    ) -> None:
         self.session = session
+        self.other_splits = other_splits
         self.request = request
         self.file = file
         self.is_aggregated = bool(aggregate)
@@ -151,7 +162,7 @@ class _PredictionImporter:
         for case, its_rows in self.session.workspace.tracked("Reading", rows_of_case.items(), len(rows_of_case)):
             split = case.split.name
             if split not in to_read:
-                if not rows.skip_unknown and split not in found.passed_over:
+                if not rows.skip_unknown and split not in found.passed_over and split not in self.other_splits:
                     message = f'"{case.id}" is in split "{split}". Pass that --split, or --skip-unknown.'
                     raise InputError(message, Code.UNKNOWN_CASE).at(rows.table.place(its_rows[0], "id"))
                 self.counts["elsewhere"] += 1

@@ -21,7 +21,8 @@ def register(workspace: Workspace, settings: RegisterSettings, to_come: Collecti
     counts = zero_counts("registered", "skipped")
     with Session(workspace) as session, session.locked():
         state = session.focus(Scope(splits=[split.name for split in session.state.held_out()]))
-        wanted = Analysis(0, settings.run, settings.against, settings.where or {}, settings.split)
+        against = None if settings.against is None else _first_version(state, settings.against)
+        wanted = Analysis(0, _first_version(state, settings.run), against, settings.where or {}, settings.split)
         earlier = _replaced_by(state, wanted)
         if earlier is not None and not _differing_keys(earlier, wanted):
             counts["skipped"] = 1
@@ -38,6 +39,10 @@ def register(workspace: Workspace, settings: RegisterSettings, to_come: Collecti
         counts["registered"] = 1
         _explain(session.notes, [*state.runs, *to_come], wanted, earlier)
     return Result(counts, details={"analysis": as_dict(state.analyses[-1])}, notes=session.notes.texts())
+
+
+def _first_version(state: State, name: str) -> str:
+    return state.runs[name].versions[0].name if name in state.runs else name
 
 
 def _replaced_by(state: State, wanted: Analysis) -> Analysis | None:

@@ -1,11 +1,11 @@
 """The registered analysis of a run, and what in a cited score departs from it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, TypedDict
 
-from ledger.kernel.state import Analysis, Run, RunOnSplit, Split, State, Where
-from ledger.verdict.names import current_version
-from ledger.verdict.pooling import PooledRun
+from ledger.kernel.state import Analysis, Run, Split, State, Where
+from ledger.verdict.names import current_version, describe_subset
+from ledger.verdict.pooling import PooledRun, names_of
 from ledger.verdict.subject import was_named_blind
 
 Choice = Literal["rival", "subset"]
@@ -46,11 +46,6 @@ def governs(analysis: Analysis, splits: Sequence[Split]) -> bool:
     return all(split.analysis is analysis for split in splits)
 
 
-def was_registered_for(part: RunOnSplit, analysis: Analysis) -> bool:
-    """It stays so if another analysis takes the split over. Otherwise a round that went badly could be shed."""
-    return part.split.analysis is analysis or part.nominated_at == analysis.seq
-
-
 def runs_to_come(state: State, split: Split) -> list[str]:
     """Return the run and the rival of the split's analysis, as far as they have not started there."""
     if split.analysis is None or split.first_reveal_at is not None:
@@ -77,10 +72,31 @@ def chosen_afterwards(state: State, run: PooledRun, rival: PooledRun | None) -> 
     Only a rival's name is registered. Unless it ran blind, anything may have been put under that name afterwards.
     """
     analysis = analysis_of(run.run)
+    registered = rival_in(state, analysis) if analysis is not None and governs(analysis, run.splits) else None
     choices: list[Choice] = []
-    if rival is not None and (analysis is None or rival.name != rival_in(state, analysis) or rival.mode != "blind"):
+    if rival is not None and (rival.name != registered or rival.mode != "blind"):
         choices.append("rival")
     is_a_subset = len(run.cases) < sum(len(split.cases) for split in run.splits)
     if is_a_subset and not has_the_registered_cases(run):
         choices.append("subset")
     return choices
+
+
+def left_unsaid(state: State, run: PooledRun, rival: PooledRun | None) -> Iterator[str]:
+    """Yield a clause for each part of the run's analysis that this score is not about, or that never came about."""
+    analysis = next((each for each in state.standing_analyses() if each.is_about(run.run)), None)
+    if analysis is None:
+        return
+    if not governs(analysis, run.splits):
+        governed = [split for split in state.held_out() if split.analysis is analysis]
+        if governed:
+            yield f"the registered analysis is about {names_of(governed)}"
+        else:
+            yield "the run was registered for other cases, and has no score there"
+    if analysis.where and not has_the_registered_cases(run):
+        yield f"the registered analysis is about the cases with {describe_subset(analysis.where)}"
+    name = rival_in(state, analysis)
+    if name is not None and rival is not None and rival.name != name:
+        yield f'the registered rival is "{name}"'
+    elif name is not None and rival is None and has_the_registered_cases(run):
+        yield f'the registered rival, "{name}", has no score on these cases'

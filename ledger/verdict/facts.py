@@ -8,10 +8,9 @@ from ledger.kernel.text import count, listed
 from ledger.scoring import scores as scoring
 from ledger.scoring.kinds import KINDS
 from ledger.verdict import counting
-from ledger.verdict.analysis import analysis_of, chosen_afterwards, has_the_registered_cases, rival_in
+from ledger.verdict.analysis import analysis_of, chosen_afterwards, left_unsaid
 from ledger.verdict.attestation import AttestedRuns, AttestedScore
 from ledger.verdict.evidence import cases_with_a_failed_search, differing_evidence
-from ledger.verdict.names import describe_subset
 from ledger.verdict.pooling import PooledRun, names_of, pooled_with_mean_members
 from ledger.verdict.questions import JudgedRun, Question
 from ledger.verdict.subject import rivals_of, with_mean_members
@@ -109,15 +108,10 @@ def _facts_on_the_analysis(run: JudgedRun, scored: AttestedRuns) -> Iterator[str
         yield f"Its subset was {when}, and leaves out {count(left_out, 'case')}."
     if scored.rival is not None:
         yield f"Its rival was {'chosen afterwards' if 'rival' in afterwards else 'registered before the reveal'}."
+    for clause in left_unsaid(state, *scored):
+        yield f"{clause[0].upper()}{clause[1:]}."
     if analysis is None:
         return
-    if analysis.where and not has_the_registered_cases(scored.run):
-        yield f"The registered analysis is about the cases with {describe_subset(analysis.where)}."
-    rival = rival_in(state, analysis)
-    if rival is not None and "rival" in afterwards:
-        yield f'The registered rival is "{rival}".'
-    elif rival is not None and scored.rival is None and has_the_registered_cases(scored.run):
-        yield f'The registered rival, "{rival}", has no score on these cases.'
     began_at = min(other.started_at for split in scored.run.splits for other in split.runs.values())
     if began_at < analysis.seq and _replaces_a_choice(state, analysis, scored.run.splits):
         yield "The analysis replaced an earlier choice, after runs on these cases had begun."

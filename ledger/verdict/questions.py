@@ -27,7 +27,6 @@ from ledger.verdict.analysis import (
     governs,
     has_the_registered_cases,
     rival_in,
-    was_registered_for,
 )
 from ledger.verdict.attestation import AttestedRuns, Cited
 from ledger.verdict.names import describe_subset
@@ -101,7 +100,7 @@ class JudgedRun:
         analysis = self.analysis
         if analysis is None:
             return parts
-        registered = [part for part in parts if was_registered_for(part, analysis)]
+        registered = [part for part in parts if part.split.analysis is analysis]
         if not registered:
             return parts
         return [part for part in parts if part in registered or counting.stood_beside(part.split, analysis, registered)]

@@ -18,7 +18,7 @@ from ledger.store.output import output_file, refuse_private_output
 from ledger.store.workspace import Workspace
 from ledger.study.replay import sound_replay
 from ledger.verdict import verifier
-from ledger.verdict.analysis import analysis_of, governs, has_the_registered_cases, rival_in, was_registered_for
+from ledger.verdict.analysis import analysis_of, governs, has_the_registered_cases, rival_in
 from ledger.verdict.attestation import (
     MAX_STATEMENT,
     AttestedRuns,
@@ -70,7 +70,7 @@ def _to_attest(state: State, settings: AttestSettings) -> AttestedRuns:
     splits = splits_to_pool(state, settings.split)
     analysis = analysis_of(run_named(state, name))
     if analysis is not None and not splits:
-        splits = [split for split in default_splits(state, [name]) if was_registered_for(split.runs[name], analysis)]
+        splits = [split for split in default_splits(state, [name]) if split.analysis is analysis]
     where = settings.where
     if where is None:
         where = analysis.where if analysis is not None and governs(analysis, splits) else {}

@@ -11,7 +11,7 @@ from ledger.kernel.tags import GROUP
 from ledger.kernel.text import count, listed
 from ledger.scoring.baselines import BASE_RATE, UNIFORM
 from ledger.scoring.intervals import why_rough
-from ledger.verdict.analysis import analysis_of, chosen_afterwards, has_the_registered_cases
+from ledger.verdict.analysis import chosen_afterwards, has_the_registered_cases, left_unsaid
 from ledger.verdict.attestation import AttestedDifference, AttestedRival, AttestedScore, Confirmed, Predicate
 from ledger.verdict.names import agent_of, describe_subset
 from ledger.verdict.pooling import PooledRun
@@ -120,7 +120,6 @@ def _difference_clauses(rival: PooledRun, paired: AttestedDifference, missing: s
 
 def _analysis_clauses(confirmed: Confirmed) -> Iterator[str]:
     run, rival = confirmed.attested
-    analysis = analysis_of(run.run)
     afterwards = chosen_afterwards(confirmed.state, run, rival)
     registered = []
     if rival is not None and "rival" not in afterwards:
@@ -131,8 +130,7 @@ def _analysis_clauses(confirmed: Confirmed) -> Iterator[str]:
         yield f"{' and '.join(registered)} {'was' if len(registered) == 1 else 'were'} registered before the reveal"
     for choice in afterwards:
         yield f"the {choice} was chosen afterwards"
-    if analysis is not None and analysis.where and not has_the_registered_cases(run):
-        yield f"the registered analysis is about the cases with {describe_subset(analysis.where)}"
+    yield from left_unsaid(confirmed.state, run, rival)
 
 
 def _other_run_clauses(predicate: Predicate) -> Iterator[str]:

@@ -447,6 +447,17 @@ def test_compare_points_to_the_subset_that_the_tuning_board_shows(whole):
     assert Study.open().compare("mine", "market", split="dev")["notes"][-1].endswith("pass --where family=market")
 
 
+def test_the_refusal_of_a_mended_agent_has_every_step_of_the_way_on():
+    write("agent.py", 'def forecast(brief):\n    return 1 / 0 if brief.id == "t3" else 0.4\n')
+    study_file(MINE + '[primary]\nrun = "mine"\n')
+    apply()
+    agent_saying(0.4)
+    assert refusal().message.endswith("the new name too. End the old run with `ledger close mine --abandon`.")
+    edit("study.toml", "mine", "mended")
+    Study.open().close("mine", abandon=True)
+    assert apply(reveal=True)["verification"]["ok"]
+
+
 def test_a_dry_run_warns_once_of_late_dev_outcomes_and_its_advice_works():
     jsonl("dev.jsonl", [*DEV, case("late", split="dev", cutoff="2025-01-01", resolves="2025-03-02", outcome=1)])
     jsonl("test.jsonl", TEST)
@@ -484,7 +495,7 @@ def test_an_edited_file_of_predictions_is_a_new_version_until_it_is_held_out():
         jsonl("theirs.jsonl", [{"id": row["id"], "probability": probability} for row in rows])
 
     predictions(DEV, 0.5)
-    study_file('[runs.theirs]\nfile = "theirs.jsonl"\nsplit = "dev"\nskip-unknown = true\n')
+    study_file('[runs.theirs]\nfile = "theirs.jsonl"\nsplit = "dev"\n')
     apply()
     assert apply()["steps"] == []
     predictions(DEV, 0.4)

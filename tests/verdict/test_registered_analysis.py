@@ -323,20 +323,54 @@ def test_analyses_side_by_side_give_nothing_to_pick_from(also, reason):
     assert reasons(study.verify(Policy(run="b"))) == [reason]
 
 
-def test_registering_another_run_takes_no_round_out_of_a_score():
+def test_a_round_cannot_be_taken_from_a_run_whose_outcomes_are_known():
     study = Study.init()
     study.register("mine")
     round_of(study, "good", "mine")
-    round_of(study, "bad")
-    study.predict("mine", [{"id": f"bad-{n}", "probability": 1 - n % 2} for n in range(4)], split="bad")
+    round_of(study, "bad", "mine")
     study.reveal(split="good")
-    study.register("nobody", split="bad")
-    study.reveal(split="bad", force=True)
-    assert value(study.verify(Policy(run="mine"))) == (0.01 + 1) / 2
-    assert study.attest("mine").details["statement"]["predicate"]["splits"] == ["good", "bad"]
+    with study.refuses("late-prediction", 'so it stays the primary run of "bad"'):
+        study.register("nobody", split="bad")
 
 
-def test_nor_does_it_excuse_a_round_that_the_run_has_yet_to_begin():
+def test_a_score_on_more_rounds_than_were_registered_says_so():
+    study = Study.init()
+    study.register("mine", against="other", split="one")
+    round_of(study, "one", "mine", "other")
+    round_of(study, "two", "mine")
+    study.run("even", "uniform", split="two")
+    study.predict("other", [{"id": "two-0", "probability": 0.5}], split="two")
+    study.reveal(split="*", close_runs=True)
+    sentence = study.attest("mine", split=["one", "two"], against="other", allow="not-primary").details["sentence"]
+    assert 'the rival was chosen afterwards; the registered analysis is about "one"' in sentence
+
+
+def test_a_registration_that_never_came_about_is_named():
+    study = Study.init()
+    study.register("mine", split="later")
+    round_of(study, "first", "mine")
+    study.reveal()
+    assert "The run was registered for other cases, and has no score there." in picked(study.verify())
+
+
+def test_the_sentence_names_a_registered_rival_that_has_no_score(study):
+    study.register("mine", against="ghost")
+    sentence = run_and_reveal(study, force=True).attest().details["sentence"]
+    assert 'the registered rival, "ghost", has no score on these cases' in sentence
+
+
+def test_all_versions_of_a_run_have_one_analysis(study):
+    study.declare([case("d", cutoff="2025-01-01", resolves="2025-02-01", price=0.5)], split="dev", tag="price")
+    study.register("mine.2", against="even")  # which is no version yet
+    study.run("mine", "uniform", split="dev")
+    study.run("mine", "column:price", split="dev")
+    study.run("mine", "column:price", split="test")
+    assert [row["run"] for row in study.rows("runs") if row["is_primary"]] == []
+    assert study.register("mine.2").details["analysis"]["run"] == "mine"
+    assert [row["run"] for row in study.rows("runs") if row["is_primary"]] == ["mine.2"]
+
+
+def test_another_analysis_does_not_excuse_a_round_that_the_run_has_yet_to_begin():
     study = Study.init()
     study.register("mine")
     round_of(study, "next")

@@ -1,7 +1,8 @@
 """Rules for the primary run and the primary analysis, which say beforehand what a study is about.
 
 1. A split has one primary run, which is blind and is chosen before any reveal. See `cannot_be_primary`.
-2. An analysis is registered while no outcome is known on any held-out split that its run has taken on.
+2. An analysis is registered while no outcome is known on any held-out split that its run has taken on. The same goes
+   for each primary run that it would replace, or a round that is going badly could be shed.
 3. It governs the held-out splits that it matches, also those declared later, but none that has a revealed outcome.
    There it replaces any earlier choice. It also replaces an earlier analysis of the same run.
 4. Its run, in whichever version, is the primary run of each such split on which it is blind.
@@ -51,6 +52,9 @@ def registered(state: State, seq: int, data: ev.Registered, broken: list[Finding
     for part in (part for version in versions for part in version.held_out()):
         if _has_known_outcomes(part.split):
             raise RuleBroken(Code.LATE_PREDICTION, f"outcomes are known for {part}, so it is too late to register it.")
+    for split in state.held_out():
+        if split.first_reveal_at is None and analysis.matches(split):
+            _require_replaceable(state, split)
 
     state.predictors.add(state.actor)
     state.analyses.append(analysis)
@@ -65,6 +69,15 @@ def registered(state: State, seq: int, data: ev.Registered, broken: list[Finding
         elif split.analysis is not None and split.analysis.run == analysis.run:
             split.analysis = None
             split.primary = None
+
+
+def _require_replaceable(state: State, split: Split) -> None:
+    if split.primary is None or split.runs[split.primary].is_abandoned:
+        return
+    for part in state.runs[split.primary].held_out():
+        if _has_known_outcomes(part.split):
+            problem = f'outcomes are known for {part}, so it stays the primary run of "{split.name}" until the reveal.'
+            raise RuleBroken(Code.LATE_PREDICTION, problem)
 
 
 def follow_analysis(run: Run, split: Split) -> None:

@@ -1,6 +1,7 @@
 """The steps of a study file that are runs: of an agent, or of a file of predictions."""
 
 import os
+import shlex
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
@@ -38,6 +39,7 @@ class RunsOfAStudy:
     context: Context
     known_sets: list[str]  # of evidence, in the file or in the ledger
     versions: dict[str, str] = field(default_factory=dict)  # the version that each name in the file stands for
+    splits: dict[str, list[str]] = field(default_factory=dict)  # that each name in the file takes on
     budgets: dict[str, float] = field(default_factory=dict)  # what is left of each run's own `max-cost`
     unfetched: dict[tuple[str, str], int] = field(default_factory=dict)  # cases, by evidence set and split
 
@@ -52,6 +54,7 @@ class RunStep(Step):
         self.place = table.place
         self.name = table.settings.name
         self.splits = [split.name for split in splits]
+        runs.splits.setdefault(self.name, []).extend(self.splits)
         self.is_held_out = any(split.role == "held-out" for split in splits)
         self.is_chosen = is_chosen  # one that --only leaves out is checked, and no more
         self.is_finished = False
@@ -108,8 +111,8 @@ class AgentStep(RunStep):
             try:
                 result = prepared.carry_out(copy)
             except RuleBroken as error:
-                if error.code == Code.RUN_CHANGED and prepared.agent.is_model:
-                    error.message += f' With reuse = "{self.name}", a new name pays only for new requests.'
+                if error.code == Code.RUN_CHANGED:
+                    error.message += self._advice_on_a_new_name(state_of(copy), is_model=prepared.agent.is_model)
                 raise
             self.is_finished = result.details["closed"]  # where a pattern passes over the other rounds
             if self.is_finished:
@@ -139,6 +142,17 @@ class AgentStep(RunStep):
         self._finish(workspace, result, has_tried_all=has_tried_all)
         is_free = prepared.agent.is_baseline or result.counts.get("reused") == result.counts["committed"]
         return self._report(result, cost=0.0 if cost is None and is_free else cost)
+
+    def _advice_on_a_new_name(self, state: State, *, is_model: bool) -> str:
+        advice = ""
+        if is_model:
+            advice += f' With reuse = "{self.name}", a new name pays only for new requests.'
+        if state.analyses and self.name in (state.analyses[-1].run, state.analyses[-1].against):
+            advice += " Give [primary] the new name too."
+        run = state.runs.get(current_version(state, self.name))
+        if run is not None and not all(part.is_closed for part in run.splits.values()):
+            advice += f" End the old run with `ledger close {shlex.quote(self.name)} --abandon`."
+        return advice
 
     def _warn_if_renamed(self, state: State, request: RunRequest) -> None:
         """Two such runs in the file are repeats, which are meant to draw fresh replies."""
@@ -252,7 +266,7 @@ class ImportStep(RunStep):
                 return None
         size = size_of(copy)
         try:
-            result = import_predictions(copy, self._settings, self._request)
+            result = self._import(copy)
         except RuleBroken as error:
             is_edited = error.code in (Code.DUPLICATE_PREDICTION, Code.RUN_CHANGED)
             if not is_edited or any(run.is_under_test for run in state.runs[self._request.name].versions):
@@ -261,7 +275,7 @@ class ImportStep(RunStep):
                 state, replace(self._request, name=self.name), self._context.study.run_names
             )
             self._runs.versions[self.name] = self._request.name
-            result = import_predictions(copy, self._settings, self._request)
+            result = self._import(copy)
         self._context.tell(self.place, result, only_warnings=True)
         self.is_finished = result.details["closed"]
         if size_of(copy) == size and (self.is_finished or not self._context.settings.close_runs):
@@ -269,9 +283,12 @@ class ImportStep(RunStep):
         return self._report(result)
 
     def carry_out(self, workspace: Workspace) -> StepReport:
-        result = import_predictions(workspace, self._settings, self._request)
+        result = self._import(workspace)
         self._finish(workspace, result, has_tried_all=True)
         return self._report(result)
+
+    def _import(self, workspace: Workspace) -> Result:
+        return import_predictions(workspace, self._settings, self._request, self._runs.splits[self.name])
 
     def _fingerprint(self) -> str:
         """Return a hash of the file and of how it is read, by which a large one is spared a second reading."""

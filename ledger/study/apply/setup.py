@@ -229,5 +229,6 @@ class Register(Step):
         result = register(workspace, self._settings, to_come=self._context.study.run_names)
         if not result.counts["registered"]:
             return None
-        self._context.tell(self.place, result)
+        is_tentative = workspace.is_rehearsal and not self._context.settings.dry_run
+        self._context.tell(self.place, result, only_warnings=is_tentative)
         return report("register", describe(state_of(workspace).analyses[-1]), {})
