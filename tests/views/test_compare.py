@@ -107,7 +107,7 @@ def test_a_pattern_with_shared_keeps_a_run_that_missed_a_round():
 
 
 def test_two_versions_are_compared_on_dev_if_only_one_was_tested(tuned):
-    found = tuned.compare("mine", "mine.3", where="all")
+    found = tuned.compare("mine", "mine.3", where={})
     assert (found["split"], found["a"], found["notes"]) == ("dev", "mine", [])
     assert found["difference"] == pytest.approx(0.16 - 0.01)
 
@@ -119,7 +119,7 @@ def test_on_held_out_cases_a_first_name_stands_for_the_tested_version(tuned):
 
 
 def test_on_dev_a_first_name_is_literal_and_a_note_names_the_latest(tuned):
-    found = tuned.compare("mine", "small-b", where="all")
+    found = tuned.compare("mine", "small-b", where={})
     assert (found["split"], found["a"]) == ("dev", "mine")
     assert found["notes"] == ['"mine" is the first of 3 versions. For the latest, name "mine.3".']
 
