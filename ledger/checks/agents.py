@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import chain
 
 from ledger.checks.registry import CheckScope, Observation, about, check
@@ -160,8 +161,8 @@ def cases_named(agent: AgentPins, stored: bytes, cases: Sequence[Case]) -> list[
     This finds a file of answers that was left in plain sight. Whoever means to can hide one.
     Raise ValueError for a bundle that cannot be read.
     """
-    ids = {case: _words(case.id)[:_MAX_WORDS] for case in cases}
-    questions = {case: _words(case.spec.question)[:_MAX_WORDS] for case in cases}
+    ids = {case: _first_words(case.id) for case in cases}
+    questions = {case: _first_words(case.spec.question) for case in cases}
     found = _occurring({*ids.values(), *questions.values()}, chain([agent.name], texts_of(agent, stored)))
     suspect = _if_many(set(ids.values()), found) | _if_many(set(questions.values()), found)
     return [case for case in cases if ids[case] in suspect or questions[case] in suspect]
@@ -181,6 +182,11 @@ def texts_of(agent: AgentPins, stored: bytes) -> Iterator[str]:
 
 def _words(text: str) -> Words:
     return tuple(_WORD.findall(text.casefold()))
+
+
+@lru_cache(maxsize=1 << 16)  # every run of a leaderboard asks about the same cases
+def _first_words(name: str) -> Words:
+    return _words(name)[:_MAX_WORDS]
 
 
 def _if_many(names: set[Words], occurring: set[Words]) -> set[Words]:
