@@ -73,7 +73,7 @@ def test_the_interval_covers_the_score_on_fifty_rare_events():
 
 
 @pytest.mark.parametrize("model", simulation.WORSE_BY_THE_MARGIN)
-@pytest.mark.parametrize(("size", "trials"), [(50, 300), (200, 200), (1000, 100)])
+@pytest.mark.parametrize(("size", "trials"), [(50, 300), (200, 200), pytest.param(1000, 100, marks=pytest.mark.long)])
 def test_a_run_whose_harm_is_rare_seldom_passes(model, size, trials):
     rows = partial(simulation.WORSE_BY_THE_MARGIN[model], size=size)
     assert simulation.share_that_passes(rows, trials, seed=size) <= 0.03

@@ -217,12 +217,13 @@ def weekly_round(chance, week):
     return rows
 
 
-def test_a_year_of_weekly_rounds_with_annulled_questions_passes(serve):
+@pytest.mark.parametrize(("weeks", "annulments"), [(13, 6), pytest.param(52, 21, marks=pytest.mark.long)])
+def test_a_year_of_weekly_rounds_with_annulled_questions_passes(serve, weeks, annulments):
     chance, tsa = random.Random(0), Tsa()
     authority = serve(tsa).url
     annulled, recurring = [], []
     cli("init")
-    for week in range(53):
+    for week in range(weeks + 1):
         split = "--split", f"week-{week}"
         rows = weekly_round(chance, week)
         declare(rows + recurring, *split, "--show", "price", "--show", "topic")
@@ -230,7 +231,7 @@ def test_a_year_of_weekly_rounds_with_annulled_questions_passes(serve):
             cli("void", "--given-away", *split, "--reason", "resolved last week")
         predict("model", rows, "--map", "probability=price", "--primary", *split)
         cli("anchor", "--tsa", authority)
-        if week == 52:  # this one is under way
+        if week == weeks:  # this one is under way
             break
         cli("reveal", jsonl("outcomes.jsonl", rows), "--map", "outcome=truth", *split)
         if now := ids([row for row in rows if row["truth"] is None]):
@@ -239,10 +240,11 @@ def test_a_year_of_weekly_rounds_with_annulled_questions_passes(serve):
         recurring = [rows[0] | {"id": f"{rows[0]['id']}-again"}]
     cli("score")
 
-    trust = "--tsa-root", tsa.root, "--due-by", date(2990, 1, 1) + timedelta(weeks=52)
+    trust = "--tsa-root", tsa.root, "--due-by", date(2990, 1, 1) + timedelta(weeks=weeks)
     demands = "--require", "order,accounting,scores,complete,prospective", "--run", "model", "--max-score", 0.4
     verdict = cli_json("verify", *trust, *demands, "--max-missing", 0.05, "--strict")
-    assert (len(annulled), verdict["gate"]["pending"], len(verdict["gate"]["scores"])) == (21, ["week-52"], 52)
+    assert len(annulled) == annulments
+    assert (verdict["gate"]["pending"], len(verdict["gate"]["scores"])) == ([f"week-{weeks}"], weeks)
     audit = cli_json("audit", *trust)
     notes = {each["code"]: each["cases"] for each in audit["caveats"]}
     assert audit["findings"] == []
