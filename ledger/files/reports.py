@@ -84,7 +84,9 @@ class ReportRows:
                 self.unclear.append(spec.case)
                 answers.append(unknown)
         forecasts = max(rows_of_part.values()) if self._counts_repeats else 1
-        return answers + [unknown] * (forecasts - len(answers))
+        while len(answers) < forecasts:
+            answers.append(unknown)
+        return answers
 
 
 def _is_empty(cell: Any) -> bool:

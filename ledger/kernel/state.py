@@ -183,6 +183,10 @@ class Split:
         """Return the unvoided cases whose group is given away. Any of them bars blind starts and predictions here."""
         return [case for case in self.cases if case.group.given_away_at is not None and not case.is_voided]
 
+    def has_a_seal(self) -> bool:
+        """Whether a reveal would open anything. The state must have the split's seals."""
+        return any(case.is_still_sealed for case in self.cases)
+
     def selected(self, where: Where) -> list["Case"]:
         return [case for case in self.cases if case.is_in(where)] if where else self.cases
 

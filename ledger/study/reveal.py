@@ -18,7 +18,6 @@ from ledger.results import Result, zero_counts
 from ledger.runner import plan, recording
 from ledger.runner.journal import Recovery
 from ledger.settings.study import RevealSettings
-from ledger.store import keys
 from ledger.store.keys import RevealRecord, open_reveal_record
 from ledger.store.session import Session, decoded
 from ledger.store.transaction import Transaction, head_of
@@ -83,7 +82,7 @@ def _reveal(
             _UnusedRows([], [], Unresolved()) if rows is None else _add_rows(session, splits, rows, to_reveal, counts)
         )
         given = {case.split for case in left.elsewhere}
-        passed_over = [split for split in unrun if split in given or _has_a_seal(split)]
+        passed_over = [split for split in unrun if split in given or split.has_a_seal()]
         if passed_over and not splits:
             raise _no_run(passed_over)
         if rows is None and not to_reveal and all(split.first_reveal_at is None for split in splits):
@@ -194,10 +193,6 @@ def _add_rows(
     return _UnusedRows(differing, elsewhere, unresolved)
 
 
-def _has_a_seal(split: Split) -> bool:
-    return any(case.is_still_sealed for case in split.cases)
-
-
 def _lacks_a_run(split: Split) -> bool:
     return split.role == "held-out" and not split.runs
 
@@ -229,7 +224,7 @@ def require_no_lost_history(workspace: Workspace) -> None:
     """Raise now what a reveal would, so that no run is paid for in vain."""
     with Session(workspace, writable=False) as session:
         replay = session.verified()
-        with open_reveal_record(keys.load(keys.path_of(workspace.key_path)), replay.head.origin) as memory:
+        with open_reveal_record(session.existing_key(), replay.head.origin) as memory:
             if lost := _lost_history(replay, memory):
                 raise _forked(lost)
 

@@ -66,6 +66,12 @@ def has_the_registered_cases(run: PooledRun) -> bool:
     return all(split.selected(run.where) == split.selected(analysis.where) for split in run.splits)
 
 
+def registered_rival(state: State, run: PooledRun) -> str | None:
+    """Return the rival of the run's analysis, if these are the cases that it was registered for."""
+    analysis = analysis_of(run.run)
+    return rival_in(state, analysis) if analysis is not None and has_the_registered_cases(run) else None
+
+
 def chosen_afterwards(state: State, run: PooledRun, rival: PooledRun | None) -> list[Choice]:
     """Return what was not registered. All the cases of the splits are no subset, and need no registration.
 
@@ -76,8 +82,7 @@ def chosen_afterwards(state: State, run: PooledRun, rival: PooledRun | None) -> 
     choices: list[Choice] = []
     if rival is not None and (rival.name != registered or rival.mode != "blind"):
         choices.append("rival")
-    is_a_subset = len(run.cases) < sum(len(split.cases) for split in run.splits)
-    if is_a_subset and not has_the_registered_cases(run):
+    if run.outside_count > 0 and not has_the_registered_cases(run):
         choices.append("subset")
     return choices
 

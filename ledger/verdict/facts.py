@@ -103,7 +103,7 @@ def _facts_on_the_analysis(run: JudgedRun, scored: AttestedRuns) -> Iterator[str
     state = run.state
     analysis = analysis_of(scored.run.run)
     afterwards = chosen_afterwards(state, *scored)
-    if left_out := sum(len(split.cases) for split in scored.run.splits) - len(scored.run.cases):
+    if left_out := scored.run.outside_count:
         when = "chosen afterwards" if "subset" in afterwards else "registered before the reveal"
         yield f"Its subset was {when}, and leaves out {count(left_out, 'case')}."
     if scored.rival is not None:

@@ -62,6 +62,11 @@ class PooledRun:
         return [case for split in self.splits for case in split.selected(self.where)]
 
     @property
+    def outside_count(self) -> int:
+        """How many cases of its splits the subset leaves out."""
+        return sum(len(split.cases) for split in self.splits) - len(self.cases)
+
+    @property
     def mode(self) -> Mode:
         return "blind" if all(part.mode == "blind" for part in self.on_splits) else "unblinded"
 

@@ -25,8 +25,7 @@ from ledger.verdict.analysis import (
     analysis_of,
     chosen_afterwards,
     governs,
-    has_the_registered_cases,
-    rival_in,
+    registered_rival,
 )
 from ledger.verdict.attestation import AttestedRuns, Cited
 from ledger.verdict.names import describe_subset
@@ -119,11 +118,10 @@ class JudgedRun:
         return None
 
     def rival_of(self, run: PooledRun) -> str | None:
-        """Return the cited rival, or else the registered one if these are the cases that it was registered for."""
+        """Return the cited rival, or else the registered one."""
         if self.cited is not None and self.cited.against is not None:
             return self.cited.against
-        analysis = analysis_of(run.run)
-        return rival_in(self.state, analysis) if analysis is not None and has_the_registered_cases(run) else None
+        return registered_rival(self.state, run)
 
     @cached_property
     def cases(self) -> list[Case]:

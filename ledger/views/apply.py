@@ -1,4 +1,4 @@
-"""`ledger apply`: what was done, and then what there is to look at. It verifies the ledger only once."""
+"""`ledger apply`: what was done, and then what there is to look at. One replay serves the boards and the verdict."""
 
 from collections.abc import Iterator
 

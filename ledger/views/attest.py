@@ -18,7 +18,7 @@ from ledger.store.output import output_file, refuse_private_output
 from ledger.store.workspace import Workspace
 from ledger.study.replay import sound_replay
 from ledger.verdict import verifier
-from ledger.verdict.analysis import analysis_of, governs, has_the_registered_cases, rival_in
+from ledger.verdict.analysis import analysis_of, governs, registered_rival
 from ledger.verdict.attestation import (
     MAX_STATEMENT,
     AttestedRuns,
@@ -79,8 +79,8 @@ def _to_attest(state: State, settings: AttestSettings) -> AttestedRuns:
     require_subset(state, run.splits, settings.where or {})
 
     against = None if settings.against is None else tested_version(state, settings.against, settings.split)
-    if against is None and analysis is not None and has_the_registered_cases(run):
-        rival = rival_in(state, analysis)
+    if against is None:
+        rival = registered_rival(state, run)
         if rival is not None and all(has_score(rival, split) for split in run.splits):
             against = rival
     return attested_runs(state, name, names, against, where)

@@ -109,7 +109,7 @@ def _point_to_the_registered_subset(state: State, runs: Sequence[PooledRun], not
     is_tuning = runs[0].splits[0].role != "held-out"
     for run in runs:
         analysis = _analysis_here(run)
-        if is_tuning and state.analyses and state.analyses[-1].run == run.run.versions[0].name:
+        if is_tuning and state.analyses and state.analyses[-1].is_about(run.run):
             analysis = state.analyses[-1]
         if analysis is None or not analysis.where or has_the_registered_cases(run):
             continue

@@ -8,7 +8,7 @@ the case, and adding runs does not add evidence.
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import combinations
-from math import fsum
+from statistics import fmean
 from typing import TypedDict
 
 from ledger.kernel.errors import InputError
@@ -81,7 +81,7 @@ def factor_of(leaderboard: Leaderboard, standings: Sequence[Standing], name: str
 
     scores = {standing["run"]: standing["value"] or 0.0 for standing in standings}
     levels: list[Level] = [
-        {"level": level, "value": _mean([scores[run] for run in of_level.values()]), "runs": list(of_level.values())}
+        {"level": level, "value": fmean([scores[run] for run in of_level.values()]), "runs": list(of_level.values())}
         for level, of_level in design.items()
     ]
     levels.sort(key=lambda level: level["value"])
@@ -96,10 +96,6 @@ def factor_of(leaderboard: Leaderboard, standings: Sequence[Standing], name: str
         "unblinded": unblinded,
         "mixes_modes": 0 < len(unblinded) < len(matched),
     }
-
-
-def _mean(values: Sequence[float]) -> float:
-    return fsum(values) / len(values)
 
 
 def _design(runs: Sequence[Run], factor: str) -> Design:
@@ -170,8 +166,8 @@ def _effect(pair: TestedPair, matches: list[Match], scores: dict[str, float]) ->
     differences = [match["difference"] for match in matches]
     return {
         **pair,
-        "a_value": _mean([scores[match["a"]] for match in matches]),
-        "b_value": _mean([scores[match["b"]] for match in matches]),
+        "a_value": fmean([scores[match["a"]] for match in matches]),
+        "b_value": fmean([scores[match["b"]] for match in matches]),
         "combinations": len(matches),
         "range": [min(differences), max(differences)],
         "matches": matches,

@@ -177,7 +177,7 @@ def _step_for_split(state: State, split: Split) -> str | None:
         return step
     if split.given_away_count == 0 and (names := runs_to_come(state, split)):
         return f"ledger run {shlex.quote(names[0])} --agent SPEC {flag}"
-    if any(case.is_still_sealed for case in split.cases):
+    if split.has_a_seal():
         return f"ledger reveal {flag}"
     if split.first_reveal_at is None:
         return f"ledger reveal FILE {flag}"

@@ -4,7 +4,6 @@ from ledger.kernel.text import some
 from ledger.results import Notes
 from ledger.scoring import baselines
 from ledger.store.workspace import Workspace, today
-from ledger.study.apply.setup import is_sealed
 from ledger.study.apply.steps import held_out_state
 from ledger.verdict.counting import is_due
 from ledger.verdict.policy import MAX_MISSING
@@ -21,7 +20,7 @@ def warn_of_a_failing_verdict(copy: Workspace, file: str, notes: Notes) -> None:
             )
             break
 
-    sealed = [split for split in unrevealed if is_sealed(split)]
+    sealed = [split for split in unrevealed if split.has_a_seal()]
     cases = [case for split in sealed for case in split.selected(split.analysis.where if split.analysis else {})]
     day = today()
     due = [case for case in cases if is_due(case, day) and not case.is_voided]

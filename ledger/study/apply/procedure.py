@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, chdir, closing, contextmanager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +17,7 @@ from ledger.evidence.sources.corpus import Corpora
 from ledger.kernel import events as ev
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError, LedgerError, RuleBroken
+from ledger.kernel.fields import digest
 from ledger.kernel.replay import Replay
 from ledger.kernel.state import DEFAULT_SET, State
 from ledger.kernel.text import some
@@ -155,7 +155,7 @@ def _has_any_right(workspace: Workspace) -> bool:
 def _to_reveal(workspace: Workspace) -> tuple[State, list[str]]:
     """Return the state with the held-out seals, and the splits that have sealed outcomes and a run."""
     state = held_out_state(workspace)
-    return state, [split.name for split in state.held_out() if setup.is_sealed(split) and split.runs]
+    return state, [split.name for split in state.held_out() if split.has_a_seal() and split.runs]
 
 
 def _rehearse_the_reveal(copy: Workspace, plan: _Plan) -> list[StepReport]:
@@ -219,19 +219,20 @@ class _Writer:
         study = self._context.study
         text = study.text.encode()
         with Session(self._workspace) as session, session.transaction() as tx:
-            if not tx.state.study_files or tx.state.study_files[-1].stored != sha256(text).hexdigest():
+            if not tx.state.study_files or tx.state.study_files[-1].stored != digest(text):
                 tx.add(ev.Applied(name=study.name, stored=tx.blob(text)))
         self._is_stored = True
 
     def _reveal(self, plan: _Plan) -> None:
         state, names = _to_reveal(self._workspace)
-        if unfinished := [run.name for run in plan.runs if run.is_held_out and not run.is_finished] if names else []:
+        unfinished = [run.name for run in plan.runs if run.is_held_out and not run.is_finished]
+        if names and unfinished:
             raise RuleBroken(
                 Code.RUN_OPEN,
                 f"{some(dict.fromkeys(unfinished))} has not finished, so nothing held out is revealed. Repeat the "
                 "command to go on. With --close-runs, the cases that fail again stay unanswered for good.",
             )
-        if unrun := [split.name for split in state.held_out() if setup.is_sealed(split) and not split.runs]:
+        if unrun := [split.name for split in state.held_out() if split.has_a_seal() and not split.runs]:
             self._context.notes.info(f"{some(unrun)} has no run, and stays sealed.")
         if names:
             self._store_the_file()

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from hashlib import sha256
 
 from ledger.files.decode import sha256_of
 from ledger.kernel.codes import Code
 from ledger.kernel.decoding import decode_event
 from ledger.kernel.errors import InputError, RuleBroken
+from ledger.kernel.fields import digest
 from ledger.kernel.state import DEFAULT_SET, NO_EVIDENCE, Split, State
 from ledger.kernel.text import count, some
 from ledger.results import Result
@@ -24,7 +24,7 @@ from ledger.store.session import Session
 from ledger.store.workspace import Workspace
 from ledger.study.apply.file import RunTable
 from ledger.study.apply.rehearsal import size_of
-from ledger.study.apply.steps import Context, Step, StepReport, report, state_of
+from ledger.study.apply.steps import Command, Context, Step, StepReport, report, state_of
 from ledger.study.predict import import_predictions, request_to_import
 from ledger.study.run import PreparedRun, close, prepare
 from ledger.verdict.names import current_version, splits_matching
@@ -47,6 +47,8 @@ class RunsOfAStudy:
 class RunStep(Step):
     """One run on one split, or on those that a pattern matches."""
 
+    command: Command
+
     def __init__(self, runs: RunsOfAStudy, table: RunTable, splits: list[Split], *, is_chosen: bool) -> None:
         self._runs = runs
         self._context = runs.context
@@ -62,7 +64,7 @@ class RunStep(Step):
 
     def _report(self, result: Result, requests: int = 0, cost: float | None = 0.0) -> StepReport:
         about = f"{result.details['run']} on {self._label}"
-        return report("run" if isinstance(self, AgentStep) else "predict", about, result.counts, requests, cost)
+        return report(self.command, about, result.counts, requests, cost)
 
     def _is_closed(self, state: State, request: RunRequest) -> bool:
         run = state.runs.get(request.name)
@@ -95,6 +97,8 @@ class RunStep(Step):
 
 
 class AgentStep(RunStep):
+    command = "run"
+
     def __init__(self, runs: RunsOfAStudy, table: RunTable, splits: list[Split], *, is_chosen: bool) -> None:
         super().__init__(runs, table, splits, is_chosen=is_chosen)
         assert isinstance(table.settings, RunSettings)
@@ -248,6 +252,8 @@ def _count_unfetched(workspace: Workspace, evidence: str, split: str) -> int:
 
 
 class ImportStep(RunStep):
+    command = "predict"
+
     def __init__(self, runs: RunsOfAStudy, table: RunTable, splits: list[Split], *, is_chosen: bool) -> None:
         super().__init__(runs, table, splits, is_chosen=is_chosen)
         assert isinstance(table.settings, PredictSettings)
@@ -293,7 +299,7 @@ class ImportStep(RunStep):
     def _fingerprint(self) -> str:
         """Return a hash of the file and of how it is read, by which a large one is spared a second reading."""
         file = sha256_of(os.fspath(str(self._settings.predictions)))
-        return sha256(f"{file} {self._settings.reading.as_recorded()}".encode()).hexdigest()
+        return digest(f"{file} {self._settings.reading.as_recorded()}".encode())
 
     def _began_with(self, session: Session, fingerprint: str) -> bool:
         for split in self.splits:

@@ -12,7 +12,7 @@ from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError, LedgerError, RuleBroken
 from ledger.kernel.rules.keys import may_write
 from ledger.kernel.rules.outcomes import blocking_runs
-from ledger.kernel.state import Split, State
+from ledger.kernel.state import State
 from ledger.kernel.text import count, some
 from ledger.results import Result
 from ledger.settings.evidence import FetchSettings, as_search
@@ -63,8 +63,7 @@ class Declare(Step):
         try:
             result, self.cases = declared(copy, self._settings, reveal_follows=True)
         except LedgerError as error:
-            state = state_of(copy)
-            if error.code == Code.CASE_REDECLARED and state.splits:
+            if error.code == Code.CASE_REDECLARED and (state := state_of(copy)).splits:
                 error.message += f" Or restore the file and this table, or {_way_to_start_anew(state)}."
             raise
         if not result.counts["declared"] and not result.counts["sealed"]:
@@ -124,11 +123,6 @@ def may_reveal(workspace: Workspace, state: State) -> bool:
     return may_write(state, keys.load(keys.path_of(workspace.key_path)).actor, ev.Revealed)
 
 
-def is_sealed(split: Split) -> bool:
-    """Return whether a reveal would open anything. The state must have the split's seals."""
-    return any(case.is_still_sealed for case in split.cases)
-
-
 class RevealForTuning(Step):
     """Reveals each train and dev split that has sealed outcomes, unless a blind run on it is still open."""
 
@@ -142,7 +136,7 @@ class RevealForTuning(Step):
     def carry_out(self, workspace: Workspace) -> StepReport | None:
         names = [split.name for split in state_of(workspace).train_and_dev()]
         state = state_of(workspace, Scope(splits=names, seals=True))
-        sealed = [split for split in state.train_and_dev() if is_sealed(split)]
+        sealed = [split for split in state.train_and_dev() if split.has_a_seal()]
         if sealed and not may_reveal(workspace, state):
             self._context.notes.info(f"Only the custodian's key can reveal {some(split.name for split in sealed)}.")
             return None

@@ -12,7 +12,7 @@ from ledger.store.workspace import Workspace
 from ledger.study.apply.file import Place, StudyFile
 from ledger.study.run import SharedByRuns
 
-Command = Literal["init", "declare", "seal", "fetch", "reveal", "register", "run", "predict", "close", "score"]
+Command = Literal["init", "declare", "seal", "fetch", "reveal", "register", "run", "predict", "score"]
 
 
 class StepReport(TypedDict):
