@@ -17,7 +17,14 @@ from ledger.settings.checking import AuditSettings, ReportSettings, ReproduceSet
 from ledger.settings.evidence import FetchSettings
 from ledger.settings.model import Settings, StrPath
 from ledger.settings.publishing import AnchorSettings, AttestSettings, PublishSettings
-from ledger.settings.runs import CloseSettings, PredictSettings, RegisterSettings, RunSettings, TrainSettings
+from ledger.settings.runs import (
+    CloseSettings,
+    PackSettings,
+    PredictSettings,
+    RegisterSettings,
+    RunSettings,
+    TrainSettings,
+)
 from ledger.settings.study import (
     ApplySettings,
     CorrectSettings,
@@ -153,6 +160,14 @@ class Ledger:
         return new
 
     # Keys
+
+    @classmethod
+    @_takes(PackSettings)
+    def pack(cls, settings: PackSettings) -> Result:
+        """Write an agent as one file, for a referee to run. It needs no ledger. `details` has the file's `sha256`."""
+        from ledger.study.pack import pack
+
+        return pack(settings)
 
     @staticmethod
     def new_key(path: StrPath) -> str:

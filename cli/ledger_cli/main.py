@@ -21,7 +21,7 @@ from ledger_cli.output import emit, say, silence
 SECTIONS = {
     "Start": (study.demo, study.apply),
     "Set up": (study.init, study.declare, study.seal, running.fetch, study.fork, keys.key),
-    "Predict": (running.brief, running.register, running.run, running.predict, running.close),
+    "Predict": (running.brief, running.register, running.run, running.predict, running.close, running.pack),
     "Resolve": (study.reveal, study.void, study.correct, reading.score),
     "Analyse": (reading.replay, reading.compare, checking.report, reading.export, reading.sql),
     "Check": (checking.verify, checking.reproduce, checking.audit, checking.checkpoint, checking.anchor),

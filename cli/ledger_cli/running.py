@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from ledger.views.labels import dollars
 from ledger_cli import output, render
-from ledger_cli.commands import Call, command
+from ledger_cli.commands import Call, command, working
 
 if TYPE_CHECKING:
     from ledger import Result
@@ -52,6 +52,18 @@ def run(call: Call) -> None:
     with call.open(collects_garbage=True) as ledger:
         result = ledger.run(**call.arguments())
     _ran(result, call)
+
+
+@command("runs:PackSettings")
+def pack(call: Call) -> None:
+    """Write an agent as one file, to enter a contest."""
+    from ledger import Ledger
+
+    with working(collects_garbage=True):
+        result = Ledger.pack(**call.arguments())
+    output.result(result, call.as_json, f"Wrote {result.details['output']}")
+    if not call.as_json:
+        output.line(f"SHA-256 {result.details['sha256']}")
 
 
 @command("runs:PredictSettings")

@@ -16,7 +16,7 @@ from ledger.secrets.detection import Secrets
 from ledger.store.predictions import CheckedPrediction
 
 if TYPE_CHECKING:  # a case's own process loads this module, and is spared these
-    from ledger.kernel.state import Split, State
+    from ledger.kernel.state import RunOnSplit, Split, State
     from ledger.providers.exchanges import RecordedExchange
     from ledger.usercode.pinning import PinnedFiles
 
@@ -31,8 +31,10 @@ Cause = Literal[
     "too-large",
     "missing",
     Code.LIVE_WEB,
+    Code.BUDGET_SPENT,
 ]
 FINAL_CAUSES = ("too-large", "missing")  # such a case would fail alike each time, so it is not asked again
+OUTSIDE_CAUSES = ("service", "lost", "interrupted")  # which are not the agent's fault
 Transcript = dict[str, Any]  # any JSON that the agent wants kept
 
 
@@ -121,6 +123,7 @@ class Agent:
     is_baseline = False  # a baseline reads the ledger, not the evidence, and so runs in the caller's process
     is_model = False  # each of its requests to a model is accounted for, and it goes on from its earlier transcripts
     ignores_config = False
+    defect: Failure | None = None  # why an entry cannot even start. Each of its cases then fails with this
     reads_training = False
     reads_runs: Sequence[str] = ()
 
@@ -147,6 +150,9 @@ class Agent:
 
     def adopt_pins(self, pinned: AgentPins) -> None:
         """Adopt the run's own pins. They equal the agent's, but a config's keys may be in another order."""
+
+    def go_on_from(self, state: "State", run: "RunOnSplit") -> None:
+        """Take account of what the run has already done on the split that comes next."""
 
     def connect(self) -> None:
         """Raise now if no request could succeed."""

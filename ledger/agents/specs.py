@@ -62,6 +62,6 @@ def agent_for(settings: RunSettings, workspace: Workspace, stop: Stop, for_the_r
         function.pin_files(PinnedFiles(Path(found.file), modules.values(), settings.include, reads_main_anew=False))
         return function
     raise InputError(
-        f'"{text}" is not an agent. Use FILE.py:FUNCTION, MODULE:FUNCTION, cmd:COMMAND, openai:MODEL, '
+        f'"{text}" is not an agent. Use FILE.py:FUNCTION, MODULE:FUNCTION, cmd:COMMAND, bundle:FILE, openai:MODEL, '
         "uniform, base-rate, column:NAME or mean:RUN,RUN."
     )

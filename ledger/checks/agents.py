@@ -11,14 +11,15 @@ from ledger.checks.registry import CheckScope, Observation, about, check
 from ledger.checks.selection import Selection
 from ledger.kernel.bundles import decode_bundle
 from ledger.kernel.codes import Code
-from ledger.kernel.fields import AgentPins
+from ledger.kernel.errors import Unverified
+from ledger.kernel.fields import ENTRY_KIND, AgentPins
 from ledger.kernel.state import Case, Run
-from ledger.kernel.text import listed, readable, some
+from ledger.kernel.text import count, listed, readable, some
 from ledger.scoring import baselines
 from ledger.verdict import hindsight
 
 # These kinds of agent are given only their briefs or the ledger, by the run's own account. Others can read anything.
-_CONFINED_AGENTS = ("openai", baselines.UNIFORM, baselines.BASE_RATE, baselines.MEAN)
+_CONFINED_AGENTS = ("openai", ENTRY_KIND, baselines.UNIFORM, baselines.BASE_RATE, baselines.MEAN)
 _SANDBOXED_AGENTS = ("python", "command")  # if they have a bundle
 _HOW_UNCONFINED = {
     "python": "ran the operator's own code",
@@ -167,6 +168,11 @@ def bundles_naming_cases(selection: Selection) -> Iterator[Observation]:
         except ValueError:
             yield Observation(f'run "{name}" has a bundle that cannot be read, and may hold answers', started_at)
             continue
+        except Unverified:  # a published copy withholds the entry, so this rests on what its referee found
+            if named_then := sum(run.named_cases for run in runs):
+                message = f'the withheld files of run "{name}" name {count(named_then, "case")}, and may hold answers'
+                yield Observation(message, started_at)
+            continue
         problem = f'an id or a question in the files or the config of run "{name}", which may hold its answer too'
         yield from about([(case, started_at) for case in named], problem)
 
@@ -192,6 +198,7 @@ def texts_of(agent: AgentPins, stored: bytes) -> Iterator[str]:
         return
     bundle = decode_bundle(stored)
     yield bundle.entry.model_dump_json()
+    yield json.dumps(bundle.config, ensure_ascii=False)
     for file in bundle.files:
         yield f"{file.path} {readable(file.content)}"
 

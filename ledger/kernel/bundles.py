@@ -1,13 +1,16 @@
 """A sandboxed agent as the ledger stores it: its files, and how to start it. The blob is a `Bundle` as JSON."""
 
+import json
 from itertools import accumulate
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
 from ledger.kernel import jsontext
+from ledger.kernel.fields import Hash
 
 MAX_FILES = 5000
+MAX_PINS = 1000
 MAX_COMMAND = 20_000  # characters
 _MAX_DEPTH = 32  # parts of a path
 _MAX_NAME = 255  # bytes
@@ -85,10 +88,28 @@ class ProgramEntry(_StrictModel):
         return None
 
 
+class Pin(_StrictModel):
+    """One version of a package. The patterns keep a stranger from giving an installer a path, a URL or an option."""
+
+    name: Annotated[str, StringConstraints(pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$", max_length=200)]
+    version: Annotated[str, StringConstraints(pattern=r"^[0-9][0-9a-z.!+]*$", max_length=200)]
+    marker: Annotated[str, StringConstraints(max_length=2000)] | None = None  # the systems that need it, by PEP 508
+    hashes: list[Hash]  # the SHA-256 of each of its wheels
+
+
+class Packages(_StrictModel):
+    """The Python packages of an agent that has an environment of its own."""
+
+    declared: list[str]  # as its author wrote them. Only the pins are ever installed
+    pins: Annotated[list[Pin], Field(max_length=MAX_PINS)]
+
+
 class Bundle(_StrictModel):
     entry: PythonEntry | ProgramEntry
     main: BundledPath | None  # the agent's own file. A command such as `echo 0.5` has none
     files: Annotated[list[BundledFile], Field(max_length=MAX_FILES)]
+    packages: Packages | None = None  # with none, it has the packages of whichever Python runs it
+    config: dict[str, Any] | None = None  # of an entry. Any other agent's is in its pins
 
     @model_validator(mode="after")
     def _check_consistency(self) -> Self:
@@ -103,11 +124,28 @@ class Bundle(_StrictModel):
         return self
 
     @property
+    def is_a_function(self) -> bool:
+        return isinstance(self.entry, PythonEntry)
+
+    @property
     def main_source(self) -> bytes | None:
         return next((file.content for file in self.files if file.path == self.main), None)
+
+
+def encode_bundle(bundle: Bundle) -> bytes:
+    """Leave out the fields at their defaults, so that a field of a later format changes no older bundle's hash."""
+    return bundle.model_dump_json(exclude_defaults=True).encode()
 
 
 def decode_bundle(blob: bytes) -> Bundle:
     """Parse a bundle's blob, or raise ValueError."""
     jsontext.loads(blob)  # refuses duplicate keys
     return Bundle.model_validate_json(blob)
+
+
+def decode_entry(file: bytes) -> Bundle:
+    """Parse a file that `ledger pack` wrote, and that an editor may have saved again. Or raise ValueError."""
+    bundle = decode_bundle(file.decode(json.detect_encoding(file)).encode())
+    if bundle.packages is None:
+        raise ValueError("it does not list its packages")
+    return bundle

@@ -21,6 +21,7 @@ class ClaimName(StrEnum):
     SIGNER = "signer"
     ANCHORED = "anchored"
     CUSTODY = "custody"
+    REFEREED = "refereed"
     PROSPECTIVE = "prospective"
     REPRODUCED = "reproduced"
 

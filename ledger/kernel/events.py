@@ -41,7 +41,7 @@ from ledger.kernel.fields import (
 Format = Annotated[int, Field(ge=formats.OLDEST, le=formats.NEWEST)]
 
 
-# The fields whose blobs a published copy may withhold, with what each holds. No rule, claim or caveat reads these.
+# The fields whose blobs a published copy may withhold, with what each holds. No rule or claim reads these.
 WITHHOLDABLE = {
     "texts": "evidence texts",
     "reply": "saved replies",
@@ -49,6 +49,7 @@ WITHHOLDABLE = {
     "rationale_blob": "rationales",
     "message_blob": "failure messages",
     "problem_blob": "search errors",
+    "entry": "entries",
 }
 
 
@@ -262,18 +263,22 @@ class Reused(Data):
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Started(Data):
     """A run starts on a split. `stored` is the blob that reproduction needs: a pinned bundle, or a pinned prompt.
+    A bundle that was handed in is under `entry` instead, where a published copy can withhold it.
 
     `version_of` names the first version of a run whose agent was edited, and `factors` is its place in a matrix of
     runs. Both count from the run's first start alone.
     """
 
-    TYPE = EventType("run.started", writers=Writers.OPERATORS, blobs=("stored",), keys=(), scope=IndexScope.STUDY)
+    TYPE = EventType(
+        "run.started", writers=Writers.OPERATORS, blobs=("stored", "entry"), keys=(), scope=IndexScope.STUDY
+    )
     run: Name
     split: Name
     mode: Mode
     agent: AgentPins
     evidence: Name | None = None
     stored: Hash | None = None
+    entry: Hash | None = None
     version_of: Name | None = None
     factors: dict[Name, str] | None = None
 

@@ -11,6 +11,7 @@ from ledger.kernel import identity
 
 LARGEST = 1e100  # the bound on a custom score, a reward or a numeric value, so that sums and squares stay finite
 SEARCH_KIND = "search"  # the kind of a lookup whose event names none
+ENTRY_KIND = "bundle"  # the kind of an agent that was handed in as a file
 
 # Only real Gregorian days match, so days and times compare correctly as strings.
 _LEAP = "(?:[0-9]{2}(?:0[48]|[2468][048]|[13579][26])|(?:0[48]|[2468][048]|[13579][26])00)"
@@ -122,12 +123,25 @@ class AgentPins(Strict):
     files: dict[Text, Hash] | None = None  # an unbundled agent's other files, by path relative to its main file
 
     @property
+    def is_entry(self) -> bool:
+        """Whether it is an entry in a contest. One whose file was no bundle has only that file's `sha256`."""
+        return self.kind == ENTRY_KIND
+
+    @property
     def allowed_fields(self) -> list[str]:
-        """The fields that its gateway passed beyond the known ones. No rule has checked `settings`."""
-        match self.settings:
-            case {"gateway": {"allowed_fields": list(names)}}:
-                return [str(name) for name in names]
-        return []
+        """The fields that its gateway passed beyond the known ones."""
+        return self._gateway_list("allowed_fields")
+
+    @property
+    def allowed_models(self) -> list[str]:
+        """The only models that its gateway let it call. Empty if it could call any."""
+        return self._gateway_list("allowed_models")
+
+    def _gateway_list(self, name: str) -> list[str]:
+        """No rule has checked `settings`, so they may hold anything."""
+        gateway = (self.settings or {}).get("gateway")
+        values = gateway.get(name) if isinstance(gateway, dict) else None
+        return [str(value) for value in values] if isinstance(values, list) else []
 
 
 class LeftOut(TypedDict):

@@ -58,7 +58,7 @@ ADDED_FIELDS: dict[int, dict[str, tuple[str, ...]]] = {
         "prediction.failed": ("message_blob",),
         "evidence.fetched": ("problem_blob", "lookup"),
         "evidence.reused": ("lookup",),
-        "run.started": ("agent.files", "version_of", "factors"),
+        "run.started": ("agent.files", "version_of", "factors", "entry"),
         "analysis.registered": ("run",),
         "study.applied": ("stored",),
     },

@@ -444,6 +444,8 @@ class RunOnSplit:
     is_abandoned: bool = False
     nominated_at: int | None = None
     servers: set[str] = field(default_factory=set)  # the addresses of its models' servers, by its writer's word
+    named_cases: int = 0  # how many of the split's cases an entry's bundle names, by its writer's word
+    writers: set[str] = field(default_factory=set)  # the actors of its events, and of the runs whose replies it reuses
     reused: Counter[str] = field(default_factory=Counter)  # by other run, how many predictions rest on its replies
     names_a_model: bool = False  # whether any of its predictions names a model
     is_annotated: bool = False  # whether any prediction has more than a forecast, such as a rationale or a cost
@@ -542,6 +544,8 @@ class State:
     keys: dict[str, str] = field(default_factory=dict)  # every key that has ever had rights, by actor
     granted: set[str] = field(default_factory=set)  # the keys whose grants are in force
     predictors: set[str] = field(default_factory=set)  # the actors that predicted, took a reward or named a primary run
+    # The actors that wrote the plan, an analysis, a case, a void, an outcome or evidence.
+    suppliers: set[str] = field(default_factory=set)
     cases: dict[str, Case] = field(default_factory=dict)
     files: list[DeclaredFile] = field(default_factory=list)
     tag_names: set[str] = field(default_factory=set)  # the tags that any case declares

@@ -10,7 +10,7 @@ from collections import Counter
 from concurrent.futures import CancelledError, Executor, Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from math import inf
 from typing import NamedTuple
 
@@ -53,6 +53,11 @@ class RunContext:
     stop: Stop
     source: ConfiguredSource | None
     cluster: DaskCluster | None
+    budget: float | None  # in US dollars, at which it stops
+
+    @cached_property
+    def spending(self) -> Spending:
+        return Spending(self.budget, self.stop)
 
     @property
     def executor(self) -> Executor | None:
@@ -81,7 +86,8 @@ class StartedRun(NamedTuple):
 class AttemptSummary:
     """Counts the attempts that a command has recorded, and words the notes about them."""
 
-    def __init__(self, notes: Notes) -> None:
+    def __init__(self, run: str, notes: Notes) -> None:
+        self._run = run
         self.committed = 0
         self.reused = 0  # the predictions that rest on another run's replies
         self.sources: dict[str, None] = {}  # an ordered set of those runs
@@ -117,7 +123,7 @@ class AttemptSummary:
     def warn(self) -> None:
         if self._first_failure is not None:
             causes = ", ".join(f"{number:,} {cause}" for cause, number in Counter(self.causes.values()).most_common())
-            self._notes.warn(f"failures were recorded ({causes}). First: {self._first_failure}")
+            self._notes.warn(f'failures were recorded ({causes}) for "{self._run}". First: {self._first_failure}')
         if self._unknown_keys:
             keys = Redactor.of_environment().text(some(self._unknown_keys, 10))
             self._notes.warn(
@@ -248,11 +254,10 @@ class CaseRunner(Work[Case, _CaseResult]):
         started: StartedRun,
         context: RunContext,
         summary: AttemptSummary,
-        spending: Spending,
         *,
         wants_primary: bool,
     ) -> None:
-        """`summary` and `spending` are the whole command's, which may cover several splits."""
+        """`summary` is the whole command's, which may cover several splits."""
         self._started = started
         self._session = started.session
         self._agent = started.agent
@@ -268,7 +273,7 @@ class CaseRunner(Work[Case, _CaseResult]):
         self._breaker = CircuitBreaker(started.run, started.cases, context.stop)
         self._summary = summary
         self._counted_before = summary.cases
-        self._spending = spending
+        self._spending = context.spending
         self._lookups = None
         if context.source and started.run.evidence:
             recorder = LookupRecorder(self._session, context.source, started.run.evidence)
@@ -336,7 +341,8 @@ class CaseRunner(Work[Case, _CaseResult]):
         return _CaseResult(job.id, attempt)
 
     def _tell_breaker(self, case: str, attempt: Attempt) -> None:
-        if not self._agent.is_baseline:  # which costs nothing
+        # A baseline costs nothing, and an entry's failures are its result.
+        if not self._agent.is_baseline and not self._agent.pins.is_entry:
             self._breaker.ended(case, attempt, self._secrets)
 
     def _note_unpriced_failure(self, case: str, failure: Failure) -> None:

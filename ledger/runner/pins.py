@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ledger.kernel.bundles import decode_bundle
+from ledger.kernel.bundles import Bundle, decode_bundle
 from ledger.kernel.fields import AgentPins
 from ledger.kernel.rules.runs import differing_files
 from ledger.kernel.state import NO_EVIDENCE, Run, State
@@ -18,6 +18,7 @@ _OPTIONS = {
     "search.most": "max-searches",
     "gateway.max_calls": "max-calls",
     "gateway.allowed_fields": "allow-field",
+    "gateway.allowed_models": "allow-model",
 }
 
 
@@ -28,7 +29,18 @@ class Pinned(NamedTuple):
 
     @classmethod
     def of(cls, state: State, run: Run) -> "Pinned":
-        return cls(run.agent, run.evidence, None if run.stored is None else state.blob(run.stored))
+        """An entry's files are left out. They are a stranger's, and a published copy may withhold them."""
+        stored = None if run.stored is None or run.agent.is_entry else state.blob(run.stored)
+        return cls(run.agent, run.evidence, stored)
+
+    @property
+    def bundle(self) -> Bundle | None:
+        if self.agent.bundle is None or self.stored is None:
+            return None
+        try:
+            return decode_bundle(self.stored)
+        except ValueError:  # no rule checks a bundle's form
+            return None
 
 
 def differences(one: Pinned, other: Pinned, prompt_file: str | None = None) -> list[str]:
@@ -51,11 +63,9 @@ def differences(one: Pinned, other: Pinned, prompt_file: str | None = None) -> l
 def _files(pinned: Pinned) -> dict[str, object]:
     """Return something that stands for each file's content, by its name. A prompt has no name, and is not here."""
     agent = pinned.agent
-    if agent.bundle is not None and pinned.stored is not None:
-        try:
-            return {file.path: file for file in decode_bundle(pinned.stored).files}
-        except ValueError:  # no rule checks a bundle's form
-            return {}
+    if agent.bundle is not None:
+        bundle = pinned.bundle
+        return {file.path: file for file in bundle.files} if bundle else {}
     if agent.kind == "python":
         return {agent.name.partition(":")[0]: agent.sha256, **(agent.files or {})}
     if agent.kind == "command":
@@ -70,6 +80,8 @@ def _settings(pinned: Pinned) -> Iterator[tuple[str, Any]]:
     yield "evidence", pinned.evidence or NO_EVIDENCE
     yield "sandbox", agent.bundle is not None
     yield "gateway", "gateway" in (agent.settings or {})
+    if not agent.is_entry and (bundle := pinned.bundle) and bundle.packages is not None:
+        yield from ((f"the package {each.name}", each.version) for each in bundle.packages.pins)
     yield "mount", [mount.path for mount in agent.mounts]
     yield "knowledge_cutoff", agent.knowledge_cutoff
     yield "trained_by", agent.trained_by

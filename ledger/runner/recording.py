@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ledger import __version__
-from ledger.agents.base import ANSWER_TOO_LARGE, FINAL_CAUSES, Attempt, Failure, Success, Transcript
+from ledger.agents.base import ANSWER_TOO_LARGE, FINAL_CAUSES, OUTSIDE_CAUSES, Attempt, Failure, Success, Transcript
 from ledger.kernel import events as ev
 from ledger.kernel import formats, jsontext
 from ledger.kernel.errors import InputError
@@ -82,11 +82,14 @@ def begin(tx: Transaction, request: RunRequest, split: Split, mode: Mode) -> Run
                 message += " An agent cannot change once it has begun a held-out split."
             raise advice.refusal(replace(changed, message=message), ev.Started)
         stored = stored if earlier.stored else None  # earlier releases left out a prompt that held a secret
-    elif problem := secret_in_agent(agent, stored, detection.within_reach(*{file.parent for file in request.files})):
+    elif not agent.is_entry:  # whose secrets are its author's, and which `publish` withholds
         # Only for a new run: one that has begun must be able to end, and what it pins is in the ledger already.
-        raise InputError(f"{problem}, and would be public for good. {ADVICE}")
+        known = detection.within_reach(*{file.parent for file in request.files})
+        if problem := secret_in_agent(agent, stored, known):
+            raise InputError(f"{problem}, and would be public for good. {ADVICE}")
 
     if request.name not in split.runs:
+        blob = None if stored is None else tx.blob(stored)
         tx.add(
             ev.Started(
                 run=request.name,
@@ -94,7 +97,8 @@ def begin(tx: Transaction, request: RunRequest, split: Split, mode: Mode) -> Run
                 mode=mode,
                 agent=agent,
                 evidence=request.evidence,
-                stored=None if stored is None else tx.blob(stored),
+                stored=None if agent.is_entry else blob,
+                entry=blob if agent.is_entry else None,
                 version_of=request.version_of if earlier is None else None,
                 factors=(dict(request.factors) or None) if earlier is None else None,
                 meta=_meta(tx, request),
@@ -181,6 +185,9 @@ def close(tx: Transaction, run: RunOnSplit, *, abandon: bool = False) -> int:
 
 
 def left_to_ask(run: RunOnSplit) -> list[Case]:
+    """An entry gets one attempt at each case, unless the failure was not its own."""
+    if run.agent.is_entry:
+        return [case for case in run.unanswered() if run.causes.get(case.id) in (None, *OUTSIDE_CAUSES)]
     return [case for case in run.unanswered() if run.causes.get(case.id) not in FINAL_CAUSES]
 
 

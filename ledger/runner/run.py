@@ -22,11 +22,10 @@ from ledger.evidence.source import ConfiguredSource
 from ledger.kernel import events as ev
 from ledger.kernel.errors import InputError, LedgerError
 from ledger.kernel.rules.primary import cannot_be_primary
-from ledger.kernel.state import Case, RunOnSplit, State
+from ledger.kernel.state import Case, RunOnSplit, Split, State
 from ledger.kernel.text import count, listed, some
 from ledger.results import Notes, Result, zero_counts
 from ledger.runner import recording, reuse, versions
-from ledger.runner.budget import Spending
 from ledger.runner.execution import AttemptSummary, CaseRunner, RunContext, StartedRun
 from ledger.runner.journal import Recovery
 from ledger.runner.plan import PlannedSplit, RunPlan, plan_run
@@ -45,8 +44,7 @@ def run_agent(workspace: Workspace, request: RunRequest, agent: Agent, context: 
     remove_abandoned_scratch()
     with Session(workspace, detail=not agent.is_baseline) as session, closing(agent):
         run_plan = plan_run(session, request, context.settings.split, context.settings.limit)
-        summary = AttemptSummary(session.notes)
-        spending = Spending(context.settings.max_cost, context.stop)
+        summary = AttemptSummary(request.name, session.notes)
         is_cut_short = False  # by the budget
         for planned in run_plan.splits:
             if runs and context.stop.is_set:
@@ -61,7 +59,7 @@ def run_agent(workspace: Workspace, request: RunRequest, agent: Agent, context: 
                     raise
                 counts["skipped"] += len(started.run.predictions)
                 wanted = summary.committed + len(started.cases)
-                CaseRunner(started, context, summary, spending, wants_primary=planned.request.primary).run()
+                CaseRunner(started, context, summary, wants_primary=planned.request.primary).run()
                 is_cut_short = is_cut_short or (context.stop.is_set and summary.committed < wanted)
                 run = _closed_if_done(started)
                 if run.is_closed:
@@ -84,7 +82,7 @@ def run_agent(workspace: Workspace, request: RunRequest, agent: Agent, context: 
     counts["remaining"] = _remaining(runs)
     _explain(runs, counts, session.notes)
     result = _result(run_plan, runs, counts, session.notes)
-    result.details |= {"cost": spending.total, "dry_run": False}
+    result.details |= {"cost": context.spending.total, "dry_run": False}
     return result
 
 
@@ -168,7 +166,8 @@ def _start_or_resume(session: Session, planned: PlannedSplit, agent: Agent, cont
     request = planned.request
     session.focus(_scope(session.state, request, agent, planned.split, context.settings.reuse))
     # Before the lock, since prices are slow to load.
-    lacks_a_price = context.settings.max_cost is not None and not agent.has_price()
+    lacks_a_price = context.budget is not None and not agent.has_price()
+    named = _held_out_cases_named(agent, session.state.splits[planned.split])
     recovery = Recovery(session)
     with session.transaction() as tx:
         split = tx.state.splits[planned.split]
@@ -197,12 +196,15 @@ def _start_or_resume(session: Session, planned: PlannedSplit, agent: Agent, cont
         # On a split that is given away, the rules speak instead, and ask for the flag.
         if not agent.can_be_blind(split) and split.given_away_count == 0:
             request = replace(request, unblinded=True)
+        if named and agent.pins.is_entry:  # for the readers of a copy that withholds it
+            request = replace(request, meta=request.meta | {"named_cases": len(named)})
         run = recording.begin(tx, request, split, recording.evaluation_mode(request, split))
         agent.adopt_pins(run.agent)
         if context.source:
             context.source.name_as_pinned(run.agent)
         if is_resumed and not context.settings.dry_run:
             recovery.record(tx, run)
+        agent.go_on_from(tx.state, run)
         todo = [] if run.is_closed else _todo(run, planned.limit)
         if is_resumed and todo:
             recording.resume(tx, request, planned.split)
@@ -226,16 +228,20 @@ def _start_or_resume(session: Session, planned: PlannedSplit, agent: Agent, cont
 
     if not agent.is_baseline and request.evidence and not session.workspace.is_rehearsal:
         warn_of_gaps(session.notes, todo, request.evidence, run)
-    if (
-        agent.stored is not None
-        and split.role == "held-out"
-        and (named := cases_named(run.agent, agent.stored, split.cases))
-    ):
+    if named:
         names = count(len(named), "held-out case")
-        session.notes.warn(f"the agent's files or its config name {names}. Its scores will fail `ledger verify`.")
+        session.notes.warn(
+            f'the files or the config of "{run.name}" name {names}. Its scores will fail `ledger verify`.'
+        )
     agent.add_notes(session.notes)
     session.notes.announce()
     return StartedRun(session, agent, run, todo, transcripts, reusable)
+
+
+def _held_out_cases_named(agent: Agent, split: Split) -> list[Case]:
+    if agent.stored is None or split.role != "held-out":
+        return []
+    return cases_named(agent.pins, agent.stored, split.cases)
 
 
 def _explain_the_version(state: State, request: RunRequest, agent: Agent, notes: Notes) -> None:

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from ledger.agents.base import Agent, Attempt, Failure, Turn
 from ledger.agents.briefs import Brief
 from ledger.agents.program import EnvironmentFilter, ProgramAgent, command_line
 from ledger.agents.specs import refuse_a_provider
+from ledger.kernel.bundles import Bundle, Packages, encode_bundle
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError
 from ledger.kernel.fields import AgentPins, Mount
@@ -20,14 +21,17 @@ from ledger.providers import apis, live_web, others
 from ledger.providers.apis.allowed import can_be_allowed
 from ledger.providers.http import Http
 from ledger.providers.rate_limit import RateLimiter
-from ledger.sandbox import bundles, mounts, system
+from ledger.runner.pins import Pinned
+from ledger.sandbox import bundles, mounts, packages, system
 from ledger.sandbox.bubblewrap import Sandbox, require_tools
-from ledger.sandbox.entries import Loaded, Program, PythonWorker, entry_of
+from ledger.sandbox.bundles import CollectedBundle
+from ledger.sandbox.entry_points import Config, Loaded, Program, PythonWorker, entry_point_of
 from ledger.sandbox.gateway.case import CaseEnded
 from ledger.sandbox.gateway.forwarding import MAX_REPLY, ForwardedCalls, Forwarding, Upstream
 from ledger.sandbox.gateway.guard import CallRules
 from ledger.sandbox.gateway.real_date import RealDate
 from ledger.sandbox.isolated import Isolated
+from ledger.sandbox.requirements import declared_packages
 from ledger.sandbox.runtimes import HostRuntime
 from ledger.sandbox.system import refuse_readable_ledger
 from ledger.scoring import baselines
@@ -39,7 +43,15 @@ from ledger.stopping import Stop
 from ledger.store.workspace import Workspace
 from ledger.usercode import loading
 from ledger.usercode.loading import UserCode
-from ledger.usercode.pinning import PinnedFiles
+from ledger.usercode.pinning import Paths, PinnedFiles
+
+
+@dataclass
+class SharedByAgents:
+    """What one command finds out only once, however many of its runs ask."""
+
+    trials: dict[str, Failure | Loaded | None] = field(default_factory=dict)
+    packages: dict[str, Packages] = field(default_factory=dict)
 
 
 class _Prepared(NamedTuple):
@@ -48,81 +60,47 @@ class _Prepared(NamedTuple):
     stored: bytes | None = None
     paths: Sequence[Path] = ()  # of the files in its bundle
     files: PinnedFiles | None = None  # of a program outside the sandbox
+    versions: dict[str, str] | None = None  # of this machine's Python and packages, where the sandbox has them
 
 
 class GatewayAgent(Agent):
+    """An agent whose cases each run in a process of their own. A subclass sets `_isolated`, and calls `_pin`."""
+
     is_model = True
     concurrency = 4
+    meta: dict[str, Any]
 
-    def __init__(
-        self,
-        settings: RunSettings,
-        workspace: Workspace,
-        stop: Stop,
-        run_resources: ExitStack,
-        *,
-        earlier: AgentPins | None,
-        trials: dict[str, Loaded | None],
-    ) -> None:
-        """`earlier` has the pins of a run that has already started. `trials` is shared by a command's runs."""
+    def __init__(self, settings: RunSettings, stop: Stop) -> None:
         self.timeout = settings.time_limit
-        self._can_search = settings.source is not None
+        self._settings = settings
         limiter = RateLimiter(settings.rate, stop=stop)
         self._forwarding = Forwarding(
             upstream=Upstream(),
             http=Http(self.timeout, settings.retries_or_default, limiter, MAX_REPLY),
             rules=_call_rules(settings),
             timeout=self.timeout,
-            is_sandboxed=settings.sandbox,
+            is_sandboxed=settings.is_sandboxed,
         )
         self.meta = dict(self._forwarding.upstream.addresses)
-        target = _command_or_code(settings.agent)
-        if settings.sandbox:
-            prepared = _prepare_in_sandbox(
-                target, settings, workspace, run_resources, earlier.mounts if earlier else ()
-            )
-            self.meta["packages"] = system.versions()
-        else:
-            prepared = _prepare_on_host(target, settings, workspace, self._forwarding.upstream)
-        self._isolated = prepared.isolated
-        self.pins = replace(prepared.pins, settings={"gateway": self._forwarding.rules.pins()})
-        self.stored = prepared.stored
-        self.paths = prepared.paths
-        if prepared.files is not None:
-            self.pin_files(prepared.files)
-
-        loaded = None
-        if settings.sandbox or isinstance(target, UserCode):
-            # A trial takes seconds where the agent imports an SDK, and the runs of a matrix differ in their config.
-            tried = repr((settings.agent, replace(prepared.pins, config=None), settings.pass_env, self._can_search))
-            if tried not in trials:
-                trials[tried] = self._trial()
-            loaded = trials[tried]
-        self.ignores_config = loaded is not None and loaded.ignores_config
+        self._isolated: Isolated | None = None
         self._secrets: Secrets = {}
-        if loaded is not None and isinstance(target, UserCode) and not settings.sandbox:
-            self.pins = replace(self.pins, name=loaded.name)  # with the arguments of a `partial`
-            is_imported = target.module is not None
-            self.pin_files(
-                PinnedFiles(Path(target.file), loaded.modules, settings.include, reads_main_anew=is_imported)
-            )
-            self._secrets = dict(loaded.secrets)
-        self._secrets |= super().secrets()
 
-    def _trial(self) -> Loaded | None:
-        found = self._isolated.trial(can_search=self._can_search)
-        if isinstance(found, Failure):
-            raise InputError(Redactor(detection.within_reach()).message(found.message.rstrip(".")) + ".")
-        return found
+    def _pin(self, pins: AgentPins) -> None:
+        self.pins = replace(pins, settings={"gateway": self._forwarding.rules.pins()})
+
+    def _trial(self, shared: SharedByAgents) -> Failure | Loaded | None:
+        """A trial takes seconds where the agent imports an SDK, and the runs of a matrix differ in their config."""
+        assert self._isolated is not None
+        settings = self._settings
+        can_search = settings.source is not None
+        code = replace(self.pins, config=None, settings=None)
+        tried = repr((settings.agent, code, settings.pass_env, can_search))
+        if tried not in shared.trials:
+            shared.trials[tried] = self._isolated.trial(can_search=can_search)
+        return shared.trials[tried]
 
     def secrets(self) -> Secrets:
         return self._secrets
-
-    def allow_searches(self, max_searches: int | None) -> int | None:
-        return max_searches
-
-    def adopt_pins(self, pinned: AgentPins) -> None:
-        self._isolated.config = pinned.config  # as a reproduction will give it
 
     def connect(self) -> None:
         self._forwarding.http.prepare()
@@ -134,26 +112,84 @@ class GatewayAgent(Agent):
     def answer(self, brief: Brief, turn: Turn) -> Attempt:
         real_date = RealDate(brief.cutoff)
         calls = ForwardedCalls(self._forwarding, turn, self._secrets, real_date)
-        brief = real_date.watched(brief)
+        return calls.completed(self._attempt(real_date.watched(brief), calls))
+
+    def _attempt(self, brief: Brief, calls: ForwardedCalls) -> Attempt:
+        assert self._isolated is not None
         try:
-            return calls.completed(self._isolated.attempt(brief, calls))
+            return self._isolated.attempt(brief, calls)
         except CaseEnded as ended:
-            return calls.completed(ended.failure)
+            return ended.failure
 
     def close(self) -> None:
-        self._isolated.close()
+        if self._isolated is not None:
+            self._isolated.close()
         self._forwarding.http.close()
 
 
+class OwnAgent(GatewayAgent):
+    """The operator's own function or program, from the files on this machine."""
+
+    _isolated: Isolated
+
+    def __init__(
+        self,
+        settings: RunSettings,
+        workspace: Workspace,
+        stop: Stop,
+        run_resources: ExitStack,
+        *,
+        earlier: Pinned | None,
+        shared: SharedByAgents,
+    ) -> None:
+        """`earlier` is what the run pinned, if it has already started."""
+        super().__init__(settings, stop)
+        target = command_or_code(settings.agent)
+        if settings.sandbox:
+            prepared = _prepare_in_sandbox(target, settings, workspace, run_resources, earlier, shared)
+            self.meta["packages"] = prepared.versions
+        else:
+            prepared = _prepare_on_host(target, settings, workspace, self._forwarding.upstream)
+        self._isolated = prepared.isolated
+        self._pin(prepared.pins)
+        self.stored = prepared.stored
+        self.paths = prepared.paths
+        if prepared.files is not None:
+            self.pin_files(prepared.files)
+
+        loaded = self._trial(shared) if settings.sandbox or isinstance(target, UserCode) else None
+        if isinstance(loaded, Failure):
+            raise refusal_after_trial(loaded)
+        self.ignores_config = loaded is not None and loaded.ignores_config
+        if loaded is not None and isinstance(target, UserCode) and not settings.sandbox:
+            self.pins = replace(self.pins, name=loaded.name)  # with the arguments of a `partial`
+            is_imported = target.module is not None
+            self.pin_files(
+                PinnedFiles(Path(target.file), loaded.modules, settings.include, reads_main_anew=is_imported)
+            )
+            self._secrets = dict(loaded.secrets)
+        self._secrets |= Agent.secrets(self)
+
+    def allow_searches(self, max_searches: int | None) -> int | None:
+        return max_searches
+
+    def adopt_pins(self, pinned: AgentPins) -> None:
+        self._isolated.config = pinned.config  # as a reproduction will give it
+
+
+def refusal_after_trial(failure: Failure) -> InputError:
+    return InputError(Redactor(detection.within_reach()).message(failure.message.rstrip(".")) + ".")
+
+
 def _call_rules(settings: RunSettings) -> CallRules:
-    for field in settings.allow_field:
-        if not can_be_allowed(field):
-            problem = f'the field "{field}" can reach the live web or what the record lacks, so it cannot be allowed.'
+    for name in settings.allow_field:
+        if not can_be_allowed(name):
+            problem = f'the field "{name}" can reach the live web or what the record lacks, so it cannot be allowed.'
             raise InputError(f"{problem} {live_web.ADVICE}", Code.LIVE_WEB)
-    return CallRules(settings.max_calls, settings.allow_field)
+    return CallRules(settings.max_calls, settings.allow_field, settings.allow_model)
 
 
-def _command_or_code(agent: Any) -> str | UserCode:
+def command_or_code(agent: Any) -> str | UserCode:
     """Return a program's command line, or a function in a form that another process can load."""
     if not isinstance(agent, str):
         return _importable(agent)
@@ -212,25 +248,58 @@ def _prepare_in_sandbox(
     settings: RunSettings,
     workspace: Workspace,
     stack: ExitStack,
-    recorded: Sequence[Mount],
+    earlier: Pinned | None,
+    shared: SharedByAgents,
 ) -> _Prepared:
+    places = sandbox_folders(settings, workspace, earlier)
+    collected = collect(target, settings.include, places)
+    own_packages = _packages_for(collected.bundle, settings, earlier, shared)
+    bundle = collected.bundle.model_copy(update={"packages": own_packages})
+    mounted = mounts.mounts_for(places, collected.root, bundle)
+    isolated = isolated_in_sandbox(bundle, mounted, settings.config, settings, stack)
+    stored = encode_bundle(bundle)
+    pins = bundles.pins_of(bundle, stored, list(mounted), settings.config)
+    versions = system.versions(has_own_packages=own_packages is not None)
+    return _Prepared(isolated, pins, stored, collected.paths, versions=versions)
+
+
+def sandbox_folders(settings: RunSettings, workspace: Workspace, earlier: Pinned | None) -> dict[Path, Path]:
+    """Check that a sandbox can hide the ledger. Return the place in it of each folder that is to be mounted."""
     require_tools()
     refuse_readable_ledger(workspace)
-    folders = mounts.checked_folders(settings.mount, workspace)
-    places = {folder: mounts.place_of(folder, recorded) for folder in folders}
-    if isinstance(target, str):
-        advice = " The sandbox has the system's programs and this Python's: pass another's folder with --mount."
-        command = command_line(target, system.search_path([str(folder) for folder in folders]), advice)
-        gathered = bundles.bundle_of_a_program(command, settings.include, places)
-    else:
-        gathered = bundles.bundle_of_a_function(target, settings.include)
-    bundle, root = gathered
-    mounted = {mounts.mount_of(folder, place, root, bundle): folder for folder, place in places.items()}
-    if problem := mounts.problem_with(list(mounted), bundle):
-        raise InputError(f"{problem}. Fix --mount.")
+    recorded = earlier.agent.mounts if earlier else ()
+    return {folder: mounts.place_of(folder, recorded) for folder in mounts.checked_folders(settings.mount, workspace)}
 
-    isolated = Isolated(
-        entry_of(bundle), settings.config, Sandbox(bundle, mounted, settings.max_memory, stack), settings.time_limit
-    )
-    stored = bundle.model_dump_json().encode()
-    return _Prepared(isolated, bundles.pins_of(bundle, stored, list(mounted), settings.config), stored, gathered.paths)
+
+def collect(target: str | UserCode, include: Paths, places: dict[Path, Path]) -> CollectedBundle:
+    if isinstance(target, UserCode):
+        return bundles.bundle_of_a_function(target, include)
+    advice = " The sandbox has the system's programs and this Python's: pass another's folder with --mount."
+    command = command_line(target, system.search_path([str(folder) for folder in places]), advice)
+    return bundles.bundle_of_a_program(command, include, places)
+
+
+def _packages_for(
+    bundle: Bundle, settings: RunSettings, earlier: Pinned | None, shared: SharedByAgents
+) -> Packages | None:
+    """A run keeps the versions that it began with, whatever the index has gained since."""
+    began_with = earlier.bundle if earlier else None
+    if began_with == bundle and settings.requirements is None:  # it had none, as every bundle of format 2
+        return None
+    declared = declared_packages(bundle, settings.requirements)
+    if declared is None:
+        return None
+    if began_with is not None and began_with.packages is not None and began_with.packages.declared == declared:
+        return began_with.packages
+    asked = repr((declared, bundle.is_a_function))
+    if asked not in shared.packages:
+        shared.packages[asked] = packages.pin(declared, shares_our_process=bundle.is_a_function)
+    return shared.packages[asked]
+
+
+def isolated_in_sandbox(
+    bundle: Bundle, mounted: dict[Mount, Path], config: Config, settings: RunSettings, stack: ExitStack
+) -> Isolated:
+    installed = None if bundle.packages is None else packages.install(bundle.packages.pins)
+    sandbox = Sandbox(bundle, mounted, settings.max_memory, stack, installed)
+    return Isolated(entry_point_of(bundle), config, sandbox, settings.time_limit)

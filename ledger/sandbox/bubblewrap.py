@@ -19,7 +19,7 @@ from ledger.kernel.bundles import Bundle
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import Unavailable
 from ledger.kernel.fields import Mount
-from ledger.sandbox import configuration, seccomp, system
+from ledger.sandbox import configuration, packages, seccomp, system
 from ledger.sandbox.bundles import write_files
 from ledger.sandbox.launcher import FIXED_ADDRESSES, MAX_FILE, RANDOM_ADDRESSES
 from ledger.sandbox.mounts import AGENT_FOLDER, OUR_FOLDER
@@ -52,7 +52,8 @@ _ETC = {
 }
 _ADVICE = {  # by the signs, in an error, that it is needed
     r"No module named|cannot import name|No such file|Cannot find (module|package)|not found|can(not|'t) open": (
-        "The sandbox has only installed packages and the bundle. Start a run with --include or --mount for it"
+        "The sandbox has only the bundle, and the packages that the agent declares or else this Python's. "
+        "Declare a package (PEP 723 or --requirements), and add a file with --include or --mount"
     ),
     r"Connect(ion)? ?[eE]rror|name resolution|Network is unreachable|Connection refused|fetch failed": (
         "The sandbox's only network is the gateway, at OPENAI_BASE_URL and ANTHROPIC_BASE_URL"
@@ -89,21 +90,31 @@ def require_tools() -> tuple[str, bytes]:
 class Sandbox:
     """The sandbox of one bundle. What it needs on disk lasts as long as `stack`.
 
-    `mounts` has this machine's folder for each mount.
+    `mounts` has this machine's folder for each mount. `installed` is the folder of the agent's own packages, which
+    then take the place of this Python's.
     """
 
     def __init__(
-        self, bundle: Bundle, mounts: Mapping[Mount, Path], max_memory: float | None, stack: ExitStack
+        self,
+        bundle: Bundle,
+        mounts: Mapping[Mount, Path],
+        max_memory: float | None,
+        stack: ExitStack,
+        installed: Path | None = None,
     ) -> None:
         self._max_memory = max_memory or DEFAULT_MEMORY
         self._bwrap, self._filter = require_tools()
         self._clock_filter = seccomp.clock_filter()
         self.scratch = stack.enter_context(scratch_folder())
         # Mounts come last, so that nothing is ever mounted through a link that one of them holds.
-        self._layout = [*_scratch_space(), *_system(self.scratch), *_agent(bundle, mounts, self.scratch / "agent")]
+        self._layout = [*_scratch_space(), *_system(self.scratch), *_own_packages(installed)]
+        self._layout += _agent(bundle, mounts, self.scratch / "agent")
         self._layout += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", AGENT_FOLDER]
+        with_programs = [mount.path for mount in mounts]
+        if installed is not None:
+            with_programs.append(str(system.package_folders()[0]))
         self._environment = {
-            "PATH": system.search_path([mount.path for mount in mounts]),
+            "PATH": system.search_path(with_programs),
             "HOME": "/tmp",
             "USER": "agent",
             "LANG": "C.UTF-8",
@@ -251,6 +262,19 @@ def _system(scratch: Path) -> list[str]:
         (scratch / name).write_text(text)
         words += ["--ro-bind", str(scratch / name), f"/etc/{name}"]
     return words + _configuration(scratch / "etc", readable)
+
+
+def _own_packages(installed: Path | None) -> list[str]:
+    """Hide this Python's packages, so that the agent finds the same ones on every machine."""
+    if installed is None:
+        return []
+    first, *others = system.package_folders()
+    words = ["--ro-bind", str(installed), str(first)]
+    for folder in others:
+        words += ["--tmpfs", str(folder), "--remount-ro", str(folder)]
+    for path in packages.lent_to_the_worker(installed):
+        words += ["--ro-bind", str(path), f"{OUR_FOLDER}/{path.name}"]
+    return words
 
 
 def _configuration(folder: Path, readable: list[Path]) -> list[str]:

@@ -13,7 +13,7 @@ from ledger.agents.program import CommandLine
 from ledger.kernel.bundles import MAX_FILES, Bundle, BundledFile, PythonEntry, path_problem
 from ledger.kernel.decoding import explain
 from ledger.kernel.errors import InputError
-from ledger.kernel.fields import AgentPins, Mount, digest
+from ledger.kernel.fields import ENTRY_KIND, AgentPins, Mount, digest
 from ledger.sandbox import system
 from ledger.usercode.loading import UserCode
 from ledger.usercode.pinning import Paths, absolute, files_in, refuse_if_private
@@ -140,6 +140,16 @@ def pins_of(bundle: Bundle, stored: bytes, mounts: Sequence[Mount], config: dict
         bundle=sha256(stored).hexdigest(),
         mounts=tuple(mounts),
     )
+
+
+def pins_of_entry(stored: bytes, mounts: Sequence[Mount]) -> AgentPins:
+    """They say nothing of its code, which a published copy withholds."""
+    bundle = sha256(stored).hexdigest()
+    return AgentPins(kind=ENTRY_KIND, name=name_of_entry(bundle), bundle=bundle, mounts=tuple(mounts))
+
+
+def name_of_entry(hash_of_file: str) -> str:
+    return f"{ENTRY_KIND}:{hash_of_file[:12]}"
 
 
 def write_files(bundle: Bundle, folder: Path) -> None:

@@ -11,7 +11,7 @@ from ledger.evidence.kinds import LOOKUP_KINDS, Kinds
 from ledger.kernel import formats
 from ledger.providers.exchanges import RecordedExchange
 from ledger.sandbox.bubblewrap import Sandbox
-from ledger.sandbox.entries import Config, Entry, Loaded, PythonWorker
+from ledger.sandbox.entry_points import Config, EntryPoint, Loaded, PythonWorker
 from ledger.sandbox.gateway.case import CaseEnded, CaseGateway, ModelCall, ModelCalls
 from ledger.sandbox.gateway.server import HttpServer
 from ledger.sandbox.preloading import Preloader
@@ -39,21 +39,21 @@ def seed_of(case: str) -> int:
 class Isolated:
     """Runs an agent's code in a new process for each case, in the sandbox or on the host."""
 
-    def __init__(self, entry: Entry, config: Config, place: Runtime, timeout: float) -> None:
+    def __init__(self, entry_point: EntryPoint, config: Config, place: Runtime, timeout: float) -> None:
         self.config = config
-        self._entry = entry
+        self._entry_point = entry_point
         self._place = place
         self._timeout = timeout
         self._running: set[Process] = set()
         self._is_closed = False
         self._preloader = None
-        if isinstance(entry, PythonWorker) and isinstance(place, Sandbox):
-            self._preloader = Preloader(place, entry.sdk_modules, timeout)
+        if isinstance(entry_point, PythonWorker) and isinstance(place, Sandbox):
+            self._preloader = Preloader(place, entry_point.sdk_modules, timeout)
 
     def attempt(self, brief: Brief, calls: ModelCalls, format: int = formats.NEWEST) -> Attempt:
         """Run the agent on one case, as a run in that format did. Raise CaseEnded if the gateway ended it."""
         ended = self._run(brief, offered_kinds(brief), calls, format, is_trial=False)
-        attempt = self._entry.attempt(brief, ended, self._timeout)
+        attempt = self._entry_point.attempt(brief, ended, self._timeout)
         return self._with_advice(attempt, ended) if isinstance(attempt, Failure) else attempt
 
     def trial(self, *, can_search: bool) -> Failure | Loaded | None:
@@ -64,7 +64,7 @@ class Isolated:
             ended = self._run(_TRIAL_BRIEF, kinds, _NoCalls(), formats.NEWEST, is_trial=True)
         except CaseEnded as error:
             return error.failure
-        found = self._entry.after_trial(ended, self._timeout)
+        found = self._entry_point.after_trial(ended, self._timeout)
         return self._with_advice(found, ended) if isinstance(found, Failure) else found
 
     def _with_advice(self, failure: Failure, ended: ProcessResult) -> Failure:
@@ -79,7 +79,7 @@ class Isolated:
 
     def _run(self, brief: Brief, kinds: Kinds, calls: ModelCalls, format: int, *, is_trial: bool) -> ProcessResult:
         gateway = CaseGateway(brief, kinds, calls, self._place.token_for(brief.id), format)
-        invocation = self._entry.invocation(brief, kinds, self.config, is_trial=is_trial)
+        invocation = self._entry_point.invocation(brief, kinds, self.config, is_trial=is_trial)
         own = invocation.variables | {"AGENT_TODAY": brief.cutoff.isoformat(), "AGENT_SEED": str(seed_of(brief.id))}
         today = brief.cutoff if format >= formats.SANDBOX_CLOCK_SET else None
 

@@ -1,7 +1,7 @@
 """Folders that a sandboxed agent can read, and that are not stored."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import permutations
 from pathlib import Path
@@ -61,7 +61,15 @@ def place_of(folder: Path, recorded: Sequence[Mount]) -> Path:
     return folder
 
 
-def mount_of(folder: Path, place: Path, root: Path, bundle: Bundle) -> Mount:
+def mounts_for(places: Mapping[Path, Path], root: Path, bundle: Bundle) -> dict[Mount, Path]:
+    """Return this machine's folder for each mount. `places` has the place of each folder in the sandbox."""
+    mounted = {_mount_of(folder, place, root, bundle): folder for folder, place in places.items()}
+    if problem := problem_with(list(mounted), bundle):
+        raise InputError(f"{problem}. Fix --mount.")
+    return mounted
+
+
+def _mount_of(folder: Path, place: Path, root: Path, bundle: Bundle) -> Mount:
     """A mount under the bundle's root can also be read by its relative path, unless it would hide a file."""
     if folder.parent.is_relative_to(root):
         beside = folder.relative_to(root).as_posix()

@@ -24,19 +24,20 @@ from ledger.agents.model import Sampler
 from ledger.evidence.source import pinned_kinds
 from ledger.kernel import events as ev
 from ledger.kernel import formats
-from ledger.kernel.bundles import decode_bundle
+from ledger.kernel.bundles import Bundle, decode_bundle
 from ledger.kernel.errors import InputError, Unverified
 from ledger.kernel.replay import Replay
 from ledger.kernel.rules.baselines import is_taken_on_trust
 from ledger.kernel.state import Case, RunOnSplit
 from ledger.kernel.text import listed, some
-from ledger.sandbox import bundles, mounts, system
+from ledger.sandbox import bundles, mounts, packages, system
 from ledger.sandbox.bubblewrap import Sandbox
-from ledger.sandbox.entries import entry_of
+from ledger.sandbox.entry_points import entry_point_of
 from ledger.sandbox.gateway.case import CaseEnded
 from ledger.sandbox.gateway.guard import CallRules
 from ledger.sandbox.isolated import Isolated
 from ledger.sandbox.replay import ReplayedCalls, ReplayedChat, ReplayedLookups, transcript_in
+from ledger.sandbox.requirements import OUR_NAME
 from ledger.sandbox.system import refuse_readable_ledger
 from ledger.scoring import baselines
 from ledger.secrets.redaction import Redactor
@@ -61,6 +62,7 @@ class AuditorLimits:
     folders: Sequence[Path]
     timeout: float
     max_memory: float | None
+    may_install: bool
 
 
 class Reproduced(NamedTuple):
@@ -142,26 +144,49 @@ class SandboxReproducer:
             bundle = decode_bundle(stored)
         except ValueError:
             raise CannotReproduce("has a bundle that cannot be read") from None
-        own = bundles.pins_of(bundle, stored, agent.mounts, agent.config)
-        if (own.kind, own.name, own.sha256) != (agent.kind, agent.name, agent.sha256):
+        if agent.is_entry:
+            own = bundles.pins_of_entry(stored, agent.mounts)
+        else:
+            own = bundles.pins_of(bundle, stored, agent.mounts, agent.config)
+        if (own.kind, own.name, own.sha256, own.config) != (agent.kind, agent.name, agent.sha256, agent.config):
             raise CannotReproduce("has a bundle that is not the agent that it names")
         if problem := mounts.problem_with(agent.mounts, bundle):
             raise CannotReproduce(f"cannot be run again, since {problem}")
-        sandbox = Sandbox(bundle, mounts.stand_ins(agent.mounts, limits.folders), limits.max_memory, stack)
-        self._isolated = Isolated(entry_of(bundle), agent.config, sandbox, limits.timeout)
+        stand_ins = mounts.stand_ins(agent.mounts, limits.folders)
+        sandbox = Sandbox(bundle, stand_ins, limits.max_memory, stack, _own_packages(record, bundle, limits))
+        config = bundle.config if agent.is_entry else agent.config
+        self._isolated = Isolated(entry_point_of(bundle), config, sandbox, limits.timeout)
         stack.callback(self._isolated.close)
 
     def reproduce(self, case: Case) -> Reproduced:
         """An attempt's transcript also has the replies that it took from earlier ones, so the last is enough."""
         record = self._record
         last = record.attempts(case)[-1]
-        rules = CallRules(record.setting("gateway", "max_calls"), record.run.agent.allowed_fields)
+        agent = record.run.agent
+        rules = CallRules(record.setting("gateway", "max_calls"), agent.allowed_fields, agent.allowed_models)
         calls = ReplayedCalls(transcript_in(record.replay.store, last.transcript), rules, last.format)
         brief = record.brief(case, record.lookups(case, since=record.last_start(case)))
         try:
             return Reproduced(self._isolated.attempt(brief, calls, last.format), calls.served)
         except InputError as error:  # a config that no program can be given
             raise ValueError(error.message) from None
+
+
+def _own_packages(record: RunRecord, bundle: Bundle, limits: AuditorLimits) -> Path | None:
+    """Return the folder of the packages that the run had, or None to use this Python's."""
+    try:
+        if bundle.packages is not None:
+            if not limits.may_install and not packages.is_installed(bundle.packages.pins):
+                names = some(each.name for each in bundle.packages.pins)
+                raise CannotReproduce(
+                    f"needs its own packages ({names}). Pass --install, and only the sandbox has them"
+                )
+            return packages.install(bundle.packages.pins)
+        if not limits.may_install or changed_packages(record.replay, record.run).keys() <= {"python", OUR_NAME}:
+            return None
+        return packages.install(packages.installable(_recorded_versions(record.replay, record.run.started_at)))
+    except InputError as error:
+        raise CannotReproduce(f"cannot be run again, since {error.message.rstrip('.')}") from None
 
 
 class ModelReproducer:
@@ -237,6 +262,7 @@ class Reproducer:
             folders=mounts.checked_folders(settings.mount, workspace),
             timeout=settings.timeout or AGENT_TIMEOUT,
             max_memory=settings.max_memory,
+            may_install=settings.install,
         )
 
     def __call__(self, replay: Replay, runs: Sequence[RunOnSplit]) -> list[Reproduction]:
@@ -295,6 +321,8 @@ class Reproducer:
             return SandboxReproducer(record, self._limits, stack)
         if agent.kind == "openai":
             return ModelReproducer(record)
+        if agent.is_entry:
+            raise CannotReproduce("was handed in as a file that is no bundle")
         if agent.kind == "imported":
             raise CannotReproduce("imported its predictions, so there is no agent to run again")
         raise CannotReproduce("was not run with --sandbox, so its agent is not stored")
@@ -304,9 +332,14 @@ class Reproducer:
         given = mounts.stand_ins(run.agent.mounts, self._limits.folders)
         if lacking := [mount.path for mount in run.agent.mounts if mount not in given]:
             hints.append(f"The run had {some(lacking)} mounted. If you trust your own copy, pass it with --mount.")
-        if changed := changed_packages(replay, run):
+        changed = changed_packages(replay, run)
+        if self._limits.may_install:
+            changed = {name: each for name, each in changed.items() if name == "python"}
+        if changed:
             versions = (f"{name} {each['recorded']} (here {each['here'] or 'none'})" for name, each in changed.items())
             hints.append(f"The run had other versions than this machine: {listed(versions, 10)}.")
+        if changed.keys() - {"python", OUR_NAME}:
+            hints.append("With --install, the sandbox gets the run's versions.")
         return hints
 
 
@@ -317,11 +350,15 @@ def changed_packages(replay: Replay, run: RunOnSplit) -> dict[str, dict[str, str
         return changed
     here = system.versions()
     for seq in (run.started_at, *run.resumed_at):
-        recorded = (replay.state.history[seq]["data"].meta or {}).get("packages")
-        for name, version in recorded.items() if isinstance(recorded, dict) else ():
+        for name, version in _recorded_versions(replay, seq).items():
             if here.get(name) != version:
                 changed[name] = {"recorded": str(version), "here": here.get(name)}
     return dict(sorted(changed.items(), key=lambda item: item[1]["here"] is None))
+
+
+def _recorded_versions(replay: Replay, seq: int) -> dict[str, object]:
+    recorded = (replay.state.history[seq]["data"].meta or {}).get("packages")
+    return recorded if isinstance(recorded, dict) else {}
 
 
 def _check_baseline(replay: Replay, run: RunOnSplit, case: Case) -> _Checked:

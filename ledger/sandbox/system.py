@@ -4,6 +4,7 @@ import os
 import platform
 import site
 import sys
+import sysconfig
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -54,9 +55,21 @@ def search_path(mounts: list[str]) -> str:
     return ":".join([*(f"{mount}/bin" for mount in mounts), *folders])
 
 
-def versions() -> dict[str, str]:
-    """Return the version of Python, and of each package in its environment."""
+def package_folders() -> list[Path]:
+    """Return the folders in which this Python's packages lie, its own first, and those of the Python behind a venv."""
+    folders = [sysconfig.get_path("purelib"), *user_packages(), *site.getsitepackages([sys.prefix, sys.base_prefix])]
+    places: dict[Path, Path] = {}
+    for folder in map(Path, folders):
+        if folder.is_dir() and is_within(folder, readable()):
+            places.setdefault(folder.resolve(), folder)  # lib64 may be a link to lib
+    return list(places.values())
+
+
+def versions(*, has_own_packages: bool = False) -> dict[str, str]:
+    """Return the version of Python, and of each package in its environment, unless the agent has its own instead."""
     found = {"python": platform.python_version()}
+    if has_own_packages:
+        return found
     for package in distributions(path=[*user_packages(), *site.getsitepackages()]):
         about = package.metadata
         if "Name" in about and "Version" in about:

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from ledger.kernel.bundles import decode_bundle
+from ledger.kernel.bundles import ProgramEntry, decode_bundle
 from ledger.kernel.fields import AgentPins
 from ledger.kernel.text import readable
 from ledger.secrets.detection import Secrets, is_dotenv, secret_in_settings, secret_in_text
@@ -34,10 +34,13 @@ def _findings(agent: AgentPins, stored: bytes | None, known: Secrets) -> Iterato
         yield "the prompt", secret_in_text(readable(stored), known)
         return
     try:
-        files = decode_bundle(stored).files
+        bundle = decode_bundle(stored)
     except ValueError:  # verification warns about that
         return
-    for file in files:
+    yield "the config", secret_in_settings(bundle.config, known)
+    if agent.is_entry and isinstance(bundle.entry, ProgramEntry):  # whose pins do not have its command
+        yield "the command", _in_command(shlex.join(bundle.entry.words), known)
+    for file in bundle.files:
         yield "the bundle", _in_path(file.path, known)
         yield f"the bundle's file {file.path}", secret_in_text(readable(file.content), known)
 

@@ -25,6 +25,7 @@ from ledger.verdict.policy import (
     VERDICT_OPTIONS,
     Policy,
     ReproductionConcurrency,
+    ReproductionInstall,
     ReproductionMounts,
     ReproductionTimeout,
 )
@@ -64,6 +65,7 @@ class ReproduceSettings(Settings):
     _: KW_ONLY
     split: Annotated[str | None, Option("NAME", "Default: all its held-out splits.")] = None
     sample: Annotated[PositiveCount | None, Option("N", "Only N of its predictions, drawn at random here.")] = None
+    install: ReproductionInstall = False
     mount: ReproductionMounts = ()
     concurrency: ReproductionConcurrency = None
     timeout: ReproductionTimeout = None

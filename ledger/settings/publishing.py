@@ -57,6 +57,7 @@ class AttestSettings(Settings):
 class PublishSettings(Settings):
     output: Annotated[StrPath, OUTPUT]
     _: KW_ONLY
+    keep_entries: Annotated[bool, Option(None, "Make the code of a contest's entries public too.")] = False
     force: Annotated[
         bool, Option(None, "Publish though an event holds a secret or a long quotation, and replace any plain file.")
     ] = False

@@ -1,4 +1,4 @@
-"""Settings for runs: `run`, `predict`, `register`, `close` and `train`."""
+"""Settings for runs: `run`, `pack`, `predict`, `register`, `close` and `train`."""
 
 import calendar
 import json
@@ -8,6 +8,7 @@ from concurrent.futures import Executor
 from dataclasses import KW_ONLY, field, replace
 from datetime import date
 from math import inf
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, PlainValidator, SkipValidation
@@ -15,14 +16,18 @@ from pydantic.dataclasses import dataclass
 
 from ledger.kernel import jsontext
 from ledger.kernel.errors import InputError
+from ledger.kernel.fields import ENTRY_KIND
 from ledger.kernel.state import DEFAULT_SET
+from ledger.scoring import baselines
 from ledger.settings.evidence import DEFAULT_RETRIES, SEARCH_TIMEOUT, Limit, Search, as_search, options_unused_by
 from ledger.settings.files import PREDICTION_FILE, Reading
 from ledger.settings.model import (
+    OUTPUT,
     Address,
     Amount,
     Argument,
     Count,
+    Force,
     Input,
     Many,
     MaxMemory,
@@ -44,6 +49,9 @@ from ledger.settings.model import (
 )
 
 AGENT_TIMEOUT = 600  # seconds
+# For each case of an entry, unless the referee says otherwise. A stranger's code gets nothing without a limit.
+ENTRY_CALLS = 100
+ENTRY_SEARCHES = 10
 
 
 def _parse_json(text: str) -> Any:
@@ -83,6 +91,10 @@ def _require_an_executor(executor: Any) -> Any:
 
 Config = Annotated[SkipValidation[dict[str, Any]], AfterValidator(_as_pinned)]
 EndOfPeriod = Annotated[SkipValidation[date | str], AfterValidator(_last_day)]  # a string, once it is validated
+PinnedConfig = Annotated[Config | None, Option("JSON", "Settings to pin. An agent receives them.", parse=_parse_json)]
+Requirements = Annotated[
+    StrPath | None, Option("FILE", "The agent's Python packages, which the sandbox then has in place of yours.")
+]
 
 
 @dataclass(frozen=True)
@@ -93,9 +105,7 @@ class AnyRunSettings(Settings):
     _: KW_ONLY
     split: SplitOrRounds = None
     evidence: Annotated[str | None, Option("SET", "The evidence set that the agent is shown, or none.")] = None
-    config: Annotated[Config | None, Option("JSON", "Settings to pin. An agent receives them.", parse=_parse_json)] = (
-        None
-    )
+    config: PinnedConfig = None
     unblinded: Annotated[bool, Option(None, "Record an exploratory run, after outcomes are known.")] = False
     primary: Annotated[bool, Option(None, "Name this the one run that the study is about. See `register`.")] = False
     trained_by: Annotated[str | None, Option("RUN", "The training run that produced this policy.")] = None
@@ -105,7 +115,8 @@ class AnyRunSettings(Settings):
 # The options of `run` that only some agents take.
 _FOR_MODELS = ("base_url", "prompt", "samples")
 _FOR_SERVERS = ("retries", "rate")  # for models, and for agents behind the gateway
-_FOR_THE_SANDBOX = ("mount", "max_memory")
+_FOR_THE_SANDBOX = ("mount", "max_memory", "requirements")
+_IN_AN_ENTRY = ("config", "include", "requirements")
 _SEARCH = Nested(Search, without=("base_url", "timeout", *_FOR_SERVERS))
 
 
@@ -115,7 +126,7 @@ class RunSettings(AnyRunSettings):
         Spec,
         Option(
             "SPEC",
-            "FILE.py:FUNCTION, MODULE:FUNCTION, cmd:COMMAND, openai:MODEL, "
+            "FILE.py:FUNCTION, MODULE:FUNCTION, cmd:COMMAND, bundle:FILE, openai:MODEL, "
             "uniform, base-rate, column:NAME or mean:RUN,RUN.",
         ),
     ]
@@ -127,7 +138,10 @@ class RunSettings(AnyRunSettings):
     timeout: Annotated[
         Seconds | None, Option("SECONDS", f"For each case, and for each search up to {SEARCH_TIMEOUT}.")
     ] = AGENT_TIMEOUT
-    max_cost: Annotated[Amount | None, Option("USD", "Stop once this command has spent that much.")] = None
+    max_cost: Annotated[
+        Amount | None,
+        Option("USD", "Stop once this command has spent that much. For bundle:FILE, its budget for each split."),
+    ] = None
     dry_run: Annotated[
         bool, Option(None, "Count the requests and show the first case's messages. Write and send nothing.")
     ] = False
@@ -153,7 +167,11 @@ class RunSettings(AnyRunSettings):
     gateway: Annotated[bool, Option(None, "Run each case in its own process, and record its SDK's model calls.")] = (
         False
     )
-    max_calls: Annotated[Count | None, Option("N", "Model calls for each case, through the gateway.")] = None
+    max_calls: Annotated[
+        Count | None,
+        Option("N", f"Model calls for each case, through the gateway. Default: {ENTRY_CALLS} for bundle:FILE."),
+    ] = None
+    allow_model: Annotated[Many[str], Option("NAME", "Let the gateway pass calls to this model, and to no other.")] = ()
     allow_field: Annotated[
         Many[str], Option("NAME", "Let the gateway pass this field, which it does not know. It is disclosed.")
     ] = ()
@@ -161,9 +179,13 @@ class RunSettings(AnyRunSettings):
         bool, Option(None, "As --gateway, with no other network or file. The agent is stored, to be reproduced.")
     ] = False
     mount: Annotated[Many[StrPath], Option("PATH", "Let a sandboxed agent read this folder. It is not stored.")] = ()
+    requirements: Requirements = None
     max_memory: MaxMemory = None
 
-    max_searches: Annotated[Count | None, Option("N", "For each case. Default: 3 for a model, else no limit.")] = None
+    max_searches: Annotated[
+        Count | None,
+        Option("N", f"For each case. Default: 3 for a model, {ENTRY_SEARCHES} for bundle:FILE, else no limit."),
+    ] = None
     source_url: Annotated[Address | None, Option("URL", "Another scheme and host for ariselabs.")] = None
     source: Annotated[SkipValidation[Search | str | None], _SEARCH] = None
 
@@ -181,7 +203,9 @@ class RunSettings(AnyRunSettings):
             raise InputError("an executor and a cluster both say where the agent runs. Pass one of them.")
         if self.source is not None and self.is_remote:
             raise InputError("workers get briefs only, and cannot search. Use one of source, executor and cluster.")
-        if not self.sandbox and (flags := self.given(*_FOR_THE_SANDBOX)):
+        if self.is_entry and (flags := self.given(*_IN_AN_ENTRY)):
+            raise InputError(f"an entry runs as it was packed, so {flags[0]} is for `ledger pack`. Drop it.")
+        if not self.is_sandboxed and (flags := self.given(*_FOR_THE_SANDBOX)):
             raise InputError(f"{flags[0]} is for the sandbox. Pass --sandbox too.")
         if self.uses_gateway:
             self._check_with_the_gateway()
@@ -194,13 +218,13 @@ class RunSettings(AnyRunSettings):
         if flags := self.given(*_FOR_MODELS):
             advice = "The gateway forwards to OPENAI_BASE_URL and ANTHROPIC_BASE_URL, and the agent chooses the rest."
             raise InputError(f"{flags[0]} is only for openai:MODEL agents, which need no gateway. {advice}")
-        if self.sandbox and self.pass_env:
+        if self.is_sandboxed and self.pass_env:
             raise InputError(
                 "an auditor could not give the agent that variable, so the sandbox takes none. Use --config."
             )
 
     def _check_without_the_gateway(self) -> None:
-        if flags := self.given("max_calls", "allow_field"):
+        if flags := self.given("max_calls", "allow_model", "allow_field"):
             raise InputError(f"{flags[0]} is for the calls through the gateway. Pass --gateway or --sandbox too.")
         if self.pass_env and _prefix_of(self.agent) != "cmd":
             raise InputError("--pass-env is only for cmd: and --gateway agents. Others have every variable. Drop it.")
@@ -229,15 +253,23 @@ class RunSettings(AnyRunSettings):
         if "timeout" in for_the_source:
             for_the_source["timeout"] = min(for_the_source["timeout"], SEARCH_TIMEOUT)
         arguments["source"] = replace(arguments["source"], **for_the_source)
-        calls_a_server = _prefix_of(options["agent"]) == "openai" or options.get("gateway") or options.get("sandbox")
-        if not calls_a_server:
+        calls_a_server = _prefix_of(options["agent"]) in ("openai", ENTRY_KIND)
+        if not calls_a_server and not options.get("gateway") and not options.get("sandbox"):
             for name in for_the_source.keys() & _FOR_SERVERS:
                 del arguments[name]
         return arguments
 
     @property
+    def is_entry(self) -> bool:
+        return entry_path(self.agent) is not None
+
+    @property
+    def is_sandboxed(self) -> bool:
+        return self.sandbox or self.is_entry
+
+    @property
     def uses_gateway(self) -> bool:
-        return self.gateway or self.sandbox
+        return self.gateway or self.is_sandboxed
 
     @property
     def is_remote(self) -> bool:
@@ -263,6 +295,26 @@ class RunSettings(AnyRunSettings):
 
 def _prefix_of(agent: Spec) -> str | None:
     return agent.partition(":")[0] if isinstance(agent, str) else None
+
+
+def entry_path(agent: Spec) -> Path | None:
+    """Return the path in bundle:PATH, or None for any other agent."""
+    return Path(str(agent).partition(":")[2]) if _prefix_of(agent) == ENTRY_KIND else None
+
+
+@dataclass(frozen=True)
+class PackSettings(Settings):
+    agent: Annotated[Spec, Option("SPEC", "FILE.py:FUNCTION, MODULE:FUNCTION or cmd:COMMAND.")]
+    output: Annotated[StrPath, OUTPUT]
+    _: KW_ONLY
+    include: Annotated[Many[StrPath], Option("PATH", "Pack this file or folder with the agent.")] = ()
+    config: PinnedConfig = None
+    requirements: Requirements = None
+    force: Force = False
+
+    def __post_init__(self) -> None:
+        if _prefix_of(self.agent) in ("openai", ENTRY_KIND, *baselines.KINDS):
+            raise InputError("only code can be packed. Give FILE.py:FUNCTION, MODULE:FUNCTION or cmd:COMMAND.")
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from ledger.study.replay import require_every_blob, sound_replay
 
 _STAYS_PUBLIC = (
     "All else stays public: questions and their columns, revealed outcomes, predictions, other rationales, queries, "
-    "document ids, and agents' bundles, prompts and config."
+    "document ids, and the operator's own agents' bundles, prompts and config."
 )
 _MOST_NAMED = 10
 
@@ -35,7 +35,7 @@ def publish(workspace: Workspace, settings: PublishSettings) -> Result:
     refuse_private_output(output, is_copy=True)  # before the replay and the scan, which are slow
     with sound_replay(workspace) as source:
         require_every_blob(source, "Publishing")
-        exposure = scan_for_leaks(workspace, source)
+        exposure = scan_for_leaks(workspace, source, keep_entries=settings.keep_entries)
 
         def is_an_earlier_copy(path: Path) -> bool:
             return origin_of_published_copy(path) == source.head.origin
@@ -43,7 +43,7 @@ def publish(workspace: Workspace, settings: PublishSettings) -> Result:
         if exposure.leaks and not settings.force:
             raise _would_leak(exposure.leaks, output, replaces=output.exists() and not is_an_earlier_copy(output))
         with output_file(output, is_an_earlier_copy, force=settings.force, is_copy=True) as draft:
-            _write_copy(workspace, source, draft, exposure.public_rationales)
+            _write_copy(workspace, source, draft, exposure.public_blobs)
             copy = _checked(draft, source)
 
     by_field = Counter(copy.withheld.values())
@@ -62,13 +62,13 @@ def publish(workspace: Workspace, settings: PublishSettings) -> Result:
     return Result(counts, cases, details, _notes(copy, exposure).texts())
 
 
-def _write_copy(workspace: Workspace, source: Replay, draft: Path, public_rationales: set[str]) -> None:
+def _write_copy(workspace: Workspace, source: Replay, draft: Path, public_blobs: set[str]) -> None:
     """Copy the events that were verified, though a writer may have added more since.
 
     The copy is built row by row, so that no free page of the original comes with it. Rationales go by their hashes.
     """
     with filling_published_copy(draft) as copy:
-        is_public = _copy_events(workspace, source, copy, public_rationales)
+        is_public = _copy_events(workspace, source, copy, public_blobs)
         commits = source.store.commits(source.head.size, 1)
         rows = ((commit.size, commit.signer.decode(), commit.signature, commit.frontier) for commit in commits)
         copy.executemany("INSERT INTO commits VALUES (?, ?, ?, ?)", rows)
@@ -76,7 +76,7 @@ def _write_copy(workspace: Workspace, source: Replay, draft: Path, public_ration
 
 
 def _copy_events(
-    workspace: Workspace, source: Replay, copy: sqlite3.Connection, public_rationales: set[str]
+    workspace: Workspace, source: Replay, copy: sqlite3.Connection, public_blobs: set[str]
 ) -> dict[str, bool]:
     """Return the blobs that they name, and whether each stays public."""
     is_public: dict[str, bool] = {}
@@ -87,7 +87,7 @@ def _copy_events(
             rows.append((seq, entry.decode(), stored_hash.decode(), *index.columns(source.state, data)))
             for field in data.TYPE.blobs:
                 if name := getattr(data, field):
-                    is_public[name] = is_public.get(name) or field not in ev.WITHHOLDABLE or name in public_rationales
+                    is_public[name] = is_public.get(name) or field not in ev.WITHHOLDABLE or name in public_blobs
         copy.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
         workspace.report("Copying", seq + 1, source.head.size)
     return is_public
@@ -127,6 +127,8 @@ def _notes(copy: CheckedLog, exposure: Exposure) -> Notes:
         notes.info(f"It withholds {describe_withheld(copy)}. To check it, pass `--attestation` or `--allow withheld`.")
     else:
         notes.info("Nothing is withheld, since the ledger has no evidence texts, transcripts or failures' messages.")
+    if "entry" in copy.withheld.values():
+        notes.info("The entries' code is withheld. If their authors agree, --keep-entries makes it public.")
     notes.info(_STAYS_PUBLIC)
     if exposure.rationales:
         notes.info(

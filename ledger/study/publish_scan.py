@@ -32,7 +32,7 @@ _AT_ONCE = 1 << 20  # passages
 
 # These hold no words but ours, and their keys and ciphertexts look like secrets.
 _WITHOUT_WORDS = (ev.Created, ev.Upgraded, ev.Revoked, ev.Sealed, ev.Scored)
-_NOT_WORDS = {"key", "salt", "root", "corpus", "texts", "reply", "transcript", "batch", "receipt", "stored"}
+_NOT_WORDS = {"key", "salt", "root", "corpus", "texts", "reply", "transcript", "batch", "receipt", "stored", "entry"}
 # Where an agent or a server has its say in the event itself. The first three are from before format 3.
 _OF_AN_AGENT = ("rationale", "message", "problem", "unseen", "value", "model")
 _QUOTATION = "a long quotation from the evidence"
@@ -137,7 +137,7 @@ class _Place(NamedTuple):
 @dataclass
 class Exposure:
     rationales: int = 0  # all that the ledger has
-    public_rationales: set[str] = field(default_factory=set)  # the blobs that can stay
+    public_blobs: set[str] = field(default_factory=set)  # the rationales that can stay, and the entries that are to
     leaks: list[LeakInEvent] = field(default_factory=list)
     quoting_rationales: dict[int, str] = field(default_factory=dict)  # their cases, by event
     quoting_elsewhere: dict[str, None] = field(default_factory=dict)  # the cases of which any other field does
@@ -145,8 +145,8 @@ class Exposure:
     quoting_in_events: dict[str, None] = field(default_factory=dict)  # the cases of such rationales as are in no blob
 
 
-def scan_for_leaks(workspace: Workspace, replay: Replay) -> Exposure:
-    scanner = _Scanner(replay)
+def scan_for_leaks(workspace: Workspace, replay: Replay, *, keep_entries: bool) -> Exposure:
+    scanner = _Scanner(replay, keep_entries)
     by_case = _events_by_case(replay)
     for seqs in workspace.tracked("Looking for leaks", by_case.values(), len(by_case)):
         scanner.scan([entry for rows in replay.store.events_at(seqs) for _, entry, _ in rows])
@@ -164,8 +164,9 @@ def _events_by_case(replay: Replay) -> dict[str | None, list[int]]:
 
 
 class _Scanner:
-    def __init__(self, replay: Replay) -> None:
+    def __init__(self, replay: Replay, keep_entries: bool) -> None:
         self._replay = replay
+        self._keep_entries = keep_entries
         self._known = detection.within_reach(replay.store.path.parent)
         self._found = Exposure()
         self._withheld: set[str] = set()
@@ -215,6 +216,10 @@ class _Scanner:
             return
         self._runs_seen.add(started.run)
         name = self._replay.state.runs[started.run].stored
+        if started.entry is not None and self._keep_entries:
+            self._found.public_blobs.add(started.entry)
+        elif started.entry is not None:
+            name = None
         stored = None if name is None else self._replay.store.blob(name)
         if what := secret_in_agent(started.agent, stored, self._known):
             self._found.leaks.append(LeakInEvent(place.seq, place.type, f"a secret: {what}"))
@@ -226,7 +231,7 @@ class _Scanner:
     def _scan_rationale(self, place: _Place, text: str, evidence: CaseEvidence) -> None:
         self._found.rationales += 1
         if place.blob is not None:
-            self._found.public_rationales.add(place.blob)
+            self._found.public_blobs.add(place.blob)
             if self._secret_in(text):
                 self._withheld.add(place.blob)
         if evidence.is_quoted_in(text):
@@ -271,7 +276,7 @@ class _Scanner:
             if place.blob is None:
                 where = "" if place.run is None else f', in the bundle, prompt or config of run "{place.run}"'
                 found.leaks.append(LeakInEvent(place.seq, place.type, _QUOTATION + where))
-        found.public_rationales -= self._withheld
+        found.public_blobs -= self._withheld
         found.leaks.sort()
         return found
 

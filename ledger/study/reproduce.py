@@ -88,6 +88,7 @@ def export_agent(workspace: Workspace, name: str, folder: Path) -> None:
         blob = replay.store.blob(run.stored)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not an empty folder. Choose another.", Code.EXISTS)
+    config = run.agent.config
     if run.agent.bundle is None:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "prompt.txt").write_bytes(blob)
@@ -98,8 +99,9 @@ def export_agent(workspace: Workspace, name: str, folder: Path) -> None:
             raise Unverified(Code.NOT_REPRODUCED, f'run "{name}" has a bundle that cannot be read.') from None
         bundles.write_files(bundle, folder)
         _announce_entry_point(bundle)
-    if run.agent.config:
-        announce(f"Its config is {json.dumps(run.agent.config, ensure_ascii=False)}.")
+        config = config or bundle.config
+    if config:
+        announce(f"Its config is {json.dumps(config, ensure_ascii=False)}.")
 
 
 def _announce_entry_point(bundle: Bundle) -> None:
@@ -107,5 +109,7 @@ def _announce_entry_point(bundle: Bundle) -> None:
         announce(f"The agent is {bundle.main}:{bundle.entry.function}.")
     else:
         announce(f"The agent is cmd:{shlex.join(bundle.entry.words)}.".replace("\n", "\\n"))
+    if bundle.packages is not None and bundle.packages.pins:
+        announce(f"Its packages are {', '.join(f'{each.name}=={each.version}' for each in bundle.packages.pins)}.")
     if hidden := [file.path for file in bundle.files if "/." in f"/{file.path}"]:
         announce(f"It has hidden files: {some(hidden, 20)}.")

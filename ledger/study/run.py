@@ -5,15 +5,17 @@ import pickle
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from ledger.agents.base import Agent
+from ledger.agents.base import Agent, Failure
 from ledger.agents.specs import agent_for
 from ledger.evidence.sources import choose as sources
 from ledger.evidence.sources.corpus import Corpora
 from ledger.kernel import events as ev
-from ledger.kernel.errors import InputError
+from ledger.kernel.codes import Code
+from ledger.kernel.errors import InputError, LedgerError, Unavailable
 from ledger.kernel.state import DEFAULT_SET, NO_EVIDENCE, Run, State
 from ledger.kernel.text import some
 from ledger.results import Result, zero_counts
@@ -21,6 +23,7 @@ from ledger.runner import recording
 from ledger.runner.cluster import connect
 from ledger.runner.execution import RunContext
 from ledger.runner.journal import Recovery
+from ledger.runner.pins import Pinned
 from ledger.runner.recording import RunRequest
 from ledger.runner.run import dry_run, run_agent
 from ledger.runner.versions import as_version
@@ -32,7 +35,7 @@ from ledger.store.workspace import Workspace
 from ledger.verdict.names import current_version, is_pattern, run_named, splits_matching
 
 if TYPE_CHECKING:
-    from ledger.sandbox.entries import Loaded
+    from ledger.sandbox.agent import SharedByAgents
 
 
 @dataclass
@@ -40,7 +43,12 @@ class SharedByRuns:
     """What the runs of one command have in common."""
 
     corpora: Corpora | None = None
-    trials: "dict[str, Loaded | None]" = field(default_factory=dict)
+
+    @cached_property
+    def agents(self) -> "SharedByAgents":
+        from ledger.sandbox.agent import SharedByAgents
+
+        return SharedByAgents()
 
 
 class PreparedRun(NamedTuple):
@@ -57,7 +65,11 @@ class PreparedRun(NamedTuple):
 
 
 def run(workspace: Workspace, settings: RunSettings) -> Result:
-    with prepare(workspace, settings, SharedByRuns()) as prepared:
+    budget = None if settings.is_entry else settings.max_cost  # an entry keeps to its own, and is not stopped by it
+    with prepare(workspace, settings, SharedByRuns(), budget) as prepared:
+        # In a study file it would go on the record instead, since there it must not stop the others.
+        if (defect := prepared.agent.defect) is not None:
+            raise _refusal_of_a_broken_entry(defect)
         with Session(workspace, writable=False) as session:
             splits = splits_matching(session.state, settings.split)
             is_tuning = all(split.role != "held-out" for split in splits)
@@ -65,19 +77,31 @@ def run(workspace: Workspace, settings: RunSettings) -> Result:
         return prepared._replace(request=request).carry_out(workspace)
 
 
+def _refusal_of_a_broken_entry(defect: Failure) -> LedgerError:
+    message = f"the entry cannot start, and nothing is recorded: {defect.message.rstrip('.'):.2000}."
+    return Unavailable(Code.NO_SERVICE, message) if defect.cause == "service" else InputError(message)
+
+
 @contextmanager
-def prepare(workspace: Workspace, settings: RunSettings, shared: SharedByRuns) -> Iterator[PreparedRun]:
-    """Load the agent and open its source. Both are there inside the block. The run's version is yet to be chosen."""
+def prepare(
+    workspace: Workspace, settings: RunSettings, shared: SharedByRuns, budget: float | None
+) -> Iterator[PreparedRun]:
+    """Load the agent and open its source. Both are there inside the block. The run's version is yet to be chosen.
+
+    The run stops once it has spent `budget`.
+    """
     with Session(workspace, writable=False) as session:
         earlier = session.state.runs.get(current_version(session.state, settings.name))
+        pinned = Pinned.of(session.state, earlier) if earlier and settings.uses_gateway else None
     hidden = workspace.copy_of or workspace  # the ledger that the agent must not reach
     stop = Stop()
     with ExitStack() as stack:
         if settings.uses_gateway:
-            from ledger.sandbox.agent import GatewayAgent  # httpx is slow to load
+            from ledger.sandbox.agent import OwnAgent  # httpx is slow to load
+            from ledger.sandbox.contest import EntryAgent
 
-            pinned = earlier.agent if earlier else None
-            agent: Agent = GatewayAgent(settings, hidden, stop, stack, earlier=pinned, trials=shared.trials)
+            kind = EntryAgent if settings.is_entry else OwnAgent
+            agent: Agent = kind(settings, hidden, stop, stack, earlier=pinned, shared=shared.agents)
         else:
             agent = agent_for(settings, hidden, stop, stack)
         _check_agent(agent, settings, earlier)
@@ -102,7 +126,7 @@ def prepare(workspace: Workspace, settings: RunSettings, shared: SharedByRuns) -
             files=agent.paths,
             prompt_file=None if settings.prompt is None else os.fspath(settings.prompt),
         )
-        yield PreparedRun(request, agent, RunContext(settings, stop, source, cluster))
+        yield PreparedRun(request, agent, RunContext(settings, stop, source, cluster, budget))
 
 
 def _check_agent(agent: Agent, settings: RunSettings, earlier: Run | None) -> None:

@@ -9,6 +9,7 @@ Its caller passes those in, and they can only add to what it finds.
     anchors.py        checkpoints, witnesses and time stamps
     subject.py        the run under judgement, and its rivals
     analysis.py       what was registered for that run, and what was chosen afterwards
+    contest.py        an entry's rank, which it has in place of rivals
     claims.py         when each claim is proved
     reproduction.py   the results of running agents again
     questions.py      the three questions about a score. It also uses `hindsight.py` and `counting.py`

@@ -1,10 +1,11 @@
 """The gate's demand that its run pinned exactly the agent whose files the auditor holds."""
 
-from hashlib import file_digest
+from contextlib import suppress
+from hashlib import file_digest, sha256
 from pathlib import Path, PurePosixPath
 
 from ledger.kernel import formats
-from ledger.kernel.bundles import Bundle, decode_bundle
+from ledger.kernel.bundles import Bundle, decode_bundle, decode_entry, encode_bundle
 from ledger.kernel.fields import digest
 from ledger.kernel.state import Run, State
 from ledger.kernel.text import some
@@ -14,6 +15,8 @@ def why_not_pinned(state: State, run: Run, path: Path) -> str | None:
     """Return the reason, or None if the path is the run's source file or prompt and all its other files match too."""
     agent = run.agent
     try:
+        if agent.is_entry:
+            return _why_not_its_entry(run, path)
         if agent.bundle is not None:
             return _why_not_its_bundle(run, state.blob(agent.bundle), path)
         if agent.sha256 is None:
@@ -43,6 +46,19 @@ def hash_of_file(path: Path) -> str:
         is_text = b"\0" not in file.read(8000)
         file.seek(0)
         return digest(file.read()) if is_text else file_digest(file, "sha256").hexdigest()
+
+
+def _why_not_its_entry(run: Run, path: Path) -> str | None:
+    """Compare hashes, which works on a published copy too. Only the packed file holds all of an entry."""
+    file = path.read_bytes()
+    with suppress(ValueError):
+        file = encode_bundle(decode_entry(file))
+    handed_in, found = run.agent.bundle or run.agent.sha256, sha256(file).hexdigest()
+    if found != handed_in:
+        return f'run "{run.name}" is the file of `ledger pack` with SHA-256 {handed_in}, but {path} has {found}'
+    if run.agent.config is not None:
+        return f'run "{run.name}" had a config that is not in {path}'
+    return None
 
 
 def _why_not_its_bundle(run: Run, stored: bytes, path: Path) -> str | None:

@@ -72,7 +72,7 @@ _LOCAL_ERRORS = {
 }
 # These four claims each speak of one part of the record, so a local error in another part leaves them standing. One
 # in a claim's own part has already failed it, at step 1.
-# The other six are taken as vouching for the study as a whole, and tolerate no error.
+# The others are taken as vouching for the study as a whole, and tolerate no error.
 _TOLERATED = {
     ClaimName.ORDER: _LOCAL_ERRORS,
     ClaimName.ACCOUNTING: _LOCAL_ERRORS,
@@ -93,11 +93,12 @@ _SETTINGS_USED = {
     ClaimName.SIGNER: ("trust",),
     ClaimName.ANCHORED: ("checkpoint", "witness-key"),
     ClaimName.CUSTODY: (*_SUBJECT_SETTINGS, "trust-custodian", "due-by"),
+    ClaimName.REFEREED: (*_SUBJECT_SETTINGS, "trust-referee", "trust-custodian"),
     ClaimName.PROSPECTIVE: (*_SUBJECT_SETTINGS, "tsa-root", "witness-key"),
     ClaimName.REPRODUCED: _SUBJECT_SETTINGS,
 }
 # These say that a run's predictions could not have known the outcomes, which is never so of an unblinded run.
-_NEED_A_BLIND_RUN = (ClaimName.ORDER, ClaimName.COMPLETE, ClaimName.CUSTODY, ClaimName.PROSPECTIVE)
+_NEED_A_BLIND_RUN = (ClaimName.ORDER, ClaimName.COMPLETE, ClaimName.CUSTODY, ClaimName.REFEREED, ClaimName.PROSPECTIVE)
 
 
 def judge(inputs: ClaimInputs, only: Collection[ClaimName] = tuple(ClaimName)) -> dict[str, Claim]:
@@ -251,7 +252,7 @@ def _reproduced(inputs: ClaimInputs) -> Claim:
     return Claim("proved", reproduction.what_was_reproduced(inputs.reproductions or []))
 
 
-# The next three claims are about blind runs on held-out splits. The *tested* splits are the held-out ones on which a
+# The next four claims are about blind runs on held-out splits. The *tested* splits are the held-out ones on which a
 # run of the subject has started blind. `complete` skips those in which every case is pending. So does `custody`, unless
 # something in them is sealed.
 
@@ -436,6 +437,39 @@ def _why_not_in_custody(split: Split) -> str | None:
     return None
 
 
+def _refereed(inputs: ClaimInputs) -> Claim:
+    """Each blind held-out run is an entry, of which a trusted referee wrote every event. With no run named, baselines
+    are left aside.
+
+    The referee or a trusted custodian wrote all else that a score rests on. That goes for the whole ledger, since a
+    reply that was saved for one case can serve as evidence for another.
+
+    That an entry ran in the sandbox is the referee's word: `ledger run` has no other way to start one.
+    """
+    state, trust = inputs.state, inputs.trust
+    if not trust.referees:
+        return Claim("unproved", "no key was given with --trust-referee")
+    runs = inputs.subject.held_out_blind_runs()
+    if inputs.subject.run is None:
+        runs = [run for run in runs if not baselines.is_baseline(run)]
+    if not runs:
+        return _NONE_TESTED
+    for run in runs:
+        if not run.agent.is_entry:
+            return Claim("unproved", f"{run} was not handed in as a bundle")
+        if others := sorted({state.keys[actor] for actor in run.writers} - set(trust.referees)):
+            return Claim("unproved", f"{run} has events by {others[0]}, which you do not trust as a referee")
+
+    trusted = set(trust.referees)
+    if state.created.custodian in trust.custodians:
+        trusted.add(state.created.custodian)
+    if others := sorted({state.keys[actor] for actor in state.suppliers} - trusted):
+        supplied = "the plan, an analysis, cases, outcomes or evidence"
+        return Claim("unproved", f"{supplied} came from {others[0]}, which you trust as neither referee nor custodian")
+    entries = count(len({run.name for run in runs}), "entry", "entries")
+    return Claim("proved", f"a trusted referee ran {entries} in the sandbox, on cases and evidence from trusted keys")
+
+
 def _prospective(inputs: ClaimInputs) -> Claim:
     """Some blind run on a held-out split is closed, and each is known to have been closed before its cases resolved.
 
@@ -509,6 +543,7 @@ _DECIDERS: dict[ClaimName, Callable[[ClaimInputs], Claim]] = {
     ClaimName.SIGNER: _signer,
     ClaimName.ANCHORED: _anchored,
     ClaimName.CUSTODY: _custody,
+    ClaimName.REFEREED: _refereed,
     ClaimName.PROSPECTIVE: _prospective,
     ClaimName.REPRODUCED: _reproduced,
 }

@@ -4,25 +4,34 @@ from collections.abc import Iterator, Sequence
 from math import inf
 
 from ledger.kernel.state import Analysis, Split, State
-from ledger.kernel.text import count, listed
+from ledger.kernel.text import count, listed, some
+from ledger.scoring import baselines
 from ledger.scoring import scores as scoring
 from ledger.scoring.kinds import KINDS
 from ledger.verdict import counting
 from ledger.verdict.analysis import analysis_of, chosen_afterwards, left_unsaid
 from ledger.verdict.attestation import AttestedRuns, AttestedScore
+from ledger.verdict.contest import other_entries
 from ledger.verdict.evidence import cases_with_a_failed_search, differing_evidence
 from ledger.verdict.pooling import PooledRun, names_of, pooled_with_mean_members
 from ledger.verdict.questions import JudgedRun, Question
 from ledger.verdict.subject import rivals_of, with_mean_members
 
 
-def facts_of(run: JudgedRun, scored: AttestedRuns, scores: Sequence[AttestedScore]) -> dict[Question, str]:
+def facts_of(
+    run: JudgedRun, scored: AttestedRuns, scores: Sequence[AttestedScore], *, is_refereed: bool
+) -> dict[Question, str]:
+    if scored.run.run.agent.is_entry:
+        picked = _facts_on_the_contest(run.state, scored.run, is_refereed=is_refereed)
+    else:
+        picked = _facts_on_picking(run)
+    picked += _facts_on_other_splits(run)
+    picked += _facts_on_the_analysis(run, scored)
+    picked += _facts_on_the_rival(run.state, scored)
     return {
         "known": _facts_on_knowing(scored),
         "counted": _facts_on_counting(run, scored, scores),
-        "picked": " ".join(
-            [*_facts_on_picking(run), *_facts_on_the_analysis(run, scored), *_facts_on_the_rival(run.state, scored)]
-        ),
+        "picked": " ".join(picked),
     }
 
 
@@ -30,9 +39,12 @@ def _facts_on_knowing(scored: AttestedRuns) -> str:
     if scored.run.mode != "blind":
         return ""
     predictions = sum(len(part.predictions) for part in scored.run.on_splits)
+    facts = f"All {predictions:,} predictions came before the reveal."
     if predictions == 1:
-        return "Its 1 prediction came before the reveal."
-    return f"All {predictions:,} predictions came before the reveal."
+        facts = "Its 1 prediction came before the reveal."
+    if models := scored.run.run.agent.allowed_models:
+        facts += f" It could call no model but {some(models)}."
+    return facts
 
 
 def _facts_on_counting(run: JudgedRun, scored: AttestedRuns, scores: Sequence[AttestedScore]) -> str:
@@ -136,17 +148,40 @@ def _facts_on_the_rival(state: State, scored: AttestedRuns) -> Iterator[str]:
         yield f"A search by the rival failed or was degraded on {count(len(cases), 'case')}."
 
 
+def _facts_on_the_contest(state: State, run: PooledRun, *, is_refereed: bool) -> list[str]:
+    entries = other_entries(state, run)
+    sentences = [f"It is one of {len(entries) + 1:,} entries." if entries else "It is the only entry."]
+    beside = [other for part in run.on_splits for other in rivals_of(state, part)]
+    if names := {other.name for other in beside if not other.agent.is_entry and not baselines.is_baseline(other)}:
+        sentences.append(f"Outside the contest, {count(len(names), 'other blind run')} took on these questions.")
+    if len(sentences) > 1 or entries:
+        if is_refereed:
+            sentences.append("The best of several scores owes something to luck.")
+        else:
+            sentences.append("Without a referee whom you trust, they may all be one author's attempts.")
+    return sentences
+
+
 def _facts_on_picking(run: JudgedRun) -> list[str]:
     contested = [part for part in run.parts if run.rivals(part)]
-    names = {run.name} | {other.name for part in run.parts for other in rivals_of(run.state, part)}
-    sentences = []
+    others = [other for part in run.parts for other in rivals_of(run.state, part)]
+    names = {run.name} | {other.name for other in others}
     if len(names) == 1 and not contested:
-        sentences.append("It is the only blind run on these questions.")
-    elif all(part.is_primary for part in contested or run.parts):
-        sentences.append(f"It was named primary, among {count(len(names), 'run')}, before the reveal.")
-    elif not contested:
-        aside = "baselines" if run.policy.chosen_rival is None else "baselines and the old run"
-        sentences.append(f"It is the only blind run on these questions, {aside} aside.")
+        return ["It is the only blind run on these questions."]
+    if all(part.is_primary for part in contested or run.parts):
+        return [f"It was named primary, among {count(len(names), 'run')}, before the reveal."]
+    if contested:
+        return []
+    aside = ["baselines"]
+    if entries := {other.name for other in others if other.agent.is_entry}:
+        aside.append(f"a contest's {count(len(entries), 'entry', 'entries')}")
+    if run.policy.chosen_rival is not None:
+        aside.append("the old run")
+    return [f"It is the only blind run on these questions, {' and '.join(aside)} aside."]
+
+
+def _facts_on_other_splits(run: JudgedRun) -> list[str]:
+    sentences = []
     judged = {part.split for part in run.parts} | {case.split for case in run.cases}
     if others := [split for split in run.state.held_out() if split not in judged]:
         cases = count(sum(len(split.cases) for split in others), "held-out case")

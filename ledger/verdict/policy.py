@@ -38,7 +38,7 @@ LIFTS = (*WAIVERS, *_GATE_LIFTS)
 ALLOW_WITHHELD = "withheld"  # one more word for `allow`: a published copy passes without its texts
 MAX_MISSING = 0.1  # by default, for the verdict. An honest ForecastBench round leaves 7 or 8% of its due cases open
 
-_TRUST = ("trust", "trust_custodian", "checkpoint", "tsa_root", "witness_key")
+_TRUST = ("trust", "trust_custodian", "trust_referee", "checkpoint", "tsa_root", "witness_key")
 WAIVER_OPTIONS = ("allow", "ignore", "due_by", "max_missing")
 VERDICT_OPTIONS = (*_TRUST, "ask_witness", *WAIVER_OPTIONS, "integrity_only")
 """The options that `audit` and `report` take too."""
@@ -46,7 +46,7 @@ VERDICT_OPTIONS = (*_TRUST, "ask_witness", *WAIVER_OPTIONS, "integrity_only")
 _LISTS_OF_PATHS = ("checkpoint", "tsa_root")
 _PATHS = ("attestation", "agent_file", "against_file")
 _GATE_DEMANDS = ("max_score", "min_coverage", "not_worse_than", "agent_file")
-_OF_REPRODUCTION = ("mount", "concurrency", "timeout", "max_memory")
+_OF_REPRODUCTION = ("install", "mount", "concurrency", "timeout", "max_memory")
 # No settings file can write a file, reach the network or run code.
 _NOT_FROM_FILES = ("remember", "ask_witness", "settings", "reproduce", *_OF_REPRODUCTION)
 # A file that the auditor did not name may be the operator's, so it can set only these, which make nothing pass.
@@ -98,6 +98,9 @@ MaxMissing = Annotated[
     Share | None, Option("F", f"The share of due cases that may be missing. The verdict's default: {MAX_MISSING}.")
 ]
 WitnessKeys = Annotated[Many[str], Option("VKEY", "Trust this witness.")]
+ReproductionInstall = Annotated[
+    StrictBool, Option(None, "Install the run's Python packages, from wheels, where only the sandbox uses them.")
+]
 ReproductionMounts = Annotated[Many[StrPath], Option("PATH", "Your own copy of the run's mount of that name.")]
 ReproductionConcurrency = Annotated[
     PositiveCount | None, Option("N", "Cases to run at once. Default: one a core, up to 4.")
@@ -133,6 +136,7 @@ class Policy(Settings):
 
     trust: Annotated[Many[str], Option("PUBLIC_KEY", "The creator must be one of these.")] = ()
     trust_custodian: Annotated[Many[str], Option("PUBLIC_KEY", "The custodian must be one of these.")] = ()
+    trust_referee: Annotated[Many[str], Option("PUBLIC_KEY", "Trust this key to have run a contest's entries.")] = ()
     checkpoint: Annotated[Many[StrPath], Option("FILE", "The ledger must extend this checkpoint.")] = ()
     tsa_root: Annotated[Many[StrPath], Option("FILE", "Trust time stamps that chain to this certificate.")] = ()
     witness_key: WitnessKeys = ()
@@ -166,6 +170,7 @@ class Policy(Settings):
     reproduce: Annotated[
         StrictBool, Option(None, "Run the agents again from the record, and fail unless every prediction matches.")
     ] = False
+    install: ReproductionInstall = False
     mount: ReproductionMounts = ()
     concurrency: ReproductionConcurrency = None
     timeout: ReproductionTimeout = None

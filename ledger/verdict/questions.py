@@ -142,7 +142,12 @@ class JudgedRun:
 
 
 def _competes(other: RunOnSplit, run: RunOnSplit) -> bool:
-    """A baseline is no attempt to win, unless it was named primary, or one column or mean is cited among several."""
+    """A baseline is no attempt to win, unless it was named primary, or one column or mean is cited among several.
+
+    An entry in a contest is its own author's one attempt. It has a rank in place of rivals: see `contest.py`.
+    """
+    if other.agent.is_entry or run.agent.is_entry:
+        return False
     if other.is_primary or not baselines.is_baseline(other):
         return True
     return baselines.is_baseline(run) and other.agent.kind in (baselines.COLUMN, baselines.MEAN)

@@ -19,13 +19,14 @@ from ledger.verdict import claims
 from ledger.verdict.analysis import Choice, chosen_afterwards, subset_as_dict
 from ledger.verdict.attestation import AttestedScore, score_of_kind
 from ledger.verdict.claims import Claim, ClaimInputs
+from ledger.verdict.contest import Rank, ranks_of
 from ledger.verdict.facts import facts_of
 from ledger.verdict.names import NamedAgent, agent_of
 from ledger.verdict.pooling import PooledRun
 from ledger.verdict.questions import JudgedRun, Objection, Question
 from ledger.verdict.subject import Subject
 
-Level = Literal["self-reported", "custodied", "prospective"]
+Level = Literal["self-reported", "custodied", "refereed", "prospective"]
 _MOST_ERRORS = 20  # among the reasons. The findings have them all
 
 
@@ -59,6 +60,7 @@ class Figures(TypedDict):
     role: str | None
     average_over: str | None
     scores: list[AttestedScore]  # one for each kind of case that has a score
+    ranks: list[Rank]  # of an entry in a contest, one for each of those scores
     why_no_score: str | None  # why none is vouched for
 
 
@@ -134,6 +136,7 @@ def without_a_score(why: str, level: Level = "self-reported") -> Examined:
         "role": None,
         "average_over": None,
         "scores": [],
+        "ranks": [],
         "why_no_score": why,
     }
     return Examined(level, found, {})
@@ -144,7 +147,7 @@ def examine(run: JudgedRun, inputs: ClaimInputs) -> Examined:
     # A round that is under way is no part of the score, and so does not lower its level.
     parts = run.parts if run.scored is None else list(run.scored.run.on_splits)
     about = replace(inputs, subject=Subject(run.name, run.split, parts, [part.split for part in parts]))
-    judged = claims.judge(about, only=(ClaimName.CUSTODY, ClaimName.PROSPECTIVE))
+    judged = claims.judge(about, only=(ClaimName.CUSTODY, ClaimName.REFEREED, ClaimName.PROSPECTIVE))
     level = level_of(about, judged, taken_on=[part.split for part in run.parts])
     why = "was abandoned" if all(part.is_abandoned for part in run.parts) else "has no score yet"
     found = without_a_score(f'run "{run.name}" {why}').figures
@@ -169,9 +172,14 @@ def examine(run: JudgedRun, inputs: ClaimInputs) -> Examined:
             )
         elif (score := score_of_kind(state, run.scored, kind))["value"] is not None:
             found["scores"].append(score)
+    found["ranks"] = ranks_of(state, pooled)
     if found["scores"] and all(score["counts"]["answered"] == 0 for score in found["scores"]):
         found["why_no_score"] = f'run "{run.name}" answered none of the scored cases'
-    return Examined(level, found, facts_of(run, run.scored, found["scores"]))
+    return Examined(
+        level,
+        found,
+        facts_of(run, run.scored, found["scores"], is_refereed=judged[ClaimName.REFEREED].status == "proved"),
+    )
 
 
 def _named(run: PooledRun) -> VerdictRun:
@@ -182,6 +190,8 @@ def level_of(inputs: ClaimInputs, judged: Mapping[str, Claim], taken_on: list[Sp
     """Return the highest level that the claims about this subject prove."""
     if judged[ClaimName.PROSPECTIVE].status == "proved":
         return "prospective"
+    if judged[ClaimName.REFEREED].status == "proved":
+        return "refereed"
     if judged[ClaimName.CUSTODY].status != "proved":
         return "self-reported"
     # An operator who adds cases, or takes on only some of the custodian's splits, has chosen the cases after all.

@@ -28,6 +28,7 @@ class SuppliedNote(NamedTuple):
 class Trust:
     creators: list[str]
     custodians: list[str]
+    referees: list[str]
     checkpoints: list[SuppliedNote]  # the auditor's own files
     witnesses: list[VerifierKey]
     tsa_roots: "list[Certificate]"
@@ -50,6 +51,7 @@ def read_trust(policy: Policy) -> Trust:
     return Trust(
         creators=[parse_public_key(word) for word in policy.trust],
         custodians=[parse_public_key(word) for word in policy.trust_custodian],
+        referees=[parse_public_key(word) for word in policy.trust_referee],
         checkpoints=[SuppliedNote(str(file), _read(file, "a checkpoint", _checkpoint_note)) for file in files],
         witnesses=[witness_key(vkey) for vkey in policy.witness_key],
         tsa_roots=roots,

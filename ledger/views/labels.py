@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from ledger.kernel.text import count, listed
 
 if TYPE_CHECKING:
+    from ledger.verdict.contest import Rank
     from ledger.verdict.names import NamedAgent
 
 _LONGEST_CONFIG = 80  # characters
@@ -37,6 +38,11 @@ def standing(ci: list[float] | None) -> str:
         if low > 0:
             return "worse than"
     return "not shown to differ from"
+
+
+def rank_label(rank: "Rank") -> str:
+    label = f"ranks {rank['rank']:,} of {count(rank['entries'], 'entry', 'entries')}"
+    return f"{label}, tied with {rank['tied']:,} more" if rank["tied"] else label
 
 
 def metric_name(name: str, is_custom: bool) -> str:

@@ -13,10 +13,20 @@ from ledger.scoring.baselines import BASE_RATE, UNIFORM
 from ledger.scoring.intervals import why_rough
 from ledger.verdict.analysis import chosen_afterwards, has_the_registered_cases, left_unsaid
 from ledger.verdict.attestation import AttestedDifference, AttestedRival, AttestedScore, Confirmed, Predicate
+from ledger.verdict.contest import ranks_of
 from ledger.verdict.names import agent_of, describe_subset
 from ledger.verdict.pooling import PooledRun
 from ledger.verdict.result import Verdict
-from ledger.views.labels import figure, head_label, interval_label, metric_name, quoted, run_with_agent, standing
+from ledger.views.labels import (
+    figure,
+    head_label,
+    interval_label,
+    metric_name,
+    quoted,
+    rank_label,
+    run_with_agent,
+    standing,
+)
 
 
 def sentence_of(confirmed: Confirmed, verdict: Verdict) -> str:
@@ -29,7 +39,10 @@ def sentence_of(confirmed: Confirmed, verdict: Verdict) -> str:
     for score in predicate["scores"]:
         clauses += _score_clauses(predicate, score, run, rival)
     clauses += _analysis_clauses(confirmed)
-    clauses += _other_run_clauses(predicate)
+    ranks = ranks_of(confirmed.state, run)
+    for rank in ranks:
+        clauses.append(f"it {rank_label(rank)}" + (f" on the {rank['kind']} cases" if len(ranks) > 1 else ""))
+    clauses += _other_run_clauses(predicate, is_ranked=len(ranks) > 0)
     clauses += _other_split_clauses(predicate)
     clauses += caveat_clauses(caveats, predicate["mode"])
     if rival is not None and predicate["against"] is not None:
@@ -133,7 +146,7 @@ def _analysis_clauses(confirmed: Confirmed) -> Iterator[str]:
     yield from left_unsaid(confirmed.state, run, rival)
 
 
-def _other_run_clauses(predicate: Predicate) -> Iterator[str]:
+def _other_run_clauses(predicate: Predicate, *, is_ranked: bool) -> Iterator[str]:
     others = predicate["other_runs"]
     parts = []
     if here := {other["run"] for other in others if other["split"] in predicate["splits"]}:
@@ -142,7 +155,9 @@ def _other_run_clauses(predicate: Predicate) -> Iterator[str]:
         parts.append(f"other splits with these questions were run {count(len(copies), 'time')}")
     rival = predicate["against"]
     could_have_been_the_rival = rival is not None and rival["agent"]["kind"] not in (UNIFORM, BASE_RATE)
-    if parts or could_have_been_the_rival:
+    if is_ranked:  # a contest has no primary run
+        yield from parts
+    elif parts or could_have_been_the_rival:
         was = "was" if predicate["primary"] else "was not"
         yield ", and ".join([*parts, f"{quoted(predicate['run'])} {was} named the only primary run before the reveal"])
 

@@ -7,7 +7,7 @@ from ledger.kernel.text import count
 from ledger.verdict.names import describe_subset
 from ledger.verdict.questions import Question
 from ledger.verdict.result import Answer, Level, Reason, Verdict, VerdictRun
-from ledger.views.labels import figure, interval_label, metric_name, quoted, run_with_agent, standing
+from ledger.views.labels import figure, interval_label, metric_name, quoted, rank_label, run_with_agent, standing
 
 _LEVELS: dict[Level, str] = {
     "self-reported": (
@@ -17,6 +17,10 @@ _LEVELS: dict[Level, str] = {
     "custodied": (
         "Custodied: the custodian whom you trust chose the cases and kept the outcomes. The operator ran the agent, "
         "and could look up public outcomes."
+    ),
+    "refereed": (
+        "Refereed: the referee whom you trust chose the cases, and ran this entry in the sandbox. Its author or its "
+        "model may still have known outcomes that were already public."
     ),
     "prospective": (
         "Prospective: the forecasts were time-stamped before the events. You still trust the time stamp, the outcomes "
@@ -91,6 +95,9 @@ def _headline(verdict: Verdict) -> Iterator[str]:
             cases += f", averaged over {quoted(verdict['average_over'])}"
         has = f"{_run(verdict['subject'])} has a {metric_name(score['metric'], score['custom_metric'])} score"
         yield f"{has} of {figure(score['value'])} ({interval_label(score['ci'])}) on {cases}."
+        for rank in verdict["ranks"]:
+            if rank["kind"] == score["kind"]:
+                yield f"It {rank_label(rank)}."
         paired = score["against"]
         if verdict["against"] and paired and paired["value"] is not None and paired["difference"] is not None:
             rival = f"{_run(verdict['against'])} at {figure(paired['value'])}"
@@ -138,6 +145,8 @@ def _advice(verdict: Verdict) -> str | None:
     if options := waivers(verdict["reasons"]):
         return f"Only if you yourself know of an innocent cause, waive this with: {options}"
     if verdict["result"] == "pass" and verdict["level"] == "self-reported":
+        if verdict["ranks"]:
+            return "If you trust the referee, pass their key with --trust-referee."
         return "To trust them less, ask for a custodian (--trust-custodian) or a time stamp (--tsa-root)."
     if verdict["result"] == "intact" and verdict["subject"] is None:
         return "To judge a run's score, name it with `ledger verify --run NAME`."

@@ -10,7 +10,7 @@ from ledger import Brief
 from ledger.kernel.bundles import Bundle, BundledFile, PythonEntry
 from ledger.sandbox import system
 from ledger.sandbox.bubblewrap import Sandbox
-from ledger.sandbox.entries import entry_of
+from ledger.sandbox.entry_points import entry_point_of
 from ledger.sandbox.isolated import Isolated
 from ledger.sandbox.preloading import sdk_modules
 from studies import write
@@ -131,7 +131,7 @@ def seen_in(source, cases, **options):
     bundle = bundle_of({"agent.py": source})
     seen = []
     with ExitStack() as stack:
-        isolated = Isolated(entry_of(bundle), None, Sandbox(bundle, {}, None, stack), 60)
+        isolated = Isolated(entry_point_of(bundle), None, Sandbox(bundle, {}, None, stack), 60)
         for case in cases:
             brief = BRIEF.model_copy(update={"id": case})
             attempt = isolated.attempt(brief, None, **options)

@@ -56,6 +56,8 @@ RULES: dict[type[ev.Data], Callable[[State, int, Any, list[Finding]], None]] = {
     ev.Scored: scores.scored,
     ev.Rewarded: scores.rewarded,
 }
+# What a score rests on, apart from its own run. The claim `refereed` asks who wrote these.
+_SUPPLIED = {ev.Created, ev.Registered, ev.Declared, ev.Voided, ev.Sealed, ev.Revealed, ev.Corrected, ev.Fetched}
 
 
 def apply(state: State, event: ev.Event) -> list[Finding]:
@@ -75,6 +77,8 @@ def apply(state: State, event: ev.Event) -> list[Finding]:
     if state.format < formats.NEWEST and (added := _fields_added_since(state.format, event["type"])):
         broken += _fields_too_new(event, state.format, added)
     state.actor = actor
+    if model in _SUPPLIED:
+        state.suppliers.add(actor)
     if state.detail:
         state.history.append(event)
     try:

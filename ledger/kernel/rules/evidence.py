@@ -86,6 +86,7 @@ def _status_fits(data: ev.Fetched) -> bool:
 def reused(state: State, seq: int, data: ev.Reused, broken: list[Finding]) -> None:
     case = require_case(state, data.case)
     run = require_run(state, data.run, case.split.name)
+    run.writers.add(state.actor)
     flag_if_closed(run, broken)
     if data.search is None:
         lookup = case.standing_lookup(run.evidence, data.kind, data.query)

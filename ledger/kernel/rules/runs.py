@@ -74,9 +74,11 @@ def started(state: State, seq: int, data: ev.Started, broken: list[Finding]) -> 
     if split.name in run.splits:
         raise RuleBroken(Code.RUN_CHANGED, f"{run.splits[split.name]} has already started.")
 
-    run.stored = run.stored or data.stored
+    run.stored = run.stored or data.stored or data.entry
     on_split = RunOnSplit(run.name, run.agent, run.evidence, split, data.mode, seq, state.format)
     on_split.servers |= _servers_in(data)
+    on_split.named_cases = _named_cases_in(data)
+    on_split.writers.add(state.actor)
     run.splits[split.name] = on_split
     split.runs[run.name] = on_split
     if split.first_run_at is None:
@@ -120,6 +122,8 @@ def _new_run(state: State, data: ev.Started, broken: list[Finding]) -> Run:
 
 def _stores_what_it_pins(data: ev.Started) -> bool:
     agent = data.agent
+    if data.entry is not None:
+        return agent.is_entry and data.entry == agent.bundle and data.stored is None
     if agent.bundle is not None:
         return data.stored == agent.bundle
     return not agent.mounts and data.stored in (None, agent.sha256)
@@ -140,6 +144,7 @@ def resumed(state: State, seq: int, data: ev.Resumed, broken: list[Finding]) -> 
     run = require_run(state, data.run, data.split)
     flag_if_closed(run, broken)
     run.resumed_at.append(seq)
+    run.writers.add(state.actor)
     run.servers |= _servers_in(data)
 
 
@@ -148,9 +153,16 @@ def _servers_in(data: ev.Started | ev.Resumed) -> set[str]:
     return {str(value) for name, value in (data.meta or {}).items() if name.endswith("base_url")}
 
 
+def _named_cases_in(data: ev.Started) -> int:
+    """No rule depends on this either. It stands in for a bundle that a published copy withholds."""
+    named = (data.meta or {}).get("named_cases")
+    return named if type(named) is int else 0
+
+
 def _answering_run(state: State, name: str, case: Case, broken: list[Finding]) -> RunOnSplit:
     """Return the run on the case's split, and flag it if it has predicted the case (rule 5) or is closed (rule 6)."""
     run = require_run(state, name, case.split.name)
+    run.writers.add(state.actor)
     if case.id in run.predictions and run.mode != "training":
         message = f'run "{name}" predicted "{case.id}" at event {run.predicted_at[case.id]}.'
         broken.append(Finding(Code.DUPLICATE_PREDICTION, message))
@@ -198,6 +210,7 @@ def _note_reuse(run: RunOnSplit, name: str, broken: list[Finding]) -> None:
         broken.append(Finding(Code.LATE_PREDICTION, f'{run} is blind, and reuses "{name}", which is not.'))
     run.reused[name] += 1
     run.servers |= source.servers
+    run.writers |= source.writers
 
 
 def _late(run: RunOnSplit, case: Case, why: str) -> Finding:
@@ -227,6 +240,7 @@ def failed(state: State, seq: int, data: ev.Failed, broken: list[Finding]) -> No
 def closed(state: State, seq: int, data: ev.Closed, broken: list[Finding]) -> None:
     """Close a run, and check that it accounts for every case (rule 6)."""
     run = require_run(state, data.run, data.split)
+    run.writers.add(state.actor)
     if run.is_closed:
         flag_if_closed(run, broken)
         return

@@ -132,6 +132,11 @@ class ForwardedCalls:
         self._refusal: Refusal | None = None  # of its latest call
         self._was_rejected = False  # that call, by the gateway or the provider
 
+    @property
+    def was_rejected_by_the_provider(self) -> bool:
+        """Whether that was the end of its latest call."""
+        return self._was_rejected and self._refusal is None
+
     def _paid_for_earlier(self) -> list[RecordedExchange]:
         paid_for = []
         for transcript in self._turn.earlier:

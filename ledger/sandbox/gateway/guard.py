@@ -26,11 +26,14 @@ class CallRules(NamedTuple):
 
     max_calls: int | None
     allowed_fields: Sequence[str]
+    allowed_models: Sequence[str] = ()  # with none, any
 
     def pins(self) -> dict[str, object]:
         pins: dict[str, object] = {"max_calls": self.max_calls}
         if self.allowed_fields:  # else they stay as an earlier release wrote them
             pins["allowed_fields"] = sorted(set(self.allowed_fields))
+        if self.allowed_models:
+            pins["allowed_models"] = sorted(set(self.allowed_models))
         return pins
 
 
@@ -39,6 +42,7 @@ class Guard:
 
     def __init__(self, rules: CallRules, format: int = formats.NEWEST) -> None:
         self._max_calls = rules.max_calls
+        self._models = sorted(set(rules.allowed_models))
         self._own_state: set[str] = set()
         self._checker = Checker(
             own_state=self._own_state,
@@ -55,6 +59,8 @@ class Guard:
             return Refusal(Code.BAD_INPUT, f"POST a JSON object of up to {MAX_REQUEST >> 20} MiB.")
         if self._max_calls is not None and call.number > self._max_calls:
             return Refusal(Code.CALL_LIMIT, f"this case has used its calls (--max-calls {self._max_calls}).")
+        if self._models and endpoint.method == "POST" and call.request.get("model") not in self._models:
+            return Refusal(Code.BAD_INPUT, f"this run may call no model but {', '.join(self._models)} (--allow-model).")
         try:
             endpoint.check(call.request, self._checker)
         except NotAllowed as error:

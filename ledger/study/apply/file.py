@@ -12,12 +12,13 @@ from typing import Any, Generic, TypeVar
 from ledger.files.decode import decode
 from ledger.kernel.errors import InputError, LedgerError
 from ledger.kernel.text import listed
+from ledger.results import Notes
 from ledger.secrets import detection
 from ledger.settings.evidence import FetchSettings
 from ledger.settings.model import Settings, as_tuple
-from ledger.settings.runs import PredictSettings, RegisterSettings, RunSettings
+from ledger.settings.runs import PredictSettings, RegisterSettings, RunSettings, entry_path
 from ledger.settings.study import DeclareSettings, InitSettings, SealSettings
-from ledger.study.apply import matrix
+from ledger.study.apply import entries, matrix
 
 MAX_SIZE = 1 << 20  # bytes
 _TABLES = ("plan", "cases", "outcomes", "evidence", "runs", "primary")
@@ -85,6 +86,7 @@ class StudyFile:
     evidence: list[Table[FetchSettings]]
     runs: list[RunTable]
     primary: Table[RegisterSettings] | None
+    notes: Notes
 
     @property
     def run_names(self) -> list[str]:
@@ -104,11 +106,12 @@ def read_study(path: Path) -> StudyFile:
         if not tables:
             raise InputError('there is no study yet. Begin with [[cases]] and then file = "cases.csv".')
 
+    notes = Notes()
     evidence = []
     for set_name, table in _named(name, tables, "evidence", "default"):
         place = _place(name, f"[evidence.{_quoted(set_name)}]", FetchSettings)
         evidence += _for_each_split(place, FetchSettings, table, name=set_name)
-    runs, short_form = _runs(name, tables)
+    runs, short_form = _runs(name, tables, notes)
     return StudyFile(
         name=name,
         text=text,
@@ -118,6 +121,7 @@ def read_study(path: Path) -> StudyFile:
         evidence=evidence,
         runs=runs,
         primary=_primary(name, tables, short_form),
+        notes=notes,
     )
 
 
@@ -205,7 +209,7 @@ def _for_each_split(place: Place, model: type[S], table: Mapping[str, Any], **gi
     return [_table(place, model, {**table, "split": split}, **given) for split in dict.fromkeys(splits)]
 
 
-def _runs(file: str, tables: Mapping[str, Any]) -> tuple[list[RunTable], list[Table[RegisterSettings]]]:
+def _runs(file: str, tables: Mapping[str, Any], notes: Notes) -> tuple[list[RunTable], list[Table[RegisterSettings]]]:
     """Return the runs, and an analysis for each that has `primary = true`."""
     runs: list[RunTable] = []
     primaries = []
@@ -219,14 +223,18 @@ def _runs(file: str, tables: Mapping[str, Any]) -> tuple[list[RunTable], list[Ta
             _require_known(table, [*keys_of(model), "matrix", "file"], "key")
             if "file" not in table and "agent" not in table:
                 raise InputError('`agent` is missing. Add it, as in agent = "agent.py:forecast", or give a `file`.')
-            combinations = list(matrix.expand(template, table))
+            folder = entry_path(table.get("agent", ""))
+            if folder is not None and folder.is_dir():
+                combinations = list(entries.expand(template, table, folder, notes))
+            else:
+                combinations = list(matrix.expand(template, table))
             if taken := names.intersection(each.name for each in combinations):
                 raise InputError(f'another table has a run "{min(taken)}" too. Rename one.')
             if len({each.name for each in combinations}) < len(combinations):
                 raise InputError("two of its runs get the same name. Put a sign between the factors in the name.")
         for name, options, factors in combinations:
             names.add(name)
-            place = _place(file, f'{heading}, run "{name}"' if factors else heading, model)
+            place = _place(file, heading if name == template else f'{heading}, run "{name}"', model)
             if options.get("primary") is True:
                 primaries.append(Table(place, RegisterSettings(name)))
                 del options["primary"]

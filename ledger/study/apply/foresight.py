@@ -12,7 +12,8 @@ from ledger.verdict.policy import MAX_MISSING
 def warn_of_a_failing_verdict(copy: Workspace, file: str, notes: Notes) -> None:
     unrevealed = [split for split in held_out_state(copy).held_out() if split.first_reveal_at is None]
     for split in unrevealed:
-        runs = [run.name for run in split.blind_runs() if not baselines.is_baseline(run) and not run.is_abandoned]
+        own = [run for run in split.blind_runs() if not baselines.is_baseline(run) and not run.agent.is_entry]
+        runs = [run.name for run in own if not run.is_abandoned]
         if len(runs) > 1 and split.primary is None and split.analysis is None:
             notes.warn(
                 f'{some(runs)} run on "{split.name}", and none is primary, so no score there can pass the verdict. '

@@ -25,7 +25,7 @@ class Combination(NamedTuple):
 
 def expand(name: str, table: Mapping[str, Any]) -> Iterator[Combination]:
     options = {key: value for key, value in table.items() if key != "matrix"}
-    matrix = _checked(table.get("matrix", {}))
+    matrix = checked(table.get("matrix", {}))
     _require_fitting_slots(name, options, matrix)
     for levels in product(*matrix.values()):
         chosen = dict(zip(matrix, levels, strict=True))
@@ -33,7 +33,7 @@ def expand(name: str, table: Mapping[str, Any]) -> Iterator[Combination]:
         yield Combination(_filled_text(name, chosen), _filled(options, chosen), factors)
 
 
-def _checked(matrix: object) -> dict[str, list[Level]]:
+def checked(matrix: object) -> dict[str, list[Level]]:
     example = 'as in matrix = { model = ["small", "large"] }'
     if not isinstance(matrix, dict):
         raise InputError(f"`matrix` must have a list for each factor, {example}.")

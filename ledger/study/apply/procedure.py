@@ -58,6 +58,7 @@ def applying(workspace: Workspace, settings: ApplySettings) -> Iterator[Applied]
             stack.enter_context(chdir(path.parent))
         corpora = stack.enter_context(closing(Corpora()))
         context = Context(read_study(path), settings, SharedByRuns(corpora))
+        context.notes.extend(context.study.notes)
         plan = _rehearse(workspace, context)
         if settings.dry_run:
             yield Applied(plan.reports, plan.versions, context.notes, None)
@@ -202,6 +203,10 @@ class _Writer:
                 self._store_the_file()
             with step.place.blamed():
                 self._note(step.carry_out(self._workspace))
+        if self._context.errors_of_entries:
+            place, error = self._context.errors_of_entries[0]
+            with place.blamed():
+                raise error
         if any(isinstance(step, RunStep) for step in plan.steps):  # a blind run that stood in the way may have closed
             self._note(setup.RevealForTuning(self._context).carry_out(self._workspace))
         if self._context.settings.reveal:

@@ -10,7 +10,7 @@ from difflib import get_close_matches
 from ledger.files.decode import sha256_of
 from ledger.kernel.codes import Code
 from ledger.kernel.decoding import decode_event
-from ledger.kernel.errors import InputError, RuleBroken
+from ledger.kernel.errors import InputError, LedgerError, RuleBroken
 from ledger.kernel.fields import digest
 from ledger.kernel.state import DEFAULT_SET, NO_EVIDENCE, Split, State
 from ledger.kernel.text import count, some
@@ -30,6 +30,13 @@ from ledger.study.run import PreparedRun, close, prepare
 from ledger.verdict.names import current_version, splits_matching
 
 _FINGERPRINT = "imported"  # the key in the `meta` of a run's start
+_WHY_PASSED_OVER: dict[str, str] = {
+    Code.LATE_PREDICTION: "it came after the reveal.",
+    Code.RUN_CHANGED: (
+        "its file or its table has changed since it began. Put that back as it was. "
+        "Under another name, a changed file is a new entry."
+    ),
+}
 
 
 @dataclass
@@ -104,7 +111,7 @@ class AgentStep(RunStep):
         assert isinstance(table.settings, RunSettings)
         self._settings = table.settings
         self._kind, _, self._argument = str(table.settings.agent).partition(":")
-        if table.settings.max_cost is not None:
+        if table.settings.max_cost is not None and not table.settings.is_entry:  # which keeps to its own
             runs.budgets[self.name] = table.settings.max_cost
 
     def rehearse(self, copy: Workspace) -> StepReport | None:
@@ -123,6 +130,8 @@ class AgentStep(RunStep):
                 return None
             if not self._context.settings.dry_run:
                 _require_access(prepared)
+            if (defect := prepared.agent.defect) is not None:
+                self._context.notes.warn(f'"{self.name}" cannot start, so its cases fail: {defect.message:.800}')
             if prepared.agent.is_model and not self._settings.reuse:
                 self._warn_if_renamed(state_of(copy), prepared.request)
         self._context.tell(self.place, result, only_warnings=True)
@@ -137,9 +146,11 @@ class AgentStep(RunStep):
         with self._prepared(workspace, dry_run=False) as prepared:
             if self._waits_for_evidence(workspace, prepared.request) or self._waits_for_members(workspace):
                 return None
-            result = prepared.carry_out(workspace)
+            try:
+                result = prepared.carry_out(workspace)
+            finally:
+                self._context.spent += prepared.context.spending.total or 0.0
         cost = result.details["cost"]
-        self._context.spent += cost or 0.0
         if self.name in self._runs.budgets:
             self._runs.budgets[self.name] = max(0.0, self._runs.budgets[self.name] - (cost or 0.0))
         has_tried_all = result.counts["remaining"] <= result.counts["failed"] and not prepared.context.stop.is_set
@@ -177,11 +188,11 @@ class AgentStep(RunStep):
 
     @contextmanager
     def _prepared(self, workspace: Workspace, *, dry_run: bool) -> Iterator[PreparedRun]:
-        settings = replace(self._settings, max_cost=self._budget(), dry_run=dry_run)
+        settings = replace(self._settings, dry_run=dry_run)
         if self._kind == baselines.MEAN:
             settings = replace(settings, agent=f"{baselines.MEAN}:{','.join(self._members(workspace))}")
         self._require_a_known_set(settings.evidence)
-        with prepare(workspace, settings, self._context.shared) as prepared:
+        with prepare(workspace, settings, self._context.shared, self._budget()) as prepared:
             with Session(workspace, writable=False) as session:
                 request = self._as_version(session, self._with_evidence(session.state, prepared.request))
             yield prepared._replace(request=request)
@@ -228,6 +239,31 @@ class AgentStep(RunStep):
             return False
         state = state_of(workspace)
         return any(state.run_on(name, split) is None for name in self._members(workspace) for split in self.splits)
+
+
+class EntryStep(AgentStep):
+    """The run of one entry. Whatever stops it, the other entries still run."""
+
+    def rehearse(self, copy: Workspace) -> StepReport | None:
+        try:
+            return super().rehearse(copy)
+        except RuleBroken as error:
+            if error.code not in _WHY_PASSED_OVER:
+                raise
+            self._context.notes.warn(f'the entry "{self.name}" is passed over, since {_WHY_PASSED_OVER[error.code]}')
+            self.is_finished = True
+            return None
+
+    def carry_out(self, workspace: Workspace) -> StepReport | None:
+        try:
+            return super().carry_out(workspace)
+        except LedgerError as error:
+            error.message += (
+                f" The other entries went on. To end this one, use `ledger close {shlex.quote(self.name)}`."
+            )
+            self._context.errors_of_entries.append((self.place, error))
+            self._context.notes.warn(f'the entry "{self.name}" was stopped ({error.code}), and is still open.')
+            return None
 
 
 def _require_access(prepared: PreparedRun) -> None:
@@ -316,6 +352,8 @@ def steps_of_runs(runs: RunsOfAStudy, state: State, chosen: list[str]) -> list[R
     for table in runs.context.study.runs:
         with table.place.blamed():
             splits = splits_matching(state, table.settings.split)
-        kind = AgentStep if isinstance(table.settings, RunSettings) else ImportStep
+        kind: type[RunStep] = ImportStep
+        if isinstance(table.settings, RunSettings):
+            kind = EntryStep if table.settings.is_entry else AgentStep
         steps.append(kind(runs, table, splits, is_chosen=table.settings.name in chosen))
     return sorted(steps, key=lambda step: step.is_held_out)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypedDict
 
+from ledger.kernel.errors import LedgerError
 from ledger.kernel.state import State
 from ledger.results import Level, Note, Notes, Result
 from ledger.settings.study import ApplySettings
@@ -39,6 +40,7 @@ class Context:
     shared: SharedByRuns
     notes: Notes = field(default_factory=Notes)
     spent: float = 0.0
+    errors_of_entries: list[tuple[Place, LedgerError]] = field(default_factory=list)  # which wait for the other runs
 
     @property
     def budget_left(self) -> float | None:

@@ -55,7 +55,7 @@ class Loaded(NamedTuple):
     ignores_config: bool
 
 
-class Entry(Protocol):
+class EntryPoint(Protocol):
     def invocation(self, brief: Brief, kinds: Kinds, config: Config, *, is_trial: bool) -> Invocation:
         """Return how to start the process. A trial only loads the function, or checks that the program exists."""
 
@@ -151,7 +151,7 @@ def _report_in(ended: ProcessResult, timeout: float) -> _Report | Failure:
     return report
 
 
-def entry_of(bundle: Bundle) -> Entry:
+def entry_point_of(bundle: Bundle) -> EntryPoint:
     """Return a bundle's entry point, with its paths as they are in the sandbox."""
     if isinstance(bundle.entry, ProgramEntry):
         return Program(bundle.entry.words)
