@@ -13,6 +13,7 @@ from authorities import Tsa, Witness
 from providers import ANTHROPIC_KEY, OPENAI_KEY, saying
 from servers import Server, chat, hits
 from studies import CASES, CORPUS, Study, cli, jsonl, write
+from wheels import Index
 
 
 @pytest.fixture(scope="session")
@@ -91,6 +92,18 @@ def bubblewrap():
         pytest.skip("bubblewrap is not installed")
 
 
+@pytest.fixture
+def index(tmp_path_factory, monkeypatch):
+    """The only package index that the test can reach. Nothing is installed from it yet."""
+    made = Index(tmp_path_factory.mktemp("index"), tmp_path_factory.mktemp("cache"))
+    for name in [name for name in os.environ if name.startswith("UV_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("UV_DEFAULT_INDEX", made.url)
+    monkeypatch.setenv("UV_NO_CONFIG", "1")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(made.cache))
+    return made
+
+
 @pytest.fixture(scope="session")
 def ready_demo(tmp_path_factory):
     """Most pages begin with the demo. It is run once, and they get a copy of its folder and its key."""
@@ -126,8 +139,9 @@ def run_examples(serve, provider, tmp_path_factory, monkeypatch, request):
             if page == "ledger/demo/README.md":
                 script += "ledger demo .\n"
             script += manual.script(blocks)
-            if "--sandbox" in script:
+            if "--sandbox" in script or "ledger pack" in script:
                 request.getfixturevalue("bubblewrap")
+                request.getfixturevalue("index")
             return subprocess.run(
                 ["bash", "-eo", "pipefail", "-c", script], env=os.environ | env, capture_output=True, text=True
             )

@@ -38,7 +38,7 @@ def read_events(db):
         require(event.keys() == {"seq", "prev", "time", "actor", "type", "data"} and None not in event.values())
         require(seq == event["seq"] == len(events) and event["prev"] == previous)
         require(digest == sha256(b"\0" + entry.encode()).hexdigest())
-        fields = "texts reply transcript rationale_blob message_blob problem_blob stored batch receipt".split()
+        fields = "texts reply transcript rationale_blob message_blob problem_blob stored entry batch receipt".split()
         require({data.get(field) for field in fields} - {None} <= blobs)
         for field in {"ledger.created": ("creator", "custodian"), "key.granted": ("key",)}.get(event["type"], ()):
             key = bytes.fromhex(data[field].removeprefix("lpk1-"))

@@ -12,6 +12,7 @@ from typing import get_args, get_type_hints, is_typeddict
 
 import pytest
 
+from contests import enter_guess
 from forgery import tamper
 from ledger import Ledger
 from ledger.checks.registry import all_checks
@@ -173,9 +174,13 @@ BLOB_FIELDS = [(name, field) for name, model in ev.MODELS.items() for field in m
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("type", "field"), BLOB_FIELDS)
-def test_a_missing_blob_of_any_declared_field_fails_integrity(type, field, serve):
+def test_a_missing_blob_of_any_declared_field_fails_integrity(type, field, serve, request):
     newer = Study.init()
     newer.declare(CASES)
+    if field == "entry":
+        request.getfixturevalue("bubblewrap")
+        request.getfixturevalue("index")
+        newer.run("e", enter_guess("e", 0.5), limit=1)
     newer.run("m", "openai:m", base_url=serve(lambda request: {}).url, limit=1, retries=0)
     newer.predict("p", [{"id": "A", "probability": 0.5, "rationale": "A hunch."}])
     newer.fetch(lambda query, as_of, k, recency: 1 / 0)

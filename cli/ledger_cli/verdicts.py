@@ -39,6 +39,9 @@ def verification(found: "VerificationDict", *, details: bool) -> None:
         _gate(gate, details=details)
     line()
     _record(found)
+    refereed = found["claims"]["refereed"]
+    if found["verdict"]["ranks"] and refereed["status"] == "unproved":
+        paragraph(f"It is not shown to be refereed: {refereed['reason']}.")
     if closing := [sentence for sentence in (words.level, words.advice) if sentence is not None]:
         line()
         paragraph(" ".join(closing))

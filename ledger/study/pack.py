@@ -21,6 +21,7 @@ from ledger.sandbox.entry_points import entry_point_of
 from ledger.sandbox.gateway.case import CaseEnded, ModelCall
 from ledger.sandbox.isolated import Isolated
 from ledger.sandbox.requirements import declared_packages
+from ledger.scoring.kinds import default_kind
 from ledger.secrets import detection
 from ledger.secrets.agents import secret_in_agent
 from ledger.settings.runs import AGENT_TIMEOUT, PackSettings
@@ -32,7 +33,7 @@ _SAMPLE = Brief(
     question="Will it rain in Seattle tomorrow?",
     cutoff=date(2025, 1, 1),
     resolves=date(2025, 1, 2),
-    kind="binary",
+    kind=default_kind(has_options=False, has_range=False),
     options=(),
     context={},
     evidence=[],

@@ -85,6 +85,12 @@ _CLAIMS = {
         "The maker of this page named that key as trusted.",
         "Nothing shows that anyone kept the outcomes from the operator, who ran the study.",
     ),
+    ClaimName.REFEREED: WordedClaim(
+        "a referee, and not their authors, ran the blind held-out runs",
+        "Each was handed in as a file, and run in the sandbox by a key that the maker of this page named as trusted. "
+        "The cases, the evidence and the outcomes came from trusted keys too.",
+        "Nothing shows that anyone but the agents' own authors ran them.",
+    ),
     ClaimName.PROSPECTIVE: WordedClaim(
         "the finished blind held-out runs came before the events that they forecast",
         "An outside time stamp covers each finished blind run on held-out cases, from before the days that are given "
