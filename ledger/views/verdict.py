@@ -144,9 +144,7 @@ def _answer(verdict: Verdict, answer: Answer) -> str:
 def _advice(verdict: Verdict) -> str | None:
     if options := waivers(verdict["reasons"]):
         return f"Only if you yourself know of an innocent cause, waive this with: {options}"
-    if verdict["result"] == "pass" and verdict["level"] == "self-reported":
-        if verdict["ranks"]:
-            return "If you trust the referee, pass their key with --trust-referee."
+    if verdict["result"] == "pass" and verdict["level"] == "self-reported" and not verdict["ranks"]:
         return "To trust them less, ask for a custodian (--trust-custodian) or a time stamp (--tsa-root)."
     if verdict["result"] == "intact" and verdict["subject"] is None:
         return "To judge a run's score, name it with `ledger verify --run NAME`."

@@ -19,7 +19,8 @@ import openai, tenacity
 
 @tenacity.retry(stop=tenacity.stop_after_attempt(2))
 def f(brief):
-    reply = openai.OpenAI().chat.completions.create(model="gpt-4o", messages=[{"role": "user", "content": brief.question}])
+    messages = [{"role": "user", "content": brief.question}]
+    reply = openai.OpenAI().chat.completions.create(model="gpt-4o", messages=messages)
     return float(reply.choices[0].message.content)
 """
 ON_ANTHROPIC = """
