@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from ledger.kernel.text import count
 from ledger.views.labels import dollars
 from ledger_cli import output, render
 from ledger_cli.commands import Call, command, working
@@ -61,9 +62,9 @@ def pack(call: Call) -> None:
 
     with working(collects_garbage=True):
         result = Ledger.pack(**call.arguments())
-    output.result(result, call.as_json, f"Wrote {result.details['output']}")
-    if not call.as_json:
-        output.line(f"SHA-256 {result.details['sha256']}")
+    holds = f"{count(result.counts['files'], 'file')} and {count(result.counts['packages'], 'pinned package')}"
+    said = f"Wrote {result.details['output']}, with {holds}.\nSHA-256 {result.details['sha256']}"
+    render.show(result.to_dict(), call.as_json, lambda _: output.line(said))
 
 
 @command("runs:PredictSettings")

@@ -24,6 +24,7 @@ Cause = Literal[
     "exception",
     "timeout",
     "refusal",
+    "rejected",
     "invalid",
     "service",
     "lost",

@@ -185,10 +185,20 @@ def close(tx: Transaction, run: RunOnSplit, *, abandon: bool = False) -> int:
 
 
 def left_to_ask(run: RunOnSplit) -> list[Case]:
-    """An entry gets one attempt at each case, unless the failure was not its own."""
-    if run.agent.is_entry:
-        return [case for case in run.unanswered() if run.causes.get(case.id) in (None, *OUTSIDE_CAUSES)]
-    return [case for case in run.unanswered() if run.causes.get(case.id) not in FINAL_CAUSES]
+    """An entry's own failures are for good, unless the referee's settings may be to blame.
+
+    They may be while it has answered nothing. If it then answers a case that it had failed, they were.
+    """
+    left = [case for case in run.unanswered() if run.causes.get(case.id) not in FINAL_CAUSES]
+    if not run.agent.is_entry or not run.predictions:
+        return left
+    first_answer_at, first = min((seq, case) for case, seq in run.predicted_at.items())
+    excused_until = first_answer_at if first in run.failed_at else 0
+    return [case for case in left if not has_failed_by_itself(run, case) or run.failed_at[case.id] < excused_until]
+
+
+def has_failed_by_itself(run: RunOnSplit, case: Case) -> bool:
+    return run.causes.get(case.id) not in (None, *OUTSIDE_CAUSES)
 
 
 def close_if_done(tx: Transaction, run: RunOnSplit) -> None:

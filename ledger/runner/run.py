@@ -8,6 +8,7 @@ For each split that `plan.py` chooses:
 3. Close the run if no case is left.
 """
 
+import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing
@@ -147,7 +148,12 @@ def _remaining(runs: list[RunOnSplit]) -> int:
 def _explain(runs: list[RunOnSplit], counts: dict[str, int], notes: Notes) -> None:
     if counts["skipped"]:
         notes.info(f"Skipped {count(counts['skipped'], 'case')} already predicted.")
-    if remaining := counts["remaining"]:
+    if (remaining := counts["remaining"]) and runs[0].agent.is_entry:
+        notes.info(
+            f'"{runs[0].name}" is still open, with {count(remaining, "case")} to ask. '
+            f"Repeating the command asks again, and `ledger close {shlex.quote(runs[0].name)}` ends it."
+        )
+    elif remaining:
         notes.info(
             f"The run is open, with {count(remaining, 'case')} unanswered. "
             f"Repeat the command to resume. If they cannot be answered, `ledger close {runs[0].name}` ends it for good."
@@ -214,7 +220,9 @@ def _start_or_resume(session: Session, planned: PlannedSplit, agent: Agent, cont
             # The choice is for good, so it waits for an answer: a mistyped model must not use it up.
             if run.predictions or not todo:
                 recording.nominate(tx, run)
-        sources = reuse.sources_for(tx.state, run, context.settings.reuse, session.notes) if agent.is_model else []
+        sources = []
+        if agent.is_model and not run.agent.is_entry:
+            sources = reuse.sources_for(tx.state, run, context.settings.reuse, session.notes)
         reusable = reuse.ReusableReplies(session.store, tx.state, sources)
         if context.settings.dry_run:
             if not session.workspace.is_rehearsal:  # whose later steps may need this run
@@ -223,7 +231,7 @@ def _start_or_resume(session: Session, planned: PlannedSplit, agent: Agent, cont
             agent.connect()
             if context.source and todo and not _has_searched(tx.state, context.source):
                 context.source.source.prepare()
-        transcripts = _transcripts(tx.state, request.name)
+        transcripts = _transcripts(tx.state, run)
     recovery.finish()
 
     if not agent.is_baseline and request.evidence and not session.workspace.is_rehearsal:
@@ -300,9 +308,10 @@ def _todo(run: RunOnSplit, limit: int | None) -> list[Case]:
     return in_cutoff_order(untried_first[:limit])
 
 
-def _transcripts(state: State, run: str) -> dict[str, list[str]]:
+def _transcripts(state: State, run: RunOnSplit) -> dict[str, list[str]]:
+    """An entry goes on only from where it was stopped. Else it could fail on purpose, to get its replies in no time."""
     by_case = defaultdict(list)
     for _, data in state.kept(ev.Failed):
-        if data.run == run and data.transcript:
+        if data.run == run.name and data.transcript and (data.cause == "interrupted" or not run.agent.is_entry):
             by_case[data.case].append(data.transcript)
     return by_case

@@ -53,7 +53,7 @@ _ETC = {
 _ADVICE = {  # by the signs, in an error, that it is needed
     r"No module named|cannot import name|No such file|Cannot find (module|package)|not found|can(not|'t) open": (
         "The sandbox has only the bundle, and the packages that the agent declares or else this Python's. "
-        "Declare a package (PEP 723 or --requirements), and add a file with --include or --mount"
+        "Declare a package (PEP 723 or --requirements), or add a file with --include. A run can also have a --mount"
     ),
     r"Connect(ion)? ?[eE]rror|name resolution|Network is unreachable|Connection refused|fetch failed": (
         "The sandbox's only network is the gateway, at OPENAI_BASE_URL and ANTHROPIC_BASE_URL"

@@ -1,7 +1,7 @@
 """An entry in a contest: a bundle that a stranger handed in, as an agent.
 
-Nothing that an entry does may stop the command or reach another entry. So each fault of its own fails one of its cases,
-for good. A fault of the referee's provider, source or package index leaves the case to be asked again.
+Nothing that an entry does may stop the command or reach another entry. So each fault of its own only fails one of its
+cases. A fault of the referee's provider, source or package index has the cause "service", and the case is asked again.
 """
 
 import errno
@@ -23,6 +23,7 @@ from ledger.kernel.state import RunOnSplit, State
 from ledger.providers.exchanges import RecordedExchange
 from ledger.runner.budget import Spending
 from ledger.runner.pins import Pinned
+from ledger.runner.recording import as_failure
 from ledger.sandbox import bundles, mounts, system
 from ledger.sandbox.agent import GatewayAgent, SharedByAgents, isolated_in_sandbox, sandbox_folders
 from ledger.sandbox.gateway.case import CaseEnded, ModelCall
@@ -94,7 +95,7 @@ class EntryAgent(GatewayAgent):
         try:
             self._isolated = isolated_in_sandbox(bundle, mounted, bundle.config, settings, run_resources)
             tried = self._trial(shared)
-            self.defect = tried if isinstance(tried, Failure) else None
+            self.defect = _as_an_entrys(tried) if isinstance(tried, Failure) else None
         except InputError as error:
             self.defect = Failure("invalid", error.message)
         except Unavailable as error:
@@ -113,7 +114,7 @@ class EntryAgent(GatewayAgent):
         """Its config is in its bundle."""
 
     def go_on_from(self, state: State, run: RunOnSplit) -> None:
-        """Its limits are for each split, over all the commands that it takes."""
+        """Its budget is for each split, over all the commands that it takes."""
         spent = 0.0
         for model in (ev.Committed, ev.Failed):
             for _, data in state.kept(model):
@@ -122,7 +123,7 @@ class EntryAgent(GatewayAgent):
                     spent += data.usage.get("cost", 0.0)
         self._budget = _Budget(self._max_cost, spent)
         self._has_answered = bool(run.predictions)
-        self._timeouts = list(run.causes.values()).count("timeout")
+        self._timeouts = 0
         self._recorded = 0
 
     def answer(self, brief: Brief, turn: Turn) -> Attempt:
@@ -134,8 +135,8 @@ class EntryAgent(GatewayAgent):
             turn.keep(so_far)
 
         attempt = super().answer(brief, Turn(turn.earlier, turn.time_limit, keep, turn.reusable))
-        if isinstance(attempt, Failure) and attempt.cause == Code.LIVE_WEB:
-            attempt = replace(attempt, stop=None)  # the verdict fails this entry
+        if isinstance(attempt, Failure):
+            attempt = _as_an_entrys(attempt)
         with self._lock:
             self._recorded += len(str(attempt))
             if isinstance(attempt, Success):
@@ -164,11 +165,23 @@ class EntryAgent(GatewayAgent):
                 return Failure("service", f"the provider gave {ended.failure.message}")
             return ended.failure
         # Only the gateway says which model it called, and at what cost.
-        if isinstance(attempt, Success):
-            return replace(attempt, prediction=replace(attempt.prediction, model=None), usage=None, note=None)
-        if calls.was_rejected_by_the_provider:  # which may lack the very model that the referee allows
-            attempt = replace(attempt, cause="service")
-        return replace(attempt, usage=None, answers=0)
+        if isinstance(attempt, Failure):
+            if calls.was_rejected_by_the_provider and not self._has_answered:  # which may lack the allowed model
+                attempt = replace(attempt, cause="service")
+            return replace(attempt, usage=None, answers=0)
+        attempt = replace(attempt, prediction=replace(attempt.prediction, model=None), usage=None, note=None)
+        if calls.has_gone_without_a_reply:  # by its own choice, and such an answer might not reproduce
+            return as_failure(attempt, Failure("invalid", "it stopped waiting for a reply, and answered without it"))
+        return attempt
+
+
+def _as_an_entrys(failure: Failure) -> Failure:
+    failure = replace(failure, message=" ".join(failure.message.split()))  # so that it cannot add a line to our output
+    if failure.cause == Code.LIVE_WEB:
+        return replace(failure, stop=None)  # the verdict fails this entry
+    if failure.cause == "exception" and failure.is_lasting:
+        return replace(failure, cause="rejected")
+    return failure
 
 
 class _Budget:

@@ -116,7 +116,7 @@ class AnyRunSettings(Settings):
 _FOR_MODELS = ("base_url", "prompt", "samples")
 _FOR_SERVERS = ("retries", "rate")  # for models, and for agents behind the gateway
 _FOR_THE_SANDBOX = ("mount", "max_memory", "requirements")
-_IN_AN_ENTRY = ("config", "include", "requirements")
+_NOT_FOR_AN_ENTRY = ("config", "include", "requirements", "reuse")
 _SEARCH = Nested(Search, without=("base_url", "timeout", *_FOR_SERVERS))
 
 
@@ -203,8 +203,8 @@ class RunSettings(AnyRunSettings):
             raise InputError("an executor and a cluster both say where the agent runs. Pass one of them.")
         if self.source is not None and self.is_remote:
             raise InputError("workers get briefs only, and cannot search. Use one of source, executor and cluster.")
-        if self.is_entry and (flags := self.given(*_IN_AN_ENTRY)):
-            raise InputError(f"an entry runs as it was packed, so {flags[0]} is for `ledger pack`. Drop it.")
+        if self.is_entry and (flags := self.given(*_NOT_FOR_AN_ENTRY)):
+            raise InputError(f"an entry runs as it was packed, and by itself. Drop {flags[0]}.")
         if not self.is_sandboxed and (flags := self.given(*_FOR_THE_SANDBOX)):
             raise InputError(f"{flags[0]} is for the sandbox. Pass --sandbox too.")
         if self.uses_gateway:

@@ -96,7 +96,7 @@ def _try_in_the_sandbox(bundle: Bundle, notes: Notes) -> None:
         try:
             attempt = asking.attempt(with_lookups(_SAMPLE.model_copy(), lookups), _NoModel())
         except CaseEnded:
-            notes.info("On a sample case it got as far as a model call, which was not sent.")
+            notes.info("On a sample case it got as far as a model call, which was not sent. What follows is not tried.")
             return
     if not isinstance(attempt, Failure):
         notes.info("It answered a sample case.")

@@ -16,7 +16,7 @@ from ledger.scoring import baselines
 from ledger.settings.checking import ReproduceSettings
 from ledger.store.workspace import Workspace
 from ledger.study.replay import sound_replay
-from ledger.verdict.names import run_named
+from ledger.verdict.names import run_named, tested_version
 from ledger.verdict.reproduction import Reproduction
 from ledger.verdict.subject import subject_of
 
@@ -24,7 +24,8 @@ from ledger.verdict.subject import subject_of
 def reproduce(workspace: Workspace, settings: ReproduceSettings) -> Result:
     reproducer = Reproducer(workspace, settings, settings.sample)
     with sound_replay(workspace, detail=True) as replay:
-        runs = _runs_of(replay.state, settings.run, settings.split)
+        name = tested_version(replay.state, settings.run, [settings.split] if settings.split else [])
+        runs = _runs_of(replay.state, name, settings.split)
         found = reproducer(replay, runs)
         packages = {package: each for run in runs for package, each in changed_packages(replay, run).items()}
     for each in found:
@@ -39,7 +40,7 @@ def reproduce(workspace: Workspace, settings: ReproduceSettings) -> Result:
     counts = {"matched": sum(each.matched for each in found)} | {word: len(ids) for word, ids in cases.items()}
     details = {
         "ok": not mismatches,
-        "run": settings.run,
+        "run": name,
         "splits": [run.split.name for run in runs],
         "predictions": sum(len(run.predictions) for run in runs),
         "model_replies": sum(each.model_replies for each in found),

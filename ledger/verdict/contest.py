@@ -5,7 +5,7 @@ up because another was dropped. Each is scored on the ranked entry's own cases, 
 plan says. As on a leaderboard, those that answered nothing come last.
 """
 
-from math import inf
+from math import inf, isclose
 from typing import TypedDict
 
 from ledger.kernel.fields import KindName
@@ -41,10 +41,9 @@ def ranks_of(state: State, entry: PooledRun) -> list[Rank]:
             continue
         own = _score(state, entry.run, cases, metric)
         scores = [_score(state, other, cases, metric) for other in others]
-        better = [score for score in scores if score < own]
-        ranks.append(
-            {"kind": kind.name, "rank": len(better) + 1, "tied": scores.count(own), "entries": len(others) + 1}
-        )
+        tied = [score for score in scores if isclose(score, own, rel_tol=1e-12)]  # but for the rounding of a sum
+        better = [score for score in scores if score < own and score not in tied]
+        ranks.append({"kind": kind.name, "rank": len(better) + 1, "tied": len(tied), "entries": len(others) + 1})
     return ranks
 
 

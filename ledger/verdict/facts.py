@@ -151,6 +151,8 @@ def _facts_on_the_rival(state: State, scored: AttestedRuns) -> Iterator[str]:
 def _facts_on_the_contest(state: State, run: PooledRun, *, is_refereed: bool) -> list[str]:
     entries = other_entries(state, run)
     sentences = [f"It is one of {len(entries) + 1:,} entries." if entries else "It is the only entry."]
+    if silent := [entry for entry in entries if not any(part.predictions for part in entry.held_out())]:
+        sentences.append(f"Of the others, {len(silent):,} answered nothing, which ranks last.")
     beside = [other for part in run.on_splits for other in rivals_of(state, part)]
     if names := {other.name for other in beside if not other.agent.is_entry and not baselines.is_baseline(other)}:
         sentences.append(f"Outside the contest, {count(len(names), 'other blind run')} took on these questions.")

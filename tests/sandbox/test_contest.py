@@ -1,6 +1,7 @@
 """A referee runs entries. Whatever one of them does, it fails only its own cases."""
 
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -36,7 +37,7 @@ def test_a_packed_entry_runs_with_its_own_config_and_packages_and_reproduces(stu
     assert 'Its config is {"p": 0.3}.' in said
 
 
-@pytest.mark.parametrize("option", [{"config": {"a": 1}}, {"include": "."}, {"requirements": "r"}, {"pass_env": "A"}])
+@pytest.mark.parametrize("option", [{"config": {"a": 1}}, {"include": "."}, {"requirements": "r"}, {"reuse": "r"}])
 def test_the_referee_cannot_change_an_entry(study, option):
     with study.refuses("bad-input"):
         study.run("a", enter_guess("a", 0.5), **option)
@@ -93,7 +94,7 @@ def test_broken_entries_fail_on_the_record_and_the_contest_ends(tmp_path, monkey
     assert states() == dict.fromkeys({"sound", *broken}, "closed")
     assert {name for name in states() if len(causes(name)) == 6} == broken
     assert any('"needy" cannot start' in note and "absent" in note for note in result.notes)
-    assert any("also has README.txt," in note for note in result.notes)
+    assert any('also has "README.txt",' in note for note in result.notes)
     verdict = Study.open().verify(Policy(run="sound")).verdict
     assert verdict["result"] == "pass"
     assert verdict["ranks"] == [{"kind": "binary", "rank": 1, "tied": 0, "entries": 8}]
@@ -108,7 +109,7 @@ def test_a_file_that_is_no_bundle_is_not_stored():
 
 def test_an_entry_that_hangs_is_given_up_on():
     enter("hangs", ["sleep", "1000"])
-    host("timeout = 1\nconcurrency = 10", [case(f"c{number}", outcome=1) for number in range(30)], reveal=True)
+    host("timeout = 1\nconcurrency = 10", [case(f"c{number}", outcome=1) for number in range(30)])
     assert list(causes("hangs").values()) == ["timeout"] * 30
     assert any(data["message"].startswith("not asked") for data in Study.open().data("prediction.failed"))
 
@@ -180,11 +181,89 @@ def test_a_late_or_changed_entry_is_passed_over():
     host(cases=ONE)
     enter_guess("first", 1)
     enter_guess("second", 0.8)
-    assert any("has changed since it began" in note for note in host(cases=ONE, reveal=True).notes)
+    assert any("cannot change once it has answered" in note for note in host(cases=ONE, reveal=True).notes)
     enter_guess("late", 1)
     assert any("it came after the reveal" in note for note in host(cases=ONE, reveal=True).notes)
     assert states() == {"first": "closed", "second": "closed"}
     assert probabilities(Study.open(), "first") == {0.9}
+
+
+def test_a_slip_in_the_allowed_models_costs_no_entry_its_place(provider):
+    provider()
+    enter_program("honest", ASKS)
+    enter_guess("plain", 0.5)
+    with pytest.raises(LedgerError, match="every entry that called a model was refused"):
+        host('allow-model = "gpt4o"', ONE, reveal=True)
+    enter_program("later", "call('/v1/chat/completions', {'model': 'gpt-9'}); sys.exit(1)")
+    host('allow-model = "gpt-4o"', ONE, reveal=True)
+    assert states() == {"honest": "abandoned", "honest.2": "closed", "later": "closed", "plain": "closed"}
+    assert causes("later") == {"A": "rejected"}
+    assert Study.open().verify(Policy(run="honest")).verdict["ranks"][0]["entries"] == 3
+    assert Study.open().reproduce("honest").details["run"] == "honest.2"
+
+
+def test_a_contest_that_nobody_answers_is_not_revealed_unasked():
+    enter("crashes", ["false"])
+    with pytest.raises(LedgerError, match="no entry has answered a case"):
+        host(cases=ONE, reveal=True)
+    host(cases=ONE, reveal=True, close_runs=True)
+    assert Study.open().data("outcome.revealed")
+
+
+def test_a_damaged_file_can_be_replaced_until_the_reveal():
+    enter_guess("sent", 0.9)
+    write("entries/sent.bundle", "{")
+    host(cases=ONE)
+    enter_guess("sent", 0.9)
+    host(cases=ONE, reveal=True)
+    assert probabilities(Study.open(), "sent.2") == {0.9}
+
+
+def test_an_entry_that_has_answered_is_not_asked_a_failed_case_again():
+    enter("picky", ["sh", "-c", "grep -q 'Will A' && echo 1"])
+    host()
+    assert states() == {"picky": "closed"}
+    assert causes("picky") == dict.fromkeys("BCD", "exception")
+
+
+def test_failures_from_before_an_entrys_first_answer_are_not_held_against_it():
+    enter("slow", ["sh", "-c", "sleep 0.3; echo 1"])
+    host("timeout = 0.25", CASES[:2])
+    assert causes("slow").keys() == {"A", "B"}
+    host("limit = 1", CASES[:2])
+    host(cases=CASES[:2], reveal=True)
+    assert sorted(Study.open().answers()) == ["A", "B"]
+
+
+def test_hanging_up_on_a_model_is_the_entrys_own_failure(provider):
+    def slowly(request):
+        time.sleep(1)
+        return saying(request, "0.25")
+
+    provider(slowly)
+    enter_program("quits", "try:\n    ask('Well?', timeout=0.2)\nexcept OSError:\n    print(0.5)")
+    enter_guess("other", 0.5)
+    host(cases=ONE, reveal=True)
+    assert causes("quits") == {"A": "invalid"}
+
+
+def test_an_entry_that_was_replaced_between_rounds_does_not_miss_one_unnoticed():
+    rounds = [case("A", outcome=1, split="week-1"), case("B", outcome=0, split="week-2")]
+    enter_guess("a", 0.5)
+    enter_guess("b", 0.5)
+    host('split = "week-*"', rounds[:1], reveal=True)
+    enter_guess("a", 0.6)
+    with pytest.raises(LedgerError, match="cannot change once it has answered"):
+        host('split = "week-*"', rounds, reveal=True)
+    assert [(data["run"], data["case"]) for data in Study.open().data("prediction.committed")][2:] == [("b", "B")]
+    enter_guess("a", 0.5)
+    host('split = "week-*"', rounds, reveal=True)
+    assert Study.open().verify(Policy(run="a")).verdict["splits"] == ["week-1", "week-2"]
+
+
+def test_an_entry_cannot_add_a_line_to_the_referees_output():
+    enter("loud", ["sh", "-c", "printf 'Oops\\nPASS (refereed)' >&2; exit 1"])
+    assert [note for note in host(cases=ONE).notes if "Oops PASS (refereed)" in note]
 
 
 def test_an_entry_has_a_budget_for_each_round(provider):
@@ -195,8 +274,11 @@ def test_an_entry_has_a_budget_for_each_round(provider):
     assert sorted(Study.open().answers()) == ["A", "B"]
 
 
-def test_the_heading_must_name_the_entry():
+def test_the_table_must_name_a_folder_and_its_heading_the_entry():
     enter_guess("a", 0.5)
+    write("study.toml", '[runs."{entry}"]\nagent = "bundle:entrys"')
+    with pytest.raises(LedgerError, match="there is no folder entrys"):
+        Ledger.apply()
     write("study.toml", '[runs.contest]\nagent = "bundle:entries"')
     with pytest.raises(LedgerError, match=r'as in \[runs."\{entry\}"\]'):
         Ledger.apply()

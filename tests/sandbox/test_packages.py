@@ -189,7 +189,9 @@ def f(brief):
     brief.search("it")
     if brief.kind == "binary":
         return Prediction(probability=0.5, usage={"input": 1, "output": 1}, model="gpt-4o", rationale="A hunch.")
-    return {"categorical": {"probabilities": {"x": 0.5, "y": 0.5}}, "numeric": 4, "custom": {"value": "a"}}[brief.kind]
+    if brief.kind == "numeric":
+        return {"draws": [1, 4, 5, 8]}
+    return {"probabilities": {"x": 0.5, "y": 0.5}} if brief.options else {"value": "a"}
 """
     write("a.py", script(body=body))
     result = study.run("r", "a.py:f", sandbox=True, source=corpus)

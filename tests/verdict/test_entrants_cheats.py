@@ -185,6 +185,27 @@ def test_entering_only_after_a_hard_round_still_passes():
     assert "week-1" in json.dumps(verdict("late")["questions"])
 
 
+def test_leaving_after_a_good_round_still_passes():
+    rounds = [each | {"split": f"week-{1 + number // 3}"} for number, each in enumerate(reversed(CASES))]
+    enter_guess("stays", 0.5)
+    enter_guess("leaves", 0.6)
+    host('split = "week-*"', rounds[:3], reveal=True)
+    Path("entries/leaves.bundle").unlink()
+    host('split = "week-*"', rounds, reveal=True)
+    assert passes_with("leaves") < passes_with("stays")
+    assert "week-2" in json.dumps(verdict("leaves")["questions"])
+
+
+def test_an_entry_wins_no_time_by_failing_on_purpose(provider):
+    """It has the provider reject its second call. To serve its first reply again would take no time."""
+    rejection = (400, {"error": {"message": "No."}})
+    server = provider(lambda request: rejection if said_in(request) == "Bad." else saying(request, "0.5"))
+    enter_program("sly", "ask('Slow.'); ask('Bad.')")
+    host(cases=CASES[:1])
+    host(cases=CASES[:1])
+    assert [said_in(request) for request in server.requests] == ["Slow.", "Bad."] * 2
+
+
 def test_a_referee_who_enters_their_own_contest_still_passes():
     """That is what --trust-referee rules out, by trust alone. Nor need anyone read the entry, which is withheld."""
     enter("own", ["sh", "-c", "if grep -q 'question-[135]'; then echo 1; else echo 0; fi"])

@@ -48,6 +48,15 @@ def test_each_entry_passes_with_its_rank_among_all_of_them(contest):
     assert "this is a contest" in cli("verify").stdout
 
 
+def test_scores_that_differ_only_by_rounding_are_tied():
+    study = Study.init()
+    study.declare([case(f"c{number}", outcome=int(number < 3)) for number in range(5)])
+    for name, guess in (("a", 0.3), ("b", 0.9)):
+        study.run(name, enter_guess(name, guess))
+    ended(study)
+    assert [study.verify(Policy(run=name)).verdict["ranks"][0]["tied"] for name in "ab"] == [1, 1]
+
+
 def test_without_a_trusted_referee_it_is_self_reported(contest):
     verdict = contest.verify(Policy(run="a")).verdict
     assert (verdict["result"], verdict["level"]) == ("pass", "self-reported")

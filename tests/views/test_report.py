@@ -972,7 +972,7 @@ def test_the_demos_report(visit):
     page = visit(Ledger.open(ROOT / "ledger.db.example"))
     expect(page.locator("#leaderboard tbody tr").first).to_contain_text("seasonal")
     expect(page.locator("#leaderboard svg")).to_have_count(4)
-    expect(page.locator("#claims tr")).to_have_count(11)
+    expect(page.locator("#claims tr")).to_have_count(12)
     expect(page.locator("#accounting")).to_contain_text("200 answered")
     last, reveal = (page.locator(f"#timeline i.{kind}").last.bounding_box() for kind in ("blind", "reveal"))
     assert last["x"] < reveal["x"]

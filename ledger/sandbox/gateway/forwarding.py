@@ -137,6 +137,11 @@ class ForwardedCalls:
         """Whether that was the end of its latest call."""
         return self._was_rejected and self._refusal is None
 
+    @property
+    def has_gone_without_a_reply(self) -> bool:
+        """Whether the agent stopped waiting for one, and never got it."""
+        return bool(self._abandoned - self._served)
+
     def _paid_for_earlier(self) -> list[RecordedExchange]:
         paid_for = []
         for transcript in self._turn.earlier:
@@ -262,7 +267,7 @@ class ForwardedCalls:
         """Return the attempt with its calls. If it made any, the gateway's account of them replaces the agent's own."""
         if not self._log.entries:
             return self._without_calls(attempt)
-        if self._abandoned - self._served and isinstance(attempt, Success):
+        if self.has_gone_without_a_reply and isinstance(attempt, Success):
             problem = "the agent stopped waiting for a reply, and answered without it. A resume gives it any that came"
             attempt = replace(as_failure(attempt, Failure("service", problem)), secrets=attempt.secrets)
         if isinstance(attempt, Failure):

@@ -60,7 +60,8 @@ class Guard:
         if self._max_calls is not None and call.number > self._max_calls:
             return Refusal(Code.CALL_LIMIT, f"this case has used its calls (--max-calls {self._max_calls}).")
         if self._models and endpoint.method == "POST" and call.request.get("model") not in self._models:
-            return Refusal(Code.BAD_INPUT, f"this run may call no model but {', '.join(self._models)} (--allow-model).")
+            asked = f'the model "{call.request.get("model")!s:.100}" is not allowed'
+            return Refusal(Code.BAD_INPUT, f"{asked}, only {', '.join(self._models)} (--allow-model).")
         try:
             endpoint.check(call.request, self._checker)
         except NotAllowed as error:

@@ -8,20 +8,31 @@ from ledger.kernel.errors import InputError
 from ledger.kernel.fields import ENTRY_KIND
 from ledger.kernel.text import some
 from ledger.results import Notes
+from ledger.settings.runs import entry_path
 from ledger.study.apply import matrix
 
 _FACTOR = "entry"
+_SLOT = "{entry}"
 _SUFFIX = ".bundle"
+
+
+def folder_of(name: str, table: Mapping[str, Any]) -> Path | None:
+    """Return the folder of entries that a table of runs names, if it does."""
+    path = entry_path(table.get("agent", ""))
+    if path is None or path.is_dir():
+        return path
+    if _SLOT in name and _FACTOR not in matrix.checked(table.get("matrix", {})):
+        raise InputError(f"there is no folder {path}. Check its path, which starts from the study file's folder.")
+    return None
 
 
 def expand(name: str, table: Mapping[str, Any], folder: Path, notes: Notes) -> Iterator[matrix.Combination]:
     """The entries are one more factor of the table's matrix, which is not recorded as one."""
-    slot = f"{{{_FACTOR}}}"
-    if slot not in name:
-        raise InputError(f'each entry needs a name of its own. Put {slot} in the heading, as in [runs."{slot}"].')
+    if _SLOT not in name:
+        raise InputError(f'each entry needs a name of its own. Put {_SLOT} in the heading, as in [runs."{_SLOT}"].')
     files = _entries_in(folder, notes)
     factors = matrix.checked(table.get("matrix", {})) | {_FACTOR: list(files)}
-    for combination in matrix.expand(name, {**table, "agent": slot, "matrix": factors}):
+    for combination in matrix.expand(name, {**table, "agent": _SLOT, "matrix": factors}):
         combination.options["agent"] = f"{ENTRY_KIND}:{files[combination.factors.pop(_FACTOR)]}"
         yield combination
 
@@ -37,6 +48,8 @@ def _entries_in(folder: Path, notes: Notes) -> dict[str, Path]:
             continue
         if not path.is_file() or (path.suffix != _SUFFIX and read_entry(path) is None):
             others.append(path.name)
+        elif not path.stem.isprintable():
+            raise InputError(f"{path.name!r} in {folder} cannot name a run. Rename it.")
         elif path.stem in files:
             raise InputError(f'{files[path.stem]} and {path} would both be the entry "{path.stem}". Rename one.')
         else:

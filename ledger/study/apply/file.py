@@ -16,7 +16,7 @@ from ledger.results import Notes
 from ledger.secrets import detection
 from ledger.settings.evidence import FetchSettings
 from ledger.settings.model import Settings, as_tuple
-from ledger.settings.runs import PredictSettings, RegisterSettings, RunSettings, entry_path
+from ledger.settings.runs import PredictSettings, RegisterSettings, RunSettings
 from ledger.settings.study import DeclareSettings, InitSettings, SealSettings
 from ledger.study.apply import entries, matrix
 
@@ -223,13 +223,14 @@ def _runs(file: str, tables: Mapping[str, Any], notes: Notes) -> tuple[list[RunT
             _require_known(table, [*keys_of(model), "matrix", "file"], "key")
             if "file" not in table and "agent" not in table:
                 raise InputError('`agent` is missing. Add it, as in agent = "agent.py:forecast", or give a `file`.')
-            folder = entry_path(table.get("agent", ""))
-            if folder is not None and folder.is_dir():
+            if (folder := entries.folder_of(template, table)) is not None:
                 combinations = list(entries.expand(template, table, folder, notes))
             else:
                 combinations = list(matrix.expand(template, table))
             if taken := names.intersection(each.name for each in combinations):
-                raise InputError(f'another table has a run "{min(taken)}" too. Rename one.')
+                raise InputError(
+                    f'another table has a run "{min(taken)}" too. Rename one, or an entry\'s file of that name.'
+                )
             if len({each.name for each in combinations}) < len(combinations):
                 raise InputError("two of its runs get the same name. Put a sign between the factors in the name.")
         for name, options, factors in combinations:

@@ -28,7 +28,7 @@ from ledger.store import index, keys
 from ledger.store.session import Session
 from ledger.store.transaction import require_right
 from ledger.store.workspace import Workspace
-from ledger.study.apply import setup
+from ledger.study.apply import deadline, setup
 from ledger.study.apply.file import Place, StudyFile, read_study
 from ledger.study.apply.foresight import warn_of_a_failing_verdict
 from ledger.study.apply.rehearsal import rehearsal_of
@@ -60,6 +60,7 @@ def applying(workspace: Workspace, settings: ApplySettings) -> Iterator[Applied]
         context = Context(read_study(path), settings, SharedByRuns(corpora))
         context.notes.extend(context.study.notes)
         plan = _rehearse(workspace, context)
+        context.notes.announce()
         if settings.dry_run:
             yield Applied(plan.reports, plan.versions, context.notes, None)
             return
@@ -230,7 +231,8 @@ class _Writer:
 
     def _reveal(self, plan: _Plan) -> None:
         state, names = _to_reveal(self._workspace)
-        unfinished = [run.name for run in plan.runs if run.is_held_out and not run.is_finished]
+        waiting = deadline.entries_that_only_wait(self._workspace)
+        unfinished = [run.name for run in plan.runs if run.is_held_out and not run.is_done_but_for(waiting, state)]
         if names and unfinished:
             raise RuleBroken(
                 Code.RUN_OPEN,
@@ -241,6 +243,7 @@ class _Writer:
             self._context.notes.info(f"{some(unrun)} has no run, and stays sealed.")
         if names:
             self._store_the_file()
+            deadline.close_entries(self._workspace, [run for run in waiting if run.split.name in names])
             # Several are revealed in one step, as the rounds of a pattern.
             result = reveal(self._workspace, RevealSettings(split=names[0] if len(names) == 1 else "*"))
             self._note(report("reveal", ", ".join(names), {"revealed": result.counts["revealed"]}))

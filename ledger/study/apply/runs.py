@@ -12,7 +12,7 @@ from ledger.kernel.codes import Code
 from ledger.kernel.decoding import decode_event
 from ledger.kernel.errors import InputError, LedgerError, RuleBroken
 from ledger.kernel.fields import digest
-from ledger.kernel.state import DEFAULT_SET, NO_EVIDENCE, Split, State
+from ledger.kernel.state import DEFAULT_SET, NO_EVIDENCE, RunOnSplit, Split, State
 from ledger.kernel.text import count, some
 from ledger.results import Result
 from ledger.runner.recording import RunRequest, has_same_pins
@@ -30,13 +30,6 @@ from ledger.study.run import PreparedRun, close, prepare
 from ledger.verdict.names import current_version, splits_matching
 
 _FINGERPRINT = "imported"  # the key in the `meta` of a run's start
-_WHY_PASSED_OVER: dict[str, str] = {
-    Code.LATE_PREDICTION: "it came after the reveal.",
-    Code.RUN_CHANGED: (
-        "its file or its table has changed since it began. Put that back as it was. "
-        "Under another name, a changed file is a new entry."
-    ),
-}
 
 
 @dataclass
@@ -68,6 +61,10 @@ class RunStep(Step):
         self.is_chosen = is_chosen  # one that --only leaves out is checked, and no more
         self.is_finished = False
         self._label = table.settings.split or splits[0].name
+
+    def is_done_but_for(self, waiting: list[RunOnSplit], state: State) -> bool:
+        """Return whether it has finished, if those entries are closed."""
+        return self.is_finished
 
     def _report(self, result: Result, requests: int = 0, cost: float | None = 0.0) -> StepReport:
         about = f"{result.details['run']} on {self._label}"
@@ -248,11 +245,40 @@ class EntryStep(AgentStep):
         try:
             return super().rehearse(copy)
         except RuleBroken as error:
-            if error.code not in _WHY_PASSED_OVER:
+            if error.code == Code.LATE_PREDICTION:
+                self._context.notes.warn(f'the entry "{self.name}" is passed over, since it came after the reveal.')
+            elif error.code == Code.RUN_CHANGED:
+                self._pass_over_a_change(state_of(copy))
+            else:
                 raise
-            self._context.notes.warn(f'the entry "{self.name}" is passed over, since {_WHY_PASSED_OVER[error.code]}')
             self.is_finished = True
             return None
+
+    def is_done_but_for(self, waiting: list[RunOnSplit], state: State) -> bool:
+        closing = [run.split.name for run in waiting if run.name == self._runs.versions[self.name]]
+        return self.is_finished or all(split in closing for split in self._splits_left(state))
+
+    def _splits_left(self, state: State) -> list[str]:
+        """Return its splits that are not yet revealed, and on which it is not closed."""
+        left = []
+        for name in self.splits:
+            run = state.run_on(self._runs.versions[self.name], name)
+            if state.splits[name].first_reveal_at is None and (run is None or not run.is_closed):
+                left.append(name)
+        return left
+
+    def _pass_over_a_change(self, state: State) -> None:
+        """Its answers stand. If it has more to answer, the reveal waits, since it would miss that for good."""
+        message = (
+            f'the entry "{self.name}" cannot change once it has answered, but its file or its table has. '
+            "Put that back as it was. Under another name, a new file is a new entry."
+        )
+        self._context.notes.warn(message)
+        if self._splits_left(state):
+            self._context.errors_of_entries.append((self.place, RuleBroken(Code.RUN_CHANGED, message)))
+
+    def _warn_if_renamed(self, state: State, request: RunRequest) -> None:
+        """An entry reuses no replies."""
 
     def carry_out(self, workspace: Workspace) -> StepReport | None:
         try:
