@@ -78,7 +78,7 @@ def _settings(pinned: Pinned) -> Iterator[tuple[str, Any]]:
     prefix = {"openai": "openai:", "command": "cmd:"}.get(agent.kind, "")
     yield "agent", prefix + agent.name
     yield "evidence", pinned.evidence or NO_EVIDENCE
-    yield "sandbox", agent.bundle is not None
+    yield "sandbox", agent.bundle is not None or agent.is_entry
     yield "gateway", "gateway" in (agent.settings or {})
     if not agent.is_entry and (bundle := pinned.bundle) and bundle.packages is not None:
         yield from ((f"the package {each.name}", each.version) for each in bundle.packages.pins)

@@ -141,8 +141,11 @@ def _was_open_to(split: Split, runs: Sequence[RunOnSplit]) -> bool:
 
 
 def _has_a_twin(split: Split, run: RunOnSplit) -> bool:
-    """Imported predictions and baselines pin no file, so that equal pins do not make two of them one agent."""
-    if run.agent.sha256 is None and run.agent.bundle is None:
+    """Imported predictions and baselines pin no file, so that equal pins do not make two of them one agent.
+
+    Nor do they make two entries one. Two entrants may hand in the same file, and neither answers for the other.
+    """
+    if run.agent.is_entry or (run.agent.sha256 is None and run.agent.bundle is None):
         return False
     return any(other.agent == run.agent and other.evidence == run.evidence for other in split.blind_runs())
 

@@ -366,7 +366,8 @@ def _why_no_default_run(subject: Subject) -> str:
     names = dict.fromkeys(run.name for run in subject.held_out_blind_runs())
     if not names:
         return "no run has taken on a held-out split blind"
-    if entries := dict.fromkeys(run.name for run in subject.held_out_blind_runs() if run.agent.is_entry):
+    standing = [run for run in subject.held_out_blind_runs() if not run.is_abandoned]
+    if entries := dict.fromkeys(run.name for run in standing if run.agent.is_entry):
         return f"this is a contest, in which each entry has a verdict of its own ({some(entries)})"
     return f"none of the blind runs ({some(names)}) was named primary"
 

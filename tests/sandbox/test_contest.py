@@ -15,6 +15,7 @@ from wheels import script
 pytestmark = pytest.mark.usefixtures("bubblewrap", "index")
 ASKS = "print(ask(brief['id']))"
 ONE = CASES[:1]
+ROUNDS = [case("A", outcome=1, split="week-1"), case("B", outcome=0, split="week-2")]
 
 
 def pinning(name):
@@ -176,7 +177,7 @@ def test_a_fault_of_the_referees_index_costs_an_entry_nothing(index):
     assert probabilities(Study.open(), "honest") == {0.25}
 
 
-def test_a_late_or_changed_entry_is_passed_over():
+def test_a_changed_file_and_a_late_entry_change_no_result():
     enter_guess("first", 0.9)
     host(cases=ONE)
     enter_guess("first", 1)
@@ -247,18 +248,33 @@ def test_hanging_up_on_a_model_is_the_entrys_own_failure(provider):
     assert causes("quits") == {"A": "invalid"}
 
 
-def test_an_entry_that_was_replaced_between_rounds_does_not_miss_one_unnoticed():
-    rounds = [case("A", outcome=1, split="week-1"), case("B", outcome=0, split="week-2")]
-    enter_guess("a", 0.5)
-    enter_guess("b", 0.5)
-    host('split = "week-*"', rounds[:1], reveal=True)
-    enter_guess("a", 0.6)
-    with pytest.raises(LedgerError, match="cannot change once it has answered"):
-        host('split = "week-*"', rounds, reveal=True)
-    assert [(data["run"], data["case"]) for data in Study.open().data("prediction.committed")][2:] == [("b", "B")]
-    enter_guess("a", 0.5)
-    host('split = "week-*"', rounds, reveal=True)
-    assert Study.open().verify(Policy(run="a")).verdict["splits"] == ["week-1", "week-2"]
+def test_an_entry_that_has_answered_goes_on_as_it_began_and_a_mended_one_misses_no_round():
+    enter_guess("resent", 0.5)
+    write("entries/mended.bundle", "{")
+    host('split = "week-*"\nallow-model = "typo"', ROUNDS[:1], reveal=True)
+    enter_guess("resent", 0.6)
+    enter_guess("mended", 0.5)  # the very file that the other began with
+    keys = 'split = "week-*"\nallow-model = "gpt-4o"\nknowledge-cutoff = "2023"'
+    with pytest.raises(LedgerError, match=r"\"mended\".*rename the entry's file"):
+        host(keys, ROUNDS, reveal=True)
+    Path("entries/mended.bundle").rename("entries/anew.bundle")
+    host(keys, ROUNDS, reveal=True)
+    study = Study.open()
+    assert probabilities(study, "resent") == {0.5}
+    verdicts = [study.verify(Policy(run=name)).verdict for name in ("resent", "anew")]
+    assert [each["splits"] for each in verdicts] == [["week-1", "week-2"], ["week-2"]]
+    assert [each["result"] for each in verdicts] == ["pass", "pass"]
+
+
+def test_an_entry_does_not_keep_a_model_that_the_others_are_denied(provider):
+    provider()
+    enter_program("early", ASKS)
+    host('split = "week-*"\nallow-model = "gpt-4o"', ROUNDS[:1], reveal=True)
+    enter_guess("later", 0.5)
+    with pytest.raises(LedgerError, match=r"differs in allow-model.*Undo that change"):
+        host('split = "week-*"\nallow-model = "older"', ROUNDS, reveal=True)
+    assert [(data["run"], data["case"]) for data in Study.open().data("prediction.committed")][1:] == [("later", "B")]
+    assert len(Study.open().data("outcome.revealed")) == 1
 
 
 def test_an_entry_cannot_add_a_line_to_the_referees_output():
@@ -269,8 +285,7 @@ def test_an_entry_cannot_add_a_line_to_the_referees_output():
 def test_an_entry_has_a_budget_for_each_round(provider):
     provider()
     enter_program("honest", ASKS)
-    rounds = [case("A", outcome=1, split="week-1"), case("B", outcome=0, split="week-2")]
-    host(f'split = "week-*"\nmax-cost = {PRICE / 2}', rounds, reveal=True)
+    host(f'split = "week-*"\nmax-cost = {PRICE / 2}', ROUNDS, reveal=True)
     assert sorted(Study.open().answers()) == ["A", "B"]
 
 

@@ -23,21 +23,23 @@ from ledger.kernel.state import DEFAULT_SET, State
 from ledger.kernel.text import some
 from ledger.results import Notes, announce
 from ledger.settings.model import Spec
+from ledger.settings.runs import RunSettings
 from ledger.settings.study import ApplySettings, RevealSettings
 from ledger.store import index, keys
 from ledger.store.session import Session
 from ledger.store.transaction import require_right
 from ledger.store.workspace import Workspace
-from ledger.study.apply import deadline, setup
+from ledger.study.apply import contest, setup
 from ledger.study.apply.file import Place, StudyFile, read_study
 from ledger.study.apply.foresight import warn_of_a_failing_verdict
 from ledger.study.apply.rehearsal import rehearsal_of
-from ledger.study.apply.runs import RunsOfAStudy, RunStep, steps_of_runs
+from ledger.study.apply.runs import AgentStep, ImportStep, RunsOfAStudy, RunStep
 from ledger.study.apply.steps import Context, Step, StepReport, describe_step, held_out_state, report, state_of
 from ledger.study.replay import load_scorers
 from ledger.study.reveal import require_no_lost_history, require_the_registered_runs, reveal
 from ledger.study.run import SharedByRuns
 from ledger.study.score import add_missing_scores, missing_scores
+from ledger.verdict.names import splits_matching
 
 
 class Applied(NamedTuple):
@@ -117,7 +119,7 @@ def _rehearse(workspace: Workspace, context: Context) -> _Plan:
         with Session(copy, writable=False) as session:
             sets = [*(table.settings.name for table in study.evidence), *index.evidence_sets(session.store)]
             runs = RunsOfAStudy(context, list(dict.fromkeys(sets)), plan.versions)
-            plan.runs = steps_of_runs(runs, session.state, chosen)
+            plan.runs = _steps_of_runs(runs, session.state, chosen)
         for run in plan.runs:
             plan.rehearse(run, copy)
 
@@ -127,6 +129,19 @@ def _rehearse(workspace: Workspace, context: Context) -> _Plan:
             with Place(study.name, "--reveal").blamed():
                 plan.reports += _rehearse_the_reveal(copy, plan)
     return plan
+
+
+def _steps_of_runs(runs: RunsOfAStudy, state: State, chosen: list[str]) -> list[RunStep]:
+    """Return a step for each run and split. Held-out ones come last, so that a bug shows before one has begun."""
+    steps: list[RunStep] = []
+    for table in runs.context.study.runs:
+        with table.place.blamed():
+            splits = splits_matching(state, table.settings.split)
+        kind: type[RunStep] = ImportStep
+        if isinstance(table.settings, RunSettings):
+            kind = contest.EntryStep if table.settings.is_entry else AgentStep
+        steps.append(kind(runs, table, splits, is_chosen=table.settings.name in chosen))
+    return sorted(steps, key=lambda step: step.is_held_out)
 
 
 def _chosen_runs(context: Context) -> list[str]:
@@ -231,7 +246,7 @@ class _Writer:
 
     def _reveal(self, plan: _Plan) -> None:
         state, names = _to_reveal(self._workspace)
-        waiting = deadline.entries_that_only_wait(self._workspace)
+        waiting = contest.entries_that_only_wait(self._workspace)
         unfinished = [run.name for run in plan.runs if run.is_held_out and not run.is_done_but_for(waiting, state)]
         if names and unfinished:
             raise RuleBroken(
@@ -243,7 +258,7 @@ class _Writer:
             self._context.notes.info(f"{some(unrun)} has no run, and stays sealed.")
         if names:
             self._store_the_file()
-            deadline.close_entries(self._workspace, [run for run in waiting if run.split.name in names])
+            contest.close_entries(self._workspace, [run for run in waiting if run.split.name in names])
             # Several are revealed in one step, as the rounds of a pattern.
             result = reveal(self._workspace, RevealSettings(split=names[0] if len(names) == 1 else "*"))
             self._note(report("reveal", ", ".join(names), {"revealed": result.counts["revealed"]}))

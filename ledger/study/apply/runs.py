@@ -10,7 +10,7 @@ from difflib import get_close_matches
 from ledger.files.decode import sha256_of
 from ledger.kernel.codes import Code
 from ledger.kernel.decoding import decode_event
-from ledger.kernel.errors import InputError, LedgerError, RuleBroken
+from ledger.kernel.errors import InputError, RuleBroken
 from ledger.kernel.fields import digest
 from ledger.kernel.state import DEFAULT_SET, NO_EVIDENCE, RunOnSplit, Split, State
 from ledger.kernel.text import count, some
@@ -127,10 +127,7 @@ class AgentStep(RunStep):
                 return None
             if not self._context.settings.dry_run:
                 _require_access(prepared)
-            if (defect := prepared.agent.defect) is not None:
-                self._context.notes.warn(f'"{self.name}" cannot start, so its cases fail: {defect.message:.800}')
-            if prepared.agent.is_model and not self._settings.reuse:
-                self._warn_if_renamed(state_of(copy), prepared.request)
+            self._warn_before_it_runs(copy, prepared)
         self._context.tell(self.place, result, only_warnings=True)
         requests = result.counts["requests"] if prepared.agent.is_model else 0
         result.counts = {"cases": result.counts["remaining"], "may_reuse": result.counts.get("may_reuse", 0)}
@@ -166,9 +163,12 @@ class AgentStep(RunStep):
             advice += f" End the old run with `ledger close {shlex.quote(self.name)} --abandon`."
         return advice
 
-    def _warn_if_renamed(self, state: State, request: RunRequest) -> None:
-        """Two such runs in the file are repeats, which are meant to draw fresh replies."""
-        for run in state.runs.values():
+    def _warn_before_it_runs(self, copy: Workspace, prepared: PreparedRun) -> None:
+        """Warn if it was renamed. Two such runs in the file are repeats, which are meant to draw fresh replies."""
+        if not prepared.agent.is_model or self._settings.reuse:
+            return
+        request = prepared.request
+        for run in state_of(copy).runs.values():
             is_dropped = run.versions[0].name not in self._context.study.run_names
             if is_dropped and any(split in run.splits for split in self.splits) and has_same_pins(run, request):
                 self._context.notes.warn(
@@ -236,60 +236,6 @@ class AgentStep(RunStep):
             return False
         state = state_of(workspace)
         return any(state.run_on(name, split) is None for name in self._members(workspace) for split in self.splits)
-
-
-class EntryStep(AgentStep):
-    """The run of one entry. Whatever stops it, the other entries still run."""
-
-    def rehearse(self, copy: Workspace) -> StepReport | None:
-        try:
-            return super().rehearse(copy)
-        except RuleBroken as error:
-            if error.code == Code.LATE_PREDICTION:
-                self._context.notes.warn(f'the entry "{self.name}" is passed over, since it came after the reveal.')
-            elif error.code == Code.RUN_CHANGED:
-                self._pass_over_a_change(state_of(copy))
-            else:
-                raise
-            self.is_finished = True
-            return None
-
-    def is_done_but_for(self, waiting: list[RunOnSplit], state: State) -> bool:
-        closing = [run.split.name for run in waiting if run.name == self._runs.versions[self.name]]
-        return self.is_finished or all(split in closing for split in self._splits_left(state))
-
-    def _splits_left(self, state: State) -> list[str]:
-        """Return its splits that are not yet revealed, and on which it is not closed."""
-        left = []
-        for name in self.splits:
-            run = state.run_on(self._runs.versions[self.name], name)
-            if state.splits[name].first_reveal_at is None and (run is None or not run.is_closed):
-                left.append(name)
-        return left
-
-    def _pass_over_a_change(self, state: State) -> None:
-        """Its answers stand. If it has more to answer, the reveal waits, since it would miss that for good."""
-        message = (
-            f'the entry "{self.name}" cannot change once it has answered, but its file or its table has. '
-            "Put that back as it was. Under another name, a new file is a new entry."
-        )
-        self._context.notes.warn(message)
-        if self._splits_left(state):
-            self._context.errors_of_entries.append((self.place, RuleBroken(Code.RUN_CHANGED, message)))
-
-    def _warn_if_renamed(self, state: State, request: RunRequest) -> None:
-        """An entry reuses no replies."""
-
-    def carry_out(self, workspace: Workspace) -> StepReport | None:
-        try:
-            return super().carry_out(workspace)
-        except LedgerError as error:
-            error.message += (
-                f" The other entries went on. To end this one, use `ledger close {shlex.quote(self.name)}`."
-            )
-            self._context.errors_of_entries.append((self.place, error))
-            self._context.notes.warn(f'the entry "{self.name}" was stopped ({error.code}), and is still open.')
-            return None
 
 
 def _require_access(prepared: PreparedRun) -> None:
@@ -370,16 +316,3 @@ class ImportStep(RunStep):
             if (decode_event(entry)["data"].meta or {}).get(_FINGERPRINT) != fingerprint:
                 return False
         return True
-
-
-def steps_of_runs(runs: RunsOfAStudy, state: State, chosen: list[str]) -> list[RunStep]:
-    """Return a step for each run and split. Held-out ones come last, so that a bug shows before one has begun."""
-    steps: list[RunStep] = []
-    for table in runs.context.study.runs:
-        with table.place.blamed():
-            splits = splits_matching(state, table.settings.split)
-        kind: type[RunStep] = ImportStep
-        if isinstance(table.settings, RunSettings):
-            kind = EntryStep if table.settings.is_entry else AgentStep
-        steps.append(kind(runs, table, splits, is_chosen=table.settings.name in chosen))
-    return sorted(steps, key=lambda step: step.is_held_out)
