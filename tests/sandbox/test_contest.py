@@ -271,7 +271,7 @@ def test_an_entry_does_not_keep_a_model_that_the_others_are_denied(provider):
     enter_program("early", ASKS)
     host('split = "week-*"\nallow-model = "gpt-4o"', ROUNDS[:1], reveal=True)
     enter_guess("later", 0.5)
-    with pytest.raises(LedgerError, match=r"differs in allow-model.*Undo that change"):
+    with pytest.raises(LedgerError, match=r"differs in allow-model.*Restore what it began with"):
         host('split = "week-*"\nallow-model = "older"', ROUNDS, reveal=True)
     assert [(data["run"], data["case"]) for data in Study.open().data("prediction.committed")][1:] == [("later", "B")]
     assert len(Study.open().data("outcome.revealed")) == 1

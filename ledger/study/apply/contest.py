@@ -79,7 +79,7 @@ class EntryStep(AgentStep):
             yield stack.enter_context(super()._prepared(workspace, dry_run=dry_run))
 
     def _advice_on_a_new_name(self, state: State, *, is_model: bool) -> str:
-        return " Undo that change. Or rename the entry's file, which enters it anew."
+        return " For that, rename the entry's file."
 
     def _warn_before_it_runs(self, copy: Workspace, prepared: PreparedRun) -> None:
         if (defect := prepared.agent.defect) is not None:
