@@ -115,6 +115,14 @@ def test_an_entry_that_hangs_is_given_up_on():
     assert any(data["message"].startswith("not asked") for data in Study.open().data("prediction.failed"))
 
 
+def test_an_entry_cannot_fill_the_ledger(provider, monkeypatch):
+    monkeypatch.setattr("ledger.sandbox.contest._MOST_RECORDED", 150_000)
+    provider()
+    enter_program("wordy", "print(ask('x' * 100_000))")
+    host("concurrency = 1")
+    assert causes("wordy") == dict.fromkeys("CD", "too-large")
+
+
 def test_each_entry_has_its_own_budget_which_a_resume_does_not_renew(provider):
     server = provider()
     enter_program("greedy", "while True: ask('More.')")
