@@ -71,6 +71,10 @@ def timed_out(seconds: float) -> Failure:
     return Failure("timeout", f"no answer within {seconds:g} s")
 
 
+def config_is_ignored(name: str) -> InputError:
+    return InputError(f"{name} has no parameter `config`, so --config would have no effect. Add one.")
+
+
 def browsed(sign: str) -> Failure:
     """Return the failure of an answer whose model is seen to have read the live web."""
     problem = f"{sign} shows that the model read the live web, which may know the outcome"

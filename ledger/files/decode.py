@@ -12,6 +12,7 @@ from gzip import BadGzipFile, GzipFile
 from hashlib import sha256
 from itertools import chain, pairwise
 from math import inf
+from pathlib import Path
 from typing import IO
 
 from ledger.files import limits
@@ -96,6 +97,18 @@ def _chunks(file: IO[bytes] | GzipFile, name: str) -> Iterator[bytes]:
 def decode(raw: bytes, name: str) -> str:
     """Return the normalized text of a whole file, in the encoding that is detected."""
     return "".join(decode_chunks([raw], name, None, Notes()))
+
+
+def read_small_text(path: Path, limit: int, *, if_unreadable: str, if_too_large: str) -> str:
+    """Return the text of a file of up to `limit` bytes. The last two arguments are the advice in each refusal."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}. {if_unreadable}") from None
+    if len(content) > limit:
+        raise InputError(f"{path.name} is over the limit of {limit >> 20} MiB. {if_too_large}")
+    return decode(content, path.name)
 
 
 def decode_chunks(chunks: Iterable[bytes], name: str, encoding: str | None, notes: Notes) -> Iterator[str]:

@@ -35,7 +35,7 @@ class Pinned(NamedTuple):
 
     @property
     def bundle(self) -> Bundle | None:
-        if self.agent.bundle is None or self.stored is None:
+        if self.agent.bundle is None or self.stored is None or self.agent.is_entry:
             return None
         try:
             return decode_bundle(self.stored)
@@ -80,7 +80,7 @@ def _settings(pinned: Pinned) -> Iterator[tuple[str, Any]]:
     yield "evidence", pinned.evidence or NO_EVIDENCE
     yield "sandbox", agent.bundle is not None or agent.is_entry
     yield "gateway", "gateway" in (agent.settings or {})
-    if not agent.is_entry and (bundle := pinned.bundle) and bundle.packages is not None:
+    if (bundle := pinned.bundle) and bundle.packages is not None:
         yield from ((f"the package {each.name}", each.version) for each in bundle.packages.pins)
     yield "mount", [mount.path for mount in agent.mounts]
     yield "knowledge_cutoff", agent.knowledge_cutoff

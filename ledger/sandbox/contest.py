@@ -69,7 +69,6 @@ class EntryAgent(GatewayAgent):
         if settings.max_calls is None:
             settings = replace(settings, max_calls=ENTRY_CALLS)
         super().__init__(settings, stop)
-        self._max_cost = settings.max_cost
         self._budget = _Budget(settings.max_cost, 0.0)
         self._lock = threading.Lock()
         self._timeouts = 0
@@ -121,7 +120,7 @@ class EntryAgent(GatewayAgent):
                 assert isinstance(data, ev.Committed | ev.Failed)
                 if data.run == run.name and data.usage and state.cases[data.case].split is run.split:
                     spent += data.usage.get("cost", 0.0)
-        self._budget = _Budget(self._max_cost, spent)
+        self._budget = _Budget(self._settings.max_cost, spent)
         self._has_answered = bool(run.predictions)
         self._timeouts = 0
         self._recorded = 0

@@ -61,7 +61,7 @@ class Isolated:
         # The source is not open yet, and the agent may read any kind's URL from its environment while it loads.
         kinds = list(LOOKUP_KINDS.values()) if can_search else []
         try:
-            ended = self._run(_TRIAL_BRIEF, kinds, _NoCalls(), formats.NEWEST, is_trial=True)
+            ended = self._run(_TRIAL_BRIEF, kinds, NoCalls(), formats.NEWEST, is_trial=True)
         except CaseEnded as error:
             return error.failure
         found = self._entry_point.after_trial(ended, self._timeout)
@@ -116,6 +116,6 @@ class Isolated:
             process.kill()
 
 
-class _NoCalls:
+class NoCalls:
     def answer(self, call: ModelCall) -> RecordedExchange:
         raise CaseEnded(Failure("exception", "it calls a model while it is loaded. Do that inside its function"))

@@ -9,8 +9,8 @@ import subprocess
 import sys
 import sysconfig
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from hashlib import sha256
 from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
@@ -28,7 +28,7 @@ from ledger.kernel.errors import InputError, LedgerError, Unavailable
 from ledger.kernel.text import count
 from ledger.results import announce
 from ledger.sandbox.requirements import OUR_NAME
-from ledger.store.locks import OwnedFolder, abandoned_folders, remove_folder
+from ledger.store.locks import remove_abandoned_scratch, scratch_folder
 
 _OLDEST_PYTHON = "3.11"  # on which this package runs. Pins hold for it and every later one, on every system
 # A function shares its process with our worker, which imports these.
@@ -44,7 +44,6 @@ _WORKER_NEEDS = (
 )
 _NOT_ON_THE_INDEX = ("No solution found", "Hash mismatch")  # in uv's errors
 _ON_EVERY_INDEX = "pip"
-_DRAFT = "draft-"
 _LONGEST_ERROR = 1000  # characters
 
 
@@ -162,18 +161,11 @@ def _folder_for(lines: Sequence[str]) -> Path:
     return _cache() / sha256(described.encode()).hexdigest()[:32]
 
 
-@contextmanager
-def _draft() -> Iterator[Path]:
-    """Yield a new folder in the cache. uv starts there, so that it reads no settings that came with an agent."""
+def _draft() -> AbstractContextManager[Path]:
+    """Make a new folder in the cache. uv starts there, so that it reads no settings that came with an agent."""
     _cache().mkdir(parents=True, exist_ok=True)
-    for abandoned in abandoned_folders(_cache(), _DRAFT):
-        remove_folder(abandoned)
-    draft = OwnedFolder(_cache(), _DRAFT)
-    try:
-        yield draft.path
-    finally:
-        draft.abandon()
-        remove_folder(draft.path)
+    remove_abandoned_scratch(_cache())
+    return scratch_folder(_cache())
 
 
 def _is_on_the_index(lines: Sequence[str]) -> bool:

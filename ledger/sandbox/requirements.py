@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from ledger.files.decode import decode
+from ledger.files.decode import read_small_text
 from ledger.kernel.bundles import MAX_PINS, Bundle
 from ledger.kernel.errors import InputError
 from ledger.settings.model import StrPath
@@ -59,14 +59,9 @@ def _in_block(block: str, file: str) -> list[Requirement]:
 
 
 def _in_file(path: Path) -> list[Requirement]:
-    try:
-        with path.open("rb") as file:
-            content = file.read(_MAX_SIZE + 1)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}. Check --requirements.") from None
-    if len(content) > _MAX_SIZE:
-        raise InputError(f"{path} is over the limit of {_MAX_SIZE >> 20} MiB. Check --requirements.")
-    lines = decode(content, path.name).replace("\\\n", " ").splitlines()
+    advice = "Check --requirements."
+    text = read_small_text(path, _MAX_SIZE, if_unreadable=advice, if_too_large=advice)
+    lines = text.replace("\\\n", " ").splitlines()
     # A lock file's hashes are dropped, since pinning finds those of every wheel again.
     bare = (_HASH.sub("", _COMMENT.sub("", line)).strip() for line in lines)
     return [_requirement(line, path.name) for line in bare if line]

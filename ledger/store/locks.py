@@ -168,9 +168,9 @@ def remove_folder(folder: Path) -> None:
 
 
 @contextmanager
-def scratch_folder() -> Iterator[Path]:
-    """Yield a temporary folder. If this process is killed, the next run removes it."""
-    folder = OwnedFolder(Path(tempfile.gettempdir()), _SCRATCH)
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    """Yield a temporary folder, by default in the system's. If this process is killed, the next run removes it."""
+    folder = OwnedFolder(parent or Path(tempfile.gettempdir()), _SCRATCH)
     try:
         yield folder.path
     finally:
@@ -178,6 +178,6 @@ def scratch_folder() -> Iterator[Path]:
         remove_folder(folder.path)
 
 
-def remove_abandoned_scratch() -> None:
-    for folder in abandoned_folders(Path(tempfile.gettempdir()), _SCRATCH):
+def remove_abandoned_scratch(parent: Path | None = None) -> None:
+    for folder in abandoned_folders(parent or Path(tempfile.gettempdir()), _SCRATCH):
         remove_folder(folder)

@@ -4,22 +4,21 @@ from contextlib import ExitStack, closing
 from datetime import date
 from pathlib import Path
 
-from ledger.agents.base import Failure
+from ledger.agents.base import Failure, config_is_ignored
 from ledger.agents.briefs import Brief, with_lookups
 from ledger.agents.lookups import LimitedLookups
 from ledger.evidence.kinds import LOOKUP_KINDS, LookupKind, R
 from ledger.kernel.bundles import Bundle, encode_bundle
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError, Unavailable
-from ledger.providers.exchanges import RecordedExchange
 from ledger.results import Notes, Result
 from ledger.sandbox import bundles, packages
 from ledger.sandbox.agent import collect, command_or_code, refusal_after_trial
 from ledger.sandbox.bubblewrap import Sandbox, require_tools
 from ledger.sandbox.contest import read_entry
 from ledger.sandbox.entry_points import entry_point_of
-from ledger.sandbox.gateway.case import CaseEnded, ModelCall
-from ledger.sandbox.isolated import Isolated
+from ledger.sandbox.gateway.case import CaseEnded
+from ledger.sandbox.isolated import Isolated, NoCalls
 from ledger.sandbox.requirements import declared_packages
 from ledger.scoring.kinds import default_kind
 from ledger.secrets import detection
@@ -89,12 +88,12 @@ def _try_in_the_sandbox(bundle: Bundle, notes: Notes) -> None:
         if isinstance(loaded, Failure):
             raise refusal_after_trial(loaded)
         if loaded is not None and loaded.ignores_config and bundle.config:
-            raise InputError(f"{loaded.name} has no parameter `config`, so --config would have no effect. Add one.")
+            raise config_is_ignored(loaded.name)
 
         asking = stack.enter_context(closing(Isolated(entry_point, bundle.config, sandbox, _SAMPLE_TIMEOUT)))
         lookups = LimitedLookups(list(LOOKUP_KINDS.values()), None, _nothing_found)
         try:
-            attempt = asking.attempt(with_lookups(_SAMPLE.model_copy(), lookups), _NoModel())
+            attempt = asking.attempt(with_lookups(_SAMPLE.model_copy(), lookups), NoCalls())
         except CaseEnded:
             notes.info("On a sample case it got as far as a model call, which was not sent. What follows is not tried.")
             return
@@ -108,8 +107,3 @@ def _try_in_the_sandbox(bundle: Bundle, notes: Notes) -> None:
 
 def _nothing_found(kind: LookupKind[R], query: str) -> R:
     return kind.result.from_documents([])
-
-
-class _NoModel:
-    def answer(self, call: ModelCall) -> RecordedExchange:
-        raise CaseEnded(Failure("interrupted", "packing calls no model"))

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from ledger.agents.base import Agent, Failure
+from ledger.agents.base import Agent, Failure, config_is_ignored
 from ledger.agents.specs import agent_for
 from ledger.evidence.sources import choose as sources
 from ledger.evidence.sources.corpus import Corpora
@@ -135,7 +135,7 @@ def _check_agent(agent: Agent, settings: RunSettings, earlier: Run | None) -> No
     has_new_config = settings.config and (earlier is None or earlier.agent.config != settings.config)
     has_new_evidence = earlier is None or earlier.evidence != settings.evidence
     if has_new_config and agent.ignores_config:
-        raise InputError(f"{agent.pins.name} has no parameter `config`, so --config would have no effect. Add one.")
+        raise config_is_ignored(agent.pins.name)
     if agent.is_baseline:
         unused = {
             "--config": has_new_config,

@@ -156,7 +156,7 @@ def _facts_on_the_contest(state: State, run: PooledRun, *, is_refereed: bool) ->
     beside = [other for part in run.on_splits for other in rivals_of(state, part)]
     if names := {other.name for other in beside if not other.agent.is_entry and not baselines.is_baseline(other)}:
         sentences.append(f"Outside the contest, {count(len(names), 'other blind run')} took on these questions.")
-    if len(sentences) > 1 or entries:
+    if entries or names:
         if is_refereed:
             sentences.append("The best of several scores owes something to luck.")
         else:

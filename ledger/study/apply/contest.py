@@ -29,20 +29,26 @@ class EntryStep(AgentStep):
 
     def rehearse(self, copy: Workspace) -> StepReport | None:
         try:
-            return super().rehearse(copy)
+            would = super().rehearse(copy)
         except RuleBroken as error:
             if error.code == Code.LATE_PREDICTION:
                 self._context.notes.warn(f'the entry "{self.name}" is passed over, since it came after the reveal.')
             elif error.code != Code.RUN_CHANGED:
                 raise
             elif self._recorded is None and self._go_back_to_the_record(copy):
-                return self._rehearse_as_recorded(copy)
+                return self.rehearse(copy)
             else:
                 self._context.notes.warn(self.place.reworded(error.message))
                 if self._splits_left(state_of(copy)):  # which it would miss for good, so the reveal waits
                     self._context.errors_of_entries.append((self.place, error))
             self.is_finished = True
             return None
+        if self._recorded is not None:
+            self._context.notes.warn(
+                f'the entry "{self.name}" cannot change once it has answered, so it goes on as it began. '
+                "Under another name, a new file is a new entry."
+            )
+        return would
 
     def _go_back_to_the_record(self, copy: Workspace) -> bool:
         """Take its file and its settings from the ledger. Return False if it has answered nothing.
@@ -61,13 +67,6 @@ class EntryStep(AgentStep):
         if not any(part.names_a_model for part in run.splits.values()):
             self._settings = replace(self._settings, allow_model=run.agent.allowed_models)
         return True
-
-    def _rehearse_as_recorded(self, copy: Workspace) -> StepReport | None:
-        self._context.notes.warn(
-            f'the entry "{self.name}" cannot change once it has answered, so it goes on as it began. '
-            "Under another name, a new file is a new entry."
-        )
-        return self.rehearse(copy)
 
     @contextmanager
     def _prepared(self, workspace: Workspace, *, dry_run: bool) -> Iterator[PreparedRun]:
@@ -110,9 +109,11 @@ class EntryStep(AgentStep):
         return left
 
 
-def entries_that_only_wait(workspace: Workspace) -> list[RunOnSplit]:
+def entries_that_only_wait(workspace: Workspace, held_out: list[Split]) -> list[RunOnSplit]:
     """Return the open held-out entries that have failed every case by themselves."""
-    splits = [split for split in state_of(workspace).held_out() if _entries(split) and split.first_reveal_at is None]
+    splits = [split for split in held_out if _entries(split) and split.first_reveal_at is None]
+    if not splits:
+        return []
     names = {run.name for split in splits for run in _entries(split)}
     state = state_of(workspace, Scope(splits=[split.name for split in splits], runs=names))
     entries = [run for split in splits for run in _entries(state.splits[split.name])]

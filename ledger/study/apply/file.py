@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from ledger.files.decode import decode
+from ledger.files.decode import read_small_text
 from ledger.kernel.errors import InputError, LedgerError
 from ledger.kernel.text import listed
 from ledger.results import Notes
@@ -95,7 +95,12 @@ class StudyFile:
 
 def read_study(path: Path) -> StudyFile:
     name = path.name
-    text = _text_of(path)
+    text = read_small_text(
+        path,
+        MAX_SIZE,
+        if_unreadable="Name your study file, or copy the one that `ledger demo` leaves.",
+        if_too_large="Check that it is a study file.",
+    )
     try:
         tables = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -123,18 +128,6 @@ def read_study(path: Path) -> StudyFile:
         primary=_primary(name, tables, short_form),
         notes=notes,
     )
-
-
-def _text_of(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_SIZE + 1)
-    except OSError as error:
-        advice = "Name your study file, or copy the one that `ledger demo` leaves."
-        raise InputError(f"cannot read {path}: {error.strerror}. {advice}") from None
-    if len(content) > MAX_SIZE:
-        raise InputError(f"{path.name} is over the limit of {MAX_SIZE >> 20} MiB. Check that it is a study file.")
-    return decode(content, path.name)
 
 
 def _require_no_secret(name: str, text: str, tables: dict[str, Any]) -> None:

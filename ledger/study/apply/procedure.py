@@ -246,7 +246,7 @@ class _Writer:
 
     def _reveal(self, plan: _Plan) -> None:
         state, names = _to_reveal(self._workspace)
-        waiting = contest.entries_that_only_wait(self._workspace)
+        waiting = contest.entries_that_only_wait(self._workspace, state.held_out())
         unfinished = [run.name for run in plan.runs if run.is_held_out and not run.is_done_but_for(waiting, state)]
         if names and unfinished:
             raise RuleBroken(
