@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ledger.evidence.kinds import Document
     from ledger.kernel.errors import InputError, LedgerError, RuleBroken, Unavailable, Unverified
     from ledger.results import Result
+    from ledger.runner.episodes import Episode
     from ledger.runner.training import Training
     from ledger.settings.evidence import Search
     from ledger.settings.files import Reading
@@ -23,6 +24,7 @@ __version__ = "0.2.0"
 __all__ = [
     "Brief",
     "Document",
+    "Episode",
     "InputError",
     "Ledger",
     "LedgerError",
@@ -48,6 +50,7 @@ _HOMES = {
     "agents.briefs": ("Brief",),
     "evidence.kinds": ("Document",),
     "agents.predictions": ("Prediction",),
+    "runner.episodes": ("Episode",),
     "runner.training": ("Training",),
     "verdict.policy": ("Policy",),
     "views.verify": ("Verification",),

@@ -1,15 +1,20 @@
-"""A dataset and a reward function for TRL's GRPOTrainer. They need the extra `trl`."""
+"""A dataset, an environment and a reward function for TRL's GRPOTrainer. They need the extra `trl`."""
 
+import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 from ledger.agents import prompts
+from ledger.agents.briefs import look_up
 from ledger.agents.replies import reply_in
+from ledger.evidence.kinds import Lookup, LookupKind
 from ledger.kernel.codes import Code
-from ledger.kernel.errors import Unavailable
+from ledger.kernel.errors import InputError, Unavailable
+from ledger.runner.episodes import Episode
 from ledger.runner.training import Training
 
-__all__ = ["dataset", "reward_function"]
+__all__ = ["dataset", "environment", "reward_function"]
 
 
 def dataset(training: Training, *, prompt: str = prompts.DEFAULT, chat: bool = True) -> Any:
@@ -29,6 +34,59 @@ def dataset(training: Training, *, prompt: str = prompts.DEFAULT, chat: bool = T
     return Dataset.from_list(rows)
 
 
+def environment(training: Training) -> Callable[[], Any]:
+    """An `environment_factory`. Each rollout is an episode, whose tools are the run's lookups."""
+    if not training.kinds:
+        raise InputError("this training run has no source, so there would be no tool. Pass one to `train`.")
+    return partial(_new_environment, training)
+
+
+class _Environment:
+    """TRL takes each public method but `reset` for a tool, and uses one object for rollout after rollout."""
+
+    episode: Episode
+
+    def __init__(self, training: Training) -> None:
+        self._training = training
+
+    def reset(self, *, case_id: str, **_: Any) -> None:
+        self.episode = self._training.episode(case_id)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _new_environment, (self._training,)
+
+
+def _new_environment(training: Training) -> _Environment:
+    """TRL looks for the tools on the class, so each run has a class of its own."""
+    with_tools = type("LedgerEnvironment", (_Environment,), {kind.name: _tool(kind) for kind in training.kinds})
+    made: _Environment = with_tools(training)
+    return made
+
+
+def _tool(kind: LookupKind[Any]) -> Callable[..., str]:
+    """Return a method with the signature and the docstring from which a chat template describes the tool."""
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    parameters = [inspect.Parameter(kind.argument, keyword, annotation=str)]
+    described = [f"{kind.argument}: {kind.argument_description}"]
+    if len(kind.sources) > 1:
+        parameters.append(
+            inspect.Parameter("source", keyword, default=kind.sources[0], annotation=Literal[kind.sources])
+        )
+        described.append(f"source: {kind.source_description}")
+
+    def tool(self: _Environment, **arguments: Any) -> str:
+        """A list would be taken for content blocks, so the result is a string."""
+        query: Any = arguments.get(kind.argument, kind.default_query)  # the brief checks it
+        return str(look_up(self.episode.brief, Lookup(kind, query, arguments.get("source"))).as_text())
+
+    tool.__name__ = kind.name
+    tool.__doc__ = f"{kind.description}\n\nArgs:\n" + "".join(f"    {line}\n" for line in described)
+    tool.__annotations__ = {each.name: each.annotation for each in parameters}
+    itself = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    tool.__signature__ = inspect.Signature([itself, *parameters])  # type: ignore[attr-defined]
+    return tool
+
+
 def reward_function(training: Training, *, parse: Callable[[str], Any] = reply_in) -> Callable[..., list[float]]:
     """`parse` turns a completion into a prediction. Where it raises ValueError, the reward is the worst."""
     return _RewardFunction(training, parse)
@@ -42,11 +100,27 @@ class _RewardFunction:
         self._training = training
         self._parse = parse
 
-    def __call__(self, *, completions: Sequence[Any], case_id: Sequence[str], **_: Any) -> list[float]:
-        return self._training.reward(case_id, [self._prediction(completion) for completion in completions])
+    def __call__(self, *, completions: Sequence[Any], case_id: Sequence[str], **others: Any) -> list[float]:
+        predictions = [self._prediction(completion) for completion in completions]
+        environments = others.get("environments")
+        if not environments or not all(isinstance(each, _Environment) for each in environments):
+            return self._training.reward(case_id, predictions)
+        transcripts = [prompt + completion for prompt, completion in zip(others["prompts"], completions, strict=True)]
+        return self._training.reward([each.episode for each in environments], predictions, transcripts=transcripts)
 
     def _prediction(self, completion: Any) -> Any:
+        text = completion if isinstance(completion, str) else _answer_in(completion)
         try:
-            return self._parse(completion if isinstance(completion, str) else completion[-1].get("content") or "")
+            return None if text is None else self._parse(text)
         except ValueError:
             return None
+
+
+def _answer_in(messages: Sequence[dict[str, Any]]) -> str | None:
+    """Return what the policy said last. It has given no answer if it was cut off at a tool's call or its result."""
+    if not messages or messages[-1].get("role", "assistant") != "assistant" or messages[-1].get("tool_calls"):
+        return None
+    content = messages[-1].get("content") or ""
+    if isinstance(content, list):
+        return "".join(block.get("text", "") for block in content)
+    return str(content)

@@ -79,6 +79,9 @@ def _attempt(attempt: "ShownAttempt") -> None:
         facts["cost"] = dollars(usage["cost"]) if "cost" in usage else "unknown"
     if attempt["transcript"]:
         facts["transcript"] = f"ledger blob {attempt['transcript']:.12}"
+    if memory := attempt.get("memory"):
+        facts["its memory"] = "empty" if memory["start"] is None else f'as "{memory["start"]}" left it'
+        facts["changes to that"] = "none" if memory["changes"] is None else f"ledger blob {memory['changes']:.12}"
     for name, value in facts.items():
         if value not in (None, ""):
             line(f"{name}: {cell(value)}")
@@ -98,7 +101,8 @@ def _lookup(lookup: "ShownLookup") -> None:
     from ledger.kernel.fields import SEARCH_KIND, lookup_noun  # pydantic is slow to load
 
     noun = lookup_noun(lookup.get("lookup", SEARCH_KIND))
-    line(f'\n== {whose} {cell(noun)} for "{cell(lookup["query"])}", at event {lookup["seq"]} ==')
+    source = f" in {cell(lookup['source_name'])}" if "source_name" in lookup else ""
+    line(f'\n== {whose} {cell(noun)} for "{cell(lookup["query"])}"{source}, at event {lookup["seq"]} ==')
     line(f"{lookup['status']}: {count(len(lookup['documents']), 'document')}")
     if lookup["problem"]:
         line(cell(lookup["problem"]))

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 Found = TypeVar("Found", bound=Mapping[str, Any])
 # The fields of an event that its line shows, in this order.
+_DOCUMENT_FIELDS = ("id", "text", "indexed_at", "title", "url")
 _GIST = (
     "case run split mode status probability probabilities quantiles value opening outcome "
     "cause message reason rationale unseen lookup query origin key size abandoned format"
@@ -136,6 +137,7 @@ def brief(found: Mapping[str, Any]) -> None:
 
 def document_heading(document: Mapping[str, Any]) -> str:
     about = [f"[{document['id']}]", document["indexed_at"] or "no index time", document["title"], document["url"]]
+    about += [f"{name}={cell(value)}" for name, value in document.items() if name not in _DOCUMENT_FIELDS]
     return "  ".join(part for part in about if part)
 
 

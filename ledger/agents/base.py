@@ -16,6 +16,7 @@ from ledger.secrets.detection import Secrets
 from ledger.store.predictions import CheckedPrediction
 
 if TYPE_CHECKING:  # a case's own process loads this module, and is spared these
+    from ledger.agents.memory import CaseMemory
     from ledger.kernel.state import RunOnSplit, Split, State
     from ledger.providers.exchanges import RecordedExchange
     from ledger.usercode.pinning import PinnedFiles
@@ -91,7 +92,9 @@ class Turn:
         time_limit: float | None = None,
         keep: Callable[[Failure], None] | None = None,
         reusable: Sequence["RecordedExchange"] = (),
+        memory: "CaseMemory | None" = None,
     ) -> None:
+        self.memory = memory  # for a sandbox to hold. Any other agent's is in its folder already
         self.reusable = reusable  # what other runs asked a model about this case, with the replies
         self.earlier = earlier  # the transcripts of the case's failures, to use again what was paid for
         self.time_limit = time_limit  # in seconds, for the whole case

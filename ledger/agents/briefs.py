@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from datetime import date
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, overload
 
-from pydantic import BaseModel
+from pydantic import BaseModel, PrivateAttr
 
-from ledger.evidence.kinds import SEARCH, Document, Kinds, LookupKind, R
+from ledger.evidence.kinds import EVERY_NAME, PAGE, SEARCH, SERIES, Document, Kinds, Lookup, R
 from ledger.kernel.errors import InputError
 from ledger.kernel.fields import KindName
+from ledger.kernel.text import some
 from ledger.store.documents import SavedDocument, documents
 
 if TYPE_CHECKING:  # each case's process loads this module, and these are slow to import
@@ -24,7 +25,7 @@ class Lookups(Protocol):
 
     kinds: Kinds  # those that the agent is offered
 
-    def look_up(self, kind: LookupKind[R], query: str) -> R: ...
+    def look_up(self, lookup: Lookup[R]) -> R: ...
 
 
 class Brief(BaseModel, frozen=True):
@@ -41,12 +42,33 @@ class Brief(BaseModel, frozen=True):
     low: float | None = None
     high: float | None = None
     levels: tuple[float, ...] = ()
+    # What `fetch` saved of other kinds than searches, by kind and then by query. It is in `evidence` too.
+    _fetched: dict[str, dict[str, list[Document]]] = PrivateAttr(default_factory=dict)
     # A slot is not a field, so the connection to the ledger is never copied, dumped or pickled.
     __slots__ = ("_lookups",)
 
-    def search(self, query: str) -> list[Document]:
-        """Search the run's source as of the cutoff. The search is recorded, and a repeated one is not sent."""
-        return look_up(self, SEARCH, query).documents
+    def search(self, query: str, *, source: str | None = None, k: int | None = None) -> list[Document]:
+        """Search as of the cutoff. The search is recorded, and a repeated one is not sent.
+
+        `source` is one of the run's, by default the first that can be searched. `k` can only lower the run's own.
+        """
+        return look_up(self, Lookup(SEARCH, query, source, k)).documents
+
+    @overload
+    def series(self, name: str, *, source: str | None = None) -> list[tuple[date, float]]: ...
+    @overload
+    def series(self, *, source: str | None = None) -> list[str]: ...
+    def series(self, name: str = EVERY_NAME, *, source: str | None = None) -> list[tuple[date, float]] | list[str]:
+        """Return a series as it stood at the end of the cutoff day, oldest first. With no name, list the names then."""
+        if name == EVERY_NAME and SERIES not in offered_kinds(self) and SERIES.name in self._fetched:
+            return sorted(query for query, found in self._fetched[SERIES.name].items() if found)
+        result = look_up(self, Lookup(SERIES, name, source))
+        return result.names if name == EVERY_NAME else result.points
+
+    def page(self, title: str, *, source: str | None = None) -> str | None:
+        """Return the text of a Wikipedia page's last revision by the cutoff, or None if there was no such page."""
+        page = look_up(self, Lookup(PAGE, title, source)).page
+        return None if page is None else page.text
 
     def to_dict(self) -> dict[str, Any]:
         """Return the JSON that a program is given. It has the numeric fields only if the case is numeric."""
@@ -68,38 +90,51 @@ def offered_kinds(brief: Brief) -> Kinds:
     return () if lookups is None else lookups.kinds
 
 
-def look_up(brief: Brief, kind: LookupKind[R], query: str) -> R:
-    """Make a lookup as of the brief's cutoff. Every way in which an agent can make one leads here."""
+def look_up(brief: Brief, lookup: Lookup[R]) -> R:
+    """Make a lookup as of the brief's cutoff. Every way in which an agent can make one leads here.
+
+    If the run has no source for it, what `fetch` put in the brief can answer it.
+    """
+    kind = lookup.kind
     lookups = lookups_of(brief)
+    if lookups is not None and kind in lookups.kinds:
+        return lookups.look_up(lookup)
+    if fetched := brief._fetched.get(kind.name):
+        if lookup.query not in fetched:
+            raise InputError(f"this run's source serves no {kind.noun}, and the brief has only {some(fetched)}.")
+        return kind.result.from_documents(fetched[lookup.query])
     if lookups is None:
-        raise InputError("this brief cannot search: it takes a run that was given a source (--source).")
-    if all(offered.name != kind.name for offered in lookups.kinds):
-        raise InputError(f"this run's source serves no {kind.noun}.")
-    return lookups.look_up(kind, query)
+        cannot = "search" if kind == SEARCH else f"make a {kind.noun}"
+        raise InputError(f"this brief cannot {cannot}: it takes a run that was given a source (--source).")
+    raise InputError(f"this run's source serves no {kind.noun}.")
 
 
 def brief_of(
     store: "Store",
     case: "Case",
-    searches: Iterable["SavedLookup"],
+    lookups: Iterable["SavedLookup"],
     read: Callable[["Store", "ev.Fetched"], list[SavedDocument]] = documents,
 ) -> Brief:
-    """Return the case's brief, with the documents of these searches. They must come from a state with detail."""
-    found = []
-    for search in searches:
-        assert search.data, "a state with detail keeps it"
-        found.append(read(store, search.data))
-    return brief_with(case, found)
+    """Return the case's brief, with the documents of these lookups. They must come from a state with detail."""
+    events = []
+    for lookup in lookups:
+        assert lookup.data, "a state with detail keeps it"
+        events.append(lookup.data)
+    return brief_with(case, [(event, read(store, event)) for event in events])
 
 
-def brief_with(case: "Case", found: list[list[SavedDocument]]) -> Brief:
-    """Return the case's brief, given each search's documents. A document that several of them found is shown once."""
-    shown: dict[tuple[str, str], SavedDocument] = {}
-    for of_one_search in found:
-        for document in of_one_search:
+def brief_with(case: "Case", found: list[tuple["ev.Fetched", list[SavedDocument]]]) -> Brief:
+    """Return the case's brief, given each lookup's documents. A document that several of them found is shown once."""
+    shown: dict[tuple[str, str], Document] = {}
+    fetched: dict[str, dict[str, list[Document]]] = {}
+    for event, saved in found:
+        of_one_lookup = [Document.model_validate(document.to_dict()) for document in saved]
+        for document in of_one_lookup:
             shown.setdefault((document.id, document.text), document)
+        if event.kind != SEARCH.name and event.status != "failed":
+            fetched.setdefault(event.kind, {})[event.query] = of_one_lookup
     spec = case.spec
-    return Brief.model_validate(  # which parses the days and times
+    brief = Brief.model_validate(  # which parses the days
         {
             "id": case.id,
             "question": spec.question,
@@ -112,11 +147,16 @@ def brief_with(case: "Case", found: list[list[SavedDocument]]) -> Brief:
             "levels": spec.levels,
             "context": spec.context or {},
             "evidence": list(shown.values()),
-        },
-        from_attributes=True,
+        }
     )
+    brief._fetched.update(fetched)
+    return brief
 
 
 def in_cutoff_order(cases: Iterable["Case"]) -> list["Case"]:
     """Sort cases into the order in which agents get them, since a later brief can give away an earlier outcome."""
-    return sorted(cases, key=lambda case: (case.spec.cutoff, case.id))
+    return sorted(cases, key=cutoff_order)
+
+
+def cutoff_order(case: "Case") -> tuple[str, str]:
+    return case.spec.cutoff, case.id

@@ -23,6 +23,7 @@ class Draft:
     turns: Messages = field(default_factory=list)  # after the opening messages
     query: str | None = None  # that the last turn asks for, until its results have been added
     lookup: str | None = None  # the kind of lookup that `query` is for, if it is not a search
+    source: str | None = None  # that the model chose for it
 
     def add(self, role: str, content: str) -> None:
         self.turns.append({"role": role, "content": content})
@@ -91,8 +92,9 @@ class Conversation:
             transcript["reused"] = Verbatim(list(self.reused))
         if self.draft is not None and self.draft.turns:
             draft = asdict(self.draft)
-            if draft["lookup"] is None:  # as in the transcripts of earlier formats
-                del draft["lookup"]
+            for name in ("lookup", "source"):
+                if draft[name] is None:  # as in the transcripts of earlier formats
+                    del draft[name]
             transcript["draft"] = Verbatim(self.log.redactor.value(draft))
         return transcript
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any
 
 from ledger.agents import prompts
 from ledger.agents.base import STOPPED, Agent, Attempt, Failure, Preview, Transcript, Turn, transcript_to_resume
@@ -16,7 +16,7 @@ from ledger.agents.lookups import is_recoverable
 from ledger.agents.predictions import EXTRAS, ModelReply, checked_prediction
 from ledger.agents.reasoning import without_reasoning
 from ledger.agents.replies import is_one_object, reply_in
-from ledger.evidence.kinds import LOOKUP_KINDS, SEARCH, Kinds, LookupKind
+from ledger.evidence.kinds import LOOKUP_KINDS, SEARCH, Kinds, Lookup
 from ledger.evidence.source import pinned_kinds
 from ledger.files.decode import decode, read_bytes
 from ledger.kernel import formats
@@ -225,6 +225,7 @@ def _handle_reply(
             draft.add("assistant", completion.text)
             draft.query = wanted.query
             draft.lookup = None if wanted.kind == SEARCH else wanted.kind.name
+            draft.source = wanted.source
             return None
         answer = ModelReply(conversation.kind.from_model(reply, EXTRAS))
         conversation.samples.append(checked_prediction(brief, answer))
@@ -249,20 +250,17 @@ def _read_prompt(path: str) -> str:
     return template
 
 
-class _WantedLookup(NamedTuple):
-    kind: LookupKind[Any]
-    query: str
-
-
-def _pop_lookup(reply: Any, kinds: Kinds) -> _WantedLookup | None:
+def _pop_lookup(reply: Any, kinds: Kinds) -> Lookup[Any] | None:
     """Remove the lookups' keys from a reply, and return the first lookup that it asks for."""
     if not isinstance(reply, dict):
         return None
+    source = reply.pop("source", None) if any(len(kind.sources) > 1 for kind in kinds) else None
     wanted = None
     for kind in kinds:
         query = reply.pop(kind.name, None)
         if wanted is None and isinstance(query, str) and query.strip():
-            wanted = _WantedLookup(kind, query)
+            has_chosen = len(kind.sources) > 1 and isinstance(source, str)
+            wanted = Lookup(kind, query, source if has_chosen else None)
     reply.pop(SEARCH.name, None)  # never part of an answer, even where searching is not offered
     return wanted
 
@@ -272,13 +270,14 @@ def _make_lookup(brief: Brief, draft: Draft, kinds: Kinds) -> Failure | None:
     assert draft.query is not None
     kind = LOOKUP_KINDS[draft.lookup or SEARCH.name]
     try:
-        result = look_up(brief, kind, draft.query)
+        result = look_up(brief, Lookup(kind, draft.query, draft.source))
     except LedgerError as error:
         if not is_recoverable(error):
             return Failure("interrupted", str(error))  # the lookup has stopped the run
         result = None
     draft.query = None
     draft.lookup = None
+    draft.source = None
     draft.searches -= 1
     draft.add("user", prompts.lookup_reply(kind, result, kinds, left=draft.searches))
     return None

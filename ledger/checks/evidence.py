@@ -8,7 +8,7 @@ from ledger.checks.selection import Selection
 from ledger.kernel.fields import SEARCH_KIND
 from ledger.kernel.state import Case, RunOnSplit, SavedLookup
 from ledger.kernel.text import some
-from ledger.verdict.evidence import pinned_search_settings, why_searches_differ
+from ledger.verdict.evidence import why_searches_differ
 from ledger.verdict.pooling import run_label
 
 # Poor lookups
@@ -63,9 +63,18 @@ def failed_lookups(selection: Selection) -> Iterator[Observation]:
 def _with_status(selection: Selection, status: str) -> list[tuple[Case, int]]:
     places = []
     for case, lookup in selection.lookups:
-        if lookup.status == status and not _was_replaced_in_time(case, lookup) and selection.bears_on_it(case, lookup):
+        if lookup.status != status or _was_replaced_in_time(case, lookup) or _is_for_another_kind(case, lookup):
+            continue
+        if selection.bears_on_it(case, lookup):
             places.append((case, lookup.seq))
     return places
+
+
+def _is_for_another_kind(case: Case, lookup: SavedLookup) -> bool:
+    """A set with news and series tries each of a case's queries in both, and it need only be found in one."""
+    if lookup.status != "empty" or lookup.is_own:
+        return False
+    return any(other.query == lookup.query and other.has_documents for other in case.briefed(lookup.set))
 
 
 def _was_replaced_in_time(case: Case, lookup: SavedLookup) -> bool:
@@ -96,8 +105,8 @@ def unpinned_settings(selection: Selection) -> Iterator[Observation]:
 
 
 def _is_as_pinned(lookup: SavedLookup, run: RunOnSplit) -> bool:
-    pinned = pinned_search_settings(run)
     served = lookup.settings
+    pinned = run.agent.sources.get(served.source_name, {})
     if served.source != pinned.get("source"):
         return False
     if lookup.kind != SEARCH_KIND:  # only a search has a k and a recency
@@ -118,12 +127,14 @@ def sets_with_mixed_corpora(selection: Selection) -> Iterator[Observation]:
 
 
 def mixed_corpora(lookups: Iterable[SavedLookup]) -> Iterator[Observation]:
-    """Find the evidence sets in which lookups of one kind used more than one corpus."""
-    first_uses: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)  # by set and kind, then by corpus
+    """Find the evidence sets in which lookups of one kind, in a source of one name, used more than one corpus."""
+    first_uses: dict[tuple[str, str, str | None], dict[str, int]] = defaultdict(dict)  # by those, then by corpus
     for lookup in lookups:
         if lookup.settings.corpus is not None:
-            first_uses[lookup.set, lookup.kind].setdefault(lookup.settings.corpus, lookup.seq)
-    for (name, _), corpora in first_uses.items():
+            first_uses[lookup.set, lookup.kind, lookup.settings.source_name].setdefault(
+                lookup.settings.corpus, lookup.seq
+            )
+    for (name, _, _), corpora in first_uses.items():
         if len(corpora) > 1:
             hashes = some(f"{corpus:.12}" for corpus in corpora)
             message = f'the evidence set "{name}" mixes {len(corpora):,} corpora, whose hashes begin {hashes}'

@@ -3,11 +3,11 @@
 Two things are reused, so that nothing is paid for twice:
 
 - A saved lookup serves the same case again, if it was made in the same set with the same settings.
-- A paid source's saved reply serves the same request for any case, in any set. It is parsed again each time.
+- A remote source's saved reply serves the same request for any case, in any set. It is parsed again each time.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ledger.evidence.kinds import SEARCH, Document, LookupKind, R
 from ledger.evidence.source import ConfiguredSource, Hit, Reply, Request, Source
@@ -48,14 +48,15 @@ class LookupRecorder:
     def source(self) -> Source:
         return self.configured.source
 
-    def reusable_lookup(self, case: Case, request: Request) -> SavedLookup | None:
+    def reusable_lookup(self, case: Case, request: Request, top_k: int | None) -> SavedLookup | None:
         """Return a final lookup in the set that was made exactly as this request would be. No other may serve it."""
         settings = self.configured.settings(request)
         for lookup in case.lookups:
             is_the_same = lookup.answers(self.set, request.kind.name, request.query) and lookup.settings == settings
             if is_the_same and lookup.is_final:
                 assert lookup.data, "a state with detail keeps it"
-                if self._may_reuse(lookup.data) and (lookup.data.meta or {}).get("reading") == self.source.reading:
+                is_read_alike = (lookup.data.meta or {}).get("reading") == self.source.reading
+                if is_read_alike and lookup.data.top_k == top_k and self._may_reuse(lookup.data):
                     return lookup
         return None
 
@@ -75,15 +76,24 @@ class LookupRecorder:
         return reply
 
     def record(
-        self, tx: Transaction, case: str, request: Request, reply: Reply, run: str | None = None
+        self,
+        tx: Transaction,
+        case: str,
+        request: Request,
+        reply: Reply,
+        run: str | None = None,
+        top_k: int | None = None,
     ) -> RecordedLookup:
-        """Record a reply for a case. `run` is the run whose agent asked for it, if any."""
+        """Record a reply for a case. `run` is the run whose agent asked for it, if any.
+
+        An agent's `top_k` only cuts the ranking short, so that one reply serves every such limit.
+        """
         try:
-            event = self._event(tx, case, request, reply, run)
+            event = self._event(tx, case, request, reply, run, top_k)
             tx.add(event)
         except InputError as error:  # too large to store
             reply = Reply(problem=error.message, failed=True)
-            event = self._event(tx, case, request, reply, run)
+            event = self._event(tx, case, request, reply, run, top_k)
             tx.add(event)
         return RecordedLookup(event, tx.state.cases[case].lookups[-1], redacted_problem(reply))
 
@@ -95,8 +105,8 @@ class LookupRecorder:
         return not _server(event) or bool(self.source.server)
 
     def _saved_reply(self, request: Request) -> _SavedReply | None:
-        """Return what a paid source has already answered to this request, for any case and in any set."""
-        if not self.source.paid:
+        """Return what a remote source has already answered to this request, for any case and in any set."""
+        if not self.source.is_remote:
             return None
         earlier = self._events_with_a_reply(request)
         if not earlier:
@@ -124,14 +134,16 @@ class LookupRecorder:
                 found.append(data)
         return found
 
-    def _event(self, tx: Transaction, case: str, request: Request, reply: Reply, run: str | None) -> ev.Fetched:
+    def _event(
+        self, tx: Transaction, case: str, request: Request, reply: Reply, run: str | None, top_k: int | None
+    ) -> ev.Fetched:
         settings = self.configured.settings(request)
         shown = [hit for hit in reply.hits if not is_late(hit.indexed_at, request.as_of)]
         if request.kind == SEARCH:  # only a ranking can be cut short
-            shown = shown[: settings.k]
+            shown = shown[: min(settings.k, top_k or settings.k)]
         late = [hit for hit in reply.hits if is_late(hit.indexed_at, request.as_of)]
         server = self.source.server if reply.saved_from is None else reply.saved_from
-        meta = {"server": server, "reading": self.source.reading}
+        meta = {"server": server, "reading": self.source.reading, "stopped_by": reply.stopped_by}
         return ev.Fetched(
             case=case,
             run=run,
@@ -142,7 +154,9 @@ class LookupRecorder:
             source=settings.source,
             corpus=settings.corpus,
             live=settings.live,
+            source_name=settings.source_name,
             k=settings.k,
+            top_k=top_k,
             recency=settings.recency,
             status=_status(reply, shown),
             documents=_listed(shown),
@@ -161,7 +175,7 @@ def recorded_result(store: Store, kind: LookupKind[R], event: ev.Fetched) -> R:
     """
     if event.status == "failed":
         raise Unavailable(Code.SEARCH_FAILED, f"the {kind.noun} failed: {texts.problem_of(store, event)}")
-    return kind.result.from_documents([Document.model_validate(found._asdict()) for found in documents(store, event)])
+    return kind.result.from_documents([Document.model_validate(found.to_dict()) for found in documents(store, event)])
 
 
 def redacted_problem(reply: Reply) -> str | None:
@@ -190,6 +204,6 @@ def _listed(hits: list[Hit]) -> tuple[ListedDocument, ...]:
     return tuple(ListedDocument(id=hit.id, indexed_at=hit.indexed_at) for hit in hits)
 
 
-def _body(hit: Hit) -> dict[str, str]:
-    parts = {"text": hit.text, "title": hit.title, "url": hit.url}
+def _body(hit: Hit) -> dict[str, Any]:
+    parts = {"text": hit.text, "title": hit.title, "url": hit.url, "fields": hit.fields or None}
     return {name: part for name, part in parts.items() if part is not None}

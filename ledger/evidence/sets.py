@@ -40,9 +40,10 @@ def warn_of_gaps(notes: Notes, cases: Sequence[Case], evidence: str, run: RunOnS
         return
     cases_with: Counter[str] = Counter()
     has_been_fetched_since = False
+    kinds = {lookup.kind for case in cases for lookup in case.briefed(evidence)}  # each is tried for every query
     for case in cases:
         searches = case.briefed(evidence) if run is None else run.briefed(case)
-        if len(searches) < len(case.queries):
+        if len(searches) < len(case.queries) * max(1, len(kinds)):
             cases_with["missing"] += 1
         for status in {search.status for search in searches}:
             cases_with[status] += 1

@@ -1,9 +1,12 @@
-"""The interface of an evidence source, and a source together with a command's settings for it."""
+"""The interface of an evidence source, and a command's sources together with its settings for them."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from ledger.evidence.kinds import LOOKUP_KINDS, SEARCH, Kinds, LookupKind, is_search_only
+from ledger.evidence.kinds import LOOKUP_KINDS, SEARCH, Kinds, LookupKind
+from ledger.kernel.errors import InputError
 from ledger.kernel.fields import AgentPins
 from ledger.kernel.state import LookupSettings
 from ledger.providers.rate_limit import RateLimiter
@@ -30,6 +33,7 @@ class Hit(NamedTuple):
     indexed_at: str | None  # when all of it was available, as in "2025-03-01T12:00:00Z"
     title: str | None = None
     url: str | None = None
+    fields: Mapping[str, Any] | None = None  # any further ones, as plain JSON
 
 
 @dataclass
@@ -40,19 +44,21 @@ class Reply:
     problem: str | None = None
     failed: bool = False
     is_transient: bool = False  # the failure is transient, but outlasted the retries
-    raw: bytes | None = None  # a paid source's reply as it came. It is saved, so that it can be parsed again
+    stopped_by: str | None = None  # the code of an error that would fail every request alike, such as spent credit
+    raw: bytes | None = None  # a remote source's reply as it came. It is saved, so that it can be parsed again
     saved_from: str | None = None  # if this is a saved reply, the `Source.server` that first gave it
 
 
 class Source:
-    """Answers lookups of the `kinds` that it serves, and is never asked for another kind.
+    """Answers lookups of one kind.
 
-    A paid source takes from the rate limiter for each request, and can `parse` its saved replies.
+    A remote source takes from the rate limiter for each request, and can `parse` its saved replies.
     """
 
     name: str
-    kinds: Kinds = (SEARCH,)
-    paid = False
+    kind: LookupKind[Any] = SEARCH
+    is_remote = False
+    price: float | None = None  # of a request, in US dollars, if that is known
     server = ""  # its address, if that is not the provider's own
     concurrency = 1
     corpus: str | None = None  # the SHA-256 of the local files that it reads
@@ -78,7 +84,10 @@ class Source:
         raise NotImplementedError
 
     def add_notes(self, notes: Notes, days: list[str]) -> None:
-        """Tell the user what they should know before searches as of these days are made."""
+        """Tell the user what they should know before lookups as of these days are made."""
+
+    def add_notes_on(self, notes: Notes, queries: list[str]) -> None:
+        """Tell the user of any among these queries that nothing can ever answer. No agent is told."""
 
     def close(self) -> None:
         """Release connections and files."""
@@ -89,51 +98,85 @@ class ConfiguredSource:
     """A source, with the settings that apply to every lookup of one command."""
 
     source: Source
+    name: str | None  # the run's name for it. Its only source needs none
     limiter: RateLimiter
     k: int
     recency: str | None
     allows_live: bool
 
-    def pins(self, max_lookups: int | None) -> dict[str, Any]:
-        """Return the settings that a run with this source pins. The corpus is not one: it may grow between rounds."""
-        pinned: dict[str, Any] = {"source": self.source.name, "k": self.k, "recency": self.recency, "most": max_lookups}
-        if not is_search_only(self.source.kinds):
-            pinned["kinds"] = [kind.name for kind in self.source.kinds]
-        return {"search": pinned}
-
-    def name_as_pinned(self, agent: AgentPins) -> None:
-        """Give the source the name that the run pinned, which differs if the run began in format 1."""
-        assert agent.settings, "a run with a source pins it"
-        self.source.name = agent.settings["search"]["source"]
+    def pins(self) -> dict[str, Any]:
+        """The corpus is not pinned: it may grow between rounds."""
+        pinned: dict[str, Any] = {"source": self.source.name, "k": self.k, "recency": self.recency}
+        if self.source.kind != SEARCH:
+            pinned["kind"] = self.source.kind.name
+        return pinned
 
     def allows(self, cutoff: str) -> bool:
         """Whether lookups may be made as of this day yet."""
         return self.allows_live or cutoff < today()
 
-    def request(self, kind: LookupKind[Any], query: str, as_of: str) -> Request:
+    def request(self, query: str, as_of: str) -> Request:
         live = as_of >= today()
-        if kind == SEARCH:
-            return Request(kind, query, as_of, self.k, self.recency, live)
-        return Request(kind, query, as_of, k=0, recency=None, live=live)
+        if self.source.kind == SEARCH:
+            return Request(SEARCH, query, as_of, self.k, self.recency, live)
+        return Request(self.source.kind, query, as_of, k=0, recency=None, live=live)
 
     def settings(self, request: Request) -> LookupSettings:
         """Return the settings with which the lookup for this request is recorded."""
-        answered = self.source.as_answered(request)
-        return LookupSettings(self.source.name, self.source.corpus, answered.k, answered.recency, request.live)
+        source = self.source
+        answered = source.as_answered(request)
+        return LookupSettings(source.name, source.corpus, answered.k, answered.recency, request.live, self.name)
+
+
+class Sources(list[ConfiguredSource]):
+    """The sources that a run's agent can use. Either it has one with no name, or each has a name."""
+
+    def pins(self, max_lookups: int | None) -> dict[str, Any]:
+        """Return the settings that a run with these sources pins."""
+        if self[0].name is None:
+            return {"search": self[0].pins() | {"most": max_lookups}}
+        return {"search": {"sources": [{"name": each.name} | each.pins() for each in self], "most": max_lookups}}
+
+    def name_as_pinned(self, agent: AgentPins) -> None:
+        """Give each source the name that the run pinned, which differs if the run began in format 1."""
+        for each in self:
+            each.source.name = agent.sources[each.name]["source"]
+
+    def load(self) -> None:
+        for each in self:
+            with blamed(each.name):
+                each.source.load()
+
+    def close(self) -> None:
+        for each in self:
+            each.source.close()
+
+    @property
+    def requests_sent(self) -> int:
+        return sum(each.limiter.sent for each in self)
+
+
+@contextmanager
+def blamed(name: str | None) -> Iterator[None]:
+    """Have an error from inside the block say which of a run's sources it is about."""
+    try:
+        yield
+    except InputError as error:
+        if name is None:
+            raise
+        raise error.at(f'source "{name}"') from None
 
 
 def pinned_kinds(agent: AgentPins) -> Kinds:
-    """Return the kinds of lookup that a run's agent is offered, as `ConfiguredSource.pins` recorded them.
+    """Return the kinds of lookup that a run's agent is offered, each with the names of its sources.
 
     No rule checks the pinned settings, so raise ValueError if they name anything but known kinds.
     """
-    settings = agent.settings or {}
-    if "search" not in settings:
-        return ()
-    pinned = settings["search"]
-    if not isinstance(pinned, dict) or "kinds" not in pinned:
-        return (SEARCH,)
-    try:
-        return tuple(LOOKUP_KINDS[name] for name in pinned["kinds"])
-    except (KeyError, TypeError):
-        raise ValueError("a kind of lookup that this release does not have") from None
+    offered: dict[str, LookupKind[Any]] = {}
+    for name, pinned in agent.sources.items():
+        kind_name = str(pinned.get("kind", SEARCH.name))
+        if kind_name not in LOOKUP_KINDS:
+            raise ValueError("a kind of lookup that this release does not have")
+        kind = offered.get(kind_name, LOOKUP_KINDS[kind_name])
+        offered[kind_name] = kind if name is None else replace(kind, sources=(*kind.sources, name))
+    return tuple(offered.values())

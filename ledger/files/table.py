@@ -5,7 +5,7 @@ The first invalid row stops the command, unless --skip-invalid has such rows lis
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from ledger.files import cleanup, file_types, nested_rows
@@ -27,6 +27,7 @@ _NUMBER_LIST_FIELDS = ("probabilities", "quantiles", "draws", "cdf", "levels", "
 # Many a file has a column of such a name for its own ends, so they do not help to find its header or its sheet.
 REPORT_FIELDS = ("model", "usage", "transcript")
 _ALIASES = {"id": ("case_id",), "query": ("queries",)}
+_MAX_REMEMBERED = 100_000  # different cells of one column
 _MAX_EXPLAINED = 20  # invalid rows. The others are only listed
 
 
@@ -260,6 +261,11 @@ class Table:
                 self.reject(row, field, error, code)
                 found.append(None)
         return found
+
+    def parse_repetitive(self, field: str, values: list[Any], parser: Callable[[Any], T]) -> list[T]:
+        """As `parse`, for a long column with few different cells, each of which is parsed once."""
+        cached = lru_cache(maxsize=_MAX_REMEMBERED, typed=True)(parser)
+        return self.parse(field, values, lambda cell: parser(cell) if isinstance(cell, list | dict) else cached(cell))
 
     def optional(self, field: str, parser: Callable[[Any], T | None], code: Code = Code.BAD_INPUT) -> list[T | None]:
         """Return a field's parsed values, which are all None if the file does not have the field."""

@@ -50,6 +50,7 @@ WITHHOLDABLE = {
     "message_blob": "failure messages",
     "problem_blob": "search errors",
     "entry": "entries",
+    "memory": "memories",
 }
 
 
@@ -211,6 +212,9 @@ class Fetched(Data):
 
     `documents` are shown to agents. `withheld` are not, because they became available after the cutoff.
     `corpus` is the SHA-256 of the source's local files. A `live` lookup was made before the cutoff day had ended.
+
+    `source_name` is what the run calls that source, if it names its sources. `top_k` is the agent's own limit on the
+    documents, within `k`.
     """
 
     TYPE = EventType(
@@ -238,6 +242,8 @@ class Fetched(Data):
     corpus: Hash | None = None
     live: bool = False
     lookup: Name | None = None
+    source_name: Name | None = None
+    top_k: Count | None = None
 
     @property
     def kind(self) -> str:
@@ -336,12 +342,15 @@ class Committed(Data):
 
     `made_at` is when an imported prediction was made, according to its file. For an aggregate, it is the latest time.
     `reused` names the other runs whose recorded model replies it rests on. Its `usage` leaves those replies out.
+
+    In a run with a memory, the agent began with the memory as the case `memory_from` left it, or else with an empty
+    one. `memory` is the blob of what it then changed, if anything.
     """
 
     TYPE = EventType(
         "prediction.committed",
         writers=Writers.OPERATORS,
-        blobs=("rationale_blob", "transcript"),
+        blobs=("rationale_blob", "transcript", "memory"),
         keys=(),
         scope=IndexScope.ANSWERS,
     )
@@ -362,6 +371,8 @@ class Committed(Data):
     usage: Usage | None = None
     transcript: Hash | None = None
     reused: tuple[Name, ...] = ()
+    memory_from: Name | None = None
+    memory: Hash | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -384,11 +395,19 @@ class Failed(Data):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rewarded(Data):
+    """An episode's batch has one prediction. Its `lookups` are the events of the lookups that it was served."""
+
     TYPE = EventType(
-        "batch.rewarded", writers=Writers.OPERATORS, blobs=("batch",), keys=(), scope=IndexScope.NEVER_LOADED
+        "batch.rewarded",
+        writers=Writers.OPERATORS,
+        blobs=("batch", "transcript"),
+        keys=(),
+        scope=IndexScope.NEVER_LOADED,
     )
     run: Name
     batch: Hash
+    lookups: tuple[Count, ...] | None = None
+    transcript: Hash | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

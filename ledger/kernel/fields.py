@@ -1,5 +1,6 @@
 """The field types and small records that events are built from."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Annotated, Any, Literal, NotRequired, Protocol
@@ -46,6 +47,11 @@ def digest(source: bytes) -> str:
 def lookup_noun(kind: str) -> str:
     """Return what a message calls a lookup of this kind: "search", or for example "series lookup"."""
     return kind if kind == SEARCH_KIND else f"{kind} lookup"
+
+
+def lookup_nouns(kinds: Iterable[str]) -> tuple[str, str]:
+    """Return the singular and the plural in which messages count lookups of these kinds."""
+    return ("search", "searches") if set(kinds) == {SEARCH_KIND} else ("lookup", "lookups")
 
 
 class Shape(Protocol):
@@ -121,11 +127,23 @@ class AgentPins(Strict):
     bundle: Hash | None = None  # of a sandboxed agent
     mounts: tuple[Mount, ...] = ()
     files: dict[Text, Hash] | None = None  # an unbundled agent's other files, by path relative to its main file
+    memory: bool = False  # whether it has a folder that goes from case to case
 
     @property
     def is_entry(self) -> bool:
         """Whether it is an entry in a contest. One whose file was no bundle has only that file's `sha256`."""
         return self.kind == ENTRY_KIND
+
+    @property
+    def sources(self) -> dict[str | None, dict[str, Any]]:
+        """The settings of each source that it could use, by the run's name for it. An only source may have none."""
+        search = (self.settings or {}).get("search")
+        if not isinstance(search, dict):
+            return {}
+        named = search.get("sources")
+        if not isinstance(named, list):
+            return {None: search}
+        return {str(each.get("name")): each for each in named if isinstance(each, dict)}
 
     @property
     def allowed_fields(self) -> list[str]:

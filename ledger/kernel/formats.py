@@ -43,6 +43,8 @@ SDKS_PRELOADED = 3
 TODAYS_GATEWAY = 3
 # Whatever a model writes inside a tag is a draft, unless the tag names an answer. Before, that held for five tags.
 EVERY_TAG_A_DRAFT = 3
+# The gateway reads a lookup's `source` and `k`. Before, it passed over them.
+LOOKUP_CHOICES = 3
 
 # The fields that each format adds, by event type. For a new type, that is one of its required fields.
 ADDED_FIELDS: dict[int, dict[str, tuple[str, ...]]] = {
@@ -54,11 +56,12 @@ ADDED_FIELDS: dict[int, dict[str, tuple[str, ...]]] = {
         "run.started": ("stored",),  # a rule allows the agent's `bundle` and `mounts` only with `stored`
     },
     3: {
-        "prediction.committed": ("rationale_blob", "reused"),
+        "prediction.committed": ("rationale_blob", "reused", "memory_from", "memory"),
         "prediction.failed": ("message_blob",),
-        "evidence.fetched": ("problem_blob", "lookup"),
+        "evidence.fetched": ("problem_blob", "lookup", "source_name", "top_k"),
         "evidence.reused": ("lookup",),
-        "run.started": ("agent.files", "version_of", "factors", "entry"),
+        "run.started": ("agent.files", "agent.memory", "version_of", "factors", "entry"),
+        "batch.rewarded": ("lookups", "transcript"),
         "analysis.registered": ("run",),
         "study.applied": ("stored",),
     },

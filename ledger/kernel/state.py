@@ -21,7 +21,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from ledger.kernel import events as ev
 from ledger.kernel import formats, tags
-from ledger.kernel.fields import SEARCH_KIND, AgentPins, FileRows, LookupStatus, Mode, Plan
+from ledger.kernel.fields import AgentPins, FileRows, LookupStatus, Mode, Plan
 from ledger.scoring.kinds import Kind
 from ledger.scoring.metrics import Figures, Metric, Scorers
 
@@ -79,6 +79,14 @@ class RewardedBatch(NamedTuple):
     seq: int
     size: int
     mean_reward: float
+    is_replayed: bool  # False if that needs a user's function, which was not supplied
+
+
+class MemoryStep(NamedTuple):
+    """How one prediction of a run with a memory left that memory."""
+
+    start: str | None  # the case whose memory it began with, or None for an empty one
+    changes: str | None  # the hash of a blob, unless it changed nothing
 
 
 class RecordedResult(NamedTuple):
@@ -112,6 +120,7 @@ class LookupSettings(NamedTuple):
     k: int
     recency: str | None
     live: bool
+    source_name: str | None
 
 
 class SavedLookup(NamedTuple):
@@ -370,14 +379,18 @@ class Case:
     def briefed(
         self, evidence: str | None, before: int | None = None, format: int = formats.NEWEST
     ) -> list[SavedLookup]:
-        """Return the searches in the brief of a run that starts now, or that started at `before` in that format."""
+        """Return the lookups in the brief of a run that starts now, or that started at `before` in that format."""
         candidates = [lookup for lookup in self.lookups if before is None or lookup.seq < before]
         if format >= formats.BRIEFS_ONLY_FETCHED:
             if evidence == NO_EVIDENCE:
                 return []
             candidates = [lookup for lookup in candidates if not lookup.is_own]
-        searches = [_standing(candidates, evidence, SEARCH_KIND, query) for query in self.queries]
-        return [search for search in searches if search is not None]
+        briefed = []
+        for kind in sorted({lookup.kind for lookup in candidates}):
+            for query in self.queries:
+                if standing := _standing(candidates, evidence, kind, query):
+                    briefed.append(standing)
+        return briefed
 
 
 def _standing(lookups: Iterable[SavedLookup], evidence: str | None, kind: str, query: str) -> SavedLookup | None:
@@ -411,6 +424,8 @@ class Run:
     stored: str | None = None  # the blob of its bundle or its prompt
     splits: dict[str, "RunOnSplit"] = field(default_factory=dict)  # by the split's name
     batches: list[RewardedBatch] = field(default_factory=list)
+    served: dict[int, str] = field(default_factory=dict)  # in training, the case of each of its lookups, by event
+    memory: dict[str, MemoryStep] = field(default_factory=dict)  # by case, on all its splits
     factors: Mapping[str, str] = field(default_factory=dict)
     versions: list["Run"] = field(default_factory=list)  # oldest first, with itself. All of them share this one list
 
@@ -505,7 +520,7 @@ class RunOnSplit:
         return [case for case in self.split.cases if case.id not in self.predictions and not case.is_voided]
 
     def briefed(self, case: Case) -> list[SavedLookup]:
-        """Return the searches in the case's brief. A run that was imported with no evidence set has none."""
+        """Return the lookups in the case's brief. A run that was imported with no evidence set has none."""
         return case.briefed(self.evidence, self.started_at, self.format)
 
     def lookups_shown(self, case: Case) -> list[SavedLookup]:

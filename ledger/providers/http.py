@@ -129,7 +129,7 @@ class Http:
         finally:
             self._idle.append(client)
 
-    def post_json(self, url: str, body: Any, headers: dict[str, str], service: Service) -> HttpResult:
+    def last_attempt(self, url: str, body: Any, headers: dict[str, str], service: Service) -> HttpResult:
         """Return the last of the `attempts`. Raise Unavailable for an error that would fail every request alike."""
         *_, last = self.attempts(url, body, headers, service)
         if last.stop:

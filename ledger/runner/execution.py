@@ -8,7 +8,7 @@ import re
 import threading
 from collections import Counter
 from concurrent.futures import CancelledError, Executor, Future
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import inf
@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 from ledger.agents.base import Agent, Attempt, Failure, Success, Transcript, Turn, timed_out
 from ledger.agents.briefs import Brief, brief_of
-from ledger.evidence.lookups import LookupRecorder
-from ledger.evidence.source import ConfiguredSource
+from ledger.agents.memory import CaseMemory
+from ledger.evidence.source import Sources
 from ledger.kernel import jsontext
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import LedgerError, RuleBroken, Unavailable
@@ -30,6 +30,7 @@ from ledger.runner.budget import Spending
 from ledger.runner.cluster import DaskCluster
 from ledger.runner.journal import Journal
 from ledger.runner.lookups import RunLookups
+from ledger.runner.memory import HostFolder, RunMemory, with_memory
 from ledger.runner.recording import as_failure, record_attempt
 from ledger.runner.reuse import ReusableReplies
 from ledger.runner.workers import Work, WorkerPool
@@ -51,7 +52,8 @@ class RunContext:
 
     settings: RunSettings
     stop: Stop
-    source: ConfiguredSource | None
+    sources: Sources
+    memory_folder: HostFolder | None  # for an agent that has a memory and no sandbox
     cluster: DaskCluster | None
     budget: float | None  # in US dollars, at which it stops
 
@@ -275,11 +277,12 @@ class CaseRunner(Work[Case, _CaseResult]):
         self._counted_before = summary.cases
         self._spending = context.spending
         self._lookups = None
-        if context.source and started.run.evidence:
-            recorder = LookupRecorder(self._session, context.source, started.run.evidence)
-            self._lookups = RunLookups(
-                recorder, started.run.name, context.settings.max_searches, context.stop, self._secrets, can_resume=True
-            )
+        if context.sources:
+            run = self._session.state.runs[started.run.name]
+            limit = context.settings.max_searches
+            self._lookups = RunLookups(self._session, run, context.sources, limit, context.stop, self._secrets)
+        self._memory = RunMemory(self._session, started.run) if started.run.agent.memory else None
+        self.is_sequential = self._memory is not None
         if not self._agent.enforces_timeout:
             self.timeout = self._agent.timeout
         elif self._executor:
@@ -355,7 +358,7 @@ class CaseRunner(Work[Case, _CaseResult]):
         if edited := self._file_change():
             return edited
         try:
-            attempt = self._ask(case)
+            attempt = self._ask_with_its_memory(case)
         except OSError as error:
             if is_out_of_files(error):
                 raise too_many_files() from None
@@ -371,11 +374,20 @@ class CaseRunner(Work[Case, _CaseResult]):
         error = RuleBroken(Code.RUN_CHANGED, f"{changed} has changed since the run began. {advice}")
         return Failure("interrupted", "a file of the agent's changed", stop=error)
 
-    def _ask(self, case: Case) -> Attempt:
+    def _ask_with_its_memory(self, case: Case) -> Attempt:
+        if self._memory is None:
+            return self._ask(case, None)
+        start, memory = self._memory.start_of(case)
+        folder = self._context.memory_folder
+        with nullcontext() if folder is None else folder.holding(memory):
+            attempt = self._ask(case, memory)
+        return with_memory(attempt, start, memory, Redactor.of_environment(self._secrets | attempt.secrets))
+
+    def _ask(self, case: Case, memory: CaseMemory | None) -> Attempt:
         brief = self._started.brief(case)
         time_limit = self._agent.timeout if self._executor else None
         reusable = self._started.reusable.of_case(case.id)
-        turn = Turn(self._started.earlier_transcripts(case), time_limit, partial(self._keep, case.id), reusable)
+        turn = Turn(self._started.earlier_transcripts(case), time_limit, partial(self._keep, case.id), reusable, memory)
         if self._executor:
             return self._ask_remotely(self._executor, brief, turn)
         if self._lookups is None:

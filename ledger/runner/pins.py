@@ -82,12 +82,17 @@ def _settings(pinned: Pinned) -> Iterator[tuple[str, Any]]:
     yield "gateway", "gateway" in (agent.settings or {})
     if (bundle := pinned.bundle) and bundle.packages is not None:
         yield from ((f"the package {each.name}", each.version) for each in bundle.packages.pins)
+    yield "memory", agent.memory
+    for name, source in agent.sources.items():
+        if name is not None:
+            yield from _flattened(source, f"source.{name}.")
     yield "mount", [mount.path for mount in agent.mounts]
     yield "knowledge_cutoff", agent.knowledge_cutoff
     yield "trained_by", agent.trained_by
     yield from _flattened(agent.config or {}, "config.")
     for name, value in _flattened(agent.settings or {}, ""):
-        yield _OPTIONS.get(name, name), value
+        if name != "search.sources":
+            yield _OPTIONS.get(name, name), value
 
 
 def _flattened(values: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:

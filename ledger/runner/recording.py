@@ -132,7 +132,7 @@ def _as_it_was_pinned(run: Run, agent: AgentPins) -> AgentPins:
         agent = replace(agent, name=name_in_format_1(agent.name))
     if agent.reward is not None:
         agent = replace(agent, reward=replace(agent.reward, name=name_in_format_1(agent.reward.name)))
-    if agent.settings is not None and "search" in agent.settings:
+    if agent.settings is not None and None in agent.sources:
         search = agent.settings["search"] | {"source": name_in_format_1(agent.settings["search"]["source"])}
         agent = replace(agent, settings=agent.settings | {"search": search})
     return agent
@@ -166,6 +166,8 @@ def commit(
         "usage": usage,
         "transcript": transcript,
         "reused": prediction.reused or None,
+        "memory_from": prediction.memory_from,
+        "memory": None if prediction.memory is None else tx.blob(prediction.memory),
         "meta": prediction.meta,
     }
     for name, value in optional.items():

@@ -78,8 +78,8 @@ def run_agent(workspace: Workspace, request: RunRequest, agent: Agent, context: 
     if summary.reused:
         counts["reused"] = summary.reused
         session.notes.info(f"Reused model replies of {some(summary.sources)} for {count(summary.reused, 'case')}.")
-    if context.source:
-        counts["requests"] = context.source.limiter.sent
+    if context.sources:
+        counts["requests"] = context.sources.requests_sent
     counts["remaining"] = _remaining(runs)
     _explain(runs, counts, session.notes)
     result = _result(run_plan, runs, counts, session.notes)
@@ -185,7 +185,7 @@ def _start_or_resume(session: Session, planned: PlannedSplit, agent: Agent, cont
                 require_known_set(session.store, request.evidence)
             if request.version_of is not None:
                 _explain_the_version(tx.state, request, agent, session.notes)
-            if not context.source:
+            if not context.sources:
                 note_unused_sets(session.notes, split, request.evidence)
         agent.prepare(tx.state, split)
         if lacks_a_price and _recorded_cost_of_a_case(session, request) is None:
@@ -206,8 +206,7 @@ def _start_or_resume(session: Session, planned: PlannedSplit, agent: Agent, cont
             request = replace(request, meta=request.meta | {"named_cases": len(named)})
         run = recording.begin(tx, request, split, recording.evaluation_mode(request, split))
         agent.adopt_pins(run.agent)
-        if context.source:
-            context.source.name_as_pinned(run.agent)
+        context.sources.name_as_pinned(run.agent)
         if is_resumed and not context.settings.dry_run:
             recovery.record(tx, run)
         agent.go_on_from(tx.state, run)
@@ -229,8 +228,9 @@ def _start_or_resume(session: Session, planned: PlannedSplit, agent: Agent, cont
                 tx.discard()
         else:
             agent.connect()
-            if context.source and todo and not _has_searched(tx.state, context.source):
-                context.source.source.prepare()
+            for configured in context.sources if todo else ():
+                if not _has_searched(tx.state, configured):
+                    configured.source.prepare()
         transcripts = _transcripts(tx.state, run)
     recovery.finish()
 
@@ -241,6 +241,8 @@ def _start_or_resume(session: Session, planned: PlannedSplit, agent: Agent, cont
         session.notes.warn(
             f'the files or the config of "{run.name}" name {names}. Its scores will fail `ledger verify`.'
         )
+    for configured in context.sources if todo else ():
+        configured.source.add_notes(session.notes, [case.spec.cutoff for case in todo])
     agent.add_notes(session.notes)
     session.notes.announce()
     return StartedRun(session, agent, run, todo, transcripts, reusable)
@@ -269,6 +271,8 @@ def _scope(state: State, request: RunRequest, agent: Agent, split: str, reused: 
     runs += [run.name for run in (others if agent.is_model else others[-1:])]
     runs += [run.name for run in reuse.named_runs(state, reused)]
     splits = [split, *(part.split.name for part in left_open)]
+    if request.agent.memory and request.name in state.runs:
+        splits += state.runs[request.name].splits
     return Scope(splits=splits, every_case=agent.reads_training, evidence=not agent.is_baseline, runs=runs)
 
 

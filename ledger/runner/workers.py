@@ -23,6 +23,7 @@ class Work(Generic[J, R]):
 
     noun: str  # for a job, in messages
     timeout: float | None = None  # after which a job is given up on. Its thread cannot be stopped, and is left behind
+    is_sequential = False  # if so, there is one thread, and each result is saved before the next job starts
 
     def do(self, job: J) -> R | None:
         """Do one job. An exception stops the command."""
@@ -67,7 +68,7 @@ class WorkerPool(Generic[J, R]):
     def __init__(self, work: Work[J, R], stop: Stop, concurrency: int) -> None:
         self._work = work
         self._stop = stop
-        self._concurrency = concurrency
+        self._concurrency = 1 if work.is_sequential else concurrency
         self._saving = threading.Lock()  # no job starts while it is held, so that work cannot outrun the disk
         self._lock = threading.Lock()
         self._may_begin = threading.Event()  # once the caller's thread is where it catches an interrupt
@@ -121,6 +122,8 @@ class WorkerPool(Generic[J, R]):
 
     def _work_through_jobs(self) -> None:
         while True:
+            if self._work.is_sequential:
+                self._save()
             while self._work.is_holding_back() and not self._stop.is_set:
                 time.sleep(SAVE_EVERY)
             with self._saving, self._lock:
@@ -196,10 +199,10 @@ class WorkerPool(Generic[J, R]):
             self._under_way.clear()
 
     def _save(self) -> None:
-        size = len(self.unsaved)
-        if size == 0 or self._save_error is not None:
-            return
         with self._saving:
+            size = len(self.unsaved)
+            if size == 0 or self._save_error is not None:
+                return
             try:
                 retry_on_full_disk(lambda: self._work.save(self.unsaved[:size]), self._stop)
             except Exception as error:

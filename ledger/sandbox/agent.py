@@ -94,7 +94,7 @@ class GatewayAgent(Agent):
         settings = self._settings
         can_search = settings.source is not None
         code = replace(self.pins, config=None, settings=None)
-        tried = repr((settings.agent, code, settings.pass_env, can_search))
+        tried = repr((settings.agent, code, settings.pass_env, can_search, settings.memory))
         if tried not in shared.trials:
             shared.trials[tried] = self._isolated.trial(can_search=can_search)
         return shared.trials[tried]
@@ -112,12 +112,12 @@ class GatewayAgent(Agent):
     def answer(self, brief: Brief, turn: Turn) -> Attempt:
         real_date = RealDate(brief.cutoff)
         calls = ForwardedCalls(self._forwarding, turn, self._secrets, real_date)
-        return calls.completed(self._attempt(real_date.watched(brief), calls))
+        return calls.completed(self._attempt(real_date.watched(brief), calls, turn))
 
-    def _attempt(self, brief: Brief, calls: ForwardedCalls) -> Attempt:
+    def _attempt(self, brief: Brief, calls: ForwardedCalls, turn: Turn) -> Attempt:
         assert self._isolated is not None
         try:
-            return self._isolated.attempt(brief, calls)
+            return self._isolated.attempt(brief, calls, turn.memory)
         except CaseEnded as ended:
             return ended.failure
 
@@ -301,5 +301,5 @@ def isolated_in_sandbox(
     bundle: Bundle, mounted: dict[Mount, Path], config: Config, settings: RunSettings, stack: ExitStack
 ) -> Isolated:
     installed = None if bundle.packages is None else packages.install(bundle.packages.pins)
-    sandbox = Sandbox(bundle, mounted, settings.max_memory, stack, installed)
+    sandbox = Sandbox(bundle, mounted, settings.max_memory, stack, installed, has_memory=settings.memory)
     return Isolated(entry_point_of(bundle), config, sandbox, settings.time_limit)

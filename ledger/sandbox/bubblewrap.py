@@ -14,6 +14,8 @@ from tempfile import TemporaryFile
 
 import psutil
 
+from ledger.agents import memory as agent_memory
+from ledger.agents.memory import CaseMemory
 from ledger.agents.processes import Process
 from ledger.kernel.bundles import Bundle
 from ledger.kernel.codes import Code
@@ -22,7 +24,7 @@ from ledger.kernel.fields import Mount
 from ledger.sandbox import configuration, packages, seccomp, system
 from ledger.sandbox.bundles import write_files
 from ledger.sandbox.launcher import FIXED_ADDRESSES, MAX_FILE, RANDOM_ADDRESSES
-from ledger.sandbox.mounts import AGENT_FOLDER, OUR_FOLDER
+from ledger.sandbox.mounts import AGENT_FOLDER, MEMORY_FOLDER, OUR_FOLDER
 from ledger.sandbox.runtimes import LaunchedProcess, Variables
 from ledger.stopping import is_out_of_files, too_many_files
 from ledger.store.locks import scratch_folder
@@ -101,13 +103,15 @@ class Sandbox:
         max_memory: float | None,
         stack: ExitStack,
         installed: Path | None = None,
+        *,
+        has_memory: bool = False,
     ) -> None:
         self._max_memory = max_memory or DEFAULT_MEMORY
         self._bwrap, self._filter = require_tools()
         self._clock_filter = seccomp.clock_filter()
         self.scratch = stack.enter_context(scratch_folder())
         # Mounts come last, so that nothing is ever mounted through a link that one of them holds.
-        self._layout = [*_scratch_space(), *_system(self.scratch), *_own_packages(installed)]
+        self._layout = [*_scratch_space(has_memory), *_system(self.scratch), *_own_packages(installed)]
         self._layout += _agent(bundle, mounts, self.scratch / "agent")
         self._layout += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", AGENT_FOLDER]
         with_programs = [mount.path for mount in mounts]
@@ -123,23 +127,26 @@ class Sandbox:
             "PYTHONDONTWRITEBYTECODE": "1",
             "PYTHONPATH": ":".join([OUR_FOLDER, *system.user_packages()]),
         }
+        if has_memory:
+            self._environment[agent_memory.VARIABLE] = MEMORY_FOLDER
 
     def launched(
-        self, words: Sequence[str], stdin: bytes, variables: Variables, today: date | None
+        self, words: Sequence[str], stdin: bytes, variables: Variables, today: date | None, memory: CaseMemory | None
     ) -> AbstractContextManager[LaunchedProcess]:
-        return self._launched(self._layout, [RANDOM_ADDRESSES, *words], stdin, variables(URL), today, ())
+        return self._launched(self._layout, [RANDOM_ADDRESSES, *words], stdin, variables(URL), today, memory, ())
 
     def launched_alike(
         self,
         words: Sequence[str],
         stdin: bytes,
         today: date | None,
+        memory: CaseMemory | None,
         snapshot: Path | None,
         descriptors: Sequence[int] = (),
     ) -> AbstractContextManager[LaunchedProcess]:
         """Start it as `snapshot.py` needs: at fixed addresses, and with none of a case's variables."""
         layout = self._layout if snapshot is None else ["--ro-bind", str(snapshot), SNAPSHOT, *self._layout]
-        return self._launched(layout, [FIXED_ADDRESSES, *words], stdin, {}, today, descriptors)
+        return self._launched(layout, [FIXED_ADDRESSES, *words], stdin, {}, today, memory, descriptors)
 
     @contextmanager
     def _launched(
@@ -149,16 +156,18 @@ class Sandbox:
         stdin: bytes,
         variables: dict[str, str],
         today: date | None,
+        memory: CaseMemory | None,
         descriptors: Sequence[int],
     ) -> Iterator[LaunchedProcess]:
         start = "" if today is None else str(_clock_start(today))
         ours, theirs = socket.socketpair()
-        with ours:
+        with ours, ExitStack() as received:
             with theirs, TemporaryFile() as calls:
                 calls.write(self._filter)
                 calls.seek(0)
                 command = [self._bwrap, *_ISOLATION, "--seccomp", str(calls.fileno()), *layout, "--"]
-                command += [*_LAUNCHER, str(theirs.fileno()), str(_PORT), start, self._clock_filter.hex(), *words]
+                command += [*_LAUNCHER, str(theirs.fileno()), str(_PORT), start, self._clock_filter.hex()]
+                command += ["" if memory is None else MEMORY_FOLDER, *words]
                 # bubblewrap itself gets no other variables, since the agent can read those of its process.
                 environment = self._environment | variables
                 passed = (theirs.fileno(), calls.fileno(), *descriptors)
@@ -167,14 +176,20 @@ class Sandbox:
                 except OSError as error:
                     raise no_sandbox(f"{self._bwrap}: {error.strerror}") from None
             try:
-                listener = _listener_from(ours)
-            except Unavailable:
+                handed_out = _descriptors_from(ours)
+                if handed_out and memory is not None:
+                    received.callback(os.close, handed_out[1])
+                    memory.fill(handed_out[1])
+            except BaseException:
                 process.wait(0)
                 raise
-        if listener is None:
-            raise no_sandbox(process.wait(1).stderr[-500:] or "it said nothing")
-        with listener:
-            yield LaunchedProcess(process, listener)
+            if not handed_out:
+                raise no_sandbox(process.wait(1).stderr[-500:] or "it said nothing")
+            ours.close()  # on which the launcher goes on
+            with socket.socket(fileno=handed_out[0]) as listener:
+                yield LaunchedProcess(process, listener)
+            if memory is not None:
+                memory.collect(handed_out[1])
 
     def token_for(self, case: str) -> str:
         """No other case can reach its port. So it can be the same each time, as it must if an error quotes it."""
@@ -204,16 +219,17 @@ def _clock_start(today: date) -> int:
     return min(max(0, int(noon.timestamp())), _LATEST_START)
 
 
-def _listener_from(channel: socket.socket) -> socket.socket | None:
-    """Receive the listening socket. Return None if the launcher did not get so far."""
+def _descriptors_from(channel: socket.socket) -> list[int]:
+    """Receive the listening socket, and any folder of the memory. Return none if the launcher did not get so far."""
     channel.settimeout(_TO_START)
     with suppress(OSError):
-        _, descriptors, flags, _ = socket.recv_fds(channel, 1, 1)
-        if flags & socket.MSG_CTRUNC:  # there was no room for the descriptor
+        _, descriptors, flags, _ = socket.recv_fds(channel, 1, 2)
+        if flags & socket.MSG_CTRUNC:  # there was no room for them
+            for descriptor in descriptors:
+                os.close(descriptor)
             raise too_many_files()
-        if descriptors:
-            return socket.socket(fileno=descriptors[0])
-    return None
+        return descriptors
+    return []
 
 
 def _resident(process: psutil.Process) -> int:
@@ -228,11 +244,14 @@ def _own_share(process: psutil.Process) -> int:
     return _resident(process)
 
 
-def _scratch_space() -> list[str]:
+def _scratch_space(has_memory: bool) -> list[str]:
     """All that can be written is in memory, and ends with the case."""
     # To the kernel, an agent that root started is still root, who may write to /proc/sys with no capability.
     words = ["--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"]
-    for folder in ("/tmp", "/dev/shm", AGENT_FOLDER):
+    folders = ["/tmp", "/dev/shm", AGENT_FOLDER]
+    if has_memory:
+        folders.append(MEMORY_FOLDER)
+    for folder in folders:
         words += ["--size", str(MAX_FILE), "--tmpfs", folder]
     return words
 

@@ -133,11 +133,13 @@ class EntryAgent(GatewayAgent):
             self._budget.spending.note(brief.id, so_far.usage)
             turn.keep(so_far)
 
-        attempt = super().answer(brief, Turn(turn.earlier, turn.time_limit, keep, turn.reusable))
+        attempt = super().answer(brief, Turn(turn.earlier, turn.time_limit, keep, turn.reusable, turn.memory))
         if isinstance(attempt, Failure):
             attempt = _as_an_entrys(attempt)
         with self._lock:
             self._recorded += len(str(attempt))
+            if turn.memory is not None:
+                self._recorded += sum(len(turn.memory.after.get(path, b"")) for path in turn.memory.changed())
             if isinstance(attempt, Success):
                 self._has_answered = True
             elif attempt.cause == "timeout":
@@ -155,10 +157,10 @@ class EntryAgent(GatewayAgent):
             return Failure("too-large", f"not asked, since its record has passed {_MOST_RECORDED >> 30} GiB")
         return None
 
-    def _attempt(self, brief: Brief, calls: ForwardedCalls) -> Attempt:
+    def _attempt(self, brief: Brief, calls: ForwardedCalls, turn: Turn) -> Attempt:
         assert self._isolated is not None, "or it has a defect"
         try:
-            attempt = self._isolated.attempt(brief, _CallsOnABudget(calls, self._budget))
+            attempt = self._isolated.attempt(brief, _CallsOnABudget(calls, self._budget), turn.memory)
         except CaseEnded as ended:
             if ended.failure.cause == "timeout":
                 return Failure("service", f"the provider gave {ended.failure.message}")

@@ -6,6 +6,7 @@ from hashlib import sha256
 
 from ledger.agents.base import Attempt, Failure
 from ledger.agents.briefs import Brief, offered_kinds
+from ledger.agents.memory import CaseMemory
 from ledger.agents.processes import Process, ProcessResult
 from ledger.evidence.kinds import LOOKUP_KINDS, Kinds
 from ledger.kernel import formats
@@ -50,9 +51,11 @@ class Isolated:
         if isinstance(entry_point, PythonWorker) and isinstance(place, Sandbox):
             self._preloader = Preloader(place, entry_point.sdk_modules, timeout)
 
-    def attempt(self, brief: Brief, calls: ModelCalls, format: int = formats.NEWEST) -> Attempt:
+    def attempt(
+        self, brief: Brief, calls: ModelCalls, memory: CaseMemory | None = None, format: int = formats.NEWEST
+    ) -> Attempt:
         """Run the agent on one case, as a run in that format did. Raise CaseEnded if the gateway ended it."""
-        ended = self._run(brief, offered_kinds(brief), calls, format, is_trial=False)
+        ended = self._run(brief, offered_kinds(brief), calls, memory, format, is_trial=False)
         attempt = self._entry_point.attempt(brief, ended, self._timeout)
         return self._with_advice(attempt, ended) if isinstance(attempt, Failure) else attempt
 
@@ -61,7 +64,7 @@ class Isolated:
         # The source is not open yet, and the agent may read any kind's URL from its environment while it loads.
         kinds = list(LOOKUP_KINDS.values()) if can_search else []
         try:
-            ended = self._run(_TRIAL_BRIEF, kinds, NoCalls(), formats.NEWEST, is_trial=True)
+            ended = self._run(_TRIAL_BRIEF, kinds, NoCalls(), None, formats.NEWEST, is_trial=True)
         except CaseEnded as error:
             return error.failure
         found = self._entry_point.after_trial(ended, self._timeout)
@@ -77,7 +80,9 @@ class Isolated:
                 return replace(failure, message=f"{line.strip().rstrip('.'):.1000}. {advice}")
         return failure
 
-    def _run(self, brief: Brief, kinds: Kinds, calls: ModelCalls, format: int, *, is_trial: bool) -> ProcessResult:
+    def _run(
+        self, brief: Brief, kinds: Kinds, calls: ModelCalls, memory: CaseMemory | None, format: int, *, is_trial: bool
+    ) -> ProcessResult:
         gateway = CaseGateway(brief, kinds, calls, self._place.token_for(brief.id), format)
         invocation = self._entry_point.invocation(brief, kinds, self.config, is_trial=is_trial)
         own = invocation.variables | {"AGENT_TODAY": brief.cutoff.isoformat(), "AGENT_SEED": str(seed_of(brief.id))}
@@ -87,9 +92,9 @@ class Isolated:
             return own | gateway.variables(url)
 
         if self._preloader is not None and not is_trial and format >= formats.SDKS_PRELOADED:
-            launching = self._preloader.launched(invocation.stdin, variables, today)
+            launching = self._preloader.launched(invocation.stdin, variables, today, memory)
         else:
-            launching = self._place.launched(invocation.words, invocation.stdin, variables, today)
+            launching = self._place.launched(invocation.words, invocation.stdin, variables, today, memory)
         with launching as (process, listener):
             self._running.add(process)
             if self._is_closed:

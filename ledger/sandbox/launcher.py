@@ -1,8 +1,11 @@
-"""The first program in the sandbox. Its arguments are `DESCRIPTOR PORT START FILTER ADDRESSES PROGRAM [ARGUMENT ...]`.
+"""The first program in the sandbox. Its arguments: `DESCRIPTOR PORT START FILTER MEMORY ADDRESSES PROGRAM [WORD ...]`.
 
 It opens a port on the sandbox's own network, and hands that socket out to the gateway. So the gateway is reached with
 no way out of that network, and with no process in between. Then it starts the agent, with its clock at START, unless
 that is empty. It imports little, since it is started for every case.
+
+Unless MEMORY is empty, that folder is handed out too. It is filled from outside before the agent starts, and is read
+from there afterwards. So no folder of the machine's own is ever writable in the sandbox.
 """
 
 import os
@@ -22,9 +25,13 @@ RANDOM_ADDRESSES = "random"
 def main() -> None:
     import resource  # which only Unix has
 
-    descriptor, port, start, clock_filter, addresses, *words = sys.argv[1:]
+    descriptor, port, start, clock_filter, memory, addresses, *words = sys.argv[1:]
     with socket.socket(fileno=int(descriptor)) as outside, socket.create_server(("127.0.0.1", int(port))) as listener:
-        socket.send_fds(outside, [b"!"], [listener.fileno()])
+        folders = [os.open(memory, os.O_RDONLY)] if memory else []
+        socket.send_fds(outside, [b"!"], [listener.fileno(), *folders])
+        for folder in folders:
+            os.close(folder)
+            outside.recv(1)  # which returns when the other end is closed, and the folder is filled
 
     limits = {resource.RLIMIT_CORE: 0, resource.RLIMIT_FSIZE: MAX_FILE, resource.RLIMIT_NPROC: _MAX_THREADS}
     for name, limit in limits.items():

@@ -15,6 +15,7 @@ from ledger.usercode.pinning import absolute
 
 AGENT_FOLDER = "/agent"  # in the sandbox, where the bundle is and the agent starts
 OUR_FOLDER = "/run/eval-ledger"  # in the sandbox, where this package is
+MEMORY_FOLDER = f"{OUR_FOLDER}/agent-memory"
 MAX_MOUNTS = 32
 _RESERVED = ("/proc", "/sys", "/dev", AGENT_FOLDER, OUR_FOLDER)
 

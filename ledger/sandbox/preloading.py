@@ -17,6 +17,7 @@ from datetime import date
 from pathlib import Path
 from tempfile import TemporaryFile
 
+from ledger.agents.memory import CaseMemory
 from ledger.agents.processes import Process
 from ledger.kernel.bundles import Bundle
 from ledger.sandbox.bubblewrap import SNAPSHOT, URL, Sandbox
@@ -70,14 +71,16 @@ class Preloader:
         self._preparing: Process | None = None
         self._is_closed = False
 
-    def launched(self, job: bytes, variables: Variables, today: date | None) -> AbstractContextManager[LaunchedProcess]:
+    def launched(
+        self, job: bytes, variables: Variables, today: date | None, memory: CaseMemory | None
+    ) -> AbstractContextManager[LaunchedProcess]:
         with self._lock:
             self._cases += 1
             if self._cases == 2 and platform.machine() == "x86_64":  # Arm signs return addresses for each process
                 with suppress(OSError):  # such as a full disk
                     self._snapshot = self._make_snapshot()
         stdin = pickle.dumps(Request(variables=variables(URL))) + job
-        return self._sandbox.launched_alike(self._words, stdin, today, self._snapshot)
+        return self._sandbox.launched_alike(self._words, stdin, today, memory, self._snapshot)
 
     def _make_snapshot(self) -> Path | None:
         """Return None unless a process could be saved, and another could start with the file."""
@@ -92,7 +95,7 @@ class Preloader:
 
     def _succeeds(self, request: Request, snapshot: Path | None, descriptors: Sequence[int]) -> bool:
         stdin = pickle.dumps(request)
-        with self._sandbox.launched_alike(self._words, stdin, BEFORE_ANY_CASE, snapshot, descriptors) as launched:
+        with self._sandbox.launched_alike(self._words, stdin, BEFORE_ANY_CASE, None, snapshot, descriptors) as launched:
             launched.listener.close()  # it has no gateway
             self._preparing = launched.process
             if self._is_closed:

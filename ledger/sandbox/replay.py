@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from ledger.agents.base import Failure, browsed
-from ledger.evidence.kinds import SEARCH, LookupKind, R
+from ledger.evidence.kinds import SEARCH, Lookup, R
 from ledger.evidence.lookups import recorded_result
 from ledger.kernel import events as ev
 from ledger.kernel import formats, jsontext
@@ -106,14 +106,17 @@ class ReplayedLookups:
 
     def __init__(self, store: Store, events: Sequence[ev.Fetched]) -> None:
         self._store = store
-        self._recorded: dict[str, dict[str, deque[ev.Fetched]]] = {}  # by kind, then by query
+        # By kind, source and k, and then by query.
+        self._recorded: dict[tuple[str, str | None, int | None], dict[str, deque[ev.Fetched]]] = {}
         for event in events:
-            self._recorded.setdefault(event.kind, {}).setdefault(event.query, deque()).append(event)
+            by_query = self._recorded.setdefault((event.kind, event.source_name, event.top_k), {})
+            by_query.setdefault(event.query, deque()).append(event)
         self._lock = threading.Lock()
 
-    def answer(self, kind: LookupKind[R], query: str) -> R:
+    def answer(self, lookup: Lookup[R]) -> R:
         """A repeated query gets its recorded results in order, since the first try may have failed."""
-        by_query = self._recorded.get(kind.name, {})
+        kind, query, source, k = lookup
+        by_query = self._recorded.get((kind.name, source, k), {})
         redacted = (events for recorded, events in by_query.items() if matches_redacted(recorded, query))
         events = by_query.get(query) or next(redacted, None)
         if events is None:

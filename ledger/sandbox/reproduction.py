@@ -16,10 +16,11 @@ from typing import Any, NamedTuple, Protocol
 
 import orjson
 
-from ledger.agents.base import STOPPED, Attempt, Failure, Transcript, Turn, transcript_to_resume
+from ledger.agents.base import STOPPED, Attempt, Failure, Success, Transcript, Turn, transcript_to_resume
 from ledger.agents.briefs import Brief, brief_of, in_cutoff_order, with_lookups
 from ledger.agents.chat import Chat, RecordedChat
 from ledger.agents.lookups import LimitedLookups
+from ledger.agents.memory import CaseMemory, differing_paths
 from ledger.agents.model import Sampler
 from ledger.evidence.source import pinned_kinds
 from ledger.kernel import events as ev
@@ -30,13 +31,14 @@ from ledger.kernel.replay import Replay
 from ledger.kernel.rules.baselines import is_taken_on_trust
 from ledger.kernel.state import Case, RunOnSplit
 from ledger.kernel.text import listed, some
+from ledger.runner.memory import RecordedMemory
 from ledger.sandbox import bundles, mounts, packages, system
 from ledger.sandbox.bubblewrap import Sandbox
 from ledger.sandbox.entry_points import entry_point_of
 from ledger.sandbox.gateway.case import CaseEnded
 from ledger.sandbox.gateway.guard import CallRules
 from ledger.sandbox.isolated import Isolated
-from ledger.sandbox.replay import ReplayedCalls, ReplayedChat, ReplayedLookups, transcript_in
+from ledger.sandbox.replay import ReplayedCalls, ReplayedChat, ReplayedLookups, diverge, transcript_in
 from ledger.sandbox.requirements import OUR_NAME
 from ledger.sandbox.system import refuse_readable_ledger
 from ledger.scoring import baselines
@@ -153,7 +155,9 @@ class SandboxReproducer:
         if problem := mounts.problem_with(agent.mounts, bundle):
             raise CannotReproduce(f"cannot be run again, since {problem}")
         stand_ins = mounts.stand_ins(agent.mounts, limits.folders)
-        sandbox = Sandbox(bundle, stand_ins, limits.max_memory, stack, _own_packages(record, bundle, limits))
+        installed = _own_packages(record, bundle, limits)
+        sandbox = Sandbox(bundle, stand_ins, limits.max_memory, stack, installed, has_memory=agent.memory)
+        self._memory = RecordedMemory(record.run.name)
         config = bundle.config if agent.is_entry else agent.config
         self._isolated = Isolated(entry_point_of(bundle), config, sandbox, limits.timeout)
         stack.callback(self._isolated.close)
@@ -166,10 +170,21 @@ class SandboxReproducer:
         rules = CallRules(record.setting("gateway", "max_calls"), agent.allowed_fields, agent.allowed_models)
         calls = ReplayedCalls(transcript_in(record.replay.store, last.transcript), rules, last.format)
         brief = record.brief(case, record.lookups(case, since=record.last_start(case)))
+        state = record.replay.state
+        memory = None
+        if agent.memory:
+            memory = CaseMemory(self._memory.left_by(state, state.runs[record.run.name].memory[case.id].start))
         try:
-            return Reproduced(self._isolated.attempt(brief, calls, last.format), calls.served)
+            attempt = self._isolated.attempt(brief, calls, memory, last.format)
         except InputError as error:  # a config that no program can be given
             raise ValueError(error.message) from None
+        if memory is not None and isinstance(attempt, Success):
+            # Later cases start from the record. If that were not checked, anything could be slipped into it.
+            if memory.problem is not None:
+                diverge(f"it left a memory that cannot be kept: {memory.problem}")
+            if paths := differing_paths(memory.after, self._memory.left_by(state, case.id)):
+                diverge(f"it left another memory than the record has, in {some(paths)}")
+        return Reproduced(attempt, calls.served)
 
 
 def _own_packages(record: RunRecord, bundle: Bundle, limits: AuditorLimits) -> Path | None:
@@ -374,7 +389,7 @@ def _check_case(reproducer: CaseReproducer, run: RunOnSplit, case: Case) -> _Che
     except CaseEnded as ended:
         return _diverged(case, ended.failure.message)
     except (ValueError, Unverified):
-        return _diverged(case, "its transcript or its evidence cannot be read")
+        return _diverged(case, "its transcript, its evidence or its memory cannot be read")
     if isinstance(attempt, Failure):
         return _diverged(case, f"it failed ({attempt.cause}): {attempt.message:.500}")
     made = _canonical(attempt.prediction.value)

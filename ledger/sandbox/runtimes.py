@@ -9,6 +9,7 @@ from datetime import date
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from ledger.agents.memory import CaseMemory
 from ledger.agents.processes import Process
 from ledger.agents.program import folder_with, start
 
@@ -22,11 +23,11 @@ class LaunchedProcess(NamedTuple):
 
 class Runtime(Protocol):
     def launched(
-        self, words: Sequence[str], stdin: bytes, variables: Variables, today: date | None
+        self, words: Sequence[str], stdin: bytes, variables: Variables, today: date | None, memory: CaseMemory | None
     ) -> AbstractContextManager[LaunchedProcess]:
         """Start the process. Wait for it inside the block, and on the same thread.
 
-        Its clock shows `today`, if this place can set a clock.
+        Its clock shows `today`, if this place can set a clock. It holds the `memory`, if it hides our folders.
         """
 
     def token_for(self, case: str) -> str:
@@ -53,7 +54,7 @@ class HostRuntime:
 
     @contextmanager
     def launched(
-        self, words: Sequence[str], stdin: bytes, variables: Variables, today: date | None
+        self, words: Sequence[str], stdin: bytes, variables: Variables, today: date | None, memory: CaseMemory | None
     ) -> Iterator[LaunchedProcess]:
         with (
             folder_with(self._links) as own,

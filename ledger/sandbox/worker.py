@@ -15,7 +15,7 @@ from typing import Any
 from ledger.agents.base import Attempt, Failure, Turn
 from ledger.agents.briefs import Brief, with_lookups
 from ledger.agents.function import FunctionAgent, secrets_of_this_process
-from ledger.evidence.kinds import Kinds, LookupKind, R
+from ledger.evidence.kinds import Kinds, Lookup, R
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError, Unavailable
 from ledger.sandbox.snapshot import Snapshots, randomise_addresses
@@ -123,14 +123,16 @@ class _GatewayLookups:
 
     kinds: Kinds
 
-    def look_up(self, kind: LookupKind[R], query: str) -> R:
+    def look_up(self, lookup: Lookup[R]) -> R:
         from http.client import HTTPConnection
         from urllib.parse import urlsplit
 
+        kind, query, source, k = lookup
+        arguments = {kind.argument: query if isinstance(query, str) else None, "source": source, "k": k}
         url = urlsplit(os.environ[kind.url_variable])
         connection = HTTPConnection(url.netloc)
         try:
-            connection.request("POST", url.path, json.dumps({kind.argument: query if isinstance(query, str) else None}))
+            connection.request("POST", url.path, json.dumps(arguments, default=repr))
             found = json.load(connection.getresponse())
         finally:
             connection.close()

@@ -2,6 +2,7 @@
 
 import calendar
 import json
+import os
 import re
 from collections.abc import Mapping
 from concurrent.futures import Executor
@@ -19,7 +20,15 @@ from ledger.kernel.errors import InputError
 from ledger.kernel.fields import ENTRY_KIND
 from ledger.kernel.state import DEFAULT_SET
 from ledger.scoring import baselines
-from ledger.settings.evidence import DEFAULT_RETRIES, SEARCH_TIMEOUT, Limit, Search, as_search, options_unused_by
+from ledger.settings.evidence import (
+    DEFAULT_RETRIES,
+    SEARCH_TIMEOUT,
+    AnySources,
+    Limit,
+    Search,
+    as_search,
+    options_unused_by,
+)
 from ledger.settings.files import PREDICTION_FILE, Reading
 from ledger.settings.model import (
     OUTPUT,
@@ -160,6 +169,9 @@ class RunSettings(AnyRunSettings):
         Many[str], Option("RUN", "Answer a model request from this run's record, if it made the same.")
     ] = ()
 
+    memory: Annotated[
+        bool, Option(None, "Give the agent a folder, AGENT_MEMORY, that each case hands to the next in cutoff order.")
+    ] = False
     include: Annotated[
         Many[StrPath], Option("PATH", "Pin this file or folder with the agent. The sandbox stores it.")
     ] = ()
@@ -184,10 +196,13 @@ class RunSettings(AnyRunSettings):
 
     max_searches: Annotated[
         Count | None,
-        Option("N", f"For each case. Default: 3 for a model, {ENTRY_SEARCHES} for bundle:FILE, else no limit."),
+        Option(
+            "N",
+            f"Lookups for each case. Default: 3 for a model, {ENTRY_SEARCHES} for bundle:FILE, else no limit.",
+        ),
     ] = None
-    source_url: Annotated[Address | None, Option("URL", "Another scheme and host for ariselabs.")] = None
-    source: Annotated[SkipValidation[Search | str | None], _SEARCH] = None
+    source_url: Annotated[Address | None, Option("URL", "Another server for ariselabs or wikipedia.")] = None
+    source: Annotated[SkipValidation[AnySources | None], _SEARCH] = None
 
     def __post_init__(self) -> None:
         """Refuse the options that would have no effect."""
@@ -207,10 +222,20 @@ class RunSettings(AnyRunSettings):
             raise InputError(f"an entry runs as it was packed, and by itself. Drop {flags[0]}.")
         if not self.is_sandboxed and (flags := self.given(*_FOR_THE_SANDBOX)):
             raise InputError(f"{flags[0]} is for the sandbox. Pass --sandbox too.")
+        if self.memory:
+            self._check_with_a_memory()
         if self.uses_gateway:
             self._check_with_the_gateway()
         else:
             self._check_without_the_gateway()
+
+    def _check_with_a_memory(self) -> None:
+        if _prefix_of(self.agent) in ("openai", *baselines.KINDS):
+            raise InputError(f"--memory is for a function or a program, and {self.agent} reads no folder. Drop it.")
+        if self.is_remote or (self.concurrency or 1) > 1:
+            raise InputError("with --memory, cases go one at a time, on this machine. Drop --concurrency or --cluster.")
+        if os.name != "posix":
+            raise InputError("--memory needs Linux or macOS.")
 
     def _check_with_the_gateway(self) -> None:
         if self.is_remote:
@@ -286,7 +311,7 @@ class RunSettings(AnyRunSettings):
 
     @property
     def search(self) -> Search | None:
-        """The source with all its settings, if the agent may search."""
+        """The sources with all their settings, if the agent has any."""
         if self.source is None:
             return None
         search = as_search(self.source)
@@ -353,7 +378,7 @@ class TrainSettings(Settings):
     _: KW_ONLY
     config: Config | None = None
     evidence: str = DEFAULT_SET
-    source: SkipValidation[Search | str | None] = None
+    source: SkipValidation[AnySources | None] = None
     max_searches: Count | None = None
     reward: Spec | None = None
     worst_reward: Number | None = None

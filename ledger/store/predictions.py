@@ -17,3 +17,5 @@ class CheckedPrediction:
     meta: dict[str, Any] | None = None
     made_at: str | None = field(default=None, compare=False)
     reused: tuple[str, ...] = ()  # the other runs on whose model replies it rests
+    memory_from: str | None = None  # the case whose memory it began with
+    memory: bytes | None = None  # the blob of what it changed there

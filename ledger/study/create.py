@@ -10,7 +10,7 @@ from ledger.kernel import formats
 from ledger.kernel.codes import Code
 from ledger.kernel.commitments import opening_of
 from ledger.kernel.errors import InputError, LedgerError
-from ledger.kernel.fields import SEARCH_KIND, Head, PinnedFunction, Plan
+from ledger.kernel.fields import Head, PinnedFunction, Plan
 from ledger.kernel.identity import parse_public_key
 from ledger.kernel.replay import Replay
 from ledger.kernel.state import State, is_final
@@ -154,7 +154,7 @@ def _copy(source: Replay, tx: Transaction) -> None:
         seq = event["seq"]
         lookup: ev.Fetched = event["data"]
         case = state.cases[lookup.case]
-        is_for_a_brief = lookup.kind == SEARCH_KIND and lookup.query in case.queries
+        is_for_a_brief = lookup.query in case.queries
         if lookup.run is not None and is_for_a_brief:
             continue
         standing = case.standing_lookup(lookup.set, lookup.kind, lookup.query)

@@ -1,4 +1,4 @@
-"""`fetch`: filling an evidence set with a search for each of each case's queries, as of its cutoff."""
+"""`fetch`: filling an evidence set with a lookup for each of each case's queries, as of its cutoff."""
 
 from collections import Counter, defaultdict
 from contextlib import closing
@@ -9,8 +9,8 @@ from ledger.evidence.kinds import SEARCH
 from ledger.evidence.lookups import LookupRecorder, RecordedLookup
 from ledger.evidence.sets import warn_of_mixed_corpora
 from ledger.evidence.source import ConfiguredSource, Reply, Request
-from ledger.evidence.sources.choose import open_source
-from ledger.evidence.sources.corpus import Corpora
+from ledger.evidence.sources.choose import open_source, separate
+from ledger.evidence.sources.local import LocalFiles
 from ledger.kernel import events as ev
 from ledger.kernel.errors import InputError
 from ledger.kernel.fields import LookupStatus
@@ -38,8 +38,11 @@ class _PendingCase(NamedTuple):
     queries: list[str]
 
 
-def fetch(workspace: Workspace, settings: FetchSettings, corpora: Corpora | None = None) -> Result:
-    configured = open_source(as_search(settings.source), corpora)
+def fetch(workspace: Workspace, settings: FetchSettings, files: LocalFiles | None = None) -> Result:
+    search, *others = separate(as_search(settings.source)).values()
+    if others:
+        raise InputError("`fetch` takes one source at a time. Repeat it for each, with the same --name.")
+    configured = open_source(search, files)
     with closing(configured.source):
         return _fetch_from(workspace, configured, settings)
 
@@ -48,8 +51,6 @@ def _fetch_from(workspace: Workspace, configured: ConfiguredSource, settings: Fe
     if settings.name == NO_EVIDENCE:
         raise InputError(f'"{NO_EVIDENCE}" is what --evidence takes for no evidence at all. Choose another --name.')
     source = configured.source
-    if SEARCH not in source.kinds:
-        raise InputError("this source cannot be searched. To let an agent use it, pass it to `ledger run --source`.")
     counts = zero_counts(
         *get_args(LookupStatus), "withheld", "untimed", "reused", "skipped", "waiting", "remaining", "requests"
     )
@@ -63,8 +64,11 @@ def _fetch_from(workspace: Workspace, configured: ConfiguredSource, settings: Fe
         if wanted:
             source.load()
             source.add_notes(notes, [request.as_of for request in wanted])
+            if source.kind != SEARCH:
+                _require_names(recorder, pending)
+                source.add_notes_on(notes, [request.query for request in wanted])
         notes.announce()
-        to_send = len([request for request in wanted if source.paid and recorder.needs_sending(request)])
+        to_send = len([request for request in wanted if source.is_remote and recorder.needs_sending(request)])
         if settings.dry_run:
             counts["remaining"] += sum(len(cases) for cases in wanted.values())
             counts["requests"] = to_send
@@ -77,7 +81,8 @@ def _fetch_from(workspace: Workspace, configured: ConfiguredSource, settings: Fe
             _Fetcher(recorder, wanted, counts).run(settings.concurrency or source.concurrency)
             warn_of_mixed_corpora(notes, session.state, settings.name)
     _add_summary_notes(counts, notes)
-    cost = None if settings.price is None else round(settings.price * counts["requests"], 10)
+    price = source.price if settings.price is None else settings.price
+    cost = None if price is None else round(price * counts["requests"], 10)
     details: dict[str, Any] = {"set": settings.name, "source": source.name, "dry_run": settings.dry_run, "cost": cost}
     details["other_sources"] = list(other_sources)
     return Result(counts, details=details, notes=notes.texts())
@@ -97,7 +102,7 @@ def _other_sources(recorder: LookupRecorder, cases: list[Case]) -> Counter[str]:
     others: Counter[str] = Counter()
     for case in cases:
         for query in () if case.is_voided else case.queries:
-            search = _fetched_search(case, recorder.set, query)
+            search = _fetched_search(recorder, case, query)
             if search is not None and search.settings.source != recorder.configured.source.name:
                 others[search.settings.source] += 1
     if others:
@@ -121,7 +126,7 @@ def _pending_cases(recorder: LookupRecorder, cases: list[Case], counts: dict[str
             continue
         queries = []
         for query in case.queries:
-            earlier = _fetched_search(case, recorder.set, query)
+            earlier = _fetched_search(recorder, case, query)
             if earlier is None:
                 queries.append(query)
                 continue
@@ -144,15 +149,25 @@ def _pending_cases(recorder: LookupRecorder, cases: list[Case], counts: dict[str
     return pending
 
 
-def _fetched_search(case: Case, evidence: str, query: str) -> SavedLookup | None:
+def _require_names(recorder: LookupRecorder, pending: list[_PendingCase]) -> None:
+    """A question can be searched for, but it is the name of nothing."""
+    if not any(each.case.spec.queries for each in pending):
+        kind = recorder.source.kind
+        raise InputError(
+            f"a {kind.noun} takes the {kind.argument} in each case's `query`, and these cases have none. Declare cases "
+            "with --map query=COLUMN, or let the agent ask with `ledger run --source`."
+        )
+
+
+def _fetched_search(recorder: LookupRecorder, case: Case, query: str) -> SavedLookup | None:
     """Return the search for this query that was fetched into the set, unless it can still be repeated."""
-    search = case.standing_lookup(evidence, SEARCH.name, query)
+    search = case.standing_lookup(recorder.set, recorder.source.kind.name, query)
     return search if search is not None and search.is_final and not search.is_own else None
 
 
 def _other_setting(saved: LookupSettings, configured: ConfiguredSource) -> str | None:
     """Say how this command asks for a different search, which must not be skipped as a harmless repeat."""
-    if configured.source.own_settings:
+    if configured.source.own_settings or configured.source.kind != SEARCH:
         return None  # `fetch` did not choose them
     if saved.k != configured.k:
         return f"Its --k was {saved.k}, and not {configured.k}."
@@ -167,13 +182,14 @@ def _requests(
     """Return the requests in cutoff order. `limit` takes untried cases first, so that it gets past a failure."""
     pending = sorted(pending, key=_cutoff_order)
     if limit is not None:
-        pending.sort(key=lambda each: len(each.case.briefed(recorder.set)) > 0)
+        kind = recorder.source.kind.name
+        pending.sort(key=lambda each: any(lookup.kind == kind for lookup in each.case.briefed(recorder.set)))
         counts["remaining"] = sum(len(each.queries) for each in pending[limit:])
         pending = sorted(pending[:limit], key=_cutoff_order)
     wanted = defaultdict(list)
     for case, queries in pending:
         for query in queries:
-            wanted[recorder.configured.request(SEARCH, query, case.spec.cutoff)].append(case.id)
+            wanted[recorder.configured.request(query, case.spec.cutoff)].append(case.id)
     return wanted
 
 
@@ -234,7 +250,7 @@ class _Fetcher(Work[Request, _Answered]):
             for request, reply in results:
                 for case in self.wanted[request]:
                     # Another process may have saved the same search in the meantime.
-                    if _fetched_search(tx.state.cases[case], self.recorder.set, request.query) is None:
+                    if _fetched_search(self.recorder, tx.state.cases[case], request.query) is None:
                         recorded.append(self.recorder.record(tx, case, request, reply))
         # Only what was committed is counted.
         for request, reply in results:

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from ledger.agents.base import Failure, config_is_ignored
 from ledger.agents.briefs import Brief, with_lookups
-from ledger.agents.lookups import LimitedLookups
-from ledger.evidence.kinds import LOOKUP_KINDS, LookupKind, R
+from ledger.evidence.kinds import LOOKUP_KINDS, Kinds, Lookup, R
 from ledger.kernel.bundles import Bundle, encode_bundle
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError, Unavailable
@@ -82,7 +81,7 @@ def _try_in_the_sandbox(bundle: Bundle, notes: Notes) -> None:
     assert bundle.packages is not None
     entry_point = entry_point_of(bundle)
     with ExitStack() as stack:
-        sandbox = Sandbox(bundle, {}, None, stack, packages.install(bundle.packages.pins))
+        sandbox = Sandbox(bundle, {}, None, stack, packages.install(bundle.packages.pins), has_memory=True)
         loading = stack.enter_context(closing(Isolated(entry_point, bundle.config, sandbox, AGENT_TIMEOUT)))
         loaded = loading.trial(can_search=True)
         if isinstance(loaded, Failure):
@@ -91,9 +90,8 @@ def _try_in_the_sandbox(bundle: Bundle, notes: Notes) -> None:
             raise config_is_ignored(loaded.name)
 
         asking = stack.enter_context(closing(Isolated(entry_point, bundle.config, sandbox, _SAMPLE_TIMEOUT)))
-        lookups = LimitedLookups(list(LOOKUP_KINDS.values()), None, _nothing_found)
         try:
-            attempt = asking.attempt(with_lookups(_SAMPLE.model_copy(), lookups), NoCalls())
+            attempt = asking.attempt(with_lookups(_SAMPLE.model_copy(), _NothingFound()), NoCalls())
         except CaseEnded:
             notes.info("On a sample case it got as far as a model call, which was not sent. What follows is not tried.")
             return
@@ -105,5 +103,10 @@ def _try_in_the_sandbox(bundle: Bundle, notes: Notes) -> None:
         notes.warn(f"it failed a sample yes-or-no case, which had no context and no evidence: {attempt.message:.800}")
 
 
-def _nothing_found(kind: LookupKind[R], query: str) -> R:
-    return kind.result.from_documents([])
+class _NothingFound:
+    """Stands in for whichever sources the referee has."""
+
+    kinds: Kinds = tuple(LOOKUP_KINDS.values())
+
+    def look_up(self, lookup: Lookup[R]) -> R:
+        return lookup.kind.result.from_documents([])

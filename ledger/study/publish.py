@@ -126,7 +126,9 @@ def _notes(copy: CheckedLog, exposure: Exposure) -> Notes:
     if copy.withheld:
         notes.info(f"It withholds {describe_withheld(copy)}. To check it, pass `--attestation` or `--allow withheld`.")
     else:
-        notes.info("Nothing is withheld, since the ledger has no evidence texts, transcripts or failures' messages.")
+        notes.info(
+            "Nothing is withheld, since the ledger has no evidence texts, transcripts, memories or failures' messages."
+        )
     if "entry" in copy.withheld.values():
         notes.info("The entries' code is withheld. If their authors agree, --keep-entries makes it public.")
     notes.info(_STAYS_PUBLIC)

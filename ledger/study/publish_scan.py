@@ -32,7 +32,20 @@ _AT_ONCE = 1 << 20  # passages
 
 # These hold no words but ours, and their keys and ciphertexts look like secrets.
 _WITHOUT_WORDS = (ev.Created, ev.Upgraded, ev.Revoked, ev.Sealed, ev.Scored)
-_NOT_WORDS = {"key", "salt", "root", "corpus", "texts", "reply", "transcript", "batch", "receipt", "stored", "entry"}
+_NOT_WORDS = {
+    "key",
+    "salt",
+    "root",
+    "corpus",
+    "texts",
+    "reply",
+    "transcript",
+    "batch",
+    "receipt",
+    "stored",
+    "entry",
+    "memory",
+}
 # Where an agent or a server has its say in the event itself. The first three are from before format 3.
 _OF_AN_AGENT = ("rationale", "message", "problem", "unseen", "value", "model")
 _QUOTATION = "a long quotation from the evidence"
@@ -260,6 +273,7 @@ class _Scanner:
                 for document in documents(self._replay.store, search):
                     yield document.text
                     yield document.title or ""
+                    yield from _texts_in(document.fields)
 
     def result(self) -> Exposure:
         found = self._found

@@ -4,15 +4,16 @@ import os
 import pickle
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from ledger.agents.base import Agent, Failure, config_is_ignored
 from ledger.agents.specs import agent_for
-from ledger.evidence.sources import choose as sources
-from ledger.evidence.sources.corpus import Corpora
+from ledger.evidence.source import Sources
+from ledger.evidence.sources.choose import open_sources
+from ledger.evidence.sources.local import LocalFiles
 from ledger.kernel import events as ev
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError, LedgerError, Unavailable
@@ -23,6 +24,7 @@ from ledger.runner import recording
 from ledger.runner.cluster import connect
 from ledger.runner.execution import RunContext
 from ledger.runner.journal import Recovery
+from ledger.runner.memory import host_folder
 from ledger.runner.pins import Pinned
 from ledger.runner.recording import RunRequest
 from ledger.runner.run import dry_run, run_agent
@@ -42,7 +44,7 @@ if TYPE_CHECKING:
 class SharedByRuns:
     """What the runs of one command have in common."""
 
-    corpora: Corpora | None = None
+    files: LocalFiles | None = None
 
     @cached_property
     def agents(self) -> "SharedByAgents":
@@ -57,8 +59,7 @@ class PreparedRun(NamedTuple):
     context: RunContext
 
     def carry_out(self, workspace: Workspace) -> Result:
-        if self.context.source is not None:
-            self.context.source.source.load()
+        self.context.sources.load()
         if self.context.settings.dry_run:
             return dry_run(workspace, self.request, self.agent, self.context)
         return run_agent(workspace, self.request, self.agent, self.context)
@@ -96,6 +97,9 @@ def prepare(
     hidden = workspace.copy_of or workspace  # the ledger that the agent must not reach
     stop = Stop()
     with ExitStack() as stack:
+        memory_folder = None
+        if settings.memory and not settings.is_sandboxed:  # before the agent, which may look for it as it loads
+            memory_folder = stack.enter_context(host_folder())
         if settings.uses_gateway:
             from ledger.sandbox.agent import OwnAgent  # httpx is slow to load
             from ledger.sandbox.contest import EntryAgent
@@ -106,13 +110,12 @@ def prepare(
             agent = agent_for(settings, hidden, stop, stack)
         _check_agent(agent, settings, earlier)
 
-        pins = agent.pins
-        source = None
+        pins = replace(agent.pins, memory=settings.memory)
+        sources = Sources()
         if (search := settings.search) is not None:
             settings = replace(settings, max_searches=agent.allow_searches(settings.max_searches))
-            source = sources.open_source(search, shared.corpora)
-            stack.callback(source.source.close)
-            pins = replace(pins, settings=(pins.settings or {}) | source.pins(settings.max_searches))
+            sources = stack.enter_context(closing(open_sources(search, shared.files)))
+            pins = replace(pins, settings=(pins.settings or {}) | sources.pins(settings.max_searches))
         cluster = None
         if settings.cluster and not settings.dry_run:
             cluster = stack.enter_context(connect(settings.cluster, agent.timeout))
@@ -126,7 +129,7 @@ def prepare(
             files=agent.paths,
             prompt_file=None if settings.prompt is None else os.fspath(settings.prompt),
         )
-        yield PreparedRun(request, agent, RunContext(settings, stop, source, cluster, budget))
+        yield PreparedRun(request, agent, RunContext(settings, stop, sources, memory_folder, cluster, budget))
 
 
 def _check_agent(agent: Agent, settings: RunSettings, earlier: Run | None) -> None:

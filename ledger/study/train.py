@@ -1,6 +1,7 @@
 """Opening a training run."""
 
-from ledger.evidence.sources import choose as sources
+from ledger.evidence.source import Sources
+from ledger.evidence.sources.choose import open_sources
 from ledger.kernel.fields import AgentPins
 from ledger.runner.recording import RunRequest
 from ledger.runner.training import Training
@@ -19,16 +20,15 @@ def train(workspace: Workspace, settings: TrainSettings) -> Training:
         pinned_reward = found.pin(settings.worst_reward)
         functions[found.id] = loading.UserScorer(found)
         functions.setdefault(found.in_format_1().id, functions[found.id])  # if the run began then
-    configured = None
-    if settings.source is not None:
-        configured = sources.open_source(as_search(settings.source))
-        configured.source.load()
+    search = None if settings.source is None else as_search(settings.source)
+    sources = Sources() if search is None else open_sources(search)
+    sources.load()
     pins = AgentPins(
         kind="training",
         name="training",
         config=settings.config,
-        settings=configured.pins(settings.max_searches) if configured else None,
+        settings=sources.pins(settings.max_searches) if sources else None,
         reward=pinned_reward,
     )
     request = RunRequest(settings.name, pins, settings.evidence)
-    return Training(workspace, request, functions, configured, settings.max_searches)
+    return Training(workspace, request, functions, search, sources, settings.max_searches)

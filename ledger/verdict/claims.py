@@ -22,6 +22,7 @@ from typing import Literal, NamedTuple
 
 from ledger.kernel.codes import ClaimName, Code
 from ledger.kernel.errors import Finding
+from ledger.kernel.fields import lookup_nouns
 from ledger.kernel.identity import same_holder
 from ledger.kernel.replay import Replay, describe_withheld
 from ledger.kernel.state import Case, RecordedResult, RunOnSplit, SavedLookup, Split, State, all_pending
@@ -193,10 +194,13 @@ def _cutoff(inputs: ClaimInputs) -> Claim:
     lookups = [lookup for lookup in _lookups_of(inputs.subject) if lookup.has_documents]
     if not lookups:
         return Claim("unproved", "no document was shown")
+    nouns = lookup_nouns(lookup.kind for lookup in lookups)
     if untimed := [lookup for lookup in lookups if lookup.lacks_index_time]:
-        return Claim("unproved", f"documents have no index time in {count(len(untimed), 'search', 'searches')}")
-    checked = count(len(lookups), "search", "searches")
-    return Claim("proved", f"{checked}, by the index times that the source reported")
+        return Claim("unproved", f"documents have no index time in {count(len(untimed), *nouns)}")
+    reason = f"{count(len(lookups), *nouns)}, by the index times that the source reported"
+    if any(run.agent.memory for run in inputs.subject.runs):
+        reason += ". No case began with a memory that had seen a later cutoff"
+    return Claim("proved", reason)
 
 
 def _lookups_of(subject: Subject) -> list[SavedLookup]:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from ledger.kernel import formats
 from ledger.kernel.fields import SEARCH_KIND
@@ -52,11 +51,12 @@ def _documents_briefed(run: RunOnSplit, case: Case) -> tuple[tuple[str, str | No
 
 # The runs' own lookups
 
+_Purpose = tuple[str, str | None]
 
-def pinned_search_settings(run: RunOnSplit) -> dict[str, Any]:
-    """Return the search settings that a run pinned. They are empty if it was given no source."""
-    pinned = (run.agent.settings or {}).get("search")
-    return pinned if isinstance(pinned, dict) else {}
+
+def _purpose(lookup: SavedLookup) -> _Purpose:
+    """Return a lookup's kind, and the run's name for its source. Only lookups with the same can be compared."""
+    return lookup.kind, lookup.settings.source_name
 
 
 def cases_with_a_failed_search(runs: Iterable[RunOnSplit]) -> list[str]:
@@ -64,7 +64,7 @@ def cases_with_a_failed_search(runs: Iterable[RunOnSplit]) -> list[str]:
     cases = []
     for run in runs:
         for case in run.split.cases:
-            last_tries = {(lookup.kind, lookup.query): lookup for lookup in run.own_lookups.get(case.id, [])}
+            last_tries = {(_purpose(lookup), lookup.query): lookup for lookup in run.own_lookups.get(case.id, [])}
             if not case.is_voided and not all(lookup.is_final for lookup in last_tries.values()):
                 cases.append(case.id)
     return list(dict.fromkeys(cases))
@@ -85,22 +85,22 @@ def why_searches_differ(runs: Sequence[RunOnSplit]) -> str | None:
 
 
 def _searched_alike(runs: Sequence[RunOnSplit]) -> bool:
-    """Compare kind by kind. Runs with one source are alike even if only one chose to make some kind of lookup."""
+    """Compare source by source. Runs with the same sources are alike even if only one chose to use some of them."""
     searchers = [run for run in runs if run.own_lookups]
     if not searchers:
         return True
     if len({_describe_limit(run) for run in runs}) > 1:
         return False
-    first_overall: dict[str, set[LookupSettings]] = {}
-    first_on_case: dict[tuple[str, str], set[LookupSettings]] = {}
+    first_overall: dict[_Purpose, set[LookupSettings]] = {}
+    first_on_case: dict[tuple[str, _Purpose], set[LookupSettings]] = {}
     for run in searchers:
-        for kind, used in _settings_by_kind(_all_own_lookups(run)).items():
-            if first_overall.setdefault(kind, used) != used:
+        for purpose, used in _settings_by_purpose(_all_own_lookups(run)).items():
+            if first_overall.setdefault(purpose, used) != used:
                 return False
         # Runs that were resumed on another corpus can have used the same corpora, but for different cases.
         for case, lookups in run.own_lookups.items():
-            for kind, used in _settings_by_kind(lookups).items():
-                if first_on_case.setdefault((case, kind), used) != used:
+            for purpose, used in _settings_by_purpose(lookups).items():
+                if first_on_case.setdefault((case, purpose), used) != used:
                     return False
     return True
 
@@ -109,20 +109,21 @@ def _all_own_lookups(run: RunOnSplit) -> list[SavedLookup]:
     return [lookup for lookups in run.own_lookups.values() for lookup in lookups]
 
 
-def _settings_by_kind(lookups: Iterable[SavedLookup]) -> dict[str, set[LookupSettings]]:
-    by_kind = defaultdict(set)
+def _settings_by_purpose(lookups: Iterable[SavedLookup]) -> dict[_Purpose, set[LookupSettings]]:
+    by_purpose = defaultdict(set)
     for lookup in lookups:
-        by_kind[lookup.kind].add(lookup.settings)
-    return by_kind
+        by_purpose[_purpose(lookup)].add(lookup.settings)
+    return by_purpose
 
 
 def _describe_limit(run: RunOnSplit) -> str:
-    pinned = pinned_search_settings(run)
-    if not pinned:
+    sources = run.agent.sources
+    if not sources:
         return "no source to search"
-    if pinned.get("most") is None:
-        return "any number a case"
-    return f"up to {pinned['most']} a case"
+    assert run.agent.settings, "they hold its sources"
+    most = run.agent.settings["search"].get("most")
+    limit = "any number a case" if most is None else f"up to {most} a case"
+    return limit if None in sources else f"{limit}, in {' and '.join(map(str, sources))}"
 
 
 def _describe_settings(run: RunOnSplit) -> list[str]:

@@ -60,6 +60,8 @@ class EvidenceRow(TypedDict):
     live: bool
     text_withheld: bool
     lookup: str
+    source_name: str | None
+    fields: dict[str, Any] | None
 
 
 class RunRow(TypedDict):
@@ -117,6 +119,23 @@ class PredictionRow(TypedDict):
     cost: float | None
     transcript_withheld: bool
     made_at: str | None
+    memory_from: str | None
+    memory: str | None
+
+
+class RewardRow(TypedDict):
+    seq: int
+    position: int
+    time: str
+    run: str
+    split: str
+    case_id: str
+    prediction: Any
+    reward: float
+    is_replayed: bool
+    lookups: list[int] | None
+    transcript: str | None
+    transcript_withheld: bool
 
 
 class OutcomeRow(TypedDict):

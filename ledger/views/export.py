@@ -76,7 +76,7 @@ def _briefs(replay: Replay, cases: list[Case], evidence: str) -> Iterator[dict[s
     events = events_as_listed(replay, seqs)
     for case in cases:
         searches = [next(events)["data"] for _ in case.briefed(evidence)]
-        yield brief_with(case, [documents_or_marks(replay.store, search) for search in searches]).to_dict()
+        yield brief_with(case, [(search, documents_or_marks(replay.store, search)) for search in searches]).to_dict()
 
 
 def _split_of(row: Mapping[str, Any], state: State) -> str:

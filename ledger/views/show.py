@@ -35,6 +35,11 @@ class ShownMessage(TypedDict):
     text: str
 
 
+class ShownMemory(TypedDict):
+    start: str | None  # the case that left it
+    changes: str | None  # the hash of a blob
+
+
 class ShownAttempt(TypedDict):
     """A failure has a `cause` and a `message`. A prediction has neither."""
 
@@ -50,6 +55,7 @@ class ShownAttempt(TypedDict):
     usage: Usage | None
     transcript: str | None
     conversation: list[ShownMessage]
+    memory: NotRequired[ShownMemory]  # of a prediction, in a run that has one
 
 
 class ShownLookup(TypedDict):
@@ -60,6 +66,7 @@ class ShownLookup(TypedDict):
     problem: str | None
     documents: list[dict[str, Any]]
     lookup: NotRequired[str]  # its kind, unless it is a search
+    source_name: NotRequired[str]
 
 
 class ShownAnswer(TypedDict):
@@ -183,6 +190,8 @@ def _answer(store: Store, state: State, case: Case, name: str) -> ShownAnswer:
             attempt["cites"] = list(data.cites)
             attempt["unseen"] = run.not_shown(case, data.cites)
             attempt["model"] = data.model
+            if run.agent.memory:
+                attempt["memory"] = {"start": data.memory_from, "changes": data.memory}
         attempts.append(attempt)
     own = run.own_lookups.get(case.id, [])
     read = {lookup.seq: lookup for lookup in baselines.lookups_read(run, case)}  # each once, however often asked
@@ -217,10 +226,12 @@ def _lookup(store: Store, lookup: SavedLookup, *, asked_by_agent: bool) -> Shown
         "asked_by_agent": asked_by_agent,
         "status": lookup.status,
         "problem": texts.problem_of(store, lookup.data),
-        "documents": [document._asdict() for document in documents_or_marks(store, lookup.data)],
+        "documents": [document.to_dict() for document in documents_or_marks(store, lookup.data)],
     }
     if lookup.kind != SEARCH_KIND:
         shown["lookup"] = lookup.kind
+    if lookup.settings.source_name is not None:
+        shown["source_name"] = lookup.settings.source_name
     return shown
 
 

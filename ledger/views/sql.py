@@ -83,7 +83,8 @@ def is_an_export(path: Path) -> bool:
             rows = connection.execute("SELECT name FROM sqlite_master WHERE type IN ('table', 'view')").fetchall()
     except sqlite3.Error:
         return False
-    return {name for (name,) in rows if not name.startswith("sqlite_")} == set(TABLES)
+    names = {name for (name,) in rows if not name.startswith("sqlite_")}
+    return names | {"rewards"} == set(TABLES)  # an earlier release wrote no such table
 
 
 def _only_reading(action: int, table: str | None, *_: str | None) -> int:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ledger.kernel import events as ev
+from ledger.kernel.decoding import decode_batch
 from ledger.kernel.errors import Unverified
 from ledger.kernel.fields import ListedDocument
 from ledger.kernel.replay import Replay
@@ -28,6 +29,7 @@ from ledger.views.columns import (
     EvidenceRow,
     OutcomeRow,
     PredictionRow,
+    RewardRow,
     RunRow,
     ScoreRow,
     TimelineRow,
@@ -81,6 +83,7 @@ def evidence_rows(replay: Replay) -> Iterator[EvidenceRow]:
                 row["title"] = bodies[at].title
                 row["url"] = bodies[at].url
                 row["text"] = bodies[at].text
+                row["fields"] = bodies[at].fields or None
             yield row
         for listed in data.withheld:
             yield _evidence_row(seq, data, problem, listed, rank=None, shown=False)
@@ -114,12 +117,14 @@ def _evidence_row(
         "title": None,
         "url": None,
         "text": None,
-        "k": data.k,
+        "k": min(data.k, data.top_k or data.k),
         "recency": data.recency,
         "corpus": data.corpus,
         "live": data.live,
         "text_withheld": False,
         "lookup": data.kind,
+        "source_name": data.source_name,
+        "fields": None,
     }
 
 
@@ -209,7 +214,33 @@ def _prediction_rows_of(replay: Replay, run: RunOnSplit) -> Iterator[PredictionR
             "cost": data.usage.get("cost") if data.usage else None,
             "transcript_withheld": data.transcript in replay.log.withheld,
             "made_at": data.made_at,
+            "memory_from": data.memory_from,
+            "memory": data.memory,
         }
+
+
+def reward_rows(replay: Replay) -> Iterator[RewardRow]:
+    """Yield a row for each rewarded prediction. Only an episode's has its lookups and a transcript."""
+    state = replay.state
+    for run in state.runs.values():
+        for rewarded, event in zip(run.batches, replay.events_at(each.seq for each in run.batches), strict=True):
+            data: ev.Rewarded = event["data"]
+            batch = decode_batch(replay.store.blob(data.batch))
+            for position, case in enumerate(batch.cases):
+                yield {
+                    "seq": event["seq"],
+                    "position": position,
+                    "time": event["time"],
+                    "run": run.name,
+                    "split": state.cases[case].split.name,
+                    "case_id": case,
+                    "prediction": batch.predictions[position],
+                    "reward": batch.rewards[position],
+                    "is_replayed": rewarded.is_replayed,
+                    "lookups": None if data.lookups is None else list(data.lookups),
+                    "transcript": data.transcript,
+                    "transcript_withheld": data.transcript in replay.log.withheld,
+                }
 
 
 def outcome_rows(replay: Replay) -> Iterator[OutcomeRow]:
@@ -410,4 +441,5 @@ TABLES = {
     "accounting": AuditTable(
         AccountingRow, accounting_rows, key=("run", "case_id"), links={_CASE: "cases", _RUN: "runs"}
     ),
+    "rewards": AuditTable(RewardRow, reward_rows, key=("seq", "position"), links={_CASE: "cases", _RUN: "runs"}),
 }

@@ -27,7 +27,7 @@ class _SearchService(Service):
 
 class AriseLabs(Source):
     name = "ariselabs"
-    paid = True
+    is_remote = True
     concurrency = 4
 
     def __init__(self, search: Search, limiter: RateLimiter) -> None:
@@ -52,7 +52,9 @@ class AriseLabs(Source):
         body = {"query": request.query, "mode": "standard", "k": request.k, "as_of_date": day}
         if request.recency:
             body["recency"] = request.recency
-        exchange = self._http.post_json(self._url, body, bearer("ARISELABS_API_KEY", required=True), _SearchService())
+        exchange = self._http.last_attempt(
+            self._url, body, bearer("ARISELABS_API_KEY", required=True), _SearchService()
+        )
         raw = saved_exchange(body, exchange.text, is_json=exchange.json is not None, status=exchange.status)
         if exchange.cause:
             return Reply(problem=exchange.problem, failed=True, is_transient=exchange.is_transient, raw=raw)

@@ -4,19 +4,16 @@ The index holds only what was visible at the day being searched, so later docume
 word statistics. It is moved from day to day, which is cheap when searches come in cutoff order.
 """
 
-import os
 import re
 import sqlite3
-import threading
 import unicodedata
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from ledger.evidence.source import Hit, Reply, Request, Source
+from ledger.evidence.sources.local import LocalFile, LocalFiles
 from ledger.files.corpus import FIELDS, CorpusFile, read_corpus
-from ledger.files.decode import sha256_of
 from ledger.files.table import expected_names
-from ledger.kernel.errors import InputError
 from ledger.results import Notes
 from ledger.settings.files import Reading
 from ledger.store.temp_db import storing
@@ -77,31 +74,20 @@ def _fts_query(text: str) -> str:
     return " OR ".join(terms[:_MAX_TERMS])
 
 
-class CorpusIndex:
+class CorpusIndex(LocalFile):
     """One file's documents and their index. Sources that search it with different settings can share it."""
 
     def __init__(self, path: str, reading: Reading) -> None:
         expected_names(reading, FIELDS)  # refuses a bad --map or --set, even if the file is never parsed
-        self._path = path
-        self._options = reading
-        self._lock = threading.Lock()
         self._now = ""  # the moment that the index stands at; as a string, this sorts before every time
         self._file: CorpusFile | None = None
-        self.sha256: str | None = None
-        if os.path.isfile(path):
-            self.sha256 = sha256_of(path)
-        else:  # a pipe can be read only once
-            self.load()
+        super().__init__(path, reading)
 
-    def load(self) -> None:
-        if self._file is not None:
-            return
-        self._file = read_corpus(self._path, self._options)
-        if self.sha256 not in (None, self._file.sha256):
-            raise InputError(f"{self._path} changed while it was being read. Repeat the command.")
-        self.sha256 = self._file.sha256
+    def _read(self) -> str | None:
+        self._file = read_corpus(self._path, self._reading)
         with storing("the corpus"):
             self._db.executescript(_INDEXES)
+        return self._file.sha256
 
     @property
     def _db(self) -> sqlite3.Connection:
@@ -151,29 +137,12 @@ class CorpusIndex:
                 self._db.close()
 
 
-class Corpora:
-    """The corpora of a command that has several steps. Each is read and indexed once, and stays open until `close`."""
-
-    def __init__(self) -> None:
-        self._indexes: dict[tuple[str, str | None], CorpusIndex] = {}
-
-    def index_of(self, path: str, reading: Reading) -> CorpusIndex:
-        key = os.path.abspath(path), reading.as_recorded()
-        if key not in self._indexes:
-            self._indexes[key] = CorpusIndex(path, reading)
-        return self._indexes[key]
-
-    def close(self) -> None:
-        for index in self._indexes.values():
-            index.close()
-
-
 class Corpus(Source):
     name = "corpus"
 
-    def __init__(self, path: str, reading: Reading, window: timedelta | None, shared: Corpora | None) -> None:
-        self._own = Corpora()
-        self._index = (shared or self._own).index_of(path, reading)
+    def __init__(self, path: str, reading: Reading, window: timedelta | None, shared: LocalFiles | None) -> None:
+        self._own = LocalFiles()
+        self._index = (shared or self._own).open(CorpusIndex, path, reading)
         self._window = window
         self.reading = reading.as_recorded()
         self.corpus = self._index.sha256

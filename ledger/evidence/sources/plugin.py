@@ -26,13 +26,13 @@ def _to_json(value: Any) -> Any:
 class Plugin(Source):
     """The source's name includes the hash of its file, so that edited code is not served the old code's replies."""
 
-    paid = True
+    is_remote = True
 
     def __init__(self, spec: Any, reading: Reading, limiter: RateLimiter) -> None:
         found = loading.find(spec)
         self.name = f"{found.label}@{found.sha256[:12]}"
         self._folder = found.folder
-        self._parser = HitParser(reading)
+        self._parser = HitParser(reading, keeps_further_fields=True)
         self.reading = reading.as_recorded()
         self._limiter = limiter
         self._secrets = detection.within_reach(Path(found.file).parent)

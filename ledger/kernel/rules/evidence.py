@@ -17,7 +17,7 @@ from ledger.kernel.errors import Finding, RuleBroken
 from ledger.kernel.fields import lookup_noun
 from ledger.kernel.rules.cases import require_case, require_run
 from ledger.kernel.rules.runs import flag_if_closed
-from ledger.kernel.state import Case, LookupSettings, SavedLookup, State, is_late
+from ledger.kernel.state import Case, LookupSettings, RunOnSplit, SavedLookup, State, is_late
 
 _shared_settings = lru_cache(maxsize=64)(LookupSettings)  # most lookups have the same, and one copy saves memory
 
@@ -60,7 +60,7 @@ def fetched(state: State, seq: int, data: ev.Fetched, broken: list[Finding]) -> 
         set=data.set,
         kind=kind,
         query=data.query,
-        settings=_shared_settings(data.source, data.corpus, data.k, data.recency, data.live),
+        settings=_shared_settings(data.source, data.corpus, data.k, data.recency, data.live, data.source_name),
         is_own=is_own,
         status=data.status,
         joined_ids="\0".join(ids),
@@ -72,7 +72,7 @@ def fetched(state: State, seq: int, data: ev.Fetched, broken: list[Finding]) -> 
     if data.run is not None:
         run = require_run(state, data.run, case.split.name)
         flag_if_closed(run, broken)
-        run.own_lookups.setdefault(case.id, []).append(lookup)
+        _note_served(state, run, case, lookup)
         if data.set != run.evidence:
             broken.append(Finding(Code.RUN_CHANGED, f'{run} does not use the evidence set "{data.set}".'))
 
@@ -96,4 +96,10 @@ def reused(state: State, seq: int, data: ev.Reused, broken: list[Finding]) -> No
         raise RuleBroken(
             Code.INVALID_VALUE, f'no {lookup_noun(data.kind)} for "{data.query}" is saved for "{case.id}".'
         )
+    _note_served(state, run, case, lookup)
+
+
+def _note_served(state: State, run: RunOnSplit, case: Case, lookup: SavedLookup) -> None:
     run.own_lookups.setdefault(case.id, []).append(lookup)
+    if run.mode == "training":
+        state.runs[run.name].served[lookup.seq] = case.id

@@ -12,6 +12,8 @@
 7. A later version of a run names the first one. While one version is on a held-out split, and is not abandoned there,
    no other starts on any.
 8. A prediction reuses the model replies only of other runs on its split. A blind one reuses only blind runs.
+9. In a run with a memory, a case starts from an empty one, or from what an earlier prediction of that run left. That
+   prediction's cutoff is no later than its own, on whichever split. So no memory has ever seen a later cutoff.
 """
 
 from collections.abc import Mapping
@@ -24,7 +26,7 @@ from ledger.kernel.errors import Finding, RuleBroken
 from ledger.kernel.fields import AgentPins
 from ledger.kernel.rules.cases import require_case, require_run
 from ledger.kernel.rules.primary import follow_analysis
-from ledger.kernel.state import Case, Run, RunOnSplit, State, is_late
+from ledger.kernel.state import Case, MemoryStep, Run, RunOnSplit, State, is_late
 from ledger.kernel.text import count, some
 from ledger.scoring.kinds import KINDS
 from ledger.scoring.kinds.base import is_probability
@@ -47,7 +49,13 @@ def changed_pins(run: Run, agent: AgentPins, evidence: str | None) -> Finding | 
         return None
     agent_was = f'agent ("{run.agent.name}")'
     source_was = "source or prompt" if run.agent.kind == "openai" else f'source of "{run.agent.name}"'
-    words = {"kind": agent_was, "name": agent_was, "sha256": source_was, "settings": "choice of settings"}
+    words = {
+        "kind": agent_was,
+        "name": agent_was,
+        "sha256": source_was,
+        "settings": "choice of settings",
+        "memory": "choice of memory",
+    }
     changed = []
     for pin in fields(AgentPins):
         if pin.name == "files" and (names := differing_files(run.agent.files or {}, agent.files or {})):
@@ -180,6 +188,10 @@ def committed(state: State, seq: int, data: ev.Committed, broken: list[Finding])
         run.is_annotated = _annotations_of(data) != _NO_ANNOTATIONS
     for name in data.reused:
         _note_reuse(run, name, broken)
+    if run.agent.memory:
+        _note_memory(state, case, data, broken)
+    elif data.memory_from is not None or data.memory is not None:
+        broken.append(Finding(Code.INVALID_VALUE, f'run "{run.name}" has no memory.'))
     if run.mode == "blind":
         if case.group.given_away_at is not None:
             broken.append(_late(run, case, f"its group was given away at event {case.group.given_away_at}"))
@@ -211,6 +223,20 @@ def _note_reuse(run: RunOnSplit, name: str, broken: list[Finding]) -> None:
     run.reused[name] += 1
     run.servers |= source.servers
     run.writers |= source.writers
+
+
+def _note_memory(state: State, case: Case, data: ev.Committed, broken: list[Finding]) -> None:
+    steps = state.runs[data.run].memory
+    start = data.memory_from
+    if start is not None and start not in steps:
+        message = f'"{case.id}" starts from the memory of "{start}", which run "{data.run}" has not predicted.'
+        broken.append(Finding(Code.INVALID_VALUE, message))
+    elif start is not None and (seen := state.cases[start].spec.cutoff) > case.spec.cutoff:
+        message = (
+            f'"{case.id}" has cutoff {case.spec.cutoff}, but starts from a memory that has seen {seen} ("{start}").'
+        )
+        broken.append(Finding(Code.LATE_EVIDENCE, message))
+    steps.setdefault(case.id, MemoryStep(start, data.memory))  # a second prediction must not close a loop
 
 
 def _late(run: RunOnSplit, case: Case, why: str) -> Finding:

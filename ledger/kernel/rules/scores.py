@@ -4,6 +4,7 @@
 2. Its figures and counts equal those that the events before it give, to within `TOLERANCE`.
 3. A reward is for an open training run, and for an unvoided train case whose outcome is revealed.
 4. A batch has a reward and a valid prediction, or null, for each of its cases. Each reward equals the recomputed one.
+5. An episode's batch has one case, and each of its lookups was served to that run for that case.
 
 Values that need a user's function are checked only if the caller has supplied it. `State.results` says which were not.
 """
@@ -92,10 +93,17 @@ def rewarded(state: State, seq: int, data: ev.Rewarded, broken: list[Finding]) -
     state.predictors.add(state.actor)
     run = state.runs[data.run]
     size = len(cases)
-    # Each is divided before the sum, which forged rewards could otherwise overflow.
-    run.batches.append(RewardedBatch(seq, size, fsum([reward / size for reward in batch.rewards])))
+    if size > 1 and (data.lookups is not None or data.transcript is not None):
+        raise RuleBroken(Code.INVALID_VALUE, f"an episode has one prediction, and this has {size:,}.")
+    for lookup in data.lookups or ():
+        if run.served.get(lookup) != cases[0].id:
+            message = f'event {lookup} is no lookup that was served to "{run.name}" for "{cases[0].id}".'
+            raise RuleBroken(Code.INVALID_VALUE, message)
 
     replayed = scores.rewards(state, run.agent.reward, cases, batch.predictions)
+    # Each is divided before the sum, which forged rewards could otherwise overflow.
+    mean = fsum([reward / size for reward in batch.rewards])
+    run.batches.append(RewardedBatch(seq, size, mean, is_replayed=replayed is not None))
     if replayed is None:
         missing = run.agent.reward or state.plan.custom
         assert missing, "only a user's function can be missing"

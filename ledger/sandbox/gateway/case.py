@@ -13,7 +13,7 @@ import orjson
 from ledger.agents.base import Failure
 from ledger.agents.briefs import Brief, look_up
 from ledger.agents.lookups import RECOVERABLE_ERRORS, is_recoverable
-from ledger.evidence.kinds import Kinds, LookupKind, LookupResult
+from ledger.evidence.kinds import SEARCH, Kinds, Lookup, LookupKind, LookupResult
 from ledger.kernel import formats, jsontext
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import LedgerError
@@ -67,6 +67,7 @@ class CaseGateway:
         It answers as the gateway of that format did, since an agent may put any word of an answer into a request.
         """
         self._is_todays = format >= formats.TODAYS_GATEWAY
+        self._has_choices = format >= formats.LOOKUP_CHOICES
         self.ended_by: BaseException | None = None
         self._brief = brief
         self._kinds = kinds
@@ -164,9 +165,14 @@ class CaseGateway:
 
     def _look_up(self, kind: LookupKind[Any], arguments: Json) -> Json:
         """Return the result as JSON, or else an "error" that the agent can go on after."""
-        query: Any = arguments.get(kind.argument)  # the brief checks it
+        query: Any = arguments.get(kind.argument)  # the brief checks these
+        if arguments.keys() <= {"source"}:
+            query = kind.default_query
+        lookup = Lookup(kind, query)
+        if self._has_choices:
+            lookup = Lookup(kind, query, arguments.get("source"), arguments.get("k") if kind == SEARCH else None)
         try:
-            result: LookupResult = look_up(self._brief, kind, query)
+            result: LookupResult = look_up(self._brief, lookup)
         except LedgerError as error:
             if not is_recoverable(error):
                 raise CaseEnded(Failure("interrupted", str(error))) from None

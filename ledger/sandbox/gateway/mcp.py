@@ -76,14 +76,13 @@ def _result_or_error(message: Json, kinds: Kinds, call_tool: CallTool) -> Json:
 
 
 def _tool(kind: LookupKind[Any]) -> Json:
+    properties: Json = {kind.argument: {"type": "string", "description": kind.argument_description}}
+    if len(kind.sources) > 1:
+        properties["source"] = {"type": "string", "enum": list(kind.sources), "description": kind.source_description}
     return {
         "name": kind.name,
         "description": kind.description,
-        "inputSchema": {
-            "type": "object",
-            "properties": {kind.argument: {"type": "string", "description": kind.argument_description}},
-            "required": [kind.argument],
-        },
+        "inputSchema": {"type": "object", "properties": properties, "required": [kind.argument]},
     }
 
 

@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime
 from functools import cache
 
 from ledger.agents.briefs import Brief, Lookups, lookups_of, with_lookups
-from ledger.evidence.kinds import LookupKind, R
+from ledger.evidence.kinds import Lookup, R
 
 _MONTHS = "January February March April May June July August September October November December".split()
 _AROUND = 40  # characters on each side of the year, within which the rest of a date lies
@@ -49,8 +49,8 @@ class _WatchedLookups:
         self._lookups = lookups
         self._real_date = real_date
 
-    def look_up(self, kind: LookupKind[R], query: str) -> R:
-        result = self._lookups.look_up(kind, query)
+    def look_up(self, lookup: Lookup[R]) -> R:
+        result = self._lookups.look_up(lookup)
         self._real_date.note_given(result.model_dump_json())
         return result
 

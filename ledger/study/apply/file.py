@@ -4,17 +4,18 @@ import re
 import tomllib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from ledger.evidence.sources.choose import kind_served_by, separate
 from ledger.files.decode import read_small_text
 from ledger.kernel.errors import InputError, LedgerError
 from ledger.kernel.text import listed
 from ledger.results import Notes
 from ledger.secrets import detection
-from ledger.settings.evidence import FetchSettings
+from ledger.settings.evidence import FetchSettings, as_search
 from ledger.settings.model import Settings, as_tuple
 from ledger.settings.runs import PredictSettings, RegisterSettings, RunSettings
 from ledger.settings.study import DeclareSettings, InitSettings, SealSettings
@@ -115,7 +116,8 @@ def read_study(path: Path) -> StudyFile:
     evidence = []
     for set_name, table in _named(name, tables, "evidence", "default"):
         place = _place(name, f"[evidence.{_quoted(set_name)}]", FetchSettings)
-        evidence += _for_each_split(place, FetchSettings, table, name=set_name)
+        for each in _for_each_split(place, FetchSettings, table, name=set_name):
+            evidence += _for_each_source(each)
     runs, short_form = _runs(name, tables, notes)
     return StudyFile(
         name=name,
@@ -169,9 +171,8 @@ def _table(place: Place, model: type[S], table: object, **given: Any) -> Table[S
         _require_known(table, keys, "key")
         if "file" in keys and "file" not in table:
             raise InputError('`file` is missing. Add it, as in file = "data.csv".')
-        for key in ("file", "source"):
-            if not isinstance(table.get(key, ""), str):
-                raise InputError(f"`{key}` must be one string, in quotes.")
+        if not isinstance(table.get("file", ""), str):
+            raise InputError("`file` must be one string, in quotes.")
         options = {keys[key]: value for key, value in table.items()}
         return Table(place, model(**model.arguments_from(options | given)))
 
@@ -200,6 +201,16 @@ def _for_each_split(place: Place, model: type[S], table: Mapping[str, Any], **gi
         with place.blamed():
             raise InputError('`split` must be a name or a list of names, as in ["dev", "test"].')
     return [_table(place, model, {**table, "split": split}, **given) for split in dict.fromkeys(splits)]
+
+
+def _for_each_source(table: Table[FetchSettings]) -> list[Table[FetchSettings]]:
+    with table.place.blamed():
+        sources = separate(as_search(table.settings.source)).values()
+        if len({kind_served_by(search) for search in sources}) < len(sources):
+            raise InputError(
+                "a set has one source of each kind: search, series and wikipedia. Give the others a table."
+            )
+    return [Table(table.place, replace(table.settings, source=search)) for search in sources]
 
 
 def _runs(file: str, tables: Mapping[str, Any], notes: Notes) -> tuple[list[RunTable], list[Table[RegisterSettings]]]:

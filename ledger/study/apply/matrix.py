@@ -50,7 +50,7 @@ def checked(matrix: object) -> dict[str, list[Level]]:
 def _require_fitting_slots(name: str, options: Mapping[str, Any], matrix: Mapping[str, list[Level]]) -> None:
     """Refuse a slot that no factor fills, and a factor that would leave its runs alike."""
     named = _slots_in(name)
-    plain = [value for key, value in options.items() if key not in _WITH_BRACES_OF_THEIR_OWN]
+    plain = list(_plain_values(options))
     plain = [value for value in plain if not (isinstance(value, str) and value.startswith("cmd:"))]
     if unknown := sorted((named | _slots_in(plain)) - matrix.keys()):
         factors = f"The factors are {listed(matrix, 20)}." if matrix else "Add a `matrix` that has it."
@@ -64,6 +64,17 @@ def _require_fitting_slots(name: str, options: Mapping[str, Any], matrix: Mappin
             )
         if factor not in named and len(levels) > 1:
             raise InputError(f"each run needs a name of its own. Put {{{factor}}} in the table's name, inside quotes.")
+
+
+def _plain_values(table: Mapping[str, Any]) -> Iterator[Any]:
+    """Yield the values in which braces can only be slots. A source may have a table of its own."""
+    for key, value in table.items():
+        if key in _WITH_BRACES_OF_THEIR_OWN:
+            continue
+        if isinstance(value, dict):
+            yield from _plain_values(value)
+        else:
+            yield value
 
 
 def _slots_in(value: Any) -> set[str]:

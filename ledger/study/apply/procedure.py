@@ -13,7 +13,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from ledger.evidence.sources.corpus import Corpora
+from ledger.evidence.sources.local import LocalFiles
 from ledger.kernel import events as ev
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError, LedgerError, RuleBroken
@@ -58,8 +58,8 @@ def applying(workspace: Workspace, settings: ApplySettings) -> Iterator[Applied]
         # An agent's command, its imports and its own code all take their paths from the working directory.
         if path.is_file() and not path.parent.samefile(Path.cwd()):
             stack.enter_context(chdir(path.parent))
-        corpora = stack.enter_context(closing(Corpora()))
-        context = Context(read_study(path), settings, SharedByRuns(corpora))
+        files = stack.enter_context(closing(LocalFiles()))
+        context = Context(read_study(path), settings, SharedByRuns(files))
         context.notes.extend(context.study.notes)
         plan = _rehearse(workspace, context)
         context.notes.announce()

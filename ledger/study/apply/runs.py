@@ -2,11 +2,13 @@
 
 import os
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
+from ledger.evidence.sources.choose import kind_served_by
 from ledger.files.decode import sha256_of
 from ledger.kernel.codes import Code
 from ledger.kernel.decoding import decode_event
@@ -18,6 +20,7 @@ from ledger.results import Result
 from ledger.runner.recording import RunRequest, has_same_pins
 from ledger.runner.versions import as_next_version, as_version
 from ledger.scoring import baselines
+from ledger.settings.evidence import as_search
 from ledger.settings.runs import CloseSettings, PredictSettings, RunSettings
 from ledger.store.index import Scope
 from ledger.store.session import Session
@@ -216,12 +219,15 @@ class AgentStep(RunStep):
         evidence = request.evidence or NO_EVIDENCE
         state = state_of(workspace)
         tables = [table for table in self._context.study.evidence if table.settings.name == evidence]
-        wanted = {split.name for table in tables for split in _splits_to_fetch(state, table.settings.split)}
+        wanted: dict[str, set[str]] = defaultdict(set)  # the kinds of lookup, by split
+        for table in tables:
+            for each in _splits_to_fetch(state, table.settings.split):
+                wanted[each.name].add(kind_served_by(as_search(table.settings.source)).name)
         for split in self.splits:
             if split not in wanted or state.run_on(request.name, split) is not None:
                 continue
             if (evidence, split) not in self._runs.unfetched:
-                self._runs.unfetched[evidence, split] = _count_unfetched(workspace, evidence, split)
+                self._runs.unfetched[evidence, split] = _count_unfetched(workspace, evidence, split, wanted[split])
             if cases := self._runs.unfetched[evidence, split]:
                 self._context.notes.warn(
                     f'the set "{evidence}" lacks a search for {count(cases, "case")} of "{split}", so its runs wait '
@@ -242,19 +248,19 @@ def _require_access(prepared: PreparedRun) -> None:
     """Raise now for a missing API key, before an earlier step has spent anything."""
     with closing(prepared.agent):
         prepared.agent.connect()
-    if prepared.context.source is not None:
-        prepared.context.source.source.prepare()
+    for configured in prepared.context.sources:
+        configured.source.prepare()
 
 
 def _splits_to_fetch(state: State, name: str | None) -> list[Split]:
     return list(state.splits.values()) if name is None else splits_matching(state, name)
 
 
-def _count_unfetched(workspace: Workspace, evidence: str, split: str) -> int:
+def _count_unfetched(workspace: Workspace, evidence: str, split: str, kinds: set[str]) -> int:
     unfetched = 0
     for case in state_of(workspace, Scope(splits=[split], evidence=True)).splits[split].cases:
-        searches = [search for search in case.briefed(evidence) if search.status != "failed"]
-        if len(searches) < len(case.queries) and not case.is_voided:
+        searches = [search for search in case.briefed(evidence) if search.kind in kinds and search.status != "failed"]
+        if len(searches) < len(case.queries) * len(kinds) and not case.is_voided:
             unfetched += 1
     return unfetched
 

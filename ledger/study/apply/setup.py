@@ -15,7 +15,7 @@ from ledger.kernel.rules.outcomes import blocking_runs
 from ledger.kernel.state import State
 from ledger.kernel.text import count, some
 from ledger.results import Result
-from ledger.settings.evidence import FetchSettings, as_search
+from ledger.settings.evidence import FetchSettings, as_search, scheme_of
 from ledger.settings.runs import RegisterSettings
 from ledger.settings.study import DeclareSettings, RevealSettings, SealSettings
 from ledger.store import keys
@@ -172,11 +172,11 @@ class Fetch(Step):
         if not searches:
             return None
         self._is_paid = requests > 0
-        if self._is_paid and self._settings.price is None and context.settings.max_cost is not None:
+        if self._is_paid and result.details["cost"] is None and context.settings.max_cost is not None:
             raise InputError("the price of a search is not known, so --max-cost could not be enforced. Add `price`.")
         if not context.settings.dry_run:
             self._require_access()
-        elif str(as_search(self._settings.source).source).startswith(("corpus:", "saved:")):
+        elif scheme_of(as_search(self._settings.source).source) in ("corpus", "series", "saved"):
             self._fetch(copy, self._settings)  # which is free, and puts the documents in the prompts that are priced
         cost = result.details["cost"] if self._is_paid else 0.0
         return report("fetch", self._settings.name, {"searches": searches}, requests, cost)
@@ -201,7 +201,7 @@ class Fetch(Step):
         return report("fetch", settings.name, result.counts, cost=cost)
 
     def _fetch(self, workspace: Workspace, settings: FetchSettings) -> Result:
-        return fetch(workspace, settings, self._context.shared.corpora)
+        return fetch(workspace, settings, self._context.shared.files)
 
 
 class Register(Step):

@@ -18,7 +18,7 @@ from ledger.scoring.scores import CaseScore
 from ledger.secrets import detection
 from ledger.secrets.redaction import Redactor
 from ledger.store import texts
-from ledger.store.documents import documents_or_marks
+from ledger.store.documents import SavedDocument, documents_or_marks
 from ledger.views.details import events_as_listed
 from ledger.views.messages import Message
 from ledger.views.report.attempts import Attempted, Attempts, read_attempts
@@ -271,17 +271,20 @@ class Texts:
             "seq": seq,
             "lookup": None if data.kind == SEARCH_KIND else visible(data.kind),
             "query": self._text(data.query),
+            "source": data.source_name and visible(data.source_name),
             "set": visible(data.set),
             "status": data.status,
             "run": data.run and visible(data.run),
             "problem": problem and shortened(problem),
             "withheld": len(data.withheld) or None,
-            "documents": [
-                self._position({name: shortened(str(part)) for name, part in document._asdict().items() if part})
-                for document in documents
-            ],
+            "documents": [self._position(_document(document)) for document in documents],
         }
         return filled(fields)
+
+
+def _document(document: SavedDocument) -> Json:
+    parts = document._asdict() | {"fields": as_written(document.fields) if document.fields else None}
+    return {name: shortened(part) for name, part in parts.items() if part}
 
 
 def _first_and_last(messages: list[Message], most: int) -> list[Message]:

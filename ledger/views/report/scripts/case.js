@@ -128,6 +128,7 @@ function answerBlock(item, answer, evidence, isUnfolded) {
 function lookupBlock(lookup) {
   const about = [
     counted(lookup.documents.length, "document"),
+    lookup.source && `source ${lookup.source}`,
     `set ${lookup.set}`,
     lookup.status !== "ok" && lookup.status,
     lookup.run && `asked by ${lookup.run}`,
@@ -140,9 +141,10 @@ function lookupBlock(lookup) {
   const block = element("details", "search", heading);
   const documents = new Map(); // by id
   for (const position of lookup.documents) {
-    const { id, indexed_at: time, title, url, text } = texts[position];
+    const { id, indexed_at: time, title, url, text, fields } = texts[position];
     const line = [id, time ? `indexed ${time}` : "no index time", title, url].filter(Boolean).join(" · ");
     const made = element("div", "document", element("small", "", ...linked(line)), prose(text ?? ""));
+    if (fields) made.append(element("small", "", fields));
     documents.set(id, made);
     block.append(made);
   }

@@ -1,0 +1,89 @@
+"""Files of time series with vintages: each row has the value that one release gave for one date of one series."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import datetime
+from functools import partial
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeVar
+
+from ledger.files.dates import Dates
+from ledger.files.table import Table, load_sheet
+from ledger.kernel.text import count
+from ledger.results import Notes
+from ledger.scoring import cells
+from ledger.settings.files import Reading
+
+T = TypeVar("T")
+FIELDS = ("series", "date", "value", "indexed_at")
+_MISSING_AT_FRED = "."
+_RELEASE_HINT = " (when each value was published). If no value is ever revised, that can be the column of its date"
+
+
+class Vintages(NamedTuple):
+    """One series' rows, column by column, in the order of their release."""
+
+    released: tuple[str, ...]  # as in "2025-01-08T00:00:00Z"
+    days: tuple[str, ...]
+    values: tuple[float | None, ...]  # None where that release has no value for the day
+
+
+class SeriesFile(NamedTuple):
+    series: dict[str, Vintages]  # by name
+    sha256: str | None
+    notes: Notes
+
+
+def read_series(path: str, reading: Reading) -> SeriesFile:
+    table = Table(load_sheet(path, reading, FIELDS), reading)
+    dated = table.require("date")
+    timed = table.require("indexed_at", _RELEASE_HINT)
+    dates = Dates([dated, timed], reading.date_order, reading.timezone)
+    names = _filled(table, "series", table.require("series", ' or --set series="{a} {b}"'), _name)
+    days = _filled(table, "date", dated, dates.day)
+    releases = _filled(table, "indexed_at", timed, dates.instant)
+    values = table.parse("value", table.require("value"), partial(_value, lone_signs=table.lone_signs))
+
+    first_rows: dict[str, dict[tuple[str, str], int]] = defaultdict(dict)  # by name, then by release and day
+    for row in table.invalid.valid_rows():
+        first = first_rows[names[row]].setdefault((releases[row], days[row]), row)
+        if values[first] != values[row]:
+            # Skipping one of the two would mix two series, so --skip-invalid does not apply.
+            raise table.error(
+                row,
+                "value",
+                f'row {table.sheet.numbers[first]} has another value of "{names[row]}" for {days[row]}, in the same '
+                'release. If they are two series, name them with --set series="{a} {b}", or keep one with --where',
+            )
+    series = {}
+    for name, rows in first_rows.items():
+        in_order = sorted(rows, key=itemgetter(0))
+        released, of_days = zip(*in_order, strict=True)
+        series[name] = Vintages(released, of_days, tuple(values[rows[key]] for key in in_order))
+
+    notes = table.sheet.notes
+    table.invalid.report({}, notes)
+    if early := [row for row in table.invalid.valid_rows() if releases[row][:10] < days[row]]:
+        notes.warn(
+            f"{count(len(early), 'row')} of {table.sheet.name} came out before the date that they are about, first row "
+            f"{table.sheet.numbers[early[0]]}. Unless those are projections, agents see them too early: "
+            "check --map indexed_at, or pass --delay."
+        )
+    if isinstance(dates.read(dated[table.invalid.valid_rows()[0]]), datetime):
+        notes.info(f"The dates in {table.sheet.name} have times. Each UTC day has the value that was released last.")
+    return SeriesFile(series, table.sheet.sha256, notes)
+
+
+def _filled(table: Table, field: str, column: list[Any], parser: Callable[[Any], T | None]) -> list[T]:
+    return table.reject_empty(field, table.parse_repetitive(field, column, parser))
+
+
+def _name(cell: Any) -> str | None:
+    name = cells.label(cell)
+    if name is not None and (name == "*" or "\n" in name):
+        raise ValueError("a series cannot be named *, or have a line break in its name. Rename it")
+    return name
+
+
+def _value(cell: Any, lone_signs: cells.LoneSigns) -> float | None:
+    return None if cell == _MISSING_AT_FRED else cells.quantity(cell, lone_signs)
