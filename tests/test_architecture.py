@@ -28,7 +28,7 @@ from ledger.views.replay import Recomputed
 from ledger.views.show import ShownCase
 from ledger.views.status import Status
 from ledger_cli.reading import compare
-from studies import CASES, ROOT, Study
+from studies import CASES, ROOT, Study, case
 
 FIXTURES = ROOT / "tests/fixtures"
 TRUSTED = ("kernel", "scoring", "verdict")
@@ -181,6 +181,13 @@ def test_a_missing_blob_of_any_declared_field_fails_integrity(type, field, serve
         request.getfixturevalue("bubblewrap")
         request.getfixturevalue("index")
         newer.run("e", enter_guess("e", 0.5), limit=1)
+    if field == "memory":
+        newer.run("n", """cmd:sh -c 'touch "$AGENT_MEMORY/note"; echo 0.5'""", memory=True, limit=1)
+    if type == "batch.rewarded":
+        newer.declare([case("T", outcome=1)], split="train")
+        newer.reveal(split="train")
+        with newer.train("t") as training:
+            training.episode("T").reward(0.5, transcript="A hunch.")
     newer.run("m", "openai:m", base_url=serve(lambda request: {}).url, limit=1, retries=0)
     newer.predict("p", [{"id": "A", "probability": 0.5, "rationale": "A hunch."}])
     newer.fetch(lambda query, as_of, k, recency: 1 / 0)

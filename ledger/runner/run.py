@@ -234,7 +234,8 @@ def _start_or_resume(session: Session, planned: PlannedSplit, agent: Agent, cont
         transcripts = _transcripts(tx.state, run)
     recovery.finish()
 
-    if not agent.is_baseline and request.evidence and not session.workspace.is_rehearsal:
+    looks_up_everything = context.sources and not any(case.briefed(request.evidence) for case in split.cases)
+    if not agent.is_baseline and request.evidence and not session.workspace.is_rehearsal and not looks_up_everything:
         warn_of_gaps(session.notes, todo, request.evidence, run)
     if named:
         names = count(len(named), "held-out case")

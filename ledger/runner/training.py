@@ -126,7 +126,7 @@ class Training:
         self._request = replace(self._request, agent=run.agent)
 
     def _scope(self) -> Scope:
-        return Scope(splits=self._splits, evidence=True)
+        return Scope(splits=self._splits, evidence=True, runs=[self.name])
 
     def _here(self) -> _InProcess:
         process = os.getpid()

@@ -17,7 +17,7 @@ def test_no_command_takes_a_second_value_in_place_of_the_first():
                 with pytest.raises(click.UsageError, match="is given twice"):
                     group.main([*name.split()[1:], option.opts[0], "1", f"{option.opts[-1]}=2"], standalone_mode=False)
                 refused.append(f"{name} {option.opts[-1]}")
-    assert {"ledger run --source", "ledger run --evidence", "ledger key grant --label"} <= set(refused)
+    assert {"ledger run --agent", "ledger run --evidence", "ledger key grant --label"} <= set(refused)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ from pathlib import Path
 import pytest
 
 from ledger import Reading, Search, Unavailable
-from ledger.evidence.kinds import SEARCH
 from ledger.evidence.sources.choose import open_source
 from servers import hits
 from studies import Study, case, cli, cli_json, jsonl, write
@@ -73,7 +72,7 @@ def test_later_documents_do_not_even_change_the_ranking():
             for row in rows
             if row["indexed_at"] <= cutoff < (row["superseded_at"] or "9")[:10]
         ]
-        request = whole.request(SEARCH, " ".join(chance.sample(words, 3)), cutoff)
+        request = whole.request(" ".join(chance.sample(words, 3)), cutoff)
         expected = open_source(Search(f"corpus:{jsonl('then.jsonl', then)}")).source.look_up(request).hits
         assert whole.source.look_up(request).hits == expected != []
 
