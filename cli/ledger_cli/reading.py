@@ -67,7 +67,7 @@ def export(call: Call, file: str | None) -> None:
 def sql(call: Call) -> None:
     """Query the tables that a verified replay fills.
 
-    They are cases, evidence, runs, predictions, outcomes, scores, case_timeline and accounting.
+    They are cases, evidence, runs, predictions, outcomes, scores, case_timeline, accounting and rewards.
     """
     with call.open() as ledger:
         rows = ledger.sql(**call.arguments())
