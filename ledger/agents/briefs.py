@@ -106,7 +106,7 @@ def look_up(brief: Brief, lookup: Lookup[R]) -> R:
     if lookups is None:
         cannot = "search" if kind == SEARCH else f"make a {kind.noun}"
         raise InputError(f"this brief cannot {cannot}: it takes a run that was given a source (--source).")
-    raise InputError(f"this run's source serves no {kind.noun}.")
+    raise InputError(f"this run's source serves no {kind.noun}. Add a --source that does.")
 
 
 def brief_of(

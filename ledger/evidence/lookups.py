@@ -55,8 +55,11 @@ class LookupRecorder:
             is_the_same = lookup.answers(self.set, request.kind.name, request.query) and lookup.settings == settings
             if is_the_same and lookup.is_final:
                 assert lookup.data, "a state with detail keeps it"
-                is_read_alike = (lookup.data.meta or {}).get("reading") == self.source.reading
-                if is_read_alike and lookup.data.top_k == top_k and self._may_reuse(lookup.data):
+                if (
+                    lookup.reading == self.source.reading
+                    and lookup.data.top_k == top_k
+                    and self._may_reuse(lookup.data)
+                ):
                     return lookup
         return None
 

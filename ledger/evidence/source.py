@@ -1,5 +1,6 @@
 """The interface of an evidence source, and a command's sources together with its settings for them."""
 
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -107,6 +108,8 @@ class ConfiguredSource:
     def pins(self) -> dict[str, Any]:
         """The corpus is not pinned: it may grow between rounds."""
         pinned: dict[str, Any] = {"source": self.source.name, "k": self.k, "recency": self.recency}
+        if self.source.reading is not None:
+            pinned["reading"] = json.loads(self.source.reading)
         if self.source.kind != SEARCH:
             pinned["kind"] = self.source.kind.name
         return pinned

@@ -1,12 +1,12 @@
 """The row filters --where and --where-not."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ledger.kernel.fields import FilterName
 from ledger.scoring import cells
-from ledger.settings.files import Reading
+from ledger.settings.files import Reading, filter_pairs
 
 _MIDNIGHT = re.compile(r"(?<=^\d{4}-\d\d-\d\d)[T ]00:00:00(\.0+)?$")
 
@@ -28,15 +28,11 @@ class Filter(NamedTuple):
 
 def filters_of(reading: Reading) -> list[Filter]:
     """Return the filters in the order in which they are applied."""
-    filters = [Filter("where", column, value) for column, value in _pairs(reading.where)]
-    for column, given in _pairs(reading.where_not):
+    filters = [Filter("where", column, value) for column, value in filter_pairs(reading.where)]
+    for column, given in filter_pairs(reading.where_not):
         values = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
         filters += [Filter("where-not", column, value) for value in values]
     return filters
-
-
-def _pairs(given: Any) -> list[tuple[str, Any]]:
-    return list(given.items() if isinstance(given, Mapping) else given)
 
 
 def _comparable(cell: Any) -> str | None:

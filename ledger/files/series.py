@@ -2,21 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 from ledger.files.dates import Dates
 from ledger.files.table import Table, load_sheet
-from ledger.kernel.text import count
 from ledger.results import Notes
 from ledger.scoring import cells
 from ledger.settings.files import Reading
 
 T = TypeVar("T")
 FIELDS = ("series", "date", "value", "indexed_at")
-_MISSING_AT_FRED = "."
+_MISSING = (".", "NaN", "nan")  # as FRED and NumPy write it, besides the usual words
 _RELEASE_HINT = " (when each value was published). If no value is ever revised, that can be the column of its date"
 
 
@@ -28,8 +27,14 @@ class Vintages(NamedTuple):
     values: tuple[float | None, ...]  # None where that release has no value for the day
 
 
+class EarlyRelease(NamedTuple):
+    lead: timedelta  # from its release to the start of its date
+    place: str
+
+
 class SeriesFile(NamedTuple):
     series: dict[str, Vintages]  # by name
+    earliest: EarlyRelease | None  # the row that came out the longest before its own date, if any did
     sha256: str | None
     notes: Notes
 
@@ -53,7 +58,8 @@ def read_series(path: str, reading: Reading) -> SeriesFile:
                 row,
                 "value",
                 f'row {table.sheet.numbers[first]} has another value of "{names[row]}" for {days[row]}, in the same '
-                'release. If they are two series, name them with --set series="{a} {b}", or keep one with --where',
+                "release. Check that indexed_at is the time of release. If they are two series, name them with "
+                '--set series="{a} {b}"',
             )
     series = {}
     for name, rows in first_rows.items():
@@ -63,15 +69,16 @@ def read_series(path: str, reading: Reading) -> SeriesFile:
 
     notes = table.sheet.notes
     table.invalid.report({}, notes)
-    if early := [row for row in table.invalid.valid_rows() if releases[row][:10] < days[row]]:
-        notes.warn(
-            f"{count(len(early), 'row')} of {table.sheet.name} came out before the date that they are about, first row "
-            f"{table.sheet.numbers[early[0]]}. Unless those are projections, agents see them too early: "
-            "check --map indexed_at, or pass --delay."
-        )
     if isinstance(dates.read(dated[table.invalid.valid_rows()[0]]), datetime):
         notes.info(f"The dates in {table.sheet.name} have times. Each UTC day has the value that was released last.")
-    return SeriesFile(series, table.sheet.sha256, notes)
+    earliest = None
+    if early := [row for row in table.invalid.valid_rows() if releases[row] < days[row]]:
+        leads = {
+            row: datetime.fromisoformat(f"{days[row]}T00:00Z") - datetime.fromisoformat(releases[row]) for row in early
+        }
+        row = max(early, key=leads.__getitem__)
+        earliest = EarlyRelease(leads[row], table.place(row, "indexed_at"))
+    return SeriesFile(series, earliest, table.sheet.sha256, notes)
 
 
 def _filled(table: Table, field: str, column: list[Any], parser: Callable[[Any], T | None]) -> list[T]:
@@ -86,4 +93,4 @@ def _name(cell: Any) -> str | None:
 
 
 def _value(cell: Any, lone_signs: cells.LoneSigns) -> float | None:
-    return None if cell == _MISSING_AT_FRED else cells.quantity(cell, lone_signs)
+    return None if cell in _MISSING else cells.quantity(cell, lone_signs)

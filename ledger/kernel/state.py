@@ -131,6 +131,7 @@ class SavedLookup(NamedTuple):
     kind: str  # "search", or the name of another kind of lookup
     query: str
     settings: LookupSettings
+    reading: str | None  # the options with which the source was read, by its writer's word. No rule depends on them
     is_own: bool  # True if an agent asked for it, and False if `fetch` made it for briefs
     status: LookupStatus
     joined_ids: str  # the shown documents' ids, joined by NUL: a tuple of them costs several times the memory

@@ -126,6 +126,9 @@ def _as_it_was_pinned(run: Run, agent: AgentPins) -> AgentPins:
         and matches_redacted(run.agent.name, agent.name)
     ):
         agent = replace(agent, name=run.agent.name)
+    if run.format < formats.READING_PINNED and agent.settings is not None and None in agent.sources:
+        search = {name: value for name, value in agent.settings["search"].items() if name != "reading"}
+        agent = replace(agent, settings=agent.settings | {"search": search})
     if run.format >= formats.ALL_ARGUMENTS_PINNED:
         return agent
     if agent.kind == "python":

@@ -28,7 +28,7 @@ _OF_REQUESTS = ("rate", "max_requests")
 _OF_A_SERVER = ("base_url", "timeout", "retries", *_OF_REQUESTS)
 _USED_BY = {
     "corpus": ("reading", *_OF_A_SEARCH),
-    "series": ("reading", "delay"),
+    "series": ("reading", "delay", "projections"),
     "saved": ("reading",),
     "wikipedia": _OF_A_SERVER,
     "ariselabs": ("reading", *_OF_A_SEARCH, *_OF_A_SERVER),
@@ -75,6 +75,7 @@ class Search(Settings):
     k: Annotated[PositiveCount, Field(le=MAX_K), Option("N", "Documents for each search.")] = 5
     recency: Annotated[str | None, Option("7d", "Only documents indexed within this long of the cutoff's end.")] = None
     delay: Annotated[str | None, Option("4d", "A series was released this much later than its file says.")] = None
+    projections: Annotated[bool, Option(None, "A series may have values for days after their release.")] = False
     live: Annotated[bool, Option(None, "Also search for a cutoff day that has not ended.")] = False
     max_requests: Annotated[Count | None, Option("N", "A hard budget of search requests, retries included.")] = None
     base_url: Annotated[Address | None, Option("URL", "Another server for ariselabs or wikipedia.")] = None

@@ -79,10 +79,17 @@ class Reading(Settings):
     def as_recorded(self) -> str | None:
         """Return the options that are set, as JSON, or None if none is.
 
-        A lookup is recorded with this, and is reused only if it is equal. So the fields must keep their order.
+        A lookup is recorded with this, and is reused only if it is equal. So it is the same for the same options,
+        whether they come from the command line, a study file or Python.
         """
         options = {name: value for name, value in vars(self).items() if value}
-        return json.dumps(options, default=str) if options else None
+        for name in options.keys() & {"where", "where_not"}:
+            options[name] = sorted([column, str(value)] for column, value in filter_pairs(options[name]))
+        return json.dumps(options, default=str, sort_keys=True) if options else None
+
+
+def filter_pairs(given: Filters) -> list[tuple[str, Any]]:
+    return list(given.items() if isinstance(given, Mapping) else given)
 
 
 _FOR_OUTCOMES = ("score_unresolved",)

@@ -12,11 +12,12 @@ from ledger.evidence.source import ConfiguredSource, Reply, Request
 from ledger.evidence.sources.choose import open_source, separate
 from ledger.evidence.sources.local import LocalFiles
 from ledger.kernel import events as ev
+from ledger.kernel import formats
 from ledger.kernel.errors import InputError
 from ledger.kernel.fields import LookupStatus
 from ledger.kernel.rules.evidence import already_saved
 from ledger.kernel.state import NO_EVIDENCE, Case, LookupSettings, SavedLookup
-from ledger.kernel.text import count, some
+from ledger.kernel.text import count, listed, some
 from ledger.results import Notes, Result, zero_counts
 from ledger.runner.workers import Work, WorkerPool
 from ledger.settings.evidence import FetchSettings, as_search
@@ -58,7 +59,7 @@ def _fetch_from(workspace: Workspace, configured: ConfiguredSource, settings: Fe
         notes = session.notes
         recorder = LookupRecorder(session, configured, settings.name)
         cases = _cases(session, settings.split)
-        other_sources = _other_sources(recorder, cases)
+        others = _other_sources(recorder, cases)
         pending = _pending_cases(recorder, cases, counts)
         wanted = _requests(recorder, pending, settings.limit, counts)
         if wanted:
@@ -84,7 +85,7 @@ def _fetch_from(workspace: Workspace, configured: ConfiguredSource, settings: Fe
     price = source.price if settings.price is None else settings.price
     cost = None if price is None else round(price * counts["requests"], 10)
     details: dict[str, Any] = {"set": settings.name, "source": source.name, "dry_run": settings.dry_run, "cost": cost}
-    details["other_sources"] = list(other_sources)
+    details["other_sources"] = list(others)
     return Result(counts, details=details, notes=notes.texts())
 
 
@@ -98,16 +99,22 @@ def _cases(session: Session, split: str | None) -> list[Case]:
 
 
 def _other_sources(recorder: LookupRecorder, cases: list[Case]) -> Counter[str]:
-    """Count the set's searches that another source answered, and warn of them."""
+    """Count the set's searches that another source answered, or this one read otherwise, and warn of them."""
+    source = recorder.source
     others: Counter[str] = Counter()
     for case in cases:
         for query in () if case.is_voided else case.queries:
             search = _fetched_search(recorder, case, query)
-            if search is not None and search.settings.source != recorder.configured.source.name:
+            if search is None:
+                continue
+            has_its_reading = recorder.session.state.format_at(search.seq) >= formats.READING_PINNED
+            if search.settings.source != source.name:
                 others[search.settings.source] += 1
+            elif search.reading != source.reading and has_its_reading:
+                others[f"{source.name}, read with {search.reading or 'no options'}"] += 1
     if others:
         recorder.session.notes.warn(
-            f"the set keeps {_searches(others.total())} from another source. "
+            f"the set keeps {_searches(others.total())} from another source: {listed(others)}. "
             "To use this source throughout, start a new set with --name."
         )
     return others

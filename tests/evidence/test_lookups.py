@@ -184,7 +184,7 @@ def test_a_bad_choice_is_an_error_that_costs_no_lookup(study, sources):
     assert study.seen() == [
         'bad-input: there is no source "weather" for a search. Choose from "news".',
         *["bad-input: k is a whole number of documents, from 1."] * 2,
-        "bad-input: this run's source serves no page lookup.",
+        "bad-input: this run's source serves no page lookup. Add a --source that does.",
         1,
         6,
         "search-limit: this case has used its 2 lookups.",

@@ -10,7 +10,7 @@ import pytest
 
 from ledger import Reading, Search
 from servers import chat
-from studies import ROOT, Study, case, cli, cli_json, write
+from studies import ROOT, Study, case, cli, cli_json, jsonl, write
 from vintages import AT_THE_CUTOFF, PUBLISHED, ROWS, plain, published, series_file
 
 
@@ -67,7 +67,7 @@ def test_a_lookup_with_another_delay_or_reading_is_not_served_again(study):
     assert firsts == [1.5, 1, 1]
 
 
-@pytest.mark.parametrize("missing", ["", ".", "NA"])
+@pytest.mark.parametrize("missing", ["", ".", "NA", "NaN"])
 def test_a_release_can_withdraw_a_value(missing):
     seen, _ = as_of("2025-03-01", series_file([*ROWS, ("rain", "2025-02-20", "2025-02-06", missing)]))
     assert seen["rain"] == AT_THE_CUTOFF[:-1]
@@ -81,9 +81,26 @@ def test_a_price_history_is_known_from_its_own_times():
     assert notes == ["The dates in series.csv have times. Each UTC day has the value that was released last."]
 
 
-def test_a_release_before_its_date_draws_a_warning():
-    _, (note,) = as_of("2025-03-01", series_file([("rain", "2025-02-01", "2025-02-05", 1)]))
-    assert note.startswith("Warning: 1 row of series.csv came out before the date")
+def test_a_value_from_before_its_date_must_be_a_projection(study):
+    source = series_file([("rain", "2025-02-01", "2025-02-02", 1), ("rain", "2025-02-28", "2025-03-04", 2)])
+    for refused in (source, Search(source, delay="3d")):
+        with study.refuses("bad-input", 'row 3, column "indexed_at": this value came out before the date'):
+            study.run("r", reports, source=refused)
+    assert as_of("2025-03-01", Search(source, projections=True))[0]["rain"][-1] == ["2025-03-04", 2]
+    assert as_of("2025-03-02", Search(source, delay="4d"))[0]["rain"] == [["2025-02-02", 1]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("table", ["[evidence.default]", '[runs.r]\nagent = "agent.py:f"'])
+def test_a_corrected_reading_in_a_study_file_is_not_passed_over(table):
+    jsonl("cases.jsonl", [case("A", outcome=1, query="rain")])
+    write("agent.py", "def f(brief):\n    return len(brief.series('rain')) / 10\n")
+    source = series_file([("rain", "2025-03-05", "2025-02-01", 1)])
+    study = f'[[cases]]\nfile = "cases.jsonl"\n{table}\nsource = "{source}"\n'
+    write("study.toml", study + 'map = { indexed_at = "date" }')
+    cli("apply")
+    write("study.toml", study)
+    assert "indexed_at" in cli("apply", status=1).stderr
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,12 @@ def reader(brief):
         ),
         ("It is {{CURRENTYEAR}}. {{convert|5|km}}", "It is {CURRENTYEAR}. {convert: 5; km}"),
         ("== History ==\n* One&nbsp;day<!-- note -->\n* [https://a.example Two]", "## History\n- One day\n- Two"),
-        ("{|\n! Year !! Rain\n|-\n| 2014 || ''1,232\n|}", "Year | Rain |\n2014 | 1,232 |"),
+        ("{|\n! Year !! Rain\n|-\n| 2014 || ''1,232\n|}", "Year | Rain\n2014 | 1,232"),
+        (
+            "{|\n|+ Polls\n! By !! colspan=2 | Share\n|-\n| rowspan='2' | Gallup || 1 || 2\n|-\n| 3 || 4\n|}",
+            "Polls\nBy | Share | Share\nGallup | 1 | 2\nGallup | 3 | 4",
+        ),
+        ("__NOTOC__10<sup>6</sup> t of CO<sub>2</sub>[[Datei:a.jpg|mini|Bild]][[de:Regen]]", "10^6 t of CO_2"),
         ("[[File:A.png|thumb|A [[map]]]]Text[[Category:Cities]]", "Text"),
     ],
 )
@@ -61,8 +66,20 @@ def test_a_page_is_recorded_with_its_revision_and_asked_for_once(study, serve, m
     assert server.requests[0].headers["User-Agent"].endswith("(operator@example.org)")
     row = next(iter(study.rows("evidence")))
     assert (row["lookup"], row["indexed_at"]) == ("page", REVISION["timestamp"])
-    assert row["url"] == f"{server.url}/w/index.php?oldid=7"
+    assert row["url"] == f"{server.url}/w/index.php/Special:PermanentLink/7"
     assert study.claim("cutoff") == "proved"
+
+
+@pytest.mark.slow
+def test_one_wikis_page_never_stands_in_for_anothers(study, serve):
+    empty = serve(lambda request: {"query": {"pages": [{"title": "Rain", "missing": True}], "logevents": []}})
+    wikis = {"en": Search("wikipedia", base_url=serve(wiki).url), "de": Search("wikipedia", base_url=empty.url)}
+
+    def agent(brief):
+        return {"probability": 0.5, "transcript": [brief.page("Rain"), brief.page("Rain", source="de")]}
+
+    study.run("r", agent, source=wikis, limit=1)
+    assert study.seen() == ["Rain is wet.", None]
 
 
 @pytest.mark.slow

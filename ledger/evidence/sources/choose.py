@@ -75,7 +75,7 @@ def open_source(search: Search, files: LocalFiles | None = None, name: str | Non
     if scheme == "corpus":
         source = Corpus(where, search.reading, window, files)
     elif scheme == "series":
-        source = Series(where, search.reading, duration(search.delay, "delay"), files)
+        source = Series(where, search, files)
     elif scheme == "saved":
         source = Saved(where, search.reading)
     elif scheme == "ariselabs":

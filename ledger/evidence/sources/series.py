@@ -9,9 +9,10 @@ from ledger.evidence.source import Hit, Reply, Request, Source
 from ledger.evidence.sources.local import LocalFile, LocalFiles
 from ledger.files.series import FIELDS, SeriesFile, read_series
 from ledger.files.table import expected_names
+from ledger.kernel.errors import InputError
 from ledger.kernel.text import count, some
 from ledger.results import Notes
-from ledger.settings.files import Reading
+from ledger.settings.evidence import Search, duration
 
 
 class _File(LocalFile):
@@ -27,10 +28,13 @@ class Series(Source):
 
     kind = SERIES
 
-    def __init__(self, path: str, reading: Reading, delay: timedelta | None, shared: LocalFiles | None) -> None:
+    def __init__(self, path: str, search: Search, shared: LocalFiles | None) -> None:
+        reading = search.reading
+        delay = duration(search.delay, "delay")
         expected_names(reading, FIELDS)  # refuses a bad --map or --set, even if the file is never parsed
         self._file = (shared or LocalFiles()).open(_File, path, reading)
         self._path = path
+        self._has_projections = search.projections
         self._delay = delay or timedelta()
         # With its delay in its name, a run pins that, and no lookup with another delay stands in for its own.
         self.name = "series" if delay is None else f"series (delay {delay / timedelta(days=1):g}d)"
@@ -39,6 +43,13 @@ class Series(Source):
 
     def load(self) -> None:
         self._file.load()
+        early = self._file.contents.earliest
+        if early is not None and early.lead > self._delay and not self._has_projections:
+            raise InputError(
+                "this value came out before the date that it is about, so agents would see the future. Check that "
+                "`date` and `indexed_at` are not swapped. If releases came later than the file says, pass --delay. "
+                "If such values are forecasts or plans, pass --projections."
+            ).at(early.place)
 
     def add_notes(self, notes: Notes, days: list[str]) -> None:
         notes += self._file.contents.notes

@@ -95,8 +95,9 @@ class Wikipedia(Source):
 
     def __init__(self, search: Search, limiter: RateLimiter) -> None:
         self._api = api_of(search)
-        self.name = "wikipedia" if self._api == API else f"wikipedia ({urlsplit(self._api).hostname})"
         self.server = "" if self._api == API else url_without_credentials(self._api)
+        # Another address is another wiki, so a run pins it, and no wiki's saved page stands in for another's.
+        self.name = f"wikipedia ({self.server})" if self.server else "wikipedia"
         self._http = Http(search.timeout, search.retries, limiter)
         contact = _contact()
         self._headers = {"User-Agent": f"eval-ledger/{__version__} ({contact})"} if contact else {}
@@ -125,7 +126,7 @@ class Wikipedia(Source):
         found = jsontext.loads(raw)
         if found is None:
             return Reply(raw=raw)
-        url = url_without_credentials(f"{self._api.rpartition('/')[0]}/index.php") + f"?oldid={found['revid']}"
+        url = f"{(self.server or API).rpartition('/')[0]}/index.php/Special:PermanentLink/{found['revid']}"
         text = wikitext.readable(found["wikitext"])
         return Reply([Hit(found["title"], text, found["timestamp"], found["title"], url)], raw=raw)
 

@@ -11,9 +11,14 @@ from mwparserfromhell.nodes import ExternalLink, Heading, HTMLEntity, Node, Tag,
 from mwparserfromhell.wikicode import Wikicode
 
 _REDIRECT = re.compile(r"\s*#\w+\s*:?\s*\[\[:?(?P<title>[^\]|#]+)")  # each language has its own word
-_NOT_PROSE = re.compile(r"\s*(file|image|category)\s*:", re.IGNORECASE)
+# Links that a wiki does not show as words: a category, a picture in any language, and the page in another language.
+_NOT_PROSE = re.compile(
+    r"(?i:(file|image|category)\s*:|\w+:.*\.(jpe?g|png|svg|gif|tiff?|web[mp]|og[gv])$)|[a-z]{2,3}:\S"
+)
+_RAISED_OR_LOWERED = {"sup": "^", "sub": "_"}  # or 10 to the 6th would read as 106
+_MAX_SPAN = 100  # rows or columns of one cell
 _HIDDEN_TAGS = {"ref", "references", "gallery", "imagemap", "includeonly", "templatestyles"}
-_QUOTE_MARKS = re.compile(r"'{2,}")  # for bold and italics
+_MARKS = re.compile(r"'{2,}|__[A-Z]+__")  # for bold and italics, and switches such as __NOTOC__
 
 
 def redirect_in(wikitext: str) -> str | None:
@@ -24,7 +29,7 @@ def redirect_in(wikitext: str) -> str | None:
 
 def readable(wikitext: str) -> str:
     # Quote marks are often unbalanced, which would keep the parser from seeing the markup around them.
-    text = _QUOTE_MARKS.sub("", _text_of(mwparserfromhell.parse(wikitext, skip_style_tags=True)))
+    text = _MARKS.sub("", _text_of(mwparserfromhell.parse(wikitext, skip_style_tags=True)))
     lines = [" ".join(line.split()) for line in text.split("\n")]
     return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
 
@@ -42,7 +47,7 @@ def _node(node: Node) -> str:
         case Heading():
             return f"{'#' * node.level} {_text_of(node.title).strip()}"
         case Wikilink():
-            return "" if _NOT_PROSE.match(str(node.title)) else _text_of(node.text or node.title)
+            return "" if _NOT_PROSE.match(str(node.title).strip()) else _text_of(node.text or node.title)
         case ExternalLink():
             return _text_of(node.title or node.url)
         case Template():
@@ -66,9 +71,50 @@ def _tag(tag: Tag) -> str:
     name = str(tag.tag).strip().lower()
     if name in _HIDDEN_TAGS:
         return ""
+    if name == "table":
+        return _table(tag)
     text = _text_of(tag.contents)
-    if name in ("td", "th"):
-        return f"{' '.join(text.split())} | "
-    if name in ("table", "tr", "br"):
-        return f"\n{text}"
+    if name in _RAISED_OR_LOWERED:
+        return _RAISED_OR_LOWERED[name] + text
+    if name == "br":
+        return "\n"
     return f"- {text}" if name == "li" else text
+
+
+def _table(table: Tag) -> str:
+    """A line for each row. A cell that spans several rows or columns is repeated, so that no figure changes column."""
+    first_row = _tags_in(table, "td", "th")  # which needs no mark of its own
+    lines = []
+    for cell in list(first_row):
+        if cell.wiki_markup == "|" and str(cell).startswith("|+"):
+            first_row.remove(cell)
+            lines.append(_text_of(cell.contents).removeprefix("+"))
+    lines += [_text_of(caption.contents) for caption in _tags_in(table, "caption")]
+    rows = [first_row, *(_tags_in(row, "td", "th") for row in _rows_in(table))]
+    grid: list[dict[int, str]] = [{} for _ in rows]  # by row, then by column
+    for at, cells in enumerate(rows):
+        column = 0
+        for cell in cells:
+            while column in grid[at]:
+                column += 1
+            columns = range(column, column + _span(cell, "colspan"))
+            for spanned in grid[at : at + _span(cell, "rowspan")]:
+                spanned.update(dict.fromkeys(columns, " ".join(_text_of(cell.contents).split())))
+    lines += [" | ".join(row.get(column, "") for column in range(max(row) + 1)) for row in grid if row]
+    # Some tables make their rows with templates, which are then in no cell.
+    for part in (table, *_rows_in(table)):
+        lines += [_template(node) for node in part.contents.nodes if isinstance(node, Template)]
+    return "\n" + "\n".join(lines) + "\n"
+
+
+def _rows_in(table: Tag) -> list[Tag]:
+    return [row for part in (table, *_tags_in(table, "thead", "tbody")) for row in _tags_in(part, "tr")]
+
+
+def _tags_in(tag: Tag, *names: str) -> list[Tag]:
+    return [node for node in tag.contents.nodes if isinstance(node, Tag) and str(node.tag).lower() in names]
+
+
+def _span(cell: Tag, attribute: str) -> int:
+    digits = re.match(r"[1-9][0-9]{0,3}", str(cell.get(attribute).value).strip()) if cell.has(attribute) else None
+    return 1 if digits is None else min(int(digits[0]), _MAX_SPAN)

@@ -8,6 +8,7 @@
 5. A reused lookup was saved for the same case, kind and query, in the evidence set of the run, which is open.
 """
 
+import sys
 from functools import lru_cache
 
 from ledger.kernel import events as ev
@@ -61,6 +62,7 @@ def fetched(state: State, seq: int, data: ev.Fetched, broken: list[Finding]) -> 
         kind=kind,
         query=data.query,
         settings=_shared_settings(data.source, data.corpus, data.k, data.recency, data.live, data.source_name),
+        reading=sys.intern(str(data.meta["reading"])) if data.meta and "reading" in data.meta else None,
         is_own=is_own,
         status=data.status,
         joined_ids="\0".join(ids),

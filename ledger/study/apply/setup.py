@@ -13,7 +13,7 @@ from ledger.kernel.errors import InputError, LedgerError, RuleBroken
 from ledger.kernel.rules.keys import may_write
 from ledger.kernel.rules.outcomes import blocking_runs
 from ledger.kernel.state import State
-from ledger.kernel.text import count, some
+from ledger.kernel.text import count, listed, some
 from ledger.results import Result
 from ledger.settings.evidence import FetchSettings, as_search, scheme_of
 from ledger.settings.runs import RegisterSettings
@@ -165,7 +165,7 @@ class Fetch(Step):
         context = self._context
         result = self._fetch(copy, replace(self._settings, dry_run=True))
         if others := result.details["other_sources"]:
-            problem = f"the set was fetched from the `source` {some(others)}."
+            problem = f"the set was fetched with another `source`, or other options for it: {listed(others)}."
             raise RuleBroken(Code.EVIDENCE_REPLACED, f"{problem} Restore that, or start a new set with --name.")
         context.tell(self.place, result, only_warnings=True)
         searches, requests = result.counts["remaining"], result.counts["requests"]
