@@ -65,25 +65,22 @@ def _new_environment(training: Training) -> _Environment:
 
 def _tool(kind: LookupKind[Any]) -> Callable[..., str]:
     """Return a method with the signature and the docstring from which a chat template describes the tool."""
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    parameters = [inspect.Parameter(kind.argument, keyword, annotation=str)]
+    form = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    parameters = [inspect.Parameter(kind.argument, form, annotation=str)]
     described = [f"{kind.argument}: {kind.argument_description}"]
     if len(kind.sources) > 1:
-        parameters.append(
-            inspect.Parameter("source", keyword, default=kind.sources[0], annotation=Literal[kind.sources])
-        )
+        parameters.append(inspect.Parameter("source", form, default=kind.sources[0], annotation=Literal[kind.sources]))
         described.append(f"source: {kind.source_description}")
 
-    def tool(self: _Environment, **arguments: Any) -> str:
+    def tool(self: _Environment, query: Any = None, source: str | None = None, **named: Any) -> str:
         """A list would be taken for content blocks, so the result is a string."""
-        query: Any = arguments.get(kind.argument, kind.default_query)  # the brief checks it
-        return str(look_up(self.episode.brief, Lookup(kind, query, arguments.get("source"))).as_text())
+        query = named.get(kind.argument, query or kind.default_query)  # the brief checks it
+        return str(look_up(self.episode.brief, Lookup(kind, query, source)).as_text())
 
     tool.__name__ = kind.name
     tool.__doc__ = f"{kind.description}\n\nArgs:\n" + "".join(f"    {line}\n" for line in described)
     tool.__annotations__ = {each.name: each.annotation for each in parameters}
-    itself = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    tool.__signature__ = inspect.Signature([itself, *parameters])  # type: ignore[attr-defined]
+    tool.__signature__ = inspect.Signature([inspect.Parameter("self", form), *parameters])  # type: ignore[attr-defined]
     return tool
 
 
@@ -105,8 +102,11 @@ class _RewardFunction:
         environments = others.get("environments")
         if not environments or not all(isinstance(each, _Environment) for each in environments):
             return self._training.reward(case_id, predictions)
+        episodes = [each.episode for each in environments]
+        if [episode.brief.id for episode in episodes] != [str(name) for name in case_id]:
+            raise InputError("these environments were reset for other cases than `case_id` names.")
         transcripts = [prompt + completion for prompt, completion in zip(others["prompts"], completions, strict=True)]
-        return self._training.reward([each.episode for each in environments], predictions, transcripts=transcripts)
+        return self._training.reward(episodes, predictions, transcripts=transcripts)
 
     def _prediction(self, completion: Any) -> Any:
         text = completion if isinstance(completion, str) else _answer_in(completion)

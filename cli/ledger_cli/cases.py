@@ -56,7 +56,9 @@ def _block(heading: str, text: str) -> None:
 
 def _answer(answer: "ShownAnswer") -> None:
     line(f'\nRun "{cell(answer["run"])}" is {answer["mode"]} and {answer["state"]}.')
-    if not answer["attempts"]:
+    if answer["mode"] == "training":
+        line("Its rewards are in the table `rewards`, which `ledger sql` and `ledger export` read.")
+    elif not answer["attempts"]:
         line("It has no prediction and no failure for this case.")
     for number, attempt in enumerate(answer["attempts"], start=1):
         line(f"\n== Attempt {number} of {len(answer['attempts'])}, at event {attempt['seq']} ==")

@@ -94,7 +94,7 @@ class Turn:
         reusable: Sequence["RecordedExchange"] = (),
         memory: "CaseMemory | None" = None,
     ) -> None:
-        self.memory = memory  # for a sandbox to hold. Any other agent's is in its folder already
+        self.memory = memory
         self.reusable = reusable  # what other runs asked a model about this case, with the replies
         self.earlier = earlier  # the transcripts of the case's failures, to use again what was paid for
         self.time_limit = time_limit  # in seconds, for the whole case

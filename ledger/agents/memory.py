@@ -22,7 +22,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from ledger.kernel import jsontext
 
-VARIABLE = "AGENT_MEMORY"
+MEMORY_VARIABLE = "AGENT_MEMORY"
 MAX_SIZE = 16 << 20  # bytes, in all the files and their paths
 MAX_FILES = 10_000  # with the folders
 _MAX_DEPTH = 32  # parts of a path

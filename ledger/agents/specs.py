@@ -57,8 +57,7 @@ def agent_for(settings: RunSettings, workspace: Workspace, stop: Stop, for_the_r
     if not isinstance(settings.agent, str) or (rest and not is_a_program):
         found = loading.find(settings.agent)
         for_the_run.enter_context(importing_from(found.folder))  # threads that it starts may import too
-        # Its globals may hold the path of an earlier run's memory, or what was in that at a later cutoff.
-        modules = load_fresh(found, even_if_unchanged=settings.memory)
+        modules = load_fresh(found)
         function = FunctionAgent(found, config, settings.time_limit)
         function.pin_files(PinnedFiles(Path(found.file), modules.values(), settings.include, reads_main_anew=False))
         return function

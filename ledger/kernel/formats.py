@@ -30,7 +30,7 @@ BUILT_IN_TAGS = 2
 BRIEFS_ONLY_FETCHED = 3
 # A run pins the other files of an agent that is not sandboxed. Before, it pinned the main one alone.
 ALL_FILES_PINNED = 3
-# A run pins the options with which its source is read, and a fetched lookup records them.
+# A run pins the options with which its source is read, and they are recorded in one form.
 READING_PINNED = 3
 # A command that holds a secret is refused. Before, it was pinned with "[redacted]" in place of the secret.
 COMMANDS_UNREDACTED = 3

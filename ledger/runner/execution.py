@@ -8,7 +8,7 @@ import re
 import threading
 from collections import Counter
 from concurrent.futures import CancelledError, Executor, Future
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import inf
@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from ledger.agents.base import Agent, Attempt, Failure, Success, Transcript, Turn, timed_out
 from ledger.agents.briefs import Brief, brief_of
-from ledger.agents.memory import CaseMemory
+from ledger.agents.memory import MEMORY_VARIABLE, CaseMemory
 from ledger.evidence.source import Sources
 from ledger.kernel import jsontext
 from ledger.kernel.codes import Code
@@ -30,7 +30,7 @@ from ledger.runner.budget import Spending
 from ledger.runner.cluster import DaskCluster
 from ledger.runner.journal import Journal
 from ledger.runner.lookups import RunLookups
-from ledger.runner.memory import HostFolder, RunMemory, with_memory
+from ledger.runner.memory import RunMemory, with_memory
 from ledger.runner.recording import as_failure, record_attempt
 from ledger.runner.reuse import ReusableReplies
 from ledger.runner.workers import Work, WorkerPool
@@ -53,7 +53,6 @@ class RunContext:
     settings: RunSettings
     stop: Stop
     sources: Sources
-    memory_folder: HostFolder | None  # for an agent that has a memory and no sandbox
     cluster: DaskCluster | None
     budget: float | None  # in US dollars, at which it stops
 
@@ -126,6 +125,8 @@ class AttemptSummary:
         if self._first_failure is not None:
             causes = ", ".join(f"{number:,} {cause}" for cause, number in Counter(self.causes.values()).most_common())
             self._notes.warn(f'failures were recorded ({causes}) for "{self._run}". First: {self._first_failure}')
+            if f"KeyError: '{MEMORY_VARIABLE}'" in self._first_failure:
+                self._notes.warn(f"an agent has {MEMORY_VARIABLE} only in a run with --memory.")
         if self._unknown_keys:
             keys = Redactor.of_environment().text(some(self._unknown_keys, 10))
             self._notes.warn(
@@ -378,9 +379,7 @@ class CaseRunner(Work[Case, _CaseResult]):
         if self._memory is None:
             return self._ask(case, None)
         start, memory = self._memory.start_of(case)
-        folder = self._context.memory_folder
-        with nullcontext() if folder is None else folder.holding(memory):
-            attempt = self._ask(case, memory)
+        attempt = self._ask(case, memory)
         return with_memory(attempt, start, memory, Redactor.of_environment(self._secrets | attempt.secrets))
 
     def _ask(self, case: Case, memory: CaseMemory | None) -> Attempt:

@@ -4,29 +4,21 @@ A case starts from what the answered case before it left, in cutoff order. So a 
 and a retry never gets what a later case wrote. The first case of a split starts from the run's other splits.
 """
 
-import os
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import replace
-from pathlib import Path
-from shutil import rmtree
-from tempfile import mkdtemp
 
 from ledger.agents.base import Attempt, Failure, Success
 from ledger.agents.briefs import cutoff_order, in_cutoff_order
-from ledger.agents.memory import VARIABLE, CaseMemory, Files, require_a_tree, with_changes
+from ledger.agents.memory import CaseMemory, Files, require_a_tree, with_changes
 from ledger.kernel.codes import Code
-from ledger.kernel.errors import InputError, Unverified
+from ledger.kernel.errors import Unverified
 from ledger.kernel.state import Case, RunOnSplit, State
 from ledger.runner.recording import as_failure
 from ledger.secrets.redaction import Redactor
-from ledger.store.locks import scratch_folder
 from ledger.store.session import Session
 
 _STATES_KEPT = 8  # enough for the cases that a reproduction runs at once
-_VARIABLE_IN_USE = threading.Lock()
 
 
 class RecordedMemory:
@@ -102,53 +94,3 @@ def with_memory(attempt: Attempt, start: str | None, memory: CaseMemory, redacto
     if problem is not None:
         return as_failure(attempt, Failure("invalid", f"its memory cannot be kept: {problem}", secrets=attempt.secrets))
     return replace(attempt, prediction=replace(attempt.prediction, memory_from=start, memory=memory.changes()))
-
-
-class HostFolder:
-    """The folder of an agent that is not sandboxed. Its path stays the same, since an agent may read that just once."""
-
-    def __init__(self, scratch: Path) -> None:
-        self.path = scratch / "memory"
-        self.path.mkdir()
-
-    @contextmanager
-    def holding(self, memory: CaseMemory) -> Iterator[None]:
-        # Moved aside first, so that nothing stays that could not be deleted.
-        old = mkdtemp(dir=self.path.parent)
-        with suppress(FileNotFoundError):
-            self.path.rename(Path(old, "memory"))
-        rmtree(old, ignore_errors=True)
-        self.path.mkdir(exist_ok=True)
-        with self._opened() as folder:
-            memory.fill(folder)
-        yield
-        with suppress(FileNotFoundError), self._opened() as folder:  # the agent may have replaced it, or removed it
-            memory.collect(folder)
-
-    @contextmanager
-    def _opened(self) -> Iterator[int]:
-        folder = os.open(self.path, os.O_RDONLY)
-        try:
-            yield folder
-        finally:
-            os.close(folder)
-
-
-@contextmanager
-def host_folder() -> Iterator[HostFolder]:
-    """Name a new folder in this process's environment, where a function finds it, and any program that is started."""
-    if not _VARIABLE_IN_USE.acquire(blocking=False):
-        raise InputError(
-            f"another run in this process has {VARIABLE}. Run them one after the other, or with --sandbox."
-        )
-    previous = os.environ.get(VARIABLE)
-    try:
-        with scratch_folder() as scratch:
-            folder = HostFolder(scratch)
-            os.environ[VARIABLE] = str(folder.path)
-            yield folder
-    finally:
-        os.environ.pop(VARIABLE, None)
-        if previous is not None:
-            os.environ[VARIABLE] = previous
-        _VARIABLE_IN_USE.release()

@@ -209,7 +209,7 @@ class Training:
         if case_ids is None:
             case_ids = [case.id for case in in_cutoff_order(self._cases(state))]
         # The cases are checked here and not in the generator, so that a wrong id raises at the call.
-        cases = [self._trainable(state, str(name)) for name in case_ids]
+        cases = [self._trainable(state, _id_of(each)) for each in case_ids]
         return (self._brief(case) for case in cases)
 
     def episode(self, case: str | Brief) -> Episode:
@@ -222,7 +222,7 @@ class Training:
                 "Define it at the top level of a module, or name it as FILE.py:FUNCTION."
             )
         served: list[int] = []
-        brief = self._brief(self._trainable(state, case.id if isinstance(case, Brief) else str(case)), served)
+        brief = self._brief(self._trainable(state, _id_of(case)), served)
         return Episode(self, brief, served)
 
     def _brief(self, case: Case, served: list[int] | None = None) -> Brief:
@@ -254,7 +254,7 @@ class Training:
         with session.store.lock:  # so that no two threads can both reward one episode
             with session.transaction() as tx:
                 self._require_not_stopped(tx.state)
-                names = [each.brief.id if isinstance(each, Episode) else str(each) for each in case_ids]
+                names = [_id_of(each) for each in case_ids]
                 batch = self._batch(tx.state, names, predictions)
                 if episodes:
                     self._add_episodes(tx, episodes, batch, predictions, list(transcripts) or [None] * len(episodes))
@@ -315,6 +315,12 @@ class Training:
                             recording.close(tx, run)
             finally:
                 self._lock.release()
+
+
+def _id_of(case: object) -> str:
+    if isinstance(case, Episode):
+        return case.brief.id
+    return case.id if isinstance(case, Brief) else str(case)
 
 
 def _is_list(value: object) -> bool:

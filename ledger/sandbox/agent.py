@@ -229,15 +229,13 @@ def _prepare_on_host(
             environment[name] = value
     if isinstance(target, str):
         command = ProgramAgent(target, settings, workspace)
-        isolated = Isolated(
-            Program(command.words), settings.config, HostRuntime(environment, None, command.links), timeout
-        )
+        runtime = HostRuntime(environment, None, command.links, has_memory=settings.memory)
+        isolated = Isolated(Program(command.words), settings.config, runtime, timeout)
         return _Prepared(isolated, command.pins, files=command.files)
     # It can import what this process can, and starts in the same folder, as it would without the gateway.
     environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(folder) for folder in sys.path)
-    isolated = Isolated(
-        PythonWorker(target, is_sandboxed=False), settings.config, HostRuntime(environment, os.getcwd(), {}), timeout
-    )
+    runtime = HostRuntime(environment, os.getcwd(), {}, has_memory=settings.memory)
+    isolated = Isolated(PythonWorker(target, is_sandboxed=False), settings.config, runtime, timeout)
     return _Prepared(
         isolated, AgentPins(kind="python", name=target.label, sha256=target.sha256, config=settings.config)
     )

@@ -14,8 +14,7 @@ from tempfile import TemporaryFile
 
 import psutil
 
-from ledger.agents import memory as agent_memory
-from ledger.agents.memory import CaseMemory
+from ledger.agents.memory import MEMORY_VARIABLE, CaseMemory
 from ledger.agents.processes import Process
 from ledger.kernel.bundles import Bundle
 from ledger.kernel.codes import Code
@@ -128,7 +127,7 @@ class Sandbox:
             "PYTHONPATH": ":".join([OUR_FOLDER, *system.user_packages()]),
         }
         if has_memory:
-            self._environment[agent_memory.VARIABLE] = MEMORY_FOLDER
+            self._environment[MEMORY_VARIABLE] = MEMORY_FOLDER
 
     def launched(
         self, words: Sequence[str], stdin: bytes, variables: Variables, today: date | None, memory: CaseMemory | None

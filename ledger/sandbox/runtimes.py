@@ -4,14 +4,15 @@ import os
 import secrets
 import socket
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from datetime import date
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from ledger.agents.memory import CaseMemory
+from ledger.agents.memory import MEMORY_VARIABLE, CaseMemory
 from ledger.agents.processes import Process
 from ledger.agents.program import folder_with, start
+from ledger.store.locks import scratch_folder
 
 Variables = Callable[[str], dict[str, str]]  # those of one case, given the address at which it finds its gateway
 
@@ -27,7 +28,7 @@ class Runtime(Protocol):
     ) -> AbstractContextManager[LaunchedProcess]:
         """Start the process. Wait for it inside the block, and on the same thread.
 
-        Its clock shows `today`, if this place can set a clock. It holds the `memory`, if it hides our folders.
+        Its clock shows `today`, if this place can set a clock. It has the `memory`, which is collected afterwards.
         """
 
     def token_for(self, case: str) -> str:
@@ -43,7 +44,10 @@ class Runtime(Protocol):
 class HostRuntime:
     """No sandbox. With no `folder`, each case has its own, with the `links` in it."""
 
-    def __init__(self, environment: dict[str, str], folder: str | None, links: dict[Path, Path]) -> None:
+    def __init__(
+        self, environment: dict[str, str], folder: str | None, links: dict[Path, Path], *, has_memory: bool
+    ) -> None:
+        self._has_memory = has_memory
         self._folder = folder
         self._links = links
         self._environment = dict(environment)
@@ -59,12 +63,14 @@ class HostRuntime:
         with (
             folder_with(self._links) as own,
             socket.create_server(("127.0.0.1", 0)) as listener,
+            ExitStack() as stack,
         ):
             folder = self._folder or own
             url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-            yield LaunchedProcess(
-                start(words, stdin, folder, self._environment | variables(url) | {"PWD": folder}), listener
-            )
+            environment = self._environment | variables(url) | {"PWD": folder}
+            if self._has_memory:
+                environment[MEMORY_VARIABLE] = str(stack.enter_context(_folder_holding(memory)))
+            yield LaunchedProcess(start(words, stdin, folder, environment), listener)
 
     def token_for(self, case: str) -> str:
         return secrets.token_hex(16)  # other processes can reach the port
@@ -74,3 +80,26 @@ class HostRuntime:
 
     def advice_on(self, line: str) -> str | None:
         return None
+
+
+@contextmanager
+def _folder_holding(memory: CaseMemory | None) -> Iterator[Path]:
+    """Yield a new folder. A trial has no memory, and gets an empty one."""
+    memory = memory or CaseMemory({})
+    with scratch_folder() as scratch:
+        path = scratch / "memory"
+        path.mkdir()
+        with _descriptor_of(path) as folder:
+            memory.fill(folder)
+        yield path
+        with suppress(FileNotFoundError), _descriptor_of(path) as folder:  # the agent may have replaced or removed it
+            memory.collect(folder)
+
+
+@contextmanager
+def _descriptor_of(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)

@@ -77,7 +77,9 @@ def main() -> None:
             report["secrets"] = secrets_of_this_process()
         json.dump(report, output)
     sys.stdout.flush()
-    os._exit(0)  # without waiting for the agent's threads
+    # A memory needs Python's own ending, which writes out the files and databases that the agent has left open.
+    if "AGENT_MEMORY" not in os.environ:
+        os._exit(0)  # without waiting for the agent's threads
 
 
 def _run(job: Job) -> dict[str, Any]:

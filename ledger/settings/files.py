@@ -85,7 +85,9 @@ class Reading(Settings):
         options = {name: value for name, value in vars(self).items() if value}
         for name in options.keys() & {"where", "where_not"}:
             options[name] = sorted([column, str(value)] for column, value in filter_pairs(options[name]))
-        return json.dumps(options, default=str, sort_keys=True) if options else None
+        for name in options.keys() & {"map", "set"}:
+            options[name] = dict(sorted(options[name].items()))
+        return json.dumps(options, default=str) if options else None
 
 
 def filter_pairs(given: Filters) -> list[tuple[str, Any]]:

@@ -170,7 +170,7 @@ class RunSettings(AnyRunSettings):
     ] = ()
 
     memory: Annotated[
-        bool, Option(None, "Give the agent a folder, AGENT_MEMORY, that each case hands to the next in cutoff order.")
+        bool, Option(None, "As --gateway, with a folder, AGENT_MEMORY, that each case hands to the next.")
     ] = False
     include: Annotated[
         Many[StrPath], Option("PATH", "Pin this file or folder with the agent. The sandbox stores it.")
@@ -279,7 +279,7 @@ class RunSettings(AnyRunSettings):
             for_the_source["timeout"] = min(for_the_source["timeout"], SEARCH_TIMEOUT)
         arguments["source"] = replace(arguments["source"], **for_the_source)
         calls_a_server = _prefix_of(options["agent"]) in ("openai", ENTRY_KIND)
-        if not calls_a_server and not options.get("gateway") and not options.get("sandbox"):
+        if not calls_a_server and not any(options.get(name) for name in ("gateway", "sandbox", "memory")):
             for name in for_the_source.keys() & _FOR_SERVERS:
                 del arguments[name]
         return arguments
@@ -294,7 +294,8 @@ class RunSettings(AnyRunSettings):
 
     @property
     def uses_gateway(self) -> bool:
-        return self.gateway or self.is_sandboxed
+        """A memory needs a process for each case. Or else globals, open files and threads would carry notes too."""
+        return self.gateway or self.is_sandboxed or self.memory
 
     @property
     def is_remote(self) -> bool:

@@ -24,7 +24,6 @@ from ledger.runner import recording
 from ledger.runner.cluster import connect
 from ledger.runner.execution import RunContext
 from ledger.runner.journal import Recovery
-from ledger.runner.memory import host_folder
 from ledger.runner.pins import Pinned
 from ledger.runner.recording import RunRequest
 from ledger.runner.run import dry_run, run_agent
@@ -97,9 +96,6 @@ def prepare(
     hidden = workspace.copy_of or workspace  # the ledger that the agent must not reach
     stop = Stop()
     with ExitStack() as stack:
-        memory_folder = None
-        if settings.memory and not settings.is_sandboxed:  # before the agent, which may look for it as it loads
-            memory_folder = stack.enter_context(host_folder())
         if settings.uses_gateway:
             from ledger.sandbox.agent import OwnAgent  # httpx is slow to load
             from ledger.sandbox.contest import EntryAgent
@@ -129,7 +125,7 @@ def prepare(
             files=agent.paths,
             prompt_file=None if settings.prompt is None else os.fspath(settings.prompt),
         )
-        yield PreparedRun(request, agent, RunContext(settings, stop, sources, memory_folder, cluster, budget))
+        yield PreparedRun(request, agent, RunContext(settings, stop, sources, cluster, budget))
 
 
 def _check_agent(agent: Agent, settings: RunSettings, earlier: Run | None) -> None:

@@ -41,12 +41,11 @@ _agent_modules: dict[
 _host_modules: dict[str, _HostModule] = {}  # those that the host program had imported itself
 
 
-def load_fresh(code: UserCode, *, even_if_unchanged: bool = False) -> dict[str, Path]:
+def load_fresh(code: UserCode) -> dict[str, Path]:
     """Load the code as it now is on disk, and return its own modules. Raise if the host program has a stale one."""
     with _LOCK:
         # A module of another folder would shadow this agent's own of the same name.
-        is_outdated = any(at != code.folder or version.is_stale for at, version in _agent_modules.values())
-        if code.given is None and (is_outdated or even_if_unchanged):
+        if code.given is None and any(at != code.folder or version.is_stale for at, version in _agent_modules.values()):
             for name in _agent_modules:
                 sys.modules.pop(name, None)
             _agent_modules.clear()

@@ -155,7 +155,7 @@ def _next_step(state: State) -> str:
 def _step_for_open_run(run: RunOnSplit) -> str:
     name = shlex.quote(run.name)
     if run.mode == "training":
-        return f"ledger close {name}"
+        return f"open the training run {name} again from Python (ledger close {name} would end it for good)"
     command = "predict" if run.agent.kind == "imported" else "run"
     return f"ledger {command} {name} ... again (ledger close {name} would leave the rest unanswered for good)"
 

@@ -1,7 +1,6 @@
 """An agent's memory: what each case starts from, what is recorded, and what a verifier makes of it."""
 
 import json
-import os
 import signal
 import subprocess
 import zlib
@@ -13,7 +12,7 @@ import pytest
 from forgery import forge, tamper
 from ledger import Policy
 from providers import said_in, saying
-from studies import LEDGER, Study, case, cli, wait_for, write
+from studies import LEDGER, Study, case, cli, jsonl, wait_for, write
 
 # It notes each case that it is asked about, and says how many it had noted before.
 DIARIST = """
@@ -48,8 +47,7 @@ def study():
 
 
 def remembered(study):
-    transcripts = {name: study.transcript(data) for name, data in study.answers().items()}
-    return {name: each.get("transcript", each)["noted"] for name, each in transcripts.items()}  # the gateway nests it
+    return {name: study.seen(name)["noted"] for name in study.answers()}
 
 
 def starts(study):
@@ -64,10 +62,8 @@ def acting(*lines):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("gateway", [False, True])
-def test_each_case_starts_from_the_one_before_in_cutoff_order(study, gateway, provider):
-    provider()
-    study.run("r", "diarist.py:f", memory=True, gateway=gateway)
+def test_each_case_starts_from_the_one_before_in_cutoff_order(study):
+    study.run("r", "diarist.py:f", memory=True)
     assert starts(study) == {"D": None, "C": "D", "B": "C", "A": "B"}
     assert {name: data["probability"] for name, data in study.answers().items()} == {
         "D": 0,
@@ -76,7 +72,6 @@ def test_each_case_starts_from_the_one_before_in_cutoff_order(study, gateway, pr
         "A": 0.3,
     }
     assert study.codes() == []
-    assert "AGENT_MEMORY" not in os.environ
 
 
 @pytest.mark.slow
@@ -158,6 +153,48 @@ def test_it_is_killed_and_resumed_and_retried_and_reproduces(study, provider, bu
     assert "has seen 2025-03-03" in cli("verify", forged.path, status=1).stdout
 
 
+@pytest.mark.slow
+def test_a_study_file_takes_the_splits_in_cutoff_order():
+    jsonl("cases.jsonl", [case("A", split="week-10"), case("B", cutoff="2025-02-01", split="week-9")])
+    write("diarist.py", DIARIST)
+    run = '[runs.r]\nagent = "diarist.py:f"\nmemory = true\nsplit = ["week-10", "week-9"]'
+    write("study.toml", f'[[cases]]\nfile = "cases.jsonl"\n{run}')
+    cli("apply")
+    assert remembered(Study.open("ledger.db")) == {"B": "", "A": "B"}
+
+
+LEAVES_FILES_OPEN = """
+import logging, os, sqlite3
+
+os.chdir(os.environ["AGENT_MEMORY"])
+logging.basicConfig(filename="log", format="%(message)s")
+DIARY = open("diary", "a")
+DB = sqlite3.connect("notes.db")
+
+def f(brief):
+    DB.execute("PRAGMA journal_mode = WAL")
+    with DB:
+        DB.execute("CREATE TABLE IF NOT EXISTS notes (id)")
+        rows = len(DB.execute("SELECT * FROM notes").fetchall())
+        DB.execute("INSERT INTO notes VALUES (?)", [brief.id])
+    seen = [open("log").read(), open("diary").read(), rows]
+    logging.warning(brief.id)
+    DIARY.write(brief.id)
+    return {"probability": 0.5, "transcript": seen}
+"""
+
+
+def test_what_a_function_leaves_open_is_kept_and_reproduces(study, bubblewrap):
+    study.run("r", write("open.py", LEAVES_FILES_OPEN) + ":f", memory=True, sandbox=True)
+    assert study.seen("A")["transcript"] == ["D\nC\nB\n", "DCB", 3]
+    assert study.reproduce("r").counts["matched"] == 4
+
+
+@pytest.mark.slow
+def test_a_run_without_one_says_what_is_missing(study):
+    assert "only in a run with --memory" in study.run("r", acting(), limit=1).notes[-2]
+
+
 def with_blob(study, blob):
     name = sha256(blob).hexdigest()
     return tamper(study, ("INSERT INTO blobs VALUES (?, ?)", (name, zlib.compress(blob)))), name
@@ -221,8 +258,8 @@ def test_only_changes_are_stored(study):
     ("line", "message"),
     [
         ("(here / 'big').write_bytes(bytes(17 << 20))", "past the limit of 16 MiB"),
-        ("(here / 'key').symlink_to(os.environ['LEDGER_HOME'] + '/key.pem')", "'key' is a link"),
-        ("(here / 'keys').symlink_to(os.environ['LEDGER_HOME'])", "'keys' is a link"),
+        ("(here / 'key').symlink_to(__file__)", "'key' is a link"),
+        ("(here / 'keys').symlink_to(os.getcwd())", "'keys' is a link"),
         ("os.mkfifo(here / 'pipe')", "no plain file"),
         ("(here / ('a/' * 40)).mkdir(parents=True)", "too deep"),
         ("(here / 'notes').write_text(os.environ['MY_API_KEY'])", "'notes' holds a secret"),
@@ -250,6 +287,7 @@ def test_a_sandboxed_agent_cannot_link_a_file_of_the_machine_into_its_memory(stu
         ("uniform", {}, "reads no folder"),
         ("openai:m", {}, "reads no folder"),
         ("diarist.py:f", {"concurrency": 2}, "one at a time"),
+        (lambda brief: 0.5, {}, "each case runs in a new process"),
     ],
 )
 def test_what_cannot_have_a_memory_is_refused(study, agent, options, message):

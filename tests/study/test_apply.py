@@ -360,7 +360,7 @@ def test_a_file_as_windows_saves_it_is_the_same_file(whole, encoding):
             'corpus.jsonl"\nk = 2',
             "Its `k` was 5, and not 2. For another k or recency, start a new set by",
         ),
-        ('"corpus:corpus.jsonl"', '"source.py:search"', 'fetched from the `source` "corpus"'),
+        ('"corpus:corpus.jsonl"', '"source.py:search"', "another `source`, or other options for it: corpus"),
         ('"column:price"', '"uniform"', '[runs.market]: run "market" began with another agent'),
         ('family = "market"', 'family = "data"', "and this differs in `where`. Keep to that one"),
         ('against = "market"', "", "and this differs in `against`"),

@@ -188,3 +188,13 @@ def test_a_failure_into_a_closed_pipe_has_no_traceback():
     done = subprocess.run([*LEDGER, "status", "--json"], stdout=writer, stderr=subprocess.PIPE, text=True)
     os.close(writer)
     assert (done.returncode, done.stderr.count("\n")) == (3, 1)
+
+
+@pytest.mark.slow
+def test_an_export_from_before_the_table_of_rewards_is_replaced(finished):
+    finished.export("sqlite", output="tables.db")
+    with closing(sqlite3.connect("tables.db")) as db:
+        db.execute("DROP TABLE rewards")
+    finished.export("sqlite", output="tables.db")
+    with closing(sqlite3.connect("tables.db")) as db:
+        assert db.execute("SELECT count(*) FROM rewards").fetchone() == (0,)

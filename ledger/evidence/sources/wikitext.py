@@ -88,7 +88,7 @@ def _table(table: Tag) -> str:
     for cell in list(first_row):
         if cell.wiki_markup == "|" and str(cell).startswith("|+"):
             first_row.remove(cell)
-            lines.append(_text_of(cell.contents).removeprefix("+"))
+            lines.append(_text_of(cell.contents).removeprefix("+").strip())
     lines += [_text_of(caption.contents) for caption in _tags_in(table, "caption")]
     rows = [first_row, *(_tags_in(row, "td", "th") for row in _rows_in(table))]
     grid: list[dict[int, str]] = [{} for _ in rows]  # by row, then by column

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, chdir, closing, contextmanager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,11 +27,12 @@ from ledger.settings.model import Spec
 from ledger.settings.runs import RunSettings
 from ledger.settings.study import ApplySettings, RevealSettings
 from ledger.store import index, keys
+from ledger.store.index import Scope
 from ledger.store.session import Session
 from ledger.store.transaction import require_right
 from ledger.store.workspace import Workspace
 from ledger.study.apply import contest, setup
-from ledger.study.apply.file import Place, StudyFile, read_study
+from ledger.study.apply.file import Place, RunTable, StudyFile, read_study
 from ledger.study.apply.foresight import warn_of_a_failing_verdict
 from ledger.study.apply.rehearsal import rehearsal_of
 from ledger.study.apply.runs import AgentStep, ImportStep, RunsOfAStudy, RunStep
@@ -119,7 +121,7 @@ def _rehearse(workspace: Workspace, context: Context) -> _Plan:
         with Session(copy, writable=False) as session:
             sets = [*(table.settings.name for table in study.evidence), *index.evidence_sets(session.store)]
             runs = RunsOfAStudy(context, list(dict.fromkeys(sets)), plan.versions)
-            plan.runs = _steps_of_runs(runs, session.state, chosen)
+            plan.runs = _steps_of_runs(runs, session, chosen)
         for run in plan.runs:
             plan.rehearse(run, copy)
 
@@ -131,17 +133,34 @@ def _rehearse(workspace: Workspace, context: Context) -> _Plan:
     return plan
 
 
-def _steps_of_runs(runs: RunsOfAStudy, state: State, chosen: list[str]) -> list[RunStep]:
+def _steps_of_runs(runs: RunsOfAStudy, session: Session, chosen: list[str]) -> list[RunStep]:
     """Return a step for each run and split. Held-out ones come last, so that a bug shows before one has begun."""
     steps: list[RunStep] = []
-    for table in runs.context.study.runs:
+    for table in _in_running_order(runs.context.study.runs, session):
         with table.place.blamed():
-            splits = splits_matching(state, table.settings.split)
+            splits = splits_matching(session.state, table.settings.split)
         kind: type[RunStep] = ImportStep
         if isinstance(table.settings, RunSettings):
             kind = contest.EntryStep if table.settings.is_entry else AgentStep
         steps.append(kind(runs, table, splits, is_chosen=table.settings.name in chosen))
     return sorted(steps, key=lambda step: step.is_held_out)
+
+
+def _in_running_order(tables: list[RunTable], session: Session) -> Iterator[RunTable]:
+    """A run with a memory takes its splits by their first cutoffs, however they are listed, or it would lose notes."""
+
+    def first_cutoff(table: RunTable) -> str:
+        with table.place.blamed():
+            names = [split.name for split in splits_matching(session.state, table.settings.split)]
+        splits = session.focus(Scope(splits=names)).splits
+        return min(case.spec.cutoff for name in names for case in splits[name].cases)
+
+    for _, group in groupby(tables, key=lambda table: table.settings.name):
+        of_one_run = list(group)
+        settings = of_one_run[0].settings
+        if isinstance(settings, RunSettings) and settings.memory:
+            of_one_run.sort(key=first_cutoff)
+        yield from of_one_run
 
 
 def _chosen_runs(context: Context) -> list[str]:
