@@ -237,7 +237,7 @@ def _start_or_resume(session: Session, planned: PlannedSplit, agent: Agent, cont
     looks_up_everything = context.sources and not any(case.briefed(request.evidence) for case in split.cases)
     if not agent.is_baseline and request.evidence and not session.workspace.is_rehearsal and not looks_up_everything:
         warn_of_gaps(session.notes, todo, request.evidence, run)
-    if run.agent.memory and todo and not is_resumed:
+    if run.agent.memory and todo and not is_resumed and not session.workspace.is_rehearsal:
         parts = session.state.runs[run.name].splits
         if still_open := [name for name, part in parts.items() if not part.is_closed and name != planned.split]:
             session.notes.warn(

@@ -1,5 +1,7 @@
 """One case of a Python agent, in a process of its own: a pickled `Job` on stdin, and a report as JSON on stdout."""
 
+import atexit
+import io
 import json
 import os
 import pickle
@@ -72,14 +74,27 @@ def main() -> None:
     with open(os.dup(1), "w", encoding="utf-8") as output:
         os.dup2(2, 1)  # what the agent prints is not its answer
         job: Job = pickle.load(sys.stdin.buffer)
+        has_memory = "AGENT_MEMORY" in os.environ
+        if has_memory and not job.is_trial:
+            atexit.register(_release_globals, job.code)  # first, so that it comes after the agent's own
         report = _run(job)
         if not job.is_sandboxed:
             report["secrets"] = secrets_of_this_process()
         json.dump(report, output)
     sys.stdout.flush()
     # A memory needs Python's own ending, which writes out the files and databases that the agent has left open.
-    if "AGENT_MEMORY" not in os.environ:
+    if not has_memory:
         os._exit(0)  # without waiting for the agent's threads
+
+
+def _release_globals(code: UserCode) -> None:
+    """Left to the garbage collector, a file could be closed before the gzip stream that still has to write to it."""
+    folder = os.path.dirname(code.file) + os.sep
+    for module in reversed(list(sys.modules.values())):
+        names = getattr(module, "__dict__", {})
+        if str(names.get("__file__")).startswith(folder):
+            for name in [name for name, value in names.items() if isinstance(value, io.IOBase)]:
+                del names[name]
 
 
 def _run(job: Job) -> dict[str, Any]:

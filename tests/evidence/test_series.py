@@ -103,6 +103,36 @@ def test_a_corrected_reading_in_a_study_file_is_not_passed_over(table):
     assert "indexed_at" in cli("apply", status=1).stderr
 
 
+def applied(*tables, status=0):
+    write("study.toml", "\n".join(['[[cases]]\nfile = "cases.jsonl"', *tables]))
+    return cli("apply", status=status).stderr
+
+
+@pytest.mark.slow
+def test_a_source_that_was_taken_out_of_a_study_file_reaches_no_run(corpus):
+    jsonl("cases.jsonl", [case("A", outcome=1, query="rain")])
+    series, run = series_file(), '[runs.r]\nagent = "counter.py:f"'
+    applied(f'[evidence.default]\nsource = ["{corpus}", "{series}"]')
+    assert "series lookup of a source that is gone" in applied(
+        f'[evidence.default]\nsource = "{corpus}"', run, status=1
+    )
+    renamed = f'[evidence.fixed]\nsource = "{series}"\ndelay = "40d"'
+    assert 'Set `evidence` to "fixed"' in applied(renamed, run, status=2)
+    applied(renamed, run, 'evidence = "fixed"')
+    assert Study.open("ledger.db").answers()["A"]["probability"] == 0
+
+
+@pytest.mark.slow
+def test_a_study_file_says_that_a_run_read_an_earlier_file():
+    jsonl("cases.jsonl", [case("A", outcome=1)])
+    write("agent.py", "def f(brief):\n    return len(brief.series('rain')) / 10\n")
+    run = f'[runs.r]\nagent = "agent.py:f"\nsource = "{series_file()}"'
+    applied(run)
+    assert "earlier version" not in applied(run)
+    series_file(ROWS[1:])
+    assert "earlier version" in applied(run)
+
+
 @pytest.mark.parametrize(
     ("rows", "message"),
     [

@@ -164,10 +164,12 @@ def test_a_study_file_takes_the_splits_in_cutoff_order():
 
 
 LEAVES_FILES_OPEN = """
-import logging, os, sqlite3
+import gzip, logging, os, sqlite3
 
 os.chdir(os.environ["AGENT_MEMORY"])
 logging.basicConfig(filename="log", format="%(message)s")
+PACKED = gzip.open("packed", "rt").read() if os.path.exists("packed") else ""
+PACKING = gzip.open("packed", "wt")
 DIARY = open("diary", "a")
 DB = sqlite3.connect("notes.db")
 
@@ -177,7 +179,8 @@ def f(brief):
         DB.execute("CREATE TABLE IF NOT EXISTS notes (id)")
         rows = len(DB.execute("SELECT * FROM notes").fetchall())
         DB.execute("INSERT INTO notes VALUES (?)", [brief.id])
-    seen = [open("log").read(), open("diary").read(), rows]
+    seen = [open("log").read(), open("diary").read(), PACKED, rows]
+    PACKING.write(PACKED + brief.id)
     logging.warning(brief.id)
     DIARY.write(brief.id)
     return {"probability": 0.5, "transcript": seen}
@@ -186,7 +189,7 @@ def f(brief):
 
 def test_what_a_function_leaves_open_is_kept_and_reproduces(study, bubblewrap):
     study.run("r", write("open.py", LEAVES_FILES_OPEN) + ":f", memory=True, sandbox=True)
-    assert study.seen("A")["transcript"] == ["D\nC\nB\n", "DCB", 3]
+    assert study.seen("A")["transcript"] == ["D\nC\nB\n", "DCB", "DCB", 3]
     assert study.reproduce("r").counts["matched"] == 4
 
 

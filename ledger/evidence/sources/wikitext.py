@@ -16,6 +16,11 @@ _NOT_PROSE = re.compile(
     r"(?i:(file|image|category)\s*:|\w+:.*\.(jpe?g|png|svg|gif|tiff?|web[mp]|og[gv])$)|[a-z]{2,3}:\S"
 )
 _RAISED_OR_LOWERED = {"sup": "^", "sub": "_"}  # or 10 to the 6th would read as 106
+_STRUCK_OUT = {"s", "strike", "del"}
+_BLOCKS = {"br", "hr", "div", "p", "center", "blockquote"}
+_NOT_DISPLAYED = re.compile(r"display\s*:\s*none")  # as a table's hidden sort keys are
+# A cell's template can supply the bar that ends its attributes, so the parser takes those for text.
+_SPANS_BEFORE_A_TEMPLATE = re.compile(r"""\s*(?:(?:row|col)span\s*=\s*["']?\d+["']?\s*)+(?=\{)""")
 _MAX_SPAN = 100  # rows or columns of one cell
 _HIDDEN_TAGS = {"ref", "references", "gallery", "imagemap", "includeonly", "templatestyles"}
 _MARKS = re.compile(r"'{2,}|__[A-Z]+__")  # for bold and italics, and switches such as __NOTOC__
@@ -69,15 +74,19 @@ def _template(template: Template) -> str:
 
 def _tag(tag: Tag) -> str:
     name = str(tag.tag).strip().lower()
-    if name in _HIDDEN_TAGS:
-        return ""
+    if name in _HIDDEN_TAGS or (tag.has("style") and _NOT_DISPLAYED.search(str(tag.get("style").value))):
+        return " "  # so that the figures on each side do not join
     if name == "table":
         return _table(tag)
     text = _text_of(tag.contents)
     if name in _RAISED_OR_LOWERED:
         return _RAISED_OR_LOWERED[name] + text
-    if name == "br":
-        return "\n"
+    if name in _STRUCK_OUT:
+        return f"(struck out: {text})"
+    if name in _BLOCKS:
+        return f"\n{text}\n" if text else "\n"
+    if name == "dd":
+        return f":{text}"
     return f"- {text}" if name == "li" else text
 
 
@@ -97,9 +106,13 @@ def _table(table: Tag) -> str:
         for cell in cells:
             while column in grid[at]:
                 column += 1
-            columns = range(column, column + _span(cell, "colspan"))
-            for spanned in grid[at : at + _span(cell, "rowspan")]:
-                spanned.update(dict.fromkeys(columns, " ".join(_text_of(cell.contents).split())))
+            text = " ".join(_text_of(cell.contents).split())
+            attributes = " ".join(map(str, cell.attributes))
+            if spans := _SPANS_BEFORE_A_TEMPLATE.match(text):
+                attributes, text = spans[0], text[spans.end() :]
+            columns = range(column, column + _span(attributes, "colspan"))
+            for spanned in grid[at : at + _span(attributes, "rowspan")]:
+                spanned.update(dict.fromkeys(columns, text))
     lines += [" | ".join(row.get(column, "") for column in range(max(row) + 1)) for row in grid if row]
     # Some tables make their rows with templates, which are then in no cell.
     for part in (table, *_rows_in(table)):
@@ -115,6 +128,6 @@ def _tags_in(tag: Tag, *names: str) -> list[Tag]:
     return [node for node in tag.contents.nodes if isinstance(node, Tag) and str(node.tag).lower() in names]
 
 
-def _span(cell: Tag, attribute: str) -> int:
-    digits = re.match(r"[1-9][0-9]{0,3}", str(cell.get(attribute).value).strip()) if cell.has(attribute) else None
-    return 1 if digits is None else min(int(digits[0]), _MAX_SPAN)
+def _span(attributes: str, name: str) -> int:
+    match = re.search(rf"""{name}\s*=\s*["']?([1-9][0-9]{{0,3}})""", attributes)
+    return 1 if match is None else min(int(match[1]), _MAX_SPAN)

@@ -51,7 +51,7 @@ class Place:
         def as_key(match: re.Match[str]) -> str:
             return f"`{match['key']}`" if match["key"] in self.keys else match[0]
 
-        message = message.replace("with --name", "by renaming its table")
+        message = message.replace("with --name", "by renaming its table, and name that in the runs' `evidence`")
         message = _ADVICE_TO_TAG.sub(r'Add tag = ["\g<column>"] to [[cases]].', message)
         return _COMMAND_OR_FLAG.sub(as_key, message)
 

@@ -13,7 +13,7 @@ from ledger.files.decode import sha256_of
 from ledger.kernel.codes import Code
 from ledger.kernel.decoding import decode_event
 from ledger.kernel.errors import InputError, RuleBroken
-from ledger.kernel.fields import digest
+from ledger.kernel.fields import digest, lookup_noun
 from ledger.kernel.state import DEFAULT_SET, NO_EVIDENCE, RunOnSplit, Split, State
 from ledger.kernel.text import count, some
 from ledger.results import Result
@@ -45,6 +45,7 @@ class RunsOfAStudy:
     splits: dict[str, list[str]] = field(default_factory=dict)  # that each name in the file takes on
     budgets: dict[str, float] = field(default_factory=dict)  # what is left of each run's own `max-cost`
     unfetched: dict[tuple[str, str], int] = field(default_factory=dict)  # cases, by evidence set and split
+    fetched: dict[tuple[str, str], set[str]] = field(default_factory=dict)  # the kinds of lookup there, likewise
 
 
 class RunStep(Step):
@@ -116,6 +117,8 @@ class AgentStep(RunStep):
 
     def rehearse(self, copy: Workspace) -> StepReport | None:
         with self._prepared(copy, dry_run=True) as prepared:
+            self._require_the_files_evidence(copy, prepared.request)
+            self._warn_of_changed_files(copy, prepared)
             self.is_finished = self._is_closed(state_of(copy), prepared.request)
             if self.is_finished or not self.is_chosen:
                 return None
@@ -213,6 +216,51 @@ class AgentStep(RunStep):
         if sets:
             raise InputError(f'there is no [evidence.default]. Set `evidence` to {some(sets)}, or to "{NO_EVIDENCE}".')
         return replace(request, evidence=NO_EVIDENCE)
+
+    def _require_the_files_evidence(self, copy: Workspace, request: RunRequest) -> None:
+        """What was fetched stays in its set. So taking a source out of the file must not seem to have removed it."""
+        study = self._context.study
+        if request.evidence is None or not study.evidence:
+            return
+        sources = [table.settings.source for table in study.evidence if table.settings.name == request.evidence]
+        if not sources and self._settings.evidence:  # the run names a set that only the ledger has
+            return
+        in_the_file = {kind_served_by(as_search(source)).name for source in sources}
+        for split in self.splits:
+            if (request.evidence, split) not in self._runs.fetched:
+                cases = state_of(copy, Scope(splits=[split], evidence=True)).splits[split].cases
+                kinds = {lookup.kind for case in cases for lookup in case.briefed(request.evidence)}
+                self._runs.fetched[request.evidence, split] = kinds
+            left_over = self._runs.fetched[request.evidence, split] - in_the_file
+            if left_over and sources:
+                problem = (
+                    f'the set "{request.evidence}" has each {lookup_noun(min(left_over))} of a source that is gone.'
+                )
+                advice = "Restore it, or rename the set's table and name that in the run's `evidence`."
+                raise RuleBroken(Code.EVIDENCE_REPLACED, f"{problem} {advice}")
+            if left_over:
+                names = some(dict.fromkeys(table.settings.name for table in study.evidence))
+                raise InputError(
+                    f'it would read the set "{request.evidence}", which is no longer in the file. '
+                    f'Set `evidence` to {names}, or to "{request.evidence}" to read that all the same.'
+                )
+
+    def _warn_of_changed_files(self, copy: Workspace, prepared: PreparedRun) -> None:
+        """A source's file may grow from round to round, so it is not pinned. But it may also have been corrected."""
+        hashes = {each.name: each.source.corpus for each in prepared.context.sources if each.source.corpus}
+        name = prepared.request.name
+        if not hashes or name not in state_of(copy).runs:
+            return
+        parts = state_of(copy, Scope(splits=self.splits, evidence=True, runs=[name])).runs[name].splits
+        for split in self.splits:
+            by_case = parts[split].own_lookups if split in parts else {}
+            used = {lookup.settings for lookups in by_case.values() for lookup in lookups}
+            if any(each.source_name in hashes and each.corpus != hashes[each.source_name] for each in used):
+                self._context.notes.warn(
+                    f'"{name}" keeps the answers that it gave from an earlier version of its source\'s file. '
+                    "If that file has been corrected, and has not only grown, give the run a new name."
+                )
+                return
 
     def _waits_for_evidence(self, workspace: Workspace, request: RunRequest) -> bool:
         """A run never sees what is fetched after it starts. So it does not start while its briefs have gaps."""
