@@ -79,7 +79,6 @@ _DOTENV = re.compile(r"\.env(rc|\.(?!example|sample|template|dist).+)?|.+\.env")
 # By name
 
 
-@lru_cache(maxsize=1024)  # the environment is gone through for each lookup and each answer
 def is_credential(name: str, value: str) -> bool:
     """Return whether a value under this name is a secret. One such as `$API_KEY` only refers to a secret."""
     words = _words(name)
