@@ -20,7 +20,7 @@ from ledger.kernel.log.reader import Store
 from ledger.kernel.state import Case, SavedLookup, is_late
 from ledger.secrets.redaction import Redactor
 from ledger.store import index, texts
-from ledger.store.documents import documents
+from ledger.store.documents import SavedDocument, documents
 from ledger.store.session import Session, decoded
 from ledger.store.transaction import Transaction
 
@@ -100,6 +100,14 @@ class LookupRecorder:
             tx.add(event)
         return RecordedLookup(event, tx.state.cases[case].lookups[-1], redacted_problem(reply))
 
+    def shown(self, request: Request, reply: Reply, top_k: int | None) -> list[Hit]:
+        """Return the hits that an agent gets."""
+        shown = [hit for hit in reply.hits if not is_late(hit.indexed_at, request.as_of)]
+        if request.kind != SEARCH:  # only a ranking can be cut short
+            return shown
+        k = self.configured.settings(request).k
+        return shown[: min(k, top_k or k)]
+
     def record_reuse(self, tx: Transaction, case: str, request: Request, earlier: SavedLookup, run: str) -> None:
         tx.add(ev.Reused(case=case, run=run, lookup=_as_stored(request), query=request.query, search=earlier.seq))
 
@@ -141,9 +149,7 @@ class LookupRecorder:
         self, tx: Transaction, case: str, request: Request, reply: Reply, run: str | None, top_k: int | None
     ) -> ev.Fetched:
         settings = self.configured.settings(request)
-        shown = [hit for hit in reply.hits if not is_late(hit.indexed_at, request.as_of)]
-        if request.kind == SEARCH:  # only a ranking can be cut short
-            shown = shown[: min(settings.k, top_k or settings.k)]
+        shown = self.shown(request, reply, top_k)
         late = [hit for hit in reply.hits if is_late(hit.indexed_at, request.as_of)]
         server = self.source.server if reply.saved_from is None else reply.saved_from
         meta = {"server": server, "reading": self.source.reading, "stopped_by": reply.stopped_by}
@@ -178,7 +184,19 @@ def recorded_result(store: Store, kind: LookupKind[R], event: ev.Fetched) -> R:
     """
     if event.status == "failed":
         raise Unavailable(Code.SEARCH_FAILED, f"the {kind.noun} failed: {texts.problem_of(store, event)}")
-    return kind.result.from_documents([Document.model_validate(found.to_dict()) for found in documents(store, event)])
+    return _result(kind, documents(store, event))
+
+
+def result_of_hits(kind: LookupKind[R], shown: list[Hit]) -> R:
+    """Return what `recorded_result` will, once these hits are recorded."""
+    found = [
+        SavedDocument(hit.id, hit.text, hit.indexed_at, hit.title, hit.url, dict(hit.fields or {})) for hit in shown
+    ]
+    return _result(kind, found)
+
+
+def _result(kind: LookupKind[R], found: list[SavedDocument]) -> R:
+    return kind.result.from_documents([Document.model_validate(document.to_dict()) for document in found])
 
 
 def redacted_problem(reply: Reply) -> str | None:

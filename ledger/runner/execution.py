@@ -281,7 +281,15 @@ class CaseRunner(Work[Case, _CaseResult]):
         if context.sources:
             run = self._session.state.runs[started.run.name]
             limit = context.settings.max_searches
-            self._lookups = RunLookups(self._session, run, context.sources, limit, context.stop, self._secrets)
+            self._lookups = RunLookups(
+                self._session,
+                run,
+                context.sources,
+                limit,
+                context.stop,
+                self._secrets,
+                may_defer=not self._agent.is_model,
+            )
         self._memory = RunMemory(self._session, started.run) if started.run.agent.memory else None
         self.is_sequential = self._memory is not None
         if not self._agent.enforces_timeout:
@@ -444,6 +452,7 @@ class CaseRunner(Work[Case, _CaseResult]):
         redactor = Redactor.of_environment(self._secrets)
         with self._session.transaction() as tx:
             run = tx.state.splits[self._started.run.split.name].runs[self._started.run.name]
+            lookups = self._lookups.save_deferred(tx) if self._lookups else 0
             for name, attempt in results:
                 case = tx.state.cases[name]
                 # Another machine may be resuming the same run, or the case may have been voided meanwhile.
@@ -455,6 +464,8 @@ class CaseRunner(Work[Case, _CaseResult]):
             # If it can no longer be primary, these answers are still kept, and the result says what became of it.
             if self._wants_primary and run.predictions and cannot_be_primary(run) is None:
                 recording.nominate(tx, run)
+        if self._lookups:
+            self._lookups.forget_deferred(lookups)
         for name, _ in results:
             self._journal.forget(name)
         for name, attempt in recorded:  # only what was committed is counted

@@ -88,6 +88,19 @@ def test_each_lookup_is_recorded_with_its_source_and_its_release_time(ran):
     assert ran.claim("cutoff") == "proved"
 
 
+def test_a_function_gets_the_same_before_and_after_its_lookup_is_saved(study, sources):
+    def agent(brief):
+        found = [brief.search("rain")[0].model_dump(mode="json") for _ in range(2)]
+        return {"probability": 0.5, "cites": [found[0]["id"]], "transcript": found}
+
+    for name in ("first", "second"):
+        study.run(name, agent, source=sources)
+    first, second = study.data("prediction.committed")
+    assert study.transcript(first) == study.transcript(second)
+    assert "unseen" not in first
+    assert (len(study.data("evidence.fetched")), len(study.data("evidence.reused"))) == (1, 3)
+
+
 def test_a_resigned_lookup_that_shows_a_late_release_fails(ran):
     def postdate(events):
         events.data("evidence.fetched", lookup="series")["documents"][0]["indexed_at"] = "2025-03-02T00:00:00Z"
