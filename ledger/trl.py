@@ -68,7 +68,7 @@ def _tool(kind: LookupKind[Any]) -> Callable[..., str]:
     form = inspect.Parameter.POSITIONAL_OR_KEYWORD
     parameters = [inspect.Parameter(kind.argument, form, annotation=str)]
     described = [f"{kind.argument}: {kind.argument_description}"]
-    if len(kind.sources) > 1:
+    if kind.offers_a_choice:
         parameters.append(inspect.Parameter("source", form, default=kind.sources[0], annotation=Literal[kind.sources]))
         described.append(f"source: {kind.source_description}")
 

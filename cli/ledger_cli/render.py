@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from ledger.views.status import Status
 
 Found = TypeVar("Found", bound=Mapping[str, Any])
-# The fields of an event that its line shows, in this order.
 _DOCUMENT_FIELDS = ("id", "text", "indexed_at", "title", "url")
+# The fields of an event that its line shows, in this order.
 _GIST = (
     "case run split mode status probability probabilities quantiles value opening outcome "
     "cause message reason rationale unseen lookup query origin key size abandoned format"

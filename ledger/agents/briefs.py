@@ -116,11 +116,11 @@ def brief_of(
     read: Callable[["Store", "ev.Fetched"], list[SavedDocument]] = documents,
 ) -> Brief:
     """Return the case's brief, with the documents of these lookups. They must come from a state with detail."""
-    events = []
+    found = []
     for lookup in lookups:
         assert lookup.data, "a state with detail keeps it"
-        events.append(lookup.data)
-    return brief_with(case, [(event, read(store, event)) for event in events])
+        found.append((lookup.data, read(store, lookup.data)))
+    return brief_with(case, found)
 
 
 def brief_with(case: "Case", found: list[tuple["ev.Fetched", list[SavedDocument]]]) -> Brief:

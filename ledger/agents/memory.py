@@ -21,13 +21,14 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter
 
 from ledger.kernel import jsontext
+from ledger.kernel.bundles import FILE_TIME
+from ledger.kernel.fields import differing_files
 
 MEMORY_VARIABLE = "AGENT_MEMORY"
 MAX_SIZE = 16 << 20  # bytes, in all the files and their paths
 MAX_FILES = 10_000  # with the folders
 _MAX_DEPTH = 32  # parts of a path
 _MAX_PATH = 1024  # bytes
-_FIXED_TIME = 946_684_800  # 2000-01-01, so that a file's time is the same in a reproduction
 _CONTROL = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")  # JSON takes six bytes for each
 _TOO_MUCH = f"it is past the limit of {MAX_SIZE >> 20} MiB in {MAX_FILES:,} files and folders"
 
@@ -56,7 +57,7 @@ class CaseMemory:
                 with open(path, "xb", opener=opener) as file:
                     file.write(self.before[path])
         for path in [*paths, "."]:
-            os.utime(path, (_FIXED_TIME, _FIXED_TIME), dir_fd=folder)
+            os.utime(path, (FILE_TIME, FILE_TIME), dir_fd=folder)
 
     def collect(self, folder: int) -> None:
         found: dict[str, bytes] = {}
@@ -76,16 +77,12 @@ class CaseMemory:
 
     def changed(self) -> list[str]:
         """Return the paths that were added, changed or removed."""
-        return differing_paths(self.before, self.after)
+        return differing_files(self.before, self.after)
 
     def changes(self) -> bytes | None:
         """Return the blob that leads from `before` to `after`, or None if they are the same."""
         changes = {path: _change(self.before.get(path), self.after.get(path)) for path in self.changed()}
         return jsontext.dumps(changes) if changes else None
-
-
-def differing_paths(one: Files, other: Files) -> list[str]:
-    return sorted(path for path in one.keys() | other.keys() if one.get(path) != other.get(path))
 
 
 def _files_in(folder: int) -> Iterator[tuple[str, bytes]]:

@@ -254,12 +254,12 @@ def _pop_lookup(reply: Any, kinds: Kinds) -> Lookup[Any] | None:
     """Remove the lookups' keys from a reply, and return the first lookup that it asks for."""
     if not isinstance(reply, dict):
         return None
-    source = reply.pop("source", None) if any(len(kind.sources) > 1 for kind in kinds) else None
+    source = reply.pop("source", None) if any(kind.offers_a_choice for kind in kinds) else None
     wanted = None
     for kind in kinds:
         query = reply.pop(kind.name, None)
         if wanted is None and isinstance(query, str) and query.strip():
-            has_chosen = len(kind.sources) > 1 and isinstance(source, str)
+            has_chosen = kind.offers_a_choice and isinstance(source, str)
             wanted = Lookup(kind, query, source if has_chosen else None)
     reply.pop(SEARCH.name, None)  # never part of an answer, even where searching is not offered
     return wanted

@@ -87,7 +87,7 @@ def _answer_instructions(template: str, brief: Brief, kinds: Kinds, lookups: int
     if lookups:
         for kind in kinds:
             lines.append(f'You may first {kind.action}, up to {lookups} times: put a {kind.argument} in "{kind.name}".')
-            if len(kind.sources) > 1:
+            if kind.offers_a_choice:
                 lines.append(f'For that, put one of {json.dumps(kind.sources)} in "source".')
         if len(kinds) == 1:
             lines.append("To answer, make it null.")
@@ -125,7 +125,7 @@ def answer_schema(template: str, brief: Brief, *, offered: Kinds, has_looked_up:
     properties: dict[str, Any] = {}
     for lookup in offered:
         properties[lookup.name] = {"type": ["string", "null"], "maxLength": 200}
-    if names := [name for lookup in offered if len(lookup.sources) > 1 for name in lookup.sources]:
+    if names := [name for lookup in offered if lookup.offers_a_choice for name in lookup.sources]:
         properties["source"] = {"type": ["string", "null"], "enum": [*names, None]}
     if template == DEFAULT:
         properties["rationale"] = {"type": "string", "maxLength": 1000}

@@ -73,6 +73,11 @@ class LookupKind(Generic[R]):
         return lookup_noun(self.name)
 
     @property
+    def offers_a_choice(self) -> bool:
+        """Whether an agent is told that it may name the source."""
+        return len(self.sources) > 1
+
+    @property
     def source_description(self) -> str:
         return f'Where to look. By default, "{self.sources[0]}".'
 

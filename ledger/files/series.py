@@ -48,9 +48,10 @@ def read_series(path: str, reading: Reading) -> SeriesFile:
     days = _filled(table, "date", dated, dates.day)
     releases = _filled(table, "indexed_at", timed, dates.instant)
     values = table.parse("value", table.require("value"), partial(_value, lone_signs=table.lone_signs))
+    valid = table.invalid.valid_rows()
 
     first_rows: dict[str, dict[tuple[str, str], int]] = defaultdict(dict)  # by name, then by release and day
-    for row in table.invalid.valid_rows():
+    for row in valid:
         first = first_rows[names[row]].setdefault((releases[row], days[row]), row)
         if values[first] != values[row]:
             # Skipping one of the two would mix two series, so --skip-invalid does not apply.
@@ -69,10 +70,10 @@ def read_series(path: str, reading: Reading) -> SeriesFile:
 
     notes = table.sheet.notes
     table.invalid.report({}, notes)
-    if isinstance(dates.read(dated[table.invalid.valid_rows()[0]]), datetime):
+    if isinstance(dates.read(dated[valid[0]]), datetime):
         notes.info(f"The dates in {table.sheet.name} have times. Each UTC day has the value that was released last.")
     earliest = None
-    if early := [row for row in table.invalid.valid_rows() if releases[row] < days[row]]:
+    if early := [row for row in valid if releases[row] < days[row]]:
         leads = {
             row: datetime.fromisoformat(f"{days[row]}T00:00Z") - datetime.fromisoformat(releases[row]) for row in early
         }

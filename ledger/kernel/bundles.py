@@ -12,6 +12,8 @@ from ledger.kernel.fields import Hash
 MAX_FILES = 5000
 MAX_PINS = 1000
 MAX_COMMAND = 20_000  # characters
+# 2000-01-01, for an agent's files and its memory, so that none tells the real date or differs in a reproduction.
+FILE_TIME = 946_684_800
 _MAX_DEPTH = 32  # parts of a path
 _MAX_NAME = 255  # bytes
 _MAX_PATH = 1024  # characters

@@ -1,6 +1,6 @@
 """The field types and small records that events are built from."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Annotated, Any, Literal, NotRequired, Protocol
@@ -42,6 +42,11 @@ STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
 def digest(source: bytes) -> str:
     """Return the hash that pins a source file. CRLF counts as LF, so that every checkout has the same hash."""
     return sha256(source.replace(b"\r\n", b"\n")).hexdigest()
+
+
+def differing_files(one: Mapping[str, object], other: Mapping[str, object]) -> list[str]:
+    """Each has a hash or the content for every file's name."""
+    return sorted(name for name in one.keys() | other.keys() if one.get(name) != other.get(name))
 
 
 def lookup_noun(kind: str) -> str:

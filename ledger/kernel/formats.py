@@ -41,12 +41,11 @@ SANDBOX_CLOCK_SET = 3
 # A sandboxed function's SDKs are imported before its case's clock, seeds and variables are set. Before, it was after.
 SDKS_PRELOADED = 3
 # The gateway refuses and answers as it does today. Before, it refused more that is harmless, passed encrypted state
-# from anywhere, and spoke only the revisions of MCP that begin with a handshake.
+# from anywhere, passed over a lookup's `source` and `k`, and spoke only the revisions of MCP that begin with a
+# handshake.
 TODAYS_GATEWAY = 3
 # Whatever a model writes inside a tag is a draft, unless the tag names an answer. Before, that held for five tags.
 EVERY_TAG_A_DRAFT = 3
-# The gateway reads a lookup's `source` and `k`. Before, it passed over them.
-LOOKUP_CHOICES = 3
 
 # The fields that each format adds, by event type. For a new type, that is one of its required fields.
 ADDED_FIELDS: dict[int, dict[str, tuple[str, ...]]] = {

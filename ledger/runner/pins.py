@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ledger.kernel.bundles import Bundle, decode_bundle
-from ledger.kernel.fields import AgentPins
-from ledger.kernel.rules.runs import differing_files
+from ledger.kernel.fields import AgentPins, differing_files
 from ledger.kernel.state import NO_EVIDENCE, Run, State
 
 _LONGEST_VALUE = 60  # characters

@@ -45,7 +45,7 @@ def unfinished(request: RunRequest, splits: Sequence[Split]) -> list[str]:
 def rounds_of(session: Session, request: RunRequest, names: Sequence[str]) -> Rounds:
     """Sort the splits into rounds. The session must have in its scope the cases of those that are `unfinished`."""
     rounds = Rounds()
-    for split in sorted((session.state.splits[name] for name in names), key=_first_cutoff):
+    for split in sorted((session.state.splits[name] for name in names), key=first_cutoff):
         run = split.runs.get(request.name)
         if run is not None and run.is_closed:
             rounds.closed.append(split.name)
@@ -58,7 +58,7 @@ def rounds_of(session: Session, request: RunRequest, names: Sequence[str]) -> Ro
     return rounds
 
 
-def _first_cutoff(split: Split) -> str:
+def first_cutoff(split: Split) -> str:
     return min(case.spec.cutoff for case in split.cases)
 
 

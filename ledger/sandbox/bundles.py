@@ -10,7 +10,7 @@ from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 from ledger.agents.program import CommandLine
-from ledger.kernel.bundles import MAX_FILES, Bundle, BundledFile, PythonEntry, path_problem
+from ledger.kernel.bundles import FILE_TIME, MAX_FILES, Bundle, BundledFile, PythonEntry, path_problem
 from ledger.kernel.decoding import explain
 from ledger.kernel.errors import InputError
 from ledger.kernel.fields import ENTRY_KIND, AgentPins, Mount, digest
@@ -19,7 +19,6 @@ from ledger.usercode.loading import UserCode
 from ledger.usercode.pinning import Paths, absolute, files_in, refuse_if_private
 
 MAX_SIZE = 16 << 20  # bytes in all of a bundle's files
-_FIXED_TIME = 946_684_800  # 2000-01-01, so that no file tells the real date
 _TOO_MUCH = f"a bundle has at most {MAX_SIZE >> 20} MiB in {MAX_FILES:,} files. Include less, or use --mount."
 
 
@@ -162,4 +161,4 @@ def write_files(bundle: Bundle, folder: Path) -> None:
             opened.write(file.content)
         path.chmod(0o755 if file.executable else 0o644)
         with suppress(OSError):
-            os.utime(path, (_FIXED_TIME, _FIXED_TIME))
+            os.utime(path, (FILE_TIME, FILE_TIME))

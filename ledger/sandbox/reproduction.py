@@ -20,13 +20,14 @@ from ledger.agents.base import STOPPED, Attempt, Failure, Success, Transcript, T
 from ledger.agents.briefs import Brief, brief_of, in_cutoff_order, with_lookups
 from ledger.agents.chat import Chat, RecordedChat
 from ledger.agents.lookups import LimitedLookups
-from ledger.agents.memory import CaseMemory, differing_paths
+from ledger.agents.memory import CaseMemory
 from ledger.agents.model import Sampler
 from ledger.evidence.source import pinned_kinds
 from ledger.kernel import events as ev
 from ledger.kernel import formats
 from ledger.kernel.bundles import Bundle, decode_bundle
 from ledger.kernel.errors import InputError, Unverified
+from ledger.kernel.fields import differing_files
 from ledger.kernel.replay import Replay
 from ledger.kernel.rules.baselines import is_taken_on_trust
 from ledger.kernel.state import Case, RunOnSplit
@@ -182,7 +183,7 @@ class SandboxReproducer:
             # Later cases start from the record. If that were not checked, anything could be slipped into it.
             if memory.problem is not None:
                 diverge(f"it left a memory that cannot be kept: {memory.problem}")
-            if paths := differing_paths(memory.after, self._memory.left_by(state, case.id)):
+            if paths := differing_files(memory.after, self._memory.left_by(state, case.id)):
                 diverge(f"it left another memory than the record has, in {some(paths)}")
         return Reproduced(attempt, calls.served)
 

@@ -32,20 +32,7 @@ _AT_ONCE = 1 << 20  # passages
 
 # These hold no words but ours, and their keys and ciphertexts look like secrets.
 _WITHOUT_WORDS = (ev.Created, ev.Upgraded, ev.Revoked, ev.Sealed, ev.Scored)
-_NOT_WORDS = {
-    "key",
-    "salt",
-    "root",
-    "corpus",
-    "texts",
-    "reply",
-    "transcript",
-    "batch",
-    "receipt",
-    "stored",
-    "entry",
-    "memory",
-}
+_NOT_WORDS = ("key", "salt", "root", "corpus")
 # Where an agent or a server has its say in the event itself. The first three are from before format 3.
 _OF_AN_AGENT = ("rationale", "message", "problem", "unseen", "value", "model")
 _QUOTATION = "a long quotation from the evidence"
@@ -200,7 +187,8 @@ class _Scanner:
     def _scan_event(self, event: ev.Event, fields: dict[str, Any], evidence: CaseEvidence) -> None:
         data = event["data"]
         place = _Place(event["seq"], event["type"], fields.get("case"))
-        fields = {name: value for name, value in fields.items() if name not in _NOT_WORDS and "_blob" not in name}
+        not_words = (*_NOT_WORDS, *data.TYPE.blobs)
+        fields = {name: value for name, value in fields.items() if name not in not_words}
         if isinstance(data, ev.Started):
             del fields["agent"]
             self._scan_agent(place._replace(run=data.run), data)

@@ -16,14 +16,13 @@
    prediction's cutoff is no later than its own, on whichever split. So no memory has ever seen a later cutoff.
 """
 
-from collections.abc import Mapping
 from dataclasses import fields
 from operator import attrgetter
 
 from ledger.kernel import events as ev
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import Finding, RuleBroken
-from ledger.kernel.fields import AgentPins
+from ledger.kernel.fields import AgentPins, differing_files
 from ledger.kernel.rules.cases import require_case, require_run
 from ledger.kernel.rules.primary import follow_analysis
 from ledger.kernel.state import Case, MemoryStep, Run, RunOnSplit, State, is_late
@@ -67,10 +66,6 @@ def changed_pins(run: Run, agent: AgentPins, evidence: str | None) -> Finding | 
     if not changed:
         return None
     return Finding(Code.RUN_CHANGED, f'run "{run.name}" began with another {", ".join(dict.fromkeys(changed))}.')
-
-
-def differing_files(one: Mapping[str, object], other: Mapping[str, object]) -> list[str]:
-    return sorted(name for name in one.keys() | other.keys() if one.get(name) != other.get(name))
 
 
 def started(state: State, seq: int, data: ev.Started, broken: list[Finding]) -> None:

@@ -67,7 +67,6 @@ class CaseGateway:
         It answers as the gateway of that format did, since an agent may put any word of an answer into a request.
         """
         self._is_todays = format >= formats.TODAYS_GATEWAY
-        self._has_choices = format >= formats.LOOKUP_CHOICES
         self.ended_by: BaseException | None = None
         self._brief = brief
         self._kinds = kinds
@@ -169,7 +168,7 @@ class CaseGateway:
         if arguments.keys() <= {"source"}:
             query = kind.default_query
         lookup = Lookup(kind, query)
-        if self._has_choices:
+        if self._is_todays:
             lookup = Lookup(kind, query, arguments.get("source"), arguments.get("k") if kind == SEARCH else None)
         try:
             result: LookupResult = look_up(self._brief, lookup)

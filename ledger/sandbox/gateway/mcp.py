@@ -77,7 +77,7 @@ def _result_or_error(message: Json, kinds: Kinds, call_tool: CallTool) -> Json:
 
 def _tool(kind: LookupKind[Any]) -> Json:
     properties: Json = {kind.argument: {"type": "string", "description": kind.argument_description}}
-    if len(kind.sources) > 1:
+    if kind.offers_a_choice:
         properties["source"] = {"type": "string", "enum": list(kind.sources), "description": kind.source_description}
     return {
         "name": kind.name,

@@ -23,6 +23,7 @@ from ledger.kernel.replay import Replay
 from ledger.kernel.state import DEFAULT_SET, State
 from ledger.kernel.text import some
 from ledger.results import Notes, announce
+from ledger.runner.plan import first_cutoff
 from ledger.settings.model import Spec
 from ledger.settings.runs import RunSettings
 from ledger.settings.study import ApplySettings, RevealSettings
@@ -149,17 +150,17 @@ def _steps_of_runs(runs: RunsOfAStudy, session: Session, chosen: list[str]) -> l
 def _in_running_order(tables: list[RunTable], session: Session) -> Iterator[RunTable]:
     """A run with a memory takes its splits by their first cutoffs, however they are listed, or it would lose notes."""
 
-    def first_cutoff(table: RunTable) -> str:
+    def begins_on(table: RunTable) -> str:
         with table.place.blamed():
             names = [split.name for split in splits_matching(session.state, table.settings.split)]
         splits = session.focus(Scope(splits=names)).splits
-        return min(case.spec.cutoff for name in names for case in splits[name].cases)
+        return min(first_cutoff(splits[name]) for name in names)
 
     for _, group in groupby(tables, key=lambda table: table.settings.name):
         of_one_run = list(group)
         settings = of_one_run[0].settings
         if isinstance(settings, RunSettings) and settings.memory:
-            of_one_run.sort(key=first_cutoff)
+            of_one_run.sort(key=begins_on)
         yield from of_one_run
 
 
