@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ledger.kernel.text import count, listed, some
 from ledger.views.labels import averaging, dollars, quoted, splits_label
 from ledger_cli.output import cell, line, paragraph, records, table
-from ledger_cli.render import caveats, formatted, in_short, interval, metric_of, share
+from ledger_cli.render import caveats, formatted, in_short, interval, metric_of, share, with_unclipped
 
 if TYPE_CHECKING:
     from ledger.views.compare import Comparison
@@ -81,6 +81,8 @@ def _tiers(found: "Comparison", decimals: int) -> list[WordedTable]:
     columns = list(_standing(standings[0], decimals))
     if found["role"] != "held-out":
         columns.remove("mode")
+    if all(standing["unclipped"] is None for standing in standings):
+        columns.remove("unclipped")
     if not any(standing["input_tokens"] or standing["output_tokens"] for standing in standings):
         columns.remove("tokens")
     if all(standing["cost"] is None for standing in standings):
@@ -98,6 +100,7 @@ def _standing(row: "Standing", decimals: int) -> dict[str, Any]:
         "run": row["run"],
         "mode": f"{row['mode']} *" if row["primary"] else row["mode"],  # not by the name, which could end in a star
         "score": row["value"],
+        "unclipped": row["unclipped"],
         "95% interval": interval(row["ci"], decimals),
         "skill": formatted(row["skill"], "+.1%"),
         "p (Holm)": formatted(row["p_holm"], ".2g"),
@@ -146,12 +149,21 @@ def _difference(found: "Comparison") -> list[str]:
 
 def _factor_tables(factor: "Factor", decimals: int) -> list[WordedTable]:
     levels = [
-        {"level": level["level"], "mean score": level["value"], "combinations": len(level["runs"])}
+        {
+            "level": level["level"],
+            "mean score": level["value"],
+            "unclipped": level["unclipped"],
+            "combinations": len(level["runs"]),
+        }
         for level in factor["levels"]
     ]
     effects = [_effect(effect, decimals) for effect in factor["effects"]]
     return [
-        WordedTable(f"The levels of {quoted(factor['name'])}", list(levels[0]), levels),
+        WordedTable(
+            f"The levels of {quoted(factor['name'])}",
+            ["level", *with_unclipped("mean score", levels), "combinations"],
+            levels,
+        ),
         WordedTable("Paired differences, between runs that are otherwise alike", list(effects[0]), effects),
     ]
 

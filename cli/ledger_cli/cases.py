@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ledger.views.show import ShownAnswer, ShownAttempt, ShownCase, ShownLookup
 
 _MAX_WIDTH = 100  # characters
+_LONGEST_PROSE = 20_000  # characters in one paragraph
 _INDENT = "    "
 
 
@@ -48,10 +49,18 @@ def _block(heading: str, text: str) -> None:
     """Print a heading and its text. The text is indented, so that none of its lines can pass for a heading."""
     line(f"\n{cell(heading)}")
     width = max(40, min(_MAX_WIDTH, shutil.get_terminal_size((_MAX_WIDTH, 24)).columns))
-    for paragraph in visible(text.strip("\n").replace("\r\n", "\n")).split("\n"):
-        # A long URL is not wrapped, so that it can be clicked.
-        lines = wrap(paragraph, width - len(_INDENT), break_long_words=" " not in paragraph, break_on_hyphens=False)
-        print("\n".join(_INDENT + each for each in lines))
+    paragraphs = visible(text.strip("\n").replace("\r\n", "\n")).split("\n")
+    lines = [each for paragraph in paragraphs for each in _wrapped(paragraph, width - len(_INDENT))]
+    print("\n".join(each and _INDENT + each for each in lines))
+
+
+def _wrapped(paragraph: str, width: int) -> list[str]:
+    if len(paragraph) <= width and "\t" not in paragraph:
+        return [paragraph.rstrip(" ")]
+    if len(paragraph) > _LONGEST_PROSE:  # `wrap` would take minutes
+        return [paragraph[start : start + width] for start in range(0, len(paragraph), width)]
+    # A long URL is not wrapped, so that it can be clicked.
+    return wrap(paragraph, width, break_long_words=" " not in paragraph, break_on_hyphens=False) or [""]
 
 
 def _answer(answer: "ShownAnswer") -> None:

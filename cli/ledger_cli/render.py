@@ -1,6 +1,6 @@
 """The library's answers as text."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ledger.kernel.text import count
@@ -46,6 +46,11 @@ def caveats(found: Sequence["FindingDict"]) -> None:
         table(["caveat", "code", "message"], [[each["severity"], each["code"], each["message"]] for each in found])
 
 
+def with_unclipped(column: str, rows: Iterable[Mapping[str, Any]]) -> list[str]:
+    """Return the column of a score, and beside it that of the unclipped score if any row has one."""
+    return [column, "unclipped"] if any(row["unclipped"] is not None for row in rows) else [column]
+
+
 def scores(found: Mapping[str, Any]) -> None:
     """What `score` or `replay` returns."""
     rows = [row | row["counts"] for row in found["scores"]]
@@ -67,14 +72,17 @@ def scores(found: Mapping[str, Any]) -> None:
         columns += ["kind", "tag"]
     elif len({row["kind"] for row in rows}) > 1:
         columns.append("kind")
-    columns += ["metric", "value", "stderr", "worst_case", "declared", "voided", "unresolved", "answered", "imputed"]
+    columns += ["metric", *with_unclipped("value", rows), "stderr", "worst_case"]
+    columns += ["declared", "voided", "unresolved", "answered", "imputed"]
     records(rows, columns)
     if found.get("cases"):
         line()
         cases = [row | {"metric": metric_label(row["metric"], row["custom_metric"])} for row in found["cases"]]
         for row in cases:
             row["prediction"] = in_short(row["kind"], row["prediction"])
-        records(cases, ["run", "mode", "case", "status", "metric", "score", "outcome", "prediction"])
+        records(
+            cases, ["run", "mode", "case", "status", "metric", *with_unclipped("score", cases), "outcome", "prediction"]
+        )
     caveats(found["caveats"])
 
 

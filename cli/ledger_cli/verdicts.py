@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from ledger.kernel.text import count, listed, some
 from ledger.views.labels import agent_label, averaging, head_label, quoted
 from ledger_cli.output import cell, labelled, line, paragraph, records, table
-from ledger_cli.render import caveats, interval, metric_of, share
+from ledger_cli.render import caveats, interval, metric_of, share, with_unclipped
 
 if TYPE_CHECKING:
     from ledger.verdict.attestation import Confirmation
@@ -143,7 +143,16 @@ def _gate_scores(gate: "Gate", *, details: bool) -> None:
         heading = f"The worst of its {len(scores):,} scores"
         scores = sorted(scores, key=lambda score: -(score["value"] or 0))[:_MOST_ON_A_SCREEN]
     line(f"{heading} as a gate counts them, {averaging(gate['average_over'])}:")
-    columns = ["split", "kind", "metric", "value", "plain_mean", "worst_possible", "coverage", "cases"]
+    columns = [
+        "split",
+        "kind",
+        "metric",
+        *with_unclipped("value", scores),
+        "plain_mean",
+        "worst_possible",
+        "coverage",
+        "cases",
+    ]
     if all(score["plain_mean"] == score["value"] for score in scores) and gate["average_over"] is None:
         columns.remove("plain_mean")
     records([{**score, "metric": metric_of(score), "worst_possible": score["worst"]} for score in scores], columns)

@@ -46,9 +46,9 @@ class Conversation:
         """Reuse what an earlier, failed attempt paid for. Format 1 has `samples` and `models` alone."""
         for kept in transcript.get("samples", []):
             cites = tuple(kept.get("cites", ()))
-            self.samples.append(
-                CheckedPrediction(kept[self.kind.field], kept.get("confidence"), kept.get("rationale"), cites)
-            )
+            sample = CheckedPrediction(kept[self.kind.field], kept.get("confidence"), kept.get("rationale"), cites)
+            sample.interpolated = kept.get("interpolated", 0)
+            self.samples.append(sample)
         if "draft" in transcript:
             draft = Draft(**transcript["draft"])
             # A model that is shown its own words redacted may repeat the redaction, and that would be signed.
@@ -80,6 +80,7 @@ class Conversation:
                 "confidence": sample.confidence,
                 "rationale": sample.rationale,
                 "cites": list(sample.cites) or None,
+                "interpolated": sample.interpolated or None,
             }
             samples.append({name: value for name, value in kept.items() if value is not None})
         transcript: Transcript = {
@@ -117,6 +118,7 @@ def _mean_of(samples: list[CheckedPrediction], kind: Kind) -> CheckedPrediction:
     return CheckedPrediction(
         kind.mean(values),
         samples=tuple(values),
+        interpolated=max(sample.interpolated for sample in samples),
         confidence=fsum(confidences) / len(confidences) if confidences else None,
         rationale="\n\n".join(sample.rationale for sample in samples if sample.rationale) or None,
         cites=tuple(dict.fromkeys(cite for sample in samples for cite in sample.cites)),

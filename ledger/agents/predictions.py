@@ -58,19 +58,25 @@ class ModelReply:
     json: Any
 
 
+_CELLS = cells.Cells()
+
+
 def checked_prediction(case: Shape, answer: Any) -> CheckedPrediction:
     """Check a bare prediction, or a record that holds one. Raise ValueError if it does not fit the case."""
     kind = KINDS[case.kind]
     if isinstance(answer, ModelReply):
-        answer = _as_meant(case, answer.json)
+        return _as_meant(case, answer.json)
     parts = parts_of(case, answer)
-    value = kind.as_json(case, _without_objects(answer if parts is None else kind.prediction_in(parts)))
+    given = _without_objects(answer if parts is None else kind.prediction_in(parts))
+    value = kind.as_json(case, given)
     if problem := kind.prediction_problem(case, value):
         raise ValueError(problem)
+    interpolated = kind.count_interpolated(case, given, _CELLS)
     if parts is None:
-        return CheckedPrediction(value)
+        return CheckedPrediction(value, interpolated=interpolated)
     return CheckedPrediction(
         value,
+        interpolated=interpolated,
         confidence=_confidence(parts.get("confidence")),
         rationale=_rationale(parts.get("rationale") or parts.get("reasoning")),
         cites=_cites(parts.get("cites") or parts.get("citations") or []),
@@ -137,23 +143,27 @@ def _cites(given: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(cite.id if isinstance(cite, Document) else str(cite) for cite in given))
 
 
-def _as_meant(case: Shape, reply: Any) -> Any:
+def _as_meant(case: Shape, reply: Any) -> CheckedPrediction:
     """Quoted numbers become numbers. An optional field that makes no sense is dropped, and costs no repair."""
     kind = KINDS[case.kind]
     parts = None
     if isinstance(reply, dict):
         parts = kind.unwrap(case, reply, EXTRAS) or kind.unwrap(case, _in_lower_case(reply), EXTRAS)
-    if parts is None:
-        return kind.coerce(case, reply)
-    confidence = None
-    with suppress(ValueError):
-        confidence = cells.number(parts.get("confidence"))
-    return Prediction(
-        **{kind.field: kind.coerce(case, kind.prediction_in(parts))},
-        confidence=confidence,
-        rationale=parts.get("rationale") or parts.get("reasoning"),
-        cites=_ids_in(parts.get("cites") or parts.get("citations")),
-    )
+    given = reply if parts is None else kind.prediction_in(parts)
+    answer = kind.coerce(case, given)
+    if parts is not None:
+        confidence = None
+        with suppress(ValueError):
+            confidence = cells.number(parts.get("confidence"))
+        answer = Prediction(
+            **{kind.field: answer},
+            confidence=confidence,
+            rationale=parts.get("rationale") or parts.get("reasoning"),
+            cites=_ids_in(parts.get("cites") or parts.get("citations")),
+        )
+    prediction = checked_prediction(case, answer)
+    prediction.interpolated = kind.count_interpolated(case, given, _CELLS)
+    return prediction
 
 
 def _in_lower_case(reply: dict[str, Any]) -> dict[str, Any]:

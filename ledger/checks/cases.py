@@ -8,7 +8,7 @@ from ledger.checks.registry import CheckScope, Observation, about, check
 from ledger.checks.selection import Selection
 from ledger.kernel.fields import FileRows, FilterName
 from ledger.kernel.identity import actor_of
-from ledger.kernel.state import Case, DeclaredFile, Split, State
+from ledger.kernel.state import Case, DeclaredFile, Split, State, is_nowcast
 from ledger.kernel.text import count, listed, some
 from ledger.verdict.counting import given_away_in_name_only
 
@@ -99,6 +99,18 @@ def corrections(selection: Selection) -> Iterator[Observation]:
 def no_resolves(selection: Selection) -> Iterator[Observation]:
     places = [(case, case.declared_at) for case in selection.unvoided_cases if case.spec.resolves is None]
     yield from about(places, "no `resolves`, so the cutoff may follow the event")
+
+
+@check(
+    "nowcast",
+    severity="note",
+    order=45,
+    clause="{cases} had resolved by the cutoff, and by the declarer's word had not been reported yet",
+)
+def nowcasts(selection: Selection) -> Iterator[Observation]:
+    cases = [case for case in selection.unvoided_cases if case.spec.known_on and is_nowcast(case.spec)]
+    problem = "a cutoff on or after `resolves`, where the declarer says that the outcome is reported only later"
+    yield from about([(case, case.declared_at) for case in cases], problem)
 
 
 @check("added-cases", severity="warning", order=40, clause="another key added {cases} to the custodian's")

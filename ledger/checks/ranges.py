@@ -1,15 +1,15 @@
 """Checks on numeric cases. A score is a share of the range, so whoever chooses the ranges also scales the score."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from statistics import fmean
 
 from ledger.checks.registry import Observation, about, check
 from ledger.checks.selection import Selection
 from ledger.kernel.state import Case, Role, RunOnSplit
-from ledger.kernel.text import count
-from ledger.scoring.scores import CaseValue, case_scores, scored
+from ledger.kernel.text import count, some
+from ledger.scoring.scores import CaseValue, case_scores, is_clipped, scored
 
 _NEAR_ZERO = 0.002  # about a hundredth of what uniform answers score
 _ENOUGH_CASES = 5
@@ -47,16 +47,45 @@ def scaling(selection: Selection) -> Iterator[Observation]:
 
 @check(
     "outside-range",
-    severity="note",
-    order=40,
-    clause="the outcome of {cases} lay outside the range and counts as its end",
+    severity="warning",
+    order=105,
+    clause="the outcome of {cases} lay outside the range, and the score counts it as the range's end",
 )
 def outcomes_outside_range(selection: Selection) -> Iterator[Observation]:
-    cases = [case for case in _scored_cases(selection) if case.kind.position_in_range(case.spec, case.outcome) is None]
-    problem = "an outcome outside the range, which counts as its end"
+    cases = [case for case in _scored_cases(selection) if is_clipped(case)]
+    problem = "an outcome outside the range, which scaled-wis counts as its end, so that even a far miss can score 0"
     if only_by_side := [case for case in cases if isinstance(case.outcome, str)]:
-        problem += f" ({len(only_by_side):,} with no number, for which wis can only be too low)"
+        problem += (
+            f" ({len(only_by_side):,} with no number, for which wis and the unclipped score can be too low as well)"
+        )
     yield from about([(case, case.revealed_at) for case in cases], problem)
+
+
+@check(
+    "interpolated",
+    severity="note",
+    order=40,
+    clause="the forecasts for {cases} lacked some levels, whose quantiles were interpolated",
+)
+def interpolated_quantiles(selection: Selection) -> Iterator[Observation]:
+    by_run: dict[str, dict[Case, int]] = defaultdict(dict)
+    for run in selection.ranked_runs:
+        for case in selection.cases_of([run.split]) if run.interpolated else ():
+            if case.id in run.interpolated and not case.is_voided:
+                by_run[run.name][case] = run.interpolated[case.id]
+    for name, counts in by_run.items():
+        first = next(iter(counts))
+        seq = first.split.runs[name].predicted_at[first.id]
+        yield Observation(
+            f'for run "{name}", {describe_interpolation(counts)}', seq, [case.id for case in counts], name
+        )
+
+
+def describe_interpolation(counts: Mapping[Case, int]) -> str:
+    """`counts` has the cases whose forecasts lacked levels, each with how many."""
+    levels = sum(len(case.spec.levels) for case in counts)
+    cases = f"{count(len(counts), 'case')} ({some((case.id for case in counts), 3)})"
+    return f"{sum(counts.values()):,} of {levels:,} quantiles were interpolated in {cases}"
 
 
 @check(

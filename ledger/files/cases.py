@@ -11,15 +11,17 @@ from typing import Any, NamedTuple
 from ledger.files import cleanup, forecastbench
 from ledger.files.dates import Dates, Moment
 from ledger.files.ids import content_id
+from ledger.files.loading import load_sheet
 from ledger.files.outcomes import Outcomes, is_outcome_column, parse_outcomes
-from ledger.files.table import Table, load_sheet
+from ledger.files.table import Table
 from ledger.kernel import events as ev
 from ledger.kernel import jsontext
 from ledger.kernel import tags as built_in_tags
 from ledger.kernel.errors import InputError
 from ledger.kernel.fields import ExclusionName, KindName, LeftOut
-from ledger.kernel.state import State, group_name, role_of
+from ledger.kernel.state import State, group_name, is_scheduled_after, role_of
 from ledger.kernel.text import count, some
+from ledger.results import Notes
 from ledger.scoring import cells
 from ledger.scoring.cells import Cells
 from ledger.scoring.kinds import KINDS, default_kind
@@ -57,6 +59,7 @@ class Layout:
     tag: Sequence[str]
     lead_days: Sequence[int]
     split_at: str | None = None
+    delay: timedelta | None = None  # from the day on which a case resolves until its outcome is known
 
 
 @dataclass(kw_only=True)
@@ -98,16 +101,23 @@ class Cases:
         return outcomes
 
 
-def read_cases(source: Input, reading: Reading, layout: Layout, state: State) -> Cases:
-    sheet = load_sheet(source, reading, FIELDS, [*layout.show, *layout.tag])
-    shown = list(layout.show)
-    tagged = list(layout.tag)
+def read_cases(source: Input, reading: Reading, layout: Layout, state: State, check: Callable[[Cases], None]) -> Cases:
+    """`check` raises for a case that cannot be declared. It is given parts of a large file, as that is read."""
+    more = [*layout.show, *layout.tag]
+    sheet = load_sheet(source, reading, FIELDS, lambda part: check(_cases_in(part, layout, state, None)), more)
     due = forecastbench.recognise(sheet, "questions")
     if due:
         sheet = forecastbench.cases(sheet)
-        shown = [*forecastbench.SHOWN, *shown]
-        tagged = [*forecastbench.TAGS, *tagged]
-    table = Table(sheet, reading)
+        layout = replace(layout, show=[*forecastbench.SHOWN, *layout.show], tag=[*forecastbench.TAGS, *layout.tag])
+    return _cases_in(Table(sheet, reading), layout, state, due)
+
+
+def _cases_in(table: Table, layout: Layout, state: State, due: str | None) -> Cases:
+    """`due` is the day of a round of ForecastBench."""
+    sheet = table.sheet
+    reading = table.reading
+    shown = list(layout.show)
+    tagged = list(layout.tag)
     if len(layout.lead_days) > 1:
         table.repeat(len(layout.lead_days))
     planned_tag = state.plan.average_over
@@ -176,6 +186,7 @@ def _parse_cases(
     table: Table, dates: Dates, layout: Layout, shown: list[str], tagged: list[str]
 ) -> dict[int, ev.Declared]:
     """Return the case of each valid row, by index. Their splits are assigned later."""
+    options = _options(table)  # first, while no row has been rejected for another cell
     questions = table.reject_empty(
         "question", table.parse("question", table.require("question", " or --set"), cells.text)
     )
@@ -186,7 +197,7 @@ def _parse_cases(
         ids = [id_at(name, cutoff) for name, cutoff in zip(question_ids, cutoffs, strict=True)]
     else:
         ids = _ids(table, questions, cutoffs)
-    options = table.optional("options", cleanup.string_list)
+    known_on = table.parse("resolves", resolves, cache(lambda day: _known_on(day, layout.delay)))
     kinds = _kinds(table, options)
     scales = _scales(table, kinds)
     queries = table.optional("query", _parse_queries)
@@ -202,6 +213,7 @@ def _parse_cases(
             split=layout.split or "test",
             kind=kinds[row],
             resolves=resolves[row],
+            known_on=known_on[row],
             options=options[row] or (),
             low=scales[row].low,
             high=scales[row].high,
@@ -214,6 +226,51 @@ def _parse_cases(
         )
         for row in table.invalid.valid_rows()
     }
+
+
+def _options(table: Table) -> list[tuple[str, ...] | None]:
+    """Return each row's options. No case has just one, so rows of a case that each give one have them all together."""
+    options = table.optional("options", cleanup.string_list)
+    single = {row: given[0] for row, given in enumerate(options) if given is not None and len(given) == 1}
+    if not single:
+        return options
+    if table.sheet.is_part:
+        raise InputError("the rest of the file may have more options.")
+    if table.invalid.count:
+        raise InputError(f"{table.invalid.first.message} Its case would lack an option, so it cannot be skipped.")
+
+    # These cells may not be valid. Such a row still gives its option, and is rejected afterwards.
+    columns = (
+        [table.raw("id")] if table.sources("id") else [table.raw(name) for name in ("question", "cutoff", "resolves")]
+    )
+    rows_of_case = defaultdict(list)
+    for row in single:
+        rows_of_case[tuple(str(column[row]).strip() for column in columns if column is not None)].append(row)
+    orders: dict[tuple[str, ...], None] = {}
+    for rows in rows_of_case.values():
+        gathered = tuple(dict.fromkeys(single[row] for row in rows))
+        orders[gathered] = None
+        for row in rows:
+            options[row] = gathered
+    _explain_order(list(orders), table.sheet.notes)
+    return options
+
+
+def _explain_order(orders: list[tuple[str, ...]], notes: Notes) -> None:
+    """Rows are often sorted by name or by probability, and then do not give the order that the options have."""
+    advice = 'The metric rps goes by that order. To give another, pass --set options="A|B|C" in place of --map.'
+    notes.info(f"Gathered each case's options in the order of its rows, as in {some(orders[0], 10)}. {advice}")
+    if len({frozenset(order) for order in orders}) < len({min(order, order[::-1]) for order in orders}):
+        notes.warn("cases that have the same options list them in different orders, so rps would not be right for all.")
+
+
+def _known_on(resolves: str | None, delay: timedelta | None) -> str | None:
+    if resolves is None or delay is None:
+        return None
+    try:
+        return (date.fromisoformat(resolves) + delay).isoformat()
+    except OverflowError:
+        raise ValueError(f"there is no date {count(delay.days, 'day')} after {resolves}") from None
 
 
 def _kinds(table: Table, options: list[tuple[str, ...] | None]) -> list[KindName]:
@@ -395,7 +452,7 @@ def _splits_by_time(table: Table, specs: dict[int, ev.Declared], named: list[str
         group = [specs[row] for row in rows]
         if all(spec.cutoff > day for spec in group):
             name = "test"
-        elif all(spec.resolves is not None and spec.resolves <= day for spec in group):
+        elif all(spec.resolves is not None and not is_scheduled_after(spec, day) for spec in group):
             name = "train"
         else:
             name = STRADDLING_SPLIT

@@ -150,9 +150,8 @@ def infer_decimal_mark(sheet: Sheet, numbers: Iterable[Any], option: str | None)
     if has_points and has_commas:
         return {}
     if not has_points and not has_commas:
-        return (
-            {} if sheet.separator == ";" else DEFAULT_LONE_SIGNS
-        )  # semicolons are for places that have a decimal comma
+        # Semicolons are for places that have a decimal comma.
+        return {} if sheet.separator == ";" or sheet.is_part else DEFAULT_LONE_SIGNS
 
     mark, thousands_separator = ("point", ",") if has_points else ("comma", ".")
     if grouped := sorted(text for text in ambiguous if thousands_separator in text):

@@ -15,10 +15,11 @@ from typing import Any, NamedTuple
 from ledger.files.dates import Dates
 from ledger.files.file_types import read_batches
 from ledger.files.filters import filters_of
-from ledger.files.ids import content_id, duplicate_id_error
+from ledger.files.ids import content_id, describe_duplicate
+from ledger.files.invalid_rows import require_well_formed
+from ledger.files.loading import check_part, expected_names, load_sheet
 from ledger.files.sheet import Sheet, has_content
-from ledger.files.table import NoSuchColumn, Table, expected_names
-from ledger.kernel.codes import Code
+from ledger.files.table import NoSuchColumn, Table
 from ledger.kernel.errors import InputError, LedgerError
 from ledger.kernel.text import count, some
 from ledger.results import Notes
@@ -41,12 +42,11 @@ class CorpusFile(NamedTuple):
 
 def read_corpus(path: str, reading: Reading) -> CorpusFile:
     """Return the file as a database. Versions of a document may share an id if each ends before the next begins."""
-    expected = expected_names(reading, FIELDS)
     with ExitStack() as on_failure, storing("the corpus"):
         db = temporary_database()
         on_failure.callback(db.close)
         documents = _Documents(db, reading)
-        for batch in read_batches(path, reading, expected):
+        for batch in _batches(path, reading):
             documents.add(batch)
         table = documents.rows_with_text()
         _add_times(db, table)
@@ -55,6 +55,23 @@ def read_corpus(path: str, reading: Reading) -> CorpusFile:
         table.invalid.report({}, table.sheet.notes)
         on_failure.pop_all()
     return CorpusFile(db, table.sheet.sha256, table.sheet.notes)
+
+
+def _batches(path: str, reading: Reading) -> Iterator[Sheet]:
+    """Yield the rows, each batch once it has been checked."""
+    if reading.rows:  # a nested row's columns depend on those of all the others
+        yield load_sheet(path, reading, FIELDS, _check)
+        return
+    for batch in read_batches(path, reading, expected_names(reading, FIELDS)):
+        require_well_formed(batch, reading)
+        check_part(batch.part(0, len(batch.numbers)), reading, _check)
+        yield batch
+
+
+def _check(part: Table) -> None:
+    part.drop([row for row, cell in enumerate(part.require("text")) if not has_content([cell])])
+    part.optional("id", cells.label)
+    list(_times(part))
 
 
 # The texts
@@ -251,8 +268,7 @@ def _duplicates_and_overlaps(db: sqlite3.Connection, table: Table) -> Iterator[i
         if version in seen:
             yield row
         elif latest is not None and (latest.superseded_at is None or latest.superseded_at > version.indexed_at):
-            error = duplicate_id_error(version.id, table.place(latest_row, "id"), Code.BAD_INPUT)
-            table.invalid.reject([row], error.at(table.place(row, "id")))
+            table.reject(row, "id", f"{describe_duplicate(table, version.id, latest_row, 'id')}. Keep one of the two")
             yield row
         else:
             latest = version

@@ -14,14 +14,19 @@ from itertools import chain, pairwise
 from math import inf
 from pathlib import Path
 from typing import IO
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from ledger.files import limits
 from ledger.kernel.errors import InputError
+from ledger.kernel.text import count, some
 from ledger.results import Notes
 
 CHUNK_SIZE = limits.MIB  # a multiple of four, as `_sample` needs
 ENCODING_ADVICE = "Pass its --encoding. With --encoding latin-1, any bytes are read, each as one character."
+ZIP_MAGIC = b"PK\x03\x04"
+_OFFICE_MANIFEST = "[Content_Types].xml"  # by which an xlsx workbook is told from other zip archives
 _GZIP_MAGIC = b"\x1f\x8b"
+_ADDED_BY_MACOS = re.compile(r"^__MACOSX/|(^|/)\.DS_Store$")
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # in order of preference. UTF-16 and UTF-32 need a byte order mark
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _UNMARKED_UTF_16 = ["utf_16_le", "utf_16_be"]
@@ -43,7 +48,7 @@ def display_name(path: str) -> str:
 
 
 def read_chunks(path: str) -> Iterator[bytes]:
-    """Yield the bytes of a file, or of stdin for "-". A gzip file is decompressed."""
+    """Yield the bytes of a file, or of stdin for "-". A gzip file is decompressed, and so is a zip of one file."""
     name = display_name(path)
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
@@ -51,6 +56,8 @@ def read_chunks(path: str) -> Iterator[bytes]:
             first = next(chunks, b"")
             if first.startswith(_GZIP_MAGIC):
                 yield from _decompress(b"".join([first, *chunks]), name)
+            elif first.startswith(ZIP_MAGIC):
+                yield from _unzip(b"".join([first, *chunks]), name)
             else:
                 yield first
                 yield from chunks
@@ -79,6 +86,34 @@ def _decompress(compressed: bytes, name: str) -> Iterator[bytes]:
             size += len(chunk)
             limits.check_inflation(name, len(compressed), size)
             yield chunk
+
+
+def _unzip(compressed: bytes, name: str) -> Iterator[bytes]:
+    """Yield the one file that an archive holds. A workbook is a zip archive too, and is yielded as it is."""
+    try:
+        with ZipFile(io.BytesIO(compressed)) as archive:
+            if _OFFICE_MANIFEST in archive.namelist():
+                yield compressed
+                return
+            files = [
+                each for each in archive.infolist() if not (each.is_dir() or _ADDED_BY_MACOS.search(each.filename))
+            ]
+            if len(files) != 1:
+                held = f"{count(len(files), 'file')}: {some(each.filename for each in files)}"
+                raise InputError(
+                    f"{name} is a zip archive of {held}. Unpack it, and give the one with the rows. "
+                    "If it is a spreadsheet, save it as xlsx or CSV."
+                )
+            (member,) = files
+            is_encrypted = member.flag_bits & 1
+            # With other methods, `zipfile` inflates all that it is given at once, however much that comes to.
+            if is_encrypted or member.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
+                raise InputError(f"{name} has a password, or an unusual kind of compression. Unpack it first.")
+            limits.check_inflation(name, len(compressed), member.file_size)  # no more than that is ever read
+            with archive.open(member) as file:
+                yield from _chunks(file, name)
+    except (BadZipFile, NotImplementedError, ValueError, EOFError, zlib.error):
+        raise InputError(f"{name} is a damaged xlsx workbook or zip archive. Get it again.") from None
 
 
 def _chunks(file: IO[bytes] | GzipFile, name: str) -> Iterator[bytes]:

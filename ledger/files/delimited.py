@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from itertools import chain, islice
 
 from ledger.files import limits
-from ledger.files.sheet import HEADER_WITHIN, Header, NumberedRow, Sheet, header_score
+from ledger.files.sheet import BATCH_ROWS, HEADER_WITHIN, Header, NumberedRow, Sheet, empty_file, header_score
 from ledger.kernel.errors import InputError
 from ledger.results import Notes
 
@@ -17,6 +17,7 @@ BATCH_SIZE = limits.MIB  # characters
 _SEPARATORS = ",;\t|"
 _SAMPLE_SIZE = 64 * 1024  # characters, in which to look for the header
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?(?=\n)')  # Excel's own first line
+_QUOTED = re.compile(r'"[^"]*+"?')
 _FIELD_LIMIT_LOCK = threading.Lock()
 
 
@@ -37,6 +38,8 @@ def read(name: str, head: str, rest: Iterable[str], expected: set[str], notes: N
         if parser.batch_size > limits.MAX_ROW:
             batch.check_row_sizes()
         yield batch
+    if header is None:
+        raise empty_file(name)
     parser.warn_of_swallowed_rows(notes)
 
 
@@ -70,7 +73,10 @@ class _Parser:
     def __init__(self, name: str, blocks: Iterable[str], separator: str) -> None:
         self._name = name
         self._separator = separator
+        self._blank = f" \t\n{separator}"
+        self._blank_rows = re.compile(rf"[{re.escape(self._blank)}]*\n")
         self._lines_of_row: list[str] = []  # that the reader has taken since its last row
+        self._columns_of_row = 1  # in those, where they had to be counted
         self._reader = csv.reader(self._lines(blocks), delimiter=separator, skipinitialspace=True)
         field = rf' *+(?:"(?:[^"]++|"")*+" *+|(?!")[^{re.escape(separator)}\n]*+)'
         self._well_quoted = re.compile(rf"{field}(?:{re.escape(separator)}{field})*+\n?")
@@ -80,10 +86,30 @@ class _Parser:
         self._all_multiline_look_like_rows = True
 
     def _lines(self, blocks: Iterable[str]) -> Iterator[str]:
+        """Yield the text for the reader. A small file can hold millions of lines, so some are taken in one step."""
         for block in blocks:
-            for line in io.StringIO(block):
+            start = 0
+            while start < len(block):
+                is_in_quotes = len(self._lines_of_row) > 0  # the reader asks for more of a row for no other reason
+                if is_in_quotes:  # all up to the next quote belongs to one value
+                    end = block.find("\n", block.find('"', start)) + 1 or len(block)
+                elif block[start] in self._blank and (blank := self._blank_rows.match(block, start)):
+                    self._number += block.count("\n", start, blank.end())
+                    start = blank.end()
+                    continue
+                else:
+                    end = block.find("\n", start) + 1 or len(block)
+                line = block[start:end]
+                if is_in_quotes or len(line) >= limits.MAX_COLUMNS:
+                    self._count_columns(f'"{line}' if is_in_quotes else line)
                 self._lines_of_row.append(line)
                 yield line
+                start = end
+
+    def _count_columns(self, line: str) -> None:
+        """Refuse a row with too many cells, before the reader makes an object of each."""
+        self._columns_of_row += _QUOTED.sub("", line).count(self._separator)
+        limits.check_columns(f"{self._name}, row {self._number + 1}", self._columns_of_row)
 
     def next_batch(self) -> list[NumberedRow]:
         """Return the next rows, or none at the end. The first batch has every row that could be the header."""
@@ -95,7 +121,7 @@ class _Parser:
                     self._number += 1
                     self._check(row)
                     rows.append((self._number, row))
-                    if self.batch_size >= BATCH_SIZE and self._number >= HEADER_WITHIN:
+                    if (self.batch_size >= BATCH_SIZE or len(rows) >= BATCH_ROWS) and self._number >= HEADER_WITHIN:
                         break
         except csv.Error:  # outside strict mode, and with plain line ends, only a field's length is an error
             raise limits.row_too_large(f"{self._name}, row {self._number + 1}") from None
@@ -113,6 +139,7 @@ class _Parser:
             self._first_multiline = self._first_multiline or self._number
             self._all_multiline_look_like_rows = self._looks_like_several_rows(row)
         self._lines_of_row.clear()
+        self._columns_of_row = 1
 
     def _looks_like_several_rows(self, row: list[str]) -> bool:
         lines = self._separator.join(row).split("\n")

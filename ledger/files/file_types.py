@@ -8,53 +8,33 @@ from hashlib import sha256
 from itertools import chain
 from typing import Any
 
-from ledger.files import delimited, json_rows, nested_rows, parquet
-from ledger.files.decode import ENCODING_ADVICE, UnknownEncoding, decode_chunks, display_name, read_chunks
+from ledger.files import delimited, json_rows, parquet
+from ledger.files.decode import ENCODING_ADVICE, ZIP_MAGIC, UnknownEncoding, decode_chunks, display_name, read_chunks
 from ledger.files.sheet import HEADER_WITHIN, Sheet, empty_file, from_objects
 from ledger.kernel.errors import InputError
 from ledger.results import Notes
 from ledger.settings.files import Reading
 from ledger.settings.model import Input
 
-_ZIP_MAGIC = b"PK\x03\x04"  # an xlsx workbook is a zip archive
 _PARQUET_MAGIC = b"PAR1"
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1a]")
 _MARKUP = re.compile(r"\s*<([!?]|(html|table|rss|feed)\b)", re.IGNORECASE)
 
 
-def read_sheet(source: Input, reading: Reading, expected: set[str]) -> Sheet:
-    """Return all the rows of a file, or of a caller's own objects.
+def read_batches(source: Input, reading: Reading, expected: set[str]) -> Iterator[Sheet]:
+    """Yield the rows of a file, or of a caller's own objects, in batches where the type of file allows that.
 
     `expected` has normalized column names, by which the header is told from a title above it.
     """
     if isinstance(source, str | os.PathLike):
-        path = os.fspath(source)
-        batches = _read_file(path, reading, expected)
-        sheet = next(batches)
-        with _out_of_memory_as_error(sheet.name):
-            for batch in batches:
-                sheet.extend(batch)
+        yield from _read_file(os.fspath(source), reading, expected)
     else:
         _refuse_unused_options("what was given", reading, is_text=False)
-        sheet = _from_python(source)
-    if reading.rows:
-        return nested_rows.unnest(sheet, reading.rows)
-    return sheet
-
-
-def read_batches(path: str, reading: Reading, expected: set[str]) -> Iterator[Sheet]:
-    """Yield the same rows as `read_sheet`, for a caller that does not keep them all. The last batch has the hash."""
-    if reading.rows:
-        yield read_sheet(path, reading, expected)  # a nested row's columns depend on those of all the others
-    else:
-        yield from _read_file(path, reading, expected)
+        yield _from_python(source)
 
 
 def _read_file(path: str, reading: Reading, expected: set[str]) -> Iterator[Sheet]:
-    """Yield CSV or JSON Lines in batches of about a megabyte, and any other type in one.
-
-    A batch with no rows follows. It has what is known only at the end: the file's hash, and the notes on its text.
-    """
+    """The last batch has no rows. It has what is known only at the end: the file's hash, and the notes on its text."""
     name = display_name(path)
     notes = Notes()
     digest = sha256()
@@ -64,7 +44,7 @@ def _read_file(path: str, reading: Reading, expected: set[str]) -> Iterator[Shee
             digest.update(chunk)
             yield chunk
 
-    with _out_of_memory_as_error(name):
+    with out_of_memory_as_error(name):
         yield from _parse(name, hashed_chunks(), reading, expected, notes)
     yield Sheet(name, notes=notes, sha256=digest.hexdigest())
 
@@ -72,14 +52,11 @@ def _read_file(path: str, reading: Reading, expected: set[str]) -> Iterator[Shee
 def _parse(name: str, chunks: Iterator[bytes], reading: Reading, expected: set[str], notes: Notes) -> Iterator[Sheet]:
     first = next(chunks, b"")
     content = chain([first], chunks)
-    if first.startswith(_ZIP_MAGIC):
+    if first.startswith(ZIP_MAGIC):
         from ledger.files import workbook  # openpyxl is slow to load
 
-        raw = b"".join(content)
-        if not workbook.is_workbook(raw, name):
-            raise _unsupported(name)
         _refuse_unused_options(name, reading, is_text=False, is_workbook=True)
-        yield workbook.read(raw, name, reading.sheet, expected)
+        yield from workbook.read(b"".join(content), name, reading.sheet, expected)
     elif first.startswith(_PARQUET_MAGIC):
         _refuse_unused_options(name, reading, is_text=False)
         yield parquet.read(b"".join(content), name)
@@ -119,13 +96,13 @@ def _read_head(name: str, blocks: Iterator[str]) -> str:
 def _unsupported(name: str) -> InputError:
     return InputError(
         f"{name} is not a type of file that can be read, or its encoding is not UTF-8, UTF-16 or Windows-1252. "
-        f"Save its rows as CSV, TSV, JSON, JSON Lines, xlsx or Parquet, and unpack any archive but gzip. "
+        f"Save its rows as CSV, TSV, JSON, JSON Lines, xlsx or Parquet, and unpack any archive but gzip or zip. "
         f"Is it one of these already? {ENCODING_ADVICE}"
     )
 
 
 @contextmanager
-def _out_of_memory_as_error(name: str) -> Iterator[None]:
+def out_of_memory_as_error(name: str) -> Iterator[None]:
     try:
         yield
     except MemoryError:

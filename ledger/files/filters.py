@@ -1,38 +1,85 @@
 """The row filters --where and --where-not."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
+from decimal import Decimal
 from typing import Any, NamedTuple
 
+from ledger.files.sheet import Sheet, normalize_name
+from ledger.kernel.errors import InputError
 from ledger.kernel.fields import FilterName
+from ledger.kernel.text import count, some
 from ledger.scoring import cells
 from ledger.settings.files import Reading, filter_pairs
 
 _MIDNIGHT = re.compile(r"(?<=^\d{4}-\d\d-\d\d)[T ]00:00:00(\.0+)?$")
+_WHOLE_NUMBER_AS_FLOAT = re.compile(r"(-[0-9]+)[.,]0")
+# With a leading zero, as in 06, it is a code and no number.
+_NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]*)([.,][0-9]+)?|\.[0-9]+)([eE][+-][0-9]{1,3})?")
 
 
 class Filter(NamedTuple):
+    """It is about the rows whose cell in a column matches any of the values."""
+
     option: FilterName
     column: str
-    value: Any
+    values: tuple[Any, ...]
 
-    def kept_rows(self, column: list[Any]) -> list[int]:
-        """Return the indexes of the rows that pass."""
-        wanted = _comparable(self.value)
+    def kept_rows(self, column: list[Any], sheet: Sheet) -> list[int]:
+        """Return the indexes of the rows that pass, and say in the sheet's notes what may not be as it was meant."""
+        texts = [_comparable(cell) for cell in column]
+        present = dict.fromkeys(text for text in texts if text is not None)
+        matching = [self._matching(value, present, sheet) for value in self.values]
+        every_match = set().union(*matching)
         keeps_matches = self.option == "where"
-        return [row for row, cell in enumerate(column) if _matches(_comparable(cell), wanted) == keeps_matches]
+        kept = [row for row, text in enumerate(texts) if (text in every_match) == keeps_matches]
+        left_out = len(column) - len(kept)
+
+        has = some(f"{text:.60}" for text in present)
+        unmatched = [value for value, found in zip(self.values, matching, strict=True) if not found]
+        if keeps_matches and unmatched:
+            problem = f"no row of {sheet.name} has {self.column} = {some(unmatched)}. It has {has}. Check --where."
+            if not kept:
+                raise InputError(problem)
+            sheet.notes.warn(problem)
+        elif not kept:
+            raise InputError(f"{self} leaves no row of {sheet.name}. Check --where-not.")
+        elif unmatched:
+            sheet.notes.warn(f"{self} matches no row, so it left out nothing. The column has {has}.")
+        elif not left_out:
+            sheet.notes.info(f"{self} matches every row, so it left out nothing.")
+        elif not keeps_matches:
+            sheet.notes.info(f"{self} left out {count(left_out, 'row')}.")
+        return kept
+
+    def _matching(self, value: Any, present: Collection[str], sheet: Sheet) -> set[str]:
+        """Return those of the column's texts that match a value."""
+        wanted = _comparable(value)
+        if wanted is None:
+            return set()
+        number = _number(wanted)
+        equal = [text for text in present if number is not None and text != wanted and _number(text) == number]
+        if equal and wanted in present:  # as the versions 1.1 and 1.10 are two
+            if others := [text for text in equal if text not in map(_comparable, self.values)]:
+                sheet.notes.warn(
+                    f'the column "{self.column}" has both "{wanted}" and {some(others)}, so these were told apart. '
+                    f"If they are one number, give --{self.option} for each."
+                )
+            equal = []
+        return {*equal, *(text for text in present if _is_same_word(text, wanted))}
 
     def __str__(self) -> str:
-        return f"--{self.option} {self.column}={self.value}"
+        return " ".join(f"--{self.option} {self.column}={value}" for value in self.values)
 
 
 def filters_of(reading: Reading) -> list[Filter]:
-    """Return the filters in the order in which they are applied."""
-    filters = [Filter("where", column, value) for column, value in filter_pairs(reading.where)]
-    for column, given in filter_pairs(reading.where_not):
-        values = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-        filters += [Filter("where-not", column, value) for value in values]
-    return filters
+    """Return the filters in the order in which they are applied. All that --where gives for one column is one."""
+    to_keep: dict[str, Filter] = {}
+    for column, value in filter_pairs(reading.where):
+        earlier = to_keep.get(normalize_name(column), Filter("where", column, ()))
+        to_keep[normalize_name(column)] = earlier._replace(values=(*earlier.values, value))
+    to_leave_out = [Filter("where-not", column, (value,)) for column, value in filter_pairs(reading.where_not)]
+    return [*to_keep.values(), *to_leave_out]
 
 
 def _comparable(cell: Any) -> str | None:
@@ -41,15 +88,21 @@ def _comparable(cell: Any) -> str | None:
     A workbook has a date as its midnight, with no zone.
     """
     try:
-        return _MIDNIGHT.sub("", cells.label(cell) or "")
+        text = cells.label(cell) or ""
     except ValueError:
         return None
+    if whole := _WHOLE_NUMBER_AS_FLOAT.fullmatch(text):  # `label` does the same for one with no sign
+        return whole[1]
+    return _MIDNIGHT.sub("", text)
 
 
-def _matches(found: str | None, wanted: str | None) -> bool:
-    """Return whether two values match. All the words for yes match each other, and so do those for no."""
-    if found is None or wanted is None:
-        return False
+def _number(text: str) -> Decimal | None:
+    digits = text.replace("\N{MINUS SIGN}", "-")
+    return Decimal(digits.replace(",", ".")) if _NUMBER.fullmatch(digits) else None
+
+
+def _is_same_word(found: str, wanted: str) -> bool:
+    """All the words for yes match each other, and so do those for no."""
     if found == wanted:
         return True
     words = {found.casefold(), wanted.casefold()}

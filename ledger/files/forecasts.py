@@ -1,15 +1,17 @@
 """The forms that a forecast takes in a file.
 
-Its probabilities may be in a list, rounded, or a bookmaker's odds. It may also take several rows, with one option, one
-quantile or one draw in each.
+Its probabilities may be in a list, rounded, or a bookmaker's odds. Its quantiles may be in a column each, and cross by
+rounding. It may also take several rows, with one option, one quantile or one draw in each.
 """
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
-from math import fsum
+from itertools import pairwise
+from math import fsum, isclose
 from typing import Any
 
 from ledger.files.table import Table
@@ -23,19 +25,26 @@ from ledger.scoring.kinds.categorical import SUM_TOLERANCE
 _MIN_DECIMALS = 2  # 0.5 is taken for 0.50, or 0.5, 0.3 and 0.3 would pass as rounded
 _MAX_ROUNDING_ERROR = 0.05  # of a sum, however many options there are
 _USUAL_OVERROUND = (0.9, 1.5)  # what the inverses of a whole set of decimal odds sum to
+_ROUNDING = 1e-6  # the relative error that a few steps in single precision leave
+_ROUNDING_NEAR_ZERO = 1e-12  # of a forecast's largest quantile
+# As in 0.05, 5% or q0.05. R puts an X before a name that begins with a digit. Nothing tells what q5 or p10 stands for.
+_LEVEL_TITLE = re.compile(r"(?:q|x|quantile|level)?[ _]?(?P<level>0?[.,][0-9]+|[0-9]{1,2}(?:[.,][0-9]+)? ?%)", re.I)
+_ONE_FORECASTER = "Keep one forecaster's rows with --where, or name each row's with --map forecaster=COLUMN"
 _YES_OR_NO = ("yes", "no")
 
 
 @dataclass
-class Rescalings:
-    """The sums of the forecasts that were scaled to 1."""
+class Adjustments:
+    """What was changed in a file's forecasts. The lists have the sums of those that were scaled to 1."""
 
+    uncrossed: int = 0  # forecasts whose quantiles were sorted
     rounded: list[float] = field(default_factory=list)
     on_request: list[float] = field(default_factory=list)
     from_odds: list[float] = field(default_factory=list)
 
     def explain(self, notes: Notes) -> None:
-        """Add a note for each reason to rescale."""
+        if self.uncrossed:
+            notes.info(f"Sorted the quantiles of {count(self.uncrossed, 'forecast')}, which crossed only by rounding.")
         if self.rounded:
             notes.info(f"Rescaled {_describe_sums(self.rounded)}, which is 1 but for rounding.")
         if self.on_request:
@@ -58,7 +67,7 @@ class ProbabilityCells(Cells):
 
     odds: bool = False
     rescale: bool = False
-    rescalings: Rescalings = field(default_factory=Rescalings)
+    adjustments: Adjustments = field(default_factory=Adjustments)
 
     def probability(self, cell: Any) -> float | None:
         if self.odds:
@@ -110,15 +119,15 @@ class ProbabilityCells(Cells):
         total = fsum(probabilities.values())
         gap = abs(total - 1)
         if self.odds:
-            self.rescalings.from_odds.append(total)
+            self.adjustments.from_odds.append(total)
         elif gap <= SUM_TOLERANCE:
             return probabilities
         elif gap <= _max_rounding_error(list(probabilities.values())) + SUM_TOLERANCE:
-            self.rescalings.rounded.append(total)
+            self.adjustments.rounded.append(total)
         elif total == 0:
             raise ValueError("every option's probability is 0. Give them a sum of 1")
         elif self.rescale:
-            self.rescalings.on_request.append(total)
+            self.adjustments.on_request.append(total)
         else:
             raise ValueError(f"the probabilities sum to {total:.8g}; scale them to sum to 1, or pass --rescale")
         return {option: probability / total for option, probability in probabilities.items()}
@@ -134,6 +143,40 @@ def is_above_one(cell: Any) -> bool:
     with suppress(ValueError):
         return (cells.quantity(cell, cells.DECIMAL_POINT) or 0) > 1
     return False
+
+
+@dataclass(frozen=True)
+class QuantileCells(Cells):
+    """Parses quantiles in files, as `ProbabilityCells` does probabilities."""
+
+    adjustments: Adjustments = field(default_factory=Adjustments)
+
+    def by_level(self, cell: Any, levels: Sequence[float]) -> dict[float, float]:
+        given = self.structure(cell)
+        if isinstance(given, Mapping):  # a table has a column for each level of any of its cases
+            given = {name: each for name, each in given.items() if each != "" or self.level(name) in levels}
+        by_level = dict(sorted(super().by_level(given, levels).items()))
+        quantiles = sorted(by_level.values())
+        if quantiles == list(by_level.values()) or _crossing(by_level) is not None:
+            return by_level
+        self.adjustments.uncrossed += 1
+        return dict(zip(by_level, quantiles, strict=True))
+
+
+def _crossing(by_level: Mapping[float, float]) -> tuple[float, float] | None:
+    """Return two neighbouring levels whose quantiles fall by more than rounding explains, if there are any."""
+    near_zero = _ROUNDING_NEAR_ZERO * max(map(abs, by_level.values()))
+    for lower, higher in pairwise(sorted(by_level)):
+        first, second = by_level[lower], by_level[higher]
+        if first > second and not isclose(first, second, rel_tol=_ROUNDING, abs_tol=near_zero):
+            return lower, higher
+    return None
+
+
+def template_of_level_columns(titles: Iterable[str]) -> str | None:
+    """Return a template for --set quantiles, if several columns are named after levels."""
+    parts = [f'"{match["level"]}": {{{title}}}' for title in titles if (match := _LEVEL_TITLE.fullmatch(title))]
+    return "{{" + ", ".join(parts) + " }}" if len(parts) > 1 else None
 
 
 class MultiRowForecasts:
@@ -193,7 +236,7 @@ class MultiRowForecasts:
         fewest = min(parts, key=lambda name: len(parts[name]))
         only_repeats = all(given and given.count(given[0]) == len(given) for given in parts.values())
         if len(parts[most]) > len(parts[fewest]) and not only_repeats:
-            advice = "Keep one forecaster's rows, as with --where" if parts[fewest] else "Give each one a row"
+            advice = _ONE_FORECASTER if parts[fewest] else "Give each one a row"
             problem = (
                 f'"{self._ids[row]}" has {count(len(parts[most]), "row")} for {field} {most}, but '
                 f"{len(parts[fewest])} for {field} {fewest}. {advice}"
@@ -209,14 +252,25 @@ class MultiRowForecasts:
         if not numbers:
             return []
         by_level = defaultdict(list)
+        row_of_level = {}
         for row, number in zip(rows, numbers, strict=True):
             try:
-                by_level[self._reader.level(levels[row])].append(number)
+                level = self._reader.level(levels[row])
             except ValueError as error:
                 raise self._table.error(row, "level", error, Code.INVALID_VALUE) from None
+            by_level[level].append(number)
+            row_of_level[level] = row
         self._require_equal_counts(rows[0], "level", by_level)
         ranked = zip(*(sorted(given) for given in by_level.values()), strict=False)
-        return [dict(zip(by_level, quantiles, strict=True)) for quantiles in ranked]
+        forecasts = [dict(zip(by_level, quantiles, strict=True)) for quantiles in ranked]
+        if len(row_of_level) == len(rows) and (crossing := _crossing(forecasts[0])):
+            lower, higher = crossing
+            problem = (
+                f"quantiles must not decrease, but level {higher} has {forecasts[0][higher]!r}, and level {lower} has "
+                f"{forecasts[0][lower]!r} in row {self._table.sheet.numbers[row_of_level[lower]]}"
+            )
+            raise self._table.error(row_of_level[higher], "value", problem, Code.INVALID_VALUE)
+        return forecasts
 
     def draws(self, rows: list[int], column: list[Any]) -> list[float]:
         if not self._has_warned_of_pooling:
@@ -233,11 +287,12 @@ class MultiRowForecasts:
                 self._has_warned_of_pooling = True
                 table.sheet.notes.warn(
                     f'the draws for "{self._ids[rows[0]]}" have {len(sizes)} values of "{title}", and are pooled as '
-                    "one forecast. If those are forecasters, choose one with --where, under a new run name."
+                    "one forecast. If those are forecasters, choose one with --where or pass --map forecaster=COLUMN, "
+                    "under a new run name."
                 )
 
     def _numbers(self, rows: list[int], field: str, column: list[Any]) -> list[float]:
-        """Return a number for each row, or none at all. A gap is refused, or it would be interpolated in silence."""
+        """Return a number for each row, or none at all. A gap is refused, since it is more likely an accident."""
         numbers = []
         empty_rows = []
         for row in rows:

@@ -1,69 +1,111 @@
-"""JSON Lines, parsed a batch at a time, and JSON in any of the layouts that programs and pandas write."""
+"""JSON Lines and lists of objects, parsed a batch at a time, and the other layouts that programs and pandas write."""
 
 import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain
-from typing import Any
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 from ledger.files import limits
-from ledger.files.sheet import BadRow, Sheet, from_grid, from_objects, header_score, normalize_name
+from ledger.files.sheet import (
+    HEADER_WITHIN,
+    BadRow,
+    Header,
+    Sheet,
+    from_objects,
+    header_score,
+    in_batches,
+    normalize_name,
+)
 from ledger.kernel import jsontext
 from ledger.kernel.errors import InputError
 
 _DECODER = json.JSONDecoder(object_pairs_hook=jsontext.unique_keys)
 _NOT_SPACE = re.compile(r"\S")
+_LIST_OF_OBJECTS = re.compile(r"\s*\[\s*(?=\{)")
+_AFTER_AN_ITEM = re.compile(r"[ \t\n]*(?:(?P<end>\])|,[ \t\n]*)?")
 _SAMPLE_LINES = 20  # by which JSON Lines is told from one document
 _INDEX = "index"  # the column for a data frame's index
 
 
 def is_json(name: str, head: str) -> bool:
     """Return whether a file is JSON or JSON Lines, by its name or by how it begins."""
-    if re.search(r"\.(json|jsonl|ndjson)(\.gz)?$", name.lower()):
+    if re.search(r"\.(json|jsonl|ndjson)(\.gz|\.zip)?$", name.lower()):
         return True
     return re.match(r'\s*(\{\s*"|\[\s*([{\]]|\[\s*"))', head) is not None
 
 
 def read(name: str, head: str, rest: Iterable[str], expected: set[str], rows_path: str | None) -> Iterator[Sheet]:
-    """Yield JSON Lines in batches, and other JSON in one. The text is `head`, and then more blocks of whole lines."""
+    """Yield the rows in batches. The text is `head`, and then more blocks of whole lines."""
     blocks = chain([head], rest)
     if _is_json_lines(head):
         first_line = 1
         for text in _whole_objects(blocks):
-            yield _with_row_sizes_checked(_from_lines(name, text, first_line), text)
+            yield from _with_row_sizes_checked(_from_lines(name, text, first_line), text)
             first_line += text.count("\n")
     else:
         text = "".join(blocks)
-        yield _with_row_sizes_checked(_from_document(name, text, expected, rows_path), text)
+        yield from _with_row_sizes_checked(_from_document(name, text, expected, rows_path), text)
 
 
-def _with_row_sizes_checked(sheet: Sheet, text: str) -> Sheet:
-    if len(text) > limits.MAX_ROW:
-        sheet.check_row_sizes()
-    return sheet
+def _with_row_sizes_checked(batches: Iterable[Sheet], text: str) -> Iterator[Sheet]:
+    for batch in batches:
+        if len(text) > limits.MAX_ROW:
+            batch.check_row_sizes()
+        yield batch
 
 
-def _parse_values(name: str, text: str, first_line: int = 1) -> tuple[list[Any], list[int]]:
-    """Return the JSON values that follow one another in the text, and the line on which each begins."""
-    values = []
-    lines = []
+class _Value(NamedTuple):
+    number: int  # the line on which it begins, or its place in a list
+    content: Any
+
+
+def _sheet_of(name: str, values: list[_Value]) -> Sheet:
+    return from_objects(name, [value.content for value in values], [value.number for value in values])
+
+
+def _values_in(name: str, text: str, first_line: int = 1) -> Iterator[_Value]:
+    """Yield the JSON values that follow one another in the text."""
     line = first_line
     end = 0
     while match := _NOT_SPACE.search(text, end):
         start = match.start()
         line += text.count("\n", end, start)
         try:
-            value, end = _DECODER.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            where = f"{name}, row {first_line + error.lineno - 1}, column {error.colno}"
-            raise InputError(f"{where}: this is not JSON ({error.msg}). Remove any comment or extra comma.") from None
+            content, end = _DECODER.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
-            raise InputError(f"{name}, row {line}: this JSON cannot be used: {error}.") from None
-        values.append(value)
-        lines.append(line)
+            raise _not_json(name, error, first_line, line) from None
+        yield _Value(line, content)
         line += text.count("\n", start, end)
-    return values, lines
+
+
+def _items_in(name: str, text: str, start: int) -> Iterator[_Value]:
+    """Yield the items of the list that the text holds. `start` is where the first begins."""
+    number = 0
+    while True:
+        number += 1
+        try:
+            content, end = _DECODER.raw_decode(text, start)
+            after = _AFTER_AN_ITEM.match(text, end)
+            assert after, "the pattern matches nothing too"
+            start = after.end()
+            if not after[0].strip():
+                raise json.JSONDecodeError("Expecting ',' delimiter", text, start)
+            if after["end"] and (extra := _NOT_SPACE.search(text, start)):
+                raise json.JSONDecodeError("Extra data", text, extra.start())
+        except (ValueError, RecursionError) as error:
+            raise _not_json(name, error, 1, number) from None
+        yield _Value(number, content)
+        if after["end"]:
+            return
+
+
+def _not_json(name: str, error: Exception, first_line: int, row: int) -> InputError:
+    if isinstance(error, json.JSONDecodeError):
+        where = f"{name}, row {first_line + error.lineno - 1}, column {error.colno}"
+        return InputError(f"{where}: this is not JSON ({error.msg}). Remove any comment or extra comma.")
+    return InputError(f"{name}, row {row}: this JSON cannot be used: {error}.")
 
 
 # JSON Lines
@@ -83,10 +125,12 @@ def _is_json_lines(head: str) -> bool:
 
 
 def _whole_objects(blocks: Iterable[str]) -> Iterator[str]:
-    """Yield the same text, cut only before a line that begins an object, since an object may take several lines."""
+    """Yield the same text, cut before a line that begins an object, since an object may take several lines."""
     unfinished: list[str] = []
     for block in blocks:
         start = f"\n{block}".find("\n{")
+        if start < 0 and sum(map(len, unfinished)) > limits.MIB:  # these lines are no object, then
+            start = 0
         if unfinished and start >= 0:
             yield "".join([*unfinished, block[:start]])
             unfinished = [block[start:]]
@@ -95,46 +139,62 @@ def _whole_objects(blocks: Iterable[str]) -> Iterator[str]:
     yield "".join(unfinished)
 
 
-def _from_lines(name: str, text: str, first_line: int) -> Sheet:
-    with suppress(InputError):
-        return from_objects(name, *_parse_values(name, text, first_line))
+def _from_lines(name: str, text: str, first_line: int) -> Iterator[Sheet]:
+    try:
+        values = list(_values_in(name, text, first_line))
+    except InputError:
+        yield from _line_by_line(name, text, first_line)
+    else:
+        yield from (_sheet_of(name, batch) for batch in in_batches(values))
 
-    # Some line is broken. Each is parsed alone, so that it spoils no other.
-    values = []
-    numbers = []
-    broken = []
-    for number, line in enumerate(text.split("\n"), first_line):
-        try:
-            on_line, _ = _parse_values(name, line, first_line=number)
-        except InputError as error:
-            broken.append(BadRow(number, error))
-        else:
-            values += on_line
-            numbers += [number for _ in on_line]
-    sheet = from_objects(name, values, numbers)
-    sheet.malformed = sorted(sheet.malformed + broken, key=lambda row: row.number)
-    return sheet
+
+def _line_by_line(name: str, text: str, first_line: int) -> Iterator[Sheet]:
+    """Some line is broken. Each is parsed alone, so that it spoils no other."""
+    for lines in in_batches(enumerate(text.split("\n"), first_line)):
+        values = []
+        broken = []
+        for number, line in lines:
+            try:
+                values += list(_values_in(name, line, first_line=number))
+            except InputError as error:
+                broken.append(BadRow(number, error))
+        sheet = _sheet_of(name, values)
+        sheet.malformed = sorted(sheet.malformed + broken, key=lambda row: row.number)
+        yield sheet
 
 
 # One document
 
 
-def _from_document(name: str, text: str, expected: set[str], rows_path: str | None) -> Sheet:
-    """Return the rows that a JSON value holds. Of a series of values, as jq prints them, each is one row."""
-    values, lines = _parse_values(name, text)
-    document = values[0] if len(values) == 1 else None
+def _from_document(name: str, text: str, expected: set[str], rows_path: str | None) -> Iterator[Sheet]:
+    """Yield the rows that a JSON value holds. Of a series of values, as jq prints them, each is one row."""
+    if opening := _LIST_OF_OBJECTS.match(text):
+        rows = _items_in(name, text, opening.end())
+    else:
+        values = _values_in(name, text)
+        first = list(islice(values, 2))
+        if len(first) == 1 and (sheet := _rows_of(name, first[0].content, expected, rows_path)):
+            yield sheet
+            return
+        rows = chain(first, values)
+    for batch in in_batches(rows):
+        yield _sheet_of(name, batch)
+
+
+def _rows_of(name: str, document: Any, expected: set[str], rows_path: str | None) -> Sheet | None:
+    """Return the rows that a file's only value holds, or None if it is a row itself."""
     if isinstance(document, list):
         if document and all(isinstance(row, list) for row in document) and header_score(document[0], expected):
-            return from_grid(name, enumerate(document, 1), expected, rows_may_be_short=False)
+            header = Header(name, enumerate(document[:HEADER_WITHIN], 1), expected)
+            return header.sheet_of(enumerate(document, 1), rows_may_be_short=False)
         return from_objects(name, document)
     if isinstance(document, dict) and document:
         steps = [] if rows_path is None else rows_path.split(".")
         if not steps or steps[0] not in document:
-            if sheet := _rows_inside(name, document, expected):
-                return sheet
-        elif _is_data_frame(document) and document[steps[0]].keys().isdisjoint(steps[1:]):
+            return _rows_inside(name, document, expected)
+        if _is_data_frame(document) and document[steps[0]].keys().isdisjoint(steps[1:]):
             return _from_columns_by_key(name, document)
-    return from_objects(name, values, lines)
+    return None
 
 
 def _rows_inside(name: str, document: dict[str, Any], expected: set[str]) -> Sheet | None:

@@ -4,16 +4,21 @@ from ledger.kernel.errors import InputError
 
 MIB = 1024 * 1024
 MAX_ROW = 64 * MIB
+MAX_COLUMNS = 20_000  # a spreadsheet has 16,384
 _MAX_INFLATED = 2048 * MIB
 _MAX_INFLATION = 200  # times the file's own size. Real exports reach about 30
 _ANY_INFLATION_UP_TO = 128 * MIB
 _MAX_CELLS_PER_VALUE = 100
 _ANY_SPARSENESS_UP_TO = 10_000_000  # cells that are kept
-_ANY_WORKBOOK_UP_TO = 50_000_000  # cells that are only passed over
 
 
 def row_too_large(place: str) -> InputError:
     return InputError(f"{place}: a row takes more than the limit of {MAX_ROW // MIB} MiB. Shorten or remove it.")
+
+
+def check_columns(place: str, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{place} has more than the limit of {MAX_COLUMNS:,} columns. Remove those of no use.")
 
 
 def check_inflation(name: str, compressed: int, inflated: int) -> None:
@@ -38,13 +43,4 @@ def check_sparseness(name: str, *, rows: int, columns: int, values: int) -> None
         raise InputError(
             f"{name} has {rows:,} rows and {columns:,} columns, with a value in under one cell of "
             f"{_MAX_CELLS_PER_VALUE}. Remove the stray columns."
-        )
-
-
-def check_workbook_cells(name: str, *, cells: int, values: int) -> None:
-    """Raise InputError if a workbook's values are so far apart that passing over the cells between them is slow."""
-    if cells > max(_ANY_WORKBOOK_UP_TO, _MAX_CELLS_PER_VALUE * values):
-        raise InputError(
-            f"{name} spreads its values over {cells:,} cells, with a value in under one cell of "
-            f"{_MAX_CELLS_PER_VALUE}. Remove the stray columns, or name one sheet with --sheet."
         )

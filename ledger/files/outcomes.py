@@ -8,17 +8,18 @@ from typing import Any, NamedTuple
 from ledger.files import forecastbench
 from ledger.files.dates import Dates
 from ledger.files.ids import CaseRows, duplicate_id_error, read_ids
+from ledger.files.loading import load_sheet
 from ledger.files.sheet import normalize_name
-from ledger.files.table import Table, load_sheet
+from ledger.files.table import Table
 from ledger.kernel import events as ev
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError
-from ledger.kernel.state import Case, State
-from ledger.results import Notes
+from ledger.kernel.state import Case
 from ledger.scoring.cells import Cells
 from ledger.scoring.kinds import KINDS, Kind
 from ledger.settings.files import Reading
 from ledger.settings.model import Input
+from ledger.store.session import Session
 from ledger.store.workspace import Workspace
 
 FIELDS = ("id", "outcome", "resolved_on")
@@ -49,42 +50,42 @@ class Outcomes(CaseRows):
 
     def of_rows(self, rows: list[int], spec: ev.Declared) -> GivenOutcome | None:
         """Return the one outcome that a case's rows give, or None if they are rejected."""
-        place = self.table.place
         try:
             outcome = self.read(rows[0], spec)
             for row in rows[1:]:
                 other = self.read(row, spec)
                 if (other.value, other.resolved_on) != (outcome.value, outcome.resolved_on):
-                    raise duplicate_id_error(spec.case, place(rows[0], "outcome"), Code.OUTCOME_REPLACED).at(
-                        place(row, "outcome")
-                    )
+                    raise duplicate_id_error(self.table, spec.case, (rows[0], row), "outcome", Code.OUTCOME_REPLACED)
         except InputError as error:
             self.table.invalid.reject(rows, error)
             return None
         return outcome
 
-    def of_known_cases(
-        self, state: State, counts: dict[str, int], notes: Notes
-    ) -> Iterator[tuple[int, Case, GivenOutcome]]:
-        """Yield the first row, the case and the outcome of each declared case. Then update `counts` and `notes`."""
-        rows_of_case, unknown = self.by_case(state)
+    def of_known_cases(self, session: Session, counts: dict[str, int]) -> Iterator[tuple[int, Case, GivenOutcome]]:
+        """Yield the first row, the case and the outcome of each declared case. Then add to the counts and notes."""
+        rows_of_case, unknown = self.by_case(session)
         for case, rows in rows_of_case.items():
             if outcome := self.of_rows(rows, case.spec):
                 yield rows[0], case, outcome
-        self.report(len(unknown), counts, notes)
+        self.report(unknown, counts, session.notes)
 
 
 def read_outcomes(source: Input, reading: Reading, workspace: Workspace) -> Outcomes:
-    sheet = load_sheet(source, reading, FIELDS)
+    def check(part: Table) -> None:
+        outcomes = _outcomes_in(part)
+        with outcomes.looked_up(workspace) as session:
+            rows_of_case, _ = outcomes.by_case(session)
+        for case, rows in rows_of_case.items():
+            outcomes.of_rows(rows, case.spec)
+
+    sheet = load_sheet(source, reading, FIELDS, check)
     due = forecastbench.recognise(sheet, "resolutions")
     if due:
         sheet = forecastbench.outcomes(sheet, workspace, reading.score_unresolved)
     elif reading.score_unresolved:
         raise InputError("--score-unresolved is for ForecastBench's resolution files, and this is not one.")
     table = Table(sheet, reading)
-    rows = parse_outcomes(
-        table, read_ids(table), Dates([table.raw("resolved_on")], reading.date_order, reading.timezone)
-    )
+    rows = _outcomes_in(table)
     for filter, left_out in table.filtered:
         if left_out and is_outcome_column(table, filter.column):
             sheet.notes.warn(f"--{filter.option} picks these rows by their outcome, which can flatter a score.")
@@ -94,6 +95,11 @@ def read_outcomes(source: Input, reading: Reading, workspace: Workspace) -> Outc
         if not table.filtered and not table.invalid.count:  # a part of the file does not cover the whole round
             rows.edition_of = f"{due}/"
     return rows
+
+
+def _outcomes_in(table: Table) -> Outcomes:
+    dates = Dates([table.raw("resolved_on")], table.reading.date_order, table.reading.timezone)
+    return parse_outcomes(table, read_ids(table), dates)
 
 
 def parse_outcomes(table: Table, ids: list[str], dates: Dates, hint: str = "") -> Outcomes:

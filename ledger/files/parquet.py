@@ -22,11 +22,12 @@ def read(raw: bytes, name: str) -> Sheet:
         ) from None
     try:
         metadata = parquet.read_metadata(io.BytesIO(raw))
+        limits.check_columns(name, metadata.num_columns)
         limits.check_inflation(name, len(raw), _inflated_size(metadata))
         # As dictionaries, so that a long string that many rows repeat is held once.
         paths = [column.path for column in metadata.schema]
         table = parquet.ParquetFile(io.BytesIO(raw), read_dictionary=paths).read(use_threads=False)
-        sheet = Sheet(name, _range_indexes(table), list(range(1, table.num_rows + 1)))
+        sheet = Sheet(name, _range_indexes(table), list(range(1, table.num_rows + 1)), has_header=True)
         for title, column in zip(table.column_names, table.columns, strict=True):
             cells = [cell for chunk in column.chunks for cell in _cells(chunk)]
             limits.check_column_size(name, title, sum(len(cell) for cell in cells if type(cell) is str))

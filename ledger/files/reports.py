@@ -62,7 +62,7 @@ class ReportRows:
         """Return an item for each answer that was obtained for these rows, even one of which they say nothing."""
         if len(rows) == 1:
             return [ReportedCells(rows[0], self.cells_of(rows[0]))]
-        return [each for together in self._file.by_id_and_time(rows).values() for each in self._in(together, spec)]
+        return [each for together in self._file.by_forecast(rows).values() for each in self._in(together, spec)]
 
     def _in(self, rows: list[int], spec: ev.Declared) -> list[ReportedCells]:
         """A forecast's rows may all repeat its report, leave it to one of them, or each have their own."""

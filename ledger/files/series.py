@@ -8,7 +8,9 @@ from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 from ledger.files.dates import Dates
-from ledger.files.table import Table, load_sheet
+from ledger.files.loading import load_sheet
+from ledger.files.table import Table
+from ledger.kernel.codes import Code
 from ledger.results import Notes
 from ledger.scoring import cells
 from ledger.settings.files import Reading
@@ -40,7 +42,11 @@ class SeriesFile(NamedTuple):
 
 
 def read_series(path: str, reading: Reading) -> SeriesFile:
-    table = Table(load_sheet(path, reading, FIELDS), reading)
+    return _series_in(Table(load_sheet(path, reading, FIELDS, check=_series_in), reading))
+
+
+def _series_in(table: Table) -> SeriesFile:
+    reading = table.reading
     dated = table.require("date")
     timed = table.require("indexed_at", _RELEASE_HINT)
     dates = Dates([dated, timed], reading.date_order, reading.timezone)
@@ -55,12 +61,14 @@ def read_series(path: str, reading: Reading) -> SeriesFile:
         first = first_rows[names[row]].setdefault((releases[row], days[row]), row)
         if values[first] != values[row]:
             # Skipping one of the two would mix two series, so --skip-invalid does not apply.
-            raise table.error(
-                row,
+            raise table.conflict(
+                (first, row),
                 "value",
                 f'row {table.sheet.numbers[first]} has another value of "{names[row]}" for {days[row]}, in the same '
-                "release. Check that indexed_at is the time of release. If they are two series, name them with "
+                "release",
+                "Check that indexed_at is the time of release. If they are two series, name them with "
                 '--set series="{a} {b}"',
+                Code.BAD_INPUT,
             )
     series = {}
     for name, rows in first_rows.items():

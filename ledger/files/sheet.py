@@ -1,17 +1,19 @@
 """`Sheet`, the columns of raw cells that every parser gives, and how to build one from objects or from a grid."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import chain, islice
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
 
 from ledger.files import limits
 from ledger.kernel.errors import InputError, LedgerError
 from ledger.kernel.text import count
 from ledger.results import Notes
 
+T = TypeVar("T")
 HEADER_WITHIN = 30  # rows
+BATCH_ROWS = 5_000  # at most, so that little is read past an invalid row
 NumberedRow = tuple[int, list[Any]]
 RowNumber = int | str  # as an editor or a spreadsheet shows it. With --rows, "3.2" is the second inside the third
 
@@ -34,7 +36,9 @@ class Sheet:
     envelope: dict[str, Any] = field(default_factory=dict)  # the JSON object around the rows
     repeated: set[str] = field(default_factory=set)  # names that head more than one column
     separator: str | None = None  # of a CSV file
-    sha256: str | None = None  # of the file, decompressed if it is gzipped
+    has_header: bool = False  # then no later row can bring another column
+    is_part: bool = False  # of a file, whose other rows may show how to read these
+    sha256: str | None = None  # of the file, once it is decompressed
     rows_path: str | None = None  # the value of --rows
     aliases: dict[str, str] = field(default_factory=dict)  # with --rows, the title that each dotted name stands for
     inherited: set[str] = field(default_factory=set)  # with --rows, the columns that come from the rows' parents
@@ -48,11 +52,18 @@ class Sheet:
     def titles_like(self, name: str) -> list[str]:
         return [title for title in self.columns if normalize_name(title) == normalize_name(name)]
 
+    def part(self, start: int, end: int) -> "Sheet":
+        """Return a copy of the rows from one index up to another, with notes of its own."""
+        columns = {title: cells[start:end] for title, cells in self.columns.items()}
+        numbers = self.numbers[start:end]
+        return replace(self, columns=columns, numbers=numbers, notes=Notes(), malformed=[], is_part=True)
+
     def extend(self, batch: "Sheet") -> None:
         """Append the file's next batch. A column that only one of the two has is padded with None."""
         titles = {**self.columns, **batch.columns}
         rows = len(self.numbers) + len(batch.numbers)
         values = self._value_count + batch._value_count
+        limits.check_columns(self.name, len(titles))
         limits.check_sparseness(self.name, rows=rows, columns=len(titles), values=values)
         self.padding = rows * len(titles) - values
         for title in titles:
@@ -104,6 +115,12 @@ def empty_file(name: str) -> InputError:
     return InputError(f"{name} is empty. Check the step that made it.")
 
 
+def in_batches(rows: Iterable[T]) -> Iterator[list[T]]:
+    remaining = iter(rows)
+    while batch := list(islice(remaining, BATCH_ROWS)):
+        yield batch
+
+
 def from_objects(name: str, items: Sequence[Any], numbers: Sequence[RowNumber] | None = None) -> Sheet:
     """Return a sheet with a row for each mapping, and a column for each key. Any other item is a malformed row."""
     sheet = Sheet(name)
@@ -118,18 +135,11 @@ def from_objects(name: str, items: Sequence[Any], numbers: Sequence[RowNumber] |
             error = InputError(f"{name}, row {number}: a row must be an object with named fields.")
             sheet.malformed.append(BadRow(number, error))
     values = sum(map(len, objects))
+    limits.check_columns(name, len(keys))
     limits.check_sparseness(name, rows=len(objects), columns=len(keys), values=values)
     sheet.columns = {str(key): [item.get(key) for item in objects] for key in keys}
     sheet.padding = len(objects) * len(keys) - values
     return sheet
-
-
-def from_grid(name: str, grid: Iterable[NumberedRow], expected: set[str], *, rows_may_be_short: bool) -> Sheet:
-    """Return a sheet of the rows below the grid's header."""
-    rows = iter(grid)
-    top = list(islice(rows, HEADER_WITHIN))
-    header = Header(name, top, expected)
-    return header.sheet_of(chain(top, rows), rows_may_be_short=rows_may_be_short)
 
 
 class Header:
@@ -145,12 +155,13 @@ class Header:
         self._titles = ["" if cell is None else str(cell).strip() for cell in self._row]
         while not self._titles[-1]:
             self._titles.pop()
+        limits.check_columns(name, len(self._titles))
 
     def sheet_of(self, grid: Iterable[NumberedRow], *, rows_may_be_short: bool) -> Sheet:
         """Return a sheet of those of these rows that are below the header and not blank."""
         name = self._name
         width = len(self._titles)
-        sheet = Sheet(name)
+        sheet = Sheet(name, has_header=True)
         rows = []
         has_rows_above = False
         for number, row in grid:

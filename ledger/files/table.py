@@ -1,24 +1,20 @@
-"""`Table`, which gives a sheet's columns as fields, after --map, --set, --where and --where-not.
+"""`Table`, which gives a sheet's columns as fields, after --map, --set, --where and --where-not."""
 
-The first invalid row stops the command, unless --skip-invalid has such rows listed and left out. See `InvalidRows`.
-"""
-
-from collections import defaultdict
+import shlex
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeVar
 
-from ledger.files import cleanup, file_types, nested_rows
+from ledger.files import cleanup, nested_rows
 from ledger.files.filters import Filter, filters_of
-from ledger.files.sheet import BadRow, RowNumber, Sheet, normalize_name
+from ledger.files.invalid_rows import AmbiguousInput, InvalidRows, MixedRows
+from ledger.files.sheet import Sheet
 from ledger.files.templates import Template
 from ledger.kernel.codes import Code
-from ledger.kernel.errors import InputError, LedgerError
-from ledger.kernel.text import count, some
-from ledger.results import Notes
+from ledger.kernel.errors import InputError
+from ledger.kernel.text import some
 from ledger.scoring import cells
 from ledger.settings.files import Reading
-from ledger.settings.model import Input
 
 T = TypeVar("T")
 _NUMERIC_FIELDS = ("low", "high", "outcome", "quantiles", "level", "value", "draw")
@@ -26,9 +22,13 @@ _ODDS_FIELDS = ("probability", "probabilities")
 _NUMBER_LIST_FIELDS = ("probabilities", "quantiles", "draws", "cdf", "levels", "usage")
 # Many a file has a column of such a name for its own ends, so they do not help to find its header or its sheet.
 REPORT_FIELDS = ("model", "usage", "transcript")
+# Surveys and statistical offices write a spreadsheet's #N/A for a figure that was not given. In any other field it is
+# more likely a lookup that failed, and is refused.
+_FIGURE_FIELDS = (*_ODDS_FIELDS, "quantiles", "draws", "cdf", "value", "draw", "prediction", "confidence")
+_NOT_AVAILABLE = "#N/A"
 _ALIASES = {"id": ("case_id",), "query": ("queries",)}
+_LONGEST_FILTER = 80  # characters of a value that is suggested for one
 _MAX_REMEMBERED = 100_000  # different cells of one column
-_MAX_EXPLAINED = 20  # invalid rows. The others are only listed
 
 
 class Location(NamedTuple):
@@ -43,29 +43,12 @@ class Location(NamedTuple):
 
 
 class NoSuchColumn(InputError):
-    pass
+    is_certain = False  # whether rows that are still to be read cannot bring it
 
 
 class FilterResult(NamedTuple):
     filter: Filter
     left_out: int  # rows
-
-
-def load_sheet(source: Input, reading: Reading, fields: Sequence[str], more: Iterable[str] = ()) -> Sheet:
-    """Read a file that has these fields. `more` names other columns that the command will ask for."""
-    return file_types.read_sheet(source, reading, expected_names(reading, fields, more))
-
-
-def expected_names(reading: Reading, fields: Sequence[str], more: Iterable[str] = ()) -> set[str]:
-    """Return the normalized names of the columns that a file may be asked for. Refuse a bad --map or --set."""
-    if unknown := {*reading.map, *reading.set} - set(fields):
-        raise InputError(f"this kind of file has no field {some(unknown)}. Its fields are {', '.join(fields)}.")
-    if both := reading.map.keys() & reading.set.keys():
-        raise InputError(f"{some(both)} is given by both --map and --set. Use one.")
-    used = [name for text in reading.set.values() for name in Template(text).columns]
-    telling = [field for field in fields if field not in REPORT_FIELDS]
-    names = [*telling, *more, *reading.map.values(), *used, *(each.column for each in filters_of(reading))]
-    return {normalize_name(name) for name in names if name} | {"case_id"}
 
 
 class Table:
@@ -78,34 +61,31 @@ class Table:
         self.sheet = sheet
         self.reading = reading
         self._unfiltered = sheet.columns
-        self._templates = {
-            field: Template(text, holds_numbers=field in _NUMBER_LIST_FIELDS) for field, text in reading.set.items()
-        }
+        self._templates: dict[str, Template] = {}
+        for field, text in reading.set.items():
+            self.derive(field, text)
+        self._variety: dict[str, int] = {}  # how many different cells a column has, once that is needed
         self.used: set[str] = set()  # the columns that some field was taken from
         self.origins: Sequence[int] = range(len(sheet.numbers))  # each row's index before any was left out
         self.rows_read = len(sheet.numbers) + len(sheet.malformed)
-        self.invalid = InvalidRows(sheet, are_skipped=reading.skip_invalid)
+        self.invalid = InvalidRows(sheet, reading)
         self.invalid.require_valid_rows()
         if not sheet.numbers:
             raise InputError(f"{sheet.name} has no rows. Check the step that made it.")
         self.filtered = [self._apply(each) for each in filters_of(reading)]
         self.used.clear()  # a column that only filters is not kept
 
+    def derive(self, field: str, template: str | None) -> None:
+        """Make a field from a template, if there is one, as --set does."""
+        if template is not None:
+            self._templates[field] = Template(template, holds_numbers=field in _NUMBER_LIST_FIELDS)
+
     def _apply(self, filter: Filter) -> FilterResult:
-        name = self.sheet.name
         if filter.column.endswith("!") and self.locate(filter.column) is None:
-            raise InputError(f"to leave rows out, pass --where-not {filter.column[:-1].strip()}={filter.value}")
+            raise InputError(f"to leave rows out, pass --where-not {filter.column[:-1].strip()}={filter.values[0]}")
         column = self.column(filter.column)
-        keep = filter.kept_rows(column)
+        keep = filter.kept_rows(column, self.sheet)
         left_out = len(column) - len(keep)
-        if not keep and filter.option == "where":
-            problem = f'no row of {name} has {filter.column} = "{filter.value}"'
-            raise InputError(f"{problem}. It has {_values_in(column)}. Check --where.")
-        if not keep:
-            raise InputError(f"{filter} leaves no row of {name}. Check --where-not.")
-        if filter.option == "where-not":
-            found = "" if left_out else f" The column has {_values_in(column)}."
-            self.sheet.notes.info(f"{filter} left out {count(left_out, 'row')}.{found}")
         self._take(keep)
         return FilterResult(filter, left_out)
 
@@ -181,7 +161,9 @@ class Table:
     def _no_column(self, name: str, advice: str = "") -> InputError:
         sentences = [f'{self.sheet.name} has no column "{name}". It has {some(self.sheet.columns, 30)}.']
         sentences += [each for each in (nested_rows.suggest_rows_option(self.sheet), advice) if each]
-        return NoSuchColumn(" ".join(sentences))
+        error = NoSuchColumn(" ".join(sentences))
+        error.is_certain = self.sheet.has_header and self.locate(name) is None
+        return error
 
     def sources(self, field: str) -> list[str]:
         """Return the names of the columns that a field is made from."""
@@ -200,7 +182,7 @@ class Table:
         """Return whether the file has a field. Unlike `sources`, this allows several columns with its name."""
         if field in self.reading.map:
             return self.reading.map[field] != ""
-        return field in self.reading.set or len(self.sheet.titles_like(field)) > 0
+        return field in self._templates or len(self.sheet.titles_like(field)) > 0
 
     def is_explicit(self, field: str) -> bool:
         """Return whether --map or --set gives the field, and not only a column's name."""
@@ -215,12 +197,15 @@ class Table:
     def raw(self, field: str) -> list[Any] | None:
         """Return a field's cells, unparsed, or None if the file does not have the field."""
         names = self.sources(field)
+        columns = [self.column(name) for name in names]
+        if field in _FIGURE_FIELDS:
+            columns = [[None if _is_not_available(cell) else cell for cell in column] for column in columns]
         if field not in self._templates:
-            return self.column(names[0]) if names else None
+            return columns[0] if columns else None
         template = self._templates[field]
         if not names:
             return [template.render({})] * self.size
-        rows = [dict(zip(names, row, strict=True)) for row in zip(*map(self.column, names), strict=True)]
+        rows = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
         return self.parse(field, rows, template.render)
 
     def require(self, field: str, hint: str = "") -> list[Any]:
@@ -242,6 +227,26 @@ class Table:
         """Return an error about a cell. To raise it stops the command, even with --skip-invalid."""
         kind = AmbiguousInput if isinstance(problem, cells.Ambiguous) else InputError
         return kind(f"{str(problem).rstrip('.')}.", code).at(self.place(row, field))
+
+    def conflict(self, rows: Sequence[int], field: str, problem: str, advice: str, code: Code) -> InputError:
+        """Return the error for rows that contradict each other, at the last. `advice` is for when no filter would help.
+
+        Often they are about different things, such as a hub's two targets, and a column that no field uses says which.
+        """
+        differing = {}
+        for title, column in self.sheet.columns.items():
+            if title not in self.used and title not in self.sheet.repeated and column:
+                values = list(dict.fromkeys("" if column[row] is None else str(column[row]).strip() for row in rows))
+                if len(values) > 1 and max(map(len, values)) <= _LONGEST_FILTER:
+                    differing[title] = values
+                    if title not in self._variety:
+                        self._variety[title] = len(set(map(str, column)))
+        if not differing:
+            return self.error(rows[-1], field, f"{problem}. {advice}", code)
+        title = min(differing, key=self._variety.__getitem__)  # a kind has few values, unlike a row's number or a note
+        filters = " or ".join(f"--where {shlex.quote(f'{title}={value}')}" for value in differing[title][:2])
+        message = f'{problem}. The rows also differ in "{title}". If that sets them apart, pass {filters}.'
+        return MixedRows(f"{message} If not: {advice}.", code).at(self.place(rows[-1], field))
 
     def reject(self, row: int, field: str, problem: object, code: Code = Code.BAD_INPUT) -> None:
         """Mark a row as invalid, for a problem that concerns it alone."""
@@ -281,83 +286,5 @@ class Table:
         return values  # type: ignore[return-value]
 
 
-def _values_in(column: list[Any]) -> str:
-    return some(dict.fromkeys("" if cell is None else f"{cell!s:.60}".strip() for cell in column))
-
-
-class AmbiguousInput(InputError):
-    """A cell that an option settles for the whole file. It is never skipped, which would pick rows by how they look."""
-
-
-class InvalidRows:
-    """The rows of a sheet that cannot be used, and why."""
-
-    def __init__(self, sheet: Sheet, *, are_skipped: bool) -> None:
-        self._sheet = sheet
-        self.are_skipped = are_skipped
-        self.errors: dict[int, LedgerError] = {}  # each row's first error, by the row's index
-        self.copies = 1  # how often the sheet has each row of the file
-        if sheet.malformed and not are_skipped:
-            raise self.with_advice(sheet.malformed[0].error)
-
-    def reject(self, rows: Iterable[int], error: LedgerError) -> None:
-        """Raise the error or, with --skip-invalid, mark these rows as invalid."""
-        if isinstance(error, AmbiguousInput):
-            raise InputError(error.message, error.code) from None
-        if not self.are_skipped:
-            raise self.with_advice(error) from None
-        for row in rows:
-            first_copy = row - row % self.copies
-            for copy in range(first_copy, first_copy + self.copies):
-                self.errors.setdefault(copy, error)
-
-    def with_advice(self, error: LedgerError) -> LedgerError:
-        if not self.are_skipped:
-            error.message += " To leave out such rows, pass --skip-invalid."
-        return error
-
-    def renumber(self, kept: list[int]) -> None:
-        """Update the indexes, for a sheet that now has only these of its rows."""
-        self.errors = {new: self.errors[old] for new, old in enumerate(kept) if old in self.errors}
-
-    def valid_rows(self) -> list[int]:
-        """Return the indexes of the rows that have not been rejected so far."""
-        return [row for row in range(len(self._sheet.numbers)) if row not in self.errors]
-
-    @property
-    def count(self) -> int:
-        return len(self._sheet.malformed) + len(self.errors) // self.copies
-
-    def require_valid_rows(self) -> None:
-        """Raise InputError if every row is invalid."""
-        if self.count and not self.valid_rows():
-            first = self._bad_rows()[0].error
-            raise InputError(f"no row of {self._sheet.name} can be used. The first: {first.message}", first.code)
-
-    def _bad_rows(self) -> list[BadRow]:
-        return [
-            *self._sheet.malformed,
-            *(BadRow(self._sheet.numbers[row], self.errors[row]) for row in sorted(self.errors)),
-        ]
-
-    def report(self, counts: dict[str, int], notes: Notes) -> None:
-        """Add the invalid rows to the counts and the notes. Call it once every row has been parsed."""
-        self.require_valid_rows()
-        if self.are_skipped:
-            counts["invalid"] = self.count
-        if not self.count:
-            return
-        notes.warn(f"skipped {count(self.count, 'row')} of {self._sheet.name} that cannot be used:")
-        numbers_by_message = defaultdict(list)  # one error can spoil several rows
-        for number, error in self._bad_rows():
-            numbers_by_message[error.message].append(number)
-        by_error = list(numbers_by_message.items())
-        for message, numbers in by_error[:_MAX_EXPLAINED]:
-            with_others = f" This takes out rows {_join_numbers(numbers)}." if len(set(numbers)) > 1 else ""
-            notes.info(f"  {message}{with_others}")
-        if rest := [number for _, numbers in by_error[_MAX_EXPLAINED:] for number in numbers]:
-            notes.info(f"  The other rows: {_join_numbers(rest)}.")
-
-
-def _join_numbers(numbers: list[RowNumber]) -> str:
-    return ", ".join(str(number) for number in dict.fromkeys(numbers))
+def _is_not_available(cell: Any) -> bool:
+    return type(cell) is str and _NOT_AVAILABLE in cell and cell.strip() == _NOT_AVAILABLE

@@ -1,166 +1,210 @@
-"""The cells of an xlsx workbook, as its author saw them, through openpyxl's read-only mode.
+"""The cells of an xlsx workbook, as its author saw them, a batch of rows at a time.
 
-That mode does not tell which cells are merged or which formulas have no saved value, so a scan of each worksheet's XML
-comes first. The normal mode is no way out: as it loads, it makes an object for every cell of a merged range.
+openpyxl parses the cells and their formats. Neither of its own ways to load a worksheet will do: the normal one makes
+an object for every cell of a merged range, and the read-only one knows of no merged cell and no formula without a saved
+value. Both may pass over a whole worksheet, and all its strings, before they give its first row.
 """
 
 import io
 import re
 import warnings
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from contextlib import contextmanager
 from datetime import date, time, timedelta
 from decimal import Decimal
-from typing import IO, Any
+from itertools import islice, takewhile
+from typing import Any
 from xml.etree.ElementTree import Element, iterparse
-from zipfile import BadZipFile, ZipFile
 
+from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.cell.text import Text
 from openpyxl.reader.excel import ExcelReader
-from openpyxl.utils import coordinate_to_tuple
+from openpyxl.styles.stylesheet import apply_stylesheet
+from openpyxl.worksheet._reader import WorkSheetParser
 from openpyxl.worksheet.cell_range import CellRange
-from openpyxl.xml.constants import ARC_CONTENT_TYPES, SHEET_MAIN_NS
+from openpyxl.worksheet.worksheet import Worksheet
+from openpyxl.xml.constants import MAX_ROW, SHARED_STRINGS, SHEET_MAIN_NS
 
 from ledger.files import limits
 from ledger.files.decode import normalize_text
-from ledger.files.sheet import HEADER_WITHIN, NumberedRow, Sheet, from_grid, has_content, header_score
+from ledger.files.sheet import HEADER_WITHIN, Header, NumberedRow, Sheet, empty_file, has_content, header_score
 from ledger.kernel.errors import InputError
 from ledger.kernel.text import some
 
 _ROW = f"{{{SHEET_MAIN_NS}}}row"
+_CELL = f"{{{SHEET_MAIN_NS}}}c"
 _FORMULA = f"{{{SHEET_MAIN_NS}}}f"
 _VALUE = f"{{{SHEET_MAIN_NS}}}v"
-_MERGED_RANGE = f"{{{SHEET_MAIN_NS}}}mergeCell"
+_STRING = f"{{{SHEET_MAIN_NS}}}si"
+_MERGED_RANGE = re.compile(rb"""mergeCell(?<=[<:]mergeCell)\s[^<>]*?\bref\s*=\s*["']([^"'<>]*)""")
 _NO_SAVED_VALUE = "#FORMULA-WITH-NO-SAVED-VALUE"  # which is read as an error cell
+_BATCH_CELLS = 20_000
+
+_Row = dict[int, Any]  # the values by column. Rows and columns count from 1
 
 
-@dataclass
-class _Layout:
-    """What the scan of a worksheet finds. Rows and columns count from 1."""
-
-    filled: dict[int, list[int]] = field(default_factory=lambda: defaultdict(list))  # by row, the columns with content
-    unsaved_formulas: set[tuple[int, int]] = field(default_factory=set)
-    merged: list[CellRange] = field(default_factory=list)
-
-    @property
-    def height(self) -> int:
-        return max(self.filled, default=0)
-
-    @property
-    def width(self) -> int:
-        return max(map(max, self.filled.values()), default=0)
-
-
-@dataclass
-class _Worksheet:
-    rows: dict[int, dict[int, Any]]  # the values by row and column
-    merged: list[CellRange]
-
-    def header_score(self, expected: set[str]) -> int:
-        top = [row for number, row in self.rows.items() if number <= HEADER_WITHIN]
-        return max((header_score(row.values(), expected) for row in top), default=0)
+def read(raw: bytes, name: str, wanted: str | None, expected: set[str]) -> Iterator[Sheet]:
+    """Yield the rows of the worksheet that is wanted, or else of the visible one whose header fits best."""
+    with _unreadable_as_error(name):
+        book = _Workbook(raw, name)
+        path = _choose(book, wanted, expected)
+        merges = _Merges(name, book.merged_ranges(path))
+    rows = book.rows(path)
+    header = None
+    height = width = values = 0
+    while True:
+        with _unreadable_as_error(name):
+            batch = _next_batch(rows)
+        if not batch:
+            break
+        height += len(batch)
+        width = max(width, *map(max, batch.values()))
+        values += sum(map(len, batch.values()))
+        limits.check_sparseness(name, rows=height, columns=width, values=values)
+        merges.apply(batch, width)
+        header = header or Header(name, _grid(batch), expected)
+        yield header.sheet_of(_grid(batch), rows_may_be_short=True)
+    if header is None:
+        raise empty_file(name)
 
 
-def is_workbook(raw: bytes, name: str) -> bool:
-    """Return whether a zip archive has the structure of an Office file. Raise InputError if it cannot be opened."""
-    try:
-        with ZipFile(io.BytesIO(raw)) as archive:
-            return ARC_CONTENT_TYPES in archive.namelist()
-    except (BadZipFile, NotImplementedError, ValueError):
-        raise InputError(f"{name} is a damaged xlsx workbook or zip archive. Get it again.") from None
-
-
-def read(raw: bytes, name: str, wanted: str | None, expected: set[str]) -> Sheet:
-    """Return the worksheet that is wanted, or else the visible one whose header has the most expected names."""
-    worksheets = _load(raw, name, wanted)
-    if not worksheets:
-        raise InputError(f'{name}: there is no sheet "{wanted}". Name one with --sheet.')
-    scores = {title: worksheet.header_score(expected) for title, worksheet in worksheets.items()}
-    best_score = max(scores.values())
-    best = [title for title, score in scores.items() if score == best_score]
-    if len(best) > 1:
-        raise InputError(f"{name}: the sheets {some(best)} fit equally well. Name one with --sheet.")
-
-    worksheet = worksheets[best[0]]
-    width = max((max(row) for row in worksheet.rows.values()), default=0)
-    values = sum(len(row) for row in worksheet.rows.values())
-    limits.check_sparseness(name, rows=len(worksheet.rows), columns=width, values=values)
-    _apply_merges(worksheet, name, width)
-    return from_grid(name, _grid(worksheet), expected, rows_may_be_short=True)
-
-
-def _load(raw: bytes, name: str, wanted: str | None) -> dict[str, _Worksheet]:
-    with ZipFile(io.BytesIO(raw)) as archive:  # which never gives more of a member than its stated size
-        limits.check_inflation(name, len(raw), sum(member.file_size for member in archive.infolist()))
-    worksheets = {}
-    cells = 0
-    values = 0
+@contextmanager
+def _unreadable_as_error(name: str) -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):
-            # This is what `load_workbook` does. `data_only` gives what formulas last gave.
-            reader = ExcelReader(io.BytesIO(raw), read_only=True, data_only=True, keep_links=False)
-            reader.read()
-            paths = {sheet.name: relation.target for sheet, relation in reader.parser.find_sheets()}
-            for source in reader.wb.worksheets:
-                if source.title == wanted or (wanted is None and source.sheet_state == "visible"):
-                    with reader.archive.open(paths[source.title]) as xml:
-                        layout = _scan(xml)
-                    # openpyxl passes over every row, and pads each one that has cells to the full width.
-                    cells += layout.height + len(layout.filled) * layout.width
-                    values += sum(map(len, layout.filled.values()))
-                    limits.check_workbook_cells(name, cells=cells, values=values)
-                    worksheets[source.title] = _Worksheet(_values(source, layout), layout.merged)
+            yield
     except (MemoryError, InputError):
         raise
     except Exception as error:  # openpyxl raises whatever its zip and XML parsers do
         raise InputError(f"{name} is not a readable xlsx workbook ({error}). Save it again, or as CSV.") from None
-    return worksheets
 
 
-def _scan(xml: IO[bytes]) -> _Layout:
-    layout = _Layout()
-    number = 0
-    for _, element in iterparse(xml):
-        if element.tag == _ROW:
-            previous = number
-            number = int(float(element.get("r", previous + 1)))  # a row or a cell need not give its position
-            if number <= previous:  # openpyxl would drop it in silence
-                raise ValueError(f"row {number} is out of order")
-            _scan_row(element, number, layout)
-            element.clear()
-        elif element.tag == _MERGED_RANGE:
-            layout.merged.append(CellRange(element.attrib["ref"]))
-    return layout
+def _choose(book: "_Workbook", wanted: str | None, expected: set[str]) -> str:
+    """Return the path of the worksheet to read."""
+    scores = {}
+    for title, path in book.paths.items():
+        if title == wanted or (wanted is None and title not in book.hidden):
+            top = takewhile(lambda row: row[0] <= HEADER_WITHIN, book.rows(path))
+            scores[title] = max((header_score(row.values(), expected) for _, row in top), default=0)
+    if not scores:
+        raise InputError(f'{book.name}: there is no sheet "{wanted}". Name one with --sheet.')
+    best_score = max(scores.values())
+    best = [title for title, score in scores.items() if score == best_score]
+    if len(best) > 1:
+        raise InputError(f"{book.name}: the sheets {some(best)} fit equally well. Name one with --sheet.")
+    return book.paths[best[0]]
 
 
-def _scan_row(row: Element, number: int, layout: _Layout) -> None:
-    column = 0
-    for cell in row:
-        coordinate = cell.get("r")
-        column = coordinate_to_tuple(coordinate)[1] if coordinate else column + 1
-        if len(cell) == 0:  # it is only formatted
-            continue
-        layout.filled[number].append(column)
-        if cell.find(_FORMULA) is not None:
-            gave_an_empty_string = cell.get("t") == "str" and cell.find(_VALUE) is not None
-            if not cell.findtext(_VALUE) and not gave_an_empty_string:
-                layout.unsaved_formulas.add((number, column))
+def _next_batch(rows: Iterator[tuple[int, _Row]]) -> dict[int, _Row]:
+    """Return the next rows that have a value. The first batch has every row that could be the header."""
+    batch = {}
+    cells = 0
+    for number, row in rows:
+        if row:
+            batch[number] = row
+            cells += max(row)
+        if cells >= _BATCH_CELLS and number >= HEADER_WITHIN:
+            break
+    return batch
 
 
-def _values(source: Any, layout: _Layout) -> dict[int, dict[int, Any]]:
-    """Return the values by row and column. The range that a worksheet claims is often wrong, and is ignored."""
-    rows: dict[int, dict[int, Any]] = defaultdict(dict)
-    if not layout.filled:
-        return {}
-    for number, cells in enumerate(source.iter_rows(max_row=layout.height, max_col=layout.width), 1):
-        for column in layout.filled.get(number, ()):
-            cell = cells[column - 1]
-            if has_content([cell.value]):
-                rows[number][column] = _as_displayed(cell)
-            elif (number, column) in layout.unsaved_formulas:
-                rows[number][column] = _NO_SAVED_VALUE
-    return dict(rows)
+def _grid(rows: dict[int, _Row]) -> Iterator[NumberedRow]:
+    for number, row in rows.items():
+        yield number, [row.get(column) for column in range(1, max(row, default=0) + 1)]
+
+
+class _Workbook:
+    def __init__(self, raw: bytes, name: str) -> None:
+        self.name = name
+        reader: Any = ExcelReader(io.BytesIO(raw), keep_links=False)
+        self._archive = reader.archive  # which never gives more of a member than its stated size
+        limits.check_inflation(name, len(raw), sum(member.file_size for member in self._archive.infolist()))
+        reader.read_manifest()
+        reader.read_workbook()
+        apply_stylesheet(self._archive, reader.wb)
+        self._book = reader.wb
+        part = reader.package.find(SHARED_STRINGS)
+        self._strings = _SharedStrings(iter(()) if part is None else self._strings_at(part.PartName[1:]))
+        self.paths: dict[str, str] = {}  # of the worksheets, by title
+        self.hidden: set[str] = set()
+        for sheet, relation in reader.parser.find_sheets():
+            if relation.target in reader.valid_files and "chartsheet" not in relation.Type:
+                self.paths[sheet.name] = relation.target
+                if sheet.state != "visible":
+                    self.hidden.add(sheet.name)
+
+    def _strings_at(self, path: str) -> Iterator[str]:
+        with self._archive.open(path) as xml:
+            for _, element in iterparse(xml):
+                if element.tag == _STRING:
+                    text: Any = Text.from_tree(element)  # type: ignore[arg-type]
+                    yield text.content.replace("x005F_", "")  # the escape of an underscore
+                    element.clear()
+
+    def merged_ranges(self, path: str) -> list[CellRange]:
+        """They are listed after the last row. A search of the bytes gets there a hundred times as fast as a parser."""
+        ranges = []
+        unfinished = b""
+        with self._archive.open(path) as xml:
+            while chunk := xml.read(limits.MIB):
+                whole_tags, _, unfinished = (unfinished[-limits.MIB :] + chunk).rpartition(b">")
+                ranges += [CellRange(found.decode()) for found in _MERGED_RANGE.findall(whole_tags)]
+        return ranges
+
+    def rows(self, path: str) -> Iterator[tuple[int, _Row]]:
+        """Yield each row with its number. The range that a worksheet claims is often wrong, and is ignored."""
+        book = self._book
+        worksheet = Worksheet(book)  # through which a cell finds its format
+        with self._archive.open(path) as xml:
+            parser: Any = WorkSheetParser(
+                xml,
+                self._strings,
+                data_only=True,  # what formulas last gave
+                epoch=book.epoch,
+                date_formats=book._date_formats,
+                timedelta_formats=book._timedelta_formats,
+            )
+            previous = 0
+            cells_in_row = 0
+            for _, element in iterparse(xml):
+                if element.tag == _CELL:
+                    cells_in_row += 1
+                    limits.check_columns(self.name, cells_in_row)
+                elif element.tag == _ROW:
+                    number, cells = parser.parse_row(element)
+                    if number <= previous:
+                        raise ValueError(f"row {number} is out of order")
+                    if number > MAX_ROW:
+                        raise ValueError(f"it goes past row {MAX_ROW:,}, the last that a worksheet can have")
+                    yield number, _values(worksheet, element, cells)
+                    element.clear()
+                    previous = number
+                    cells_in_row = 0
+
+
+class _SharedStrings:
+    """The strings to which cells refer by number. They are read only as far as they are needed."""
+
+    def __init__(self, strings: Iterator[str]) -> None:
+        self._unread = strings
+        self._read: list[str] = []
+
+    def __getitem__(self, number: int) -> str:
+        self._read += islice(self._unread, max(number + 1 - len(self._read), 0))
+        return self._read[number]
+
+
+def _values(worksheet: Any, elements: Element, cells: list[dict[str, Any]]) -> _Row:
+    row = {}
+    for element, cell in zip(elements, cells, strict=True):
+        if has_content([cell["value"]]):
+            row[cell["column"]] = _as_displayed(ReadOnlyCell(worksheet, **cell))
+        elif element.find(_FORMULA) is not None:
+            gave_an_empty_string = element.get("t") == "str" and element.find(_VALUE) is not None
+            if not element.findtext(_VALUE) and not gave_an_empty_string:
+                row[cell["column"]] = _NO_SAVED_VALUE
+    return row
 
 
 def _as_displayed(cell: Any) -> Any:
@@ -183,31 +227,36 @@ def _as_displayed(cell: Any) -> Any:
     return value
 
 
-def _apply_merges(worksheet: _Worksheet, name: str, width: int) -> None:
+class _Merges:
     """A merged cell hides those under it, and holds for each row that it spans and that has a cell of its own."""
-    rows = worksheet.rows
-    numbers = sorted(rows)
-    room = len(numbers) * width
-    to_fill = []
-    for merged in worksheet.merged:
-        spanned = numbers[bisect_left(numbers, merged.min_row) : bisect_right(numbers, merged.max_row)]
-        columns = range(merged.min_col, min(merged.max_col, width) + 1)
-        room -= len(spanned) * len(columns)
-        if room < 0:
-            raise InputError(f"{name} has merged cells that overlap. Save it again, or as CSV.")
-        value = rows.get(merged.min_row, {}).get(merged.min_col)
-        for column in columns:
+
+    def __init__(self, name: str, ranges: list[CellRange]) -> None:
+        self._name = name
+        self._ahead = sorted(ranges, key=lambda merged: merged.min_row, reverse=True)
+        self._begun: list[tuple[CellRange, Any]] = []  # each with its value
+
+    def apply(self, rows: dict[int, _Row], width: int) -> None:
+        """Change the worksheet's next rows."""
+        numbers = list(rows)
+        while self._ahead and self._ahead[-1].min_row <= numbers[-1]:
+            merged = self._ahead.pop()
+            self._begun.append((merged, rows.get(merged.min_row, {}).get(merged.min_col)))
+        room = len(numbers) * width
+        to_fill = []
+        for merged, value in self._begun:
+            spanned = numbers[bisect_left(numbers, merged.min_row) : bisect_right(numbers, merged.max_row)]
+            columns = range(merged.min_col, min(merged.max_col, width) + 1)
+            room -= len(spanned) * len(columns)
+            if room < 0:
+                raise InputError(f"{self._name} has merged cells that overlap. Save it again, or as CSV.")
             for number in spanned:
-                if (number, column) != (merged.min_row, merged.min_col):
-                    rows[number].pop(column, None)
-        if value is not None:
-            to_fill.append((spanned, merged.min_col, value))
-    for spanned, column, value in to_fill:
-        for number in spanned:
-            if rows[number]:
-                rows[number][column] = value
-
-
-def _grid(worksheet: _Worksheet) -> Iterator[NumberedRow]:
-    for number, row in sorted(worksheet.rows.items()):
-        yield number, [row.get(column) for column in range(1, max(row, default=0) + 1)]
+                for column in columns:
+                    if (number, column) != (merged.min_row, merged.min_col):
+                        rows[number].pop(column, None)
+            if value is not None:
+                to_fill.append((spanned, merged.min_col, value))
+        for spanned, column, value in to_fill:
+            for number in spanned:
+                if rows[number]:
+                    rows[number][column] = value
+        self._begun = [(merged, value) for merged, value in self._begun if merged.max_row > numbers[-1]]

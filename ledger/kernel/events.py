@@ -132,6 +132,7 @@ class Revoked(Data):
 class Declared(Data):
     """A new case. Of the cases that one command declares, only the first has `file`.
 
+    `known_on` is the day on which the outcome is first reported, if that is later than the day on which it `resolves`.
     `inherited` marks a case that a fork copied. Its outcome may be known, so its group counts as given away.
     """
 
@@ -142,6 +143,7 @@ class Declared(Data):
     split: Name
     kind: KindName
     resolves: Day | None = None
+    known_on: Day | None = None
     options: tuple[Name, ...] = ()
     low: float | None = None
     high: float | None = None
@@ -340,6 +342,7 @@ class Closed(Data):
 class Committed(Data):
     """The prediction is in `probability`, `probabilities`, `quantiles` or `value`: the `field` of its case's kind.
 
+    `interpolated` is how many of the quantiles the forecaster did not give, but were filled in between those it did.
     `made_at` is when an imported prediction was made, according to its file. For an aggregate, it is the latest time.
     `reused` names the other runs whose recorded model replies it rests on. Its `usage` leaves those replies out.
 
@@ -360,6 +363,7 @@ class Committed(Data):
     probabilities: dict[str, float] | None = None
     quantiles: dict[str, float] | None = None
     value: Any = None
+    interpolated: Count | None = None
     made_at: Time | None = None
     confidence: float | None = None
     rationale: str | None = None

@@ -57,7 +57,8 @@ ADDED_FIELDS: dict[int, dict[str, tuple[str, ...]]] = {
         "run.started": ("stored",),  # a rule allows the agent's `bundle` and `mounts` only with `stored`
     },
     3: {
-        "prediction.committed": ("rationale_blob", "reused", "memory_from", "memory"),
+        "case.declared": ("known_on",),
+        "prediction.committed": ("rationale_blob", "reused", "memory_from", "memory", "interpolated"),
         "prediction.failed": ("message_blob",),
         "evidence.fetched": ("problem_blob", "lookup", "source_name", "top_k"),
         "evidence.reused": ("lookup",),

@@ -52,9 +52,20 @@ def group_name(spec: ev.Declared) -> str:
     return "q-" + sha256(f"{spec.resolves or ''}\n{spec.question}".encode()).hexdigest()[:16]
 
 
+def due_day(spec: ev.Declared) -> str | None:
+    """Return the day on which a case's outcome is scheduled to be known."""
+    return spec.known_on or spec.resolves
+
+
+def is_nowcast(spec: ev.Declared) -> bool:
+    """Whether a case had resolved by its cutoff, and only the report of its outcome was still to come."""
+    return spec.resolves is not None and spec.resolves <= spec.cutoff
+
+
 def is_scheduled_after(spec: ev.Declared, day: str | None) -> bool:
     """Whether a case is due after a day. One with no `resolves` never is."""
-    return day is not None and spec.resolves is not None and spec.resolves > day
+    due = due_day(spec)
+    return day is not None and due is not None and due > day
 
 
 def is_late(time: str | None, cutoff: str) -> bool:
@@ -356,7 +367,7 @@ class Case:
         """The day that its latest outcome says it resolved, else the day that it was due, else its cutoff."""
         if self.outcomes and self.outcomes[-1].resolved_on is not None:
             return self.outcomes[-1].resolved_on
-        return self.spec.resolves or self.spec.cutoff
+        return due_day(self.spec) or self.spec.cutoff
 
     def tag(self, name: str) -> str | None:
         """Return the value of a tag. If any case in the ledger declares that name, the built-in tag is not used."""
@@ -472,6 +483,7 @@ class RunOnSplit:
     other_attempts: list[int] = field(default_factory=list)  # every failure, and a training run's repeated predictions
     browsed_at: dict[str, int] = field(default_factory=dict)  # the latest failure for reading the live web, by case
     own_lookups: dict[str, list[SavedLookup]] = field(default_factory=dict)  # what its agent looked up, by case
+    interpolated: dict[str, int] = field(default_factory=dict)  # by case, how many quantiles of its prediction were
     made_late: list[str] = field(default_factory=list)  # the cases whose prediction has a `made_at` after the cutoff
     citing_unseen: set[str] = field(default_factory=set)  # the cases on which it cites what it was not shown
     scored_at: dict[Kind, int] = field(default_factory=dict)  # the latest recorded score

@@ -45,12 +45,11 @@ def shared_length(one: str, one_at: int, other: str, other_at: int) -> int:
     return length
 
 
-def decode(parts: Sequence[Part], earlier: str, limit: int) -> str:
-    """Rebuild a string. Raise ValueError if it is over `limit` characters, which a few parts could make it."""
-    pieces = []
-    for part in parts:
-        pieces.append(part if isinstance(part, str) else earlier[part[0] : part[1]])
-        limit -= len(pieces[-1])
-        if limit < 0:
-            raise ValueError("its requests are too long")
-    return "".join(pieces)
+def decoded_length(parts: Sequence[Part], earlier: str) -> int:
+    """Return the length that `decode` would give. A few parts can make it vast."""
+    positions = range(len(earlier))
+    return sum(len(part if isinstance(part, str) else positions[part[0] : part[1]]) for part in parts)
+
+
+def decode(parts: Sequence[Part], earlier: str) -> str:
+    return "".join(part if isinstance(part, str) else earlier[part[0] : part[1]] for part in parts)

@@ -1,22 +1,29 @@
 """The requests to a model and their replies, as a transcript holds them. docs/format.md describes each field."""
 
+import io
+import sqlite3
 import zlib
 from base64 import b64decode, b64encode
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 import orjson
 from pydantic import BaseModel, Field
 
+from ledger.kernel import jsontext
 from ledger.kernel.fields import Usage
 from ledger.providers import delta
 from ledger.secrets.redaction import Redactor
 
 CHAT_PATH = "/v1/chat/completions"  # of an exchange that names no path, as in format 1
 MAX_REQUEST = 16 << 20  # bytes
+MAX_REPLY = 64 << 20  # a stream spends some 250 bytes on each token
 MAX_STORED = 24 << 20  # bytes of one attempt's exchanges, up to which the gateway sends a request on
 MAX_KEPT = 30 << 20  # bytes up to which they are sure to be stored whole, with the replies that are still to come
 MAX_UNPACKED = 512 << 20  # characters in all of one attempt's requests and replies
+MAX_EXCHANGES = 20_000  # of one attempt. At a kilobyte each, about as many as can be stored
 _KEPT_WHOLE = 256 << 10  # characters. Exchanges are easiest to read as they are, so only those after these are packed
 _LONG_REPLY = 16 << 10  # characters. Longer ones are compressed: a stream spends a line of JSON on each token
 _RECENT = 16  # how many earlier requests may serve as the base of a new one's delta
@@ -27,6 +34,10 @@ _NO_SECRETS = Redactor({})
 
 Json = dict[str, Any]
 ExchangeStatus = Literal["answered", "reused", "failed", "refused", "browsed"]
+
+
+class PastLimit(ValueError):
+    """A transcript is too large to read. The message says in what, and follows "it has"."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,8 +114,14 @@ class ExchangeLog:
         last = max(at for at, entry in enumerate(self.entries) if entry.get("call") == call)
         self.entries[last] = self.entries[last] | {"fillers": fillers}
 
+    @property
+    def is_storable(self) -> bool:
+        """Whether a transcript can hold all of it. Replies and retries can take it past what `has_room_for` allows."""
+        is_short_enough = self.stored_size <= MAX_KEPT and self.unpacked_size <= MAX_UNPACKED
+        return is_short_enough and len(self.entries) <= MAX_EXCHANGES
+
     def has_room_for(self, request: str) -> bool:
-        if self.unpacked_size + len(request) > MAX_UNPACKED // 2:
+        if self.unpacked_size + len(request) > MAX_UNPACKED // 2 or len(self.entries) >= MAX_EXCHANGES:
             return False
         room = MAX_STORED - self.stored_size
         return len(request) <= room or len(orjson.dumps(self._packed(self.without_secrets(request)))) <= room
@@ -152,43 +169,95 @@ class _StoredExchange(BaseModel):
 
 
 class _WithExchanges(BaseModel):
-    exchanges: list[_StoredExchange] = []
+    exchanges: Annotated[list[_StoredExchange], Field(fail_fast=True)] = []
 
 
-def exchanges_in(transcript: Any) -> list[RecordedExchange]:
-    """Return a transcript's exchanges, unpacked. Raise ValueError if it is malformed, since no rule checks it."""
-    exchanges: list[RecordedExchange] = []
+def ask_about_json(sql: str, text: str | bytes) -> Any:
+    """Return one value that SQLite finds in a JSON text, or None if that is no JSON.
+
+    A few kilobytes of a stranger's ledger can hold millions of values. SQLite counts them in a tenth of the memory that
+    it takes to make an object of each.
+    """
+    with closing(sqlite3.connect(":memory:")) as db:
+        try:
+            return db.execute(sql, {"json": text}).fetchone()[0]
+        except sqlite3.OperationalError:
+            return None
+
+
+def require_few_exchanges(body: bytes) -> None:
+    """Raise PastLimit if a stored transcript has more exchanges than a run can record."""
+    if len(body) > MAX_EXCHANGES:
+        exchanges = ask_about_json("SELECT json_array_length(CAST(:json AS TEXT), '$.exchanges')", body)
+        if exchanges is not None and exchanges > MAX_EXCHANGES:
+            raise PastLimit(f"more than the limit of {MAX_EXCHANGES:,} exchanges")
+
+
+def parse_transcript(body: bytes) -> Any:
+    """Raise ValueError if it is not JSON, or has too many exchanges."""
+    require_few_exchanges(body)
+    return jsontext.loads(body)
+
+
+def exchanges_in(transcript: Any) -> Iterator[RecordedExchange]:
+    """Yield a transcript's exchanges, unpacked. Raise ValueError if it is malformed, since no rule checks it.
+
+    Together, a conversation's requests grow with the square of its length. So each is held only while it is needed.
+    """
+    entries = _WithExchanges.model_validate(transcript).exchanges
+    last_use = {entry.like: at for at, entry in enumerate(entries)}
+    held: dict[int | None, str] = {None: ""}
     room = MAX_UNPACKED
-    for entry in _WithExchanges.model_validate(transcript).exchanges:
+    for at, entry in enumerate(entries):
         if entry.request_parts is None:
             request = request_text(entry.request)
-        elif entry.like is None or entry.like < len(exchanges):
-            earlier = "" if entry.like is None else exchanges[entry.like].request
-            request = delta.decode(entry.request_parts, earlier, min(room, MAX_REQUEST))
-        else:
+        elif entry.like not in held:
             raise ValueError("a request is like one that comes after it")
+        elif delta.decoded_length(entry.request_parts, held[entry.like]) > min(room, MAX_REQUEST):
+            raise _too_long()
+        else:
+            request = delta.decode(entry.request_parts, held[entry.like])
+        if last_use[entry.like] == at:
+            held.pop(entry.like, None)
+        if at in last_use:
+            held[at] = request
         response = entry.response if entry.response_zlib is None else _decompressed(entry.response_zlib, room)
         room -= len(request) + len(response or "")
         metadata = entry.model_dump(include={"path", "status", "result", *_OPTIONAL})
-        exchanges.append(RecordedExchange(**metadata, request=request, response=response))
-    return exchanges
+        yield RecordedExchange(**metadata, request=request, response=response)
+
+
+def _too_long() -> PastLimit:
+    return PastLimit(
+        f"more than the limit of {MAX_REQUEST >> 20} MiB in a request, of {MAX_REPLY >> 20} MiB in a reply, "
+        f"or of {MAX_UNPACKED >> 20} MiB in all"
+    )
 
 
 def _decompressed(packed: str, limit: int) -> str:
+    limit = max(min(limit, MAX_REPLY), 1)
     stream = zlib.decompressobj()
     try:
-        plain = stream.decompress(b64decode(packed), max(limit, 1))
+        plain = stream.decompress(b64decode(packed), limit)
     except zlib.error as error:
         raise ValueError(str(error)) from None
     if not stream.eof:
-        raise ValueError("a reply is too long, or breaks off")
+        raise _too_long() if len(plain) == limit else ValueError("a reply breaks off")
     return plain.decode()
 
 
-def unpacked(transcript: Json) -> Json:
-    """Return the transcript with every request and reply whole. Raise ValueError if it is malformed."""
-    exchanges = exchanges_in(transcript)
-    if not any("request_parts" in entry for entry in transcript.get("exchanges", [])):
-        return transcript
-    whole = [_metadata(each) | {"request": orjson.loads(each.request), "response": each.response} for each in exchanges]
-    return transcript | {"exchanges": whole}
+def unpacked(transcript: Json) -> bytes:
+    """Return the JSON of a transcript that has exchanges, with every request and reply whole."""
+    whole = io.BytesIO()  # a list of the pieces would take as much again
+    whole.write(b'{"exchanges":[')
+    for at, each in enumerate(exchanges_in(transcript)):
+        whole.write(b"," if at else b"")
+        whole.write(
+            jsontext.dumps(_metadata(each) | {"request": orjson.loads(each.request), "response": each.response})
+        )
+    whole.write(b"]")
+    for name, part in transcript.items():
+        if name != "exchanges":
+            whole.write(b"," + jsontext.dumps(name) + b":" + jsontext.dumps(part))
+    whole.write(b"}")
+    return whole.getvalue()

@@ -6,8 +6,9 @@ Two requests match if they differ only in what cannot change the answer. Clients
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterable
+from dataclasses import replace
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -27,23 +28,42 @@ _CLAUDE_CODE_STAMPS = re.compile(
 )
 
 
+class _Reply(NamedTuple):
+    """Its request is kept only as hashes. All those of a long conversation would not fit in memory."""
+
+    key: bytes
+    exact: bytes  # the hash of the request's very text
+    exchange: RecordedExchange  # with no request
+
+    @classmethod
+    def of(cls, exchange: RecordedExchange) -> "_Reply":
+        key = request_key(exchange.path, exchange.request)
+        return cls(key, sha256(exchange.request.encode()).digest(), replace(exchange, request=""))
+
+
 class RecordedReplies:
     """Finds the recorded reply to a request. Each is served once, so a repeated request gets them in turn.
 
     Its methods raise ValueError for a request that is not JSON, or is nested too deep.
     """
 
-    def __init__(self, exchanges: Iterable[RecordedExchange]) -> None:
-        self._unused: dict[bytes, deque[RecordedExchange]] = defaultdict(deque)
+    def __init__(self, exchanges: Iterable[RecordedExchange] = ()) -> None:
+        self._unused: dict[bytes, deque[_Reply]] = defaultdict(deque)
         for exchange in exchanges:
             self.add(exchange)
 
     def add(self, exchange: RecordedExchange) -> None:
-        self._unused[request_key(exchange.path, exchange.request)].append(exchange)
+        reply = _Reply.of(exchange)
+        self._unused[reply.key].append(reply)
 
-    @property
-    def unused(self) -> list[RecordedExchange]:
-        return [exchange for queue in self._unused.values() for exchange in queue]
+    def add_attempt(self, exchanges: Iterable[RecordedExchange]) -> None:
+        """Add one attempt's exchanges in the order of its calls. They are recorded in that of their replies."""
+        for reply in sorted(map(_Reply.of, exchanges), key=lambda reply: reply.exchange.call or 0):
+            self._unused[reply.key].append(reply)
+
+    def has(self, exchange: RecordedExchange) -> bool:
+        """Return whether a reply to its request is still unused."""
+        return request_key(exchange.path, exchange.request) in self._unused
 
     def take(self, path: str, request: str) -> RecordedExchange | None:
         if not self._unused:
@@ -53,11 +73,12 @@ class RecordedReplies:
             return None
         queue = self._unused[key]
         # Requests that are sent at once may differ in a label alone, which then tells their replies apart.
-        exchange = next((each for each in queue if each.request == request), queue[0])
-        queue.remove(exchange)
-        if not self._unused[key]:
+        exact = sha256(request.encode()).digest()
+        reply = next((each for each in queue if each.exact == exact), queue[0])
+        queue.remove(reply)
+        if not queue:
             del self._unused[key]
-        return exchange
+        return replace(reply.exchange, request=request)
 
 
 def request_key(path: str, request: str) -> bytes:

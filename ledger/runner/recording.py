@@ -159,6 +159,7 @@ def commit(
 ) -> None:
     fields = {"case": case.id, "run": run.name, case.kind.field: prediction.value}
     optional = {
+        "interpolated": prediction.interpolated or None,
         "made_at": prediction.made_at,
         "confidence": prediction.confidence,
         "rationale_blob": texts.stored(tx, prediction.rationale),

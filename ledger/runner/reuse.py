@@ -9,11 +9,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ledger.kernel import events as ev
-from ledger.kernel import jsontext
 from ledger.kernel.errors import InputError
 from ledger.kernel.log.reader import Store
 from ledger.kernel.state import Run, RunOnSplit, State
-from ledger.providers.exchanges import RecordedExchange, exchanges_in
+from ledger.providers.exchanges import RecordedExchange, exchanges_in, parse_transcript
 from ledger.providers.matching import request_key
 from ledger.results import Notes
 from ledger.verdict.names import run_named
@@ -87,7 +86,7 @@ class ReusableReplies:
 
     def _answers_in(self, transcript: str) -> list[RecordedExchange]:
         try:
-            exchanges = exchanges_in(jsontext.loads(self._store.blob(transcript)))
+            exchanges = list(exchanges_in(parse_transcript(self._store.blob(transcript))))
         except ValueError:  # an agent that made no call may have put anything under that name
             return []
         answers = [exchange for exchange in exchanges if exchange.has_answer and not exchange.redacted]

@@ -19,6 +19,7 @@ from ledger.kernel.errors import InputError
 from ledger.kernel.fields import AgentPins, Mount
 from ledger.providers import apis, live_web, others
 from ledger.providers.apis.allowed import can_be_allowed
+from ledger.providers.exchanges import MAX_REPLY
 from ledger.providers.http import Http
 from ledger.providers.rate_limit import RateLimiter
 from ledger.runner.pins import Pinned
@@ -27,7 +28,7 @@ from ledger.sandbox.bubblewrap import Sandbox, require_tools
 from ledger.sandbox.bundles import CollectedBundle
 from ledger.sandbox.entry_points import Config, Loaded, Program, PythonWorker, entry_point_of
 from ledger.sandbox.gateway.case import CaseEnded
-from ledger.sandbox.gateway.forwarding import MAX_REPLY, ForwardedCalls, Forwarding, Upstream
+from ledger.sandbox.gateway.forwarding import ForwardedCalls, Forwarding, Upstream
 from ledger.sandbox.gateway.guard import CallRules
 from ledger.sandbox.gateway.real_date import RealDate
 from ledger.sandbox.isolated import Isolated

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Annotated, Any, Literal, NamedTuple, Protocol
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ledger.agents.answers import attempt_with
 from ledger.agents.base import Attempt, Failure, Success, browsed
@@ -89,6 +89,7 @@ class _Report(BaseModel):
     cause: Literal["exception", "timeout", "invalid", Code.LIVE_WEB] | None = None
     message: str = ""
     prediction: Any = None
+    interpolated: Annotated[int, Field(ge=0, le=10_000)] = 0  # no case has more levels
     beside: dict[Literal["confidence", "rationale", "cites", "model"], Any] = {}
     usage: Any = None
     transcript: dict[str, Any] = {}
@@ -123,6 +124,7 @@ class PythonWorker:
         attempt.usage = usage
         attempt.secrets = secrets
         if isinstance(attempt, Success):
+            attempt.prediction.interpolated = report.interpolated
             attempt.note = report.note
             attempt.unknown_keys = report.unknown_keys
         return attempt

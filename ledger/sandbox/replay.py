@@ -2,21 +2,22 @@
 
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from ledger.agents.base import Failure, browsed
 from ledger.evidence.kinds import SEARCH, Lookup, R
 from ledger.evidence.lookups import recorded_result
 from ledger.kernel import events as ev
-from ledger.kernel import formats, jsontext
+from ledger.kernel import formats
 from ledger.kernel.log.reader import Store
 from ledger.providers import apis, delta
-from ledger.providers.exchanges import CHAT_PATH, RecordedExchange, exchanges_in
+from ledger.providers.exchanges import CHAT_PATH, RecordedExchange, exchanges_in, parse_transcript
 from ledger.providers.matching import RecordedReplies, essential_text
 from ledger.sandbox.gateway.case import CaseEnded, ModelCall
 from ledger.sandbox.gateway.guard import CallRules, Guard
 from ledger.sandbox.gateway.keep_alive import send_fillers
+from ledger.secrets.detection import REDACTED
 from ledger.secrets.redaction import matches_redacted
 
 _CONTEXT = 40  # characters that are shown on each side of a difference
@@ -28,8 +29,8 @@ def diverge(message: str) -> NoReturn:
 
 
 def transcript_in(store: Store, name: str | None) -> Any:
-    """Return a transcript by its hash. Raise ValueError if it is not JSON."""
-    return {} if name is None else jsontext.loads(store.blob(name))
+    """Return a transcript by its hash. Raise ValueError if it cannot be read."""
+    return {} if name is None else parse_transcript(store.blob(name))
 
 
 class ReplayedCalls:
@@ -37,12 +38,13 @@ class ReplayedCalls:
 
     def __init__(self, transcript: Any, rules: CallRules, format: int) -> None:
         self.served = 0
-        last_tries = {exchange.call or 0: exchange for exchange in exchanges_in(transcript)}
-        exchanges = [last_tries[call] for call in sorted(last_tries)]
-        self._replies = RecordedReplies(each for each in exchanges if each.result != "refused")
+        self._transcript = transcript
+        self._replies = RecordedReplies()
+        self._replies.add_attempt(each for each in _last_tries(transcript) if each.result != "refused")
         # An earlier gateway refused more, in other words. Those are served from the record, as a provider's errors are.
-        is_earlier = format < formats.TODAYS_GATEWAY
-        self._refusals = RecordedReplies(each for each in exchanges if is_earlier and each.result == "refused")
+        self._refusals = RecordedReplies()
+        if format < formats.TODAYS_GATEWAY:
+            self._refusals.add_attempt(each for each in _last_tries(transcript) if each.result == "refused")
         self._guard = Guard(rules, format)
         self._lock = threading.Lock()
 
@@ -54,7 +56,9 @@ class ReplayedCalls:
                 if recorded := self._refusals.take(call.path, call.text):
                     return recorded
                 if refusal is None:
-                    diverge(_difference(call.path, call.text, self._replies.unused))
+                    diverge(
+                        _difference(call.path, call.text, filter(self._replies.has, exchanges_in(self._transcript)))
+                    )
                 return refusal.of(call)
             self.served += 1
         _refuse_browsing(exchange, call.request or {})
@@ -64,24 +68,31 @@ class ReplayedCalls:
         return exchange
 
 
+def _last_tries(transcript: Any) -> Iterator[RecordedExchange]:
+    last = {exchange.call or 0: at for at, exchange in enumerate(exchanges_in(transcript))}
+    return (exchange for at, exchange in enumerate(exchanges_in(transcript)) if last[exchange.call or 0] == at)
+
+
 class ReplayedChat:
     """The requests of one attempt of an `openai:` agent, which are recorded without the operator's secrets."""
 
     def __init__(self, transcript: Any, config: dict[str, Any]) -> None:
         self.served = 0
         self._config = config
+        self._transcript = transcript
         self._replies = RecordedReplies(each for each in exchanges_in(transcript) if each.has_answer)
+        self._redacted = [each for each in exchanges_in(transcript) if REDACTED in each.request]
 
     def take(self, requests: Sequence[str]) -> RecordedExchange:
         """Return the reply to the first of these requests that has one."""
-        unused = self._replies.unused
         for request in requests:
+            unused = filter(self._replies.has, self._redacted)
             redacted = (each.request for each in unused if matches_redacted(each.request, request))
             if exchange := self._replies.take(CHAT_PATH, next(redacted, request)):
                 self.served += 1
                 _refuse_browsing(exchange, self._config)
                 return exchange
-        diverge(_difference(CHAT_PATH, requests[0], unused))
+        diverge(_difference(CHAT_PATH, requests[0], filter(self._replies.has, exchanges_in(self._transcript))))
 
 
 def _refuse_browsing(exchange: RecordedExchange, request: dict[str, Any]) -> None:
@@ -90,12 +101,12 @@ def _refuse_browsing(exchange: RecordedExchange, request: dict[str, Any]) -> Non
         diverge(browsed(sign).message)
 
 
-def _difference(path: str, request: str, unused: list[RecordedExchange]) -> str:
-    candidates = [essential_text(exchange.request) for exchange in unused if exchange.path == path]
-    if not candidates:
-        return f"it sent a request to {path}, and the record has no further one"
+def _difference(path: str, request: str, unused: Iterable[RecordedExchange]) -> str:
+    candidates = (essential_text(exchange.request) for exchange in unused if exchange.path == path)
     request = essential_text(request)
-    nearest = max(candidates, key=lambda recorded: delta.shared_length(request, 0, recorded, 0))
+    nearest = max(candidates, key=lambda recorded: delta.shared_length(request, 0, recorded, 0), default=None)
+    if nearest is None:
+        return f"it sent a request to {path}, and the record has no further one"
     at = delta.shared_length(request, 0, nearest, 0)
     shown = slice(max(0, at - _CONTEXT), at + _CONTEXT)
     return f"it sent a request to {path} with «{request[shown]}» where the record has «{nearest[shown]}»"

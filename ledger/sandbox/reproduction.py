@@ -32,6 +32,7 @@ from ledger.kernel.replay import Replay
 from ledger.kernel.rules.baselines import is_taken_on_trust
 from ledger.kernel.state import Case, RunOnSplit
 from ledger.kernel.text import listed, some
+from ledger.providers.exchanges import PastLimit
 from ledger.runner.memory import RecordedMemory
 from ledger.sandbox import bundles, mounts, packages, system
 from ledger.sandbox.bubblewrap import Sandbox
@@ -389,6 +390,8 @@ def _check_case(reproducer: CaseReproducer, run: RunOnSplit, case: Case) -> _Che
         attempt, model_replies = reproducer.reproduce(case)
     except CaseEnded as ended:
         return _diverged(case, ended.failure.message)
+    except PastLimit as error:
+        return _diverged(case, f"its transcript has {error}")
     except (ValueError, Unverified):
         return _diverged(case, "its transcript, its evidence or its memory cannot be read")
     if isinstance(attempt, Failure):

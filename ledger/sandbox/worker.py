@@ -166,6 +166,7 @@ def _as_report(attempt: Attempt) -> dict[str, Any]:
         return report | {"cause": attempt.cause, "message": attempt.message}
     prediction = attempt.prediction
     report["prediction"] = prediction.value
+    report["interpolated"] = prediction.interpolated
     report["beside"] = {
         "confidence": prediction.confidence,
         "rationale": prediction.rationale,

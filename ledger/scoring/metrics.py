@@ -28,6 +28,7 @@ class Metric:
     worst: float  # infinite only for a metric that is never recorded or gated
     imputes_uniform: bool
     is_custom: bool
+    unclipped: Callable[[Shape, Any, Any], float] | None = None  # the same, if `function` clips to a case's range
 
 
 class Figures(TypedDict):

@@ -48,6 +48,23 @@ def imputed_prediction(metric: Metric, case: Case, outcome: Any) -> Any:
     return case.kind.worst_prediction(case.spec, outcome)
 
 
+def is_clipped(case: Case) -> bool:
+    """Return whether a case has an outcome that lies outside its range."""
+    if not case.kind.has_range or case.outcome is None:
+        return False
+    return case.kind.position_in_range(case.spec, case.outcome) is None
+
+
+def unclipped_score(metric: Metric, case: Case, prediction: Any, outcome: Any) -> float:
+    """Score one prediction as if nothing were clipped to the case's range. That never makes a score better."""
+    score = score_of(metric, case, prediction, outcome)
+    if metric.unclipped is None:
+        return score
+    if prediction is None:
+        prediction = imputed_prediction(metric, case, outcome)
+    return max(score, metric.unclipped(case.spec, prediction, outcome))
+
+
 def counted_as(case: Case, prediction: Any) -> CountedAs:
     if case.voided_at is not None:
         return "voided"
@@ -112,6 +129,18 @@ def average(values: Sequence[CaseValue], tag: str | None) -> float | None:
     if not strata:
         return None
     return fsum([_mean(stratum) for stratum in strata]) / len(strata)
+
+
+def unclipped(scores: Sequence[CaseScore], metric: Metric, tag: str | None) -> float | None:
+    """Return the figure to show beside a score that has clipped an outcome, or None if it has clipped none."""
+    if metric.unclipped is None:
+        return None
+    counted = [each for each in scores if each.score is not None]
+    if not any(is_clipped(each.case) for each in counted):
+        return None
+    return average(
+        [(case, unclipped_score(metric, case, prediction, case.outcome)) for case, _, prediction, _ in counted], tag
+    )
 
 
 def _weight(strata: int, cases_in_its_stratum: int) -> float:

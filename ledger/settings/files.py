@@ -1,7 +1,7 @@
 """How to read a user's file. docs/files.md explains the options."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field
 from typing import Annotated, Any, Literal
 
@@ -49,7 +49,12 @@ class Reading(Settings):
         Fields,
         Option("FIELD=TEXT", 'Make a field from a constant or a template: "{a} at {b}".', parse=_parse_fields),
     ] = field(default_factory=dict)
-    where: Annotated[Filters, Option("COLUMN=VALUE", "Keep only the rows that match.", parse=parse_pairs)] = ()
+    where: Annotated[
+        Filters,
+        Option(
+            "COLUMN=VALUE", "Keep only the rows that match. Several values of a column mean any.", parse=parse_pairs
+        ),
+    ] = ()
     where_not: Annotated[Filters, Option("COLUMN=VALUE", "Leave out the rows that match.", parse=parse_pairs)] = ()
     rows: Annotated[str | None, Option("PATH", "The list that holds the rows, such as markets or data.markets.")] = None
     skip_invalid: Annotated[bool, Option(None, "Skip, and list, rows that cannot be used.")] = False
@@ -73,7 +78,7 @@ class Reading(Settings):
     ] = False
     aggregate: Annotated[
         Literal["median", "mean", "last"] | None,
-        Option(None, "Combine a case's forecasts, or take the last that was made by its cutoff."),
+        Option(None, "Of the forecasts made by the cutoff, combine each forecaster's last, or take the last."),
     ] = None
 
     def as_recorded(self) -> str | None:
@@ -91,7 +96,12 @@ class Reading(Settings):
 
 
 def filter_pairs(given: Filters) -> list[tuple[str, Any]]:
-    return list(given.items() if isinstance(given, Mapping) else given)
+    """Return a column and a value for each value that is given. A list stands for all its values."""
+    pairs = []
+    for column, values in given.items() if isinstance(given, Mapping) else given:
+        is_a_list = isinstance(values, Iterable) and not isinstance(values, str)
+        pairs += [(column, value) for value in (values if is_a_list else [values])]
+    return pairs
 
 
 _FOR_OUTCOMES = ("score_unresolved",)

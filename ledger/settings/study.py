@@ -8,6 +8,7 @@ from pydantic import AfterValidator
 from pydantic.dataclasses import dataclass
 
 from ledger.kernel.errors import InputError
+from ledger.settings.evidence import duration
 from ledger.settings.files import ANY_FILE, OUTCOME_FILE, Reading
 from ledger.settings.model import (
     Amount,
@@ -111,6 +112,9 @@ class DeclareSettings(Settings):
             repeats=False,
         ),
     ] = ()
+    delay: Annotated[
+        str | None, Option("14d", "An outcome is known only this long after `resolves`, so a cutoff may lie between.")
+    ] = None
     due_by: Annotated[Day | None, Option("DATE", "Leave out, and count, the cases whose `resolves` is later.")] = None
     skip_overlap: Annotated[
         bool, Option(None, "Leave out, and count, the cases whose group is in a split of another role.")
@@ -122,6 +126,9 @@ class DeclareSettings(Settings):
     def __post_init__(self) -> None:
         if len(set(self.lead_days)) < len(self.lead_days):
             raise InputError("--lead-days has a number twice. Give each once.")
+        delay = duration(self.delay, "delay")
+        if delay is not None and delay.seconds:
+            raise InputError("cutoffs and outcomes go by whole days. Give --delay in days or weeks, as in 14d.")
         if self.split and self.split_at:
             raise InputError("--split-at chooses the splits itself. Drop --split.")
 

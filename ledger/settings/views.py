@@ -43,7 +43,8 @@ class ReplaySettings(Settings):
         Many[str],
         Option(
             "M",
-            "brier, log, accuracy, auc, ece or decomposition; for numeric cases, scaled-wis, wis, coverage or ece. "
+            "brier, log, accuracy, auc, ece or decomposition; for ordered options, rps too; "
+            "for numeric cases, scaled-wis, wis, coverage or ece. "
             "Default: the plan's.",
         ),
     ] = ()
@@ -77,7 +78,7 @@ class CompareSettings(Settings):
         str | None, Option("NAME", "The effect of this factor of a matrix, between runs that are otherwise alike.")
     ] = None
     kind: Annotated[KindName | None, Option(None, "Where the cases are of several kinds.")] = None
-    metric: Annotated[str | None, Option("M", "brier, log, scaled-wis or wis. Default: the plan's.")] = None
+    metric: Annotated[str | None, Option("M", "brier, log, rps, scaled-wis or wis. Default: the plan's.")] = None
     average_over: Averaging = None
     baseline: Annotated[str | None, Option("RUN", "For skill. Default: a base-rate run, else uniform answers.")] = None
     different_evidence: Annotated[bool, Option(None, "The difference in saved evidence is the experiment.")] = False

@@ -15,6 +15,7 @@ class CheckedPrediction:
     samples: tuple[Any, ...] = ()
     model: str | None = None
     meta: dict[str, Any] | None = None
+    interpolated: int = 0  # how many of its quantiles were
     made_at: str | None = field(default=None, compare=False)
     reused: tuple[str, ...] = ()  # the other runs on whose model replies it rests
     memory_from: str | None = None  # the case whose memory it began with

@@ -21,7 +21,7 @@ def correct(workspace: Workspace, settings: CorrectSettings) -> Result:
     scope = Scope(cases=rows.ids, every_case=rows.edition_of is not None)
     with Session(workspace) as session, session.locked(), session.writing(focus_on_questions(session, scope)) as tx:
         tx.require(ev.Corrected)
-        wanted = list(rows.of_known_cases(tx.state, counts, session.notes))
+        wanted = list(rows.of_known_cases(session, counts))
         wanted += [(0, case, GivenOutcome(None, None)) for case in _dropped_from_edition(tx.state, rows)]
         for row, case, given in wanted:
             if case.is_revealed:

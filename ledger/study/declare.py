@@ -1,6 +1,7 @@
 """Declaring the cases of a file, with a record of what became of its rows."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from ledger.kernel.state import State, group_name, role_of
 from ledger.kernel.text import count
 from ledger.results import Notes, Result, zero_counts
 from ledger.scoring.kinds.quantiles import levels_problem
+from ledger.settings.evidence import duration
 from ledger.settings.study import DeclareSettings
 from ledger.store import advice
 from ledger.store.append import Unrecordable
@@ -68,7 +70,8 @@ def declared(workspace: Workspace, settings: DeclareSettings, *, reveal_follows:
             usable = {row: cases.specs[row] for row in cases.table.invalid.valid_rows()}
             _add(workspace, tx, cases, new, file)
             counts["declared"] = len(new)
-            counts["skipped"] = len(usable) - len(new)
+            unique = {spec.case: spec for spec in usable.values()}.values()
+            counts["skipped"] = len(unique) - len(new)
             counts |= {name: len(ids) for name, ids in excluded.ids.items()}
             named |= excluded.ids
             if outcomes:
@@ -79,7 +82,8 @@ def declared(workspace: Workspace, settings: DeclareSettings, *, reveal_follows:
                     notes.info("They were not compared with the file, since --due-by left out some that are sealed.")
                 counts["sealed"] = sealing.counts["sealed"]
                 sealing.unresolved.report(counts, named, notes)
-                with_outcomes = [(spec, outcomes.read(row, spec).value) for row, spec in usable.items()]
+                first_rows = {spec.case: row for row, spec in reversed(usable.items())}
+                with_outcomes = [(spec, outcomes.read(first_rows[spec.case], spec).value) for spec in unique]
                 for warning in leaks_in_file(with_outcomes, with_tags=tx.state.separate_custodian is not None):
                     notes.warn(warning)
             unwritten = {cases.specs[row].case for row in new} if settings.dry_run else set()
@@ -89,7 +93,6 @@ def declared(workspace: Workspace, settings: DeclareSettings, *, reveal_follows:
                 tx.discard()
                 notes.info("This was a dry run: nothing was written.")
 
-    unique = {spec.case: spec for spec in usable.values()}.values()
     splits = dict(Counter(spec.split for spec in unique))
     if settings.split_at and (straddling := splits.get(STRADDLING_SPLIT)):
         notes.info(f'In "{STRADDLING_SPLIT}": {count(straddling, "case")} in groups that straddle {settings.split_at}.')
@@ -98,6 +101,8 @@ def declared(workspace: Workspace, settings: DeclareSettings, *, reveal_follows:
             f"`resolves` is missing for {count(len(undated), 'case')}, "
             "so nothing checks that the cutoff comes before the event."
         )
+    if len(usable) > len(unique):
+        notes.info(f"{count(len(usable), 'row')} gave {count(len(unique), 'case')}, since some repeat a case.")
     if counts["skipped"]:
         notes.info(f"Skipped {count(counts['skipped'], 'case')} already declared.")
     details = {"dropped": cases.dropped, "splits": splits, "dry_run": settings.dry_run, "file": file}
@@ -119,11 +124,38 @@ def _scope(state: State, cases: Cases) -> Scope:
 def _read(workspace: Workspace, settings: DeclareSettings) -> Cases:
     split_at = None if settings.split_at is None else str(settings.split_at)
     layout = Layout(
-        split=settings.split, show=settings.show, tag=settings.tag, lead_days=settings.lead_days, split_at=split_at
+        split=settings.split,
+        show=settings.show,
+        tag=settings.tag,
+        lead_days=settings.lead_days,
+        split_at=split_at,
+        delay=duration(settings.delay, "delay"),
     )
     with Session(workspace, writable=False) as session:
         state = session.state
-    return read_cases(settings.cases, settings.reading, layout, state)
+
+    def check(part: Cases) -> None:
+        if settings.due_by is not None or settings.skip_overlap:  # what they leave out is not judged
+            return
+        outcomes = part.read_outcomes()
+        for name, rows in _rows_by_id(part).items():
+            try:
+                _require_one_version(part, rows)
+                if name not in state.cases:  # as it is only in a ledger that has no index
+                    _require_within_the_rules(state, part, rows[0])
+            except LedgerError as error:
+                part.table.invalid.reject(rows, error)
+            if outcomes:
+                outcomes.of_rows(rows, part.specs[rows[0]])
+
+    return read_cases(settings.cases, settings.reading, layout, state, check)
+
+
+def _rows_by_id(cases: Cases) -> dict[str, list[int]]:
+    rows_of_id = defaultdict(list)
+    for row, spec in cases.specs.items():
+        rows_of_id[spec.case].append(row)
+    return rows_of_id
 
 
 def _sift(tx: Transaction, cases: Cases, outcomes: Outcomes | None, notes: Notes) -> tuple[list[int], FileRows]:
@@ -132,9 +164,7 @@ def _sift(tx: Transaction, cases: Cases, outcomes: Outcomes | None, notes: Notes
     The first event counts the invalid rows, so any that are to be skipped must be found before it is added.
     """
     invalid = cases.table.invalid
-    rows_of_id = defaultdict(list)
-    for row, spec in cases.specs.items():
-        rows_of_id[spec.case].append(row)
+    rows_of_id = _rows_by_id(cases)
     for name, rows in rows_of_id.items():
         try:
             _require_one_version(cases, rows)
@@ -176,8 +206,7 @@ def _require_one_version(cases: Cases, rows: list[int]) -> None:
     first = cases.specs[rows[0]]
     for row in rows[1:]:
         if cases.specs[row] != first:
-            error = duplicate_id_error(first.case, cases.table.place(rows[0], "id"), Code.CASE_REDECLARED)
-            raise error.at(cases.table.place(row, "id"))
+            raise duplicate_id_error(cases.table, first.case, (rows[0], row), "id", Code.CASE_REDECLARED)
 
 
 def _changed(known: ev.Declared, given: ev.Declared, earlier_cutoff: str | None) -> list[str]:
@@ -192,14 +221,19 @@ def _require_declarable(tx: Transaction, cases: Cases, row: int, changed: list[s
     spec = cases.specs[row]
     try:
         tx.require_recordable(spec)
-        obstacle = fatal_violation(tx.state, spec)
-        findings = [obstacle] if obstacle else other_violations(tx.state, spec)
-        if findings:
-            raise advice.refusal_of_event(findings[0], spec, tx.state)
     except LedgerError as error:
+        raise error.at(cases.table.place(row, _field_at_fault(error, spec))) from None
+    _require_within_the_rules(tx.state, cases, row, changed)
+
+
+def _require_within_the_rules(state: State, cases: Cases, row: int, changed: Sequence[str] = ()) -> None:
+    spec = cases.specs[row]
+    obstacle = fatal_violation(state, spec)
+    if findings := [obstacle] if obstacle else other_violations(state, spec):
+        error = advice.refusal_of_event(findings[0], spec, state)
         if changed:
             error.message += f" It differs in: {', '.join(changed)}."
-        raise error.at(cases.table.place(row, _field_at_fault(error, spec))) from None
+        raise error.at(cases.table.place(row, _field_at_fault(error, spec)))
 
 
 def _add(workspace: Workspace, tx: Transaction, cases: Cases, rows: list[int], file: FileRows) -> None:

@@ -2,10 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from functools import partial
 from typing import NamedTuple
 
+from ledger.checks.ranges import describe_interpolation
 from ledger.evidence.sets import require_known_set
-from ledger.files.predictions import Aggregator, Predictions, SourcedPrediction, read_predictions
+from ledger.files.aggregation import Aggregator, SourcedPrediction
+from ledger.files.predictions import Predictions, read_predictions
 from ledger.files.reports import report_columns
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError, LedgerError
@@ -31,9 +34,9 @@ from ledger.verdict.names import is_pattern, split_named, splits_matching
 
 _WHY_SKIPPED = {
     "skipped": "already committed",
-    "voided": "about voided cases",
+    "voided": "already voided",
     "empty": "with no prediction",
-    "elsewhere": "about other splits",
+    "elsewhere": "of other splits",
 }
 
 
@@ -59,14 +62,26 @@ def import_predictions(
     workspace: Workspace, settings: PredictSettings, request: RunRequest, other_splits: Collection[str] = ()
 ) -> Result:
     """`other_splits` are those into which the caller imports the same file, so that their rows are no mistake."""
-    file = read_predictions(settings.predictions, settings.reading, workspace)
+    file = read_predictions(settings.predictions, settings.reading, workspace, partial(_check, workspace, settings))
     with Session(workspace) as session, session.locked():
         if request.name not in session.state.runs and not workspace.is_rehearsal:  # where it is yet to be fetched
             require_known_set(session.store, request.evidence)
-        importer = _PredictionImporter(session, request, file, settings.reading.aggregate, other_splits)
+        importer = _PredictionImporter(session, request, file, other_splits)
         if settings.split is not None and is_pattern(session.state, settings.split):
             return importer.into_rounds(settings.split)
         return importer.into_split(split_named(session.state, settings.split).name)
+
+
+def _check(workspace: Workspace, settings: PredictSettings, part: Predictions) -> None:
+    """Judge the rows of a part of a file, as far as the import is sure to read them."""
+    with part.rows.looked_up(workspace) as session:
+        rows_of_case, _ = part.rows.by_case(session)
+        split = split_named(session.state, settings.split)
+    # Others may be superseded by a row that is still to come.
+    if settings.reading.aggregate is None or not part.table.has("made_at"):
+        for case, rows in rows_of_case.items():
+            for row in rows if case.split is split else ():
+                part.check_alone(row, case.spec)
 
 
 class _PredictionImporter:
@@ -77,19 +92,18 @@ class _PredictionImporter:
         session: Session,
         request: RunRequest,
         file: Predictions,
-        aggregate: str | None,
         other_splits: Collection[str],
     ) -> None:
         self.session = session
         self.other_splits = other_splits
         self.request = request
         self.file = file
-        self.is_aggregated = bool(aggregate)
-        self.aggregator = Aggregator(file, aggregate)
+        self.aggregator = Aggregator(file)
         self.counts = zero_counts("committed", "failed", *_WHY_SKIPPED, "late")
         self.redactor = Redactor(detection.within_reach())
         self.reports: ImportedReports | None = None  # most files have none
-        self.unknown_count = 0
+        self.unknown: list[int] = []  # rows
+        self.interpolated: dict[Case, int] = {}  # how many quantiles were, of each prediction that is committed so
         self.made_late: list[str] = []  # the cases that are committed with such a forecast
 
     def into_split(self, name: str) -> Result:
@@ -152,7 +166,7 @@ class _PredictionImporter:
         rows = self.file.rows
         to_do = set(found.to_do)
         to_read = to_do | set(found.closed)
-        rows_of_case, unknown = rows.by_case(self.session.state, to_do)
+        rows_of_case, self.unknown = rows.by_case(self.session, to_do)
         if columns := report_columns(rows.table):
             name = self.request.name
             self.reports = ImportedReports(self.session, name, self.file, columns, self.aggregator, self.redactor)
@@ -183,7 +197,6 @@ class _PredictionImporter:
                 given = None
             if given is not None or reported.failures:
                 by_split[split].append(_ToCommit(case, given, reported))
-        self.unknown_count = len({rows.ids[row] for row in unknown}) if self.is_aggregated else len(unknown)
         rows.table.invalid.require_valid_rows()
         self.counts["late"] = self.aggregator.late_count
         self.counts["empty"] -= len(self.aggregator.with_only_late_forecasts)
@@ -195,7 +208,7 @@ class _PredictionImporter:
             rows = self.file.rows
             message = (
                 f'"{rows.ids[row]}" has several cutoffs, as in "{first.id}" and "{case.id}", and this row has no '
-                "made_at. Give that and pass --aggregate last, or name one case, or one --split."
+                "made_at. Give that and pass --aggregate, or name one case, or one --split."
             )
             raise InputError(message).at(rows.table.place(row, "id"))
 
@@ -225,6 +238,8 @@ class _PredictionImporter:
                 raise error.at(table.place(given.row, "id")) from None
             else:
                 self.counts["committed"] += 1
+                if prediction.interpolated:
+                    self.interpolated[case] = prediction.interpolated
         table.invalid.require_valid_rows()
         self.made_late += run.made_late[late_before:]
 
@@ -252,12 +267,18 @@ class _PredictionImporter:
 
     def _result(self, split: str, runs: list[RunOnSplit], passed_over: list[str]) -> Result:
         notes = self.session.notes
-        self.file.rows.report(self.unknown_count, self.counts, notes)
-        self.file.rescalings.explain(notes)
+        self.file.rows.report(self.unknown, self.counts, notes)
+        self.file.adjustments.explain(notes)
         for key, why in _WHY_SKIPPED.items():
             if self.counts[key]:
-                notes.info(f"Skipped {count(self.counts[key], 'row')} {why}.")
-        self._explain_lateness(notes)
+                notes.info(f"Skipped {count(self.counts[key], 'case')} {why}.")
+        self.aggregator.explain(notes)
+        self._warn_of_lateness(notes)
+        if self.interpolated:
+            notes.warn(
+                f"{describe_interpolation(self.interpolated)}, since the file lacks their levels. "
+                "To score only what was given, declare the cases with the levels that the file has."
+            )
         if self.reports:
             self.reports.explain(notes)
         if not all(run.is_closed for run in runs):
@@ -267,16 +288,12 @@ class _PredictionImporter:
             )
         return recording.result_of(split, runs, passed_over, self.counts, notes)
 
-    def _explain_lateness(self, notes: Notes) -> None:
-        if self.counts["late"]:
-            notes.info(f"Left out {count(self.counts['late'], 'forecast')} made after the cutoff day.")
-        if cases := self.aggregator.with_only_late_forecasts:
-            notes.info(f"No forecast was made in time for {count(len(cases), 'case')}: {some(cases)}.")
+    def _warn_of_lateness(self, notes: Notes) -> None:
         if self.made_late:
             notes.warn(
                 f"a forecast that was made after the cutoff day counts in {count(len(self.made_late), 'prediction')}: "
                 f"{some(self.made_late)}. Its scores will fail `ledger verify`. "
-                "To leave such forecasts out, pass --aggregate last, under a new run name."
+                "To leave such forecasts out, pass --aggregate, under a new run name."
             )
 
 

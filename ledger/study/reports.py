@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 
 from ledger.agents.answers import Reports, read_reports
 from ledger.agents.base import Failure, Transcript, browsed
-from ledger.files.predictions import Aggregator, Predictions, SourcedPrediction
+from ledger.files.aggregation import Aggregator, SourcedPrediction
+from ledger.files.predictions import Predictions
 from ledger.files.reports import ReportRows
 from ledger.kernel import events as ev
 from ledger.kernel.codes import Code
@@ -100,9 +101,11 @@ class ImportedReports:
         if given is None:
             return Reported(failures)
         usages = self._counted.count(answers, case)
-        if not self._aggregator.is_averaging:  # those that it supersedes did not lead to it
-            made_at = self._file.made_at
-            answers = [each for each in answers if made_at[each.row] == made_at[given.row]]
+        # Those that were superseded did not lead to it.
+        sources = {(self._file.forecasters[row], self._file.made_at[row]) for row in given.rows}
+        answers = [
+            each for each in answers if (self._file.forecasters[each.row], self._file.made_at[each.row]) in sources
+        ]
         models = {each.reports.model for each in answers} - {None}
         return Reported(
             failures,

@@ -159,7 +159,7 @@ def _add_rows(
     emptied = []
     unresolved = Unresolved()
     chosen = set(splits)
-    for _, case, given in rows.of_known_cases(session.state, counts, session.notes):
+    for _, case, given in rows.of_known_cases(session, counts):
         if given.value is None:
             if case.split not in chosen or case.is_voided:
                 continue

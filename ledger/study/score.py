@@ -16,7 +16,7 @@ from ledger.store.session import Session
 from ledger.store.transaction import require_right
 from ledger.store.workspace import Workspace
 from ledger.study.replay import load_scorers
-from ledger.verdict.pooling import method_of, needs_scorer, planned_score
+from ledger.verdict.pooling import PooledRun, method_of, needs_scorer, planned_score
 
 
 def score(workspace: Workspace, settings: ScoreSettings) -> Result:
@@ -35,7 +35,8 @@ def record_scores(session: Session, verified: Replay) -> Result:
     rows = []
     for run, kind in scores_due(state):
         row = planned_score(state, run, kind)
-        rows.append({**row, **method_of(state.metric(kind), state.plan.average_over)})
+        method = method_of(state.metric(kind), state.plan.average_over)
+        rows.append({**row, **method, "unclipped": PooledRun(state.runs[run.name], [run]).unclipped(state, kind)})
     found = caveats(select_all(CheckContext(state), state.plan.average_over))
     for caveat in found:
         if caveat["code"] == capped_scores.code:  # most often a bug in the user's own code, to be fixed now

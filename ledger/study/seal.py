@@ -109,7 +109,7 @@ def seal_rows(session: Session, tx: Transaction, rows: Outcomes, skip_sealed: bo
     ids_in_file = set()
     unresolved = Unresolved()
     annulled_since = []
-    for row, case, given in rows.of_known_cases(tx.state, counts, session.notes):
+    for row, case, given in rows.of_known_cases(session, counts):
         ids_in_file.add(case.id)
         if given.value is None:
             counts["unresolved"] += 1

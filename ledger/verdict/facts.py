@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from math import inf
 
-from ledger.kernel.state import Analysis, Split, State
+from ledger.kernel.state import Analysis, Split, State, is_nowcast
 from ledger.kernel.text import count, listed, some
 from ledger.scoring import baselines
 from ledger.scoring import scores as scoring
@@ -42,6 +42,11 @@ def _facts_on_knowing(scored: AttestedRuns) -> str:
     facts = f"All {predictions:,} predictions came before the reveal."
     if predictions == 1:
         facts = "Its 1 prediction came before the reveal."
+    if nowcasts := [case for case in scored.run.cases if is_nowcast(case.spec) and not case.is_voided]:
+        facts += (
+            f" But {count(len(nowcasts), 'case')} had resolved by the cutoff. That the outcome was reported only later "
+            "is the word of whoever declared the cases."
+        )
     if models := scored.run.run.agent.allowed_models:
         facts += f" It could call no model but {some(models)}."
     return facts
@@ -72,8 +77,7 @@ def _facts_on_counting(run: JudgedRun, scored: AttestedRuns, scores: Sequence[At
         )
     if shares := [case for case in cases if case.kind.could_be_a_price(case.outcome)]:
         details.append(f"{len(shares):,} with an outcome between yes and no")
-    ranged = [case for case in cases if case.kind.has_range]
-    if outside := [case for case in ranged if case.kind.position_in_range(case.spec, case.outcome) is None]:
+    if outside := [case for case in cases if scoring.is_clipped(case)]:
         details.append(f"{len(outside):,} outside their range and counted at its end")
     if corrected := [case for case in cases if len(case.outcomes) > 1]:
         details.append(f"{len(corrected):,} corrected")

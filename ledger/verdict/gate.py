@@ -19,7 +19,7 @@ Where every case is pending there is nothing to judge yet, and the gate skips it
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -27,7 +27,7 @@ from ledger.kernel.fields import KindName
 from ledger.kernel.state import Case, RunOnSplit, Split, State, all_pending
 from ledger.scoring.kinds import Kind
 from ledger.scoring.metrics import Metric
-from ledger.scoring.scores import CaseValue, score_of
+from ledger.scoring.scores import CaseValue, is_clipped, score_of, unclipped_score
 from ledger.verdict import not_worse
 from ledger.verdict.agent_file import pins_one_file, why_not_pinned
 from ledger.verdict.gate_cases import averages, counted_cases, coverage_of, coverage_problems, plain_means, weightings
@@ -45,6 +45,7 @@ class GateScore(TypedDict):
     metric: str
     custom_metric: bool
     value: float | None
+    unclipped: float | None  # the value with nothing clipped to a range, if an outcome was
     plain_mean: float | None  # the value if every case weighed the same
     worst: float
     coverage: float | None
@@ -119,7 +120,7 @@ def judge(state: State, name: str, runs: Sequence[RunOnSplit], policy: Policy) -
             metric = state.metric(kind)
             score = _gate_score(run, kind, metric, state.plan.average_over, policy)
             if not is_any_due:
-                score |= {"value": None, "plain_mean": None, "coverage": None}
+                score |= {"value": None, "unclipped": None, "plain_mean": None, "coverage": None}
             scores.append(score)
             problems += _limit_problems(run, score, metric, policy)
             judged[kind].append(run.split)
@@ -165,17 +166,23 @@ def _of_kind(cases: Sequence[Case], kind: Kind) -> Iterator[Case]:
 
 def _gate_score(run: RunOnSplit, kind: Kind, metric: Metric, tag: str | None, policy: Policy) -> GateScore:
     counted = counted_cases([run.split], kind, policy)
-    scores: list[CaseValue] = []
-    if metric.function is not None:
+
+    def scored_by(score: Callable[[Metric, Case, Any, Any], float]) -> list[CaseValue]:
+        values = []
         for case, outcomes in counted:
-            by_outcome = [score_of(metric, case, run.predictions.get(case.id), outcome) for outcome in outcomes]
-            scores.append((case, max(by_outcome, default=metric.worst)))
+            by_outcome = [score(metric, case, run.predictions.get(case.id), outcome) for outcome in outcomes]
+            values.append((case, max(by_outcome, default=metric.worst)))
+        return values
+
+    scores = [] if metric.function is None else scored_by(score_of)
+    unclipped = scored_by(unclipped_score) if any(is_clipped(case) for case, _ in counted) else []
     return {
         "split": run.split.name,
         "kind": kind.name,
         "metric": metric.name,
         "custom_metric": metric.is_custom,
         "value": max(averages(weightings(scores, tag, policy)), default=None),
+        "unclipped": max(averages(weightings(unclipped, tag, policy)), default=None),
         "plain_mean": max(plain_means(scores, policy), default=None),
         "worst": metric.worst,
         "coverage": coverage_of(run, counted, policy),

@@ -92,6 +92,13 @@ class PooledRun:
     def case_scores(self, kind: Kind, metric: Metric) -> list[CaseScore]:
         return [each for part in self.on_splits for each in scores.case_scores(part, kind, metric, self.where)]
 
+    def unclipped(self, state: State, kind: Kind) -> float | None:
+        """Return the plan's score with nothing clipped to a range, or None if no outcome was."""
+        metric = state.metric(kind)
+        if metric.unclipped is None:
+            return None
+        return scores.unclipped(self.case_scores(kind, metric), metric, state.plan.average_over)
+
 
 def splits_to_pool(state: State, names: Sequence[str]) -> list[Split]:
     """Return the splits that these names and patterns choose.

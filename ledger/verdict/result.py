@@ -60,6 +60,7 @@ class Figures(TypedDict):
     role: str | None
     average_over: str | None
     scores: list[AttestedScore]  # one for each kind of case that has a score
+    unclipped: dict[str, float]  # by run, the numeric score with nothing clipped to a range, if an outcome was
     ranks: list[Rank]  # of an entry in a contest, one for each of those scores
     why_no_score: str | None  # why none is vouched for
 
@@ -136,6 +137,7 @@ def without_a_score(why: str, level: Level = "self-reported") -> Examined:
         "role": None,
         "average_over": None,
         "scores": [],
+        "unclipped": {},
         "ranks": [],
         "why_no_score": why,
     }
@@ -172,6 +174,9 @@ def examine(run: JudgedRun, inputs: ClaimInputs) -> Examined:
             )
         elif (score := score_of_kind(state, run.scored, kind))["value"] is not None:
             found["scores"].append(score)
+            for each in (pooled, rival):
+                if each is not None and (unclipped := each.unclipped(state, kind)) is not None:
+                    found["unclipped"][each.name] = unclipped
     found["ranks"] = ranks_of(state, pooled)
     if found["scores"] and all(score["counts"]["answered"] == 0 for score in found["scores"]):
         found["why_no_score"] = f'run "{run.name}" answered none of the scored cases'

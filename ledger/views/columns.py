@@ -35,6 +35,7 @@ class CaseRow(TypedDict):
     low: float | None
     high: float | None
     levels: list[float] | None
+    known_on: str | None
 
 
 class EvidenceRow(TypedDict):
@@ -168,6 +169,7 @@ class ScoreRow(TypedDict):
     is_current: bool
     is_replayed: bool
     average_over: str | None
+    unclipped: float | None
 
 
 class TimelineRow(TypedDict):

@@ -25,6 +25,7 @@ Design = dict[str, dict[Combination, str]]  # the name of each run, by its level
 class Level(TypedDict):
     level: str
     value: float  # the mean score of its runs
+    unclipped: float | None
     runs: list[str]  # one for each of its combinations
 
 
@@ -80,8 +81,14 @@ def factor_of(leaderboard: Leaderboard, standings: Sequence[Standing], name: str
         notes.info(f'This leaves out the runs from which no other differs in "{name}" alone: {some(unmatched, 20)}.')
 
     scores = {standing["run"]: standing["value"] or 0.0 for standing in standings}
+    unclipped = {each["run"]: each["unclipped"] for each in standings if each["unclipped"] is not None}  # all, or none
     levels: list[Level] = [
-        {"level": level, "value": fmean([scores[run] for run in of_level.values()]), "runs": list(of_level.values())}
+        {
+            "level": level,
+            "value": fmean([scores[run] for run in of_level.values()]),
+            "unclipped": fmean([unclipped[run] for run in of_level.values()]) if unclipped else None,
+            "runs": list(of_level.values()),
+        }
         for level, of_level in design.items()
     ]
     levels.sort(key=lambda level: level["value"])

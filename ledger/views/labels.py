@@ -22,6 +22,11 @@ def figure(value: float) -> str:
     return f"{value:#.4g}".removesuffix(".")
 
 
+def unclipped_label(value: float | None) -> str:
+    """Return what follows a score that has clipped an outcome to its range. For any other, that is nothing."""
+    return "" if value is None else f"; unclipped {figure(value)}"
+
+
 def interval_label(ci: list[float] | None) -> str:
     if ci is None:
         return "too few clusters for an interval"

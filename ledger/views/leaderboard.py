@@ -174,6 +174,7 @@ class Leaderboard:
             **label,
             **figures,
             **method_of(self.metric, self.tag),
+            "unclipped": scoring.unclipped(scores, self.metric, self.tag),
             "tier": tier,
             "ci": score_estimate(figures, self.clusters, self.metric, self.series[run.name].possible)["ci"],
             "skill": skill,

@@ -42,6 +42,8 @@ METRICS = tuple(dict.fromkeys(name for kind in KINDS.values() for name in (*kind
 class ShownScore(Score, ScoreMethod):
     """A score as `replay` and `compare` show it."""
 
+    unclipped: float | None  # the value with nothing clipped to a range, if an outcome was
+
 
 class RecomputedScore(ShownScore):
     exploratory: bool
@@ -58,6 +60,7 @@ class RecomputedCase(ScoreLabel):
     prediction: Any
     outcome: Any
     score: float | None
+    unclipped: float | None
 
 
 class Recomputed(HeadDict):
@@ -172,6 +175,7 @@ class _RecomputedRows:
                 for figures in self._figures(part, kind, shown_as, metric):
                     method = method_of(metric, self.tag)
                     row = cast(RecomputedScore, {**label, "exploratory": exploratory, **figures, **method})
+                    row["unclipped"] = scoring.unclipped(part, metric, self.tag) if shown_as == metric.name else None
                     if self.by is not None:
                         row["by"] = self.by
                         row["tag"] = value
@@ -225,6 +229,7 @@ def _case_row(label: ScoreLabel, name: str, metric: Metric, each: CaseScore, *, 
         "prediction": each.prediction,
         "outcome": each.case.outcome,
         "score": each.score,
+        "unclipped": scoring.unclipped([each], metric, None) if name == metric.name else None,
     }
 
 

@@ -7,10 +7,12 @@ from ledger.checks.registry import all_checks, run_checks
 from ledger.checks.selection import CheckContext, select_cited
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import Finding
+from ledger.kernel.state import State
 from ledger.kernel.tags import GROUP
 from ledger.kernel.text import count, listed
 from ledger.scoring.baselines import BASE_RATE, UNIFORM
 from ledger.scoring.intervals import why_rough
+from ledger.scoring.kinds import KINDS
 from ledger.verdict.analysis import chosen_afterwards, has_the_registered_cases, left_unsaid
 from ledger.verdict.attestation import AttestedDifference, AttestedRival, AttestedScore, Confirmed, Predicate
 from ledger.verdict.contest import ranks_of
@@ -26,6 +28,7 @@ from ledger.views.labels import (
     rank_label,
     run_with_agent,
     standing,
+    unclipped_label,
 )
 
 
@@ -37,7 +40,7 @@ def sentence_of(confirmed: Confirmed, verdict: Verdict) -> str:
     caveats = caveats_of(context, [run])
     clauses: list[str] = []
     for score in predicate["scores"]:
-        clauses += _score_clauses(predicate, score, run, rival)
+        clauses += _score_clauses(confirmed.state, predicate, score, run, rival)
     clauses += _analysis_clauses(confirmed)
     ranks = ranks_of(confirmed.state, run)
     for rank in ranks:
@@ -61,7 +64,7 @@ def _named(run: PooledRun) -> str:
 
 
 def _score_clauses(
-    predicate: Predicate, score: AttestedScore, cited: PooledRun, rival: PooledRun | None
+    state: State, predicate: Predicate, score: AttestedScore, cited: PooledRun, rival: PooledRun | None
 ) -> Iterator[str]:
     run = f"run {_named(cited)}"
     counts = score["counts"]
@@ -75,7 +78,10 @@ def _score_clauses(
     has = f"{run} has a {metric_name(score['metric'], score['custom_metric'])} score of {figure(score['value'])}"
     if cited.where:
         splits += f" with {describe_subset(cited.where)}"
-    parts = [f"{has} ({interval_label(score['ci'])}) on {cases} in {splits}"]
+    kind = KINDS[score["kind"]]
+    parts = [
+        f"{has} ({interval_label(score['ci'])}{unclipped_label(cited.unclipped(state, kind))}) on {cases} in {splits}"
+    ]
     if predicate["average_over"] is not None:
         parts.append(f"averaged over {quoted(predicate['average_over'])}")
     if predicate["average_over"] == GROUP:  # so many cases may be far fewer votes
@@ -88,6 +94,8 @@ def _score_clauses(
 
     if rival is not None and score["against"] is not None:
         yield from _difference_clauses(rival, score["against"], predicate["missing"])
+        if (unclipped := rival.unclipped(state, kind)) is not None:
+            yield f"unclipped, {quoted(rival.name)} scores {figure(unclipped)}"
 
     gaps = []
     if counts["unresolved"]:

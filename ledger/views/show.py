@@ -17,7 +17,7 @@ from ledger.kernel.fields import SEARCH_KIND, KindName, LookupStatus, Mode, Usag
 from ledger.kernel.log.reader import Store
 from ledger.kernel.state import Case, CaseProgress, RunProgress, SavedLookup, State
 from ledger.kernel.text import listed, some
-from ledger.providers.exchanges import unpacked
+from ledger.providers.exchanges import PastLimit, unpacked
 from ledger.scoring import baselines
 from ledger.settings.views import LogSettings
 from ledger.store import texts
@@ -27,7 +27,7 @@ from ledger.store.reading import open_store
 from ledger.store.session import Session
 from ledger.store.workspace import Workspace
 from ledger.verdict.names import case_named, run_named
-from ledger.views.transcripts import conversation_in
+from ledger.views.transcripts import conversation_in, has_exchanges, read_within_limits
 
 
 class ShownMessage(TypedDict):
@@ -102,6 +102,7 @@ class ShownCase(TypedDict):
     split: str
     kind: KindName
     resolves: str | None
+    known_on: str | None
     options: tuple[str, ...]
     low: float | None
     high: float | None
@@ -149,6 +150,7 @@ def show(workspace: Workspace, name: str, run_name: str | None) -> ShownCase:
         "split": spec.split,
         "kind": spec.kind,
         "resolves": spec.resolves,
+        "known_on": spec.known_on,
         "options": spec.options,
         "low": spec.low,
         "high": spec.high,
@@ -275,6 +277,12 @@ def blob(workspace: Workspace, name: str, *, unpack: bool) -> bytes:
     if not unpack:
         return body
     try:
-        return jsontext.dumps(unpacked(jsontext.loads(body)))
+        transcript = read_within_limits(body)
+        if not isinstance(transcript, dict):
+            raise ValueError("a transcript is an object")
+        is_packed = has_exchanges(transcript) and any("request_parts" in each for each in transcript["exchanges"])
+        return unpacked(transcript) if is_packed else jsontext.dumps(transcript)
+    except PastLimit as error:
+        raise InputError(f'blob "{name:.64}" is not unpacked, since it has {error}. Drop --unpack.') from None
     except (ValueError, TypeError):
         raise InputError(f'blob "{name:.64}" is no transcript that can be unpacked. Drop --unpack.') from None

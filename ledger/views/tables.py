@@ -19,7 +19,7 @@ from ledger.scoring.kinds import KINDS
 from ledger.scoring.scores import CaseScore, CountedAs
 from ledger.store import texts
 from ledger.store.documents import documents_or_marks
-from ledger.verdict.pooling import planned_score
+from ledger.verdict.pooling import PooledRun, planned_score
 from ledger.views import details
 from ledger.views.columns import (
     AccountedAs,
@@ -63,6 +63,7 @@ def case_rows(replay: Replay) -> Iterator[CaseRow]:
             "low": spec.low,
             "high": spec.high,
             "levels": list(spec.levels) or None,
+            "known_on": spec.known_on,
         }
 
 
@@ -281,6 +282,7 @@ def score_rows(replay: Replay) -> Iterator[ScoreRow]:
 
 
 def _score_row(state: State, seq: int | None, data: ev.Scored, *, is_current: bool, is_replayed: bool) -> ScoreRow:
+    run = state.runs[data.run]
     return {
         "seq": seq,
         "run": data.run,
@@ -295,6 +297,9 @@ def _score_row(state: State, seq: int | None, data: ev.Scored, *, is_current: bo
         "is_current": is_current,
         "is_replayed": is_replayed,
         "average_over": state.plan.average_over,
+        "unclipped": PooledRun(run, [run.splits[data.split]]).unclipped(state, KINDS[data.kind])
+        if is_current
+        else None,
     }
 
 

@@ -1,4 +1,8 @@
-"""A transcript as one conversation, for `show` and the report. What a request repeats is given once."""
+"""A transcript as one conversation, for `show` and the report. What a request repeats is given once.
+
+An auditor opens strangers' ledgers, in which a few kilobytes can stand for gigabytes. So a transcript is measured
+before it is read, and one that is past a limit is named and passed over.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +12,7 @@ from ledger.kernel.codes import Code
 from ledger.kernel.errors import Unverified
 from ledger.kernel.log.reader import Store
 from ledger.kernel.text import count
-from ledger.providers.exchanges import RecordedExchange, exchanges_in
+from ledger.providers.exchanges import PastLimit, RecordedExchange, ask_about_json, exchanges_in, require_few_exchanges
 from ledger.views.messages import (
     OTHER_FIELDS,
     REASONING,
@@ -20,6 +24,12 @@ from ledger.views.messages import (
     request_messages,
     without_id,
 )
+
+MAX_VALUES = 1_000_000  # in the JSON of a transcript as it is stored, or of one request or reply
+MAX_VALUES_IN_ALL = 10_000_000  # of its requests and replies.
+MAX_TEXT = 64 << 20  # characters of a conversation, without what its requests repeat
+_SHORT = 2000  # characters
+_COUNT_VALUES = f"SELECT count(*) FROM (SELECT 1 FROM json_tree(:json) LIMIT {MAX_VALUES + 1})"
 
 # Beside its exchanges, these only repeat them for the sake of a resume.
 _RESUME_FIELDS = ("exchanges", "samples", "models", "response_formats", "draft")
@@ -42,13 +52,46 @@ def conversation_in(store: Store, name: str) -> list[Message]:
             raise
         return [Message(None, "The transcript is withheld from this published copy.")]
     try:
-        return list(_conversation(jsontext.loads(body)))
+        messages = []
+        size = 0
+        for message in _conversation(read_within_limits(body)):
+            size += len(message.text)
+            if size > MAX_TEXT:
+                raise PastLimit(f"more than the limit of {MAX_TEXT >> 20} MiB of different messages")
+            messages.append(message)
+        return messages
+    except PastLimit as error:
+        return [
+            Message(None, f"The transcript is passed over, since it has {error}. `ledger blob {name:.12}` prints it.")
+        ]
     except (ValueError, RecursionError):  # no rule reads a transcript, so it can be anything
         return [Message(None, f"The transcript cannot be read as a conversation. `ledger blob {name:.12}` prints it.")]
 
 
+def read_within_limits(body: bytes) -> Any:
+    """Parse a transcript. Raise PastLimit if it would take too long to show, and ValueError if it is malformed."""
+    require_few_exchanges(body)
+    _count_values(body.decode())
+    transcript = jsontext.loads(body)
+    values = 0
+    for exchange in exchanges_in(transcript) if has_exchanges(transcript) else ():
+        values += _count_values(exchange.request) + _count_values(exchange.response or "")
+        if values > MAX_VALUES_IN_ALL:
+            raise PastLimit(f"more than the limit of {MAX_VALUES_IN_ALL:,} values in all its requests and replies")
+    return transcript
+
+
+def _count_values(text: str) -> int:
+    values: int | None = ask_about_json(_COUNT_VALUES, text) if len(text) > _SHORT else None
+    if values is None:  # an estimate, for a stream or a text that is not worth a query
+        values = max(text.count("\n"), text.count("{") + text.count("["))
+    if values > MAX_VALUES:
+        raise PastLimit(f"more than the limit of {MAX_VALUES:,} values in one JSON text")
+    return values
+
+
 def _conversation(transcript: Any) -> Iterator[Message]:
-    if not _has_exchanges(transcript):
+    if not has_exchanges(transcript):
         yield from _reported("transcript", transcript)
         return
     thread = _Thread()
@@ -61,7 +104,7 @@ def _conversation(transcript: Any) -> Iterator[Message]:
         yield from reported
 
 
-def _has_exchanges(transcript: Any) -> bool:
+def has_exchanges(transcript: Any) -> bool:
     """Check the shape too, since an agent's own transcript may mean something else by "exchanges"."""
     match transcript:
         case {"exchanges": list(exchanges)}:

@@ -4,10 +4,20 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ledger.kernel.text import count
+from ledger.scoring.kinds import KINDS
 from ledger.verdict.names import describe_subset
 from ledger.verdict.questions import Question
 from ledger.verdict.result import Answer, Level, Reason, Verdict, VerdictRun
-from ledger.views.labels import figure, interval_label, metric_name, quoted, rank_label, run_with_agent, standing
+from ledger.views.labels import (
+    figure,
+    interval_label,
+    metric_name,
+    quoted,
+    rank_label,
+    run_with_agent,
+    standing,
+    unclipped_label,
+)
 
 _LEVELS: dict[Level, str] = {
     "self-reported": (
@@ -94,7 +104,9 @@ def _headline(verdict: Verdict) -> Iterator[str]:
         if verdict["average_over"] is not None:
             cases += f", averaged over {quoted(verdict['average_over'])}"
         has = f"{_run(verdict['subject'])} has a {metric_name(score['metric'], score['custom_metric'])} score"
-        yield f"{has} of {figure(score['value'])} ({interval_label(score['ci'])}) on {cases}."
+        unclipped = verdict["unclipped"] if KINDS[score["kind"]].has_range else {}
+        beside = unclipped_label(unclipped.get(verdict["subject"]["run"]))
+        yield f"{has} of {figure(score['value'])} ({interval_label(score['ci'])}{beside}) on {cases}."
         for rank in verdict["ranks"]:
             if rank["kind"] == score["kind"]:
                 yield f"It {rank_label(rank)}."
@@ -104,6 +116,8 @@ def _headline(verdict: Verdict) -> Iterator[str]:
             if verdict["against"]["mode"] != "blind":
                 rival = f"the unblinded {rival}"
             difference = f"difference {figure(paired['difference'])}, {interval_label(paired['ci'])}"
+            if (rivals := unclipped.get(verdict["against"]["run"])) is not None:
+                rival += f", or {figure(rivals)} unclipped"
             sentence = f"It is {standing(paired['ci'])} {rival} ({difference})"
             if "rival" in verdict["chosen_afterwards"]:
                 sentence += ", a rival that was chosen afterwards"

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from ledger import Reading
-from samples import PLAIN, declared, frame
+from samples import EXPECTED, PLAIN, book, declared, frame, read
 from studies import Study, case, write
 
 
@@ -39,8 +39,6 @@ def tarred():
 
 
 OTHER_TYPES = {
-    "zip": lambda: zipped("question_data.csv"),
-    "OpenDocument": lambda: zipped("mimetype", "content.xml"),
     "old Excel": lambda: b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1",
     "SQLite": lambda: Study.init("other.db").path.read_bytes(),
     "Feather": arrow,
@@ -61,6 +59,40 @@ def test_another_type_is_refused_with_the_list_of_types(study, name, options):
     Path("rows.csv").write_bytes(OTHER_TYPES[name]())
     with study.refuses("bad-input", "rows.csv is not a type of file.*CSV, TSV, JSON, JSON Lines, xlsx or Parquet"):
         study.declare("rows.csv", reading=Reading(**options))
+
+
+@pytest.mark.parametrize(
+    "others", [(), ("data/", "__MACOSX/data/._rows.csv", "data/.DS_Store")], ids=["alone", "macOS"]
+)
+def test_a_zip_that_holds_one_file_is_that_file(others):
+    Path("rows.zip").write_bytes(zipped("data/rows.csv", *others))
+    assert read("rows.zip") == EXPECTED
+
+
+def test_a_zipped_workbook_is_read():
+    book(["id", "question", "cutoff"], ["E", "E?", "2025-01-01"]).save("b.xlsx")
+    with zipfile.ZipFile("b.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.write("b.xlsx")
+    assert declared("b.zip", "id") == [("E",)]
+
+
+def test_a_zip_of_several_files_names_them(study):
+    Path("rows.ods").write_bytes(zipped("mimetype", "content.xml"))
+    with study.refuses("bad-input", 'zip archive of 2 files: "mimetype", "content.xml". Unpack it.*xlsx or CSV'):
+        study.declare("rows.ods")
+
+
+def test_a_zip_whose_inflation_cannot_be_limited_is_refused(study):
+    with zipfile.ZipFile("rows.zip", "w", zipfile.ZIP_BZIP2) as archive:
+        archive.writestr("rows.csv", PLAIN)
+    with study.refuses("bad-input", "unusual kind of compression. Unpack it first"):
+        study.declare("rows.zip")
+
+
+def test_a_zip_with_a_changed_byte_is_called_damaged(study):
+    Path("rows.zip").write_bytes(zipped("rows.csv").replace(b"Snow", b"Rain"))
+    with study.refuses("bad-input", "damaged xlsx workbook or zip archive"):
+        study.declare("rows.zip")
 
 
 def test_a_word_document_is_no_workbook(study):

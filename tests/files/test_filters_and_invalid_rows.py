@@ -79,7 +79,10 @@ def test_where_not_on_every_command(study):
 @pytest.mark.slow
 def test_a_filter_that_does_nothing_or_too_much_says_so(study):
     write("c.csv", "id,question,cutoff,status\nE,Q?,2025-01-01,open\n")
-    assert 'left out 0 rows. The column has "open"' in cli("declare", "c.csv", "--where-not", "status=Open").stderr
+    assert (
+        'matches no row, so it left out nothing. The column has "open"'
+        in cli("declare", "c.csv", "--where-not", "status=Open").stderr
+    )
     assert "leaves no row" in cli("declare", "c.csv", "--where-not", "status=open", status=2).stderr
     assert "--where-not status=open" in cli("declare", "c.csv", "--where", "status!=open", status=2).stderr
 

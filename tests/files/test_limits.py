@@ -13,7 +13,7 @@ from pyarrow import parquet
 from ledger import Reading
 from ledger.files import decode, limits
 from samples import book, edited, merging
-from studies import case, cli, cli_json, jsonl
+from studies import case, cli, cli_json, jsonl, write
 
 pytestmark = pytest.mark.slow
 
@@ -80,15 +80,31 @@ def test_a_table_that_is_nearly_all_gaps_is_refused(study):
         study.declare("b.xlsx")
 
 
-def test_a_small_workbook_with_values_far_apart_is_refused(study):
-    made = book(["id", "question", "cutoff"])
-    for row in range(2, 4000):
-        made.active[f"XFD{row}"] = " "
-    made.save("wide.xlsx")
+def test_a_workbook_that_goes_past_the_last_row_is_refused(study):
     book(["id", "question", "cutoff"], ["E", "Q?", "2025-01-01"]).save("tall.xlsx")
-    for name in ("wide.xlsx", edited("tall.xlsx", b'<row r="2"', b'<row r="99999999999"')):
-        with study.refuses("bad-input", "spreads its values over"):
-            study.declare(name)
+    with study.refuses("bad-input", "past row 1,048,576"):
+        study.declare(edited("tall.xlsx", b'<row r="2"', b'<row r="99999999999"'))
+
+
+def test_columns_are_limited_in_every_type_of_file(study, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_COLUMNS", 50)
+    wide = case("E") | {f"c{n}": 1 for n in range(50)}
+    book(list(wide), list(wide.values())).save("c.xlsx")
+    pd.DataFrame([wide]).to_parquet("c.parquet")
+    files = [
+        "c.xlsx",
+        "c.parquet",
+        jsonl("c.jsonl", [wide]),
+        write("empty.csv", "id,question,cutoff\nE,Q?,2025-01-01" + "," * 50),
+        write("lines.csv", "id,question,cutoff\nE,Q?,2025-01-01" + ',"\n"' * 50),
+    ]
+    for name in files:
+        with study.refuses("bad-input", "more than the limit of 50 columns"):
+            study.declare(name, reading=Reading(skip_invalid=True))
+    commas = "a, " * 60
+    write("c.csv", f'id,question,cutoff\nE,"{commas}\n\n{commas}""{commas}""",2025-01-01\n')
+    study.declare("c.csv")
+    assert study.show("E")["question"] == f'{commas}\n\n{commas}"{commas}"'
 
 
 def test_gaps_are_counted_over_all_the_batches(study, monkeypatch):

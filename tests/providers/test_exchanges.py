@@ -19,7 +19,9 @@ PIECES = st.lists(st.sampled_from(["a" * 70, "ab" * 50, "é😀" * 40, "x", "the
 @pytest.mark.slow
 @given(PIECES, PIECES)
 def test_a_string_is_rebuilt_from_its_delta(text, earlier):
-    assert delta.decode(delta.encode(text, earlier), earlier, len(text)) == text
+    parts = delta.encode(text, earlier)
+    assert delta.decode(parts, earlier) == text
+    assert delta.decoded_length(parts, earlier) == len(text)
 
 
 def turns(number):
@@ -56,7 +58,7 @@ def test_a_secret_is_taken_out_before_anything_is_packed():
         text = "x" * 300_000 + "hunter22"
         log.add(RecordedExchange(path="/p", request=request_text(text), status=200, response=text, result="answered"))
     assert "response_zlib" in log.entries[1]
-    assert "hunter22" not in repr(exchanges_in({"exchanges": log.entries}))
+    assert "hunter22" not in repr(list(exchanges_in({"exchanges": log.entries})))
 
 
 def entry(**fields):
@@ -77,7 +79,7 @@ def entry(**fields):
 def test_a_transcript_that_is_malformed_or_unpacks_without_end_is_refused(exchanges, monkeypatch):
     monkeypatch.setattr("ledger.providers.exchanges.MAX_UNPACKED", 1000)
     with pytest.raises(ValueError):
-        exchanges_in({"exchanges": exchanges})
+        list(exchanges_in({"exchanges": exchanges}))
 
 
 @pytest.mark.parametrize(

@@ -155,7 +155,7 @@ def test_scores_by_hand_inside_and_outside_the_range():
         "wrong": approx([1, (10.9 + 52.5 + 90) / 1.5, 0]),
     }
     assert [row["metric"] for row in study.score().details["scores"]] == ["scaled-wis"]
-    assert "4 cases with an outcome outside the range, which counts as its end (3 with no" in in_every_view(
+    assert "4 cases with an outcome outside the range, which scaled-wis counts as its end" in in_every_view(
         "outside-range"
     )
 

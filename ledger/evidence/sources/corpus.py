@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 from ledger.evidence.source import Hit, Reply, Request, Source
 from ledger.evidence.sources.local import LocalFile, LocalFiles
 from ledger.files.corpus import FIELDS, CorpusFile, read_corpus
-from ledger.files.table import expected_names
+from ledger.files.loading import expected_names
 from ledger.results import Notes
 from ledger.settings.files import Reading
 from ledger.store.temp_db import storing

@@ -7,8 +7,8 @@ from difflib import get_close_matches
 from ledger.evidence.kinds import EVERY_NAME, SERIES, point_as_text
 from ledger.evidence.source import Hit, Reply, Request, Source
 from ledger.evidence.sources.local import LocalFile, LocalFiles
+from ledger.files.loading import expected_names
 from ledger.files.series import FIELDS, SeriesFile, read_series
-from ledger.files.table import expected_names
 from ledger.kernel.errors import InputError
 from ledger.kernel.text import count, some
 from ledger.results import Notes

@@ -1,7 +1,8 @@
 """Rules for declaring and voiding cases.
 
 1. An id is declared once.
-2. A case is well formed for its kind, and its cutoff is before the day on which it resolves.
+2. A case is well formed for its kind, and its cutoff is before the day on which its outcome is known. That is the day
+   on which it resolves, unless it names a later one.
 3. If the plan averages over a tag, every case has that tag.
 4. A split takes no new case once it has a run or a revealed outcome.
 5. A group stays in splits of one role, so that nothing is both trained on and tested.
@@ -14,7 +15,7 @@ from ledger.kernel import events as ev
 from ledger.kernel import formats, tags
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import Finding, RuleBroken
-from ledger.kernel.state import Case, DeclaredFile, Group, RunOnSplit, Split, State, group_name, role_of
+from ledger.kernel.state import Case, DeclaredFile, Group, RunOnSplit, Split, State, due_day, group_name, role_of
 from ledger.scoring.kinds import KINDS
 
 
@@ -78,9 +79,13 @@ def other_violations(state: State, data: ev.Declared) -> list[Finding]:
     name = data.case
     tag = state.plan.average_over
     flaws = []
-    if data.resolves is not None and data.cutoff >= data.resolves:
-        message = f'case "{name}" has cutoff {data.cutoff} and resolves {data.resolves}.'
+    due = due_day(data)
+    if due is not None and data.cutoff >= due:
+        known = "" if data.known_on is None else f", and its outcome is known on {data.known_on}"
+        message = f'case "{name}" has cutoff {data.cutoff} and resolves {data.resolves}{known}.'
         flaws.append(Finding(Code.CUTOFF_NOT_BEFORE_EVENT, message))
+    if data.known_on is not None and (data.resolves is None or data.known_on <= data.resolves):
+        flaws.append(Finding(Code.INVALID_VALUE, f'case "{name}" has a `known_on` that is not after its `resolves`.'))
     if tag is not None and (problem := _averaging_problem(state, data, tag)):
         flaws.append(Finding(Code.INVALID_VALUE, f'the plan averages over "{tag}", but case "{name}" {problem}.'))
     return flaws

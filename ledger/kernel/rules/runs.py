@@ -202,6 +202,8 @@ def committed(state: State, seq: int, data: ev.Committed, broken: list[Finding])
         run.predicted_at[case.id] = seq
         if is_late(data.made_at, case.spec.cutoff):
             run.made_late.append(case.id)
+        if data.interpolated:
+            run.interpolated[case.id] = data.interpolated
     else:
         run.other_attempts.append(seq)
     if data.cites and run.not_shown(case, data.cites):

@@ -14,7 +14,7 @@ from ledger.providers import apis, others
 from ledger.providers.apis.base import Endpoint, Json
 from ledger.providers.errors import MODEL_FORBIDDEN, Handling, ServerError, Service
 from ledger.providers.exchanges import (
-    MAX_KEPT,
+    MAX_EXCHANGES,
     MAX_REQUEST,
     MAX_STORED,
     MAX_UNPACKED,
@@ -34,12 +34,11 @@ from ledger.secrets.detection import Secrets
 from ledger.secrets.redaction import Redactor, Verbatim
 from ledger.stopping import Stopped
 
-MAX_REPLY = 64 << 20  # a stream spends some 250 bytes on each token
 _TOO_LARGE = Failure(
     "too-large",
     f"it went past the limit of {MAX_REQUEST >> 20} MiB for a request, of {MAX_STORED >> 20} MiB for a case's requests "
-    f"and replies, or of {MAX_UNPACKED >> 21} MiB for those with all that they repeat, so it was killed. "
-    "Let the agent send less, under a new run name",
+    f"and replies, of {MAX_UNPACKED >> 21} MiB for those with all that they repeat, or of {MAX_EXCHANGES:,} requests, "
+    "so it was killed. Let the agent send less, under a new run name",
 )
 _NO_CALL = (
     "A case was answered with no model call through the gateway. If the agent sets its own base URL, or overrides "
@@ -123,7 +122,12 @@ class ForwardedCalls:
         self._has_reused = False
         self._abandoned: set[bytes] = set()  # the keys of the requests that the agent stopped waiting for
         self._served: set[bytes] = set()  # of those that it got a reply to, perhaps on a retry
-        self._earlier = RecordedReplies([*self._paid_for_earlier(), *turn.reusable])
+        self._earlier = RecordedReplies()
+        for transcript in turn.earlier:
+            paid_for = (each for each in exchanges_in(transcript) if each.result == "answered" and not each.redacted)
+            self._earlier.add_attempt(paid_for)
+        for exchange in turn.reusable:
+            self._earlier.add(exchange)
         self._usages: list[Usage | None] = []
         self._models: dict[str, None] = {}  # in the order in which they came
         self._guard = Guard(forwarding.rules)
@@ -141,14 +145,6 @@ class ForwardedCalls:
     def has_gone_without_a_reply(self) -> bool:
         """Whether the agent stopped waiting for one, and never got it."""
         return bool(self._abandoned - self._served)
-
-    def _paid_for_earlier(self) -> list[RecordedExchange]:
-        paid_for = []
-        for transcript in self._turn.earlier:
-            for exchange in sorted(exchanges_in(transcript), key=lambda exchange: exchange.call or 0):
-                if exchange.result == "answered" and not exchange.redacted:
-                    paid_for.append(exchange)
-        return paid_for
 
     def answer(self, call: ModelCall) -> RecordedExchange:
         with self._lock:
@@ -247,7 +243,7 @@ class ForwardedCalls:
         exchange = replace(exchange, call=call.number, unheard=call.http.client.has_hung_up())
         with self._lock:
             self._log.add(exchange)
-            if self._log.stored_size <= MAX_KEPT and self._log.unpacked_size <= MAX_UNPACKED:
+            if self._log.is_storable:
                 self._storable = len(self._log.entries)
             if not exchange.unheard and exchange.result != "failed":
                 self._served.add(call.key)

@@ -99,6 +99,10 @@ class Kind(ABC):
     @abstractmethod
     def read_prediction(self, case: Shape, cell: Any, reader: Cells) -> Any: ...
 
+    def count_interpolated(self, case: Shape, cell: Any, reader: Cells) -> int:
+        """Return how many numbers `read_prediction` fills in for a valid cell, between those that it gives."""
+        return 0
+
     @abstractmethod
     def read_outcome(self, case: Shape, cell: Any, reader: Cells) -> Any: ...
 
@@ -174,7 +178,7 @@ class ProbabilityKind(Kind):
     """A kind whose predictions are probabilities, scored by brier or log."""
 
     has_mean = True
-    metrics = ("brier", "log")
+    metrics: tuple[str, ...] = ("brier", "log")
     diagnostics = ("accuracy", "auc", "ece", "decomposition")
     worst_brier: float
 

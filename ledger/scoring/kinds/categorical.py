@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from math import fsum, log
+from dataclasses import replace
+from itertools import accumulate
+from math import fsum, inf, log
 from typing import Any
 
 from ledger.kernel.commitments import opening_size
@@ -19,6 +21,7 @@ from ledger.scoring.kinds.base import (
     object_schema,
     probability_schema,
 )
+from ledger.scoring.metrics import Metric, Scorers
 
 Probabilities = dict[str, float]  # a probability for each option
 
@@ -33,6 +36,7 @@ class Categorical(ProbabilityKind):
     column = "probabilities"
     prompt_hint = "an object with a number for each option; they sum to 1"
     worst_brier = 2.0
+    metrics = (*ProbabilityKind.metrics, "rps")
 
     # Checking and scoring.
 
@@ -61,6 +65,12 @@ class Categorical(ProbabilityKind):
 
     def log_score(self, case: Shape, prediction: Probabilities, outcome: str) -> float:
         return -log(clipped(prediction[outcome]))
+
+    def metric(self, plan: Plan, scorers: Scorers, name: str | None = None) -> Metric:
+        metric = super().metric(plan, scorers, name)
+        if name == "rps":  # whose worst depends on the number of options
+            return replace(metric, name="rps", function=_ranked_probability_score, worst=inf)
+        return metric
 
     def extreme_outcomes(self, case: Shape) -> Sequence[str]:
         return case.options
@@ -125,8 +135,16 @@ class Categorical(ProbabilityKind):
         return 1 / len(likeliest) if outcome in likeliest else 0.0
 
     def worst_prediction(self, case: Shape, outcome: str) -> Probabilities:
-        wrong = next(option for option in case.options if option != outcome)
-        return dict.fromkeys(case.options, 0.0) | {wrong: 1.0}
+        """Any wrong option is as bad as another, except in a ranked score, where the farthest is the worst."""
+        is_in_first_half = case.options.index(outcome) < len(case.options) / 2
+        farthest = case.options[-1] if is_in_first_half else case.options[0]
+        return dict.fromkeys(case.options, 0.0) | {farthest: 1.0}
+
+
+def _ranked_probability_score(case: Shape, prediction: Probabilities, outcome: str) -> float:
+    """Sum the squared gaps between the cumulative forecast and the cumulative outcome, in the options' order."""
+    gaps = accumulate(prediction[option] - _happened(option, outcome) for option in case.options)
+    return fsum(gap**2 for gap in gaps)
 
 
 def _happened(option: str, outcome: str) -> float:

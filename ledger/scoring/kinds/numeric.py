@@ -91,7 +91,14 @@ class Numeric(Kind):
         uniform = plan.missing == "uniform"
         if name == "wis":
             return Metric(name="wis", function=_wis, worst=inf, imputes_uniform=uniform, is_custom=False)
-        return Metric(name="scaled-wis", function=_scaled_wis, worst=1.0, imputes_uniform=uniform, is_custom=False)
+        return Metric(
+            name="scaled-wis",
+            function=_scaled_wis,
+            worst=1.0,
+            imputes_uniform=uniform,
+            is_custom=False,
+            unclipped=_unclipped_wis,
+        )
 
     def extreme_outcomes(self, case: Shape) -> Sequence[float]:
         return Range.of(case)
@@ -117,6 +124,15 @@ class Numeric(Kind):
             raise ValueError(f"it has both {' and '.join(forms)}. Give one of them")
         ((form, given),) = forms.items()
         return quantiles_at(case.levels, _points(case, form, given, reader))
+
+    def count_interpolated(self, case: Shape, cell: Any, reader: Cells) -> int:
+        """Draws and a cdf give the whole distribution, and a list has every level."""
+        given = reader.structure(self._forms_in(reader.structure(cell), reader).get(self.field))
+        if not isinstance(given, Mapping):
+            return 0
+        named = zip(case.levels, level_names(case.levels), strict=True)
+        missing = {level for level, name in named if level not in given and name not in given}
+        return len(missing - set(map(reader.level, given))) if missing else 0  # they may be written otherwise
 
     def _forms_in(self, given: Any, reader: Cells) -> dict[str, Any]:
         if reader.is_empty(given):
@@ -265,9 +281,13 @@ def _mean_loss(levels: Sequence[float], quantiles: Sequence[float], outcome: flo
 def _scaled_wis(case: Shape, prediction: Quantiles, outcome: float | str) -> float:
     span = Range.of(case)
     quantiles = [span.fraction_below(prediction[name]) for name in level_names(case.levels)]
-    return min(
-        _mean_loss(case.levels, quantiles, span.fraction_below(outcome)), 1.0
-    )  # rounding must not pass the maximum
+    loss = _mean_loss(case.levels, quantiles, span.fraction_below(outcome))
+    return min(loss, 1.0)  # rounding must not pass the maximum
+
+
+def _unclipped_wis(case: Shape, prediction: Quantiles, outcome: float | str) -> float:
+    span = Range.of(case)
+    return min(_wis(case, prediction, outcome) / (span.high - span.low), LARGEST)
 
 
 def _wis(case: Shape, prediction: Quantiles, outcome: float | str) -> float:

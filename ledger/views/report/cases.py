@@ -139,6 +139,7 @@ def _case(case: Case, split_number: int, metric: Metric, reasons: dict[int, str]
         "split": split_number,
         "cutoff": spec.cutoff,
         "resolves": spec.resolves,
+        "known": spec.known_on,
         "form": case.kind.field,
         "options": [visible(option) for option in spec.options] or None,
         "low": spec.low,
@@ -158,6 +159,8 @@ def _answer(run_number: int, run: RunOnSplit, case: Case, metric: Metric) -> Jso
     counted_as = tables.accounted_as(run, scores.counted_as(case, prediction))
     if metric.function is not None and counted_as in ("answered", "imputed"):
         answer["score"] = scores.score_of(metric, case, prediction, case.outcome)
+        if scores.is_clipped(case):
+            answer["unclipped"] = scores.unclipped_score(metric, case, prediction, case.outcome)
     if counted_as == "imputed":
         answer["imputed"] = True
     if prediction is not None:

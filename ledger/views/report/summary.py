@@ -203,6 +203,8 @@ def _who_did_best(state: State, board: DrawnBoard, split_boards: list[DrawnBoard
     figure = Markup("a {} of <strong>{}</strong>").format(metric.name, wording.score(best.score))
     if best.standing["ci"] is not None:
         figure += f" (95% interval {wording.interval(best.standing['ci'])})"
+    if best.standing["unclipped"] is not None:
+        figure += f", or {wording.score(best.standing['unclipped'])} with no outcome clipped to its range"
     figure += f", {visible(averaging(state.plan.average_over))}"
     if best.standing["tier"] == "blind":
         paragraph.say("{} is {}, with {}.", _best_run_title(board), _name(best.run.name), figure)

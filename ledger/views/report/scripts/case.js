@@ -37,6 +37,7 @@ function factsOf(item) {
     ...outcomeFacts(item),
     fact("Cutoff", item.cutoff),
     fact("Resolves", item.resolves ?? "no day is given"),
+    item.known !== undefined && fact("Outcome known on", item.known),
     item.options && fact("Options", item.options.join(" · ")),
     item.low !== undefined && fact("Scored within", `the range ${item.low} to ${item.high}`),
     item.tags.size > 0 && fact("Tags", ...linked([...item.tags].map(([name, value]) => `${name}: ${value}`).join(" · "))),
@@ -52,7 +53,8 @@ function forecastOf(item, answer, inWords) {
 
 function scoreOf(answer) {
   if (answer.score === undefined) return undefined;
-  return `${answer.imputed ? "imputed score" : "score"} ${scoreFigure(answer.score)}`;
+  const unclipped = answer.unclipped === undefined ? "" : ` (${scoreFigure(answer.unclipped)} unclipped)`;
+  return `${answer.imputed ? "imputed score" : "score"} ${scoreFigure(answer.score)}${unclipped}`;
 }
 
 function conversationOf(answer, isOpen) {
