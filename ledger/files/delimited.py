@@ -128,6 +128,8 @@ class _Parser:
         return rows
 
     def _check(self, row: list[str]) -> None:
+        if len(self._lines_of_row) > 1:  # the first may have been too short to be counted
+            limits.check_columns(f"{self._name}, row {self._number}", len(row))
         text = "".join(self._lines_of_row)
         self.batch_size += len(text)
         if '"' in text and not self._well_quoted.fullmatch(text):

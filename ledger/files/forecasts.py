@@ -26,7 +26,7 @@ _MIN_DECIMALS = 2  # 0.5 is taken for 0.50, or 0.5, 0.3 and 0.3 would pass as ro
 _MAX_ROUNDING_ERROR = 0.05  # of a sum, however many options there are
 _USUAL_OVERROUND = (0.9, 1.5)  # what the inverses of a whole set of decimal odds sum to
 _ROUNDING = 1e-6  # the relative error that a few steps in single precision leave
-_ROUNDING_NEAR_ZERO = 1e-12  # of a forecast's largest quantile
+_ROUNDING_NEAR_ZERO = 1e-14  # of a forecast's largest quantile
 # As in 0.05, 5% or q0.05. R puts an X before a name that begins with a digit. Nothing tells what q5 or p10 stands for.
 _LEVEL_TITLE = re.compile(r"(?:q|x|quantile|level)?[ _]?(?P<level>0?[.,][0-9]+|[0-9]{1,2}(?:[.,][0-9]+)? ?%)", re.I)
 _ONE_FORECASTER = "Keep one forecaster's rows with --where, or name each row's with --map forecaster=COLUMN"

@@ -5,6 +5,7 @@ before it is read, and one that is past a limit is named and passed over.
 """
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 from ledger.kernel import jsontext
@@ -26,8 +27,10 @@ from ledger.views.messages import (
 )
 
 MAX_VALUES = 1_000_000  # in the JSON of a transcript as it is stored, or of one request or reply
-MAX_VALUES_IN_ALL = 10_000_000  # of its requests and replies.
-MAX_TEXT = 64 << 20  # characters of a conversation, without what its requests repeat
+MAX_VALUES_IN_ALL = 5_000_000  # of its requests and replies.
+MAX_SIZE = 320 << 20  # characters in those: all that the gateway lets a case send, and then a reply
+MAX_TEXT = 32 << 20  # characters of a conversation, without what its requests repeat
+_WORTH_REPEATING = 1000  # characters, up to which earlier messages are easier to read again than to look up
 _SHORT = 2000  # characters
 _COUNT_VALUES = f"SELECT count(*) FROM (SELECT 1 FROM json_tree(:json) LIMIT {MAX_VALUES + 1})"
 
@@ -51,9 +54,9 @@ def conversation_in(store: Store, name: str) -> list[Message]:
         if error.code != Code.BLOB_WITHHELD:
             raise
         return [Message(None, "The transcript is withheld from this published copy.")]
+    messages: list[Message] = []
+    size = 0
     try:
-        messages = []
-        size = 0
         for message in _conversation(read_within_limits(body)):
             size += len(message.text)
             if size > MAX_TEXT:
@@ -61,9 +64,9 @@ def conversation_in(store: Store, name: str) -> list[Message]:
             messages.append(message)
         return messages
     except PastLimit as error:
-        return [
-            Message(None, f"The transcript is passed over, since it has {error}. `ledger blob {name:.12}` prints it.")
-        ]
+        what = "The rest of the transcript" if messages else "The transcript"
+        remark = f"{what} is passed over, since it has {error}. `ledger blob {name:.12}` prints it."
+        return [*messages, Message(None, remark)]
     except (ValueError, RecursionError):  # no rule reads a transcript, so it can be anything
         return [Message(None, f"The transcript cannot be read as a conversation. `ledger blob {name:.12}` prints it.")]
 
@@ -74,10 +77,14 @@ def read_within_limits(body: bytes) -> Any:
     _count_values(body.decode())
     transcript = jsontext.loads(body)
     values = 0
+    size = 0
     for exchange in exchanges_in(transcript) if has_exchanges(transcript) else ():
-        values += _count_values(exchange.request) + _count_values(exchange.response or "")
-        if values > MAX_VALUES_IN_ALL:
-            raise PastLimit(f"more than the limit of {MAX_VALUES_IN_ALL:,} values in all its requests and replies")
+        for text in (exchange.request, exchange.response or ""):
+            values += _count_values(text)
+            size += len(text)
+        if values > MAX_VALUES_IN_ALL or size > MAX_SIZE:
+            limit = f"{MAX_SIZE >> 20} MiB" if size > MAX_SIZE else f"{MAX_VALUES_IN_ALL:,} values"
+            raise PastLimit(f"more than the limit of {limit} in all its requests and replies")
     return transcript
 
 
@@ -135,21 +142,34 @@ class _Thread:
         self._root: _Branches = {}
         self._end = self._root  # of what was said last
         self._asides: set[Message] = set()
+        self._said: dict[Message, Message] = {}  # each key once, however many branches have it
 
     def add_request(self, request: list[Message]) -> Iterator[Message]:
         """Yield the request's new messages, after a remark if they do not continue from the last ones."""
         messages = [each for each in request if each not in self._asides]
         reached = self._root
         repeated = 0
-        while repeated < len(messages) and _key(messages[repeated]) in reached:
-            reached = reached[_key(messages[repeated])]
+        for message in messages:
+            following = reached.get(_key(message))
+            if following is None:
+                break
+            reached = following
             repeated += 1
-        if reached is not self._end and repeated == 0:
+        if reached is self._end:
+            yield from self._add(messages[repeated:])
+            return
+        if repeated == 0:
             yield Message(None, "A new request begins here.")
-        elif reached is not self._end:
+        else:
             yield Message(None, f"A new request begins here, after repeating {count(repeated, 'earlier message')}.")
         self._end = reached
-        yield from self._add(messages[repeated:])
+        # A request whose first message has changed, or been dropped, still repeats most of the others.
+        for was_said, group in groupby(messages[repeated:], key=lambda message: _key(message) in self._said):
+            added = list(self._add(list(group)))
+            if was_said and sum(len(each.text) for each in added) > _WORTH_REPEATING:
+                yield Message(None, f"It repeats {count(len(added), 'earlier message')} here.")
+            else:
+                yield from added
 
     def add_reply(self, exchange: RecordedExchange) -> Iterator[Message]:
         if exchange.result in _REMARKS:
@@ -171,7 +191,8 @@ class _Thread:
             if message.role in _ASIDES:
                 self._asides.add(message)
             else:
-                self._end = self._end.setdefault(_key(message), {})
+                key = _key(message)
+                self._end = self._end.setdefault(self._said.setdefault(key, key), {})
             yield message
 
 

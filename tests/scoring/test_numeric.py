@@ -14,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
+import hubs
 from forgery import as_format_1, forge
 from ledger import Policy, Prediction, Reading
 from ledger.kernel import events as ev
@@ -67,9 +68,9 @@ HUB = {
 def test_a_forecast_hub_as_it_is(data):
     quantiles, levels = data / "hub/quantiles.csv", [0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95]
     declaring, predicting, revealing, replaying = file_recipe("A forecast hub")
-    for file in (data / "hub").iterdir():
-        Path(file.name).symlink_to(file)
-    named = {"ID": "{location} {target_end_date}"}
+    hubs.lay_out(data / "hub")
+    named = {"ID": "{location} {target_end_date}", "TARGET": hubs.TARGET}
+    declaring = f"{declaring} --set levels={','.join(map(str, levels))}"  # the published figures are for these
     cli("init")
     for reference, cutoff in (("2022-11-19", "2022-11-14"), ("2022-12-17", "2022-12-12")):
         named |= {"ROUND": reference, "CUTOFF": cutoff}
@@ -82,6 +83,9 @@ def test_a_forecast_hub_as_it_is(data):
     assert "Warning" not in cli(*draws, "--where", "model_id=PSI-DICE").stderr
     assert '3 values of "model_id"' in cli("predict", "pooled", *draws[2:]).stderr
     cli("predict", "ensemble", quantiles, *every_round, "--map", "level=output_type_id", "--aggregate", "median")
+    (unfiltered,) = follow([revealing.replace('--where target="$TARGET"', "")], status=2, **named)
+    assert "pass --where 'target=wk inc flu hosp' or --where 'target=wk flu hosp rate'" in unfiltered.stderr
+    assert "--skip-invalid" not in unfiltered.stderr
     _, replayed = follow([revealing, f"{replaying} --json"], **named)
 
     found = values(json.loads(replayed.stdout))

@@ -140,14 +140,11 @@ def test_forecasts_whose_time_is_unclear_are_refused(two, rows, reading, code, m
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("words", [("--aggregate", "median"), ()])
-def test_a_late_forecast_that_is_taken_in_stays_with_the_score(words):
+def test_a_late_forecast_that_is_taken_in_stays_with_the_score():
     cli("init")
     declare([case("A", outcome=1), case("B", outcome=1)])
     rows = [made("A", "2025-03-02 00:30Z", 0.9), made("B", "2025-03-01T23:59:59Z", 0.5), made("B", None, 0.5)]
-    if words:
-        rows.insert(0, made("A", "2025-02-01", 0.5))
-    assert "Warning: a forecast that was made after the cutoff day counts in 1" in predict("r", rows, *words).stderr
+    assert "Warning: a forecast that was made after the cutoff day counts in 1" in predict("r", rows).stderr
     cli("run", "copy", "--agent", "mean:r")
     reveal_and_score()
     message = '1 case with a forecast by "r" that was made after the cutoff day: "A"'

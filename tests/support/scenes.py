@@ -114,6 +114,6 @@ def file_recipe(title):
     return [line for line in section_on_files(title).replace("\\\n", "").splitlines() if line.startswith("ledger ")]
 
 
-def follow(lines, **variables):
+def follow(lines, status=0, **variables):
     """Runs commands as the manual writes them."""
-    return [cli(*shlex.split(Template(line).substitute(variables))[1:]) for line in lines]
+    return [cli(*shlex.split(Template(line).substitute(variables))[1:], status=status) for line in lines]
