@@ -186,9 +186,8 @@ THREE = {"0.05": 0, "0.50": 20, "0.95": 100}
 def test_interpolated_quantiles_are_counted_and_stay_with_the_score():
     study = numeric(FIVE_LEVELS, 20)
     assert "Warning: 2 of 5 quantiles were interpolated in 1 case" in notes_of(study.predict("r", by_level(THREE)))
-    study.predict("whole", [{"id": "A", "draws": [1, 2, 3]}])
     assert wis(study) == approx(7.555556)
-    assert in_every_view("interpolated", "--run", "r", "--allow", "not-primary") == (
+    assert in_every_view("interpolated") == (
         'for run "r", 2 of 5 quantiles were interpolated in 1 case ("A")'
     )
 
@@ -200,7 +199,8 @@ def test_an_agents_interpolated_quantiles_are_counted_too(serve):
     study.run("function", lambda brief: Prediction(quantiles=THREE))
     study.run("process", "agent.py:f", gateway=True)
     study.run("model", "openai:m", base_url=serve(lambda request: chat({"quantiles": THREE})).url, samples=2)
-    assert [data["interpolated"] for data in study.data("prediction.committed")] == [2, 2, 2]
+    study.run("draws", lambda brief: {"draws": [1, 2, 3]})
+    assert [data.get("interpolated") for data in study.data("prediction.committed")] == [2, 2, 2, None]
 
 
 # Options, one to a row
