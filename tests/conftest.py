@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -134,7 +135,7 @@ def run_examples(serve, provider, tmp_path_factory, monkeypatch, request):
             "WITNESS_KEY": witness.vkey,
         }
         with forked.shell_command() as forked_ledger:
-            command = "command ledger" if page == "README.md" else forked_ledger
+            command = "command ledger" if root / page == manual.ROOT / "README.md" else forked_ledger
             script = f'ledger() {{ if [ "$*" = demo ]; then {ready_demo}; else {command} "$@"; fi; }}\n'
             if page == "ledger/demo/README.md":
                 script += "ledger demo .\n"
@@ -162,3 +163,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"browser", "bubblewrap"} & set(item.fixturenames) or item.get_closest_marker("peer"):
             item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    """The tests' modules and libraries live to the end, so no later collection need walk them."""
+    gc.freeze()

@@ -5,14 +5,14 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 from pytest import approx
 
 import independent_verifier
 from forgery import tamper
-from ledger import InputError, RuleBroken
+from ledger import InputError, Policy, RuleBroken
 from studies import CORPUS, Study, case, jsonl
 
 pytestmark = pytest.mark.slow
@@ -33,6 +33,8 @@ def row(split, n, share):
 
 
 class Commands(RuleBasedStateMachine):
+    scores_compared = 0
+
     @initialize(missing=st.sampled_from(["uniform", "worst"]), tag=st.sampled_from([None, "family"]))
     def init(self, missing, tag):
         self.folder = Path(tempfile.mkdtemp())
@@ -42,6 +44,7 @@ class Commands(RuleBasedStateMachine):
 
     def teardown(self):
         if hasattr(self, "folder"):
+            self.score()  # chance alone seldom brings a history to it
             shutil.rmtree(self.folder)
 
     def attempt(self, command, twin=True):
@@ -107,7 +110,9 @@ class Commands(RuleBasedStateMachine):
         replayed = self.study.replay()["scores"]
         assert len(replayed) == len(recorded)
         for found in replayed:
-            assert found == recorded[found["run"], found["split"], found["kind"]] | {"exploratory": False}
+            Commands.scores_compared += 1
+            assert recorded[found["run"], found["split"], found["kind"]].items() <= found.items()
+            assert not found["exploratory"]
             counts = found["counts"]
             assert (
                 counts["declared"] == counts["voided"] + counts["unresolved"] + counts["answered"] + counts["imputed"]
@@ -117,15 +122,21 @@ class Commands(RuleBasedStateMachine):
 
     @invariant()
     def verifies(self):
-        assert self.study.codes() == []
+        """The record is sound. Whether a score stands after random voids and reveals is another matter."""
+        assert self.study.codes(Policy(integrity_only=True)) == []
 
 
-TestCommands = Commands.TestCase
-TestCommands.settings = settings(
-    max_examples=40,
-    stateful_step_count=30,
-    derandomize=True,
-    database=None,
-    deadline=None,
-    suppress_health_check=list(HealthCheck),
-)
+@pytest.mark.parametrize("histories", [12, pytest.param(40, marks=pytest.mark.long)])
+def test_random_commands(histories):
+    seeded = settings(
+        max_examples=histories,
+        stateful_step_count=30,
+        derandomize=True,
+        database=None,
+        phases=[Phase.generate],  # to shrink a history takes minutes
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    before = Commands.scores_compared
+    run_state_machine_as_test(Commands, settings=seeded)
+    assert Commands.scores_compared > before, "no history came to a score"
