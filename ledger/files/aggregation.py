@@ -9,6 +9,7 @@ Without --aggregate, there must be just one, or several that are equal. With it:
 If the file names no forecasters, `last` takes all the forecasts for one's, and the others take each for another's.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import datetime
@@ -16,7 +17,7 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from ledger.files.ids import duplicate_id_error
-from ledger.files.predictions import Forecast, Predictions
+from ledger.files.predictions import SAY_WHICH_CAME_LAST, Forecast, Predictions
 from ledger.kernel import events as ev
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError
@@ -27,6 +28,7 @@ from ledger.scoring.kinds import KINDS
 from ledger.store.predictions import CheckedPrediction
 
 _AVERAGES: dict[str, Callable[[list[float]], float]] = {"median": median, "mean": fmean}
+_TIME_TITLE = re.compile("time|date|day|made|created|updated|submitted", re.IGNORECASE)
 _NAME_THEM = "--map forecaster=COLUMN"
 
 
@@ -56,6 +58,8 @@ class Aggregator:
         self._in_time: set[int] = set()
         self._superseded: set[int] = set()
         self._counted: set[int] = set()
+        self._empty: set[int] = set()
+        self._doubt: str | None = None  # the first that a column raises about what is averaged
         self._undated: set[int] = set()  # in an average, where others have a time
         self._over_time: list[str] = []  # the cases whose average has unnamed forecasts of different times
         self.with_only_late_forecasts: list[str] = []
@@ -80,6 +84,8 @@ class Aggregator:
             # The fast path, for most cases.
             predictions = self._file.read(rows, spec)
             return SourcedPrediction(rows[0], predictions[0], rows) if predictions else None
+        if self._method is not None:
+            self._file.reject_percentages(rows, spec)
         forecasts = self._file.forecasts(rows, spec)
         if self._method is None:
             advice = "Keep one of the two, or pass --aggregate median, mean or last"
@@ -107,11 +113,12 @@ class Aggregator:
         return self._average(given, spec, self._method)
 
     def _read(self, forecasts: list[Forecast], spec: ev.Declared) -> list[SourcedPrediction]:
-        return [
-            SourcedPrediction(rows[0], prediction, rows)
-            for rows in forecasts
-            for prediction in self._file.read(rows, spec)
-        ]
+        given = []
+        for rows in forecasts:
+            given += [SourcedPrediction(rows[0], prediction, rows) for prediction in self._file.read(rows, spec)]
+            if rows[0] in self._file.empty_rows:
+                self._empty.add(rows[0])
+        return given
 
     def _made_in_time(self, forecasts: list[Forecast], spec: ev.Declared) -> list[Forecast]:
         in_time = []
@@ -134,8 +141,7 @@ class Aggregator:
             else:
                 undated.append(forecast)
         if not by_time and self._method != "last":
-            advice = "They are one forecaster's. Keep one, or say which came last with --map made_at=COLUMN"
-            return self._unanimous(self._read(undated, spec), spec, advice)
+            return self._unanimous(self._read(undated, spec), spec, SAY_WHICH_CAME_LAST)
 
         table = self._file.table
         for each in self._read(undated, spec):  # nothing says whether these came first or last
@@ -182,11 +188,14 @@ class Aggregator:
         row = undated[0] if undated else given[0].row
         average = KINDS[spec.kind].aggregate(spec, [each.prediction.value for each in given], _AVERAGES[method])
         if average is None:
-            problem = f"these predictions have no {method}. Drop --aggregate"
+            advice = "Pass --aggregate mean" if KINDS[spec.kind].has_mean else "Keep one, or pass --aggregate last"
+            problem = f"these predictions have no {method}. {advice}"
             table = self._file.table
             table.invalid.reject(_rows_of(given), table.error(row, self._file.field_of(spec, row), problem))
             return None
         times = [each.prediction.made_at for each in given if each.prediction.made_at is not None]
+        if self._doubt is None and len(given) > 1 and not self._file.is_published:
+            self._doubt = self._doubt_about(given, spec)
         if self._file.has_times:
             self._undated.update(each.row for each in given if each.prediction.made_at is None)
         prediction = CheckedPrediction(
@@ -196,6 +205,21 @@ class Aggregator:
             made_at=max(times, key=datetime.fromisoformat, default=None),
         )
         return SourcedPrediction(row, prediction, _rows_of(given))
+
+    def _doubt_about(self, given: list[SourcedPrediction], spec: ev.Declared) -> str | None:
+        """An average passes over whatever else tells its rows apart, and that may be a target, a round or a time."""
+        titles = list(self._file.table.differing_columns(self._with_one_part(_rows_of(given), spec)))
+        if self._file.has_forecasters:  # one who has rows for two targets is refused
+            titles = [title for title in titles if not self._file.has_times and _TIME_TITLE.search(title)]
+        if not titles:
+            return None
+        advice = "If that says when they were made, pass --map made_at=COLUMN, or late ones count too."
+        if not self._file.has_forecasters:
+            advice = (
+                f"If that is another target or round, choose one with --where. If it is who made them, "
+                f"pass {_NAME_THEM}, and if it is when, --map made_at=COLUMN."
+            )
+        return f'the {self._method} for "{spec.case}" combines rows that differ in {some(titles)}. {advice}'
 
     def explain(self, notes: Notes) -> None:
         """Say which forecasts were left out, and what was taken for granted."""
@@ -212,6 +236,10 @@ class Aggregator:
                     f"{passed_over}, taking all for one forecaster's. If they are a crowd's, this scores whoever came "
                     f"last: pass {_NAME_THEM} and --aggregate median or mean, under a new run name."
                 )
+        if self._method is not None and self._empty:
+            notes.info(f"Passed over {count(len(self._empty), 'empty forecast')}. An empty one supersedes no other.")
+        if self._doubt:
+            notes.warn(self._doubt)
         if self._undated:
             notes.warn(
                 f"the {self._method} takes in {count(len(self._undated), 'forecast')} with no time, which may be late. "

@@ -15,7 +15,7 @@ from ledger.files.loading import load_sheet
 from ledger.files.outcomes import Outcomes, is_outcome_column, parse_outcomes
 from ledger.files.table import Table
 from ledger.kernel import events as ev
-from ledger.kernel import jsontext
+from ledger.kernel import formats, jsontext
 from ledger.kernel import tags as built_in_tags
 from ledger.kernel.errors import InputError
 from ledger.kernel.fields import ExclusionName, KindName, LeftOut
@@ -126,7 +126,9 @@ def _cases_in(table: Table, layout: Layout, state: State, due: str | None) -> Ca
         sheet.notes.info(f'Kept the column "{planned_tag}" as a tag, which is public, since the plan averages over it.')
 
     dates = Dates(map(table.raw, ("cutoff", "resolves", "resolved_on")), reading.date_order, reading.timezone)
-    specs = _assign_splits(table, _parse_cases(table, dates, layout, shown, tagged), layout.split, layout.split_at)
+    specs = _assign_splits(
+        table, _parse_cases(table, dates, layout, shown, tagged, state), layout.split, layout.split_at
+    )
     hint = ""
     if table.has("low") and table.has("high") and not table.has("kind") and not table.is_explicit("low"):
         hint = "If low and high are the ranges of numeric cases, those need --set kind=numeric."
@@ -183,7 +185,7 @@ def _keeps_planned_tag(table: Table, tag: str, state: State) -> bool:
 
 
 def _parse_cases(
-    table: Table, dates: Dates, layout: Layout, shown: list[str], tagged: list[str]
+    table: Table, dates: Dates, layout: Layout, shown: list[str], tagged: list[str], state: State
 ) -> dict[int, ev.Declared]:
     """Return the case of each valid row, by index. Their splits are assigned later."""
     options = _options(table)  # first, while no row has been rejected for another cell
@@ -204,7 +206,8 @@ def _parse_cases(
     groups = table.optional("group", cells.label)
     clusters = table.optional("cluster", cells.label)
     contexts = _kept_columns(table, shown, _parse_shown)
-    tags = _kept_columns(table, tagged, _parse_tag)
+    label = cleanup.signed_label if state.created.format >= formats.SIGNED_TAGS else cells.label
+    tags = _kept_columns(table, tagged, lambda cell: label(cells.text(cell)))
     return {
         row: ev.Declared(
             case=ids[row],
@@ -379,10 +382,6 @@ def _parse_queries(cell: Any) -> tuple[str, ...] | None:
 
 def _parse_shown(cell: Any) -> Any:
     return cells.text(cell) if isinstance(cell, str | date) else jsontext.plain(cell)
-
-
-def _parse_tag(cell: Any) -> str | None:
-    return cells.label(cells.text(cell))
 
 
 def _kept_columns(table: Table, names: Sequence[str], parse: Callable[[Any], Any]) -> list[dict[str, Any] | None]:

@@ -17,12 +17,13 @@ from typing import Any
 from ledger.files.sheet import Sheet
 from ledger.kernel import jsontext
 from ledger.kernel.errors import InputError
-from ledger.scoring.cells import DECIMAL_COMMA, DECIMAL_POINT, DEFAULT_LONE_SIGNS, LoneSigns, structure, text
+from ledger.scoring.cells import DECIMAL_COMMA, DECIMAL_POINT, DEFAULT_LONE_SIGNS, LoneSigns, label, structure, text
 
 # Artifacts
 
 _EXCEL_RETURN = "_x000D_"
 _EXCEL_LINE_END = re.compile(f"{_EXCEL_RETURN}\n?")
+_NEGATIVE_INTEGER_AS_FLOAT = re.compile(r"-[0-9]+[.,]0")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
@@ -49,6 +50,12 @@ def clean_cell(cell: Any, depth: int = 0) -> Any:
     if isinstance(cell, dict):
         return {clean_cell(key): clean_cell(value, depth + 1) for key, value in cell.items()}
     return cell
+
+
+def signed_label(cell: Any) -> str | None:
+    """As `label`, which takes 1.0 for 1, and likewise -1.0 for -1."""
+    found = label(cell)
+    return found[:-2] if found and _NEGATIVE_INTEGER_AS_FLOAT.fullmatch(found) else found
 
 
 # Lists and objects

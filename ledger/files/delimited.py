@@ -73,8 +73,9 @@ class _Parser:
     def __init__(self, name: str, blocks: Iterable[str], separator: str) -> None:
         self._name = name
         self._separator = separator
-        self._blank = f" \t\n{separator}"
-        self._blank_rows = re.compile(rf"[{re.escape(self._blank)}]*\n")
+        self._starts_of_blank_rows = f' \t\n"{separator}'
+        gap = re.escape(f" \t{separator}")
+        self._blank_rows = re.compile(rf'[{gap}\n]*\n|(?:""(?:[{gap}]++"")*+[{gap}]*+\n)++')
         self._lines_of_row: list[str] = []  # that the reader has taken since its last row
         self._columns_of_row = 1  # in those, where they had to be counted
         self._reader = csv.reader(self._lines(blocks), delimiter=separator, skipinitialspace=True)
@@ -93,7 +94,7 @@ class _Parser:
                 is_in_quotes = len(self._lines_of_row) > 0  # the reader asks for more of a row for no other reason
                 if is_in_quotes:  # all up to the next quote belongs to one value
                     end = block.find("\n", block.find('"', start)) + 1 or len(block)
-                elif block[start] in self._blank and (blank := self._blank_rows.match(block, start)):
+                elif block[start] in self._starts_of_blank_rows and (blank := self._blank_rows.match(block, start)):
                     self._number += block.count("\n", start, blank.end())
                     start = blank.end()
                     continue

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from ledger.files.cleanup import signed_label
 from ledger.files.sheet import Sheet, normalize_name
 from ledger.kernel.errors import InputError
 from ledger.kernel.fields import FilterName
@@ -13,7 +14,6 @@ from ledger.scoring import cells
 from ledger.settings.files import Reading, filter_pairs
 
 _MIDNIGHT = re.compile(r"(?<=^\d{4}-\d\d-\d\d)[T ]00:00:00(\.0+)?$")
-_WHOLE_NUMBER_AS_FLOAT = re.compile(r"(-[0-9]+)[.,]0")
 # With a leading zero, as in 06, it is a code and no number.
 _NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]*)([.,][0-9]+)?|\.[0-9]+)([eE][+-][0-9]{1,3})?")
 
@@ -29,6 +29,8 @@ class Filter(NamedTuple):
         """Return the indexes of the rows that pass, and say in the sheet's notes what may not be as it was meant."""
         texts = [_comparable(cell) for cell in column]
         present = dict.fromkeys(text for text in texts if text is not None)
+        for value in self.values:
+            self._refuse_a_list(value, column, present)
         matching = [self._matching(value, present, sheet) for value in self.values]
         every_match = set().union(*matching)
         keeps_matches = self.option == "where"
@@ -51,6 +53,16 @@ class Filter(NamedTuple):
         elif not keeps_matches:
             sheet.notes.info(f"{self} left out {count(left_out, 'row')}.")
         return kept
+
+    def _refuse_a_list(self, value: Any, column: list[Any], present: Collection[str]) -> None:
+        """Where no cell has a comma, -1,0 is two values, and not the number -1.0."""
+        parts = [part.strip() for part in str(value).split(",")]
+        is_a_list = len(parts) > 1 and any(_comparable(part) in present for part in parts)
+        if is_a_list and not any("," in str(cell) for cell in column):
+            one_each = self._replace(values=tuple(parts))
+            raise InputError(
+                f'--{self.option} takes one value, and no cell of "{self.column}" has a comma. Pass {one_each}'
+            )
 
     def _matching(self, value: Any, present: Collection[str], sheet: Sheet) -> set[str]:
         """Return those of the column's texts that match a value."""
@@ -88,12 +100,9 @@ def _comparable(cell: Any) -> str | None:
     A workbook has a date as its midnight, with no zone.
     """
     try:
-        text = cells.label(cell) or ""
+        return _MIDNIGHT.sub("", signed_label(cell) or "")
     except ValueError:
         return None
-    if whole := _WHOLE_NUMBER_AS_FLOAT.fullmatch(text):  # `label` does the same for one with no sign
-        return whole[1]
-    return _MIDNIGHT.sub("", text)
 
 
 def _number(text: str) -> Decimal | None:

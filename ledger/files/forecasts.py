@@ -153,8 +153,9 @@ class QuantileCells(Cells):
 
     def by_level(self, cell: Any, levels: Sequence[float]) -> dict[float, float]:
         given = self.structure(cell)
-        if isinstance(given, Mapping):  # a table has a column for each level of any of its cases
-            given = {name: each for name, each in given.items() if each != "" or self.level(name) in levels}
+        if isinstance(given, Mapping):  # a table has a column for each level of any of its forecasts
+            filled = {name: each for name, each in given.items() if not (isinstance(each, str) and self.is_empty(each))}
+            given = filled or given
         by_level = dict(sorted(super().by_level(given, levels).items()))
         quantiles = sorted(by_level.values())
         if quantiles == list(by_level.values()) or _crossing(by_level) is not None:
@@ -257,7 +258,8 @@ class MultiRowForecasts:
             try:
                 level = self._reader.level(levels[row])
             except ValueError as error:
-                raise self._table.error(row, "level", error, Code.INVALID_VALUE) from None
+                problem = f"{error}. If the file has rows of other types, keep its quantiles with --where"
+                raise self._table.error(row, "level", problem, Code.INVALID_VALUE) from None
             by_level[level].append(number)
             row_of_level[level] = row
         self._require_equal_counts(rows[0], "level", by_level)

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import sha256
 
 from ledger.files.table import Table
@@ -37,6 +37,7 @@ class CaseRows:
     table: Table
     ids: list[str]
     skip_unknown: bool
+    lost_zero: str | None = field(default=None, init=False)  # what `by_case` has to say of ids that may have lost one
 
     @contextmanager
     def looked_up(self, workspace: Workspace) -> Iterator[Session]:
@@ -77,7 +78,8 @@ class CaseRows:
         if near_misses := self._near_misses(session, {self.ids[row]: None for row in unknown}):
             name, declared = next(iter(near_misses.items()))
             others = f" So it is for {count(len(near_misses) - 1, 'more id')}." if len(near_misses) > 1 else ""
-            notes.warn(f"{_lost_zero(name, declared)}{others} Such rows were skipped. {_KEEP_ZEROS}")
+            self.lost_zero = f"{_lost_zero(name, declared)}{others} Such rows were skipped. {_KEEP_ZEROS}"
+            notes.warn(self.lost_zero)
         return rows_of_case, unknown
 
     def _not_declared(self, session: Session, row: int) -> InputError:

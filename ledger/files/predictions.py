@@ -19,7 +19,7 @@ from ledger.files.forecasts import (
     is_above_one,
     template_of_level_columns,
 )
-from ledger.files.ids import CaseRows, read_ids
+from ledger.files.ids import CaseRows, duplicate_id_error, read_ids
 from ledger.files.loading import load_sheet
 from ledger.files.sheet import has_content
 from ledger.files.table import REPORT_FIELDS, Table
@@ -49,6 +49,7 @@ _HINT = (
     "For a numeric case, pass --set quantiles='[{q10}, {q50}, {q90}]' with a column for each of its levels, "
     "or for a row for each quantile --map level=COLUMN --map value=COLUMN, or for each draw --map draw=COLUMN"
 )
+SAY_WHICH_CAME_LAST = "They are one forecaster's. Keep one, or say which came last with --map made_at=COLUMN"
 
 Forecast = list[int]  # its rows
 
@@ -67,14 +68,12 @@ def read_predictions(
     """`check` raises for a forecast that cannot be used. It is given parts of a large file, as that is read."""
     if reading.odds and reading.percent:
         raise InputError("numbers are either odds or percentages. Drop --odds or --percent.")
-    sheet = load_sheet(
-        source, reading, FIELDS, lambda part: check(Predictions(part, skip_unknown=reading.skip_unknown))
-    )
+    sheet = load_sheet(source, reading, FIELDS, lambda part: check(Predictions(part)))
     is_published = forecastbench.recognise(sheet, "forecasts") is not None
     if is_published:
         sheet = forecastbench.forecasts(sheet, workspace)
     table = Table(sheet, reading)
-    predictions = Predictions(table, skip_unknown=reading.skip_unknown or is_published)
+    predictions = Predictions(table, is_published=is_published)
     ids = predictions.rows.ids
     if reading.percent and (given := table.raw("probability")) and all(map(_is_tiny, given)):
         sheet.notes.warn("with --percent, no probability in this file is above 1%.")
@@ -99,9 +98,10 @@ class Predictions:
     A column is not looked at until a case of its kind needs it. A file about other kinds may use its name otherwise.
     """
 
-    def __init__(self, table: Table, *, skip_unknown: bool) -> None:
+    def __init__(self, table: Table, *, is_published: bool = False) -> None:
         self.table = table
-        self.rows = CaseRows(table, read_ids(table), skip_unknown)
+        self.is_published = is_published  # by a benchmark, in a layout whose columns are known
+        self.rows = CaseRows(table, read_ids(table), table.reading.skip_unknown or is_published)
         has_another_form = table.is_explicit("draw") or any(table.has(name) for name in _NUMERIC_FIELDS)
         if not has_another_form and "quantiles" not in table.reading.map:
             table.derive("quantiles", template_of_level_columns(table.sheet.columns))
@@ -264,6 +264,8 @@ class Predictions:
         """Return a forecast's predictions: none if it is empty or rejected, and several if it repeats each part."""
         row = forecast[0]
         try:
+            if self.has_forecasters and len(forecast) > 1:
+                self._require_each_part_once(forecast, spec)
             values = self._values(forecast, spec)
         except ValueError as error:
             self.table.invalid.reject(
@@ -294,12 +296,35 @@ class Predictions:
             self.read([row], spec)
             return
         kind = KINDS[spec.kind]
-        field, column = list(self._columns_of(spec).items())[-1]  # the one with the numbers
+        field, column = self._numbers_of(spec)
         parse = self._readers[kind].quantity if kind.has_range else self._readers[kind].probability
         try:
             parse(column[row])
         except ValueError as error:
             self.table.reject(row, field, error, Code.INVALID_VALUE)
+
+    def reject_percentages(self, rows: list[int], spec: ev.Declared) -> None:
+        """Even in a row that does not count, 80 shows that the 1 in another may be 1%, and no certainty."""
+        reading = self.table.reading
+        column = self._columns_of(spec).get("probability")
+        if column is not None and not reading.percent and not reading.odds:
+            for row in rows:
+                if is_above_one(column[row]):
+                    self.check_alone(row, spec)
+
+    def _require_each_part_once(self, forecast: Forecast, spec: ev.Declared) -> None:
+        """Raise InputError if one forecaster's rows give an option or a level two numbers at one time."""
+        field, numbers = self._numbers_of(spec)
+        first_rows: dict[object, int] = {}
+        for row in forecast:
+            first = first_rows.setdefault(self.part_of(row, spec), row)
+            if numbers[row] != numbers[first]:
+                advice = "Keep one, or give exact times" if self.has_times else SAY_WHICH_CAME_LAST
+                raise duplicate_id_error(self.table, spec.case, (first, row), field, Code.DUPLICATE_PREDICTION, advice)
+
+    def _numbers_of(self, spec: ev.Declared) -> tuple[str, list[Any]]:
+        """Return the field that holds the numbers of a forecast that takes several rows, and its cells."""
+        return list(self._columns_of(spec).items())[-1]
 
     def _values(self, forecast: Forecast, spec: ev.Declared) -> list[tuple[Any, int]]:
         """Return each prediction, with how many of its numbers are interpolated."""

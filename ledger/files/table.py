@@ -228,19 +228,24 @@ class Table:
         kind = AmbiguousInput if isinstance(problem, cells.Ambiguous) else InputError
         return kind(f"{str(problem).rstrip('.')}.", code).at(self.place(row, field))
 
+    def differing_columns(self, rows: Sequence[int]) -> dict[str, list[str]]:
+        """Return the columns that no field uses and that tell some of these rows apart, each with those values."""
+        differing = {}
+        for title, column in self.sheet.columns.items():
+            if title not in self.used and title not in self.sheet.repeated:
+                values = list(dict.fromkeys("" if column[row] is None else str(column[row]).strip() for row in rows))
+                if len(values) > 1 and max(map(len, values)) <= _LONGEST_FILTER:
+                    differing[title] = values
+        return differing
+
     def conflict(self, rows: Sequence[int], field: str, problem: str, advice: str, code: Code) -> InputError:
         """Return the error for rows that contradict each other, at the last. `advice` is for when no filter would help.
 
         Often they are about different things, such as a hub's two targets, and a column that no field uses says which.
         """
-        differing = {}
-        for title, column in self.sheet.columns.items():
-            if title not in self.used and title not in self.sheet.repeated and column:
-                values = list(dict.fromkeys("" if column[row] is None else str(column[row]).strip() for row in rows))
-                if len(values) > 1 and max(map(len, values)) <= _LONGEST_FILTER:
-                    differing[title] = values
-                    if title not in self._variety:
-                        self._variety[title] = len(set(map(str, column)))
+        differing = self.differing_columns(rows)
+        for title in differing.keys() - self._variety.keys():
+            self._variety[title] = len(set(map(str, self.sheet.columns[title])))
         if not differing:
             return self.error(rows[-1], field, f"{problem}. {advice}", code)
         title = min(differing, key=self._variety.__getitem__)  # a kind has few values, unlike a row's number or a note

@@ -172,6 +172,8 @@ class _Workbook:
                     cells_in_row += 1
                     limits.check_columns(self.name, cells_in_row)
                 elif element.tag == _ROW:
+                    if not any(map(len, element)):  # its cells are only formatted
+                        del element[:]
                     number, cells = parser.parse_row(element)
                     if number <= previous:
                         raise ValueError(f"row {number} is out of order")

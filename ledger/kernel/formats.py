@@ -46,6 +46,8 @@ SDKS_PRELOADED = 3
 TODAYS_GATEWAY = 3
 # Whatever a model writes inside a tag is a draft, unless the tag names an answer. Before, that held for five tags.
 EVERY_TAG_A_DRAFT = 3
+# A file's tag -1.0 is declared as -1. This goes by the format of event 0, so that one ledger never has both.
+SIGNED_TAGS = 3
 
 # The fields that each format adds, by event type. For a new type, that is one of its required fields.
 ADDED_FIELDS: dict[int, dict[str, tuple[str, ...]]] = {

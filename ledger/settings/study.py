@@ -126,9 +126,9 @@ class DeclareSettings(Settings):
     def __post_init__(self) -> None:
         if len(set(self.lead_days)) < len(self.lead_days):
             raise InputError("--lead-days has a number twice. Give each once.")
-        delay = duration(self.delay, "delay")
-        if delay is not None and delay.seconds:
+        if self.delay is not None and not self.delay.endswith(("d", "w")):
             raise InputError("cutoffs and outcomes go by whole days. Give --delay in days or weeks, as in 14d.")
+        duration(self.delay, "delay")
         if self.split and self.split_at:
             raise InputError("--split-at chooses the splits itself. Drop --split.")
 

@@ -77,10 +77,17 @@ def _check(workspace: Workspace, settings: PredictSettings, part: Predictions) -
     with part.rows.looked_up(workspace) as session:
         rows_of_case, _ = part.rows.by_case(session)
         split = split_named(session.state, settings.split)
-    # Others may be superseded by a row that is still to come.
-    if settings.reading.aggregate is None or not part.table.has("made_at"):
-        for case, rows in rows_of_case.items():
-            for row in rows if case.split is split else ():
+    aggregate = settings.reading.aggregate
+    if aggregate is not None and part.table.has("made_at"):  # any row may be superseded by one that is still to come
+        return
+    aggregator = Aggregator(part)
+    for case, rows in rows_of_case.items():
+        if case.split is not split:
+            continue
+        if aggregate is None and part.has_a_forecast_in_each_row(case.spec):
+            aggregator.of_case(rows, case.spec)
+        else:
+            for row in rows:
                 part.check_alone(row, case.spec)
 
 
@@ -263,7 +270,8 @@ class _PredictionImporter:
         if invalid := self.file.table.invalid.count:
             problem = f'no row holds a prediction for split "{split}", and {count(invalid, "row")} cannot be used'
             return InputError(f"{problem}. To see why, drop --skip-invalid.")
-        return InputError(f'no row holds a prediction for split "{split}". Check the ids and --split.')
+        advice = self.file.rows.lost_zero or "Check the ids and --split."
+        return InputError(f'no row holds a prediction for split "{split}". {advice[0].upper()}{advice[1:]}')
 
     def _result(self, split: str, runs: list[RunOnSplit], passed_over: list[str]) -> Result:
         notes = self.session.notes

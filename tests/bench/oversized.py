@@ -74,6 +74,7 @@ def files():
         ("a sparse workbook", sparse_workbook(), 0, "1 declared"),
         ("one row of 1 GiB", gzipped("long.gz", f"{HEADER}a,", "a", 1024), 2, "limit of 64 MiB"),
         ("blank lines", gzipped("blank.gz", HEADER + CASE, "\n"), 0, "1 declared"),
+        ("rows of empty quotes", gzipped("quotes.gz", HEADER + CASE, '"","",""\n'), 0, "1 declared"),
         ("blank lines after an open quote", gzipped("open.gz", f'{HEADER}a,"', "\n"), 2, "limit of 64 MiB"),
         ("row 2 is too short", gzipped("short.gz", HEADER, "x\n"), 2, "row 2"),
         ("row 2 has no date", gzipped("date.gz", f"{HEADER}b,Q?,never\n", CASE), 2, "row 2"),

@@ -76,6 +76,41 @@ def test_forecasts_that_cannot_be_put_in_order_are_refused(study, rows, code, pr
         imported(study, rows, aggregate="mean")
 
 
+def test_a_percentage_that_is_superseded_still_shows_that_1_is_no_certainty(study):
+    rows = "id,made_at,probability\nA,2025-02-01,80\nA,2025-02-02,1\nA,2025-02-03,1\n"
+    with study.refuses("invalid-value", "row 2.*--percent"):
+        imported(study, rows, aggregate="last")
+    assert imported(study, rows, aggregate="last", percent=True)[0]["probability"] == 0.01
+
+
+def test_empty_forecasts_are_counted_and_supersede_none(study):
+    answer, notes = imported(study, f"{CROWD}A,f1,2025-02-27T09:00:00Z,#N/A\nA,f4,2025-02-27,\n", aggregate="mean")
+    assert answer["probability"] == approx(0.6)
+    assert "Passed over 2 empty forecasts" in notes
+
+
+@pytest.mark.parametrize(
+    ("rows", "warning"),
+    [
+        ("id,target,probability\nA,x,0.1\nA,y,0.3\n", 'differ in "target". If that is another target or round'),
+        (
+            "id,forecaster,team,timestamp,probability\nA,1,a,x,0.1\nA,2,b,y,0.3\n",
+            'differ in "timestamp". If that says when',
+        ),
+    ],
+)
+def test_an_average_names_the_columns_that_it_passes_over(study, rows, warning):
+    assert f'Warning: the mean for "A" combines rows that {warning}' in imported(study, rows, aggregate="mean")[1]
+
+
+def test_one_forecasters_updates_in_rows_for_options_need_their_times():
+    study = Study.init()
+    study.declare([case("A", options="a|b")])
+    rows = "id,forecaster,option,probability\nA,1,a,0.1\nA,1,b,0.4\nA,1,a,0.6\nA,1,b,0.9\n"
+    with study.refuses("duplicate-prediction", "row 4.*also at p.csv, row 2.*--map made_at=COLUMN"):
+        imported(study, rows, aggregate="mean")
+
+
 def test_a_repeated_row_gives_no_second_vote(study):
     answer, _ = imported(study, "id,forecaster,probability\nA,1,0.2\nA,1.0,0.2\nA,2,0.8\n", aggregate="mean")
     assert answer["probability"] == 0.5

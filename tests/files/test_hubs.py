@@ -4,6 +4,7 @@ import pytest
 from pytest import approx
 
 import hubs
+from forgery import as_format_1, forge
 from ledger import Prediction, Reading
 from samples import book, declared
 from scenes import in_every_view
@@ -27,7 +28,7 @@ def notes_of(result):
     [
         ({"where_not": {"horizon": "-1"}}, "bcd"),
         ({"where": {"horizon": -1}}, "a"),
-        ({"where": {"horizon": "\N{MINUS SIGN}1,0"}}, "a"),
+        ({"where": {"horizon": "\N{MINUS SIGN}1.0"}}, "a"),
         ({"where": {"horizon": "1"}}, "c"),
         ({"where": [("horizon", "0"), ("Horizon", "06")]}, "bd"),
         ({"where": {"horizon": [0, 1], "id": ["c", "d"]}}, "c"),
@@ -55,6 +56,24 @@ def test_two_spellings_of_a_number_in_one_column_are_told_apart_with_a_warning(s
     result = study.declare(rows, reading=Reading(where={"version": "1.10"}))
     assert [row["id"] for row in study.rows("cases")][4:] == ["F"]
     assert 'has both "1.10" and "1.1"' in notes_of(result)
+
+
+def test_values_that_are_joined_by_a_comma_are_not_taken_for_one_number(study):
+    with study.refuses("bad-input", "Pass --where-not horizon=-1 --where-not horizon=0"):
+        study.declare(write("c.csv", HORIZONS), reading=Reading(where_not={"horizon": "-1,0"}))
+    rows = [case("E", horizon="-1,0"), case("F", horizon="0")]
+    assert declared(rows, "id", where_not={"horizon": "-1,0"}) == [("F",)]
+
+
+def test_a_negative_tag_is_one_however_it_is_written(study):
+    study.declare([case("E", horizon="-1"), case("F", horizon="-1.0"), case("G", horizon=-1.0)], tag="horizon")
+    assert [row["tags"] for row in study.rows("cases")][4:] == [{"horizon": "-1"}] * 3
+
+
+def test_a_ledger_of_an_earlier_release_keeps_its_spelling_of_a_negative_tag(study):
+    earlier = forge(study, as_format_1)
+    earlier.declare([case("E", horizon="-1.0")], tag="horizon")
+    assert earlier.show("E")["tags"] == {"horizon": "-1.0"}
 
 
 def test_a_list_of_values_is_recorded_as_its_pairs_are():
@@ -96,6 +115,8 @@ def test_an_id_that_lost_its_leading_zero_gets_a_hint(declared_as, given):
     hint = f'"{given}" is not declared, but "{declared_as.partition("@")[0]}" is, so a leading zero may have been lost'
     with study.refuses("unknown-case", hint):
         study.predict("r", rows)
+    with study.refuses("bad-input", hint):
+        study.predict("r", rows[:1], reading=Reading(skip_unknown=True))
     assert f"Warning: case {hint}" in notes_of(study.predict("r", rows, reading=Reading(skip_unknown=True)))
     assert f"Warning: case {hint}" in notes_of(study.seal(rows, reading=Reading(skip_unknown=True)))
 
@@ -187,9 +208,7 @@ def test_interpolated_quantiles_are_counted_and_stay_with_the_score():
     study = numeric(FIVE_LEVELS, 20)
     assert "Warning: 2 of 5 quantiles were interpolated in 1 case" in notes_of(study.predict("r", by_level(THREE)))
     assert wis(study) == approx(7.555556)
-    assert in_every_view("interpolated") == (
-        'for run "r", 2 of 5 quantiles were interpolated in 1 case ("A")'
-    )
+    assert in_every_view("interpolated") == ('for run "r", 2 of 5 quantiles were interpolated in 1 case ("A")')
 
 
 @pytest.mark.slow

@@ -35,6 +35,7 @@ def with_an_open_quote(name):
         ("seal", "id,outcome\nA,maybe\n", "A,yes\n", 'row 2, column "outcome"'),
         ("seal", "id,outcome\nZ,yes\n", "A,yes\n", 'case "Z" is not declared'),
         ("predict", "id,probability\nA,often\n", "A,0.5\n", 'row 2, column "probability"'),
+        ("predict", "id,probability\nA,0.1\n", "A,0.5\n", "row 3.*different content"),
         ("corpus", "text,indexed_at\nNews,never\n", "News,2025-01-01\n", 'row 2, column "indexed_at"'),
         ("series", "series,date,value,indexed_at\ns,2025-01-01,x,2025-01-01\n", "s,2025-01-01,1,2025-01-01\n", "row 2"),
     ],
@@ -115,6 +116,11 @@ def test_blank_lines_keep_the_rows_numbers_and_stay_inside_quotes(study, monkeyp
     assert declared(write("c.csv", text), "question") == [(f"One{blank}two",)]
     with study.refuses("bad-input", 'row 303, column "cutoff"'):
         study.declare(write("c.csv", f"{text}F,Q?,never\n"))
+
+
+def test_rows_of_empty_quotes_are_blank_but_a_quoted_quote_is_not(study):
+    with study.refuses("bad-input", 'row 5, column "question": this cell is empty'):
+        study.declare(write("c.csv", 'id,question,cutoff\n"","",""\n"" ,"",\n""\n"""","",""\n'))
 
 
 def test_a_merged_cell_holds_from_one_batch_to_the_next(monkeypatch):

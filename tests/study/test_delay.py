@@ -32,7 +32,7 @@ def test_a_week_that_has_ended_keeps_its_true_cutoff_and_the_verdict_says_whose_
     [
         ("3d", "cutoff-not-before-event", "its outcome is known on 2025-01-08"),
         ("36h", "bad-input", "whole days"),
-        ("soon", "bad-input", "is not a delay"),
+        ("-1d", "bad-input", "is not a delay"),
     ],
 )
 def test_a_delay_that_does_not_fit_is_refused(study, delay, code, problem):
