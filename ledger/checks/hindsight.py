@@ -108,7 +108,7 @@ def late_training(state: State, tested: Iterable[Case]) -> LateTraining | None:
     for case in to_learn_from:
         if case.voided_at is not None and (first_run_at is None or case.voided_at < first_run_at):
             continue  # voided before any run could learn from it
-        if case.latest_known_day > first_cutoff:
+        if case.reported_day > first_cutoff:
             late.append(case)
     return LateTraining(first_cutoff, late) if late else None
 
@@ -169,7 +169,7 @@ class _HeldOutReveals:
 
     def __init__(self, state: State) -> None:
         cases = [case for split in state.held_out() for case in split.cases]
-        reveals = sorted((case.revealed_at, case.latest_known_day) for case in cases if case.revealed_at is not None)
+        reveals = sorted((case.revealed_at, case.reported_day) for case in cases if case.revealed_at is not None)
         self._seqs = [seq for seq, _ in reveals]
         self._latest_days = list(accumulate((day for _, day in reveals), max))
 

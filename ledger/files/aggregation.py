@@ -28,7 +28,7 @@ from ledger.scoring.kinds import KINDS
 from ledger.store.predictions import CheckedPrediction
 
 _AVERAGES: dict[str, Callable[[list[float]], float]] = {"median": median, "mean": fmean}
-_TIME_TITLE = re.compile("time|date|day|made|created|updated|submitted", re.IGNORECASE)
+_TIME_TITLE = re.compile("time|date|day|week|month|quarter|year|round|made|created|submitted|^ts$|_at$", re.IGNORECASE)
 _NAME_THEM = "--map forecaster=COLUMN"
 
 
@@ -146,7 +146,7 @@ class Aggregator:
         table = self._file.table
         for each in self._read(undated, spec):  # nothing says whether these came first or last
             table.invalid.reject(each.rows, table.empty_cell_error(each.row, "made_at"))
-        advice = "They were made at the same time. Keep one, or give exact times"
+        advice = "They were made at the same time. Give exact times, or pass --skip-invalid to take the one before"
         if not self._file.has_forecasters:
             advice += f". If they are by several forecasters, pass {_NAME_THEM} and --aggregate median or mean"
         times = sorted(by_time)

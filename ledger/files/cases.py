@@ -19,7 +19,7 @@ from ledger.kernel import formats, jsontext
 from ledger.kernel import tags as built_in_tags
 from ledger.kernel.errors import InputError
 from ledger.kernel.fields import ExclusionName, KindName, LeftOut
-from ledger.kernel.state import State, group_name, is_scheduled_after, role_of
+from ledger.kernel.state import State, group_name, is_known_after, role_of
 from ledger.kernel.text import count, some
 from ledger.results import Notes
 from ledger.scoring import cells
@@ -451,7 +451,7 @@ def _splits_by_time(table: Table, specs: dict[int, ev.Declared], named: list[str
         group = [specs[row] for row in rows]
         if all(spec.cutoff > day for spec in group):
             name = "test"
-        elif all(spec.resolves is not None and not is_scheduled_after(spec, day) for spec in group):
+        elif all(spec.resolves is not None and not is_known_after(spec, day) for spec in group):
             name = "train"
         else:
             name = STRADDLING_SPLIT

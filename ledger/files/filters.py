@@ -49,7 +49,7 @@ class Filter(NamedTuple):
         elif unmatched:
             sheet.notes.warn(f"{self} matches no row, so it left out nothing. The column has {has}.")
         elif not left_out:
-            sheet.notes.info(f"{self} matches every row, so it left out nothing.")
+            sheet.notes.info(f"{self} left out nothing, since every remaining row matches.")
         elif not keeps_matches:
             sheet.notes.info(f"{self} left out {count(left_out, 'row')}.")
         return kept

@@ -6,7 +6,7 @@ rounding. It may also take several rows, with one option, one quantile or one dr
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -152,11 +152,7 @@ class QuantileCells(Cells):
     adjustments: Adjustments = field(default_factory=Adjustments)
 
     def by_level(self, cell: Any, levels: Sequence[float]) -> dict[float, float]:
-        given = self.structure(cell)
-        if isinstance(given, Mapping):  # a table has a column for each level of any of its forecasts
-            filled = {name: each for name, each in given.items() if not (isinstance(each, str) and self.is_empty(each))}
-            given = filled or given
-        by_level = dict(sorted(super().by_level(given, levels).items()))
+        by_level = dict(sorted(super().by_level(cell, levels).items()))
         quantiles = sorted(by_level.values())
         if quantiles == list(by_level.values()) or _crossing(by_level) is not None:
             return by_level
@@ -174,10 +170,21 @@ def _crossing(by_level: Mapping[float, float]) -> tuple[float, float] | None:
     return None
 
 
-def template_of_level_columns(titles: Iterable[str]) -> str | None:
+def template_of_level_columns(titles: Collection[str]) -> str | None:
     """Return a template for --set quantiles, if several columns are named after levels."""
-    parts = [f'"{match["level"]}": {{{title}}}' for title in titles if (match := _LEVEL_TITLE.fullmatch(title))]
-    return "{{" + ", ".join(parts) + " }}" if len(parts) > 1 else None
+    levels = {title: match["level"] for title in titles if (match := _LEVEL_TITLE.fullmatch(title))}
+    if len(levels) < 2:
+        return None
+    if 0.5 not in map(cells.number, levels.values()):
+        levels |= {title: "0.5" for title in titles if title.casefold() == "median"}
+    return "{{" + ", ".join(f'"{level}": {{{title}}}' for title, level in levels.items()) + " }}"
+
+
+def without_empty_levels(quantiles: Any) -> Any:
+    """A table has a column for each level of any of its forecasts, and an empty cell where one lacks it."""
+    if not isinstance(quantiles, Mapping):
+        return quantiles
+    return {level: cell for level, cell in quantiles.items() if not (isinstance(cell, str) and cells.is_empty(cell))}
 
 
 class MultiRowForecasts:
@@ -280,17 +287,17 @@ class MultiRowForecasts:
         return self._numbers(rows, "draw", column)
 
     def _warn_of_pooling(self, rows: list[int]) -> None:
-        """Warn of a column that divides a forecast's draws into a few large sets, since it may name the forecaster."""
+        """Warn of a column that divides a forecast's draws into a few large sets, as a forecaster or a target does."""
         table = self._table
         own = {table.title(name) for name in table.sources("draw")}
         for title, column in table.sheet.columns.items():
             sizes = Counter(str(column[row]) for row in rows).values()
-            if title not in own and 1 < len(sizes) < min(sizes):
+            if title not in own and 1 < len(sizes) <= min(sizes):
                 self._has_warned_of_pooling = True
                 table.sheet.notes.warn(
                     f'the draws for "{self._ids[rows[0]]}" have {len(sizes)} values of "{title}", and are pooled as '
-                    "one forecast. If those are forecasters, choose one with --where or pass --map forecaster=COLUMN, "
-                    "under a new run name."
+                    "one forecast. If those are forecasters, targets or rounds, choose one with --where, under a new "
+                    "run name."
                 )
 
     def _numbers(self, rows: list[int], field: str, column: list[Any]) -> list[float]:

@@ -53,7 +53,7 @@ class InvalidRows:
                 self.errors.setdefault(copy, error)
 
     def with_advice(self, error: LedgerError) -> LedgerError:
-        if not self.are_skipped and not isinstance(error, MixedRows):
+        if not self.are_skipped and not isinstance(error, MixedRows) and "--skip-invalid" not in error.message:
             error.message += _ADVICE
         return error
 

@@ -18,6 +18,7 @@ from ledger.files.forecasts import (
     QuantileCells,
     is_above_one,
     template_of_level_columns,
+    without_empty_levels,
 )
 from ledger.files.ids import CaseRows, duplicate_id_error, read_ids
 from ledger.files.loading import load_sheet
@@ -344,7 +345,8 @@ class Predictions:
             of_yes = self._multi_row.probabilities_of_yes(forecast, columns["option"], columns["probability"], reader)
             return [(probability, 0) for probability in of_yes]
         elif kind.other_forms and _GENERIC_FIELD not in columns:
-            given = [{name: cleanup.unpack(reader.structure(column[row])) for name, column in columns.items()}]
+            forms = {name: cleanup.unpack(reader.structure(column[row])) for name, column in columns.items()}
+            given = [forms | {kind.column: without_empty_levels(forms.get(kind.column))}]
         elif spec.options or kind.has_range:
             given = [cleanup.unpack(reader.structure(column[row])) for column in columns.values()]
         else:

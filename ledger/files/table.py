@@ -199,7 +199,7 @@ class Table:
         names = self.sources(field)
         columns = [self.column(name) for name in names]
         if field in _FIGURE_FIELDS:
-            columns = [[None if _is_not_available(cell) else cell for cell in column] for column in columns]
+            columns = [_without_not_available(column) for column in columns]
         if field not in self._templates:
             return columns[0] if columns else None
         template = self._templates[field]
@@ -291,5 +291,5 @@ class Table:
         return values  # type: ignore[return-value]
 
 
-def _is_not_available(cell: Any) -> bool:
-    return type(cell) is str and _NOT_AVAILABLE in cell and cell.strip() == _NOT_AVAILABLE
+def _without_not_available(column: list[Any]) -> list[Any]:
+    return [None if type(cell) is str and cell.strip() == _NOT_AVAILABLE else cell for cell in column]

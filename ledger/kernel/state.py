@@ -52,9 +52,14 @@ def group_name(spec: ev.Declared) -> str:
     return "q-" + sha256(f"{spec.resolves or ''}\n{spec.question}".encode()).hexdigest()[:16]
 
 
-def due_day(spec: ev.Declared) -> str | None:
+def known_day(spec: ev.Declared) -> str | None:
     """Return the day on which a case's outcome is scheduled to be known."""
     return spec.known_on or spec.resolves
+
+
+def is_known_after(spec: ev.Declared, day: str) -> bool:
+    known = known_day(spec)
+    return known is not None and known > day
 
 
 def is_nowcast(spec: ev.Declared) -> bool:
@@ -63,9 +68,11 @@ def is_nowcast(spec: ev.Declared) -> bool:
 
 
 def is_scheduled_after(spec: ev.Declared, day: str | None) -> bool:
-    """Whether a case is due after a day. One with no `resolves` never is."""
-    due = due_day(spec)
-    return day is not None and due is not None and due > day
+    """Whether a case is due after a day. One with no `resolves` never is.
+
+    Its `known_on` has no say, or a long delay would excuse any outcome from being revealed.
+    """
+    return day is not None and spec.resolves is not None and spec.resolves > day
 
 
 def is_late(time: str | None, cutoff: str) -> bool:
@@ -367,7 +374,12 @@ class Case:
         """The day that its latest outcome says it resolved, else the day that it was due, else its cutoff."""
         if self.outcomes and self.outcomes[-1].resolved_on is not None:
             return self.outcomes[-1].resolved_on
-        return due_day(self.spec) or self.spec.cutoff
+        return self.spec.resolves or self.spec.cutoff
+
+    @property
+    def reported_day(self) -> str:
+        """The day from which anyone could learn from its outcome."""
+        return max(self.latest_known_day, self.spec.known_on or "")
 
     def tag(self, name: str) -> str | None:
         """Return the value of a tag. If any case in the ledger declares that name, the built-in tag is not used."""

@@ -123,6 +123,8 @@ class Http:
                     content += chunk
                     if len(content) > self._max_reply:
                         raise httpx.DecodingError(f"the reply is over {self._max_reply >> 20} MiB")
+            # A response and its stream refer to each other. That would keep the request too, until a rare collection.
+            response.stream = httpx.ByteStream(b"")
             return response, bytes(content)
         except SOCKSError as error:
             raise httpx.ProxyError(f"the SOCKS proxy does not follow the protocol: {error}") from None

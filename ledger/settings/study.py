@@ -1,5 +1,6 @@
 """Settings for making a study: its file, its plan, its keys, its cases and their outcomes."""
 
+import re
 from collections.abc import Callable
 from dataclasses import KW_ONLY, field
 from typing import Annotated, Literal
@@ -8,7 +9,6 @@ from pydantic import AfterValidator
 from pydantic.dataclasses import dataclass
 
 from ledger.kernel.errors import InputError
-from ledger.settings.evidence import duration
 from ledger.settings.files import ANY_FILE, OUTCOME_FILE, Reading
 from ledger.settings.model import (
     Amount,
@@ -126,9 +126,8 @@ class DeclareSettings(Settings):
     def __post_init__(self) -> None:
         if len(set(self.lead_days)) < len(self.lead_days):
             raise InputError("--lead-days has a number twice. Give each once.")
-        if self.delay is not None and not self.delay.endswith(("d", "w")):
-            raise InputError("cutoffs and outcomes go by whole days. Give --delay in days or weeks, as in 14d.")
-        duration(self.delay, "delay")
+        if self.delay is not None and not re.fullmatch("[1-9][0-9]{0,4}[dw]", self.delay):
+            raise InputError("--delay takes whole days or weeks, as in 14d or 2w. For no delay, drop it.")
         if self.split and self.split_at:
             raise InputError("--split-at chooses the splits itself. Drop --split.")
 

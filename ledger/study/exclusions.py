@@ -1,6 +1,6 @@
 """The cases of a file that `declare` leaves out: those that are due too late, and those that would overlap.
 
-Only a case's `resolves`, group and split decide, and never its outcome.
+Only a case's `resolves`, delay, group and split decide, and never its outcome.
 """
 
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ledger.checks.leaks import days_separate_outcomes
 from ledger.files.cases import Cases
 from ledger.kernel.errors import InputError
-from ledger.kernel.state import Case, State, group_name, is_scheduled_after, role_of
+from ledger.kernel.state import Case, State, group_name, is_known_after, role_of
 from ledger.kernel.text import count, some
 from ledger.results import Notes
 from ledger.settings.study import DeclareSettings
@@ -28,14 +28,14 @@ def exclude(cases: Cases, settings: DeclareSettings, state: State, notes: Notes)
     # The day goes first: it does not depend on the ledger, so a repeat counts each row under the same option.
     if settings.due_by is not None:
         day = str(settings.due_by)
-        rows = [row for row, spec in cases.specs.items() if is_scheduled_after(spec, day)]
+        rows = [row for row, spec in cases.specs.items() if is_known_after(spec, day)]
         if rows:
             _require_scheduled_days(cases)
         later = ids["due_later"] = cases.leave_out(rows, "due-by", "resolves")
         if later:
             reasons.append(f"--due-by left out {count(len(later), 'case')} scheduled after {day}.")
         known = [state.cases[name] for name in later if name in state.cases]
-        declared_earlier = [case for case in known if case.is_scheduled_after(day)]
+        declared_earlier = [case for case in known if is_known_after(case.spec, day)]
     if settings.skip_overlap:
         overlapping = ids["overlapping"] = cases.leave_out(_overlapping_rows(cases, state), "skip-overlap", "group")
         if overlapping:

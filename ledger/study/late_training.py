@@ -6,7 +6,7 @@ Before a reveal they go by the schedule alone. A sealed `resolved_on` is part of
 from collections.abc import Collection
 
 from ledger.checks.hindsight import late_training
-from ledger.kernel.state import Case, State
+from ledger.kernel.state import Case, State, is_known_after
 from ledger.kernel.text import count, some
 from ledger.results import Notes
 
@@ -64,7 +64,7 @@ def _scheduled_after(cases: list[Case], cutoff: str) -> str:
 
 def _advice(state: State, cases: list[Case], cutoff: str, unwritten: Collection[str]) -> str:
     """Return only the steps that can still keep these cases from drawing the warning."""
-    are_dated = all(case.is_scheduled_after(cutoff) for case in cases)  # else --due-by would leave some in
+    are_dated = all(is_known_after(case.spec, cutoff) for case in cases)  # else --due-by would leave some in
     # --due-by would leave out the held-out cases of the same file as well.
     adds_held_out = any(state.cases[name].split.role == "held-out" for name in unwritten)
     if are_dated and not adds_held_out and all(case.id in unwritten for case in cases):

@@ -16,6 +16,8 @@ from measure import LEDGER, command, row
 
 sys.path.append(str(Path(__file__).parents[1] / "support"))
 from oversize import conversation, copies, gzipped, ledger_with, many_exchanges, workbook
+from providers import OPENAI_KEY, agent_program
+from servers import Server, chat
 
 ROUNDS = 3
 MOST_SECONDS = 5
@@ -28,6 +30,15 @@ import os, resource, subprocess, sys
 status = subprocess.call(sys.argv[1:])
 open("peak", "w").write(str(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss))
 sys.exit(status)
+"""
+TURNS = (60, 120, 200)
+TALKING = """
+import random
+messages = []
+for turn in range({turns}):
+    messages.append({{"role": "user", "content": random.randbytes(4300).hex(" ", 3)}})
+    call("/v1/chat/completions", {{"messages": messages}})
+report(None)
 """
 too_slow = []
 
@@ -46,13 +57,13 @@ def cap():
     resource.setrlimit(resource.RLIMIT_AS, (10**9, 10**9))
 
 
-def once(words, status, expected):
+def once(words, status, expected, capped=True):
     """Seconds, and megabytes at the peak. `expected` is in what it prints, or in the page that it writes."""
     Path("report.html").unlink(missing_ok=True)
     with tempfile.TemporaryFile() as printed:
         began = time.perf_counter()
         starter = [sys.executable, "-S", "-c", STARTER, LEDGER]
-        done = subprocess.run([*starter, *words], stdout=printed, stderr=printed, preexec_fn=cap)
+        done = subprocess.run([*starter, *words], stdout=printed, stderr=printed, preexec_fn=cap if capped else None)
         seconds = time.perf_counter() - began
         printed.seek(0)
         said = Path("report.html").read_bytes() if Path("report.html").exists() else printed.read(50 * 2**20)
@@ -97,6 +108,18 @@ def files():
     measure("row 2 has no outcome", file, ["seal", file], 2, "row 2")
 
 
+def runs():
+    """An agent's own conversation through the gateway. Its time is that of a run, so it has no limit."""
+    server = Server(lambda request: server.requests.clear() or chat("Go on."))
+    os.environ.update(OPENAI_BASE_URL=f"{server.url}/v1", OPENAI_API_KEY=OPENAI_KEY)
+    for turns in TURNS:
+        agent = agent_program(TALKING.format(turns=turns))
+        words = ["run", f"r{turns}", "--agent", agent, "--gateway", "--evidence", "none"]
+        seconds, megabytes = once(words, 0, "1 committed", capped=False)
+        row(f"run: a conversation of {turns} turns", seconds, f"s {megabytes:5.0f} MB")
+    server.stop()
+
+
 def ledgers():
     def on(what, transcript, **outcomes):
         file = f"{len(list(Path().glob('*.db')))}.db"
@@ -118,7 +141,7 @@ def ledgers():
     long = copies([{"role": "user", "content": "x" * 15_000_000}], 30)
     named = "limit of 320 MiB"
     on("30 copies of one message of 15 MB", long, report=(0, named), show=(0, named), blob=(2, named))
-    for turns in (60, 120, 200):
+    for turns in TURNS:
         on(f"a conversation of {turns} turns", conversation(turns), report=(0, "assistant"), show=(0, "[assistant]"))
 
 
@@ -128,4 +151,5 @@ if __name__ == "__main__":
         os.environ["LEDGER_HOME"] = str(Path("keys").resolve())
         files()
         ledgers()
+        runs()
     assert not too_slow, too_slow

@@ -43,7 +43,7 @@ def test_filters_match_numbers_by_value_and_any_of_several(options, expected):
     ("options", "note"),
     [
         ({"where_not": {"horizon": 2}}, "Warning: --where-not horizon=2 matches no row, so it left out nothing."),
-        ({"where": {"cutoff": "2025-01-01"}}, "--where cutoff=2025-01-01 matches every row, so it left out nothing."),
+        ({"where": {"cutoff": "2025-01-01"}}, "--where cutoff=2025-01-01 left out nothing, since every remaining row"),
         ({"where": {"horizon": [1, 2]}}, 'Warning: no row of c.csv has horizon = "2".'),
     ],
 )
@@ -180,6 +180,7 @@ def test_quantiles_that_really_cross_are_refused_with_both_rows():
         "id,0.1,0.5,0.9\nA,5,10,20.5\n",
         "id,90%,50%,10%,25%\nA,20.5,10,5,\n",
         "id,q0.1,Q0.50,X0.9,note\nA,5,10,20.5,x\n",
+        "id,10%,Median,90%\nA,5,10,20.5\n",
         "id;0,1;0,5;0,9\nA;5;10;20,5\n",
     ],
 )
@@ -187,6 +188,14 @@ def test_a_column_for_each_level(text):
     study = numeric("0.1|0.5|0.9", 12)
     study.predict("r", write("p.csv", text))
     assert study.answers()["A"]["quantiles"] == {"0.1": 5, "0.5": 10, "0.9": 20.5}
+
+
+@pytest.mark.parametrize("empty", ["", "NA", "#N/A"])
+def test_an_empty_cell_under_a_level_counts_as_interpolated(empty):
+    study = numeric("0.1|0.5|0.9", 12)
+    result = study.predict("r", write("p.csv", f"id,0.1,0.5,0.9\nA,5,{empty},9\n"))
+    assert "Warning: 1 of 3 quantiles were interpolated" in notes_of(result)
+    assert study.answers()["A"]["interpolated"] == 1
 
 
 def test_columns_whose_names_do_not_tell_their_levels_get_advice_that_works():

@@ -32,7 +32,7 @@ def test_a_week_that_has_ended_keeps_its_true_cutoff_and_the_verdict_says_whose_
     [
         ("3d", "cutoff-not-before-event", "its outcome is known on 2025-01-08"),
         ("36h", "bad-input", "whole days"),
-        ("-1d", "bad-input", "is not a delay"),
+        ("-1d", "bad-input", "whole days"),
     ],
 )
 def test_a_delay_that_does_not_fit_is_refused(study, delay, code, problem):
@@ -46,12 +46,32 @@ def test_a_case_keeps_its_delay(study):
         study.declare([AHEAD])
 
 
-def test_a_case_is_due_only_once_its_outcome_is_known():
+def test_a_case_is_one_to_learn_from_only_once_its_outcome_is_known():
     rows = [ENDED, AHEAD, case("later", cutoff="2025-01-21", resolves="2025-02-01")]
     study = Study.init()
     assert study.declare(rows, delay="14d", due_by="2025-01-20", dry_run=True).cases["due_later"] == ["ahead", "later"]
     study.declare(rows, delay="14d", split_at="2025-01-20", reading=Reading(map={"outcome": ""}))
     assert [row["split"] for row in study.rows("cases")] == ["train", "dev-straddle", "test"]
+
+
+def test_a_training_outcome_that_is_reported_after_a_held_out_cutoff_draws_a_warning():
+    study = Study.init()
+    early = case("early", cutoff="2024-12-20", resolves="2025-01-01", resolved_on="2025-01-01", outcome=1)
+    study.declare([early], delay="14d", split="train")
+    study.declare([AHEAD])
+    study.reveal(split="train")
+    study.run("r", "base-rate")
+    study.reveal()
+    assert "late-training-outcome" in [each["code"] for each in study.replay()["caveats"]]
+
+
+def test_a_long_delay_excuses_no_missing_outcome():
+    study = Study.init()
+    rows = [case(f"c{day}", resolves=f"2025-04-0{day}", outcome=1 if day == 1 else None) for day in range(1, 5)]
+    study.declare(rows, delay="3650d")
+    study.run("r", lambda brief: 0.9, evidence="none")
+    study.reveal(score=True)
+    assert [reason["code"] for reason in study.verify().verdict["reasons"]] == ["missing-cases"]
 
 
 @pytest.mark.parametrize("change", [{"known_on": "2025-03-15"}, {"known_on": "2025-05-01", "resolves": None}])

@@ -15,7 +15,7 @@ from ledger.kernel import events as ev
 from ledger.kernel import formats, tags
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import Finding, RuleBroken
-from ledger.kernel.state import Case, DeclaredFile, Group, RunOnSplit, Split, State, due_day, group_name, role_of
+from ledger.kernel.state import Case, DeclaredFile, Group, RunOnSplit, Split, State, group_name, known_day, role_of
 from ledger.scoring.kinds import KINDS
 
 
@@ -79,8 +79,8 @@ def other_violations(state: State, data: ev.Declared) -> list[Finding]:
     name = data.case
     tag = state.plan.average_over
     flaws = []
-    due = due_day(data)
-    if due is not None and data.cutoff >= due:
+    day = known_day(data)
+    if day is not None and data.cutoff >= day:
         known = "" if data.known_on is None else f", and its outcome is known on {data.known_on}"
         message = f'case "{name}" has cutoff {data.cutoff} and resolves {data.resolves}{known}.'
         flaws.append(Finding(Code.CUTOFF_NOT_BEFORE_EVENT, message))

@@ -90,6 +90,7 @@ class Texts:
         self._positions: dict[bytes, int] = {}
         self._new: list[bytes] = []  # since the last addition was paid for or dropped
         self._lookups_included: set[int] = set()
+        self._conversations: dict[str, list[Message]] = {}  # by the transcript's hash
         self._of_answers: dict[str, dict[Case, Json]] = {name: {} for name in runs}
         self._of_cases: dict[Case, Json] = defaultdict(dict)
         self._fill_answers()
@@ -225,13 +226,10 @@ class Texts:
         """A conversation is cut further if it would take over half of a run's share, so that each run shows some."""
         whole = list(self._messages(answer.attempts))
         most = MOST_MESSAGES
-        while (
-            most > _MIN_MESSAGES
-            and len(encoded([shortened(text) for _, text in _first_and_last(whole, most)])) > share / 2
-        ):
+        while most > _MIN_MESSAGES and len(encoded([text for _, text in _first_and_last(whole, most)])) > share / 2:
             most //= 2
         messages = _first_and_last(whole, most)
-        shown = [{"role": role and shortened(role), "text": self._text(text)} for role, text in messages]
+        shown = [{"role": role, "text": self._position(text)} for role, text in messages]
         return _Addition({"conversation": shown})
 
     def _messages(self, attempts: Sequence[Attempted]) -> Iterator[Message]:
@@ -240,7 +238,9 @@ class Texts:
                 continue
             if len(attempts) > 1:
                 yield Message(None, f"Attempt {number} of {len(attempts)}, at event {seq}.")
-            yield from conversation_in(self._replay.store, data.transcript)
+            if data.transcript not in self._conversations:  # any number of cases can name one that is slow to read
+                self._conversations[data.transcript] = _ends_of(conversation_in(self._replay.store, data.transcript))
+            yield from self._conversations[data.transcript]
 
     def _evidence(self, answer: _Answer) -> _Addition:
         read = baselines.lookups_read(answer.run, answer.case)
@@ -285,6 +285,15 @@ class Texts:
 def _document(document: SavedDocument) -> Json:
     parts = document._asdict() | {"fields": as_written(document.fields) if document.fields else None}
     return {name: shortened(part) for name, part in parts.items() if part}
+
+
+def _ends_of(messages: list[Message]) -> list[Message]:
+    """Shorten the messages that could be shown. Those between are only counted, so they lose their text."""
+    ends = [Message(None, "")] * len(messages)
+    for at, (role, text) in enumerate(messages):
+        if at < MOST_MESSAGES or at >= len(messages) - MOST_MESSAGES:
+            ends[at] = Message(role and shortened(role), shortened(text))
+    return ends
 
 
 def _first_and_last(messages: list[Message], most: int) -> list[Message]:
