@@ -14,6 +14,7 @@ from ledger.scoring import cells
 from ledger.settings.files import Reading, filter_pairs
 
 _MIDNIGHT = re.compile(r"(?<=^\d{4}-\d\d-\d\d)[T ]00:00:00(\.0+)?$")
+_AS_IN_ACCOUNTS = re.compile(r"^\((.*)\)$|^(.*)-$")  # (1) and 1- are -1
 # With a leading zero, as in 06, it is a code and no number.
 _NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]*)([.,][0-9]+)?|\.[0-9]+)([eE][+-][0-9]{1,3})?")
 
@@ -106,7 +107,7 @@ def _comparable(cell: Any) -> str | None:
 
 
 def _number(text: str) -> Decimal | None:
-    digits = text.replace("\N{MINUS SIGN}", "-")
+    digits = _AS_IN_ACCOUNTS.sub(r"-\1\2", text.replace("\N{MINUS SIGN}", "-"))
     return Decimal(digits.replace(",", ".")) if _NUMBER.fullmatch(digits) else None
 
 

@@ -28,7 +28,8 @@ _USUAL_OVERROUND = (0.9, 1.5)  # what the inverses of a whole set of decimal odd
 _ROUNDING = 1e-6  # the relative error that a few steps in single precision leave
 _ROUNDING_NEAR_ZERO = 1e-14  # of a forecast's largest quantile
 # As in 0.05, 5% or q0.05. R puts an X before a name that begins with a digit. Nothing tells what q5 or p10 stands for.
-_LEVEL_TITLE = re.compile(r"(?:q|x|quantile|level)?[ _]?(?P<level>0?[.,][0-9]+|[0-9]{1,2}(?:[.,][0-9]+)? ?%)", re.I)
+_LEVEL = r"0?[.,][0-9]+|[0-9]{1,2}(?:[.,][0-9]+)? ?%|[1-9](?:[.,][0-9]+)?e-0?[1-4]"
+_LEVEL_TITLE = re.compile(rf"(?:q|x|quantile|level)?[ _]?(?P<level>{_LEVEL})", re.IGNORECASE)
 _ONE_FORECASTER = "Keep one forecaster's rows with --where, or name each row's with --map forecaster=COLUMN"
 _YES_OR_NO = ("yes", "no")
 

@@ -58,6 +58,11 @@ def test_two_spellings_of_a_number_in_one_column_are_told_apart_with_a_warning(s
     assert 'has both "1.10" and "1.1"' in notes_of(result)
 
 
+@pytest.mark.parametrize("written", ["(1)", "1-"])
+def test_a_filter_matches_a_negative_number_as_accounts_write_it(written):
+    assert declared([case("E", horizon=written), case("F", horizon=1)], "id", where_not={"horizon": -1}) == [("F",)]
+
+
 def test_values_that_are_joined_by_a_comma_are_not_taken_for_one_number(study):
     with study.refuses("bad-input", "Pass --where-not horizon=-1 --where-not horizon=0"):
         study.declare(write("c.csv", HORIZONS), reading=Reading(where_not={"horizon": "-1,0"}))
@@ -181,6 +186,7 @@ def test_quantiles_that_really_cross_are_refused_with_both_rows():
         "id,90%,50%,10%,25%\nA,20.5,10,5,\n",
         "id,q0.1,Q0.50,X0.9,note\nA,5,10,20.5,x\n",
         "id,10%,Median,90%\nA,5,10,20.5\n",
+        "id,1.0E-01,0.5,0.9\nA,5,10,20.5\n",
         "id;0,1;0,5;0,9\nA;5;10;20,5\n",
     ],
 )

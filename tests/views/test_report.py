@@ -1113,3 +1113,13 @@ def test_numeric_cases_and_many_rounds(visit):
     page.locator(".case summary").first.click()
     for part in ("outcome 123456", "range 0 to 200000", "10%: 20000 · 50%: 100000 · 90%: 180000"):
         expect(page.locator(".case").first).to_contain_text(part)
+
+
+def test_a_clipped_case_has_its_unclipped_score_in_its_row_and_in_its_answer(visit):
+    study = Study.init()
+    study.declare([case("A", kind="numeric", low=0, high=100, levels=[0.5], outcome=900)])
+    study.predict("r", [{"id": "A", "quantiles": [500]}])
+    study.reveal()
+    text = visit(study, "#case=A").locator(".case[open]").inner_text()
+    assert "mean score 0 (4 unclipped)" in text
+    assert "\nscore 0 (4 unclipped)" in text

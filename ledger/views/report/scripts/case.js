@@ -51,10 +51,13 @@ function forecastOf(item, answer, inWords) {
   return element("span", "failed-text", answer.cause ? `failed (${answer.cause})` : "no answer");
 }
 
+function withUnclipped(score, unclipped) {
+  return unclipped === undefined ? scoreFigure(score) : `${scoreFigure(score)} (${scoreFigure(unclipped)} unclipped)`;
+}
+
 function scoreOf(answer) {
   if (answer.score === undefined) return undefined;
-  const unclipped = answer.unclipped === undefined ? "" : ` (${scoreFigure(answer.unclipped)} unclipped)`;
-  return `${answer.imputed ? "imputed score" : "score"} ${scoreFigure(answer.score)}${unclipped}`;
+  return `${answer.imputed ? "imputed score" : "score"} ${withUnclipped(answer.score, answer.unclipped)}`;
 }
 
 function conversationOf(answer, isOpen) {

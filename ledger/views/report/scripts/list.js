@@ -78,8 +78,9 @@ function ofAllRuns(item) {
   const unmarked = splits[item.split].role === "held-out" ? "finished blind run" : "finished run";
   const noun = usual.length < item.answers.length ? unmarked : "run";
   const failed = answersThatCanFail(item, []).filter((answer) => answer.cause);
+  const mean = scored.length > 0 && withUnclipped(meanScore(item), meanScore(item, "unclipped"));
   return [
-    scored.length > 0 && `mean score ${scoreFigure(meanScore(item))} over ${counted(scored.length, noun)}`,
+    scored.length > 0 && `mean score ${mean} over ${counted(scored.length, noun)}`,
     failed.length > 0 && `${failed.length === 1 ? runs[failed[0].run] : counted(failed.length, "run")} failed`,
   ];
 }

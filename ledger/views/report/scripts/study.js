@@ -36,8 +36,9 @@ function usualAnswers(item) {
   return unmarked.length > 0 ? unmarked : item.answers;
 }
 
-function meanScore(item) {
-  const scores = usualAnswers(item).map((answer) => answer.score).filter((score) => score !== undefined);
+/** `field` is "score" or "unclipped". */
+function meanScore(item, field = "score") {
+  const scores = usualAnswers(item).map((answer) => answer[field]).filter((score) => score !== undefined);
   return scores.length === 0 ? undefined : scores.reduce((a, b) => a + b) / scores.length;
 }
 
