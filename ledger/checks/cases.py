@@ -108,7 +108,7 @@ def no_resolves(selection: Selection) -> Iterator[Observation]:
     clause="{cases} had resolved by the cutoff, and by the declarer's word had not been reported yet",
 )
 def nowcasts(selection: Selection) -> Iterator[Observation]:
-    cases = [case for case in selection.unvoided_cases if case.spec.known_on and is_nowcast(case.spec)]
+    cases = [case for case in selection.unvoided_cases if is_nowcast(case.spec)]
     problem = "a cutoff on or after `resolves`, where the declarer says that the outcome is reported only later"
     yield from about([(case, case.declared_at) for case in cases], problem)
 

@@ -44,14 +44,8 @@ class Aggregator:
     def __init__(self, file: Predictions) -> None:
         self._file = file
         self._method = file.table.reading.aggregate
-        names = dict.fromkeys(file.forecasters[row] for row in file.table.invalid.valid_rows() if file.has_forecasters)
-        if self._method == "last" and len(names) > 1:
-            raise InputError(
-                f"{file.table.sheet.name} has {count(len(names), 'forecaster')}, such as {some(list(names)[:2])}, and "
-                "--aggregate last would score whichever came last. For the crowd, pass --aggregate median or mean. For "
-                "one of them, choose their rows with --where. If the rows are one series, as a market's price after "
-                "each bet is, pass --map forecaster= to ignore the names."
-            )
+        if self._method == "last" and file.has_forecasters:
+            _require_one_forecaster(file)
         # Forecasts by their first rows. One can be too late for a question's first cutoff, count for the second, and be
         # superseded by the third.
         self._late: set[int] = set()
@@ -208,17 +202,19 @@ class Aggregator:
 
     def _doubt_about(self, given: list[SourcedPrediction], spec: ev.Declared) -> str | None:
         """An average passes over whatever else tells its rows apart, and that may be a target, a round or a time."""
-        titles = list(self._file.table.differing_columns(self._with_one_part(_rows_of(given), spec)))
-        if self._file.has_forecasters:  # one who has rows for two targets is refused
-            titles = [title for title in titles if not self._file.has_times and _TIME_TITLE.search(title)]
-        if not titles:
+        if self._file.has_forecasters and self._file.has_times:
             return None
-        advice = "If that says when they were made, pass --map made_at=COLUMN, or late ones count too."
-        if not self._file.has_forecasters:
+        titles = list(self._file.table.differing_columns(self._with_one_part(_rows_of(given), spec)))
+        if self._file.has_forecasters:  # with no times, one whose rows for two targets differ is refused
+            titles = [title for title in titles if _TIME_TITLE.search(title)]
+            advice = "If that says when they were made, pass --map made_at=COLUMN, or late ones count too."
+        else:
             advice = (
-                f"If that is another target or round, choose one with --where. If it is who made them, "
+                "If that is another target or round, choose one with --where. If it is who made them, "
                 f"pass {_NAME_THEM}, and if it is when, --map made_at=COLUMN."
             )
+        if not titles:
+            return None
         return f'the {self._method} for "{spec.case}" combines rows that differ in {some(titles)}. {advice}'
 
     def explain(self, notes: Notes) -> None:
@@ -251,6 +247,17 @@ class Aggregator:
                 f"even those that their forecaster later replaced. To count only each one's last, pass {_NAME_THEM}, "
                 "under a new run name."
             )
+
+
+def _require_one_forecaster(file: Predictions) -> None:
+    names = list(dict.fromkeys(file.forecasters[row] for row in file.table.invalid.valid_rows()))
+    if len(names) > 1:
+        raise InputError(
+            f"{file.table.sheet.name} has {count(len(names), 'forecaster')}, such as {some(names[:2])}, and "
+            "--aggregate last would score whichever came last. For the crowd, pass --aggregate median or mean. For "
+            "one of them, choose their rows with --where. If the rows are one series, as a market's price after "
+            "each bet is, pass --map forecaster= to ignore the names."
+        )
 
 
 def _rows_of(given: list[SourcedPrediction]) -> list[int]:

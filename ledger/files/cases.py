@@ -270,10 +270,7 @@ def _explain_order(orders: list[tuple[str, ...]], notes: Notes) -> None:
 def _known_on(resolves: str | None, delay: timedelta | None) -> str | None:
     if resolves is None or delay is None:
         return None
-    try:
-        return (date.fromisoformat(resolves) + delay).isoformat()
-    except OverflowError:
-        raise ValueError(f"there is no date {count(delay.days, 'day')} after {resolves}") from None
+    return _add_days(resolves, delay.days)
 
 
 def _kinds(table: Table, options: list[tuple[str, ...] | None]) -> list[KindName]:
@@ -337,8 +334,8 @@ def _cutoffs(table: Table, dates: Dates, resolves: list[str | None], lead_days: 
             raise InputError(f"{table.sheet.name} has a cutoff already. Drop --lead-days, or pass --map cutoff=")
         table.require("resolves", ", since --lead-days counts back from it")
         # By now, the table has each row once for each lead.
-        days_and_leads = list(zip(table.reject_empty("resolves", resolves), cycle(lead_days)))
-        return table.parse("resolves", days_and_leads, cache(lambda pair: _days_before(*pair)))
+        days_and_steps = list(zip(table.reject_empty("resolves", resolves), cycle(-lead for lead in lead_days)))
+        return table.parse("resolves", days_and_steps, cache(lambda pair: _add_days(*pair)))
     moments = table.reject_empty(
         "cutoff", table.parse("cutoff", table.require("cutoff", " or --lead-days N"), dates.read)
     )
@@ -353,15 +350,16 @@ def _cutoffs(table: Table, dates: Dates, resolves: list[str | None], lead_days: 
 
 def _last_whole_day(moment: Moment) -> str:
     if isinstance(moment, datetime):
-        return _days_before(moment.date().isoformat(), 1)
+        return _add_days(moment.date().isoformat(), -1)
     return moment.isoformat()
 
 
-def _days_before(day: str, days: int) -> str:
+def _add_days(day: str, days: int) -> str:
     try:
-        return (date.fromisoformat(day) - timedelta(days)).isoformat()
+        return (date.fromisoformat(day) + timedelta(days)).isoformat()
     except OverflowError:
-        raise ValueError(f"there is no date {count(days, 'day')} before {day}") from None
+        direction = "after" if days > 0 else "before"
+        raise ValueError(f"there is no date {count(abs(days), 'day')} {direction} {day}") from None
 
 
 def _parse_kind(cell: Any) -> KindName | None:

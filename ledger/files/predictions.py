@@ -104,8 +104,9 @@ class Predictions:
         self.is_published = is_published  # by a benchmark, in a layout whose columns are known
         self.rows = CaseRows(table, read_ids(table), table.reading.skip_unknown or is_published)
         has_another_form = table.is_explicit("draw") or any(table.has(name) for name in _NUMERIC_FIELDS)
-        if not has_another_form and "quantiles" not in table.reading.map:
-            table.derive("quantiles", template_of_level_columns(table.sheet.columns))
+        may_have_level_columns = not has_another_form and "quantiles" not in table.reading.map
+        if may_have_level_columns and (template := template_of_level_columns(table.sheet.columns)):
+            table.derive("quantiles", template)
         if not any(table.has(name) for name in (*_WHOLE_FORECAST_FIELDS, *_PART_FIELDS)):
             table.require("probability", _HINT)
         self.has_cites = table.raw("cites") is not None
@@ -124,7 +125,7 @@ class Predictions:
         self._columns: dict[Kind, dict[str, list[Any]]] = {}
         self._readers: dict[Kind, Cells] = {}
         self._multi_row = MultiRowForecasts(table, self.rows.ids)
-        self._rejected = {self.forecast_key(row) for row in table.invalid.errors}
+        self._rejected = {self._forecast_key(row) for row in table.invalid.errors}
 
     def field_of(self, spec: ev.Declared, row: int) -> str:
         """Return the field that holds a row's values, for a message."""
@@ -212,7 +213,7 @@ class Predictions:
     def _row_of(self, spec: ev.Declared) -> int:
         return next(row for row, name in enumerate(self.rows.ids) if spec.case in (name, id_at(name, spec.cutoff)))
 
-    def forecast_key(self, row: int) -> ForecastKey:
+    def _forecast_key(self, row: int) -> ForecastKey:
         return ForecastKey(self.rows.ids[row], self.forecasters[row], self.made_at[row])
 
     def has_a_forecast_in_each_row(self, spec: ev.Declared) -> bool:
@@ -229,7 +230,7 @@ class Predictions:
     def by_forecast(self, rows: list[int]) -> dict[ForecastKey, list[int]]:
         together = defaultdict(list)
         for row in rows:
-            together[self.forecast_key(row)].append(row)
+            together[self._forecast_key(row)].append(row)
         return together
 
     def forecasts(self, rows: list[int], spec: ev.Declared) -> list[Forecast]:

@@ -75,10 +75,9 @@ class Table:
         self.filtered = [self._apply(each) for each in filters_of(reading)]
         self.used.clear()  # a column that only filters is not kept
 
-    def derive(self, field: str, template: str | None) -> None:
-        """Make a field from a template, if there is one, as --set does."""
-        if template is not None:
-            self._templates[field] = Template(template, holds_numbers=field in _NUMBER_LIST_FIELDS)
+    def derive(self, field: str, template: str) -> None:
+        """Make a field from a template, as --set does."""
+        self._templates[field] = Template(template, holds_numbers=field in _NUMBER_LIST_FIELDS)
 
     def _apply(self, filter: Filter) -> FilterResult:
         if filter.column.endswith("!") and self.locate(filter.column) is None:

@@ -143,7 +143,7 @@ class _Workbook:
                     element.clear()
 
     def merged_ranges(self, path: str) -> list[CellRange]:
-        """They are listed after the last row. A search of the bytes gets there a hundred times as fast as a parser."""
+        """They are listed after the last row. A search of the bytes gets there without parsing every cell."""
         ranges = []
         unfinished = b""
         with self._archive.open(path) as xml:

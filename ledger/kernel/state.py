@@ -64,7 +64,7 @@ def is_known_after(spec: ev.Declared, day: str) -> bool:
 
 def is_nowcast(spec: ev.Declared) -> bool:
     """Whether a case had resolved by its cutoff, and only the report of its outcome was still to come."""
-    return spec.resolves is not None and spec.resolves <= spec.cutoff
+    return spec.known_on is not None and spec.resolves is not None and spec.resolves <= spec.cutoff
 
 
 def is_scheduled_after(spec: ev.Declared, day: str | None) -> bool:

@@ -175,8 +175,8 @@ class _WithExchanges(BaseModel):
 def ask_about_json(sql: str, text: str | bytes) -> Any:
     """Return one value that SQLite finds in a JSON text, or None if that is no JSON.
 
-    A few kilobytes of a stranger's ledger can hold millions of values. SQLite counts them in a tenth of the memory that
-    it takes to make an object of each.
+    A few kilobytes of a stranger's ledger can hold millions of values. SQLite counts them without making a Python
+    object of each.
     """
     with closing(sqlite3.connect(":memory:")) as db:
         try:
