@@ -69,7 +69,28 @@ class Command(click.Command):
     @cached_property
     def params(self) -> list[click.Parameter]:  # type: ignore[override]
         from_the_model = [] if self.model is None else [_to_click(each) for each in self.model.parameters()]
-        return [*from_the_model, *self._own_params, *_COMMON]
+        return [*from_the_model, *self._own_params, *_OF_EVERY_COMMAND]
+
+    def grouped_options(self) -> dict[str, list[click.Option]]:
+        """Return the options under the headings of the help, without those that every command has."""
+        from ledger.settings.model import Group, Option
+
+        fields = [] if self.model is None else self.model.parameters()
+        group_of = {field.name: field.form.group for field in fields if isinstance(field.form, Option)}
+        groups: dict[str, list[click.Option]] = {group: [] for group in Group}
+        for option in self.params:
+            if isinstance(option, click.Option) and option not in _OF_EVERY_COMMAND:
+                groups[group_of.get(str(option.name), Group.COMMON)].append(option)
+        for options in groups.values():
+            options.sort(key=lambda option: not option.required)
+        return {heading: options for heading, options in groups.items() if options}
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        groups = self.grouped_options() | {"Every command": [*_OF_EVERY_COMMAND, self.get_help_option(ctx)]}
+        for heading, options in groups.items():
+            records = [option.get_help_record(ctx) for option in options if option is not None]
+            with formatter.section(heading):
+                formatter.write_dl([record for record in records if record is not None])
 
     def invoke(self, ctx: click.Context) -> Any:
         values = dict(ctx.params)
@@ -92,7 +113,7 @@ def command(settings: str | None = None, *, name: str | None = None) -> Callable
 
 
 ledger_argument = click.argument("path", required=False)
-_COMMON = [
+_OF_EVERY_COMMAND = [
     click.Option(
         ["--db"],
         envvar="LEDGER_DB",

@@ -19,14 +19,31 @@ from ledger_cli.commands import StrictGroup
 from ledger_cli.output import emit, say, silence
 
 SECTIONS = {
-    "Start": (study.demo, study.apply),
-    "Set up": (study.init, study.declare, study.seal, running.fetch, study.fork, keys.key),
-    "Predict": (running.brief, running.register, running.run, running.predict, running.close, running.pack),
-    "Resolve": (study.reveal, study.void, study.correct, reading.score),
-    "Analyse": (reading.replay, reading.compare, checking.report, reading.export, reading.sql),
-    "Check": (checking.verify, checking.reproduce, checking.audit, checking.checkpoint, checking.anchor),
-    "Publish": (publishing.attest, publishing.publish),
-    "Look": (reading.status, reading.log, reading.show, reading.blob),
+    "Common commands": (study.demo, study.apply, checking.verify, reading.compare, checking.report, reading.status),
+    "Publish and check": (publishing.attest, publishing.publish, checking.audit, checking.reproduce, running.pack),
+    "Take the steps of `apply` one by one": (
+        study.init,
+        study.declare,
+        study.seal,
+        running.fetch,
+        running.register,
+        running.run,
+        running.predict,
+        running.close,
+        study.reveal,
+        reading.score,
+    ),
+    "Fix mistakes": (study.void, study.correct),
+    "Look closer": (
+        running.brief,
+        reading.show,
+        reading.replay,
+        reading.sql,
+        reading.export,
+        reading.log,
+        reading.blob,
+    ),
+    "Share a study": (keys.key, checking.checkpoint, checking.anchor, study.fork),
 }
 
 
@@ -53,12 +70,12 @@ class Sections(StrictGroup):
 def cli() -> None:
     """Backtest prediction agents on a signed, append-only ledger.
 
-    `ledger apply --reveal` runs a whole study from one file. Step by step, that is:
-
     \b
-    init -> declare (+ seal) -> fetch -> run / predict -> reveal -> score -> verify
+    ledger demo            tries it on a real study
+    ledger apply --reveal  runs the study that study.toml describes
+    ledger verify          gives one verdict on its score
 
-    Try `ledger demo` first. `ledger status` names the next step.
+    `ledger COMMAND --help` lists a command's options.
     """
 
 

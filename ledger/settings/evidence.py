@@ -12,7 +12,19 @@ from pydantic.dataclasses import dataclass
 from ledger.kernel.errors import InputError
 from ledger.kernel.state import DEFAULT_SET
 from ledger.settings.files import ANY_FILE, Reading
-from ledger.settings.model import PUBLIC, Address, Amount, Count, Nested, Option, PositiveCount, Rate, Seconds, Settings
+from ledger.settings.model import (
+    PUBLIC,
+    Address,
+    Amount,
+    Count,
+    Group,
+    Nested,
+    Option,
+    PositiveCount,
+    Rate,
+    Seconds,
+    Settings,
+)
 
 MAX_K = 500
 SEARCH_TIMEOUT = 60  # seconds
@@ -74,14 +86,24 @@ class Search(Settings):
     _: KW_ONLY
     k: Annotated[PositiveCount, Field(le=MAX_K), Option("N", "Documents for each search.")] = 5
     recency: Annotated[str | None, Option("7d", "Only documents indexed within this long of the cutoff's end.")] = None
-    delay: Annotated[str | None, Option("4d", "A series was released this much later than its file says.")] = None
-    projections: Annotated[bool, Option(None, "A series may have values for days after their release.")] = False
-    live: Annotated[bool, Option(None, "Also search for a cutoff day that has not ended.")] = False
-    max_requests: Annotated[Count | None, Option("N", "A hard budget of search requests, retries included.")] = None
-    base_url: Annotated[Address | None, Option("URL", "Another server for ariselabs or wikipedia.")] = None
-    rate: Annotated[Rate | None, Option("N", "At most N requests a second.")] = None
-    retries: Annotated[Count, Option("N", "Further attempts after a transient error.")] = DEFAULT_RETRIES
-    timeout: Annotated[Seconds, Option("SECONDS", "For each search.")] = SEARCH_TIMEOUT
+    delay: Annotated[
+        str | None, Option("4d", "A series was released this much later than its file says.", group=Group.SOURCES)
+    ] = None
+    projections: Annotated[
+        bool, Option(None, "A series may have values for days after their release.", group=Group.SOURCES)
+    ] = False
+    live: Annotated[bool, Option(None, "Also search for a cutoff day that has not ended.", group=Group.SOURCES)] = False
+    max_requests: Annotated[
+        Count | None, Option("N", "A hard budget of search requests, retries included.", group=Group.SOURCES)
+    ] = None
+    base_url: Annotated[
+        Address | None, Option("URL", "Another server for ariselabs or wikipedia.", group=Group.SOURCES)
+    ] = None
+    rate: Annotated[Rate | None, Option("N", "At most N requests a second.", group=Group.LIMITS)] = None
+    retries: Annotated[Count, Option("N", "Further attempts after a transient error.", group=Group.LIMITS)] = (
+        DEFAULT_RETRIES
+    )
+    timeout: Annotated[Seconds, Option("SECONDS", "For each search.", group=Group.LIMITS)] = SEARCH_TIMEOUT
     reading: Annotated[Reading, ANY_FILE] = field(default_factory=Reading)
 
     def __post_init__(self) -> None:
@@ -175,6 +197,10 @@ class FetchSettings(Settings):
     name: Annotated[str, Option("SET", "The evidence set to fill.")] = DEFAULT_SET
     split: Annotated[str | None, Option("NAME", "A name, or a pattern such as 'week-*'. Default: every split.")] = None
     limit: Limit = None
-    concurrency: Annotated[PositiveCount | None, Option("N", "Default: 4 for ariselabs, else 1.")] = None
+    concurrency: Annotated[
+        PositiveCount | None, Option("N", "Default: 4 for ariselabs, else 1.", group=Group.LIMITS)
+    ] = None
     dry_run: Annotated[bool, Option(None, "Count the requests, and send none.")] = False
-    price: Annotated[Amount | None, Option("X", "The price of one request, to give the cost.")] = None
+    price: Annotated[Amount | None, Option("X", "The price of one request, to give the cost.", group=Group.LIMITS)] = (
+        None
+    )

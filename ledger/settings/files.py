@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator
 from pydantic.dataclasses import dataclass
 
-from ledger.settings.model import PUBLIC, Nested, Option, Settings, parse_pairs
+from ledger.settings.model import PUBLIC, Group, Nested, Option, Settings, parse_pairs
 
 
 def _parse_fields(words: Sequence[str]) -> dict[str, str]:
@@ -43,38 +43,66 @@ class Reading(Settings):
 
     map: Annotated[
         Fields,
-        Option("FIELD=COLUMN", "Take a field from this column or dotted path; FIELD= ignores it.", parse=_parse_fields),
+        Option(
+            "FIELD=COLUMN",
+            "Take a field from this column or dotted path; FIELD= ignores it.",
+            parse=_parse_fields,
+            group=Group.FILES,
+        ),
     ] = field(default_factory=dict)
     set: Annotated[
         Fields,
-        Option("FIELD=TEXT", 'Make a field from a constant or a template: "{a} at {b}".', parse=_parse_fields),
+        Option(
+            "FIELD=TEXT",
+            'Make a field from a constant or a template: "{a} at {b}".',
+            parse=_parse_fields,
+            group=Group.FILES,
+        ),
     ] = field(default_factory=dict)
     where: Annotated[
         Filters,
         Option(
-            "COLUMN=VALUE", "Keep only the rows that match. Several values of a column mean any.", parse=parse_pairs
+            "COLUMN=VALUE",
+            "Keep only the rows that match. Several values of a column mean any.",
+            parse=parse_pairs,
+            group=Group.FILES,
         ),
     ] = ()
-    where_not: Annotated[Filters, Option("COLUMN=VALUE", "Leave out the rows that match.", parse=parse_pairs)] = ()
-    rows: Annotated[str | None, Option("PATH", "The list that holds the rows, such as markets or data.markets.")] = None
-    skip_invalid: Annotated[bool, Option(None, "Skip, and list, rows that cannot be used.")] = False
-    date_order: Annotated[Literal["dmy", "mdy", "ymd"] | None, Option(None, "How to read 03/04/2026.")] = None
-    decimal_mark: Annotated[Literal["point", "comma"] | None, Option(None, "How to read 1,234 and 1.234.")] = None
-    timezone: Annotated[str | None, Option("ZONE", "The zone of times that have none.")] = None
-    encoding: Annotated[str | None, Option("NAME", "The encoding, if it is not detected.")] = None
-    sheet: Annotated[str | None, Option("NAME", "The sheet of a workbook.")] = None
+    where_not: Annotated[
+        Filters, Option("COLUMN=VALUE", "Leave out the rows that match.", parse=parse_pairs, group=Group.FILES)
+    ] = ()
+    rows: Annotated[
+        str | None, Option("PATH", "The list that holds the rows, such as markets or data.markets.", group=Group.FILES)
+    ] = None
+    skip_invalid: Annotated[bool, Option(None, "Skip, and list, rows that cannot be used.", group=Group.FILES)] = False
+    date_order: Annotated[
+        Literal["dmy", "mdy", "ymd"] | None, Option(None, "How to read 03/04/2026.", group=Group.FILES)
+    ] = None
+    decimal_mark: Annotated[
+        Literal["point", "comma"] | None, Option(None, "How to read 1,234 and 1.234.", group=Group.FILES)
+    ] = None
+    timezone: Annotated[str | None, Option("ZONE", "The zone of times that have none.", group=Group.FILES)] = None
+    encoding: Annotated[str | None, Option("NAME", "The encoding, if it is not detected.", group=Group.FILES)] = None
+    sheet: Annotated[str | None, Option("NAME", "The sheet of a workbook.", group=Group.FILES)] = None
 
     skip_unknown: Annotated[bool, Option(None, "Skip, and count, rows about other cases.")] = False
-    score_unresolved: Annotated[bool, Option(None, "ForecastBench: take an open market's price as its outcome.")] = (
-        False
-    )
-    percent: Annotated[bool, Option(None, "Read bare probabilities as percentages.")] = False
+    score_unresolved: Annotated[
+        bool, Option(None, "ForecastBench: take an open market's price as its outcome.", group=Group.OTHER)
+    ] = False
+    percent: Annotated[bool, Option(None, "Read bare probabilities as percentages.", group=Group.FORECASTS)] = False
     odds: Annotated[
         bool,
-        Option(None, "Read probabilities as decimal odds, and take out the margin where there are several options."),
+        Option(
+            None,
+            "Read probabilities as decimal odds, and take out the margin where there are several options.",
+            group=Group.FORECASTS,
+        ),
     ] = False
     rescale: Annotated[
-        bool, Option(None, "Scale the probabilities of a case's options to sum to 1, whatever their sum.")
+        bool,
+        Option(
+            None, "Scale the probabilities of a case's options to sum to 1, whatever their sum.", group=Group.FORECASTS
+        ),
     ] = False
     aggregate: Annotated[
         Literal["median", "mean", "last"] | None,

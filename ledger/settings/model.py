@@ -11,8 +11,9 @@ A rule about several fields goes in `__post_init__`, and raises InputError.
 import inspect
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import MISSING, Field, dataclass, fields
+from dataclasses import MISSING, Field, dataclass, fields, replace
 from datetime import date
+from enum import StrEnum
 from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeVar
 
 import pydantic
@@ -20,6 +21,23 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, SkipValidation
 
 from ledger.kernel.errors import InputError
 from ledger.scoring import cells
+
+
+class Group(StrEnum):
+    """The headings of a command's help, in their order. Keep the first for the few options that most users need."""
+
+    COMMON = "Common options"
+    GATE = "Release gate"
+    WAIVERS = "Waivers"
+    TRUST = "Trust"
+    CASES = "Choosing cases"
+    FORECASTS = "Reading forecasts"
+    MODELS = "Models"
+    SANDBOX = "Sandbox and gateway"
+    SOURCES = "Sources"
+    LIMITS = "Limits"
+    FILES = "Reading files"
+    OTHER = "Other options"
 
 
 @dataclass(frozen=True)
@@ -38,6 +56,7 @@ class Option:
     flags: Sequence[str] = ()  # where the field's own name is not the one
     parse: Callable[[Any], Any] | None = None  # from the command line's strings to the value; raises ValueError
     repeats: bool = True  # False for a sequence that the command line takes as one word
+    group: Group = Group.COMMON
 
 
 @dataclass(frozen=True)
@@ -47,10 +66,17 @@ class Nested:
     model: type["Settings"]
     only: Collection[str] | None = None
     without: Collection[str] = ()
+    group: Group = Group.COMMON  # for that model's common options, which may be rare here
 
     def parameters(self) -> list["Parameter"]:
-        kept = [each for each in self.model.parameters() if each.name not in self.without]
-        return [each for each in kept if self.only is None or each.name in self.only]
+        found = []
+        for each in self.model.parameters():
+            if each.name in self.without or (self.only is not None and each.name not in self.only):
+                continue
+            if isinstance(each.form, Option) and each.form.group is Group.COMMON:
+                each = each._replace(form=replace(each.form, group=self.group))
+            found.append(each)
+        return found
 
 
 class Parameter(NamedTuple):
@@ -278,17 +304,20 @@ Spec = Annotated[str | Callable[..., Any], BeforeValidator(_require_a_function_o
 Subset = Annotated[SkipValidation[Mapping[str, Any]], AfterValidator(_as_subset)]
 
 
-def subset_option(help: str) -> Option:
-    return Option("TAG=VALUE", help, parse=_parse_subset)
+def subset_option(help: str, group: Group = Group.COMMON) -> Option:
+    return Option("TAG=VALUE", help, parse=_parse_subset, group=group)
 
 
 # Options that several commands share.
 Scorers = Annotated[
-    Many[Spec], Option("FILE.py:FUNCTION", "Run this pinned metric or reward function.", flags=["--scorer"])
+    Many[Spec],
+    Option("FILE.py:FUNCTION", "Run this pinned metric or reward function.", flags=["--scorer"], group=Group.OTHER),
 ]
-MaxMemory = Annotated[Gibibytes | None, Option("GIB", "For each case in the sandbox. Default: 2.")]
+MaxMemory = Annotated[Gibibytes | None, Option("GIB", "For each case in the sandbox. Default: 2.", group=Group.LIMITS)]
 SplitOrRounds = Annotated[
     str | None, Option("NAME", "A name, or a pattern such as 'week-*'. Default: the only held-out split.")
 ]
-Force = Annotated[bool, Option(None, "Replace the file even if it is no earlier output of this kind.")]
+Force = Annotated[
+    bool, Option(None, "Replace the file even if it is no earlier output of this kind.", group=Group.OTHER)
+]
 OUTPUT = Option("FILE", "The file to write.", flags=["-o", "--output"])

@@ -9,6 +9,7 @@ from ledger.kernel.errors import InputError
 from ledger.settings.model import (
     OUTPUT,
     Argument,
+    Group,
     Many,
     Option,
     Scorers,
@@ -17,14 +18,14 @@ from ledger.settings.model import (
     Subset,
     subset_option,
 )
-from ledger.verdict.policy import Allowed, DueBy, Ignored, MaxMissing, WitnessKeys
+from ledger.verdict.policy import Allowed, DueBy, Ignored, MaxMissing
 
 
 @dataclass(frozen=True, kw_only=True)
 class AnchorSettings(Settings):
     tsa: Annotated[str | None, Option("URL", "An RFC 3161 time-stamping authority.")] = None
     witness: Annotated[str | None, Option("URL", "A C2SP witness that knows this ledger.")] = None
-    witness_key: WitnessKeys = ()
+    witness_key: Annotated[Many[str], Option("VKEY", "The witness's key, to check its cosignature.")] = ()
 
     def __post_init__(self) -> None:
         if len(self.given("tsa", "witness")) != 1:
@@ -49,7 +50,10 @@ class AttestSettings(Settings):
     max_missing: MaxMissing = None
     scorers: Scorers = ()
     force: Annotated[
-        bool, Option(None, "Attest a run whose command or config holds a secret, and replace any plain file.")
+        bool,
+        Option(
+            None, "Attest a run whose command or config holds a secret, and replace any plain file.", group=Group.OTHER
+        ),
     ] = False
 
 

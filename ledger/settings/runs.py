@@ -37,6 +37,7 @@ from ledger.settings.model import (
     Argument,
     Count,
     Force,
+    Group,
     Input,
     Many,
     MaxMemory,
@@ -102,7 +103,8 @@ Config = Annotated[SkipValidation[dict[str, Any]], AfterValidator(_as_pinned)]
 EndOfPeriod = Annotated[SkipValidation[date | str], AfterValidator(_last_day)]  # a string, once it is validated
 PinnedConfig = Annotated[Config | None, Option("JSON", "Settings to pin. An agent receives them.", parse=_parse_json)]
 Requirements = Annotated[
-    StrPath | None, Option("FILE", "The agent's Python packages, which the sandbox then has in place of yours.")
+    StrPath | None,
+    Option("FILE", "The agent's Python packages, which the sandbox then has in place of yours.", group=Group.SANDBOX),
 ]
 
 
@@ -113,12 +115,20 @@ class AnyRunSettings(Settings):
     name: Annotated[str, Argument("NAME")]
     _: KW_ONLY
     split: SplitOrRounds = None
-    evidence: Annotated[str | None, Option("SET", "The evidence set that the agent is shown, or none.")] = None
+    evidence: Annotated[
+        str | None, Option("SET", "The evidence set that the agent is shown, or none.", group=Group.OTHER)
+    ] = None
     config: PinnedConfig = None
-    unblinded: Annotated[bool, Option(None, "Record an exploratory run, after outcomes are known.")] = False
+    unblinded: Annotated[
+        bool, Option(None, "Record an exploratory run, after outcomes are known.", group=Group.OTHER)
+    ] = False
     primary: Annotated[bool, Option(None, "Name this the one run that the study is about. See `register`.")] = False
-    trained_by: Annotated[str | None, Option("RUN", "The training run that produced this policy.")] = None
-    knowledge_cutoff: Annotated[EndOfPeriod | None, Option("DATE", "The end of the model's training data.")] = None
+    trained_by: Annotated[
+        str | None, Option("RUN", "The training run that produced this policy.", group=Group.OTHER)
+    ] = None
+    knowledge_cutoff: Annotated[
+        EndOfPeriod | None, Option("DATE", "The end of the model's training data.", group=Group.MODELS)
+    ] = None
 
 
 # The options of `run` that only some agents take.
@@ -126,7 +136,7 @@ _FOR_MODELS = ("base_url", "prompt", "samples")
 _FOR_SERVERS = ("retries", "rate")  # for models, and for agents behind the gateway
 _FOR_THE_SANDBOX = ("mount", "max_memory", "requirements")
 _NOT_FOR_AN_ENTRY = ("config", "include", "requirements", "reuse")
-_SEARCH = Nested(Search, without=("base_url", "timeout", *_FOR_SERVERS))
+_SEARCH = Nested(Search, without=("base_url", "timeout", *_FOR_SERVERS), group=Group.SOURCES)
 
 
 @dataclass(frozen=True)
@@ -141,56 +151,84 @@ class RunSettings(AnyRunSettings):
     ]
     _: KW_ONLY
     limit: Limit = None
-    concurrency: Annotated[PositiveCount | None, Option("N", "Default: 8 for a model, 4 for the gateway, else 1.")] = (
-        None
-    )
+    concurrency: Annotated[
+        PositiveCount | None, Option("N", "Default: 8 for a model, 4 for the gateway, else 1.", group=Group.LIMITS)
+    ] = None
     timeout: Annotated[
-        Seconds | None, Option("SECONDS", f"For each case, and for each search up to {SEARCH_TIMEOUT}.")
+        Seconds | None,
+        Option("SECONDS", f"For each case, and for each search up to {SEARCH_TIMEOUT}.", group=Group.LIMITS),
     ] = AGENT_TIMEOUT
     max_cost: Annotated[
         Amount | None,
-        Option("USD", "Stop once this command has spent that much. For bundle:FILE, its budget for each split."),
+        Option(
+            "USD",
+            "Stop once this command has spent that much. For bundle:FILE, its budget for each split.",
+            group=Group.LIMITS,
+        ),
     ] = None
     dry_run: Annotated[
         bool, Option(None, "Count the requests and show the first case's messages. Write and send nothing.")
     ] = False
-    cluster: Annotated[Address | None, Option("ADDRESS", "Run the agent on this Dask scheduler's workers.")] = None
+    cluster: Annotated[
+        Address | None, Option("ADDRESS", "Run the agent on this Dask scheduler's workers.", group=Group.OTHER)
+    ] = None
     executor: Annotated[Executor | None, PlainValidator(_require_an_executor)] = None
 
-    base_url: Annotated[Address | None, Option("URL", "The model's server.")] = None
-    prompt: Annotated[StrPath | None, Option("FILE", "The model's instructions or template.")] = None
-    samples: Annotated[PositiveCount | None, Option("N", "Ask the model N times, and commit the mean.")] = None
-    retries: Annotated[
-        Count | None, Option("N", f"Further attempts after a transient error. Default: {DEFAULT_RETRIES}.")
+    base_url: Annotated[Address | None, Option("URL", "The model's server.", group=Group.MODELS)] = None
+    prompt: Annotated[StrPath | None, Option("FILE", "The model's instructions or template.", group=Group.MODELS)] = (
+        None
+    )
+    samples: Annotated[
+        PositiveCount | None, Option("N", "Ask the model N times, and commit the mean.", group=Group.MODELS)
     ] = None
-    rate: Annotated[Rate | None, Option("N", "At most N requests a second to a server.")] = None
+    retries: Annotated[
+        Count | None,
+        Option("N", f"Further attempts after a transient error. Default: {DEFAULT_RETRIES}.", group=Group.LIMITS),
+    ] = None
+    rate: Annotated[Rate | None, Option("N", "At most N requests a second to a server.", group=Group.LIMITS)] = None
 
     reuse: Annotated[
-        Many[str], Option("RUN", "Answer a model request from this run's record, if it made the same.")
+        Many[str],
+        Option("RUN", "Answer a model request from this run's record, if it made the same.", group=Group.MODELS),
     ] = ()
 
     memory: Annotated[
-        bool, Option(None, "As --gateway, with a folder, AGENT_MEMORY, that each case hands to the next.")
+        bool,
+        Option(None, "As --gateway, with a folder, AGENT_MEMORY, that each case hands to the next.", group=Group.OTHER),
     ] = False
     include: Annotated[
-        Many[StrPath], Option("PATH", "Pin this file or folder with the agent. The sandbox stores it.")
+        Many[StrPath],
+        Option("PATH", "Pin this file or folder with the agent. The sandbox stores it.", group=Group.OTHER),
     ] = ()
-    pass_env: Annotated[Many[str], Option("NAME", "Let a cmd: or --gateway agent have this withheld variable.")] = ()
-    gateway: Annotated[bool, Option(None, "Run each case in its own process, and record its SDK's model calls.")] = (
-        False
-    )
+    pass_env: Annotated[
+        Many[str], Option("NAME", "Let a cmd: or --gateway agent have this withheld variable.", group=Group.OTHER)
+    ] = ()
+    gateway: Annotated[
+        bool, Option(None, "Run each case in its own process, and record its SDK's model calls.", group=Group.SANDBOX)
+    ] = False
     max_calls: Annotated[
         Count | None,
-        Option("N", f"Model calls for each case, through the gateway. Default: {ENTRY_CALLS} for bundle:FILE."),
+        Option(
+            "N",
+            f"Model calls for each case, through the gateway. Default: {ENTRY_CALLS} for bundle:FILE.",
+            group=Group.SANDBOX,
+        ),
     ] = None
-    allow_model: Annotated[Many[str], Option("NAME", "Let the gateway pass calls to this model, and to no other.")] = ()
+    allow_model: Annotated[
+        Many[str], Option("NAME", "Let the gateway pass calls to this model, and to no other.", group=Group.SANDBOX)
+    ] = ()
     allow_field: Annotated[
-        Many[str], Option("NAME", "Let the gateway pass this field, which it does not know. It is disclosed.")
+        Many[str],
+        Option(
+            "NAME", "Let the gateway pass this field, which it does not know. It is disclosed.", group=Group.SANDBOX
+        ),
     ] = ()
     sandbox: Annotated[
         bool, Option(None, "As --gateway, with no other network or file. The agent is stored, to be reproduced.")
     ] = False
-    mount: Annotated[Many[StrPath], Option("PATH", "Let a sandboxed agent read this folder. It is not stored.")] = ()
+    mount: Annotated[
+        Many[StrPath], Option("PATH", "Let a sandboxed agent read this folder. It is not stored.", group=Group.SANDBOX)
+    ] = ()
     requirements: Requirements = None
     max_memory: MaxMemory = None
 
@@ -199,9 +237,12 @@ class RunSettings(AnyRunSettings):
         Option(
             "N",
             f"Lookups for each case. Default: 3 for a model, {ENTRY_SEARCHES} for bundle:FILE, else no limit.",
+            group=Group.SOURCES,
         ),
     ] = None
-    source_url: Annotated[Address | None, Option("URL", "Another server for ariselabs or wikipedia.")] = None
+    source_url: Annotated[
+        Address | None, Option("URL", "Another server for ariselabs or wikipedia.", group=Group.SOURCES)
+    ] = None
     source: Annotated[SkipValidation[AnySources | None], _SEARCH] = None
 
     def __post_init__(self) -> None:

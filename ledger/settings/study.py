@@ -15,6 +15,7 @@ from ledger.settings.model import (
     Argument,
     CaseId,
     Day,
+    Group,
     Input,
     Many,
     Number,
@@ -42,7 +43,7 @@ def _require_words(reason: str) -> str:
 
 
 Reason = Annotated[str, AfterValidator(_require_words), Option("TEXT", "Why. It is recorded.")]
-SkipSealed = Annotated[bool, Option(None, "Leave cases that are already sealed alone.")]
+SkipSealed = Annotated[bool, Option(None, "Leave cases that are already sealed alone.", group=Group.OTHER)]
 
 
 @dataclass(frozen=True)
@@ -72,11 +73,13 @@ class InitSettings(Settings):
     average_over: Annotated[
         str | None, Option("TAG", "Weigh alike each value of this tag, or each horizon, cutoff or group.")
     ] = None
-    custodian: Annotated[str | None, Option("PUBLIC_KEY", "The key that alone seals and reveals. Default: yours.")] = (
-        None
-    )
-    custom_metric: Annotated[Spec | None, Option("FILE.py:FUNCTION", "The metric for custom cases.")] = None
-    worst: Annotated[Number | None, Option("X", "The custom metric's worst score.")] = None
+    custodian: Annotated[
+        str | None, Option("PUBLIC_KEY", "The key that alone seals and reveals. Default: yours.", group=Group.OTHER)
+    ] = None
+    custom_metric: Annotated[
+        Spec | None, Option("FILE.py:FUNCTION", "The metric for custom cases.", group=Group.OTHER)
+    ] = None
+    worst: Annotated[Number | None, Option("X", "The custom metric's worst score.", group=Group.OTHER)] = None
     key: StrPath | None = None
     progress: Callable[[str, int, int], None] | None = None
 
@@ -100,7 +103,9 @@ class DeclareSettings(Settings):
         str | None,
         Option("NAME", "train, train-*, dev and dev-* have those roles; others are held out. Default: test."),
     ] = None
-    split_at: Annotated[Day | None, Option("DATE", "Split by time into train, dev-straddle and test.")] = None
+    split_at: Annotated[
+        Day | None, Option("DATE", "Split by time into train, dev-straddle and test.", group=Group.CASES)
+    ] = None
     show: Annotated[Many[str], Option("COLUMN", "Put this column in the brief's context.")] = ()
     tag: Annotated[Many[str], Option("COLUMN", "Keep this column for grouping, hidden from agents.")] = ()
     lead_days: Annotated[
@@ -113,11 +118,19 @@ class DeclareSettings(Settings):
         ),
     ] = ()
     delay: Annotated[
-        str | None, Option("14d", "An outcome is known only this long after `resolves`, so a cutoff may lie between.")
+        str | None,
+        Option(
+            "14d",
+            "An outcome is known only this long after `resolves`, so a cutoff may lie between.",
+            group=Group.CASES,
+        ),
     ] = None
-    due_by: Annotated[Day | None, Option("DATE", "Leave out, and count, the cases whose `resolves` is later.")] = None
+    due_by: Annotated[
+        Day | None, Option("DATE", "Leave out, and count, the cases whose `resolves` is later.", group=Group.CASES)
+    ] = None
     skip_overlap: Annotated[
-        bool, Option(None, "Leave out, and count, the cases whose group is in a split of another role.")
+        bool,
+        Option(None, "Leave out, and count, the cases whose group is in a split of another role.", group=Group.CASES),
     ] = False
     dry_run: Annotated[bool, Option(None, "Check the file and write nothing.")] = False
     skip_sealed: SkipSealed = False
@@ -166,9 +179,12 @@ class RevealSettings(Settings):
     _: KW_ONLY
     split: SplitOrRounds = None
     close_runs: Annotated[bool, Option(None, "First close the blind runs that are in the way.")] = False
-    force: Annotated[bool, Option(None, "Reveal a held-out split that has no run, or lacks a registered one.")] = False
+    force: Annotated[
+        bool, Option(None, "Reveal a held-out split that has no run, or lacks a registered one.", group=Group.OTHER)
+    ] = False
     restored: Annotated[
-        str | None, Option("REASON", "Reveal on a backup that lacks an earlier reveal. This is reported.")
+        str | None,
+        Option("REASON", "Reveal on a backup that lacks an earlier reveal. This is reported.", group=Group.OTHER),
     ] = None
     score: Annotated[bool, Option(None, "Also record the scores, without verifying a second time.")] = False
     scorers: Scorers = ()

@@ -13,6 +13,7 @@ from ledger.settings.model import (
     Argument,
     CaseId,
     Force,
+    Group,
     Many,
     Option,
     Scorers,
@@ -30,7 +31,7 @@ def _require_a_path_or_file(output: object) -> object:
     return output
 
 
-Averaging = Annotated[str | None, Option("TAG|none", "Instead of the plan's averaging.")]
+Averaging = Annotated[str | None, Option("TAG|none", "Instead of the plan's averaging.", group=Group.OTHER)]
 PooledSplits = Annotated[
     Many[str], Option("NAME", "Only this split, or those that match, as in 'week-*'. Several are pooled.")
 ]
@@ -38,7 +39,7 @@ PooledSplits = Annotated[
 
 @dataclass(frozen=True, kw_only=True)
 class ReplaySettings(Settings):
-    at: Annotated[int | None, Option("SEQ", "As of this event.")] = None
+    at: Annotated[int | None, Option("SEQ", "As of this event.", group=Group.OTHER)] = None
     metric: Annotated[
         Many[str],
         Option(
@@ -54,13 +55,14 @@ class ReplaySettings(Settings):
     ] = None
     split: PooledSplits = ()
     where: Annotated[Subset | None, subset_option("Only the cases with this tag. Default: all.")] = None
-    per_case: Annotated[bool, Option(None, "Also give each case's score.")] = False
+    per_case: Annotated[bool, Option(None, "Also give each case's score.", group=Group.OTHER)] = False
     scorers: Annotated[
         Many[Spec],
         Option(
             "FILE.py:FUNCTION",
             "Run this pinned metric or reward function, or try any other on the custom cases, as exploratory.",
             flags=["--scorer"],
+            group=Group.OTHER,
         ),
     ] = ()
 
@@ -71,17 +73,22 @@ class CompareSettings(Settings):
     _: KW_ONLY
     split: PooledSplits = ()
     shared: Annotated[
-        bool, Option(None, "Pool only the splits on which all the runs have a score, and name the rest.")
+        bool,
+        Option(None, "Pool only the splits on which all the runs have a score, and name the rest.", group=Group.CASES),
     ] = False
     where: Annotated[Subset | None, subset_option("Only the cases with this value of a tag. Default: all.")] = None
     factor: Annotated[
         str | None, Option("NAME", "The effect of this factor of a matrix, between runs that are otherwise alike.")
     ] = None
-    kind: Annotated[KindName | None, Option(None, "Where the cases are of several kinds.")] = None
+    kind: Annotated[KindName | None, Option(None, "Where the cases are of several kinds.", group=Group.CASES)] = None
     metric: Annotated[str | None, Option("M", "brier, log, rps, scaled-wis or wis. Default: the plan's.")] = None
     average_over: Averaging = None
-    baseline: Annotated[str | None, Option("RUN", "For skill. Default: a base-rate run, else uniform answers.")] = None
-    different_evidence: Annotated[bool, Option(None, "The difference in saved evidence is the experiment.")] = False
+    baseline: Annotated[
+        str | None, Option("RUN", "For skill. Default: a base-rate run, else uniform answers.", group=Group.OTHER)
+    ] = None
+    different_evidence: Annotated[
+        bool, Option(None, "The difference in saved evidence is the experiment.", group=Group.OTHER)
+    ] = False
     scorers: Scorers = ()
 
 
@@ -90,7 +97,7 @@ class RowsSettings(Settings):
     what: Annotated[str, Argument("WHAT")]
     _: KW_ONLY
     split: Annotated[str | None, Option("NAME", "Only this split, or those that match a pattern.")] = None
-    evidence: Annotated[str, Option("SET", "The evidence in briefs.")] = DEFAULT_SET
+    evidence: Annotated[str, Option("SET", "The evidence in briefs.", group=Group.OTHER)] = DEFAULT_SET
     scorers: Scorers = ()
 
 
@@ -101,7 +108,7 @@ class ExportSettings(RowsSettings):
     format: Annotated[
         Literal["csv", "jsonl"] | None, Option(None, "Default: csv, or JSON Lines for --json, .jsonl and .json.")
     ] = None
-    run: Annotated[str | None, Option("NAME", "The run whose agent to write.")] = None
+    run: Annotated[str | None, Option("NAME", "The run whose agent to write.", group=Group.OTHER)] = None
     force: Force = False
 
 

@@ -16,6 +16,7 @@ from ledger.kernel.text import some
 from ledger.settings.model import (
     PUBLIC,
     Day,
+    Group,
     Many,
     MaxMemory,
     Number,
@@ -88,24 +89,41 @@ Allowed = Annotated[
         "WHAT",
         f"Waive a reason to fail: {', '.join(WAIVERS)}. Or a rule of the gate: {', '.join(_GATE_LIFTS)}. "
         f"Or {ALLOW_WITHHELD}, to accept a published copy.",
+        group=Group.WAIVERS,
     ),
 ]
-Ignored = Annotated[Words, Option("CODE", "Waive this reason to fail, or this warning. It is still listed.")]
+Ignored = Annotated[
+    Words, Option("CODE", "Waive this reason to fail, or this warning. It is still listed.", group=Group.WAIVERS)
+]
 DueBy = Annotated[
-    Day | None, Option("DATE", "Cases scheduled after this day are pending. The verdict's default: the last reveal.")
+    Day | None,
+    Option(
+        "DATE",
+        "Cases scheduled after this day are pending. The verdict's default: the last reveal.",
+        group=Group.WAIVERS,
+    ),
 ]
 MaxMissing = Annotated[
-    Share | None, Option("F", f"The share of due cases that may be missing. The verdict's default: {MAX_MISSING}.")
+    Share | None,
+    Option(
+        "F", f"The share of due cases that may be missing. The verdict's default: {MAX_MISSING}.", group=Group.WAIVERS
+    ),
 ]
-WitnessKeys = Annotated[Many[str], Option("VKEY", "Trust this witness.")]
 ReproductionInstall = Annotated[
-    StrictBool, Option(None, "Install the run's Python packages, from wheels, where only the sandbox uses them.")
+    StrictBool,
+    Option(
+        None, "Install the run's Python packages, from wheels, where only the sandbox uses them.", group=Group.SANDBOX
+    ),
 ]
-ReproductionMounts = Annotated[Many[StrPath], Option("PATH", "Your own copy of the run's mount of that name.")]
+ReproductionMounts = Annotated[
+    Many[StrPath], Option("PATH", "Your own copy of the run's mount of that name.", group=Group.SANDBOX)
+]
 ReproductionConcurrency = Annotated[
-    PositiveCount | None, Option("N", "Cases to run at once. Default: one a core, up to 4.")
+    PositiveCount | None, Option("N", "Cases to run at once. Default: one a core, up to 4.", group=Group.LIMITS)
 ]
-ReproductionTimeout = Annotated[Seconds | None, Option("SECONDS", "For each case in the sandbox. Default: 600.")]
+ReproductionTimeout = Annotated[
+    Seconds | None, Option("SECONDS", "For each case in the sandbox. Default: 600.", group=Group.LIMITS)
+]
 
 
 class FileSettings(NamedTuple):
@@ -132,19 +150,31 @@ class Policy(Settings):
     require: Annotated[Words, _one_of(CLAIMS), Option("CLAIM", "Fail unless this claim is proved.")] = ()
     strict: Annotated[StrictBool, Option(None, "Fail on warnings.")] = False
     ignore: Ignored = ()
-    integrity_only: Annotated[StrictBool, Option(None, "Check the record, and judge no score.")] = False
+    integrity_only: Annotated[StrictBool, Option(None, "Check the record, and judge no score.", group=Group.OTHER)] = (
+        False
+    )
 
-    trust: Annotated[Many[str], Option("PUBLIC_KEY", "The creator must be one of these.")] = ()
-    trust_custodian: Annotated[Many[str], Option("PUBLIC_KEY", "The custodian must be one of these.")] = ()
-    trust_referee: Annotated[Many[str], Option("PUBLIC_KEY", "Trust this key to have run a contest's entries.")] = ()
-    checkpoint: Annotated[Many[StrPath], Option("FILE", "The ledger must extend this checkpoint.")] = ()
-    tsa_root: Annotated[Many[StrPath], Option("FILE", "Trust time stamps that chain to this certificate.")] = ()
-    witness_key: WitnessKeys = ()
-    ask_witness: Annotated[Many[str], Option("URL", "The ledger must extend this witness's latest checkpoint.")] = ()
+    trust: Annotated[Many[str], Option("PUBLIC_KEY", "The creator must be one of these.", group=Group.TRUST)] = ()
+    trust_custodian: Annotated[
+        Many[str], Option("PUBLIC_KEY", "The custodian must be one of these.", group=Group.TRUST)
+    ] = ()
+    trust_referee: Annotated[
+        Many[str], Option("PUBLIC_KEY", "Trust this key to have run a contest's entries.", group=Group.TRUST)
+    ] = ()
+    checkpoint: Annotated[
+        Many[StrPath], Option("FILE", "The ledger must extend this checkpoint.", group=Group.TRUST)
+    ] = ()
+    tsa_root: Annotated[
+        Many[StrPath], Option("FILE", "Trust time stamps that chain to this certificate.", group=Group.TRUST)
+    ] = ()
+    witness_key: Annotated[Many[str], Option("VKEY", "Trust this witness.", group=Group.TRUST)] = ()
+    ask_witness: Annotated[
+        Many[str], Option("URL", "The ledger must extend this witness's latest checkpoint.", group=Group.TRUST)
+    ] = ()
     due_by: DueBy = None
     max_missing: MaxMissing = None
     remember: Annotated[
-        StrPath | None, Option("FILE", "Demand the checkpoint kept in FILE, then keep the new one.")
+        StrPath | None, Option("FILE", "Demand the checkpoint kept in FILE, then keep the new one.", group=Group.OTHER)
     ] = None
     attestation: Annotated[
         StrPath | None, Option("FILE", "Judge the score that this statement of `ledger attest` cites.")
@@ -153,22 +183,31 @@ class Policy(Settings):
     run: Annotated[str | None, Option("NAME", "Judge this run, and gate on it. Default: the primary run.")] = None
     split: Annotated[str | None, Option("NAME", "Judge this split alone.")] = None
     where: Annotated[
-        Subset | None, subset_option("Judge these cases alone, or `all`. Default: as registered, but all for a gate.")
+        Subset | None,
+        subset_option(
+            "Judge these cases alone, or `all`. Default: as registered, but all for a gate.", group=Group.OTHER
+        ),
     ] = None
-    max_score: Annotated[Bound | None, Option("X", "The worst score that passes the gate.")] = None
-    min_coverage: Annotated[Share | None, Option("F", "The least share of cases answered.")] = None
+    max_score: Annotated[Bound | None, Option("X", "The worst score that passes the gate.", group=Group.GATE)] = None
+    min_coverage: Annotated[Share | None, Option("F", "The least share of cases answered.", group=Group.GATE)] = None
     not_worse_than: Annotated[
-        str | None, Option("RUN", "The gated run must be shown to be no worse than this one.")
+        str | None, Option("RUN", "The gated run must be shown to be no worse than this one.", group=Group.GATE)
     ] = None
-    margin: Annotated[Number | None, Option("X", "By how much it may be worse. Default: 0.")] = None
+    margin: Annotated[Number | None, Option("X", "By how much it may be worse. Default: 0.", group=Group.GATE)] = None
     agent_file: Annotated[
-        StrPath | None, Option("PATH", "The gated run must have pinned this source file, prompt or bundle.")
+        StrPath | None,
+        Option("PATH", "The gated run must have pinned this source file, prompt or bundle.", group=Group.GATE),
     ] = None
-    against_file: Annotated[StrPath | None, Option("PATH", "Likewise, for the run of --not-worse-than.")] = None
+    against_file: Annotated[
+        StrPath | None, Option("PATH", "Likewise, for the run of --not-worse-than.", group=Group.GATE)
+    ] = None
     allow: Allowed = ()
 
     reproduce: Annotated[
-        StrictBool, Option(None, "Run the agents again from the record, and fail unless every prediction matches.")
+        StrictBool,
+        Option(
+            None, "Run the agents again from the record, and fail unless every prediction matches.", group=Group.SANDBOX
+        ),
     ] = False
     install: ReproductionInstall = False
     mount: ReproductionMounts = ()
