@@ -31,6 +31,7 @@ _HOW_UNCONFINED = {
 
 @check("outside-information", severity="note", scope=CheckScope.RECORD, order=90)
 def outside_information(selection: Selection) -> Iterator[Observation]:
+    """A run could know more than its briefs: it used a column, imported predictions, unconfined code or a mount."""
     for run in _evaluated_runs(selection):
         agent = run.agent
         if agent.mounts:
@@ -51,6 +52,7 @@ def outside_information(selection: Selection) -> Iterator[Observation]:
     clause="the gateway passed fields that it does not know",
 )
 def allowed_fields(selection: Selection) -> Iterator[Observation]:
+    """A run's gateway passed fields that it does not know. Check that none lets the model browse."""
     for run in _evaluated_runs(selection):
         if fields := run.agent.allowed_fields:
             message = (
@@ -67,6 +69,7 @@ def allowed_fields(selection: Selection) -> Iterator[Observation]:
     clause="the model may have been trained on the outcomes",
 )
 def knowledge_cutoffs(selection: Selection) -> Iterator[Observation]:
+    """A model's knowledge cutoff is missing, or is not before a case's event."""
     seen_to_call_a_model = {each.run.name for each in selection.context.reproductions if each.model_replies > 0}
     for run in _evaluated_runs(selection):
         known_until = run.agent.knowledge_cutoff
@@ -102,6 +105,7 @@ def _declares_a_model(run: Run) -> bool:
     clause="a document that was never shown is cited for {cases}",
 )
 def unseen_citations(selection: Selection) -> Iterator[Observation]:
+    """A prediction cites a document that its run was not shown."""
     for run in _evaluated_runs(selection):
         places = []
         for on_split in run.splits.values():
@@ -140,6 +144,7 @@ Words = tuple[str, ...]
 
 @check("sandbox-unchecked", severity="note", order=130)
 def unchecked_sandboxes(selection: Selection) -> Iterator[Observation]:
+    """That a run was sandboxed is the operator's word, until `verify --reproduce` proves it."""
     if selection.context.is_reproduced:  # the claim's reason then says what still rests on the operator's word
         return
     if names := [name for name in selection.run_names if selection.state.runs[name].agent.bundle is not None]:
@@ -155,7 +160,10 @@ def unchecked_sandboxes(selection: Selection) -> Iterator[Observation]:
     clause="the agent's files name {cases} and may hold answers",
 )
 def bundles_naming_cases(selection: Selection) -> Iterator[Observation]:
-    """A model's stored prompt counts as its bundle. Of any other agent, the ledger has only a config or a command."""
+    """A bundle, prompt, command or config names many held-out cases, or a bundle cannot be read.
+
+    A model's stored prompt counts as its bundle. Of any other agent, the ledger has only a config or a command.
+    """
     for name in selection.run_names:
         stored = selection.state.runs[name].stored
         runs = [run for run in selection.runs if run.name == name and run.split.role == "held-out"]

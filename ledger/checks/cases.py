@@ -22,6 +22,7 @@ def _in_splits(cases: Iterable[Case]) -> str:
 
 @check("late-void", severity="note", order=1, clause="voids after a run or a reveal took out {cases}")
 def late_voids(selection: Selection) -> Iterator[Observation]:
+    """Cases were voided after a run had started on their split, or after their reveal."""
     late = [case for case in _voided_cases(selection) if case.void_timing == "late"]
     problem = f"a void after the split's first run or the case's reveal, {_in_splits(late)}"
     yield from about([(case, case.voided_at) for case in late], problem)
@@ -29,6 +30,7 @@ def late_voids(selection: Selection) -> Iterator[Observation]:
 
 @check("early-void", severity="note", order=2, clause="voids before any run took out {cases}")
 def early_voids(selection: Selection) -> Iterator[Observation]:
+    """Cases were voided before any run."""
     early_by_key = defaultdict(list)
     for case in _voided_cases(selection):
         if case.void_timing == "early":
@@ -57,6 +59,10 @@ def _whose_key(state: State, actor: str) -> str:
 
 @check("given-away", severity="note", order=60)
 def given_away(selection: Selection) -> Iterator[Observation]:
+    """Cases were voided after another case in their group was revealed.
+
+    The note says how many ask a different question from the revealed case.
+    """
     cases = [case for case in selection.cases if case.voided_at is not None and case.void_timing == "given away"]
     problem = f"a void after the reveal of another case in the same group, {_in_splits(cases)}"
     if unlike := given_away_in_name_only(selection.state, cases):
@@ -69,6 +75,7 @@ def given_away(selection: Selection) -> Iterator[Observation]:
 
 @check("no-outcome", severity="note", order=70)
 def without_outcome(selection: Selection) -> Iterator[Observation]:
+    """Some cases are not in the score, because they are unresolved, still sealed, pending or withdrawn."""
     cases = [case for split in selection.scored_splits for case in split.without_outcome()]
     cases = [case for case in cases if case.is_in(selection.where)]
     problem = f"no outcome, and so no score, {_in_splits(cases)}"
@@ -81,6 +88,7 @@ def without_outcome(selection: Selection) -> Iterator[Observation]:
 
 @check("corrected-outcome", severity="note", order=3, clause="the outcome of {cases} was corrected")
 def corrections(selection: Selection) -> Iterator[Observation]:
+    """An outcome was corrected or withdrawn."""
     cases = [case for split in selection.splits_relied_on for case in split.cases]
     corrected = [case for case in cases if len(case.outcomes) > 1 and not case.is_voided]
     yield from about([(case, case.outcomes[-1].seq) for case in corrected], "a corrected outcome")
@@ -97,6 +105,7 @@ def corrections(selection: Selection) -> Iterator[Observation]:
     clause="no day of resolution is given for {cases}",
 )
 def no_resolves(selection: Selection) -> Iterator[Observation]:
+    """A case has no `resolves` day, so its cutoff may be later than the event."""
     places = [(case, case.declared_at) for case in selection.unvoided_cases if case.spec.resolves is None]
     yield from about(places, "no `resolves`, so the cutoff may follow the event")
 
@@ -108,6 +117,7 @@ def no_resolves(selection: Selection) -> Iterator[Observation]:
     clause="{cases} had resolved by the cutoff, and by the declarer's word had not been reported yet",
 )
 def nowcasts(selection: Selection) -> Iterator[Observation]:
+    """Some cases had resolved by their cutoff. That they were reported only later is the declarer's word."""
     cases = [case for case in selection.unvoided_cases if is_nowcast(case.spec)]
     problem = "a cutoff on or after `resolves`, where the declarer says that the outcome is reported only later"
     yield from about([(case, case.declared_at) for case in cases], problem)
@@ -115,7 +125,10 @@ def nowcasts(selection: Selection) -> Iterator[Observation]:
 
 @check("added-cases", severity="warning", order=40, clause="another key added {cases} to the custodian's")
 def added_cases(selection: Selection) -> Iterator[Observation]:
-    """Look among the held-out cases, which make a score, and the training cases, which make a base rate."""
+    """A separate custodian declared some cases, and another key declared others.
+
+    Look among the held-out cases, which make a score, and the training cases, which make a base rate.
+    """
     added = []
     for role in ("held-out", "train"):
         cases = [case for split in selection.splits_relied_on if split.role == role for case in split.cases]
@@ -130,6 +143,7 @@ def added_cases(selection: Selection) -> Iterator[Observation]:
 
 @check("rows-left-out", severity="note", order=50, clause="rows of the file of cases were left out")
 def rows_left_out(selection: Selection) -> Iterator[Observation]:
+    """`declare` left out rows of its file."""
     files = [file for file in _files_of(selection.state, selection.splits) if rows_by_option(file.counts)]
     if not files:
         return
@@ -150,6 +164,7 @@ def rows_left_out(selection: Selection) -> Iterator[Observation]:
     clause="rows of the file of cases were left out for their outcome",
 )
 def filtered_by_outcome(selection: Selection) -> Iterator[Observation]:
+    """`declare` left rows out by a filter on their outcome column, or skipped them for an invalid outcome."""
     files = [file for file in _files_of(selection.state, selection.splits_relied_on) if file.rows_left_out_by_outcome]
     if files:
         rows = sum(file.rows_left_out_by_outcome for file in files)

@@ -28,6 +28,11 @@ _LONG_ENOUGH_FOR_A_CHANGE = 8  # below this, a word may be added or dropped, but
     clause="another split has a near-duplicate of {cases}",
 )
 def duplicate_questions(selection: Selection) -> Iterator[Observation]:
+    """Two questions in different splits and groups are nearly the same.
+
+    They have the same numbers and months, and differ by at most one other word. Voiding the one that was revealed first
+    does not clear it.
+    """
     splits = set(selection.splits)
     pairs = selection.context.once(_leaking_duplicates)
     pairs = [(first, second) for first, second in pairs if first.split in splits or second.split in splits]

@@ -22,6 +22,7 @@ from ledger.verdict.pooling import run_label
     clause="evidence for {cases} has no index time",
 )
 def untimed_documents(selection: Selection) -> Iterator[Observation]:
+    """An agent was shown a document that has no index time."""
     untimed = [(case, lookup) for case, lookup in selection.lookups if lookup.lacks_index_time]
     places = [(case, lookup.seq) for case, lookup in untimed if selection.bears_on_it(case, lookup)]
     yield from about(places, "a document with no index time, so the cutoff is only the source's word")
@@ -35,6 +36,7 @@ def untimed_documents(selection: Selection) -> Iterator[Observation]:
     clause="a search found nothing for {cases}",
 )
 def empty_lookups(selection: Selection) -> Iterator[Observation]:
+    """A search found nothing, and no later try did before a run started."""
     yield from about(_with_status(selection, "empty"), "a search that found nothing")
 
 
@@ -46,6 +48,7 @@ def empty_lookups(selection: Selection) -> Iterator[Observation]:
     clause="a search was degraded for {cases}",
 )
 def degraded_lookups(selection: Selection) -> Iterator[Observation]:
+    """A search's reply could not be read whole, and no later try fixed that before a run started."""
     yield from about(_with_status(selection, "degraded"), "a degraded search")
 
 
@@ -57,6 +60,7 @@ def degraded_lookups(selection: Selection) -> Iterator[Observation]:
     clause="a search failed for {cases}",
 )
 def failed_lookups(selection: Selection) -> Iterator[Observation]:
+    """A search failed, and no later try fixed that before a run started."""
     yield from about(_with_status(selection, "failed"), "a failed search")
 
 
@@ -95,6 +99,11 @@ def _was_replaced_in_time(case: Case, lookup: SavedLookup) -> bool:
     clause="searches for {cases} had other settings than the run pinned",
 )
 def unpinned_settings(selection: Selection) -> Iterator[Observation]:
+    """An agent was served a search with another source, k or recency than its run pinned.
+
+    The source `saved:DIR` does that if its files were made with other settings, and so did the format-1 release for a
+    repeated query.
+    """
     for run in selection.runs:
         places = []
         for name, lookups in run.own_lookups.items():
@@ -116,13 +125,17 @@ def _is_as_pinned(lookup: SavedLookup, run: RunOnSplit) -> bool:
 
 @check("different-searches", severity="note", order=170, clause="the runs searched with different settings")
 def different_searches(selection: Selection) -> Iterator[Observation]:
-    """`compare` refuses runs whose briefs differ. Their own searches may differ on purpose, so this is only a note."""
+    """The runs' own searches differ in their source or settings.
+
+    `compare` refuses runs whose briefs differ. Their own searches may differ on purpose, so this is only a note.
+    """
     if reason := why_searches_differ(selection.ranked_runs):
         yield Observation(reason)
 
 
 @check("mixed-corpora", severity="note", order=180, clause="the evidence mixes several corpora")
 def sets_with_mixed_corpora(selection: Selection) -> Iterator[Observation]:
+    """One evidence set holds searches of more than one corpus."""
     yield from mixed_corpora(lookup for case in selection.cases for lookup in case.lookups)
 
 

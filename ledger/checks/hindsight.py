@@ -35,6 +35,7 @@ def unblinded_runs(selection: Selection) -> Iterator[Observation]:
     clause="{cases} had resolved by the cutoff",
 )
 def early_outcomes(selection: Selection) -> Iterator[Observation]:
+    """An outcome resolved on or before its case's cutoff."""
     places = []
     for case in selection.unvoided_cases:
         if case.outcomes:
@@ -46,6 +47,7 @@ def early_outcomes(selection: Selection) -> Iterator[Observation]:
 
 @check("unsealed-outcome", severity="note", scope=CheckScope.RECORD, order=70)
 def unsealed_outcomes(selection: Selection) -> Iterator[Observation]:
+    """A held-out outcome was not sealed before the first run, and the blind runs are not proved prospective."""
     places = []
     selected = set(selection.splits)
     for split in selection.state.held_out():
@@ -70,6 +72,7 @@ def unsealed_outcomes(selection: Selection) -> Iterator[Observation]:
     clause="the custodian went on with a history that had lost a reveal",
 )
 def custody_overrides(selection: Selection) -> Iterator[Observation]:
+    """The custodian revealed outcomes in a file that had lost an earlier reveal."""
     for seq, data in selection.state.overrides.items():
         message = f"the custodian revealed on a history that had lost an earlier reveal: {data.reason:.300}"
         yield Observation(message, seq)
@@ -120,6 +123,10 @@ def late_training(state: State, tested: Iterable[Case]) -> LateTraining | None:
     clause="{cases} for training or development resolved after a held-out cutoff",
 )
 def late_training_outcomes(selection: Selection) -> Iterator[Observation]:
+    """A revealed train or dev outcome resolved after the earliest held-out cutoff.
+
+    Voiding that case clears it only if no run has started. `declare` warns of it ahead.
+    """
     if late := late_training(selection.state, selection.cases):
         places = [(case, case.revealed_at) for case in late.cases if case.is_revealed]
         yield from about(places, f"a train or dev outcome after the held-out cutoff {late.cutoff}")
@@ -132,7 +139,10 @@ def late_training_outcomes(selection: Selection) -> Iterator[Observation]:
     clause="the custodian answered {cases} for practice that another key chose",
 )
 def practice_cases(selection: Selection) -> Iterator[Observation]:
-    """A custodian who answers the operator's own questions may be telling held-out outcomes in other words."""
+    """A separate custodian revealed train or dev cases that another key declared.
+
+    Those can skew a base rate, or be held-out questions in other words.
+    """
     if selection.state.separate_custodian is None or not selection.has_held_out:
         return
     cases = [case for split in selection.state.train_and_dev() for case in split.cases]
@@ -148,7 +158,10 @@ def practice_cases(selection: Selection) -> Iterator[Observation]:
     clause="later outcomes of another held-out split were known before the run ended",
 )
 def later_outcomes_seen(selection: Selection) -> Iterator[Observation]:
-    """Like `late_training_outcomes`, for another held-out split's outcomes. Rounds that overlap do this honestly."""
+    """Another held-out split, with outcomes from after a blind run's cutoffs, was revealed before that run ended.
+
+    Rounds that overlap do this honestly. So does tuning on a split called `val`, which is held out.
+    """
     if len(selection.state.held_out()) < 2:
         return
     reveals = selection.context.once(_HeldOutReveals)

@@ -57,6 +57,7 @@ _IN_THE_OPTIONS = "an outcome that always has the same place among its options"
     clause="the cases themselves give outcomes away",
 )
 def outcomes_shown(selection: Selection) -> Iterator[Observation]:
+    """The cases give their outcomes away: by a shown column, or their ids, days, ranges, order, options or copies."""
     splits = set(selection.splits)
     tags = _tags_within_reach(selection.state, selection.runs)
     by_problem: dict[str, list[tuple[Case, int]]] = defaultdict(list)

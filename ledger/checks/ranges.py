@@ -28,7 +28,10 @@ def _scored_cases(selection: Selection) -> list[Case]:
     clause="numeric scores are scaled by the ranges and levels that came with the cases",
 )
 def scaling(selection: Selection) -> Iterator[Observation]:
-    """Give the widths, and how much of them the outcomes take up, so that a reader can judge the choice."""
+    """Numeric scores are shares of ranges that the declarer chose.
+
+    Give the widths, and how much of them the outcomes take up, so that a reader can judge the choice.
+    """
     cases = _scored_cases(selection)
     if not cases:
         return
@@ -52,6 +55,7 @@ def scaling(selection: Selection) -> Iterator[Observation]:
     clause="the outcome of {cases} lay outside the range, and the score counts it as the range's end",
 )
 def outcomes_outside_range(selection: Selection) -> Iterator[Observation]:
+    """Some numeric outcomes lie outside their ranges, so read the unclipped score."""
     cases = [case for case in _scored_cases(selection) if is_clipped(case)]
     problem = "an outcome outside the range, which scaled-wis counts as its end, so that even a far miss can score 0"
     if only_by_side := [case for case in cases if isinstance(case.outcome, str)]:
@@ -68,6 +72,7 @@ def outcomes_outside_range(selection: Selection) -> Iterator[Observation]:
     clause="the forecasts for {cases} lacked some levels, whose quantiles were interpolated",
 )
 def interpolated_quantiles(selection: Selection) -> Iterator[Observation]:
+    """A run's forecasts lacked some of their cases' levels, so those quantiles were interpolated."""
     by_run: dict[str, dict[Case, int]] = defaultdict(dict)
     for run in selection.ranked_runs:
         for case in selection.cases_of([run.split]) if run.interpolated else ():
@@ -95,7 +100,12 @@ def describe_interpolation(counts: Mapping[Case, int]) -> str:
     clause="the score of {cases} is all but zero, perhaps by the choice of ranges",
 )
 def loose_ranges(selection: Selection) -> Iterator[Observation]:
-    """Judge each split alone, and with the others of its role, so that ordinary cases elsewhere hide nothing."""
+    """Most numeric scores are so small that the ranges may be far too wide.
+
+    That is over half of five or more, on one split or all of one role, below 0.002. An outcome at the very end of its
+    range, such as no rain, does not count. Judge each split alone, and with the others of its role, so that ordinary
+    cases elsewhere hide nothing.
+    """
     on_split: dict[RunOnSplit, list[CaseValue]] = defaultdict(list)
     for run in selection.ranked_runs:
         for kind in run.split.kinds():
@@ -126,7 +136,10 @@ def _if_mostly_tiny(scores: list[CaseValue]) -> list[Case]:
 
 @check("extreme-levels", severity="warning", order=120, clause="extreme levels shrink the score of {cases}")
 def extreme_levels(selection: Selection) -> Iterator[Observation]:
-    """A quantile far out in a tail costs almost nothing, so many such levels shrink the mean over them."""
+    """Extreme quantile levels make scores under a third of what the default levels give.
+
+    A quantile far out in a tail costs almost nothing, so many such levels shrink the mean over them.
+    """
     numeric = _scored_cases(selection)
     cases = [case for case in numeric if _scale(case.spec.levels) < _scale(case.kind.default_levels) / 3]
     problem = "levels so extreme that scores are under a third of what the default ones give"

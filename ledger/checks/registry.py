@@ -70,7 +70,7 @@ def check(
     is_a_leak: bool = False,
     clause: str | None = None,
 ) -> Callable[[CheckFunction], Check]:
-    """Register a function as a check.
+    """Register a function as a check. The first paragraph of its docstring is the code's meaning in the manual.
 
     code       A member of `Code` if the verdict finds the same fact by itself, and the check shows it with every score.
     severity   An error fails verification, a warning fails it under `--strict`, and a note never does.

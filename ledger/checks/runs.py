@@ -12,6 +12,7 @@ from ledger.verdict.pooling import run_label
 
 @check("other-splits", severity="note", order=100)
 def other_splits(selection: Selection) -> Iterator[Observation]:
+    """The ledger has held-out splits that no shown score counts."""
     if not any(split.role == "held-out" for split in selection.scored_splits):
         return
     scored = set(selection.scored_splits)
@@ -25,7 +26,10 @@ def other_splits(selection: Selection) -> Iterator[Observation]:
 
 @check("other-runs", severity="note", order=90)
 def other_runs(selection: Selection) -> Iterator[Observation]:
-    """Name the runs on the same splits that have no score here, and the selected runs' unfinished work elsewhere."""
+    """Other runs took the same splits, counting open and abandoned ones.
+
+    Name those that have no score here, and the selected runs' unfinished work elsewhere.
+    """
     tried = [run for split in selection.splits for run in split.runs.values()]
     for name in selection.run_names:
         tried += [run for run in selection.state.runs[name].splits.values() if not run.is_ranked]
@@ -41,6 +45,7 @@ def other_runs(selection: Selection) -> Iterator[Observation]:
 
 @check("primary-replaced", severity="note", order=110, clause="an earlier primary run was replaced")
 def replaced_primaries(selection: Selection) -> Iterator[Observation]:
+    """Another run was named primary in place of the first, before the reveal."""
     for split in selection.splits:
         former = [run for run in split.runs.values() if run.nominated_at is not None and not run.is_primary]
         if former and split.primary is not None:
@@ -51,6 +56,7 @@ def replaced_primaries(selection: Selection) -> Iterator[Observation]:
 
 @check("reused-replies", severity="note", order=115)
 def reused_replies(selection: Selection) -> Iterator[Observation]:
+    """The run took model replies from another run, so its tokens and cost leave those out."""
     reuses = []
     for run in selection.runs:
         for source, cases in run.reused.items():
@@ -64,6 +70,7 @@ def reused_replies(selection: Selection) -> Iterator[Observation]:
 
 @check("no-answer", severity="note", order=80)
 def without_answer(selection: Selection) -> Iterator[Observation]:
+    """A run did not answer some scored cases, which count as the plan says."""
     gaps = []
     for run in selection.ranked_runs:
         if imputed := [case for case in run.unanswered() if case.outcome is not None and case.is_in(selection.where)]:

@@ -20,7 +20,10 @@ _NEWEST_FORMULAS = max(formats.LONE_CLUSTER_CENTRED, formats.EVERY_LATE_VOID_COU
 
 @check("misnamed-run", severity="note", order=120, clause="it is not the baseline whose name it has")
 def misnamed_runs(selection: Selection) -> Iterator[Observation]:
-    """A reader would take such a run for the baseline, and nothing recomputes it."""
+    """A run is called `uniform` or `base-rate`, but its agent is not that baseline.
+
+    A reader would take such a run for the baseline, and nothing recomputes it.
+    """
     for name in (baselines.UNIFORM, baselines.BASE_RATE):
         runs = [run for run in selection.runs if run.name == name and run.agent.kind != name]
         if runs:
@@ -35,7 +38,10 @@ def misnamed_runs(selection: Selection) -> Iterator[Observation]:
     clause="the base rate rests on only some of the training outcomes",
 )
 def partial_base_rates(selection: Selection) -> Iterator[Observation]:
-    """A base rate from a few outcomes is easier to beat than one from all."""
+    """A `base-rate` run started before all the training outcomes were revealed.
+
+    A base rate from a few outcomes is easier to beat than one from all.
+    """
     runs = [run for run in selection.ranked_runs if run.agent.kind == baselines.BASE_RATE]
     if not runs:
         return
@@ -53,6 +59,7 @@ def partial_base_rates(selection: Selection) -> Iterator[Observation]:
 
 @check("weak-baseline", severity="note", order=200)
 def weak_baselines(selection: Selection) -> Iterator[Observation]:
+    """A leaderboard measures skill against a run that does worse than uniform answers, or did not answer every case."""
     for name, scores, metric in selection.baselines:
         score = average(scored(scores), selection.tag)
         if score is None or not scores[0].case.kind.has_mean:
@@ -72,7 +79,10 @@ def weak_baselines(selection: Selection) -> Iterator[Observation]:
 
 @check("capped-score", severity="warning", order=230, clause="the metric was capped on {cases}")
 def capped_scores(selection: Selection) -> Iterator[Observation]:
-    """The operator chose a custom metric's worst score, and a low one hides bad answers."""
+    """A custom metric failed on an answer, or gave it the worst score.
+
+    The operator chose that worst score, and a low one hides bad answers.
+    """
     if selection.state.plan.custom is None:
         return
     places = []
@@ -93,7 +103,7 @@ def capped_scores(selection: Selection) -> Iterator[Observation]:
 
 @check("older-formula", severity="note", order=190)
 def older_formulas(selection: Selection) -> Iterator[Observation]:
-    """Find current scores that were recorded in an older format, where today's formulas give other figures."""
+    """A score recorded in an older format has another standard error or worst case than today's formulas give."""
     state = selection.state
     differing = []
     for run in selection.ranked_runs:

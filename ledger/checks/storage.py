@@ -45,6 +45,10 @@ class StorageScan:
 
 @check("lookup-changed", severity="warning", scope=CheckScope.RECORD, order=110)
 def changed_index(selection: Selection) -> Iterator[Observation]:
+    """Someone changed the unsigned columns that `show` and `brief` use to find events.
+
+    `audit`, `sql`, `export` and `log` do not use those. Only `audit` and `report` look for this.
+    """
     scan = selection.context.storage
     if scan is not None and scan.changed_index:
         events = count(len(scan.changed_index), "event")
@@ -54,6 +58,10 @@ def changed_index(selection: Selection) -> Iterator[Observation]:
 
 @check("evidence-unreadable", severity="warning", scope=CheckScope.RECORD, order=120)
 def unreadable_evidence(selection: Selection) -> Iterator[Observation]:
+    """A search's event lists documents whose texts are not in its blob.
+
+    Only `audit` and `report` look for this.
+    """
     scan = selection.context.storage
     if scan is not None and scan.unreadable_evidence:
         events = count(len(scan.unreadable_evidence), "event")

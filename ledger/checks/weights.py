@@ -16,6 +16,10 @@ from ledger.verdict import strata
 
 @check("averaged", severity="note", order=10)
 def averaging(selection: Selection) -> Iterator[Observation]:
+    """The score is averaged over a tag.
+
+    The note says how many cases the tag's values have.
+    """
     sizes = [len(stratum.cases) for of_score in selection.strata_of_each_score for stratum in of_score]
     if sizes:
         each = count(max(sizes), "scored case")
@@ -27,6 +31,7 @@ def averaging(selection: Selection) -> Iterator[Observation]:
 
 @check("thin-stratum", severity="warning", order=130, clause="thin strata give undue weight to {cases}")
 def thin_strata(selection: Selection) -> Iterator[Observation]:
+    """One value of the `--average-over` tag has too few cases for its weight."""
     thin = []
     for of_score in selection.strata_of_each_score:
         thin += strata.thin_strata(of_score, selection.tag)
@@ -37,6 +42,11 @@ def thin_strata(selection: Selection) -> Iterator[Observation]:
 
 @check("mixed-group", severity="warning", order=140, clause="questions do not have one vote each in {cases}")
 def mixed_groups(selection: Selection) -> Iterator[Observation]:
+    """Questions do not have one vote each.
+
+    Either the score is averaged over `group`, and groups and questions are not one to one. Or some questions have more
+    cutoffs or copies, which improves the score by more than its standard error.
+    """
     mixed = []
     for of_score in selection.strata_of_each_score:
         mixed += strata.mixed_groups(of_score, selection.tag)
@@ -72,6 +82,10 @@ def _flattering_cutoffs(selection: Selection) -> Iterator[Observation]:
     clause="the strata are small, so intervals are too narrow",
 )
 def small_strata(selection: Selection) -> Iterator[Observation]:
+    """Three or more values of the `--average-over` tag have, on average, under four clusters each.
+
+    With two each, the standard error is too small by a factor of 1.4. `--average-over none` gives a sound one.
+    """
     if reason := strata.why_strata_are_too_small(selection.strata_of_each_score, selection.tag):
         yield Observation(reason)
 
@@ -83,13 +97,21 @@ def small_strata(selection: Selection) -> Iterator[Observation]:
     clause="a question is in several clusters, so intervals are too narrow",
 )
 def groups_across_clusters(selection: Selection) -> Iterator[Observation]:
+    """One group is spread over several clusters, so intervals are too narrow.
+
+    Copies of a question count as one group if they share a cutoff or a `resolves` day.
+    """
     cases = strata.cases_across_clusters(selection.cases)
     yield from about([(case, case.declared_at) for case in cases], strata.ACROSS_CLUSTERS)
 
 
 @check("repeated-questions", severity="note", order=20, clause="some questions count several times")
 def repeated_questions(selection: Selection) -> Iterator[Observation]:
-    """Count within each split. A question that recurs in a later round is a new forecast."""
+    """Some scored cases of one split share a group, so one question counts several times.
+
+    Averaging over `group` makes it count once. Count within each split. A question that recurs in a later round is a
+    new forecast.
+    """
     tag = selection.tag
     if tag == tags.GROUP and all(strata.are_groups(of_score, tag) for of_score in selection.strata_of_each_score):
         return

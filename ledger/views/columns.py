@@ -1,4 +1,4 @@
-"""The row type of each audit table. SQL takes the columns' order and types from here; see docs/audit.md.
+"""The row type of each audit table. SQL and the manual take the columns' order and types from here.
 
 A new column goes last, so that `export` still knows a file that an earlier release wrote.
 """
@@ -13,6 +13,8 @@ AccountedAs = Literal["answered", "imputed", "unresolved", "voided", "waiting"]
 
 
 class CaseRow(TypedDict):
+    """A case."""
+
     id: str
     split: str
     role: Role
@@ -39,10 +41,12 @@ class CaseRow(TypedDict):
 
 
 class EvidenceRow(TypedDict):
+    """A document that a lookup found, or a lookup that found none."""
+
     seq: int
     case_id: str
     evidence_set: str
-    run: str | None
+    run: str | None  # if its agent asked for the lookup
     query: str
     as_of: str
     source: str
@@ -51,7 +55,7 @@ class EvidenceRow(TypedDict):
     rank: int | None
     document_id: str | None
     indexed_at: str | None
-    shown: bool | None
+    shown: bool | None  # false if it was indexed too late to show
     title: str | None
     url: str | None
     text: str | None
@@ -66,6 +70,8 @@ class EvidenceRow(TypedDict):
 
 
 class RunRow(TypedDict):
+    """A run on one split."""
+
     run: str
     split: str
     role: Role
@@ -96,6 +102,8 @@ class RunRow(TypedDict):
 
 
 class PredictionRow(TypedDict):
+    """A prediction, except those of training runs."""
+
     seq: int
     time: str
     run: str
@@ -125,6 +133,8 @@ class PredictionRow(TypedDict):
 
 
 class RewardRow(TypedDict):
+    """A prediction that a training run was rewarded for."""
+
     seq: int
     position: int
     time: str
@@ -133,13 +143,15 @@ class RewardRow(TypedDict):
     case_id: str
     prediction: Any
     reward: float
-    is_replayed: bool
-    lookups: list[int] | None
+    is_replayed: bool  # false for a custom metric with no scorer given. The figures are then the operator's word
+    lookups: list[int] | None  # of an episode: the `seq` of each in the table `evidence`
     transcript: str | None
     transcript_withheld: bool
 
 
 class OutcomeRow(TypedDict):
+    """A reveal or a correction."""
+
     seq: int
     time: str
     case_id: str
@@ -151,6 +163,8 @@ class OutcomeRow(TypedDict):
 
 
 class ScoreRow(TypedDict):
+    """A recorded score, or a current one that is not yet recorded."""
+
     seq: int | None
     run: str
     split: str
@@ -167,12 +181,14 @@ class ScoreRow(TypedDict):
     answered: int
     imputed: int
     is_current: bool
-    is_replayed: bool
+    is_replayed: bool  # false for a custom metric with no scorer given. The figures are then the operator's word
     average_over: str | None
     unclipped: float | None
 
 
 class TimelineRow(TypedDict):
+    """A case in a run, or a case that has no run."""
+
     case_id: str
     split: str
     case_group: str
@@ -182,11 +198,13 @@ class TimelineRow(TypedDict):
     sealed_seq: int | None
     predicted_seq: int | None
     revealed_seq: int | None
-    access_seq: int | None
+    access_seq: int | None  # the first reveal of any case in its group
     before_access: bool | None
 
 
 class AccountingRow(TypedDict):
+    """A case in a run, with its score and its weight in that run's score."""
+
     run: str
     split: str
     mode: Mode
@@ -199,4 +217,4 @@ class AccountingRow(TypedDict):
     score: float | None
     kind: KindName
     tags: dict[str, str] | None
-    weight: float | None
+    weight: float | None  # these sum to 1 for each run, split and kind
