@@ -97,7 +97,7 @@ class _OfClassOrInstance(Generic[Fields, Returned]):
 class Ledger:
     """One study in one SQLite file. Nothing is held open between calls, and threads may share it.
 
-    Arguments are named after the options of the commands, which docs/commands.md describes. Where a
+    Arguments are named after the options of the commands, which the reference describes. Where a
     method takes a file, it also takes a list of dicts or a pandas data frame. A refusal is a
     `LedgerError`, and writes nothing.
     """

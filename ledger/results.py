@@ -68,7 +68,7 @@ class Notes(list[Note]):
 class Result:
     """`counts` says what was done; `cases` names the cases behind some counts; `notes` are for the user.
 
-    `details` holds the rest, such as a run's mode. docs/python.md lists the keys for each command.
+    `details` holds the rest, such as a run's mode. docs/reference/python.md lists the keys.
     """
 
     counts: dict[str, int] = field(default_factory=dict)

@@ -1,5 +1,5 @@
 """Check a ledger's hashes, links, commits, signatures and blobs, and that no blind prediction follows a reveal
-in its group, then recompute its Brier scores. It follows docs/format.md and docs/scores.md."""
+in its group, then recompute its Brier scores. It follows docs/reference/format.md."""
 
 import json
 import math

@@ -32,7 +32,7 @@ from studies import CASES, ROOT, Study, case
 
 FIXTURES = ROOT / "tests/fixtures"
 TRUSTED = ("kernel", "scoring", "verdict")
-# All that `ledger verify` loads beside the trusted code and the checks. docs/verifier.md says what each is for.
+# All that `ledger verify` loads beside the trusted code and the checks. The map in ledger/verdict says what for.
 BESIDE_THE_TRUSTED_CODE = {
     *("settings", "settings.model", "settings.checking"),
     *("store", "store.executor", "store.reading"),
@@ -124,13 +124,14 @@ def test_the_verdict_loads_no_check_and_no_view():
 @pytest.mark.slow
 @pytest.mark.parametrize("folder", TRUSTED)
 def test_every_trusted_file_has_a_place_in_the_reading_order(folder):
-    """The order is in docs/verifier.md, and in the map at the top of each trusted package."""
+    """The order is in the map at the top of each trusted package."""
     maps = [
         ast.get_docstring(tree) for path, tree in sources().items() if re.match(f"ledger/{folder}/.*__init__", path)
     ]
-    guide = " ".join([(ROOT / "docs/verifier.md").read_text("utf-8"), *maps])
+    guide = " ".join(maps)
     names = [path.rpartition("/")[2] for path in sources() if path.startswith(f"ledger/{folder}/")]
-    assert [name for name in names if not re.search(rf"\b{name}", guide)] == []
+    unlisted = {name for name in names if not re.search(rf"\b{name}", guide)}
+    assert unlisted == {"__init__.py"}  # those are the maps
 
 
 def test_the_tests_mirror_the_package():

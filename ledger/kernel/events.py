@@ -1,4 +1,4 @@
-"""The event types. docs/format.md describes each field.
+"""The event types. docs/reference/format.md describes each field.
 
 A model says what an event looks like, and its `TYPE` says who may write it and what it refers to. Whether a
 well-formed event is allowed at its place in a history is for `rules.apply` to say.

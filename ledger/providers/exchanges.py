@@ -1,4 +1,4 @@
-"""The requests to a model and their replies, as a transcript holds them. docs/format.md describes each field."""
+"""The requests to a model and their replies, as a transcript holds them."""
 
 import io
 import sqlite3

@@ -1,4 +1,4 @@
-"""Padded 95% intervals, for leaderboards, attestations, verdicts and gates alike. docs/scores.md gives the formulas.
+"""Padded 95% intervals, for leaderboards, attestations, verdicts and gates alike.
 
 A plain t interval is too narrow where the large errors are rare, since a sample can miss them all. So each end is
 *padded*: it is worked out as if the sample had one more observation, at an extreme.

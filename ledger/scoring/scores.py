@@ -1,4 +1,4 @@
-"""Scores, their accounting and their clustered standard errors. docs/scores.md gives the formulas.
+"""Scores, their accounting and their clustered standard errors. docs/reference/format.md gives the formulas.
 
 Sums use `math.fsum`, so that a recorded score depends on no library and on no order of cases.
 """

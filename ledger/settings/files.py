@@ -1,4 +1,4 @@
-"""How to read a user's file. docs/files.md explains the options."""
+"""How to read a user's file. docs/data.md explains the options."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence

@@ -19,4 +19,15 @@ Its caller passes those in, and they can only add to what it finds.
     attestation.py    building a statement of a score, and confirming one
     pooling.py        scoring a run on several splits as one
     names.py          looking up cases, runs and splits by name, and naming a run's agent
+
+Beside the trusted code, it imports only `settings/model.py`, which validates a `Policy`. `ledger verify` also loads:
+
+    checks/           the heuristics. You rely on them for `--strict`, and for the reasons `outcome-shown`,
+                      `bundle-names-cases` and `custody-overridden`. Every figure comes from the trusted code alone
+    views/verify.py   calls the verifier. `verdict.py`, `sentence.py` and `labels.py` beside it word the result
+    store/reading.py  opens the file read-only. If a killed writer left a journal, it rolls back a temporary copy
+    store/executor.py runs the kernel's own checks in a second process, for a large ledger
+
+With `--scorer`, `--ask-witness`, `--remember` or `--reproduce`, `study/verify.py` does what the trusted code may not:
+it loads a pinned function, asks the witness, writes the checkpoint, or has `sandbox/reproduction.py` run the agents.
 """

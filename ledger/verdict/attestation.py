@@ -1,6 +1,6 @@
 """Attestations: a cited score as an in-toto statement, which anyone can recompute from the ledger.
 
-`ledger attest` writes what `statement_of` returns. docs/publishing.md describes the fields. Every field is recomputed
+`ledger attest` writes what `statement_of` returns. `Statement` has its fields. Every field is recomputed
 when a statement is confirmed, so none is a message: a later release may word those differently.
 
 A statement is confirmed in this order:

@@ -1,4 +1,4 @@
-"""When each claim is proved. docs/proofs.md says what the claims mean.
+"""When each claim is proved. `ClaimName` says what each means.
 
 `integrity` is judged first, and is either proved or failed. For each other claim, the first of these that fits decides:
 

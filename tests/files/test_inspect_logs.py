@@ -14,12 +14,12 @@ from pytest import approx
 import forked
 from outside_programs import need
 from scenes import section_on_files
-from studies import CASES, ROOT, Study, write
+from studies import CASES, ROOT, Study
 
 pytestmark = pytest.mark.slow
 
 FIXTURES = ROOT / "tests/fixtures/inspect"
-TASK, CONVERTER, COMMANDS = re.findall(r"(?ms)^```\w+\n(.*?)^```", section_on_files("Inspect AI"))
+(COMMANDS,) = re.findall(r"(?ms)^```\w+\n(.*?)^```", section_on_files("Inspect AI"))
 WITHOUT_INSPECT = re.sub(r"(?m)^inspect .*\n", "", COMMANDS)
 MOCKED = COMMANDS.replace("forecast.py", "mocked.py --ctl-server false --display none")
 AS_JSON = MOCKED.replace("--log-dir", "--log-format json --log-dir").replace(
@@ -31,8 +31,7 @@ PRICE = (600 * 2.5 + 400 * 1.25 + 100 * 10) / 1e6  # of each reply
 def after(commands):
     study = Study.init()
     study.declare(CASES[:3])
-    write("forecast.py", TASK)
-    write("inspect_rows.py", CONVERTER)
+    shutil.copytree(ROOT / "docs/examples/inspect", ".", dirs_exist_ok=True)
     env = os.environ | {"MODEL": "mockllm/model", "XDG_DATA_HOME": os.getcwd(), "XDG_CACHE_HOME": os.getcwd()}
     with forked.shell_command() as ledger:
         script = f'ledger() {{ {ledger} "$@"; }}\npython() {{ "{sys.executable}" "$@"; }}\n{commands}'

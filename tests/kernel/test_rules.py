@@ -239,7 +239,7 @@ def test_verify_names_a_forgery(finished, code, change):
 
 
 def test_every_documented_rule_has_both_tests():
-    section = (ROOT / "docs/format.md").read_text().partition("## Rules")[2].partition("\n## ")[0]
+    section = (ROOT / "docs/reference/format.md").read_text().partition("## Rules")[2].partition("\n## ")[0]
     rules = set(re.findall(r"^\| `([a-z-]+)`", section, re.MULTILINE))
     assert len(rules) == 17
     assert rules == {code for code, *_ in REFUSALS.values()} == {code for code, _ in FORGERIES.values()}

@@ -1,7 +1,6 @@
 """Codex CLI, Claude Code and OpenCode from npm, started by the manual's scripts, in the sandbox."""
 
 import platform
-import re
 import subprocess
 from datetime import UTC, datetime
 from pathlib import Path
@@ -34,7 +33,7 @@ def mounts(tmp_path_factory):
     ],
 )
 def test_it_answers_with_an_mcp_search_on_the_cutoff_day_and_reproduces(study, provider, mounts, name, today):
-    (script,) = re.findall(rf"```bash\n(# {name}.*?)```", (ROOT / "docs/gateway.md").read_text(), re.DOTALL)
+    script = (ROOT / f"docs/examples/coding-agents/{name}.sh").read_text()
     server = provider(searching_model)
     source = f"corpus:{jsonl('corpus.jsonl', CORPUS)}"
     result = study.run("r", f"cmd:sh {write(name, script)}", sandbox=True, mount=mounts, source=source, limit=1)

@@ -1,6 +1,7 @@
 """The manual's examples: finding them, running them, and keeping those of a release.
 
 After a release, `python tests/support/manual.py COMMIT` replaces tests/fixtures/released-manual with that commit's.
+Then fit tests/releases/test_released_manual.py to the paths and the layout of that release's two reference pages.
 """
 
 import os
@@ -16,7 +17,7 @@ EXAMPLE = re.compile(r"(?ms)^```(sh|python|toml(?=\n# study.toml\n))\n(.*?)^```"
 
 
 def pages(root):
-    return [root / "README.md", root / "ledger/demo/README.md", *sorted((root / "docs").glob("*.md"))]
+    return [root / "README.md", root / "ledger/demo/README.md", *sorted((root / "docs").rglob("*.md"))]
 
 
 def examples(page):

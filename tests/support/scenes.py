@@ -106,7 +106,7 @@ def events(type):
 
 
 def section_on_files(title):
-    return (ROOT / "docs/files.md").read_text("utf-8").partition(f"\n## {title}\n")[2].partition("\n## ")[0]
+    return (ROOT / "docs/data.md").read_text("utf-8").partition(f"\n## {title}\n")[2].partition("\n## ")[0]
 
 
 def file_recipe(title):

@@ -111,9 +111,9 @@ def test_a_statement_whole(cited):
 
 
 def test_the_manual_names_every_field(cited):
-    page = (ROOT / "docs/publishing.md").read_text("utf-8")
+    page = (ROOT / "docs/reference/python.md").read_text("utf-8")
     fields = {key for path, _ in leaves(stated()["predicate"]) for key in path[:3] if isinstance(key, str)}
-    assert {name for name in fields if f"`{name}`" not in page} == {"config", "temperature"}
+    assert {name for name in fields if f"`{name}`" not in page} == {"temperature"}
 
 
 def version_1(study):
@@ -528,7 +528,7 @@ def test_the_manuals_sentence_is_that_of_the_example():
     study = Study.open(ROOT / "ledger.db.example")
     sentence = study.attest("seasonal", "score.json", against="base-rate").details["sentence"]
     assert checked(study, require=["order", "complete"]).ok
-    page = (ROOT / "docs/publishing.md").read_text("utf-8").replace("\n> ", " ")
+    page = (ROOT / "docs/comparing.md").read_text("utf-8").replace("\n> ", " ")
     assert sentence.partition(" (ledger ")[0] in page
 
 

@@ -1,6 +1,6 @@
 """Each cheat that nothing catches in an operator's study, tried by an entrant, whose only move is to hand in a file.
 
-The tests whose names end in "still_passes" show what remains. docs/proofs.md lists them.
+The tests whose names end in "still_passes" show what remains. docs/security.md lists them.
 """
 
 import base64

@@ -436,11 +436,17 @@ def test_the_settings_file_takes_the_new_demands_and_paths_from_its_own_folder(s
 
 
 def test_the_workflows_check_passes_and_an_empty_variable_fails_it(thirty):
-    thirty.run("v1", "uniform")
-    thirty.run("v2", f"{write('agents.py', AGENT.replace('0.3', '0.5'))}:agent")
+    Path("last-release").mkdir()
+    thirty.run("old", f"{write('last-release/agents.py', AGENT)}:agent")
+    thirty.run("new", f"{write('agents.py', AGENT + '# The new release.')}:agent")
     thirty.reveal()
     thirty.score()
     command = re.search(r"(?s)>-\s+ledger (.*?)\n +- run", (ROOT / "docs/gates.md").read_text("utf-8"))[1]
-    variables = {"$CREATOR": Ledger.public_key(), "$NEW": "v2", "$OLD": "v1", "$ROUND": "test"}
-    for empty, status in ((None, 0), ("$CREATOR", 2), ("$NEW", 1), ("$OLD", 1), ("$ROUND", 1)):
-        cli(*("" if word == empty else variables.get(word, word) for word in shlex.split(command)), status=status)
+
+    def check(creator, status):
+        return cli(*shlex.split(command.replace("$CREATOR", creator)), status=status)
+
+    check(Ledger.public_key(), 0)
+    check("", 2)
+    write("last-release/agents.py", AGENT + "# Not what ran.")
+    assert "gate-failed" in check(Ledger.public_key(), 1).stdout

@@ -8,7 +8,8 @@ from pytest import approx
 import manual
 from studies import ROOT, Study, case, jsonl, write
 
-BY_SPLIT, POOLED = [code for language, code in manual.examples(ROOT / "docs/scores.md") if language == "python"]
+(BY_SPLIT,) = [code for language, code in manual.examples(ROOT / "docs/comparing.md") if language == "python"]
+POOLED = (ROOT / "docs/examples/pooled_scores.py").read_text()
 
 
 def scores_by(code):

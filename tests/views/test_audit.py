@@ -175,9 +175,8 @@ def test_nothing_is_answered_from_a_ledger_that_fails(finished):
 
 
 def test_the_documented_proofs(finished):
-    order, accounting, raw_order, raw_accounting = re.findall(
-        r"(?s)```sql\n(.*?)```", (ROOT / "docs/audit.md").read_text()
-    )
+    order, accounting = re.findall(r"(?s)```sql\n(.*?)```", (ROOT / "docs/checking.md").read_text("utf-8"))
+    raw_order, raw_accounting = re.findall(r"(?ms)^WITH .*?;", (ROOT / "docs/examples/proofs.sql").read_text())
 
     def raw(study, query):
         with closing(sqlite3.connect(study.path)) as db:
