@@ -3,7 +3,7 @@
 The database has two tables. `documents` holds the texts, and `versions` says when each was current:
 
     documents (position, id, title, url, text)                            position counts the file's rows, from 0
-    versions  (age_rank, position, id, indexed_at, superseded_at)         oldest first
+    versions  (age_rank, position, id, indexed_at, superseded_at)         age_rank counts from 0, oldest first
 """
 
 import sqlite3
@@ -244,8 +244,9 @@ def _rank_versions(db: sqlite3.Connection, table: Table) -> None:
     db.executemany("DELETE FROM dated WHERE row = ?", [(row,) for row in _duplicates_and_overlaps(db, table)])
     db.execute("CREATE TABLE versions (age_rank INTEGER PRIMARY KEY, position, id, indexed_at, superseded_at)")
     db.execute(f"""
-        INSERT INTO versions (position, id, indexed_at, superseded_at)
-        SELECT position, id, indexed_at, superseded_at FROM dated ORDER BY indexed_at, id, {_BY_END}, row
+        INSERT INTO versions
+        SELECT row_number() OVER (ORDER BY indexed_at, id, {_BY_END}, row) - 1, position, id, indexed_at, superseded_at
+        FROM dated
     """)
     db.execute("DROP TABLE dated")
 

@@ -1,11 +1,10 @@
-"""A large corpus, beside the format-1 release: python tests/bench/corpus.py DOCUMENTS
+"""A large corpus: python tests/bench/corpus.py DOCUMENTS
 
 The documents are in no order, and are spread over one year, as are the cutoffs of 200 cases.
 """
 
 import json
 import random
-import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -13,8 +12,8 @@ from itertools import accumulate
 from pathlib import Path
 
 from inputs import write
-from measure import LEDGER, beside, command, measured, row
-from stages import copy_of, kept, released_program
+from measure import command, measured, row
+from stages import copy_of, kept
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 FETCH = ["fetch", "--source", "corpus:corpus.jsonl"]
@@ -37,24 +36,15 @@ def make(documents):
     write("cases.csv", cases)
 
 
-def fetch_twice(folder, program):
-    """The second time, there is nothing to fetch. Also returns the documents that were found."""
-    with copy_of(folder):
-        command("init", program=program)
-        command("declare", "cases.csv", program=program)
-        first, second = measured(*FETCH, program=program), measured(*FETCH, program=program)
-        query = "SELECT case_id, rank, document_id FROM evidence ORDER BY 1, 2"
-        return first, second, subprocess.check_output([LEDGER, "sql", query])
-
-
 def main(documents):
     folder = kept(f"{documents}-documents", partial(make, documents))
     row(f"the corpus of {documents:,} documents", Path(folder, "corpus.jsonl").stat().st_size / 1e6, "MB")
-    first, second, found = fetch_twice(folder, LEDGER)
-    old_first, old_second, old_found = fetch_twice(folder, released_program(1))
-    assert found == old_found
-    beside("fetch", first, "the release", old_first)
-    beside("with nothing to fetch", second, "the release", old_second)
+    with copy_of(folder):
+        command("init")
+        command("declare", "cases.csv")
+        for name in ("fetch", "with nothing left to fetch"):
+            seconds, megabytes = measured(*FETCH)
+            row(f"{name}, in {megabytes:.0f} MB", seconds, "s")
 
 
 if __name__ == "__main__":

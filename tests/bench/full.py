@@ -26,6 +26,7 @@ def parts(shrink):
         "apply": ["apply.py", max(100 // shrink, 4), 10_000 // shrink],
         "rounds": ["rounds.py", max(100 // shrink, 4)],
         "corpus": ["corpus.py", 1_000_000 // shrink],
+        "common-words": ["common_words.py", max(20_000 // shrink, 400)],
         "series": ["series.py", 2000 // shrink],
         **{f"bulk-{name}": ["bulk.py", name, 40_000 // shrink] for name in ("write", "run")},
         **{f"million-{name}": ["million.py", name, cases] for name in ("verify", "released", "views", "quick")},

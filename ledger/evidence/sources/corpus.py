@@ -1,14 +1,10 @@
-"""BM25 over a file of dated documents, as the file stood at each cutoff.
-
-The index holds only what was visible at the day being searched, so later documents cannot affect even the
-word statistics. It is moved from day to day, which is cheap when searches come in cutoff order.
-"""
+"""Searching a file of dated documents, as the file stood at each cutoff. `bm25.py` ranks them."""
 
 import re
 import sqlite3
 import unicodedata
-from collections.abc import Iterator
 from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
 
 from ledger.evidence.source import Hit, Reply, Request, Source
 from ledger.evidence.sources.local import LocalFile, LocalFiles
@@ -17,6 +13,9 @@ from ledger.files.loading import expected_names
 from ledger.results import Notes
 from ledger.settings.files import Reading
 from ledger.store.temp_db import storing
+
+if TYPE_CHECKING:
+    from ledger.evidence.sources.bm25 import Bm25Index
 
 _MAX_TERMS = 64
 _STOP_WORDS = frozenset(
@@ -29,23 +28,9 @@ _UNSPACED = re.compile(
 )
 _WIDTH_VARIANTS = re.compile("[\uff01-\uff9f]+")  # wide Latin letters and digits, and narrow kana
 
-# The index holds no text of its own, so it is told a document's words again in order to drop it.
-_INDEXES = """
-    CREATE VIRTUAL TABLE docs USING fts5(body, content = '', tokenize = 'porter unicode61 remove_diacritics 2');
-    CREATE INDEX starts ON versions (indexed_at);
-    CREATE INDEX ends ON versions (superseded_at) WHERE superseded_at IS NOT NULL;
-"""
-# A moment is the end of a day, so no document's time equals one.
-_STARTED_BETWEEN = """
-    SELECT age_rank, title, text FROM versions JOIN documents USING (position)
-    WHERE indexed_at > :not_at AND indexed_at < :at AND (superseded_at IS NULL OR superseded_at > :at)
-"""
-_ENDED_BETWEEN = """
-    SELECT age_rank, title, text FROM versions JOIN documents USING (position)
-    WHERE superseded_at > :at AND superseded_at < :not_at AND indexed_at < :at
-"""
+_TEXTS = "SELECT title, text FROM versions JOIN documents USING (position) ORDER BY age_rank"
+_LIFETIMES = "SELECT substr(indexed_at, 1, 10), substr(superseded_at, 1, 10) FROM versions ORDER BY age_rank"
 _OLDEST_SINCE = "SELECT age_rank FROM versions WHERE indexed_at >= ? ORDER BY indexed_at, age_rank LIMIT 1"
-_BEST = "SELECT rowid FROM docs WHERE docs MATCH ? AND rowid >= ? ORDER BY bm25(docs), rowid DESC LIMIT ?"
 # `superseded_at` comes from the future, so it stays out of a hit.
 _HIT = (
     "SELECT versions.id, text, indexed_at, title, url FROM versions JOIN documents USING (position) WHERE age_rank = ?"
@@ -66,12 +51,15 @@ def _segmented(text: str, *, is_query: bool = False) -> str:
     return _UNSPACED.sub(pairs, text)
 
 
-def _fts_query(text: str) -> str:
-    """Return an FTS5 query. A lone character also matches the pairs that begin with it."""
-    words = list(dict.fromkeys(re.findall(r"[^\W_]+", _segmented(text, is_query=True).lower())))
+def _keywords(query: str) -> list[str]:
+    words = list(dict.fromkeys(re.findall(r"[^\W_]+", _segmented(query, is_query=True).lower())))
     keywords = [word for word in words if word not in _STOP_WORDS] or words
-    terms = [f'"{word}"*' if len(word) == 1 and _UNSPACED.match(word) else f'"{word}"' for word in keywords]
-    return " OR ".join(terms[:_MAX_TERMS])
+    return keywords[:_MAX_TERMS]
+
+
+def _is_prefix(word: str) -> bool:
+    """A lone character also matches the pairs that begin with it."""
+    return len(word) == 1 and _UNSPACED.match(word) is not None
 
 
 class CorpusIndex(LocalFile):
@@ -79,14 +67,18 @@ class CorpusIndex(LocalFile):
 
     def __init__(self, path: str, reading: Reading) -> None:
         expected_names(reading, FIELDS)  # refuses a bad --map or --set, even if the file is never parsed
-        self._now = ""  # the moment that the index stands at; as a string, this sorts before every time
+        self._ranking: Bm25Index | None = None
         self._file: CorpusFile | None = None
         super().__init__(path, reading)
 
     def _read(self) -> str | None:
+        from ledger.evidence.sources.bm25 import Bm25Index  # NumPy is slow to load
+
         self._file = read_corpus(self._path, self._reading)
-        with storing("the corpus"):
-            self._db.executescript(_INDEXES)
+        with storing("the corpus's index"):
+            self._db.execute("CREATE INDEX starts ON versions (indexed_at)")
+            texts = (_segmented(f"{title or ''}\n{text}") for title, text in self._db.execute(_TEXTS))
+            self._ranking = Bm25Index(self._db, texts, self._db.execute(_LIFETIMES))
         return self._file.sha256
 
     @property
@@ -101,38 +93,24 @@ class CorpusIndex(LocalFile):
         if any(day < first_day for day in days):
             notes.warn(f"the corpus starts on {first_day}, after some cutoffs.")
 
-    def _move_index_to(self, now: str) -> None:
-        if now == self._now:
-            return
-        with storing("the corpus's index"), self._db:
-            gone = self._visible_only(at=self._now, not_at=now)
-            self._db.executemany("INSERT INTO docs (docs, rowid, body) VALUES ('delete', ?, ?)", gone)
-            added = self._visible_only(at=now, not_at=self._now)
-            self._db.executemany("INSERT INTO docs (rowid, body) VALUES (?, ?)", added)
-        self._now = now
-
-    def _visible_only(self, *, at: str, not_at: str) -> Iterator[tuple[int, str]]:
-        """Yield the documents that are visible at one moment and not at the other, each with its words."""
-        moments = {"at": at, "not_at": not_at}
-        for rank, title, text in self._db.execute(_STARTED_BETWEEN if not_at < at else _ENDED_BETWEEN, moments):
-            yield rank, _segmented(f"{title or ''}\n{text}")
-
     def search(self, query: str, as_of: str, since: str, k: int) -> list[Hit]:
         """Return the best documents as of the end of a day, among those that were indexed since that time."""
-        terms = _fts_query(query)
-        if not terms:
+        words = [(word, _is_prefix(word)) for word in _keywords(query)]
+        if not words:
             return []
         with self._lock:
             self.load()
-            self._move_index_to(f"{as_of}T24")  # as a string, this sorts after every time of that day
+            assert self._ranking, "loading makes it"
             oldest = self._db.execute(_OLDEST_SINCE, (since,)).fetchone()
             if oldest is None:
                 return []
-            best = self._db.execute(_BEST, (terms, *oldest, k)).fetchall()
-            return [Hit(*self._db.execute(_HIT, rank).fetchone()) for rank in best]
+            best = self._ranking.search(words, as_of, oldest[0], k)
+            return [Hit(*self._db.execute(_HIT, (rank,)).fetchone()) for rank in best]
 
     def close(self) -> None:
         with self._lock:
+            if self._ranking is not None:
+                self._ranking.close()
             if self._file is not None:
                 self._db.close()
 
