@@ -100,6 +100,9 @@ class Ledger:
     Arguments are named after the options of the commands, which the reference describes. Where a
     method takes a file, it also takes a list of dicts or a pandas data frame. A refusal is a
     `LedgerError`, and writes nothing.
+
+    The `ledger` command turns Python's cycle collector off, and the library leaves it alone. For the command's speed on
+    a large ledger, call `gc.disable()` around a method.
     """
 
     def __init__(self, workspace: Workspace) -> None:
@@ -414,14 +417,17 @@ class Ledger:
 
     @_takes(SqlSettings)
     def sql(self, settings: SqlSettings) -> list[dict[str, Any]]:
-        """Run one SELECT over the audit tables."""
+        """Run one SELECT over the audit tables. Its result is held in memory, so for many rows use `export`."""
         from ledger.views.export import sql
 
         return sql(self._workspace, settings)
 
     @_takes(RowsSettings)
     def rows(self, settings: RowsSettings) -> list[dict[str, Any]]:
-        """The rows of "briefs", "events" or an audit table, ready for `pandas.DataFrame`."""
+        """The rows of "briefs", "events" or an audit table, ready for `pandas.DataFrame`.
+
+        They are all held in memory, whereas `export` writes a few at a time.
+        """
         from ledger.views.export import rows
 
         return rows(self._workspace, settings)

@@ -97,7 +97,10 @@ def _tabular(columns: list[str], tables: Iterable[WordedTable]) -> list[str]:
 
 
 def latex(found: "Comparison") -> None:
-    """It needs no package. The starred table spans a page of two columns, and is an ordinary one on a page of one."""
+    """It needs no package. The starred table spans a page of two columns, and is an ordinary one on a page of one.
+
+    Names outside the Latin alphabet need a font that has them.
+    """
     board = worded(found, _LATEX_DECIMALS)
     lines = [
         r"\begin{table*}",
@@ -174,4 +177,4 @@ def _effect_rows(found: "Comparison", factor: "Factor") -> list[dict[str, Any]]:
 
 
 FORMATS = {"markdown": markdown, "csv": csv, "latex": latex}
-ESCAPES = {"markdown": _in_markdown, "latex": _in_latex}  # for one line of text
+ESCAPES = {"markdown": _in_markdown, "latex": _in_latex}  # for one line, whose bare % would hide its caveats in LaTeX

@@ -80,6 +80,7 @@ def cli() -> None:
 
 
 def _status_of(error: LedgerError) -> int:
+    """The class decides, and not the code: an unusable cell gives 2, though it has the code of a rule."""
     if isinstance(error, InputError):
         return 2
     if isinstance(error, Unavailable):

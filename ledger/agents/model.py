@@ -36,7 +36,7 @@ from ledger.stopping import Stop
 REPAIRS = 2
 DEFAULT_LOOKUPS = 3
 # For an estimate of the cost.
-USUAL_REPLY = 300  # tokens
+USUAL_REPLY = 300  # tokens. A model that reasons at length costs more than the estimate
 _CHARACTERS_A_TOKEN = 4
 _ALL_REASONING = (
     "the model reached its token limit before it began to answer. "

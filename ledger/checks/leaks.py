@@ -2,6 +2,8 @@
 
 `declare` looks for these patterns in its file. Verification looks again, once the outcomes are revealed. Only exact
 patterns count, so that a column which is merely a good predictor draws no warning.
+
+A hint in the questions' own words is not looked for. This finds accidents: whoever knows the outcomes can hide them.
 """
 
 import re

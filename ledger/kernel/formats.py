@@ -3,6 +3,12 @@
 A ledger starts in the format of its event 0. A `ledger.upgraded` event raises the format for the events after it.
 `State.format` is the one in force. Each event is judged by the format in force at its place, so that a history that
 once verified always does.
+
+A run keeps the pins and briefs of the format in which it started. A score keeps the formulas of the format in which it
+was recorded, and a case is reproduced by the format in force at its prediction.
+
+A new field or value always comes with a new format, since an older verifier would otherwise read it as damage.
+`ledger.upgraded` itself is unknown to the release of format 1, which therefore stops at it.
 """
 
 OLDEST = 1
@@ -26,7 +32,8 @@ ALL_ARGUMENTS_PINNED = 2
 MODELS_REPRODUCIBLE = 2
 # The plan can average over a built-in tag, which no case declares.
 BUILT_IN_TAGS = 2
-# A brief holds only what was fetched. Before, a search by an earlier run's agent stood in for a missing one.
+# A brief holds only what was fetched. Before, a search by an earlier run's agent stood in for a missing one, and
+# "none" was an ordinary evidence set.
 BRIEFS_ONLY_FETCHED = 3
 # A run pins the other files of an agent that is not sandboxed. Before, it pinned the main one alone.
 ALL_FILES_PINNED = 3
@@ -42,12 +49,18 @@ SANDBOX_CLOCK_SET = 3
 SDKS_PRELOADED = 3
 # The gateway refuses and answers as it does today. Before, it refused more that is harmless, passed encrypted state
 # from anywhere, passed over a lookup's `source` and `k`, and spoke only the revisions of MCP that begin with a
-# handshake.
+# handshake. A reproduction serves those earlier refusals from the record, and works today's out again.
 TODAYS_GATEWAY = 3
 # Whatever a model writes inside a tag is a draft, unless the tag names an answer. Before, that held for five tags.
 EVERY_TAG_A_DRAFT = 3
 # A file's tag -1.0 is declared as -1. This goes by the format of event 0, so that one ledger never has both.
 SIGNED_TAGS = 3
+
+# These differences need no constant, since the record itself shows which way applies:
+# - In format 1, a transcript's exchange has only `request`, `status` and `response`.
+# - Before format 3, an agent's or a server's text is in the event's `rationale`, `message` or `problem`, and no blob.
+# - Before format 3, a bundle pins no `packages`, so its agent has those of the Python that runs it. Nor has it a
+#   `config`, and no agent is of the kind "bundle".
 
 # The fields that each format adds, by event type. For a new type, that is one of its required fields.
 ADDED_FIELDS: dict[int, dict[str, tuple[str, ...]]] = {

@@ -2,6 +2,9 @@
 
 A plain t interval is too narrow where the large errors are rare, since a sample can miss them all. So each end is
 *padded*: it is worked out as if the sample had one more observation, at an extreme.
+
+Agresti and Coull do the same for a proportion. The coverage is simulated, and not proved. It can still fall short if
+the clusters are few or very uneven, or if each value of the averaged tag has only a few.
 """
 
 from collections.abc import Callable, Sequence

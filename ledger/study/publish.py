@@ -1,4 +1,8 @@
-"""Publishing: a copy of a ledger that can be handed on, though its evidence cannot."""
+"""Publishing: a copy of a ledger that can be handed on, though its evidence cannot.
+
+A withheld blob's hash stays, so someone who has the same documents can tell which were shown. A quotation is not found
+in a paraphrase, an address or a compressed file, nor are a series' values in another form than DATE,VALUE.
+"""
 
 import sqlite3
 import zlib

@@ -1,4 +1,8 @@
-"""Making sure that an agent in this process runs its modules as they are pinned, although Python caches imports."""
+"""Making sure that an agent in this process runs its modules as they are pinned, although Python caches imports.
+
+Where Python writes no .pyc files, an edit before the first run is noticed only if it changes a function or a plain
+constant. A value that the host program sets in a module is not pinned at all, and belongs in the run's config.
+"""
 
 import ast
 import importlib

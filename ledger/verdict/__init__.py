@@ -30,4 +30,7 @@ Beside the trusted code, it imports only `settings/model.py`, which validates a 
 
 With `--scorer`, `--ask-witness`, `--remember` or `--reproduce`, `study/verify.py` does what the trusted code may not:
 it loads a pinned function, asks the witness, writes the checkpoint, or has `sandbox/reproduction.py` run the agents.
+
+The trusted code relies on Python, SQLite, `cryptography`, `pydantic` and `orjson`. It uses SciPy for intervals, and
+`rfc3161-client` for time stamps.
 """

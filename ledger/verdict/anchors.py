@@ -10,6 +10,9 @@ this very history. One that is not is an error. Those that are can establish two
   to a trusted root, or the cosignature of a trusted witness.
 
 A receipt in the ledger cannot show that later events were cut off. Only a later checkpoint, or a witness's answer, can.
+
+A checkpoint pins only the events that it covers, and several histories can extend it. So to rule out that the best of
+several versions was kept, it must cover the predictions and have reached the auditor before the outcomes were known.
 """
 
 from dataclasses import dataclass, field

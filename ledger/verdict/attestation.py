@@ -84,7 +84,7 @@ class AttestedDifference(TypedDict):
     difference: float | None
     stderr: float | None
     ci: list[float] | None
-    p_value: float | None
+    p_value: float | None  # not corrected for the other runs that were tried
 
 
 class AttestedScore(Figures):

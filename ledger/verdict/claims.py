@@ -159,6 +159,9 @@ def _order(inputs: ClaimInputs) -> Claim:
     The rules have ensured two things. While a split had an unvoided case whose group was given away, no run on it
     started blind, predicted blind or was made primary (`late-prediction`). And nothing was revealed while a blind run
     that it concerned was open (`run-open`).
+
+    This is about the recorded reveal alone. Whoever holds the custodian's key may have opened the seals earlier, which
+    only `custody` or `prospective` rules out.
     """
     cases = inputs.state.cases
     checked = 0
@@ -478,7 +481,7 @@ def _prospective(inputs: ClaimInputs) -> Claim:
     """Some blind run on a held-out split is closed, and each is known to have been closed before its cases resolved.
 
     That includes abandoned runs. An open run has no score yet, and so is left out. The days on which cases resolve
-    are the word of whoever declared and revealed them.
+    are the word of whoever declared and revealed them, so a false `resolves` proves the claim for a past event.
     """
     runs = [run for run in inputs.subject.held_out_blind_runs() if run.is_closed]
     if not runs:

@@ -1,6 +1,9 @@
 """Names: finding the case, run or split that a user means, and saying what agent is behind a run's name.
 
 For an unknown name, the error says what exists.
+
+Names are compared exactly. Two runs can have names that look alike, as with a space at the end, and nothing warns of
+it.
 """
 
 from collections.abc import Sequence

@@ -15,6 +15,13 @@ that the old run answered must pass on their own too. Two more rules can be waiv
     different-evidence   the two runs were briefed alike and searched alike, and no search failed the old one
     narrow-interval      the gate's own interval decides, and not the shown one. Neither small strata nor a question
                          in several clusters makes it too narrow
+
+A run that is worse by exactly the margin should pass at most 2.5% of the time. The rule for the same answers is outside
+that promise: a release that differs in one case in a hundred often shows no difference on 50.
+
+Two gaps are left to the auditor. Without `min_coverage`, the old run can be stopped after a few cases that suit the new
+one. And imported predictions have no recorded evidence to compare, so `agent_file` must show that the new run is not
+imported.
 """
 
 from collections.abc import Iterator, Sequence

@@ -92,7 +92,11 @@ class JudgedRun:
 
     @cached_property
     def parts(self) -> list[RunOnSplit]:
-        """The run on each split that is judged, finished or not."""
+        """The run on each split that is judged, finished or not.
+
+        With no analysis, that includes later rounds in which it only served as the old release. Registering each
+        release keeps its verdict to its own rounds.
+        """
         if self.cited is not None and "any-split" in self.policy.allow:
             return [part for name, part in self.state.runs[self.name].splits.items() if name in self.cited.splits]
         parts = subject_of(self.state, self.name, self.split).runs

@@ -2,6 +2,9 @@
 
 The gate decides by these rules, and `checks/weights.py` warns of the same facts. When a score is averaged over a tag,
 the cases that share a value of the tag are a *stratum*, and every stratum has the same weight.
+
+That can give a few cases most of a score. If 40 easy cases have a value each and 160 hard ones share one, the easy ones
+make up 40/41 of it. Milder weights pass: two strata of 20 easy cases outweigh one of 160, and none is thin.
 """
 
 from collections import Counter, defaultdict

@@ -91,7 +91,10 @@ def splits_sharing_questions(state: State, split: Split) -> list[Split]:
 
 
 def rivals_of(state: State, run: RunOnSplit) -> list[RunOnSplit]:
-    """Return the other blind runs on this run's questions."""
+    """Return the other blind runs on this run's questions.
+
+    Later ones count too. So if an unresolved question recurs, the next round's runs become rivals of this one.
+    """
     splits = splits_sharing_questions(state, run.split)
     blind = [other for split in splits for other in split.blind_runs()]
     return [other for other in blind if other is not run and not is_false_start(state, other)]

@@ -136,12 +136,12 @@ class RewardRow(TypedDict):
     """A prediction that a training run was rewarded for."""
 
     seq: int
-    position: int
+    position: int  # in its batch, from 0
     time: str
     run: str
     split: str
     case_id: str
-    prediction: Any
+    prediction: Any  # None if it was malformed
     reward: float
     is_replayed: bool  # false for a custom metric with no scorer given. The figures are then the operator's word
     lookups: list[int] | None  # of an episode: the `seq` of each in the table `evidence`

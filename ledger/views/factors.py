@@ -3,6 +3,8 @@
 Runs that are alike in all the other factors make one *combination*. Two levels are compared on the combinations that
 have both: each level's runs are averaged case by case, and the two averages are tested as two runs are. So the unit is
 the case, and adding runs does not add evidence.
+
+The interval is about these very combinations. If an effect's `range` spans zero, it depends on the other factors.
 """
 
 from collections import defaultdict

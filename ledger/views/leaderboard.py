@@ -42,7 +42,7 @@ class Standing(ShownScore):
     coverage: float | None
     low_coverage: bool
     primary: bool
-    input_tokens: int
+    input_tokens: int  # this and the next two are of the whole splits, even for a subset
     output_tokens: int
     cost: float | None  # in US dollars
     behind: float | None  # the gap to the leader of its tier; None for the leader

@@ -1,4 +1,7 @@
-"""The audit tables in a SQLite database of their own, so that a query cannot reach the ledger."""
+"""The audit tables in a SQLite database of their own, so that a query cannot reach the ledger.
+
+sqlite-utils makes them from the rows' types. The ledger's own tables use `sqlite3` directly, for speed.
+"""
 
 import sqlite3
 from collections.abc import Iterable, Iterator

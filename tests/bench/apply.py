@@ -1,6 +1,8 @@
 """`apply` with nothing to do, beside `verify`: python tests/bench/apply.py RUNS CASES
 
 Half of the runs are a matrix of one Python agent. The others are files of predictions, which `apply` must read again.
+
+It also copies the ledger to the temporary folder, verifies it and prints the leaderboard.
 """
 
 import random

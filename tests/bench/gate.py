@@ -1,4 +1,7 @@
-"""How often a release that is truly worse by the margin passes --not-worse-than."""
+"""How often a release that is truly worse by the margin passes --not-worse-than.
+
+That should be at most 2.5%. The equally good release shows how many cases a pass takes.
+"""
 
 import sys
 from functools import partial

@@ -1,4 +1,8 @@
-"""Timing whole commands, with the peak memory of all their processes."""
+"""Timing whole commands, with the peak memory of all their processes.
+
+A time includes the command's start-up. Memory is sampled five times a second, so a brief peak can be missed. Even timed
+in turn, a ratio can move by a tenth between runs on a shared machine.
+"""
 
 import os
 import platform

@@ -1,4 +1,7 @@
-"""A ledger of a million events: python tests/bench/million.py verify|released|views|quick CASES"""
+"""A ledger of a million events: python tests/bench/million.py verify|released|views|quick CASES
+
+The cases have no shown columns. `verify` would keep those in memory, to check them against the outcomes.
+"""
 
 import sys
 from functools import partial
@@ -75,7 +78,11 @@ def views(cases):
 
 
 def quick(cases):
-    """Commands on one case, in a small and a large ledger. The first prediction also starts its run."""
+    """Commands on one case, in a small and a large ledger. The first prediction also starts its run.
+
+    Closing a run, and starting a blind one on a ledger with reveals, read the run's whole split and are not timed here.
+    With one event in each commit, the signatures dominate `verify`.
+    """
     for size in (200, cases):
         with copy_of(study(size)):
             for name in ("show", "brief"):

@@ -1,4 +1,8 @@
-"""Small files and ledgers that stand for large ones. Each command must end in 5 s, under a cap of 1 GB of memory."""
+"""Small files and ledgers that stand for large ones. Each command must end in 5 s, under a cap of 1 GB of memory.
+
+Memory is the peak of the largest process. For an honest conversation it grows in line with the length, but the time
+grows with the square, since every request is read whole. A report takes that time for each one that it shows.
+"""
 
 import os
 import resource

@@ -1,4 +1,8 @@
-"""What other libraries take for like work, in microseconds for each event or case."""
+"""What other libraries take for like work, in microseconds for each event or case.
+
+They are timed as library calls, on smaller events than ours, and for verifying on fewer. `eventsourcing` signs and
+checks nothing. `preregister` checks a hash chain.
+"""
 
 import os
 import sqlite3

@@ -2,6 +2,9 @@
 
 Each week has 200 new questions, which resolve before the next, and five agents answer them. As in the recipe, the file
 of questions lists every question so far.
+
+`reveal` and `anchor` each verify the whole ledger, so that nothing is revealed or stamped on a broken history. A
+separate `score` would verify it a third time.
 """
 
 import json

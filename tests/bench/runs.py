@@ -1,4 +1,7 @@
-"""Many runs on 1,000 cases: python tests/bench/runs.py RUNS"""
+"""Many runs on 1,000 cases: python tests/bench/runs.py RUNS
+
+`compare` and `report` test every pair of runs. No run is primary, so `verify` judges no score.
+"""
 
 import random
 import shutil

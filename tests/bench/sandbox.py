@@ -1,4 +1,8 @@
-"""What the sandbox adds to a case, and the gateway to a call: python tests/bench/sandbox.py"""
+"""What the sandbox adds to a case, and the gateway to a call: python tests/bench/sandbox.py
+
+Cases run one at a time. A call's figure includes syncing its reply, so a slower disk adds more. The first call is left
+out, since it also loads the table of prices. A figure for an SDK is CPU time, of all the run's processes.
+"""
 
 import ctypes
 import json

@@ -1,6 +1,9 @@
 """An agent that asks for a series in each case: python tests/bench/series.py CASES
 
 It uses the published vintages under LEDGER_TEST_DATA. Each case has its own pair of a series and a cutoff.
+
+The agent is a function in the command's own process, whose lookups in a file are saved with its answers. Any other
+lookup is synced to disk before the agent sees it, and so takes longer.
 """
 
 import os

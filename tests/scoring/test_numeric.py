@@ -57,6 +57,7 @@ def values(found):
 
 # Scores
 
+# The WIS and two coverages that hubEvals gives for the hubverse's example hub (CC0).
 HUB = {
     "Flusight-baseline": (329.454464, 0, 0.125),
     "MOBS-GLEAM_FLUH": (315.239286, 0.5, 0.5625),

@@ -1,4 +1,8 @@
-"""Crashes, disk faults and races."""
+"""Crashes, disk faults and races.
+
+A writer is killed, or given an I/O error or a full disk, at each open, write, sync and unlink. The ledger must then
+verify and have all of the batch or none, and the command must be repeatable. Power loss is not tested.
+"""
 
 import json
 import os

@@ -1,4 +1,8 @@
-"""Published figures, reproduced through the commands alone."""
+"""Published figures, reproduced through the commands alone.
+
+ForecastBench's data is the Forecasting Research Institute's (CC BY-SA 4.0), and its paper gives the superforecasters
+0.096. The NFL, World Cup and midterm forecasts are FiveThirtyEight's (CC BY 4.0).
+"""
 
 import csv
 import gzip
