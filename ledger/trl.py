@@ -35,7 +35,11 @@ def dataset(training: Training, *, prompt: str = prompts.DEFAULT, chat: bool = T
 
 
 def environment(training: Training) -> Callable[[], Any]:
-    """An `environment_factory`. Each rollout is an episode, whose tools are the run's lookups."""
+    """An `environment_factory`. Each rollout is an episode, whose tools are the run's lookups.
+
+    The model's chat template must call tools. `AsyncGRPOTrainer` does not hand its environments to reward functions.
+    With it, lookups and rewards are both recorded, but are not tied together, and there are no transcripts.
+    """
     if not training.kinds:
         raise InputError("this training run has no source, so there would be no tool. Pass one to `train`.")
     return partial(_new_environment, training)

@@ -51,6 +51,8 @@ class Brief(BaseModel, frozen=True):
         """Search as of the cutoff. The search is recorded, and a repeated one is not sent.
 
         `source` is one of the run's, by default the first that can be searched. `k` can only lower the run's own.
+
+        Like every lookup, it blocks. Async code should call it through `asyncio.to_thread`.
         """
         return look_up(self, Lookup(SEARCH, query, source, k)).documents
 

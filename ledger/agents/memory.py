@@ -5,9 +5,17 @@ only what each case changed, as a JSON object with an entry for each such path:
 
     null                                      it was removed
     {"text": "..."} or {"base64": "..."}      its content
-    {"text": "...", "append": true}           what was added at its end
+    either, with "append": true               what was added at its end
+
+A text stands for its UTF-8, and the base64 is standard. That object is the blob `memory` of a prediction, which has
+none if nothing changed. It applies to the state that the run's prediction for the case `memory_from` left, or else to
+an empty one. So to rebuild a state, follow `memory_from` back to its start, and apply the blobs in order.
+
+A path is relative and printable, with "/" between its parts. No part is empty, "." or "..", or has over 255 bytes. The
+constants below limit a state. It has only plain files and folders, without their modes and times.
 
 An agent may be a stranger's, and so may a ledger. So no link is ever followed, and no path leaves the folder.
+That takes calls on a folder's descriptor, which Windows lacks.
 """
 
 import os

@@ -1,4 +1,8 @@
-"""A language model as an agent: its samples, its lookups, and the repair of answers that cannot be used."""
+"""A language model as an agent: its samples, its lookups, and the repair of answers that cannot be used.
+
+The model asks for a lookup in its JSON reply, as in {"search": "rain"}, and not by a tool call. --timeout limits each
+request, and not the case, unless that runs on an executor.
+"""
 
 import os
 import time

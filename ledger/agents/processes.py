@@ -1,4 +1,11 @@
-"""Running a program once: its time and its output are bounded, and its processes end when ours does."""
+"""Running a program once: its time and its output are bounded, and its processes end when ours does.
+
+The program's whole process group is killed when its case ends, or when we die, even of SIGKILL. These survive:
+
+- A process that has left the group.
+- Outside Linux, a program that was just starting when we were killed.
+- On Windows, whatever the program started, and the program itself if we die.
+"""
 
 import os
 import signal

@@ -1,6 +1,7 @@
 """A program as an agent: the brief as JSON on stdin, and its answer as JSON on stdout.
 
-The empty folder and the filtered environment prevent accidents. They are not a sandbox.
+No shell runs the command, though it is split into words as a POSIX shell would split it. The empty folder and the
+filtered environment prevent accidents. They are not a sandbox.
 """
 
 import json

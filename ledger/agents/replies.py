@@ -1,4 +1,8 @@
-"""Finding the JSON in what a language model wrote. Syntax slips are fixed, but nothing is ever completed or guessed."""
+"""Finding the JSON in what a language model wrote. Syntax slips are fixed, but nothing is ever completed or guessed.
+
+Prose or a code fence may surround it. The slips are a stray backslash, a raw newline in a string, a trailing comma,
+Python's literals, and single quotes or none.
+"""
 
 import json
 import re

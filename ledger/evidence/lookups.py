@@ -4,6 +4,9 @@ Two things are reused, so that nothing is paid for twice:
 
 - A saved lookup serves the same case again, if it was made in the same set with the same settings.
 - A remote source's saved reply serves the same request for any case, in any set. It is parsed again each time.
+
+So `fetch` skips a lookup that is `ok` or `empty`, and sends a `failed` one again. A `degraded` one has a reply that
+could not be read whole. That is parsed again first, and is sent again only if it is still degraded.
 """
 
 from dataclasses import dataclass

@@ -115,7 +115,10 @@ class ConfiguredSource:
         return pinned
 
     def allows(self, cutoff: str) -> bool:
-        """Whether lookups may be made as of this day yet."""
+        """Whether lookups may be made as of this day yet.
+
+        A live lookup can only show less than the cutoff allows. It is not made again once its day has ended.
+        """
         return self.allows_live or cutoff < today()
 
     def request(self, query: str, as_of: str) -> Request:

@@ -119,6 +119,7 @@ def _cases_in(table: Table, layout: Layout, state: State, due: str | None) -> Ca
     shown = list(layout.show)
     tagged = list(layout.tag)
     if len(layout.lead_days) > 1:
+        # The copies share their shown columns, so those must hold nothing that was learned after the first cutoff.
         table.repeat(len(layout.lead_days))
     planned_tag = state.plan.average_over
     if planned_tag and planned_tag not in tagged and _keeps_planned_tag(table, planned_tag, state):
@@ -349,6 +350,11 @@ def _cutoffs(table: Table, dates: Dates, resolves: list[str | None], lead_days: 
 
 
 def _last_whole_day(moment: Moment) -> str:
+    """A time is taken for the moment of the forecast, so its own day, which had not ended, would show the future.
+
+    A midnight with no zone has been read as a plain date. But a Unix time always has a zone, so cutoffs that pandas
+    writes to JSON fall back by a day, unless it is given `date_format="iso"`.
+    """
     if isinstance(moment, datetime):
         return _add_days(moment.date().isoformat(), -1)
     return moment.isoformat()

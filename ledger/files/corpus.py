@@ -4,6 +4,8 @@ The database has two tables. `documents` holds the texts, and `versions` says wh
 
     documents (position, id, title, url, text)                            position counts the file's rows, from 0
     versions  (age_rank, position, id, indexed_at, superseded_at)         age_rank counts from 0, oldest first
+
+With its index, that database is larger than the file. Only CSV and JSON Lines stream, and not with --rows.
 """
 
 import sqlite3

@@ -2,6 +2,13 @@
 
 Each form has a pattern that recognises it, because a parser that guesses misreads: `dateutil.parser.parse` completes
 "March" from today's date and drops "EST", and `isoparse` alone takes "2025-02" for the first of the month.
+
+    ISO 8601          2025-02-27, 20250227T181500Z, 2025-W09-4, 2025-058, 2025-02-27T18.25+01
+    As people write   27/02/2025, 2/27/25, 27 February 2025, Thursday, February 27, 2025 6:15 PM, 2025年2月27日
+    Mail and RSS      Thu, 27 Feb 2025 18:15:00 EST, and Thu Feb 27 18:15:00 +0000 2025
+    Archive stamps    20250227181500, which is in UTC unless --timezone gives another zone
+    Unix times        of nine digits or more. Their size tells seconds from milli-, micro- and nanoseconds
+    Excel             its dates, and its day numbers, such as 45715
 """
 
 import re

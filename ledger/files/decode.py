@@ -147,7 +147,11 @@ def read_small_text(path: Path, limit: int, *, if_unreadable: str, if_too_large:
 
 
 def decode_chunks(chunks: Iterable[bytes], name: str, encoding: str | None, notes: Notes) -> Iterator[str]:
-    """Yield a file's normalized text in blocks of whole lines. The encoding is detected, unless it is given."""
+    """Yield a file's normalized text in blocks of whole lines. The encoding is detected, unless it is given.
+
+    The first chunk that has more than ASCII decides. So a UTF-8 file with a damaged byte in that chunk is read as
+    Windows-1252, with the note, and one with a damaged byte further on is refused.
+    """
     decoder = None
     line_ends = io.IncrementalNewlineDecoder(None, translate=True)
     unfinished: list[str] = []  # the line that the chunks so far end in

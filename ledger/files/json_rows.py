@@ -1,4 +1,8 @@
-"""JSON Lines and lists of objects, parsed a batch at a time, and the other layouts that programs and pandas write."""
+"""JSON Lines and lists of objects, parsed a batch at a time, and the other layouts that programs and pandas write.
+
+One document may be an object with just one list of objects inside, or a list of lists that begins with its header, as
+the Wayback Machine's index does. It may be any layout of a data frame's `to_json` but `values`, which has no names.
+"""
 
 import json
 import re

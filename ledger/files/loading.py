@@ -3,6 +3,9 @@
 A file is judged as a whole, since any of its rows may show the order of its dates or its decimal mark. But a small
 archive can hold millions of rows, and they should not all be loaded for the sake of an error in the second. So while a
 large file is read, its earlier rows are checked, for the errors that no later row can take back.
+
+So a bad cell stops the command by the time twenty times as many rows have been read. Parquet, a file with --rows, and
+JSON other than JSON Lines or a list of objects are loaded whole first.
 """
 
 from collections.abc import Callable, Iterable, Sequence

@@ -129,6 +129,8 @@ def is_outcome_column(table: Table, column: str) -> bool:
     """Return whether a column holds outcomes.
 
     If the field has no column, one that is named "outcome" counts, even though the command was told to ignore it.
+
+    Outcomes under any other name go unnoticed, so an auditor has to read the names of the filtered columns.
     """
     if sources := table.sources("outcome"):
         return table.belongs_to(column, sources)

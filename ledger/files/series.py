@@ -1,4 +1,8 @@
-"""Files of time series with vintages: each row has the value that one release gave for one date of one series."""
+"""Files of time series with vintages: each row has the value that one release gave for one date of one series.
+
+A release may list every date, or only those that changed. An empty value, NA or "." withdraws the date's value. In
+ALFRED's files, the time of release is `realtime_start`.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable

@@ -1,4 +1,8 @@
-"""The templates of --set, such as "Will {home} beat {away}?"."""
+"""The templates of --set, such as "Will {home} beat {away}?".
+
+A cell is used as it is written, and a workbook or a data frame writes a date as 2025-09-07T00:00:00. So an id that is
+made from it does not match the one that is made from 2025-09-07 in a CSV file.
+"""
 
 import json
 import re

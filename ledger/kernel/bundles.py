@@ -1,4 +1,17 @@
-"""A sandboxed agent as the ledger stores it: its files, and how to start it. The blob is a `Bundle` as JSON."""
+"""A sandboxed agent as the ledger stores it: its files, and how to start it. The blob is a `Bundle` as JSON.
+
+    entry      {function, module} for Python, where `module` may be null. {words} for a program. Either names `main`
+    main       the path of the agent's own file, or null
+    files      a list of {path, executable, content}. `content` is in URL-safe base64, with padding
+    packages?  {declared, pins}. Each pin is {name, version, marker?, hashes}
+    config?    an object, in an entry for a contest
+
+No other field is allowed. No two files have the same path, and no file's path is a folder of another's. `path_problem`
+has the rules for a path, and the constants below are the limits. A writer also keeps the files to 16 MiB in all
+(`sandbox/bundles.py`).
+
+The file that `ledger pack` writes is the same JSON, and always has `packages`.
+"""
 
 import json
 from itertools import accumulate

@@ -119,7 +119,13 @@ class Mount(Strict):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AgentPins(Strict):
-    """Everything that a run records about its agent at the start, and must then keep unchanged."""
+    """Everything that a run records about its agent at the start, and must then keep unchanged.
+
+    `settings` has `samples` for a model, and `gateway` {max_calls, allowed_fields?, allowed_models?} behind the
+    gateway. With a source, it has `search` {source, k, recency, reading?, kind?, most}, where `reading` has the options
+    for files, and a search has no `kind`. With named sources, `search` is {sources, most}, and each of those has a
+    `name` in place of `most`. `most` limits the lookups of one attempt at a case, of all kinds together.
+    """
 
     kind: Name
     name: Text

@@ -1,4 +1,37 @@
-"""The requests to a model and their replies, as a transcript holds them."""
+"""The requests to a model and their replies, as a transcript holds them.
+
+A transcript is a blob that holds any JSON object, and no rule reads it. That of an `openai:` agent, or of one behind
+the gateway, has the list `exchanges`. Each is one try at a request, and they are in the order in which the replies
+came. A field marked ? is left out if it is empty.
+
+    path          such as "/v1/chat/completions"
+    request       the JSON that the agent sent. For the list of models, the paging fields of its query
+    status        the reply's HTTP status, or null if no reply came
+    response      the reply's body as a string, which for a stream has all its events. Or null
+    result        "answered", "reused", "failed", "refused" (by the gateway) or "browsed" (it read the live web)
+    reused_from?  the run whose record had a reused reply. Without it, that was an earlier attempt of this run
+    model?        the model that answered
+    usage?        this reply's tokens and cost, in the form of a prediction's `usage`
+    call?         the number of the agent's call to the gateway. Its tries share it, and the agent got the last
+    unheard?      true if the agent had hung up before the reply came
+    fillers?      how many keep-alive messages the gateway sent before the reply
+    redacted?     true if the agent's reply had a secret, which `response` lacks
+
+Format 1 has no `path` and no `result`. They are read as `CHAT_PATH` and "answered".
+
+Once a transcript's requests and replies pass `_KEPT_WHOLE`, further exchanges are packed. `ledger blob HASH --unpack`
+prints them whole.
+
+    request_parts  replaces `request`. Joined, the parts are its JSON text. Each is a string, or a range [start, end]
+                   to copy from the text of an earlier request. A range counts code points from 0, and excludes `end`
+    like           the index in `exchanges` of that earlier request, which is packed too. The first packed one has none
+    response_zlib  replaces a `response` of over `_LONG_REPLY`. It is the standard base64 of a zlib stream of its UTF-8
+
+A few kilobytes can unpack to gigabytes. So unpacking stops at MAX_EXCHANGES, MAX_REQUEST, MAX_REPLY or MAX_UNPACKED,
+and `views/transcripts.py` has further limits for what is shown. An agent's own transcript may mean something else by
+"exchanges". The other keys hold what the agent reported or printed, or what a resume goes on from
+(`agents/conversation.py`). A transcript that is too large for a blob has the start of its largest parts under "cut".
+"""
 
 import io
 import sqlite3

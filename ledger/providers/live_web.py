@@ -1,4 +1,9 @@
-"""The models and options that let a hosted model read the live web, which may know the outcome."""
+"""The models and options that let a hosted model read the live web, which may know the outcome.
+
+No list of names can be complete, so replies are checked too (`apis.sign_of_browsing`). An option that switches search
+off is accepted, as these do: "enable_search": false, "search_parameters": {"mode": "off"}, a plugin with "enabled":
+false, and "disable_search": true, which also admits `sonar`.
+"""
 
 import re
 from collections.abc import Iterator

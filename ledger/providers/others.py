@@ -36,6 +36,7 @@ def client_variables(url: str) -> dict[str, str]:
 
 
 def is_key_variable(name: str) -> bool:
+    """This goes by a list of names, so a rare provider's key may still reach an agent."""
     return _NAME.search(name) is not None and _KEY_VARIABLE.search(name) is not None
 
 

@@ -9,7 +9,10 @@ from ledger.stopping import BudgetSpent, Stop
 
 
 class RateLimiter:
-    """The rate limit and the hard budget that all of a command's requests to one service share, retries included."""
+    """The rate limit and the hard budget that all of a command's requests to one service share, retries included.
+
+    Every try counts, since a provider may bill for a request that timed out on our side.
+    """
 
     def __init__(self, rate: float | None = None, budget: int | None = None, stop: Stop | None = None) -> None:
         self._interval = 1 / rate if rate else 0.0

@@ -165,7 +165,10 @@ def counts_web_requests(reported: Any) -> bool:
 
 
 def _list_price(usage: Usage, reported: Any, tariff: _Tariff) -> float | None:
-    """Return genai-prices' price: at that server if it is listed, or else at the model's maker. Never 0."""
+    """Return genai-prices' price: at that server if it is listed, or else at the model's maker. Never 0.
+
+    A model that the operator hosts therefore gets its maker's price too.
+    """
     if tariff.model is None:
         return None
     import genai_prices  # slow to load

@@ -1,4 +1,9 @@
-"""The budget of money for a command."""
+"""The budget of money for a command.
+
+Work under way still finishes, so the total can pass the budget: by one request with its retries for each case in
+flight, or by the whole case for a function, a program or an executor. Nothing counts an agent's searches, a request
+that timed out, or what an agent without the gateway spent before it raised an error.
+"""
 
 import threading
 

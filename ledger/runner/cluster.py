@@ -1,4 +1,10 @@
-"""A Dask cluster as an executor."""
+"""A Dask cluster as an executor.
+
+On any executor, a FILE.py agent is sent as its source. Modules, programs, API keys and this package must already be on
+the workers. A case's time limit includes its wait in the executor's queue. Stopping a run does not reach another
+process, so a case that was handed to one runs to its end. Only the caller's process writes to the ledger, which limits
+the throughput.
+"""
 
 import threading
 import time

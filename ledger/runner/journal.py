@@ -5,6 +5,9 @@ the folder LEDGER-pending. If the command is killed, whoever next resumes or clo
 a failure. So its cost is counted, and its replies serve the resume.
 
 A file is JSON Lines. Each line is a `_Step`, and adds its exchanges to those of the lines before.
+
+A kill still loses the cases under way on an executor, and those of an agent that calls a model without the gateway. It
+also loses what `workers.py` had yet to save: such agents' answers, and the searches of `fetch`, of the last moment.
 """
 
 import os

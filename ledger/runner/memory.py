@@ -2,6 +2,9 @@
 
 A case starts from what the answered case before it left, in cutoff order. So a failed attempt leaves nothing behind,
 and a retry never gets what a later case wrote. The first case of a split starts from the run's other splits.
+
+Notes of splits that overlap in time are not merged, and a new version of a run starts with none. Outside the sandbox,
+nothing keeps an agent from writing notes elsewhere, and the folder's path differs from case to case.
 """
 
 import threading

@@ -43,7 +43,11 @@ def unfinished(request: RunRequest, splits: Sequence[Split]) -> list[str]:
 
 
 def rounds_of(session: Session, request: RunRequest, names: Sequence[str]) -> Rounds:
-    """Sort the splits into rounds. The session must have in its scope the cases of those that are `unfinished`."""
+    """Sort the splits into rounds. The session must have in its scope the cases of those that are `unfinished`.
+
+    A new run also covers each earlier round in which nothing has resolved or come due. Its briefs are as of that
+    round's cutoff, but an agent that reads the web would know more.
+    """
     rounds = Rounds()
     for split in sorted((session.state.splits[name] for name in names), key=first_cutoff):
         run = split.runs.get(request.name)

@@ -56,6 +56,8 @@ class Training:
 
     Threads may share it, and so may processes, by fork or by pickle. Several processes may also each open the same run.
     It closes when the last of them leaves its `with` block without an exception, and can be resumed until then.
+
+    Only the processes of one machine count for that. Each opens the sources for itself, and has its own `max_requests`.
     """
 
     def __init__(

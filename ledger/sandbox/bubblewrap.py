@@ -195,7 +195,10 @@ class Sandbox:
         return sha256(f"token {case}".encode()).hexdigest()[:32]
 
     def excess_of(self, pid: int) -> str | None:
-        """The kernel could bound all of a sandbox's processes only by a control group, which few users may make."""
+        """The kernel could bound all of a sandbox's processes only by a control group, which few users may make.
+
+        So this is polled, and a case can be past a limit for a moment before it is killed.
+        """
         try:
             processes = psutil.Process(pid).children(recursive=True)
         except psutil.Error:
@@ -310,7 +313,10 @@ def _configuration(folder: Path, readable: list[Path]) -> list[str]:
 
 
 def _agent(bundle: Bundle, mounts: Mapping[Mount, Path], folder: Path) -> list[str]:
-    """The bundle's files cannot be changed. Each is bound apart, so that the agent can still write beside them."""
+    """The bundle's files cannot be changed. Each is bound apart, so that the agent can still write beside them.
+
+    With more than `_MOST_BOUND_APART` at the top level, the whole folder is bound, and is read-only.
+    """
     write_files(bundle, folder)
     for mount in mounts:
         if mount.beside is not None:

@@ -9,7 +9,11 @@ launcher stays, and traces the program:
 
 The kernel's version is fixed in the same way, since Claude Code tells its model that too, and an auditor has another.
 
-This keeps an honest agent from telling its model the real date. It confines nothing: a file's times are still real.
+This keeps an honest agent from telling its model the real date. It confines nothing, and has these limits:
+
+- The times of files, and those in /proc, are still real. So is a deadline of a POSIX timer or a message queue.
+- Under `strace -f` the clock is the real one, and no debugger can attach to the program: a process has one tracer.
+- Each reading of the wall clock takes about 50 µs. The monotonic clock is not affected.
 """
 
 import ctypes

@@ -2,6 +2,10 @@
 
 uv does both. It is given names, versions and hashes alone, and takes only wheels, from this machine's own index. A
 wheel is unpacked and compiled, and none of its code runs.
+
+The index is UV_DEFAULT_INDEX, else pip's `index-url`, else the user's uv settings, else PyPI. What is installed has no
+limit on its size, and stays in the user's cache, under eval-ledger/environments. That can be deleted while nothing
+runs.
 """
 
 import os
@@ -31,7 +35,7 @@ from ledger.sandbox.requirements import OUR_NAME
 from ledger.store.locks import remove_abandoned_scratch, scratch_folder
 
 _OLDEST_PYTHON = "3.11"  # on which this package runs. Pins hold for it and every later one, on every system
-# A function shares its process with our worker, which imports these.
+# A function shares its process with our worker, which imports these. So it cannot have older ones. A program can.
 _WORKER_NEEDS = (
     "genai-prices",
     "kingfisher-secret-scanner",

@@ -3,6 +3,11 @@
 A case's process first imports the worker and the SDKs that its bundle names. Only then does it learn anything of its
 case. So up to there every case is the same, and a snapshot of one such process can stand in for that part of the rest.
 With no snapshot, a case does the same imports itself, and behaves alike.
+
+Either way, the imports see the year 2000, a fixed seed and none of the case's variables. So a variable that an SDK
+reads on import, such as OPENAI_LOG, has no effect if the agent sets it. A snapshot needs x86-64, glibc, the right to
+turn address randomisation off, and imports that start no thread. It lies in the temporary folder until the run ends,
+and takes about 66 MB with `openai`.
 """
 
 import pickle

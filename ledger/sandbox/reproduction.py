@@ -3,6 +3,16 @@
 `Reproducer` chooses the cases and makes the comparison. Each kind of agent that can be run again has a
 `CaseReproducer`: one for sandboxed code, and one for `openai:` models. Baselines need none, since a replay recomputes
 them. Model replies and lookups are served from the record, by `replay.py`.
+
+Only the prediction is compared, and any memory that the case leaves, but not the rationale or the confidence. A match
+does not rule out any of these:
+
+- Answers that are written into the bundle, the prompt or the config, or that a model has memorised.
+- Forged or cherry-picked model replies, errors, results of lookups and texts of evidence. No provider signs them.
+- A choice among the memories that saw no later cutoff.
+- Text that is hidden behind "[redacted]", in a query or in an `openai:` agent's request. Any text matches that mark.
+- Data in a mount that the auditor passes, or in a package that both machines have installed.
+- A failure that was recorded in place of a bad answer, since only predictions are run again.
 """
 
 import os

@@ -1,4 +1,7 @@
-"""Reading the Python packages that an agent declares: in a PEP 723 block of its main file, or a requirements file."""
+"""Reading the Python packages that an agent declares: in a PEP 723 block of its main file, or a requirements file.
+
+Of a block, only `dependencies` is read. `requires-python` and `[tool.uv]` are ignored.
+"""
 
 import re
 import tomllib

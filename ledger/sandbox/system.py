@@ -1,4 +1,8 @@
-"""What a sandbox can read of this machine: the system's programs and libraries, and this Python's."""
+"""What a sandbox can read of this machine: the system's programs and libraries, and this Python's.
+
+Python cannot save compiled modules there. So packages that uv installed without --compile-bytecode are compiled again
+in every case.
+"""
 
 import os
 import platform

@@ -115,7 +115,10 @@ def _run(job: Job) -> dict[str, Any]:
 
 
 def _freeze_clock(day: date) -> None:
-    """Freeze time at the day's last second. The monotonic clock runs on, so sleeps and timeouts still end."""
+    """Freeze time at the day's last second. The monotonic clock runs on, so sleeps and timeouts still end.
+
+    Compiled code, such as NumPy's `now`, still has the running clock of `clock.py`.
+    """
     sys.modules["pytest"] = None  # type: ignore[assignment]  # or time_machine imports it, which is slow
     import time_machine
 
@@ -124,7 +127,11 @@ def _freeze_clock(day: date) -> None:
 
 
 def _seed_randomness(seed: int) -> None:
-    """NumPy seeds itself through `random.SystemRandom`, so it need not be imported here. `uuid4` uses `os.urandom`."""
+    """NumPy seeds itself through `random.SystemRandom`, so it need not be imported here. `uuid4` uses `os.urandom`.
+
+    This does not reach a bare `random.Random()`, `tempfile`'s names, or `random` in a forked process. Nor does it reach
+    a program, even `cmd:python`, which has only AGENT_SEED.
+    """
     random.seed(seed)
     _SYSTEM_RANDOM.seed(f"system {seed}")
     _OS_RANDOM.seed(f"os {seed}")

@@ -1,6 +1,11 @@
 """Detecting secrets, by the name that a value is stored under and by the value's shape.
 
 `redaction.py` removes them from what is recorded. What must stay public is refused if it contains one.
+
+A secret is missed if it has no telling name and no known shape, or if an agent has encoded it in a way that
+`encodings_of` lacks. Only a Python function reports the variables of its own process, so a program's keys are known
+only from our environment and from the files that `within_reach` reads. The shapes are the Kingfisher scanner's, which
+runs here and asks no server.
 """
 
 import io

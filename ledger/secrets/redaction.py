@@ -1,4 +1,10 @@
-"""Keeping secrets out of the ledger and the output, even where a server or an agent echoes them."""
+"""Keeping secrets out of the ledger and the output, even where a server or an agent echoes them.
+
+A known secret is replaced wherever it occurs, even a password that is an ordinary word. A model's requests and replies
+lose only the known secrets, and none that is detected by its shape, so that a resume can match them. A published copy
+withholds them for that reason. Cases, outcomes and reasons are recorded as they are given, and only `publish` scans
+them.
+"""
 
 import json
 import os

@@ -58,7 +58,10 @@ def exclude(cases: Cases, settings: DeclareSettings, state: State, notes: Notes)
 
 
 def _require_scheduled_days(cases: Cases) -> None:
-    """The cases that stay would have one outcome, and no later check could tell why. The cells are taken as text."""
+    """The cases that stay would have one outcome, and no later check could tell why. The cells are taken as text.
+
+    Only an exact pattern in the file's own outcomes shows. In any other file, `resolves` is taken on trust.
+    """
     cells = cases.table.raw("outcome") if cases.has_outcomes else None
     if cells is None:
         return

@@ -1,4 +1,7 @@
-"""`ledger pack`: an agent as one file, to hand to a referee. No ledger is involved."""
+"""`ledger pack`: an agent as one file, to hand to a referee. No ledger is involved.
+
+The same input gives the same bytes, unless the package index has meanwhile gained a newer version.
+"""
 
 from contextlib import ExitStack, closing
 from datetime import date

@@ -1,4 +1,7 @@
-"""Opening a training run."""
+"""Opening a training run.
+
+A reward function must be deterministic, since `verify` calls it again for every reward.
+"""
 
 from ledger.evidence.source import Sources
 from ledger.evidence.sources.choose import open_sources

@@ -234,7 +234,11 @@ def pin_of(arguments: Arguments) -> str:
 
 
 def data_pin(arguments: Arguments) -> str:
-    """Return a hash in square brackets, or "" if no argument is plain data."""
+    """Return a hash in square brackets, or "" if no argument is plain data.
+
+    A bare dict that serves as a cache would change the pin as it fills, so a cache belongs in an object. Neither an
+    object's attributes nor the values in a closure are pinned.
+    """
     forms = [(name, _canonical(value, frozenset())) for name, value in arguments]
     forms = [(name, form) for name, form in forms if form is not _OPAQUE]
     return f"[{_hash(forms)}]" if forms else ""

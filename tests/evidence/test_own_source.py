@@ -1,4 +1,8 @@
-"""The further fields of a user's own source, and the manual's recipe for AskNews."""
+"""The further fields of a user's own source, and the manual's recipe for AskNews.
+
+The recipe follows the requests of AskNews's SDK 0.14.9, and runs only against a stand-in. It does not use that SDK,
+which needs an older `cryptography` than this package.
+"""
 
 import json
 from pathlib import Path

@@ -246,6 +246,7 @@ def test_the_published_vintages_in_the_sandbox(data, bubblewrap):
 
 @pytest.mark.long
 def test_the_manuals_backtest_on_revised_data(data):
+    """The gap's interval is wide, since three figures of the first release that were later corrected make 44% of it."""
     shutil.copytree(ROOT / "docs/examples/revisions", ".", dirs_exist_ok=True)
     shutil.copy(data / PUBLISHED, "time-series.parquet")
     subprocess.run([sys.executable, "make_cases.py"], check=True)

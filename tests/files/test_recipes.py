@@ -32,6 +32,10 @@ def at(month, day, hour=12):
 
 @pytest.mark.slow
 def test_a_metaculus_export():
+    """Older exports have another name for the column of options.
+
+    A forecast from before an option was added lacks that option, which is why the recipe has --skip-invalid.
+    """
     write_csv(
         "question_data.csv",
         "Question ID,Question Title,Question Type,MC Options (All),Lower Bound,Scheduled Close Time,Resolution,"
@@ -64,6 +68,11 @@ def test_a_metaculus_export():
 
 @pytest.mark.slow
 def test_a_manifold_dump():
+    """A market that was cancelled (CANCEL) or resolved to a price (MKT) stays unresolved.
+
+    Bets of one millisecond that leave different prices are skipped, and the bet before them counts.
+    """
+
     def ms(*when):
         return int(at(*when).timestamp() * 1000)
 

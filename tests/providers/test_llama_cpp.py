@@ -1,4 +1,7 @@
-"""Opt-in, against llama.cpp on 127.0.0.1: pytest -m peer"""
+"""Opt-in, against llama.cpp on 127.0.0.1: pytest -m peer
+
+It answers with the model that it has loaded, whichever one a request names.
+"""
 
 import json
 import os

@@ -1,4 +1,8 @@
-"""How the errors of OpenAI and of compatible servers are handled, with stand-ins. None was called live."""
+"""How the errors of OpenAI and of compatible servers are handled, with stand-ins. None was called live.
+
+The stand-ins follow the SDKs, the documentation and the users' reports of OpenAI, Azure OpenAI, Claude, Gemini and
+OpenRouter. vLLM and Ollama get no special handling. Ollama silently cuts a long prompt, which nothing here can detect.
+"""
 
 import time
 

@@ -1,4 +1,12 @@
-"""Codex CLI, Claude Code and OpenCode from npm, started by the manual's scripts, in the sandbox."""
+"""Codex CLI, Claude Code and OpenCode from npm, started by the manual's scripts, in the sandbox.
+
+The models are stand-ins. Outside these tests, the same versions have also run with their shells and a stream of 330 s,
+as has Node 20's `fetch` with that stream. So have Codex CLI and Claude Code with a subagent, and Codex CLI with code
+mode and compaction.
+
+A program's prompts change with each version, so a reproduction needs the same one. A case does not reproduce if its
+model ran a command whose output varies, such as `date` or `ls -l`.
+"""
 
 import platform
 import subprocess

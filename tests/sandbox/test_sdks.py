@@ -1,4 +1,8 @@
-"""Programs on real SDKs, written with no thought of the ledger: run in the sandbox, and again with the servers gone."""
+"""Programs on real SDKs, written with no thought of the ledger: run in the sandbox, and again with the servers gone.
+
+The models are stand-ins. These versions have passed: openai 3.76.1, anthropic 2.25.0, pydantic-ai 2.85.0, openai-agents
+0.30.0, LangChain 1.7.1, mcp 2.4.1, Node 20's `fetch`, and google-genai 3.12.0, whose request is refused.
+"""
 
 import json
 import os

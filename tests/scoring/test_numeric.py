@@ -67,6 +67,7 @@ HUB = {
 
 @pytest.mark.slow
 def test_a_forecast_hub_as_it_is(data):
+    """The recipe leaves out the national total, which would need another range than the states."""
     quantiles, levels = data / "hub/quantiles.csv", [0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95]
     declaring, predicting, revealing, replaying = file_recipe("A forecast hub")
     hubs.lay_out(data / "hub")

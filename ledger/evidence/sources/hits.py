@@ -1,4 +1,8 @@
-"""Parsing the hits in a saved exchange: {"request": ..., "response": {"data": [...]}}."""
+"""Parsing the hits in a saved exchange: {"request": ..., "response": {"data": [...]}}.
+
+AriseLabs does not document the fields of a hit, so the usual names are tried. A time with no zone is in UTC, unless
+--timezone gives another. A hit with no index time is shown, and leaves the claim `cutoff` unproved.
+"""
 
 import json
 from typing import Any

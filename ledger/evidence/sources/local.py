@@ -10,7 +10,7 @@ from ledger.settings.files import Reading
 
 
 class LocalFile:
-    """It is hashed at once, and read only when a lookup may need it."""
+    """It is hashed at once, and read only when a lookup may need it. Until then, no bad row is reported."""
 
     def __init__(self, path: str, reading: Reading) -> None:
         self._path = path

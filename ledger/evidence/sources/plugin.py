@@ -1,4 +1,9 @@
-"""A user's own source: a function, or an object or class with a `search` method."""
+"""A user's own source: a function, or an object or class with a `search` method.
+
+It is called as `search(query, as_of=, k=, recency=)`, where `as_of` is the cutoff as YYYY-MM-DD, and returns hits as
+`hits.py` reads them. A hit's `superseded_at` is dropped, but does not hide the hit as it would in a corpus: that is for
+the user's code to do.
+"""
 
 import inspect
 import json

@@ -24,7 +24,11 @@ class _File(LocalFile):
 
 
 class Series(Source):
-    """A lookup gives one document, whose index time is that of the last release that went into it."""
+    """A lookup gives one document, whose index time is that of the last release that went into it.
+
+    A series that had not come out by the cutoff gives none, just as an unknown name does, so neither tells of the
+    future.
+    """
 
     kind = SERIES
 

@@ -3,6 +3,12 @@
 A wiki keeps each page's history under the title that the page has today. So the page that had a title at the cutoff
 may have been moved away since, and another moved in, whose new title could give an event away. The log of moves settles
 which page had the title then. There is no search, since a wiki searches today's text.
+
+A page takes one request for its text, and one for each 500 later revisions, to find any move. Some hindsight remains:
+
+- A page that has since been deleted cannot be read, nor can a redirect that a page was later moved over.
+- A revision that has since been hidden gives way to the one before, and two histories that were merged look like one.
+- A title that was moved takes longer to look up, which an agent could time.
 """
 
 import os

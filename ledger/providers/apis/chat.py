@@ -247,7 +247,11 @@ class ResponseFormat(NamedTuple):
 
 
 def response_formats(schema: Json | None, config: Json) -> list[ResponseFormat]:
-    """Return the formats to try, strictest first. One in the config is pinned, and so is the only one."""
+    """Return the formats to try, strictest first. One in the config is pinned, and so is the only one.
+
+    Claude refuses bounds in a schema, and reportedly `json_object`. DeepSeek refuses `json_schema`. llama.cpp takes the
+    bounds but does not hold a number to them, so the answer is checked whatever the format.
+    """
     text = ResponseFormat("text", None)
     if "response_format" in config:
         setting = config["response_format"]
@@ -276,7 +280,11 @@ def _without_bounds(schema: Json) -> Json:
 
 
 def request_body(model: str, messages: list[dict[str, str]], format: ResponseFormat, config: Json, sample: int) -> Json:
-    """Return the request for one sample. A case's samples are numbered from 0."""
+    """Return the request for one sample. A case's samples are numbered from 0.
+
+    No temperature or token limit is sent unless the config has one, since servers differ. Ollama knows only
+    `max_tokens`, and OpenAI's reasoning models refuse that and `temperature`.
+    """
     body = {"model": model, "messages": messages, "response_format": format.setting} | config
     body = {name: value for name, value in body.items() if value is not None}
     if isinstance(seed := body.get("seed"), int):

@@ -1,4 +1,16 @@
-"""The gateway of one case: its URLs, its keys, and the routing of its requests."""
+"""The gateway of one case: its URLs, its keys, and the routing of its requests.
+
+A lookup is a POST of JSON to the address in its variable, which is set only if the run has a source of that kind. A
+request may also name its "source". The tools at AGENT_MCP_URL take and give the same JSON.
+
+    AGENT_SEARCH_URL   {"query": "rain", "k": 3}   {"documents": [DOCUMENT, ...]}       "k" is optional
+    AGENT_SERIES_URL   {"name": "US"}              {"points": [["2025-01-04", 17721.0], ...], "names": []}
+                       {} or {"name": "*"}         {"points": [], "names": ["US", ...]}
+    AGENT_PAGE_URL     {"title": "Seattle"}        {"page": DOCUMENT} or {"page": null}
+
+A DOCUMENT is {id, text, indexed_at, title, url}. An error is {"error": {code, message}}, with the status that
+`RECOVERABLE_ERRORS` gives it.
+"""
 
 import secrets
 import threading

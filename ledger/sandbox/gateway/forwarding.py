@@ -1,4 +1,9 @@
-"""A case's model calls during a run: refused, answered from an earlier attempt, or forwarded."""
+"""A case's model calls during a run: refused, answered from an earlier attempt, or forwarded.
+
+A resume starts the case again, and answers from the record each request that matches an earlier one. So a reply that
+made the agent fail makes it fail again. A request that holds the time of day is paid for again, and so is one whose
+reply was stored without a secret.
+"""
 
 import threading
 import time
@@ -143,7 +148,7 @@ class ForwardedCalls:
 
     @property
     def has_gone_without_a_reply(self) -> bool:
-        """Whether the agent stopped waiting for one, and never got it."""
+        """Whether the agent stopped waiting for one, and never got it. That shows only if it hung up, as SDKs do."""
         return bool(self._abandoned - self._served)
 
     def answer(self, call: ModelCall) -> RecordedExchange:

@@ -24,7 +24,7 @@ class Refusal(NamedTuple):
 class CallRules(NamedTuple):
     """What a run pins of its gateway."""
 
-    max_calls: int | None
+    max_calls: int | None  # which also counts those that are refused, or are answered from the record
     allowed_fields: Sequence[str]
     allowed_models: Sequence[str] = ()  # with none, any
 

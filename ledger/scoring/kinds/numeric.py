@@ -279,6 +279,7 @@ def _mean_loss(levels: Sequence[float], quantiles: Sequence[float], outcome: flo
 
 
 def _scaled_wis(case: Shape, prediction: Quantiles, outcome: float | str) -> float:
+    """It is a proper score from 0 to 1, and unlike `wis` it can be averaged over questions in different units."""
     span = Range.of(case)
     quantiles = [span.fraction_below(prediction[name]) for name in level_names(case.levels)]
     loss = _mean_loss(case.levels, quantiles, span.fraction_below(outcome))
@@ -295,7 +296,10 @@ def _wis(case: Shape, prediction: Quantiles, outcome: float | str) -> float:
 
 
 def _censored(case: Shape, prediction: Quantiles, outcome: float | str) -> tuple[list[float], float]:
-    """Return the quantiles and the outcome. If that is only known to lie beyond an end, clip all to that end."""
+    """Return the quantiles and the outcome. If that is only known to lie beyond an end, clip all to that end.
+
+    The `wis` and the unclipped score of such a case may then be too low, but never too high.
+    """
     span = Range.of(case)
     quantiles = [prediction[name] for name in level_names(case.levels)]
     if not isinstance(outcome, str):

@@ -55,14 +55,18 @@ def points_of_quantiles(by_level: Mapping[float, float]) -> Points:
 
 
 def points_of_draws(draws: Sequence[float]) -> Points:
-    """Space the sorted draws evenly from level 0 to level 1."""
+    """Space the sorted draws evenly from level 0 to level 1, as `numpy.quantile` does by default."""
     if len(draws) == 1:
         return Points([0, 1], [draws[0], draws[0]])
     return Points([rank / (len(draws) - 1) for rank in range(len(draws))], sorted(draws))
 
 
 def points_of_cdf(cdf: Sequence[float], low: float, high: float) -> Points:
-    """Put the mass beyond an end of the range at that end, which is also where the recorded score counts it."""
+    """Put the mass beyond an end of the range at that end, which is also where the recorded score counts it.
+
+    That does change `wis` and `coverage`. The values are evenly spaced, so a cdf on a log scale must be resampled
+    first.
+    """
     for step, (before, after) in enumerate(pairwise(cdf), start=1):
         if before > after:
             raise ValueError(f"a cdf must not decrease, but its point {step} is {before} and the next is {after}")
