@@ -37,6 +37,8 @@ _CREDENTIAL = re.compile(
     r"(api ?keys?|(access|secret|private|subscription|open ?ai|anthropic) ?key|secrets?|passw(or)?d|passphrase"
     r"|authorization|token| pass| pwd)$"
 )
+# Each of those names has one of these in it, unless it ends in "token".
+_SURE_STEMS = ("key", "secret", "pass", "pwd", "authorization")
 # Under a name that has one of these words, a value is a secret unless it is plainly something else.
 _POSSIBLE_CREDENTIAL = re.compile(
     r"\b(\w*(api|access|secret|auth) ?keys?|\w*secrets?|pass|\w*passw(or)?d|passphrase|pwd|pw|pat|\w*token"
@@ -61,7 +63,9 @@ _BASE64 = re.compile(r"(?=.*[A-Z])(?=.*[a-z])(?=.*\d)[A-Za-z0-9+/=]{32,}")
 # A reference to a variable, or to an account on a blockchain.
 _REFERENCE = re.compile(r"[${]|(os\.environ/|env:)\w+$|0x[0-9a-fA-F]{40}$")
 _SCHEME = re.compile(r"(?i)(bearer|basic|token) +(?=\S+$)")
-_ALPHANUMERIC_RUN = re.compile(r"[A-Za-z0-9]{12,}")
+_SHORTEST_RUN = 12
+_ALPHANUMERIC_RUN = re.compile(rf"[A-Za-z0-9]{{{_SHORTEST_RUN},}}")
+_ALPHANUMERIC_AS_X = bytes(ord("x" if bytes([code]).isalnum() else " ") for code in range(256))  # for `translate`
 # As in NAME = "value", "name": "value" and name=value.
 _ASSIGNMENT = re.compile(
     r"""(?<![\w-])(?P<name>[\w-]{2,80})\\?["'\]]{0,2}[ \t]*(?P<sign>[:=])[ \t]*\\?(?P<quote>["']?)"""
@@ -218,6 +222,8 @@ def encodings_of(secret: str) -> set[str]:
 
 def looks_random(text: str) -> bool:
     """Return whether some part of a string is like a generated key, and unlike a word or a number."""
+    if b"x" * _SHORTEST_RUN not in text.encode(errors="replace").translate(_ALPHANUMERIC_AS_X):
+        return False  # as the pattern would find, far more slowly
     parts = (match[0] for match in _ALPHANUMERIC_RUN.finditer(text))
     return any(len(part) >= 24 or not (part.isalpha() or part.isdigit()) for part in parts)
 
@@ -231,13 +237,18 @@ def _scanner() -> "Scanner":
 
 def in_text(text: str) -> Secrets:
     """Return the secrets that can be recognised from the string alone, on any machine."""
+    is_random = looks_random(text)
+    if not is_random and not _has_a_sure_stem(
+        text
+    ):  # true of most strings. `_looks_like_secret` needs one or the other
+        return {}
     secrets = {}
     for match in URL_PARAMETER.finditer(text):
         if _looks_like_secret(match["name"], match["value"]):
             secrets[match["value"]] = f'a credential in the parameter "{match["name"]}" of a URL'
     if _KEYWORD.search(text):
         secrets = _in_assignments(text) | secrets
-    if not looks_random(text):  # true of most strings, which so skip the scanner
+    if not is_random:
         return secrets
     for what, shape in _OTHER_SHAPES.items():
         secrets |= {match[0]: what for match in shape.finditer(text)}
@@ -246,6 +257,14 @@ def in_text(text: str) -> Secrets:
         if found.visible and looks_random(found.secret):
             secrets[found.secret] = f"a secret, by the scanner's rule {found.rule_id}"
     return secrets
+
+
+def _has_a_sure_stem(text: str) -> bool:
+    lowered = text.lower()
+    for stem in _SURE_STEMS:
+        if stem in lowered:
+            return True
+    return False
 
 
 def _looks_like_secret(name: str, value: str) -> bool:
@@ -289,15 +308,18 @@ def in_fields(value: Any) -> Secrets:
 
 def secret_in_text(text: str, known: Secrets) -> str | None:
     for secret, what in known.items():
-        if any(form in text for form in encodings_of(secret)):
-            return what
+        for form in encodings_of(secret):
+            if form in text:
+                return what
     return next(iter(in_text(text).values()), None)
 
 
 def password_in_url(text: str) -> str | None:
     """Do not use this on code, where URLs with passwords are mostly examples."""
-    has_one = any(match["value"] != REDACTED and match["value"][0] not in "${" for match in URL_PASSWORD.finditer(text))
-    return "a password in a URL" if has_one else None
+    for password in URL_PASSWORD.findall(text):
+        if password != REDACTED and password[0] not in "${":
+            return "a password in a URL"
+    return None
 
 
 def secret_in_data(value: Any, known: Secrets) -> str | None:
@@ -308,20 +330,22 @@ def secret_in_data(value: Any, known: Secrets) -> str | None:
     return None
 
 
-def strings_in(value: Any) -> Iterator[str]:
-    """Yield every string in some JSON. One in an object is prefixed with its name, which may mark it as a secret."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict):
+def strings_in(value: Any) -> list[str]:
+    """Return every string in some JSON. One in an object is prefixed with its name, which may mark it as a secret."""
+    strings = []
+    if isinstance(value, dict):
         for name, item in value.items():
             if isinstance(item, str):
-                yield f'{name}: "{item}"'
+                strings.append(f'{name}: "{item}"')
             else:
-                yield name
-                yield from strings_in(item)
-    elif isinstance(value, list | tuple):
+                strings.append(name)
+                strings += strings_in(item)
+    elif isinstance(value, str):
+        strings.append(value)
+    elif isinstance(value, (list, tuple)):
         for item in value:
-            yield from strings_in(item)
+            strings += strings_in(item)
+    return strings
 
 
 def secret_in_settings(settings: Any, known: Secrets) -> str | None:

@@ -60,7 +60,8 @@ def create(path: Path) -> None:
 def filling_published_copy(draft: Path) -> Iterator[sqlite3.Connection]:
     """Yield a connection to empty tables, which refuse further events once the block has ended."""
     try:
-        with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
+        with closing(sqlite3.connect(draft, isolation_level=None, check_same_thread=False)) as connection:
+            connection.execute("PRAGMA cache_size = -65536")
             connection.executescript(f"PRAGMA journal_mode = OFF;BEGIN;{_TABLES}")  # a draft that fails is deleted
             yield connection
             for trigger in (*_triggers(), _PUBLISHED_COPY_TRIGGER):

@@ -4,27 +4,32 @@ A withheld blob's hash stays, so someone who has the same documents can tell whi
 in a paraphrase, an address or a compressed file, nor are a series' values in another form than DATE,VALUE.
 """
 
-import sqlite3
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ledger.kernel import events as ev
 from ledger.kernel.codes import Code
-from ledger.kernel.decoding import decode_event
-from ledger.kernel.errors import RuleBroken, Unavailable
-from ledger.kernel.log.integrity import CheckedLog, check
+from ledger.kernel.errors import RuleBroken, Unverified
+from ledger.kernel.log import merkle
+from ledger.kernel.log.integrity import CheckedLog, CommitsFingerprint
 from ledger.kernel.log.reader import WITHHELD, Store
-from ledger.kernel.replay import REFERENCES, Replay, describe_withheld
+from ledger.kernel.replay import Replay, describe_withheld
+from ledger.kernel.state import State
 from ledger.kernel.text import count, some
 from ledger.results import Notes, Result
 from ledger.settings.publishing import PublishSettings
 from ledger.store import index
+from ledger.store.inserter import BackgroundInserter
 from ledger.store.output import origin_of_published_copy, output_file, refuse_private_output
 from ledger.store.tables import filling_published_copy
 from ledger.store.workspace import Workspace
-from ledger.study.publish_scan import AT_LENGTH, SHORTEST, Exposure, LeakInEvent, scan_for_leaks
+from ledger.study.publish_scan import EventsToScan, Exposure, LeakInEvent, scan_for_leaks
+from ledger.study.quotations import AT_LENGTH, SHORTEST
 from ledger.study.replay import require_every_blob, sound_replay
 
 _STAYS_PUBLIC = (
@@ -32,23 +37,25 @@ _STAYS_PUBLIC = (
     "document ids, and the operator's own agents' bundles, prompts and config."
 )
 _MOST_NAMED = 10
+_EVENTS_AT_ONCE = 4000
 
 
 def publish(workspace: Workspace, settings: PublishSettings) -> Result:
     output = Path(settings.output)
     refuse_private_output(output, is_copy=True)  # before the replay and the scan, which are slow
-    with sound_replay(workspace) as source:
+    contents = _Contents()
+    with sound_replay(workspace, observer=contents.observe) as source:
         require_every_blob(source, "Publishing")
-        exposure = scan_for_leaks(workspace, source, keep_entries=settings.keep_entries)
+        exposure = scan_for_leaks(workspace, source, contents.to_scan, keep_entries=settings.keep_entries)
 
         def is_an_earlier_copy(path: Path) -> bool:
             return origin_of_published_copy(path) == source.head.origin
 
         if exposure.leaks and not settings.force:
             raise _would_leak(exposure.leaks, output, replaces=output.exists() and not is_an_earlier_copy(output))
+        copy = replace(source.log, withheld=contents.withheld(exposure))
         with output_file(output, is_an_earlier_copy, force=settings.force, is_copy=True) as draft:
-            _write_copy(workspace, source, draft, exposure.public_blobs)
-            copy = _checked(draft, source)
+            _write_copy(workspace, source, contents, copy.withheld, draft)
 
     by_field = Counter(copy.withheld.values())
     counts = {what.replace(" ", "_"): by_field[field] for field, what in ev.WITHHOLDABLE.items()}
@@ -66,41 +73,73 @@ def publish(workspace: Workspace, settings: PublishSettings) -> Result:
     return Result(counts, cases, details, _notes(copy, exposure).texts())
 
 
-def _write_copy(workspace: Workspace, source: Replay, draft: Path, public_blobs: set[str]) -> None:
-    """Copy the events that were verified, though a writer may have added more since.
+class _Contents:
+    """Observes the replay, so that its events need not be decoded again to be sorted by case or copied."""
 
-    The copy is built row by row, so that no free page of the original comes with it. Rationales go by their hashes.
-    """
-    with filling_published_copy(draft) as copy:
-        is_public = _copy_events(workspace, source, copy, public_blobs)
-        commits = source.store.commits(source.head.size, 1)
-        rows = ((commit.size, commit.signer.decode(), commit.signature, commit.frontier) for commit in commits)
-        copy.executemany("INSERT INTO commits VALUES (?, ?, ?, ?)", rows)
-        copy.executemany("INSERT INTO blobs VALUES (?, ?)", _blobs(source, is_public))
+    def __init__(self) -> None:
+        self.to_scan = EventsToScan()
+        self.lookup_columns: list[int | None] = []  # of all the events in a row. No signature covers the stored ones
+        self.blobs: dict[str, str] = {}  # each that an event names, with the last field that does
+        self.needed_blobs: set[str] = set()  # those that may not be withheld, whatever else names them too
 
-
-def _copy_events(
-    workspace: Workspace, source: Replay, copy: sqlite3.Connection, public_blobs: set[str]
-) -> dict[str, bool]:
-    """Return the blobs that they name, and whether each stays public."""
-    is_public: dict[str, bool] = {}
-    for chunk in source.store.events(source.head.size - 1, 0):
-        rows = []
-        for seq, entry, stored_hash in chunk:
-            data = decode_event(entry)["data"]
-            rows.append((seq, entry.decode(), stored_hash.decode(), *index.columns(source.state, data)))
+    def observe(self, store: Store, state: State, events: Sequence[ev.Event]) -> None:
+        self.to_scan.add(events)
+        for event in events:
+            data = event["data"]
+            self.lookup_columns += index.columns(state, data)
             for field in data.TYPE.blobs:
                 if name := getattr(data, field):
-                    is_public[name] = is_public.get(name) or field not in ev.WITHHOLDABLE or name in public_blobs
-        copy.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
-        workspace.report("Copying", seq + 1, source.head.size)
-    return is_public
+                    self.blobs[name] = field
+                    if field not in ev.WITHHOLDABLE:
+                        self.needed_blobs.add(name)
+
+    def withheld(self, exposure: Exposure) -> dict[str, str]:
+        public = self.needed_blobs | exposure.public_blobs
+        return {name: field for name, field in self.blobs.items() if name not in public}
 
 
-def _blobs(source: Replay, is_public: dict[str, bool]) -> Iterator[tuple[str, bytes]]:
-    """One that no event names is left out. It can be the texts of a search that was too large to record."""
-    for name, stays in is_public.items():
-        yield name, zlib.compress(source.store.blob(name)) if stays else WITHHELD
+def _write_copy(
+    workspace: Workspace, source: Replay, contents: _Contents, withheld: Container[str], draft: Path
+) -> None:
+    """Copy the events that were verified, though a writer may have added more since.
+
+    The copy is built row by row, so that no free page of the original comes with it. Each row is read a second time
+    for that, and so is held against what was verified. A blob that no event names is left out: it can be the texts of
+    a search that was too large to record.
+    """
+    with filling_published_copy(draft) as copy:
+        with closing(BackgroundInserter(copy, "events")) as events:
+            for first in range(0, source.head.size, _EVENTS_AT_ONCE):
+                seqs = range(first, min(first + _EVENTS_AT_ONCE, source.head.size))
+                events.insert(_event_columns(source, contents, seqs))
+                workspace.report("Copying", seqs.stop, source.head.size)
+            events.wait()
+        copy.executemany("INSERT INTO commits VALUES (?, ?, ?, ?)", _commits(source))
+        blob = source.store.blob
+        rows = ((name, WITHHELD if name in withheld else zlib.compress(blob(name))) for name in contents.blobs)
+        copy.executemany("INSERT INTO blobs VALUES (?, ?)", rows)
+
+
+def _event_columns(source: Replay, contents: _Contents, seqs: range) -> dict[str, Sequence[Any]]:
+    leaves = source.log.leaves[seqs.start * merkle.HASH_SIZE : seqs.stop * merkle.HASH_SIZE]
+    columns: dict[str, Sequence[Any]] = {
+        "seq": seqs,
+        "entry": list(map(bytes.decode, source.entries_at(seqs))),
+        "hash": leaves.hex(" ", merkle.HASH_SIZE).split(),
+    }
+    width = len(index.COLUMNS)
+    for at, name in enumerate(index.COLUMNS):
+        columns[name] = contents.lookup_columns[seqs.start * width + at : seqs.stop * width : width]
+    return columns
+
+
+def _commits(source: Replay) -> Iterator[tuple[int, str, bytes, bytes]]:
+    fingerprint = CommitsFingerprint()
+    for commit in source.store.commits(source.head.size, 1):
+        fingerprint.add(commit)
+        yield commit.size, commit.signer.decode(errors="replace"), commit.signature, commit.frontier
+    if fingerprint.digest() != source.log.commits_fingerprint:
+        raise Unverified(Code.DAMAGED_FILE, f"the commits of {source.store.path} changed after they were verified.")
 
 
 def _would_leak(leaks: list[LeakInEvent], output: Path, *, replaces: bool) -> RuleBroken:
@@ -114,15 +153,6 @@ def _would_leak(leaks: list[LeakInEvent], output: Path, *, replaces: bool) -> Ru
 def _leaks_in_words(leaks: list[LeakInEvent]) -> str:
     named = "; ".join(f"event {leak.seq} ({leak.type}) holds {leak.what}" for leak in leaks[:_MOST_NAMED])
     return f"{named}; and {len(leaks) - _MOST_NAMED:,} more." if len(leaks) > _MOST_NAMED else f"{named}."
-
-
-def _checked(draft: Path, source: Replay) -> CheckedLog:
-    """The rows were read a second time to be copied, so the copy is held against what was verified."""
-    with Store(draft) as store:
-        log = check(store, store.snapshot(), REFERENCES, CheckedLog())
-    if log.findings or log.root != source.head.root:
-        raise Unavailable(Code.BUSY, f"{source.store.path} was replaced while it was being copied. Repeat the command.")
-    return log
 
 
 def _notes(copy: CheckedLog, exposure: Exposure) -> Notes:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import zlib
 from hashlib import sha256
 from pathlib import Path
@@ -10,7 +11,8 @@ import pytest
 
 from authorities import Tsa
 from forgery import forge, tamper
-from ledger import Policy, Search
+from ledger import Policy, Search, Unverified
+from ledger.study import publish
 from raw import contents, select
 from servers import chat, hits
 from studies import CASES, ROOT, Study, case, cli, cli_json, jsonl, write
@@ -208,6 +210,58 @@ def test_a_damaged_ledger_is_not_published_and_no_ledger_is_replaced(original, c
     with original.refuses("exists"):
         original.publish("ledger.db", force=True)
     assert not [name for name in os.listdir() if "new.db" in name]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "UPDATE events SET entry = replace(entry, 'uniform', 'Uniform')",
+        "UPDATE commits SET signature = zeroblob(64) WHERE size = 1",
+        "DELETE FROM commits WHERE size = 1",
+    ],
+)
+def test_a_ledger_that_changes_after_it_was_verified_is_not_copied(original, monkeypatch, change):
+    changed = tamper(original, change)
+    scan = publish.scan_for_leaks
+
+    def scan_and_change(*args, **options):
+        exposure = scan(*args, **options)
+        shutil.copyfile(changed.path, original.path)
+        return exposure
+
+    monkeypatch.setattr(publish, "scan_for_leaks", scan_and_change)
+    with pytest.raises(Unverified, match="changed after"):
+        original.publish("public.db")
+    assert not [name for name in os.listdir() if "public.db" in name]
+
+
+def test_the_lookup_columns_of_the_copy_are_worked_out_again(original):
+    source = tamper(original, "UPDATE events SET kin = 'Licensed smuggling'")
+    source.publish("public.db")
+    assert select("public.db", "SELECT * FROM events") == select(original.path, "SELECT * FROM events")
+
+
+def test_two_processes_withhold_and_catch_what_one_does(monkeypatch):
+    """Each case has evidence of its own, and an agent quotes that of a case in the other half."""
+    texts = {name: f"{name} {TEXT.replace(' ', f' {name} ')}" for name in ("w", "x", "y", "z")}
+    quoted = {"w": "z", "z": "w"}
+    study = Study.init()
+    study.declare([case(name, query=name) for name in texts])
+    corpus = [{"id": name, "text": text, "indexed_at": "2025-01-01T00:00:00Z"} for name, text in texts.items()]
+    study.fetch(f"corpus:{jsonl('corpus.jsonl', corpus)}")
+    study.run("r", lambda brief: {"probability": 0.5, "rationale": texts.get(quoted.get(brief.id), f"On {brief.id}")})
+    study.void(["x", "y"], reason="as https://me:hunter22@news.example says")
+
+    def published():
+        result = study.publish("public.db", force=True)
+        return result.counts, result.cases, result.notes, select("public.db", "SELECT * FROM blobs")
+
+    alone = published()
+    assert alone[1]["quoting_rationales"] == ["w", "z"]
+    assert alone[2][-1].count("a password in a URL") == 2
+    monkeypatch.setattr("ledger.kernel.replay.EXECUTOR_THRESHOLD", 0)
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    assert published() == alone
 
 
 def test_with_nothing_to_withhold_the_copy_is_whole_but_takes_no_events(study):

@@ -53,6 +53,19 @@ class Fingerprint:
         return self._hash.digest()
 
 
+class CommitsFingerprint:
+    """A hash of all the commits read, by which a later reader knows that it has those that were checked."""
+
+    def __init__(self) -> None:
+        self._hash = sha256()
+
+    def add(self, commit: Commit) -> None:
+        self._hash.update(b"%d %d %d %d " % (commit.size, *map(len, commit[1:])) + b"".join(commit[1:]))
+
+    def digest(self) -> bytes:
+        return self._hash.digest()
+
+
 @dataclass
 class CheckedLog:
     """The result of a check, and all that a later check needs to continue from it."""
@@ -62,6 +75,7 @@ class CheckedLog:
     leaves: bytearray = field(default_factory=bytearray)
     root: bytes = b""
     fingerprint: bytes = b""  # of the entries that the latest check read
+    commits_fingerprint: bytes = b""  # of its commits
     tree: merkle.Frontier = field(default_factory=merkle.Frontier)
     keys: dict[str, bytes] = field(default_factory=dict)  # signing keys, by actor
     withheld: dict[str, str] = field(default_factory=dict)  # for each withheld blob, a field that names it
@@ -121,6 +135,7 @@ class _Checker:
         commits = self.store.commits(snapshot.last_commit, self.result.reached.last_commit + 1)
         commit = next(commits, None)
         fingerprint = Fingerprint()
+        commits_fingerprint = CommitsFingerprint()
         size = merkle.count(leaves)  # the events read
         committed = size  # the events that the commits so far cover
         previous = leaves[-merkle.HASH_SIZE :].hex() or NO_PREVIOUS
@@ -133,6 +148,7 @@ class _Checker:
                 size = seq + 1
                 while commit is not None and commit.size <= size:
                     self.check_commit(commit)
+                    commits_fingerprint.add(commit)
                     committed = commit.size
                     commit = next(commits, None)
 
@@ -145,6 +161,7 @@ class _Checker:
             self.flag(Code.CHAIN_BROKEN, 0, "the ledger has no events.")
         self.result.root = self.tree.catch_up(leaves, merkle.count(leaves)).root()
         self.result.fingerprint = fingerprint.digest()
+        self.result.commits_fingerprint = commits_fingerprint.digest()
 
     def check_event(self, seq: int, entry: bytes, stored_hash: bytes, previous: str) -> str:
         """Check one event, record what it refers to, and return its hash."""
