@@ -15,17 +15,19 @@ from ledger.kernel.text import visible
 from ledger.providers.usage import total_usage
 from ledger.scoring import scores
 from ledger.scoring.metrics import Metric
+from ledger.verdict.result import Verdict
 from ledger.views import tables
 from ledger.views.details import reasons_at
 from ledger.views.labels import dollars
 from ledger.views.report.attempts import Attempted, Attempts, read_attempts
 from ledger.views.report.boards import MOST_LINES, DrawnBoard
+from ledger.views.report.disagreements import ROWS_AT_ONCE
 from ledger.views.report.texts import Json, Texts, as_written, encoded, filled, shortened
 from ledger.views.report.wording import mode_marks
 
 
 class PageData:
-    def __init__(self, replay: Replay, boards: Sequence[DrawnBoard]) -> None:
+    def __init__(self, replay: Replay, boards: Sequence[DrawnBoard], verdict: Verdict) -> None:
         state = replay.state
         ranked = [row.run.name for board in boards for row in board.rows]
         evaluated = [run.name for run in state.runs.values() if not run.is_training]
@@ -34,7 +36,8 @@ class PageData:
         self._run_numbers = {name: at for at, name in enumerate(dict.fromkeys([*ranked, *evaluated]))}
         self._cases = sorted(state.cases.values(), key=lambda case: case.split.role != "held-out")
         self._attempts = {run: Attempts(replay, run) for run in tables.evaluated_runs(state)}
-        self._texts = Texts(replay, self._attempts, list(self._run_numbers), self._cases)
+        judged = [each["run"] for each in (verdict["subject"], verdict["against"]) if each is not None]
+        self._texts = Texts(replay, self._attempts, list(self._run_numbers), self._cases, judged)
         self.spending = self._texts.spending
 
     def pieces(self) -> Iterator[bytes]:
@@ -46,6 +49,7 @@ class PageData:
             "texts": self._texts.values,
             "boards": [_charts(board, self._run_numbers) for board in self._boards],
             "mostLines": MOST_LINES,
+            "rowsAtOnce": ROWS_AT_ONCE,
         }
         yield encoded(other_fields).removesuffix(b"}") + b',"cases":['
         for at, case in enumerate(self._cases_with_answers()):

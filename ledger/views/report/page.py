@@ -70,7 +70,7 @@ def render(verdict: Verification, replay: Replay | None, policy: Policy, name: s
     data = None
     if replay:
         study = figures_of(replay, verdict, claims)
-        data = PageData(replay, study.boards)
+        data = PageData(replay, study.boards, verdict.verdict)
     script = '"use strict";\n' + "\n".join(_resource(f"scripts/{each}.js") for each in _SCRIPTS)
     template = _environment().get_template("page.html")
     page = template.render(

@@ -1,9 +1,15 @@
-"""The long texts of the report's cases, within a budget. Each run's worst cases get theirs first."""
+"""The long texts of the report's cases, within a budget.
+
+Half of each budget goes to the largest disagreements between two runs, and half to each run's worst cases. What one of
+them does not need goes to the other.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from heapq import heappop, heappush
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from ledger.kernel import events as ev
@@ -22,6 +28,7 @@ from ledger.store.documents import SavedDocument, documents_or_marks
 from ledger.views.details import events_as_listed
 from ledger.views.messages import Message
 from ledger.views.report.attempts import Attempted, Attempts, read_attempts
+from ledger.views.report.disagreements import Disagreement, largest_disagreements, pairs_to_compare
 from ledger.views.tables import evaluated_cases
 from ledger.views.transcripts import conversation_in
 
@@ -33,6 +40,8 @@ _MIN_MESSAGES = 5
 
 Json = dict[str, Any]
 _OMITTED: Json = {"omitted": True}
+_BLANK_MESSAGE = Message("", "")
+_BLANK_REMARK = Message(None, "")
 
 
 def encoded(value: Any) -> bytes:
@@ -59,27 +68,44 @@ class _Answer(NamedTuple):
 
 
 class TextsGiven(NamedTuple):
-    """How many answers have a kind of text, and for how many of those it is in the page."""
+    """How many answers or cases have a kind of text, and for how many of those it is in the page."""
 
     wanted: int
     given: int
+    noun: str
 
 
 class _Addition(NamedTuple):
-    """Fields for an object of the page. `lookups` and `context` go to its case."""
+    """What the page gains for one case. `lookups` and `context` go to the case itself."""
 
-    fields: Json
+    fields: dict[str, Json]  # for the answers, by run
     lookups: Sequence[Json] = ()
     context: Json | None = None
+
+
+_AdditionFor = Callable[[Sequence[_Answer]], _Addition]  # the answers are all to one case
+
+
+@dataclass
+class _Queue:
+    """Cases that wait for a budget, each with the runs that are to get their texts together."""
+
+    waiting: Iterator[tuple[Case, Sequence[str]]]
+    shares: int
 
 
 class Texts:
     """Chooses which texts fit. `values` has each text and document once, and the page refers to them by position."""
 
     def __init__(
-        self, replay: Replay, attempts: dict[RunOnSplit, Attempts], runs: Sequence[str], cases: Iterable[Case]
+        self,
+        replay: Replay,
+        attempts: dict[RunOnSplit, Attempts],
+        runs: Sequence[str],
+        cases: Sequence[Case],
+        judged: Sequence[str],
     ) -> None:
-        """Runs and cases come in the order of the page."""
+        """Runs and cases come in the order of the page. `judged` has the verdict's run and its rival."""
         self.values: list[Any] = []
         self.spending: dict[str, TextsGiven] = {}
         self._replay = replay
@@ -93,7 +119,7 @@ class Texts:
         self._conversations: dict[str, list[Message]] = {}  # by the transcript's hash
         self._of_answers: dict[str, dict[Case, Json]] = {name: {} for name in runs}
         self._of_cases: dict[Case, Json] = defaultdict(dict)
-        self._fill_answers()
+        self._fill_answers(cases, judged)
         self._fill_cases(cases)
 
     def of_answer(self, run: RunOnSplit, case: Case) -> Json | None:
@@ -107,17 +133,35 @@ class Texts:
             return fields | _OMITTED
         return fields
 
-    def _fill_answers(self) -> None:
-        waiting: dict[str, list[list[Case]]] = {budget: [] for budget in BUDGETS}  # for each run, the worst first
+    def _fill_answers(self, cases: Sequence[Case], judged: Sequence[str]) -> None:
+        wanted: dict[str, dict[str, list[Case]]] = {budget: {} for budget in BUDGETS}  # by run, the worst first
         for name in self._runs:
-            for budget, cases in self._wanted_by(name).items():
-                waiting[budget].append(cases)
-        self._spend("failures", waiting["failures"], self._failures)
-        self._spend("rationales", waiting["rationales"], self._rationale)
-        runs_with_conversations = len([queue for queue in waiting["conversations"] if queue])
-        share = BUDGETS["conversations"] // max(runs_with_conversations, 1)
-        self._spend("conversations", waiting["conversations"], partial(self._conversation, share))
-        self._spend("evidence", waiting["evidence"], self._evidence)
+            for budget, its_cases in self._wanted_by(name).items():
+                if its_cases:
+                    wanted[budget][name] = its_cases
+        if not any(wanted.values()):
+            return
+        state = self._replay.state
+        explained = wanted["rationales"].keys() | wanted["conversations"].keys()
+        disagreements = largest_disagreements(state, pairs_to_compare(state, self._runs, judged, explained), cases)
+        share = BUDGETS["conversations"] // max(len(wanted["conversations"]), 1)
+        fields_for: dict[str, Callable[[_Answer], Json]] = {
+            "failures": self._failures,
+            "rationales": self._rationale,
+            "conversations": partial(self._conversation, share),
+        }
+        for budget, fields_of in fields_for.items():
+            given = self._spend(budget, _queues(wanted[budget], disagreements), partial(_for_each, fields_of))
+            self._mark_omitted(wanted[budget], given)
+            self.spending[budget] = TextsGiven(sum(map(len, wanted[budget].values())), len(given), "answer")
+
+        given = self._spend("evidence", _queues(wanted["evidence"], disagreements), self._evidence)
+        # A case says for itself that it lacks evidence. An answer lacks only the list of its run's own searches.
+        searched = {
+            name: [case for case in its_cases if case.id in case.split.runs[name].own_lookups]
+            for name, its_cases in wanted["evidence"].items()
+        }
+        self._mark_omitted(searched, given)
 
     def _wanted_by(self, name: str) -> dict[str, list[Case]]:
         """Return, for each budget, the cases on which the run has such a text, worst score first."""
@@ -137,32 +181,42 @@ class Texts:
                     wanted[budget] += [each for each in scores if each.case.id in ids]
         return {budget: [each.case for each in sorted(scores, key=_worst_first)] for budget, scores in wanted.items()}
 
-    def _fill_cases(self, cases: Iterable[Case]) -> None:
+    def _fill_cases(self, cases: Sequence[Case]) -> None:
         """Add the shown columns and lookups that no run has brought in, until the first case that does not fit."""
-        for case in cases:
+        with_evidence = [case for case in cases if case.spec.context or case.lookups]
+        for case in with_evidence:
             if self._pay("evidence", self._missing_from(case, case.lookups), case) is None:
-                return
+                break
+        whole = [case for case in with_evidence if "omitted" not in self.of_case(case)]
+        self.spending["evidence"] = TextsGiven(len(with_evidence), len(whole), "case")
 
-    def _spend(self, budget: str, waiting: list[list[Case]], addition_for: Callable[[_Answer], _Addition]) -> None:
-        """The run that has had the least goes next. A run gets no more once its next case does not fit."""
-        given = [0 for _ in waiting]
-        turns = [(0, at) for at, queue in enumerate(waiting) if queue]
+    def _spend(self, budget: str, queues: list[_Queue], addition_for: _AdditionFor) -> set[tuple[str, Case]]:
+        """Return the answers that got their texts.
+
+        The queue that has had the least for each of its shares goes next. It gets no more once a case does not fit.
+        """
+        given: set[tuple[str, Case]] = set()
+        turns = [(0.0, at) for at in range(len(queues))]
         while turns:
             spent, at = heappop(turns)
-            case = waiting[at][given[at]]
-            run = case.split.runs[self._runs[at]]
-            attempts = list(read_attempts(self._replay, self._attempts[run].to_read(case)))
-            addition = addition_for(_Answer(run, case, attempts))
-            cost = self._pay(budget, addition, case)
-            if cost is None:
+            waiting = next(queues[at].waiting, None)
+            if waiting is None:
                 continue
-            self._add_to_answers(run.name, [case], addition.fields)
-            given[at] += 1
-            if given[at] < len(waiting[at]):
-                heappush(turns, (spent + cost, at))
-        for name, queue, served in zip(self._runs, waiting, given, strict=True):
-            self._add_to_answers(name, queue[served:], _OMITTED)
-        self.spending[budget] = TextsGiven(wanted=sum(len(queue) for queue in waiting), given=sum(given))
+            case, names = waiting
+            answers = [self._answer(name, case) for name in names if (name, case) not in given]
+            cost = self._pay(budget, addition_for(answers), case) if answers else 0
+            if cost is not None:
+                given.update((name, case) for name in names)
+                heappush(turns, (spent + cost / queues[at].shares, at))
+        return given
+
+    def _answer(self, name: str, case: Case) -> _Answer:
+        run = case.split.runs[name]
+        return _Answer(run, case, list(read_attempts(self._replay, self._attempts[run].to_read(case))))
+
+    def _mark_omitted(self, wanted: dict[str, list[Case]], given: set[tuple[str, Case]]) -> None:
+        for name, cases in wanted.items():
+            self._add_to_answers(name, [case for case in cases if (name, case) not in given], _OMITTED)
 
     def _add_to_answers(self, run: str, cases: list[Case], fields: Json) -> None:
         """Most answers of a large study get only `_OMITTED`, so they share the one object."""
@@ -172,16 +226,19 @@ class Texts:
             of_answers[case] = fields if earlier is fields else earlier | fields
 
     def _pay(self, budget: str, addition: _Addition, case: Case) -> int | None:
-        """Charge an addition to a budget, and add the case's part. Return the cost, or None if it does not fit."""
+        """Charge an addition to a budget, and make it. Return the cost, or None if it does not fit."""
         new = self._new
         self._new = []
-        cost = sum(len(text) + 1 for text in new) + sum(len(encoded(part)) for part in addition if part)
+        parts = [*addition.fields.values(), addition.lookups, addition.context]
+        cost = sum(len(text) + 1 for text in new) + sum(len(encoded(part)) for part in parts if part)
         if cost > self._left[budget]:
             for text in new:
                 del self._positions[text]
                 self.values.pop()
             return None
         self._left[budget] -= cost
+        for name, fields in addition.fields.items():
+            self._add_to_answers(name, [case], fields)
         if addition.context is not None:
             self._of_cases[case]["context"] = addition.context
         for lookup in addition.lookups:
@@ -200,7 +257,7 @@ class Texts:
     def _text(self, text: str) -> int:
         return self._position(shortened(text))
 
-    def _failures(self, answer: _Answer) -> _Addition:
+    def _failures(self, answer: _Answer) -> Json:
         failures = []
         for seq, data in answer.attempts:
             if isinstance(data, ev.Failed):
@@ -208,9 +265,9 @@ class Texts:
                 if data.message:  # from before format 3, when more secrets got through
                     message = self._redactor.message(message)
                 failures.append({"seq": seq, "cause": visible(data.cause), "message": self._text(message)})
-        return _Addition({"failures": failures})
+        return {"failures": failures}
 
-    def _rationale(self, answer: _Answer) -> _Addition:
+    def _rationale(self, answer: _Answer) -> Json:
         data = answer.attempts[-1].data
         assert isinstance(data, ev.Committed)
         fields: Json = {}
@@ -220,9 +277,9 @@ class Texts:
             fields["cites"] = [self._text(cite) for cite in data.cites]
         if data.model:
             fields["model"] = self._text(data.model)
-        return _Addition(fields)
+        return fields
 
-    def _conversation(self, share: int, answer: _Answer) -> _Addition:
+    def _conversation(self, share: int, answer: _Answer) -> Json:
         """A conversation is cut further if it would take over half of a run's share, so that each run shows some."""
         whole = list(self._messages(answer.attempts))
         most = MOST_MESSAGES
@@ -230,7 +287,7 @@ class Texts:
             most //= 2
         messages = _first_and_last(whole, most)
         shown = [{"role": role, "text": self._position(text)} for role, text in messages]
-        return _Addition({"conversation": shown})
+        return {"conversation": shown, "messages": _count_said(whole)}
 
     def _messages(self, attempts: Sequence[Attempted]) -> Iterator[Message]:
         for number, (seq, data) in enumerate(attempts, start=1):
@@ -242,14 +299,18 @@ class Texts:
                 self._conversations[data.transcript] = _ends_of(conversation_in(self._replay.store, data.transcript))
             yield from self._conversations[data.transcript]
 
-    def _evidence(self, answer: _Answer) -> _Addition:
-        read = baselines.lookups_read(answer.run, answer.case)
-        fields = {
-            "read": list(dict.fromkeys(lookup.seq for lookup in read)),
-            "asked": [lookup.seq for lookup in answer.run.own_lookups.get(answer.case.id, [])],
-        }
-        addition = self._missing_from(answer.case, read)
-        return addition._replace(fields={name: seqs for name, seqs in fields.items() if seqs})
+    def _evidence(self, answers: Sequence[_Answer]) -> _Addition:
+        fields = {}
+        read_by_any = []
+        for run, case, _ in answers:
+            read = baselines.lookups_read(run, case)
+            events = {
+                "read": list(dict.fromkeys(lookup.seq for lookup in read)),
+                "asked": [lookup.seq for lookup in run.own_lookups.get(case.id, [])],
+            }
+            fields[run.name] = {name: seqs for name, seqs in events.items() if seqs}
+            read_by_any += read
+        return self._missing_from(answers[0].case, read_by_any)._replace(fields=fields)
 
     def _missing_from(self, case: Case, lookups: Iterable[SavedLookup]) -> _Addition:
         """Return those of the case's shown columns, and of these lookups, that the page does not have yet."""
@@ -282,6 +343,19 @@ class Texts:
         return filled(fields)
 
 
+def _queues(wanted: dict[str, list[Case]], disagreements: Sequence[Disagreement]) -> list[_Queue]:
+    """Return a queue for each run that has such texts, and one for the disagreements with as many shares as those."""
+    queues = [_Queue(zip(cases, repeat([name])), shares=1) for name, cases in wanted.items()]
+    disputed = {each.case for each in disagreements}
+    with_a_text = {(name, case) for name, cases in wanted.items() for case in cases if case in disputed}
+    together = [(case, [name for name in pair if (name, case) in with_a_text]) for case, pair in disagreements]
+    return [*queues, _Queue(iter(together), shares=max(len(queues), 1))]
+
+
+def _for_each(fields_of: Callable[[_Answer], Json], answers: Sequence[_Answer]) -> _Addition:
+    return _Addition({answer.run.name: fields_of(answer) for answer in answers})
+
+
 def _document(document: SavedDocument) -> Json:
     parts = document._asdict() | {"fields": as_written(document.fields) if document.fields else None}
     return {name: shortened(part) for name, part in parts.items() if part}
@@ -289,11 +363,18 @@ def _document(document: SavedDocument) -> Json:
 
 def _ends_of(messages: list[Message]) -> list[Message]:
     """Shorten the messages that could be shown. Those between are only counted, so they lose their text."""
-    ends = [Message(None, "")] * len(messages)
+    ends = []
     for at, (role, text) in enumerate(messages):
         if at < MOST_MESSAGES or at >= len(messages) - MOST_MESSAGES:
-            ends[at] = Message(role and shortened(role), shortened(text))
+            ends.append(Message(role and shortened(role), shortened(text)))
+        else:
+            ends.append(_BLANK_REMARK if role is None else _BLANK_MESSAGE)
     return ends
+
+
+def _count_said(messages: Sequence[Message]) -> int:
+    """Count the messages that have a role. The others are our own remarks."""
+    return len([message for message in messages if message.role is not None])
 
 
 def _first_and_last(messages: list[Message], most: int) -> list[Message]:
@@ -301,8 +382,10 @@ def _first_and_last(messages: list[Message], most: int) -> list[Message]:
     if len(messages) <= most:
         return messages
     first = max(most // 4, 2)
-    remark = Message(None, f"{count(len(messages) - most, 'message')} left out here.")
-    return [*messages[:first], remark, *messages[first - most :]]
+    left_out = messages[first : first - most]
+    said = _count_said(left_out)
+    what = count(said, "message") if said else count(len(left_out), "remark")
+    return [*messages[:first], Message(None, f"{what} left out here."), *messages[first - most :]]
 
 
 def filled(fields: Json) -> Json:

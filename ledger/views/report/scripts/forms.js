@@ -3,7 +3,7 @@
 //   short(item, forecast)   for a row
 //   whole(item, forecast)   for an open case
 //   outcome(item, value)
-//   apart(item, a, b)       how far two forecasts are from each other, from 0 to 1
+//   apart(item, a, b)       how far two forecasts are from each other, from 0 to 1. disagreements.py has the same measure
 //   chart(item)             how a question is drawn, by the case whose outcome stands; see `questionChart`
 //   howToRead               a sentence on `whole`, if that needs one
 

@@ -1,6 +1,5 @@
 // The list of cases. What the controls say is what is applied, and the address says the same.
 
-const ROWS_AT_ONCE = 50;
 const [form, list, more, linkedCase, notice] = ["controls", "list", "more", "linked", "notice"].map(byId);
 const controls = Object.fromEntries([...form.querySelectorAll("[name]")].map((control) => [control.name, control]));
 
@@ -110,7 +109,7 @@ function fill(made) {
 
 /** Returns the first new row. */
 function extend() {
-  const rows = shown.matches.slice(list.children.length, list.children.length + ROWS_AT_ONCE).map(row);
+  const rows = shown.matches.slice(list.children.length, list.children.length + rowsAtOnce).map(row);
   list.append(...rows);
   byId("count").textContent = `Showing ${list.children.length.toLocaleString("en")} of ${shown.matches.length.toLocaleString("en")}`;
   byId("no-match").hidden = shown.matches.length > 0 || shown.filters === "";

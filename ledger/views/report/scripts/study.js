@@ -1,6 +1,6 @@
 // The data that cases.py wrote, and what follows from it. A run is its position in `runs`.
 
-const { runs, splits, cases, questions, texts, boards, mostLines } = JSON.parse(byId("data").textContent);
+const { runs, splits, cases, questions, texts, boards, mostLines, rowsAtOnce } = JSON.parse(byId("data").textContent);
 
 const casesById = new Map(cases.map((item) => [item.id, item]));
 const questionOf = new Map(); // by each of its cases: all of them, by cutoff

@@ -1,0 +1,3 @@
+from pages import browser, open_page, read, rough, visit
+
+__all__ = ["browser", "open_page", "read", "rough", "visit"]
