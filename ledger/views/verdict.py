@@ -25,11 +25,11 @@ _LEVELS: dict[Level, str] = {
         "no trace is not ruled out."
     ),
     "custodied": (
-        "Custodied: the custodian whom you trust chose the cases and kept the outcomes. The operator ran the agent, "
+        "Custodied: the custodian whom {trusts} chose the cases and kept the outcomes. The operator ran the agent, "
         "and could look up public outcomes."
     ),
     "refereed": (
-        "Refereed: the referee whom you trust chose the cases, and ran this entry in the sandbox. Its author or its "
+        "Refereed: the referee whom {trusts} chose the cases, and ran this entry in the sandbox. Its author or its "
         "model may still have known outcomes that were already public."
     ),
     "prospective": (
@@ -61,7 +61,17 @@ class WordedVerdict(NamedTuple):
     advice: str | None  # for a reader who has the command
 
 
-def worded(verdict: Verdict) -> WordedVerdict:
+class Checker(NamedTuple):
+    """Whoever chose the waivers, and whom to trust."""
+
+    name: str  # at the start of a sentence
+    trusts: str
+
+
+_THE_READER = Checker("You", trusts="you trust")
+
+
+def worded(verdict: Verdict, checker: Checker = _THE_READER) -> WordedVerdict:
     asked = {answer["question"] for answer in verdict["questions"]}
     title = f"{verdict['result'].upper()} ({verdict['level']})"
     if verdict["waived"]:
@@ -72,9 +82,11 @@ def worded(verdict: Verdict) -> WordedVerdict:
         title=title,
         headline=list(_headline(verdict)),
         problems=[_reason(reason) for reason in verdict["reasons"] if reason["question"] not in asked],
-        answers=[(_QUESTIONS[each["question"]].question, _answer(verdict, each)) for each in verdict["questions"]],
+        answers=[
+            (_QUESTIONS[each["question"]].question, _answer(verdict, each, checker)) for each in verdict["questions"]
+        ],
         advice=_advice(verdict),
-        level=_LEVELS[verdict["level"]] if verdict["result"] == "pass" else None,
+        level=_LEVELS[verdict["level"]].format(trusts=checker.trusts) if verdict["result"] == "pass" else None,
     )
 
 
@@ -141,7 +153,7 @@ def _reason(reason: Reason) -> str:
     return f"{message} ({reason['code']})."
 
 
-def _answer(verdict: Verdict, answer: Answer) -> str:
+def _answer(verdict: Verdict, answer: Answer, checker: Checker) -> str:
     question = answer["question"]
     if answer["status"] == "ok" and question == "known" and verdict["warnings"]:
         return f"Nothing in the record proves it, but read the warnings. {answer['facts']}"
@@ -149,7 +161,8 @@ def _answer(verdict: Verdict, answer: Answer) -> str:
         return f"{_QUESTIONS[question].right} {answer['facts']}".strip()
     parts = [f"{_QUESTIONS[question].wrong}{', so it FAILS' if answer['status'] == 'failed' else ''}."]
     parts += [_reason(reason) for reason in verdict["reasons"] if reason["question"] == question]
-    parts += [f"You waived this: {_reason(reason)}" for reason in verdict["waived"] if reason["question"] == question]
+    waived = [reason for reason in verdict["waived"] if reason["question"] == question]
+    parts += [f"{checker.name} waived this: {_reason(reason)}" for reason in waived]
     if question == "counted":  # the other questions' facts would only seem to contradict the reason
         parts.append(answer["facts"])
     return " ".join(parts)

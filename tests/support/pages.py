@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 import troubled
 from ledger import Policy
@@ -97,5 +97,26 @@ def heights(shapes, attribute="cy"):
 
 def values_at(figure, places):
     """What those heights stand for, by the labels of the axis."""
-    low, *_, high = [float(text.strip("%")) for text in figure.locator("text[text-anchor=end]").all_text_contents()]
+    low, *_, high = [
+        float(text.strip("%").replace(",", "")) for text in figure.locator("text[text-anchor=end]").all_text_contents()
+    ]
     return [low + (high - low) * place / 100 for place in places]
+
+
+def open_every_row(page):
+    """Returns the rows, once each has been filled."""
+    rows = page.locator("#list .case")
+    rows.evaluate_all("rows => rows.forEach((row) => { row.open = true })")
+    expect(rows.locator(".inside")).to_have_count(rows.count())
+    return rows
+
+
+def go_to(page, address):
+    """As if the reader had typed it after the page's own."""
+    page.evaluate(
+        """address => new Promise((followed) => {
+            addEventListener("hashchange", () => followed(), { once: true });
+            location.hash = address;
+        })""",
+        address,
+    )

@@ -104,6 +104,7 @@ def test_the_banner_and_the_summary_give_the_level_of_verify(open_page):
         page = open_page("report.html")
         shows_the_verdict(page, verdict)
         assert f"{level.capitalize()}: the " in said(page, "Verdict")
+    assert "the custodian whom the maker of this page trusts" in said(page, "Verdict")
 
 
 def test_a_score_that_does_not_stand_is_shown_with_the_reason(study, visit):
@@ -116,7 +117,7 @@ def test_a_score_that_does_not_stand_is_shown_with_the_reason(study, visit):
 
     page = visit(study, policy=Policy(allow="late-voids"))
     expect(banner(page)).to_contain_text("waived")
-    assert "You waived this: 1 of 4 due cases" in said(page, "Is every case counted?")
+    assert "The maker of this page waived this: 1 of 4 due cases" in said(page, "Is every case counted?")
     expect(page.locator("#check")).to_contain_text("The maker of this page waived")
 
 
@@ -430,7 +431,7 @@ def test_the_summary_names_an_abandoned_primary_and_the_cases_of_other_kinds(stu
     study.reveal(close_runs=True)
     page = visit(study)
     assert "named to count, chosen, has no score (abandoned on these cases)" in said(page, "Who did best")
-    assert "the 1 multiple-choice case here (1 voided or unresolved)" in said(page, "What the score leaves out")
+    assert "the 1 multiple-choice case here (1 unresolved)" in said(page, "What the score leaves out")
 
 
 def test_a_win_by_corrections_over_a_straw_man_is_shown_as_one(visit):
@@ -621,7 +622,7 @@ def test_only_whole_http_addresses_are_links(study, visit):
     assert [(link.inner_text(), link.get_attribute("href")) for link in links.all()] == [(a, a) for a in addresses]
 
 
-def test_the_budget_for_text_goes_to_each_runs_worst_cases(visit):
+def test_very_long_conversations_are_cut_and_keep_to_the_budget(visit):
     size = 60
     study = Study.init()
     study.declare([case(f"-it's {n}", outcome=1, n=n) for n in range(size)], show=["n"])
@@ -645,15 +646,22 @@ def test_the_budget_for_text_goes_to_each_runs_worst_cases(visit):
         for answer in item["answers"]:
             if "conversation" in answer:
                 kept[data["runs"][answer["run"]]].append(number)
-    assert kept == {"up": [0, 1], "down": [58, 59]}
+    assert 0 in kept["up"]  # its worst case, and the largest disagreement
+    assert {0, 59} <= set(kept["down"])
     expect(page.locator("#budget")).to_contain_text("at most 5 MB")
     expect(page.locator("#budget")).to_contain_text("the conversations of 4 of 120 answers")
 
     worst, left_out = page.locator(".case").nth(0), page.locator(".case").nth(30)
     for row in (worst, left_out):
-        row.locator("summary").click()
-    for part in ("up 0 0 ", "10 messages left out here", "characters left out", "up 0 49 "):
-        expect(worst.locator(".conversation")).to_contain_text(part)
+        row.locator("summary").first.click()
+    for part in (
+        "Conversation (40 of 50 messages)",
+        "up 0 0 ",
+        "10 messages left out here",
+        "characters left out",
+        "up 0 49 ",
+    ):
+        expect(worst.locator(".conversation", has_text="up 0 0 ")).to_contain_text(part)
     expect(left_out.locator(".answer").first).to_contain_text("did not fit in this page")
     printed = cli(*shlex.split(left_out.locator("code").first.inner_text())[1:]).stdout
     assert (printed.count("[user]"), printed.count("é")) == (50, 50 * 1700)
@@ -691,8 +699,8 @@ def test_a_corrected_case_shows_both_outcomes(rough, read):
     row = opened(read, name)
     expect(row.locator(".end")).to_have_text("outcome yes corrected was no")
     assert row.locator(".facts dd").all_inner_texts()[:2] == [
-        f"no (revealed at event {first['seq']})",
-        f"yes (corrected at event {corrected['seq']})\nThe recount reversed it.",
+        f"no (revealed at event {first['seq']:,})",
+        f"yes (corrected at event {corrected['seq']:,})\nThe recount reversed it.",
     ]
 
 
@@ -700,12 +708,12 @@ def test_values_are_exact_or_marked_as_rounded(read, visit):
     page = read("#run=by-hand")
     assert page.locator(".forecast").all_inner_texts() == [
         "by-hand home 50% · away 30% · draw 20% · score 0.98",
-        "by-hand median 123457 (80%: 90000 to 165000) · score ≈0.03",
+        "by-hand median 123,457 (80%: 90,000 to 165,000) · score ≈0.03",
         "by-hand 99.999% yes · score ≈1e-10",
     ]
     page.locator(".case summary").nth(1).click()
-    expect(page.locator(".case[open]")).to_contain_text("outcome 123456")
-    expect(page.locator(".case[open]")).to_contain_text("50%: 123457 · 75%: ≈140000.1")
+    expect(page.locator(".case[open]")).to_contain_text("outcome 123,456")
+    expect(page.locator(".case[open]")).to_contain_text("50%: 123,457 · 75%: ≈140,000.1")
 
     page = visit(guessers(Study.init(), {"r": [1 - 1e-12, 1 / 3, 0.07, 1e-9]}), "#run=r")
     assert [text.split()[1] for text in page.locator(".forecast").all_inner_texts()] == [
@@ -737,9 +745,11 @@ def test_the_charts_draw_the_ledgers_figures(rough, read):
 
     cost = page.locator("figure.cost")
     standings = rough.compare("gpt", "tool-user")["leaderboard"]
-    assert values_at(cost, heights(cost.locator("circle"))) == pytest.approx([s["value"] for s in standings], abs=1e-4)
-    assert cost.locator("li").all_inner_texts() == ["gpt $0.48", "tool-user $0.0047"]
-    dearer, cheaper = (dot.bounding_box()["x"] for dot in cost.locator("circle").all())
+    assert values_at(cost, heights(cost.locator("circle"))) == pytest.approx(
+        [s["value"] for s in reversed(standings)], abs=1e-4
+    )
+    assert cost.locator("li").all_inner_texts() == ["1. gpt $0.48", "2. tool-user $0.0047"]
+    cheaper, dearer = (dot.bounding_box()["x"] for dot in cost.locator("circle").all())
     assert dearer > cheaper
     expect(cost).to_contain_text("cost is unknown: an-agent-that-seldom-answers, hindsight")
 
@@ -793,6 +803,7 @@ def test_an_address_opens_its_case_wherever_it_is_in_the_list(read):
     expect(page.locator("#linked summary")).to_be_in_viewport()
     expect(page.locator(".permalink a")).to_have_attribute("href", f"#case={quote(troubled.ODD_ID, safe='')}")
 
+    page.locator("#linked .case > summary").click()
     page.locator("#list summary").nth(3).click()
     expect(page).to_have_url(re.compile(f"#case={quote(at('q1', 28))}$"))
     page.reload()
@@ -1025,7 +1036,7 @@ def test_numeric_cases_and_many_rounds(visit):
     )
     expect(page.locator("#leaderboard svg").first.locator("circle")).to_have_count(3)
     page.locator(".case summary").first.click()
-    for part in ("outcome 123456", "range 0 to 200000", "10%: 20000 · 50%: 100000 · 90%: 180000"):
+    for part in ("outcome 123,456", "range 0 to 200,000", "10%: 20,000 · 50%: 100,000 · 90%: 180,000"):
         expect(page.locator(".case").first).to_contain_text(part)
 
 

@@ -1,7 +1,7 @@
 """The report's leaderboards, and the figures for their charts. Positions are percentages of a chart's side."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypedDict
 
@@ -10,7 +10,8 @@ from ledger.kernel import tags
 from ledger.kernel.errors import FindingDict
 from ledger.kernel.replay import Replay
 from ledger.kernel.state import Case, Role, Run, Split, State, Where
-from ledger.kernel.text import some
+from ledger.kernel.text import some, visible
+from ledger.providers.usage import total_usage
 from ledger.scoring import baselines
 from ledger.scoring import scores as scoring
 from ledger.scoring.intervals import why_rough
@@ -20,12 +21,15 @@ from ledger.scoring.scores import average
 from ledger.verdict.evidence import differing_evidence
 from ledger.verdict.pooling import ROLES_BY_PRIORITY, PooledRun, runs_on
 from ledger.verdict.result import Verdict
+from ledger.verdict.subject import with_mean_members
 from ledger.views import diagnostics
+from ledger.views.details import spent_by
 from ledger.views.leaderboard import Leaderboard, Standing, Tier
 from ledger.views.pairs import TestedPair
 
 MOST_LINES = 8  # runs in one chart, each with a colour of its own
 _MOST_HORIZONS = 10  # beyond these, neighbouring ones are joined
+_MOST_STRATA_NAMED = 3  # for one point
 
 
 class Bar(NamedTuple):
@@ -40,16 +44,44 @@ class DrawnStanding:
     score: float
     position: float  # of the score
     interval: Bar
+    cost: float | None = None  # in US dollars
     gap: TestedPair | None = None  # to the leader of its tier
     bins: list[diagnostics.Bin] = field(default_factory=list)
     calibration_error: float | None = None
 
 
+class HorizonPoint(TypedDict):
+    label: str  # its days
+    size: int  # in cases
+    strata: int  # how many values of the tag that is averaged over it has
+    thinnest: list[tuple[str, int]]  # the few of those with the fewest cases, each with how many it has
+
+
 class HorizonChart(TypedDict):
-    labels: list[str]  # days, from the longest horizon down
-    sizes: list[int]  # in cases
-    scores: list[list[float | None]]  # for each of the board's first runs, at each horizon
+    points: list[HorizonPoint]  # from the longest horizon down
+    scores: list[list[float | None]]  # for each of the board's first runs, at each point
+    tag: str | None  # that is averaged over
+    strata: int  # its values, at all the points together
     undated: int  # the scored cases that have no `resolves`
+
+
+class Unscored(NamedTuple):
+    """The cases that have no outcome that counts. A recorded score counts the sealed ones as unresolved."""
+
+    voided: int
+    sealed: int
+    unresolved: int
+
+    @classmethod
+    def among(cls, cases: Iterable[Case]) -> "Unscored":
+        states = Counter(case.progress for case in cases)
+        return cls(states["voided"], states["sealed"], states["unresolved"] + states["withdrawn"])
+
+    def in_words(self) -> str:
+        """As in "1 voided and 3 unresolved". It is empty if there are none."""
+        numbers = {"voided": self.voided, "still sealed": self.sealed, "unresolved": self.unresolved}
+        parts = [f"{number:,} {word}" for word, number in numbers.items() if number]
+        return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else "".join(parts)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -67,6 +99,7 @@ class DrawnBoard:
     uniform: float | None = None  # the score of uniform answers
     rough: str | None = None  # what makes the leader's interval a poor guide
     caveats: list[FindingDict] = field(default_factory=list)
+    shared_caveats: list[FindingDict] = field(default_factory=list)  # with the boards of the splits' other kinds
     differing: int = 0  # the cases on which the runs saw different evidence
     horizons: HorizonChart | None = None
 
@@ -87,6 +120,13 @@ class DrawnBoard:
         return [case for split in self.splits for case in split.selected(self.where)]
 
     @property
+    def unscored(self) -> Unscored:
+        return Unscored.among(self.cases)
+
+    def count_among_its_cases(self, ids: Iterable[str]) -> int:
+        return len(set(ids) & {case.id for case in self.cases})
+
+    @property
     def is_for_tuning(self) -> bool:
         return self.role != "held-out"
 
@@ -104,7 +144,7 @@ class DrawnBoard:
 
     @property
     def has_costs(self) -> bool:
-        return any(row.standing["cost"] for row in self.rows)
+        return any(row.cost for row in self.rows)
 
 
 def boards_of(replay: Replay, context: CheckContext, verdict: Verdict) -> Iterator[DrawnBoard]:
@@ -116,8 +156,7 @@ def boards_of(replay: Replay, context: CheckContext, verdict: Verdict) -> Iterat
     judged = [state.splits[name] for name in verdict["splits"]]
     subset = [case for split in judged for case in split.selected(verdict["where"])]
     if len(subset) < sum(len(split.cases) for split in judged):
-        for kind in sorted({case.kind for case in subset}, key=lambda kind: kind.name):
-            yield _board(replay, context, judged, verdict["where"], kind)
+        yield from _board_of_each_kind(replay, context, judged, verdict["where"])
     for role in ROLES_BY_PRIORITY:
         of_the_role = [split for split in state.splits.values() if split.role == role]
         tried = [split for split in of_the_role if any(run.mode != "training" for run in split.runs.values())]
@@ -126,8 +165,20 @@ def boards_of(replay: Replay, context: CheckContext, verdict: Verdict) -> Iterat
         if len(scored) > 1:
             choices.insert(0, scored)
         for splits in choices:
-            for kind in sorted({kind for split in splits for kind in split.kinds()}, key=lambda kind: kind.name):
-                yield _board(replay, context, splits, {}, kind)
+            yield from _board_of_each_kind(replay, context, splits, {})
+
+
+def _board_of_each_kind(replay: Replay, context: CheckContext, splits: list[Split], where: Where) -> list[DrawnBoard]:
+    """Most checks look at whole splits. What they find for every one of the boards is kept apart, to be said once."""
+    kinds = sorted({case.kind for split in splits for case in split.selected(where)}, key=lambda kind: kind.name)
+    boards = [_board(replay, context, splits, where, kind) for kind in kinds]
+    scored = [board for board in boards if board.rows]
+    if len(scored) > 1:
+        shared = [caveat for caveat in scored[0].caveats if all(caveat in board.caveats for board in scored)]
+        for board in boards:
+            board.shared_caveats = shared
+            board.caveats = [caveat for caveat in board.caveats if caveat not in shared]
+    return boards
 
 
 def _board(replay: Replay, context: CheckContext, splits: list[Split], where: Where, kind: Kind) -> DrawnBoard:
@@ -153,12 +204,12 @@ def _board(replay: Replay, context: CheckContext, splits: list[Split], where: Wh
     board = leaderboard.board(context)
     drawn.rows = _on_one_axis(board["leaderboard"], {run.name: run for run in runs})
     if not drawn.rows:
-        drawn.why_empty = "None of these cases has an outcome that counts: each is unresolved or voided."
+        drawn.why_empty = f"None of these cases has an outcome that counts: {drawn.unscored.in_words()}."
         return drawn
     drawn.caveats = board["caveats"]
     drawn.baseline = board["baseline"]
     drawn.rough = why_rough(drawn.rows[0].standing["ci"], leaderboard.clusters)
-    drawn.differing = len(differing_evidence(runs))
+    drawn.differing = drawn.count_among_its_cases(differing_evidence(runs))
     drawn.horizons = _by_horizon(leaderboard, [row.run.name for row in drawn.rows[:MOST_LINES]])
     if kind.has_mean:
         drawn.uniform = baselines.uniform_score(leaderboard.scores[runs[0].name], metric, leaderboard.tag)
@@ -166,11 +217,21 @@ def _board(replay: Replay, context: CheckContext, splits: list[Split], where: Wh
     gaps = {pair["a"]: pair for pair in board["pairs"] if pair["b"] in leaders}
     for row in drawn.rows:
         row.gap = gaps.get(row.run.name)
+        row.cost = _cost_of(replay, row)
         if "ece" in kind.diagnostics and row.standing["tier"] != "unanswered":
             questions = diagnostics.yes_no_questions(leaderboard.scores[row.run.name], metric, leaderboard.tag)
             row.bins = diagnostics.bins(questions)
             row.calibration_error = diagnostics.figures(questions)["ece"]
     return drawn
+
+
+def _cost_of(replay: Replay, row: DrawnStanding) -> float | None:
+    """A baseline calls no model, so it is free. But a mean of runs could not be had without paying for those."""
+    if not all(baselines.is_baseline(part) for part in row.run.on_splits):
+        return row.standing["cost"]
+    members = [run for run in with_mean_members(row.run.on_splits) if not baselines.is_baseline(run)]
+    usage = total_usage([spent_by(replay, run) for run in members])
+    return 0.0 if usage is None else usage.get("cost")
 
 
 def _left_off(state: State, splits: Sequence[Split]) -> dict[str, str]:
@@ -232,11 +293,28 @@ def _by_horizon(leaderboard: Leaderboard, names: list[str]) -> HorizonChart | No
         scores.append(
             [average([(case, score_of[case]) for case in cases], leaderboard.tag) for cases in cases_of_bands]
         )
+    tag = leaderboard.tag
     return {
-        "labels": [str(band[0]) if len(band) == 1 else f"{band[-1]}\N{EN DASH}{band[0]}" for band in bands],
-        "sizes": [len(cases) for cases in cases_of_bands],
+        "points": [_point(band, cases, tag) for band, cases in zip(bands, cases_of_bands, strict=True)],
         "scores": scores,
+        "tag": tag and visible(tag),
+        "strata": len(_stratum_sizes([case for cases in cases_of_bands for case in cases], tag)),
         "undated": undated,
+    }
+
+
+def _stratum_sizes(cases: Sequence[Case], tag: str | None) -> Counter[str]:
+    return Counter() if tag is None else Counter(str(case.tag(tag)) for case in cases)
+
+
+def _point(band: list[int], cases: Sequence[Case], tag: str | None) -> HorizonPoint:
+    sizes = _stratum_sizes(cases, tag)
+    thinnest = sorted(sizes, key=lambda value: sizes[value])[:_MOST_STRATA_NAMED]
+    return {
+        "label": f"{band[0]:,}" if len(band) == 1 else f"{band[-1]:,}\N{EN DASH}{band[0]:,}",
+        "size": len(cases),
+        "strata": len(sizes),
+        "thinnest": [(visible(value), sizes[value]) for value in thinnest],
     }
 
 

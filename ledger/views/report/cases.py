@@ -16,14 +16,15 @@ from ledger.providers.usage import total_usage
 from ledger.scoring import scores
 from ledger.scoring.metrics import Metric
 from ledger.verdict.result import Verdict
+from ledger.verdict.subject import with_mean_members
 from ledger.views import tables
 from ledger.views.details import reasons_at
 from ledger.views.labels import dollars
 from ledger.views.report.attempts import Attempted, Attempts, read_attempts
-from ledger.views.report.boards import MOST_LINES, DrawnBoard
+from ledger.views.report.boards import MOST_LINES, DrawnBoard, DrawnStanding
 from ledger.views.report.disagreements import ROWS_AT_ONCE
 from ledger.views.report.texts import Json, Texts, as_written, encoded, filled, shortened
-from ledger.views.report.wording import mode_marks
+from ledger.views.report.wording import coverage, mode_marks, run_marks
 
 
 class PageData:
@@ -50,6 +51,7 @@ class PageData:
             "boards": [_charts(board, self._run_numbers) for board in self._boards],
             "mostLines": MOST_LINES,
             "rowsAtOnce": ROWS_AT_ONCE,
+            "isPublishedCopy": bool(self._replay.log.withheld),
         }
         yield encoded(other_fields).removesuffix(b"}") + b',"cases":['
         for at, case in enumerate(self._cases_with_answers()):
@@ -101,12 +103,7 @@ def _reasons(replay: Replay) -> dict[int, str]:
 
 
 def _split(split: Split, run_numbers: dict[str, int]) -> Json:
-    """`marks` has what a reader must know of each run there: that it is unblinded, open or abandoned."""
-    marks = {}
-    for run in split.runs.values():
-        if run.mode != "training":
-            progress = [] if run.progress == "closed" else [run.progress]
-            marks[str(run_numbers[run.name])] = [*mode_marks(run.mode, split.role), *progress]
+    marks = {str(run_numbers[run.name]): run_marks(run) for run in split.runs.values() if run.mode != "training"}
     return {"name": visible(split.name), "role": split.role, "marks": marks}
 
 
@@ -211,14 +208,26 @@ def _charts(board: DrawnBoard, run_numbers: dict[str, int]) -> Json:
     rows = []
     for row in board.rows:
         standing = row.standing
-        cost = standing["cost"]
         fields = {
             "run": run_numbers[standing["run"]],
             "marks": mode_marks(standing["mode"], board.role),
+            "warnings": _chart_warnings(row),
             "score": row.score,
             "ci": standing["ci"],
-            "dollars": cost,
-            "cost": None if cost is None else dollars(cost),
+            "dollars": row.cost,
+            "cost": None if row.cost is None else dollars(row.cost),
         }
         rows.append(filled(fields))
-    return filled({"rows": rows, "horizons": board.horizons})
+    is_part = bool(board.where) or board.has_other_kinds  # of the cases that the runs paid for
+    return filled({"rows": rows, "horizons": board.horizons, "isPart": is_part})
+
+
+def _chart_warnings(row: DrawnStanding) -> list[str]:
+    """Return what would make a run look better or cheaper in a chart than it is."""
+    warnings = []
+    share = row.standing["coverage"]
+    if row.standing["low_coverage"] and share is not None:
+        warnings.append(f"answered {coverage(share)}")
+    if any(run.reused for run in with_mean_members(row.run.on_splits)):
+        warnings.append("reused replies")
+    return warnings

@@ -10,9 +10,9 @@ from ledger.checks.selection import CheckContext
 from ledger.kernel.replay import Replay
 from ledger.kernel.state import RewardedBatch, Role, Run, RunOnSplit, Split, State
 from ledger.verdict.verifier import Verification
-from ledger.views.report.boards import Bar, DrawnBoard, DrawnStanding, boards_of
+from ledger.views.report.boards import Bar, DrawnBoard, DrawnStanding, Unscored, boards_of
 from ledger.views.report.summary import Summary, summary_of
-from ledger.views.report.wording import WordedClaim
+from ledger.views.report.wording import WordedClaim, run_marks
 from ledger.views.tables import accounting_counts
 
 _STEPS = 400  # the timeline's resolution
@@ -28,7 +28,7 @@ class SplitAccounting(NamedTuple):
 class Lane(NamedTuple):
     label: str
     style: str
-    mode: str  # of a run
+    marks: list[str]  # of a run
     bars: list[Bar]
     first: int
     last: int
@@ -65,6 +65,16 @@ class ReportFigures:
     timelines: list[Timeline]
     training: list[TrainingChart]
 
+    @property
+    def has_scores(self) -> bool:
+        return any(board.rows for board in self.boards)
+
+    def last_beside(self, board: DrawnBoard) -> int:
+        """Return the position of the last board for the same splits and subset. There is one for each kind of case."""
+        return max(
+            at for at, each in enumerate(self.boards) if (each.splits, each.where) == (board.splits, board.where)
+        )
+
 
 def figures_of(replay: Replay, verdict: Verification, claims: dict[str, WordedClaim]) -> ReportFigures:
     state = replay.state
@@ -81,21 +91,26 @@ def figures_of(replay: Replay, verdict: Verification, claims: dict[str, WordedCl
 
 def _accounting(split: Split) -> SplitAccounting:
     runs = {run: accounting_counts(run) for run in split.runs.values() if run.mode != "training"}
+    sealed = Unscored.among(split.cases).sealed
+    for counts in runs.values():
+        counts["unresolved"] -= sealed
+        counts["sealed"] = sealed
     return SplitAccounting(split, Counter(case.progress for case in split.cases), runs)
 
 
 def _timeline(state: State, split: Split, size: int) -> Timeline:
     lanes = []
 
-    def add(label: str, style: str, events: Sequence[int | None], mode: str = "") -> None:
+    def add(label: str, style: str, events: Sequence[int | None], marks: Sequence[str] = ()) -> None:
         if seqs := [seq for seq in events if seq is not None]:
-            lanes.append(Lane(label, style, mode, _bars(seqs, size), min(seqs), max(seqs)))
+            lanes.append(Lane(label, style, list(marks), _bars(seqs, size), min(seqs), max(seqs)))
 
     add("sealed", "seal", [case.sealed_at for case in split.cases])
     for run in split.runs.values():
         predictions = list(run.predicted_at.values())
         rewards = [batch.seq for batch in state.runs[run.name].batches]
-        add(run.name, run.mode, predictions + rewards, run.mode)
+        marks = run_marks(run) if run.mode == "blind" else list(dict.fromkeys([run.mode, *run_marks(run)]))
+        add(run.name, run.mode, predictions + rewards, marks)
     add("revealed", "reveal", [case.revealed_at for case in split.cases])
     add("corrected", "reveal", [outcome.seq for case in split.cases for outcome in case.outcomes[1:]])
     add("voided", "void", [case.voided_at for case in split.cases])

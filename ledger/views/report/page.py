@@ -6,6 +6,7 @@ The page needs no network: its content security policy forbids every request, an
 import shlex
 from base64 import b64encode
 from collections.abc import Iterator
+from dataclasses import fields
 from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
@@ -17,7 +18,7 @@ from ledger import __version__
 from ledger.kernel.replay import Replay
 from ledger.kernel.text import count
 from ledger.verdict.names import describe_subset
-from ledger.verdict.policy import Policy
+from ledger.verdict.policy import ALLOW_WITHHELD, WAIVER_OPTIONS, Policy
 from ledger.verdict.verifier import Verification
 from ledger.views import templating
 from ledger.views.labels import as_argument, averaging, dollars, metric_label, splits_label
@@ -30,7 +31,9 @@ from ledger.views.verify import LIMITS
 
 _DATA = "<data goes here>"  # it can be large, so it does not pass through the template
 # They are joined into one script, in this order. Each uses only those before it.
-_SCRIPTS = ("elements", "study", "forms", "plot", "charts", "search", "address", "case", "list")
+_SCRIPTS = ("elements", "study", "forms", "plot", "charts", "question", "search", "case", "gallery", "list", "address")
+# The fields of a policy that `_options_to_repeat` spells out, and one that is no option.
+_REPEATED_OR_IDLE = (*WAIVER_OPTIONS, "integrity_only", "settings")
 
 
 def _resource(name: str) -> str:
@@ -63,6 +66,23 @@ def _environment() -> Environment:
     return environment
 
 
+def _options_to_repeat(policy: Policy) -> str:
+    """Return the options that a reader needs to get the same verdict. Whom to trust is for the reader to supply."""
+    words = []
+    for word in policy.allow:
+        if word != ALLOW_WITHHELD:
+            words += ["--allow", word]
+    for code in policy.ignore:
+        words += ["--ignore", code]
+    if policy.due is not None:
+        words += ["--due-by", policy.due]
+    if policy.max_missing is not None:
+        words += ["--max-missing", str(policy.max_missing)]
+    if policy.integrity_only:
+        words.append("--integrity-only")
+    return shlex.join(words)
+
+
 def render(verdict: Verification, replay: Replay | None, policy: Policy, name: str) -> Iterator[bytes]:
     """Yield the page in pieces. With no sound replay it has no figures, since they could not be trusted."""
     claims = wording.claims_in_words(policy)
@@ -76,10 +96,13 @@ def render(verdict: Verification, replay: Replay | None, policy: Policy, name: s
     page = template.render(
         name=name,
         argument=shlex.quote(as_argument(name)),
+        options=_options_to_repeat(policy),
+        other_options=policy.given(*(each.name for each in fields(policy) if each.name not in _REPEATED_OR_IDLE)),
         verdict=verdict,
         words=worded(verdict.verdict),
         claims_in_words=claims,
         study=study,
+        has_scores=study is not None and study.has_scores,
         state=replay.state if replay else None,
         data=Markup(_DATA),
         spending=data.spending if data else {},

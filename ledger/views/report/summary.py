@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from math import comb
 from typing import NamedTuple
 
@@ -29,8 +30,9 @@ from ledger.verdict.verifier import Verification
 from ledger.views.labels import averaging, splits_label
 from ledger.views.pairs import TestedPair
 from ledger.views.report import wording
-from ledger.views.report.boards import DrawnBoard, DrawnStanding
-from ledger.views.sentence import caveat_clauses, caveats_of
+from ledger.views.report.boards import DrawnBoard, DrawnStanding, Unscored
+from ledger.views.report.caveats import caveats_on_the_best
+from ledger.views.sentence import caveat_clauses
 from ledger.views.verdict import worded
 
 _MAX_BOARDS = 3
@@ -71,14 +73,14 @@ def summary_of(
 ) -> Summary:
     headline = _headline_boards(boards)
     chosen = headline[:_MAX_BOARDS]
-    paragraphs = list(_the_verdict(verdict.verdict))
+    paragraphs = list(_the_verdict(context.state, verdict.verdict))
     if not headline:
         paragraphs.append(_no_result(context.state))
     if len({board.split for board in headline}) > 1:
         paragraphs.append(Paragraph("No overall result"))
         paragraphs[-1].say("No run finished all of the {} splits, so each has a result of its own.", headline[0].role)
-    for board in chosen:
-        paragraphs += _board_paragraphs(context, board, boards, verdict.verdict)
+    for _, of_each_kind in groupby(chosen, key=lambda board: board.split):
+        paragraphs += _results_on_the_same_splits(context, list(of_each_kind), boards, verdict.verdict)
     if len(headline) > len(chosen):
         paragraphs.append(Paragraph("Other results"))
         paragraphs[-1].say("This summary leaves out {}, below.", count(len(headline) - len(chosen), "more leaderboard"))
@@ -91,17 +93,21 @@ def summary_of(
     return Summary(chosen, paragraphs)
 
 
-def _the_verdict(verdict: Verdict) -> Iterator[Paragraph]:
-    words = worded(verdict)
+def _the_verdict(state: State, verdict: Verdict) -> Iterator[Paragraph]:
+    words = worded(verdict, wording.THE_MAKER)
     paragraph = Paragraph("Verdict")
     paragraph.say("<strong>{}.</strong>", words.title)
     for sentence in (*words.headline, *words.problems, words.level):
         if sentence is not None:
             paragraph.say("<bdi>{}</bdi>", visible(sentence))
     yield paragraph
-    for question, answer in words.answers:
+    judged = [case for name in verdict["splits"] for case in state.splits[name].selected(verdict["where"])]
+    sealed = Unscored.among(judged).sealed
+    for asked, (question, answer) in zip(verdict["questions"], words.answers, strict=True):
         paragraph = Paragraph(question)
         paragraph.say("{}", visible(answer))
+        if asked["question"] == "counted" and sealed:
+            paragraph.say("The outcome of {} is in the ledger, but still sealed.", count(sealed, "case"))
         yield paragraph
 
 
@@ -120,29 +126,52 @@ def _headline_boards(boards: list[DrawnBoard]) -> list[DrawnBoard]:
 def _no_result(state: State) -> Paragraph:
     paragraph = Paragraph("No result")
     paragraph.say("No finished run has a case with an outcome that counts, so there is no score.")
-    if voided := len([case for case in state.cases.values() if case.is_voided]):
+    voided, sealed, _ = Unscored.among(state.cases.values())
+    if sealed:
+        paragraph.say("The outcome of {} is still sealed.", count(sealed, "case"))
+    if voided:
         paragraph.say("The study voided {:,} of its {}, which takes them out.", voided, count(len(state.cases), "case"))
     return paragraph
 
 
-def _board_paragraphs(
-    context: CheckContext, board: DrawnBoard, boards: list[DrawnBoard], verdict: Verdict
+def _results_on_the_same_splits(
+    context: CheckContext, parts: list[DrawnBoard], boards: list[DrawnBoard], verdict: Verdict
 ) -> Iterator[Paragraph]:
-    split_boards = [
+    """`parts` has a board for each kind of case. What is true of all their scores is said once, after them."""
+    caveats = {board: caveats_on_the_best(context, board) for board in parts if board.rows}
+    scored = list(caveats)
+    shared = []
+    if len(scored) > 1:
+        shared = [each for each in caveats[scored[0]] if all(each in found for found in caveats.values())]
+    for board in parts:
+        yield _what_was_forecast(board, verdict)
+        yield _who_did_best(context.state, board, _split_boards(board, boards))
+        if not board.rows:
+            continue
+        if board.contenders:
+            yield _the_gap(context, board, caveats[board], verdict)
+        paragraph = _what_is_left_out(context.state, board)
+        if len(scored) == 1:
+            _add_what_the_splits_leave_out(paragraph, context.state, scored)
+        _add_caveats(paragraph, board, [each for each in caveats[board] if each not in shared])
+        yield paragraph
+    if len(scored) > 1:
+        paragraph = Paragraph("What all these scores leave out", begins_a_part=True)
+        paragraph.say("Each kind of case has a score of its own, which counts no other kind.")
+        _add_what_the_splits_leave_out(paragraph, context.state, scored)
+        _add_caveats(paragraph, scored[0], shared)
+        yield paragraph
+
+
+def _split_boards(board: DrawnBoard, boards: list[DrawnBoard]) -> list[DrawnBoard]:
+    """Return the board of each split that a pooled board has."""
+    return [
         each
         for each in boards
         if board.is_pooled
         and not each.is_pooled
         and (each.role, each.kind, each.where) == (board.role, board.kind, board.where)
     ]
-    yield _what_was_forecast(board, verdict)
-    yield _who_did_best(context.state, board, split_boards)
-    if not board.rows:
-        return
-    best_caveats = caveats_of(context, [board.rows[0].run])
-    if board.contenders:
-        yield _the_gap(context, board, best_caveats, verdict)
-    yield _what_is_left_out(context.state, board, best_caveats)
 
 
 # What was forecast, which run did best, and how that run came to be picked
@@ -227,11 +256,12 @@ def _who_did_best(state: State, board: DrawnBoard, split_boards: list[DrawnBoard
     if board.uniform is not None and best.score < board.uniform:
         paragraph.gloss("Guessing evenly would score {}.", wording.score(board.uniform))
     elif board.uniform is not None:
-        paragraph.say("<strong>That is no better than guessing evenly</strong>, at {}.", wording.score(board.uniform))
+        name, uniform = _name(best.run.name), wording.score(board.uniform)
+        paragraph.say("{} is <strong>no better than guessing evenly</strong>, at {}.", name, uniform)
     if best.standing["ci"] is not None:
         paragraph.gloss("An interval says how far a figure might move with other cases like these.")
     if board.rough is not None:
-        paragraph.gloss("This one {}, so it is a poor guide.", board.rough)
+        paragraph.say("The interval of {} {}, so it is a poor guide.", _name(best.run.name), board.rough)
     if (tag := state.plan.average_over) is not None:
         paragraph.gloss("Each {} weighs the same, however many cases it has.", _name(tag))
     return paragraph
@@ -339,7 +369,8 @@ def _the_gap(context: CheckContext, board: DrawnBoard, best_caveats: list[Findin
     else:
         paragraph.say("{} (95% interval {}).", lead, wording.interval(gap["ci"]))
         is_registered = is_the_verdicts and not verdict["chosen_afterwards"] and verdict["result"] != "fail"
-        _add_chance(paragraph, context.state, board, gap, is_registered=is_registered)
+        is_too_narrow = any(caveat.code in _TOO_NARROW for caveat in best_caveats)
+        _add_chance(paragraph, context.state, board, gap, is_registered=is_registered, is_too_narrow=is_too_narrow)
 
     # What may have held the other run back.
     if imputed := second.standing["counts"]["imputed"]:
@@ -347,10 +378,11 @@ def _the_gap(context: CheckContext, board: DrawnBoard, best_caveats: list[Findin
         paragraph.say("{} did not answer {}, and a missing answer counts as {}.", name, count(imputed, "case"), missing)
     if board.uniform is not None and second.score > board.uniform:
         paragraph.say("{} is itself worse than guessing evenly.", name)
-    if failed := cases_with_a_failed_search(with_mean_members(second.run.on_splits)):
-        paragraph.say("A search by {} failed or was degraded on {}.", name, count(len(failed), "case"))
-    if differing := differing_evidence(pooled_with_mean_members(context.state, [best.run, second.run])):
-        paragraph.say("The two saw different saved evidence on {}.", count(len(differing), "case"))
+    if failed := board.count_among_its_cases(cases_with_a_failed_search(with_mean_members(second.run.on_splits))):
+        paragraph.say("A search by {} failed or was degraded on {}.", name, count(failed, "case"))
+    readers = pooled_with_mean_members(context.state, [best.run, second.run])
+    if differing := board.count_among_its_cases(differing_evidence(readers)):
+        paragraph.say("The two saw different saved evidence on {}.", count(differing, "case"))
     differences = run_checks(select_cited(context, [best.run, second.run]), [different_searches])
     if any(each not in best_caveats for each in differences):
         paragraph.say("The two did not have the same means to search for evidence.")
@@ -370,7 +402,9 @@ def _scored_splits(board: DrawnBoard) -> set[str]:
     return {case.split.name for case in board.cases if case.counted_outcome() is not None}
 
 
-def _add_chance(paragraph: Paragraph, state: State, board: DrawnBoard, gap: TestedPair, *, is_registered: bool) -> None:
+def _add_chance(
+    paragraph: Paragraph, state: State, board: DrawnBoard, gap: TestedPair, *, is_registered: bool, is_too_narrow: bool
+) -> None:
     """The p-value allows for these two runs' being the best of several, unless they were registered as a pair."""
     ci = gap["ci"]
     p = gap["p_value"] if is_registered else gap["p_holm"]
@@ -379,7 +413,7 @@ def _add_chance(paragraph: Paragraph, state: State, board: DrawnBoard, gap: Test
         paragraph.say("That interval includes zero, so <strong>the gap may be chance</strong>.")
         return
     rough = why_rough(ci, gap["clusters"])
-    if rough is None and any(caveat["code"] in _TOO_NARROW for caveat in board.caveats):
+    if rough is None and is_too_narrow:
         rough = "is too narrow, by a warning under the leaderboard"
     if p >= _SIGNIFICANT:
         paragraph.say("That interval is above zero, but among so many runs <strong>the gap may be chance</strong>.")
@@ -409,7 +443,7 @@ def _add_chance(paragraph: Paragraph, state: State, board: DrawnBoard, gap: Test
 def _survives_a_strict_count(state: State, board: DrawnBoard) -> bool:
     """Count as the gate does. Cases with no outcome are excused, unless some are sealed, and so may be held back."""
     best, second = board.rows[:2]
-    is_any_held_back = any(case.progress == "sealed" for case in board.cases)
+    is_any_held_back = board.unscored.sealed > 0
     policy = Policy(run=best.run.name, allow=[] if is_any_held_back else ["unresolved"], where=board.where)
     return is_shown_better(state, best.run, second.run, board.kind, policy)
 
@@ -420,20 +454,22 @@ def _survives_a_strict_count(state: State, board: DrawnBoard) -> bool:
 _MAX_RUNS = 3
 
 
-def _what_is_left_out(state: State, board: DrawnBoard, best_caveats: list[Finding]) -> Paragraph:
+def _what_is_left_out(state: State, board: DrawnBoard) -> Paragraph:
     paragraph = Paragraph("What the score leaves out")
     best = board.rows[0]
     counts = best.standing["counts"]
-    if counts["voided"] or counts["unresolved"]:
-        gaps = " and ".join(f"{counts[end]:,} {end}" for end in ("voided", "unresolved") if counts[end])
+    unscored = board.unscored
+    if gaps := unscored.in_words():
         paragraph.say(
             "It counts {:,} of {}, and leaves out {}.", counts["scored"], count(counts["declared"], "case"), gaps
         )
     else:
         paragraph.say("None of these cases was taken out, or lacks an outcome.")
-    if counts["voided"]:
+    if unscored.voided:
         paragraph.gloss("A voided case was taken out of the study, in the open.")
-    if counts["unresolved"]:
+    if unscored.sealed:
+        paragraph.gloss("A sealed case has an outcome in the ledger, which has not been revealed.")
+    if unscored.unresolved:
         paragraph.gloss("An unresolved case has no outcome.")
     if counts["imputed"]:
         paragraph.say(
@@ -450,29 +486,41 @@ def _what_is_left_out(state: State, board: DrawnBoard, best_caveats: list[Findin
 
     if board.where:
         _add_the_score_on_all_cases(paragraph, state, board)
-    _add_other_kinds(paragraph, board)
+    if unanswered := [row.run.name for row in board.rows_in("unanswered")]:
+        paragraph.say("Not ranked, since they answered nothing: {}.", _names(unanswered))
+    _add_before_corrections(paragraph, state, board)
+    return paragraph
+
+
+def _add_what_the_splits_leave_out(paragraph: Paragraph, state: State, scored: list[DrawnBoard]) -> None:
+    """These boards are for the same splits, and each has a part of the summary."""
+    board = scored[0]
+    _add_other_kinds(paragraph, scored)
     if others := [split for split in state.held_out() if split not in board.splits]:
         cases = count(sum(len(split.cases) for split in others), "held-out case")
         paragraph.say("It does not count the {} in {}.", cases, _names([split.name for split in others]))
-    unblinded = [row.run.name for row in board.rows_in("unblinded")]
-    if unblinded and board.contenders:
-        paragraph.say("Ranked apart, since they could have known the outcomes: {}.", _names(unblinded))
-    if unanswered := [row.run.name for row in board.rows_in("unanswered")]:
-        paragraph.say("Not ranked, since they answered nothing: {}.", _names(unanswered))
+    unblinded = [row.run.name for each in scored if each.contenders for row in each.rows_in("unblinded")]
+    if unblinded:
+        names = _names(list(dict.fromkeys(unblinded)))
+        paragraph.say("Ranked apart, since they could have known the outcomes: {}.", names)
     tried = dict.fromkeys(run.name for split in board.splits for run in split.runs.values())
     if left_off := [name for name in tried if name in board.left_off]:
         first = [Markup("{} ({})").format(_name(name), visible(board.left_off[name])) for name in left_off[:_MAX_RUNS]]
         if len(left_off) > len(first):
             first.append(Markup(f"and {len(left_off) - len(first):,} more"))
         paragraph.say("Also tried, but left off: {}.", Markup(", ").join(first))
-    _add_before_corrections(paragraph, state, board)
-    if clauses := list(caveat_clauses(best_caveats, best.run.mode)):
+
+
+def _add_caveats(paragraph: Paragraph, board: DrawnBoard, caveats: list[Finding]) -> None:
+    if clauses := list(caveat_clauses(caveats, board.rows[0].run.mode)):
         paragraph.say("Bear in mind that {}.", wording.series(clauses, "and"))
-    return paragraph
 
 
 def _add_the_score_on_all_cases(paragraph: Paragraph, state: State, board: DrawnBoard) -> None:
-    outside = sum(len(split.cases) for split in board.splits) - len(board.cases_of_any_kind)
+    of_its_kind = [case for split in board.splits for case in split.cases if case.kind is board.kind]
+    outside = len(of_its_kind) - len(board.cases)
+    if outside == 0:
+        return
     paragraph.say("It does not count the {} outside the subset.", count(outside, "case"))
     run = replace(board.rows[0].run, where={})
     found = figures(run.case_scores(board.kind, board.metric), board.metric, state.plan.average_over)
@@ -486,14 +534,15 @@ def _add_the_score_on_all_cases(paragraph: Paragraph, state: State, board: Drawn
     )
 
 
-def _add_other_kinds(paragraph: Paragraph, board: DrawnBoard) -> None:
+def _add_other_kinds(paragraph: Paragraph, scored: list[DrawnBoard]) -> None:
+    """Name the kinds of case that have no score in the summary."""
+    described = {board.kind for board in scored}
     by_kind = defaultdict(list)
-    for case in board.cases_of_any_kind:
-        if case.kind is not board.kind:
+    for case in scored[0].cases_of_any_kind:
+        if case.kind not in described:
             by_kind[case.kind].append(case)
     for kind, cases in by_kind.items():
-        unscored = len([case for case in cases if case.counted_outcome() is None])
-        status = f"{unscored:,} voided or unresolved" if unscored else "scored apart"
+        status = Unscored.among(cases).in_words() or "judged apart"
         paragraph.say("It does not count the {} here ({}).", count(len(cases), f"{kind.plain_name} case"), status)
 
 
@@ -533,7 +582,8 @@ def _what_is_proved(
 
     paragraph = Paragraph("What is proved", begins_a_part=True)
     if not verdict.ok:
-        paragraph.say('<strong class="failed">The verdict is a fail, so do not rely on these figures.</strong>')
+        doubted = "these figures" if any(board.rows for board in boards) else "this study"
+        paragraph.say('<strong class="failed">The verdict is a fail, so do not rely on {}.</strong>', doubted)
     named = {"run": verdict.run, "split": verdict.split}
     if about := [Markup("the {} {}").format(noun, _name(name)) for noun, name in named.items() if name is not None]:
         paragraph.say("The claims are about {} alone.", Markup(" on ").join(about))

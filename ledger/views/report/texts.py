@@ -294,7 +294,7 @@ class Texts:
             if data.transcript is None:
                 continue
             if len(attempts) > 1:
-                yield Message(None, f"Attempt {number} of {len(attempts)}, at event {seq}.")
+                yield Message(None, f"Attempt {number:,} of {len(attempts):,}, at event {seq:,}.")
             if data.transcript not in self._conversations:  # any number of cases can name one that is slow to read
                 self._conversations[data.transcript] = _ends_of(conversation_in(self._replay.store, data.transcript))
             yield from self._conversations[data.transcript]

@@ -6,17 +6,20 @@ from typing import NamedTuple
 
 from ledger.kernel.codes import ClaimName
 from ledger.kernel.fields import Mode
-from ledger.kernel.state import Role
+from ledger.kernel.state import Role, RunOnSplit
 from ledger.scoring.metrics import Metric
 from ledger.verdict.policy import Policy
+from ledger.views.verdict import Checker
 
 _NONE = "\N{EN DASH}"
+THE_MAKER = Checker("The maker of this page", trusts="the maker of this page trusts")  # the reader made no choices
 
 # Where a case can end up for a run.
 ENDS = {
     "answered": "forecast and scored",
     "imputed": "not answered, and scored by a fixed rule",
     "waiting": "its run is still open",
+    "sealed": "its outcome is fixed but still hidden, so not scored",
     "unresolved": "no outcome, so not scored",
     "voided": "taken out, so not scored",
 }
@@ -57,13 +60,13 @@ _CLAIMS = {
     ClaimName.SCORES: WordedClaim(
         "the recorded scores follow from the forecasts",
         "Each recorded score was worked out again from the forecasts and outcomes, and came out the same.",
-        "No recorded score is confirmed. The scores on this page are worked out afresh all the same.",
+        "No recorded score is confirmed.",
     ),
     ClaimName.COMPLETE: WordedClaim(
         "the blind tests on held-out cases were carried to their end",
         "Wherever a blind run took on held-out cases, every run has ended, and no case lacks an outcome or was voided "
         "late. That says nothing of held-out cases that no blind run took on.",
-        "Some held-out run or case is unfinished or was taken out, or there is no blind one. "
+        "Nothing shows that a blind run took on held-out cases, and that all of those were seen to their end. "
         "A study that stops when it looks good can flatter.",
     ),
     ClaimName.SIGNER: WordedClaim(
@@ -155,6 +158,12 @@ def mode_marks(mode: Mode, role: Role) -> list[str]:
     return ["unblinded"] if mode == "unblinded" and role == "held-out" else []
 
 
+def run_marks(run: RunOnSplit) -> list[str]:
+    """Return what a reader must know of a run on a split: that it is unblinded, open or abandoned."""
+    progress = [] if run.progress == "closed" else [run.progress]
+    return [*mode_marks(run.mode, run.split.role), *progress]
+
+
 def series(clauses: Sequence[str], conjunction: str) -> str:
     """Join clauses as in "a; b; and c". A clause may have commas of its own."""
     *others, last = clauses
@@ -169,7 +178,7 @@ def score(value: float | None) -> str:
     """Format to four decimals, or to more where a small score would read as zero."""
     if value is not None and 0 < abs(value) < 0.001:
         return f"{value:.1e}" if abs(value) < 1e-6 else f"{value:.{_decimals(value)}f}"
-    return number(value, ".4f")
+    return number(value, ",.4f")
 
 
 def _decimals(value: float) -> int:

@@ -13,7 +13,7 @@ const fact = (name, ...value) => element("div", "", element("dt", "", name), ele
 function outcomeFacts(item) {
   const facts = item.outcomes.map((outcome, at) => {
     const about = [
-      `${at === 0 ? "revealed" : "corrected"} at event ${outcome.seq}`,
+      `${at === 0 ? "revealed" : "corrected"} at event ${grouped(outcome.seq)}`,
       outcome.on && `resolved on ${outcome.on}`,
     ];
     const isReplaced = at < item.outcomes.length - 1;
@@ -24,8 +24,8 @@ function outcomeFacts(item) {
       outcome.reason && prose(outcome.reason),
     );
   });
-  if (item.outcomes.length === 0) facts.push(fact("Outcome", item.state === "sealed" ? "still sealed" : "none yet"));
-  if (item.void) facts.push(fact("Voided", `at event ${item.void.seq}, so it is in no score`, prose(item.void.reason)));
+  if (item.outcomes.length === 0) facts.push(fact("Outcome", whyNoOutcome(item)));
+  if (item.void) facts.push(fact("Voided", `at event ${grouped(item.void.seq)}, so it is in no score`, prose(item.void.reason)));
   return facts;
 }
 
@@ -39,7 +39,7 @@ function factsOf(item) {
     fact("Resolves", item.resolves ?? "no day is given"),
     item.known !== undefined && fact("Outcome known on", item.known),
     item.options && fact("Options", item.options.join(" · ")),
-    item.low !== undefined && fact("Scored within", `the range ${item.low} to ${item.high}`),
+    item.low !== undefined && fact("Scored within", `the range ${grouped(item.low)} to ${grouped(item.high)}`),
     item.tags.size > 0 && fact("Tags", ...linked([...item.tags].map(([name, value]) => `${name}: ${value}`).join(" · "))),
     ...Object.entries(item.context ?? {}).map(([name, text]) => fact(element("i", "", name), prose(texts[text]))),
   );
@@ -67,21 +67,20 @@ function conversationOf(answer, isOpen) {
     made.dataset.role = role;
     return made;
   });
-  const size = answer.conversation.filter((message) => message.role !== null).length;
-  const made = element("details", "conversation", element("summary", "", `Conversation (${counted(size, "message")})`), ...messages);
+  if (answer.messages === 0) return element("div", "", ...messages); // only remarks, such as that it is withheld
+  const kept = answer.conversation.filter((message) => message.role !== null).length;
+  const size = `${kept < answer.messages ? `${kept} of ` : ""}${counted(answer.messages, "message")}`;
+  const made = element("details", "conversation", element("summary", "", `Conversation (${size})`), ...messages);
   made.open = isOpen;
   return made;
 }
 
-/** A link within an open case. It unfolds what it leads to, and Back returns to it. The address stays as it is. */
+const targetOfLink = new WeakMap();
+
+/** A link to a part of an open case, which has no address of its own. */
 function linkWithin(item, target, text) {
   const made = link(addressOfCase(item), text);
-  made.addEventListener("click", (event) => {
-    event.preventDefault();
-    history.pushState(null, "", location.href);
-    target.closest("details").open = true;
-    moveTo(target);
-  });
+  targetOfLink.set(made, target);
   return made;
 }
 
@@ -94,6 +93,11 @@ function citation(item, answer, id, evidence) {
   return element("span", "", ...linked(id));
 }
 
+function whereTheRestIs(answer) {
+  const lead = answer.omitted ? "Some of its text did not fit in this page. " : "";
+  return `${lead}${isPublishedCopy ? "All that this copy has of it" : "In full"}: `;
+}
+
 function answerBlock(item, answer, evidence, isUnfolded) {
   const about = [
     scoreOf(answer),
@@ -102,11 +106,11 @@ function answerBlock(item, answer, evidence, isUnfolded) {
     answer.tokens > 0 && counted(answer.tokens, "token"),
     answer.model !== undefined && `model ${texts[answer.model]}`,
     answer.made && `made at ${answer.made}`,
-    answer.seq !== undefined && `event ${answer.seq}`,
+    answer.seq !== undefined && `event ${grouped(answer.seq)}`,
   ];
   const failures = (answer.failures ?? []).map((failure) => element(
     "div", "failure",
-    element("small", "", `${answer.cause ? "It" : "An earlier attempt"} failed at event ${failure.seq}: ${failure.cause}`),
+    element("small", "", `${answer.cause ? "It" : "An earlier attempt"} failed at event ${grouped(failure.seq)}: ${failure.cause}`),
     prose(texts[failure.message]),
   ));
   const cites = (answer.cites ?? []).map((id) => citation(item, answer, texts[id], evidence));
@@ -122,11 +126,7 @@ function answerBlock(item, answer, evidence, isUnfolded) {
     answer.unseen && element("p", "", element("strong", "warning", `Cited but never shown: ${answer.unseen}`)),
     asked.length > 0 && element("p", "quiet asked", "It searched for ", ...joined(asked, ", ")),
     answer.conversation && conversationOf(answer, isUnfolded),
-    hasMore && element(
-      "p", "quiet",
-      answer.omitted ? "Some of its text did not fit in this page. To read it all: " : "In full: ",
-      element("code", "", command("show", item, "--run", quoted(runs[answer.run]))),
-    ),
+    hasMore && element("p", "quiet", whereTheRestIs(answer), element("code", "", command("show", item, "--run", quoted(runs[answer.run])))),
   );
 }
 
@@ -137,7 +137,7 @@ function lookupBlock(lookup) {
     `set ${lookup.set}`,
     lookup.status !== "ok" && lookup.status,
     lookup.run && `asked by ${lookup.run}`,
-    lookup.withheld && `${lookup.withheld} more withheld as too late`,
+    lookup.withheld && `${grouped(lookup.withheld)} more withheld as too late`,
     lookup.problem,
   ];
   const query = `“${texts[lookup.query]}”`;
@@ -168,14 +168,15 @@ function caseDetails(item, chosen) {
   return element(
     "div", "inside",
     factsOf(item),
-    questionChart(drawnWith(item), chosen, "", item) ?? questionChart(drawnWith(item), [], "", item),
+    questionChart(item, chosen) ?? questionChart(item, []),
     answers.length > 0 && element("h4", "", "Forecasts"),
     answers.length > 0 && howToRead && element("p", "quiet lead", howToRead),
     ...answers.map((answer) => answerBlock(item, answer, evidence, isUnfolded(answer))),
     evidence.size > 0 && element("h4", "", "Searches and the evidence that they found"),
     ...[...evidence.values()].map((lookup) => lookup.block),
     item.omitted && element(
-      "p", "quiet", "Some of this case's evidence or columns did not fit in this page. To read them: ",
+      "p", "quiet", "Some of this case's evidence or columns did not fit in this page. ",
+      isPublishedCopy ? "To read what this copy has: " : "To read them: ",
       element("code", "", command("brief", item)),
     ),
     element("p", "quiet permalink", link(addressOfCase(item), "Link to this case")),

@@ -48,18 +48,21 @@ function linked(text) {
 
 const prose = (text) => element("div", "text", ...linked(text));
 
-const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+/** A number with all its digits, and a comma between thousands. */
+const grouped = (number) => String(number).replace(/\d+/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, ","));
+
+const counted = (number, noun) => `${grouped(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 /**
  * A number as it is, if it is short. Else it is rounded, and led by "≈". No digit before the point is lost, and what
  * is not whole is never rounded to a whole number, so that 0.9999999999 does not read as certain.
  */
 function figure(value, longest = 8) {
-  if (Number.isInteger(value) || Number(value.toPrecision(longest)) === value) return String(value);
+  if (Number.isInteger(value) || Number(value.toPrecision(longest)) === value) return grouped(value);
   let digits = 4;
   while (Number.isInteger(Number(value.toPrecision(digits)))) digits += 1;
   const rounded = Number(value.toPrecision(digits));
-  return rounded === value ? String(value) : `≈${rounded}`;
+  return rounded === value ? grouped(value) : `≈${grouped(rounded)}`;
 }
 
 /** A score is worked out and not recorded, so the last digits of a float's arithmetic are no part of it. */
@@ -70,6 +73,13 @@ function percent(probability) {
   const [, mark, digits, exponent] = figure(probability).match(/^(≈?)([\d.]+)(?:e(.+))?$/);
   return `${mark}${Number(`${digits}e${Number(exponent ?? 0) + 2}`)}%`;
 }
+
+/** The controls of a form that have a value, as in an address. */
+function valuesOf(controls) {
+  return new URLSearchParams(Object.values(controls).filter((each) => each.value).map((each) => [each.name, each.value]));
+}
+
+const controlsOf = (form) => Object.fromEntries([...form.querySelectorAll("[name]")].map((control) => [control.name, control]));
 
 /** Give an element the keyboard's focus, and bring it to the top of the window. */
 function moveTo(target) {

@@ -4,7 +4,7 @@
 //   whole(item, forecast)   for an open case
 //   outcome(item, value)
 //   apart(item, a, b)       how far two forecasts are from each other, from 0 to 1. disagreements.py has the same measure
-//   chart(item)             how a question is drawn, by the case whose outcome stands; see `questionChart`
+//   chart(item)             how a question is drawn, by the case whose outcome is drawn; see `questionChart`
 //   howToRead               a sentence on `whole`, if that needs one
 
 const MOST_OPTIONS_IN_A_ROW = 3;
@@ -45,7 +45,7 @@ const FORMS = {
     short(item, forecast) {
       const options = likeliestFirst(item, forecast);
       const shown = options.filter((option, at) => at < MOST_OPTIONS_IN_A_ROW || option === item.outcome);
-      const more = options.length > shown.length ? ` · ${options.length - shown.length} more` : "";
+      const more = options.length > shown.length ? ` · ${grouped(options.length - shown.length)} more` : "";
       return shares(shown, forecast) + more;
     },
     whole: (item, forecast) => shares(likeliestFirst(item, forecast), forecast),
@@ -69,12 +69,13 @@ const FORMS = {
       return `median ${figure(forecast["0.5"])}${interval}`;
     },
     whole(item, forecast) {
-      return levelsOf(forecast).map((level) => `${percent(Number(level))}: ${figure(forecast[level])}`).join(" · ");
+      const pair = (level) => element("span", "unbroken", `${percent(Number(level))}: ${figure(forecast[level])}`);
+      return element("span", "", ...joined(levelsOf(forecast).map(pair), " · "));
     },
     outcome(item, value) {
-      if (value === "below") return `below ${item.low}`;
-      if (value === "above") return `above ${item.high}`;
-      return String(value);
+      if (value === "below") return `below ${grouped(item.low)}`;
+      if (value === "above") return `above ${grouped(item.high)}`;
+      return grouped(value);
     },
     apart(item, a, b) {
       const levels = levelsOf(a);
@@ -102,3 +103,10 @@ const FORMS = {
 };
 
 const outcomeInWords = (item, value) => (value === undefined ? "withdrawn" : FORMS[item.form].outcome(item, value));
+
+/** For a case that has no outcome to show. */
+function whyNoOutcome(item) {
+  if (item.state === "sealed") return "still sealed";
+  if (item.outcomes.length > 0) return "withdrawn";
+  return item.void ? "none was revealed" : "none yet";
+}

@@ -1,14 +1,15 @@
-// The list of cases. What the controls say is what is applied, and the address says the same.
+// The list of cases. What the controls say is what is applied.
 
-const [form, list, more, linkedCase, notice] = ["controls", "list", "more", "linked", "notice"].map(byId);
-const controls = Object.fromEntries([...form.querySelectorAll("[name]")].map((control) => [control.name, control]));
+const [form, list, more, linkedRows] = ["controls", "list", "more", "linked-rows"].map(byId);
+const controls = controlsOf(form);
 
 const SHOWS = {
   failed: (item, chosen) => answersThatCanFail(item, chosen).some((answer) => answer.cause),
   imputed: (item, chosen) => answersThatCanFail(item, chosen).some((answer) => answer.imputed),
   voided: (item) => item.state === "voided",
   corrected: isCorrected,
-  unresolved: (item) => item.state !== "voided" && item.outcome === undefined,
+  sealed: (item) => item.state === "sealed",
+  unresolved: (item) => item.state === "unresolved" || item.state === "withdrawn",
 };
 
 function scoreFor(item, chosen) {
@@ -37,6 +38,8 @@ const OF_TWO_RUNS = ["gap", "apart"];
 
 let shown = { filters: undefined, matches: [], chosen: [], words: [] };
 const itemOfRow = new WeakMap();
+const rowOfItem = new Map(); // a case has at most one row, in the list or above it
+const openCases = new Set(); // in the order in which they were opened
 
 // Rows
 
@@ -96,10 +99,7 @@ function row(item) {
     ...whyItMatched(item, words, chosen),
   ));
   itemOfRow.set(made, item);
-  made.addEventListener("toggle", () => {
-    if (made.open) fill(made);
-    noteOpenCase(made);
-  });
+  rowOfItem.set(item, made);
   return made;
 }
 
@@ -107,22 +107,42 @@ function fill(made) {
   if (made.children.length === 1) made.append(caseDetails(itemOfRow.get(made), shown.chosen));
 }
 
-/** Returns the first new row. */
-function extend() {
-  const rows = shown.matches.slice(list.children.length, list.children.length + rowsAtOnce).map(row);
+/** List cases until there are that many. A row that was above the list moves into it. Returns the first new row. */
+function extend(size) {
+  const rows = shown.matches.slice(list.children.length, size).map((item) => rowOfItem.get(item) ?? row(item));
   list.append(...rows);
-  byId("count").textContent = `Showing ${list.children.length.toLocaleString("en")} of ${shown.matches.length.toLocaleString("en")}`;
+  byId("linked").hidden = linkedRows.children.length === 0;
+  byId("count").textContent = `Showing ${grouped(list.children.length)} of ${grouped(shown.matches.length)}`;
   byId("no-match").hidden = shown.matches.length > 0 || shown.filters === "";
   more.hidden = list.children.length >= shown.matches.length;
   return rows[0];
 }
 
+/** Open these cases and no others. One that is not among the rows is put above them. */
+function setOpenCases(items) {
+  openCases.clear();
+  for (const item of items) openCases.add(item);
+  for (const [item, made] of rowOfItem) {
+    made.open = openCases.has(item);
+    if (!made.open && made.parentNode === linkedRows) {
+      made.remove();
+      rowOfItem.delete(item);
+    }
+  }
+  for (const item of openCases) {
+    if (!rowOfItem.has(item)) linkedRows.append(row(item));
+    fill(rowOfItem.get(item));
+    rowOfItem.get(item).open = true;
+  }
+  byId("linked").hidden = linkedRows.children.length === 0;
+}
+
 // The controls
 
-function setOptions(select, values) {
+function setOptions(select, values, labels = values) {
   const options = new DocumentFragment(); // added one by one, thousands take a noticeable time
   options.append(select.options[0]);
-  for (const value of values) options.append(new Option(value, value));
+  values.forEach((value, at) => options.append(new Option(labels[at], value)));
   select.replaceChildren(options);
   select.value = "";
 }
@@ -142,10 +162,6 @@ function reconcile() {
     setOptions(controls.value, [...values].sort(new Intl.Collator("en", { numeric: true }).compare));
   }
   controls.value.disabled = controls.tag.value === "";
-}
-
-function filtersNow() {
-  return new URLSearchParams(Object.values(controls).filter((each) => each.value).map((each) => [each.name, each.value]));
 }
 
 function matching(chosen, words) {
@@ -171,114 +187,21 @@ function filtersInWords() {
 }
 
 function refresh() {
-  const filters = filtersNow().toString();
+  const filters = valuesOf(controls).toString();
   if (filters === shown.filters) return;
   const chosen = [controls.run.value, controls.vs.value].filter(Boolean).map((name) => runs.indexOf(name));
   const words = wordsOf(controls.q.value);
   shown = { filters, matches: matching(chosen, words), chosen, words };
   byId("chosen").textContent = filtersInWords();
-  linkedCase.replaceChildren();
+  rowOfItem.clear();
+  openCases.clear();
+  linkedRows.replaceChildren();
   list.replaceChildren();
-  extend();
+  extend(rowsAtOnce);
 }
 
-function tell(problems) {
-  notice.textContent = problems.join(" ");
-  notice.hidden = problems.length === 0;
-}
-
-let isTyping = false; // all the letters of one search are one step for Back
-
-function applyControls(isInTheSearch) {
-  reconcile();
-  refresh();
-  tell([]);
-  const isNewStep = !(isTyping && isInTheSearch);
-  isTyping = isInTheSearch;
-  writeAddress(filtersNow(), isNewStep);
-}
-
-// The address
-
-/** The address names the case that was opened last, so that it can be copied and sent. */
-function noteOpenCase(made) {
-  const { id } = itemOfRow.get(made);
-  const isNamed = parsedAddress(location.hash).get("case") === id;
-  if (!made.isConnected || made.open === isNamed) return;
-  const parameters = filtersNow();
-  if (made.open) parameters.set("case", id);
-  writeAddress(parameters, false);
-}
-
-/** In its place if it is among the rows, and else above them. */
-function openCase(item) {
-  let made = [...list.children].find((each) => itemOfRow.get(each) === item);
-  if (!made) {
-    made = row(item);
-    linkedCase.replaceChildren(element("p", "quiet lead", "The case that the address names:"), made);
-  }
-  fill(made);
-  made.open = true;
-  moveTo(made.firstChild);
-}
-
-/** Returns what the address asks for that this page cannot apply. */
-function setControls(parameters) {
-  const problems = [];
-  for (const [name, control] of Object.entries(controls)) { // each comes after those that it depends on
-    const wanted = parameters.get(name) ?? "";
-    control.value = wanted;
-    if (control.selectedIndex === -1) control.value = "";
-    reconcile();
-    if (control.value !== wanted) problems.push(`The address asks for ${name}=${wanted}, which this page cannot apply.`);
-  }
-  return problems;
-}
-
-function followAddress() {
-  const parameters = parsedAddress(location.hash);
-  isTyping = false;
-  const problems = setControls(parameters);
-  refresh();
-  linkedCase.replaceChildren();
-  const item = parameters.has("case") ? caseNamed(parameters.get("case")) : undefined;
-  if (parameters.has("case") && !item) problems.push(`No case has the id “${parameters.get("case")}”.`);
-  tell(problems);
-  const section = parameters.has("section") && byId(parameters.get("section"));
-  if (item) openCase(item);
-  else if (problems.length > 0) moveTo(byId("cases"));
-  else if (section) moveTo(section);
-}
-
-/** A link to a section or a case keeps the filters. */
-function followLink(event) {
-  const target = event.target.closest("a[href^='#']")?.getAttribute("href");
-  const isPlainClick = !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey);
-  if (!target || event.defaultPrevented || !isPlainClick) return;
-  event.preventDefault();
-  const parameters = filtersNow();
-  const id = parsedAddress(target).get("case");
-  if (id === null) parameters.set("section", target.slice(1));
-  else parameters.set("case", id);
-  writeAddress(parameters, true);
-  followAddress();
-}
-
-setOptions(controls.run, runs);
-setOptions(controls.vs, runs);
+const runLabels = runs.map((name, run) => runInWords(run));
+setOptions(controls.run, runs, runLabels);
+setOptions(controls.vs, runs, runLabels);
 setOptions(controls.split, splits.map((split) => split.name));
 setOptions(controls.tag, [...new Set(cases.flatMap((item) => [...item.tags.keys()]))].filter(Boolean).sort());
-drawBoards();
-drawGallery();
-followAddress();
-if (shown.filters && document.activeElement === document.body) byId("cases").scrollIntoView();
-
-form.addEventListener("input", (event) => applyControls(event.target === controls.q));
-form.addEventListener("submit", (event) => event.preventDefault());
-byId("clear").addEventListener("click", () => {
-  form.reset();
-  applyControls(false);
-});
-more.addEventListener("click", () => extend().firstChild.focus());
-document.addEventListener("click", followLink);
-addEventListener("hashchange", followAddress);

@@ -14,7 +14,7 @@ const lowest = (values) => values.reduce((a, b) => Math.min(a, b));
 const highest = (values) => values.reduce((a, b) => Math.max(a, b));
 
 /** An axis has `place(value)`, from 0 to 100, and `ticks`. This one holds the values, and ends at round ones. */
-function linearAxis(values, label = String) {
+function linearAxis(values, label = grouped) {
   let low = lowest(values);
   let high = highest(values);
   if (high - low <= 1e-12 * Math.abs(high) + 1e-300) { // too close together for ticks between them
@@ -71,13 +71,19 @@ function coloured(entries) {
 
 const series = (entry, parts) => shape("g", entry.className, {}, ...parts);
 
-/** Each entry has `run`, `marks`, `className` and perhaps `detail`. */
+/** Each entry has `run`, `marks` and `className`, and perhaps `warnings`, a `place` and a `detail`. */
 function legend(entries) {
-  const items = entries.slice(0, mostLines).map((entry) => element(
-    "li", entry.className, element("i", "key"), ...runName(entry.run, entry.marks), entry.detail && ` ${entry.detail}`,
-  ));
+  const items = entries.map((entry) => {
+    const warnings = (entry.warnings ?? []).map((text) => element("span", "badge warning", text));
+    const name = element("span", "", ...runName(entry.run, entry.marks));
+    const parts = [entry.place && `${grouped(entry.place)}.`, name, ...warnings, entry.detail];
+    return element("li", entry.className, element("i", "key"), ...joined(parts, " "));
+  });
   return element("ul", "chart-legend", ...items);
 }
+
+const caption = (title, sentences) => element("figcaption", "", title, element("small", "", sentences.filter(Boolean).join(" ")));
+const firstOnTop = (lines) => lines.toReversed();
 
 /** The labels of `xTicks` are set in two rows where one would be too tight for a phone. */
 function plot(description, xTicks, yTicks, parts) {

@@ -1,6 +1,6 @@
 // The data that cases.py wrote, and what follows from it. A run is its position in `runs`.
 
-const { runs, splits, cases, questions, texts, boards, mostLines, rowsAtOnce } = JSON.parse(byId("data").textContent);
+const { runs, splits, cases, questions, texts, boards, mostLines, rowsAtOnce, isPublishedCopy } = JSON.parse(byId("data").textContent);
 
 const casesById = new Map(cases.map((item) => [item.id, item]));
 const questionOf = new Map(); // by each of its cases: all of them, by cutoff
@@ -28,6 +28,17 @@ const isCorrected = (item) => item.outcomes.length > 1;
 /** Whether the run is unblinded, open or abandoned on the case's split. */
 const marksOf = (item, run) => splits[item.split].marks[run];
 
+/** For a menu, which can hold only text. A mark that the run has on only some of its splits says where. */
+function runInWords(run) {
+  const tried = splits.filter((split) => run in split.marks);
+  const marks = [...new Set(tried.flatMap((split) => split.marks[run]))].map((mark) => {
+    const marked = tried.filter((split) => split.marks[run].includes(mark));
+    if (marked.length === tried.length) return mark;
+    return `${mark} on ${marked.length === 1 ? marked[0].name : counted(marked.length, "split")}`;
+  });
+  return marks.length === 0 ? runs[run] : `${runs[run]} (${marks.join(", ")})`;
+}
+
 const runName = (run, marks) => joined([element("bdi", "run", runs[run]), ...marks.map(badge)], " ");
 
 /** The answers that speak for a case when no run is chosen: those of runs with no marks, if it has any. */
@@ -54,3 +65,5 @@ function caseNamed(id) {
 }
 
 const byCutoff = (a, b) => a.cutoff.localeCompare(b.cutoff);
+
+const addressOfCase = (item) => `#case=${encodeURIComponent(item.id)}`;
