@@ -14,7 +14,7 @@ from ledger.kernel.errors import InputError, Unverified
 from ledger.kernel.log import merkle, schema
 from ledger.kernel.log.integrity import NO_PREVIOUS
 from ledger.kernel.log.notes import Checkpoint, log_key, signed_by
-from ledger.kernel.log.reader import MAX_BLOB, MAX_ENTRY, Commit, Snapshot, Store
+from ledger.kernel.log.reader import MAX_BLOB, MAX_ENTRY, Commit, Snapshot, Store, inflate
 from ledger.store import index
 from ledger.store.keys import Key
 
@@ -105,6 +105,7 @@ class Appender:
         self._inserting: Future[None] | None = None
         self.size = self._tree.size
         self.blobs: dict[str, bytes] = {}
+        self._compressed_blobs: dict[str, bytes] = {}
 
     def entry(self, type: str, data: dict[str, Any]) -> bytes:
         """Return the bytes of the next event, for `append` to add."""
@@ -141,6 +142,12 @@ class Appender:
         name = sha256(plain).hexdigest()
         self.blobs[name] = plain
         return name
+
+    def copy_blob(self, source: Store, name: str) -> None:
+        """Store another ledger's blob with the commit. It is checked, but not compressed again, which is slow."""
+        body = source.compressed_blob(name)
+        inflate(name, body)
+        self._compressed_blobs[name] = body
 
     def head(self) -> Checkpoint:
         """Return the checkpoint that a commit would sign now."""
@@ -184,6 +191,7 @@ class Appender:
             return
         signature = self.key.signing.sign(self.head().text())
         bodies = [{"hash": name, "body": zlib.compress(plain)} for name, plain in self.blobs.items()]
+        bodies += [{"hash": name, "body": body} for name, body in self._compressed_blobs.items()]
         self._wait_for_insert()
         db = self._store.db
         with self._store.errors():

@@ -12,6 +12,7 @@ from ledger.kernel import formats
 from ledger.kernel.decoding import decode_event, explain
 from ledger.kernel.fields import AgentPins, Head
 from ledger.kernel.log.notes import Checkpoint
+from ledger.kernel.log.reader import Store
 from ledger.kernel.rules import apply
 from ledger.kernel.rules.keys import may_write, not_authorised
 from ledger.kernel.state import State
@@ -70,6 +71,9 @@ class Transaction:
 
     def blob(self, plain: bytes) -> str:
         return self._appender.blob(plain)
+
+    def copy_blob(self, source: Store, name: str) -> None:
+        self._appender.copy_blob(source, name)
 
     def head(self) -> Checkpoint:
         """Return the checkpoint that a commit would sign now."""

@@ -4,6 +4,9 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from typing import Any
+
+import orjson
 
 from ledger.kernel import events as ev
 from ledger.kernel import formats
@@ -13,7 +16,7 @@ from ledger.kernel.errors import InputError, LedgerError
 from ledger.kernel.fields import Head, PinnedFunction, Plan
 from ledger.kernel.identity import parse_public_key
 from ledger.kernel.replay import Replay
-from ledger.kernel.state import State, is_final
+from ledger.kernel.state import Case, SavedLookup, State
 from ledger.results import Notes
 from ledger.settings.study import InitSettings
 from ledger.store import keys, tables, texts
@@ -142,35 +145,47 @@ def fork(source: Workspace, target: Workspace) -> None:
 
 
 def _copy(source: Replay, tx: Transaction) -> None:
-    """Copy the cases, evidence, outcomes and voids. Sealed outcomes and runs stay behind.
+    """Copy the cases, evidence, outcomes and voids. Sealed outcomes and runs stay behind."""
+    cases = source.state.cases.values()
+    for fields in _fields_at(source, [case.declared_at for case in cases]):
+        fields["inherited"] = True
+        tx.add_fields(ev.Declared, fields)
 
-    With no run to belong to, an agent's own lookup counts as fetched. So it stays behind too if it would then be in a
-    brief, or if another stands for its query.
-    """
-    state = source.state
-    for case in state.cases.values():
-        tx.add(replace(case.spec, inherited=True))
-    for event in source.events_at(state.lookup_events()):
-        seq = event["seq"]
-        lookup: ev.Fetched = event["data"]
-        case = state.cases[lookup.case]
-        is_for_a_brief = lookup.query in case.queries
-        if lookup.run is not None and is_for_a_brief:
-            continue
-        standing = case.standing_lookup(lookup.set, lookup.kind, lookup.query)
-        assert standing, "there is this one at least"
-        if is_for_a_brief or seq == standing.seq or (seq < standing.seq and not is_final(lookup.status)):
-            for field in lookup.TYPE.blobs:
-                if name := getattr(lookup, field):
-                    tx.blob(source.store.blob(name))
-            problem_blob = lookup.problem_blob or texts.stored(tx, lookup.problem)
-            tx.add(replace(lookup, run=None, problem=None, problem_blob=problem_blob))
-    outcomes = [outcome.seq for case in state.cases.values() for outcome in case.outcomes]
-    # In their order, so that a void after a reveal stays a late one.
-    for event in source.events_at([*outcomes, *state.void_events()]):
-        data = event["data"]
-        if isinstance(data, ev.Revealed):
-            first = state.cases[data.case].outcomes[0]
-            tx.add(ev.Revealed(case=data.case, opening=opening_of(first.value, first.resolved_on).decode()))
+    lookups = [lookup.seq for case in cases for lookup in case.lookups if _is_inherited(lookup, case)]
+    for fields in _fields_at(source, lookups):
+        for field in ev.Fetched.TYPE.blobs:
+            if name := fields.get(field):
+                tx.copy_blob(source.store, name)
+        fields.pop("run", None)
+        problem = fields.pop("problem", None)  # from before format 3
+        if problem and not fields.get("problem_blob"):
+            fields["problem_blob"] = texts.stored(tx, problem)
+        tx.add_fields(ev.Fetched, fields)
+
+    revealed = {case.outcomes[0].seq: case for case in cases if case.is_revealed}
+    others = [outcome.seq for case in cases for outcome in case.outcomes[1:]] + source.state.void_events()
+    corrections_and_voids = source.events_at(others)
+    for seq in sorted([*revealed, *others]):  # in their order, so that a void after a reveal stays a late one
+        if seq in revealed:
+            case = revealed[seq]
+            opening = opening_of(case.outcomes[0].value, case.outcomes[0].resolved_on)
+            tx.add_fields(ev.Revealed, {"case": case.id, "opening": opening.decode()})
         else:
-            tx.add(data)
+            tx.add(next(corrections_and_voids)["data"])
+
+
+def _fields_at(source: Replay, seqs: list[int]) -> Iterator[dict[str, Any]]:
+    """Yield the `data` of these events, in order. The replay has found them to be strict JSON."""
+    return (orjson.loads(entry)["data"] for entry in source.entries_at(seqs))
+
+
+def _is_inherited(lookup: SavedLookup, case: Case) -> bool:
+    """With no run to belong to, an agent's own lookup counts as fetched.
+
+    So it stays behind if it would then be in a brief, or if another stands for its query.
+    """
+    if lookup.query in case.queries:
+        return not lookup.is_own
+    standing = case.standing_lookup(lookup.set, lookup.kind, lookup.query)
+    assert standing, "there is this one at least"
+    return lookup.seq == standing.seq or (lookup.seq < standing.seq and not lookup.is_final)

@@ -265,8 +265,12 @@ class Store:
 
     def blob(self, name: str) -> bytes:
         """Return a blob's contents, checked against its hash."""
+        return inflate(name, self.compressed_blob(name))
+
+    def compressed_blob(self, name: str) -> bytes:
+        """Return a blob as it is stored, unchecked."""
         body = self._read_ahead.get(name) or self._read_ahead_from(name)
         if body == WITHHELD:
             message = f"blob {name} is withheld from this published copy. Ask its publisher for the original."
             raise Unverified(Code.BLOB_WITHHELD, message)
-        return inflate(name, body)
+        return body
