@@ -27,6 +27,7 @@ from ledger.store.output import output_file
 from ledger.store.workspace import Workspace
 from ledger.study.replay import notes_on_the_file, sound_replay
 from ledger.verdict.names import splits_matching
+from ledger.views import sql as database
 from ledger.views.details import events_as_listed
 from ledger.views.tables import TABLES
 
@@ -158,10 +159,8 @@ def _replay_with_rows(workspace: Workspace, scorers: Sequence[Spec]) -> Iterator
 
 
 def sql(workspace: Workspace, settings: SqlSettings) -> list[dict[str, Any]]:
-    from ledger.views.sql import select  # sqlite-utils is slow to load
-
     with _replay_with_rows(workspace, settings.scorers) as replay:
-        return select(replay, settings.query)
+        return database.select(replay, settings.query)
 
 
 def rows(workspace: Workspace, settings: RowsSettings) -> list[dict[str, Any]]:
@@ -207,7 +206,8 @@ def export(workspace: Workspace, settings: ExportSettings) -> None:
 
 
 def _export_sqlite(workspace: Workspace, path: Path, scorers: Sequence[Spec], *, force: bool) -> None:
-    from ledger.views.sql import is_an_export, write_database  # sqlite-utils is slow to load
-
-    with _replay_with_rows(workspace, scorers) as replay, output_file(path, is_an_export, force=force) as draft:
-        write_database(replay, draft)
+    with (
+        _replay_with_rows(workspace, scorers) as replay,
+        output_file(path, database.is_an_export, force=force) as draft,
+    ):
+        database.write_database(replay, draft)

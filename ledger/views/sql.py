@@ -4,24 +4,28 @@ sqlite-utils makes them from the rows' types. The ledger's own tables use `sqlit
 """
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from math import isinf, nan
 from operator import itemgetter
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, get_args, get_type_hints
-
-from sqlite_utils import Database
+from typing import TYPE_CHECKING, Any, get_args, get_type_hints
 
 from ledger.kernel import jsontext
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError, Unavailable
 from ledger.kernel.replay import Replay
 from ledger.store.temp_db import storing, temporary_database
-from ledger.views.tables import TABLES, AuditTable
+from ledger.study.replay import meanwhile
+from ledger.views.tables import TABLES, AuditTable, evidence_rows_at
 
-_BOUND_AS_IT_IS = (str, float)
+if TYPE_CHECKING:
+    from sqlite_utils import Database
+
+_TOO_LARGE = 2**63  # for SQLite
+# A draft that fails is deleted, and one that is whole is synced by its owner.
+_DRAFT_PRAGMAS = "PRAGMA {schema}.journal_mode = OFF; PRAGMA {schema}.synchronous = OFF"
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 
 
@@ -36,9 +40,14 @@ def _column_type(annotation: Any) -> type:
     return str  # lists and objects are JSON
 
 
-def _build(connection: sqlite3.Connection, replay: Replay, filled: Iterable[str]) -> None:
-    """Make every table, and fill those that are named."""
-    db = Database(connection, execute_plugins=False)
+def _database(connection: sqlite3.Connection) -> "Database":
+    from sqlite_utils import Database  # it is slow to load, and an export's second process has no use for it
+
+    return Database(connection, execute_plugins=False)
+
+
+def _create_tables(connection: sqlite3.Connection) -> None:
+    db = _database(connection)
     with db.atomic():
         for name, table in TABLES.items():
             db.table(name).create(
@@ -46,37 +55,76 @@ def _build(connection: sqlite3.Connection, replay: Replay, filled: Iterable[str]
                 pk=table.key or None,
                 foreign_keys=[(columns, other, TABLES[other].key) for columns, other in table.links.items()],
             )
-        for name in filled:
-            table = TABLES[name]
-            places = ", ".join("?" for _ in table.columns)
-            connection.executemany(f"INSERT INTO {name} VALUES ({places})", _values(table, replay))
-        db.index_foreign_keys()
 
 
-def _values(table: AuditTable, replay: Replay) -> Iterator[list[Any]]:
-    """Yield each row as values that SQLite can bind."""
+def _fill(connection: sqlite3.Connection, name: str, rows: Iterable[Mapping[str, Any]]) -> None:
+    table = TABLES[name]
+    places = ", ".join("?" for _ in table.columns)
+    with connection:
+        connection.executemany(f"INSERT INTO {name} VALUES ({places})", _values(table, rows))
+
+
+def _values(table: AuditTable, rows: Iterable[Mapping[str, Any]]) -> Iterator[list[Any]]:
+    """Yield each row as values that SQLite can bind.
+
+    Python is slow to bind None, True and False. SQLite stores NaN, 1 and 0 as the same values.
+    """
     cells_of = itemgetter(*table.columns)
-    for row in table.rows(replay):
-        yield [cell if type(cell) in _BOUND_AS_IT_IS else _cell(cell) for cell in cells_of(row)]
+    annotations = get_type_hints(table.row_type).values()
+    to_convert = [at for at, annotation in enumerate(annotations) if not _is_bound_as_it_is(annotation)]
+    for row in rows:
+        values = [nan if cell is None else cell for cell in cells_of(row)]
+        for at in to_convert:
+            cell = values[at]
+            if isinstance(cell, int) and -_TOO_LARGE < cell < _TOO_LARGE:  # a sum of tokens may not be
+                values[at] = int(cell)
+            elif not isinstance(cell, (str, float)):
+                values[at] = jsontext.dumps(cell).decode()
+        yield values
 
 
-def _cell(value: Any) -> Any:
-    """Python is slow to bind None, True and False. SQLite stores NaN, 1 and 0 as the same values."""
-    if value is None:
-        return nan
-    if isinstance(value, int) and abs(value) < 2**63:  # a sum of tokens may be too large for SQLite
-        return int(value)
-    if isinstance(value, (str, float)):
-        return value
-    return jsontext.dumps(value).decode()
+def _is_bound_as_it_is(annotation: Any) -> bool:
+    return annotation in (str, str | None, float, float | None)
 
 
 def write_database(replay: Replay, path: Path) -> None:
+    """The evidence is as much work as all the other tables, so a second process writes it meanwhile.
+
+    A file has one writer at a time, so those wait in a temporary database.
+    """
+    others = [name for name in TABLES if name != "evidence"]
     try:
-        with closing(sqlite3.connect(path)) as connection:
-            _build(connection, replay, TABLES)
+        with closing(_open_draft(path)) as draft:
+            _create_tables(draft)
+        with (
+            meanwhile(replay, _write_evidence, replay.state.lookup_events(), path) as finish_evidence,
+            closing(temporary_database()) as waiting,
+        ):
+            with storing("the export's tables"):
+                _create_tables(waiting)
+                for name in others:
+                    _fill(waiting, name, TABLES[name].rows(replay))
+            finish_evidence()
+            waiting.execute("ATTACH ? AS draft", [str(path.absolute())])
+            waiting.executescript(_DRAFT_PRAGMAS.format(schema="draft"))
+            with waiting:
+                for name in others:
+                    waiting.execute(f"INSERT INTO draft.{name} SELECT * FROM main.{name}")
+        with closing(_open_draft(path)) as draft:
+            _database(draft).index_foreign_keys()
     except sqlite3.Error as error:
         raise Unavailable(Code.STORAGE, f"cannot write the export: {error}. Check the disk.") from None
+
+
+def _write_evidence(replay: Replay, lookups: list[int], path: Path) -> None:
+    with closing(_open_draft(path)) as draft:
+        _fill(draft, "evidence", evidence_rows_at(replay, lookups))
+
+
+def _open_draft(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True)
+    connection.executescript(_DRAFT_PRAGMAS.format(schema="main"))
+    return connection
 
 
 def is_an_export(path: Path) -> bool:
@@ -100,7 +148,11 @@ def select(replay: Replay, query: str) -> list[dict[str, Any]]:
     """Run a query. Only the tables that it names are filled."""
     with closing(temporary_database()) as connection:
         with storing("the query's tables"):
-            _build(connection, replay, [name for name in TABLES if name in query.lower()])
+            _create_tables(connection)
+            for name, table in TABLES.items():
+                if name in query.lower():
+                    _fill(connection, name, table.rows(replay))
+            _database(connection).index_foreign_keys()
         connection.execute("PRAGMA query_only = ON")
         connection.set_authorizer(_only_reading)
         try:

@@ -68,39 +68,46 @@ def case_rows(replay: Replay) -> Iterator[CaseRow]:
 
 
 def evidence_rows(replay: Replay) -> Iterator[EvidenceRow]:
+    return evidence_rows_at(replay, replay.state.lookup_events())
+
+
+def evidence_rows_at(replay: Replay, lookups: list[int]) -> Iterator[EvidenceRow]:
     """Yield a row for each document of each lookup, shown or withheld, and one row for a lookup that has none."""
-    for event in replay.events_at(replay.state.lookup_events()):
-        seq = event["seq"]
+    for event in replay.events_at(lookups):
         data: ev.Fetched = event["data"]
         try:
             bodies = documents_or_marks(replay.store, data)
         except Unverified:  # a blob that does not fit its event must not be a way to block an audit
             bodies = []
-        problem = texts.problem_of(replay.store, data)
+        of_lookup = _evidence_row(event["seq"], data, texts.problem_of(replay.store, data))
+        is_text_withheld = data.texts in replay.log.withheld
         for at, listed in enumerate(data.documents):
-            row = _evidence_row(seq, data, problem, listed, rank=at + 1, shown=True)
-            row["text_withheld"] = data.texts in replay.log.withheld
+            row = _with_document(of_lookup, listed, shown=True)
+            row["rank"] = at + 1
+            row["text_withheld"] = is_text_withheld
             if bodies:
-                row["title"] = bodies[at].title
-                row["url"] = bodies[at].url
-                row["text"] = bodies[at].text
-                row["fields"] = bodies[at].fields or None
+                body = bodies[at]
+                row["title"] = body.title
+                row["url"] = body.url
+                row["text"] = body.text
+                row["fields"] = body.fields or None
             yield row
         for listed in data.withheld:
-            yield _evidence_row(seq, data, problem, listed, rank=None, shown=False)
+            yield _with_document(of_lookup, listed, shown=False)
         if not data.documents and not data.withheld:
-            yield _evidence_row(seq, data, problem, None, rank=None, shown=None)
+            yield of_lookup
 
 
-def _evidence_row(
-    seq: int,
-    data: ev.Fetched,
-    problem: str | None,
-    listed: ListedDocument | None,
-    *,
-    rank: int | None,
-    shown: bool | None,
-) -> EvidenceRow:
+def _with_document(of_lookup: EvidenceRow, listed: ListedDocument, *, shown: bool) -> EvidenceRow:
+    row = of_lookup.copy()
+    row["document_id"] = listed["id"]
+    row["indexed_at"] = listed["indexed_at"]
+    row["shown"] = shown
+    return row
+
+
+def _evidence_row(seq: int, data: ev.Fetched, problem: str | None) -> EvidenceRow:
+    """Return the row of a lookup with no document."""
     return {
         "seq": seq,
         "case_id": data.case,
@@ -111,10 +118,10 @@ def _evidence_row(
         "source": data.source,
         "status": data.status,
         "problem": problem,
-        "rank": rank,
-        "document_id": listed["id"] if listed else None,
-        "indexed_at": listed["indexed_at"] if listed else None,
-        "shown": shown,
+        "rank": None,
+        "document_id": None,
+        "indexed_at": None,
+        "shown": None,
         "title": None,
         "url": None,
         "text": None,

@@ -77,6 +77,22 @@ def test_the_sqlite_export_has_types_keys_and_links_that_hold():
         assert [types[name] for name in ("seq", "score", "run", "cites")] == ["INTEGER", "REAL", "TEXT", "TEXT"]
 
 
+def test_a_second_process_writes_the_same_sqlite_export(monkeypatch):
+    every_type = Ledger.open(ROOT / "tests/fixtures/format-1.db")
+
+    def dump(name):
+        every_type.export("sqlite", name)
+        with closing(sqlite3.connect(name)) as db:
+            return list(db.iterdump())
+
+    alone = dump("alone.db")
+    assert any(line.startswith('INSERT INTO "evidence"') for line in alone)
+    monkeypatch.setattr("ledger.kernel.replay.EXECUTOR_THRESHOLD", 0)
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    assert dump("shared.db") == alone
+    assert sorted(os.listdir()) == ["alone.db", "shared.db"]
+
+
 def test_an_option_that_looks_like_a_number_stays_a_text_in_sql():
     study = Study.init()
     study.declare([case("A", outcome=1), case("B", options="1|2", outcome="1")])
