@@ -80,6 +80,18 @@ def study(cases, stage="score"):
     return kept(f"{cases}-{stage}", make)
 
 
+def reasoned_study(cases):
+    """The same study, finished, in which each prediction has a rationale of 60 words."""
+
+    def make():
+        _fill_from(study(cases, "fetch"))
+        command("predict", "bulk", "reasoned.csv")
+        command("reveal")
+        command("score")
+
+    return kept(f"{cases}-reasoned", make)
+
+
 def released_program(format):
     """The `ledger` of a release, installed from this checkout's history."""
     venv = FOLDER / f"released-{format}"
