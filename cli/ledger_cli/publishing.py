@@ -23,7 +23,8 @@ def attest(call: Call, format: str | None) -> None:
         sentence = documents.ESCAPES[format](sentence)
     render.show(result.to_dict(), call.as_json, lambda _: output.line(sentence))
     output.say(f"Wrote {result.details['output']}.")
-    output.say(f"On this ledger or a published copy, a reader checks it with: {result.details['command']}")
+    output.say("If you send a published copy, put its name in place of the ledger's.")
+    output.say(f"A reader checks it with: {result.details['command']}")
 
 
 @command("publishing:PublishSettings")

@@ -167,7 +167,11 @@ def _gate_comparison(gate: "Gate", found: "GateComparison") -> None:
     if found["cases"] < sum(score["cases"] for score in gate["scores"] if score["kind"] == found["kind"]):
         cases += " (only those that are due, the custodian's or answered by the old run, or one for each question)"
     bounds = f"the gate's 95% interval is {interval(found['ci'])}" if found["ci"] else "there is no interval"
-    answer = "Not enough cases to tell" if found["answer"] == "not enough cases" else found["answer"].capitalize()
+    answer = found["answer"].capitalize()
+    if found["answer"] == "not enough cases":
+        answer = "Not enough cases to tell"
+    elif found["answer"] == "not worse" and (found["difference"] or 0) > 0:
+        answer = "Behind, but within your margin"
     paragraph(
         f"{answer}: {new} - {old} = {found['difference']:+.6f} on {cases}, and {bounds}, "
         f"against a margin of {found['margin']:g}. The old run's coverage is {share(found['against_coverage'])}."

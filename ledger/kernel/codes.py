@@ -144,7 +144,7 @@ class Code(StrEnum):
 
     # No rule is broken, but a score does not stand. Each fails the verdict on its run, unless the auditor waives it.
     UNBLINDED_RUN = "unblinded-run", "warning", None
-    """The run began after its outcomes were revealed."""
+    """The run is marked as able to know its outcomes, as any is that began after their reveal."""
     LATE_FORECAST = "late-forecast", "warning", None
     """An imported forecast was made after the cutoff day."""
     MODEL_BROWSED = "model-browsed", "warning", None
@@ -196,7 +196,7 @@ class Code(StrEnum):
     NEWER_FORMAT = "newer-format", "error", None
     """A later release wrote the ledger. Upgrade eval-ledger."""
     BUSY = "busy", "error", None
-    """Another process held the ledger or the run for over `LEDGER_LOCK_TIMEOUT` seconds."""
+    """A command waited `LEDGER_LOCK_TIMEOUT` seconds (60 by default) for another process, and gave up."""
     STORAGE = "storage", "error", None
     """The disk or its permissions failed, or memory or file handles ran out."""
     BAD_KEY = "bad-key", "error", None

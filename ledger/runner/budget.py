@@ -44,7 +44,8 @@ class Spending:
     def mark_cost_unknown(self, case: str) -> None:
         if self._limit is not None:
             message = (
-                f'the attempt at "{case}" has no known cost. Resume, or drop --max-cost, which cannot be enforced.'
+                f'the attempt at "{case}" has no known cost, so --max-cost cannot be enforced. '
+                "If its model has no known price, drop that option. Then resume."
             )
             self._stop.set(InputError(message))
 

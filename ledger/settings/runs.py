@@ -156,7 +156,11 @@ class RunSettings(AnyRunSettings):
     ] = None
     timeout: Annotated[
         Seconds | None,
-        Option("SECONDS", f"For each case, and for each search up to {SEARCH_TIMEOUT}.", group=Group.LIMITS),
+        Option(
+            "SECONDS",
+            f"For each case or a model's request, and for each search up to {SEARCH_TIMEOUT}.",
+            group=Group.LIMITS,
+        ),
     ] = AGENT_TIMEOUT
     max_cost: Annotated[
         Amount | None,

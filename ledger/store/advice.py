@@ -14,7 +14,7 @@ _BY_CODE: dict[str, str] = {
     Code.CASE_REDECLARED: "Use a new id.",
     Code.CUTOFF_NOT_BEFORE_EVENT: "A cutoff is the day of the forecast, so check both days. If outcomes are "
     "reported only some time after `resolves`, say how long, as in --delay 14d.",
-    Code.SPLIT_FROZEN: "Choose another --split.",
+    Code.SPLIT_FROZEN: "Choose another --split, or start another ledger with --db.",
     Code.SPLIT_OVERLAP: "Keep a group in splits of one role, and train only on train splits.",
     Code.EVIDENCE_REPLACED: "For another k or recency, start a new set with --name.",
     Code.RUN_CHANGED: "Use a new run name.",

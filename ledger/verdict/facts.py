@@ -92,6 +92,8 @@ def _facts_on_counting(run: JudgedRun, scored: AttestedRuns, scores: Sequence[At
     sentences += _plain_means(run.state, scored.run, scores)
     is_tolerated = 0 < found.share <= counting.limit_of(run.policy)
     if is_tolerated and not counting.too_many_missing(run.state, run.name, run.cases, run.due_by, run.policy):
+        if priced := fates["priced"]:
+            sentences.append(f"{priced:,} between yes and no lack a `resolved_on`, and so may be a market's price.")
         sentences.append(f"That leaves {found.share:.1%} of the due cases missing, which is within the limit.")
     if found.missing > found.filtered:  # a row that never became a case has no weight to give it
         worst = []

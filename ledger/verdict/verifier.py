@@ -266,6 +266,9 @@ def judge(
     unmet = _unproved_requirements(judged_claims, policy)
     gated = None if policy.run is None else _gate(state, policy.run, subject, policy, run, errors)
     if gated is not None:
+        why_no_score = examined.figures["why_no_score"]
+        if gated["passed"] and why_no_score is not None:  # imputed answers alone can meet a limit
+            gated = {**gated, "passed": False, "problems": [f"there is no score to gate on: {why_no_score}"]}
         unmet += [Finding(Code.GATE_FAILED, problem) for problem in gated["problems"]]
     elif policy.split is not None and not subject.splits:
         unmet.append(Finding(Code.GATE_FAILED, f'there is no split "{policy.split}"'))
@@ -341,7 +344,8 @@ def _examine(inputs: ClaimInputs, judged_claims: dict[str, Claim]) -> tuple[Judg
     """Return the run that the verdict is about, if there is one, and what the ledger gives for it."""
     state, policy = inputs.state, inputs.policy
     if inputs.errors:
-        return None, result.without_a_score(_HAS_ERRORS)
+        is_only_a_copy = all(error.code is Code.BLOB_WITHHELD for error in inputs.errors)
+        return None, result.without_a_score("this is a published copy" if is_only_a_copy else _HAS_ERRORS)
     default = default_run(state, policy.split)
     name = default if inputs.subject.run is None else inputs.subject.run
     if inputs.trust.attestation is None:

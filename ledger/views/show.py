@@ -20,7 +20,7 @@ from ledger.kernel.text import listed, some
 from ledger.providers.exchanges import PastLimit, unpacked
 from ledger.scoring import baselines
 from ledger.settings.views import LogSettings
-from ledger.store import texts
+from ledger.store import index, texts
 from ledger.store.documents import documents_or_marks
 from ledger.store.index import Scope
 from ledger.store.reading import open_store
@@ -123,7 +123,8 @@ def brief(workspace: Workspace, name: str, evidence: str) -> Brief:
     with Session(workspace, Scope(cases=[name], evidence=True), writable=False, detail=True) as session:
         case = case_named(session.state, name)
         require_known_set(session.store, evidence)
-        warn_of_gaps(session.notes, [case], evidence)
+        if index.evidence_sets(session.store):  # a study needs no evidence
+            warn_of_gaps(session.notes, [case], evidence)
         session.notes.announce()
         return brief_of(session.store, case, case.briefed(evidence), read=documents_or_marks)
 

@@ -74,3 +74,9 @@ def test_an_unknown_evidence_set_is_refused(study, corpus, words):
     jsonl("predictions.jsonl", PREDICTIONS)
     assert 'there is no evidence set "wiki"' in cli(*words, "--evidence", "wiki", status=2).stderr
     assert study.events("run.started") == []
+
+
+def test_a_brief_warns_of_missing_evidence_only_in_a_study_that_has_some(study, corpus):
+    assert cli("brief", "A").stderr == ""
+    study.fetch(corpus, name="other")
+    assert 'evidence in the set "default" is missing' in cli("brief", "A").stderr

@@ -320,3 +320,9 @@ def test_a_quote_is_found_behind_escapes(study, text, escaped):
     study.run("r", lambda brief: {"probability": 0.5, "rationale": escaped(text)}, config={"example": escaped(text)})
     found = cli_json("publish", "-o", "public.db", "--force")
     assert (found["quoting_rationales"], found["quoting_runs"]) == (4, ["r"])
+
+
+def test_a_copy_that_is_not_accepted_is_not_called_damaged(study, corpus):
+    study.fetch(corpus)
+    study.publish("public.db")
+    assert cli_json("verify", "public.db", status=1)["verdict"]["why_no_score"] == "this is a published copy"

@@ -437,8 +437,9 @@ def test_the_settings_file_takes_the_new_demands_and_paths_from_its_own_folder(s
 
 def test_the_workflows_check_passes_and_an_empty_variable_fails_it(thirty):
     Path("last-release").mkdir()
-    thirty.run("old", f"{write('last-release/agents.py', AGENT)}:agent")
-    thirty.run("new", f"{write('agents.py', AGENT + '# The new release.')}:agent")
+    good = f"def agent(brief):\n    return { {row['id']: row['probability'] for row in ROWS[:30]} }[brief.id]\n"
+    thirty.run("old", f"{write('last-release/agents.py', good)}:agent")
+    thirty.run("new", f"{write('agents.py', good + '# The new release.')}:agent")
     thirty.reveal()
     thirty.score()
     command = re.search(r"(?s)>-\s+ledger (.*?)\n +- run", (ROOT / "docs/gates.md").read_text("utf-8"))[1]
@@ -448,5 +449,21 @@ def test_the_workflows_check_passes_and_an_empty_variable_fails_it(thirty):
 
     check(Ledger.public_key(), 0)
     check("", 2)
-    write("last-release/agents.py", AGENT + "# Not what ran.")
+    write("last-release/agents.py", good + "# Not what ran.")
     assert "gate-failed" in check(Ledger.public_key(), 1).stdout
+
+
+@pytest.mark.parametrize("demands", [[], ["--max-score", "0.3"]])
+def test_a_run_that_answered_nothing_fails_though_its_imputed_score_meets_the_limit(thirty, demands):
+    thirty.run("silent", lambda brief: 0.5, limit=0)
+    thirty.reveal(close_runs=True, score=True)
+    found = cli_json("verify", "--run", "silent", *demands, status=1)
+    assert found["gate"]["scores"][0]["value"] == 0.25
+    assert found["gate"]["problems"] == ['there is no score to gate on: run "silent" answered none of the scored cases']
+
+
+def test_a_worse_run_within_the_margin_is_not_called_no_worse():
+    releases(new=COIN, old=ROWS).score()
+    shown = cli("verify", "--run", "new", "--not-worse-than", "old", "--margin", 0.5).stdout
+    assert "Behind, but within your margin" in shown
+    assert "Not worse" not in shown

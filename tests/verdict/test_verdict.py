@@ -439,6 +439,11 @@ def test_ties_that_were_settled_on_a_day_are_no_prices():
     assert "50 with an outcome between yes and no" in passes()["questions"][1]["facts"]
 
 
+def test_a_few_ties_with_no_day_pass_and_the_verdict_says_why_they_are_missing():
+    revealed([row | {"outcome": 0.5} for row in ROWS[:4]] + ROWS[4:])
+    assert "4 between yes and no lack a `resolved_on`" in passes()["questions"][1]["facts"]
+
+
 def test_a_sealed_round_is_due_whatever_day_it_names():
     study = revealed(BEST_FIRST[:100], BEST_FIRST[:100])
     study.declare([row | {"resolves": "2999-01-01"} for row in BEST_FIRST[100:]], split="hard")
