@@ -41,7 +41,7 @@ def mounts(tmp_path_factory):
     ],
 )
 def test_it_answers_with_an_mcp_search_on_the_cutoff_day_and_reproduces(study, provider, mounts, name, today):
-    script = (ROOT / f"docs/examples/coding-agents/{name}.sh").read_text()
+    script = (ROOT / f"docs/examples/coding-agents/{name}").read_text()
     server = provider(searching_model)
     source = f"corpus:{jsonl('corpus.jsonl', CORPUS)}"
     result = study.run("r", f"cmd:sh {write(name, script)}", sandbox=True, mount=mounts, source=source, limit=1)
