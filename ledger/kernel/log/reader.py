@@ -25,6 +25,7 @@ _BETWEEN_ATTEMPTS = 0.11  # a waiting SQLite connection tries every 0.1 s
 _SMALL_BLOB = 64 * 1024  # a larger one is read alone, and not with its chunk
 _TINY_BLOB = 16 * 1024  # a larger one is not read ahead
 _BLOBS_AHEAD = 32
+_MAX_BLOBS_CACHED = 1024  # a reader may take turns among several places, as for evidence and rationales
 _LOWEST_ROW = -(2**63)  # a forged row can have a negative number, and must not be skipped
 
 Row = tuple[int, bytes, bytes]  # an event's number, entry and stored hash
@@ -260,7 +261,9 @@ class Store:
             WHERE oid >= (SELECT oid FROM blobs WHERE hash = ?) ORDER BY oid LIMIT {_BLOBS_AHEAD}
         """
         bodies = {stored.decode(errors="replace"): body for stored, body in self.query(sql, (name,))}
-        self._read_ahead = bodies
+        if len(self._read_ahead) >= _MAX_BLOBS_CACHED:
+            self._read_ahead = {}
+        self._read_ahead |= bodies
         return bodies.get(name) or self._body("hash", name)
 
     def blob(self, name: str) -> bytes:
