@@ -280,6 +280,7 @@ MALFORMED = {
     "impossible date": lambda entry: entry.replace('"as_of":"2025-03-01"', '"as_of":"2025-02-29"'),
     "time in a zone": lambda entry: entry.replace("23:59:59Z", "23:59:59-08:00"),
     "deep": lambda entry: entry.replace('"case":"A"', '"case":"A","meta":{"a":' + "[" * 62 + "]" * 62 + "}"),
+    "deep objects": lambda entry: entry.replace('"case":"A"', '"case":"A","meta":' + '{"a":' * 63 + "0" + "}" * 63),
     "very deep": lambda entry: "[" * 100_000 + "]" * 100_000,
     "huge": lambda entry: entry + " " * 300_000,
     "no object": lambda entry: "7",

@@ -87,7 +87,11 @@ def apply(state: State, event: ev.Event) -> list[Finding]:
         broken.append(finding_of(error))
     if not broken:
         return broken
-    return [replace(finding, seq=seq, case=getattr(data, "case", None)) for finding in broken]
+    return _placed(broken, seq, data)
+
+
+def _placed(findings: list[Finding], seq: int, data: ev.Data) -> list[Finding]:
+    return [replace(finding, seq=seq, case=getattr(data, "case", None)) for finding in findings]
 
 
 @cache
