@@ -220,11 +220,15 @@ def days_separate_outcomes(cases: Iterable[tuple[ev.Declared, Any]]) -> bool:
     """
     cells = []
     by_cutoff: dict[str, set[str]] = defaultdict(set)
+    outcome_of_day: dict[str, str] = {}
     for spec, outcome in cases:
         if spec.resolves is None or KINDS[spec.kind].has_range:
             return False
-        cells.append(ShownCell(spec.resolves.replace("-", ""), str(outcome), spec.cluster or group_name(spec)))
-        by_cutoff[spec.cutoff].add(str(outcome))
+        text = str(outcome)
+        if outcome_of_day.setdefault(spec.resolves, text) != text:  # which an honest study soon shows
+            return False
+        cells.append(ShownCell(spec.resolves.replace("-", ""), text, spec.cluster or group_name(spec)))
+        by_cutoff[spec.cutoff].add(text)
     return any(len(seen) > 1 for seen in by_cutoff.values()) and _separates_outcomes(cells)
 
 

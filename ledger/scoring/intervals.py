@@ -67,7 +67,10 @@ def _student(degrees: int) -> _Student:
 
 def extreme_scores(metric: Metric, case: Case, prediction: Any) -> list[float]:
     """Return what an answer would have scored by each extreme outcome."""
-    return [score_of(metric, case, prediction, each) for each in case.kind.extreme_outcomes(case.spec)]
+    found = []
+    for outcome in case.kind.extreme_outcomes(case.spec):
+        found.append(score_of(metric, case, prediction, outcome))
+    return found
 
 
 def all_possible_scores(case_scores: Sequence[CaseScore], metric: Metric) -> list[float]:

@@ -168,6 +168,8 @@ def cases_across_clusters(declared: Iterable[Case]) -> list[Case]:
     Copies of a question count as one group here, even if each was declared with a group of its own.
     """
     cases = [case for case in declared if case.voided_at is None]
+    if not has_repeated_questions(cases):
+        return []
     spread = set()
     first_of_group: dict[Group, Case] = {}
     for case in cases:

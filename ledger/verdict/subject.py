@@ -79,13 +79,15 @@ def with_mean_members(chosen: Iterable[RunOnSplit]) -> list[RunOnSplit]:
 
 def splits_sharing_questions(state: State, split: Split) -> list[Split]:
     """Return the split itself, and those in which any of its questions was declared again."""
-    groups = {case.group for case in split.cases if not case.is_voided}
-    names = {name for group in groups for name in group.unvoided_counts}
+    if all(case.is_voided for case in split.cases):
+        return []
+    shared = {case.group for case in split.cases if len(case.group.unvoided_counts) > 1 and not case.is_voided}
+    names = {name for group in shared for name in group.unvoided_counts}
     found = []
-    for name in sorted(names):
+    for name in sorted(names | {split.name}):
         other = state.splits[name]
         # A copy that was voided before its split's first run was never predicted.
-        if any(case.group in groups and not case.is_voided_before_any_run for case in other.cases):
+        if other is split or any(case.group in shared and not case.is_voided_before_any_run for case in other.cases):
             found.append(other)
     return found
 
