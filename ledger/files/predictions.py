@@ -352,9 +352,10 @@ class Predictions:
             given = [cleanup.unpack(reader.structure(column[row])) for column in columns.values()]
         else:
             given = [column[row] for column in columns.values()]
-        return [
-            (kind.read_prediction(spec, cell, reader), kind.count_interpolated(spec, cell, reader)) for cell in given
-        ]
+        values = []
+        for cell in given:
+            values.append((kind.read_prediction(spec, cell, reader), kind.count_interpolated(spec, cell, reader)))
+        return values
 
 
 def _parse_forecasters(table: Table) -> list[str | None]:

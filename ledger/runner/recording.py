@@ -158,25 +158,34 @@ def commit(
     transcript: str | None = None,
 ) -> None:
     fields = {"case": case.id, "run": run.name, case.kind.field: prediction.value}
-    optional = {
-        "interpolated": prediction.interpolated or None,
-        "made_at": prediction.made_at,
-        "confidence": prediction.confidence,
-        "rationale_blob": texts.stored(tx, prediction.rationale),
-        "cites": prediction.cites or None,
-        "unseen": (run.not_shown(case, prediction.cites) or None) if prediction.cites else None,
-        "samples": prediction.samples or None,
-        "model": prediction.model,
-        "usage": usage,
-        "transcript": transcript,
-        "reused": prediction.reused or None,
-        "memory_from": prediction.memory_from,
-        "memory": None if prediction.memory is None else tx.blob(prediction.memory),
-        "meta": prediction.meta,
-    }
-    for name, value in optional.items():
-        if value is not None:
-            fields[name] = value
+    if prediction.interpolated:
+        fields["interpolated"] = prediction.interpolated
+    if prediction.made_at is not None:
+        fields["made_at"] = prediction.made_at
+    if prediction.confidence is not None:
+        fields["confidence"] = prediction.confidence
+    if prediction.rationale:
+        fields["rationale_blob"] = texts.stored(tx, prediction.rationale)
+    if prediction.cites:
+        fields["cites"] = prediction.cites
+        if unseen := run.not_shown(case, prediction.cites):
+            fields["unseen"] = unseen
+    if prediction.samples:
+        fields["samples"] = prediction.samples
+    if prediction.model is not None:
+        fields["model"] = prediction.model
+    if usage is not None:
+        fields["usage"] = usage
+    if transcript is not None:
+        fields["transcript"] = transcript
+    if prediction.reused:
+        fields["reused"] = prediction.reused
+    if prediction.memory_from is not None:
+        fields["memory_from"] = prediction.memory_from
+    if prediction.memory is not None:
+        fields["memory"] = tx.blob(prediction.memory)
+    if prediction.meta is not None:
+        fields["meta"] = prediction.meta
     tx.add_fields(ev.Committed, fields)
 
 
