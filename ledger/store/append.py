@@ -2,10 +2,8 @@
 
 import zlib
 from collections.abc import Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime
 from hashlib import sha256
-from itertools import chain
 from typing import Any, NamedTuple, Self
 
 from ledger.kernel import identity, jsontext
@@ -16,6 +14,7 @@ from ledger.kernel.log.integrity import NO_PREVIOUS
 from ledger.kernel.log.notes import Checkpoint, log_key, signed_by
 from ledger.kernel.log.reader import MAX_BLOB, MAX_ENTRY, Commit, Snapshot, Store, inflate
 from ledger.store import index
+from ledger.store.inserter import BackgroundInserter
 from ledger.store.keys import Key
 
 _ROWS_PER_INSERT = 4000  # SQLite takes 32,766 values in a statement
@@ -101,8 +100,7 @@ class Appender:
         self._time = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         self._rows: list[tuple[Any, ...]] = []  # not yet handed to SQLite
         self._leaves = bytearray()  # not yet in the tree
-        self._pool: ThreadPoolExecutor | None = None
-        self._inserting: Future[None] | None = None
+        self._inserter = BackgroundInserter(store.db, "events")
         self.size = self._tree.size
         self.blobs: dict[str, bytes] = {}
         self._compressed_blobs: dict[str, bytes] = {}
@@ -126,14 +124,15 @@ class Appender:
         return entry
 
     def append(self, entry: bytes, lookups: tuple[int | None, ...]) -> None:
+        if len(self._rows) == _ROWS_PER_INSERT:  # before this one is added, so that `commit` always has the last rows
+            with self._store.errors():
+                self._inserter.insert(self._take_rows())  # it is still one transaction
         leaf = merkle.leaf(entry)
         self._leaves += leaf
         self._previous = leaf.hex()
         row = (self.size, entry.decode(), self._previous)
         self._rows.append(row + lookups if self._has_lookup_columns else row)
         self.size += 1
-        if len(self._rows) == _ROWS_PER_INSERT:
-            self._insert_in_background()
 
     def blob(self, plain: bytes) -> str:
         """Store these bytes with the commit, and return the hash by which an event can name them."""
@@ -155,48 +154,31 @@ class Appender:
         self._leaves.clear()
         return Checkpoint(self._origin, self.size, self._tree.root())
 
-    def _insert(self, rows: list[tuple[Any, ...]]) -> None:
-        """Insert all the rows with one statement, so that SQLite works through them without the GIL."""
-        columns = schema.COLUMNS["events"]
+    def _take_rows(self) -> dict[str, tuple[Any, ...]]:
+        """Return, by column, the rows that SQLite has yet to be given."""
+        names = schema.COLUMNS["events"]
         if self._has_lookup_columns:
-            columns += index.COLUMNS
-        one_row = f"({','.join('?' for _ in columns)})"
-        sql = f"INSERT INTO events ({','.join(columns)}) VALUES {','.join(one_row for _ in rows)}"
-        self._store.db.execute(sql, list(chain.from_iterable(rows)))
-
-    def _insert_in_background(self) -> None:
-        """Insert a long batch on another thread as it grows. It is still one transaction."""
-        self._wait_for_insert()
-        if self._pool is None:
-            self._pool = ThreadPoolExecutor(1)
-        self._inserting = self._pool.submit(self._insert, self._rows)
+            names += index.COLUMNS
+        columns = dict(zip(names, zip(*self._rows, strict=True), strict=True))
         self._rows = []
-
-    def _wait_for_insert(self) -> None:
-        if self._inserting:
-            with self._store.errors():
-                self._inserting.result()
+        return columns
 
     def discard(self) -> None:
         """Drop what has not been committed. Call it before `locked` ends."""
-        if self._pool:
-            self._pool.shutdown()
-        self._pool = None
-        self._inserting = None
+        self._inserter.close()
+        self._inserter = BackgroundInserter(self._store.db, "events")
         self._rows = []
 
     def commit(self) -> None:
         """Sign and store what was appended, if anything."""
-        if not self._rows and not self._inserting:
+        if not self._rows:
             return
         signature = self.key.signing.sign(self.head().text())
         bodies = [{"hash": name, "body": zlib.compress(plain)} for name, plain in self.blobs.items()]
         bodies += [{"hash": name, "body": body} for name, body in self._compressed_blobs.items()]
-        self._wait_for_insert()
         db = self._store.db
         with self._store.errors():
-            if self._rows:
-                self._insert(self._rows)
+            self._inserter.insert_here(self._take_rows())
             db.executemany(
                 "INSERT INTO blobs (hash, body) SELECT :hash, :body "
                 "WHERE NOT EXISTS (SELECT 1 FROM blobs WHERE hash = :hash)",

@@ -20,13 +20,22 @@ class BackgroundInserter:
 
     def insert(self, columns: Mapping[str, Sequence[Any]]) -> None:
         """Insert a batch of up to MAX_VALUES. It is one statement, so that SQLite works through it without the GIL."""
+        statement = self._statement(columns)
+        self.wait()
+        self._inserting = self._pool.submit(self._connection.execute, *statement)
+
+    def insert_here(self, columns: Mapping[str, Sequence[Any]]) -> None:
+        """As `insert`, on the caller's thread. A writer with only one batch then starts no other."""
+        statement = self._statement(columns)
+        self.wait()
+        self._connection.execute(*statement)
+
+    def _statement(self, columns: Mapping[str, Sequence[Any]]) -> tuple[str, list[Any]]:
         # Python takes ten times as long to bind None as a number, so a column that is all None is left out.
         filled = {name: values for name, values in columns.items() if values.count(None) < len(values)}
         values = list(chain.from_iterable(zip(*filled.values(), strict=True)))
         rows = [f"({','.join('?' * len(filled))})"] * (len(values) // len(filled))
-        sql = f"INSERT INTO {self._table} ({','.join(filled)}) VALUES {','.join(rows)}"
-        self.wait()
-        self._inserting = self._pool.submit(self._connection.execute, sql, values)
+        return f"INSERT INTO {self._table} ({','.join(filled)}) VALUES {','.join(rows)}", values
 
     def wait(self) -> None:
         """Wait for the last batch, and raise its error if it had one."""
