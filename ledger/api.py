@@ -155,7 +155,7 @@ class Ledger:
 
     def fork(self, path: StrPath) -> "Ledger":
         """Start a ledger under this caller's key, with this one's plan, cases, evidence and revealed outcomes."""
-        from ledger.study.create import fork
+        from ledger.study.fork import fork
 
         new = Ledger(replace(self._workspace, path=Path(path).absolute()))
         fork(self._workspace, new._workspace)

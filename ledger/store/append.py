@@ -12,7 +12,7 @@ from ledger.kernel.errors import InputError, Unverified
 from ledger.kernel.log import merkle, schema
 from ledger.kernel.log.integrity import NO_PREVIOUS
 from ledger.kernel.log.notes import Checkpoint, log_key, signed_by
-from ledger.kernel.log.reader import MAX_BLOB, MAX_ENTRY, Commit, Snapshot, Store, inflate
+from ledger.kernel.log.reader import MAX_BLOB, MAX_ENTRY, Commit, Snapshot, Store
 from ledger.store import index
 from ledger.store.inserter import BackgroundInserter
 from ledger.store.keys import Key
@@ -142,11 +142,9 @@ class Appender:
         self.blobs[name] = plain
         return name
 
-    def copy_blob(self, source: Store, name: str) -> None:
-        """Store another ledger's blob with the commit. It is checked, but not compressed again, which is slow."""
-        body = source.compressed_blob(name)
-        inflate(name, body)
-        self._compressed_blobs[name] = body
+    def compressed_blobs(self, bodies: Mapping[str, bytes]) -> None:
+        """Store another ledger's blobs with the commit. The caller has checked each against its hash."""
+        self._compressed_blobs |= bodies
 
     def head(self) -> Checkpoint:
         """Return the checkpoint that a commit would sign now."""

@@ -1,6 +1,7 @@
 """Events that are stored together or not at all. Each passes the rules as it is added."""
 
 import dataclasses
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,6 @@ from ledger.kernel import formats
 from ledger.kernel.decoding import decode_event, explain
 from ledger.kernel.fields import AgentPins, Head
 from ledger.kernel.log.notes import Checkpoint
-from ledger.kernel.log.reader import Store
 from ledger.kernel.rules import apply
 from ledger.kernel.rules.keys import may_write, not_authorised
 from ledger.kernel.state import State
@@ -72,8 +72,8 @@ class Transaction:
     def blob(self, plain: bytes) -> str:
         return self._appender.blob(plain)
 
-    def copy_blob(self, source: Store, name: str) -> None:
-        self._appender.copy_blob(source, name)
+    def compressed_blobs(self, bodies: Mapping[str, bytes]) -> None:
+        self._appender.compressed_blobs(bodies)
 
     def head(self) -> Checkpoint:
         """Return the checkpoint that a commit would sign now."""

@@ -1,37 +1,31 @@
-"""Making a ledger, from nothing or as a fork."""
+"""Making a ledger."""
 
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any
-
-import orjson
 
 from ledger.kernel import events as ev
 from ledger.kernel import formats
 from ledger.kernel.codes import Code
-from ledger.kernel.commitments import opening_of
 from ledger.kernel.errors import InputError, LedgerError
 from ledger.kernel.fields import Head, PinnedFunction, Plan
 from ledger.kernel.identity import parse_public_key
-from ledger.kernel.replay import Replay
-from ledger.kernel.state import Case, SavedLookup, State
+from ledger.kernel.state import State
 from ledger.results import Notes
 from ledger.settings.study import InitSettings
-from ledger.store import keys, tables, texts
+from ledger.store import keys, tables
 from ledger.store.append import Appender
 from ledger.store.atomic import staged
 from ledger.store.session import Session
-from ledger.store.transaction import Transaction, head_of
+from ledger.store.transaction import Transaction
 from ledger.store.workspace import Workspace
-from ledger.study.replay import require_every_blob, sound_replay
 from ledger.usercode import loading
 from ledger.usercode.loading import name_in_format_1
 
 
 @contextmanager
-def _new_ledger(
+def new_ledger(
     workspace: Workspace, plan: Plan, custodian: str | None = None, forked_from: Head | None = None
 ) -> Iterator[Transaction]:
     """Its first transaction. The file takes its name only once it is whole, or raises FileExistsError."""
@@ -62,7 +56,7 @@ def init(workspace: Workspace, settings: InitSettings) -> bool:
     custodian = _custodian_of(settings)
     if not workspace.path.exists():
         with suppress(FileExistsError):  # another process made it first
-            with _new_ledger(workspace, plan, custodian):
+            with new_ledger(workspace, plan, custodian):
                 pass
             return True
     _require_the_same(workspace, settings)
@@ -130,62 +124,3 @@ def _require_the_same(workspace: Workspace, settings: InitSettings) -> None:
             return
         what = "a ledger with another plan or other keys, and those never change"
     raise InputError(f"{workspace.path} exists: it is {what}. Choose another path with --db.", Code.EXISTS)
-
-
-def fork(source: Workspace, target: Workspace) -> None:
-    with sound_replay(source) as replay:
-        require_every_blob(replay, "A fork")
-        if target.path.exists():
-            raise InputError(f"{target.path} exists, and will not be overwritten. Choose another path.", Code.EXISTS)
-        try:
-            with _new_ledger(target, replay.state.plan, forked_from=head_of(replay.head)) as tx:
-                _copy(replay, tx)
-        except FileExistsError:
-            raise InputError(f"{target.path} has appeared meanwhile. Choose another path.", Code.EXISTS) from None
-
-
-def _copy(source: Replay, tx: Transaction) -> None:
-    """Copy the cases, evidence, outcomes and voids. Sealed outcomes and runs stay behind."""
-    cases = source.state.cases.values()
-    for fields in _fields_at(source, [case.declared_at for case in cases]):
-        fields["inherited"] = True
-        tx.add_fields(ev.Declared, fields)
-
-    lookups = [lookup.seq for case in cases for lookup in case.lookups if _is_inherited(lookup, case)]
-    for fields in _fields_at(source, lookups):
-        for field in ev.Fetched.TYPE.blobs:
-            if name := fields.get(field):
-                tx.copy_blob(source.store, name)
-        fields.pop("run", None)
-        problem = fields.pop("problem", None)  # from before format 3
-        if problem and not fields.get("problem_blob"):
-            fields["problem_blob"] = texts.stored(tx, problem)
-        tx.add_fields(ev.Fetched, fields)
-
-    revealed = {case.outcomes[0].seq: case for case in cases if case.is_revealed}
-    others = [outcome.seq for case in cases for outcome in case.outcomes[1:]] + source.state.void_events()
-    corrections_and_voids = source.events_at(others)
-    for seq in sorted([*revealed, *others]):  # in their order, so that a void after a reveal stays a late one
-        if seq in revealed:
-            case = revealed[seq]
-            opening = opening_of(case.outcomes[0].value, case.outcomes[0].resolved_on)
-            tx.add_fields(ev.Revealed, {"case": case.id, "opening": opening.decode()})
-        else:
-            tx.add(next(corrections_and_voids)["data"])
-
-
-def _fields_at(source: Replay, seqs: list[int]) -> Iterator[dict[str, Any]]:
-    """Yield the `data` of these events, in order. The replay has found them to be strict JSON."""
-    return (orjson.loads(entry)["data"] for entry in source.entries_at(seqs))
-
-
-def _is_inherited(lookup: SavedLookup, case: Case) -> bool:
-    """With no run to belong to, an agent's own lookup counts as fetched.
-
-    So it stays behind if it would then be in a brief, or if another stands for its query.
-    """
-    if lookup.query in case.queries:
-        return not lookup.is_own
-    standing = case.standing_lookup(lookup.set, lookup.kind, lookup.query)
-    assert standing, "there is this one at least"
-    return lookup.seq == standing.seq or (lookup.seq < standing.seq and not lookup.is_final)

@@ -115,6 +115,15 @@ def test_exported_predictions_can_be_imported_again(finished):
     assert finished.compare("r", "again")["difference"] == 0
 
 
+def test_a_second_process_reads_the_same_evidence_for_a_fork(finished, monkeypatch):
+    monkeypatch.setattr("ledger.kernel.replay.EXECUTOR_THRESHOLD", 0)
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    fork = finished.fork("new.db")
+    assert fork.verify().ok
+    assert fork.brief("A") == finished.brief("A")
+    assert len(fork.brief("A").evidence) > 0
+
+
 def test_a_fork_has_the_evidence_and_is_never_blind(finished):
     finished.correct([{"id": "A", "outcome": 0}], reason="wrong")
     finished.declare([case("S", outcome=1)], split="sealed")
