@@ -38,7 +38,8 @@ def scaling(selection: Selection) -> Iterator[Observation]:
     widths = [
         case.spec.high - case.spec.low for case in cases if case.spec.high is not None and case.spec.low is not None
     ]
-    wide = f"{min(widths):g}" if min(widths) == max(widths) else f"from {min(widths):g} to {max(widths):g}"
+    narrowest, widest = f"{min(widths):,.12g}", f"{max(widths):,.12g}"
+    wide = widest if narrowest == widest else f"from {narrowest} to {widest}"
     message = f"scaled-wis is a share of each case's range, which its declarer chose: the ranges are {wide} wide"
     places = [place for case in cases if (place := case.kind.position_in_range(case.spec, case.outcome)) is not None]
     if len(places) > 1:

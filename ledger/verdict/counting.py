@@ -30,18 +30,23 @@ from ledger.verdict.policy import MAX_MISSING, Policy
 from ledger.verdict.pooling import PooledRun
 
 # What became of a case, for one run.
-Fate = Literal["counted", "pending", "given away", "voided", "voided late", "unresolved", "priced", "skipped"]
+Fate = Literal["counted", "pending", "given away", "voided", "voided late", "sealed", "unresolved", "priced", "skipped"]
 
 # The fates that are missing, each with its words.
 _MISSING: dict[Fate, str] = {
     "voided": "voided before any run",
     "voided late": "voided late",
+    "sealed": "still sealed",
     "unresolved": "left unresolved",
     "priced": "scored against what looks like a market's price (between 0 and 1, with no `resolved_on`)",
     "skipped": "in a held-out split that the run skipped or did not finish",
 }
 # The words for `allow` that take a fate out of the count.
-_ALLOWED: dict[str, Fate] = {"late-voids": "voided late", "unresolved": "unresolved", "any-split": "skipped"}
+_ALLOWED: dict[str, list[Fate]] = {
+    "late-voids": ["voided late"],
+    "unresolved": ["sealed", "unresolved"],
+    "any-split": ["skipped"],
+}
 _MOST_DAYS_TRIED = 20
 
 
@@ -176,7 +181,7 @@ def fates_of(state: State, run: str, cases: Sequence[Case], day: str | None) -> 
         elif case.is_voided:
             fates.append("voided late" if case.counts_as_voided_late else "voided")
         elif case.outcome is None and run in case.split.runs:
-            fates.append("unresolved")
+            fates.append("sealed" if case.progress == "sealed" else "unresolved")
         else:
             fates.append("skipped")
     return fates
@@ -219,7 +224,7 @@ class _Gap(NamedTuple):
 
 
 def _widest_gap(state: State, run: str, cases: Sequence[Case], day: str | None, allowed: Sequence[str]) -> _Gap:
-    dropped = {_ALLOWED[word] for word in allowed if word in _ALLOWED}
+    dropped = {fate for word in allowed for fate in _ALLOWED.get(word, [])}
     fates = dict(zip(cases, fates_of(state, run, cases, day), strict=True))
     due = {
         case: fate for case, fate in fates.items() if fate == "counted" or (fate in _MISSING and fate not in dropped)

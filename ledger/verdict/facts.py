@@ -65,6 +65,7 @@ def _facts_on_counting(run: JudgedRun, scored: AttestedRuns, scores: Sequence[At
         f"{fates['unresolved']:,} unresolved",
     ]
     others = {
+        "still sealed": fates["sealed"],
         "given away by an earlier reveal": fates["given away"],
         "in splits that it skipped": fates["skipped"],
         f"not due by {run.due_by}": fates["pending"] - voided_ahead,

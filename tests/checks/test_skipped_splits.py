@@ -115,7 +115,7 @@ def test_a_sealed_round_cannot_hide_as_pending():
     predict("agent", UNSURE, "--split", "hard")
     verdict = cli_json(*audit, "--due-by", "2026-01-01", status=1)
     assert statuses(verdict, "custody") == ["unproved"]
-    assert reasons(verdict)["missing-cases"].endswith("160 left unresolved")
+    assert reasons(verdict)["missing-cases"].endswith("160 still sealed")
 
 
 def test_compare_names_a_split_on_which_the_run_was_abandoned():

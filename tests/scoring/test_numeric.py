@@ -521,7 +521,7 @@ def test_a_range_that_shrinks_the_score_is_named(low, high, is_loose):
     cli("init")
     declare(rows)
     predict("agent", rows)
-    assert f"the ranges are {high - low} wide" in by_code(reveal_and_score())["scaled"]
+    assert f"the ranges are {high - low:,} wide" in by_code(reveal_and_score())["scaled"]
     declare([numeric(f"d{n}", outcome=n + 1) for n in range(9)], "--split", "dev")  # which must hide nothing
     predict("agent", [{"id": f"d{n}", "draws": [0, 99]} for n in range(9)], "--split", "dev")
     reveal_and_score("--split", "dev")

@@ -93,7 +93,7 @@ def summary_of(
     return Summary(chosen, paragraphs)
 
 
-def _the_verdict(state: State, verdict: Verdict) -> Iterator[Paragraph]:
+def _the_verdict(verdict: Verdict) -> Iterator[Paragraph]:
     words = worded(verdict, wording.THE_MAKER)
     paragraph = Paragraph("Verdict")
     paragraph.say("<strong>{}.</strong>", words.title)
@@ -101,13 +101,9 @@ def _the_verdict(state: State, verdict: Verdict) -> Iterator[Paragraph]:
         if sentence is not None:
             paragraph.say("<bdi>{}</bdi>", visible(sentence))
     yield paragraph
-    judged = [case for name in verdict["splits"] for case in state.splits[name].selected(verdict["where"])]
-    sealed = Unscored.among(judged).sealed
-    for asked, (question, answer) in zip(verdict["questions"], words.answers, strict=True):
+    for question, answer in words.answers:
         paragraph = Paragraph(question)
         paragraph.say("{}", visible(answer))
-        if asked["question"] == "counted" and sealed:
-            paragraph.say("The outcome of {} is in the ledger, but still sealed.", count(sealed, "case"))
         yield paragraph
 
 
