@@ -103,7 +103,7 @@ def test_sealed_cases_beside_scored_ones_are_not_called_unresolved(visit):
     page = visit(study)
     expect(page.locator(".counts")).to_have_text("4 declared: 1 scored, 0 voided, 2 still sealed, 1 unresolved.")
     assert "leaves out 2 still sealed and 1 unresolved." in said(page, "What the score leaves out")
-    assert "0 unresolved, 2 still sealed" in said(page, "Is every case counted?")
+    assert "1 unresolved, 2 still sealed" in said(page, "Is every case counted?")
 
 
 def test_a_voided_case_awaits_no_outcome(study, visit):

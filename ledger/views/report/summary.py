@@ -73,7 +73,7 @@ def summary_of(
 ) -> Summary:
     headline = _headline_boards(boards)
     chosen = headline[:_MAX_BOARDS]
-    paragraphs = list(_the_verdict(context.state, verdict.verdict))
+    paragraphs = list(_the_verdict(verdict.verdict))
     if not headline:
         paragraphs.append(_no_result(context.state))
     if len({board.split for board in headline}) > 1:
