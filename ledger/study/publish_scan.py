@@ -232,11 +232,10 @@ class _Scanner:
             self._keep_own_words(place, [fields["query"]])
         if place.case is None:
             return
-        for text in _texts_in(fields):
-            if evidence.is_quoted_in(text):
-                self._found.quoting_elsewhere[place.case] = None
-                if model is ev.Declared:  # an agent that repeats the question gives nothing more away
-                    evidence.leave_out(text)
+        for text in evidence.quoting(_texts_in(fields)):
+            self._found.quoting_elsewhere[place.case] = None
+            if model is ev.Declared:  # an agent that repeats the question gives nothing more away
+                evidence.leave_out(text)
 
     def _scan_agent(self, place: _Place, started: ev.Started) -> None:
         if started.run in self._runs_seen:
@@ -261,7 +260,7 @@ class _Scanner:
             self._found.public_blobs.add(place.blob)
             if self._secret_in(text):
                 self.scanned.withheld.add(place.blob)
-        if evidence.is_quoted_in(text):
+        if evidence.quoting([text]):
             self.scanned.note_a_quoting_rationale(place)
         self._own_words.append((place, text))
 

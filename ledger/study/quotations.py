@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import chain
 from typing import NamedTuple
 from zlib import crc32
 
@@ -48,11 +47,16 @@ class CaseEvidence:
         self._texts = [words for words in map(words_of, set(texts)) if len(words) >= SHORTEST]
         self._fewest_words = min([AT_LENGTH, *map(len, self._texts)])
         # Any quotation has one of these whole, and they are far fewer than the passages.
-        self._blocks = set(chain.from_iterable(map(_blocks, self._texts)))
+        self._blocks = set(_blocks(self._texts))
 
-    def is_quoted_in(self, text: str) -> bool:
-        if len(text) < self._fewest_words or not self._blocks:  # most fields of an event
-            return False
+    def quoting(self, texts: Iterable[str]) -> list[str]:
+        """Return those of the texts that quote it."""
+        if not self._texts:
+            return []
+        shortest = 2 * self._fewest_words - 1  # in ASCII, where words need a gap. Most fields of an event are shorter
+        return [text for text in texts if (len(text) >= shortest or not text.isascii()) and self._is_quoted_in(text)]
+
+    def _is_quoted_in(self, text: str) -> bool:
         words = words_of(text)
         if len(words) < self._fewest_words or self._blocks.isdisjoint(_runs(words, SHORTEST)):
             return False
@@ -78,9 +82,12 @@ def _runs(words: Words, length: int) -> Iterator[int]:
     return map(hash, zip(*[words[start:] for start in range(length)], strict=False))
 
 
-def _blocks(words: Words) -> Iterator[int]:
-    """Hash the first SHORTEST words, then the next so many, and so on."""
-    return map(hash, zip(*[iter(words)] * SHORTEST, strict=False))
+def _blocks(texts: list[Words]) -> Iterator[int]:
+    """Hash the first SHORTEST words of each text, then the next so many, and so on."""
+    whole: Words = []
+    for words in texts:
+        whole += words[: len(words) - len(words) % SHORTEST]
+    return map(hash, zip(*[whole[start::SHORTEST] for start in range(SHORTEST)], strict=True))
 
 
 # Of any evidence. Either side may have many millions of words, so they are hashed in bulk, and only one side is kept.

@@ -43,6 +43,11 @@ def test_ascii_is_split_as_any_text_is():
         assert [*words_of(text), "é".encode()] == words_of(f"{text} é")
 
 
+@pytest.mark.parametrize("text", ["a b c d e", "市议会批准"])
+def test_the_shortest_quotation(text):
+    assert CaseEvidence([text]).quoting([text, text[:-1]]) == [text]
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_quotations_from_a_cases_own_evidence(seed):
     sources, (public, *texts) = made_up(random.Random(seed))
@@ -51,7 +56,7 @@ def test_quotations_from_a_cases_own_evidence(seed):
     lengths = {source: min(len(plain_words(source)), 12) for source in sources if len(plain_words(source)) >= 5}
     for text in texts:
         shared = [runs(text, n) & runs(source, n) - runs(public, n) for source, n in lengths.items()]
-        assert evidence.is_quoted_in(text) == any(shared), text
+        assert evidence.quoting([text]) == ([text] if any(shared) else [])
 
 
 @pytest.mark.parametrize("seed", range(30))
