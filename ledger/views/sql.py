@@ -16,6 +16,7 @@ from ledger.kernel import jsontext
 from ledger.kernel.codes import Code
 from ledger.kernel.errors import InputError, Unavailable
 from ledger.kernel.replay import Replay
+from ledger.kernel.state import State
 from ledger.store.temp_db import storing, temporary_database
 from ledger.study.replay import meanwhile
 from ledger.views.tables import TABLES, AuditTable, evidence_rows_at
@@ -23,6 +24,7 @@ from ledger.views.tables import TABLES, AuditTable, evidence_rows_at
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
+_COST_OF_A_DOCUMENT = 1.5  # in rows of other tables
 _TOO_LARGE = 2**63  # for SQLite
 # A draft that fails is deleted, and one that is whole is synced by its owner.
 _DRAFT_PRAGMAS = "PRAGMA {schema}.journal_mode = OFF; PRAGMA {schema}.synchronous = OFF"
@@ -88,32 +90,44 @@ def _is_bound_as_it_is(annotation: Any) -> bool:
 
 
 def write_database(replay: Replay, path: Path) -> None:
-    """The evidence is as much work as all the other tables, so a second process writes it meanwhile.
+    """A second process writes evidence into the file, while this one makes the other rows.
 
     A file has one writer at a time, so those wait in a temporary database.
     """
-    others = [name for name in TABLES if name != "evidence"]
+    lookups = sorted(replay.state.lookup_events())
+    cut = round(len(lookups) * _share_of_evidence(replay.state))
+    rows = {name: table.rows(replay) for name, table in TABLES.items() if name != "evidence"}
+    rows["evidence"] = evidence_rows_at(replay, lookups[cut:])
     try:
         with closing(_open_draft(path)) as draft:
             _create_tables(draft)
         with (
-            meanwhile(replay, _write_evidence, replay.state.lookup_events(), path) as finish_evidence,
+            meanwhile(replay, _write_evidence, lookups[:cut], path) as finish_evidence,
             closing(temporary_database()) as waiting,
         ):
             with storing("the export's tables"):
                 _create_tables(waiting)
-                for name in others:
-                    _fill(waiting, name, TABLES[name].rows(replay))
+                for name in TABLES:
+                    _fill(waiting, name, rows[name])
             finish_evidence()
             waiting.execute("ATTACH ? AS draft", [str(path.absolute())])
             waiting.executescript(_DRAFT_PRAGMAS.format(schema="draft"))
             with waiting:
-                for name in others:
+                for name in TABLES:
                     waiting.execute(f"INSERT INTO draft.{name} SELECT * FROM main.{name}")
         with closing(_open_draft(path)) as draft:
             _database(draft).index_foreign_keys()
     except sqlite3.Error as error:
         raise Unavailable(Code.STORAGE, f"cannot write the export: {error}. Check the disk.") from None
+
+
+def _share_of_evidence(state: State) -> float:
+    """Return how much of the evidence is about half of all the work."""
+    documents = sum(lookup.joined_ids.count("\0") + 1 for case in state.cases.values() for lookup in case.lookups)
+    of_evidence = _COST_OF_A_DOCUMENT * documents
+    # A case has a row and an outcome. For each run, it has a prediction, a timeline and an accounting.
+    of_the_rest = 2 * len(state.cases) + 3 * sum(len(run.split.cases) for run in state.runs_on_splits())
+    return 1.0 if of_evidence <= of_the_rest else (of_evidence + of_the_rest) / 2 / of_evidence
 
 
 def _write_evidence(replay: Replay, lookups: list[int], path: Path) -> None:

@@ -89,6 +89,7 @@ def test_a_second_process_writes_the_same_sqlite_export(monkeypatch):
     assert any(line.startswith('INSERT INTO "evidence"') for line in alone)
     monkeypatch.setattr("ledger.kernel.replay.EXECUTOR_THRESHOLD", 0)
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    monkeypatch.setattr("ledger.views.sql._COST_OF_A_DOCUMENT", 1000)  # so that each process has some evidence
     assert dump("shared.db") == alone
     assert sorted(os.listdir()) == ["alone.db", "shared.db"]
 
