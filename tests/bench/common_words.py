@@ -63,11 +63,11 @@ def fetch(folder, k):
         return command("fetch", "--source", "corpus:corpus.csv", "--k", k)
 
 
-def growth(name, small, large, k, rounds):
-    """The second figure leaves out what a `fetch` of one case takes, since start-up flatters a small study."""
+def growth(name, small, large, k):
+    """Medians of three. The second figure leaves out a `fetch` of one case, since start-up flatters a small study."""
     least = kept("common-words-least", partial(made_up, 1, "{own}"))
     folders = {"least": least, "small": small, "large": large}
-    seconds = in_turn(rounds, {size: partial(fetch, folder, k) for size, folder in folders.items()})
+    seconds = in_turn(3, {size: partial(fetch, folder, k) for size, folder in folders.items()})
     print(f"{name}: {(large / 'size.txt').read_text()}")
     row(
         f"  {seconds['large']:.2f} s, over {seconds['small']:.2f} s for a tenth",
@@ -83,16 +83,16 @@ def main(cases):
         return [kept(f"common-words-{name}-{each}", partial(made_up, each, query)) for each in (size // 10, size)]
 
     everywhere = studies("everywhere", "{own} news", cases)
-    growth("a word is in every document", *everywhere, k=5, rounds=1)
-    growth("and that word alone finds half of the hits", *everywhere, k=10, rounds=1)
+    growth("a word is in every document", *everywhere, k=5)
+    growth("and that word alone finds half of the hits", *everywhere, k=10)
     # No document can be ruled out here, so each search takes time for the size of the corpus.
     frequent = studies("frequent", "{frequent} news", cases // 4)
-    growth("no rare word, and three that are each in a fifth of the documents", *frequent, k=5, rounds=1)
+    growth("no rare word, and three that are each in a fifth of the documents", *frequent, k=5)
     if "LEDGER_TEST_DATA" not in os.environ:
         sys.exit("Set LEDGER_TEST_DATA, for the real news and questions.")
     data = Path(os.environ["LEDGER_TEST_DATA"])
     news = [kept(f"common-words-real-{step}", partial(real, data, step)) for step in (10, 1)]
-    growth("real questions on real news", *news, k=10, rounds=3)
+    growth("real questions on real news", *news, k=10)
 
 
 if __name__ == "__main__":
