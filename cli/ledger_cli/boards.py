@@ -114,7 +114,7 @@ def _standing(row: "Standing", decimals: int) -> dict[str, Any]:
 def _legend(found: "Comparison", columns: list[str]) -> str:
     from ledger.views.leaderboard import GOOD_COVERAGE
 
-    legend = "p is against the leader."
+    legend = "p is against the leader, corrected for all pairs."
     if found["baseline"]:
         legend = f"Skill is against {found['baseline']}; {legend}"
     if "mode" in columns and any(standing["primary"] for standing in found["leaderboard"]):

@@ -36,7 +36,7 @@ def verification(found: "VerificationDict", *, details: bool) -> None:
         ignored = dict.fromkeys(found["ignored"], " (ignored)")
         _first_few([f"Warning{ignored.get(each['code'], '')}, {each['code']}: {each['message']}" for each in warnings])
     if gate := found["gate"]:
-        _gate(gate, details=details)
+        _gate(gate, is_ok=found["ok"], details=details)
     line()
     _record(found)
     refereed = found["claims"]["refereed"]
@@ -108,8 +108,11 @@ def _details(found: "VerificationDict") -> None:
 # The gate
 
 
-def _gate(gate: "Gate", *, details: bool) -> None:
-    line(f"\nThe gate on {cell(gate['run'])} {'passed' if gate['passed'] else 'failed'}.")
+def _gate(gate: "Gate", *, is_ok: bool, details: bool) -> None:
+    if gate["passed"] and not is_ok:
+        line(f"\nThe failure is not in the score of {cell(gate['run'])}.")
+    else:
+        line(f"\nThe gate on {cell(gate['run'])} {'passed' if gate['passed'] else 'failed'}.")
     if gate["scores"]:
         _gate_scores(gate, details=details)
     if as_worst := sum(score["counted_as_worst"] for score in gate["scores"]):
@@ -126,9 +129,9 @@ def _gate(gate: "Gate", *, details: bool) -> None:
         if is_pinned:
             sentence += ". It pinned the agent that you gave"
         elif is_old and agent["sha256"] is not None:
-            sentence += (
-                f", SHA-256 {agent['sha256']:.12}…. To check that it is the release that you mean, pass --against-file"
-            )
+            sentence += f", SHA-256 {agent['sha256']:.12}…"
+            if gate["passed"]:  # else the option may have been given, and be why it failed
+                sentence += ". To check that it is the release that you mean, pass --against-file"
         paragraph(f"{sentence}.")
     if gate["imports_unpinned"]:
         line("The gated run began before format 3, so what it imports was not pinned.")

@@ -75,6 +75,14 @@ class Server(ABC):
         Raise Unavailable if a key is needed and there is none.
         """
 
+    def can_be_called(self) -> bool:
+        """A provider's own server cannot, without a key."""
+        try:
+            self.headers({})
+        except Unavailable:
+            return False
+        return True
+
     def secrets(self) -> Secrets:
         keys = {os.environ.get(name, "").strip(): f"the value of {name}" for name in self.key_variables}
         return keys | detection.in_url(self.base_url)

@@ -112,7 +112,8 @@ def judge(state: State, name: str, runs: Sequence[RunOnSplit], policy: Policy) -
         if not kinds:
             continue
         if not run.is_ranked:
-            problems.append(f"{run} is {'abandoned' if run.is_abandoned else 'not a closed evaluation'}")
+            progress = f"it has {len(run.predictions):,} answered and {run.failed_count:,} failed"
+            problems.append(f"{run} is {'abandoned' if run.is_abandoned else 'not a closed evaluation'}: {progress}")
             continue
         if not run.has_current_scores() and "stale" not in policy.allow:
             problems.append(f"{run} has no current recorded score, which `ledger score` records (--allow stale)")

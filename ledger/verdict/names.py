@@ -39,7 +39,7 @@ def agent_of(run: Run) -> NamedAgent:
 
 
 def hosts_of(run: Run) -> list[str]:
-    """Behind the gateway, a run records a server for each provider, whether or not its agent calls a model."""
+    """Behind the gateway, a run records each server that it could call, whether or not its agent calls a model."""
     parts = run.splits.values()
     if run.agent.kind != "openai" and not any(part.names_a_model for part in parts):
         return []

@@ -158,7 +158,8 @@ def _other_run_clauses(predicate: Predicate, *, is_ranked: bool) -> Iterator[str
     others = predicate["other_runs"]
     parts = []
     if here := {other["run"] for other in others if other["split"] in predicate["splits"]}:
-        parts.append(f"{count(len(here), 'other run')} took on these cases")
+        besides = "" if predicate["against"] is None else " besides these two"
+        parts.append(f"{count(len(here), 'other run')}{besides} took on these cases")
     if copies := [other for other in others if other["same_questions"] and other["split"] not in predicate["splits"]]:
         parts.append(f"other splits with these questions were run {count(len(copies), 'time')}")
     rival = predicate["against"]

@@ -442,3 +442,12 @@ ask("spends the budget"), ask("is stopped")
     with pytest.raises(LedgerError, match="live-web"):
         study.run("r", agent, gateway=True, limit=1, max_cost=0.001)
     assert study.causes() == {"A": "live-web"}
+
+
+def test_a_provider_that_has_no_key_is_not_named_as_a_host(study, provider, monkeypatch):
+    server = provider()
+    monkeypatch.delenv("ANTHROPIC_BASE_URL")
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    study.run("r", agent_program("print(ask(brief['id']))"), gateway=True)
+    study.reveal()
+    assert study.verify().verdict["subject"]["agent"]["hosts"] == [server.url.removeprefix("http://")]

@@ -255,7 +255,7 @@ def test_the_sentence_says_what_the_score_leaves_out(cited):
         "1 unanswered and counted as uniform (worst case 0.5575)",
         "the interval rests on only 5 clusters",
         "the rival was chosen afterwards",
-        '1 other run took on these cases, and "r" was named the only primary run before the reveal',
+        '1 other run besides these two took on these cases, and "r" was named the only primary run before the reveal',
         "the score leaves out 1 held-out split, with 1 case and 0 runs",
         "voids after a run or a reveal took out 1 case",
         "voids before any run took out 1 case",

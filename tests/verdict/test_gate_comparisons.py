@@ -450,7 +450,9 @@ def test_the_workflows_check_passes_and_an_empty_variable_fails_it(thirty):
     check(Ledger.public_key(), 0)
     check("", 2)
     write("last-release/agents.py", good + "# Not what ran.")
-    assert "gate-failed" in check(Ledger.public_key(), 1).stdout
+    shown = check(Ledger.public_key(), 1).stdout
+    assert "gate-failed" in shown
+    assert "pass --against-file" not in shown
 
 
 @pytest.mark.parametrize("demands", [[], ["--max-score", "0.3"]])
@@ -467,3 +469,15 @@ def test_a_worse_run_within_the_margin_is_not_called_no_worse():
     shown = cli("verify", "--run", "new", "--not-worse-than", "old", "--margin", 0.5).stdout
     assert "Behind, but within your margin" in shown
     assert "Not worse" not in shown
+
+
+def test_a_fail_never_says_that_the_gate_passed():
+    releases().score()
+    assert "The gate on new passed" in cli("verify", "--run", "new", "--allow", "not-primary").stdout
+    shown = cli("verify", "--run", "new", "--allow", "not-primary", "--require", "signer", status=1).stdout
+    assert "passed" not in shown
+
+
+def test_the_gate_says_how_far_an_open_run_came(thirty):
+    thirty.run("new", lambda brief: 1 / 0, limit=2)
+    assert "it has 0 answered and 2 failed" in cli_json("verify", "--run", "new", status=1)["gate"]["problems"][-1]

@@ -61,7 +61,7 @@ class Upstream:
 
     def __init__(self) -> None:
         self.servers = {server_type: server_type() for server_type in apis.SERVERS}
-        self.addresses = {server.meta_key: server.address for server in self.servers.values()}
+        self.addresses = {each.meta_key: each.address for each in self.servers.values() if each.can_be_called()}
         self.secrets: Secrets = {}
         for server in self.servers.values():
             self.secrets |= server.secrets()
