@@ -35,7 +35,7 @@ from ledger.verdict.subject import default_run
 from ledger.verdict.trust import read_trust
 from ledger.views.labels import as_argument
 from ledger.views.sentence import sentence_of
-from ledger.views.verdict import waivers
+from ledger.views.verdict import waivers, waivers_given
 
 
 def attest(workspace: Workspace, settings: AttestSettings) -> Result:
@@ -109,14 +109,7 @@ def _readers_command(ledger: Path, statement: Path, policy: Policy, verdict: Ver
     for metric in dict.fromkeys(score["metric"] for score in verdict["scores"] if score["custom_metric"]):
         words += ["--scorer", f"FILE.py:{metric}"]
     if verdict["waived"]:
-        for word in policy.allow:
-            words += ["--allow", word]
-        for code in policy.ignore:
-            words += ["--ignore", code]
-        if policy.due is not None:
-            words += ["--due-by", policy.due]
-        if policy.max_missing is not None:
-            words += ["--max-missing", str(policy.max_missing)]
+        words += waivers_given(policy)
     return shlex.join(words)
 
 

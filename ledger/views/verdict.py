@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ledger.kernel.text import count
 from ledger.scoring.kinds import KINDS
 from ledger.verdict.names import describe_subset
+from ledger.verdict.policy import ALLOW_WITHHELD, Policy
 from ledger.verdict.questions import Question
 from ledger.verdict.result import Answer, Level, Reason, Verdict, VerdictRun
 from ledger.views.labels import (
@@ -93,6 +94,21 @@ def worded(verdict: Verdict, checker: Checker = _THE_READER) -> WordedVerdict:
 def waivers(reasons: list[Reason]) -> str:
     """Return the options that would waive these reasons."""
     return " ".join(dict.fromkeys(reason["waiver"] for reason in reasons if reason["waiver"]))
+
+
+def waivers_given(policy: Policy) -> list[str]:
+    """Return the waivers of a policy, as the words of a command."""
+    words = []
+    for word in policy.allow:
+        if word != ALLOW_WITHHELD:
+            words += ["--allow", word]
+    for code in policy.ignore:
+        words += ["--ignore", code]
+    if policy.due is not None:
+        words += ["--due-by", policy.due]
+    if policy.max_missing is not None:
+        words += ["--max-missing", str(policy.max_missing)]
+    return words
 
 
 def _run(run: VerdictRun) -> str:

@@ -1,14 +1,14 @@
 """The commands that copy a whole ledger, beside `verify`: python tests/bench/copies.py plain|reasoned CASES
 
-Each is timed once, after a `verify` of its own, and is compared with the median of those. `reasoned` gives every
-prediction a rationale, which `publish` must search for quotations.
+Each figure is the median of three. `reasoned` gives every prediction a rationale, which `publish` must search for
+quotations.
 """
 
 import os
 import sys
-from statistics import median
+from functools import partial
 
-from measure import Measured, beside, measured
+from measure import beside, in_turn, measured
 from stages import copy_of, reasoned_study, study
 
 COPIES = {
@@ -18,16 +18,18 @@ COPIES = {
 }
 
 
+def copying(words):
+    found = measured(*words)
+    os.remove("copy.db")
+    return found
+
+
 def main(folder):
-    verifications, copies = [], {}
+    works = {"verify": partial(measured, "verify")} | {name: partial(copying, words) for name, words in COPIES.items()}
     with copy_of(folder):
-        for name, words in COPIES.items():
-            verifications.append(measured("verify"))
-            copies[name] = measured(*words)
-            os.remove("copy.db")
-    verify = Measured(*map(median, zip(*verifications, strict=True)))
-    for name, copy in copies.items():
-        beside(name, copy, "verify", verify)
+        found = in_turn(3, works)
+    for name in COPIES:
+        beside(name, found[name], "verify", found["verify"])
 
 
 if __name__ == "__main__":

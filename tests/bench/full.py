@@ -32,7 +32,7 @@ def parts(shrink):
         "common-words": ["common_words.py", max(20_000 // shrink, 400)],
         "series": ["series.py", 2000 // shrink],
         **{f"bulk-{name}": ["bulk.py", name, 40_000 // shrink] for name in ("write", "run")},
-        **{f"million-{name}": ["million.py", name, cases] for name in ("verify", "released", "views", "quick")},
+        **{f"million-{name}": ["million.py", name, cases] for name in ("verify", "views", "quick")},
         **{f"copies-{name}": ["copies.py", name, cases] for name in ("plain", "reasoned")},
         **{f"growth-{name}": ["growth.py", name, cases] for name in COMMANDS},
         **{name: [f"{name}.py"] for name in ("throughput", "sandbox", "report", "oversized")},

@@ -49,7 +49,7 @@ class Measured(NamedTuple):
     megabytes: float  # at the peak
 
 
-def measured(*words, program=LEDGER):
+def measured(*words):
     """Of a command that must succeed."""
     samples, ended = [0], Event()
 
@@ -59,7 +59,7 @@ def measured(*words, program=LEDGER):
 
     with tempfile.TemporaryFile() as errors:
         began = time.perf_counter()
-        process = subprocess.Popen([program, *map(str, words)], stdout=subprocess.DEVNULL, stderr=errors)
+        process = subprocess.Popen([LEDGER, *map(str, words)], stdout=subprocess.DEVNULL, stderr=errors)
         Thread(target=watch, daemon=True).start()
         process.wait()
         seconds = time.perf_counter() - began
@@ -69,8 +69,8 @@ def measured(*words, program=LEDGER):
     return Measured(seconds, max(samples))
 
 
-def command(*words, program=LEDGER):
-    return measured(*words, program=program).seconds
+def command(*words):
+    return measured(*words).seconds
 
 
 def in_turn(rounds, works):

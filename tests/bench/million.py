@@ -1,4 +1,4 @@
-"""A ledger of a million events: python tests/bench/million.py verify|released|views|quick CASES
+"""A ledger of a million events: python tests/bench/million.py verify|views|quick CASES
 
 The cases have no shown columns. `verify` would keep those in memory, to check them against the outcomes.
 """
@@ -8,10 +8,9 @@ from functools import partial
 from statistics import median
 
 import peers
-from inputs import write_inputs
 from ledger import Ledger
-from measure import LEDGER, beside, command, in_turn, measured, row, timed
-from stages import STAGES, copy_of, kept, released_program, study
+from measure import beside, command, in_turn, measured, row, timed
+from stages import copy_of, study
 
 VIEWS = {
     "audit": ["audit"],
@@ -44,32 +43,6 @@ def verify(cases):
         row(name, microseconds, "µs an event")
 
 
-def released(cases):
-    """The last release and today's program, on a study in which every prediction has a rationale of its own."""
-    programs = {"old": released_program(2), "new": LEDGER}
-    stages = STAGES | {"predict": ["bulk", "reasoned.csv"]}
-
-    def make(program):
-        write_inputs(cases)
-        for name, words in stages.items():
-            command(name, *words, program=program)
-
-    made = {
-        name: kept(f"{cases}-by-{name}", partial(make, program)) / "ledger.db" for name, program in programs.items()
-    }
-    found = in_turn(
-        7,
-        {
-            "release": partial(measured, "verify", made["old"], program=programs["old"]),
-            "verify, on the release's ledger": partial(measured, "verify", made["old"]),
-            "verify, on the same study in format 3": partial(measured, "verify", made["new"]),
-        },
-    )
-    release = found.pop("release")
-    for name, ours in found.items():
-        beside(name, ours, "the release", release)
-
-
 def views(cases):
     with copy_of(study(cases)):
         found = in_turn(3, {name: partial(measured, *words) for name, words in {"verify": ["verify"], **VIEWS}.items()})
@@ -100,4 +73,4 @@ def quick(cases):
 
 
 if __name__ == "__main__":
-    {"verify": verify, "released": released, "views": views, "quick": quick}[sys.argv[1]](int(sys.argv[2]))
+    {"verify": verify, "views": views, "quick": quick}[sys.argv[1]](int(sys.argv[2]))

@@ -6,18 +6,15 @@ revealed, so it has five events for each case.
 
 import os
 import shutil
-import subprocess
-import sys
 from contextlib import chdir, contextmanager
 from pathlib import Path
 
 from inputs import write_inputs
-from measure import LEDGER, command
+from measure import command
 
 os.environ["LEDGER_HOME"] = "home"  # beside each ledger, so that a copy does not remember another copy's reveal
 
 FOLDER = Path.cwd()
-RELEASES = {1: "7fa2567879aafa7b1dc1d6f691f9c6cdc375d750", 2: "a2b3ed3a2ea6bc3e949ccee7b3af46feb055ac84"}  # by format
 # Each stage is named after the command that reaches it from the one before.
 STAGES = {
     "init": [],
@@ -90,14 +87,3 @@ def reasoned_study(cases):
         command("score")
 
     return kept(f"{cases}-reasoned", make)
-
-
-def released_program(format):
-    """The `ledger` of a release, installed from this checkout's history."""
-    venv = FOLDER / f"released-{format}"
-    program = venv / "bin" / Path(LEDGER).name
-    if not program.exists():
-        subprocess.run([sys.executable, "-m", "venv", venv], check=True)
-        source = f"git+{Path(__file__).resolve().parents[2].as_uri()}@{RELEASES[format]}"
-        subprocess.run([venv / "bin/pip", "install", "-q", source], check=True)
-    return program

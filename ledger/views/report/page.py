@@ -18,7 +18,7 @@ from ledger import __version__
 from ledger.kernel.replay import Replay
 from ledger.kernel.text import count
 from ledger.verdict.names import describe_subset
-from ledger.verdict.policy import ALLOW_WITHHELD, WAIVER_OPTIONS, Policy
+from ledger.verdict.policy import WAIVER_OPTIONS, Policy
 from ledger.verdict.verifier import Verification
 from ledger.views import templating
 from ledger.views.labels import as_argument, averaging, dollars, metric_label, splits_label
@@ -26,7 +26,7 @@ from ledger.views.leaderboard import GOOD_COVERAGE, TIER_HEADINGS, TUNING_REMARK
 from ledger.views.report import texts, wording
 from ledger.views.report.cases import PageData
 from ledger.views.report.figures import figures_of
-from ledger.views.verdict import worded
+from ledger.views.verdict import waivers_given, worded
 from ledger.views.verify import LIMITS
 
 _DATA = "<data goes here>"  # it can be large, so it does not pass through the template
@@ -68,16 +68,7 @@ def _environment() -> Environment:
 
 def _options_to_repeat(policy: Policy) -> str:
     """Return the options that a reader needs to get the same verdict. Whom to trust is for the reader to supply."""
-    words = []
-    for word in policy.allow:
-        if word != ALLOW_WITHHELD:
-            words += ["--allow", word]
-    for code in policy.ignore:
-        words += ["--ignore", code]
-    if policy.due is not None:
-        words += ["--due-by", policy.due]
-    if policy.max_missing is not None:
-        words += ["--max-missing", str(policy.max_missing)]
+    words = waivers_given(policy)
     if policy.integrity_only:
         words.append("--integrity-only")
     return shlex.join(words)
