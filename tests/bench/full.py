@@ -3,8 +3,8 @@
 Each part runs in a process of its own, under a cap on memory, and saves its result in FOLDER/results. A part that has a
 result is not run again, so repeat the command to go on after an interruption. Delete a result to measure it anew.
 
-It needs the extra `bench`, a clone with its git history, bubblewrap, Chromium and about 10 GB of disk, and takes over
-an hour. The ledgers that it builds are kept too, so name a new folder to measure changed code.
+It needs the extra `bench`, bubblewrap, Chromium and about 10 GB of disk, and takes over an hour.
+The ledgers that it builds are kept too, so name a new folder to measure changed code.
 """
 
 import os
