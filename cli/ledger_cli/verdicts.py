@@ -111,6 +111,8 @@ def _details(found: "VerificationDict") -> None:
 def _gate(gate: "Gate", *, is_ok: bool, details: bool) -> None:
     if gate["passed"] and not is_ok:
         line(f"\nThe failure is not in the score of {cell(gate['run'])}.")
+    elif gate["passed"] and not gate["has_demands"]:
+        line(f"\nYou set {cell(gate['run'])} no limit, so this does not say that its score is good enough.")
     else:
         line(f"\nThe gate on {cell(gate['run'])} {'passed' if gate['passed'] else 'failed'}.")
     if gate["scores"]:

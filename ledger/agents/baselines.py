@@ -85,7 +85,8 @@ class Column(Baseline):
         filled = [case for case in split.cases if baselines.cell_of(case, self.column) is not None]
         first = self._attempt(filled[0])
         if isinstance(first, Failure) and all(isinstance(self._attempt(case), Failure) for case in filled):
-            raise InputError(f'"{self.column}" holds no prediction. "{filled[0].id}": {first.message}. Name another.')
+            advice = "Name another column, or declare the cases anew with plain numbers there, as in 0.69 or 69%."
+            raise InputError(f'"{self.column}" holds no prediction. "{filled[0].id}": {first.message}. {advice}')
 
     def predict(self, case: Case) -> Any:
         return baselines.column(case, self.column)

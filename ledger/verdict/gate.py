@@ -56,6 +56,7 @@ class GateScore(TypedDict):
 class Gate(TypedDict):
     run: str
     passed: bool
+    has_demands: bool  # false if the auditor only named the run, and set it no limit
     problems: list[str]
     average_over: str | None
     scores: list[GateScore]
@@ -68,11 +69,12 @@ class Gate(TypedDict):
     imports_unpinned: bool  # that run began before a run outside the sandbox pinned more than its own file
 
 
-def failed(run: str, problem: str) -> Gate:
+def failed(run: str, problem: str, policy: Policy) -> Gate:
     """Return a gate that has failed before any score was judged."""
     return {
         "run": run,
         "passed": False,
+        "has_demands": policy.has_gate_demands,
         "problems": [problem],
         "average_over": None,
         "scores": [],
@@ -88,14 +90,13 @@ def failed(run: str, problem: str) -> Gate:
 
 def judge(state: State, name: str, runs: Sequence[RunOnSplit], policy: Policy) -> Gate:
     if not runs:
-        return failed(
-            name, f'there is no run "{name}" on "{policy.split}"' if policy.split else f'there is no run "{name}"'
-        )
+        on_split = f' on "{policy.split}"' if policy.split else ""
+        return failed(name, f'there is no run "{name}"{on_split}', policy)
     due_by = policy.due
     where = policy.where or {}
     runs = [run for run in runs if run.split.selected(where)]
     if not runs:
-        return failed(name, f'run "{name}" has no case with {describe_subset(where)}')
+        return failed(name, f'run "{name}" has no case with {describe_subset(where)}', policy)
     cases = [case for run in runs for case in run.split.selected(where)]
     is_any_due = any(not case.is_excused and not case.is_scheduled_after(due_by) for case in cases)
     problems = []
@@ -148,6 +149,7 @@ def judge(state: State, name: str, runs: Sequence[RunOnSplit], policy: Policy) -
     return {
         "run": name,
         "passed": not problems,
+        "has_demands": policy.has_gate_demands,
         "problems": problems,
         "average_over": state.plan.average_over,
         "scores": scores,

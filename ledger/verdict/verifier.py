@@ -380,7 +380,7 @@ def _gate(
     state: State, name: str, subject: Subject, policy: Policy, run: JudgedRun | None, errors: Sequence[Finding]
 ) -> Gate:
     if errors:
-        return gate.failed(name, _HAS_ERRORS)
+        return gate.failed(name, _HAS_ERRORS, policy)
     runs = subject.runs
     if run is not None and not policy.has_gate_demands:  # with no limit to meet, a round under way counts for nothing
         runs = [each for each in runs if run.analysis is None or each in run.parts]

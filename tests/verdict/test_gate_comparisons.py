@@ -471,11 +471,12 @@ def test_a_worse_run_within_the_margin_is_not_called_no_worse():
     assert "Not worse" not in shown
 
 
-def test_a_fail_never_says_that_the_gate_passed():
+def test_the_gate_is_said_to_pass_only_with_a_limit_and_no_other_failure():
     releases().score()
-    assert "The gate on new passed" in cli("verify", "--run", "new", "--allow", "not-primary").stdout
-    shown = cli("verify", "--run", "new", "--allow", "not-primary", "--require", "signer", status=1).stdout
-    assert "passed" not in shown
+    named = ["verify", "--run", "new", "--allow", "not-primary"]
+    assert "The gate on new passed" in cli(*named, "--max-score", 1).stdout
+    assert "passed" not in cli(*named, "--max-score", 1, "--require", "signer", status=1).stdout
+    assert "You set new no limit" in cli(*named).stdout
 
 
 def test_the_gate_says_how_far_an_open_run_came(thirty):
