@@ -238,9 +238,8 @@ def _scanner() -> "Scanner":
 def in_text(text: str) -> Secrets:
     """Return the secrets that can be recognised from the string alone, on any machine."""
     is_random = looks_random(text)
-    if not is_random and not _has_a_sure_stem(
-        text
-    ):  # true of most strings. `_looks_like_secret` needs one or the other
+    # True of most strings. `_looks_like_secret` needs one or the other.
+    if not is_random and not _has_a_sure_stem(text):
         return {}
     secrets = {}
     for match in URL_PARAMETER.finditer(text):

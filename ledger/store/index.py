@@ -216,6 +216,13 @@ def evidence_sets(store: Store) -> list[str]:
     return sorted(name.decode(errors="replace") for (name,) in store.query(sql) if name is not None)
 
 
+def has_evidence(store: Store) -> bool:
+    """Unlike `evidence_sets`, this stops at the first lookup."""
+    if not usable(store):
+        return bool(evidence_sets(store))
+    return bool(store.query("SELECT 1 FROM events WHERE aspect = ? LIMIT 1", [_ASPECTS[IndexScope.EVIDENCE]]))
+
+
 def may_finish(store: Store, run: str, split: str, more: int) -> bool:
     """Return False if a run will certainly still lack predictions after `more` of them."""
     if not usable(store):

@@ -34,8 +34,9 @@ class BackgroundInserter:
         # Python takes ten times as long to bind None as a number, so a column that is all None is left out.
         filled = {name: values for name, values in columns.items() if values.count(None) < len(values)}
         values = list(chain.from_iterable(zip(*filled.values(), strict=True)))
-        rows = [f"({','.join('?' * len(filled))})"] * (len(values) // len(filled))
-        return f"INSERT INTO {self._table} ({','.join(filled)}) VALUES {','.join(rows)}", values
+        row = f"({','.join('?' for _ in filled)})"
+        row_count = len(values) // len(filled)
+        return f"INSERT INTO {self._table} ({','.join(filled)}) VALUES {','.join([row] * row_count)}", values
 
     def wait(self) -> None:
         """Wait for the last batch, and raise its error if it had one."""

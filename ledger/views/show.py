@@ -123,7 +123,7 @@ def brief(workspace: Workspace, name: str, evidence: str) -> Brief:
     with Session(workspace, Scope(cases=[name], evidence=True), writable=False, detail=True) as session:
         case = case_named(session.state, name)
         require_known_set(session.store, evidence)
-        if index.evidence_sets(session.store):  # a study needs no evidence
+        if index.has_evidence(session.store):  # a study needs no evidence
             warn_of_gaps(session.notes, [case], evidence)
         session.notes.announce()
         return brief_of(session.store, case, case.briefed(evidence), read=documents_or_marks)
